@@ -1,0 +1,5 @@
+//! A compiler from Cmm with an explicit stack pointer to ARM Cortex-M.
+#![allow(dead_code)]
+
+mod options;
+mod source;
