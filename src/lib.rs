@@ -1,5 +1,7 @@
 //! A compiler from Cmm with an explicit stack pointer to ARM Cortex-M.
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports)]
 
+mod ir;
 mod options;
 mod source;
+mod thumb;

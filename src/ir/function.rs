@@ -1,0 +1,291 @@
+//! A procedure in SSA form.
+
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::abi::CSignature;
+use super::{Exit, Op, Symbol};
+use crate::source::Span;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(u32);
+entity_impl!(Value, "v");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Inst(u32);
+entity_impl!(Inst, "inst");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Block(u32);
+entity_impl!(Block, "block");
+
+/// A variable of the source.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Variable(u32);
+entity_impl!(Variable, "variable");
+
+pub type Values = SmallVec<[Value; 4]>;
+
+/// Where a value comes from. All but `Result` and `Param` are *immediate*: interned, in no block, and never live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ValueDef {
+    Result(Inst),
+    Param(Block),
+    Const(u32),
+    /// A symbol's address plus an offset. A procedure's address has its Thumb bit.
+    Address(Symbol, i32),
+    /// The address of a return point: a target of the root block's `Exit::Enter`.
+    Label(Block),
+    /// Any word: a register that nothing has set.
+    Undefined,
+}
+
+#[derive(Clone, Debug)]
+pub struct InstData {
+    pub op: Op,
+    pub args: Values,
+    pub results: SmallVec<[Value; 2]>,
+    pub span: Span,
+    /// Written in an `exact` procedure: neither it nor its result takes part in algebra.
+    pub exact: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edge {
+    pub target: Block,
+    pub args: Values,
+}
+
+impl Edge {
+    pub fn to(target: Block) -> Self {
+        Self { target, args: Values::new() }
+    }
+
+    pub fn new(target: Block, args: &[Value]) -> Self {
+        Self { target, args: args.into() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Terminator {
+    pub exit: Exit,
+    pub args: Values,
+    pub edges: Vec<Edge>,
+    pub span: Span,
+}
+
+impl Terminator {
+    pub fn new(exit: Exit, args: &[Value], edges: Vec<Edge>, span: Span) -> Self {
+        Self { exit, args: args.into(), edges, span }
+    }
+
+    pub fn goto(edge: Edge, span: Span) -> Self {
+        Self::new(Exit::Goto, &[], vec![edge], span)
+    }
+
+    /// Its own arguments, then those of its edges.
+    pub fn uses(&self) -> impl Iterator<Item = Value> + '_ {
+        self.args.iter().chain(self.edges.iter().flat_map(|edge| &edge.args)).copied()
+    }
+
+    pub fn uses_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.args.iter_mut().chain(self.edges.iter_mut().flat_map(|edge| &mut edge.args))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct BlockData {
+    pub params: Vec<Value>,
+    pub insts: Vec<Inst>,
+    pub terminator: Terminator,
+}
+
+/// How a procedure is entered and left.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Convention {
+    /// The entry's parameters are Sp and up to ten words. Leaves by `XRet` or `XJump`.
+    Cmm,
+    /// A Cmm procedure that needs neither Sp nor the context block, as `stack::leaves` finds. The parameters are up
+    /// to ten words. Leaves by `Return`.
+    Leaf,
+    /// `foreign "C"`: the parameters are the signature's argument words. Leaves by `Return`.
+    C(CSignature),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Inlining {
+    #[default]
+    Default,
+    Always,
+    Never,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Attributes {
+    pub inlining: Inlining,
+    /// Clears its spill slots and scratch registers when it returns to C.
+    pub secret: bool,
+    /// As the language defines it, decided on the source.
+    pub bounded: bool,
+    /// Part of the runtime, which is trusted to switch stacks without checks.
+    pub runtime: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VariableType {
+    /// An integer of this many bits.
+    Bits(u8),
+    Float(u8),
+    GcPtr,
+}
+
+#[derive(Clone, Debug)]
+pub struct VariableInfo {
+    pub name: String,
+    pub ty: VariableType,
+    pub is_parameter: bool,
+    pub span: Span,
+}
+
+/// A procedure. Blocks and instructions that cannot be reached from `root` are garbage, and passes ignore them.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub symbol: Symbol,
+    /// As the source spells it; the symbol may have a prefix.
+    pub name: String,
+    pub span: Span,
+    pub convention: Convention,
+    pub attributes: Attributes,
+    /// The entry, unless it ends in `Exit::Enter`. No edge but `Enter`'s leads to the root or to an entry.
+    pub root: Block,
+    pub blocks: PrimaryMap<Block, BlockData>,
+    pub insts: PrimaryMap<Inst, InstData>,
+    pub values: PrimaryMap<Value, ValueDef>,
+    pub variables: PrimaryMap<Variable, VariableInfo>,
+    /// The variable that a value was first assigned to, for listings.
+    pub value_names: SecondaryMap<Value, Option<Variable>>,
+    immediates: FxHashMap<ValueDef, Value>,
+}
+
+impl Function {
+    /// A procedure with one empty block, its root.
+    pub fn new(symbol: Symbol, name: String, span: Span, convention: Convention) -> Self {
+        let mut function = Self {
+            symbol,
+            name,
+            span,
+            convention,
+            attributes: Attributes::default(),
+            root: Block::from_u32(0),
+            blocks: PrimaryMap::new(),
+            insts: PrimaryMap::new(),
+            values: PrimaryMap::new(),
+            variables: PrimaryMap::new(),
+            value_names: SecondaryMap::new(),
+            immediates: FxHashMap::default(),
+        };
+        function.add_block();
+        function
+    }
+
+    /// A new block that ends in `Exit::Unreachable`.
+    pub fn add_block(&mut self) -> Block {
+        let terminator = Terminator::new(Exit::Unreachable, &[], Vec::new(), Span::default());
+        self.blocks.push(BlockData { params: Vec::new(), insts: Vec::new(), terminator })
+    }
+
+    pub fn add_param(&mut self, block: Block) -> Value {
+        let value = self.values.push(ValueDef::Param(block));
+        self.blocks[block].params.push(value);
+        value
+    }
+
+    /// A new instruction, in no block yet.
+    pub fn add_inst(&mut self, op: Op, args: &[Value], results: usize, span: Span) -> Inst {
+        let inst = self.insts.next_key();
+        let results = (0..results).map(|_| self.values.push(ValueDef::Result(inst))).collect();
+        self.insts.push(InstData { op, args: args.into(), results, span, exact: false })
+    }
+
+    /// A new instruction at the end of a block.
+    pub fn append(&mut self, block: Block, op: Op, args: &[Value], results: usize, span: Span) -> Inst {
+        let inst = self.add_inst(op, args, results, span);
+        self.blocks[block].insts.push(inst);
+        inst
+    }
+
+    /// An instruction's first result.
+    pub fn result(&self, inst: Inst) -> Value {
+        self.insts[inst].results[0]
+    }
+
+    pub fn immediate(&mut self, def: ValueDef) -> Value {
+        debug_assert!(!matches!(def, ValueDef::Result(_) | ValueDef::Param(_)));
+        *self.immediates.entry(def).or_insert_with(|| self.values.push(def))
+    }
+
+    pub fn constant(&mut self, word: u32) -> Value {
+        self.immediate(ValueDef::Const(word))
+    }
+
+    pub fn is_immediate(&self, value: Value) -> bool {
+        !matches!(self.values[value], ValueDef::Result(_) | ValueDef::Param(_))
+    }
+
+    pub fn as_constant(&self, value: Value) -> Option<u32> {
+        if let ValueDef::Const(word) = self.values[value] { Some(word) } else { None }
+    }
+
+    /// The symbol whose very address this is: the callee of a direct call.
+    pub fn as_symbol(&self, value: Value) -> Option<Symbol> {
+        if let ValueDef::Address(symbol, 0) = self.values[value] { Some(symbol) } else { None }
+    }
+
+    /// The instruction that computes a value.
+    pub fn definition(&self, value: Value) -> Option<&InstData> {
+        if let ValueDef::Result(inst) = self.values[value] { Some(&self.insts[inst]) } else { None }
+    }
+
+    /// The block at which calls enter.
+    pub fn entry(&self) -> Block {
+        let terminator = &self.blocks[self.root].terminator;
+        if terminator.exit == Exit::Enter { terminator.edges[0].target } else { self.root }
+    }
+
+    /// The blocks that are entered through their stored addresses.
+    pub fn return_points(&self) -> impl Iterator<Item = Block> + '_ {
+        let terminator = &self.blocks[self.root].terminator;
+        let edges = if terminator.exit == Exit::Enter { &terminator.edges[1..] } else { &[] };
+        edges.iter().map(|edge| edge.target)
+    }
+
+    /// Whether the calling convention, rather than edges, sets a block's parameters.
+    pub fn is_entered_from_outside(&self, block: Block) -> bool {
+        block == self.root || block == self.entry() || self.return_points().any(|point| point == block)
+    }
+
+    pub fn successors(&self, block: Block) -> impl Iterator<Item = Block> + '_ {
+        self.blocks[block].terminator.edges.iter().map(|edge| edge.target)
+    }
+
+    /// Replaces every use of every value by what `replacement` gives for it.
+    pub fn substitute(&mut self, mut replacement: impl FnMut(Value) -> Value) {
+        for block in self.blocks.values_mut() {
+            for &inst in &block.insts {
+                self.insts[inst].args.iter_mut().for_each(|arg| *arg = replacement(*arg));
+            }
+            block.terminator.uses_mut().for_each(|arg| *arg = replacement(*arg));
+        }
+    }
+
+    /// Puts a new, empty block on an edge; it passes the edge's arguments on.
+    pub fn split_edge(&mut self, block: Block, index: usize) -> Block {
+        let middle = self.add_block();
+        let terminator = &mut self.blocks[block].terminator;
+        let span = terminator.span;
+        let edge = std::mem::replace(&mut terminator.edges[index], Edge::to(middle));
+        self.blocks[middle].terminator = Terminator::goto(edge, span);
+        middle
+    }
+}

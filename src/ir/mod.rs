@@ -1,0 +1,14 @@
+//! The middle end's SSA form.
+//!
+//! Every value is one 32-bit word: narrow integers are kept zero-extended, 64-bit values are two words, and floats are
+//! their bits. Blocks take parameters instead of φs. Sp is an ordinary value, which calls take and give back.
+
+pub mod abi;
+pub mod eval;
+mod function;
+mod module;
+mod op;
+
+pub use function::*;
+pub use module::*;
+pub use op::*;

@@ -1,0 +1,110 @@
+//! A whole compilation: symbols, data and procedures.
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+
+use super::Function;
+use crate::source::Span;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Symbol(u32);
+entity_impl!(Symbol, "symbol");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct DataId(u32);
+entity_impl!(DataId, "data");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Linkage {
+    Global,
+    /// `static`, or made by the compiler. Its name is still unique in the module.
+    Local,
+    /// A default that the firmware may replace, so never inlined or looked into.
+    Weak,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Definition {
+    /// Another object has it, or the image's linker does.
+    External,
+    /// One of `Module::functions`, unless nothing needs it any more.
+    Procedure,
+    Data {
+        block: DataId,
+        offset: u32,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct SymbolInfo {
+    /// The name in the ELF file.
+    pub name: String,
+    pub linkage: Linkage,
+    pub definition: Definition,
+    /// Code outside the module may use it: an object's global symbols; an image's `main`, handlers and what its
+    /// start-up code refers to. All that these do not lead to may be dropped.
+    pub exported: bool,
+    /// Its definition, or the first use of an external one.
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SectionKind {
+    Data,
+    ReadOnly,
+    Text,
+    Bss,
+    /// An ELF section that the source names.
+    Named(String),
+}
+
+/// A word of data that holds a symbol's address plus an offset.
+#[derive(Clone, Copy, Debug)]
+pub struct DataAddress {
+    pub at: u32,
+    pub symbol: Symbol,
+    pub offset: i32,
+}
+
+/// One `section` block, or a string literal. It is kept or dropped whole.
+#[derive(Clone, Debug)]
+pub struct DataBlock {
+    pub section: SectionKind,
+    pub align: u32,
+    pub size: u32,
+    /// The first bytes; the rest, up to `size`, are zero. So are those under `addresses`.
+    pub bytes: Vec<u8>,
+    pub addresses: Vec<DataAddress>,
+    pub span: Span,
+}
+
+/// All of a module but its code, so that procedures can be changed in parallel while this is read.
+#[derive(Clone, Debug, Default)]
+pub struct Globals {
+    pub symbols: PrimaryMap<Symbol, SymbolInfo>,
+    pub data: PrimaryMap<DataId, DataBlock>,
+}
+
+impl Globals {
+    pub fn find(&self, name: &str) -> Option<Symbol> {
+        self.symbols.iter().find(|(_, info)| info.name == name).map(|(symbol, _)| symbol)
+    }
+
+    /// The symbol of this name, which is declared external if there is none.
+    pub fn find_or_declare(&mut self, name: &str) -> Symbol {
+        self.find(name).unwrap_or_else(|| {
+            self.symbols.push(SymbolInfo {
+                name: name.to_owned(),
+                linkage: Linkage::Global,
+                definition: Definition::External,
+                exported: false,
+                span: Span::default(),
+            })
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub globals: Globals,
+    pub functions: Vec<Function>,
+}

@@ -1,0 +1,394 @@
+//! The operations, each with its operands and results.
+
+use super::abi::CSignature;
+use super::{Symbol, Variable};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BinaryOp {
+    Add,
+    Sub,
+    Mul,
+    And,
+    Or,
+    Xor,
+    /// Shifts read the low byte of their count, as the processor does: 32 to 255 shift everything out.
+    Shl,
+    Shr,
+    Sar,
+    Rotr,
+    /// Division by 0 gives 0, and `MIN / -1` gives `MIN`.
+    DivU,
+    DivS,
+}
+
+impl BinaryOp {
+    pub fn is_commutative(self) -> bool {
+        matches!(self, Self::Add | Self::Mul | Self::And | Self::Or | Self::Xor)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum UnaryOp {
+    Clz,
+    Rbit,
+    Bswap,
+    SignExtend8,
+    SignExtend16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Comparison {
+    Eq,
+    Ne,
+    LtU,
+    LeU,
+    GtU,
+    GeU,
+    LtS,
+    LeS,
+    GtS,
+    GeS,
+}
+
+impl Comparison {
+    /// The comparison that holds exactly when this one does not.
+    pub fn negated(self) -> Self {
+        use Comparison::*;
+        match self {
+            Eq => Ne,
+            Ne => Eq,
+            LtU => GeU,
+            LeU => GtU,
+            GtU => LeU,
+            GeU => LtU,
+            LtS => GeS,
+            LeS => GtS,
+            GtS => LeS,
+            GeS => LtS,
+        }
+    }
+
+    /// The same comparison with its operands exchanged.
+    pub fn swapped(self) -> Self {
+        use Comparison::*;
+        match self {
+            Eq | Ne => self,
+            LtU => GtU,
+            LeU => GeU,
+            GtU => LtU,
+            GeU => LeU,
+            LtS => GtS,
+            LeS => GeS,
+            GtS => LtS,
+            GeS => LeS,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Precision {
+    /// One word.
+    Single,
+    /// Two words, the low one first.
+    Double,
+}
+
+impl Precision {
+    pub fn words(self) -> usize {
+        if self == Self::Single { 1 } else { 2 }
+    }
+}
+
+/// What the FPU can do in one instruction. Lowering calls a routine for all else, and when there is no FPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FloatOp {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Sqrt,
+    /// `(x, y, z)`: x * y + z, rounded once.
+    MulAdd,
+    /// Comparisons give one word, which is 0 if an operand is a NaN.
+    Eq,
+    Lt,
+    Le,
+    /// From a signed word.
+    FromInt,
+    /// To a signed word: towards zero, saturating, and 0 for a NaN.
+    ToInt,
+    /// From the other precision.
+    Resize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Size {
+    Byte,
+    Half,
+    Word,
+    /// Two words in one access. Only volatile accesses use it: other 64-bit ones are two of `Word`.
+    Double,
+}
+
+impl Size {
+    pub fn bytes(self) -> u32 {
+        1 << self as u32
+    }
+}
+
+/// A memory access at `address + offset`. Loads zero-extend, and stores truncate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub size: Size,
+    pub offset: i32,
+    /// Happens exactly once, in order with other volatile accesses, system operations and calls.
+    pub volatile: bool,
+    pub unaligned: bool,
+    /// The loaded value is secret.
+    pub secret: bool,
+    /// The word that an `XStore` writes is a gcptr, so a collector may change it during any call.
+    pub root: bool,
+}
+
+impl Access {
+    pub fn new(size: Size, offset: i32) -> Self {
+        Self { size, offset, volatile: false, unaligned: false, secret: false, root: false }
+    }
+
+    pub fn word(offset: i32) -> Self {
+        Self::new(Size::Word, offset)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AtomicOp {
+    Add,
+    Sub,
+    And,
+    Nand,
+    Or,
+    Xor,
+    Exchange,
+    /// Takes the expected value, zero-extended, before the new one.
+    CompareExchange,
+}
+
+/// Operations on the processor. No memory access moves across one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SystemOp {
+    Wfi,
+    Dmb,
+    Dsb,
+    Isb,
+    Nop,
+    Breakpoint,
+    /// `cpsid i`
+    MaskInterrupts,
+    /// `cpsie i`
+    UnmaskInterrupts,
+    /// `() -> (value)`, by the register's SYSm number.
+    ReadSpecial(u8),
+    /// `(value)`
+    WriteSpecial(u8),
+    /// `(operation, argument) -> (result)`
+    Semihost,
+    /// No instruction, only the ordering.
+    Fence,
+}
+
+/// What is known of a call or jump to a Cmm procedure.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CallInfo {
+    /// The callee is bounded: its caller's check pays for it, and the stack does not move.
+    pub bounded: bool,
+    /// The procedure that a bounded callee calls through a pointer (`try`'s), whose need adds to the callee's.
+    pub onward: Option<Symbol>,
+    /// How many of a `Call`'s last arguments, and of its last results, are gcptrs that live across it.
+    pub roots: u16,
+}
+
+/// Which words of the frame above an xcall's Sp hold gcptrs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FrameMap {
+    /// From the xcall's Sp to the procedure's own return address.
+    pub words: u32,
+    /// Indices from the xcall's Sp, ascending.
+    pub roots: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CCallInfo {
+    pub signature: CSignature,
+    pub effect: CEffect,
+    /// Its time depends on its arguments, so they may not be secret.
+    pub variable_time: bool,
+}
+
+/// What a C function may do besides giving results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CEffect {
+    /// Nothing: an arithmetic routine.
+    Pure,
+    Any,
+}
+
+/// An operation, with `(arguments) -> (results)`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// `(a, b) -> (result)`. Negation is `0 - x`, complement `x ^ -1`, truncation `x & mask`.
+    Binary(BinaryOp),
+    /// `(a) -> (result)`
+    Unary(UnaryOp),
+    /// `(a, b) -> (0 or 1)`
+    Compare(Comparison),
+    /// `(condition, if not 0, if 0) -> (result)`; never becomes a branch.
+    Select,
+    /// `(a, b, carry) -> (sum, carry)`; carries are 0 or 1.
+    AddCarry,
+    /// `(a, b, borrow) -> (difference, borrow)`; borrows are 0 or 1.
+    SubBorrow,
+    /// `(a, b) -> (low, high)`
+    MulWide {
+        signed: bool,
+    },
+    /// `(a, b, low, high) -> (low, high)`: a 64-bit accumulation.
+    MulAccumulate {
+        signed: bool,
+    },
+    /// `(a, b, c, d) -> (low, high)` of a * b + c + d, unsigned. Only for cores that have `umaal`.
+    MulAddAdd,
+    /// `(operand words...) -> (result words...)`
+    Float(FloatOp, Precision),
+
+    /// `(address) -> (value)`, with two results for `Size::Double`.
+    Load(Access),
+    /// `(address, value)`, with two values for `Size::Double`.
+    Store(Access),
+    /// `(Sp) -> (word)`: a slot of the explicit stack.
+    XLoad(Access),
+    /// `(Sp, word)`
+    XStore(Access),
+    /// `(address, [expected,] operand) -> (previous value)`; a barrier, as system operations are.
+    Atomic(AtomicOp, Size),
+    System(SystemOp),
+
+    /// `(callee, Sp, words..., roots...) -> (Sp, words..., roots...)`. Any value but a gcptr may live across it.
+    /// `stack::frames` turns it into an `XCall`. Missing arguments and results are undefined, and extra ones ignored.
+    Call(CallInfo),
+    /// `(callee, Sp, words...) -> (Sp, words...)`: stores a return address in `Sp[0]`. Nothing lives across it.
+    /// `stack::maps` fills in the frame map.
+    XCall(CallInfo, Option<Box<FrameMap>>),
+    /// `(callee, words...) -> (words...)`: a call of a procedure of `Convention::Leaf`.
+    LeafCall,
+    /// `(callee, words...) -> (words...)`
+    CCall(Box<CCallInfo>),
+
+    /// `() -> (address)` of the context block, whose words `abi::context` names.
+    Context,
+    /// `() -> (Sp)`: the upper end of the Cmm stack that a `foreign "C"` procedure cuts from the machine stack.
+    EntryStack,
+    /// `(address) -> (Sp)`: the source assigns Sp something other than Sp plus a constant.
+    SetSp,
+    /// `(address) -> (address)`: says that its operand points into the current stack, as `SpTop` does.
+    InStack,
+    /// `() -> (address)`: where the procedure returns to. Made by `stack::checks`, first in the entry block.
+    ReturnAddress,
+    /// `(lowest address needed) -> (the same, wherever the stack now is)`. Made by `stack::checks`.
+    StackCheck,
+
+    /// `(value) -> (value)`, secret from here on.
+    Classify,
+    /// `(value) -> (value)`, no longer secret.
+    Declassify,
+    /// `(value)`: a word of a source variable now has this value. For messages and debuggers.
+    Bind {
+        variable: Variable,
+        word: u8,
+    },
+}
+
+impl Op {
+    /// Whether the results depend on the arguments alone, and nothing else happens.
+    pub fn is_pure(&self) -> bool {
+        match self {
+            Op::Binary(_) | Op::Unary(_) | Op::Compare(_) | Op::Select | Op::AddCarry | Op::SubBorrow => true,
+            Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::MulAddAdd | Op::Float(..) => true,
+            Op::Context | Op::EntryStack | Op::Classify | Op::Declassify => true,
+            Op::CCall(call) => call.effect == CEffect::Pure,
+            _ => false,
+        }
+    }
+
+    /// Whether it must stay even when its results are unused.
+    pub fn has_effect(&self) -> bool {
+        match self {
+            Op::Load(access) | Op::XLoad(access) => access.volatile,
+            Op::SetSp | Op::InStack | Op::ReturnAddress => false,
+            _ => !self.is_pure(),
+        }
+    }
+
+    /// The access of a load or store; the address is the first argument.
+    pub fn access(&self) -> Option<Access> {
+        match self {
+            Op::Load(access) | Op::Store(access) | Op::XLoad(access) | Op::XStore(access) => Some(*access),
+            _ => None,
+        }
+    }
+
+    pub fn access_mut(&mut self) -> Option<&mut Access> {
+        match self {
+            Op::Load(access) | Op::Store(access) | Op::XLoad(access) | Op::XStore(access) => Some(access),
+            _ => None,
+        }
+    }
+
+    pub fn is_load(&self) -> bool {
+        matches!(self, Op::Load(_) | Op::XLoad(_))
+    }
+
+    pub fn is_store(&self) -> bool {
+        matches!(self, Op::Store(_) | Op::XStore(_))
+    }
+
+    /// What is known of a call that passes Sp.
+    pub fn call_info(&self) -> Option<CallInfo> {
+        match self {
+            Op::Call(info) | Op::XCall(info, _) => Some(*info),
+            _ => None,
+        }
+    }
+
+    /// Whether the first argument is a callee.
+    pub fn is_call(&self) -> bool {
+        matches!(self, Op::Call(_) | Op::XCall(..) | Op::LeafCall | Op::CCall(_))
+    }
+}
+
+/// How a block ends, with `(arguments)` and `[edges]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// `[target]`
+    Goto,
+    /// `(condition) [if not 0, if 0]`; `likely` is the source's hint for the first edge.
+    Branch {
+        likely: Option<bool>,
+    },
+    /// `(index) [one edge for each index]`. The index is in range: an earlier branch or a promise says so.
+    Switch,
+    /// `(Sp, words...)`: jumps to `Sp[0]`. With `linked`, the last argument is that address, which may be unstored.
+    XRet {
+        linked: bool,
+    },
+    /// `(callee, Sp, words...)`: a tail call; `linked` as for `XRet`. Only `stack::checks` sets `linked`.
+    XJump {
+        info: CallInfo,
+        linked: bool,
+    },
+    /// `(words...)`: the return of a `Convention::C` or `Convention::Leaf` procedure.
+    Return,
+    /// `[entry, return points...]`: ends the empty root block of a procedure that has labels as values. The edges
+    /// carry no arguments: each target's parameters are `(Sp, R1...)`, set by whoever enters it.
+    Enter,
+    Unreachable,
+}
