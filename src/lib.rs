@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod ir;
+mod link;
 mod options;
 mod source;
 mod thumb;

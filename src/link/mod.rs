@@ -1,0 +1,3 @@
+//! Lays out a bootable image.
+
+pub mod names;

@@ -1,0 +1,82 @@
+//! The names that an image's linker defines, and those that it looks for.
+//!
+//! RAM holds, upwards: the machine stack, so that overflowing it faults; data; bss; the heap. Every bound is a multiple
+//! of 4, those of the stack and the heap are multiples of 8, and bss begins where data ends.
+
+/// Where in flash the first contents of data are.
+pub const DATA_LOAD: &str = "__cmm1_data_load";
+pub const DATA_START: &str = "__cmm1_data_start";
+/// Also where bss begins.
+pub const DATA_END: &str = "__cmm1_data_end";
+pub const BSS_END: &str = "__cmm1_bss_end";
+pub const HEAP_START: &str = "__cmm1_heap_start";
+pub const HEAP_END: &str = "__cmm1_heap_end";
+pub const STACK_BOTTOM: &str = "__cmm1_stack_bottom";
+pub const STACK_TOP: &str = "__cmm1_stack_top";
+
+/// All that the linker defines.
+pub const DEFINED: [&str; 8] = [DATA_LOAD, DATA_START, DATA_END, BSS_END, HEAP_START, HEAP_END, STACK_BOTTOM, STACK_TOP];
+
+/// The runtime's handler of reset.
+pub const RESET: &str = "__cmm1_reset";
+/// The runtime's handler of every exception that has no other.
+pub const FAULT: &str = "__cmm1_fault";
+/// The runtime's handler of SysTick, which takes the vector only if the rest of the image refers to `CLOCK`.
+pub const SYSTICK: &str = "__cmm1_systick";
+pub const CLOCK: &str = "__cmm1_clock";
+
+/// The runtime's procedures that a vector table may hold, so that they are roots of an image.
+pub const RUNTIME_HANDLERS: [&str; 3] = [RESET, FAULT, SYSTICK];
+
+pub const RESET_VECTOR: usize = 1;
+pub const NMI_VECTOR: usize = 2;
+pub const HARD_FAULT_VECTOR: usize = 3;
+pub const SYSTICK_VECTOR: usize = 15;
+
+/// The vector of `IRQ0_Handler`.
+const FIRST_INTERRUPT: usize = 16;
+
+/// The most interrupts that the architecture allows.
+const INTERRUPTS: usize = 496;
+
+/// The entry of the vector table that a program's `foreign "C"` procedure of this name goes into.
+pub fn vector_of(name: &str) -> Option<usize> {
+    Some(match name.strip_suffix("_Handler")? {
+        "Reset" => RESET_VECTOR,
+        "NMI" => NMI_VECTOR,
+        "HardFault" => HARD_FAULT_VECTOR,
+        "MemManage" => 4,
+        "BusFault" => 5,
+        "UsageFault" => 6,
+        "SecureFault" => 7,
+        "SVC" => 11,
+        "DebugMon" => 12,
+        "PendSV" => 14,
+        "SysTick" => SYSTICK_VECTOR,
+        other => {
+            let digits = other.strip_prefix("IRQ")?;
+            let number = digits.parse::<usize>().ok().filter(|n| *n < INTERRUPTS && n.to_string() == digits)?;
+            FIRST_INTERRUPT + number
+        }
+    })
+}
+
+/// Whether a program's procedure of this name handles an exception.
+pub fn is_handler(name: &str) -> bool {
+    vector_of(name).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::vector_of;
+
+    #[test]
+    fn each_vector_has_one_name() {
+        assert_eq!(vector_of("SysTick_Handler"), Some(15));
+        assert_eq!(vector_of("IRQ8_Handler"), Some(24));
+        assert_eq!(vector_of("IRQ495_Handler"), Some(511));
+        for other in ["IRQ08_Handler", "IRQ+8_Handler", "IRQ496_Handler", "IRQ_Handler", "SysTick"] {
+            assert_eq!(vector_of(other), None, "{other}");
+        }
+    }
+}
