@@ -1,6 +1,7 @@
 //! A compiler from Cmm with an explicit stack pointer to ARM Cortex-M.
 #![allow(dead_code, unused_imports)]
 
+mod asm;
 mod ir;
 mod link;
 mod options;

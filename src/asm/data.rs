@@ -1,0 +1,80 @@
+//! Data blocks as sections.
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+
+use super::{Relocation, RelocationKind, Role, Section, SectionSymbol, Storage, Target};
+use crate::ir::{DataBlock, DataId, Definition, Globals, SectionKind, Symbol};
+
+/// A section for every data block, used or not.
+pub fn data_sections(globals: &Globals) -> PrimaryMap<DataId, Section> {
+    let mut labels: SecondaryMap<DataId, Vec<(u32, Symbol)>> = SecondaryMap::new();
+    for (symbol, info) in &globals.symbols {
+        if let Definition::Data { block, offset } = info.definition {
+            labels[block].push((offset, symbol));
+        }
+    }
+    let sections = globals.data.iter().map(|(id, block)| {
+        labels[id].sort_unstable();
+        let name = labels[id].first().map_or_else(|| id.to_string(), |&(_, first)| globals.symbols[first].name.clone());
+        section(block, &name, &labels[id])
+    });
+    sections.collect()
+}
+
+fn section(block: &DataBlock, name: &str, labels: &[(u32, Symbol)]) -> Section {
+    let (name, storage) = match &block.section {
+        SectionKind::Data => (format!(".data.{name}"), Storage::Data),
+        SectionKind::ReadOnly => (format!(".rodata.{name}"), Storage::ReadOnly),
+        SectionKind::Text => (format!(".text.{name}"), Storage::Code),
+        SectionKind::Bss => (format!(".bss.{name}"), Storage::Bss),
+        SectionKind::Named(name) => (name.clone(), storage_of_named(name, block)),
+    };
+    let mut bytes = Vec::new();
+    let mut relocations = Vec::new();
+    if storage != Storage::Bss {
+        bytes.extend_from_slice(&block.bytes);
+        bytes.resize(block.size as usize, 0);
+        for address in &block.addresses {
+            bytes[address.at as usize..][..4].copy_from_slice(&address.offset.to_le_bytes());
+            let target = Target::Symbol(address.symbol);
+            relocations.push(Relocation { offset: address.at, kind: RelocationKind::Word, target });
+        }
+        relocations.sort_by_key(|relocation| relocation.offset);
+    }
+    let mut symbols = Vec::new();
+    if storage == Storage::Code {
+        symbols.push(SectionSymbol { role: Role::DataStart, offset: 0, size: 0 });
+    }
+    for &(offset, symbol) in labels {
+        let next = labels.get(labels.partition_point(|label| label.0 <= offset));
+        let size = next.map_or(block.size, |next| next.0) - offset;
+        symbols.push(SectionSymbol { role: Role::Object(symbol), offset, size });
+    }
+    let (instructions, item_offsets) = (Vec::new(), Vec::new());
+    Section {
+        name,
+        storage,
+        align: block.align,
+        size: block.size,
+        bytes,
+        symbols,
+        relocations,
+        instructions,
+        item_offsets,
+    }
+}
+
+/// The usual names have their usual meaning. Any other section is writable data.
+fn storage_of_named(name: &str, block: &DataBlock) -> Storage {
+    let is_in = |family: &str| name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+    let is_zero = || block.addresses.is_empty() && block.bytes.iter().all(|&byte| byte == 0);
+    if is_in(".text") {
+        Storage::Code
+    } else if is_in(".rodata") {
+        Storage::ReadOnly
+    } else if (is_in(".bss") || is_in(".noinit")) && is_zero() {
+        Storage::Bss
+    } else {
+        Storage::Data
+    }
+}

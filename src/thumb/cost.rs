@@ -1,0 +1,129 @@
+//! Modelled cycles, by the timing rules of Arm's Cortex-M3 and M4 manuals at zero wait states.
+//!
+//! The later cores are priced as an M4. An instruction whose time depends on its data takes its middle value, and one
+//! that an IT block skips is priced as executed.
+
+use super::{Address, Inst, Op, Pseudo, Reg, Vfp};
+use crate::ir::{FloatOp, Size, SystemOp};
+use crate::options::Cpu;
+
+/// How an instruction overlaps with its neighbours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// Its result is not forwarded to the next instruction's address.
+    Alu,
+    /// Takes one cycle behind a load that does not make its address.
+    Load,
+    /// Follows a load as a load does, but nothing follows it so.
+    IndexedStore,
+    /// Free after a 16-bit instruction.
+    IfThen,
+    Other,
+}
+
+/// All that the model needs to know of an instruction, on physical or virtual registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing {
+    pub unit: Unit,
+    /// On its own. 0 for what has no bytes, which should not be given as another's `before`.
+    pub cycles: u8,
+    /// What it adds when it changes the pc.
+    pub refill: u8,
+    /// Words read from memory.
+    pub loads: u8,
+    /// Words written to memory.
+    pub stores: u8,
+    result: Option<Reg>,
+    address: [Option<Reg>; 2],
+}
+
+impl Timing {
+    pub const IF_THEN: Timing = Timing::plain(Unit::IfThen, 1);
+
+    const fn plain(unit: Unit, cycles: u8) -> Self {
+        Self { unit, cycles, refill: 0, loads: 0, stores: 0, result: None, address: [None; 2] }
+    }
+
+    /// A `Pseudo` is priced as the instruction that it usually becomes.
+    pub fn of(inst: &Inst, cpu: Cpu) -> Self {
+        let result = inst.defs.first().copied();
+        let base = inst.uses.first().copied();
+        let alu = |cycles| Self { result, ..Self::plain(Unit::Alu, cycles) };
+        let multiply = |on_m3| alu(if cpu == Cpu::M3 { on_m3 } else { 1 });
+        let branch = |refill| Self { refill, ..Self::plain(Unit::Other, 1) };
+        let load = |address| Self { refill: 3, loads: 1, result, address, ..Self::plain(Unit::Load, 2) };
+        let store = |address| Self { stores: 1, address, ..Self::plain(Unit::Other, 1) };
+        let loads = |words: u8| Self { refill: 3, loads: words, ..Self::plain(Unit::Other, 1 + words) };
+        let stores = |words: u8| Self { stores: words, ..Self::plain(Unit::Other, 1 + words) };
+        match inst.op {
+            Op::Mla | Op::Mls => multiply(2),
+            Op::MulLong { .. } => multiply(4),
+            Op::MlaLong { .. } => multiply(5),
+            Op::Div { .. } => alu(7),
+            Op::Load { size: Size::Double, .. } => Self { address: [base, None], ..loads(2) },
+            Op::Store { size: Size::Double, .. } => Self { address: [base, None], ..stores(2) },
+            Op::Load { address: Address::Indexed(_), .. } => load([base, Some(inst.uses[1])]),
+            Op::Load { .. } | Op::LoadExclusive(_) => load([base, None]),
+            Op::Literal(_) | Op::Pseudo(Pseudo::FrameLoad(..)) => load([None; 2]),
+            Op::Store { address: Address::Indexed(_), .. } => {
+                Self { unit: Unit::IndexedStore, cycles: 2, ..store([base, Some(inst.uses[1])]) }
+            }
+            Op::Store { .. } => store([base, None]),
+            Op::Pseudo(Pseudo::FrameStore(..)) => store([None; 2]),
+            Op::StoreExclusive(_) => Self { loads: 0, stores: 1, ..load([base, None]) },
+            Op::LoadMultiple { write_back } => loads(inst.defs.len() as u8 - u8::from(write_back)),
+            Op::StoreMultiple { .. } | Op::Push => stores(inst.uses.len() as u8 - 1),
+            Op::System(SystemOp::ReadSpecial(_) | SystemOp::WriteSpecial(_)) => alu(2),
+            Op::System(SystemOp::Isb) => alu(4),
+            Op::System(SystemOp::Semihost) => Self::plain(Unit::Other, 1),
+            Op::Vfp(Vfp::FromCorePair(_) | Vfp::ToCorePair(_)) => alu(2),
+            Op::Vfp(Vfp::Compute { op: FloatOp::Div | FloatOp::Sqrt, .. }) => alu(14),
+            Op::Vfp(Vfp::Compute { op: FloatOp::MulAdd, .. }) => alu(3),
+            Op::Table(_) => Self { address: [base, None], ..Self::plain(Unit::Other, 6) },
+            Op::Branch(_) | Op::BranchIfZero(..) | Op::Call(Some(_), _) | Op::Jump(Some(_), _) => branch(1),
+            Op::Call(None, _) | Op::Jump(None, _) => branch(2),
+            Op::Mov(_) if result == Some(Reg::PC) => branch(2),
+            Op::Bind { .. } | Op::System(SystemOp::Fence) | Op::Pseudo(Pseudo::Undefined) => {
+                Self::plain(Unit::Other, 0)
+            }
+            Op::Secrecy { .. } if result == base => Self::plain(Unit::Other, 0),
+            Op::Pseudo(Pseudo::StackCheck) => Self { loads: 1, ..Self::plain(Unit::Other, 4) },
+            Op::Pseudo(Pseudo::Atomic(..)) => Self { loads: 1, stores: 1, ..Self::plain(Unit::Other, 7) },
+            _ => alu(1),
+        }
+    }
+
+    /// Its cycles when it runs straight after `before`, with no taken branch between them.
+    pub fn after(&self, before: Option<&Timing>) -> u32 {
+        let cycles = u32::from(self.cycles);
+        let Some(before) = before else { return cycles };
+        let makes_address = before.result.is_some() && self.address.contains(&before.result);
+        let pipelines = matches!(self.unit, Unit::Load | Unit::IndexedStore) && self.result != Some(Reg::PC);
+        match before.unit {
+            Unit::Load if pipelines && !makes_address => 1,
+            Unit::Alu if makes_address => cycles + 1,
+            _ => cycles,
+        }
+    }
+
+    /// What it adds when it branches; `split` says that the target is 32 bits wide and not 4-aligned.
+    pub fn taken(&self, split: bool) -> u32 {
+        u32::from(self.refill) + u32::from(split && matches!(self.refill, 1 | 2))
+    }
+}
+
+/// The cycles of an instruction that does not branch, straight after `before`.
+pub fn cycles(inst: &Inst, before: Option<&Inst>, cpu: Cpu) -> u32 {
+    Timing::of(inst, cpu).after(before.map(|before| Timing::of(before, cpu)).as_ref())
+}
+
+/// Whether the time that an operation takes on a core depends on the values of its operands.
+///
+/// Branches and addresses leak on every core, and are not meant here.
+pub fn has_variable_time(op: &Op, cpu: Cpu) -> bool {
+    match op {
+        Op::Div { .. } | Op::Vfp(Vfp::Compute { op: FloatOp::Div | FloatOp::Sqrt, .. }) => true,
+        Op::MulLong { .. } | Op::MlaLong { .. } => cpu == Cpu::M3,
+        _ => false,
+    }
+}
