@@ -5,5 +5,6 @@ mod asm;
 mod ir;
 mod link;
 mod options;
+mod pipeline;
 mod source;
 mod thumb;

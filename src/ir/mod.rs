@@ -4,7 +4,12 @@
 //! their bits. Blocks take parameters instead of φs. Sp is an ordinary value, which calls take and give back.
 
 pub mod abi;
+pub mod cfg;
 pub mod eval;
+pub mod liveness;
+pub mod loops;
+pub mod ssa;
+pub mod stack_values;
 mod function;
 mod module;
 mod op;

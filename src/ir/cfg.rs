@@ -1,0 +1,124 @@
+//! The shape of a control-flow graph: order, predecessors and dominators.
+
+use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
+
+use super::{Block, Function};
+
+/// Describes only the blocks that the root reaches. A change to any edge invalidates it.
+pub struct Cfg {
+    /// Reverse postorder: every block comes after its dominators.
+    pub order: Vec<Block>,
+    nodes: SecondaryMap<Block, Node>,
+}
+
+#[derive(Clone, Default)]
+struct Node {
+    position: Option<u32>,
+    predecessors: SmallVec<[Block; 2]>,
+    parent: Option<Block>,
+    children: SmallVec<[Block; 2]>,
+    /// Its subtree's range in a preorder of the dominator tree.
+    first: u32,
+    size: u32,
+}
+
+impl Cfg {
+    pub fn new(function: &Function) -> Self {
+        Self::from_successors(function.root, |block| function.successors(block))
+    }
+
+    pub fn from_successors<I: Iterator<Item = Block>>(root: Block, successors: impl Fn(Block) -> I) -> Self {
+        let mut cfg = Self { order: Vec::new(), nodes: SecondaryMap::new() };
+        let mut seen = SecondaryMap::<Block, bool>::new();
+        seen[root] = true;
+        // Later successors are explored first, so that earlier ones come first in the order.
+        let mut stack: Vec<(Block, SmallVec<[Block; 2]>)> = vec![(root, successors(root).collect())];
+        while let Some((block, pending)) = stack.last_mut() {
+            match pending.pop() {
+                Some(next) if !std::mem::replace(&mut seen[next], true) => {
+                    stack.push((next, successors(next).collect()))
+                }
+                Some(_) => {}
+                None => {
+                    cfg.order.push(*block);
+                    stack.pop();
+                }
+            }
+        }
+        cfg.order.reverse();
+        for (position, &block) in cfg.order.iter().enumerate() {
+            cfg.nodes[block].position = Some(position as u32);
+            for next in successors(block) {
+                cfg.nodes[next].predecessors.push(block);
+            }
+        }
+        cfg.find_dominators();
+        cfg
+    }
+
+    /// Cooper, Harvey and Kennedy's iteration.
+    fn find_dominators(&mut self) {
+        let root = self.order[0];
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for &block in &self.order[1..] {
+                let predecessors = self.predecessors(block).iter().rev().copied();
+                let settled = predecessors.filter(|&from| from == root || self.nodes[from].parent.is_some());
+                let parent = settled.reduce(|a, b| self.common_dominator(a, b));
+                changed |= std::mem::replace(&mut self.nodes[block].parent, parent) != parent;
+            }
+        }
+        for &block in self.order.iter().rev() {
+            self.nodes[block].size += 1;
+            if let Some(parent) = self.nodes[block].parent {
+                self.nodes[parent].size += self.nodes[block].size;
+            }
+        }
+        for &block in &self.order[1..] {
+            let parent = self.nodes[block].parent.unwrap_or(root);
+            self.nodes[block].first = match self.nodes[parent].children.last() {
+                Some(&sibling) => self.nodes[sibling].first + self.nodes[sibling].size,
+                None => self.nodes[parent].first + 1,
+            };
+            self.nodes[parent].children.push(block);
+        }
+    }
+
+    pub fn is_reachable(&self, block: Block) -> bool {
+        self.nodes[block].position.is_some()
+    }
+
+    /// A reachable block's index in `order`.
+    pub fn position(&self, block: Block) -> usize {
+        self.nodes[block].position.map_or(usize::MAX, |position| position as usize)
+    }
+
+    /// One for each edge, in `order`: a block with two edges here is listed twice, side by side.
+    pub fn predecessors(&self, block: Block) -> &[Block] {
+        &self.nodes[block].predecessors
+    }
+
+    pub fn immediate_dominator(&self, block: Block) -> Option<Block> {
+        self.nodes[block].parent
+    }
+
+    /// The blocks that it immediately dominates, in `order`.
+    pub fn children(&self, block: Block) -> &[Block] {
+        &self.nodes[block].children
+    }
+
+    /// A block dominates itself.
+    pub fn dominates(&self, above: Block, below: Block) -> bool {
+        self.nodes[below].first.wrapping_sub(self.nodes[above].first) < self.nodes[above].size
+    }
+
+    /// The nearest block that dominates both.
+    pub fn common_dominator(&self, mut a: Block, mut b: Block) -> Block {
+        while a != b {
+            let later = if self.position(a) > self.position(b) { &mut a } else { &mut b };
+            *later = self.nodes[*later].parent.expect("only the root has no dominator");
+        }
+        a
+    }
+}

@@ -1,0 +1,100 @@
+//! Which values are live where. Immediates never are.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
+
+use super::cfg::Cfg;
+use super::{Block, Function, Inst, InstData, Op, Value};
+
+pub struct Liveness {
+    live_in: SecondaryMap<Block, Vec<Value>>,
+    home: SecondaryMap<Value, Option<Block>>,
+    binds_count: bool,
+}
+
+impl Liveness {
+    /// As the language sees it: an `Op::Bind` keeps nothing alive.
+    pub fn new(function: &Function, cfg: &Cfg) -> Self {
+        Self::compute(function, cfg, false)
+    }
+
+    /// As the back end sees it, where an `Op::Bind` needs its value.
+    pub fn with_binds(function: &Function, cfg: &Cfg) -> Self {
+        Self::compute(function, cfg, true)
+    }
+
+    fn compute(function: &Function, cfg: &Cfg, binds_count: bool) -> Self {
+        let mut liveness = Self { live_in: SecondaryMap::new(), home: SecondaryMap::new(), binds_count };
+        let mut uses: Vec<(Value, Block)> = Vec::new();
+        for &block in &cfg.order {
+            let data = &function.blocks[block];
+            let insts = || data.insts.iter().map(|&inst| &function.insts[inst]);
+            for &value in data.params.iter().chain(insts().flat_map(|inst| &inst.results)) {
+                liveness.home[value] = Some(block);
+            }
+            let read = insts().flat_map(|inst| liveness.reads(inst)).copied().chain(data.terminator.uses());
+            let from_elsewhere = |&value: &Value| !function.is_immediate(value) && liveness.home[value] != Some(block);
+            uses.extend(read.filter(from_elsewhere).map(|value| (value, block)));
+        }
+        // One value at a time, from its uses back to its definition, which leaves each list sorted.
+        uses.sort_unstable();
+        let mut pending = Vec::new();
+        for (value, block) in uses {
+            pending.push(block);
+            while let Some(block) = pending.pop() {
+                if liveness.home[value] != Some(block) && liveness.live_in[block].last() != Some(&value) {
+                    liveness.live_in[block].push(value);
+                    pending.extend(cfg.predecessors(block));
+                }
+            }
+        }
+        liveness
+    }
+
+    fn reads<'a>(&self, inst: &'a InstData) -> &'a [Value] {
+        if matches!(inst.op, Op::Bind { .. }) && !self.binds_count { &[] } else { &inst.args }
+    }
+
+    /// The block that defines a value.
+    pub fn home(&self, value: Value) -> Option<Block> {
+        self.home[value]
+    }
+
+    /// Sorted, and without the block's own parameters.
+    pub fn live_in(&self, block: Block) -> &[Value] {
+        &self.live_in[block]
+    }
+
+    /// What is live just before a block's terminator.
+    pub fn live_at_end(&self, function: &Function, block: Block) -> FxHashSet<Value> {
+        let read = function.blocks[block].terminator.uses().filter(|&value| !function.is_immediate(value));
+        function.successors(block).flat_map(|next| self.live_in(next)).copied().chain(read).collect()
+    }
+
+    /// For each instruction of a block that `wanted` picks, in order, the sorted values that live across it.
+    pub fn across(
+        &self,
+        function: &Function,
+        block: Block,
+        wanted: impl Fn(&InstData) -> bool,
+    ) -> Vec<(Inst, Vec<Value>)> {
+        let insts = &function.blocks[block].insts;
+        let Some(first) = insts.iter().position(|&inst| wanted(&function.insts[inst])) else { return Vec::new() };
+        let mut live = self.live_at_end(function, block);
+        let mut found = Vec::new();
+        for &inst in insts[first..].iter().rev() {
+            let data = &function.insts[inst];
+            for result in &data.results {
+                live.remove(result);
+            }
+            if wanted(data) {
+                let mut values: Vec<Value> = live.iter().copied().collect();
+                values.sort_unstable();
+                found.push((inst, values));
+            }
+            live.extend(self.reads(data).iter().filter(|&&value| !function.is_immediate(value)));
+        }
+        found.reverse();
+        found
+    }
+}

@@ -1,0 +1,124 @@
+//! Natural loops, and estimates of how often each block runs.
+
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+
+use super::cfg::Cfg;
+use super::{Block, Exit, Function};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Loop(u32);
+entity_impl!(Loop, "loop");
+
+pub struct LoopData {
+    pub header: Block,
+    pub parent: Option<Loop>,
+    /// In reverse postorder, those of inner loops included.
+    pub blocks: Vec<Block>,
+    /// 1 for an outermost loop.
+    pub depth: u32,
+}
+
+/// A cycle with several ways in is no loop here.
+pub struct Loops {
+    /// Inner loops come before the loops around them.
+    pub all: PrimaryMap<Loop, LoopData>,
+    innermost: SecondaryMap<Block, Option<Loop>>,
+}
+
+impl Loops {
+    pub fn new(cfg: &Cfg) -> Self {
+        let mut loops = Self { all: PrimaryMap::new(), innermost: SecondaryMap::new() };
+        for &header in cfg.order.iter().rev() {
+            let latches = cfg.predecessors(header).iter().filter(|&&from| cfg.dominates(header, from));
+            let mut pending: Vec<Block> = latches.copied().collect();
+            if pending.is_empty() {
+                continue;
+            }
+            let this = loops.all.push(LoopData { header, parent: None, blocks: Vec::new(), depth: 1 });
+            loops.innermost[header] = Some(this);
+            while let Some(block) = pending.pop() {
+                match loops.around(block).last() {
+                    None => {
+                        loops.innermost[block] = Some(this);
+                        pending.extend(cfg.predecessors(block));
+                    }
+                    Some(inner) if inner != this => {
+                        loops.all[inner].parent = Some(this);
+                        pending.extend(cfg.predecessors(loops.all[inner].header));
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+        for id in loops.all.keys().rev() {
+            loops.all[id].depth += loops.all[id].parent.map_or(0, |parent| loops.all[parent].depth);
+        }
+        for &block in &cfg.order {
+            let mut next = loops.innermost[block];
+            while let Some(id) = next {
+                loops.all[id].blocks.push(block);
+                next = loops.all[id].parent;
+            }
+        }
+        loops
+    }
+
+    pub fn innermost(&self, block: Block) -> Option<Loop> {
+        self.innermost[block]
+    }
+
+    /// The loops that hold a block, from the innermost outwards.
+    pub fn around(&self, block: Block) -> impl Iterator<Item = Loop> + '_ {
+        std::iter::successors(self.innermost[block], |&id| self.all[id].parent)
+    }
+
+    pub fn depth(&self, block: Block) -> u32 {
+        self.innermost[block].map_or(0, |id| self.all[id].depth)
+    }
+
+    pub fn contains(&self, id: Loop, block: Block) -> bool {
+        self.around(block).any(|around| around == id)
+    }
+
+    /// The loop of which this block is the header.
+    pub fn headed_by(&self, block: Block) -> Option<Loop> {
+        self.innermost[block].filter(|&id| self.all[id].header == block)
+    }
+
+    /// Whether an edge leaves a loop.
+    pub fn is_exit(&self, from: Block, to: Block) -> bool {
+        self.innermost[from].is_some_and(|id| !self.contains(id, to))
+    }
+}
+
+const TURNS_OF_A_LOOP: f32 = 8.0;
+
+/// How often each block runs for one entry: loops turn eight times, and hints and dead ends tilt a branch.
+pub fn frequencies(function: &Function, cfg: &Cfg, loops: &Loops) -> SecondaryMap<Block, f32> {
+    let mut frequency = SecondaryMap::<Block, f32>::new();
+    frequency[function.root] = 1.0;
+    for &block in &cfg.order {
+        if loops.headed_by(block).is_some() {
+            frequency[block] *= TURNS_OF_A_LOOP;
+        }
+        // Several exits each take a share, so no block may come out hotter than its depth allows.
+        let ceiling = TURNS_OF_A_LOOP.powi(loops.depth(block).min(12) as i32);
+        frequency[block] = frequency[block].clamp(ceiling / 4096.0, ceiling);
+        let terminator = &function.blocks[block].terminator;
+        let weight = |index: usize, target: Block| match terminator.exit {
+            Exit::Branch { likely: Some(first) } if first != (index == 0) => 1.0 / 64.0,
+            Exit::Branch { likely: Some(_) } => 1.0,
+            _ if function.blocks[target].terminator.exit == Exit::Unreachable => 1.0 / 64.0,
+            _ if loops.is_exit(block, target) => 1.0 / (TURNS_OF_A_LOOP - 1.0),
+            _ => 1.0,
+        };
+        let total: f32 = function.successors(block).enumerate().map(|(index, target)| weight(index, target)).sum();
+        for (index, target) in function.successors(block).enumerate() {
+            if cfg.position(target) > cfg.position(block) {
+                let share = if terminator.exit == Exit::Enter { 1.0 } else { weight(index, target) / total };
+                frequency[target] += frequency[block] * share;
+            }
+        }
+    }
+    frequency
+}

@@ -1,0 +1,279 @@
+//! Which values point into the Cmm stack, and how far they are from the Sp that the procedure was entered with.
+//!
+//! Distances are logical: the Sp that a call gives back is at the distance of the Sp that it took, though the stack may
+//! have moved. Where Sp takes a value at no constant distance, that value becomes a *base* of its own.
+//!
+//! The method is optimistic. A walk from the entry gives each block parameter the place of its first argument, and a
+//! return point the place at which its label is stored. Parameters that another edge contradicts are marked as merges,
+//! and the walk is repeated until none is.
+
+use cranelift_entity::SecondaryMap;
+
+use super::cfg::Cfg;
+use super::{BinaryOp, Block, Convention, Exit, Function, InstData, Op, Value, ValueDef};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Base {
+    /// Sp on entry.
+    Entry,
+    /// An Sp that moved by an amount that is not constant, or differs between paths.
+    Moved(Value),
+    /// An Sp that does not come from Sp: the program has switched stacks.
+    Switched(Value),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub base: Base,
+    /// Bytes from the base, if constant.
+    pub offset: Option<i32>,
+    /// On a stack that the procedure has switched to.
+    pub switched: bool,
+    /// On some paths the value is no stack address at all.
+    pub uncertain: bool,
+}
+
+impl Place {
+    fn at(base: Base, switched: bool) -> Self {
+        Self { base, offset: Some(0), switched, uncertain: false }
+    }
+
+    fn plus(self, bytes: Option<i32>) -> Self {
+        Self { offset: self.offset.zip(bytes).map(|(offset, bytes)| offset.wrapping_add(bytes)), ..self }
+    }
+
+    /// A place that covers both; `None` is a value that is no stack address.
+    fn join(a: Option<Self>, b: Option<Self>) -> Option<Self> {
+        match (a, b) {
+            _ if a == b => a,
+            (Some(a), Some(b)) => Some(Self {
+                base: if a.base == b.base { a.base } else { Base::Entry },
+                offset: None,
+                switched: a.switched && b.switched,
+                uncertain: a.uncertain || b.uncertain,
+            }),
+            _ => a.or(b).map(|place| Self { offset: None, uncertain: true, ..place }),
+        }
+    }
+}
+
+pub struct StackValues {
+    places: SecondaryMap<Value, Option<Place>>,
+    /// Whether Sp is always at a constant distance from its entry value.
+    pub is_constant: bool,
+}
+
+impl StackValues {
+    pub fn new(function: &Function, cfg: &Cfg) -> Self {
+        let mut walk = Walk {
+            function,
+            serves_as_sp: find_sp_values(function, cfg),
+            merged: SecondaryMap::new(),
+            places: SecondaryMap::new(),
+            arrived: SecondaryMap::new(),
+            reached: SecondaryMap::new(),
+            pending: Vec::new(),
+            contradicted: false,
+        };
+        while walk.run() {}
+        let is_constant = walk.places.values().flatten().all(|place| place.base == Base::Entry);
+        Self { places: walk.places, is_constant }
+    }
+
+    pub fn place(&self, value: Value) -> Option<Place> {
+        self.places[value]
+    }
+
+    /// The base and the constant distance from it.
+    pub fn exact(&self, value: Value) -> Option<(Base, i32)> {
+        self.places[value].and_then(|place| Some((place.base, place.offset?)))
+    }
+
+    /// The constant distance from Sp on entry.
+    pub fn entry_offset(&self, value: Value) -> Option<i32> {
+        self.exact(value).filter(|&(base, _)| base == Base::Entry).map(|(_, offset)| offset)
+    }
+}
+
+/// The operand that an instruction takes as Sp.
+pub fn sp_operand(inst: &InstData) -> Option<Value> {
+    match inst.op {
+        Op::Call(_) | Op::XCall(..) => Some(inst.args[1]),
+        Op::XLoad(_) | Op::XStore(_) | Op::StackCheck => Some(inst.args[0]),
+        _ => None,
+    }
+}
+
+/// The Sp with which a block leaves its procedure.
+pub fn exit_sp(function: &Function, block: Block) -> Option<Value> {
+    let terminator = &function.blocks[block].terminator;
+    match terminator.exit {
+        Exit::XRet { .. } => Some(terminator.args[0]),
+        Exit::XJump { .. } => Some(terminator.args[1]),
+        _ => None,
+    }
+}
+
+/// The operand and constant of `x + c` or `x - c`.
+pub fn constant_step(function: &Function, inst: &InstData) -> Option<(Value, i32)> {
+    let constant = |index: usize| function.as_constant(inst.args[index]).map(|word| word as i32);
+    match inst.op {
+        Op::Binary(BinaryOp::Add) => (0..2).find_map(|index| Some((inst.args[index], constant(1 - index)?))),
+        Op::Binary(BinaryOp::Sub) => Some((inst.args[0], constant(1)?.wrapping_neg())),
+        _ => None,
+    }
+}
+
+/// The values that are used as Sp, and those that they come from by constant steps: a pointer that merely walks over
+/// the stack is not among them.
+fn find_sp_values(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, bool> {
+    let mut pending: Vec<Value> = Vec::new();
+    for &block in &cfg.order {
+        for inst in function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]) {
+            pending.extend(sp_operand(inst).or_else(|| (inst.op == Op::SetSp).then(|| inst.results[0])));
+        }
+        pending.extend(exit_sp(function, block));
+    }
+    pending.extend(function.return_points().filter_map(|point| function.blocks[point].params.first()));
+    let mut marked = SecondaryMap::new();
+    while let Some(value) = pending.pop() {
+        if std::mem::replace(&mut marked[value], true) {
+            continue;
+        }
+        match function.values[value] {
+            ValueDef::Result(inst) => pending.extend(constant_step(function, &function.insts[inst]).map(|step| step.0)),
+            ValueDef::Param(block) => {
+                let index = function.blocks[block].params.iter().position(|&param| param == value);
+                let edges = cfg.predecessors(block).iter().flat_map(|&from| &function.blocks[from].terminator.edges);
+                pending.extend(edges.filter(|edge| edge.target == block).filter_map(|edge| edge.args.get(index?)));
+            }
+            _ => {}
+        }
+    }
+    marked
+}
+
+struct Walk<'a> {
+    function: &'a Function,
+    serves_as_sp: SecondaryMap<Value, bool>,
+    /// The join of what reaches each parameter known to be a merge. It lasts from one walk to the next.
+    merged: SecondaryMap<Value, Option<Place>>,
+    places: SecondaryMap<Value, Option<Place>>,
+    /// What has reached each parameter in this walk.
+    arrived: SecondaryMap<Value, Option<Place>>,
+    reached: SecondaryMap<Block, bool>,
+    pending: Vec<Block>,
+    contradicted: bool,
+}
+
+impl Walk<'_> {
+    /// Gives whether an assumption was contradicted.
+    fn run(&mut self) -> bool {
+        let function = self.function;
+        self.places.clear();
+        self.reached.clear();
+        let entry = function.entry();
+        if function.convention == Convention::Cmm {
+            self.places[function.blocks[entry].params[0]] = Some(Place::at(Base::Entry, false));
+        }
+        self.pending.push(entry);
+        let mut points = function.return_points();
+        loop {
+            while let Some(block) = self.pending.pop() {
+                self.visit(block);
+            }
+            match points.find(|&point| !self.reached[point]) {
+                Some(point) => self.reach_return_point(point, None),
+                None => return std::mem::take(&mut self.contradicted),
+            }
+        }
+    }
+
+    fn visit(&mut self, block: Block) {
+        let function = self.function;
+        for inst in function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]) {
+            if let Some(&result) = inst.results.first() {
+                let place = self.result_place(inst);
+                self.settle(result, place);
+            }
+            for (index, &arg) in inst.args.iter().enumerate() {
+                if let (ValueDef::Label(point), false) = (function.values[arg], matches!(inst.op, Op::Bind { .. })) {
+                    let access = inst.op.access().filter(|_| index == 1);
+                    let slot = access.and_then(|access| Some(self.places[inst.args[0]]?.plus(Some(access.offset))));
+                    self.reach_return_point(point, slot);
+                }
+            }
+        }
+        let terminator = &function.blocks[block].terminator;
+        for value in terminator.uses() {
+            if let ValueDef::Label(point) = function.values[value] {
+                self.reach_return_point(point, None);
+            }
+        }
+        for edge in &terminator.edges {
+            let places: Vec<Option<Place>> = edge.args.iter().map(|&arg| self.places[arg]).collect();
+            self.reach(edge.target, &places);
+        }
+    }
+
+    fn reach_return_point(&mut self, point: Block, slot: Option<Place>) {
+        let anywhere = Place::at(Base::Entry, false).plus(None);
+        self.reach(point, &[Some(slot.filter(|slot| slot.base == Base::Entry).unwrap_or(anywhere))]);
+    }
+
+    fn reach(&mut self, block: Block, arguments: &[Option<Place>]) {
+        let first = !std::mem::replace(&mut self.reached[block], true);
+        for (&param, &argument) in self.function.blocks[block].params.iter().zip(arguments) {
+            if first {
+                let merged = self.merged[param];
+                self.arrived[param] = if merged.is_some() { Place::join(merged, argument) } else { argument };
+                self.settle(param, self.arrived[param]);
+                continue;
+            }
+            let from_itself = argument.is_some_and(|place| place.base == Base::Moved(param));
+            let joined = Place::join(self.arrived[param], argument);
+            if joined != self.arrived[param] && !(from_itself && self.merged[param].is_some()) {
+                self.arrived[param] = joined;
+                self.merged[param] = joined;
+                self.contradicted = true;
+            } else if from_itself && self.merged[param].is_none() {
+                self.merged[param] = joined;
+            }
+        }
+        if first {
+            self.pending.push(block);
+        }
+    }
+
+    /// An Sp at no constant distance from a base is a base.
+    fn settle(&mut self, value: Value, place: Option<Place>) {
+        self.places[value] = match place {
+            _ if !self.serves_as_sp[value] => place,
+            Some(Place { offset: Some(_), .. }) => place,
+            Some(place) => Some(Place::at(Base::Moved(value), place.switched)),
+            None => Some(Place::at(Base::Switched(value), true)),
+        };
+    }
+
+    fn result_place(&self, inst: &InstData) -> Option<Place> {
+        let argument = |index: usize| self.places[inst.args[index]];
+        if let Some((from, step)) = constant_step(self.function, inst) {
+            return self.places[from].map(|place| place.plus(Some(step)));
+        }
+        let keeps_high_bits =
+            |index: usize| self.function.as_constant(inst.args[index]).is_none_or(|mask| mask >> 31 != 0);
+        let somewhere_near = match inst.op {
+            Op::EntryStack => return Some(Place::at(Base::Entry, false)),
+            Op::SetSp | Op::StackCheck => return argument(0),
+            Op::Call(_) | Op::XCall(..) => return argument(1),
+            Op::Select => return Place::join(argument(1), argument(2)),
+            Op::InStack => Some(Place::at(Base::Entry, false)),
+            Op::Binary(BinaryOp::Add | BinaryOp::Or) => argument(0).or(argument(1)),
+            Op::Binary(BinaryOp::Sub) if argument(1).is_none() => argument(0),
+            Op::Binary(BinaryOp::And) if keeps_high_bits(0) && keeps_high_bits(1) => argument(0).or(argument(1)),
+            Op::Classify | Op::Declassify => argument(0),
+            _ => None,
+        };
+        somewhere_near.map(|place| place.plus(None))
+    }
+}
