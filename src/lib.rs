@@ -2,9 +2,11 @@
 #![allow(dead_code, unused_imports)]
 
 mod asm;
+mod diagnostic;
 mod ir;
 mod link;
 mod options;
 mod pipeline;
 mod source;
+mod syntax;
 mod thumb;
