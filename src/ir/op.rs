@@ -210,7 +210,7 @@ pub struct CallInfo {
 /// Which words of the frame above an xcall's Sp hold gcptrs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FrameMap {
-    /// From the xcall's Sp to the procedure's own return address.
+    /// From the xcall's Sp to the procedure's own return address; 0 if that is not constant.
     pub words: u32,
     /// Indices from the xcall's Sp, ascending.
     pub roots: Vec<u32>,
@@ -276,7 +276,7 @@ pub enum Op {
     /// `stack::frames` turns it into an `XCall`. Missing arguments and results are undefined, and extra ones ignored.
     Call(CallInfo),
     /// `(callee, Sp, words...) -> (Sp, words...)`: stores a return address in `Sp[0]`. Nothing lives across it.
-    /// `stack::maps` fills in the frame map.
+    /// It has a frame map from `stack::frames` on, if a root scan can happen during it.
     XCall(CallInfo, Option<Box<FrameMap>>),
     /// `(callee, words...) -> (words...)`: a call of a procedure of `Convention::Leaf`.
     LeafCall,
@@ -291,6 +291,9 @@ pub enum Op {
     SetSp,
     /// `(address) -> (address)`: says that its operand points into the current stack, as `SpTop` does.
     InStack,
+    /// `(Sp)`: the stack is in use down to here, however the addresses into it are rewritten. It touches no memory.
+    /// Made by `stack::claims`.
+    Claim,
     /// `() -> (address)`: where the procedure returns to. Made by `stack::checks`, first in the entry block.
     ReturnAddress,
     /// `(lowest address needed) -> (the same, wherever the stack now is)`. Made by `stack::checks`.

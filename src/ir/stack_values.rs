@@ -59,6 +59,7 @@ impl Place {
 
 pub struct StackValues {
     places: SecondaryMap<Value, Option<Place>>,
+    serves_as_sp: SecondaryMap<Value, bool>,
     /// Whether Sp is always at a constant distance from its entry value.
     pub is_constant: bool,
 }
@@ -77,7 +78,12 @@ impl StackValues {
         };
         while walk.run() {}
         let is_constant = walk.places.values().flatten().all(|place| place.base == Base::Entry);
-        Self { places: walk.places, is_constant }
+        Self { places: walk.places, serves_as_sp: walk.serves_as_sp, is_constant }
+    }
+
+    /// Whether a value is, or leads by constant steps to, an operand that is taken as Sp.
+    pub fn serves_as_sp(&self, value: Value) -> bool {
+        self.serves_as_sp[value]
     }
 
     pub fn place(&self, value: Value) -> Option<Place> {
@@ -99,7 +105,7 @@ impl StackValues {
 pub fn sp_operand(inst: &InstData) -> Option<Value> {
     match inst.op {
         Op::Call(_) | Op::XCall(..) => Some(inst.args[1]),
-        Op::XLoad(_) | Op::XStore(_) | Op::StackCheck => Some(inst.args[0]),
+        Op::XLoad(_) | Op::XStore(_) | Op::StackCheck | Op::Claim => Some(inst.args[0]),
         _ => None,
     }
 }
@@ -230,14 +236,11 @@ impl Walk<'_> {
                 self.settle(param, self.arrived[param]);
                 continue;
             }
-            let from_itself = argument.is_some_and(|place| place.base == Base::Moved(param));
             let joined = Place::join(self.arrived[param], argument);
-            if joined != self.arrived[param] && !(from_itself && self.merged[param].is_some()) {
+            if joined != self.arrived[param] {
                 self.arrived[param] = joined;
                 self.merged[param] = joined;
                 self.contradicted = true;
-            } else if from_itself && self.merged[param].is_none() {
-                self.merged[param] = joined;
             }
         }
         if first {
