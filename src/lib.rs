@@ -7,6 +7,7 @@ mod ir;
 mod link;
 mod options;
 mod pipeline;
+mod runtime;
 mod source;
 mod syntax;
 mod thumb;
