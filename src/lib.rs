@@ -5,6 +5,7 @@ mod asm;
 mod diagnostic;
 mod ir;
 mod link;
+mod lower;
 mod options;
 mod pipeline;
 mod runtime;

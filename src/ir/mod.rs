@@ -10,10 +10,12 @@ pub mod liveness;
 pub mod loops;
 pub mod ssa;
 pub mod stack_values;
+mod builder;
 mod function;
 mod module;
 mod op;
 
+pub use builder::Builder;
 pub use function::*;
 pub use module::*;
 pub use op::*;

@@ -1,0 +1,75 @@
+//! Division. A remainder is always `a - a / b * b`, so `a / 0 = 0` gives `a % 0 = a`.
+
+use super::routine::Routine;
+use super::{Arith, Operand, Type};
+use crate::ir::BinaryOp;
+
+impl Arith<'_> {
+    pub(super) fn quotient(&mut self, a: Operand, b: Operand, signed: bool) -> Operand {
+        match (a.ty.words(), signed, b.as_constant(&self.ir)) {
+            (_, false, Some(divisor)) if divisor.is_power_of_two() => self.shift_by(BinaryOp::Shr, a, divisor.ilog2()),
+            (1, false, _) => Operand::new(a.ty, &[self.ir.binary(BinaryOp::DivU, a.low(), b.low())]),
+            (1, true, _) => {
+                let (x, y) = (self.signed_word(a), self.signed_word(b));
+                let quotient = self.ir.binary(BinaryOp::DivS, x, y);
+                self.truncated(a.ty, quotient)
+            }
+            (_, _, Some(0)) => b,
+            (_, false, Some(divisor)) => self.quotient_by_reciprocal(a, divisor),
+            (_, true, Some(divisor)) => self.signed_quotient_by_constant(a, divisor as i64),
+            (_, false, None) if self.is_zero(a.high()) && self.is_zero(b.high()) => {
+                let quotient = self.quotient(Operand::word(a.low()), Operand::word(b.low()), false);
+                self.resize(quotient, a.ty)
+            }
+            (_, false, None) => self.compute(Routine::Own("divide_u64"), &[a, b], Type::Bits64),
+            (_, true, None) => self.compute(Routine::Own("divide_i64"), &[a, b], Type::Bits64),
+        }
+    }
+
+    pub(super) fn remainder(&mut self, a: Operand, b: Operand, signed: bool) -> Operand {
+        if let Some(divisor) = b.as_constant(&self.ir).filter(|divisor| !signed && divisor.is_power_of_two()) {
+            return self.bitwise_constant(BinaryOp::And, a, divisor - 1);
+        }
+        let quotient = self.quotient(a, b, signed);
+        if a.ty.words() == 2 {
+            let multiple = self.multiply(quotient, b);
+            return self.subtract(a, multiple);
+        }
+        let multiple = self.ir.mul(quotient.low(), b.low());
+        let rest = self.ir.sub(a.low(), multiple);
+        if signed { self.truncated(a.ty, rest) } else { Operand::new(a.ty, &[rest]) }
+    }
+
+    /// Granlund and Montgomery's method, for a divisor that is not a power of two.
+    fn quotient_by_reciprocal(&mut self, a: Operand, divisor: u64) -> Operand {
+        let (shift, divisor) = (divisor.ilog2(), u128::from(divisor));
+        let scale = 1u128 << (64 + shift);
+        let (reciprocal, rest) = (scale / divisor, scale % divisor);
+        let is_accurate = divisor - rest < 1 << shift;
+        // Otherwise the reciprocal needs a 65th bit, which stands for adding the dividend.
+        let factor = if is_accurate { reciprocal } else { 2 * reciprocal + u128::from(2 * rest >= divisor) } + 1;
+        let factor = self.constant(Type::Bits64, factor as u64);
+        let mut scaled = self.high_product_wide(a, factor, false);
+        if !is_accurate {
+            let gap = self.subtract(a, scaled);
+            let half_gap = self.shift_by(BinaryOp::Shr, gap, 1);
+            scaled = self.add(scaled, half_gap);
+        }
+        self.shift_by(BinaryOp::Shr, scaled, shift)
+    }
+
+    fn signed_quotient_by_constant(&mut self, a: Operand, divisor: i64) -> Operand {
+        let sign = self.sign_mask(a);
+        let magnitude = self.negate_where(sign, a);
+        let divisor_magnitude = self.constant(a.ty, divisor.unsigned_abs());
+        let quotient = self.quotient(magnitude, divisor_magnitude, false);
+        let sign = self.bitwise_constant(BinaryOp::Xor, sign, (divisor >> 63) as u64);
+        self.negate_where(sign, quotient)
+    }
+
+    /// Negates if `sign` is all ones, and does nothing if it is 0.
+    fn negate_where(&mut self, sign: Operand, a: Operand) -> Operand {
+        let flipped = self.bitwise(BinaryOp::Xor, a, sign);
+        self.subtract(flipped, sign)
+    }
+}

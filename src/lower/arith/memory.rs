@@ -1,0 +1,148 @@
+//! Typed loads and stores, and the prims on blocks of memory.
+
+use smallvec::SmallVec;
+
+use super::routine::Routine;
+use super::{Arith, Operand, Type};
+use crate::ir::{Access, CEffect, Op, Size, SystemOp, Value, Values};
+
+/// The most accesses into which a block prim of constant length is expanded.
+const MAX_PIECES: usize = 8;
+
+/// How many words of a copy are loaded before they are stored: enough to pipeline, and few enough for the registers.
+const COPY_GROUP: usize = 4;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    #[default]
+    Plain,
+    Volatile,
+    Relaxed,
+    Acquire,
+    Release,
+    SeqCst,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mode {
+    pub order: Order,
+    pub unaligned: bool,
+    /// What is loaded is secret.
+    pub secret: bool,
+}
+
+impl Mode {
+    fn access(self, size: Size, offset: i32) -> Access {
+        let (volatile, unaligned) = (self.order != Order::Plain, self.unaligned && size != Size::Byte);
+        Access { volatile, unaligned, secret: self.secret, ..Access::new(size, offset) }
+    }
+
+    /// The accesses that make up one of a type.
+    fn accesses(self, ty: Type) -> SmallVec<[Access; 2]> {
+        match size_of(ty) {
+            Size::Double if self.order == Order::Plain || self.unaligned => {
+                [0, 4].map(|offset| self.access(Size::Word, offset)).into()
+            }
+            size => SmallVec::from_slice(&[self.access(size, 0)]),
+        }
+    }
+}
+
+pub(super) fn size_of(ty: Type) -> Size {
+    [Size::Byte, Size::Half, Size::Word, Size::Double][ty.bytes().ilog2() as usize]
+}
+
+fn words_in(access: Access) -> usize {
+    access.size.bytes().div_ceil(4) as usize
+}
+
+/// A run of bytes that a block prim works on.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub length: Operand,
+    pub alignment: u32,
+    pub secret: bool,
+}
+
+impl Arith<'_> {
+    pub fn load(&mut self, ty: Type, address: Value, mode: Mode) -> Operand {
+        self.barrier_if(mode.order == Order::SeqCst);
+        let mut words = Values::new();
+        for access in mode.accesses(ty) {
+            words.extend(self.ir.emit(Op::Load(access), &[address], words_in(access)));
+        }
+        self.barrier_if(matches!(mode.order, Order::Acquire | Order::SeqCst));
+        Operand::new(ty, &words)
+    }
+
+    pub fn store(&mut self, address: Value, value: Operand, mode: Mode) {
+        self.barrier_if(matches!(mode.order, Order::Release | Order::SeqCst));
+        let accesses = Mode { secret: false, ..mode }.accesses(value.ty);
+        for (&access, words) in accesses.iter().zip(value.words().chunks(words_in(accesses[0]))) {
+            self.ir.emit(Op::Store(access), &[&[address], words].concat(), 0);
+        }
+        self.barrier_if(mode.order == Order::SeqCst);
+    }
+
+    fn barrier_if(&mut self, needed: bool) {
+        if needed {
+            self.system(SystemOp::Dmb);
+        }
+    }
+
+    pub(super) fn system(&mut self, op: SystemOp) {
+        self.ir.emit(Op::System(op), &[], 0);
+    }
+
+    /// The widest accesses that cover a block, if it is short.
+    fn pieces(&self, extent: Extent) -> Option<Vec<Access>> {
+        let length = u32::try_from(extent.length.as_constant(&self.ir)?).ok()?;
+        let (mut pieces, mut offset) = (Vec::new(), 0);
+        while offset < length {
+            let size = [Size::Word, Size::Half, Size::Byte].into_iter().find(|size| size.bytes() <= length - offset)?;
+            let unaligned = extent.alignment == 0 || !extent.alignment.is_multiple_of(size.bytes());
+            pieces.push(Mode { unaligned, ..Mode::default() }.access(size, offset as i32));
+            offset += size.bytes();
+            if pieces.len() > MAX_PIECES {
+                return None;
+            }
+        }
+        Some(pieces)
+    }
+
+    pub(super) fn copy(&mut self, to: Operand, from: Operand, extent: Extent, may_overlap: bool) {
+        let Some(pieces) = self.pieces(extent) else {
+            self.call_on_block(if may_overlap { "memmove" } else { "memcpy" }, [to, from, extent.length]);
+            return;
+        };
+        for group in pieces.chunks(if may_overlap { MAX_PIECES } else { COPY_GROUP }) {
+            let load = |&piece| self.ir.emit(Op::Load(Access { secret: extent.secret, ..piece }), &[from.low()], 1)[0];
+            let words: Values = group.iter().map(load).collect();
+            for (&piece, word) in group.iter().zip(words) {
+                self.ir.emit(Op::Store(piece), &[to.low(), word], 0);
+            }
+        }
+    }
+
+    pub(super) fn fill(&mut self, to: Operand, byte: Operand, extent: Extent) {
+        let Some(pieces) = self.pieces(extent) else {
+            self.call_on_block("memset", [to, byte, extent.length]);
+            return;
+        };
+        let byte = self.ir.and(byte.low(), 0xff);
+        let word = self.ir.mul(byte, 0x0101_0101);
+        for piece in pieces {
+            self.ir.emit(Op::Store(piece), &[to.low(), word], 0);
+        }
+    }
+
+    pub(super) fn compare_blocks(&mut self, a: Operand, b: Operand, extent: Extent) -> Operand {
+        // It stops at the first difference, so how far it reads is as secret as what it reads.
+        let length = if extent.secret { self.classify(extent.length) } else { extent.length };
+        self.call_on_block("memcmp", [a, b, length])
+    }
+
+    fn call_on_block(&mut self, name: &'static str, arguments: [Operand; 3]) -> Operand {
+        self.call(Routine::Standard(name), &arguments, Type::Bits32, CEffect::Any)
+    }
+}

@@ -1,0 +1,208 @@
+//! Every `prim`, with its parameters and results.
+
+use std::sync::LazyLock;
+
+use super::memory::{Extent, size_of};
+use super::{Arith, Mode, Operand, Order, Type};
+use crate::ir::{AtomicOp, Comparison, FloatOp, Op, SystemOp, Value, Values};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prim {
+    Memcpy,
+    Memmove,
+    Memset,
+    Memcmp,
+    /// No Cortex-M gains from it, so it is no instruction.
+    Prefetch,
+    Popcnt(Type),
+    Bswap(Type),
+    Fabs(Type),
+    Sqrt(Type),
+    Load(Order, Type),
+    Store(Order, Type),
+    Atomic(AtomicOp, Type),
+    /// Gives `(overflowed, high, low)`.
+    SignedProduct(Type),
+    /// Gives `(high, low)`.
+    UnsignedProduct(Type),
+    Addc,
+    Subb,
+    Umaal,
+    /// One instruction with no operands.
+    System(SystemOp),
+    IrqSave,
+    IrqRestore,
+    Semihost,
+    Mrs,
+    Msr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parameter {
+    /// An integer of another width is truncated or zero-extended, since GHC checks no prim's types.
+    Value(Type),
+    /// A constant word.
+    Alignment,
+    /// A string in the source, and here the constant that `special_register` gives for it.
+    SpecialRegister,
+}
+
+const PRIMASK: u8 = 16;
+
+#[rustfmt::skip]
+const SPECIAL_REGISTERS: [(&str, u8); 14] = [
+    ("APSR", 0), ("IAPSR", 1), ("EAPSR", 2), ("XPSR", 3), ("IPSR", 5), ("EPSR", 6), ("IEPSR", 7), ("MSP", 8), ("PSP", 9),
+    ("PRIMASK", PRIMASK), ("BASEPRI", 17), ("BASEPRI_MAX", 18), ("FAULTMASK", 19), ("CONTROL", 20),
+];
+
+/// The SYSm number of a register that `%mrs` and `%msr` can name.
+pub fn special_register(name: &str) -> Option<u8> {
+    SPECIAL_REGISTERS.iter().find(|entry| entry.0.eq_ignore_ascii_case(name)).map(|entry| entry.1)
+}
+
+pub fn special_register_names() -> impl Iterator<Item = &'static str> {
+    SPECIAL_REGISTERS.iter().map(|entry| entry.0)
+}
+
+#[rustfmt::skip]
+static NAMES: LazyLock<Vec<(String, Prim)>> = LazyLock::new(|| {
+    use {AtomicOp::*, Order::*, Prim::*, SystemOp as S, Type::*};
+    let mut names: Vec<_> = [
+        ("memcpy", Memcpy), ("memmove", Memmove), ("memset", Memset), ("memcmp", Memcmp),
+        ("prefetch0", Prefetch), ("prefetch1", Prefetch), ("prefetch2", Prefetch), ("prefetch3", Prefetch),
+        ("popcnt64", Popcnt(Bits64)), ("bswap16", Bswap(Bits16)), ("bswap32", Bswap(Bits32)), ("bswap64", Bswap(Bits64)),
+        ("fabs32f", Fabs(Float32)), ("fabs64f", Fabs(Float64)), ("sqrt32f", Sqrt(Float32)), ("sqrt64f", Sqrt(Float64)),
+        ("fence_acquire", System(S::Dmb)), ("fence_release", System(S::Dmb)), ("fence_seq_cst", System(S::Dmb)),
+        ("read_barrier", System(S::Dmb)), ("write_barrier", System(S::Dmb)),
+        ("addc", Addc), ("subb", Subb), ("umaal", Umaal),
+        ("wfi", System(S::Wfi)), ("dmb", System(S::Dmb)), ("dsb", System(S::Dsb)), ("isb", System(S::Isb)),
+        ("nop", System(S::Nop)), ("bkpt", System(S::Breakpoint)),
+        ("irq_save", IrqSave), ("irq_restore", IrqRestore), ("semihost", Semihost), ("mrs", Mrs), ("msr", Msr),
+    ].map(|(name, prim)| (name.to_owned(), prim)).into();
+    for ty in [Bits8, Bits16, Bits32] {
+        names.extend([
+            ("popcnt", Popcnt(ty)), ("mul2_", SignedProduct(ty)), ("mul2u_", UnsignedProduct(ty)),
+            ("load_relaxed", Load(Relaxed, ty)), ("load_acquire", Load(Acquire, ty)), ("load_seqcst", Load(SeqCst, ty)),
+            ("store_relaxed", Store(Relaxed, ty)), ("store_release", Store(Release, ty)),
+            ("store_seqcst", Store(SeqCst, ty)),
+            ("cmpxchg", Atomic(CompareExchange, ty)), ("xchg", Atomic(Exchange, ty)),
+            ("fetch_add", Atomic(Add, ty)), ("fetch_sub", Atomic(Sub, ty)), ("fetch_and", Atomic(And, ty)),
+            ("fetch_nand", Atomic(Nand, ty)), ("fetch_or", Atomic(Or, ty)), ("fetch_xor", Atomic(Xor, ty)),
+        ].map(|(stem, prim)| (format!("{stem}{}", ty.bits()), prim)));
+    }
+    names
+});
+
+impl Prim {
+    /// The prim of this name, given without its `%`.
+    pub fn named(name: &str) -> Option<Prim> {
+        NAMES.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+    }
+
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        NAMES.iter().map(|entry| entry.0.as_str())
+    }
+
+    pub fn parameters(self) -> Vec<Parameter> {
+        use {Parameter::*, Prim::*};
+        const WORD: Parameter = Value(Type::Bits32);
+        match self {
+            System(_) | IrqSave => vec![],
+            Memcpy | Memmove | Memset | Memcmp => vec![WORD, WORD, WORD, Alignment],
+            Prefetch | Load(..) | IrqRestore => vec![WORD],
+            Popcnt(ty) | Bswap(ty) | Fabs(ty) | Sqrt(ty) => vec![Value(ty)],
+            Atomic(AtomicOp::CompareExchange, ty) => vec![WORD, Value(ty), Value(ty)],
+            Store(_, ty) | Atomic(_, ty) => vec![WORD, Value(ty)],
+            SignedProduct(ty) | UnsignedProduct(ty) => vec![Value(ty); 2],
+            Semihost => vec![WORD; 2],
+            Addc | Subb => vec![WORD; 3],
+            Umaal => vec![WORD; 4],
+            Mrs => vec![SpecialRegister],
+            Msr => vec![SpecialRegister, WORD],
+        }
+    }
+
+    pub fn results(self) -> Vec<Type> {
+        use Prim::*;
+        match self {
+            Memcpy | Memmove | Memset | Prefetch | Store(..) | System(_) | IrqRestore | Msr => vec![],
+            Memcmp | Popcnt(_) | IrqSave | Semihost | Mrs => vec![Type::Bits32],
+            Bswap(ty) | Fabs(ty) | Sqrt(ty) | Load(_, ty) | Atomic(_, ty) => vec![ty],
+            SignedProduct(ty) => vec![ty; 3],
+            UnsignedProduct(ty) => vec![ty; 2],
+            Addc | Subb | Umaal => vec![Type::Bits32; 2],
+        }
+    }
+}
+
+impl Arith<'_> {
+    /// Performs a prim on one argument for each of its parameters. With `secret`, what it loads is secret.
+    pub fn prim(&mut self, prim: Prim, arguments: &[Operand], secret: bool) -> Vec<Operand> {
+        let fit = |(parameter, &argument)| match parameter {
+            Parameter::Value(ty) => self.resize(argument, ty),
+            Parameter::Alignment | Parameter::SpecialRegister => argument,
+        };
+        let args: Vec<Operand> = prim.parameters().into_iter().zip(arguments).map(fit).collect();
+        let words: Values = args.iter().map(|argument| argument.low()).collect();
+        let constants: Vec<u32> = words.iter().map(|&word| self.ir.as_constant(word).unwrap_or(0)).collect();
+        let extent = || Extent { length: args[2], alignment: constants[3], secret };
+        match prim {
+            Prim::Memcpy | Prim::Memmove => self.copy(args[0], args[1], extent(), prim == Prim::Memmove),
+            Prim::Memset => self.fill(args[0], args[1], extent()),
+            Prim::Prefetch => {}
+            Prim::Store(order, _) => self.store(words[0], args[1], Mode { order, ..Mode::default() }),
+            Prim::System(op) => self.system(op),
+            Prim::IrqRestore => self.write_special(PRIMASK, words[0]),
+            Prim::Msr => self.write_special(constants[0] as u8, words[1]),
+            Prim::Memcmp => return vec![self.compare_blocks(args[0], args[1], extent())],
+            Prim::Popcnt(_) => return vec![Operand::word(self.count_ones(args[0]).low())],
+            Prim::Bswap(_) => return vec![self.reverse_bytes(args[0])],
+            Prim::Fabs(_) => return vec![self.magnitude(args[0])],
+            Prim::Sqrt(ty) => return vec![self.instruction(FloatOp::Sqrt, ty, &args)],
+            Prim::Load(order, ty) => return vec![self.load(ty, words[0], Mode { order, secret, unaligned: false })],
+            Prim::Atomic(op, ty) => return vec![self.atomic(op, ty, &words, secret)],
+            Prim::SignedProduct(ty) => {
+                let (high, low) = self.full_product(args[0], args[1], true);
+                let overflowed = self.exceeds_low_half(high, low);
+                return vec![self.small(ty, overflowed), high, low];
+            }
+            Prim::UnsignedProduct(_) => return <[_; 2]>::from(self.full_product(args[0], args[1], false)).into(),
+            Prim::Addc => return self.with_carry(Op::AddCarry, &words),
+            Prim::Subb => return self.with_carry(Op::SubBorrow, &words),
+            Prim::Umaal => {
+                let sum = self.multiply_add_add([words[0], words[1], words[2], words[3]]);
+                return vec![Operand::word(sum.high()), Operand::word(sum.low())];
+            }
+            Prim::IrqSave => {
+                let mask = self.system_result(SystemOp::ReadSpecial(PRIMASK), &[]);
+                self.system(SystemOp::MaskInterrupts);
+                return vec![mask];
+            }
+            Prim::Semihost => return vec![self.system_result(SystemOp::Semihost, &words)],
+            Prim::Mrs => return vec![self.system_result(SystemOp::ReadSpecial(constants[0] as u8), &[])],
+        }
+        Vec::new()
+    }
+
+    /// Sequentially consistent, as GHC's are.
+    fn atomic(&mut self, op: AtomicOp, ty: Type, words: &[Value], secret: bool) -> Operand {
+        self.system(SystemOp::Dmb);
+        let previous = Operand::new(ty, &self.ir.emit(Op::Atomic(op, size_of(ty)), words, 1));
+        self.system(SystemOp::Dmb);
+        if secret { self.classify(previous) } else { previous }
+    }
+
+    /// Any carry but 0 counts as 1.
+    fn with_carry(&mut self, op: Op, words: &[Value]) -> Vec<Operand> {
+        let carry = if self.is_bit(words[2]) { words[2] } else { self.ir.compare(Comparison::Ne, words[2], 0) };
+        self.ir.emit(op, &[words[0], words[1], carry], 2).into_iter().map(Operand::word).collect()
+    }
+
+    fn write_special(&mut self, register: u8, word: Value) {
+        self.ir.emit(Op::System(SystemOp::WriteSpecial(register)), &[word], 0);
+    }
+
+    fn system_result(&mut self, op: SystemOp, words: &[Value]) -> Operand {
+        Operand::word(self.ir.emit(Op::System(op), words, 1)[0])
+    }
+}

@@ -1,0 +1,3 @@
+//! From the syntax tree to the first SSA form.
+
+pub mod arith;
