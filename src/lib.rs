@@ -6,6 +6,7 @@ mod diagnostic;
 mod ir;
 mod link;
 mod lower;
+mod opt;
 mod options;
 mod pipeline;
 mod runtime;

@@ -4,7 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rayon::prelude::*;
 
-use crate::ir::{Function, Globals, Module};
+use crate::ir::{Function, Globals, Module, print, verify};
+use crate::opt;
 use crate::options::{Level, Options};
 use crate::thumb::Procedure;
 
@@ -38,7 +39,7 @@ const fn function_pass(name: &'static str, levels: &'static [Level], run: fn(&mu
 
 const PASSES: &[Pass] = &[
     module_pass("lower", ALWAYS, |_, _| {}),
-    // The optimiser's rows go here.
+    module_pass("prune", ALWAYS, opt::prune),
 
     // The explicit stack.
     module_pass("ssa", ALWAYS, |_, _| {}),
@@ -86,7 +87,7 @@ pub fn compile(module: &mut Module, options: &Options, emit_after: Option<&str>)
             run(pass, module, options)?;
         }
         if last == Some(index) {
-            return Ok(Outcome::Listing(format!("{module:?}")));
+            return Ok(Outcome::Listing(print::module(module)));
         }
     }
     Ok(Outcome::Code(Vec::new()))
@@ -102,8 +103,7 @@ fn run(pass: &Pass, module: &mut Module, options: &Options) -> Result<(), Intern
             if let Step::Function(step) = pass.step {
                 step(function, &context);
             }
-            // The verifier goes here, under `options.verify`.
-            Ok(())
+            if options.verify { verify::function(function, context.globals) } else { Ok(()) }
         })
     });
     // The first failure in the module's order, whichever thread met one first.

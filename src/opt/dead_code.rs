@@ -1,0 +1,69 @@
+//! Removes instructions, block parameters and roots that nothing observable depends on.
+//!
+//! Marking starts from effects and exits, so a cycle of values that only feed each other goes too.
+
+use cranelift_entity::SecondaryMap;
+
+use super::edit::{entry_blocks, incoming_edges, reachable, retain_params};
+use crate::ir::{Function, InstData, Op, Value, ValueDef};
+
+pub fn remove_dead_code(function: &mut Function) {
+    let blocks = reachable(function);
+    let incoming = incoming_edges(function, &blocks);
+    let entries = entry_blocks(function);
+    let mut positions = SecondaryMap::<Value, usize>::with_capacity(function.values.len());
+    let mut pending: Vec<Value> = Vec::new();
+    for data in blocks.iter().map(|&block| &function.blocks[block]) {
+        data.params.iter().enumerate().for_each(|(position, &param)| positions[param] = position);
+        for inst in data.insts.iter().map(|&inst| &function.insts[inst]).filter(|inst| inst.op.has_effect()) {
+            pending.extend(&inst.args[..inst.args.len() - root_count(inst)]);
+        }
+        pending.extend(&data.terminator.args);
+    }
+
+    let mut live = SecondaryMap::<Value, bool>::with_capacity(function.values.len());
+    while let Some(value) = pending.pop() {
+        if std::mem::replace(&mut live[value], true) {
+            continue;
+        }
+        match function.values[value] {
+            ValueDef::Result(inst) if function.insts[inst].op.has_effect() => {
+                let inst = &function.insts[inst];
+                let mut roots = inst.results.iter().rev().zip(inst.args.iter().rev()).take(root_count(inst));
+                pending.extend(roots.find(|(result, _)| **result == value).map(|(_, arg)| arg));
+            }
+            ValueDef::Result(inst) => pending.extend(&function.insts[inst].args),
+            ValueDef::Param(block) if !entries[block] => {
+                let edges = incoming[block].iter().map(|&(from, index)| &function.blocks[from].terminator.edges[index]);
+                pending.extend(edges.map(|edge| edge.args[positions[value]]));
+            }
+            _ => {}
+        }
+    }
+
+    for block in blocks {
+        if !entries[block] {
+            retain_params(function, block, &incoming[block], |param| live[param]);
+        }
+        function.blocks[block].insts.retain(|&inst| {
+            let inst = &mut function.insts[inst];
+            remove_dead_roots(inst, &live);
+            inst.op.has_effect() || inst.results.iter().any(|&result| live[result])
+        });
+    }
+}
+
+fn root_count(inst: &InstData) -> usize {
+    if let Op::Call(info) = inst.op { info.roots.into() } else { 0 }
+}
+
+fn remove_dead_roots(inst: &mut InstData, live: &SecondaryMap<Value, bool>) {
+    let Op::Call(info) = &mut inst.op else { return };
+    for from_end in (1..=usize::from(info.roots)).rev() {
+        if !live[inst.results[inst.results.len() - from_end]] {
+            inst.results.remove(inst.results.len() - from_end);
+            inst.args.remove(inst.args.len() - from_end);
+            info.roots -= 1;
+        }
+    }
+}
