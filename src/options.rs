@@ -1,37 +1,53 @@
 //! What a compilation is asked to make, and for which processor.
 
+use clap::ValueEnum;
+
 /// The optimisation level.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Level {
+    #[value(name = "0")]
     O0,
+    #[value(name = "1", alias = "g")]
     O1,
+    #[value(name = "2")]
     O2,
+    #[value(name = "3")]
     O3,
+    #[value(name = "s", alias = "z")]
     Os,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Cpu {
+    #[value(name = "cortex-m3")]
     M3,
+    #[value(name = "cortex-m4")]
     M4,
+    #[value(name = "cortex-m7")]
     M7,
+    #[value(name = "cortex-m33")]
     M33,
+    #[value(name = "cortex-m55")]
     M55,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum FloatAbi {
     Soft,
+    #[value(name = "softfp")]
     SoftFp,
     Hard,
 }
 
-/// The floating-point instructions that the code may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The floating-point instructions that the code may use. Each has all those of the ones before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Fpu {
     None,
+    #[value(name = "fpv4-sp-d16")]
     V4Single,
+    #[value(name = "fpv5-sp-d16")]
     V5Single,
+    #[value(name = "fpv5-d16")]
     V5Double,
 }
 

@@ -1,6 +1,7 @@
 //! An assembled compilation, and the removal of what nothing uses.
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
 
 use crate::asm::{Role, Section, Target};
 use crate::ir::{Globals, Symbol};
@@ -13,6 +14,8 @@ pub struct Program {
     pub sections: Vec<Section>,
     /// Some float passes to or from C, so the float ABI matters to other objects.
     pub passes_c_floats: bool,
+    /// The procedures that jump through a pointer.
+    pub indirect_jumpers: FxHashSet<Symbol>,
 }
 
 /// For each symbol, the index of the section that defines it.

@@ -1,0 +1,353 @@
+//! The command line's grammar and help.
+//!
+//! GCC spells many options with one dash and several letters, which clap cannot. Such words get a second dash before
+//! they are parsed, and lose it again in all that is shown.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ColorChoice, Parser, Subcommand, ValueEnum, ValueHint};
+
+use crate::link::{BOARDS, Board, Region};
+use crate::options::{Cpu, FloatAbi, Fpu, Level};
+use crate::pipeline;
+
+/// The long options that are written with one dash.
+const ONE_DASH: [&str; 15] = [
+    "mcpu",
+    "mfloat-abi",
+    "mfpu",
+    "mthumb",
+    "MD",
+    "MMD",
+    "MF",
+    "MP",
+    "MT",
+    "Werror",
+    "Wall",
+    "Wextra",
+    "fentry-stack",
+    "ffunction-sections",
+    "fdata-sections",
+];
+
+const EXAMPLES: &str = "\
+Examples:
+  cmmc run blink.cmm                   build an image and run it under QEMU
+  cmmc a.cmm b.cmm                     write a.elf, a bootable image
+  cmmc -c -mcpu=cortex-m4 a.cmm        write a.o, to link with C
+  cmmc runtime -mcpu=cortex-m4 -o lib  write lib/libcmmrt.a and lib/cmm_runtime.h
+  cmmc a.cmm -o a.bin --flash 0x08000000:512K --ram 0x20000000:128K --clock 16000000 --console none
+
+Exit status: 0; 1 for a wrong program; 2 for a wrong command line; 4 for a fault in cmmc itself.
+`cmmc run` gives the program's own status, or 124 after --timeout.";
+
+/// Compiles Cmm with an explicit stack pointer for ARM Cortex-M
+#[derive(Parser)]
+#[command(name = "cmmc", bin_name = "cmmc", version, after_help = EXAMPLES)]
+#[command(arg_required_else_help = true, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub compile: CompileArgs,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Build an image, run it under QEMU, and pass on its console and exit status
+    Run(Box<RunArgs>),
+    /// Write libcmmrt.a and cmm_runtime.h, for firmware written in C
+    Runtime(Box<RuntimeArgs>),
+    /// Print a script that completes cmmc's options in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+}
+
+#[derive(Args)]
+pub struct CompileArgs {
+    /// Write to this file, or `-` for standard output; a name that ends in .bin gets the raw flash contents
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub output: Option<PathBuf>,
+    /// Write one relocatable object, for any ARM linker
+    #[arg(short = 'c')]
+    pub object: bool,
+    /// Write that object as assembly text
+    #[arg(short = 'S')]
+    pub assembly: bool,
+    /// Print the program as it is after a pass
+    #[arg(long, value_name = "PASS", value_parser = PossibleValuesParser::new(pipeline::pass_names()))]
+    #[arg(conflicts_with_all = ["assembly", "stats", "stack_report"])]
+    pub emit: Option<String>,
+    /// Also write a C header that declares the entry points
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub header: Option<PathBuf>,
+    #[command(flatten)]
+    pub program: ProgramArgs,
+    #[command(flatten)]
+    pub dependencies: DependencyArgs,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Also keep the image, in this file
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub output: Option<PathBuf>,
+    /// Stop the program after this long, with status 124
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// Wait for a debugger, on port 1234 of this computer or the one given; implies -g
+    #[arg(long, value_name = "PORT", num_args = 0..=1, require_equals = true, default_missing_value = "1234")]
+    pub gdb: Option<u16>,
+    /// Let sleeps take real time, rather than skipping it
+    #[arg(long)]
+    pub real_time: bool,
+    #[command(flatten)]
+    pub program: ProgramArgs,
+}
+
+#[derive(Args)]
+pub struct RuntimeArgs {
+    /// The folder to write to, which is made if need be
+    #[arg(short, long, value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub common: CommonArgs,
+}
+
+#[derive(Args)]
+pub struct ProgramArgs {
+    /// Cmm sources, which are compiled together
+    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub files: Vec<PathBuf>,
+    /// Print loads, stores, bytes and modelled cycles for each procedure
+    #[arg(long)]
+    pub stats: bool,
+    /// Print the worst-case stacks of each thread and C entry point
+    #[arg(long)]
+    pub stack_report: bool,
+    #[command(flatten)]
+    pub common: CommonArgs,
+    #[command(flatten)]
+    pub chip: ChipArgs,
+}
+
+#[derive(Args)]
+pub struct CommonArgs {
+    /// Look for included files here too
+    #[arg(short = 'I', value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Preprocessor")]
+    pub include_dirs: Vec<PathBuf>,
+    /// Define a macro
+    #[arg(short = 'D', value_name = "NAME[=BODY]", help_heading = "Preprocessor")]
+    pub defines: Vec<String>,
+    /// Undefine a macro
+    #[arg(short = 'U', value_name = "NAME", help_heading = "Preprocessor")]
+    pub undefines: Vec<String>,
+    #[command(flatten)]
+    pub code: CodeArgs,
+    #[command(flatten)]
+    pub target: TargetArgs,
+    #[command(flatten)]
+    pub messages: MessageArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Code")]
+pub struct CodeArgs {
+    /// 1 schedules and spills greedily, 2 adds a short search, 3 a long one; s is for size
+    #[arg(short = 'O', value_name = "LEVEL", default_value = "2")]
+    pub level: Level,
+    /// The length of -O3's search, in percent of the usual
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(0..=1_000_000))]
+    pub effort: u32,
+    /// Start the searches from another seed
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// Write debugging information
+    #[arg(short = 'g', overrides_with = "no_debug")]
+    pub debug: bool,
+    #[arg(long, hide = true)]
+    no_debug: bool,
+    /// The Cmm stack of a `foreign "C"` procedure that is not bounded
+    #[arg(long = "fentry-stack", value_name = "BYTES", require_equals = true, default_value = "1024")]
+    #[arg(value_parser = entry_stack)]
+    pub entry_stack: u32,
+    /// Check the program after every pass
+    #[arg(long, hide = true)]
+    pub verify: bool,
+    /// What cmmc always does
+    #[arg(long = "mthumb", aliases = ["Wall", "Wextra", "ffunction-sections", "fdata-sections"], hide = true)]
+    always: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Processor")]
+pub struct TargetArgs {
+    /// The core [default: the board's, or cortex-m3 for an object]
+    #[arg(long = "mcpu", value_name = "CORE", require_equals = true)]
+    pub cpu: Option<Cpu>,
+    /// Whether the FPU is used, and whether C gets floats in its registers
+    #[arg(long = "mfloat-abi", value_name = "ABI", require_equals = true, default_value = "soft")]
+    pub float_abi: FloatAbi,
+    /// The FPU [default: the best that the core can have]
+    #[arg(long = "mfpu", value_name = "FPU", require_equals = true)]
+    pub fpu: Option<Fpu>,
+    /// A board that QEMU models [default: mps2-an386]
+    #[arg(long, value_name = "NAME", value_parser = board())]
+    pub board: Option<&'static Board>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Image")]
+pub struct ChipArgs {
+    /// Where the vector table and code go, as in 0x08000000:512K [default: the board's]
+    #[arg(long, value_name = "ADDR:SIZE", value_parser = region)]
+    pub flash: Option<Region>,
+    /// Where the machine stack, data and heap go [default: the board's]
+    #[arg(long, value_name = "ADDR:SIZE", value_parser = region)]
+    pub ram: Option<Region>,
+    /// The rate of the core's clock, which times sleeps [default: the board's]
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(2000..))]
+    pub clock: Option<u32>,
+    /// How to print and exit; semihosting needs QEMU or a debugger
+    #[arg(long, value_name = "KIND", default_value = "semihosting")]
+    pub console: Console,
+    /// The size of the machine stack [default: its worst case]
+    #[arg(long, value_name = "BYTES", value_parser = machine_stack)]
+    pub machine_stack: Option<u32>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Messages")]
+pub struct MessageArgs {
+    /// Make warnings errors
+    #[arg(long = "Werror")]
+    pub deny_warnings: bool,
+    /// Show no warnings
+    #[arg(short = 'w')]
+    pub drop_warnings: bool,
+    /// short is GCC's `file:line:column: error: ...`, which editors read
+    #[arg(long, value_name = "FORMAT", default_value = "full")]
+    pub error_format: ErrorFormat,
+    /// auto follows the terminal and NO_COLOR
+    #[arg(long, alias = "colour", value_name = "WHEN", default_value = "auto")]
+    pub color: ColorChoice,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Dependencies")]
+pub struct DependencyArgs {
+    /// Also write a rule for make that lists the files read, named as the output with .d
+    #[arg(long = "MD", alias = "MMD")]
+    pub wanted: bool,
+    /// Write that rule to this file
+    #[arg(id = "rule_file", long = "MF", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub file: Option<PathBuf>,
+    /// The rule's target [default: the output]
+    #[arg(id = "rule_target", long = "MT", value_name = "TARGET")]
+    pub targets: Vec<String>,
+    /// Add an empty rule for each included file, so that make survives its removal
+    #[arg(long = "MP")]
+    pub phony: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Console {
+    Semihosting,
+    None,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum ErrorFormat {
+    #[value(alias = "human")]
+    Full,
+    Short,
+}
+
+/// Parses the words after the program's name.
+pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
+    let mut respelled = vec![OsString::from("cmmc")];
+    let mut in_options = true;
+    for word in words {
+        in_options &= word != "--";
+        match word.to_str().filter(|_| in_options) {
+            Some("-mfpu=auto") => {}
+            Some(text) => respelled.push(for_clap(text).map_or(word, OsString::from)),
+            None => respelled.push(word),
+        }
+    }
+    Cli::try_parse_from(respelled)
+}
+
+fn for_clap(word: &str) -> Option<String> {
+    let rest = word.strip_prefix('-')?;
+    match rest {
+        "O" => Some("-O1".into()),
+        "g0" => Some("--no-debug".into()),
+        "g1" | "g2" | "g3" | "ggdb" | "ggdb3" => Some("-g".into()),
+        _ if rest.len() > 2 && (rest.starts_with("MF") || rest.starts_with("MT")) => {
+            Some(format!("--{}={}", &rest[..2], &rest[2..]))
+        }
+        // Unknown ones too, so that the error names the whole word.
+        _ if rest.len() > 1 && rest.starts_with(['m', 'M', 'W', 'f']) => Some(format!("-{word}")),
+        _ => None,
+    }
+}
+
+/// Spells the options in clap's text as GCC does. `dash` is one dash, and `pad` takes the other's place.
+pub fn respell(mut text: String, dash: &str, pad: &str) -> String {
+    for name in ONE_DASH {
+        let name = name.replace('-', dash);
+        text = text.replace(&format!("{dash}{dash}{name}"), &format!("{pad}{dash}{name}"));
+    }
+    text
+}
+
+fn board() -> impl TypedValueParser<Value = &'static Board> {
+    let names = PossibleValuesParser::new(BOARDS.iter().map(|board| board.name));
+    names.try_map(|name| BOARDS.iter().find(|board| board.name == name).ok_or("no such board"))
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("write a number of seconds above 0, such as 2.5")
+}
+
+/// A number in decimal or after `0x`, which `K`, `M` or `G` multiplies.
+fn bytes(text: &str) -> Result<u32, String> {
+    let unit = ["K", "M", "G"].iter().position(|unit| text.to_ascii_uppercase().ends_with(unit));
+    let digits = &text[..text.len() - usize::from(unit.is_some())];
+    let number = match digits.strip_prefix("0x").or(digits.strip_prefix("0X")) {
+        Some(hex) => u32::from_str_radix(hex, 16),
+        None => digits.parse(),
+    };
+    let scaled = number.ok().and_then(|number| number.checked_mul(unit.map_or(1, |unit| 1024 << (10 * unit))));
+    scaled.ok_or_else(|| format!("`{text}` is not a number below 4G, such as 4096, 0x1000 or 4K"))
+}
+
+fn entry_stack(text: &str) -> Result<u32, String> {
+    let size = bytes(text)?;
+    if (16..=16 << 20).contains(&size) { Ok(size.next_multiple_of(8)) } else { Err("give from 16 to 16M bytes".into()) }
+}
+
+fn machine_stack(text: &str) -> Result<u32, String> {
+    Some(bytes(text)?).filter(|&size| size > 0).ok_or_else(|| "the stack cannot be empty".into())
+}
+
+fn region(text: &str) -> Result<Region, String> {
+    let (start, size) = text.split_once(':').ok_or("write an address and a size, as in 0x20000000:64K")?;
+    let (start, size) = (bytes(start)?, bytes(size)?);
+    if start % 8 != 0 {
+        Err("the address must be a multiple of 8".into())
+    } else if size == 0 {
+        Err("the size cannot be 0".into())
+    } else if start.checked_add(size).is_none() {
+        Err("the region runs past the end of the address space".into())
+    } else {
+        Ok(Region { start, size })
+    }
+}

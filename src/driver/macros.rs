@@ -1,0 +1,46 @@
+//! The macros that the driver predefines.
+
+use crate::link::names;
+use crate::options::{Cpu, FloatAbi, Fpu, Level, Options, Product, Target};
+use crate::syntax::ast;
+
+/// What an image runs on.
+#[derive(Clone, Copy, Default)]
+pub struct Platform {
+    pub clock_hz: u32,
+    pub semihosting: bool,
+}
+
+/// Those of Arm's C extensions that a header shared with C may test, and one that tells it the language.
+pub fn for_program(target: Target) -> Vec<String> {
+    let architecture = match target.cpu {
+        Cpu::M3 => "__ARM_ARCH_7M__",
+        Cpu::M4 | Cpu::M7 => "__ARM_ARCH_7EM__",
+        Cpu::M33 | Cpu::M55 => "__ARM_ARCH_8M_MAIN__",
+    };
+    let macros = [
+        ("__CMMC__", true),
+        (architecture, true),
+        ("__ARM_FEATURE_DSP", target.has_dsp()),
+        (if target.fpu == Fpu::V5Double { "__ARM_FP=14" } else { "__ARM_FP=4" }, target.fpu != Fpu::None),
+        ("__ARM_PCS_VFP", target.float_abi == FloatAbi::Hard),
+    ];
+    macros.into_iter().filter(|&(_, defined)| defined).map(|(definition, _)| definition.to_owned()).collect()
+}
+
+/// What the runtime's sources need to know of the build, and of the program's own files.
+pub fn for_runtime(options: &Options, platform: Platform, program: &[ast::File]) -> Vec<String> {
+    let entries = super::compile::procedures(program).filter(|procedure| procedure.convention.is_some());
+    let vectors: Vec<usize> = entries.filter_map(|entry| names::vector_of(&entry.name.text)).collect();
+    let values = [
+        ("CMM_IMAGE", u32::from(options.product == Product::Image)),
+        ("CMM_CLOCK_HZ", platform.clock_hz),
+        ("CMM_SEMIHOSTING", platform.semihosting.into()),
+        ("CMM_FPU", (options.target.fpu != Fpu::None).into()),
+        ("CMM_HAS_HANDLERS", vectors.iter().any(|&vector| names::is_interrupt(vector)).into()),
+        ("CMM_HAS_SYSTICK_HANDLER", vectors.contains(&names::SYSTICK_VECTOR).into()),
+        ("CMM_OPTIMIZE_SIZE", (options.level == Level::Os).into()),
+    ];
+    let values = values.map(|(name, value)| format!("{name}={value}"));
+    for_program(options.target).into_iter().chain(values).collect()
+}

@@ -1,0 +1,110 @@
+//! Writes a command's outputs: each whole or not at all, and never over an input.
+
+use std::fs;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::Failure;
+
+#[derive(Default)]
+pub struct Outputs(Vec<(PathBuf, Vec<u8>)>);
+
+enum Destination {
+    Stdout,
+    /// A device or a pipe, which cannot be replaced.
+    Stream,
+    /// With every link resolved.
+    File(PathBuf),
+}
+
+impl Outputs {
+    pub fn add(&mut self, path: &Path, bytes: impl Into<Vec<u8>>) {
+        self.0.push((path.to_owned(), bytes.into()));
+    }
+
+    /// No file is replaced until all are safely on the disk.
+    pub fn write(self, inputs: &[&Path]) -> Result<(), Failure> {
+        let inputs: Vec<PathBuf> = inputs.iter().filter_map(|input| input.canonicalize().ok()).collect();
+        let mut staged: Vec<(&Path, NamedTempFile, PathBuf)> = Vec::new();
+        let mut streams = Vec::new();
+        for (path, bytes) in &self.0 {
+            match destination(path).map_err(cannot_write(path))? {
+                Destination::File(file) if inputs.contains(&file) => {
+                    return Err(Failure::Usage(format!("the output `{}` is also an input", path.display())));
+                }
+                Destination::File(file) if staged.iter().any(|(.., other)| *other == file) => {
+                    return Err(Failure::Usage(format!("two outputs would go to `{}`", path.display())));
+                }
+                Destination::File(file) => staged.push((path, stage(&file, bytes).map_err(cannot_write(path))?, file)),
+                stream => streams.push((path, stream, bytes)),
+            }
+        }
+        for (path, stream, bytes) in streams {
+            if let Destination::Stdout = stream {
+                print(bytes)?;
+            } else {
+                let written = fs::File::options().append(true).open(path).and_then(|mut open| open.write_all(bytes));
+                forgive_closed_pipe(written).map_err(cannot_write(path))?;
+            }
+        }
+        for (path, temporary, file) in staged {
+            temporary.persist(file).map_err(|failed| cannot_write(path)(failed.error))?;
+        }
+        Ok(())
+    }
+}
+
+pub fn print(bytes: impl AsRef<[u8]>) -> Result<(), Failure> {
+    let mut stdout = io::stdout().lock();
+    let written = stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush());
+    forgive_closed_pipe(written).map_err(|error| Failure::System(format!("cannot write to standard output: {error}")))
+}
+
+/// There is nowhere to report a failure of this.
+pub fn print_to_stderr(text: &str) {
+    _ = io::stderr().write_all(text.as_bytes());
+}
+
+pub fn cannot_write(path: &Path) -> impl Fn(io::Error) -> Failure {
+    move |error| Failure::System(format!("cannot write `{}`: {error}", path.display()))
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn forgive_closed_pipe(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+fn destination(path: &Path) -> io::Result<Destination> {
+    if path == Path::new("-") || path == Path::new("/dev/stdout") {
+        return Ok(Destination::Stdout);
+    }
+    // These may lead to a plain file, but one that somebody has open.
+    if ["/dev/stderr", "/dev/fd", "/proc"].iter().any(|open| path.starts_with(open)) {
+        return Ok(Destination::Stream);
+    }
+    match fs::metadata(path) {
+        Ok(found) if found.is_file() => path.canonicalize().map(Destination::File),
+        Ok(found) if found.is_dir() => Err(ErrorKind::IsADirectory.into()),
+        Ok(_) => Ok(Destination::Stream),
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        Err(error) => {
+            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+            let names_folder = path.to_string_lossy().ends_with(std::path::is_separator);
+            let name = path.file_name().filter(|_| !names_folder).ok_or(error)?;
+            match fs::read_link(path) {
+                Ok(dangling) => destination(&folder.join(dangling)),
+                Err(_) => Ok(Destination::File(folder.canonicalize()?.join(name))),
+            }
+        }
+    }
+}
+
+fn stage(file: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    // Made as any new file is, so that it has the usual permissions.
+    let create = |path: &Path| fs::File::create_new(path);
+    let mut temporary = tempfile::Builder::new().prefix(".cmmc").make_in(file.parent().unwrap_or(file), create)?;
+    temporary.as_file_mut().write_all(bytes)?;
+    Ok(temporary)
+}

@@ -1,0 +1,137 @@
+//! `cmmc run`: an image under `qemu-system-arm`, which never outlives the command.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::TERM_SIGNALS;
+
+use super::Failure;
+use super::cli::RunArgs;
+use super::output::print_to_stderr;
+use crate::link::Board;
+
+const QEMU: &str = "qemu-system-arm";
+
+const HOW_TO_INSTALL: &str = "\
+`cmmc run` needs qemu-system-arm, which is not on the PATH. To install it:
+  Debian, Ubuntu: sudo apt install qemu-system-arm
+  Fedora:         sudo dnf install qemu-system-arm
+  macOS:          brew install qemu
+  Windows:        winget install SoftwareFreedomConservancy.QEMU";
+
+/// What QEMU says of every image, or of being stopped.
+const NOISE: [&str; 4] = ["has no peer", "Timer with period zero", "no active timers", "terminating on signal"];
+
+/// As `timeout` gives.
+const TIMED_OUT: u8 = 124;
+/// A shell's status for a process that a signal ended is this plus the signal's number.
+const SIGNALLED: u8 = 128;
+const SIGPIPE: u8 = 13;
+
+const POLL: Duration = Duration::from_millis(5);
+
+/// The command that boots an image, with its console and first UART on standard input and output.
+pub fn command(image: &Path, board: &Board, args: &RunArgs) -> Command {
+    let mut command = Command::new(QEMU);
+    command.args(["-M", board.name, "-display", "none", "-monitor", "none", "-nic", "none", "-kernel"]).arg(image);
+    command.args(["-chardev", "stdio,id=console,mux=on", "-serial", "chardev:console"]);
+    command.args(["-semihosting-config", "enable=on,target=native,chardev=console"]);
+    // Time follows the instructions, at 32 ns each, so every run is the same.
+    command.args(["-icount", if args.real_time { "shift=5,sleep=on" } else { "shift=5,sleep=off" }]);
+    if let Some(port) = args.gdb {
+        command.args(["-S", "-gdb", &format!("tcp:127.0.0.1:{port}")]);
+    }
+    command
+}
+
+/// Gives the status for cmmc to exit with.
+pub fn run(mut command: Command, timeout: Option<Duration>) -> Result<u8, Failure> {
+    let failed = |error: io::Error| Failure::System(format!("cannot run {QEMU}: {error}"));
+    let signal = Arc::new(AtomicUsize::new(0));
+    for &number in TERM_SIGNALS.iter().chain(HANG_UP) {
+        signal_hook::flag::register_usize(number, Arc::clone(&signal), number as usize).map_err(failed)?;
+    }
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(|error| match error.kind() {
+        ErrorKind::NotFound => Failure::System(HOW_TO_INSTALL.to_owned()),
+        _ => failed(error),
+    })?;
+    let (console, messages) = (child.stdout.take().expect("piped"), child.stderr.take().expect("piped"));
+    let console = thread::spawn(move || pass_on_console(console));
+    let messages = thread::spawn(move || pass_on_messages(messages));
+
+    let started = Instant::now();
+    let mut timed_out = false;
+    // The console ends when QEMU does, or when nobody reads it any more.
+    while !console.is_finished() && signal.load(Ordering::Relaxed) == 0 && !timed_out {
+        thread::sleep(POLL);
+        timed_out = timeout.is_some_and(|limit| started.elapsed() >= limit);
+    }
+    let copied = if console.is_finished() { console.join().ok() } else { None };
+    let status = if matches!(copied, Some(Ok(()))) { child.wait() } else { stop(&mut child) }.map_err(failed)?;
+    let locked_up = messages.join().unwrap_or(false);
+
+    match (signal.load(Ordering::Relaxed), copied) {
+        (0, None) => {
+            let seconds = timeout.unwrap_or_default().as_secs_f64();
+            print_to_stderr(&format!("cmmc: timed out: the program was still running after {seconds} s\n"));
+            Ok(TIMED_OUT)
+        }
+        (0, Some(Err(error))) if error.kind() == ErrorKind::BrokenPipe => Ok(SIGNALLED + SIGPIPE),
+        (0, Some(Err(error))) => Err(Failure::System(format!("cannot write to standard output: {error}"))),
+        (0, _) if locked_up => Err(Failure::System(
+            "the processor locked up, at a fault that it could not handle; the machine stack may have overflowed".into(),
+        )),
+        (0, _) => status.code().map(|code| code as u8).ok_or(Failure::System(format!("{QEMU} failed: {status}"))),
+        (number, _) => Ok(SIGNALLED + number as u8),
+    }
+}
+
+fn pass_on_console(mut console: impl Read) -> io::Result<()> {
+    let mut buffer = [0; 4096];
+    loop {
+        let length = console.read(&mut buffer)?;
+        if length == 0 {
+            return Ok(());
+        }
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(&buffer[..length])?;
+        stdout.flush()?;
+    }
+}
+
+/// Tells whether the processor locked up.
+fn pass_on_messages(messages: impl Read) -> bool {
+    let mut locked_up = false;
+    for line in BufReader::new(messages).lines().map_while(Result::ok) {
+        locked_up |= line.contains("Lockup");
+        if !NOISE.iter().any(|noise| line.contains(noise)) {
+            print_to_stderr(&format!("{line}\n"));
+        }
+    }
+    locked_up
+}
+
+#[cfg(unix)]
+const HANG_UP: &[i32] = &[signal_hook::consts::SIGHUP];
+#[cfg(not(unix))]
+const HANG_UP: &[i32] = &[];
+
+/// Asks first, so that QEMU can put the terminal back as it was.
+fn stop(child: &mut Child) -> io::Result<ExitStatus> {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Pid, Signal, kill_process};
+        kill_process(Pid::from_child(child), Signal::TERM)?;
+        let asked = Instant::now();
+        while child.try_wait()?.is_none() && asked.elapsed() < Duration::from_secs(1) {
+            thread::sleep(POLL);
+        }
+    }
+    child.kill()?;
+    child.wait()
+}

@@ -1,0 +1,79 @@
+//! What the options mean together: defaults that depend on each other, and combinations that make no sense.
+
+use clap::ValueEnum;
+
+use super::Failure;
+use super::cli::{ChipArgs, CommonArgs, TargetArgs};
+use crate::link::{BOARDS, Board, Chip};
+use crate::options::{Cpu, FloatAbi, Fpu, Level, Options, Product, Target};
+
+/// The alignment that the processor demands of the shortest vector table.
+const VECTOR_TABLE_ALIGN: u32 = 128;
+
+pub fn options(args: &CommonArgs, product: Product) -> Result<Options, Failure> {
+    Ok(Options {
+        product,
+        target: target(&args.target, product)?,
+        // Objects count on the stack needs that the runtime has at this level.
+        level: if product == Product::Runtime { Level::O2 } else { args.code.level },
+        effort: args.code.effort,
+        seed: args.code.seed,
+        entry_stack: args.code.entry_stack,
+        verify: args.code.verify || cfg!(debug_assertions),
+    })
+}
+
+fn target(args: &TargetArgs, product: Product) -> Result<Target, Failure> {
+    let default_cpu = if product == Product::Image { BOARDS[0].cpu } else { Cpu::M3 };
+    let cpu = args.cpu.or(args.board.map(|board| board.cpu)).unwrap_or(default_cpu);
+    let fpu = args.fpu.unwrap_or(board_with(cpu).fpu);
+    match (args.float_abi, fpu) {
+        (FloatAbi::Hard, Fpu::None) if args.fpu.is_some() => {
+            Err(Failure::Usage("`-mfloat-abi=hard` needs an FPU, and `-mfpu=none` says that there is none".into()))
+        }
+        (FloatAbi::Hard, Fpu::None) => Err(Failure::Usage(format!(
+            "`-mfloat-abi=hard` needs an FPU, which {} lacks; name another core with `-mcpu=`",
+            spelled(cpu)
+        ))),
+        (FloatAbi::Soft, _) | (FloatAbi::SoftFp, Fpu::None) => Ok(Target { cpu, float_abi: FloatAbi::Soft, fpu: Fpu::None }),
+        (float_abi, fpu) => Ok(Target { cpu, float_abi, fpu }),
+    }
+}
+
+/// The first board that has this core.
+pub fn board_with(cpu: Cpu) -> &'static Board {
+    BOARDS.iter().find(|board| board.cpu == cpu).expect("every core is on some board")
+}
+
+pub fn chip(args: &ChipArgs, board: &Board) -> Result<Chip, Failure> {
+    let chip = Chip {
+        flash: args.flash.unwrap_or(board.chip.flash),
+        ram: args.ram.unwrap_or(board.chip.ram),
+        external_ram: board.chip.external_ram.filter(|_| args.ram.is_none()),
+        clock_hz: args.clock.unwrap_or(board.chip.clock_hz),
+    };
+    if [Some(chip.ram), chip.external_ram].into_iter().flatten().any(|ram| ram.overlaps(chip.flash)) {
+        return Err(Failure::Usage("flash and RAM overlap; give both `--flash` and `--ram`, apart".into()));
+    }
+    if !chip.flash.start.is_multiple_of(VECTOR_TABLE_ALIGN) {
+        let message = format!("flash begins with the vector table, so at a multiple of {VECTOR_TABLE_ALIGN}");
+        return Err(Failure::Usage(message));
+    }
+    Ok(chip)
+}
+
+/// Refuses code that has instructions which the board lacks.
+pub fn check_runs_on(board: &Board, target: Target) -> Result<(), Failure> {
+    let lacking = if target.has_dsp() && board.cpu == Cpu::M3 {
+        format!("-mcpu={}", spelled(target.cpu))
+    } else if target.fpu > board.fpu {
+        format!("-mfpu={}", spelled(target.fpu))
+    } else {
+        return Ok(());
+    };
+    Err(Failure::Usage(format!("{} cannot run code for `{lacking}`; choose another `--board`", board.name)))
+}
+
+fn spelled(value: impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}

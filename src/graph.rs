@@ -1,0 +1,47 @@
+//! Strongly connected components of a graph whose nodes are numbers.
+
+/// Tarjan's algorithm, without recursion. Every component comes after those that it leads to.
+pub fn components<I: Iterator<Item = usize>>(nodes: usize, successors: impl Fn(usize) -> I) -> Vec<Vec<usize>> {
+    const UNSEEN: usize = usize::MAX;
+    const FINISHED: usize = usize::MAX - 1;
+    // For a node in `open`, the lowest position there that it is known to lead to.
+    let mut lowest = vec![UNSEEN; nodes];
+    let (mut open, mut path, mut components) = (Vec::new(), Vec::new(), Vec::new());
+    for root in 0..nodes {
+        let mut entering = Some(root).filter(|&root| lowest[root] == UNSEEN);
+        loop {
+            if let Some(node) = entering.take() {
+                lowest[node] = open.len();
+                path.push((node, open.len(), successors(node)));
+                open.push(node);
+            }
+            let Some((node, position, rest)) = path.last_mut() else { break };
+            let (node, position) = (*node, *position);
+            match rest.next() {
+                Some(next) if lowest[next] == UNSEEN => entering = Some(next),
+                Some(next) => lowest[node] = lowest[node].min(lowest[next]),
+                None => {
+                    path.pop();
+                    if lowest[node] == position {
+                        let members = open.split_off(position);
+                        members.iter().for_each(|&member| lowest[member] = FINISHED);
+                        components.push(members);
+                    } else if let Some(&(parent, ..)) = path.last() {
+                        lowest[parent] = lowest[parent].min(lowest[node]);
+                    }
+                }
+            }
+        }
+    }
+    components
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn cycles_are_gathered_and_callees_come_first() {
+        let edges: [&[usize]; 6] = [&[1], &[2, 4], &[3], &[1], &[4], &[0, 4]];
+        let found = super::components(edges.len(), |node| edges[node].iter().copied());
+        assert_eq!(found, [vec![4], vec![1, 2, 3], vec![0], vec![5]]);
+    }
+}
