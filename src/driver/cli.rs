@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, ColorChoice, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 
 use crate::link::{BOARDS, Board, Region};
 use crate::options::{Cpu, FloatAbi, Fpu, Level};
@@ -350,4 +350,20 @@ fn region(text: &str) -> Result<Region, String> {
     } else {
         Ok(Region { start, size })
     }
+}
+
+/// The grammar for a manual that is one page: the subcommands have none of their own to refer to.
+pub fn for_manual() -> clap::Command {
+    let whole = Cli::command();
+    let mut page = clap::Command::new("cmmc").version(env!("CARGO_PKG_VERSION")).args(whole.get_arguments());
+    let mut description = whole.get_about().map(ToString::to_string).unwrap_or_default();
+    for command in whole.get_subcommands() {
+        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+        description += &format!("\n\ncmmc {}: {about}", command.get_name());
+    }
+    let run = whole.find_subcommand("run").into_iter().flat_map(clap::Command::get_arguments);
+    for arg in run.filter(|arg| whole.get_arguments().all(|shared| shared.get_id() != arg.get_id())) {
+        page = page.arg(arg.clone().help_heading("Running"));
+    }
+    page.about(whole.get_about().cloned().unwrap_or_default()).long_about(description).after_help(EXAMPLES)
 }

@@ -1,8 +1,6 @@
 //! The macros that the driver predefines.
 
-use crate::link::names;
 use crate::options::{Cpu, FloatAbi, Fpu, Level, Options, Product, Target};
-use crate::syntax::ast;
 
 /// What an image runs on.
 #[derive(Clone, Copy, Default)]
@@ -28,19 +26,16 @@ pub fn for_program(target: Target) -> Vec<String> {
     macros.into_iter().filter(|&(_, defined)| defined).map(|(definition, _)| definition.to_owned()).collect()
 }
 
-/// What the runtime's sources need to know of the build, and of the program's own files.
-pub fn for_runtime(options: &Options, platform: Platform, program: &[ast::File]) -> Vec<String> {
-    let entries = super::compile::procedures(program).filter(|procedure| procedure.convention.is_some());
-    let vectors: Vec<usize> = entries.filter_map(|entry| names::vector_of(&entry.name.text)).collect();
+/// What the runtime's sources need to know of the build. Of the user's own macros they see those that begin with `CMM_`.
+pub fn for_runtime(options: &Options, platform: Platform, user: &[String]) -> Vec<String> {
     let values = [
         ("CMM_IMAGE", u32::from(options.product == Product::Image)),
         ("CMM_CLOCK_HZ", platform.clock_hz),
         ("CMM_SEMIHOSTING", platform.semihosting.into()),
         ("CMM_FPU", (options.target.fpu != Fpu::None).into()),
-        ("CMM_HAS_HANDLERS", vectors.iter().any(|&vector| names::is_interrupt(vector)).into()),
-        ("CMM_HAS_SYSTICK_HANDLER", vectors.contains(&names::SYSTICK_VECTOR).into()),
         ("CMM_OPTIMIZE_SIZE", (options.level == Level::Os).into()),
     ];
     let values = values.map(|(name, value)| format!("{name}={value}"));
-    for_program(options.target).into_iter().chain(values).collect()
+    let user = user.iter().filter(|definition| definition.starts_with("CMM_")).cloned();
+    for_program(options.target).into_iter().chain(values).chain(user).collect()
 }

@@ -13,7 +13,8 @@ use super::Program;
 use super::program::{Homes, named_by};
 use crate::asm::RelocationKind;
 use crate::graph::components;
-use crate::ir::{Convention, Exit, Function, Symbol};
+use crate::ir::abi::{GROW_IN_FRAME_STUB, GROW_STUB};
+use crate::ir::{Attributes, Convention, Exit, Function, Symbol};
 use crate::thumb::{CallKind, Callee, Item, Op, Procedure, Reg};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,11 +47,14 @@ struct Node {
     edges: Vec<(usize, u32)>,
 }
 
-/// The procedures that jump through a pointer, which finished code does not tell from those that return.
+/// The procedures that jump through a pointer, which finished code does not tell from those that return, and the
+/// runtime's entries under which threads run.
 pub fn indirect_jumpers(functions: &[Function]) -> FxHashSet<Symbol> {
     let jumps_indirectly = |function: &&Function| {
+        let Attributes { runtime, bounded, .. } = function.attributes;
+        let hosts_threads = runtime && !bounded && matches!(function.convention, Convention::C(_));
         let mut exits = function.blocks.values().map(|block| &block.terminator);
-        exits.any(|exit| matches!(exit.exit, Exit::XJump { .. }) && function.as_symbol(exit.args[0]).is_none())
+        hosts_threads || exits.any(|exit| matches!(exit.exit, Exit::XJump { .. }) && function.as_symbol(exit.args[0]).is_none())
     };
     functions.iter().filter(jumps_indirectly).map(|function| function.symbol).collect()
 }
@@ -130,13 +134,22 @@ impl Graph<'_> {
         targets.filter(|&target| self.program.procedures.get(target).is_none_or(is_cmm))
     }
 
+    /// A growth stub gives up its own frame before it jumps to Cmm, so that jump counts as its caller's.
+    fn transfers(&self, procedure: &Procedure) -> Vec<Transfer> {
+        let is_stub = [GROW_STUB, GROW_IN_FRAME_STUB].contains(&procedure.name.as_str());
+        let own = || transfers(procedure).filter(|transfer| !is_stub || transfer.kind != CallKind::Cmm);
+        let stubs = own().filter(|call| call.kind == CallKind::Grow).filter_map(|call| self.homes[call.callee?]);
+        let of_stubs = stubs.flat_map(|stub| transfers(&self.program.procedures[stub]));
+        own().chain(of_stubs.filter(|transfer| transfer.kind == CallKind::Cmm)).collect()
+    }
+
     fn procedure(&self, index: usize) -> Node {
         let procedure = &self.program.procedures[index];
         let frame = procedure.machine_frame;
         let under_cmm = if is_cmm(procedure) { 0 } else { frame };
         let mut node = Node { own: Need { bytes: frame, beyond: None }, edges: Vec::new() };
         let mut runs_cmm = is_cmm(procedure);
-        for transfer in transfers(procedure) {
+        for transfer in self.transfers(procedure) {
             let weight = match transfer.kind {
                 CallKind::Cmm => under_cmm,
                 _ if transfer.is_call => frame,

@@ -66,11 +66,6 @@ pub fn is_handler(name: &str) -> bool {
     vector_of(name).is_some()
 }
 
-/// Whether this exception can come while the processor sleeps.
-pub fn is_interrupt(vector: usize) -> bool {
-    vector == NMI_VECTOR || vector >= SYSTICK_VECTOR
-}
-
 #[cfg(test)]
 mod tests {
     use super::vector_of;

@@ -14,7 +14,7 @@ pub struct Program {
     pub sections: Vec<Section>,
     /// Some float passes to or from C, so the float ABI matters to other objects.
     pub passes_c_floats: bool,
-    /// The procedures that jump through a pointer.
+    /// The procedures that may go on to any Cmm procedure whose address is taken.
     pub indirect_jumpers: FxHashSet<Symbol>,
 }
 

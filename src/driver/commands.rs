@@ -1,0 +1,161 @@
+//! What each command does with a compilation.
+
+use std::path::{Path, PathBuf};
+
+use super::cli::{ChipArgs, CompileArgs, Console, ProgramArgs, RunArgs, RuntimeArgs};
+use super::compile::Session;
+use super::macros::Platform;
+use super::output::{self, Outputs, cannot_write};
+use super::stack_report::{self, Root};
+use super::{Failure, dependencies, header, qemu, settings};
+use crate::elf::{self, DebugSection};
+use crate::link::{self, BOARDS, Chip, Image, Program};
+use crate::options::Product;
+use crate::syntax::ast;
+use crate::{asm, runtime};
+
+pub const RUNTIME_LIBRARY: &str = "cmmrt";
+
+/// Compiles to an image, an object, assembly text or a listing. Gives the files that were read.
+pub fn compile(args: &CompileArgs, warn: &mut dyn FnMut(&str)) -> Result<Vec<PathBuf>, Failure> {
+    let ProgramArgs { files: paths, common, chip: chip_args, .. } = &args.program;
+    let product = if args.object || args.assembly { Product::Object } else { Product::Image };
+    let chip = settings::chip(chip_args, common.target.board.unwrap_or(&BOARDS[0]))?;
+    let mut session = Session::new(common, product)?;
+    let files = session.parse(paths);
+    if args.emit.is_some() && !defines_main(&files) {
+        session.options.product = Product::Object;
+    }
+    let mut checked = session.check(&files, platform(&chip, chip_args), warn)?;
+    drop(files);
+
+    let mut outputs = Outputs::default();
+    if let Some(path) = &args.header {
+        outputs.add(path, header::text(&checked.declarations));
+    }
+    let path = args.output.clone().unwrap_or_else(|| default_output(args));
+    let mut reports = String::new();
+    if let Some(pass) = &args.emit {
+        outputs.add(&path, session.listing(checked, pass)?);
+    } else {
+        let roots = std::mem::take(&mut checked.stack_roots);
+        let mut program = session.assemble(checked)?;
+        let image = (product == Product::Image).then(|| link(&session, &mut program, &chip, chip_args)).transpose()?;
+        reports = report(&args.program, &program, &roots, image.as_ref());
+        let bytes = match image {
+            Some(image) => image_file(&session, &program, &image, &path)?,
+            None if args.assembly => assembly_text(&session, &program)?.into_bytes(),
+            None => object_file(&session, &program)?,
+        };
+        outputs.add(&path, bytes);
+    }
+    let read = session.sources.files_read();
+    if let Some(rule_path) = dependencies::rule_path(&args.dependencies, &path) {
+        outputs.add(&rule_path, dependencies::rule(&args.dependencies, &path, paths, &read));
+    }
+    outputs.write(&read)?;
+    output::print(reports)?;
+    Ok(read.into_iter().map(Path::to_owned).collect())
+}
+
+/// Gives the status to exit with.
+pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
+    args.program.common.code.debug |= args.gdb.is_some();
+    let ProgramArgs { files: paths, common, chip: chip_args, .. } = &args.program;
+    let board = common.target.board.or(common.target.cpu.map(settings::board_with)).unwrap_or(&BOARDS[0]);
+    let chip = settings::chip(chip_args, board)?;
+    let mut session = Session::new(common, Product::Image)?;
+    settings::check_runs_on(board, session.options.target)?;
+    let files = session.parse(paths);
+    let mut checked = session.check(&files, platform(&chip, chip_args), &mut output::print_to_stderr)?;
+    let roots = std::mem::take(&mut checked.stack_roots);
+    let mut program = session.assemble(checked)?;
+    let image = link(&session, &mut program, &chip, chip_args)?;
+    output::print_to_stderr(&report(&args.program, &program, &roots, Some(&image)));
+
+    let folder = tempfile::Builder::new().prefix("cmmc").tempdir().map_err(cannot_write(&std::env::temp_dir()))?;
+    let booted = folder.path().join(named_after(&paths[0], "elf"));
+    let mut outputs = Outputs::default();
+    for path in args.output.iter().chain([&booted]) {
+        outputs.add(path, image_file(&session, &program, &image, path)?);
+    }
+    outputs.write(&session.sources.files_read())?;
+    if let Some(port) = args.gdb {
+        let debugger = format!("gdb-multiarch '{}' -ex 'target remote 127.0.0.1:{port}'", booted.display());
+        output::print_to_stderr(&format!("cmmc: waiting for a debugger; in another terminal, run\n  {debugger}\n"));
+    }
+    qemu::run(qemu::command(&booted, board, &args), args.timeout)
+}
+
+pub fn runtime(args: &RuntimeArgs, warn: &mut dyn FnMut(&str)) -> Result<(), Failure> {
+    let mut session = Session::new(&args.common, Product::Runtime)?;
+    let checked = session.check(&[], Platform::default(), warn)?;
+    let program = session.assemble(checked)?;
+    let member = format!("{RUNTIME_LIBRARY}.o");
+    let archive = elf::archive(&member, &object_file(&session, &program)?).map_err(Failure::Internal)?;
+    std::fs::create_dir_all(&args.output).map_err(cannot_write(&args.output))?;
+    let mut outputs = Outputs::default();
+    outputs.add(&args.output.join(format!("lib{RUNTIME_LIBRARY}.a")), archive);
+    outputs.add(&args.output.join("cmm_runtime.h"), runtime::C_HEADER);
+    outputs.write(&[])
+}
+
+fn platform(chip: &Chip, args: &ChipArgs) -> Platform {
+    Platform { clock_hz: chip.clock_hz, semihosting: args.console == Console::Semihosting }
+}
+
+fn defines_main(files: &[ast::File]) -> bool {
+    let mut items = files.iter().flat_map(|file| &file.items);
+    items.any(|item| matches!(item, ast::Item::Procedure(procedure) if procedure.name.text == "main"))
+}
+
+fn default_output(args: &CompileArgs) -> PathBuf {
+    let extension = match args {
+        CompileArgs { emit: Some(_), .. } => return "-".into(),
+        CompileArgs { assembly: true, .. } => "s",
+        CompileArgs { object: true, .. } => "o",
+        _ => "elf",
+    };
+    named_after(&args.program.files[0], extension)
+}
+
+/// In the current folder.
+fn named_after(source: &Path, extension: &str) -> PathBuf {
+    Path::new(source.file_name().unwrap_or("a".as_ref())).with_extension(extension)
+}
+
+fn link(session: &Session, program: &mut Program, chip: &Chip, args: &ChipArgs) -> Result<Image, Failure> {
+    link::link(program, chip, session.options.target, args.machine_stack).map_err(|errors| session.refusal(&errors))
+}
+
+/// What `--stats` and `--stack-report` ask for.
+fn report(args: &ProgramArgs, program: &Program, roots: &[Root], image: Option<&Image>) -> String {
+    let mut parts = Vec::new();
+    if args.stats {
+        parts.push(asm::stats(&program.procedures, &program.sections[..program.procedures.len()]));
+    }
+    if args.stack_report {
+        parts.push(stack_report::text(program, roots, image.map(|image| image.stack)));
+    }
+    parts.join("\n")
+}
+
+fn image_file(session: &Session, program: &Program, image: &Image, path: &Path) -> Result<Vec<u8>, Failure> {
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bin")) {
+        return Ok(image.flash.clone());
+    }
+    image.elf(program, &debug_sections(session, program)?, session.options.target).map_err(Failure::Internal)
+}
+
+fn object_file(session: &Session, program: &Program) -> Result<Vec<u8>, Failure> {
+    elf::relocatable(program, &debug_sections(session, program)?, &session.options).map_err(Failure::Internal)
+}
+
+fn assembly_text(session: &Session, program: &Program) -> Result<String, Failure> {
+    let data: Vec<&asm::Section> = program.sections[program.procedures.len()..].iter().collect();
+    Ok(asm::text(&program.procedures, &data, &program.globals, &session.options, &session.sources))
+}
+
+fn debug_sections(_session: &Session, _program: &Program) -> Result<Vec<DebugSection>, Failure> {
+    Ok(Vec::new())
+}

@@ -1,0 +1,63 @@
+//! `--header`: C declarations of what a program exports.
+
+use crate::ir::{Convention, Linkage};
+use crate::lower::{CEntry, Lowered};
+use crate::syntax::ast::Type;
+
+pub struct Declarations {
+    functions: Vec<String>,
+    /// Cmm procedures, which C can only hand to the runtime.
+    procedures: Vec<String>,
+}
+
+pub fn declarations(lowered: &Lowered) -> Declarations {
+    let symbols = &lowered.module.globals.symbols;
+    let is_visible = |symbol| symbols[symbol].linkage != Linkage::Local && is_c_identifier(&symbols[symbol].name);
+    let entries = lowered.c_entries.iter().filter(|entry| is_visible(entry.symbol));
+    let procedures = lowered.module.functions.iter().filter(|function| {
+        function.convention == Convention::Cmm && !function.attributes.runtime && is_visible(function.symbol)
+    });
+    Declarations {
+        functions: entries.map(|entry| prototype(&symbols[entry.symbol].name, entry)).collect(),
+        procedures: procedures.map(|function| &symbols[function.symbol].name).filter(|&name| name != "main").cloned().collect(),
+    }
+}
+
+/// It has no guard, as declarations may be repeated.
+pub fn text(declarations: &Declarations) -> String {
+    let mut text = String::from("/* Written by cmmc from the Cmm sources; edit those. */\n#include <stdint.h>\n\n");
+    text += "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";
+    text.extend(declarations.functions.iter().map(|prototype| format!("{prototype}\n")));
+    if !declarations.procedures.is_empty() {
+        text += "\n/* For cmm_run and cmm_start: include cmm_runtime.h first. */\n#ifdef CMM_PROC\n";
+        text.extend(declarations.procedures.iter().map(|name| format!("CMM_PROC({name});\n")));
+        text += "#endif\n";
+    }
+    text + "\n#ifdef __cplusplus\n}\n#endif\n"
+}
+
+/// Parameters are named in comments, since a Cmm name may be a keyword or a macro in C.
+fn prototype(name: &str, entry: &CEntry) -> String {
+    let parameters: Vec<String> = entry.parameters.iter().map(|(name, ty)| format!("{} /* {name} */", c_type(*ty))).collect();
+    let parameters = if parameters.is_empty() { "void".to_owned() } else { parameters.join(", ") };
+    format!("{} {name}({parameters});", entry.result.map_or("void", c_type))
+}
+
+fn c_type(ty: Type) -> &'static str {
+    match ty {
+        Type::Bits8 => "uint8_t",
+        Type::Bits16 => "uint16_t",
+        Type::Bits32 => "uint32_t",
+        Type::Bits64 => "uint64_t",
+        Type::Float32 => "float",
+        Type::Float64 => "double",
+        Type::GcPtr => "void *",
+    }
+}
+
+fn is_c_identifier(name: &str) -> bool {
+    const KEYWORDS: &str = "auto bool char class const continue delete do double enum extern false float for inline int \
+        long namespace new operator private protected public register restrict short signed sizeof static struct template \
+        this throw true try typedef union unsigned using virtual void volatile while";
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') && !KEYWORDS.split(' ').any(|word| word == name)
+}
