@@ -3,6 +3,9 @@
 
 mod asm;
 mod diagnostic;
+mod driver;
+mod elf;
+mod graph;
 mod ir;
 mod link;
 mod lower;
@@ -13,3 +16,7 @@ mod runtime;
 mod source;
 mod syntax;
 mod thumb;
+
+pub use driver::Build;
+#[doc(hidden)]
+pub use driver::main;

@@ -6,13 +6,14 @@ use super::cli::{ChipArgs, CompileArgs, Console, ProgramArgs, RunArgs, RuntimeAr
 use super::compile::Session;
 use super::macros::Platform;
 use super::output::{self, Outputs, cannot_write};
+use super::pending::asm;
 use super::stack_report::{self, Root};
 use super::{Failure, dependencies, header, qemu, settings};
 use crate::elf::{self, DebugSection};
 use crate::link::{self, BOARDS, Chip, Image, Program};
 use crate::options::Product;
+use crate::runtime;
 use crate::syntax::ast;
-use crate::{asm, runtime};
 
 pub const RUNTIME_LIBRARY: &str = "cmmrt";
 

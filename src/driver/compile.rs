@@ -8,13 +8,13 @@ use super::Failure;
 use super::cli::{CommonArgs, ErrorFormat};
 use super::header::{self, Declarations};
 use super::macros::{self, Platform};
+use super::pending::asm::{self, Section};
+use super::pending::lower::{self, Lowered};
 use super::stack_report::{self, Root};
 use super::{settings, wants_colour};
-use crate::asm::{self, Section};
 use crate::diagnostic::{Diagnostics, Format, Style};
-use crate::ir::{Convention, Module, SectionKind, abi};
+use crate::ir::{Convention, Definition, Globals, Linkage, Module, SectionKind, SymbolInfo, abi};
 use crate::link::{self, Program};
-use crate::lower::{self, Lowered};
 use crate::options::{Options, Product};
 use crate::pipeline::{self, Outcome};
 use crate::runtime;
@@ -50,12 +50,18 @@ impl<'a> Session<'a> {
             undefines: self.args.undefines.clone(),
             ..ParseOptions::default()
         };
-        let parse = |path: &PathBuf| syntax::parse_file(Input::Path(path), &options, &mut self.sources, &mut self.diagnostics);
+        let parse =
+            |path: &PathBuf| syntax::parse_file(Input::Path(path), &options, &mut self.sources, &mut self.diagnostics);
         paths.iter().map(parse).collect()
     }
 
     /// Warnings go to `warn`; if there are errors, they go with those.
-    pub fn check(&mut self, files: &[ast::File], platform: Platform, warn: &mut dyn FnMut(&str)) -> Result<Checked, Failure> {
+    pub fn check(
+        &mut self,
+        files: &[ast::File],
+        platform: Platform,
+        warn: &mut dyn FnMut(&str),
+    ) -> Result<Checked, Failure> {
         let mut diagnostics = std::mem::take(&mut self.diagnostics);
         // What a file that could not be read at all would have defined is anybody's guess.
         if diagnostics.has_errors() && files.iter().any(|file| file.items.is_empty()) {
@@ -91,7 +97,7 @@ impl<'a> Session<'a> {
         let Checked { mut module, passes_c_floats, .. } = checked;
         let product = self.options.product;
         if product != Product::Image {
-            export_what_named_sections_hold(&mut module);
+            export_named_sections(&mut module.globals);
         }
         let Outcome::Code(mut procedures) = pipeline::compile(&mut module, &self.options, None)? else {
             return Err(Failure::Internal("the passes gave no code".into()));
@@ -100,18 +106,17 @@ impl<'a> Session<'a> {
         let mut globals = module.globals;
         procedures.extend(runtime::stubs(&mut globals, product));
         let assembled = procedures.par_iter().map(|procedure| {
-            pipeline::guarded("assemble", Some(&procedure.name), || Ok(asm::assemble(procedure, &globals, &self.options)))
+            pipeline::guarded("assemble", Some(&procedure.name), || {
+                Ok(asm::assemble(procedure, &globals, &self.options))
+            })
         });
         let mut sections = assembled.collect::<Vec<_>>().into_iter().collect::<Result<Vec<Section>, _>>()?;
-        let first_data = sections.len();
         sections.extend(asm::data_sections(&globals).into_iter().map(|(_, section)| section));
         let mut program = Program { globals, procedures, sections, passes_c_floats, indirect_jumpers };
         if product != Product::Image {
-            let (symbols, data) = (&program.globals.symbols, &program.globals.data);
-            let is_exported = |&index: &usize| link::labels(&program.sections[index]).any(|label| symbols[label].exported);
-            let named = data.values().enumerate().filter(|(_, block)| matches!(block.section, SectionKind::Named(_)));
-            let exported = (0..program.sections.len()).filter(is_exported);
-            let roots: Vec<usize> = exported.chain(named.map(|(index, _)| first_data + index)).collect();
+            let homes = program.homes();
+            let exported = program.globals.symbols.iter().filter(|(_, info)| info.exported);
+            let roots: Vec<usize> = exported.filter_map(|(symbol, _)| homes[symbol]).collect();
             program.keep_only(roots);
         }
         if product == Product::Runtime {
@@ -131,11 +136,16 @@ impl<'a> Session<'a> {
     }
 }
 
-/// A linker script may gather a named section, as it does a table of constructors, though no symbol leads to it.
-fn export_what_named_sections_hold(module: &mut Module) {
-    let named = module.globals.data.values().filter(|block| matches!(block.section, SectionKind::Named(_)));
-    for address in named.flat_map(|block| &block.addresses) {
-        module.globals.symbols[address.symbol].exported = true;
+/// A linker script may gather a named section, as it does a vector table, though no code refers to it.
+fn export_named_sections(globals: &mut Globals) {
+    for (block, data) in globals.data.iter().filter(|(_, data)| matches!(data.section, SectionKind::Named(_))) {
+        globals.symbols.push(SymbolInfo {
+            name: format!("{block}.start"),
+            linkage: Linkage::Local,
+            definition: Definition::Data { block, offset: 0 },
+            exported: true,
+            span: data.span,
+        });
     }
 }
 
@@ -147,7 +157,9 @@ fn check_call_budget(program: &Program) -> Result<(), Failure> {
     for procedure in callable {
         if let Some(need) = procedure.stack_need.filter(|&need| need > abi::RUNTIME_CALL_BUDGET) {
             let (name, budget) = (&procedure.name, abi::RUNTIME_CALL_BUDGET);
-            return Err(Failure::Internal(format!("the runtime's `{name}` needs {need} bytes of stack, over {budget}")));
+            return Err(Failure::Internal(format!(
+                "the runtime's `{name}` needs {need} bytes of stack, over {budget}"
+            )));
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! `--header`: C declarations of what a program exports.
 
+use super::pending::lower::{CEntry, Lowered};
 use crate::ir::{Convention, Linkage};
-use crate::lower::{CEntry, Lowered};
 use crate::syntax::ast::Type;
 
 pub struct Declarations {
@@ -19,7 +19,11 @@ pub fn declarations(lowered: &Lowered) -> Declarations {
     });
     Declarations {
         functions: entries.map(|entry| prototype(&symbols[entry.symbol].name, entry)).collect(),
-        procedures: procedures.map(|function| &symbols[function.symbol].name).filter(|&name| name != "main").cloned().collect(),
+        procedures: procedures
+            .map(|function| &symbols[function.symbol].name)
+            .filter(|&name| name != "main")
+            .cloned()
+            .collect(),
     }
 }
 
@@ -38,7 +42,8 @@ pub fn text(declarations: &Declarations) -> String {
 
 /// Parameters are named in comments, since a Cmm name may be a keyword or a macro in C.
 fn prototype(name: &str, entry: &CEntry) -> String {
-    let parameters: Vec<String> = entry.parameters.iter().map(|(name, ty)| format!("{} /* {name} */", c_type(*ty))).collect();
+    let parameters: Vec<String> =
+        entry.parameters.iter().map(|(name, ty)| format!("{} /* {name} */", c_type(*ty))).collect();
     let parameters = if parameters.is_empty() { "void".to_owned() } else { parameters.join(", ") };
     format!("{} {name}({parameters});", entry.result.map_or("void", c_type))
 }
@@ -59,5 +64,6 @@ fn is_c_identifier(name: &str) -> bool {
     const KEYWORDS: &str = "auto bool char class const continue delete do double enum extern false float for inline int \
         long namespace new operator private protected public register restrict short signed sizeof static struct template \
         this throw true try typedef union unsigned using virtual void volatile while";
-    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') && !KEYWORDS.split(' ').any(|word| word == name)
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && !KEYWORDS.split(' ').any(|word| word == name)
 }

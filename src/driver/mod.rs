@@ -8,6 +8,7 @@ mod dependencies;
 mod header;
 mod macros;
 mod output;
+mod pending;
 mod qemu;
 mod settings;
 mod stack_report;

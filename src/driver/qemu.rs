@@ -56,10 +56,11 @@ pub fn run(mut command: Command, timeout: Option<Duration>) -> Result<u8, Failur
     for &number in TERM_SIGNALS.iter().chain(HANG_UP) {
         signal_hook::flag::register_usize(number, Arc::clone(&signal), number as usize).map_err(failed)?;
     }
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(|error| match error.kind() {
-        ErrorKind::NotFound => Failure::System(HOW_TO_INSTALL.to_owned()),
-        _ => failed(error),
-    })?;
+    let mut child =
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Failure::System(HOW_TO_INSTALL.to_owned()),
+            _ => failed(error),
+        })?;
     let (console, messages) = (child.stdout.take().expect("piped"), child.stderr.take().expect("piped"));
     let console = thread::spawn(move || pass_on_console(console));
     let messages = thread::spawn(move || pass_on_messages(messages));
@@ -84,7 +85,8 @@ pub fn run(mut command: Command, timeout: Option<Duration>) -> Result<u8, Failur
         (0, Some(Err(error))) if error.kind() == ErrorKind::BrokenPipe => Ok(SIGNALLED + SIGPIPE),
         (0, Some(Err(error))) => Err(Failure::System(format!("cannot write to standard output: {error}"))),
         (0, _) if locked_up => Err(Failure::System(
-            "the processor locked up, at a fault that it could not handle; the machine stack may have overflowed".into(),
+            "the processor locked up, at a fault that it could not handle; the machine stack may have overflowed"
+                .into(),
         )),
         (0, _) => status.code().map(|code| code as u8).ok_or(Failure::System(format!("{QEMU} failed: {status}"))),
         (number, _) => Ok(SIGNALLED + number as u8),

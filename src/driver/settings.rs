@@ -35,7 +35,9 @@ fn target(args: &TargetArgs, product: Product) -> Result<Target, Failure> {
             "`-mfloat-abi=hard` needs an FPU, which {} lacks; name another core with `-mcpu=`",
             spelled(cpu)
         ))),
-        (FloatAbi::Soft, _) | (FloatAbi::SoftFp, Fpu::None) => Ok(Target { cpu, float_abi: FloatAbi::Soft, fpu: Fpu::None }),
+        (FloatAbi::Soft, _) | (FloatAbi::SoftFp, Fpu::None) => {
+            Ok(Target { cpu, float_abi: FloatAbi::Soft, fpu: Fpu::None })
+        }
         (float_abi, fpu) => Ok(Target { cpu, float_abi, fpu }),
     }
 }

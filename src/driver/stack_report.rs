@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::check::explain_unbounded;
+use super::pending::check::explain_unbounded;
+use super::pending::lower::Lowered;
 use crate::ir::{Convention, Exit, Function, Module, Symbol, ValueDef, abi};
 use crate::link::{Beyond, MachineStack, Need, Program, StackBudget, names};
-use crate::lower::Lowered;
 
 /// The runtime's calls that run their first argument on a stack of its own.
 const STARTERS: [&str; 4] = ["spawn", "spawn_fixed", "spawn_gc", "cont_new"];
@@ -89,14 +89,19 @@ pub fn text(program: &Program, roots: &[Root], image: Option<StackBudget>) -> St
         rows.push([name.clone(), root.kind.to_owned(), cmm, figure(need)]);
     }
     let width = rows.iter().map(|row| row[0].len()).max().unwrap_or(0);
-    let lines = rows.iter().map(|[name, kind, cmm, machine]| format!("{name:width$}  {kind:7}  {cmm:>9}  {machine:>13}\n"));
+    let lines =
+        rows.iter().map(|[name, kind, cmm, machine]| format!("{name:width$}  {kind:7}  {cmm:>9}  {machine:>13}\n"));
     let mut text: String = lines.collect();
-    text += "\nSizes are in bytes. A C entry's machine stack includes its Cmm stack; threads share one machine stack.\n";
+    text +=
+        "\nSizes are in bytes. A C entry's machine stack includes its Cmm stack; threads share one machine stack.\n";
     text += &notes;
     if let Some(StackBudget { threads, handlers, beyond, reserved }) = image {
         let worst = figure(Need { bytes: threads.saturating_add(handlers), beyond });
         _ = writeln!(text, "The image's machine stack is {reserved} bytes.");
-        _ = writeln!(text, "Its worst case is {worst}: {threads} from reset, {handlers} for handlers and their frames.");
+        _ = writeln!(
+            text,
+            "Its worst case is {worst}: {threads} from reset, {handlers} for handlers and their frames."
+        );
         if let Some(beyond) = beyond {
             _ = writeln!(text, "It {}.", explain(beyond, program));
         }

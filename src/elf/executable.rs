@@ -57,8 +57,14 @@ impl Executable<'_> {
             parts.push((section.name, section.bytes, header));
         }
         let debug = self.unloaded.iter().map(|(name, bytes)| (*name, &bytes[..], elf::SHT_PROGBITS));
-        for (name, bytes, sh_type) in debug.chain([(attributes::SECTION_NAME, &attributes[..], elf::SHT_ARM_ATTRIBUTES)]) {
-            parts.push((name, bytes, SectionHeader { sh_type, sh_size: bytes.len() as u64, ..SectionHeader::default() }));
+        for (name, bytes, sh_type) in
+            debug.chain([(attributes::SECTION_NAME, &attributes[..], elf::SHT_ARM_ATTRIBUTES)])
+        {
+            parts.push((
+                name,
+                bytes,
+                SectionHeader { sh_type, sh_size: bytes.len() as u64, ..SectionHeader::default() },
+            ));
         }
 
         let mut writer = Writer::new(Endianness::Little, false, file);
@@ -86,7 +92,8 @@ impl Executable<'_> {
 
         writer.write_file_header(&self.header())?;
         writer.write_align_program_headers();
-        for (section, (.., header)) in self.sections.iter().zip(&parts).filter(|(section, _)| !section.bytes.is_empty()) {
+        for (section, (.., header)) in self.sections.iter().zip(&parts).filter(|(section, _)| !section.bytes.is_empty())
+        {
             writer.write_program_header(&section.segment(header.sh_offset));
         }
         for (_, bytes, _) in &parts {

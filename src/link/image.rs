@@ -38,7 +38,8 @@ pub fn add_veneers(program: &mut Program) -> Veneers {
     targets.sort_unstable();
     targets.dedup();
     let add = |symbol| {
-        let marks = [(Role::CodeStart, 0), (Role::DataStart, 4)].map(|(role, offset)| SectionSymbol { role, offset, size: 0 });
+        let marks =
+            [(Role::CodeStart, 0), (Role::DataStart, 4)].map(|(role, offset)| SectionSymbol { role, offset, size: 0 });
         let word = Relocation { offset: 4, kind: RelocationKind::Word, target: Target::Symbol(symbol) };
         let bytes = [LOAD_PC_FROM_NEXT_WORD, 1u32.to_le_bytes()].concat();
         program.sections.push(made_section(".veneer", bytes, marks.into(), vec![word]));
@@ -112,8 +113,11 @@ impl Image {
             }
             let distance = i64::from(value & !1) - i64::from(at + relocation.offset + 4);
             let branch = branch(distance, relocation.kind == RelocationKind::Call).ok_or_else(|| {
-                Diagnostic::error(Span::default(), "the image's code spans more than the 16 MiB that a branch can reach")
-                    .help("compile with `-c`, and link with a linker that adds veneers")
+                Diagnostic::error(
+                    Span::default(),
+                    "the image's code spans more than the 16 MiB that a branch can reach",
+                )
+                .help("compile with `-c`, and link with a linker that adds veneers")
             })?;
             bytes[relocation.offset as usize..][..4].copy_from_slice(&branch);
         }
@@ -130,7 +134,14 @@ impl Image {
                 _ if size == 0 => &[][..],
                 _ => &self.flash[(load_address - self.flash_start) as usize..][..size as usize],
             };
-            sections.push(LoadedSection { name: group.name, storage: group.storage, address, load_address, size, bytes });
+            sections.push(LoadedSection {
+                name: group.name,
+                storage: group.storage,
+                address,
+                load_address,
+                size,
+                bytes,
+            });
             for &index in &group.members {
                 symbols.extend(program.sections[index].symbols.iter().map(|symbol| LoadedSymbol {
                     entry: TableEntry::new(symbol, &program.globals),

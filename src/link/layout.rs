@@ -158,12 +158,16 @@ fn check_fit(
     }
     let mut parts: Vec<(u32, String)> = parts.collect();
     parts.sort_by_key(|&(size, _)| Reverse(size));
-    let largest: Vec<String> = parts.iter().take(LARGEST_SHOWN).map(|(size, part)| format!("{part} ({size})")).collect();
+    let largest: Vec<String> =
+        parts.iter().take(LARGEST_SHOWN).map(|(size, part)| format!("{part} ({size})")).collect();
     let message = format!("the image does not fit: {name} overflows by {over} bytes");
     let Region { start, size } = region;
     let error = Diagnostic::error(Span::default(), message)
         .note(format!("it needs {} bytes of {name}, and there are {size} at {start:#010x}", u64::from(size) + over))
         .note(format!("the largest parts, in bytes, are {}", largest.join(", ")))
-        .help(format!("give the chip's memory with `--{} ADDR:SIZE`, or choose another `--board`", name.to_lowercase()));
+        .help(format!(
+            "give the chip's memory with `--{} ADDR:SIZE`, or choose another `--board`",
+            name.to_lowercase()
+        ));
     Err(Box::new(error))
 }

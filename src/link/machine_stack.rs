@@ -54,7 +54,8 @@ pub fn indirect_jumpers(functions: &[Function]) -> FxHashSet<Symbol> {
         let Attributes { runtime, bounded, .. } = function.attributes;
         let hosts_threads = runtime && !bounded && matches!(function.convention, Convention::C(_));
         let mut exits = function.blocks.values().map(|block| &block.terminator);
-        hosts_threads || exits.any(|exit| matches!(exit.exit, Exit::XJump { .. }) && function.as_symbol(exit.args[0]).is_none())
+        hosts_threads
+            || exits.any(|exit| matches!(exit.exit, Exit::XJump { .. }) && function.as_symbol(exit.args[0]).is_none())
     };
     functions.iter().filter(jumps_indirectly).map(|function| function.symbol).collect()
 }
@@ -161,7 +162,9 @@ impl Graph<'_> {
                     Some(target) => node.edges.push((target, weight)),
                     None => node.own.raise(weight, Need { bytes: 0, beyond: Some(Beyond::External(callee)) }),
                 },
-                None if transfer.kind != CallKind::Cmm => node.own.beyond = Some(Beyond::IndirectCall(procedure.symbol)),
+                None if transfer.kind != CallKind::Cmm => {
+                    node.own.beyond = Some(Beyond::IndirectCall(procedure.symbol))
+                }
                 None if transfer.is_call => node.edges.push((self.anywhere(), weight)),
                 None => {}
             }

@@ -15,7 +15,8 @@ pub const STACK_BOTTOM: &str = "__cmm1_stack_bottom";
 pub const STACK_TOP: &str = "__cmm1_stack_top";
 
 /// All that the linker defines.
-pub const DEFINED: [&str; 8] = [DATA_LOAD, DATA_START, DATA_END, BSS_END, HEAP_START, HEAP_END, STACK_BOTTOM, STACK_TOP];
+pub const DEFINED: [&str; 8] =
+    [DATA_LOAD, DATA_START, DATA_END, BSS_END, HEAP_START, HEAP_END, STACK_BOTTOM, STACK_TOP];
 
 /// The runtime's handler of reset.
 pub const RESET: &str = "__cmm1_reset";

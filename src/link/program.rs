@@ -59,7 +59,7 @@ impl Program {
 }
 
 /// The symbols that a section defines.
-pub fn labels(section: &Section) -> impl Iterator<Item = Symbol> {
+fn labels(section: &Section) -> impl Iterator<Item = Symbol> {
     section.symbols.iter().filter_map(|symbol| match symbol.role {
         Role::Function(own) | Role::Object(own) => Some(own),
         Role::Linked(_) | Role::CodeStart | Role::DataStart => None,

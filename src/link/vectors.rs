@@ -19,7 +19,8 @@ impl Vectors {
             table.resize(table.len().max(vector + 1), fault);
             table[vector] = handler;
         };
-        for procedure in program.procedures.iter().filter(|procedure| matches!(procedure.convention, Convention::C(_))) {
+        for procedure in program.procedures.iter().filter(|procedure| matches!(procedure.convention, Convention::C(_)))
+        {
             if let Some(vector) = names::vector_of(&program.globals.symbols[procedure.symbol].name) {
                 set(&mut table, vector, procedure.symbol);
             }
