@@ -20,7 +20,28 @@ macro_rules! embed {
 }
 
 /// The first includes all the others.
-const SOURCES: &[(&str, &str)] = embed!["runtime.cmm"];
+const SOURCES: &[(&str, &str)] = embed![
+    "runtime.cmm",
+    "channels.cmm",
+    "collector.cmm",
+    "console.cmm",
+    "continuations.cmm",
+    "dump.cmm",
+    "exceptions.cmm",
+    "features.h",
+    "heap.cmm",
+    "hosted.cmm",
+    "image.cmm",
+    "layout.h",
+    "roots.cmm",
+    "scheduler.cmm",
+    "select.cmm",
+    "semaphores.cmm",
+    "stacks.cmm",
+    "threads.cmm",
+    "timers.cmm",
+    "waiting.cmm"
+];
 
 /// Parses the runtime. `defines` describe the chip, as `-D` would. An image's runtime leaves out what `program` has no
 /// use for; any other has everything.

@@ -1,0 +1,74 @@
+// What this build of the runtime must support. libcmmrt.a has everything; an image, what its program names.
+// Each macro of the first group is for #if alone.
+
+#define HOSTED (!CMM_IMAGE)
+
+// Code may run outside the threads: in a handler, or in a procedure that C calls.
+#define ENTRIES (HOSTED || HAS_C_ENTRIES)
+#define SELECTION (HOSTED || USES_select)
+#define TIMERS (SELECTION || USES_sleep_ms || USES_sleep_until || USES_recv_for || USES_join_for || USES_sem_wait_for)
+#define CLOCK (TIMERS || USES_now_ms || USES_cmm_tick)
+#define CANCELLATION (HOSTED || USES_cancel)
+#define CONTINUATIONS (HOSTED || USES_cont_new || USES_cont_free || USES_resume || USES_suspend)
+#define COLLECTOR (USES_gc_init || USES_gc_alloc || USES_gc_collect || USES_gc_live || USES_gc_root)
+#define ROOTS (HOSTED || COLLECTOR || USES_for_each_root || USES_spawn_gc || USES_chan_new_gc)
+#define DUMPING (HOSTED || USES_dump_threads)
+#define CHANNELS (HOSTED || USES_chan_new || USES_chan_new_gc)
+
+// A thread records its innermost try and continuation.
+#define UNWINDING (CONTINUATIONS || USES_try)
+// A thread records where it waits, so that it can be taken from there.
+#define TRACKING (TIMERS || CANCELLATION || ROOTS || DUMPING)
+// Something outside the threads may make one ready.
+#define INTERRUPTIONS (ENTRIES || TIMERS)
+
+// Whether any stack can move. The compiler reads this as 0 in an image whose procedures are all bounded.
+section "rodata" { static stacks_move: W_ 1; }
+#define STACKS_MOVE (W_[stacks_move] != 0)
+
+// Whether SpLim must follow the running thread. If not, it stays at the bottom of the heap, and no check can fail.
+#if USES_spawn_fixed || USES_SpLim || (ENTRIES && CONTINUATIONS)
+#define LIMITS_MATTER 1
+#else
+#define LIMITS_MATTER STACKS_MOVE
+#endif
+
+// -DCMM_STRESS_STACKS puts SpLim so high that every check fails, and moves the stack each time.
+#if CMM_STRESS_STACKS && CMM_IMAGE
+#define LIMIT_BIAS 0x20000000
+#else
+#define LIMIT_BIAS 0
+#endif
+
+#define SET_LIMIT(limit) if (LIMITS_MATTER) { SpLim = (limit) + LIMIT_BIAS; }
+
+// Guards what a handler may share with the threads.
+#if ENTRIES
+#define MASK(saved) (saved) = prim %irq_save()
+#define UNMASK(saved) prim %irq_restore(saved)
+#else
+#define MASK(saved) saved = 0
+#define UNMASK(saved)
+#endif
+
+#if TRACKING
+#define IF_TRACKING(statement) statement
+#else
+#define IF_TRACKING(statement)
+#endif
+
+#if ROOTS
+#define IF_ROOTS(statement) statement
+#else
+#define IF_ROOTS(statement)
+#endif
+
+// A helper on the path of a switch or a message.
+#if CMM_OPTIMIZE_SIZE
+#define HOT static
+#else
+#define HOT static inline
+#endif
+
+#define RARELY (likely: False)
+#define MOSTLY (likely: True)
