@@ -3,6 +3,7 @@
 //! All files share one range of offsets, so a span needs no file number. A span also names the macro expansion that
 //! brought its text into the program, and each expansion knows the span of its use, up to text that no macro made.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -65,6 +66,12 @@ impl SourceFile {
         self.line_starts().partition_point(|&start| start <= offset) - 1
     }
 
+    /// The offsets in `text` of a line, with its ending.
+    pub fn line_range(&self, index: usize) -> Range<usize> {
+        let start_of = |index: usize| self.line_starts().get(index).map_or(self.text.len(), |&start| start as usize);
+        start_of(index)..start_of(index + 1)
+    }
+
     /// The file and number that a line goes by, after any `#line`.
     pub fn presumed_line(&self, index: usize) -> (&Path, u32) {
         let applying = self.renumberings.partition_point(|renumbering| renumbering.from_index <= index);
@@ -123,6 +130,10 @@ impl SourceMap {
         let Some(index) = self.file_index(directive) else { return };
         let file = &mut self.files[index];
         let from_index = file.line_index(directive.end - file.start) + 1;
+        if file.renumberings.last().is_some_and(|last| last.from_index >= from_index) {
+            // The file is being included again.
+            return;
+        }
         let path = path.unwrap_or_else(|| file.presumed_line(from_index).0.to_owned());
         file.renumberings.push(Renumbering { from_index, line, path });
     }
@@ -185,8 +196,7 @@ impl SourceMap {
     pub fn line_text(&self, span: Span) -> &str {
         let span = self.outermost(span);
         let Some(file) = self.file(span) else { return "" };
-        let line_start = file.line_starts()[file.line_index(span.start - file.start)];
-        file.text[line_start as usize..].lines().next().unwrap_or("")
+        file.text[file.line_range(file.line_index(span.start - file.start))].trim_end_matches(['\r', '\n'])
     }
 
     /// The smallest span that covers both, in the innermost expansion that they share.

@@ -95,7 +95,7 @@ impl Diagnostic {
             let file = &sources.files()[index];
             let range = (span.start - file.start) as usize..(span.end - file.start) as usize;
             let lines = file.line_index(range.start as u32)..=file.line_index(range.end as u32);
-            if lines.into_iter().any(|line| line_range(sources, index, line).len() > LONGEST_QUOTED_LINE) {
+            if lines.into_iter().any(|line| file.line_range(line).len() > LONGEST_QUOTED_LINE) {
                 return None;
             }
             labels.push(Label::new(style, index, range).with_message(text));
@@ -129,12 +129,6 @@ fn macro_trail(sources: &SourceMap, mut span: Span) -> Vec<(Span, String)> {
     trail
 }
 
-fn line_range(sources: &SourceMap, file: usize, line: usize) -> Range<usize> {
-    let file = &sources.files()[file];
-    let start_of = |line: usize| file.line_starts().get(line).map_or(file.text.len(), |&start| start as usize);
-    start_of(line)..start_of(line + 1)
-}
-
 /// The source map as codespan-reporting reads it. Quoted lines go by their true file and number, whatever `#line` says.
 struct Quoted<'a>(&'a SourceMap);
 
@@ -156,6 +150,6 @@ impl<'a> Files<'a> for Quoted<'a> {
     }
 
     fn line_range(&'a self, file: usize, line: usize) -> Result<Range<usize>, files::Error> {
-        Ok(line_range(self.0, file, line))
+        Ok(self.0.files()[file].line_range(line))
     }
 }

@@ -11,6 +11,8 @@ use std::fmt;
 #[derive(Clone, Debug, Default)]
 pub struct File {
     pub items: Vec<Item>,
+    /// After a syntax error: definitions may be missing, so a name that nothing defines is no further error.
+    pub is_partial: bool,
 }
 
 /// An identifier. Registers such as `Sp` and `R1` are identifiers too.

@@ -1,9 +1,21 @@
 //! From text to a tree: lexer, preprocessor and parser.
 
 pub mod ast;
+mod build;
+mod explain;
+mod lexer;
+mod limits;
+mod literal;
+mod preprocess;
+mod screen;
+#[cfg(test)]
+mod tests;
+mod token;
 
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::source::{SourceMap, Span};
+lalrpop_util::lalrpop_mod!(grammar, "/cmm.rs");
+
+use crate::diagnostic::Diagnostics;
+use crate::source::SourceMap;
 use std::path::{Path, PathBuf};
 
 /// The file to parse.
@@ -32,11 +44,29 @@ pub struct ParseOptions<'a> {
 
 /// Reads, preprocesses and parses one file. After errors, the tree holds what could be understood.
 pub fn parse_file(
-    _input: Input,
-    _options: &ParseOptions,
-    _sources: &mut SourceMap,
+    input: Input,
+    options: &ParseOptions,
+    sources: &mut SourceMap,
     diagnostics: &mut Diagnostics,
 ) -> ast::File {
-    diagnostics.push(Diagnostic::error(Span::default(), "the parser is not built yet"));
-    ast::File::default()
+    // The limit on errors is for each file.
+    let mut found = Diagnostics::default();
+    let file = parse(input, options, sources, &mut found);
+    diagnostics.extend(found);
+    file.unwrap_or(ast::File { items: vec![], is_partial: true })
+}
+
+fn parse(
+    input: Input,
+    options: &ParseOptions,
+    sources: &mut SourceMap,
+    diagnostics: &mut Diagnostics,
+) -> Result<ast::File, preprocess::GaveUp> {
+    let spellings = &mut token::Spellings::default();
+    let mut tokens = preprocess::Preprocessor::new(options, sources, spellings, diagnostics).run(input)?;
+    screen::Screen { spellings, sources, diagnostics }.run(&mut tokens)?;
+    let mut builder = build::Builder::new(spellings, sources, &tokens, diagnostics);
+    let numbered = tokens.iter().enumerate().map(|(index, &token)| Ok((index, token, index + 1)));
+    let outcome = grammar::FileParser::new().parse(&mut builder, numbered);
+    Ok(builder.finish(outcome))
 }
