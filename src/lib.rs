@@ -13,6 +13,7 @@ mod opt;
 mod options;
 mod pipeline;
 mod runtime;
+mod secrecy;
 mod source;
 mod syntax;
 mod thumb;
