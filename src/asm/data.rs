@@ -50,18 +50,7 @@ fn section(block: &DataBlock, name: &str, labels: &[(u32, Symbol)]) -> Section {
         let size = next.map_or(block.size, |next| next.0) - offset;
         symbols.push(SectionSymbol { role: Role::Object(symbol), offset, size });
     }
-    let (instructions, item_offsets) = (Vec::new(), Vec::new());
-    Section {
-        name,
-        storage,
-        align: block.align,
-        size: block.size,
-        bytes,
-        symbols,
-        relocations,
-        instructions,
-        item_offsets,
-    }
+    Section { size: block.size, bytes, symbols, relocations, ..Section::empty(name, storage, block.align) }
 }
 
 /// The usual names have their usual meaning. Any other section is writable data.

@@ -32,6 +32,13 @@ pub struct Section {
     pub item_offsets: Vec<u32>,
 }
 
+impl Section {
+    pub fn empty(name: String, storage: Storage, align: u32) -> Self {
+        let (bytes, symbols, relocations, instructions, item_offsets) = Default::default();
+        Self { name, storage, align, size: 0, bytes, symbols, relocations, instructions, item_offsets }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SectionSymbol {
     pub role: Role,

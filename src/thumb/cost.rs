@@ -82,7 +82,7 @@ impl Timing {
             Op::Table(_) => Self { address: [base, None], ..Self::plain(Unit::Other, 6) },
             Op::Branch(_) | Op::BranchIfZero(..) | Op::Call(Some(_), _) | Op::Jump(Some(_), _) => branch(1),
             Op::Call(None, _) | Op::Jump(None, _) => branch(2),
-            Op::Mov(_) if result == Some(Reg::PC) => branch(2),
+            Op::Mov(_) | Op::Alu(..) if result == Some(Reg::PC) => branch(2),
             Op::Bind { .. } | Op::System(SystemOp::Fence) | Op::Pseudo(Pseudo::Undefined) => {
                 Self::plain(Unit::Other, 0)
             }
