@@ -12,6 +12,7 @@ mod lower;
 mod opt;
 mod options;
 mod pipeline;
+mod report;
 mod runtime;
 mod secrecy;
 mod source;

@@ -25,7 +25,12 @@ pub fn assemble(procedure: &Procedure, globals: &Globals, options: &Options) -> 
         let relocation = write(&atom, &layout, &mut section.bytes);
         section.relocations.extend(relocation.map(|(kind, target)| Relocation { offset, kind, target }));
         if let Atom::Inst(machine) = atom {
-            section.instructions.push(Placed { offset, size: machine.encoding.size() as u8, item, timing: machine.timing });
+            section.instructions.push(Placed {
+                offset,
+                size: machine.encoding.size() as u8,
+                item,
+                timing: machine.timing,
+            });
         }
     });
     section.size = section.bytes.len() as u32;
@@ -42,7 +47,8 @@ pub fn assemble(procedure: &Procedure, globals: &Globals, options: &Options) -> 
 pub fn entry_roles(procedure: &Procedure) -> (Role, Option<Role>) {
     let find = |wanted: fn(&Item) -> bool| procedure.items.iter().position(wanted);
     let own = Role::Function(procedure.symbol);
-    let linked = match (find(|item| matches!(item, Item::PublicEntry)), find(|item| matches!(item, Item::LinkedEntry))) {
+    let linked = match (find(|item| matches!(item, Item::PublicEntry)), find(|item| matches!(item, Item::LinkedEntry)))
+    {
         (None, None) => panic!("`{}` has no entry", procedure.name),
         (None, Some(_)) => Some(own),
         (Some(_), None) => None,

@@ -28,7 +28,12 @@ pub enum Atom {
     LinkedEntry,
     Inst(Machine),
     /// A table's entry, of one or two bytes: the halfwords from its start to a target.
-    Entry { bytes: u32, value: u32, start: Label, target: Label },
+    Entry {
+        bytes: u32,
+        value: u32,
+        start: Label,
+        target: Label,
+    },
     /// One or two zero bytes.
     Padding(u32),
     Halfword(u16),
@@ -95,7 +100,8 @@ impl<'a> Layout<'a> {
             let mut pieces = pieces::build(procedure, globals, target, &far);
             pools::place(&mut pieces);
             let (count, labels) = (pieces.list.len(), vec![None; pieces.labels as usize]);
-            let mut layout = Self { procedure, target, pieces: pieces.list, rungs: vec![0; count], offsets: vec![0; count], labels };
+            let mut layout =
+                Self { procedure, target, pieces: pieces.list, rungs: vec![0; count], offsets: vec![0; count], labels };
             layout.relax();
             if layout.far_addresses(0).next().is_none() {
                 return layout;
@@ -120,7 +126,8 @@ impl<'a> Layout<'a> {
 
     /// The alignment that the section needs.
     pub fn alignment(&self) -> u32 {
-        let counts_in_words = |piece: &Piece| matches!(piece.kind, Kind::PoolStart | Kind::AddressOf(..) | Kind::Align { .. });
+        let counts_in_words =
+            |piece: &Piece| matches!(piece.kind, Kind::PoolStart | Kind::AddressOf(..) | Kind::Align { .. });
         if self.pieces.iter().any(counts_in_words) { 4 } else { 2 }
     }
 
@@ -145,7 +152,8 @@ impl<'a> Layout<'a> {
 
     fn relax(&mut self) {
         let can_grow = |kind: &Kind| kind.top_rung() > 0 && !matches!(kind, Kind::Align { .. } | Kind::PoolStart);
-        let mut growing: Vec<usize> = (0..self.pieces.len()).filter(|&index| can_grow(&self.pieces[index].kind)).collect();
+        let mut growing: Vec<usize> =
+            (0..self.pieces.len()).filter(|&index| can_grow(&self.pieces[index].kind)).collect();
         for round in 0u32.. {
             self.assign_offsets();
             if growing.iter().all(|&index| self.fits(index, 0)) {
@@ -220,7 +228,11 @@ impl<'a> Layout<'a> {
                 out.inst(load(t, out.word_distance(entry?), entry?)?.when(cond), Op::Literal(constant), &[t]);
             }
             Kind::AddressOf(cond, d, label) => {
-                out.inst(control::address_of(d, out.word_distance(label), label)?.when(cond), Op::AddressOf(label), &[d]);
+                out.inst(
+                    control::address_of(d, out.word_distance(label), label)?.when(cond),
+                    Op::AddressOf(label),
+                    &[d],
+                );
             }
             Kind::Table { index, start, ref targets, .. } if rung < 2 => out.table(index, start, targets, 1 << rung)?,
             Kind::Table { index, scratch, ref targets, .. } => out.table_of_branches(index, scratch?, targets)?,
@@ -288,7 +300,8 @@ impl Expansion<'_> {
         let from = self.offset;
         self.atom(Atom::Label(start));
         for &target in targets {
-            let value = u32::try_from(self.distance_from(from, target) / 2).ok().filter(|value| value >> (8 * bytes) == 0)?;
+            let value =
+                u32::try_from(self.distance_from(from, target) / 2).ok().filter(|value| value >> (8 * bytes) == 0)?;
             self.atom(Atom::Entry { bytes, value, start, target });
         }
         if self.offset % 2 != 0 {

@@ -8,7 +8,9 @@ use super::{RelocationKind, Target};
 use crate::ir::{Definition, FrameMap, Globals, Linkage, Size, SystemOp};
 use crate::options;
 use crate::thumb::cost::Timing;
-use crate::thumb::{Address, AluOp, Callee, CompareOp, Cond, Constant, Flags, Inst, Item, Label, Op, Operand, Procedure, Reg};
+use crate::thumb::{
+    Address, AluOp, Callee, CompareOp, Cond, Constant, Flags, Inst, Item, Label, Op, Operand, Procedure, Reg,
+};
 
 /// A machine instruction whose bits do not depend on where it is.
 #[derive(Clone, Debug)]
@@ -26,14 +28,27 @@ pub enum Kind {
     Fixed(Machine),
     /// Takes two more bytes if that 4-aligns a wide instruction so many pieces `ahead`: by a `nop`, or by giving the
     /// next piece this wide encoding.
-    Align { ahead: usize, widened: Option<Encoding> },
+    Align {
+        ahead: usize,
+        widened: Option<Encoding>,
+    },
     Branch(Cond, Label),
     BranchIfZero(Cond, Reg, Label),
     SelfCall(Cond, Label),
     /// `entry` is set when pools are placed.
-    Literal { cond: Cond, t: Reg, constant: Constant, entry: Option<Label> },
+    Literal {
+        cond: Cond,
+        t: Reg,
+        constant: Constant,
+        entry: Option<Label>,
+    },
     AddressOf(Cond, Reg, Label),
-    Table { index: Reg, scratch: Option<Reg>, start: Label, targets: Box<[Label]> },
+    Table {
+        index: Reg,
+        scratch: Option<Reg>,
+        start: Label,
+        targets: Box<[Label]>,
+    },
     Halfword(u16),
     /// The padding before a pool.
     PoolStart,
@@ -66,8 +81,12 @@ impl Pieces {
 
 /// `far` holds the items whose `AddressOf` must be a literal.
 pub fn build(procedure: &Procedure, globals: &Globals, target: options::Target, far: &FxHashSet<u32>) -> Pieces {
-    let highest = procedure.items.iter().filter_map(|item| if let Item::Label(label) = item { Some(label.0) } else { None });
-    let mut pieces = Pieces { list: Vec::with_capacity(procedure.items.len() + 8), labels: highest.max().map_or(0, |last| last + 1) };
+    let highest =
+        procedure.items.iter().filter_map(|item| if let Item::Label(label) = item { Some(label.0) } else { None });
+    let mut pieces = Pieces {
+        list: Vec::with_capacity(procedure.items.len() + 8),
+        labels: highest.max().map_or(0, |last| last + 1),
+    };
     let (public, linked) = (pieces.new_label(), pieces.new_label());
     let has = |wanted: fn(&Item) -> bool| procedure.items.iter().any(wanted);
     let mut builder = Builder {
@@ -86,8 +105,12 @@ pub fn build(procedure: &Procedure, globals: &Globals, target: options::Target, 
         builder.item = index as u32;
         match item {
             Item::Label(label) => builder.push(Kind::Label(*label)),
-            Item::PublicEntry => [Kind::PublicEntry, Kind::Label(public)].into_iter().for_each(|kind| builder.push(kind)),
-            Item::LinkedEntry => [Kind::LinkedEntry, Kind::Label(linked)].into_iter().for_each(|kind| builder.push(kind)),
+            Item::PublicEntry => {
+                [Kind::PublicEntry, Kind::Label(public)].into_iter().for_each(|kind| builder.push(kind))
+            }
+            Item::LinkedEntry => {
+                [Kind::LinkedEntry, Kind::Label(linked)].into_iter().for_each(|kind| builder.push(kind))
+            }
             Item::ReturnPoint(_) => {}
             Item::Align => builder.aligns_next = true,
             Item::Halfword(value) => builder.push(Kind::Halfword(*value)),
@@ -149,7 +172,8 @@ impl Builder<'_> {
             (Op::Secrecy { .. }, ..) => self.fixed(&Inst { op: Op::Mov(Operand::Reg), ..inst.clone() }),
             _ => self.fixed(single_transfer(inst).as_ref().unwrap_or(inst)),
         }
-        let leaves = matches!(inst.op, Op::Branch(_) | Op::Table(_) | Op::Jump(..) | Op::Trap) || inst.defs.contains(&Reg::PC);
+        let leaves =
+            matches!(inst.op, Op::Branch(_) | Op::Table(_) | Op::Jump(..) | Op::Trap) || inst.defs.contains(&Reg::PC);
         if leaves || inst.flags == Flags::Set || matches!(inst.op, Op::Call(..)) {
             self.block.clear();
         }
@@ -179,7 +203,8 @@ impl Builder<'_> {
 
     fn fixed(&mut self, inst: &Inst) {
         let machine = machine(inst, self.target);
-        let machine = machine.unwrap_or_else(|| panic!("`{}` has an instruction with no encoding: {inst:?}", self.procedure.name));
+        let machine = machine
+            .unwrap_or_else(|| panic!("`{}` has an instruction with no encoding: {inst:?}", self.procedure.name));
         self.push_conditional(inst.cond, Kind::Fixed(machine));
     }
 
@@ -200,7 +225,9 @@ impl Builder<'_> {
         let own = self.procedure.symbol;
         match callee {
             Callee::Linked(symbol) if symbol == own => Some(self.linked),
-            Callee::Public(symbol) if symbol == own && self.globals.symbols[own].linkage != Linkage::Weak => Some(self.public),
+            Callee::Public(symbol) if symbol == own && self.globals.symbols[own].linkage != Linkage::Weak => {
+                Some(self.public)
+            }
             _ => None,
         }
     }
@@ -280,10 +307,14 @@ impl Builder<'_> {
         let is_straight = |piece: &Piece| !piece.is_barrier && !leads_into_next(&piece.kind);
         let mut candidates = (0..end).rev().take(WIDENING_REACH).take_while(|&index| is_straight(&list[index]));
         candidates.find_map(|index| {
-            let (Kind::Fixed(narrow), Item::Inst(inst)) = (&list[index].kind, &self.procedure.items[list[index].item as usize]) else {
+            let (Kind::Fixed(narrow), Item::Inst(inst)) =
+                (&list[index].kind, &self.procedure.items[list[index].item as usize])
+            else {
                 return None;
             };
-            let folds_if_then = list.get(index + 1).is_some_and(|next| matches!(&next.kind, Kind::Fixed(next) if next.timing == Timing::IF_THEN));
+            let folds_if_then = list
+                .get(index + 1)
+                .is_some_and(|next| matches!(&next.kind, Kind::Fixed(next) if next.timing == Timing::IF_THEN));
             let is_free = narrow.encoding.size() == 2 && inst.cond == Cond::Always && !folds_if_then;
             Some((index, forms::wide(inst, self.target).filter(|_| is_free)?))
         })
@@ -310,7 +341,9 @@ pub fn single_transfer(inst: &Inst) -> Option<Inst> {
         Op::LoadMultiple { write_back } if inst.defs.len() == 1 + usize::from(write_back) => {
             Op::Load { size: Size::Word, signed: false, address: step(write_back) }
         }
-        Op::StoreMultiple { write_back } if inst.uses.len() == 2 => Op::Store { size: Size::Word, address: step(write_back) },
+        Op::StoreMultiple { write_back } if inst.uses.len() == 2 => {
+            Op::Store { size: Size::Word, address: step(write_back) }
+        }
         Op::Push if inst.uses.len() == 2 => Op::Store { size: Size::Word, address: Address::PreIndex(-4) },
         _ => return None,
     };

@@ -22,12 +22,14 @@ pub fn place(pieces: &mut Pieces) {
     }
     let list = std::mem::take(&mut pieces.list);
     let groups = list.chunk_by(|_, next| next.glued);
-    let groups: Vec<(usize, u32)> = groups.map(|group| (group.len(), group.iter().map(|piece| piece.kind.largest()).sum())).collect();
+    let groups: Vec<(usize, u32)> =
+        groups.map(|group| (group.len(), group.iter().map(|piece| piece.kind.largest()).sum())).collect();
     let stretches = list.split_inclusive(|piece| piece.is_barrier);
     let stretches: Vec<u32> = stretches.map(|stretch| stretch.iter().map(|piece| piece.kind.size(0)).sum()).collect();
     let mut later_stretches = stretches.into_iter().skip(1);
 
-    let mut placer = Placer { pieces, most: 0, least: 0, waiting: Vec::new(), first_use: (0, 0), entries: FxHashMap::default() };
+    let mut placer =
+        Placer { pieces, most: 0, least: 0, waiting: Vec::new(), first_use: (0, 0), entries: FxHashMap::default() };
     let mut list = list.into_iter();
     for (count, largest) in groups {
         if !placer.waiting.is_empty() && placer.most + largest - placer.first_use.0 > WIDE_REACH {

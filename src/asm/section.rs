@@ -1,7 +1,7 @@
 //! What the assembler gives the ELF writer and the image's linker.
 
 use crate::ir::Symbol;
-use crate::thumb::cost::Timing;
+use crate::thumb::cost::{Timing, Unit};
 
 /// How a section's memory is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,4 +100,12 @@ pub struct Placed {
     /// The index in `Procedure::items` of what it was made for.
     pub item: u32,
     pub timing: Timing,
+}
+
+impl Placed {
+    /// Its cycles when it runs straight after `before`, with no taken branch between them.
+    pub fn cycles_after(&self, before: Option<&Placed>) -> u32 {
+        let folds = self.timing.unit == Unit::IfThen && before.is_some_and(|before| before.size == 2);
+        if folds { 0 } else { self.timing.after(before.map(|before| &before.timing)) }
+    }
 }

@@ -14,7 +14,13 @@ use crate::source::SourceMap;
 use crate::thumb::{Constant, Item, Label, Procedure};
 
 /// The whole file, for these procedures and data sections.
-pub fn text(procedures: &[Procedure], data: &[&Section], globals: &Globals, options: &Options, sources: &SourceMap) -> String {
+pub fn text(
+    procedures: &[Procedure],
+    data: &[&Section],
+    globals: &Globals,
+    options: &Options,
+    sources: &SourceMap,
+) -> String {
     let listing = Listing::new(procedures, globals, options);
     let mut out = String::new();
     let mut write = || {
@@ -65,7 +71,11 @@ impl Names for ProcedureNames<'_> {
 impl<'a> Listing<'a> {
     pub fn new(procedures: &[Procedure], globals: &'a Globals, options: &'a Options) -> Self {
         let has_linked = |procedure: &&Procedure| matches!(entry_roles(procedure).1, Some(Role::Linked(_)));
-        Self { globals, options, linked: procedures.iter().filter(has_linked).map(|procedure| procedure.symbol).collect() }
+        Self {
+            globals,
+            options,
+            linked: procedures.iter().filter(has_linked).map(|procedure| procedure.symbol).collect(),
+        }
     }
 
     /// A procedure's lines, without the labels that nothing refers to.
@@ -95,13 +105,17 @@ impl<'a> Listing<'a> {
                 Atom::Padding(bytes) => data(".zero", bytes.to_string()),
                 Atom::Halfword(value) => data(".hword", value.to_string()),
                 Atom::Word(Constant::Word(value)) => data(".word", format!("{value:#010x}")),
-                Atom::Word(Constant::Address(symbol, addend)) => data(".word", self.address(Target::Symbol(symbol), addend)),
+                Atom::Word(Constant::Address(symbol, addend)) => {
+                    data(".word", self.address(Target::Symbol(symbol), addend))
+                }
                 Atom::Word(Constant::Label(label)) => data(".word", format!("{} + 1", names.label(label))),
             };
             lines.push(Line { offset, item, text, kind });
         });
-        let words = lines.iter().filter(|line| line.kind != LineKind::Label).flat_map(|line| line.text.split([' ', '(', ')']));
-        let used: FxHashSet<String> = words.filter(|word| word.starts_with(".L")).map(|label| format!("{label}:")).collect();
+        let words =
+            lines.iter().filter(|line| line.kind != LineKind::Label).flat_map(|line| line.text.split([' ', '(', ')']));
+        let used: FxHashSet<String> =
+            words.filter(|word| word.starts_with(".L")).map(|label| format!("{label}:")).collect();
         lines.retain(|line| line.kind != LineKind::Label || used.contains(&line.text));
         lines
     }
@@ -143,7 +157,11 @@ impl<'a> Listing<'a> {
                         && shown.replace((at.path, at.line)) != Some((at.path, at.line))
                     {
                         let file = at.path.file_name().unwrap_or_default().to_string_lossy();
-                        writeln!(out, "\t@ {}", comment(&format!("{file}:{}: {}", at.line, sources.line_text(inst.span).trim())))?;
+                        writeln!(
+                            out,
+                            "\t@ {}",
+                            comment(&format!("{file}:{}: {}", at.line, sources.line_text(inst.span).trim()))
+                        )?;
                     }
                     match inst.variable.filter(|_| !line.text.starts_with("it")) {
                         Some(variable) => writeln!(out, "\t{:39} @ {}", line.text, procedure.variables[variable].name)?,
@@ -195,7 +213,8 @@ impl<'a> Listing<'a> {
                 offset += 4;
                 continue;
             }
-            let next = [symbols.peek().map(|symbol| symbol.offset), relocations.peek().map(|relocation| relocation.offset)];
+            let next =
+                [symbols.peek().map(|symbol| symbol.offset), relocations.peek().map(|relocation| relocation.offset)];
             let end = next.into_iter().flatten().min().unwrap_or(section.size);
             let bytes = section.bytes.get(offset as usize..end as usize).unwrap_or_default();
             write_bytes(bytes, (end - offset) as usize, out)?;
@@ -213,7 +232,9 @@ impl<'a> Listing<'a> {
 
     fn target(&self, target: Target) -> String {
         match target {
-            Target::Linked(symbol) if self.linked.contains(&symbol) => quoted(&linked_name(&self.globals.symbols[symbol].name)),
+            Target::Linked(symbol) if self.linked.contains(&symbol) => {
+                quoted(&linked_name(&self.globals.symbols[symbol].name))
+            }
             Target::Linked(symbol) | Target::Symbol(symbol) => quoted(&self.globals.symbols[symbol].name),
             Target::OwnSection => unreachable!("such a word is written with its label"),
         }
@@ -237,7 +258,11 @@ fn write_bytes(bytes: &[u8], size: usize, out: &mut String) -> fmt::Result {
         }
     } else {
         for line in bytes.chunks(16) {
-            writeln!(out, "\t.byte   {}", line.iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(", "))?;
+            writeln!(
+                out,
+                "\t.byte   {}",
+                line.iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(", ")
+            )?;
         }
     }
     if size > bytes.len() { writeln!(out, "\t.zero   {}", size - bytes.len()) } else { Ok(()) }

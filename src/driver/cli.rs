@@ -103,6 +103,9 @@ pub struct RunArgs {
     /// Wait for a debugger, on port 1234 of this computer or the one given; implies -g
     #[arg(long, value_name = "PORT", num_args = 0..=1, require_equals = true, default_missing_value = "1234")]
     pub gdb: Option<u16>,
+    /// Print the modelled cycles that each procedure took; the run is far slower
+    #[arg(long)]
+    pub cycles: bool,
     /// Let sleeps take real time, rather than skipping it
     #[arg(long)]
     pub real_time: bool,

@@ -6,12 +6,13 @@ use super::cli::{ChipArgs, CompileArgs, Console, ProgramArgs, RunArgs, RuntimeAr
 use super::compile::Session;
 use super::macros::Platform;
 use super::output::{self, Outputs, cannot_write};
-use super::pending::asm;
 use super::stack_report::{self, Root};
 use super::{Failure, dependencies, header, qemu, settings};
+use crate::asm;
 use crate::elf::{self, DebugSection};
 use crate::link::{self, BOARDS, Chip, Image, Program};
 use crate::options::Product;
+use crate::report::{self, Profiler};
 use crate::runtime;
 use crate::syntax::ast;
 
@@ -85,7 +86,8 @@ pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
         let debugger = format!("gdb-multiarch '{}' -ex 'target remote 127.0.0.1:{port}'", booted.display());
         output::print_to_stderr(&format!("cmmc: waiting for a debugger; in another terminal, run\n  {debugger}\n"));
     }
-    qemu::run(qemu::command(&booted, board, &args), args.timeout)
+    let profiler = args.cycles.then(|| Profiler::new(&program, &image));
+    qemu::run(qemu::command(&booted, board, &args), args.timeout, profiler)
 }
 
 pub fn runtime(args: &RuntimeArgs, warn: &mut dyn FnMut(&str)) -> Result<(), Failure> {
@@ -133,7 +135,7 @@ fn link(session: &Session, program: &mut Program, chip: &Chip, args: &ChipArgs) 
 fn report(args: &ProgramArgs, program: &Program, roots: &[Root], image: Option<&Image>) -> String {
     let mut parts = Vec::new();
     if args.stats {
-        parts.push(asm::stats(&program.procedures, &program.sections[..program.procedures.len()]));
+        parts.push(report::stats(&program.procedures, &program.sections[..program.procedures.len()]));
     }
     if args.stack_report {
         parts.push(stack_report::text(program, roots, image.map(|image| image.stack)));

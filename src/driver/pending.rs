@@ -1,19 +1,5 @@
 //! Stands in for the parts of the compiler that are not on main yet.
 
-pub mod asm {
-    pub use crate::asm::*;
-    use crate::{ir::Globals, options::Options, source::SourceMap, thumb::Procedure};
-    pub fn assemble(_: &Procedure, _: &Globals, _: &Options) -> Section {
-        panic!("the assembler is not built yet")
-    }
-    pub fn text(_: &[Procedure], _: &[&Section], _: &Globals, _: &Options, _: &SourceMap) -> String {
-        panic!("-S is not built yet")
-    }
-    pub fn stats(_: &[Procedure], _: &[Section]) -> String {
-        panic!("--stats is not built yet")
-    }
-}
-
 pub mod lower {
     use crate::{diagnostic::Diagnostics, ir::*, options::Options, syntax::ast};
     pub struct CEntry {

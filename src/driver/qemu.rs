@@ -14,6 +14,7 @@ use super::Failure;
 use super::cli::RunArgs;
 use super::output::print_to_stderr;
 use crate::link::Board;
+use crate::report::Profiler;
 
 const QEMU: &str = "qemu-system-arm";
 
@@ -46,11 +47,21 @@ pub fn command(image: &Path, board: &Board, args: &RunArgs) -> Command {
     if let Some(port) = args.gdb {
         command.args(["-S", "-gdb", &format!("tcp:127.0.0.1:{port}")]);
     }
+    if args.cycles {
+        command.args(one_instruction_at_a_time()).args(["-d", "exec,nochain,int"]);
+    }
     command
 }
 
+/// Later versions of QEMU have another name for this.
+fn one_instruction_at_a_time() -> &'static [&'static str] {
+    let help = Command::new(QEMU).arg("-help").output().map(|output| output.stdout).unwrap_or_default();
+    let is_recent = String::from_utf8_lossy(&help).contains("one-insn-per-tb");
+    if is_recent { &["-accel", "tcg,one-insn-per-tb=on"] } else { &["-singlestep"] }
+}
+
 /// Gives the status for cmmc to exit with.
-pub fn run(mut command: Command, timeout: Option<Duration>) -> Result<u8, Failure> {
+pub fn run(mut command: Command, timeout: Option<Duration>, profiler: Option<Profiler>) -> Result<u8, Failure> {
     let failed = |error: io::Error| Failure::System(format!("cannot run {QEMU}: {error}"));
     let signal = Arc::new(AtomicUsize::new(0));
     for &number in TERM_SIGNALS.iter().chain(HANG_UP) {
@@ -63,7 +74,7 @@ pub fn run(mut command: Command, timeout: Option<Duration>) -> Result<u8, Failur
         })?;
     let (console, messages) = (child.stdout.take().expect("piped"), child.stderr.take().expect("piped"));
     let console = thread::spawn(move || pass_on_console(console));
-    let messages = thread::spawn(move || pass_on_messages(messages));
+    let messages = thread::spawn(move || pass_on_messages(messages, profiler));
 
     let started = Instant::now();
     let mut timed_out = false;
@@ -106,14 +117,21 @@ fn pass_on_console(mut console: impl Read) -> io::Result<()> {
     }
 }
 
-/// Tells whether the processor locked up.
-fn pass_on_messages(messages: impl Read) -> bool {
+/// Tells whether the processor locked up. With a profiler, all but QEMU's own messages is its log.
+fn pass_on_messages(messages: impl Read, mut profiler: Option<Profiler>) -> bool {
     let mut locked_up = false;
     for line in BufReader::new(messages).lines().map_while(Result::ok) {
+        if let Some(profiler) = profiler.as_mut().filter(|_| !line.starts_with("qemu")) {
+            profiler.read(&line);
+            continue;
+        }
         locked_up |= line.contains("Lockup");
         if !NOISE.iter().any(|noise| line.contains(noise)) {
             print_to_stderr(&format!("{line}\n"));
         }
+    }
+    if let Some(profiler) = profiler {
+        print_to_stderr(&profiler.report());
     }
     locked_up
 }

@@ -46,7 +46,13 @@ fn narrow_usual(inst: &Inst) -> Option<Encoding> {
         (Op::Mov(Operand::Reg), &[m]) if inst.flags == Flags::Set => form!(m.0 << 3 | d.0, "mov", d, m),
         (&Op::Mov(Operand::Shifted(shift, count @ 1..32)), &[m]) if shift != Shift::Ror => {
             let (kind, count) = (shift as u32, u32::from(count));
-            form!(kind << 11 | count << 6 | m.0 << 3 | d.0, ["lsl", "lsr", "asr"][shift as usize], d, m, Arg::Imm(count))
+            form!(
+                kind << 11 | count << 6 | m.0 << 3 | d.0,
+                ["lsl", "lsr", "asr"][shift as usize],
+                d,
+                m,
+                Arg::Imm(count)
+            )
         }
         (Op::Mvn(Operand::Reg), &[m]) => two(15, "mvn", m),
         (&Op::ShiftBy(shift), &[n, m]) if d == n => {
@@ -65,7 +71,8 @@ fn other_operand(d: Reg, n: Reg, m: Reg) -> Option<Reg> {
 
 /// The narrow forms that always set the flags, or never do.
 fn narrow_other(inst: &Inst) -> Option<Encoding> {
-    let any_two = |bits: u32, mnemonic, d: Reg, m: Reg| form!(bits | (d.0 & 8) << 4 | m.0 << 3 | d.0 & 7, mnemonic, d, m);
+    let any_two =
+        |bits: u32, mnemonic, d: Reg, m: Reg| form!(bits | (d.0 & 8) << 4 | m.0 << 3 | d.0 & 7, mnemonic, d, m);
     let low_two = |bits, mnemonic, d: Reg, m: Reg| all_low(&[d, m]).then(|| any_two(bits, mnemonic, d, m));
     Some(match (&inst.op, &inst.defs[..], &inst.uses[..]) {
         (&Op::Compare(CompareOp::Cmp, Operand::Imm(value @ ..256)), [], &[n]) if n.is_low() => {
@@ -80,7 +87,9 @@ fn narrow_other(inst: &Inst) -> Option<Encoding> {
         (&Op::Alu(op, Operand::Imm(value)), &[d], &[Reg::SP]) if value % 4 == 0 => match (op, d, value) {
             (AluOp::Add, Reg::SP, ..512) => form!(0xb000 | (value / 4), "add", d, Arg::Imm(value)),
             (AluOp::Sub, Reg::SP, ..512) => form!(0xb080 | (value / 4), "sub", d, Arg::Imm(value)),
-            (AluOp::Add, Reg(..8), ..1024) => form!(0xa800 | d.0 << 8 | (value / 4), "add", d, Reg::SP, Arg::Imm(value)),
+            (AluOp::Add, Reg(..8), ..1024) => {
+                form!(0xa800 | d.0 << 8 | (value / 4), "add", d, Reg::SP, Arg::Imm(value))
+            }
             _ => return None,
         },
         (Op::Alu(AluOp::Add, Operand::Reg), &[d], &[n, m]) => {
@@ -88,7 +97,9 @@ fn narrow_other(inst: &Inst) -> Option<Encoding> {
             require(is_general(m) || m == Reg::SP && is_general(d))?;
             any_two(0x4400, "add", d, m)
         }
-        (Op::Mov(Operand::Reg), &[d], &[m]) if is_general(m) || m == Reg::SP && is_general(d) => any_two(0x4600, "mov", d, m),
+        (Op::Mov(Operand::Reg), &[d], &[m]) if is_general(m) || m == Reg::SP && is_general(d) => {
+            any_two(0x4600, "mov", d, m)
+        }
         (Op::Rev, &[d], &[m]) => low_two(0xba00, "rev", d, m)?,
         (Op::Rev16, &[d], &[m]) => low_two(0xba40, "rev16", d, m)?,
         (&Op::Extend { size, signed, rotate: 0 }, &[d], &[m]) => {
@@ -203,7 +214,9 @@ fn plain_immediate(inst: &Inst) -> Option<Encoding> {
             let (bits, mnemonic) = if op == AluOp::Add { (0xf200_0000, "addw") } else { (0xf2a0_0000, "subw") };
             Some(form!(bits | n.0 << 16 | d.0 << 8 | spread_immediate(value), mnemonic, d, n, Arg::Imm(value)))
         }
-        (&Op::Mov(Operand::Imm(value @ ..0x1_0000)), &[d], []) if is_general(d) => Some(half(0xf240_0000, "movw", d, value)),
+        (&Op::Mov(Operand::Imm(value @ ..0x1_0000)), &[d], []) if is_general(d) => {
+            Some(half(0xf240_0000, "movw", d, value))
+        }
         _ => None,
     }
 }
@@ -256,7 +269,8 @@ fn bit_operation(inst: &Inst, target: Target) -> Option<Encoding> {
         (&Op::Extend { size, signed, rotate: rotate @ (0 | 8 | 16 | 24) }, &[ref n @ .., m]) => {
             require(n.len() <= usize::from(target.has_dsp()))?;
             let kind = extension_kind(size, signed)?;
-            let mnemonic = [["sxth.w", "uxth.w", "sxtb.w", "uxtb.w"], ["sxtah", "uxtah", "sxtab", "uxtab"]][n.len()][kind];
+            let mnemonic =
+                [["sxth.w", "uxth.w", "sxtb.w", "uxtb.w"], ["sxtah", "uxtah", "sxtab", "uxtab"]][n.len()][kind];
             let n = n.first().copied();
             let bits = 0xfa00_f080 | [0, 1, 4, 5][kind] << 20 | n.unwrap_or(Reg::PC).0 << 16 | d.0 << 8 | m.0;
             let rotation = (rotate != 0).then_some(Arg::Shift(Shift::Ror, rotate));

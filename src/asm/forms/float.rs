@@ -19,7 +19,9 @@ impl FloatReg {
     fn new(number: u8, precision: Precision) -> Option<Self> {
         let bits = u32::from(number);
         match precision {
-            Precision::Single => (number < 32).then_some(Self { arg: Arg::Single(number), four: bits >> 1, one: bits & 1 }),
+            Precision::Single => {
+                (number < 32).then_some(Self { arg: Arg::Single(number), four: bits >> 1, one: bits & 1 })
+            }
             Precision::Double => (number < 16).then_some(Self { arg: Arg::Double(number), four: bits, one: 0 }),
         }
     }

@@ -42,7 +42,8 @@ impl<'a> Transfer<'a> {
             Op::Store { size, address } => (false, size, false, address),
             _ => return None,
         };
-        let (address_registers, stored) = inst.uses.split_at_checked(1 + matches!(address, Address::Indexed(_)) as usize)?;
+        let (address_registers, stored) =
+            inst.uses.split_at_checked(1 + matches!(address, Address::Indexed(_)) as usize)?;
         let (base, index) = (address_registers[0], *address_registers.last()?);
         let write_back = matches!(address, Address::PreIndex(_) | Address::PostIndex(_));
         let loaded = without_base(&inst.defs, base, write_back)?;
@@ -117,7 +118,13 @@ impl<'a> Transfer<'a> {
         require(all_general(&[t, t2]) && offset % 4 == 0 && offset.unsigned_abs() < 1024 && (may_load || !self.loads))?;
         let bits = 0xe840_0000 | mode | u32::from(offset >= 0) << 23 | u32::from(self.loads) << 20;
         let bits = bits | self.base.0 << 16 | t.0 << 12 | t2.0 << 8 | (offset.unsigned_abs() / 4);
-        Some(form!(bits, if self.loads { "ldrd" } else { "strd" }, t, t2, Arg::Memory(self.base, self.base, self.address)))
+        Some(form!(
+            bits,
+            if self.loads { "ldrd" } else { "strd" },
+            t,
+            t2,
+            Arg::Memory(self.base, self.base, self.address)
+        ))
     }
 }
 
@@ -200,7 +207,8 @@ fn exclusive(inst: &Inst) -> Option<Encoding> {
             Some(form!(bits | base.0 << 16 | d.0 << 12, mnemonic, d, memory))
         }
         (&Op::StoreExclusive(size), &[t]) if d != base && d != t => {
-            let forms = [(0xe8c0_0f40 | d.0, "strexb"), (0xe8c0_0f50 | d.0, "strexh"), (0xe840_0000 | d.0 << 8, "strex")];
+            let forms =
+                [(0xe8c0_0f40 | d.0, "strexb"), (0xe8c0_0f50 | d.0, "strexh"), (0xe840_0000 | d.0 << 8, "strex")];
             let &(bits, mnemonic) = forms.get(size as usize)?;
             Some(form!(bits | base.0 << 16 | t.0 << 12, mnemonic, d, t, memory))
         }
