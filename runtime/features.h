@@ -23,7 +23,7 @@
 #define INTERRUPTIONS (ENTRIES || TIMERS)
 
 // Whether any stack can move. The compiler reads this as 0 in an image whose procedures are all bounded.
-section "rodata" { static stacks_move: W_ 1; }
+section "rodata" { stacks_move: W_ 1; }
 #define STACKS_MOVE (W_[stacks_move] != 0)
 
 // Whether SpLim must follow the running thread. If not, it stays at the bottom of the heap, and no check can fail.

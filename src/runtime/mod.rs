@@ -1,8 +1,10 @@
 //! The runtime as the compiler sees it: its Cmm sources, what they are told of the program, and its few stubs.
 
+mod fixed_stacks;
 mod stubs;
 mod usage;
 
+pub use fixed_stacks::fix_stacks;
 pub use stubs::stubs;
 
 use crate::diagnostic::Diagnostics;
