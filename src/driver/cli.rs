@@ -8,8 +8,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::error::ErrorKind;
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 
+use super::response_files;
 use crate::link::{BOARDS, Board, Region};
 use crate::options::{Cpu, FloatAbi, Fpu, Level};
 use crate::pipeline;
@@ -275,7 +277,7 @@ pub enum ErrorFormat {
 pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
     let mut respelled = vec![OsString::from("cmmc")];
     let mut in_options = true;
-    for word in words {
+    for word in response_files::expand(words).map_err(|message| Cli::command().error(ErrorKind::Io, message))? {
         in_options &= word != "--";
         match word.to_str().filter(|_| in_options) {
             Some("-mfpu=auto") => {}

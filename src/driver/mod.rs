@@ -10,6 +10,7 @@ mod macros;
 mod output;
 mod pending;
 mod qemu;
+mod response_files;
 mod settings;
 mod stack_report;
 

@@ -1,0 +1,11 @@
+//! cmmc among other tools, as a firmware engineer meets it: the command, images, linkers, build systems and manuals.
+
+mod build_systems;
+mod command;
+mod images;
+mod linking;
+mod manuals;
+mod stacks;
+#[path = "../support/mod.rs"]
+mod support;
+mod workspace;

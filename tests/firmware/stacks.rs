@@ -1,0 +1,75 @@
+//! `--stack-report` and an image's machine stack, against the high-water marks of painted stacks.
+
+use crate::linking::Firmware;
+use crate::workspace::{M4_BOARD, Workspace};
+
+const LEVELS: [&str; 3] = ["-O0", "-O2", "-Os"];
+
+/// The Cmm and machine stacks in a procedure's row.
+fn row<'a>(report: &'a str, name: &str) -> (&'a str, &'a str) {
+    let line = report.lines().find(|line| line.split(' ').next() == Some(name));
+    let mut from_right = line.unwrap_or_else(|| panic!("no `{name}` in {report}")).split_whitespace().rev();
+    let machine = from_right.next().unwrap();
+    (from_right.next().unwrap(), machine)
+}
+
+fn number_after(report: &str, phrase: &str) -> u32 {
+    let (_, rest) = report.split_once(phrase).unwrap_or_else(|| panic!("no `{phrase}` in {report}"));
+    rest.split([' ', ':']).next().unwrap().parse().unwrap_or_else(|_| panic!("{report}"))
+}
+
+#[test]
+fn the_machine_stack_covers_spills_c_calls_handlers_and_their_frames() {
+    let folder = Workspace::with(&["painted_machine.cmm"]);
+    for (abi, frame) in [("soft", 36), ("hard", 108)] {
+        for level in LEVELS {
+            let options = format!("{level} -mfloat-abi={abi} --machine-stack 8K --stack-report");
+            let report = folder.succeed(&format!("cmmc painted_machine.cmm -o a.elf {options}"));
+            let (status, used) = folder.boot_painted("a.elf", 0xa5);
+            let (used, worst) = (used.parse::<u32>().unwrap(), number_after(&report, "worst case is "));
+            // The run takes no fault, whose frame and handler the worst case includes.
+            assert!(status == 0 && used + frame <= worst && worst <= used + frame + 256, "{used} used: {report}");
+        }
+    }
+}
+
+#[test]
+fn a_bounded_thread_uses_what_the_report_says() {
+    let folder = Workspace::with(&["painted_thread.cmm"]);
+    for level in LEVELS {
+        let report = folder.succeed(&format!("cmmc painted_thread.cmm -o a.elf {level} --stack-report"));
+        let used: u32 = folder.boot("a.elf", M4_BOARD).1.parse().unwrap();
+        let need: u32 = row(&report, "worker").0.parse().unwrap();
+        assert!(used <= need && need <= used + 32, "{used} used: {report}");
+        assert_eq!(row(&report, "climb").0, "unbounded");
+        assert!(report.contains("The Cmm stack of `climb` is unbounded") && !report.contains("\nmiddle"), "{report}");
+    }
+}
+
+#[test]
+fn a_c_entry_uses_what_the_report_says() {
+    let firmware = Firmware::m4(&["mix.cmm", "painted_entry.c"]);
+    for level in LEVELS {
+        let report = firmware.folder.succeed(&format!("cmmc -c mix.cmm {level} --stack-report"));
+        let used: u32 = firmware.output_with("painted_entry.c", "mix.o").parse().unwrap();
+        let need: u32 = row(&report, "mix").1.parse().unwrap();
+        assert!(used <= need && need <= used + 16, "{used} used: {report}");
+    }
+}
+
+#[test]
+fn the_report_says_why_a_machine_stack_has_no_bound() {
+    let folder = Workspace::new();
+    let cycle = "noinline foreign \"C\" again(W_ n) { if (n != 0) { ccall again(n - 1); ccall again(n / 2); prim %nop(); } }
+        main() { W_ n = %volatile W_[0]; ccall again(n); }";
+    folder.write("cycle.cmm", cycle).write("out.cmm", "foreign \"C\" out() { ccall puts(\"\"); prim %nop(); }");
+    folder.write("pointer.cmm", "foreign \"C\" through(W_ f) { ccall f(); prim %nop(); }");
+    let report = folder.succeed("cmmc cycle.cmm --stack-report");
+    assert!(report.contains("`again` is in a cycle"), "{report}");
+    assert_eq!(number_after(&report, "machine stack is "), 65536);
+    let report = folder.succeed("cmmc cycle.cmm --stack-report --board lm3s6965evb");
+    assert_eq!(number_after(&report, "machine stack is "), 8192);
+    let report = folder.succeed("cmmc -c out.cmm pointer.cmm --stack-report");
+    assert!(row(&report, "out").1.ends_with('+') && report.contains("`puts`"), "{report}");
+    assert!(row(&report, "through").1 == "unbounded" && report.contains("indirect call"), "{report}");
+}
