@@ -1,0 +1,188 @@
+//! Modelled Cortex-M4 cycles of any image, whichever compiler made it.
+//!
+//! QEMU logs the address of each instruction that it executes, objdump says what is there, and each is priced by the
+//! timings in Arm's Cortex-M4 manual at zero wait states. cmmc's own cost model has no part in this.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::{finish, qemu, succeed};
+
+pub struct Run {
+    pub output: String,
+    pub cycles: u64,
+}
+
+/// A line of a disassembly.
+pub struct Instruction {
+    pub address: u32,
+    size: u32,
+    /// Without its condition and width.
+    pub mnemonic: String,
+    pub operands: String,
+}
+
+/// The instructions of an image, or of one function in it.
+pub fn disassemble(image: &Path, function: Option<&str>) -> Vec<Instruction> {
+    let only = function.map_or("-d".to_owned(), |name| format!("--disassemble={name}"));
+    let listing = succeed(Command::new("arm-none-eabi-objdump").args(["-z", &only]).arg(image));
+    let mut conditional = 0;
+    let instruction = |line: &str| {
+        let mut fields = line.split('\t');
+        let address = u32::from_str_radix(fields.next()?.trim().strip_suffix(':')?, 16).ok()?;
+        let size = fields.next()?.bytes().filter(u8::is_ascii_hexdigit).count() as u32 / 2;
+        let mut mnemonic = fields.next()?.split('.').next().filter(|name| !name.is_empty())?;
+        if conditional > 0 {
+            conditional -= 1;
+            mnemonic = &mnemonic[..mnemonic.len() - 2];
+        } else if mnemonic.starts_with("it") {
+            conditional = mnemonic.len() - 1;
+            mnemonic = "it";
+        }
+        let operands = fields.next().unwrap_or("").split('<').next()?.to_owned();
+        Some(Instruction { address, size, mnemonic: mnemonic.to_owned(), operands })
+    };
+    listing.lines().filter_map(instruction).collect()
+}
+
+impl Instruction {
+    pub fn loads(&self) -> bool {
+        self.mnemonic.starts_with("ld") || self.mnemonic == "pop"
+    }
+
+    pub fn stores(&self) -> bool {
+        self.mnemonic.starts_with("st") || self.mnemonic == "push"
+    }
+
+    /// How many words a load or store moves.
+    pub fn words(&self) -> u64 {
+        match self.operands.split_once('{') {
+            Some((_, list)) => registers(list).count() as u64,
+            None => 1 + u64::from(matches!(&*self.mnemonic, "ldrd" | "strd")),
+        }
+    }
+}
+
+/// The number of each core register that a text names.
+fn registers(text: &str) -> impl Iterator<Item = u32> {
+    text.split(|c: char| !c.is_ascii_alphanumeric()).filter_map(|word| {
+        let named = ["sl", "fp", "ip", "sp", "lr", "pc"].iter().position(|&name| name == word);
+        named.map(|index| 10 + index as u32).or_else(|| word.strip_prefix('r')?.parse().ok())
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Class {
+    Arithmetic,
+    IfThen,
+    Load,
+    IndexedStore,
+    Other,
+}
+
+#[derive(Clone, Copy)]
+struct Timing {
+    size: u32,
+    class: Class,
+    cycles: u64,
+    /// What refilling the pipeline adds, if it branches.
+    refill: u64,
+    /// Sets of registers.
+    written: u16,
+    addressing: u16,
+}
+
+const PC: u16 = 1 << 15;
+
+impl Timing {
+    fn of(instruction: &Instruction) -> Self {
+        let Instruction { size, mnemonic, operands, .. } = instruction;
+        let first = registers(operands).next().map_or(0, |register| 1 << register);
+        let bracketed = operands.split(['[', ']']).nth(1).unwrap_or("");
+        let addressing = registers(bracketed).fold(0, |set, register| set | 1 << register);
+        let is_transfer = instruction.loads() || instruction.stores();
+        let is_branch = mnemonic.starts_with('b') && !mnemonic.starts_with("bic") && !mnemonic.starts_with("bf");
+        let (class, cycles, refill, written) = match &**mnemonic {
+            "it" => (Class::IfThen, 1, 0, 0),
+            "ldrd" | "strd" => (Class::Other, 3, 0, 0),
+            _ if is_transfer && operands.contains('{') => (Class::Other, 1 + instruction.words(), 3, 0),
+            _ if instruction.loads() || mnemonic.starts_with("strex") => (Class::Load, 2, 3, first),
+            _ if instruction.stores() && registers(bracketed).count() > 1 => (Class::IndexedStore, 2, 0, 0),
+            _ if instruction.stores() => (Class::Other, 1, 0, 0),
+            // Division takes from 2 to 12.
+            "sdiv" | "udiv" => (Class::Arithmetic, 7, 0, first),
+            "mrs" | "msr" => (Class::Arithmetic, 2, 0, first),
+            "isb" => (Class::Other, 4, 0, 0),
+            "tbb" | "tbh" => (Class::Other, 6, 0, 0),
+            "bx" | "blx" => (Class::Other, 1, 2, 0),
+            _ if first == PC => (Class::Other, 1, 2, 0),
+            _ if is_branch || mnemonic.starts_with("cb") => (Class::Other, 1, 1, 0),
+            "cmp" | "cmn" | "tst" | "teq" => (Class::Arithmetic, 1, 0, 0),
+            _ => (Class::Arithmetic, 1, 0, first),
+        };
+        Self { size: *size, class, cycles, refill, written, addressing }
+    }
+
+    /// Its cost straight after another instruction.
+    fn following(self, before: Timing) -> u64 {
+        let waits_for_address = before.written & self.addressing != 0;
+        match (before.class, self.class) {
+            (_, Class::IfThen) if before.size == 2 => 0,
+            (Class::Load, Class::Load | Class::IndexedStore) if !waits_for_address && self.written != PC => 1,
+            (Class::Arithmetic, _) if waits_for_address => self.cycles + 1,
+            _ => self.cycles,
+        }
+    }
+
+    /// What a branch adds by going to `target`, which takes two fetches if it straddles words.
+    fn taken(self, target: Timing, address: u32) -> u64 {
+        self.refill + u64::from((1..3).contains(&self.refill) && target.size == 4 && address % 4 == 2)
+    }
+}
+
+/// Runs an image that takes no interrupt, and counts all of it, or the calls of one C function.
+pub fn run(image: &Path, function: Option<&str>) -> Run {
+    let log = image.with_extension("log");
+    let mut command = qemu("mps2-an386");
+    let finished = finish(command.args(["-singlestep", "-d", "exec,nochain", "-D"]).arg(&log).arg("-kernel").arg(image), "");
+    assert_eq!(finished.status, Some(0), "{finished:?}");
+    let timings: HashMap<u32, Timing> = disassemble(image, None).iter().map(|i| (i.address, Timing::of(i))).collect();
+    let entry = function.map(|name| disassemble(image, Some(name))[0].address);
+
+    let (mut cycles, mut counting, mut return_address) = (0, entry.is_none(), None);
+    let mut previous: Option<(Timing, u32)> = None;
+    for address in executed(&log) {
+        let timing = timings[&address];
+        let mut cost = timing.cycles;
+        match previous {
+            Some((before, next)) if next == address => cost = timing.following(before),
+            Some((before, _)) if counting => cycles += before.taken(timing, address),
+            _ => {}
+        }
+        if counting && return_address == Some(address) {
+            counting = false;
+        } else if !counting && entry == Some(address) {
+            (counting, return_address) = (true, previous.map(|(_, next)| next));
+        }
+        cycles += if counting { cost } else { 0 };
+        previous = Some((timing, address + timing.size));
+    }
+    assert!(cycles > 0, "{function:?} was never called");
+    Run { output: finished.stdout, cycles }
+}
+
+fn executed(log: &Path) -> Vec<u32> {
+    let mut addresses = Vec::new();
+    for line in BufReader::new(File::open(log).unwrap()).lines().map(Result::unwrap) {
+        if line.starts_with("Trace") {
+            addresses.push(u32::from_str_radix(line.split('/').nth(1).unwrap(), 16).unwrap());
+        } else if line.starts_with("Stopped execution") || line.starts_with("cpu_io_recompile") {
+            // QEMU announced the last one, but will start it again.
+            addresses.pop();
+        }
+    }
+    addresses
+}

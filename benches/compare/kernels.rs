@@ -1,0 +1,50 @@
+//! Programs with one entry, `kernel`, that gives a checksum of its work.
+
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+
+use crate::support::{files_under, project};
+use crate::tools::{Caller, cmm_compiler, stem};
+use crate::{Table, ratio, row};
+
+fn caller() -> Caller {
+    Caller::new(&project("benches/kernels/driver.c"), "kernel")
+}
+
+/// Each `NAME.cmm` against the same algorithm in `NAME.c`.
+pub fn against_c() -> Table {
+    let compare = |source: &PathBuf| {
+        let caller = caller();
+        let c = caller.best_of_c(&source.with_extension("c"));
+        let [default, fast, small] = ["-O2", "-O3", "-Os"].map(|level| {
+            let own = caller.measure(&mut cmm_compiler(level), source);
+            assert_eq!(own.run.output, c.output, "{} at {level}", source.display());
+            own
+        });
+        let (cycles, bytes) = (fast.run.cycles, small.bytes);
+        let best = format!("{} ({})", c.cycles, c.fastest);
+        let row = row![stem(source), default.run.cycles, cycles, best, ratio(cycles, c.cycles), bytes, c.bytes, ratio(bytes, c.bytes)];
+        (row, [cycles as f64 / c.cycles as f64, bytes as f64 / c.bytes as f64])
+    };
+    let (rows, ratios): (Table, Vec<[f64; 2]>) = files_under(&project("benches/kernels"), "cmm").par_iter().map(compare).unzip();
+    let [speed, size] = [0, 1].map(|column| {
+        let mean_logarithm = ratios.iter().map(|row| row[column].ln()).sum::<f64>() / ratios.len() as f64;
+        format!("{:.2}", mean_logarithm.exp())
+    });
+    let heading = row!["kernel", "cycles, -O2", "-O3", "best C", "cycle ratio", "bytes, -Os", "best C", "size ratio"];
+    [vec![heading], rows, vec![row!["geometric mean", "", "", "", speed, "", "", size]]].concat()
+}
+
+/// Each program as it stands, against what it is with `SPLIT` defined.
+pub fn xcall_against_split() -> Table {
+    let caller = caller();
+    let mut table = vec![row!["program", "cycles, xcall", "split by hand", "ratio", "bytes, xcall", "split by hand"]];
+    for source in files_under(&project("benches/xcall"), "cmm") {
+        let [whole, split] = ["-USPLIT", "-DSPLIT"].map(|form| caller.measure(cmm_compiler("-O2").arg(form), &source));
+        assert_eq!(whole.run.output, split.run.output, "{}", source.display());
+        let (own, other) = (whole.run.cycles, split.run.cycles);
+        table.push(row![stem(&source), own, other, ratio(own, other), whole.bytes, split.bytes]);
+    }
+    table
+}
