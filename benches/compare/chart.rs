@@ -15,7 +15,8 @@ pub fn svg(bars: &[(&str, f64)]) -> String {
             bottom + 12.0
         ),
         r#"<rect width="100%" height="100%" fill="white"/>"#.to_owned(),
-        r#"<text x="12" y="22" font-weight="bold">Modelled Cortex-M4 cycles of cmmc -O3 (shorter is faster)</text>"#.to_owned(),
+        r#"<text x="12" y="22" font-weight="bold">Modelled Cortex-M4 cycles of cmmc -O3 (shorter is faster)</text>"#
+            .to_owned(),
         format!(r#"<text x="{parity:.0}" y="{}" text-anchor="end">best of GCC and Clang = 1</text>"#, TOP - 12.0),
     ];
     for (index, (name, ratio)) in bars.iter().enumerate() {

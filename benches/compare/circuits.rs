@@ -85,7 +85,8 @@ impl Circuit {
 
     /// Statements in either language, with all but the first `skipped` sources and outputs in memory.
     fn body(&self, word: &str, cell: fn(usize) -> String, skipped: usize) -> String {
-        let loads = self.sources.iter().enumerate().skip(skipped).map(|(i, name)| format!("{word} {name} = {};\n", cell(i)));
+        let loads =
+            self.sources.iter().enumerate().skip(skipped).map(|(i, name)| format!("{word} {name} = {};\n", cell(i)));
         let gates = self.gates.iter().map(|[result, a, op, b]| format!("{word} {result} = {a} {op} {b};\n"));
         let outputs = (self.sources.len()..).zip(&self.outputs).skip(skipped);
         loads.chain(gates).chain(outputs.map(|(i, name)| format!("{} = {name};\n", cell(i)))).collect()
@@ -104,7 +105,8 @@ impl Circuit {
         let arguments = pointer("io, ") + &(0..inputs.len()).map(|i| cmm_cell(i) + ", ").collect::<String>();
         let results = self.outputs.iter().take(IN_REGISTERS).cloned().collect::<Vec<_>>();
         let stored = (results.len()..self.outputs.len()).map(|index| cmm_cell(self.sources.len() + index));
-        let prints: String = results.iter().cloned().chain(stored).map(|word| format!("call print_hex({word});\n")).collect();
+        let prints: String =
+            results.iter().cloned().chain(stored).map(|word| format!("call print_hex({word});\n")).collect();
         let (results, body) = (results.join(", "), self.body("W_", cmm_cell, IN_REGISTERS));
         let text = format!(
             "section \"data\" {{ cells: W_[] {{ {} }}; }}\n\
@@ -138,7 +140,8 @@ impl Circuit {
             self.initialiser()
         );
         let caller = Caller::new(&write("main.c", main), "circuit");
-        let c = format!("void circuit(unsigned *io) {{\n{}}}\n", self.body("unsigned", |index| format!("io[{index}]"), 0));
+        let c =
+            format!("void circuit(unsigned *io) {{\n{}}}\n", self.body("unsigned", |index| format!("io[{index}]"), 0));
         let cmm = format!("{} foreign \"C\" circuit(W_ io) {{\n{}}}\n", self.modifier(), self.body("W_", cmm_cell, 0));
         let best = caller.best_of_c(&write("circuit.c", c));
         let own = caller.measure(&mut cmm_compiler("-O3"), &write("circuit.cmm", cmm)).run;

@@ -147,7 +147,8 @@ impl Timing {
 pub fn run(image: &Path, function: Option<&str>) -> Run {
     let log = image.with_extension("log");
     let mut command = qemu("mps2-an386");
-    let finished = finish(command.args(["-singlestep", "-d", "exec,nochain", "-D"]).arg(&log).arg("-kernel").arg(image), "");
+    let finished =
+        finish(command.args(["-singlestep", "-d", "exec,nochain", "-D"]).arg(&log).arg("-kernel").arg(image), "");
     assert_eq!(finished.status, Some(0), "{finished:?}");
     let timings: HashMap<u32, Timing> = disassemble(image, None).iter().map(|i| (i.address, Timing::of(i))).collect();
     let entry = function.map(|name| disassemble(image, Some(name))[0].address);

@@ -24,10 +24,20 @@ pub fn against_c() -> Table {
         });
         let (cycles, bytes) = (fast.run.cycles, small.bytes);
         let best = format!("{} ({})", c.cycles, c.fastest);
-        let row = row![stem(source), default.run.cycles, cycles, best, ratio(cycles, c.cycles), bytes, c.bytes, ratio(bytes, c.bytes)];
+        let row = row![
+            stem(source),
+            default.run.cycles,
+            cycles,
+            best,
+            ratio(cycles, c.cycles),
+            bytes,
+            c.bytes,
+            ratio(bytes, c.bytes)
+        ];
         (row, [cycles as f64 / c.cycles as f64, bytes as f64 / c.bytes as f64])
     };
-    let (rows, ratios): (Table, Vec<[f64; 2]>) = files_under(&project("benches/kernels"), "cmm").par_iter().map(compare).unzip();
+    let (rows, ratios): (Table, Vec<[f64; 2]>) =
+        files_under(&project("benches/kernels"), "cmm").par_iter().map(compare).unzip();
     let [speed, size] = [0, 1].map(|column| {
         let mean_logarithm = ratios.iter().map(|row| row[column].ln()).sum::<f64>() / ratios.len() as f64;
         format!("{:.2}", mean_logarithm.exp())

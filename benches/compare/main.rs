@@ -47,7 +47,9 @@ fn main() {
         return;
     }
     let path = project("docs/performance.md");
-    for name in TABLES.into_iter().filter(|&name| arguments.tables.is_empty() || arguments.tables.iter().any(|t| t == name)) {
+    for name in
+        TABLES.into_iter().filter(|&name| arguments.tables.is_empty() || arguments.tables.iter().any(|t| t == name))
+    {
         let table = match (name, &arguments.circuits) {
             ("kernels", _) => kernels::against_c(),
             ("circuits", Some(folder)) => circuits::table(folder),
@@ -64,7 +66,8 @@ fn main() {
     }
     // From the page, so that tables which were not made again keep their bars.
     let page = fs::read_to_string(&path).unwrap();
-    let bars = ["circuits", "kernels"].into_iter().flat_map(|name| column(split_at_table(&page, name).1, "cycle ratio"));
+    let bars =
+        ["circuits", "kernels"].into_iter().flat_map(|name| column(split_at_table(&page, name).1, "cycle ratio"));
     fs::write(project("docs/performance.svg"), chart::svg(&bars.collect::<Vec<_>>())).unwrap();
 }
 
@@ -85,7 +88,9 @@ fn split_at_table<'a>(page: &'a str, name: &str) -> (&'a str, &'a str, &'a str) 
 /// Each row's first cell, and its number under a heading.
 fn column<'a>(table: &'a str, heading: &str) -> Vec<(&'a str, f64)> {
     let mut rows = table.lines().map(|line| line.split('|').skip(1).map(str::trim).collect::<Vec<_>>());
-    let Some(index) = rows.next().and_then(|cells| cells.iter().position(|&cell| cell == heading)) else { return vec![] };
+    let Some(index) = rows.next().and_then(|cells| cells.iter().position(|&cell| cell == heading)) else {
+        return vec![];
+    };
     rows.filter_map(|cells| Some((cells[0], cells[index].parse().ok()?))).collect()
 }
 

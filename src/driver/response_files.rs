@@ -6,7 +6,8 @@ use std::ffi::OsString;
 pub fn expand(words: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>, String> {
     let mut expanded = Vec::new();
     for word in words {
-        match word.to_str().and_then(|word| word.strip_prefix('@')).filter(|path| std::path::Path::new(path).is_file()) {
+        match word.to_str().and_then(|word| word.strip_prefix('@')).filter(|path| std::path::Path::new(path).is_file())
+        {
             Some(path) => {
                 let text = std::fs::read_to_string(path).map_err(|error| format!("cannot read `{path}`: {error}"))?;
                 expanded.extend(split(&text).into_iter().map(OsString::from));

@@ -37,7 +37,9 @@ fn cmake_builds_with_the_targets_flags_and_follows_includes() {
 fn a_build_script_writes_libraries_that_link() {
     let firmware = Firmware::new(Workspace::with(&["hosted.c", "hosted.cmm"]), "m4", "hard");
     let folder = &firmware.folder;
-    folder.write("outer.cmm", "#if WANTED\n#include <module.h>\n#endif\n").write("inc/module.h", folder.read("hosted.cmm"));
+    folder
+        .write("outer.cmm", "#if WANTED\n#include <module.h>\n#endif\n")
+        .write("inc/module.h", folder.read("hosted.cmm"));
     let mut build = cmmc::Build::new();
     build.file(folder.path("outer.cmm")).include(folder.path("inc")).define("WANTED", None).opt_level("s").debug(true);
     build.target("thumbv7em-none-eabihf").out_dir(folder.path("")).cargo_metadata(false).compile("module");

@@ -52,7 +52,8 @@ fn a_wrong_command_line_exits_2_and_says_what_is_wrong() {
 #[test]
 fn gccs_spellings_work_and_the_last_option_wins() {
     let folder = folder();
-    let gcc = "-mthumb -mcpu=cortex-m3 -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=auto -Wall -ffunction-sections -O -g3 -g0 -Oz";
+    let gcc =
+        "-mthumb -mcpu=cortex-m3 -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=auto -Wall -ffunction-sections -O -g3 -g0 -Oz";
     folder.write("flags", "-c '-mcpu=cortex-m4' -mfloat-abi=hard -Os");
     folder.succeed(&format!("cmmc -c hello.cmm {gcc} -oa.o && cmmc @flags hello.cmm && cmp a.o hello.o"));
 }
@@ -77,7 +78,9 @@ fn outputs_may_be_devices_pipes_and_links() {
     folder.succeed("cmmc hello.cmm && cmmc hello.cmm -o /dev/null && test -c /dev/null");
     folder.succeed("cmmc hello.cmm -o /dev/stdout | cmp - hello.elf && cmmc hello.cmm -o - | cmp - hello.elf");
     folder.succeed("mkfifo pipe && { cmmc hello.cmm -o pipe & cmp pipe hello.elf; }");
-    folder.succeed("ln -s real link && cmmc hello.cmm -o link && cmmc hello.cmm -o link && test -L link && cmp real hello.elf");
+    folder.succeed(
+        "ln -s real link && cmmc hello.cmm -o link && cmmc hello.cmm -o link && test -L link && cmp real hello.elf",
+    );
 }
 
 #[test]
@@ -120,7 +123,9 @@ fn warnings_can_be_errors_or_silent() {
 #[test]
 fn the_rule_for_make_lists_every_file_read() {
     let folder = Workspace::new();
-    folder.write("a.cmm", "#include \"Cmm.h\"\n#include \"b.h\"\nf() { return (B); }").write("my $dir/b.h", "#define B A");
+    folder
+        .write("a.cmm", "#include \"Cmm.h\"\n#include \"b.h\"\nf() { return (B); }")
+        .write("my $dir/b.h", "#define B A");
     folder.succeed("mkdir out && cmmc -c a.cmm -I 'my $dir' -DA=1 -o out/a.o -MD");
     assert_eq!(folder.text("out/a.d"), "out/a.o: a.cmm \\\n my\\ $$dir/b.h\n");
     folder.succeed("cmmc -c a.cmm -I 'my $dir' -DA=1 -MMD -MP -MT goal -MFrule");
@@ -174,7 +179,8 @@ fn a_signal_leaves_no_qemu_behind() {
 #[test]
 fn the_package_holds_all_that_the_binary_embeds() {
     let mut cargo = std::process::Command::new(env!("CARGO"));
-    let listed = succeed(cargo.args(["package", "--list", "--allow-dirty", "--offline", "-q"]).current_dir(project("")));
+    let listed =
+        succeed(cargo.args(["package", "--list", "--allow-dirty", "--offline", "-q"]).current_dir(project("")));
     for file in ["build.rs", "grammar/cmm.lalrpop", "runtime/runtime.cmm", "runtime/cmm_runtime.h", "LICENSE-MIT"] {
         assert!(listed.lines().any(|line| line == file), "{file}");
     }

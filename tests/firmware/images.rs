@@ -21,7 +21,8 @@ fn every_board_boots() {
     let folder = Workspace::new();
     folder.write("a.cmm", DATA_AND_BSS);
     let plain = ["mps2-an385", "lm3s6965evb", "stm32vldiscovery"].map(|board| (board, "soft"));
-    let with_fpu = ["mps2-an386", "mps2-an500", "mps2-an505", "mps3-an547", "netduinoplus2"].map(|board| (board, "hard"));
+    let with_fpu =
+        ["mps2-an386", "mps2-an500", "mps2-an505", "mps3-an547", "netduinoplus2"].map(|board| (board, "hard"));
     for (board, abi) in plain.into_iter().chain(with_fpu) {
         assert_eq!(folder.succeed(&format!("cmmc run a.cmm --timeout 60 --board {board} -mfloat-abi={abi}")), "7");
     }
@@ -59,7 +60,8 @@ fn a_bin_is_the_flash_of_the_chip_that_the_options_describe() {
 #[test]
 fn with_no_console_nothing_needs_a_debugger() {
     let folder = Workspace::new();
-    let ends = ["return (1);", "call exit(2);", "call panic(\"no\");", "call throw(1);", "%volatile W_[0xf0000000] = 0;"];
+    let ends =
+        ["return (1);", "call exit(2);", "call panic(\"no\");", "call throw(1);", "%volatile W_[0xf0000000] = 0;"];
     for end in ends {
         folder.write("a.cmm", format!("main() {{ call print_str(\"text\"); call print_u32(1); {end} }}"));
         let listing = folder.succeed("cmmc a.cmm --console none && arm-none-eabi-objdump -d a.elf");
@@ -81,7 +83,8 @@ fn with_no_console_nothing_needs_a_debugger() {
 #[test]
 fn an_image_that_does_not_fit_says_where_by_how_much_and_what_is_largest() {
     let folder = Workspace::new();
-    let source = |section, size| format!("section \"{section}\" {{ big: bits8[{size}]; }} main() {{ jump print_str(big); }}");
+    let source =
+        |section, size| format!("section \"{section}\" {{ big: bits8[{size}]; }} main() {{ jump print_str(big); }}");
     folder.write("a.cmm", source("rodata", 200_000)).succeed("cmmc a.cmm -mcpu=cortex-m3 -o a.bin");
     let size = folder.read("a.bin").len();
     folder.succeed(&format!("cmmc a.cmm -mcpu=cortex-m3 --flash 0:{size} -o a.bin"));

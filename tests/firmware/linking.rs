@@ -25,8 +25,12 @@ impl Firmware {
             _ => ("mps3-an547", "0x00000000", "0x20000000"),
         };
         let board_file = |name| std::fs::read_to_string(project("samples/board").join(name)).unwrap();
-        let script = board_file("mps2.ld").replace("0x00000000", flash).replace("0x20000000", ram).replace("4M", "512K");
-        folder.write("board.ld", script).write("board.h", board_file("board.h")).write("startup.c", board_file("startup.c"));
+        let script =
+            board_file("mps2.ld").replace("0x00000000", flash).replace("0x20000000", ram).replace("4M", "512K");
+        folder
+            .write("board.ld", script)
+            .write("board.h", board_file("board.h"))
+            .write("startup.c", board_file("startup.c"));
         // GCC looks for the linker under this name.
         folder.succeed("ln -s \"$(command -v ld.lld-19)\" ld.lld");
         Self { folder, flags: format!("-mcpu=cortex-{core} -mthumb -mfloat-abi={abi}"), board }
@@ -130,7 +134,9 @@ fn gc_sections_drops_what_is_unused() {
     firmware.cmmc("-c mix.cmm --header mix.h").cmmc("runtime").compile_c(GCC, "main.c");
     for linker in LINKERS {
         firmware.folder.succeed(&firmware.link_line(linker, "main.o mix.o -Wl,-u,cmm_init libcmmrt.a"));
-        for (name, kept) in [("mix", true), ("cmm_init", true), ("spare", false), ("spare_table", false), ("cmm_poll", false)] {
+        for (name, kept) in
+            [("mix", true), ("cmm_init", true), ("spare", false), ("spare_table", false), ("cmm_poll", false)]
+        {
             assert_eq!(firmware.folder.symbol("firmware.elf", name).is_some(), kept, "{name} under {linker}");
         }
     }
@@ -177,7 +183,8 @@ fn code_in_ram_is_reached_through_veneers_with_every_argument_intact() {
     let firmware = Firmware::m4(&["far.cmm"]);
     let script = firmware.folder.text("board.ld").replace("*(.text .text.*)", "*(.text .text.[!f]* .text.f[!a]*)");
     firmware.folder.write("board.ld", script.replace("*(.data .data.*)", "*(.text.far_*) *(.data .data.*)"));
-    let main = "#include \"board.h\"\nuint32_t both_ways(uint32_t);\nint main(void) { board_print_u32(both_ways(1)); }\n";
+    let main =
+        "#include \"board.h\"\nuint32_t both_ways(uint32_t);\nint main(void) { board_print_u32(both_ways(1)); }\n";
     firmware.folder.write("main.c", main);
     for level in ["0", "2", "s"] {
         firmware.cmmc(&format!("-c -O{level} far.cmm")).expect_with("main.c", "far.o", "7690");
@@ -189,7 +196,9 @@ fn code_in_ram_is_reached_through_veneers_with_every_argument_intact() {
 fn an_object_has_no_section_that_a_minimal_script_would_misplace() {
     let firmware = Firmware::m4(&["divide.cmm"]);
     let script = firmware.folder.text("board.ld");
-    firmware.folder.write("board.ld", script.lines().filter(|line| !line.contains("exidx")).collect::<Vec<_>>().join("\n"));
+    firmware
+        .folder
+        .write("board.ld", script.lines().filter(|line| !line.contains("exidx")).collect::<Vec<_>>().join("\n"));
     let main = "#include \"board.h\"\nuint32_t divide(void);\nint main(void) { board_print_u32(divide()); }\n";
     firmware.folder.write("main.c", main);
     firmware.cmmc("-c divide.cmm").expect_with("main.c", "divide.o", "1000000007");
@@ -199,7 +208,9 @@ fn an_object_has_no_section_that_a_minimal_script_would_misplace() {
 #[test]
 fn a_named_section_is_kept_for_the_linker_script() {
     let folder = Workspace::new();
-    folder.write("a.cmm", "static foreign \"C\" early() { }\nsection \".startup\" { W_ early; }\n").succeed("cmmc -c a.cmm");
+    folder
+        .write("a.cmm", "static foreign \"C\" early() { }\nsection \".startup\" { W_ early; }\n")
+        .succeed("cmmc -c a.cmm");
     assert!(folder.succeed("arm-none-eabi-objdump -r -j .startup a.o").contains("R_ARM_ABS32"));
     assert!(folder.symbol("a.o", "early").is_some());
 }
@@ -219,7 +230,8 @@ fn c_calls_keep_the_machine_stack_right() {
 fn no_ldrd_on_the_m3_loads_its_own_base() {
     let folder = Workspace::with(&["pairs.cmm"]);
     for level in ["0", "1", "2", "3 --effort 1", "s"] {
-        let listing = folder.succeed(&format!("cmmc -c -mcpu=cortex-m3 -O{level} pairs.cmm && arm-none-eabi-objdump -d pairs.o"));
+        let listing =
+            folder.succeed(&format!("cmmc -c -mcpu=cortex-m3 -O{level} pairs.cmm && arm-none-eabi-objdump -d pairs.o"));
         assert!(listing.contains("<sum_cells>:"));
         for (_, operands) in listing.lines().filter_map(|line| line.split_once("\tldrd\t")) {
             let registers: Vec<&str> = operands.split([',', ' ', '[', ']']).filter(|word| !word.is_empty()).collect();
@@ -253,7 +265,9 @@ fn the_header_declares_each_entry_with_its_types() {
     let includes = "#include \"cmm_runtime.h\"\n#include \"hosted.h\"\n#include \"hosted.h\"\n";
     let pointers = "uint8_t (*a)(uint8_t, uint8_t) = wrap_byte; float (*b)(float) = halve; cmm_proc *c = app;
         uint64_t (*d)(uint32_t, uint64_t, uint32_t, uint64_t, uint32_t) = weigh;\n";
-    folder.write("uses.c", [includes, pointers].concat()).write("calls.c", [includes, "void f(void) { app(1); }\n"].concat());
+    folder
+        .write("uses.c", [includes, pointers].concat())
+        .write("calls.c", [includes, "void f(void) { app(1); }\n"].concat());
     for language in ["c", "c++"] {
         folder.succeed(&format!("{GCC} -x {language} -Wall -Wextra -Werror -fsyntax-only uses.c"));
     }

@@ -47,7 +47,12 @@ fn check_step(folder: &Workspace, line: &str, shown: Option<&str>) {
     let fails = shown.is_some_and(|shown| shown.contains("error") || shown.contains("panic"));
     let trimmed = |text: &str| text.trim_end().lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
     let as_shown = shown.is_none_or(|shown| matches(&trimmed(&finished.stdout), &trimmed(shown)));
-    assert!((finished.status != Some(0)) == fails && as_shown, "`{line}` gave {:?}:\n{}", finished.status, finished.stdout);
+    assert!(
+        (finished.status != Some(0)) == fails && as_shown,
+        "`{line}` gave {:?}:\n{}",
+        finished.status,
+        finished.stdout
+    );
 }
 
 fn matches(text: &str, pattern: &str) -> bool {

@@ -60,7 +60,8 @@ fn a_c_entry_uses_what_the_report_says() {
 #[test]
 fn the_report_says_why_a_machine_stack_has_no_bound() {
     let folder = Workspace::new();
-    let cycle = "noinline foreign \"C\" again(W_ n) { if (n != 0) { ccall again(n - 1); ccall again(n / 2); prim %nop(); } }
+    let cycle =
+        "noinline foreign \"C\" again(W_ n) { if (n != 0) { ccall again(n - 1); ccall again(n / 2); prim %nop(); } }
         main() { W_ n = %volatile W_[0]; ccall again(n); }";
     folder.write("cycle.cmm", cycle).write("out.cmm", "foreign \"C\" out() { ccall puts(\"\"); prim %nop(); }");
     folder.write("pointer.cmm", "foreign \"C\" through(W_ f) { ccall f(); prim %nop(); }");
