@@ -11,6 +11,8 @@ mod layout;
 mod pieces;
 mod pools;
 mod section;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use code::assemble;

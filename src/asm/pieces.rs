@@ -100,6 +100,7 @@ pub fn build(procedure: &Procedure, globals: &Globals, target: options::Target, 
         block: Vec::new(),
         block_start: 0,
         aligns_next: false,
+        aligned_up_to: 0,
     };
     for (index, item) in procedure.items.iter().enumerate() {
         builder.item = index as u32;
@@ -135,6 +136,8 @@ struct Builder<'a> {
     block: Vec<Cond>,
     block_start: usize,
     aligns_next: bool,
+    /// The pieces before this one are, or lead up to, the target of an earlier `Align`.
+    aligned_up_to: usize,
 }
 
 impl Builder<'_> {
@@ -295,6 +298,7 @@ impl Builder<'_> {
             at = index;
             encoding
         });
+        self.aligned_up_to = next + 2;
         let list = &mut self.pieces.list;
         let (item, glued) = list.get(at).map_or((self.item, false), |piece| (piece.item, piece.glued));
         list[at..].iter_mut().for_each(|piece| piece.glued = true);
@@ -305,7 +309,7 @@ impl Builder<'_> {
     fn find_widenable(&self, end: usize) -> Option<(usize, Encoding)> {
         let list = &self.pieces.list;
         let is_straight = |piece: &Piece| !piece.is_barrier && !leads_into_next(&piece.kind);
-        let mut candidates = (0..end).rev().take(WIDENING_REACH).take_while(|&index| is_straight(&list[index]));
+        let mut candidates = (self.aligned_up_to..end).rev().take(WIDENING_REACH).take_while(|&index| is_straight(&list[index]));
         candidates.find_map(|index| {
             let (Kind::Fixed(narrow), Item::Inst(inst)) =
                 (&list[index].kind, &self.procedure.items[list[index].item as usize])
