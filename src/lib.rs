@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod asm;
+mod debug;
 mod diagnostic;
 mod driver;
 mod elf;

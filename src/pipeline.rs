@@ -40,6 +40,7 @@ const fn function_pass(name: &'static str, levels: &'static [Level], run: fn(&mu
 const PASSES: &[Pass] = &[
     module_pass("lower", ALWAYS, |_, _| {}),
     module_pass("prune", ALWAYS, opt::prune),
+    function_pass("keep-variables", &[Level::O0], |function, _| crate::debug::keep_variables_alive(function)),
     module_pass("fixed-stacks", ALWAYS, crate::runtime::fix_stacks),
 
     // The explicit stack.

@@ -177,7 +177,8 @@ impl<'a> Layout<'a> {
                 Kind::PoolStart => self.rungs[index] = u8::from(offset % 4 != 0),
                 Kind::Align { ahead, .. } => {
                     let between: u32 = (index + 1..index + ahead).map(|index| self.size(index)).sum();
-                    self.rungs[index] = u8::from((offset + between) % 4 != 0 && self.size(index + ahead) == 4);
+                    self.rungs[index] =
+                        u8::from(!(offset + between).is_multiple_of(4) && self.size(index + ahead) == 4);
                 }
                 _ => {}
             }
@@ -304,7 +305,7 @@ impl Expansion<'_> {
                 u32::try_from(self.distance_from(from, target) / 2).ok().filter(|value| value >> (8 * bytes) == 0)?;
             self.atom(Atom::Entry { bytes, value, start, target });
         }
-        if self.offset % 2 != 0 {
+        if !self.offset.is_multiple_of(2) {
             self.atom(Atom::Padding(1));
         }
         Some(())

@@ -18,4 +18,4 @@ mod text;
 pub use code::assemble;
 pub use data::data_sections;
 pub use section::*;
-pub use text::{Listing, text};
+pub use text::{LineKind, Listing, text};

@@ -112,7 +112,7 @@ pub fn build(procedure: &Procedure, globals: &Globals, target: options::Target, 
             Item::LinkedEntry => {
                 [Kind::LinkedEntry, Kind::Label(linked)].into_iter().for_each(|kind| builder.push(kind))
             }
-            Item::ReturnPoint(_) => {}
+            Item::ReturnPoint(_) | Item::AfterCall => {}
             Item::Align => builder.aligns_next = true,
             Item::Halfword(value) => builder.push(Kind::Halfword(*value)),
             Item::Inst(inst) => builder.instruction(inst, far.contains(&(index as u32))),
@@ -175,12 +175,10 @@ impl Builder<'_> {
             (Op::Secrecy { .. }, ..) => self.fixed(&Inst { op: Op::Mov(Operand::Reg), ..inst.clone() }),
             _ => self.fixed(single_transfer(inst).as_ref().unwrap_or(inst)),
         }
-        let leaves =
-            matches!(inst.op, Op::Branch(_) | Op::Table(_) | Op::Jump(..) | Op::Trap) || inst.defs.contains(&Reg::PC);
-        if leaves || inst.flags == Flags::Set || matches!(inst.op, Op::Call(..)) {
+        if inst.leaves() || inst.flags == Flags::Set || matches!(inst.op, Op::Call(..)) {
             self.block.clear();
         }
-        self.pieces.list.last_mut().expect("a piece was added").is_barrier = leaves && cond == Cond::Always;
+        self.pieces.list.last_mut().expect("a piece was added").is_barrier = inst.leaves() && cond == Cond::Always;
     }
 
     /// Adds a piece outside any IT block.
@@ -309,7 +307,8 @@ impl Builder<'_> {
     fn find_widenable(&self, end: usize) -> Option<(usize, Encoding)> {
         let list = &self.pieces.list;
         let is_straight = |piece: &Piece| !piece.is_barrier && !leads_into_next(&piece.kind);
-        let mut candidates = (self.aligned_up_to..end).rev().take(WIDENING_REACH).take_while(|&index| is_straight(&list[index]));
+        let mut candidates =
+            (self.aligned_up_to..end).rev().take(WIDENING_REACH).take_while(|&index| is_straight(&list[index]));
         candidates.find_map(|index| {
             let (Kind::Fixed(narrow), Item::Inst(inst)) =
                 (&list[index].kind, &self.procedure.items[list[index].item as usize])

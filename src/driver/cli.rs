@@ -35,6 +35,9 @@ const ONE_DASH: [&str; 15] = [
     "fdata-sections",
 ];
 
+/// What `--emit` takes beside the names of passes.
+pub const HTML: &str = "html";
+
 const EXAMPLES: &str = "\
 Examples:
   cmmc run blink.cmm                   build an image and run it under QEMU
@@ -81,8 +84,8 @@ pub struct CompileArgs {
     /// Write that object as assembly text
     #[arg(short = 'S')]
     pub assembly: bool,
-    /// Print the program as it is after a pass
-    #[arg(long, value_name = "PASS", value_parser = PossibleValuesParser::new(pipeline::pass_names()))]
+    /// Print the program as it is after a pass; `html` writes a page of source, SSA and assembly
+    #[arg(long, value_name = "PASS", value_parser = PossibleValuesParser::new([pipeline::pass_names(), vec![HTML]].concat()))]
     #[arg(conflicts_with_all = ["assembly", "stats", "stack_report"])]
     pub emit: Option<String>,
     /// Also write a C header that declares the entry points

@@ -2,19 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use super::cli::{ChipArgs, CompileArgs, Console, ProgramArgs, RunArgs, RuntimeArgs};
+use super::cli::{ChipArgs, CompileArgs, Console, HTML, ProgramArgs, RunArgs, RuntimeArgs};
 use super::compile::Session;
 use super::macros::Platform;
 use super::output::{self, Outputs, cannot_write};
 use super::stack_report::{self, Root};
 use super::{Failure, dependencies, header, qemu, settings};
-use crate::asm;
 use crate::elf::{self, DebugSection};
 use crate::link::{self, BOARDS, Chip, Image, Program};
 use crate::options::Product;
 use crate::report::{self, Profiler};
 use crate::runtime;
 use crate::syntax::ast;
+use crate::{asm, debug, pipeline};
 
 pub const RUNTIME_LIBRARY: &str = "cmmrt";
 
@@ -37,7 +37,10 @@ pub fn compile(args: &CompileArgs, warn: &mut dyn FnMut(&str)) -> Result<Vec<Pat
     }
     let path = args.output.clone().unwrap_or_else(|| default_output(args));
     let mut reports = String::new();
-    if let Some(pass) = &args.emit {
+    if args.emit.as_deref() == Some(HTML) {
+        let (program, functions) = session.assemble_keeping_ssa(checked)?;
+        outputs.add(&path, report::html(&program, &functions, &session.options, &session.sources));
+    } else if let Some(pass) = &args.emit {
         outputs.add(&path, session.listing(checked, pass)?);
     } else {
         let roots = std::mem::take(&mut checked.stack_roots);
@@ -114,6 +117,7 @@ fn defines_main(files: &[ast::File]) -> bool {
 
 fn default_output(args: &CompileArgs) -> PathBuf {
     let extension = match args {
+        CompileArgs { emit: Some(pass), .. } if pass == HTML => HTML,
         CompileArgs { emit: Some(_), .. } => return "-".into(),
         CompileArgs { assembly: true, .. } => "s",
         CompileArgs { object: true, .. } => "o",
@@ -159,6 +163,10 @@ fn assembly_text(session: &Session, program: &Program) -> Result<String, Failure
     Ok(asm::text(&program.procedures, &data, &program.globals, &session.options, &session.sources))
 }
 
-fn debug_sections(_session: &Session, _program: &Program) -> Result<Vec<DebugSection>, Failure> {
-    Ok(Vec::new())
+fn debug_sections(session: &Session, program: &Program) -> Result<Vec<DebugSection>, Failure> {
+    if !session.args.code.debug {
+        return Ok(Vec::new());
+    }
+    let write = || debug::sections(program, &session.options, &session.sources).map_err(|error| error.to_string());
+    Ok(pipeline::guarded("debug", None, write)?)
 }

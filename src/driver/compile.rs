@@ -13,7 +13,7 @@ use super::stack_report::{self, Root};
 use super::{settings, wants_colour};
 use crate::asm::{self, Section};
 use crate::diagnostic::{Diagnostics, Format, Style};
-use crate::ir::{Convention, Definition, Globals, Linkage, Module, SectionKind, SymbolInfo, abi};
+use crate::ir::{Convention, Definition, Function, Globals, Linkage, Module, SectionKind, SymbolInfo, abi};
 use crate::link::{self, Program};
 use crate::options::{Options, Product};
 use crate::pipeline::{self, Outcome};
@@ -94,6 +94,11 @@ impl<'a> Session<'a> {
 
     /// For any product but an image, gives only what other objects can reach.
     pub fn assemble(&self, checked: Checked) -> Result<Program, Failure> {
+        Ok(self.assemble_keeping_ssa(checked)?.0)
+    }
+
+    /// Also gives the procedures as they were before instruction selection.
+    pub fn assemble_keeping_ssa(&self, checked: Checked) -> Result<(Program, Vec<Function>), Failure> {
         let Checked { mut module, passes_c_floats, .. } = checked;
         let product = self.options.product;
         if product != Product::Image {
@@ -122,7 +127,7 @@ impl<'a> Session<'a> {
         if product == Product::Runtime {
             check_call_budget(&program)?;
         }
-        Ok(program)
+        Ok((program, module.functions))
     }
 
     pub fn refusal(&self, diagnostics: &Diagnostics) -> Failure {

@@ -1,8 +1,11 @@
 //! What the compiler tells of the code that it made.
 
+mod html;
+mod pressure;
 mod profile;
 mod stats;
 
+pub use html::html;
 pub use profile::Profiler;
 pub use stats::stats;
 

@@ -16,6 +16,8 @@ pub enum Item {
     LinkedEntry,
     /// A return point begins here: r7 is this many bytes from its value at the procedure's entry, if that is known.
     ReturnPoint(Option<i32>),
+    /// The jump before it stored the next label's address in `Sp[0]`: it is a call, which returns here.
+    AfterCall,
     /// The next instruction is the hot target of a branch, which costs a cycle more if it is wide and not 4-aligned.
     /// The assembler widens an earlier instruction, or pads, to spare that.
     Align,

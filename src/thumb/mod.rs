@@ -1,6 +1,7 @@
 //! The Thumb-2 instructions that cmmc uses, before and after register allocation.
 
 mod code;
+mod control;
 pub mod cost;
 mod inst;
 

@@ -1,0 +1,125 @@
+"""GDB commands for cmmc's green threads. Load with `source cmm-gdb.py`; see docs/debugging.md.
+
+Nothing here writes to the target. The constants are those of layout.h.
+"""
+import gdb
+import gdb.unwinder
+
+RECORD_BLOCK = 4
+STATE, SAVED_SP = 4, 16
+ENDED, SUSPENDED, LAST_STATE = 2, 4, 7
+CONTEXT_CURRENT = 12
+MOST_FRAMES = 50
+
+
+def word(address):
+    return int.from_bytes(gdb.selected_inferior().read_memory(address, 4), "little")
+
+
+def variable(name):
+    """A word of the runtime's data, or 0 if the program lacks it."""
+    try:
+        return word(int(gdb.parse_and_eval(f"(unsigned) &'__cmm1_{name}'")))
+    except gdb.error:
+        return 0
+
+
+def threads():
+    """Each thread's record, found by walking the heap."""
+    block, spare = variable("first_block"), variable("spare")
+    while block and (header := word(block - 4)) & ~7:
+        if header & 6 == RECORD_BLOCK and block != spare and not SUSPENDED <= word(block + STATE) <= LAST_STATE:
+            yield block
+        block += header & ~7
+
+
+def frames(frame):
+    while frame is not None:
+        yield frame
+        try:
+            frame = frame.older()
+        except gdb.error:
+            return
+
+
+def running_thread(records):
+    """Reads the context block, which is at the machine sp that the outermost procedure was entered with."""
+    scheduler = variable("scheduler")
+    contexts = [scheduler] if scheduler else [entry_sp(frame) for frame in frames(gdb.newest_frame())][::-1]
+    return next((word(at + CONTEXT_CURRENT) for at in contexts if at and word(at + CONTEXT_CURRENT) in records), None)
+
+
+def entry_sp(frame):
+    sp = frame.read_register("sp")
+    return 0 if sp.is_optimized_out else int(sp)
+
+
+class Splice(gdb.unwinder.Unwinder):
+    """While `saved_sp` is set, makes a parked thread look like the caller of the innermost frame."""
+
+    def __init__(self):
+        super().__init__("cmm-threads")
+        self.saved_sp = None
+
+    def __call__(self, pending):
+        if self.saved_sp is None or pending.level() != 0:
+            return None
+        sp, pc = pending.read_register("sp"), pending.read_register("pc")
+        caller = pending.create_unwind_info(type("FrameId", (), {"sp": gdb.Value(0).cast(sp.type), "pc": pc}))
+        registers = {"r7": self.saved_sp, "pc": word(self.saved_sp) & ~1, "sp": int(sp), "xpsr": 1 << 24}
+        for name, value in registers.items():
+            caller.add_saved_register(name, gdb.Value(value).cast(pending.read_register(name).type))
+        return caller
+
+
+def describe(frame):
+    place = frame.find_sal()
+    function = frame.function()
+    parameters = [symbol for symbol in frame.block() if symbol.is_argument] if function else []
+    arguments = ", ".join(f"{symbol.name}={symbol.value(frame)}" for symbol in parameters)
+    where = f" at {place.symtab.filename}:{place.line}" if place.symtab and place.line else ""
+    return f"{frame.name() or hex(frame.pc())} ({arguments}){where}"
+
+
+def print_backtrace(innermost):
+    for number, frame in enumerate(frames(innermost)):
+        if number == MOST_FRAMES:
+            print("  ...")
+            return
+        print(f"  #{number} {describe(frame)}")
+
+
+class CmmThreads(gdb.Command):
+    """List the green threads, each with its backtrace."""
+
+    def __init__(self):
+        super().__init__("cmm-threads", gdb.COMMAND_STACK)
+        self.splice = Splice()
+        gdb.unwinder.register_unwinder(None, self.splice, replace=True)
+
+    def invoke(self, argument, from_tty):
+        records = list(threads())
+        running = running_thread(set(records))
+        if not records:
+            print("No green threads.")
+        for thread in records:
+            if word(thread + STATE) == ENDED:
+                print(f"thread {thread:#x}: ended")
+            elif thread == running:
+                print(f"thread {thread:#x}: running")
+                print_backtrace(gdb.newest_frame())
+            else:
+                print(f"thread {thread:#x}: parked")
+                self.print_parked(word(thread + SAVED_SP))
+
+    def print_parked(self, saved_sp):
+        try:
+            self.splice.saved_sp = saved_sp
+            gdb.invalidate_cached_frames()
+            print_backtrace(gdb.newest_frame().older())
+        finally:
+            self.splice.saved_sp = None
+            gdb.invalidate_cached_frames()
+
+
+CmmThreads()

@@ -1,0 +1,12 @@
+//! `-g`: DWARF 5 for lines, procedures, variables and call frames.
+
+mod facts;
+mod flow;
+mod frames;
+mod keep_alive;
+mod lines;
+mod unit;
+mod writer;
+
+pub use keep_alive::keep_variables_alive;
+pub use unit::sections;
