@@ -52,6 +52,7 @@ impl Mistake<'_> {
         let starts_statement =
             |token: &Token| matches!(token.kind, Kind::Semicolon | Kind::OpenBrace | Kind::CloseBrace | Kind::Type(_));
         match self.before {
+            _ if self.expects("/") => true,
             [.., earlier, last] if last.kind == Name => !starts_statement(earlier) && !self.expects("return"),
             [.., last] => matches!(last.kind, CloseBracket | CloseParen | Number) && !self.expects("NAME"),
             [] => false,
@@ -80,8 +81,13 @@ impl Mistake<'_> {
         }
         let mut choices: Vec<_> =
             PUNCTUATION.iter().filter(|mark| self.expects(mark)).map(|mark| quote(mark)).collect();
-        // After an operand, a hint or a further operator could come too, but is hardly what is missing.
-        if !self.follows_operand() {
+        if self.follows_operand() {
+            // The mark that ends the construct says more than all that might continue it.
+            if let Some(end) = [";", "{"].iter().find(|end| self.expects(end)) {
+                return quote(end);
+            }
+            choices.retain(|choice| choice != "a backtick" || !self.expects("/"));
+        } else {
             let classes = [("NAME", "a name"), ("TYPE", "a type"), ("STRING", "a string"), ("%", "`%`")];
             let named = classes.iter().filter(|(class, _)| self.expects(class));
             choices.splice(..0, named.map(|(_, words)| words.to_string()));

@@ -269,13 +269,13 @@ fn a_broken_procedure_keeps_its_name_and_spares_the_others() {
     assert!(parse("12 f() { }", Format::Short).0.is_partial);
 }
 
-/// Each `tests/syntax/NAME.cmm` draws exactly the messages in `NAME.txt`. `CMMC_BLESS=1` rewrites those.
+/// Each `tests/syntax/NAME.cmm` draws exactly the messages in `NAME.txt`. `BLESS=1` rewrites those.
 #[test]
 fn messages_are_word_for_word() {
     for path in mutate::sources_under("tests/syntax") {
         let (_, said) = parse(std::fs::read(&path).unwrap(), Format::Full);
         let recorded = path.with_extension("txt");
-        if std::env::var_os("CMMC_BLESS").is_some() {
+        if std::env::var_os("BLESS").is_some() {
             std::fs::write(&recorded, &said).unwrap();
         }
         assert_eq!(said, std::fs::read_to_string(recorded).unwrap(), "{}", path.display());

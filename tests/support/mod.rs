@@ -50,8 +50,13 @@ pub fn succeed(command: &mut Command) -> String {
 
 /// QEMU for a board, with the console on standard output; the caller names the image.
 pub fn qemu(board: &str) -> Command {
+    qemu_for(board, TIMEOUT)
+}
+
+/// The same, stopped after this many seconds.
+pub fn qemu_for(board: &str, seconds: &str) -> Command {
     let mut command = Command::new("timeout");
-    command.args([TIMEOUT, "qemu-system-arm", "-M", board, "-display", "none", "-monitor", "none", "-serial", "none"]);
+    command.args([seconds, "qemu-system-arm", "-M", board, "-display", "none", "-monitor", "none", "-serial", "none"]);
     command.args(["-chardev", "stdio,id=console", "-semihosting-config", "enable=on,target=native,chardev=console"]);
     command.args(["-icount", "shift=5,sleep=off"]);
     command

@@ -1,0 +1,95 @@
+//! Calls of every kind, within the rules about bounded stacks.
+
+use super::Generator;
+use crate::program::*;
+
+impl Generator<'_> {
+    /// A C entry has a fixed stack, and a frame that is lent must not move.
+    pub(super) fn must_stay_bounded(&self) -> bool {
+        self.scope.procedure.is_c || self.scope.frame.is_some_and(|frame| frame.is_lent)
+    }
+
+    /// Appends a call, if the callee can be called from here.
+    pub(super) fn call(&mut self, callee: usize, list: &mut Vec<Statement>) {
+        let Procedure { is_c, slot_count, ref results, .. } = self.finished[callee];
+        let mut result_types: Vec<_> = results.iter().map(|result| result.ty).collect();
+        let can_lower_sp = self.scope.frame.is_none_or(|frame| frame.style != FrameStyle::Reserve);
+        if self.must_stay_bounded() && !self.is_bounded[callee] || slot_count > 0 && !can_lower_sp {
+            return;
+        }
+        if self.chance(15) {
+            result_types.truncate(self.rng.below(result_types.len() + 1));
+        }
+        let fits_registers = result_types.iter().map(|ty| ty.words()).sum::<u32>() <= 10;
+        let transfer = match self.below(4) {
+            _ if is_c => Transfer::C,
+            0 | 1 if slot_count == 0 => Transfer::Call,
+            _ if !can_lower_sp || !self.features.explicit_stack => Transfer::Call,
+            0 | 2 if fits_registers => Transfer::ReturnPoint,
+            _ => Transfer::XCall,
+        };
+        let style = self.style(transfer, callee);
+        let arguments = self.arguments(callee, true);
+        let mut slots = self.receivers(&[vec![WORD; slot_count], result_types].concat());
+        let results = slots.split_off(slot_count);
+        // The callee stores plain words in its slots.
+        slots.iter().for_each(|&slot| self.scope.procedure.variables[slot].is_gcptr = false);
+        list.push(Statement::Call { style, callee, arguments, slots, results });
+    }
+
+    /// A jump to a procedure with the same results, if there is one.
+    pub(super) fn jump(&mut self) -> Option<Statement> {
+        let callee = (0..self.finished.len()).rfind(|&index| {
+            let Procedure { is_c, slot_count, results, .. } = &self.finished[index];
+            let has_same_results = results.iter().map(|result| result.ty).eq(self.scope.result_types.iter().copied());
+            !is_c && *slot_count == 0 && has_same_results && (self.is_bounded[index] || !self.must_stay_bounded())
+        })?;
+        let (style, arguments) = (self.style(Transfer::Jump, callee), self.arguments(callee, false));
+        Some(Statement::Call { style, callee, arguments, slots: vec![], results: vec![] })
+    }
+
+    fn style(&mut self, transfer: Transfer, callee: usize) -> CallStyle {
+        let is_indirect = !self.must_stay_bounded() && self.chance(15);
+        self.scope.is_unbounded |= is_indirect || !self.is_bounded[callee];
+        CallStyle { transfer, is_indirect }
+    }
+
+    fn arguments(&mut self, callee: usize, may_lend: bool) -> Vec<Expr> {
+        let procedure = &self.finished[callee];
+        let types: Vec<_> =
+            procedure.variables[..procedure.parameter_count].iter().map(|parameter| parameter.ty).collect();
+        let mut arguments = self.values_of(&types);
+        if self.is_recursive[callee] {
+            arguments[0] = if self.chance(50) {
+                constant(WORD, self.pick(&[0, 1, 2, 5, 20]))
+            } else {
+                self.leaf(WORD).by("and", 7)
+            };
+        }
+        if may_lend && self.scope.frame.is_some_and(|frame| frame.is_lent) {
+            for pointer in arguments.iter_mut().filter(|argument| argument.ty == Type::Pointer) {
+                *pointer = Expr { ty: Type::Pointer, kind: Kind::Frame, operands: vec![] };
+            }
+        }
+        arguments
+    }
+
+    fn values_of(&mut self, types: &[Type]) -> Vec<Expr> {
+        types.iter().map(|&ty| if self.chance(70) { self.leaf(ty) } else { self.other(ty, 1) }).collect()
+    }
+
+    /// The procedure calls itself while its first parameter is not 0.
+    pub(super) fn recursive_call(&mut self, depth: Var) -> Statement {
+        let Procedure { variables, parameter_count, .. } = &self.scope.procedure;
+        let types: Vec<_> = variables[..*parameter_count].iter().map(|parameter| parameter.ty).collect();
+        let mut arguments = self.values_of(&types);
+        arguments[0] = self.read(depth).by("sub", 1);
+        let transfer = self.pick(&[Transfer::Call, Transfer::Call, Transfer::Jump, Transfer::XCall]);
+        let results =
+            if transfer == Transfer::Jump { vec![] } else { self.receivers(&self.scope.result_types.clone()) };
+        let style = CallStyle { transfer, is_indirect: false };
+        let call = Statement::Call { style, callee: self.finished.len(), arguments, slots: vec![], results };
+        let condition = operation("ne", WORD, [self.read(depth), constant(WORD, 0)]);
+        Statement::If { condition, likely: None, then: vec![call], otherwise: vec![] }
+    }
+}

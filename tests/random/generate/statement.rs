@@ -1,0 +1,184 @@
+//! Statements that compute, store and make frames.
+
+use super::{Exits, Frame, Generator, WINDOW};
+use crate::program::*;
+
+impl Generator<'_> {
+    /// Appends a statement, and any that prepare for it.
+    pub(super) fn statement(&mut self, list: &mut Vec<Statement>) {
+        self.scope.budget = self.scope.budget.saturating_sub(1);
+        let (features, can_nest) = (self.features, self.scope.depth < 3 && self.scope.budget > 0);
+        match self.below(100) {
+            0..=11 if features.branches && can_nest => list.push(self.conditional()),
+            12..=15 if features.branches && can_nest => list.push(self.switch()),
+            16..=29 if features.loops && can_nest => self.repetition(list),
+            30..=37 if features.gotos && can_nest => self.tangle(list),
+            38..=43 if features.branches => self.early_exit(list),
+            44..=53 if !self.finished.is_empty() => {
+                let callee = self.rng.below(self.finished.len());
+                self.call(callee, list);
+            }
+            54..=60 if features.explicit_stack && can_nest && self.scope.frame.is_none() => self.frame(list),
+            61..=63 if features.explicit_stack && !self.must_stay_bounded() => {
+                self.scope.is_unbounded = true;
+                list.push(Statement::Descend(self.pick(&[10, 40, 100, 300])));
+            }
+            64..=71 if features.prims => self.prim(list),
+            72..=85 if features.memory || self.scope.frame.is_some() => list.push(self.access()),
+            _ => list.push(self.assignment()),
+        }
+    }
+
+    /// One or more statements, nested in the current one.
+    pub(super) fn body(&mut self, most: u64) -> Vec<Statement> {
+        let mut list = vec![];
+        self.scope.depth += 1;
+        for _ in 0..=self.below(most) {
+            if self.scope.budget > 0 || list.is_empty() {
+                self.statement(&mut list);
+            }
+        }
+        self.scope.depth -= 1;
+        list
+    }
+
+    fn assignment(&mut self) -> Statement {
+        let ty = if self.features.memory && self.chance(5) { Type::Pointer } else { self.any_type() };
+        let (target, depth) = (self.target(ty, &[]), self.pick(&[1, 1, 2, 2, 3]));
+        let value = self.expression(ty, depth);
+        // Keeping the old value keeps the statements that made it alive.
+        Statement::Assign(
+            target,
+            match ty {
+                Type::Integer(_) if self.chance(50) => self.read(target).with(self.pick(&["add", "xor", "sub"]), value),
+                _ => value,
+            },
+        )
+    }
+
+    /// A store, or a load that must stand alone.
+    fn access(&mut self) -> Statement {
+        let ty = self.any_type();
+        let access = match self.below(12) {
+            0 => Access::Unaligned,
+            1 if ty.bits() <= 32 => Access::Volatile,
+            2 if matches!(ty, Type::Integer(..=32)) && self.features.prims => Access::Atomic,
+            _ => Access::Plain,
+        };
+        let address = self.address(ty, access);
+        if matches!(access, Access::Volatile | Access::Atomic) && self.chance(50) {
+            return Statement::Assign(
+                self.receivers(&[ty])[0],
+                Expr { ty, kind: Kind::Load(access), operands: vec![address] },
+            );
+        }
+        let from = if matches!(ty, Type::Integer(_)) && self.chance(25) { self.integer_type() } else { ty };
+        Statement::Store { ty, access, address, value: self.expression(from, 1) }
+    }
+
+    fn frame(&mut self, list: &mut Vec<Statement>) {
+        if self.scope.procedure.slot_count > 0 {
+            return;
+        }
+        let style = match self.below(3) {
+            0 => FrameStyle::LowerSp,
+            1 if !self.scope.procedure.is_c => FrameStyle::Dynamic(self.target(WORD, &[])),
+            _ => FrameStyle::Reserve,
+        };
+        let is_lent = self.chance(35);
+        let bytes = if is_lent { WINDOW } else { self.pick(&[8, 8, 12, 16]) };
+        let base = Expr { ty: Type::Pointer, kind: Kind::Frame, operands: vec![] };
+        let mut body: Vec<_> = if is_lent {
+            let arguments = vec![base, self.leaf(Type::Pointer), constant(WORD, bytes), constant(WORD, 4)];
+            vec![Statement::Prim { name: "memcpy", bits: 0, arguments, results: vec![] }]
+        } else {
+            let fill = |offset| Statement::Store {
+                ty: WORD,
+                access: Access::Plain,
+                address: base.clone().by("add", offset),
+                value: self.leaf(WORD),
+            };
+            (0..bytes).step_by(4).map(fill).collect()
+        };
+        let (exits, read_only) = (self.scope.exits.clone(), self.scope.read_only.len());
+        if style != FrameStyle::Reserve {
+            self.scope.exits = Exits { is_held: true, ..Exits::default() };
+        }
+        if let FrameStyle::Dynamic(size) = style {
+            self.scope.read_only.push(size);
+            self.scope.is_unbounded = true;
+        }
+        self.scope.frame = Some(Frame { style, bytes, is_lent });
+        body.extend(self.body(4));
+        if !self.finished.is_empty() {
+            self.call(self.finished.len() - 1, &mut body);
+        }
+        let (sum, address) = (self.target(WORD, &[]), self.address(WORD, Access::Plain));
+        body.push(Statement::Assign(
+            sum,
+            self.read(sum).with("add", Expr { ty: WORD, kind: Kind::Load(Access::Plain), operands: vec![address] }),
+        ));
+        (self.scope.frame, self.scope.exits) = (None, exits);
+        self.scope.read_only.truncate(read_only);
+        list.push(Statement::Frame { style, bytes, body });
+    }
+
+    fn prim(&mut self, list: &mut Vec<Statement>) {
+        let ty = Type::Integer(self.integer_type().bits().min(32));
+        let (name, bits, parameters, results): (_, _, &[Type], &[Type]) = match self.below(12) {
+            0 | 1 => return self.carry_chain(list),
+            2..=4 => return list.push(self.block_prim()),
+            5 => ("umaal", 0, &[WORD; 4], &[WORD; 2]),
+            6 => ("mul2u_", ty.bits(), &[ty; 2], &[ty; 2]),
+            7 => ("mul2_", ty.bits(), &[ty; 2], &[ty; 3]),
+            8 if self.features.floats => {
+                let ty = self.float_type();
+                (self.pick(&["fabs", "sqrt"]), ty.bits(), &[ty], &[ty])
+            }
+            8 if ty.bits() > 8 && self.chance(50) => ("bswap", ty.bits(), &[ty], &[ty]),
+            8 => ("popcnt", ty.bits(), &[ty], &[WORD]),
+            9 if self.chance(50) => (self.pick(&["fence_seq_cst", "dmb", "nop"]), 0, &[], &[]),
+            9 => ("cmpxchg", ty.bits(), &[Type::Pointer, ty, ty], &[ty]),
+            _ => {
+                let names = ["xchg", "fetch_add", "fetch_sub", "fetch_and", "fetch_nand", "fetch_or", "fetch_xor"];
+                (self.pick(&names), ty.bits(), &[Type::Pointer, ty], &[ty])
+            }
+        };
+        let mut arguments: Vec<_> = parameters.iter().map(|&parameter| self.expression(parameter, 1)).collect();
+        if name == "cmpxchg" && self.chance(50) {
+            arguments[1] = Expr { ty, kind: Kind::Load(Access::Plain), operands: vec![arguments[0].clone()] };
+        }
+        list.push(Statement::Prim { name, bits, arguments, results: self.receivers(results) });
+    }
+
+    fn carry_chain(&mut self, list: &mut Vec<Statement>) {
+        let mut name = self.pick(&["addc", "subb"]);
+        let mut carry = if self.chance(60) { constant(WORD, self.below(2)) } else { self.comparison(0) };
+        for _ in 0..=self.below(4) {
+            let results = self.receivers(&[WORD; 2]);
+            let arguments = vec![
+                self.expression(WORD, 1),
+                self.other(WORD, 0),
+                std::mem::replace(&mut carry, self.read(results[1])),
+            ];
+            list.push(Statement::Prim { name, bits: 0, arguments, results });
+            if self.chance(10) {
+                name = self.pick(&["addc", "subb"]);
+            }
+        }
+    }
+
+    fn block_prim(&mut self) -> Statement {
+        let name = self.pick(&["memcpy", "memmove", "memmove", "memset", "memcmp"]);
+        let alignment = self.pick(&[1, 2, 4, 4]);
+        let [to, from] = [(); 2].map(|()| self.leaf(Type::Pointer).by("add", alignment * self.below(8 / alignment)));
+        let from = match name {
+            "memset" => self.other(WORD, 0),
+            "memcpy" => constant(Type::Pointer, ARENA_BYTES as u64 - WINDOW),
+            _ => from,
+        };
+        let length = if self.chance(70) { constant(WORD, self.below(25)) } else { self.leaf(WORD).by("and", 23) };
+        let results = if name == "memcmp" { self.receivers(&[WORD]) } else { vec![] };
+        Statement::Prim { name, bits: 0, arguments: vec![to, from, length, constant(WORD, alignment)], results }
+    }
+}
