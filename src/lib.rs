@@ -3,6 +3,7 @@
 
 mod asm;
 mod debug;
+mod check;
 mod diagnostic;
 mod driver;
 mod elf;

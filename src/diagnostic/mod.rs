@@ -134,3 +134,12 @@ impl From<Diagnostic> for Diagnostics {
         diagnostics
     }
 }
+
+/// A number with its noun: "no operands", "1 operand", "2 operands".
+pub fn count(number: usize, noun: &str) -> String {
+    match number {
+        0 => format!("no {noun}s"),
+        1 => format!("1 {noun}"),
+        _ => format!("{number} {noun}s"),
+    }
+}

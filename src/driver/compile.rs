@@ -8,13 +8,13 @@ use super::Failure;
 use super::cli::{CommonArgs, ErrorFormat};
 use super::header::{self, Declarations};
 use super::macros::{self, Platform};
-use super::pending::lower::{self, Lowered};
 use super::stack_report::{self, Root};
 use super::{settings, wants_colour};
 use crate::asm::{self, Section};
 use crate::diagnostic::{Diagnostics, Format, Style};
 use crate::ir::{Convention, Definition, Function, Globals, Linkage, Module, SectionKind, SymbolInfo, abi};
 use crate::link::{self, Program};
+use crate::lower::{self, Lowered};
 use crate::options::{Options, Product};
 use crate::pipeline::{self, Outcome};
 use crate::runtime;
@@ -69,9 +69,10 @@ impl<'a> Session<'a> {
         }
         let defines = macros::for_runtime(&self.options, platform, &self.args.defines);
         let runtime = runtime::parse(self.options.product, files, defines, &mut self.sources, &mut diagnostics);
-        let lowered = pipeline::guarded("lower", None, || {
-            Ok(lower::lower_program(files, &[runtime], &self.options, &mut diagnostics))
-        })?;
+        let support = lower::parse_support(&mut self.sources, &mut diagnostics);
+        let files = lower::Files { program: files, runtime: &[runtime], support: &support };
+        let lowered =
+            pipeline::guarded("lower", None, || Ok(lower::lower_program(files, &self.options, &mut diagnostics)))?;
         if self.args.messages.drop_warnings {
             diagnostics.drop_warnings();
         } else if self.args.messages.deny_warnings {

@@ -1,7 +1,7 @@
 //! `--header`: C declarations of what a program exports.
 
-use super::pending::lower::{CEntry, Lowered};
 use crate::ir::{Convention, Linkage};
+use crate::lower::{CEntry, Lowered};
 use crate::syntax::ast::Type;
 
 pub struct Declarations {

@@ -8,7 +8,6 @@ mod dependencies;
 mod header;
 mod macros;
 mod output;
-mod pending;
 mod qemu;
 mod response_files;
 mod settings;

@@ -4,10 +4,9 @@ use std::fmt::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::pending::check::explain_unbounded;
-use super::pending::lower::Lowered;
 use crate::ir::{Convention, Exit, Function, Module, Symbol, ValueDef, abi};
 use crate::link::{Beyond, MachineStack, Need, Program, StackBudget, names};
+use crate::lower::Lowered;
 
 /// The runtime's calls that run their first argument on a stack of its own.
 const STARTERS: [&str; 4] = ["spawn", "spawn_fixed", "spawn_gc", "cont_new"];
@@ -33,7 +32,7 @@ pub fn roots(lowered: &Lowered) -> Vec<Root> {
             _ if info.exported || started.contains(&symbol) => "thread",
             _ => return None,
         };
-        let unbounded = (!function.attributes.bounded).then(|| explain_unbounded(globals, &lowered.unbounded, symbol));
+        let unbounded = lowered.unbounded.explain(globals, symbol);
         Some(Root { symbol, kind, unbounded })
     };
     own.filter_map(root).collect()

@@ -1,19 +1,7 @@
 //! The source's types, and a value of one as words of the IR.
 
-use std::fmt;
-
 use crate::ir::{Builder, Precision, Value, VariableType, abi::CType};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Type {
-    Bits8,
-    Bits16,
-    Bits32,
-    Bits64,
-    Float32,
-    Float64,
-    GcPtr,
-}
+pub use crate::syntax::ast::Type;
 
 impl Type {
     pub fn bits(self) -> u32 {
@@ -70,15 +58,6 @@ impl Type {
 
     pub(super) fn precision(self) -> Precision {
         if self.bits() == 64 { Precision::Double } else { Precision::Single }
-    }
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Type::GcPtr => f.write_str("gcptr"),
-            _ => write!(f, "{}{}", if self.is_float() { "float" } else { "bits" }, self.bits()),
-        }
     }
 }
 

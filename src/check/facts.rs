@@ -1,0 +1,107 @@
+//! What the source says of a procedure and its SSA form does not show. Lowering writes it down.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::ir::{Block, Inst, Symbol, Variable};
+use crate::source::Span;
+use crate::syntax::ast::Type;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Local {
+    Variable(Variable),
+    /// `R1` is 0.
+    Register(usize),
+}
+
+/// A read or an assignment of a local.
+#[derive(Clone, Copy)]
+pub struct Touch {
+    pub block: Block,
+    /// Orders the touches and calls of a block.
+    pub time: u32,
+    pub span: Span,
+    pub is_write: bool,
+    /// The `Op::Bind` that holds the value that a variable is given.
+    pub bind: Option<Inst>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CallKind {
+    Call,
+    XCall,
+    /// An xcall that is written as a stored return point and a `jump`.
+    StoredReturn,
+    Foreign,
+}
+
+/// A call that the source makes itself.
+#[derive(Clone, Copy)]
+pub struct CallSite {
+    pub inst: Inst,
+    pub block: Block,
+    pub time: u32,
+    pub kind: CallKind,
+}
+
+pub struct Reserve {
+    /// The `Op::Bind` that holds the address of its words.
+    pub bind: Option<Inst>,
+    pub bytes: u32,
+    /// The instructions of its block.
+    pub insts: Range<Inst>,
+    pub span: Span,
+}
+
+/// A call of a known procedure that takes some results.
+pub struct WantedResults {
+    pub callee: Symbol,
+    pub words: usize,
+    pub first: Type,
+    pub span: Span,
+}
+
+#[derive(Default)]
+pub struct Facts {
+    /// An error has left part of the procedure out, so its flow is not to be trusted.
+    pub is_incomplete: bool,
+    pub is_pinned: bool,
+    /// One of the runtime's, which is bounded by decree.
+    pub is_trusted: bool,
+    pub parameter_words: usize,
+    /// The most words that a `return` gives.
+    pub returned_words: usize,
+    pub first_result: Option<(Type, Span)>,
+    /// The block that reaches it, and its place.
+    pub closing_brace: Option<(Block, Span)>,
+    /// Where a `foreign "C"` procedure's jumps go, if that is known.
+    pub jumps: Vec<Option<Symbol>>,
+    pub wanted_results: Vec<WantedResults>,
+    pub reserves: Vec<Reserve>,
+    /// In order of time, in which each block's stand together.
+    pub touches: BTreeMap<Local, Vec<Touch>>,
+    pub calls: Vec<CallSite>,
+    clock: u32,
+}
+
+impl Facts {
+    pub fn read(&mut self, local: Local, block: Block, span: Span) {
+        let time = self.tick();
+        self.touches.entry(local).or_default().push(Touch { block, time, span, is_write: false, bind: None });
+    }
+
+    pub fn write(&mut self, local: Local, block: Block, span: Span, bind: Option<Inst>) {
+        let time = self.tick();
+        self.touches.entry(local).or_default().push(Touch { block, time, span, is_write: true, bind });
+    }
+
+    pub fn call(&mut self, inst: Inst, block: Block, kind: CallKind) {
+        let time = self.tick();
+        self.calls.push(CallSite { inst, block, time, kind });
+    }
+
+    fn tick(&mut self) -> u32 {
+        self.clock += 1;
+        self.clock
+    }
+}

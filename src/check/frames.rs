@@ -1,0 +1,146 @@
+//! What `Sp[0]` holds where a procedure leaves or makes an xcall, as far as Sp's distance from its entry value is known.
+
+use rustc_hash::FxHashSet;
+
+use super::{Analysis, instructions};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::ir::cfg::Cfg;
+use crate::ir::stack_values::{StackValues, exit_sp};
+use crate::ir::{Block, Convention, Exit, Function, InstData, Op, Value, ValueDef};
+use crate::source::Span;
+
+/// Where a `return` or `jump` sends its results.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Destination {
+    /// To the procedure's own return address.
+    Caller,
+    /// To a word of its caller's frame.
+    Above,
+    /// To one of its own labels.
+    ReturnPoint,
+    /// To some other address that it has stored, here.
+    Stored(Span),
+    /// Sp is at no constant distance.
+    Unknown,
+    /// Sp is this far below its entry value, at a word that holds nothing.
+    Nowhere(u32),
+}
+
+/// Each block that leaves the procedure.
+pub struct Exits(pub Vec<(Block, Destination)>);
+
+struct Search<'a> {
+    function: &'a Function,
+    cfg: &'a Cfg,
+    stack: &'a StackValues,
+    /// The distances at which a store is known to write.
+    written: FxHashSet<i32>,
+}
+
+impl Exits {
+    pub fn new(function: &Function, cfg: &Cfg, stack: &StackValues) -> Self {
+        let mut search = Search { function, cfg, stack, written: FxHashSet::default() };
+        let insts = cfg.order.iter().flat_map(|&block| instructions(function, block));
+        search.written =
+            insts.filter(|(_, inst)| inst.op.is_store()).filter_map(|(_, inst)| search.slot(inst)).collect();
+        let exits = cfg.order.iter().filter_map(|&block| Some((block, exit_sp(function, block)?)));
+        Self(exits.map(|(block, sp)| (block, search.destination(block, sp))).collect())
+    }
+}
+
+impl Search<'_> {
+    /// The distance at which a load or store works.
+    fn slot(&self, inst: &InstData) -> Option<i32> {
+        Some(self.stack.entry_offset(*inst.args.first()?)?.wrapping_add(inst.op.access()?.offset))
+    }
+
+    /// Whether an instruction could write a slot that cannot be told.
+    fn may_write_any_slot(&self, inst: &InstData) -> bool {
+        let in_stack = |values: &[Value]| values.iter().any(|&value| self.stack.place(value).is_some());
+        match inst.op {
+            Op::Store(_) | Op::XStore(_) | Op::Atomic(..) => self.slot(inst).is_none() && in_stack(&inst.args[..1]),
+            Op::Call(_) | Op::XCall(..) => in_stack(&inst.args[2..]),
+            Op::CCall(_) => in_stack(&inst.args),
+            _ => false,
+        }
+    }
+
+    /// Looks back from an exit for the stores that can reach its `Sp[0]`.
+    fn destination(&self, exit: Block, sp: Value) -> Destination {
+        let function = self.function;
+        let Some(offset) = self.stack.entry_offset(sp) else { return Destination::Unknown };
+        let untouched = if offset == 0 { Destination::Caller } else { Destination::Above };
+        if offset >= 0 && !self.written.contains(&offset) {
+            return untouched;
+        }
+        let (mut found, mut perhaps) = (None, None);
+        let (mut seen, mut pending) = (FxHashSet::from_iter([exit]), vec![exit]);
+        'blocks: while let Some(block) = pending.pop() {
+            for (_, inst) in instructions(function, block).rev() {
+                if inst.op.is_store() && self.slot(inst) == Some(offset) {
+                    match self.stored_destination(inst) {
+                        Destination::Stored(span) => return Destination::Stored(span),
+                        Destination::Caller => found = Some(Destination::Caller),
+                        other => _ = found.get_or_insert(other),
+                    }
+                    continue 'blocks;
+                }
+                if matches!(inst.op, Op::XCall(..)) && self.stack.entry_offset(inst.args[1]) == Some(offset) {
+                    continue 'blocks;
+                }
+                perhaps = perhaps.or(self.may_write_any_slot(inst).then_some(Destination::Stored(inst.span)));
+            }
+            // A return point finds the frame as any of the jumps left it.
+            if block == function.root && block != function.entry() {
+                let leaves = self.cfg.order.iter().filter(|&&from| exit_sp(function, from).is_some());
+                pending.extend(leaves.filter(|&&from| seen.insert(from)));
+            }
+            let is_first = block == function.entry();
+            pending.extend(self.cfg.predecessors(block).iter().filter(|&&from| !is_first && seen.insert(from)));
+        }
+        match found {
+            Some(Destination::ReturnPoint) if offset >= 0 => Destination::Above,
+            Some(destination) => destination,
+            None if offset >= 0 => untouched,
+            None => perhaps.unwrap_or(Destination::Nowhere(offset.unsigned_abs())),
+        }
+    }
+
+    fn stored_destination(&self, store: &InstData) -> Destination {
+        let value = store.args[1];
+        let is_own_address = |load: &InstData| load.op.is_load() && self.slot(load) == Some(0);
+        match self.function.values[value] {
+            ValueDef::Label(_) => Destination::ReturnPoint,
+            _ if self.function.definition(value).is_some_and(is_own_address) => Destination::Caller,
+            _ => Destination::Stored(store.span),
+        }
+    }
+}
+
+pub fn check(function: &Function, analysis: &Analysis, diagnostics: &mut Diagnostics) {
+    for site in analysis.facts.calls.iter().filter(|site| analysis.cfg.is_reachable(site.block)) {
+        let call = &function.insts[site.inst];
+        let offset = analysis.stack.entry_offset(*call.args.get(1).unwrap_or(&call.args[0]));
+        let is_c_entry = function.convention != Convention::Cmm;
+        if matches!(call.op, Op::XCall(..)) && offset.is_some_and(|offset| offset > -4 && (offset < 4 || is_c_entry)) {
+            let message = match is_c_entry {
+                true => "this `xcall` has no word of stack for its return address".to_owned(),
+                false => format!("this call would overwrite the return address of `{}`", function.name),
+            };
+            diagnostics.push(
+                Diagnostic::error(call.span, message)
+                    .label("`Sp[0]` is not free here")
+                    .help("make room with `Sp = Sp - 4;` before it, and give it back with `Sp = Sp + 4;`"),
+            );
+        }
+    }
+    for &(block, destination) in &analysis.exits.0 {
+        let (Destination::Nowhere(bytes), exit) = (destination, &function.blocks[block].terminator) else { continue };
+        let what = if matches!(exit.exit, Exit::XRet { .. }) { "return" } else { "jump" };
+        diagnostics.push(
+            Diagnostic::error(exit.span, format!("`Sp[0]` holds no return address at this {what}"))
+                .label(format!("`Sp` is {bytes} bytes below its value on entry"))
+                .help(format!("pop the frame first with `Sp = Sp + {bytes};`, or store a return point in `Sp[0]`")),
+        );
+    }
+}

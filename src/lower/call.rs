@@ -1,0 +1,444 @@
+//! Calls and jumps between Cmm procedures.
+
+use super::arith::{Operand, Type};
+use super::builtins::Register;
+use super::declarations::{PointerUse, bare};
+use super::expression::conversion;
+use super::ghc;
+use super::names::Position;
+use super::procedure::{Lowerer, Lowering, Reported, Slot, parameter_words};
+use super::scope::Callee;
+use crate::check::{CallKind, Local, WantedResults};
+use crate::diagnostic::{Diagnostic, count};
+use crate::ir::abi::{REGISTER_WORDS, context};
+use crate::ir::stack_values::constant_step;
+use crate::ir::{Access, CallInfo, Definition, Exit, Inst, Op, SectionKind, Symbol, Value, ValueDef, Variable};
+use crate::source::Span;
+use crate::syntax::ast::{self, Expr, ExprKind, JumpArguments, Name};
+
+/// Where a call or jump goes.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub address: Value,
+    /// Present if the source names the procedure, and the compilation has it.
+    pub known: Option<(Symbol, Callee<'a>)>,
+}
+
+/// A transfer's target with its argument words.
+struct Transfer<'a> {
+    target: Target<'a>,
+    /// Until `check::bounds` decides, `bounded` says only that the callee is reached directly.
+    info: CallInfo,
+    words: Vec<Value>,
+}
+
+impl<'a> Lowerer<'a, '_> {
+    pub fn call(&mut self, call: &'a ast::Call, span: Span) -> Lowering<()> {
+        let types: Vec<_> = call.results.iter().map(|result| self.result_type(result)).collect();
+        let types = types.into_iter().collect::<Lowering<Vec<Type>>>()?;
+        if !matches!(call.callee, ast::Callee::Foreign { .. }) {
+            self.refuse_c_annotations(call)?;
+        }
+        let (results, mut never_returns) = match &call.callee {
+            ast::Callee::Call(callee) => self.cmm_call(call, callee, CallKind::Call, &types, span)?,
+            ast::Callee::XCall(callee) => self.cmm_call(call, callee, CallKind::XCall, &types, span)?,
+            ast::Callee::Foreign { convention, target } => {
+                (self.c_call(call, convention, target, &types, span)?, false)
+            }
+            ast::Callee::Prim(name) => (self.prim(call, name, &types, span)?, false),
+        };
+        for (result, value) in call.results.iter().zip(results) {
+            self.assign_name(&result.name.text, result.name.span, Ok(value), result.name.span)?;
+        }
+        never_returns |= call.never_returns;
+        if never_returns {
+            self.leave(Exit::Unreachable, &[], Vec::new(), span);
+        }
+        Ok(())
+    }
+
+    fn result_type(&mut self, result: &ast::CallResult) -> Lowering<Type> {
+        match result.ty {
+            Some(ty) if self.is_misdeclared(&result.name, ty) => Err(Reported),
+            _ => self.target_type(&result.name.text, result.name.span),
+        }
+    }
+
+    fn refuse_c_annotations(&mut self, call: &ast::Call) -> Lowering<()> {
+        let results = call.results.iter().map(|result| &result.hint);
+        let mut strings = call.arguments.iter().map(|argument| &argument.hint).chain(results).chain([&call.safety]);
+        let is_prim = matches!(call.callee, ast::Callee::Prim(_));
+        // GHC's prims share the result list of its C calls, hints and all.
+        let string = strings.find_map(|string| string.as_ref().filter(|_| !is_prim).map(|string| string.span));
+        match string.or(call.variadic_from.map(|dots| dots.1)) {
+            Some(span) => Err(self.report(Diagnostic::error(span, "this has a meaning only in a call to C"))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn target(&mut self, callee: &'a Expr, position: Position) -> Lowering<Target<'a>> {
+        let reads = self.reads;
+        let address = self.expression_at(callee, position, Type::Bits32)?;
+        let address = self.expect_type(address, Type::Bits32, callee.span, "a procedure's address")?.low();
+        let Some(symbol) = self.function.as_symbol(address).filter(|_| self.reads == reads) else {
+            return Ok(Target { address, known: None });
+        };
+        let (known, info) = (self.scope.callees[symbol], &self.scope.globals.symbols[symbol]);
+        let error = match (known, info.definition) {
+            (Some(known), _) if known.source.convention.is_some() != (position == Position::CFunction) => {
+                let name = &known.source.name.text;
+                let (kind, word) = match known.source.convention {
+                    Some(_) => ("a `foreign \"C\"` procedure", "ccall"),
+                    None => ("a Cmm procedure, not a C function", "call"),
+                };
+                Diagnostic::error(callee.span, format!("`{name}` is {kind}"))
+                    .help(format!("write `{word} {name}(...)`"))
+            }
+            (_, Definition::Data { block, .. })
+                if !matches!(self.scope.globals.data[block].section, SectionKind::Text | SectionKind::Named(_)) =>
+            {
+                Diagnostic::error(callee.span, "this is the address of data, not of a procedure")
+                    .help("to call the procedure whose address is stored there, write `(W_[...])(...)`")
+            }
+            _ => return Ok(Target { address, known: known.map(|known| (symbol, known)) }),
+        };
+        let definition = info.span;
+        Err(self.report(error.related(definition, "defined here")))
+    }
+
+    /// Lowers arguments, whose bare literals take the types of a known callee's parameters.
+    pub fn arguments(
+        &mut self,
+        target: Lowering<Target<'a>>,
+        arguments: &[&'a Expr],
+        span: Span,
+    ) -> Lowering<Vec<Operand>> {
+        let known = target.ok().and_then(|target| target.known).map(|known| known.1);
+        let parameters = known.and_then(|known| known.source.parameters.as_deref());
+        let (mut values, mut words) = (Vec::new(), 0);
+        let (mut rest, mut parameter_start) = (parameters.unwrap_or_default(), 0);
+        for &argument in arguments {
+            while let [first, later @ ..] = rest
+                && parameter_start < words
+            {
+                (rest, parameter_start) = (later, parameter_start + first.ty.words());
+            }
+            let parameter = rest.first().filter(|_| parameter_start == words);
+            let value = self.expression(argument, parameter.map(|parameter| parameter.ty));
+            if let (Ok(value), Some(parameter)) = (value, parameter)
+                && value.ty.is_float() != parameter.ty.is_float()
+            {
+                let message =
+                    format!("`{}` is a `{}`, but gets the bits of a `{}`", parameter.name.text, parameter.ty, value.ty);
+                self.report(Diagnostic::warning(argument.span, message).help(conversion(value.ty, parameter.ty)));
+            }
+            words += value.map_or(parameter.map_or(1, |parameter| parameter.ty.words()), |value| value.ty.words());
+            values.push(value);
+        }
+        let values = values.into_iter().collect::<Lowering<Vec<Operand>>>()?;
+        target?;
+        if let Some((known, parameters)) = known.zip(parameters).filter(|known| parameter_words(known.1) != words) {
+            return Err(self.wrong_argument_count(known, parameters, words, span));
+        }
+        Ok(values)
+    }
+
+    fn wrong_argument_count(
+        &mut self,
+        callee: Callee,
+        parameters: &[ast::Parameter],
+        given: usize,
+        span: Span,
+    ) -> Reported {
+        let name = &callee.source.name;
+        let wanted = count(parameter_words(parameters), "argument word");
+        let list: Vec<_> =
+            parameters.iter().map(|parameter| format!("{} {}", parameter.ty, parameter.name.text)).collect();
+        let error = Diagnostic::error(span, format!("`{}` takes {wanted}, but is given {given}", name.text));
+        self.report(match callee.service {
+            Some(_) => error.note(format!("the runtime defines `{}({})`", name.text, list.join(", "))),
+            None => error.related(name.span, "defined here"),
+        })
+    }
+
+    fn transfer(&mut self, callee: &'a Expr, arguments: &[&'a Expr], span: Span) -> Lowering<Transfer<'a>> {
+        let target = self.target(callee, Position::Callee);
+        let values = self.arguments(target, arguments, span)?;
+        let target = target?;
+        let mut info = CallInfo { bounded: target.known.is_some(), ..CallInfo::default() };
+        match target.known.and_then(|known| known.1.service).map(|service| service.name) {
+            Some("try") => {
+                let is_named =
+                    matches!(&bare(arguments[0]).kind, ExprKind::Name(name) if self.declared(name).is_none());
+                let is_procedure = |&symbol: &Symbol| {
+                    self.scope.callees[symbol].is_some_and(|callee| callee.source.convention.is_none())
+                };
+                let symbol = self.function.as_symbol(values[0].low()).filter(is_procedure);
+                info.onward = symbol.filter(|_| is_named && values[0].low() != target.address);
+                info.bounded = info.onward.is_some();
+            }
+            Some(spawn @ ("spawn" | "spawn_fixed")) if values.get(1).is_some_and(|value| value.ty == Type::GcPtr) => {
+                let error = Diagnostic::error(
+                    arguments[1].span,
+                    format!("`{spawn}` would hide this `gcptr` from the collector"),
+                );
+                return Err(self.report(error.help("use `spawn_gc`")));
+            }
+            _ => {}
+        }
+        let words: Vec<Value> = values.iter().flat_map(|value| value.words()).copied().collect();
+        self.check_word_count(words.len(), "arguments", span)?;
+        Ok(Transfer { target, info, words })
+    }
+
+    /// Gives the results, and whether the callee never returns.
+    fn cmm_call(
+        &mut self,
+        call: &'a ast::Call,
+        callee: &'a Expr,
+        kind: CallKind,
+        types: &[Type],
+        span: Span,
+    ) -> Lowering<(Vec<Operand>, bool)> {
+        let arguments: Vec<&Expr> = call.arguments.iter().map(|argument| &argument.value).collect();
+        let transfer = self.transfer(callee, &arguments, span)?;
+        let (known, wanted) = (transfer.target.known, types.iter().map(|ty| ty.words()).sum());
+        self.check_word_count(wanted, "results", span)?;
+        if kind == CallKind::XCall {
+            self.written_sp(span)?;
+        }
+        if let Some((callee, _)) = known.filter(|_| wanted > 0) {
+            self.facts.wanted_results.push(WantedResults { callee, words: wanted, first: types[0], span });
+        }
+        let words = self.emit_call(transfer, kind, wanted, span);
+        let never_returns = known.and_then(|known| known.1.service).is_some_and(|service| service.results.is_none());
+        Ok((self.receive_all(types, &words, span), never_returns))
+    }
+
+    pub fn receive_all(&mut self, types: &[Type], mut words: &[Value], span: Span) -> Vec<Operand> {
+        let mut arith = self.arith(span);
+        types.iter().map(|ty| arith.receive(*ty, words.split_off(..ty.words()).unwrap_or_default())).collect()
+    }
+
+    /// Gives `wanted` result words.
+    fn emit_call(&mut self, transfer: Transfer, kind: CallKind, wanted: usize, span: Span) -> Vec<Value> {
+        let Transfer { target, mut info, mut words } = transfer;
+        let sp = self.get(Slot::Sp);
+        let stepped = self.stepped_pointers(sp, span);
+        let is_stepped = |variable: &Variable| stepped.iter().any(|pointer| pointer.0 == *variable);
+        let mut roots = if kind == CallKind::Call { self.gc_variables.clone() } else { Vec::new() };
+        roots.retain(|variable| !is_stepped(variable));
+        self.store_extra_words(&mut words, span);
+        let mut args = [&[target.address, sp], &words[..]].concat();
+        args.extend(roots.iter().map(|&variable| self.get(Slot::Word(variable, 0))));
+        info.roots = roots.len() as u16;
+        let op = if kind == CallKind::Call { Op::Call(info) } else { Op::XCall(info, None) };
+        let in_registers = wanted.min(REGISTER_WORDS);
+        let inst = self.function.append(self.block, op, &args, 1 + in_registers + roots.len(), span);
+        self.note_call(inst, kind);
+
+        let results = self.function.insts[inst].results.clone();
+        self.set(Slot::Sp, results[0]);
+        for (&variable, &moved) in roots.iter().zip(&results[1 + in_registers..]) {
+            self.set(Slot::Word(variable, 0), moved);
+        }
+        let mut words = results[1..=in_registers].to_vec();
+        self.load_extra_words(&mut words, wanted, span);
+        for (variable, distance) in stepped {
+            let pointer = self.builder(span).add(results[0], distance);
+            self.set(Slot::Word(variable, 0), pointer);
+            self.facts.write(Local::Variable(variable), self.block, span, None);
+        }
+        words
+    }
+
+    /// Each pointer of an open `reserve` that the block steps, with its distance from Sp, which survives a move.
+    fn stepped_pointers(&mut self, sp: Value, span: Span) -> Vec<(Variable, Value)> {
+        let stepped = self.reserves.iter().filter(|reserve| reserve.pointer_use == PointerUse::Stepped);
+        let variables: Vec<Variable> = stepped.filter_map(|reserve| reserve.pointer).collect();
+        let with_distance = |variable| {
+            let pointer = self.get(Slot::Word(variable, 0));
+            (variable, self.builder(span).sub(pointer, sp))
+        };
+        variables.into_iter().map(with_distance).collect()
+    }
+
+    /// Records a call, after which the R registers are dead.
+    pub fn note_call(&mut self, inst: Inst, kind: CallKind) {
+        self.facts.call(inst, self.block, kind);
+        let undefined = self.undefined();
+        (0..REGISTER_WORDS).for_each(|index| self.set(Slot::Register(index), undefined));
+    }
+
+    /// A call that the compiler makes itself, of a procedure that neither moves the stack nor collects.
+    pub fn call_runtime(&mut self, name: &str, results: usize, span: Span) -> Vec<Value> {
+        let symbol = self.scope.runtime(name);
+        let args = [self.address_of(symbol), self.get(Slot::Sp)];
+        let info = CallInfo { bounded: true, ..CallInfo::default() };
+        self.builder(span).emit(Op::Call(info), &args, 1 + results)[1..].to_vec()
+    }
+
+    /// Moves the words that no register is left for to the context block.
+    pub fn store_extra_words(&mut self, words: &mut Vec<Value>, span: Span) {
+        if words.len() > REGISTER_WORDS {
+            let block = self.context(span);
+            for (index, word) in words.drain(REGISTER_WORDS..).enumerate() {
+                self.builder(span).emit(Op::Store(extra_word(index)), &[block, word], 0);
+            }
+        }
+    }
+
+    /// Adds words from the context block to those from registers, until there are `wanted`.
+    pub fn load_extra_words(&mut self, words: &mut Vec<Value>, wanted: usize, span: Span) {
+        if wanted > REGISTER_WORDS {
+            let block = self.context(span);
+            let mut builder = self.builder(span);
+            words.extend(
+                (0..wanted - REGISTER_WORDS).map(|index| builder.emit(Op::Load(extra_word(index)), &[block], 1)[0]),
+            );
+        }
+    }
+
+    pub fn jump(&mut self, callee: &'a Expr, arguments: &'a JumpArguments, span: Span) -> Lowering<()> {
+        if self.is_return_address(callee)? {
+            return self.jump_to_return_address(callee, arguments, span);
+        }
+        let mut transfer = match arguments {
+            JumpArguments::Values(values) => self.transfer(callee, &values.iter().collect::<Vec<_>>(), span)?,
+            _ => self.register_transfer(callee, arguments, span)?,
+        };
+        if self.is_c_entry() {
+            self.facts.jumps.push(transfer.target.known.map(|known| known.0));
+            // How many of these words are its result is decided once the callee has been lowered.
+            let words = self.emit_call(transfer, CallKind::Call, 2, span);
+            self.leave(Exit::Return, &words, Vec::new(), span);
+            return Ok(());
+        }
+        self.release_reserves(0, span);
+        let sp = self.get(Slot::Sp);
+        if let Some(label) = self.take_stored_return_point(sp) {
+            let results = self.emit_call(transfer, CallKind::StoredReturn, REGISTER_WORDS, span);
+            results.into_iter().enumerate().for_each(|(index, word)| self.set(Slot::Register(index), word));
+            let block = self.label_block(label);
+            self.goto(block, span);
+            return Ok(());
+        }
+        self.store_extra_words(&mut transfer.words, span);
+        let args = [&[transfer.target.address, sp], &transfer.words[..]].concat();
+        self.leave(Exit::XJump { info: transfer.info, linked: false }, &args, Vec::new(), span);
+        Ok(())
+    }
+
+    /// Whether a jump's target is `Sp[0]`, as in `%ENTRY_CODE(Sp(0))`.
+    fn is_return_address(&mut self, callee: &'a Expr) -> Lowering<bool> {
+        match &bare(callee).kind {
+            ExprKind::Primitive(name, operands) if name.text == "ENTRY_CODE" && operands.len() == 1 => {
+                self.is_return_address(&operands[0])
+            }
+            ExprKind::Memory(memory) if memory.ty == Type::Bits32 && memory.order.is_none() => {
+                Ok(self.is_near_sp(&memory.address) && self.distance_from_sp(&memory.address)? == 0)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    fn jump_to_return_address(&mut self, callee: &Expr, arguments: &'a JumpArguments, span: Span) -> Lowering<()> {
+        self.written_sp(callee.span)?;
+        if self.is_c_entry() {
+            let error = Diagnostic::error(callee.span, "a `foreign \"C\"` procedure has no return address in `Sp[0]`");
+            return Err(self.report(error.help("write `return`")));
+        }
+        let values = match arguments {
+            JumpArguments::Values(values) => self.all_values(values)?,
+            _ => self.register_words(arguments)?.into_iter().map(Operand::word).collect(),
+        };
+        self.return_values(&values, span)
+    }
+
+    fn register_transfer(&mut self, callee: &'a Expr, arguments: &JumpArguments, span: Span) -> Lowering<Transfer<'a>> {
+        let (target, mut words) = (self.target(callee, Position::Callee)?, self.register_words(arguments)?);
+        if let Some((_, known)) = target.known
+            && let Some(parameters) = &known.source.parameters
+        {
+            if words.len() < parameter_words(parameters) {
+                return Err(self.wrong_argument_count(known, parameters, words.len(), span));
+            }
+            words.truncate(parameter_words(parameters));
+        }
+        let is_try = target.known.and_then(|known| known.1.service).is_some_and(|service| service.name == "try");
+        Ok(Transfer {
+            target,
+            info: CallInfo { bounded: target.known.is_some() && !is_try, ..CallInfo::default() },
+            words,
+        })
+    }
+
+    /// The words of `[R1, R3]`, with an undefined one for each register that it skips.
+    fn register_words(&mut self, arguments: &JumpArguments) -> Lowering<Vec<Value>> {
+        let is_all = |name: &Name| name.text.ends_with("_ARG_REGS");
+        let names = match arguments {
+            JumpArguments::GhcFrame(frame) => return Err(self.report(ghc::jump_frame(*frame))),
+            JumpArguments::Registers(names) if !names.iter().any(is_all) => names,
+            _ => return Ok((0..REGISTER_WORDS).map(|index| self.get(Slot::Register(index))).collect()),
+        };
+        let mut words = Vec::new();
+        for name in names {
+            match Register::named(&name.text) {
+                Some(register @ Register::Argument(index)) => {
+                    let undefined = self.undefined();
+                    words.resize(words.len().max(index + 1), undefined);
+                    words[index] = self.read_register(register, name.span)?;
+                }
+                // These are passed anyway.
+                Some(_) => {}
+                None => {
+                    let error = ghc::value(&name.text, name.span).unwrap_or_else(|| {
+                        Diagnostic::error(name.span, format!("`{}` is not a register", name.text))
+                            .help("to pass values, put them in parentheses: `jump f(a, b);`")
+                    });
+                    return Err(self.report(error));
+                }
+            }
+        }
+        Ok(words)
+    }
+
+    /// If this block has stored a label in `Sp[0]` and nothing can have seen it, removes the store and gives the label.
+    fn take_stored_return_point(&mut self, sp: Value) -> Option<usize> {
+        let function = &self.function;
+        let (base, top) = self.base_and_distance(sp, 0);
+        for (position, &inst) in function.blocks[self.block].insts.iter().enumerate().rev() {
+            let data = &function.insts[inst];
+            match (&data.op, data.op.access()) {
+                (Op::XLoad(_) | Op::XStore(_), Some(access)) => {
+                    let (slot_base, distance) = self.base_and_distance(data.args[0], access.offset);
+                    if slot_base == base && distance.abs_diff(top) >= 4 {
+                        continue;
+                    }
+                    let ValueDef::Label(entry) = function.values[*data.args.get(1)?] else { return None };
+                    let label = self.labels.iter().position(|label| label.entry == Some(entry));
+                    return label.filter(|_| (slot_base, distance) == (base, top)).inspect(|_| {
+                        self.function.blocks[self.block].insts.remove(position);
+                    });
+                }
+                (_, Some(_)) if !self.declarations.sp_escapes && self.base_and_distance(data.args[0], 0).0 != base => {}
+                (op, _) if op.is_pure() || matches!(op, Op::Bind { .. }) => {}
+                _ => return None,
+            }
+        }
+        None
+    }
+
+    fn base_and_distance(&self, mut value: Value, mut distance: i32) -> (Value, i32) {
+        while let Some((from, step)) =
+            self.function.definition(value).and_then(|inst| constant_step(&self.function, inst))
+        {
+            (value, distance) = (from, distance.wrapping_add(step));
+        }
+        (value, distance)
+    }
+}
+
+fn extra_word(index: usize) -> Access {
+    Access::word(context::EXTRA_WORDS + 4 * index as i32)
+}
