@@ -274,3 +274,10 @@ fn the_header_declares_each_entry_with_its_types() {
     assert!(!folder.text("hosted.h").contains("CMM_PROC(triangle)"), "it is static");
     folder.fail(&format!("{GCC} -fsyntax-only calls.c"), 1, &["not a function"]);
 }
+
+#[test]
+fn the_c_interface_keeps_each_promise() {
+    let firmware = Firmware::m4(&["interface.c", "interface.cmm"]);
+    firmware.cmmc("-c interface.cmm -o module.o").cmmc("runtime");
+    firmware.expect_with("interface.c", "module.o libcmmrt.a", "ok");
+}
