@@ -17,7 +17,9 @@ mod pipeline;
 mod report;
 mod runtime;
 mod secrecy;
+mod slots;
 mod source;
+mod stack;
 mod syntax;
 mod thumb;
 

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::abi::CSignature;
-use super::{Exit, Op, Symbol};
+use super::{Exit, FrameMap, Op, Symbol};
 use crate::source::Span;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -132,6 +132,33 @@ pub struct Attributes {
     pub runtime: bool,
 }
 
+/// What the passes of `stack/` find out about a procedure, for the back end.
+#[derive(Clone, Debug, Default)]
+pub struct Interface {
+    /// The bytes of Cmm stack that it and its callees need below its return address, if it is bounded.
+    pub stack_need: Option<u32>,
+    /// Something enters it by its address, with the return address in `Sp[0]`.
+    pub public_entry: bool,
+    /// Something in the module calls it directly, with the return address in lr.
+    pub linked_entry: bool,
+    /// A root scan may find its address on a stack.
+    pub may_be_scanned: bool,
+    /// The sizes of a C entry's Cmm stack and context block.
+    pub entry_stack: u32,
+    pub context_bytes: u32,
+    /// Whether anything may read the first words of a C entry's context block.
+    pub fills_context: bool,
+    pub return_points: Vec<ReturnPoint>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ReturnPoint {
+    pub block: Block,
+    /// Its Sp's distance from the procedure's entry Sp, if that is constant.
+    pub offset: Option<i32>,
+    pub map: Option<FrameMap>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum VariableType {
     /// An integer of this many bits.
@@ -157,6 +184,7 @@ pub struct Function {
     pub span: Span,
     pub convention: Convention,
     pub attributes: Attributes,
+    pub interface: Interface,
     /// The entry, unless it ends in `Exit::Enter`. No edge but `Enter`'s leads to the root or to an entry.
     pub root: Block,
     pub blocks: PrimaryMap<Block, BlockData>,
@@ -177,6 +205,7 @@ impl Function {
             span,
             convention,
             attributes: Attributes::default(),
+            interface: Interface::default(),
             root: Block::from_u32(0),
             blocks: PrimaryMap::new(),
             insts: PrimaryMap::new(),
@@ -287,5 +316,25 @@ impl Function {
         let edge = std::mem::replace(&mut terminator.edges[index], Edge::to(middle));
         self.blocks[middle].terminator = Terminator::goto(edge, span);
         middle
+    }
+
+    /// Gives each edge from a block with several to a block with parameters or several ways in a block of its own, so
+    /// that code can be put on any edge. Equal edges of a switch share one.
+    pub fn split_critical_edges(&mut self) {
+        let cfg = super::cfg::Cfg::new(self);
+        for &block in &cfg.order {
+            if self.blocks[block].terminator.edges.len() < 2 || self.blocks[block].terminator.exit == Exit::Enter {
+                continue;
+            }
+            let mut made: FxHashMap<(Block, Values), Block> = FxHashMap::default();
+            for index in 0..self.blocks[block].terminator.edges.len() {
+                let Edge { target, args } = self.blocks[block].terminator.edges[index].clone();
+                if args.is_empty() && cfg.predecessors(target).iter().all(|&from| from == block) {
+                    continue;
+                }
+                let middle = *made.entry((target, args)).or_insert_with(|| self.split_edge(block, index));
+                self.blocks[block].terminator.edges[index] = Edge::to(middle);
+            }
+        }
     }
 }

@@ -148,11 +148,13 @@ pub struct Access {
     pub secret: bool,
     /// The word that an `XStore` writes is a gcptr, so a collector may change it during any call.
     pub root: bool,
+    /// A slot of the compiler's own, in which a value crosses a call.
+    pub saved: bool,
 }
 
 impl Access {
     pub fn new(size: Size, offset: i32) -> Self {
-        Self { size, offset, volatile: false, unaligned: false, secret: false, root: false }
+        Self { size, offset, volatile: false, unaligned: false, secret: false, root: false, saved: false }
     }
 
     pub fn word(offset: i32) -> Self {

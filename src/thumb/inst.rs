@@ -351,6 +351,10 @@ pub enum Op {
 /// Operations that exist only between instruction selection and `finish`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pseudo {
+    /// `parameters <-`: first in a block that is entered from outside.
+    Entry,
+    /// `<- results`: restores what a C entry or a leaf saved and returns, or else jumps to `Sp[0]`.
+    Return,
     /// `d <-`
     Constant(Constant),
     /// `d <-`: whatever the register holds.
@@ -361,6 +365,10 @@ pub enum Pseudo {
     FrameLoad(Area, i32),
     /// `<- value`
     FrameStore(Area, i32),
+    /// `<- value`: the scheduler's advice to give up the value's register here.
+    Evict,
+    /// `<- value`: the scheduler's advice to bring the value into a register here.
+    Fetch,
     /// `r7 <- r7`
     StackCheck,
     /// `previous, new, status <- address, [expected,] operand`

@@ -1,0 +1,142 @@
+//! Packs stack slots: two share a word if neither is written while the other still has a read to come.
+//!
+//! Both the Cmm frame and the machine frame use it. Each slot's lifetime is a list of segments of one line through all
+//! the blocks. Slots that are copied to each other are merged first, and the rest are placed in order of their starts.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::Block;
+use crate::ir::cfg::Cfg;
+
+#[derive(Clone, Copy, Debug)]
+pub enum SlotEvent {
+    Read(usize),
+    Write(usize),
+}
+
+pub struct Packing {
+    /// Each slot's word.
+    pub word: Vec<u32>,
+    pub words: u32,
+    /// The writes that nothing reads, by block and index among its events. They must be dropped.
+    pub dead_writes: FxHashSet<(Block, usize)>,
+}
+
+/// Sorted, disjoint, half-open.
+type Segments = Vec<(u32, u32)>;
+
+/// Holes in lifetimes are worth searching only while there are this few words.
+const WORDS_SEARCHED: usize = 64;
+
+/// `copies` are pairs of slots that had best share a word, the most important first.
+pub fn pack(cfg: &Cfg, events: &SecondaryMap<Block, Vec<SlotEvent>>, slots: usize, copies: &[(usize, usize)]) -> Packing {
+    let (mut lifetimes, dead_writes) = lifetimes(cfg, events, slots);
+    let mut leader: Vec<usize> = (0..slots).collect();
+    let find = |leader: &[usize], slot: usize| {
+        std::iter::successors(Some(slot), |&slot| (leader[slot] != slot).then(|| leader[slot])).last().unwrap_or(slot)
+    };
+    for &(a, b) in copies {
+        let (mut a, mut b) = (find(&leader, a), find(&leader, b));
+        if a != b && !overlap(&lifetimes[a], &lifetimes[b]) {
+            if lifetimes[a].len() < lifetimes[b].len() {
+                std::mem::swap(&mut a, &mut b);
+            }
+            let moved = std::mem::take(&mut lifetimes[b]);
+            absorb(&mut lifetimes[a], &moved);
+            leader[b] = a;
+        }
+    }
+
+    let mut order: Vec<usize> = (0..slots).filter(|&slot| !lifetimes[slot].is_empty()).collect();
+    order.sort_by_key(|&slot| lifetimes[slot][0]);
+    let mut word = vec![0; slots];
+    let mut occupied: Vec<Segments> = Vec::new();
+    let mut by_end: BinaryHeap<Reverse<(u32, usize)>> = BinaryHeap::new();
+    for slot in order {
+        let lifetime = &lifetimes[slot];
+        let among_first = occupied.iter().take(WORDS_SEARCHED).position(|taken| !overlap(taken, lifetime));
+        let chosen = among_first.unwrap_or_else(|| {
+            let ended = by_end.peek().is_some_and(|&Reverse((end, _))| end <= lifetime[0].0);
+            ended.then(|| by_end.pop()).flatten().map_or(occupied.len(), |Reverse((_, free))| free)
+        });
+        occupied.resize(occupied.len().max(chosen + 1), Vec::new());
+        occupied[chosen].retain(|&(_, end)| end > lifetime[0].0);
+        absorb(&mut occupied[chosen], lifetime);
+        if chosen >= WORDS_SEARCHED {
+            by_end.push(Reverse((lifetime[lifetime.len() - 1].1, chosen)));
+        }
+        word[slot] = chosen as u32;
+    }
+    let word = (0..slots).map(|slot| word[find(&leader, slot)]).collect();
+    Packing { word, words: occupied.len() as u32, dead_writes }
+}
+
+fn absorb(into: &mut Segments, more: &Segments) {
+    into.extend(more);
+    into.sort();
+}
+
+fn overlap(a: &Segments, b: &Segments) -> bool {
+    let (short, long) = if a.len() < b.len() { (a, b) } else { (b, a) };
+    short.iter().any(|&(start, end)| {
+        long.get(long.partition_point(|&(_, other_end)| other_end <= start)).is_some_and(|other| other.0 < end)
+    })
+}
+
+fn lifetimes(
+    cfg: &Cfg,
+    events: &SecondaryMap<Block, Vec<SlotEvent>>,
+    slots: usize,
+) -> (Vec<Segments>, FxHashSet<(Block, usize)>) {
+    let mut written: FxHashSet<(Block, usize)> = FxHashSet::default();
+    let mut exposed: Vec<(usize, Block)> = Vec::new();
+    for &block in &cfg.order {
+        for &event in &events[block] {
+            match event {
+                SlotEvent::Read(slot) if !written.contains(&(block, slot)) => exposed.push((slot, block)),
+                SlotEvent::Read(_) => {}
+                SlotEvent::Write(slot) => drop(written.insert((block, slot))),
+            }
+        }
+    }
+    exposed.sort_unstable();
+    let mut live_out = SecondaryMap::<Block, Vec<usize>>::new();
+    let mut pending = Vec::new();
+    for (slot, block) in exposed {
+        pending.extend(cfg.predecessors(block));
+        while let Some(block) = pending.pop() {
+            if live_out[block].last() != Some(&slot) {
+                live_out[block].push(slot);
+                if !written.contains(&(block, slot)) {
+                    pending.extend(cfg.predecessors(block));
+                }
+            }
+        }
+    }
+
+    let mut lifetimes: Vec<Segments> = vec![Vec::new(); slots];
+    let mut dead_writes = FxHashSet::default();
+    let mut start = 0;
+    for &block in &cfg.order {
+        let end = start + events[block].len() as u32 + 1;
+        let mut live_until: FxHashMap<usize, u32> = live_out[block].iter().map(|&slot| (slot, end)).collect();
+        for (index, &event) in events[block].iter().enumerate().rev() {
+            let here = start + index as u32 + 1;
+            match event {
+                SlotEvent::Read(slot) => drop(live_until.entry(slot).or_insert(here)),
+                SlotEvent::Write(slot) => match live_until.remove(&slot) {
+                    Some(until) => lifetimes[slot].push((here - 1, until)),
+                    None => drop(dead_writes.insert((block, index))),
+                },
+            }
+        }
+        live_until.into_iter().for_each(|(slot, until)| lifetimes[slot].push((start, until)));
+        start = end;
+    }
+    lifetimes.iter_mut().for_each(|lifetime| lifetime.sort_unstable());
+    (lifetimes, dead_writes)
+}

@@ -1,0 +1,217 @@
+//! Expresses every address at a constant distance from an Sp through the Sp that is current where it is used.
+//!
+//! Each base of `stack_values` becomes a variable, which xcalls and stack checks assign. The entry base's variable
+//! holds the entry Sp plus a *bias*. The bias follows the xcalls, so a procedure lowers Sp once, reaches its slots
+//! with short positive offsets, and raises it when it leaves. A C entry's stack never moves, so its addresses stay
+//! `Op::EntryStack` plus a constant, which the back end reaches from the machine sp.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Rewriter;
+use crate::ir::cfg::Cfg;
+use crate::ir::liveness::Liveness;
+use crate::ir::loops::{Loops, frequencies};
+use crate::ir::ssa::SsaBuilder;
+use crate::ir::stack_values::{Base, StackValues, constant_step, exit_sp, sp_operand};
+use crate::ir::{Block, Convention, Function, Inst, InstData, Op, Value};
+
+/// Needs critical edges to be split.
+pub fn rebase(function: &mut Function) {
+    if function.convention == Convention::Leaf {
+        return;
+    }
+    let cfg = Cfg::new(function);
+    let stack = StackValues::new(function, &cfg);
+    let liveness = Liveness::with_binds(function, &cfg);
+    let mut stale: FxHashSet<Value> = FxHashSet::default();
+    for &block in &cfg.order {
+        stale.extend(liveness.across(function, block, gives_new_sp).into_iter().flat_map(|(_, values)| values));
+    }
+    let loops = Loops::new(&cfg);
+    let frequency = frequencies(function, &cfg, &loops);
+    let is_entry_from_c = function.convention != Convention::Cmm;
+    let mut pass = Rebase {
+        rewriter: Rewriter::new(function),
+        ssa: SsaBuilder::default(),
+        stack: &stack,
+        stale,
+        is_entry_from_c,
+        block: cfg.order[0],
+        current: FxHashMap::default(),
+        bias: 0,
+    };
+    let mut start_bias = SecondaryMap::<Block, i32>::new();
+    let mut end_bias = SecondaryMap::<Block, Option<i32>>::new();
+    for &block in &cfg.order {
+        let earlier = cfg.predecessors(block).iter().filter_map(|&from| Some((frequency[from], end_bias[from]?)));
+        let inherited = earlier.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, bias)| bias);
+        let in_loop = loops.headed_by(block).and_then(|id| {
+            let function = &*pass.rewriter.function;
+            let insts = loops.all[id].blocks.iter().flat_map(|&block| &function.blocks[block].insts);
+            wanted_bias(function, &stack, insts.copied(), inherited)
+        });
+        start_bias[block] = in_loop.unwrap_or(inherited);
+        end_bias[block] = Some(pass.rewrite(block, start_bias[block]));
+    }
+    for &block in &cfg.order {
+        let bias = end_bias[block].unwrap_or(0);
+        let terminator = &pass.rewriter.function.blocks[block].terminator;
+        if let (&[ref edge], false) = (&terminator.edges[..], is_entry_from_c) {
+            let (step, span) = (start_bias[edge.target].wrapping_sub(bias), terminator.span);
+            if step != 0 {
+                pass.rewriter.span = span;
+                let sp = pass.ssa.read(pass.rewriter.function, block, Base::Entry);
+                let moved = pass.rewriter.plus(sp, step);
+                pass.ssa.define(block, Base::Entry, moved);
+                pass.rewriter.close(block);
+            }
+        }
+    }
+    pass.ssa.finish(function);
+    crate::opt::remove_dead_code(function);
+}
+
+fn gives_new_sp(inst: &InstData) -> bool {
+    matches!(inst.op, Op::XCall(..) | Op::StackCheck)
+}
+
+/// The bias that suits these instructions: their first xcall's, or else one that no access is below.
+fn wanted_bias(function: &Function, stack: &StackValues, insts: impl Iterator<Item = Inst>, bias: i32) -> Option<i32> {
+    let mut lowest = bias;
+    for inst in insts.map(|inst| &function.insts[inst]) {
+        if gives_new_sp(inst) {
+            return stack.entry_offset(sp_operand(inst)?);
+        }
+        if let Some((access, base)) = inst.op.access().and_then(|access| Some((access, stack.entry_offset(inst.args[0])?))) {
+            lowest = lowest.min(base.wrapping_add(access.offset) & !3);
+        }
+    }
+    Some(lowest)
+}
+
+struct Rebase<'a> {
+    rewriter: Rewriter<'a>,
+    ssa: SsaBuilder<Base>,
+    stack: &'a StackValues,
+    /// The values that would be out of date at some use.
+    stale: FxHashSet<Value>,
+    is_entry_from_c: bool,
+    block: Block,
+    /// The latest value of each base in this block, with its distance from the base.
+    current: FxHashMap<Base, (Value, i32)>,
+    /// The entry base's bias at the start of this block.
+    bias: i32,
+}
+
+impl Rebase<'_> {
+    /// Gives the bias at the block's end.
+    fn rewrite(&mut self, block: Block, bias: i32) -> i32 {
+        (self.block, self.bias) = (block, bias);
+        let is_entry = self.rewriter.function.is_entered_from_outside(block);
+        for (index, param) in self.rewriter.function.blocks[block].params.clone().into_iter().enumerate() {
+            self.note(param, is_entry && index == 0);
+        }
+        let insts = self.rewriter.open(block);
+        for (position, &inst) in insts.iter().enumerate() {
+            self.rewrite_inst(inst, &insts[position..]);
+        }
+        let sp = exit_sp(self.rewriter.function, block);
+        let mut terminator = self.rewriter.function.blocks[block].terminator.clone();
+        self.rewriter.span = terminator.span;
+        terminator.uses_mut().for_each(|value| *value = self.operand(*value, Some(*value) == sp));
+        self.rewriter.function.blocks[block].terminator = terminator;
+
+        let mut bases: Vec<(Base, (Value, i32))> = self.current.drain().collect();
+        bases.sort_by_key(|&(_, (value, _))| value);
+        let mut end_bias = bias;
+        for (base, (mut value, distance)) in bases {
+            match base {
+                Base::Entry => end_bias = distance,
+                _ => value = self.rewriter.plus(value, distance.wrapping_neg()),
+            }
+            self.ssa.define(block, base, value);
+        }
+        self.rewriter.close(block);
+        end_bias
+    }
+
+    fn rewrite_inst(&mut self, inst: Inst, from_here: &[Inst]) {
+        let data = self.rewriter.function.insts[inst].clone();
+        self.rewriter.span = data.span;
+        let result = data.results.first().copied();
+        let is_step = constant_step(self.rewriter.function, &data).is_some() || matches!(data.op, Op::EntryStack | Op::SetSp);
+        if let Some((result, (base, offset))) = result.filter(|_| is_step).and_then(|result| Some((result, self.stack.exact(result)?)))
+            && !is_base(base, result)
+        {
+            // Operands taken as Sp are derived afresh, so this serves only the program's own pointers.
+            if !self.is_stale(result) {
+                let (from, distance) = self.current(base);
+                let step = self.rewriter.function.constant(offset.wrapping_sub(distance) as u32);
+                let add = self.rewriter.inst(Op::Binary(crate::ir::BinaryOp::Add), &[from, step], 1);
+                self.rewriter.give_result(add, result);
+            }
+            return;
+        }
+        let sp_index = sp_operand(&data).map(|_| usize::from(data.op.is_call()));
+        for (index, &arg) in data.args.iter().enumerate() {
+            let address = data.op.access().filter(|_| index == 0).zip(self.stack.exact(arg));
+            self.rewriter.function.insts[inst].args[index] = match address {
+                Some((access, (base, offset))) => self.address(inst, base, offset.wrapping_add(access.offset), from_here),
+                None => self.operand(arg, Some(index) == sp_index),
+            };
+        }
+        self.rewriter.insts.push(inst);
+        if gives_new_sp(&data) {
+            self.current.clear();
+        }
+        for (index, &result) in data.results.iter().enumerate() {
+            self.note(result, index == 0 && gives_new_sp(&data));
+        }
+    }
+
+    /// The base for an access, whose own offset is set to the rest.
+    fn address(&mut self, inst: Inst, base: Base, offset: i32, from_here: &[Inst]) -> Value {
+        let (mut from, mut distance) = self.current(base);
+        if base == Base::Entry && offset < distance && !self.is_entry_from_c {
+            let wanted = wanted_bias(self.rewriter.function, self.stack, from_here.iter().copied(), distance);
+            if let Some(wanted) = wanted.filter(|&wanted| wanted <= offset) {
+                (from, distance) = (self.rewriter.plus(from, wanted.wrapping_sub(distance)), wanted);
+                self.current.insert(base, (from, distance));
+            }
+        }
+        if let Some(access) = self.rewriter.function.insts[inst].op.access_mut() {
+            access.offset = offset.wrapping_sub(distance);
+        }
+        from
+    }
+
+    fn operand(&mut self, value: Value, as_sp: bool) -> Value {
+        let Some((base, offset)) = self.stack.exact(value).filter(|_| as_sp || self.is_stale(value)) else { return value };
+        let (from, distance) = self.current(base);
+        self.rewriter.plus(from, offset.wrapping_sub(distance))
+    }
+
+    fn is_stale(&self, value: Value) -> bool {
+        self.stale.contains(&value) || self.is_entry_from_c && self.stack.entry_offset(value).is_some()
+    }
+
+    fn current(&mut self, base: Base) -> (Value, i32) {
+        if base == Base::Entry && self.is_entry_from_c {
+            return (self.rewriter.value(Op::EntryStack, &[]), 0);
+        }
+        let distance = if base == Base::Entry { self.bias } else { 0 };
+        self.current.get(&base).copied().unwrap_or_else(|| (self.ssa.read(self.rewriter.function, self.block, base), distance))
+    }
+
+    /// A new Sp, or the value that is a base, assigns its base's variable.
+    fn note(&mut self, value: Value, is_new_sp: bool) {
+        if let Some((base, offset)) = self.stack.exact(value).filter(|&(base, _)| is_new_sp || is_base(base, value)) {
+            self.current.insert(base, (value, offset));
+        }
+    }
+}
+
+fn is_base(base: Base, value: Value) -> bool {
+    base == Base::Moved(value) || base == Base::Switched(value)
+}
