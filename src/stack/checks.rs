@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::bounds::{Needs, StackUse, stack_uses};
 use super::rebase::rebase;
 use super::{Rewriter, jump_target, known_procedures};
-use crate::ir::abi::context;
+use crate::ir::abi::{GROW_IN_FRAME_STUB, GROW_STUB, context};
 use crate::ir::cfg::Cfg;
 use crate::ir::liveness::Liveness;
 use crate::ir::ssa::SsaBuilder;
@@ -21,6 +21,8 @@ use crate::ir::{Access, BinaryOp, Block, Convention, Exit, Function, Inst, Modul
 use crate::options::{Level, Options};
 
 pub fn place_checks(module: &mut Module, options: &Options) {
+    module.globals.find_or_declare(GROW_STUB);
+    module.globals.find_or_declare(GROW_IN_FRAME_STUB);
     let (needs, known) = (Needs::of(module), known_procedures(module));
     module.functions.par_iter_mut().filter(|function| function.convention != Convention::Leaf).for_each(|function| {
         function.split_critical_edges();

@@ -1,0 +1,144 @@
+//! Loads and stores: addressing modes, and what each access may touch.
+
+use super::Selector;
+use crate::ir::{self, Access, BinaryOp, Definition, InstData, SectionKind, Size, UnaryOp, Value, ValueDef};
+use crate::machine::{Node, Object, Place};
+use crate::thumb::{Address, AluOp, Area, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Shift};
+
+enum Mode {
+    Frame(Area, i32),
+    Registers(Address, Vec<Reg>),
+}
+
+fn is_in_reach(size: Size, offset: i32) -> bool {
+    match size {
+        Size::Double => offset % 4 == 0 && (-1020..=1020).contains(&offset),
+        _ => (-255..=4095).contains(&offset),
+    }
+}
+
+impl Selector<'_> {
+    pub(super) fn load(&mut self, access: Access, inst: &InstData) {
+        let signed = self.signed_load(inst).is_some();
+        let (mode, place) = self.mode(access, inst.args[0]);
+        let defs: Vec<Reg> = inst.results.iter().map(|&result| self.define(result)).collect();
+        let load = match mode {
+            Mode::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameLoad(area, offset)), &defs, &[]),
+            Mode::Registers(address, uses) => Inst::new(Op::Load { size: access.size, signed, address }, &defs, &uses),
+        };
+        self.access(load, access, place);
+    }
+
+    /// The size of a load whose every user sign-extends it.
+    pub(super) fn signed_load(&self, inst: &InstData) -> Option<Size> {
+        let size = inst.op.access().filter(|_| inst.op.is_load())?.size;
+        let extension = match size {
+            Size::Byte => UnaryOp::SignExtend8,
+            Size::Half => UnaryOp::SignExtend16,
+            _ => return None,
+        };
+        self.usage.is_only_extended_by(inst.results[0], extension).then_some(size)
+    }
+
+    pub(super) fn store(&mut self, access: Access, inst: &InstData) {
+        let (mode, place) = self.mode(access, inst.args[0]);
+        let values = self.registers_of(&inst.args[1..]);
+        let store = match mode {
+            Mode::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameStore(area, offset)), &[], &values),
+            Mode::Registers(address, uses) => Inst::new(Op::Store { size: access.size, address }, &[], &[uses, values].concat()),
+        };
+        self.access(store, access, place);
+    }
+
+    fn access(&mut self, mut inst: Inst, access: Access, place: Place) {
+        let is_read_only = |id| self.program.globals.data[id].section == SectionKind::ReadOnly;
+        let constant = matches!(place.object, Some(Object::Data(id)) if is_read_only(id));
+        let Access { volatile, unaligned, secret, saved, .. } = access;
+        inst.memory = Memory { volatile, unaligned, secret, constant, spill: saved };
+        self.push_node(Node { place, ..Node::new(inst) });
+    }
+
+    /// A word of the machine frame that only the calling convention uses.
+    pub(super) fn frame_access(&mut self, inst: Inst, area: Area, offset: i32) {
+        let place = Place { object: Some(Object::Frame(area)), base: None, offset: Some(offset), bytes: 4 };
+        self.push_node(Node { place, ..Node::new(inst) });
+    }
+
+    fn mode(&mut self, access: Access, address: Value) -> (Mode, Place) {
+        let Access { size, offset, .. } = access;
+        let bytes = size.bytes() as u8;
+        let within = |object: Object, offset: i32| Place { object: Some(object), base: None, offset: Some(offset), bytes };
+        if let Some((area, start)) = self.frame_address(address) {
+            let offset = start.wrapping_add(offset);
+            let mode = match size {
+                Size::Word => Mode::Frame(area, offset),
+                _ => self.near_constant(size, offset, |at| Pseudo::FrameAddress(area, at)),
+            };
+            return (mode, within(Object::Frame(area), offset));
+        }
+        match self.source.values[address] {
+            ValueDef::Const(word) => {
+                let mode = self.near_constant(size, offset.wrapping_add(word as i32), |at| Pseudo::Constant(Constant::Word(at as u32)));
+                return (mode, Place::ANYWHERE);
+            }
+            ValueDef::Address(symbol, start) => {
+                // Neighbours in a block of data share one base register.
+                let (anchor, distance) = self.program.anchor(symbol);
+                let offset = start.wrapping_add(offset).wrapping_add(distance);
+                let mode = self.near_constant(size, offset, |at| Pseudo::Constant(Constant::Address(anchor, at)));
+                return (mode, self.object(address).map_or(Place::ANYWHERE, |object| within(object, offset)));
+            }
+            _ => {}
+        }
+        let sum = self.operands(address, BinaryOp::Add);
+        let object = sum.and_then(|(a, b)| self.object(a).or(self.object(b)));
+        if let Some((a, b)) = sum.filter(|&(_, b)| self.usage.is_only_address(address) && size != Size::Double && self.source.as_constant(b).is_none()) {
+            let scale = |value: Value| match self.shifted[value] {
+                Some((index, Shift::Lsl, amount @ 1..=3)) => Some(Some((index, amount))),
+                Some(_) => None,
+                None => Some(None),
+            };
+            let indexed = match (scale(a), scale(b)) {
+                (Some(None), Some(index)) => Some((a, index.unwrap_or_else(|| (self.register(b), 0)))),
+                (Some(Some(index)), Some(None)) => Some((b, index)),
+                _ => None,
+            };
+            if let Some((base, (index, amount))) = indexed {
+                let mode = Mode::Registers(Address::Indexed(amount), vec![self.register(base), index]);
+                return (mode, Place { object, base: self.registers[address], offset: Some(0), bytes });
+            }
+        }
+        let base = self.register(address);
+        let place = Place { object, base: Some(base), offset: Some(offset), bytes };
+        if is_in_reach(size, offset) {
+            return (Mode::Registers(Address::Offset(offset), vec![base]), place);
+        }
+        let distance = self.word(offset as u32);
+        let mode = match size {
+            Size::Double => {
+                let sum = self.intermediate(Op::Alu(AluOp::Add, Operand::Reg), &[base, distance]);
+                Mode::Registers(Address::Offset(0), vec![sum])
+            }
+            _ => Mode::Registers(Address::Indexed(0), vec![base, distance]),
+        };
+        (mode, place)
+    }
+
+    /// Splits an offset between a constant that nearby accesses share and the instruction.
+    fn near_constant(&mut self, size: Size, offset: i32, constant: impl Fn(i32) -> Pseudo) -> Mode {
+        let rest = if size == Size::Double { 0 } else { offset & 0x7f };
+        Mode::Registers(Address::Offset(rest), vec![self.made(constant(offset - rest))])
+    }
+
+    /// The object that an address which starts from this value is in.
+    fn object(&self, value: Value) -> Option<Object> {
+        match self.source.values[value] {
+            ValueDef::Address(symbol, _) => match &self.program.globals.symbols[symbol] {
+                ir::SymbolInfo { linkage: ir::Linkage::Weak, .. } => None,
+                ir::SymbolInfo { definition: Definition::Data { block, .. }, .. } => Some(Object::Data(*block)),
+                _ => None,
+            },
+            _ => self.frame_address(value).map(|(area, _)| Object::Frame(area)),
+        }
+    }
+}
