@@ -24,7 +24,7 @@ pub struct Program<'a> {
 
 impl<'a> Program<'a> {
     pub fn new(module: &'a Module, options: &'a Options) -> Self {
-        let mut anchors = SecondaryMap::new();
+        let mut anchors = SecondaryMap::<DataId, Option<(Symbol, u32)>>::new();
         for (symbol, info) in module.globals.symbols.iter().filter(|(_, info)| info.linkage != Linkage::Weak) {
             if let Definition::Data { block, offset } = info.definition {
                 anchors[block] = anchors[block].or(Some((symbol, offset)));
@@ -35,7 +35,11 @@ impl<'a> Program<'a> {
         Self {
             globals: &module.globals,
             options,
-            has_secrets: module.functions.iter().flat_map(|function| function.insts.values()).any(|inst| is_secret(&inst.op)),
+            has_secrets: module
+                .functions
+                .iter()
+                .flat_map(|function| function.insts.values())
+                .any(|inst| is_secret(&inst.op)),
             linked: linked.map(|function| function.symbol).collect(),
             stubs: [GROW_STUB, GROW_IN_FRAME_STUB].map(|name| module.globals.find(name)),
             anchors,
@@ -70,12 +74,13 @@ impl<'a> Program<'a> {
     pub fn is_ready_for(&self, function: &ir::Function) -> bool {
         let blocks = ir::cfg::Cfg::new(function).order;
         let insts = blocks.iter().flat_map(|&block| &function.blocks[block].insts).map(|&inst| &function.insts[inst]);
-        let mut leaves = insts.filter(|inst| inst.op == Op::LeafCall).filter_map(|call| function.as_symbol(call.args[0]));
+        let mut leaves =
+            insts.filter(|inst| inst.op == Op::LeafCall).filter_map(|call| function.as_symbol(call.args[0]));
         leaves.all(|leaf| self.clobbers.contains_key(&leaf))
     }
 
-    pub fn note(&mut self, procedure: &Procedure) {
-        if procedure.convention == Convention::Leaf {
+    pub fn note(&mut self, stage: &Stage) {
+        if let Stage::Finished(procedure @ Procedure { convention: Convention::Leaf, .. }) = stage {
             self.clobbers.insert(procedure.symbol, procedure.clobbers);
         }
     }
@@ -87,6 +92,12 @@ pub enum Stage {
     Selected(machine::Function),
     Allocated(machine::Function, Allocation),
     Finished(Procedure),
+}
+
+impl Stage {
+    pub fn into_procedure(self) -> Option<Procedure> {
+        if let Stage::Finished(procedure) = self { Some(procedure) } else { None }
+    }
 }
 
 pub type Outcome = Result<Stage, String>;
@@ -122,11 +133,15 @@ impl std::fmt::Display for Stage {
                     regalloc::Step::Node { index, defs, uses } => {
                         writeln!(out, "    {defs:?} = {:?} {uses:?}", function.blocks[block].nodes[*index].inst.op)
                     }
-                    regalloc::Step::Moves(moves) => moves.iter().try_for_each(|step| writeln!(out, "    {:?} = {:?}", step.to, step.from)),
+                    regalloc::Step::Moves(moves) => {
+                        moves.iter().try_for_each(|step| writeln!(out, "    {:?} = {:?}", step.to, step.from))
+                    }
                 })
             }),
             Stage::Finished(procedure) => procedure.items.iter().try_for_each(|item| match item {
-                crate::thumb::Item::Inst(inst) => writeln!(out, "    {:?} = {:?} {:?} {:?}", inst.defs, inst.op, inst.uses, inst.cond),
+                crate::thumb::Item::Inst(inst) => {
+                    writeln!(out, "    {:?} = {:?} {:?} {:?}", inst.defs, inst.op, inst.uses, inst.cond)
+                }
                 other => writeln!(out, "{other:?}"),
             }),
         }

@@ -2,21 +2,26 @@
 #![allow(dead_code, unused_imports)]
 
 mod asm;
+mod backend;
 mod debug;
 mod check;
 mod diagnostic;
 mod driver;
 mod elf;
+mod finish;
 mod graph;
 mod ir;
 mod link;
 mod lower;
+mod machine;
 mod opt;
 mod options;
 mod pipeline;
+mod regalloc;
 mod report;
 mod runtime;
 mod secrecy;
+mod select;
 mod slots;
 mod source;
 mod stack;

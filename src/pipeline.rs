@@ -4,10 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rayon::prelude::*;
 
+use crate::backend::{self, Program, Stage};
 use crate::ir::{Function, Globals, Module, print, verify};
-use crate::opt;
 use crate::options::{Level, Options};
 use crate::thumb::Procedure;
+use crate::{opt, secrecy, stack};
 
 /// What a pass over one procedure may read.
 pub struct Context<'a> {
@@ -15,10 +16,14 @@ pub struct Context<'a> {
     pub options: &'a Options,
 }
 
+type MachineStep = fn(Stage, &Function, &Program) -> backend::Outcome;
+
 enum Step {
     Module(fn(&mut Module, &Options)),
     /// Runs on all procedures in parallel.
     Function(fn(&mut Function, &Context)),
+    /// These come last. Each procedure goes through them all, once the leaves that it calls have.
+    Machine(MachineStep),
 }
 
 struct Pass {
@@ -37,14 +42,28 @@ const fn function_pass(name: &'static str, levels: &'static [Level], run: fn(&mu
     Pass { name, levels, step: Step::Function(run) }
 }
 
+const fn machine_pass(name: &'static str, levels: &'static [Level], run: MachineStep) -> Pass {
+    Pass { name, levels, step: Step::Machine(run) }
+}
+
 const PASSES: &[Pass] = &[
     module_pass("lower", ALWAYS, |_, _| {}),
     module_pass("prune", ALWAYS, opt::prune),
+    // Before anything rewrites addresses.
+    function_pass("claims", ALWAYS, stack::place_claims),
     function_pass("keep-variables", &[Level::O0], |function, _| crate::debug::keep_variables_alive(function)),
     module_pass("fixed-stacks", ALWAYS, crate::runtime::fix_stacks),
-
     // The explicit stack.
-    module_pass("ssa", ALWAYS, |_, _| {}),
+    module_pass("leaves", ALWAYS, stack::find_leaves),
+    // From here on every call that passes Sp is an xcall.
+    function_pass("ssa", ALWAYS, stack::make_frames),
+    module_pass("bounds", ALWAYS, stack::find_bounds),
+    module_pass("checks", ALWAYS, stack::place_checks),
+    // The back end.
+    function_pass("split-edges", ALWAYS, |function, _| function.split_critical_edges()),
+    machine_pass("select", ALWAYS, backend::select),
+    machine_pass("allocate", ALWAYS, backend::allocate),
+    machine_pass("finish", ALWAYS, backend::finish),
 ];
 
 /// A fault of the compiler's own.
@@ -84,15 +103,54 @@ pub fn pass_names() -> Vec<&'static str> {
 
 pub fn compile(module: &mut Module, options: &Options, emit_after: Option<&str>) -> Result<Outcome, InternalError> {
     let last = PASSES.iter().rposition(|pass| Some(pass.name) == emit_after);
-    for (index, pass) in PASSES.iter().enumerate() {
-        if pass.levels.contains(&options.level) {
-            run(pass, module, options)?;
-        }
-        if last == Some(index) {
-            return Ok(Outcome::Listing(print::module(module)));
+    let wanted = &PASSES[..last.map_or(PASSES.len(), |last| last + 1)];
+    let (middle, machine) = wanted.split_at(wanted.partition_point(|pass| !matches!(pass.step, Step::Machine(_))));
+    for pass in middle.iter().filter(|pass| pass.levels.contains(&options.level)) {
+        run(pass, module, options)?;
+    }
+    if machine.is_empty() {
+        return Ok(Outcome::Listing(print::module(module)));
+    }
+    let stages = run_back_end(machine.len(), module, options)?;
+    if last.is_some() {
+        let listings =
+            module.functions.iter().zip(stages).map(|(function, stage)| format!("{}:\n{stage}\n", function.name));
+        return Ok(Outcome::Listing(listings.collect()));
+    }
+    let procedures: Vec<Procedure> = stages.into_iter().filter_map(Stage::into_procedure).collect();
+    guarded("secrecy", None, || secrecy::check(&procedures, options.target.cpu).map_err(|leak| leak.to_string()))?;
+    Ok(Outcome::Code(procedures))
+}
+
+/// Gives each procedure as it is after the first `count` machine passes. Leaves go through them all regardless, since
+/// their callers need to know which registers they destroy.
+fn run_back_end(count: usize, module: &Module, options: &Options) -> Result<Vec<Stage>, InternalError> {
+    let passes: Vec<&Pass> = PASSES.iter().filter(|pass| matches!(pass.step, Step::Machine(_))).collect();
+    let through = |count: usize, function: &Function, program: &Program| {
+        passes[..count].iter().try_fold(Stage::Source, |stage, pass| match pass.step {
+            Step::Machine(step) if pass.levels.contains(&options.level) => {
+                guarded(pass.name, Some(&function.name), || step(stage, function, program))
+            }
+            _ => Ok(stage),
+        })
+    };
+    let mut program = Program::new(module, options);
+    let mut stages: Vec<Stage> = module.functions.iter().map(|_| Stage::Source).collect();
+    let mut waiting: Vec<usize> = (0..stages.len()).collect();
+    while !waiting.is_empty() {
+        let ready: Vec<usize>;
+        (ready, waiting) = waiting.into_par_iter().partition(|&at| program.is_ready_for(&module.functions[at]));
+        let finished: Vec<_> =
+            ready.par_iter().map(|&at| through(passes.len(), &module.functions[at], &program)).collect();
+        for (at, stage) in ready.into_iter().zip(finished) {
+            stages[at] = stage?;
+            program.note(&stages[at]);
         }
     }
-    Ok(Outcome::Code(Vec::new()))
+    if count < passes.len() {
+        return module.functions.iter().map(|function| through(count, function, &program)).collect();
+    }
+    Ok(stages)
 }
 
 fn run(pass: &Pass, module: &mut Module, options: &Options) -> Result<(), InternalError> {

@@ -33,7 +33,12 @@ type Segments = Vec<(u32, u32)>;
 const WORDS_SEARCHED: usize = 64;
 
 /// `copies` are pairs of slots that had best share a word, the most important first.
-pub fn pack(cfg: &Cfg, events: &SecondaryMap<Block, Vec<SlotEvent>>, slots: usize, copies: &[(usize, usize)]) -> Packing {
+pub fn pack(
+    cfg: &Cfg,
+    events: &SecondaryMap<Block, Vec<SlotEvent>>,
+    slots: usize,
+    copies: &[(usize, usize)],
+) -> Packing {
     let (mut lifetimes, dead_writes) = lifetimes(cfg, events, slots);
     let mut leader: Vec<usize> = (0..slots).collect();
     let find = |leader: &[usize], slot: usize| {

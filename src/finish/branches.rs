@@ -43,7 +43,10 @@ impl Code {
         let root = Block::from_u32(self.order.iter().map(|block| block.as_u32()).max().unwrap_or(0) + 1);
         let cfg = Cfg::from_successors(root, |block| {
             let entries = if block == root { &self.entries[..] } else { &[] };
-            entries.iter().copied().chain(self.blocks[block].edges.iter().filter(move |_| block != root).map(|&(target, _)| target))
+            entries
+                .iter()
+                .copied()
+                .chain(self.blocks[block].edges.iter().filter(move |_| block != root).map(|&(target, _)| target))
         });
         self.order.retain(|&block| cfg.is_reachable(block));
     }
@@ -63,7 +66,9 @@ pub fn skip_empty_blocks(code: &mut Code) {
         data.edges.iter_mut().for_each(|(target, _)| *target = forward[*target].unwrap_or(*target));
         let exit = data.nodes.len() - 1;
         match (&mut data.nodes[exit].inst.op, &data.edges[..]) {
-            (Op::Table(labels), _) => labels.iter_mut().for_each(|label| label.0 = forward[Block::from_u32(label.0)].map_or(label.0, Block::as_u32)),
+            (Op::Table(labels), _) => labels
+                .iter_mut()
+                .for_each(|label| label.0 = forward[Block::from_u32(label.0)].map_or(label.0, Block::as_u32)),
             (_, &[(taken, first), (other, second)]) if taken == other => {
                 data.nodes[exit] = goto(taken, &data.nodes[exit].inst);
                 data.edges = vec![(taken, first + second)];
@@ -83,10 +88,20 @@ pub fn hoist_edge_moves(code: &mut Code) {
             let (edges, body) = (&code.blocks[block].edges, code.body(targets[hot]));
             let untouchable = live_in[targets[cold]] | reads(code.exit(block));
             let is_harmless = |node: &Node| {
-                let is_copy = matches!(node.inst.op, Op::Mov(_) | Op::Literal(_)) || matches!(node.inst.op, Op::Load { .. }) && node.inst.memory.spill && node.inst.uses[0] == crate::thumb::Reg::SP;
-                is_copy && !node.inst.writes_flags() && !node.inst.reads_flags() && writes(&node.inst) & untouchable == 0
+                let is_copy = matches!(node.inst.op, Op::Mov(_) | Op::Literal(_))
+                    || matches!(node.inst.op, Op::Load { .. })
+                        && node.inst.memory.spill
+                        && node.inst.uses[0] == crate::thumb::Reg::SP;
+                is_copy
+                    && !node.inst.writes_flags()
+                    && !node.inst.reads_flags()
+                    && writes(&node.inst) & untouchable == 0
             };
-            if ways[targets[hot]] == 1 && edges[hot].1 > 2.0 * edges[cold].1 && is_goto(code.exit(targets[hot])) && body.iter().all(is_harmless) {
+            if ways[targets[hot]] == 1
+                && edges[hot].1 > 2.0 * edges[cold].1
+                && is_goto(code.exit(targets[hot]))
+                && body.iter().all(is_harmless)
+            {
                 let (moved, exit) = (body.to_vec(), code.blocks[block].nodes.len() - 1);
                 code.blocks[targets[hot]].nodes.drain(..moved.len());
                 code.blocks[block].nodes.splice(exit..exit, moved);
@@ -103,11 +118,20 @@ pub fn predicate(code: &mut Code, level: Level) {
         let Some([taken, other]) = code.fork(block) else { continue };
         let can_predicate = |node: &Node| {
             let inst = &node.inst;
-            let is_simple = matches!(inst.op, Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Extend { .. } | Op::Load { .. } | Op::Store { .. });
-            is_simple && !inst.writes_flags() && !inst.reads_flags() && !inst.defs.iter().any(|def| def.0 == 13 || def.0 == 15)
+            let is_simple = matches!(
+                inst.op,
+                Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Extend { .. } | Op::Load { .. } | Op::Store { .. }
+            );
+            is_simple
+                && !inst.writes_flags()
+                && !inst.reads_flags()
+                && !inst.defs.iter().any(|def| def.0 == 13 || def.0 == 15)
         };
         // An arm's instructions, and the block at which it goes on.
-        let arm = |start: Block| match ways[start] == 1 && is_goto(code.exit(start)) && code.body(start).iter().all(can_predicate) {
+        let arm = |start: Block| match ways[start] == 1
+            && is_goto(code.exit(start))
+            && code.body(start).iter().all(can_predicate)
+        {
             true => (code.body(start), code.blocks[start].edges[0].0),
             false => (&[][..], start),
         };
@@ -117,15 +141,26 @@ pub fn predicate(code: &mut Code, level: Level) {
         let is_diamond = !first.is_empty() && !second.is_empty();
         let has_compare = matches!(code.exit(block).op, Op::Branch(_));
         let saved = if is_diamond { 2.5 } else { 1.5 } - if has_compare { 0.0 } else { 1.0 };
-        if join != other_join || first.len() + second.len() > 4 || skipped >= saved || level == Level::Os && !has_compare {
+        if join != other_join
+            || first.len() + second.len() > 4
+            || skipped >= saved
+            || level == Level::Os && !has_compare
+        {
             continue;
         }
         let exit = code.exit(block).clone();
         let (cond, compare) = match exit.op {
-            Op::BranchIfZero(cond, _) => (cond, Some(Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(0)), &[], &exit.uses).at(exit.span))),
+            Op::BranchIfZero(cond, _) => {
+                (cond, Some(Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(0)), &[], &exit.uses).at(exit.span)))
+            }
             _ => (exit.cond, None),
         };
-        let under = |nodes: &[Node], cond: Cond| nodes.iter().map(move |node| Node { inst: node.inst.clone().when(cond), ..node.clone() }).collect::<Vec<_>>();
+        let under = |nodes: &[Node], cond: Cond| {
+            nodes
+                .iter()
+                .map(move |node| Node { inst: node.inst.clone().when(cond), ..node.clone() })
+                .collect::<Vec<_>>()
+        };
         let arms = [under(first, cond), under(second, cond.negated())].concat();
         let data = &mut code.blocks[block];
         data.nodes.pop();

@@ -2,8 +2,8 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::{Code, CodeBlock};
 use super::frame::{add_constant, load_word, stack_check, store_word};
+use super::{Code, CodeBlock};
 use crate::backend::Program;
 use crate::ir::abi::{GROW_STUB, UNBOUNDED_NEED};
 use crate::ir::{self, AtomicOp, Block, Convention, Size, SystemOp};
@@ -24,7 +24,9 @@ fn label(block: Block) -> Label {
 pub fn emit(mut code: Code, layout: &[Block], source: &ir::Function, program: &Program) -> Vec<Item> {
     let level = program.options.level;
     let aligns = matches!(level, Level::O2 | Level::O3);
-    code.order.iter().for_each(|&block| free_dead_flags(code.blocks[block].nodes.iter_mut().map(|node| &mut node.inst)));
+    code.order
+        .iter()
+        .for_each(|&block| free_dead_flags(code.blocks[block].nodes.iter_mut().map(|node| &mut node.inst)));
     let mut jumps_to = SecondaryMap::<Block, f32>::new();
     for (index, &block) in layout.iter().enumerate() {
         let taken = code.blocks[block].edges.iter().filter(|(target, _)| layout.get(index + 1) != Some(target));
@@ -52,7 +54,9 @@ pub fn emit(mut code: Code, layout: &[Block], source: &ir::Function, program: &P
                 let (target, otherwise) = if inverts { (other, taken) } else { (taken, other) };
                 let sense = |cond: Cond| if inverts { cond.negated() } else { cond };
                 emitter.push(match exit.inst.op {
-                    Op::BranchIfZero(cond, _) => Inst { op: Op::BranchIfZero(sense(cond), label(target)), ..exit.inst.clone() },
+                    Op::BranchIfZero(cond, _) => {
+                        Inst { op: Op::BranchIfZero(sense(cond), label(target)), ..exit.inst.clone() }
+                    }
                     _ => Inst::new(Op::Branch(label(target)), &[], &[]).when(sense(exit.inst.cond)),
                 });
                 last = Some(otherwise);
@@ -111,13 +115,17 @@ impl Emitter {
             if need > 0 {
                 let sp = Reg::CMM_SP;
                 let mut insts = add_constant(sp, sp, -need);
-                insts.extend(stack_check(Reg::SP, program.stub(GROW_STUB)).into_iter().chain(add_constant(sp, sp, need)));
+                insts.extend(
+                    stack_check(Reg::SP, program.stub(GROW_STUB)).into_iter().chain(add_constant(sp, sp, need)),
+                );
                 free_dead_flags(insts.iter_mut());
                 insts.into_iter().for_each(|inst| self.push(inst));
             }
             if is_linked {
                 self.push(load_word(Reg::LR, Reg::CMM_SP, 0));
-            } else if interface.may_be_scanned && matches!(first.op, Op::Compare(..) | Op::Branch(_) | Op::BranchIfZero(..)) {
+            } else if interface.may_be_scanned
+                && matches!(first.op, Op::Compare(..) | Op::Branch(_) | Op::BranchIfZero(..))
+            {
                 // A root scan that finds this address on a stack must not take the instruction for a frame map.
                 self.push(Inst::new(Op::System(SystemOp::Nop), &[], &[]));
             }
@@ -144,7 +152,9 @@ impl Emitter {
 
     /// An exception between the two exclusive accesses fails the store, so the sequence repeats until it succeeds.
     fn atomic(&mut self, op: AtomicOp, size: Size, inst: &Inst) {
-        let (&[previous, mut new, status], address, operand) = (&inst.defs[..], inst.uses[0], inst.uses[inst.uses.len() - 1]) else {
+        let (&[previous, mut new, status], address, operand) =
+            (&inst.defs[..], inst.uses[0], inst.uses[inst.uses.len() - 1])
+        else {
             unreachable!("an atomic operation has three defs")
         };
         let (again, done) = (self.new_label(), self.new_label());
@@ -159,7 +169,10 @@ impl Emitter {
             AtomicOp::Exchange | AtomicOp::CompareExchange => None,
         };
         match alu {
-            Some(alu) => self.push(Inst { flags: Flags::Dead, ..Inst::new(Op::Alu(alu, Operand::Reg), &[new], &[previous, operand]) }),
+            Some(alu) => self.push(Inst {
+                flags: Flags::Dead,
+                ..Inst::new(Op::Alu(alu, Operand::Reg), &[new], &[previous, operand])
+            }),
             None => new = operand,
         }
         if op == AtomicOp::Nand {

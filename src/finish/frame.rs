@@ -20,7 +20,10 @@ use crate::ir::{self, Block, Convention, Size};
 use crate::machine::{self, ALLOCATABLE, Node, Object, Place, registers, set_of};
 use crate::options::Level;
 use crate::source::Span;
-use crate::thumb::{Address, AluOp, Area, CallKind, Callee, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Vfp, is_modified_immediate};
+use crate::thumb::{
+    Address, AluOp, Area, CallKind, Callee, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Vfp,
+    is_modified_immediate,
+};
 
 pub struct Summary {
     pub bytes: u32,
@@ -51,7 +54,9 @@ fn is_transfer(inst: &Inst, source: &ir::Function) -> bool {
 
 fn frame_operand(inst: &Inst) -> Option<(Area, i32)> {
     match inst.op {
-        Op::Pseudo(Pseudo::FrameLoad(area, offset) | Pseudo::FrameStore(area, offset) | Pseudo::FrameAddress(area, offset)) => Some((area, offset)),
+        Op::Pseudo(
+            Pseudo::FrameLoad(area, offset) | Pseudo::FrameStore(area, offset) | Pseudo::FrameAddress(area, offset),
+        ) => Some((area, offset)),
         _ => None,
     }
 }
@@ -63,16 +68,24 @@ fn uses_working_part(inst: &Inst) -> bool {
 pub fn expand(code: &mut Code, source: &ir::Function, function: &machine::Function, program: &Program) -> Summary {
     let mut layout = Layout::new(code, source, function, program);
     let tail_clobbers = |inst: &Inst| if let Op::Jump(_, kind) = inst.op { kind.clobbers() } else { 0 };
-    let written = code.insts().filter(|inst| inst.op != Op::Pseudo(Pseudo::Entry)).fold(0, |set, inst| set | writes(inst) | tail_clobbers(inst));
+    let written = code
+        .insts()
+        .filter(|inst| inst.op != Op::Pseudo(Pseudo::Entry))
+        .fold(0, |set, inst| set | writes(inst) | tail_clobbers(inst));
 
     // A block starts open if any way into it is.
     let mut starts_open = SecondaryMap::<Block, bool>::with_default(!layout.makes_transfers);
     let mut changed = layout.makes_transfers && layout.working > 0;
     while std::mem::take(&mut changed) {
         for &block in &code.order {
-            let step = |is_open: bool, node: &Node| (is_open || uses_working_part(&node.inst)) && !is_transfer(&node.inst, source);
+            let step = |is_open: bool, node: &Node| {
+                (is_open || uses_working_part(&node.inst)) && !is_transfer(&node.inst, source)
+            };
             if code.blocks[block].nodes.iter().fold(starts_open[block], step) {
-                code.blocks[block].edges.iter().for_each(|&(target, _)| changed |= !std::mem::replace(&mut starts_open[target], true));
+                code.blocks[block]
+                    .edges
+                    .iter()
+                    .for_each(|&(target, _)| changed |= !std::mem::replace(&mut starts_open[target], true));
             }
         }
     }
@@ -95,7 +108,8 @@ pub fn expand(code: &mut Code, source: &ir::Function, function: &machine::Functi
         }
         data.nodes = std::mem::take(&mut layout.out);
     }
-    let clobbers = (written | if source.attributes.secret { Reg::IP.bit() } else { 0 }) & ALLOCATABLE & !function.callee_saved;
+    let clobbers =
+        (written | if source.attributes.secret { Reg::IP.bit() } else { 0 }) & ALLOCATABLE & !function.callee_saved;
     // A leaf's callers count on every register that it does not destroy.
     let kept = if source.convention == Convention::Leaf { ALLOCATABLE & !clobbers } else { function.callee_saved };
     code.blocks.values_mut().filter(|data| data.edges.is_empty()).for_each(|data| data.results |= kept);
@@ -106,17 +120,24 @@ pub fn expand(code: &mut Code, source: &ir::Function, function: &machine::Functi
 
 impl<'a> Layout<'a> {
     fn new(code: &Code, source: &'a ir::Function, function: &machine::Function, program: &'a Program<'a>) -> Self {
-        let spill_end = code.insts().filter_map(frame_operand).filter(|&(area, _)| area == Area::Spills).map(|(_, offset)| offset as u32 + 4);
+        let spill_end = code
+            .insts()
+            .filter_map(frame_operand)
+            .filter(|&(area, _)| area == Area::Spills)
+            .map(|(_, offset)| offset as u32 + 4);
         let spills = spill_end.max().unwrap_or(0);
         let checks = code.insts().any(|inst| inst.op == Op::Pseudo(Pseudo::StackCheck));
         let calls = checks || code.insts().any(|inst| matches!(inst.op, Op::Call(..)));
-        let makes_transfers = source.convention == Convention::Cmm || code.insts().any(|inst| is_transfer(inst, source));
+        let makes_transfers =
+            source.convention == Convention::Cmm || code.insts().any(|inst| is_transfer(inst, source));
         // A check in an open frame passes the context's address in the lowest word.
         let outgoing = function.outgoing_bytes.max(if checks && spills > 0 { 4 } else { 0 });
         let working = (outgoing + spills).next_multiple_of(if makes_transfers { 8 } else { 4 });
 
         let interface = &source.interface;
-        let mut saved = code.insts().fold(if interface.fills_context { 0x0070 } else { 0 }, |set, inst| set | writes(inst)) & function.callee_saved;
+        let mut saved =
+            code.insts().fold(if interface.fills_context { 0x0070 } else { 0 }, |set, inst| set | writes(inst))
+                & function.callee_saved;
         let mut lasting = interface.context_bytes + interface.entry_stack;
         if saved != 0 && program.options.level == Level::Os {
             saved |= Reg::LR.bit();
@@ -128,8 +149,22 @@ impl<'a> Layout<'a> {
                 None => lasting += 4,
             }
         }
-        let floats = code.insts().fold(0, |set, inst| if matches!(inst.op, Op::Vfp(Vfp::Compute { .. })) { 0xffff } else { set });
-        Self { source, program, saved, outgoing, spills, working, lasting, makes_transfers, floats, out: Vec::new(), span: source.span }
+        let floats = code
+            .insts()
+            .fold(0, |set, inst| if matches!(inst.op, Op::Vfp(Vfp::Compute { .. })) { 0xffff } else { set });
+        Self {
+            source,
+            program,
+            saved,
+            outgoing,
+            spills,
+            working,
+            lasting,
+            makes_transfers,
+            floats,
+            out: Vec::new(),
+            span: source.span,
+        }
     }
 
     fn push(&mut self, inst: Inst) {
@@ -165,7 +200,9 @@ impl<'a> Layout<'a> {
                 }
                 stack_check(base, self.program.stub(stub)).into_iter().for_each(|inst| self.push(inst));
             }
-            Op::Pseudo(Pseudo::Return) if self.source.convention == Convention::Cmm => self.push(load_word(Reg::PC, Reg::CMM_SP, 0)),
+            Op::Pseudo(Pseudo::Return) if self.source.convention == Convention::Cmm => {
+                self.push(load_word(Reg::PC, Reg::CMM_SP, 0))
+            }
             Op::Pseudo(Pseudo::Return) => self.epilogue(&node.inst, true),
             Op::Jump(Some(Callee::Linked(_)), CallKind::Cmm) if !node.inst.uses.contains(&Reg::LR) => {
                 self.push(load_word(Reg::LR, Reg::CMM_SP, 0));
@@ -200,7 +237,8 @@ impl<'a> Layout<'a> {
             (base, rest) = (loaded.or(borrowed).unwrap_or(Reg::IP), 0);
             self.add(base, Reg::SP, offset + if borrowed.is_some() { 4 } else { 0 });
         }
-        let real = loaded.map_or_else(|| store_word(node.inst.uses[0], base, rest), |loaded| load_word(loaded, base, rest));
+        let real =
+            loaded.map_or_else(|| store_word(node.inst.uses[0], base, rest), |loaded| load_word(loaded, base, rest));
         (node.inst.op, node.inst.uses) = (real.op, real.uses);
         self.out.push(node);
         borrowed.into_iter().for_each(|register| self.push(pop(register.bit())));
@@ -257,7 +295,10 @@ impl<'a> Layout<'a> {
         for register in registers(CallKind::C.clobbers() & !Reg::LR.bit() & !set_of(&exit.uses)) {
             self.push(load_constant(register, Constant::Word(0)));
         }
-        for number in (0..16).filter(|&number| self.floats >> number & 1 != 0 && !results.contains(&ir::abi::CPlace::Float(number))).collect::<Vec<u8>>() {
+        for number in (0..16)
+            .filter(|&number| self.floats >> number & 1 != 0 && !results.contains(&ir::abi::CPlace::Float(number)))
+            .collect::<Vec<u8>>()
+        {
             self.push(Inst::new(Op::Vfp(Vfp::FromCore(number)), &[], &[Reg::IP]));
         }
     }
@@ -303,7 +344,8 @@ pub fn add_constant(to: Reg, mut from: Reg, bytes: i32) -> Vec<Inst> {
     let (op, mut left) = (if bytes < 0 { AluOp::Sub } else { AluOp::Add }, bytes.unsigned_abs());
     let mut insts = Vec::new();
     while left != 0 || insts.is_empty() {
-        let piece = if left < 4096 || is_modified_immediate(left) { left } else { left & 0xff00_0000 >> left.leading_zeros() };
+        let piece =
+            if left < 4096 || is_modified_immediate(left) { left } else { left & 0xff00_0000 >> left.leading_zeros() };
         insts.push(Inst::new(Op::Alu(op, Operand::Imm(piece)), &[to], &[from]));
         (left, from) = (left - piece, to);
     }

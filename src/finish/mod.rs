@@ -16,7 +16,9 @@ use crate::ir::{self, Block};
 use crate::machine::{self, Node, Object, Place, clobbers, set_of, tied_use};
 use crate::options::{Fpu, Level};
 use crate::regalloc::{Allocation, Location, Move, Step};
-use crate::thumb::{Area, Cond, Constant, Inst, Memory, Op, Operand, Procedure, Pseudo, Reg, Vfp, is_modified_immediate};
+use crate::thumb::{
+    Area, Cond, Constant, Inst, Memory, Op, Operand, Procedure, Pseudo, Reg, Vfp, is_modified_immediate,
+};
 
 #[derive(Clone, Default)]
 struct CodeBlock {
@@ -37,7 +39,12 @@ struct Code {
     frequency: SecondaryMap<Block, f32>,
 }
 
-pub fn finish(source: &ir::Function, function: &machine::Function, allocation: &Allocation, program: &Program) -> Procedure {
+pub fn finish(
+    source: &ir::Function,
+    function: &machine::Function,
+    allocation: &Allocation,
+    program: &Program,
+) -> Procedure {
     let level = program.options.level;
     let mut code = Code::new(source, function, allocation, program);
     let frame = frame::expand(&mut code, source, function, program);
@@ -107,8 +114,10 @@ impl Code {
                         let mut node = data.nodes[*index].clone();
                         let inst = &mut node.inst;
                         inst.variable = inst.defs.first().and_then(|def| function.registers[def.index()].variable);
-                        let keeps_old_value = inst.cond != Cond::Always && !defs.is_empty() && tied_use(inst, 0).is_some();
-                        (inst.defs, inst.uses, span) = (defs.clone(), uses[..uses.len() - usize::from(keeps_old_value)].into(), inst.span);
+                        let keeps_old_value =
+                            inst.cond != Cond::Always && !defs.is_empty() && tied_use(inst, 0).is_some();
+                        (inst.defs, inst.uses, span) =
+                            (defs.clone(), uses[..uses.len() - usize::from(keeps_old_value)].into(), inst.span);
                         nodes.push(node);
                     }
                     Step::Moves(moves) => nodes.extend(moves.iter().filter_map(|&step| {
@@ -120,9 +129,16 @@ impl Code {
             }
             nodes.reverse();
             keep_maps_at_return_addresses(&mut nodes);
-            let results = if data.edges.is_empty() { nodes.last().map_or(0, |exit| set_of(&exit.inst.uses)) } else { 0 };
-            let taken = |target: Block| if data.edges.len() == 1 { function.frequency[block] } else { function.frequency[target] };
-            blocks[block] = CodeBlock { nodes, edges: data.edges.iter().map(|edge| (edge.target, taken(edge.target))).collect(), results };
+            let results =
+                if data.edges.is_empty() { nodes.last().map_or(0, |exit| set_of(&exit.inst.uses)) } else { 0 };
+            let taken = |target: Block| {
+                if data.edges.len() == 1 { function.frequency[block] } else { function.frequency[target] }
+            };
+            blocks[block] = CodeBlock {
+                nodes,
+                edges: data.edges.iter().map(|edge| (edge.target, taken(edge.target))).collect(),
+                results,
+            };
         }
         let entries = std::iter::once(source.entry()).chain(source.return_points()).collect();
         Self { blocks, order, entries, frequency: function.frequency.clone() }
@@ -133,7 +149,10 @@ impl Code {
     }
 
     fn live_out(&self, live_in: &SecondaryMap<Block, u16>, block: Block) -> u16 {
-        self.blocks[block].edges.iter().fold(self.blocks[block].results | Reg::SP.bit(), |set, &(target, _)| set | live_in[target])
+        self.blocks[block]
+            .edges
+            .iter()
+            .fold(self.blocks[block].results | Reg::SP.bit(), |set, &(target, _)| set | live_in[target])
     }
 
     fn live_registers(&self) -> SecondaryMap<Block, u16> {
@@ -141,7 +160,10 @@ impl Code {
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for &block in self.order.iter().rev() {
-                let live = self.blocks[block].nodes.iter().rfold(self.live_out(&live_in, block), |live, node| live_before(&node.inst, live));
+                let live = self.blocks[block]
+                    .nodes
+                    .iter()
+                    .rfold(self.live_out(&live_in, block), |live, node| live_before(&node.inst, live));
                 changed |= std::mem::replace(&mut live_in[block], live) != live;
             }
         }
@@ -156,7 +178,12 @@ enum SpillHome {
 }
 
 /// The busiest words come first: in s0 to s15 if nothing else needs those, then at the shortest offsets.
-fn spill_homes(source: &ir::Function, function: &machine::Function, allocation: &Allocation, program: &Program) -> Vec<SpillHome> {
+fn spill_homes(
+    source: &ir::Function,
+    function: &machine::Function,
+    allocation: &Allocation,
+    program: &Program,
+) -> Vec<SpillHome> {
     let mut nodes = function.blocks.values().flat_map(|data| &data.nodes);
     let fpu_is_idle = program.options.target.fpu != Fpu::None
         && matches!(program.options.level, Level::O2 | Level::O3)
@@ -179,7 +206,8 @@ fn spill_homes(source: &ir::Function, function: &machine::Function, allocation: 
     let in_fpu = if fpu_is_idle { 16 } else { 0 };
     let mut homes = vec![SpillHome::Frame(0); words.len()];
     for (rank, word) in words.into_iter().enumerate() {
-        homes[word] = if rank < in_fpu { SpillHome::Fpu(rank as u8) } else { SpillHome::Frame(4 * (rank - in_fpu) as i32) };
+        homes[word] =
+            if rank < in_fpu { SpillHome::Fpu(rank as u8) } else { SpillHome::Frame(4 * (rank - in_fpu) as i32) };
     }
     homes
 }
@@ -193,10 +221,15 @@ fn move_node(step: Move, function: &machine::Function, homes: &[SpillHome], has_
             (SpillHome::Frame(offset), _) => (Op::Pseudo(Pseudo::FrameLoad(Area::Spills, offset)), Some(offset)),
         };
         let place = Place { object: Some(Object::Frame(Area::Spills)), base: None, offset, bytes: 4 };
-        Node { place, ..Node::new(Inst { memory: Memory { spill: true, ..Memory::default() }, ..Inst::new(op, defs, uses) }) }
+        Node {
+            place,
+            ..Node::new(Inst { memory: Memory { spill: true, ..Memory::default() }, ..Inst::new(op, defs, uses) })
+        }
     };
     Some(match (step.to, step.from) {
-        (Location::Register(to), Location::Register(from)) => Node::new(Inst::new(Op::Mov(Operand::Reg), &[to], &[from])),
+        (Location::Register(to), Location::Register(from)) => {
+            Node::new(Inst::new(Op::Mov(Operand::Reg), &[to], &[from]))
+        }
         (Location::Register(to), Location::Slot(word)) => spill(homes[word as usize], &[to], &[]),
         (Location::Slot(word), Location::Register(from)) => spill(homes[word as usize], &[], &[from]),
         (Location::Register(to), Location::Remade(value)) => Node::new(match function.constant(value)? {

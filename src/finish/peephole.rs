@@ -31,15 +31,23 @@ pub fn remove(nodes: &mut Vec<Node>, is_gone: &[bool]) {
 /// The register and the amount of `r = r + constant`.
 pub fn step(inst: &Inst) -> Option<(Reg, i32)> {
     let Op::Alu(op @ (AluOp::Add | AluOp::Sub), Operand::Imm(amount)) = inst.op else { return None };
-    let is_plain = inst.cond == Cond::Always && inst.flags == Flags::Keep && inst.defs[0] == inst.uses[0] && inst.defs[0] != Reg::SP;
+    let is_plain = inst.cond == Cond::Always
+        && inst.flags == Flags::Keep
+        && inst.defs[0] == inst.uses[0]
+        && inst.defs[0] != Reg::SP;
     is_plain.then(|| (inst.defs[0], if op == AluOp::Add { amount as i32 } else { (amount as i32).wrapping_neg() }))
 }
 
 /// The offset of an access that touches a register only as its base.
 fn offset_from(inst: &Inst, base: Reg) -> Option<i32> {
     match inst.op {
-        Op::Load { address: Address::Offset(offset), size, .. } | Op::Store { address: Address::Offset(offset), size } if size != Size::Double => {
-            let is_only_base = inst.uses[0] == base && !inst.uses[1..].contains(&base) && !inst.defs.iter().any(|&def| def == base || def == Reg::PC);
+        Op::Load { address: Address::Offset(offset), size, .. }
+        | Op::Store { address: Address::Offset(offset), size }
+            if size != Size::Double =>
+        {
+            let is_only_base = inst.uses[0] == base
+                && !inst.uses[1..].contains(&base)
+                && !inst.defs.iter().any(|&def| def == base || def == Reg::PC);
             (is_only_base && inst.cond == Cond::Always).then_some(offset)
         }
         _ => None,
@@ -55,7 +63,10 @@ fn set_address(inst: &mut Inst, new: Address) {
 /// Has an access do a pointer's step, and adjusts the accesses between the two. Gives whether the step can go.
 fn fold_step(nodes: &mut [Node], is_gone: &[bool], index: usize, level: Level) -> bool {
     let Some((base, amount @ -255..=255)) = step(&nodes[index].inst) else { return false };
-    let touches = |at: &usize| !is_gone.get(*at).is_some_and(|&gone| gone) && (reads(&nodes[*at].inst) | writes(&nodes[*at].inst)) & base.bit() != 0;
+    let touches = |at: &usize| {
+        !is_gone.get(*at).is_some_and(|&gone| gone)
+            && (reads(&nodes[*at].inst) | writes(&nodes[*at].inst)) & base.bit() != 0
+    };
     let mut between: Vec<(usize, i32)> = Vec::new();
     let mut found = None;
     for at in (index.saturating_sub(WINDOW)..index).rev().filter(touches) {
@@ -93,7 +104,8 @@ fn reuse_flags(nodes: &mut [Node], index: usize) -> bool {
     let needs_only_sign_and_zero = match test.op {
         Op::BranchIfZero(..) => true,
         Op::Compare(CompareOp::Cmp, Operand::Imm(0)) => flag_readers(&nodes[index + 1..]).all(|inst| {
-            matches!(inst.cond, Cond::Eq | Cond::Ne | Cond::Mi | Cond::Pl) && !matches!(inst.op, Op::Alu(AluOp::Adc | AluOp::Sbc, _))
+            matches!(inst.cond, Cond::Eq | Cond::Ne | Cond::Mi | Cond::Pl)
+                && !matches!(inst.op, Op::Alu(AluOp::Adc | AluOp::Sbc, _))
         }),
         _ => false,
     };
@@ -102,7 +114,9 @@ fn reuse_flags(nodes: &mut [Node], index: usize) -> bool {
     }
     let value = test.uses[0];
     let matters = |inst: &Inst| writes(inst) & value.bit() != 0 || inst.writes_flags() || inst.reads_flags();
-    let Some(maker) = (index.saturating_sub(WINDOW)..index).rev().find(|&at| matters(&nodes[at].inst)) else { return false };
+    let Some(maker) = (index.saturating_sub(WINDOW)..index).rev().find(|&at| matters(&nodes[at].inst)) else {
+        return false;
+    };
     let inst = &mut nodes[maker].inst;
     let can_set = match inst.op {
         Op::Alu(_, Operand::Imm(word)) => is_modified_immediate(word),
@@ -132,9 +146,15 @@ fn shorten_bit_tests(nodes: &mut [Node], live_out: u16) {
         let inst = &nodes[index].inst;
         let scratch = registers(!live & 0xff).next();
         live = live_before(inst, live);
-        let (Op::Compare(CompareOp::Tst, Operand::Imm(mask @ 1..0x8000_0000)), Some(scratch)) = (&inst.op, scratch) else { continue };
+        let (Op::Compare(CompareOp::Tst, Operand::Imm(mask @ 1..0x8000_0000)), Some(scratch)) = (&inst.op, scratch)
+        else {
+            continue;
+        };
         let is_low_mask = mask & (mask + 1) == 0;
-        if !inst.uses[0].is_low() || !(is_low_mask || mask.is_power_of_two()) || !flag_readers(&nodes[index + 1..]).all(|inst| matches!(inst.cond, Cond::Eq | Cond::Ne)) {
+        if !inst.uses[0].is_low()
+            || !(is_low_mask || mask.is_power_of_two())
+            || !flag_readers(&nodes[index + 1..]).all(|inst| matches!(inst.cond, Cond::Eq | Cond::Ne))
+        {
             continue;
         }
         let shift = Op::Mov(Operand::Shifted(Shift::Lsl, mask.leading_zeros() as u8));

@@ -27,13 +27,25 @@ fn commute(a: &Node, b: &Node) -> bool {
     let (first, second) = (&a.inst, &b.inst);
     let flags_clash = |x: &Inst, y: &Inst| x.writes_flags() && (y.reads_flags() || y.writes_flags());
     let is_fixed = |inst: &Inst| {
-        matches!(inst.op, Op::Call(..) | Op::Jump(..) | Op::FrameMap(_) | Op::Bind { .. } | Op::System(_) | Op::Pseudo(_) | Op::Secrecy { .. })
-            || inst.cond != Cond::Always
+        matches!(
+            inst.op,
+            Op::Call(..)
+                | Op::Jump(..)
+                | Op::FrameMap(_)
+                | Op::Bind { .. }
+                | Op::System(_)
+                | Op::Pseudo(_)
+                | Op::Secrecy { .. }
+        ) || inst.cond != Cond::Always
             || inst.defs.contains(&Reg::SP)
     };
     writes(first) & (reads(second) | writes(second)) == 0
         && writes(second) & reads(first) == 0
-        && !(flags_clash(first, second) || flags_clash(second, first) || is_fixed(first) || is_fixed(second) || a.conflicts_with(b))
+        && !(flags_clash(first, second)
+            || flags_clash(second, first)
+            || is_fixed(first)
+            || is_fixed(second)
+            || a.conflicts_with(b))
 }
 
 /// Moves each instruction that stalls, or each run of loads, to the nearest place where the block takes fewer cycles.
@@ -41,7 +53,9 @@ fn move_for_speed(nodes: &mut [Node], cpu: Cpu) {
     let mut timings: Vec<Timing> = nodes.iter().map(|node| Timing::of(&node.inst, cpu)).collect();
     let exit = nodes.len() - 1;
     for index in 1..exit {
-        let cost = |timings: &[Timing], at: usize, before: Option<usize>| timings[at].after(before.map(|before| &timings[before])) as i32;
+        let cost = |timings: &[Timing], at: usize, before: Option<usize>| {
+            timings[at].after(before.map(|before| &timings[before])) as i32
+        };
         if cost(&timings, index, Some(index - 1)) < 2 || timings[index].unit == Unit::Alu {
             continue;
         }
@@ -50,17 +64,27 @@ fn move_for_speed(nodes: &mut [Node], cpu: Cpu) {
         // Exchanging `first..middle` with `middle..end` changes the cost at three joints.
         let gain = |first: usize, middle: usize, end: usize| {
             let before = first.checked_sub(1);
-            let old = cost(&timings, first, before) + cost(&timings, middle, Some(middle - 1)) + cost(&timings, end, Some(end - 1));
-            old - cost(&timings, middle, before) - cost(&timings, first, Some(end - 1)) - cost(&timings, end, Some(middle - 1))
+            let old = cost(&timings, first, before)
+                + cost(&timings, middle, Some(middle - 1))
+                + cost(&timings, end, Some(end - 1));
+            old - cost(&timings, middle, before)
+                - cost(&timings, first, Some(end - 1))
+                - cost(&timings, end, Some(middle - 1))
         };
-        let passes = |other: usize, moved: std::ops::Range<usize>| nodes[moved].iter().all(|node| commute(&nodes[other], node));
+        let passes =
+            |other: usize, moved: std::ops::Range<usize>| nodes[moved].iter().all(|node| commute(&nodes[other], node));
         let upwards = |moved: std::ops::Range<usize>| {
-            let reachable = (moved.start.saturating_sub(WINDOW)..moved.start).rev().take_while(|&at| passes(at, moved.clone()));
-            reachable.map(|first| (first, moved.start, moved.end)).find(|&(first, middle, end)| gain(first, middle, end) > 0)
+            let reachable =
+                (moved.start.saturating_sub(WINDOW)..moved.start).rev().take_while(|&at| passes(at, moved.clone()));
+            reachable
+                .map(|first| (first, moved.start, moved.end))
+                .find(|&(first, middle, end)| gain(first, middle, end) > 0)
         };
         let downwards = |moved: std::ops::Range<usize>| {
             let reachable = (moved.end..exit.min(moved.end + WINDOW)).take_while(|&at| passes(at, moved.clone()));
-            reachable.map(|last| (moved.start, moved.end, last + 1)).find(|&(first, middle, end)| gain(first, middle, end) > 0)
+            reachable
+                .map(|last| (moved.start, moved.end, last + 1))
+                .find(|&(first, middle, end)| gain(first, middle, end) > 0)
         };
         let mut best = upwards(index..run_end).or_else(|| downwards(index..run_end));
         // Or the instruction before it gets out of the way, or one from below comes between the two.
@@ -76,7 +100,9 @@ fn move_for_speed(nodes: &mut [Node], cpu: Cpu) {
 /// Whether it loads, the base, the offset and the register of an aligned word's access that may be merged.
 fn word_access(inst: &Inst) -> Option<(bool, Reg, i32, Reg)> {
     let access = match inst.op {
-        Op::Load { size: Size::Word, address: Address::Offset(offset), .. } => (true, inst.uses[0], offset, inst.defs[0]),
+        Op::Load { size: Size::Word, address: Address::Offset(offset), .. } => {
+            (true, inst.uses[0], offset, inst.defs[0])
+        }
         Op::Store { size: Size::Word, address: Address::Offset(offset) } => (false, inst.uses[0], offset, inst.uses[1]),
         _ => return None,
     };
@@ -89,17 +115,27 @@ fn merge(nodes: &mut [Node], is_gone: &mut [bool], start: usize, options: &Optio
     let Some((loads, base, ..)) = word_access(&nodes[start].inst) else { return 1 };
     let mut run: Vec<(i32, Reg)> = Vec::new();
     for node in &nodes[start..] {
-        let is_alike = |&(other, from, ..): &(bool, Reg, i32, Reg)| (other, from) == (loads, base) && node.inst.memory == nodes[start].inst.memory;
+        let is_alike = |&(other, from, ..): &(bool, Reg, i32, Reg)| {
+            (other, from) == (loads, base) && node.inst.memory == nodes[start].inst.memory
+        };
         let Some((_, _, offset, register)) = word_access(&node.inst).filter(is_alike) else { break };
-        let (lowest, highest) = run.iter().fold((offset + 4, offset - 4), |(low, high), &(at, _)| (low.min(at), high.max(at)));
-        let is_next = run.iter().all(|&(at, _)| at != offset) && (offset + 4 == lowest && highest >= offset || offset - 4 == highest);
-        if !run.is_empty() && (!is_next || loads && run.iter().any(|&(_, loaded)| loaded == base || loaded == register)) {
+        let (lowest, highest) =
+            run.iter().fold((offset + 4, offset - 4), |(low, high), &(at, _)| (low.min(at), high.max(at)));
+        let is_next = run.iter().all(|&(at, _)| at != offset)
+            && (offset + 4 == lowest && highest >= offset || offset - 4 == highest);
+        if !run.is_empty() && (!is_next || loads && run.iter().any(|&(_, loaded)| loaded == base || loaded == register))
+        {
             break;
         }
         run.push((offset, register));
     }
-    let is_load = |at: Option<usize>| at.and_then(|at| nodes.get(at)).is_some_and(|node| Timing::of(&node.inst, options.target.cpu).unit == Unit::Load);
-    let is_free = |length: usize| options.level == Level::Os || loads && !is_load(start.checked_sub(1)) && !is_load(Some(start + length));
+    let is_load = |at: Option<usize>| {
+        at.and_then(|at| nodes.get(at))
+            .is_some_and(|node| Timing::of(&node.inst, options.target.cpu).unit == Unit::Load)
+    };
+    let is_free = |length: usize| {
+        options.level == Level::Os || loads && !is_load(start.checked_sub(1)) && !is_load(Some(start + length))
+    };
     let mut sorted = run.clone();
     sorted.sort();
     let (count, listed): (usize, Vec<Reg>) = (run.len(), sorted.iter().map(|&(_, register)| register).collect());
@@ -119,7 +155,8 @@ fn merge(nodes: &mut [Node], is_gone: &mut [bool], start: usize, options: &Optio
     } else if count >= 2 && is_free(2) {
         let (low, high) = (run[0].min(run[1]), run[0].max(run[1]));
         let reach = if base == Reg::SP { 1020 } else { 124 };
-        let is_short = low.1.is_low() && high.1.is_low() && (base.is_low() || base == Reg::SP) && low.0 >= 0 && high.0 <= reach;
+        let is_short =
+            low.1.is_low() && high.1.is_low() && (base.is_low() || base == Reg::SP) && low.0 >= 0 && high.0 <= reach;
         if is_short || low.0.abs() > 1020 || loads && (low.1 == base || high.1 == base) {
             return 1;
         }

@@ -57,7 +57,9 @@ impl Inst {
             Op::Load { .. } | Op::LoadMultiple { .. } | Op::Pseudo(Pseudo::FrameLoad(..)) => Effect::Load,
             Op::Store { .. } | Op::StoreMultiple { .. } | Op::Pseudo(Pseudo::FrameStore(..)) => Effect::Store,
             Op::Pseudo(Pseudo::Constant(_) | Pseudo::FrameAddress(..) | Pseudo::Undefined) => Effect::None,
-            Op::Pseudo(_) | Op::System(_) | Op::Vfp(_) | Op::Call(..) | Op::Jump(..) | Op::Bind { .. } => Effect::Barrier,
+            Op::Pseudo(_) | Op::System(_) | Op::Vfp(_) | Op::Call(..) | Op::Jump(..) | Op::Bind { .. } => {
+                Effect::Barrier
+            }
             Op::Branch(_) | Op::BranchIfZero(..) | Op::Table(_) | Op::Trap | Op::FrameMap(_) => Effect::Barrier,
             Op::Push | Op::LoadExclusive(_) | Op::StoreExclusive(_) => Effect::Barrier,
             _ => Effect::None,
@@ -78,7 +80,8 @@ impl Inst {
 
     /// Whether it may go if nothing reads what it writes.
     pub fn is_removable(&self) -> bool {
-        matches!(self.effect(), Effect::None | Effect::Load) || matches!(self.op, Op::Vfp(Vfp::ToCore(_) | Vfp::ToCorePair(_)))
+        matches!(self.effect(), Effect::None | Effect::Load)
+            || matches!(self.op, Op::Vfp(Vfp::ToCore(_) | Vfp::ToCorePair(_)))
     }
 }
 

@@ -110,7 +110,10 @@ fn hints(function: &Function, cfg: &Cfg, uses: &NextUses) -> Hints {
         let mut calls: Vec<(usize, u16)> = Vec::new();
         for (position, node) in data.nodes.iter().enumerate() {
             node.inst.uses.iter().for_each(|used| last_use[used.index()] = position);
-            node.pins.iter().flat_map(|pins| node.inst.uses.iter().zip(&pins.uses)).for_each(|(&used, &pin)| want(used, pin));
+            node.pins
+                .iter()
+                .flat_map(|pins| node.inst.uses.iter().zip(&pins.uses))
+                .for_each(|(&used, &pin)| want(used, pin));
             for (index, &def) in node.inst.defs.iter().enumerate() {
                 tied_use(&node.inst, index).into_iter().for_each(|tied| want(node.inst.uses[tied], def));
             }
@@ -125,10 +128,16 @@ fn hints(function: &Function, cfg: &Cfg, uses: &NextUses) -> Hints {
             continue;
         }
         uses.at_end[block].iter().for_each(|(value, _)| last_use[value.index()] = usize::MAX);
-        let defs = data.nodes.iter().enumerate().flat_map(|(position, node)| node.inst.defs.iter().map(move |&def| (def, position + 1)));
+        let defs = data
+            .nodes
+            .iter()
+            .enumerate()
+            .flat_map(|(position, node)| node.inst.defs.iter().map(move |&def| (def, position + 1)));
         for (value, born) in uses.at_start[block].iter().map(|&(value, _)| (value, 0)).chain(defs) {
             let crossed = calls[calls.partition_point(|&(position, _)| position < born)..].iter().take(8);
-            crossed.take_while(|&&(position, _)| position < last_use[value.index()]).for_each(|(_, set)| hints.avoided[value.index()] |= set);
+            crossed
+                .take_while(|&&(position, _)| position < last_use[value.index()])
+                .for_each(|(_, set)| hints.avoided[value.index()] |= set);
         }
     }
     hints
@@ -140,7 +149,12 @@ impl Assigner<'_> {
         self.evicts.clear();
         self.wasted.clear();
         self.hints.last.fill(None);
-        let calls = self.function.blocks.values().flat_map(|data| &data.nodes).filter(|node| matches!(node.inst.op, Op::Call(..)));
+        let calls = self
+            .function
+            .blocks
+            .values()
+            .flat_map(|data| &data.nodes)
+            .filter(|node| matches!(node.inst.op, Op::Call(..)));
         self.untouched = calls.fold(self.function.callee_saved, |set, call| set & !clobbers(&call.inst));
         let mut steps = SecondaryMap::new();
         for &block in &self.cfg.order {
@@ -160,7 +174,8 @@ impl Assigner<'_> {
         // Backwards first, noting for each operand where its value is used after this.
         let mentioned = nodes.iter().flat_map(|node| node.inst.uses.iter().chain(&node.inst.defs)).copied();
         for value in mentioned.chain(self.starts[block].held().map(|(_, value)| value)) {
-            self.next[value.index()] = distance(&self.uses.at_end[block], value).map_or(NEVER, |beyond| beyond + nodes.len() as u32);
+            self.next[value.index()] =
+                distance(&self.uses.at_end[block], value).map_or(NEVER, |beyond| beyond + nodes.len() as u32);
         }
         let mut afterwards: Vec<u32> = Vec::new();
         for (position, node) in nodes.iter().enumerate().rev() {
@@ -174,7 +189,9 @@ impl Assigner<'_> {
         for (position, node) in nodes.iter().enumerate() {
             let after: SmallVec<[u32; 4]> = afterwards.drain(afterwards.len() - node.inst.uses.len()..).collect();
             match (&node.inst.op, &node.pins) {
-                (Op::Pseudo(Pseudo::Evict), _) => self.state.find(node.inst.uses[0]).into_iter().for_each(|register| self.evict(register)),
+                (Op::Pseudo(Pseudo::Evict), _) => {
+                    self.state.find(node.inst.uses[0]).into_iter().for_each(|register| self.evict(register))
+                }
                 (Op::Pseudo(Pseudo::Fetch), _) => drop(self.fetch(node.inst.uses[0], 0, position)),
                 (_, Some(pins)) => self.pinned_node(position, node, pins, &after),
                 (_, None) => self.plain_node(position, node, &after),
@@ -202,7 +219,8 @@ impl Assigner<'_> {
     fn plain_node(&mut self, position: usize, node: &Node, after: &[u32]) {
         let inst = &node.inst;
         let is_tied = |index: usize| (0..inst.defs.len()).any(|def| tied_use(inst, def) == Some(index));
-        let mut locked = inst.uses.iter().filter_map(|&used| self.state.find(used)).fold(0, |set, register| set | register.bit());
+        let mut locked =
+            inst.uses.iter().filter_map(|&used| self.state.find(used)).fold(0, |set, register| set | register.bit());
         let mut uses = Regs::from_elem(Reg(0), inst.uses.len());
         for (index, &used) in inst.uses.iter().enumerate().filter(|&(index, _)| !is_tied(index)) {
             uses[index] = self.fetch(used, locked, position);
@@ -216,14 +234,18 @@ impl Assigner<'_> {
         for (index, tied) in (0..inst.defs.len()).filter_map(|index| Some((index, tied_use(inst, index)?))) {
             let value = inst.uses[tied];
             let is_expendable = self.next[value.index()] == NEVER || self.function.constant(value).is_some();
-            let register = match self.state.find(value).filter(|register| is_expendable && written & register.bit() == 0) {
-                Some(register) => register,
-                None => {
-                    let register = self.take(inst.defs[index], locked, position);
-                    self.emit(Step::Moves(vec![Move { to: Location::Register(register), from: self.state.locate(self.function, value) }]));
-                    register
-                }
-            };
+            let register =
+                match self.state.find(value).filter(|register| is_expendable && written & register.bit() == 0) {
+                    Some(register) => register,
+                    None => {
+                        let register = self.take(inst.defs[index], locked, position);
+                        self.emit(Step::Moves(vec![Move {
+                            to: Location::Register(register),
+                            from: self.state.locate(self.function, value),
+                        }]));
+                        register
+                    }
+                };
             (uses[tied], defs[index]) = (register, Some(register));
             (locked, written) = (locked | register.bit(), written | register.bit());
         }
@@ -250,13 +272,15 @@ impl Assigner<'_> {
         let inst = &node.inst;
         inst.uses.iter().zip(after).for_each(|(used, &next)| self.next[used.index()] = next);
         let arguments = || inst.uses.iter().copied().zip(pins.uses.iter().copied());
-        let mut moves: Vec<Move> =
-            arguments().map(|(value, pin)| Move { to: Location::Register(pin), from: self.state.locate(self.function, value) }).collect();
+        let mut moves: Vec<Move> = arguments()
+            .map(|(value, pin)| Move { to: Location::Register(pin), from: self.state.locate(self.function, value) })
+            .collect();
         let (destroyed, pinned) = (clobbers(inst) | set_of(&pins.defs), set_of(&pins.uses));
         self.untouched &= !(pinned | destroyed);
 
         // The values that are needed soonest keep a register.
-        let mut survivors: Vec<(Reg, Reg)> = self.state.held().filter(|(_, value)| self.next[value.index()] != NEVER).collect();
+        let mut survivors: Vec<(Reg, Reg)> =
+            self.state.held().filter(|(_, value)| self.next[value.index()] != NEVER).collect();
         survivors.sort_by_key(|&(_, value)| (self.function.constant(value).is_some(), self.next[value.index()]));
         let (mut room, mut displaced) = ((ALLOCATABLE & !destroyed & !pinned).count_ones(), Vec::new());
         let mut afterwards = State::default();
@@ -269,7 +293,11 @@ impl Assigner<'_> {
                 self.evict(register);
             } else {
                 room -= 1;
-                if is_safe { afterwards.put(register, value, stored) } else { displaced.push((register, value, stored)) }
+                if is_safe {
+                    afterwards.put(register, value, stored)
+                } else {
+                    displaced.push((register, value, stored))
+                }
             }
         }
         for (register, value, stored) in displaced {
@@ -311,7 +339,8 @@ impl Assigner<'_> {
         if self.state.free() & !locked == 0 {
             let priority = |&(_, held): &(Reg, Reg)| {
                 let distance = self.next[held.index()].saturating_sub(position as u32) + 1;
-                eviction_priority(distance, self.state.is_stored(held)) << u32::from(self.function.constant(held).is_some())
+                eviction_priority(distance, self.state.is_stored(held))
+                    << u32::from(self.function.constant(held).is_some())
             };
             let victim = self.state.held().filter(|(register, _)| register.bit() & locked == 0).max_by_key(priority);
             self.evict(victim.expect("no instruction has fourteen operands").0);
@@ -321,8 +350,12 @@ impl Assigner<'_> {
 
     fn evict(&mut self, register: Reg) {
         let Some(value) = self.state.holder[register.index()] else { return };
-        if !self.state.is_stored(value) && self.function.constant(value).is_none() && self.next[value.index()] != NEVER {
-            self.stores.push((self.touched[register.index()], Move { to: Location::Slot(value.0), from: Location::Register(register) }));
+        if !self.state.is_stored(value) && self.function.constant(value).is_none() && self.next[value.index()] != NEVER
+        {
+            self.stores.push((
+                self.touched[register.index()],
+                Move { to: Location::Slot(value.0), from: Location::Register(register) },
+            ));
         }
         if self.touched[register.index()] == 0 {
             self.wasted[self.block].push(value);
@@ -333,7 +366,9 @@ impl Assigner<'_> {
 
     pub(super) fn choose_among(&mut self, free: u16, value: Reg) -> Reg {
         let hints = &self.hints;
-        let chain = std::iter::successors(hints.wanted[value.index()], |to| to.is_virtual().then(|| hints.wanted[to.index()]).flatten());
+        let chain = std::iter::successors(hints.wanted[value.index()], |to| {
+            to.is_virtual().then(|| hints.wanted[to.index()]).flatten()
+        });
         let wanted = chain.take(4).find_map(|to| if to.is_virtual() { hints.last[to.index()] } else { Some(to) });
         let fresh_low_is_cheap = self.level == Level::Os;
         let preferences = [
@@ -344,9 +379,13 @@ impl Assigner<'_> {
             LOW,
             !self.untouched,
         ];
-        let best = preferences.into_iter().fold(free, |set, preferred| if set & preferred != 0 { set & preferred } else { set });
+        let best = preferences
+            .into_iter()
+            .fold(free, |set, preferred| if set & preferred != 0 { set & preferred } else { set });
         // The register that has been idle longest lets a load move up to an earlier one.
-        let idle = |register: &Reg| if best & self.untouched != 0 || self.level == Level::Os { 0 } else { self.touched[register.index()] };
+        let idle = |register: &Reg| {
+            if best & self.untouched != 0 || self.level == Level::Os { 0 } else { self.touched[register.index()] }
+        };
         let register = registers(best).min_by_key(idle).expect("a register is free");
         self.untouched &= !register.bit();
         register

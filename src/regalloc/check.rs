@@ -27,7 +27,8 @@ pub fn check(function: &Function, allocation: &Allocation) -> Result<(), String>
                 continue;
             }
             let mut contents = at_start[block].clone().unwrap_or_default();
-            run_block(function, block, &allocation.steps[block], &mut contents).map_err(|fault| format!("{block}: {fault}"))?;
+            run_block(function, block, &allocation.steps[block], &mut contents)
+                .map_err(|fault| format!("{block}: {fault}"))?;
             for edge in &function.blocks[block].edges {
                 let arriving = rename(function, edge, &contents);
                 is_stale[edge.target] |= meet(&mut at_start[edge.target], arriving);
@@ -42,11 +43,17 @@ fn run_block(function: &Function, block: Block, steps: &[Step], contents: &mut C
     let mut expected = (0..nodes.len()).filter(|&index| !nodes[index].is_advice());
     for step in steps {
         match step {
-            Step::Node { index, defs, uses } if expected.next() == Some(*index) => run_node(&nodes[*index], defs, uses, contents)?,
+            Step::Node { index, defs, uses } if expected.next() == Some(*index) => {
+                run_node(&nodes[*index], defs, uses, contents)?
+            }
             Step::Node { index, .. } => return Err(format!("instruction {index} is out of order")),
             Step::Moves(moves) => {
                 let &[Move { to, from }] = &moves[..] else { return Err("a parallel move is left".to_owned()) };
-                let names = if let Location::Remade(value) = from { smallvec![value] } else { contents.get(&from).cloned().unwrap_or_default() };
+                let names = if let Location::Remade(value) = from {
+                    smallvec![value]
+                } else {
+                    contents.get(&from).cloned().unwrap_or_default()
+                };
                 contents.insert(to, names);
             }
         }
@@ -59,8 +66,11 @@ fn run_block(function: &Function, block: Block, steps: &[Step], contents: &mut C
 
 fn run_node(node: &Node, defs: &[Reg], uses: &[Reg], contents: &mut Contents) -> Result<(), String> {
     let inst = &node.inst;
-    let fault = |what: &str| Err(format!("{:?} {:?} <- {:?} in {defs:?} <- {uses:?}: {what}", inst.op, inst.defs, inst.uses));
-    let holds = |(value, &register): (&Reg, &Reg)| contents.get(&Location::Register(register)).is_some_and(|names| names.contains(value));
+    let fault =
+        |what: &str| Err(format!("{:?} {:?} <- {:?} in {defs:?} <- {uses:?}: {what}", inst.op, inst.defs, inst.uses));
+    let holds = |(value, &register): (&Reg, &Reg)| {
+        contents.get(&Location::Register(register)).is_some_and(|names| names.contains(value))
+    };
     if uses.len() != inst.uses.len() || !inst.uses.iter().zip(uses).all(holds) {
         return fault("an operand is not in its register");
     }
@@ -85,7 +95,8 @@ fn rename(function: &Function, edge: &Edge, contents: &Contents) -> Contents {
     let params = &function.blocks[edge.target].params;
     let mut renamed = contents.clone();
     for names in renamed.values_mut() {
-        let gained: SmallVec<[Reg; 2]> = params.iter().zip(&edge.args).filter(|(_, arg)| names.contains(arg)).map(|(&param, _)| param).collect();
+        let gained: SmallVec<[Reg; 2]> =
+            params.iter().zip(&edge.args).filter(|(_, arg)| names.contains(arg)).map(|(&param, _)| param).collect();
         names.retain(|name| !params.contains(name));
         names.extend(gained);
     }

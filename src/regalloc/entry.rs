@@ -23,16 +23,24 @@ impl Assigner<'_> {
         let mut arrivals: SmallVec<[Arrival; 2]> = SmallVec::new();
         for &from in self.cfg.predecessors(block) {
             if let Some(state) = &self.ends[from] {
-                arrivals.push(Arrival { frequency: function.frequency[from], state, args: &function.blocks[from].edges[0].args });
+                arrivals.push(Arrival {
+                    frequency: function.frequency[from],
+                    state,
+                    args: &function.blocks[from].edges[0].args,
+                });
             }
         }
         if let ([only], true) = (&arrivals[..], self.cfg.predecessors(block).len() == 1 && params.is_empty()) {
             let mut state = only.state.clone();
-            only.state.held().filter(|&(_, value)| distance(start, value).is_none()).for_each(|(register, _)| state.release(register));
+            only.state
+                .held()
+                .filter(|&(_, value)| distance(start, value).is_none())
+                .for_each(|(register, _)| state.release(register));
             return state;
         }
         arrivals.sort_by(|a, b| b.frequency.total_cmp(&a.frequency));
-        let sent = |arrival: &Arrival, value: Reg| params.binary_search(&value).map_or(value, |index| arrival.args[index]);
+        let sent =
+            |arrival: &Arrival, value: Reg| params.binary_search(&value).map_or(value, |index| arrival.args[index]);
         let total: f32 = arrivals.iter().map(|arrival| arrival.frequency).sum();
         let share_in_registers = |value: Reg| {
             let is_cheap = |arrival: &&Arrival| {
@@ -60,7 +68,8 @@ impl Assigner<'_> {
         let mut state = State::default();
         let is_stored = |value: Reg| {
             // A loop's invariants are stored before it; `moves` drops the stores that turn out to be needless.
-            params.binary_search(&value).is_err() && (is_header || arrivals.iter().all(|arrival| arrival.state.is_stored(value)))
+            params.binary_search(&value).is_err()
+                && (is_header || arrivals.iter().all(|arrival| arrival.state.is_stored(value)))
         };
         let mut homeless = Vec::new();
         wanted.sort_by_key(|&(value, _)| params.binary_search(&value).is_ok());
@@ -90,7 +99,10 @@ impl Assigner<'_> {
                 continue;
             }
             let latches = self.cfg.predecessors(header).iter().filter(|&&from| self.cfg.dominates(header, from));
-            let Some(&latch) = latches.max_by(|&&a, &&b| function.frequency[a].total_cmp(&function.frequency[b])) else { continue };
+            let Some(&latch) = latches.max_by(|&&a, &&b| function.frequency[a].total_cmp(&function.frequency[b]))
+            else {
+                continue;
+            };
             let Some(end) = &self.ends[latch] else { continue };
             let (params, args) = (&function.blocks[header].params, &function.blocks[latch].edges[0].args);
             let arrives = |value: Reg| match params.binary_search(&value) {
@@ -98,7 +110,11 @@ impl Assigner<'_> {
                 Err(_) => end.find(value).is_some(),
             };
             let is_wasted = |value: Reg| self.wasted[header].contains(&value);
-            let kept: Vec<Reg> = self.uses.at_start[header].iter().map(|&(value, _)| value).filter(|&value| arrives(value) && !is_wasted(value)).collect();
+            let kept: Vec<Reg> = self.uses.at_start[header]
+                .iter()
+                .map(|&(value, _)| value)
+                .filter(|&value| arrives(value) && !is_wasted(value))
+                .collect();
             let had = &self.starts[header];
             changed |= kept.len() != had.held().count() || kept.iter().any(|&value| had.find(value).is_none());
             self.learned[header] = Some(kept);

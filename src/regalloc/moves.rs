@@ -13,7 +13,9 @@ use crate::thumb::Reg;
 pub fn sequence(function: &Function, cfg: &Cfg, steps: &mut SecondaryMap<Block, Vec<Step>>, words: u32) -> u32 {
     let live_in = live_registers(function, cfg, steps);
     let used = cfg.order.iter().flat_map(|&block| steps[block].iter().map(move |step| (block, step)));
-    let usable = used.fold(ALLOCATABLE & !function.callee_saved, |set, (block, step)| set | step.writes(&function.blocks[block].nodes));
+    let usable = used.fold(ALLOCATABLE & !function.callee_saved, |set, (block, step)| {
+        set | step.writes(&function.blocks[block].nodes)
+    });
     let mut sequencer = Sequencer { first_spare: words, spares: 0, out: Vec::new() };
     for &block in &cfg.order {
         let nodes = &function.blocks[block].nodes;
@@ -43,10 +45,14 @@ pub fn pack_slots(function: &Function, cfg: &Cfg, steps: &mut SecondaryMap<Block
     let mut events = SecondaryMap::<Block, Vec<SlotEvent>>::new();
     let mut copies: Vec<(f32, (usize, usize))> = Vec::new();
     for &block in &cfg.order {
-        for moves in steps[block].iter().filter_map(|step| if let Step::Moves(moves) = step { Some(moves) } else { None }) {
+        for moves in
+            steps[block].iter().filter_map(|step| if let Step::Moves(moves) = step { Some(moves) } else { None })
+        {
             events[block].extend(moves.iter().filter_map(|step| slot(step.from)).map(SlotEvent::Read));
             events[block].extend(moves.iter().filter_map(|step| slot(step.to)).map(SlotEvent::Write));
-            copies.extend(moves.iter().filter_map(|step| Some((function.frequency[block], slot(step.to).zip(slot(step.from))?))));
+            copies.extend(
+                moves.iter().filter_map(|step| Some((function.frequency[block], slot(step.to).zip(slot(step.from))?))),
+            );
         }
     }
     copies.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -54,7 +60,9 @@ pub fn pack_slots(function: &Function, cfg: &Cfg, steps: &mut SecondaryMap<Block
     let packing = pack(cfg, &events, function.registers.len(), &copies);
     for &block in &cfg.order {
         let mut event = 0;
-        for moves in steps[block].iter_mut().filter_map(|step| if let Step::Moves(moves) = step { Some(moves) } else { None }) {
+        for moves in
+            steps[block].iter_mut().filter_map(|step| if let Step::Moves(moves) = step { Some(moves) } else { None })
+        {
             event += moves.iter().filter_map(|step| slot(step.from)).count();
             moves.retain(|step| {
                 event += usize::from(slot(step.to).is_some());
@@ -78,9 +86,13 @@ struct Sequencer {
 impl Sequencer {
     fn run(&mut self, mut pending: Vec<Move>, live_after: u16, usable: u16) {
         // Stores free registers, and loads that come last and together pipeline.
-        pending.sort_by_key(|step| (step.to.register().is_some(), step.from.register().is_none(), matches!(step.from, Location::Slot(_))));
+        pending.sort_by_key(|step| {
+            (step.to.register().is_some(), step.from.register().is_none(), matches!(step.from, Location::Slot(_)))
+        });
         while !pending.is_empty() {
-            let (read, unwritten) = pending.iter().fold((0, 0), |(read, unwritten), step| (read | step.from.bit(), unwritten | step.to.bit()));
+            let (read, unwritten) = pending
+                .iter()
+                .fold((0, 0), |(read, unwritten), step| (read | step.from.bit(), unwritten | step.to.bit()));
             let scratch = registers(usable & !read & !(live_after & !unwritten)).next();
             let is_ready = |step: &Move| !pending.iter().any(|other| other.from == step.to);
             match pending.iter().position(is_ready) {

@@ -55,7 +55,9 @@ impl NextUses {
                 uses.at_end[block] = uses.over_edges(function, loops, block);
                 let start = at_start(function, block, &locals[&block], &uses.at_end[block]);
                 // Liveness must settle; the distances are only advice, and a few rounds give good ones.
-                let live = |distances: &Distances| distances.iter().filter(|(value, _)| function.constant(*value).is_none()).count();
+                let live = |distances: &Distances| {
+                    distances.iter().filter(|(value, _)| function.constant(*value).is_none()).count()
+                };
                 if start != uses.at_start[block] && (rounds < 6 || live(&start) != live(&uses.at_start[block])) {
                     uses.at_start[block] = start;
                     cfg.predecessors(block).iter().for_each(|&from| is_stale[from] = true);
@@ -112,12 +114,18 @@ fn local(function: &Function, block: Block) -> Local {
 fn at_start(function: &Function, block: Block, local: &Local, at_end: &Distances) -> Distances {
     let length = function.blocks[block].nodes.len() as u32;
     let is_constant = |value: Reg| function.constant(value).is_some();
-    let passes = |value: Reg| local.defined.binary_search(&value).is_err() && !(is_constant(value) && local.wipe.is_some());
-    let mut distances: Distances = at_end.iter().filter(|(value, _)| passes(*value)).map(|&(value, distance)| (value, distance + length)).collect();
+    let passes =
+        |value: Reg| local.defined.binary_search(&value).is_err() && !(is_constant(value) && local.wipe.is_some());
+    let mut distances: Distances = at_end
+        .iter()
+        .filter(|(value, _)| passes(*value))
+        .map(|&(value, distance)| (value, distance + length))
+        .collect();
     distances.extend(local.first_use.iter().map(|(&value, &position)| (value, position)));
     distances.sort();
     distances.dedup_by_key(|(value, _)| *value);
-    let mut constants: Vec<(u32, Reg)> = distances.iter().filter(|(value, _)| is_constant(*value)).map(|&(value, distance)| (distance, value)).collect();
+    let mut constants: Vec<(u32, Reg)> =
+        distances.iter().filter(|(value, _)| is_constant(*value)).map(|&(value, distance)| (distance, value)).collect();
     if constants.len() > CONSTANTS_FOLLOWED {
         let first_dropped = *constants.select_nth_unstable(CONSTANTS_FOLLOWED).1;
         distances.retain(|&(value, distance)| !is_constant(value) || (distance, value) < first_dropped);

@@ -81,7 +81,8 @@ fn operands(step: &mut Step) -> SmallVec<[&mut Reg; 4]> {
     match step {
         Step::Node { defs, uses, .. } => defs.iter_mut().chain(uses).collect(),
         Step::Moves(moves) => {
-            let (to, from): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) = moves.iter_mut().map(|step| (&mut step.to, &mut step.from)).unzip();
+            let (to, from): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
+                moves.iter_mut().map(|step| (&mut step.to, &mut step.from)).unzip();
             to.into_iter().chain(from).filter_map(register).collect()
         }
     }
@@ -93,17 +94,22 @@ impl Graph {
         let live_in = live_registers(function, cfg, steps);
         let mut at_start = SecondaryMap::<Block, [Option<Web>; 16]>::new();
         for &block in &cfg.order {
-            registers(live_in[block]).for_each(|register| at_start[block][register.index()] = Some(graph.add(register)));
+            registers(live_in[block])
+                .for_each(|register| at_start[block][register.index()] = Some(graph.add(register)));
         }
         for &block in &cfg.order {
             let mut live = [None; 16];
             for register in registers(live_out(function, &live_in, block)) {
-                let mut next = function.blocks[block].edges.iter().filter_map(|edge| at_start[edge.target][register.index()]);
+                let mut next =
+                    function.blocks[block].edges.iter().filter_map(|edge| at_start[edge.target][register.index()]);
                 live[register.index()] = next.next();
                 next.for_each(|other| graph.unite(live[register.index()], Some(other)));
             }
             let frequency = if level == Level::Os { 1.0 } else { function.frequency[block] };
-            let weights = Weights { copy: frequency + 0.1, narrow: if level == Level::Os { 1.0 } else { 0.02 + frequency / 64.0 } };
+            let weights = Weights {
+                copy: frequency + 0.1,
+                narrow: if level == Level::Os { 1.0 } else { 0.02 + frequency / 64.0 },
+            };
             for step in steps[block].iter().rev() {
                 graph.visit(function, block, step, &mut live, weights);
             }
@@ -144,7 +150,14 @@ impl Graph {
     }
 
     /// Steps backwards over a step.
-    fn visit(&mut self, function: &Function, block: Block, step: &Step, live: &mut [Option<Web>; 16], weights: Weights) {
+    fn visit(
+        &mut self,
+        function: &Function,
+        block: Block,
+        step: &Step,
+        live: &mut [Option<Web>; 16],
+        weights: Weights,
+    ) {
         let nodes = &function.blocks[block].nodes;
         let written = step.writes(nodes);
         let mut after = *live;
@@ -162,9 +175,11 @@ impl Graph {
                 self.mentions.extend(moves.iter().filter_map(|step| def(&step.to.register()?)));
                 self.mentions.extend(moves.iter().filter_map(|step| used(&step.from.register()?)));
                 for step in moves {
-                    let (to, from) = (step.to.register().and_then(|to| def(&to)), step.from.register().and_then(|from| used(&from)));
+                    let (to, from) =
+                        (step.to.register().and_then(|to| def(&to)), step.from.register().and_then(|from| used(&from)));
                     let webs: SmallVec<[Web; 3]> = to.into_iter().chain(from).collect();
-                    let is_wide = matches!(step.from, Location::Remade(value) if !has_narrow_form(function.constant(value)));
+                    let is_wide =
+                        matches!(step.from, Location::Remade(value) if !has_narrow_form(function.constant(value)));
                     match webs.len() {
                         2 => self.terms.push(Term { wish: Wish::Same, webs, weight: weights.copy }),
                         1 if !is_wide => self.terms.push(Term { wish: Wish::Low, webs, weight: weights.narrow }),
@@ -174,7 +189,8 @@ impl Graph {
             }
             Step::Node { index, defs, uses } => {
                 let node = &nodes[*index];
-                let webs: SmallVec<[Web; 3]> = defs.iter().filter_map(def).chain(uses.iter().filter_map(used)).collect();
+                let webs: SmallVec<[Web; 3]> =
+                    defs.iter().filter_map(def).chain(uses.iter().filter_map(used)).collect();
                 self.mentions.extend(&webs);
                 for index in 0..defs.len() {
                     self.unite(def(&defs[index]), tied_use(&node.inst, index).and_then(|tied| used(&uses[tied])));
@@ -220,21 +236,30 @@ fn has_narrow_form(constant: Option<Pseudo>) -> bool {
 /// When an instruction is likely to have a 16-bit encoding. The assembler has the last word.
 fn wish(inst: &Inst) -> Option<Wish> {
     let in_place = |commutes| Some(Wish::LowInPlace { commutes });
-    let short_offset = |size: Size, offset: i32| size != Size::Double && offset >= 0 && offset < 32 * size.bytes() as i32;
+    let short_offset =
+        |size: Size, offset: i32| size != Size::Double && offset >= 0 && offset < 32 * size.bytes() as i32;
     match inst.op {
         Op::Alu(AluOp::Add, Operand::Reg) => Some(Wish::LowOrInPlace),
-        Op::Alu(AluOp::Add | AluOp::Sub, Operand::Reg | Operand::Imm(0..8)) | Op::Alu(AluOp::Rsb, Operand::Imm(0)) => Some(Wish::Low),
-        Op::Alu(AluOp::Add | AluOp::Sub, Operand::Imm(0..256)) | Op::Alu(AluOp::Bic | AluOp::Sbc, Operand::Reg) | Op::ShiftBy(_) => in_place(false),
+        Op::Alu(AluOp::Add | AluOp::Sub, Operand::Reg | Operand::Imm(0..8)) | Op::Alu(AluOp::Rsb, Operand::Imm(0)) => {
+            Some(Wish::Low)
+        }
+        Op::Alu(AluOp::Add | AluOp::Sub, Operand::Imm(0..256))
+        | Op::Alu(AluOp::Bic | AluOp::Sbc, Operand::Reg)
+        | Op::ShiftBy(_) => in_place(false),
         Op::Alu(AluOp::And | AluOp::Orr | AluOp::Eor | AluOp::Adc, Operand::Reg) | Op::Mul => in_place(true),
         Op::Secrecy { .. } => Some(Wish::Same),
-        Op::Mov(Operand::Imm(0..256) | Operand::Shifted(Shift::Lsl | Shift::Lsr | Shift::Asr, _)) | Op::Mvn(Operand::Reg) => Some(Wish::Low),
-        Op::Compare(CompareOp::Cmp, Operand::Imm(0..256)) | Op::Compare(CompareOp::Tst, Operand::Reg) => Some(Wish::Low),
+        Op::Mov(Operand::Imm(0..256) | Operand::Shifted(Shift::Lsl | Shift::Lsr | Shift::Asr, _))
+        | Op::Mvn(Operand::Reg) => Some(Wish::Low),
+        Op::Compare(CompareOp::Cmp, Operand::Imm(0..256)) | Op::Compare(CompareOp::Tst, Operand::Reg) => {
+            Some(Wish::Low)
+        }
         Op::Rev | Op::BranchIfZero(..) => Some(Wish::Low),
         Op::Extend { rotate: 0, .. } if inst.uses.len() == 1 => Some(Wish::Low),
-        Op::Load { address: Address::Indexed(0), .. } | Op::Store { address: Address::Indexed(0), .. } => Some(Wish::Low),
-        Op::Load { size, signed: false, address: Address::Offset(offset) } | Op::Store { size, address: Address::Offset(offset) } => {
-            short_offset(size, offset).then_some(Wish::Low)
+        Op::Load { address: Address::Indexed(0), .. } | Op::Store { address: Address::Indexed(0), .. } => {
+            Some(Wish::Low)
         }
+        Op::Load { size, signed: false, address: Address::Offset(offset) }
+        | Op::Store { size, address: Address::Offset(offset) } => short_offset(size, offset).then_some(Wish::Low),
         Op::Pseudo(Pseudo::FrameLoad(area, _) | Pseudo::FrameStore(area, _)) if area != Area::Spills => Some(Wish::Low),
         _ => None,
     }
@@ -266,7 +291,17 @@ impl<'a> Search<'a> {
             term.webs.iter().for_each(|&web| terms_of[web as usize].push(index as u32));
         }
         let (web_marks, term_marks) = (vec![0; count], vec![0; graph.terms.len()]);
-        Self { graph, allowed, neighbours, terms_of, web_marks, term_marks, chains: 0, chain: Vec::new(), affected: Vec::new() }
+        Self {
+            graph,
+            allowed,
+            neighbours,
+            terms_of,
+            web_marks,
+            term_marks,
+            chains: 0,
+            chain: Vec::new(),
+            affected: Vec::new(),
+        }
     }
 
     /// Tries to grant each wish, the weightiest first. Gives whether anything changed.
@@ -282,7 +317,11 @@ impl<'a> Search<'a> {
             let colour = |web: Web| self.graph.colour[web as usize];
             let mut trials: SmallVec<[(Web, Reg); 16]> = SmallVec::new();
             if term.wish != Wish::Low {
-                trials.extend(term.webs[1..].iter().flat_map(|&other| [(term.webs[0], colour(other)), (other, colour(term.webs[0]))]));
+                trials.extend(
+                    term.webs[1..]
+                        .iter()
+                        .flat_map(|&other| [(term.webs[0], colour(other)), (other, colour(term.webs[0]))]),
+                );
             }
             // Searching all low registers is for the slower levels.
             if term.wish != Wish::Same && longest_chain > 16 {
@@ -290,7 +329,8 @@ impl<'a> Search<'a> {
                 trials.extend(high.flat_map(|&web| registers(self.allowed & 0xff).map(move |low| (web, low))));
             }
             for (web, register) in trials {
-                improved |= self.graph.cost(&self.graph.terms[index]) > 0.0 && self.try_exchange(web, register, longest_chain);
+                improved |=
+                    self.graph.cost(&self.graph.terms[index]) > 0.0 && self.try_exchange(web, register, longest_chain);
             }
         }
         improved
@@ -307,8 +347,10 @@ impl<'a> Search<'a> {
                 self.affected.push(term);
             }
         }
-        let cost = |graph: &Graph| -> f32 { self.affected.iter().map(|&term| graph.cost(&graph.terms[term as usize])).sum() };
-        let exchange = |graph: &mut Graph| self.chain.iter().for_each(|&web| graph.colour[web as usize].0 ^= own.0 ^ other.0);
+        let cost =
+            |graph: &Graph| -> f32 { self.affected.iter().map(|&term| graph.cost(&graph.terms[term as usize])).sum() };
+        let exchange =
+            |graph: &mut Graph| self.chain.iter().for_each(|&web| graph.colour[web as usize].0 ^= own.0 ^ other.0);
         let before = cost(self.graph);
         exchange(self.graph);
         let is_better = cost(self.graph) < before * 0.9999;
@@ -326,7 +368,10 @@ impl<'a> Search<'a> {
         let mut next = 0;
         while let Some(&web) = self.chain.get(next) {
             let neighbours = &self.neighbours[web as usize];
-            if self.graph.pinned[web as usize] || self.chain.len() > longest_chain || neighbours.len() > 32 * longest_chain {
+            if self.graph.pinned[web as usize]
+                || self.chain.len() > longest_chain
+                || neighbours.len() > 32 * longest_chain
+            {
                 return false;
             }
             for &other in neighbours.iter().filter(|&&other| colours.contains(&self.graph.colour[other as usize])) {

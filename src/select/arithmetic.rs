@@ -85,7 +85,8 @@ impl Selector<'_> {
             let step = if subtracts { word.wrapping_neg() } else { word };
             let (near, far) = ((AluOp::Add, step), (AluOp::Sub, step.wrapping_neg()));
             let choices = if (step as i32) < 0 { [far, near] } else { [near, far] };
-            if let Some((op, word)) = choices.into_iter().find(|&(_, word)| word < 4096 || is_modified_immediate(word)) {
+            if let Some((op, word)) = choices.into_iter().find(|&(_, word)| word < 4096 || is_modified_immediate(word))
+            {
                 return self.alu_immediate(op, result, a, word);
             }
         }
@@ -109,14 +110,19 @@ impl Selector<'_> {
     /// Whether `mla` beats the product on its own and an addition.
     fn accumulates(&self, x: Value, y: Value) -> bool {
         let factor = self.source.as_constant(y).or(self.source.as_constant(x));
-        let is_free = self.in_loop && self.program.options.target.cpu != Cpu::M3 && self.program.options.level != Level::Os;
-        !self.exact && factor.is_none_or(|factor| !factor.is_power_of_two() && (is_free || shift_and_add(factor).is_none()))
+        let is_free =
+            self.in_loop && self.program.options.target.cpu != Cpu::M3 && self.program.options.level != Level::Os;
+        !self.exact
+            && factor.is_none_or(|factor| !factor.is_power_of_two() && (is_free || shift_and_add(factor).is_none()))
     }
 
     /// An extension that an addition can do on the way.
     fn extension(&self, value: Value) -> Option<(Op, Value)> {
         let is_private = self.usage.count(value) == 1 && self.usage.home(value) == Some(self.block);
-        let inst = self.source.definition(value).filter(|_| is_private && !self.exact && self.program.options.target.has_dsp())?;
+        let inst = self
+            .source
+            .definition(value)
+            .filter(|_| is_private && !self.exact && self.program.options.target.has_dsp())?;
         let (size, signed) = match (&inst.op, inst.args.get(1).and_then(|&mask| self.source.as_constant(mask))) {
             (ir::Op::Unary(UnaryOp::SignExtend8), _) => (Size::Byte, true),
             (ir::Op::Unary(UnaryOp::SignExtend16), _) => (Size::Half, true),
@@ -190,7 +196,9 @@ impl Selector<'_> {
     fn mask(&mut self, result: Value, value: Value, mask: u32) -> bool {
         let fits = is_modified_immediate(mask) || is_modified_immediate(!mask);
         let (op, from) = match (low_mask_width(mask), self.shifted[value]) {
-            (Some(width), Some((from, Shift::Lsr | Shift::Asr | Shift::Ror, lsb))) if lsb + width <= 32 && !self.exact => {
+            (Some(width), Some((from, Shift::Lsr | Shift::Asr | Shift::Ror, lsb)))
+                if lsb + width <= 32 && !self.exact =>
+            {
                 (Op::Extract { signed: false, lsb, width }, from)
             }
             (Some(8), _) => (Op::Extend { size: Size::Byte, signed: false, rotate: 0 }, self.register(value)),
@@ -208,7 +216,8 @@ impl Selector<'_> {
     /// `(x & ~field) | ((y << lsb) & field)`, in any of the ways in which the second half is written.
     fn insert(&mut self, result: Value, cleared: Value, inserted: Value) -> bool {
         let constant = |value: Value| self.source.as_constant(value);
-        let masked = |value: Value| self.absorbable(value, BinaryOp::And).and_then(|(x, mask)| Some((x, constant(mask)?)));
+        let masked =
+            |value: Value| self.absorbable(value, BinaryOp::And).and_then(|(x, mask)| Some((x, constant(mask)?)));
         let shifted = |value: Value, lsb: u8| match self.operands(value, BinaryOp::Shl) {
             Some((x, count)) if constant(count) == Some(lsb.into()) => Some(x),
             _ => (lsb == 0).then_some(value),
@@ -237,7 +246,8 @@ impl Selector<'_> {
             Shift::Asr => count.min(31),
             _ => count,
         } as u8;
-        let left = self.absorbable(value, BinaryOp::Shl).and_then(|(x, left)| Some((x, self.source.as_constant(left)?)));
+        let left =
+            self.absorbable(value, BinaryOp::Shl).and_then(|(x, left)| Some((x, self.source.as_constant(left)?)));
         match (shift, count, left) {
             (_, 0, _) => self.registers[result] = Some(from),
             (_, 32.., _) => self.registers[result] = Some(self.word(0)),
@@ -275,6 +285,13 @@ impl Selector<'_> {
 
 /// `x * factor` as `x op (x << amount)`.
 fn shift_and_add(factor: u32) -> Option<(AluOp, u8)> {
-    let forms = [(AluOp::Add, factor.wrapping_sub(1)), (AluOp::Rsb, factor.wrapping_add(1)), (AluOp::Sub, 1u32.wrapping_sub(factor))];
-    forms.into_iter().find(|&(_, power)| power > 1 && power.is_power_of_two()).map(|(op, power)| (op, power.trailing_zeros() as u8))
+    let forms = [
+        (AluOp::Add, factor.wrapping_sub(1)),
+        (AluOp::Rsb, factor.wrapping_add(1)),
+        (AluOp::Sub, 1u32.wrapping_sub(factor)),
+    ];
+    forms
+        .into_iter()
+        .find(|&(_, power)| power > 1 && power.is_power_of_two())
+        .map(|(op, power)| (op, power.trailing_zeros() as u8))
 }

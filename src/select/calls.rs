@@ -19,18 +19,25 @@ fn sp_and_words(values: &[Value]) -> Pinned {
 }
 
 fn in_core_registers(values: &[Value], places: &[CPlace]) -> Pinned {
-    let core = |(&value, place): (&Value, &CPlace)| if let CPlace::Core(number) = *place { Some((value, Reg(number.into()))) } else { None };
+    let core = |(&value, place): (&Value, &CPlace)| {
+        if let CPlace::Core(number) = *place { Some((value, Reg(number.into()))) } else { None }
+    };
     values.iter().zip(places).filter_map(core).collect()
 }
 
 impl<'a> Selector<'a> {
     /// Leaves out the results that nothing reads and the arguments that nothing has set.
     fn pinned(&mut self, op: Op, mut results: Pinned, mut arguments: Pinned) {
-        results.retain(|&(value, _)| self.usage.count(value) > 0 || !matches!(op, Op::Call(..) | Op::Pseudo(Pseudo::Entry)));
-        arguments.retain(|&(value, pin)| self.source.values[value] != ValueDef::Undefined || pin == Reg::IP || matches!(op, Op::System(_)));
+        results.retain(|&(value, _)| {
+            self.usage.count(value) > 0 || !matches!(op, Op::Call(..) | Op::Pseudo(Pseudo::Entry))
+        });
+        arguments.retain(|&(value, pin)| {
+            self.source.values[value] != ValueDef::Undefined || pin == Reg::IP || matches!(op, Op::System(_))
+        });
         let uses: Vec<Reg> = arguments.iter().map(|&(value, _)| self.register(value)).collect();
         let defs: Vec<Reg> = results.iter().map(|&(value, _)| self.define(value)).collect();
-        let pins = Pins { defs: results.iter().map(|pin| pin.1).collect(), uses: arguments.iter().map(|pin| pin.1).collect() };
+        let pins =
+            Pins { defs: results.iter().map(|pin| pin.1).collect(), uses: arguments.iter().map(|pin| pin.1).collect() };
         self.push_node(Node { pins: Some(Box::new(pins)), ..Node::new(Inst::new(op, &defs, &uses)) });
     }
 
@@ -76,7 +83,8 @@ impl<'a> Selector<'a> {
                 CPlace::Core(_) => {}
                 CPlace::Float(number) => self.push(Inst::new(Op::Vfp(Vfp::FromCore(number)), &[], &[register])),
                 CPlace::Stack(offset) => {
-                    let store = Inst::new(Op::Pseudo(Pseudo::FrameStore(Area::Outgoing, offset as i32)), &[], &[register]);
+                    let store =
+                        Inst::new(Op::Pseudo(Pseudo::FrameStore(Area::Outgoing, offset as i32)), &[], &[register]);
                     self.frame_access(store, Area::Outgoing, offset as i32);
                 }
             }
@@ -90,7 +98,13 @@ impl<'a> Selector<'a> {
         if direct.is_none() {
             arguments.push((callee, Reg::IP));
         }
-        direct.map(|symbol| if may_link && self.program.has_linked_entry(symbol) { Callee::Linked(symbol) } else { Callee::Public(symbol) })
+        direct.map(|symbol| {
+            if may_link && self.program.has_linked_entry(symbol) {
+                Callee::Linked(symbol)
+            } else {
+                Callee::Public(symbol)
+            }
+        })
     }
 
     pub(super) fn call(&mut self, inst: &'a InstData) {
@@ -108,7 +122,8 @@ impl<'a> Selector<'a> {
             _ => {
                 let (callee, kind, arguments) = self.machine_call(inst);
                 let signature = c_signature(inst);
-                let results = signature.map_or(words(&inst.results), |signature| in_core_registers(&inst.results, &signature.results));
+                let results = signature
+                    .map_or(words(&inst.results), |signature| in_core_registers(&inst.results, &signature.results));
                 self.pinned(Op::Call(callee, kind), results, arguments);
                 self.receive_elsewhere(&inst.results, signature.map_or(&[], |signature| &signature.results));
             }
@@ -122,7 +137,10 @@ impl<'a> Selector<'a> {
                 self.out.outgoing_bytes = self.out.outgoing_bytes.max(signature.stack_bytes);
                 (CallKind::C, self.pass_to_c(&inst.args[1..], &signature.arguments))
             }
-            None => (CallKind::Leaf(self.program.leaf_clobbers(self.source.as_symbol(inst.args[0]))), words(&inst.args[1..])),
+            None => (
+                CallKind::Leaf(self.program.leaf_clobbers(self.source.as_symbol(inst.args[0]))),
+                words(&inst.args[1..]),
+            ),
         };
         (self.callee(inst.args[0], &mut arguments, kind != CallKind::C), kind, arguments)
     }
@@ -137,13 +155,15 @@ impl<'a> Selector<'a> {
     /// The call that ends a leaf or a C entry and gives its very results, if it can be a jump.
     pub(super) fn tail_call(&self, block: Block) -> Option<ir::Inst> {
         let data = &self.source.blocks[block];
-        let last = *data.insts.last().filter(|_| data.terminator.exit == Exit::Return && !self.source.attributes.secret)?;
+        let last =
+            *data.insts.last().filter(|_| data.terminator.exit == Exit::Return && !self.source.attributes.secret)?;
         let call = &self.source.insts[last];
         let fits = match (&self.source.convention, c_signature(call)) {
             (Convention::Leaf, _) => call.op == ir::Op::LeafCall,
             (Convention::C(own), Some(other)) => {
                 let interface = &self.source.interface;
-                let lends_nothing = other.stack_bytes == 0 && interface.entry_stack == 0 && interface.context_bytes == 0;
+                let lends_nothing =
+                    other.stack_bytes == 0 && interface.entry_stack == 0 && interface.context_bytes == 0;
                 lends_nothing && other.results.starts_with(&own.results) && self.program.options.level != Level::O0
             }
             _ => false,

@@ -121,7 +121,11 @@ impl Selector<'_> {
                 (Comparison::GeS, 0) | (Comparison::GtS, u32::MAX) => Some(Cond::Pl),
                 _ => None,
             };
-            let choices = sign.map(|_| (comparison, 0)).into_iter().chain([(comparison, word)]).chain(with_neighbour(comparison, word));
+            let choices = sign
+                .map(|_| (comparison, 0))
+                .into_iter()
+                .chain([(comparison, word)])
+                .chain(with_neighbour(comparison, word));
             for (comparison, near) in choices {
                 let forms = [(CompareOp::Cmp, near), (CompareOp::Cmn, near.wrapping_neg())];
                 if let Some((op, immediate)) = forms.into_iter().find(|&(_, word)| is_modified_immediate(word)) {
@@ -141,14 +145,20 @@ impl Selector<'_> {
         let (value, is_zero) = self.tested(condition);
         let inst = match self.flags_for(value) {
             Some(cond) => Inst::new(Op::Branch(target), &[], &[]).when(if is_zero { cond.negated() } else { cond }),
-            None => Inst::new(Op::BranchIfZero(if is_zero { Cond::Eq } else { Cond::Ne }, target), &[], &[self.register(value)]),
+            None => Inst::new(
+                Op::BranchIfZero(if is_zero { Cond::Eq } else { Cond::Ne }, target),
+                &[],
+                &[self.register(value)],
+            ),
         };
         self.push(inst);
     }
 
     /// A comparison whose result is needed as a word.
     pub(super) fn boolean(&mut self, result: Value) {
-        let Some(inst) = self.source.definition(result).filter(|_| !self.usage.is_only_condition(result)) else { return };
+        let Some(inst) = self.source.definition(result).filter(|_| !self.usage.is_only_condition(result)) else {
+            return;
+        };
         let ir::Op::Compare(comparison) = inst.op else { return };
         let cond = match (comparison, self.source.as_constant(inst.args[1])) {
             (Comparison::Ne, Some(0)) => self.condition(inst.args[0]),
@@ -176,7 +186,8 @@ impl Selector<'_> {
         if self.predicable(taken).is_none() && self.predicable(kept).is_some() {
             (cond, taken, kept) = (cond.negated(), kept, taken);
         }
-        let (op, mut uses) = self.predicable(taken).unwrap_or_else(|| (Op::Mov(Operand::Reg), vec![self.register(taken)]));
+        let (op, mut uses) =
+            self.predicable(taken).unwrap_or_else(|| (Op::Mov(Operand::Reg), vec![self.register(taken)]));
         uses.push(self.register(kept));
         let def = self.define(inst.results[0]);
         self.push(Inst::new(op, &[def], &uses).when(cond));

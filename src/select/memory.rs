@@ -45,7 +45,9 @@ impl Selector<'_> {
         let values = self.registers_of(&inst.args[1..]);
         let store = match mode {
             Mode::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameStore(area, offset)), &[], &values),
-            Mode::Registers(address, uses) => Inst::new(Op::Store { size: access.size, address }, &[], &[uses, values].concat()),
+            Mode::Registers(address, uses) => {
+                Inst::new(Op::Store { size: access.size, address }, &[], &[uses, values].concat())
+            }
         };
         self.access(store, access, place);
     }
@@ -67,7 +69,8 @@ impl Selector<'_> {
     fn mode(&mut self, access: Access, address: Value) -> (Mode, Place) {
         let Access { size, offset, .. } = access;
         let bytes = size.bytes() as u8;
-        let within = |object: Object, offset: i32| Place { object: Some(object), base: None, offset: Some(offset), bytes };
+        let within =
+            |object: Object, offset: i32| Place { object: Some(object), base: None, offset: Some(offset), bytes };
         if let Some((area, start)) = self.frame_address(address) {
             let offset = start.wrapping_add(offset);
             let mode = match size {
@@ -78,7 +81,9 @@ impl Selector<'_> {
         }
         match self.source.values[address] {
             ValueDef::Const(word) => {
-                let mode = self.near_constant(size, offset.wrapping_add(word as i32), |at| Pseudo::Constant(Constant::Word(at as u32)));
+                let mode = self.near_constant(size, offset.wrapping_add(word as i32), |at| {
+                    Pseudo::Constant(Constant::Word(at as u32))
+                });
                 return (mode, Place::ANYWHERE);
             }
             ValueDef::Address(symbol, start) => {
@@ -92,7 +97,9 @@ impl Selector<'_> {
         }
         let sum = self.operands(address, BinaryOp::Add);
         let object = sum.and_then(|(a, b)| self.object(a).or(self.object(b)));
-        if let Some((a, b)) = sum.filter(|&(_, b)| self.usage.is_only_address(address) && size != Size::Double && self.source.as_constant(b).is_none()) {
+        if let Some((a, b)) = sum.filter(|&(_, b)| {
+            self.usage.is_only_address(address) && size != Size::Double && self.source.as_constant(b).is_none()
+        }) {
             let scale = |value: Value| match self.shifted[value] {
                 Some((index, Shift::Lsl, amount @ 1..=3)) => Some(Some((index, amount))),
                 Some(_) => None,

@@ -193,7 +193,8 @@ impl<'a> Selector<'a> {
     }
 
     fn define(&mut self, value: Value) -> Reg {
-        let register = self.out.new_register(VirtualRegister { constant: None, variable: self.source.value_names[value] });
+        let register =
+            self.out.new_register(VirtualRegister { constant: None, variable: self.source.value_names[value] });
         *self.registers[value].insert(register)
     }
 

@@ -105,7 +105,13 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
     let mut callers: Vec<Vec<usize>> = vec![Vec::new(); summaries.len()];
     for (caller, summary) in summaries.iter().enumerate() {
         let onward = summary.uses.iter().filter_map(|used| used.transfer?.1.onward);
-        summary.called.iter().copied().chain(onward).filter_map(|callee| known.get(&callee)).for_each(|&callee| callers[callee].push(caller));
+        summary
+            .called
+            .iter()
+            .copied()
+            .chain(onward)
+            .filter_map(|callee| known.get(&callee))
+            .for_each(|&callee| callers[callee].push(caller));
     }
     let needs = find_needs(module, &summaries, &callers);
     choose_entries(module, &summaries, &known);
@@ -121,21 +127,28 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
     let is_scanned = spread(&callers, |at| is_open[at] || module.functions[at].attributes.runtime);
     let reads_context = spread(&callers, |at| {
         let function = &module.functions[at];
-        is_open[at] || summaries[at].reads_context || function.convention == Convention::Cmm && !function.attributes.bounded
+        is_open[at]
+            || summaries[at].reads_context
+            || function.convention == Convention::Cmm && !function.attributes.bounded
     });
     let widest = summaries.iter().map(|summary| summary.context_end).max().unwrap_or(0).max(context::EXTRA_WORDS);
 
     for (at, function) in module.functions.iter_mut().enumerate() {
         function.interface.may_be_scanned = may_scan;
-        drop_needless_maps(function, |callee| may_scan && callee.and_then(|callee| known.get(&callee)).is_none_or(|&at| is_scanned[at]));
+        drop_needless_maps(function, |callee| {
+            may_scan && callee.and_then(|callee| known.get(&callee)).is_none_or(|&at| is_scanned[at])
+        });
         if matches!(function.convention, Convention::C(_)) {
             let need = needs.below_entry(&summaries[at].uses);
             let is_dynamic = summaries[at].uses.iter().any(|used| matches!(used.base, Base::Moved(_)));
             let interface = &mut function.interface;
-            interface.entry_stack = if function.attributes.bounded { need } else { need.max(options.entry_stack.next_multiple_of(4)) };
+            interface.entry_stack =
+                if function.attributes.bounded { need } else { need.max(options.entry_stack.next_multiple_of(4)) };
             interface.fills_context = reads_context[at] || is_dynamic;
             interface.context_bytes = match interface.fills_context {
-                true if is_open[at] && options.product != Product::Image => context::EXTRA_WORDS as u32 + 4 * (MAX_WORDS - REGISTER_WORDS) as u32,
+                true if is_open[at] && options.product != Product::Image => {
+                    context::EXTRA_WORDS as u32 + 4 * (MAX_WORDS - REGISTER_WORDS) as u32
+                }
                 true => widest as u32,
                 false => 0,
             };
@@ -172,7 +185,8 @@ fn summarise(function: &Function) -> Summary {
             }
             // A return address that the procedure stores itself may be anything.
             let stored = inst.op.access().filter(|_| inst.op.is_store());
-            returns_elsewhere |= stored.is_some_and(|access| stack.entry_offset(inst.args[0]) == Some(access.offset.wrapping_neg()));
+            returns_elsewhere |=
+                stored.is_some_and(|access| stack.entry_offset(inst.args[0]) == Some(access.offset.wrapping_neg()));
         }
         let callee = jump_target(function, block);
         let is_direct = callee.is_some_and(|callee| function.as_symbol(callee).is_some());
@@ -188,7 +202,8 @@ fn summarise(function: &Function) -> Summary {
 /// The longest path in the graph of bounded procedures, whose cycles are all of jumps that take no stack.
 fn find_needs(module: &mut Module, summaries: &[Summary], callers: &[Vec<usize>]) -> Needs {
     for function in &mut module.functions {
-        function.interface.stack_need = (function.attributes.bounded || function.convention == Convention::Leaf).then_some(0);
+        function.interface.stack_need =
+            (function.attributes.bounded || function.convention == Convention::Leaf).then_some(0);
     }
     let mut needs = Needs::of(module);
     let mut pending: std::collections::VecDeque<usize> = (0..summaries.len()).collect();
@@ -210,7 +225,8 @@ fn find_needs(module: &mut Module, summaries: &[Summary], callers: &[Vec<usize>]
 
 fn choose_entries(module: &mut Module, summaries: &[Summary], known: &FxHashMap<Symbol, usize>) {
     let in_data = module.globals.data.values().flat_map(|block| &block.addresses).map(|address| address.symbol);
-    let taken: rustc_hash::FxHashSet<Symbol> = summaries.iter().flat_map(|summary| summary.addresses.iter().copied()).chain(in_data).collect();
+    let taken: rustc_hash::FxHashSet<Symbol> =
+        summaries.iter().flat_map(|summary| summary.addresses.iter().copied()).chain(in_data).collect();
     for &at in summaries.iter().flat_map(|summary| &summary.called).filter_map(|callee| known.get(callee)) {
         module.functions[at].interface.linked_entry = true;
     }

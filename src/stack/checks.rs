@@ -101,7 +101,12 @@ fn enter_frame_region(function: &mut Function, needs: &Needs, known: &FxHashMap<
 
 /// Adds blocks and all that follows them to the region, and gives its doors: blocks in it that are entered only from
 /// outside, and blocks outside it whose one edge leads to any other block in it.
-fn close_region(function: &Function, cfg: &Cfg, in_region: &mut SecondaryMap<Block, bool>, mut pending: Vec<Block>) -> Vec<Block> {
+fn close_region(
+    function: &Function,
+    cfg: &Cfg,
+    in_region: &mut SecondaryMap<Block, bool>,
+    mut pending: Vec<Block>,
+) -> Vec<Block> {
     while let Some(block) = pending.pop() {
         if !std::mem::replace(&mut in_region[block], true) {
             pending.extend(function.successors(block));
@@ -110,7 +115,9 @@ fn close_region(function: &Function, cfg: &Cfg, in_region: &mut SecondaryMap<Blo
     let mut doors = Vec::new();
     for &block in cfg.order.iter().filter(|&&block| in_region[block]) {
         let outside = cfg.predecessors(block).iter().filter(|&&from| !in_region[from]);
-        if block == function.entry() || !function.is_entered_from_outside(block) && outside.clone().count() == cfg.predecessors(block).len() {
+        if block == function.entry()
+            || !function.is_entered_from_outside(block) && outside.clone().count() == cfg.predecessors(block).len()
+        {
             doors.push(block);
         } else if !function.is_entered_from_outside(block) {
             doors.extend(outside);
@@ -120,7 +127,13 @@ fn close_region(function: &Function, cfg: &Cfg, in_region: &mut SecondaryMap<Blo
 }
 
 /// Whether something in a block could see `Sp[0]`, or would see that the stack has yet to move.
-fn shows_stack(function: &Function, stack: &StackValues, known: &FxHashMap<Symbol, usize>, block: Block, may_move: bool) -> bool {
+fn shows_stack(
+    function: &Function,
+    stack: &StackValues,
+    known: &FxHashMap<Symbol, usize>,
+    block: Block,
+    may_move: bool,
+) -> bool {
     let is_address = |value: &Value| stack.place(*value).is_some();
     let in_insts = function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]).any(|inst| {
         let is_limit = inst.op.access().is_some_and(|access| access.offset == context::SP_LIM)
@@ -155,17 +168,25 @@ fn check_other_bases(function: &mut Function, needs: &Needs) {
             continue;
         }
         let mut same_base = wanted.iter_mut().rev().filter(|(earlier, _)| earlier.base == used.base);
-        match same_base.find(|(earlier, low)| earlier.block == used.block || *low <= lowest && cfg.dominates(earlier.block, used.block)) {
+        match same_base.find(|(earlier, low)| {
+            earlier.block == used.block || *low <= lowest && cfg.dominates(earlier.block, used.block)
+        }) {
             Some((_, low)) => *low = lowest.min(*low),
             None => wanted.push((used, lowest)),
         }
     }
     let mut checks: Vec<Inst> = Vec::new();
     for (used, lowest) in wanted {
-        let address = used.inst.map_or(exit_sp(function, used.block), |inst| sp_operand(&function.insts[inst]).or(Some(function.insts[inst].args[0])));
-        let Some((address, (_, offset))) = address.and_then(|address| Some((address, stack.exact(address)?))) else { continue };
+        let address = used.inst.map_or(exit_sp(function, used.block), |inst| {
+            sp_operand(&function.insts[inst]).or(Some(function.insts[inst].args[0]))
+        });
+        let Some((address, (_, offset))) = address.and_then(|address| Some((address, stack.exact(address)?))) else {
+            continue;
+        };
         let mut rewriter = Rewriter::new(function);
-        rewriter.span = used.inst.map_or(rewriter.function.blocks[used.block].terminator.span, |inst| rewriter.function.insts[inst].span);
+        rewriter.span = used
+            .inst
+            .map_or(rewriter.function.blocks[used.block].terminator.span, |inst| rewriter.function.insts[inst].span);
         let lowest = rewriter.plus(address, lowest.wrapping_sub(offset));
         checks.push(rewriter.inst(Op::StackCheck, &[lowest], 1));
         let added = rewriter.insts;
@@ -187,7 +208,11 @@ fn follow_moves(function: &mut Function, cfg: &Cfg) {
     for &block in &cfg.order {
         for (check, mut values) in liveness.across(function, block, |inst| inst.op == Op::StackCheck) {
             let Some(own) = stack.place(function.result(check)) else { continue };
-            values.retain(|&value| stack.place(value).is_some_and(|at| at.switched == own.switched && (at.base != own.base || at.offset.is_none())));
+            values.retain(|&value| {
+                stack
+                    .place(value)
+                    .is_some_and(|at| at.switched == own.switched && (at.base != own.base || at.offset.is_none()))
+            });
             moved.insert(check, values);
         }
     }

@@ -145,7 +145,8 @@ impl Frames<'_> {
             ends[block] = Some(self.rewrite(block, starts[block].clone()));
         }
         for &block in &cfg.order {
-            let (Some(state), [edge]) = (&mut ends[block], &self.rewriter.function.blocks[block].terminator.edges[..]) else {
+            let (Some(state), [edge]) = (&mut ends[block], &self.rewriter.function.blocks[block].terminator.edges[..])
+            else {
                 continue;
             };
             let target = edge.target;
@@ -174,7 +175,8 @@ impl Frames<'_> {
             for &value in self.across.get(&inst).into_iter().flatten() {
                 self.ensure_stored(block, &mut state, value);
             }
-            self.rewriter.function.insts[inst].args = data.args.iter().map(|&arg| self.read(block, &mut state, arg)).collect();
+            self.rewriter.function.insts[inst].args =
+                data.args.iter().map(|&arg| self.read(block, &mut state, arg)).collect();
             match self.across.get(&inst) {
                 Some(values) => {
                     let stored = Residence { at_hand: false, stored: true };
@@ -243,7 +245,10 @@ impl Frames<'_> {
         let mut slots: Vec<usize> = Vec::new();
         for (&(before, after), &original) in roots.iter().zip(original_args.iter().rev()) {
             // A root that an earlier call gave back is still in its slot, if no call lies between the two.
-            let kept = self.slots.get(&original).filter(|slot| !self.policy.crossing.contains(&original) && !slots.contains(slot));
+            let kept = self
+                .slots
+                .get(&original)
+                .filter(|slot| !self.policy.crossing.contains(&original) && !slots.contains(slot));
             slots.push(kept.copied().unwrap_or_else(|| {
                 let slot = self.slot_count;
                 self.slot_count += 1;
@@ -316,7 +321,8 @@ impl Frames<'_> {
             }
             for inst in self.rewriter.open(block) {
                 let data = self.rewriter.function.insts[inst].clone();
-                self.rewriter.function.insts[inst].args = data.args.iter().map(|&arg| self.current(block, arg)).collect();
+                self.rewriter.function.insts[inst].args =
+                    data.args.iter().map(|&arg| self.current(block, arg)).collect();
                 self.rewriter.span = data.span;
                 match self.across.get(&inst) {
                     Some(values) => self.call_in_own_frame(block, inst, data.args[1], values),

@@ -19,14 +19,19 @@ const DEEPEST_NESTING: usize = 8;
 pub fn find_leaves(module: &mut Module, options: &Options) {
     let is_eligible = |function: &Function| options.level != Level::O0 || function.attributes.runtime;
     let known = known_procedures(module);
-    let callees: Vec<Option<Vec<usize>>> =
-        module.functions.par_iter().map(|function| callees_of_candidate(function, &known).filter(|_| is_eligible(function))).collect();
+    let callees: Vec<Option<Vec<usize>>> = module
+        .functions
+        .par_iter()
+        .map(|function| callees_of_candidate(function, &known).filter(|_| is_eligible(function)))
+        .collect();
     let mut is_leaf = vec![false; callees.len()];
     for _ in 0..DEEPEST_NESTING {
-        let settled = |callees: &Option<Vec<usize>>| callees.as_ref().is_some_and(|all| all.iter().all(|&at| is_leaf[at]));
+        let settled =
+            |callees: &Option<Vec<usize>>| callees.as_ref().is_some_and(|all| all.iter().all(|&at| is_leaf[at]));
         is_leaf = callees.iter().map(settled).collect();
     }
-    let is_leaf_symbol = |symbol: Option<Symbol>| symbol.and_then(|symbol| known.get(&symbol)).is_some_and(|&at| is_leaf[at]);
+    let is_leaf_symbol =
+        |symbol: Option<Symbol>| symbol.and_then(|symbol| known.get(&symbol)).is_some_and(|&at| is_leaf[at]);
     for (function, &leaf) in module.functions.iter_mut().zip(&is_leaf) {
         call_leaves(function, &is_leaf_symbol);
         if leaf {

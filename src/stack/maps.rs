@@ -43,12 +43,16 @@ impl StoredRoots {
         for &inst in &function.blocks[block].insts {
             let data = &function.insts[inst];
             if let Some(access) = data.op.access().filter(|_| data.op.is_store()) {
-                let Some(at) = stack.entry_offset(data.args[0]).map(|base| base.wrapping_add(access.offset)) else { continue };
+                let Some(at) = stack.entry_offset(data.args[0]).map(|base| base.wrapping_add(access.offset)) else {
+                    continue;
+                };
                 slots.retain(|&slot, _| slot + 4 <= at || slot >= at.saturating_add(access.size.bytes() as i32));
                 if at < 0 && matches!(data.op, Op::XStore(_)) && (access.root || function.is_immediate(data.args[1])) {
                     slots.insert(at, access.root);
                 }
-            } else if let (Some(_), Some(sp)) = (data.op.call_info(), data.args.get(1).and_then(|&sp| stack.entry_offset(sp))) {
+            } else if let (Some(_), Some(sp)) =
+                (data.op.call_info(), data.args.get(1).and_then(|&sp| stack.entry_offset(sp)))
+            {
                 slots.retain(|&slot, _| slot > sp);
                 self.at_calls.insert(inst, slots.clone());
                 if matches!(data.op, Op::XCall(..)) {
@@ -96,7 +100,8 @@ impl StoredRoots {
 fn map(stored: Option<&Slots>, sp: Option<i32>, saved: &[i32]) -> FrameMap {
     let Some(sp) = sp.filter(|&sp| sp < 0 && sp % 4 == 0) else { return FrameMap { words: 0, roots: Vec::new() } };
     let stored = stored.into_iter().flatten().filter(|&(_, &root)| root).map(|(slot, _)| slot);
-    let mut roots: Vec<u32> = stored.chain(saved).filter(|&&slot| slot > sp).map(|slot| slot.abs_diff(sp) / 4).collect();
+    let mut roots: Vec<u32> =
+        stored.chain(saved).filter(|&&slot| slot > sp).map(|slot| slot.abs_diff(sp) / 4).collect();
     roots.sort_unstable();
     roots.dedup();
     FrameMap { words: sp.unsigned_abs() / 4, roots }

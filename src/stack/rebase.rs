@@ -83,7 +83,9 @@ fn wanted_bias(function: &Function, stack: &StackValues, insts: impl Iterator<It
         if gives_new_sp(inst) {
             return stack.entry_offset(sp_operand(inst)?);
         }
-        if let Some((access, base)) = inst.op.access().and_then(|access| Some((access, stack.entry_offset(inst.args[0])?))) {
+        if let Some((access, base)) =
+            inst.op.access().and_then(|access| Some((access, stack.entry_offset(inst.args[0])?)))
+        {
             lowest = lowest.min(base.wrapping_add(access.offset) & !3);
         }
     }
@@ -140,8 +142,10 @@ impl Rebase<'_> {
         let data = self.rewriter.function.insts[inst].clone();
         self.rewriter.span = data.span;
         let result = data.results.first().copied();
-        let is_step = constant_step(self.rewriter.function, &data).is_some() || matches!(data.op, Op::EntryStack | Op::SetSp);
-        if let Some((result, (base, offset))) = result.filter(|_| is_step).and_then(|result| Some((result, self.stack.exact(result)?)))
+        let is_step =
+            constant_step(self.rewriter.function, &data).is_some() || matches!(data.op, Op::EntryStack | Op::SetSp);
+        if let Some((result, (base, offset))) =
+            result.filter(|_| is_step).and_then(|result| Some((result, self.stack.exact(result)?)))
             && !is_base(base, result)
         {
             // Operands taken as Sp are derived afresh, so this serves only the program's own pointers.
@@ -157,7 +161,9 @@ impl Rebase<'_> {
         for (index, &arg) in data.args.iter().enumerate() {
             let address = data.op.access().filter(|_| index == 0).zip(self.stack.exact(arg));
             self.rewriter.function.insts[inst].args[index] = match address {
-                Some((access, (base, offset))) => self.address(inst, base, offset.wrapping_add(access.offset), from_here),
+                Some((access, (base, offset))) => {
+                    self.address(inst, base, offset.wrapping_add(access.offset), from_here)
+                }
                 None => self.operand(arg, Some(index) == sp_index),
             };
         }
@@ -187,7 +193,9 @@ impl Rebase<'_> {
     }
 
     fn operand(&mut self, value: Value, as_sp: bool) -> Value {
-        let Some((base, offset)) = self.stack.exact(value).filter(|_| as_sp || self.is_stale(value)) else { return value };
+        let Some((base, offset)) = self.stack.exact(value).filter(|_| as_sp || self.is_stale(value)) else {
+            return value;
+        };
         let (from, distance) = self.current(base);
         self.rewriter.plus(from, offset.wrapping_sub(distance))
     }
@@ -201,7 +209,10 @@ impl Rebase<'_> {
             return (self.rewriter.value(Op::EntryStack, &[]), 0);
         }
         let distance = if base == Base::Entry { self.bias } else { 0 };
-        self.current.get(&base).copied().unwrap_or_else(|| (self.ssa.read(self.rewriter.function, self.block, base), distance))
+        self.current
+            .get(&base)
+            .copied()
+            .unwrap_or_else(|| (self.ssa.read(self.rewriter.function, self.block, base), distance))
     }
 
     /// A new Sp, or the value that is a base, assigns its base's variable.

@@ -44,7 +44,12 @@ pub struct Policy<'a> {
 }
 
 impl<'a> Policy<'a> {
-    pub fn new(function: &Function, cfg: &'a Cfg, liveness: &'a Liveness, across: &FxHashMap<Inst, Vec<Value>>) -> Self {
+    pub fn new(
+        function: &Function,
+        cfg: &'a Cfg,
+        liveness: &'a Liveness,
+        across: &FxHashMap<Inst, Vec<Value>>,
+    ) -> Self {
         let loops = Loops::new(cfg);
         let frequency = frequencies(function, cfg, &loops);
         let crossing: FxHashSet<Value> = across.values().flatten().copied().collect();
@@ -55,7 +60,9 @@ impl<'a> Policy<'a> {
                 let insts = &function.blocks[block].insts;
                 facts.calls += frequency[block] * insts.iter().filter(|inst| across.contains_key(inst)).count() as f32;
                 let read = insts.iter().flat_map(|&inst| function.insts[inst].args.iter().copied());
-                for value in read.chain(function.blocks[block].terminator.uses()).filter(|value| crossing.contains(value)) {
+                for value in
+                    read.chain(function.blocks[block].terminator.uses()).filter(|value| crossing.contains(value))
+                {
                     *facts.reads.entry(value).or_default() += frequency[block];
                 }
             }
