@@ -83,6 +83,10 @@ impl<'a> Builder<'a> {
             ParseError::UnrecognizedEof { expected, .. } => (self.tokens.len(), expected),
             _ => return Err(error),
         };
+        if expected.iter().any(|terminal| terminal == "STRAY") {
+            // The rest of a broken phrase has ended in a way that only an enclosing rule can take.
+            return Ok(());
+        }
         let found = self.tokens.get(position);
         let span = self.sources.outermost(found.or(self.tokens.last()).map_or(Span::default(), |token| token.span));
         let line = self.sources.file_index(span).map(|index| {
@@ -136,8 +140,8 @@ impl<'a> Builder<'a> {
     }
 
     /// A name in an `import`, after GHC's words about how to link it.
-    pub fn imported(&mut self, qualifier: Token, name: Name) -> Name {
-        if qualifier.kind != Kind::String && !matches!(self.spellings.text(qualifier), "CLOSURE" | "DATA" | "extern") {
+    pub fn imported(&mut self, qualifier: Name, name: Name) -> Name {
+        if !matches!(qualifier.text.as_str(), "CLOSURE" | "DATA" | "extern") {
             self.error(Diagnostic::error(name.span, format!("expected `,` or `;`, found `{}`", name.text)));
         }
         name

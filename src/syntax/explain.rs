@@ -38,7 +38,7 @@ impl Mistake<'_> {
         };
         match found.and_then(|found| self.hint(found)) {
             Some(hint) => error.help(hint),
-            None => error.label(format!("expected {expected}")),
+            None => error,
         }
     }
 

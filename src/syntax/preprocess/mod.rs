@@ -150,7 +150,7 @@ impl<'a> Preprocessor<'a> {
 
     fn too_many_tokens(&mut self, at: Span) -> GaveUp {
         let message =
-            format!("macro expansion and includes make this file larger than the limit of {} tokens", limits::TOKENS);
+            format!("with its includes and macro expansion, this file is larger than the limit of {} tokens", limits::TOKENS);
         self.give_up(
             Diagnostic::error(at, message).help("split the file, or look for a macro that doubles at each level"),
         )
