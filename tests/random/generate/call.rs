@@ -25,7 +25,7 @@ impl Generator<'_> {
             _ if is_c => Transfer::C,
             0 | 1 if slot_count == 0 => Transfer::Call,
             _ if !can_lower_sp || !self.features.explicit_stack => Transfer::Call,
-            0 | 2 if fits_registers => Transfer::ReturnPoint,
+            0 | 2 if fits_registers && !self.scope.procedure.is_c => Transfer::ReturnPoint,
             _ => Transfer::XCall,
         };
         let style = self.style(transfer, callee);
