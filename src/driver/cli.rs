@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 
 use super::response_files;
@@ -280,7 +280,8 @@ pub enum ErrorFormat {
 pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
     let mut respelled = vec![OsString::from("cmmc")];
     let mut in_options = true;
-    for word in response_files::expand(words).map_err(|message| Cli::command().error(ErrorKind::Io, message))? {
+    let words = response_files::expand(words).map_err(|message| Cli::command().error(ErrorKind::Io, message))?;
+    for word in words.iter().cloned() {
         in_options &= word != "--";
         match word.to_str().filter(|_| in_options) {
             Some("-mfpu=auto") => {}
@@ -288,7 +289,16 @@ pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Err
             None => respelled.push(word),
         }
     }
-    Cli::try_parse_from(respelled)
+    Cli::try_parse_from(respelled).map_err(|error| {
+        let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
+        let as_typed = |name: String| {
+            words.iter().filter_map(|word| word.to_str()).find(|word| word.split('=').next() == name.get(1..))
+        };
+        match unknown.map(ToString::to_string).and_then(as_typed) {
+            Some(word) => Cli::command().error(ErrorKind::UnknownArgument, format!("cmmc has no option '{word}'")),
+            None => error,
+        }
+    })
 }
 
 fn for_clap(word: &str) -> Option<String> {

@@ -30,7 +30,7 @@ fn a_wrong_command_line_exits_2_and_says_what_is_wrong() {
     for (options, phrase) in [
         ("-mcpu=cortex-m0", "cortex-m3"),
         ("-O7", "possible values"),
-        ("-fno-such", "no-such"),
+        ("-fno-such", "'-fno-such'"),
         ("--board mps2", "mps2-an386"),
         ("--emit nothing", "ssa"),
         ("-c -mfloat-abi=hard", "needs an FPU"),
