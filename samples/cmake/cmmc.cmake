@@ -54,9 +54,9 @@ function(_cmmc_write_flags target file)
   set(options "$<FILTER:$<TARGET_PROPERTY:${target},COMPILE_OPTIONS>,INCLUDE,${understood}>")
   set(includes "$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>")
   set(definitions "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>")
-  file(GENERATE OUTPUT "${file}" CONDITION "$<COMPILE_LANGUAGE:C>" CONTENT "'${flags}'
+  file(GENERATE OUTPUT "${file}" CONTENT "'${flags}'
 '$<JOIN:${options},' '>'
 $<$<BOOL:${includes}>:'-I$<JOIN:${includes},' '-I>'>
 $<$<BOOL:${definitions}>:'-D$<JOIN:${definitions},' '-D>'>
-")
+" CONDITION "$<COMPILE_LANGUAGE:C>")
 endfunction()

@@ -23,10 +23,12 @@ pub struct Root {
 pub fn roots(lowered: &Lowered) -> Vec<Root> {
     let globals = &lowered.module.globals;
     let started = started_procedures(&lowered.module);
+    let entries: FxHashSet<Symbol> = lowered.c_entries.iter().map(|entry| entry.symbol).collect();
     let own = lowered.module.functions.iter().filter(|function| !function.attributes.runtime);
     let root = |function: &Function| {
         let (symbol, info) = (function.symbol, &globals.symbols[function.symbol]);
         let kind = match function.convention {
+            Convention::C(_) if !entries.contains(&symbol) => return None,
             Convention::C(_) if names::is_handler(&info.name) => "handler",
             Convention::C(_) => "C entry",
             _ if info.exported || started.contains(&symbol) => "thread",

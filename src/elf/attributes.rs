@@ -10,6 +10,7 @@ const CPU_ARCH: u8 = 6;
 const CPU_ARCH_PROFILE: u8 = 7;
 const THUMB_ISA_USE: u8 = 9;
 const FP_ARCH: u8 = 10;
+const FP_NUMBER_MODEL: u8 = 23;
 const ALIGN_NEEDED: u8 = 24;
 const ALIGN_PRESERVED: u8 = 25;
 const HARD_FP_USE: u8 = 27;
@@ -32,6 +33,8 @@ pub fn section(target: Target, passes_c_floats: bool) -> Vec<u8> {
         (CPU_ARCH_PROFILE, b'M'),
         (THUMB_ISA_USE, 2),
         (FP_ARCH, fp_architecture),
+        // IEEE 754. GNU ld compares the float ABIs only of objects that have this.
+        (FP_NUMBER_MODEL, if passes_c_floats { 3 } else { 0 }),
         (ALIGN_NEEDED, 1),
         (ALIGN_PRESERVED, 1),
         (HARD_FP_USE, u8::from(single_only)),

@@ -4,9 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::layout::Layout;
 use super::program::named_by;
-use super::vectors::made_section;
 use super::{Program, StackBudget};
-use crate::asm::{Relocation, RelocationKind, Role, Section, SectionSymbol, Storage, Target};
+use crate::asm::{RelocationKind, Role, Section, Storage, Target};
 use crate::diagnostic::Diagnostic;
 use crate::elf::{DebugSection, DebugTarget, Executable, LoadedSection, LoadedSymbol, TableEntry};
 use crate::ir::Symbol;
@@ -24,36 +23,11 @@ pub struct Image {
     values: FxHashMap<Target, u32>,
 }
 
-/// For each symbol that is branched to but is no procedure, the section that jumps to it from within a branch's reach.
-pub type Veneers = FxHashMap<Symbol, usize>;
-
-/// Code that a program keeps as data may be anywhere, and has no Thumb bit.
-pub fn add_veneers(program: &mut Program) -> Veneers {
-    const LOAD_PC_FROM_NEXT_WORD: [u8; 4] = [0xdf, 0xf8, 0x00, 0xf0];
-    let homes = program.homes();
-    let relocations = program.sections.iter().flat_map(|section| &section.relocations);
-    let branches = relocations.filter(|relocation| relocation.kind != RelocationKind::Word);
-    let mut targets: Vec<Symbol> = branches.filter_map(|branch| named_by(branch.target)).collect();
-    targets.retain(|&symbol| homes[symbol].is_none_or(|section| section >= program.procedures.len()));
-    targets.sort_unstable();
-    targets.dedup();
-    let add = |symbol| {
-        let marks =
-            [(Role::CodeStart, 0), (Role::DataStart, 4)].map(|(role, offset)| SectionSymbol { role, offset, size: 0 });
-        let word = Relocation { offset: 4, kind: RelocationKind::Word, target: Target::Symbol(symbol) };
-        let bytes = [LOAD_PC_FROM_NEXT_WORD, 1u32.to_le_bytes()].concat();
-        program.sections.push(made_section(".veneer", bytes, marks.into(), vec![word]));
-        (symbol, program.sections.len() - 1)
-    };
-    targets.into_iter().map(add).collect()
-}
-
 impl Image {
     /// Every symbol that the program refers to is defined, in it or by the layout.
     pub(super) fn new(
         program: &Program,
         layout: Layout,
-        veneers: &Veneers,
         reset: Symbol,
         stack: StackBudget,
     ) -> Result<Self, Box<Diagnostic>> {
@@ -80,7 +54,7 @@ impl Image {
                 let (section, address) = (&program.sections[index], image.address_of_section(index));
                 let bytes = &mut flash[(group_offset + (address - start)) as usize..][..section.bytes.len()];
                 bytes.copy_from_slice(&section.bytes);
-                image.relocate(section, address, bytes, veneers)?;
+                image.relocate(section, address, bytes)?;
             }
         }
         image.flash = flash;
@@ -101,23 +75,17 @@ impl Image {
         *self.values.get(&target).unwrap_or_else(|| &self.values[&Target::Symbol(symbol)])
     }
 
-    fn relocate(&self, section: &Section, at: u32, bytes: &mut [u8], veneers: &Veneers) -> Result<(), Box<Diagnostic>> {
+    fn relocate(&self, section: &Section, at: u32, bytes: &mut [u8]) -> Result<(), Box<Diagnostic>> {
         for relocation in &section.relocations {
-            let mut value = self.value(relocation.target, at);
+            let value = self.value(relocation.target, at);
             if relocation.kind == RelocationKind::Word {
                 add_to_word(bytes, relocation.offset, value);
                 continue;
             }
-            if let Some(&veneer) = named_by(relocation.target).and_then(|symbol| veneers.get(&symbol)) {
-                value = self.address_of_section(veneer);
-            }
             let distance = i64::from(value & !1) - i64::from(at + relocation.offset + 4);
             let branch = branch(distance, relocation.kind == RelocationKind::Call).ok_or_else(|| {
-                Diagnostic::error(
-                    Span::default(),
-                    "the image's code spans more than the 16 MiB that a branch can reach",
-                )
-                .help("compile with `-c`, and link with a linker that adds veneers")
+                Diagnostic::error(Span::default(), "a call goes further than the 16 MiB that a branch can reach")
+                    .help("compile with `-c`, and link with a linker that adds veneers")
             })?;
             bytes[relocation.offset as usize..][..4].copy_from_slice(&branch);
         }

@@ -9,12 +9,12 @@
 
 use rustc_hash::FxHashSet;
 
-use super::Program;
 use super::program::{Homes, named_by};
+use super::{Program, names};
 use crate::asm::RelocationKind;
 use crate::graph::components;
 use crate::ir::abi::{GROW_IN_FRAME_STUB, GROW_STUB};
-use crate::ir::{Attributes, Convention, Exit, Function, Symbol};
+use crate::ir::{Convention, Exit, Function, Symbol};
 use crate::thumb::{CallKind, Callee, Item, Op, Procedure, Reg};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,8 +51,7 @@ struct Node {
 /// runtime's entries under which threads run.
 pub fn indirect_jumpers(functions: &[Function]) -> FxHashSet<Symbol> {
     let jumps_indirectly = |function: &&Function| {
-        let Attributes { runtime, bounded, .. } = function.attributes;
-        let hosts_threads = runtime && !bounded && matches!(function.convention, Convention::C(_));
+        let hosts_threads = function.attributes.runtime && names::THREAD_HOSTS.contains(&function.name.as_str());
         let mut exits = function.blocks.values().map(|block| &block.terminator);
         hosts_threads
             || exits.any(|exit| matches!(exit.exit, Exit::XJump { .. }) && function.as_symbol(exit.args[0]).is_none())

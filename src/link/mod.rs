@@ -34,7 +34,7 @@ pub struct StackBudget {
     pub reserved: u32,
 }
 
-/// Removes from the program what the image does not use, and adds the linker's own sections at its end.
+/// Removes from the program what the image does not use, and adds the vector table as its last section.
 pub fn link(program: &mut Program, chip: &Chip, target: Target, stack: Option<u32>) -> Result<Image, Diagnostics> {
     let vectors = Vectors::choose(program).map_err(|message| Diagnostic::error(Span::default(), message))?;
     let table = vectors.section();
@@ -42,10 +42,9 @@ pub fn link(program: &mut Program, chip: &Chip, target: Target, stack: Option<u3
     program.keep_only(program::references(&table).filter_map(|handler| homes[handler]));
     check_defined(program)?;
     let stack = budget_stack(program, &vectors, chip, target, stack);
-    let veneers = image::add_veneers(program);
     program.sections.push(table);
     let layout = Layout::new(program, chip, stack.reserved).map_err(|error| *error)?;
-    Ok(Image::new(program, layout, &veneers, vectors.reset(), stack).map_err(|error| *error)?)
+    Ok(Image::new(program, layout, vectors.reset(), stack).map_err(|error| *error)?)
 }
 
 fn budget_stack(program: &Program, vectors: &Vectors, chip: &Chip, target: Target, asked: Option<u32>) -> StackBudget {

@@ -29,6 +29,9 @@ pub const CLOCK: &str = "__cmm1_clock";
 /// The runtime's procedures that a vector table may hold, so that they are roots of an image.
 pub const RUNTIME_HANDLERS: [&str; 3] = [RESET, FAULT, SYSTICK];
 
+/// The runtime's C entries under which threads run, as its sources spell them.
+pub const THREAD_HOSTS: [&str; 3] = ["reset", "cmm_run", "cmm_poll"];
+
 pub const RESET_VECTOR: usize = 1;
 pub const NMI_VECTOR: usize = 2;
 pub const HARD_FAULT_VECTOR: usize = 3;

@@ -53,22 +53,16 @@ impl Vectors {
             kind: RelocationKind::Word,
             target: Target::Symbol(symbol),
         };
-        let symbols = vec![SectionSymbol { role: Role::DataStart, offset: 0, size: 0 }];
-        made_section(".vectors", vec![0; 4 * self.0.len()], symbols, self.0.iter().enumerate().map(word).collect())
-    }
-}
-
-/// A section among the code that the linker makes itself.
-pub fn made_section(name: &str, bytes: Vec<u8>, symbols: Vec<SectionSymbol>, relocations: Vec<Relocation>) -> Section {
-    Section {
-        name: name.to_owned(),
-        storage: Storage::Code,
-        align: 4,
-        size: bytes.len() as u32,
-        bytes,
-        symbols,
-        relocations,
-        instructions: Vec::new(),
-        item_offsets: Vec::new(),
+        Section {
+            name: ".vectors".to_owned(),
+            storage: Storage::Code,
+            align: 4,
+            size: 4 * self.0.len() as u32,
+            bytes: vec![0; 4 * self.0.len()],
+            symbols: vec![SectionSymbol { role: Role::DataStart, offset: 0, size: 0 }],
+            relocations: self.0.iter().enumerate().map(word).collect(),
+            instructions: Vec::new(),
+            item_offsets: Vec::new(),
+        }
     }
 }

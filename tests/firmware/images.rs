@@ -119,13 +119,3 @@ fn an_image_holds_only_what_it_uses() {
     }
     assert_eq!(folder.boot("a.elf", M4_BOARD).0, 3);
 }
-
-#[test]
-fn code_kept_as_data_can_be_called_in_ram() {
-    let folder = Workspace::new();
-    // adds r0, #5; bx lr
-    let source = "section \"data\" { add_five: bits16[] { 0x3005, 0x4770 }; }
-        main() { (W_ sum) = ccall add_five(4); return (sum); }";
-    folder.write("a.cmm", source).succeed("cmmc a.cmm");
-    assert_eq!(folder.boot("a.elf", M4_BOARD).0, 9);
-}
