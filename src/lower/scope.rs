@@ -409,7 +409,7 @@ pub fn has_modifier(procedure: &ast::Procedure, modifier: Modifier) -> bool {
 
 /// Whether C knows something of the runtime's by this very name.
 fn keeps_its_name(name: &str) -> bool {
-    name.starts_with("cmm_") || name.starts_with("__aeabi_")
+    name.starts_with("cmm_") || name.starts_with("__aeabi_") || name == "_assertFail"
 }
 
 /// A definition's name in the ELF file.
