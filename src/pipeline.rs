@@ -33,6 +33,8 @@ struct Pass {
 }
 
 const ALWAYS: &[Level] = &[Level::O0, Level::O1, Level::O2, Level::O3, Level::Os];
+const OPTIMISED: &[Level] = &[Level::O1, Level::O2, Level::O3, Level::Os];
+const THOROUGH: &[Level] = &[Level::O2, Level::O3, Level::Os];
 
 const fn module_pass(name: &'static str, levels: &'static [Level], run: fn(&mut Module, &Options)) -> Pass {
     Pass { name, levels, step: Step::Module(run) }
@@ -53,6 +55,23 @@ const PASSES: &[Pass] = &[
     function_pass("claims", ALWAYS, stack::place_claims),
     function_pass("keep-variables", &[Level::O0], |function, _| crate::debug::keep_variables_alive(function)),
     module_pass("fixed-stacks", ALWAYS, crate::runtime::fix_stacks),
+    module_pass("unbind", OPTIMISED, opt::unbind),
+    function_pass("clean", OPTIMISED, opt::thread_jumps),
+    module_pass("prune", OPTIMISED, opt::prune),
+    module_pass("inline", OPTIMISED, opt::inline),
+    module_pass("prune", OPTIMISED, opt::prune),
+    module_pass("arguments", THOROUGH, opt::propagate_arguments),
+    module_pass("slots", OPTIMISED, opt::forward_slots),
+    function_pass("thread", THOROUGH, opt::thread_jumps),
+    function_pass("if-convert", OPTIMISED, opt::convert_branches),
+    function_pass("rotate", OPTIMISED, opt::rotate_loops),
+    function_pass("unroll", THOROUGH, opt::unroll_fully),
+    function_pass("hoist", OPTIMISED, opt::hoist_invariants),
+    function_pass("induction", THOROUGH, opt::step_variables),
+    function_pass("unroll-partly", &[Level::O3], opt::unroll_partly),
+    function_pass("polish", OPTIMISED, opt::polish),
+    module_pass("prune", OPTIMISED, opt::prune),
+
     // The explicit stack.
     module_pass("leaves", ALWAYS, stack::find_leaves),
     // From here on every call that passes Sp is an xcall.

@@ -6,6 +6,8 @@
 pub mod abi;
 pub mod cfg;
 pub mod eval;
+#[cfg(test)]
+pub mod interpret;
 pub mod liveness;
 pub mod loops;
 pub mod print;

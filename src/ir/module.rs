@@ -82,6 +82,8 @@ pub struct DataBlock {
 pub struct Globals {
     pub symbols: PrimaryMap<Symbol, SymbolInfo>,
     pub data: PrimaryMap<DataId, DataBlock>,
+    /// Some value is secret, so one that the optimiser takes out of memory must be marked. Set by `opt::unbind`.
+    pub has_secrets: bool,
 }
 
 impl Globals {

@@ -1,8 +1,131 @@
 //! The middle end's passes. `docs/optimiser.md` has their order and the rules that all of them keep.
 
+mod calls;
+mod copy;
 mod dead_code;
+mod demanded;
 mod edit;
+mod flow;
+mod frame;
+mod if_convert;
+mod loops;
+mod memory;
 mod prune;
+mod simplify;
+mod sink;
+mod strength;
+mod stretches;
+#[cfg(test)]
+mod tests;
+mod thread;
 
-pub use dead_code::remove_dead_code;
-pub use prune::prune;
+pub use self::calls::{forward_slots, inline, propagate_arguments};
+pub use self::dead_code::remove_dead_code;
+use self::edit::{body, reachable};
+use self::flow::tidy_flow;
+pub use self::prune::prune;
+use self::simplify::simplify;
+use crate::ir::{Function, Module, Op};
+use crate::options::Options;
+use crate::pipeline::Context;
+
+/// Each round of cleaning can uncover more, but rarely after these.
+const MOST_ROUNDS: usize = 4;
+
+/// Lets go of the source's variables, keeping only their names, and notes whether secrets need care.
+pub fn unbind(module: &mut Module, _: &Options) {
+    for function in &mut module.functions {
+        for block in reachable(function) {
+            let makes_secret = |op: &Op| *op == Op::Classify || op.access().is_some_and(|access| access.secret);
+            module.globals.has_secrets |= body(function, block).any(|inst| makes_secret(&inst.op));
+            for inst in std::mem::take(&mut function.blocks[block].insts) {
+                let (&Op::Bind { variable, .. }, &[value]) = (&function.insts[inst].op, &function.insts[inst].args[..])
+                else {
+                    function.blocks[block].insts.push(inst);
+                    continue;
+                };
+                if !function.is_immediate(value) {
+                    function.value_names[value].get_or_insert(variable);
+                }
+            }
+        }
+    }
+}
+
+/// The passes that only ever shrink a procedure, until they find no more.
+pub fn clean(function: &mut Function, context: &Context) {
+    remove_dead_code(function);
+    tidy_flow(function);
+    for _ in 0..MOST_ROUNDS {
+        let mut again = simplify(function, context);
+        remove_dead_code(function);
+        again |= tidy_flow(function);
+        again |= memory::forward_memory(function, context.globals, &|_| false);
+        if !again {
+            break;
+        }
+    }
+    remove_dead_code(function);
+}
+
+pub fn thread_jumps(function: &mut Function, context: &Context) {
+    clean(function, context);
+    for _ in 0..MOST_ROUNDS {
+        if !thread::thread_jumps(function, context.options.level) {
+            break;
+        }
+        clean(function, context);
+    }
+}
+
+pub fn rotate_loops(function: &mut Function, context: &Context) {
+    if loops::rotate_loops(function, context.options.level) {
+        clean(function, context);
+    }
+}
+
+pub fn convert_branches(function: &mut Function, context: &Context) {
+    tidy_flow(function);
+    if if_convert::convert_branches(function) | demanded::remove_idle_masks(function) {
+        clean(function, context);
+    }
+}
+
+/// From the inside out, since unrolling a loop can make the one around it innermost.
+pub fn unroll_fully(function: &mut Function, context: &Context) {
+    for _ in 0..MOST_ROUNDS {
+        if !loops::unroll_fully(function, context.options.level) {
+            break;
+        }
+        clean(function, context);
+    }
+}
+
+pub fn hoist_invariants(function: &mut Function, context: &Context) {
+    loops::hoist_invariants(function, context.globals);
+}
+
+pub fn step_variables(function: &mut Function, context: &Context) {
+    if loops::step_pointers(function) {
+        clean(function, context);
+    }
+    loops::count_down(function);
+}
+
+pub fn unroll_partly(function: &mut Function, context: &Context) {
+    clean(function, context);
+    loops::unroll_partly(function);
+}
+
+/// Leaves the code in the forms that suit instruction selection, which cleaning would undo.
+pub fn polish(function: &mut Function, context: &Context) {
+    clean(function, context);
+    strength::reduce_strength(function, context.options);
+    thread::duplicate_returns(function, context.options.level);
+    tidy_flow(function);
+    calls::make_tail_calls(function);
+    remove_dead_code(function);
+    sink::sink(function);
+    remove_dead_code(function);
+    tidy_flow(function);
+}

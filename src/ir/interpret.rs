@@ -1,0 +1,358 @@
+//! Runs a module in SSA form, as the reference for what the optimiser must keep.
+//!
+//! The explicit stack is real memory, and a return is a jump to the word at Sp, so programs may build frames and
+//! switch stacks as they do on the processor. An xcall's return address stands for a place in the code. A `call`'s also
+//! stands for the caller's values, which the back end would keep in the frame. Of the runtime, there are only the
+//! printing calls and `exit`.
+
+use cranelift_entity::{EntityRef, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+use super::abi::RUNTIME_PREFIX;
+use super::{
+    Access, AtomicOp, Block, DataId, Definition, Exit, Function, InstData, Module, Op, Symbol, SystemOp, Value,
+    ValueDef, eval,
+};
+
+/// Where things are. Code addresses are only numbers.
+const PROCEDURES: u32 = 0x0100_0000;
+const RETURN_ADDRESSES: u32 = 0x0200_0000;
+const DATA: u32 = 0x2000_0000;
+const STACK_TOP: u32 = 0x3000_0000;
+const CONTEXT: u32 = 0x3100_0000;
+const ENTRY_STACKS: u32 = 0x3200_0000;
+
+const UNDEFINED: u32 = 0xdead_beef;
+const MOST_STEPS: u64 = 50_000_000;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Run {
+    pub output: String,
+    pub status: u32,
+    /// Instructions and exits executed.
+    pub steps: u64,
+}
+
+/// Runs `main`. An error says what the program did that has no meaning here.
+pub fn run(module: &Module) -> Result<Run, String> {
+    let mut machine = Machine::new(module);
+    let main = module.globals.find("main").ok_or("there is no main")?;
+    let outcome = machine.call_from_outside(machine.address(main));
+    let status = match outcome {
+        Ok(results) => results.first().copied().unwrap_or(0),
+        Err(Stop::Exit(status)) => status,
+        Err(Stop::Fault(fault)) => return Err(fault),
+    };
+    Ok(Run { output: String::from_utf8_lossy(&machine.output).into_owned(), status, steps: machine.steps })
+}
+
+enum Stop {
+    Exit(u32),
+    Fault(String),
+}
+
+fn fault<T>(text: impl Into<String>) -> Result<T, Stop> {
+    Err(Stop::Fault(text.into()))
+}
+
+/// A procedure on its way: it is before the instruction at `position`.
+#[derive(Clone)]
+struct Activation<'a> {
+    function: &'a Function,
+    block: Block,
+    position: usize,
+    values: FxHashMap<Value, u32>,
+}
+
+impl<'a> Activation<'a> {
+    fn at(function: &'a Function, block: Block, position: usize) -> Self {
+        Self { function, block, position, values: FxHashMap::default() }
+    }
+
+    fn assign(&mut self, values: &[Value], words: &[u32]) {
+        self.values.extend(values.iter().copied().zip(words.iter().copied().chain(std::iter::repeat(UNDEFINED))));
+    }
+
+    /// What a transfer to it sets: a block's parameters, or the results of the call that it has just made.
+    fn receive(mut self, words: &[u32]) -> Self {
+        let block = &self.function.blocks[self.block];
+        match self.position.checked_sub(1) {
+            None => self.assign(&block.params, words),
+            Some(call) => {
+                let call = &self.function.insts[block.insts[call]];
+                let roots = call.op.call_info().map_or(0, |info| usize::from(info.roots));
+                self.assign(&call.results[..call.results.len() - roots], words);
+            }
+        }
+        self
+    }
+}
+
+enum ReturnAddress<'a> {
+    Reusable(Activation<'a>),
+    /// A `call`'s, until it is used.
+    Once(Option<Activation<'a>>),
+    Outside,
+}
+
+enum Next<'a> {
+    Run(Activation<'a>),
+    /// To a code address, with Sp and the words.
+    Jump(u32, Vec<u32>),
+    Leave(Vec<u32>),
+}
+
+struct Machine<'a> {
+    module: &'a Module,
+    procedures: SecondaryMap<Symbol, Option<&'a Function>>,
+    data: SecondaryMap<DataId, u32>,
+    memory: FxHashMap<u32, u8>,
+    return_addresses: Vec<ReturnAddress<'a>>,
+    /// The return address that stands for a place in the code.
+    places: FxHashMap<(Symbol, Block, usize), u32>,
+    c_depth: u32,
+    output: Vec<u8>,
+    steps: u64,
+}
+
+impl<'a> Machine<'a> {
+    fn new(module: &'a Module) -> Self {
+        let mut machine = Self {
+            module,
+            procedures: SecondaryMap::new(),
+            data: SecondaryMap::new(),
+            memory: FxHashMap::default(),
+            return_addresses: Vec::new(),
+            places: FxHashMap::default(),
+            c_depth: 0,
+            output: Vec::new(),
+            steps: 0,
+        };
+        module.functions.iter().for_each(|function| machine.procedures[function.symbol] = Some(function));
+        let mut free = DATA;
+        for (id, block) in &module.globals.data {
+            machine.data[id] = free.next_multiple_of(block.align.max(1));
+            free = machine.data[id] + block.size;
+            machine.memory.extend((machine.data[id]..).zip(block.bytes.iter().copied()));
+        }
+        for (id, block) in &module.globals.data {
+            for word in &block.addresses {
+                let address = machine.address(word.symbol).wrapping_add_signed(word.offset);
+                machine.write(machine.data[id] + word.at, 4, address);
+            }
+        }
+        machine
+    }
+
+    fn address(&self, symbol: Symbol) -> u32 {
+        match self.module.globals.symbols[symbol].definition {
+            Definition::Data { block, offset } => self.data[block] + offset,
+            _ => PROCEDURES + 2 * symbol.as_u32() + 1,
+        }
+    }
+
+    fn read(&self, address: u32, bytes: u32) -> u32 {
+        let byte = |index: u32| u32::from(self.memory.get(&address.wrapping_add(index)).copied().unwrap_or(0));
+        (0..bytes).rev().fold(0, |word, index| word << 8 | byte(index))
+    }
+
+    fn write(&mut self, address: u32, bytes: u32, word: u32) {
+        self.memory.extend((0..bytes).map(|index| address.wrapping_add(index)).zip(word.to_le_bytes()));
+    }
+
+    fn new_return_address(&mut self, meaning: ReturnAddress<'a>) -> u32 {
+        self.return_addresses.push(meaning);
+        RETURN_ADDRESSES + 2 * self.return_addresses.len() as u32 - 1
+    }
+
+    fn place(&mut self, function: &'a Function, block: Block, position: usize) -> u32 {
+        let key = (function.symbol, block, position);
+        let address = self.places.get(&key).copied();
+        let address = address.unwrap_or_else(|| {
+            self.new_return_address(ReturnAddress::Reusable(Activation::at(function, block, position)))
+        });
+        *self.places.entry(key).or_insert(address)
+    }
+
+    fn words(&mut self, now: &Activation<'a>, values: &[Value]) -> Result<Vec<u32>, Stop> {
+        let word = |&value: &Value| match now.function.values[value] {
+            ValueDef::Const(word) => Ok(word),
+            ValueDef::Address(symbol, offset) => Ok(self.address(symbol).wrapping_add_signed(offset)),
+            ValueDef::Label(block) => Ok(self.place(now.function, block, 0)),
+            ValueDef::Undefined => Ok(UNDEFINED),
+            _ => now
+                .values
+                .get(&value)
+                .map_or_else(|| fault(format!("{} lost {value}", now.function.name)), |&word| Ok(word)),
+        };
+        values.iter().map(word).collect()
+    }
+
+    fn call_from_outside(&mut self, address: u32) -> Result<Vec<u32>, Stop> {
+        let outside = self.new_return_address(ReturnAddress::Outside);
+        self.write(STACK_TOP - 4, 4, outside);
+        let results = self.finish(Next::Jump(address, vec![STACK_TOP - 4]))?;
+        Ok(results[1..].to_vec())
+    }
+
+    fn finish(&mut self, mut next: Next<'a>) -> Result<Vec<u32>, Stop> {
+        loop {
+            next = match next {
+                Next::Run(activation) => self.run_block(activation)?,
+                Next::Jump(address, words) => self.jump(address, words)?,
+                Next::Leave(words) => return Ok(words),
+            };
+        }
+    }
+
+    fn symbol_at(&self, address: u32) -> Result<Symbol, Stop> {
+        let symbol = Symbol::new((address.wrapping_sub(PROCEDURES) / 2) as usize);
+        if self.module.globals.symbols.is_valid(symbol) {
+            Ok(symbol)
+        } else {
+            fault(format!("no code at {address:#x}"))
+        }
+    }
+
+    fn jump(&mut self, address: u32, words: Vec<u32>) -> Result<Next<'a>, Stop> {
+        let activation = match self.return_addresses.get_mut((address.wrapping_sub(RETURN_ADDRESSES) / 2) as usize) {
+            Some(ReturnAddress::Outside) => return Ok(Next::Leave(words)),
+            Some(ReturnAddress::Reusable(activation)) => activation.clone(),
+            Some(ReturnAddress::Once(activation)) => {
+                let Some(activation) = activation.take() else { return fault("a call returned twice") };
+                // The word that held the return address is the frame, and goes with it.
+                return Ok(Next::Run(activation.receive(&[&[words[0].wrapping_add(4)], &words[1..]].concat())));
+            }
+            None => {
+                let symbol = self.symbol_at(address)?;
+                let Some(function) = self.procedures[symbol] else {
+                    self.serve(symbol, words.get(1).copied().unwrap_or(UNDEFINED))?;
+                    return Ok(Next::Jump(self.read(words[0], 4), vec![words[0]]));
+                };
+                Activation::at(function, function.entry(), 0)
+            }
+        };
+        Ok(Next::Run(activation.receive(&words)))
+    }
+
+    /// Does what a procedure of the runtime would.
+    fn serve(&mut self, symbol: Symbol, word: u32) -> Result<(), Stop> {
+        let name = &self.module.globals.symbols[symbol].name;
+        let text = match name.trim_start_matches(RUNTIME_PREFIX) {
+            "print_str" => (word..).map(|at| self.read(at, 1) as u8).take_while(|&byte| byte != 0).collect(),
+            "print_char" => vec![word as u8],
+            "print_u32" => word.to_string().into_bytes(),
+            "print_i32" => (word as i32).to_string().into_bytes(),
+            "print_hex" => format!("{word:08x}").into_bytes(),
+            "exit" => return Err(Stop::Exit(word)),
+            _ => return fault(format!("`{name}` is not defined")),
+        };
+        self.output.extend(text);
+        Ok(())
+    }
+
+    /// Runs up to the next call or the block's end.
+    fn run_block(&mut self, mut now: Activation<'a>) -> Result<Next<'a>, Stop> {
+        let (function, block) = (now.function, &now.function.blocks[now.block]);
+        for inst in block.insts[now.position..].iter().map(|&inst| &function.insts[inst]) {
+            now.position += 1;
+            if matches!(inst.op, Op::Bind { .. } | Op::Claim) {
+                continue;
+            }
+            self.steps += 1;
+            let mut args = self.words(&now, &inst.args)?;
+            let Some(info) = inst.op.call_info() else {
+                now.assign(&inst.results, &self.operate(inst, &args)?);
+                continue;
+            };
+            let roots = args.split_off(args.len() - usize::from(info.roots));
+            now.assign(&inst.results[inst.results.len() - roots.len()..], &roots);
+            let return_address = if let Op::Call(_) = inst.op {
+                args[1] = args[1].wrapping_sub(4);
+                self.new_return_address(ReturnAddress::Once(Some(now)))
+            } else {
+                self.place(function, now.block, now.position)
+            };
+            self.write(args[1], 4, return_address);
+            return Ok(Next::Jump(args.remove(0), args));
+        }
+
+        self.steps += 1;
+        let mut args = self.words(&now, &block.terminator.args)?;
+        let index = match block.terminator.exit {
+            _ if self.steps > MOST_STEPS => return fault("it does not end"),
+            Exit::Goto => 0,
+            Exit::Branch { .. } => usize::from(args[0] == 0),
+            Exit::Switch => args[0] as usize,
+            Exit::XRet { .. } => return Ok(Next::Jump(self.read(args[0], 4), args)),
+            Exit::XJump { .. } => return Ok(Next::Jump(args.remove(0), args)),
+            Exit::Return => return Ok(Next::Leave(args)),
+            Exit::Enter | Exit::Unreachable => usize::MAX,
+        };
+        let Some(edge) = block.terminator.edges.get(index) else {
+            return fault(format!("{} has no way on from {}", function.name, now.block));
+        };
+        let words = self.words(&now, &edge.args)?;
+        (now.block, now.position) = (edge.target, 0);
+        Ok(Next::Run(now.receive(&words)))
+    }
+
+    /// The results of anything but a Cmm call.
+    fn operate(&mut self, inst: &InstData, args: &[u32]) -> Result<Vec<u32>, Stop> {
+        if let Some(results) = eval::operation(&inst.op, args) {
+            return Ok(results.to_vec());
+        }
+        let cell = |access: Access, word: usize| {
+            (args[0].wrapping_add_signed(access.offset).wrapping_add(4 * word as u32), access.size.bytes().min(4))
+        };
+        Ok(match inst.op {
+            Op::Load(access) | Op::XLoad(access) => {
+                (0..inst.results.len()).map(|word| cell(access, word)).map(|(at, bytes)| self.read(at, bytes)).collect()
+            }
+            Op::Store(access) | Op::XStore(access) => {
+                for (word, &value) in args[1..].iter().enumerate() {
+                    let (at, bytes) = cell(access, word);
+                    self.write(at, bytes, value);
+                }
+                Vec::new()
+            }
+            Op::Atomic(op, size) => {
+                let previous = self.read(args[0], size.bytes());
+                self.write(args[0], size.bytes(), atomic(op, previous, &args[1..]));
+                vec![previous]
+            }
+            Op::CCall(_) => self.call_c(args[0], &args[1..])?,
+            Op::Context => vec![CONTEXT],
+            Op::EntryStack => vec![ENTRY_STACKS + (self.c_depth << 16)],
+            Op::SetSp | Op::InStack | Op::Classify | Op::Declassify => args.to_vec(),
+            Op::System(op) if op != SystemOp::Semihost => vec![0],
+            _ => return fault(format!("{:?} has no meaning here", inst.op)),
+        })
+    }
+
+    fn call_c(&mut self, address: u32, words: &[u32]) -> Result<Vec<u32>, Stop> {
+        let symbol = self.symbol_at(address)?;
+        let Some(function) = self.procedures[symbol] else {
+            return fault(format!("`{}` is not defined", self.module.globals.symbols[symbol].name));
+        };
+        self.c_depth += 1;
+        let results = self.finish(Next::Run(Activation::at(function, function.entry(), 0).receive(words)));
+        self.c_depth -= 1;
+        results
+    }
+}
+
+fn atomic(op: AtomicOp, previous: u32, operands: &[u32]) -> u32 {
+    let operand = operands[0];
+    match op {
+        AtomicOp::Add => previous.wrapping_add(operand),
+        AtomicOp::Sub => previous.wrapping_sub(operand),
+        AtomicOp::And => previous & operand,
+        AtomicOp::Nand => !(previous & operand),
+        AtomicOp::Or => previous | operand,
+        AtomicOp::Xor => previous ^ operand,
+        AtomicOp::Exchange => operand,
+        AtomicOp::CompareExchange if previous == operand => operands[1],
+        AtomicOp::CompareExchange => previous,
+    }
+}

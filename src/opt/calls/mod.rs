@@ -1,0 +1,73 @@
+//! Passes that look across calls.
+
+mod arguments;
+mod inline;
+mod recursion;
+mod slots;
+mod splice;
+
+use cranelift_entity::SecondaryMap;
+
+pub use self::arguments::propagate_arguments;
+pub use self::inline::inline;
+pub use self::recursion::make_tail_calls;
+pub use self::slots::forward_slots;
+use super::edit::{body, reachable};
+use super::frame::FrameUse;
+use super::prune::for_each_reference;
+use crate::ir::cfg::Cfg;
+use crate::ir::stack_values::StackValues;
+use crate::ir::{Block, Convention, Exit, Function, Linkage, Module, Symbol, Value};
+
+/// The Cmm procedures whose code is final, and how each is used.
+struct Graph {
+    /// Positions in `Module::functions`.
+    index: SecondaryMap<Symbol, Option<usize>>,
+    /// Mentions of any kind, an export included.
+    references: SecondaryMap<Symbol, u32>,
+    /// The mentions that are the callee of a call or jump.
+    calls: SecondaryMap<Symbol, u32>,
+}
+
+impl Graph {
+    fn new(module: &Module) -> Self {
+        let mut graph =
+            Self { index: SecondaryMap::new(), references: SecondaryMap::new(), calls: SecondaryMap::new() };
+        for (index, function) in module.functions.iter().enumerate() {
+            let info = &module.globals.symbols[function.symbol];
+            if function.convention == Convention::Cmm && info.linkage != Linkage::Weak {
+                graph.index[function.symbol] = Some(index);
+            }
+            graph.references[function.symbol] += u32::from(info.exported);
+            for_each_reference(function, |symbol| graph.references[symbol] += 1);
+            callees(function).into_iter().flatten().for_each(|symbol| graph.calls[symbol] += 1);
+        }
+        let addresses = module.globals.data.values().flat_map(|data| &data.addresses);
+        addresses.for_each(|address| graph.references[address.symbol] += 1);
+        graph
+    }
+
+    /// Whether every use of a procedure is a call or jump in this module.
+    fn is_closed(&self, symbol: Symbol) -> bool {
+        self.index[symbol].is_some() && self.references[symbol] == self.calls[symbol]
+    }
+}
+
+/// The operands `(callee, Sp, words...)` of each call and jump to a Cmm procedure in a block, without roots.
+fn transfers(function: &Function, block: Block) -> impl Iterator<Item = &[Value]> {
+    let calls = body(function, block)
+        .filter_map(|inst| Some(&inst.args[..inst.args.len() - usize::from(inst.op.call_info()?.roots)]));
+    let terminator = &function.blocks[block].terminator;
+    calls.chain(matches!(terminator.exit, Exit::XJump { .. }).then_some(&terminator.args[..]))
+}
+
+/// The target of each call and jump to a Cmm procedure; `None` for one through a pointer.
+fn callees(function: &Function) -> Vec<Option<Symbol>> {
+    let all = reachable(function).into_iter().flat_map(|block| transfers(function, block));
+    all.map(|args| function.as_symbol(args[0])).collect()
+}
+
+fn frame_use(function: &Function) -> FrameUse {
+    let cfg = Cfg::new(function);
+    FrameUse::new(function, &cfg, &StackValues::new(function, &cfg))
+}

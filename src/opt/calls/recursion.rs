@@ -1,0 +1,171 @@
+//! Turns a procedure's last calls into jumps, and those of itself into a loop.
+//!
+//! A call whose result is only combined with an earlier value, by an operation that may be regrouped, counts as last
+//! too: the loop gathers those values in an accumulator. Recursion that has no way out is kept, so it still overflows.
+
+use cranelift_entity::SecondaryMap;
+
+use super::frame_use;
+use crate::ir::cfg::Cfg;
+use crate::ir::stack_values::StackValues;
+use crate::ir::{
+    BinaryOp, Block, Builder, CallInfo, Convention, Edge, Exit, Function, InstData, Op, Terminator, Value, ValueDef,
+    Values,
+};
+use crate::opt::edit::{add_forwarder, body, padded, reachable};
+
+/// A `call` after which its block only returns.
+struct LastCall {
+    block: Block,
+    position: usize,
+    info: CallInfo,
+    /// The callee, Sp and the words.
+    args: Values,
+    /// The operation that the result goes through, and its other operand.
+    combined: Option<(BinaryOp, Value)>,
+}
+
+fn last_call(function: &Function, block: Block) -> Option<LastCall> {
+    let terminator = &function.blocks[block].terminator;
+    let (Exit::XRet { .. }, [sp, returned @ ..]) = (terminator.exit, &terminator.args[..]) else { return None };
+    let insts: Vec<&InstData> = body(function, block).collect();
+    let position = insts.iter().rposition(|inst| !inst.op.is_pure())?;
+    let (call, later) = (insts[position], &insts[position + 1..]);
+    let Op::Call(info @ CallInfo { roots: 0, .. }) = call.op else { return None };
+    if *sp != call.results[0] && *sp != call.args[1] {
+        return None;
+    }
+    let mut dependent = later.iter().filter(|inst| inst.args.iter().any(|arg| call.results.contains(arg)));
+    let combined = match (dependent.next(), dependent.next()) {
+        (None, _) if call.results[1..].starts_with(returned) => None,
+        (Some(InstData { op: Op::Binary(op), args, results, exact: false, .. }), None)
+            if op.is_commutative() && results[..] == *returned && args[0] != args[1] =>
+        {
+            let result = args.iter().position(|arg| call.results.get(1) == Some(arg))?;
+            Some((*op, Some(args[1 - result]).filter(|other| !call.results.contains(other))?))
+        }
+        _ => return None,
+    };
+    Some(LastCall { block, position, info, args: call.args.clone(), combined })
+}
+
+impl LastCall {
+    /// Leaves what the call's operands and the combined value need.
+    fn remove(&self, function: &mut Function) {
+        let call = function.blocks[self.block].insts.remove(self.position);
+        let results = function.insts[call].results.clone();
+        function.blocks[self.block]
+            .insts
+            .retain(|&inst| !function.insts[inst].args.iter().any(|arg| results.contains(arg)));
+        let terminator = &mut function.blocks[self.block].terminator;
+        (terminator.exit, terminator.args) = (Exit::XJump { info: self.info, linked: false }, self.args.clone());
+    }
+}
+
+/// Only for bounded callees: they cannot be part of a recursion that is meant to overflow.
+pub fn make_tail_calls(function: &mut Function) {
+    let calls = reachable(function).into_iter().filter_map(|block| last_call(function, block));
+    let calls: Vec<LastCall> = calls.filter(|call| call.info.bounded && call.combined.is_none()).collect();
+    if !calls.is_empty() && !frame_use(function).looks_above {
+        calls.iter().for_each(|call| call.remove(function));
+    }
+}
+
+fn jumps_to_itself(function: &Function, block: Block) -> bool {
+    let terminator = &function.blocks[block].terminator;
+    matches!(terminator.exit, Exit::XJump { .. }) && function.as_symbol(terminator.args[0]) == Some(function.symbol)
+}
+
+/// Gives whether it made a loop. Dead code must have been removed.
+pub fn loop_recursion(function: &mut Function) -> bool {
+    if function.convention != Convention::Cmm || function.return_points().next().is_some() {
+        return false;
+    }
+    let (calls, accumulated) = removable_self_calls(function);
+    calls.iter().for_each(|call| call.remove(function));
+    let cfg = Cfg::new(function);
+    let mut jumps: Vec<Block> = cfg.order.iter().copied().filter(|&block| jumps_to_itself(function, block)).collect();
+    if !jumps.is_empty() {
+        let stack = StackValues::new(function, &cfg);
+        jumps.retain(|&block| stack.entry_offset(function.blocks[block].terminator.args[1]) == Some(0));
+    }
+    if jumps.is_empty() {
+        return false;
+    }
+
+    let header = function.entry();
+    let count = function.blocks[header].params.len();
+    function.root = add_forwarder(function, header);
+    let accumulator = accumulated.map(|op| {
+        let neutral = function.constant(match op {
+            BinaryOp::Mul => 1,
+            BinaryOp::And => u32::MAX,
+            _ => 0,
+        });
+        function.blocks[function.root].terminator.edges[0].args.push(neutral);
+        (op, function.add_param(header))
+    });
+    let mut addends = SecondaryMap::<Block, Option<Value>>::new();
+    calls.iter().for_each(|call| addends[call.block] = call.combined.map(|(_, addend)| addend));
+    for block in jumps {
+        let Terminator { args, span, .. } = function.blocks[block].terminator.clone();
+        let mut args = padded(function, &args[1..], count);
+        let mut ir = Builder::new(function, block, span, false);
+        args.extend(accumulator.map(|(op, total)| addends[block].map_or(total, |addend| ir.binary(op, total, addend))));
+        function.blocks[block].terminator = Terminator::goto(Edge { target: header, args }, span);
+    }
+    for block in cfg.order {
+        let Terminator { exit, ref args, span, .. } = function.blocks[block].terminator;
+        if let (Exit::XRet { .. }, &[_, result], Some((op, total))) = (exit, &args[..], accumulator) {
+            function.blocks[block].terminator.args[1] =
+                Builder::new(function, block, span, false).binary(op, total, result);
+        }
+    }
+    true
+}
+
+/// The last calls of itself that can become jumps, and the operation of the accumulator that they need.
+fn removable_self_calls(function: &Function) -> (Vec<LastCall>, Option<BinaryOp>) {
+    let blocks = reachable(function);
+    let mut calls: Vec<LastCall> = blocks.iter().filter_map(|&block| last_call(function, block)).collect();
+    calls.retain(|call| function.as_symbol(call.args[0]) == Some(function.symbol));
+    let exits = || blocks.iter().map(|&block| (block, &function.blocks[block].terminator));
+    let ways_out = exits().filter(|(block, terminator)| match terminator.exit {
+        Exit::XJump { .. } => !jumps_to_itself(function, *block),
+        exit => matches!(exit, Exit::XRet { .. }),
+    });
+    if calls.is_empty() || ways_out.count() == calls.len() || !frame_use(function).is_self_contained() {
+        return (Vec::new(), None);
+    }
+    let can_accumulate = exits().all(|(block, terminator)| match terminator.exit {
+        Exit::XRet { .. } => terminator.args.len() == 2,
+        Exit::XJump { .. } => jumps_to_itself(function, block),
+        _ => true,
+    });
+    let accumulated = calls.iter().find_map(|call| Some(call.combined?.0)).filter(|_| can_accumulate);
+    calls.retain(|call| call.combined.is_none_or(|(op, _)| Some(op) == accumulated));
+    (calls, accumulated)
+}
+
+/// A procedure that does as this one: it returns at once if its first test says so, and otherwise jumps to this one.
+pub fn base_case(function: &Function) -> Option<Function> {
+    let is_light = |block: Block| {
+        body(function, block).all(|inst| inst.op.is_pure() && !inst.op.is_call() && !inst.exact)
+            && function.blocks[block].insts.len() <= 3
+    };
+    let root = &function.blocks[function.root];
+    let returns = |edge: &Edge| matches!(function.blocks[edge.target].terminator.exit, Exit::XRet { .. });
+    let quick = root.terminator.edges.iter().position(|edge| returns(edge) && is_light(edge.target))?;
+    if !matches!(root.terminator.exit, Exit::Branch { .. }) || !is_light(function.root) {
+        return None;
+    }
+    let mut guard = function.clone();
+    let slow = guard.add_block();
+    let mut args = vec![guard.immediate(ValueDef::Address(function.symbol, 0))];
+    args.extend(&root.params);
+    let info = CallInfo { bounded: function.attributes.bounded, ..CallInfo::default() };
+    guard.blocks[slow].terminator =
+        Terminator::new(Exit::XJump { info, linked: false }, &args, Vec::new(), root.terminator.span);
+    guard.blocks[function.root].terminator.edges[1 - quick] = Edge::to(slow);
+    Some(guard)
+}

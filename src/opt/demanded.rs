@@ -1,0 +1,88 @@
+//! Removes masks and extensions that change only bits which nothing looks at.
+//!
+//! Narrow arithmetic arrives with a mask after every operation. Walking back from effects and exits finds the bits of
+//! each value that can matter.
+
+use cranelift_entity::SecondaryMap;
+
+use super::edit::{Replacements, body, entry_blocks, incoming_edges, reachable};
+use super::simplify::bits::low_mask;
+use crate::ir::{BinaryOp, Function, InstData, Op, UnaryOp, Value, ValueDef, eval};
+
+pub fn remove_idle_masks(function: &mut Function) -> bool {
+    let blocks = reachable(function);
+    let incoming = incoming_edges(function, &blocks);
+    let entries = entry_blocks(function);
+    let mut positions = SecondaryMap::<Value, usize>::new();
+    let mut pending: Vec<(Value, u32)> = Vec::new();
+    for &block in &blocks {
+        let data = &function.blocks[block];
+        data.params.iter().enumerate().for_each(|(position, &param)| positions[param] = position);
+        body(function, block)
+            .filter(|inst| inst.op.has_effect())
+            .for_each(|inst| demand(function, inst, 0, &mut pending));
+        pending.extend(data.terminator.args.iter().map(|&arg| (arg, u32::MAX)));
+    }
+    let mut demanded = SecondaryMap::<Value, u32>::with_capacity(function.values.len());
+    while let Some((value, bits)) = pending.pop() {
+        if bits & !demanded[value] == 0 {
+            continue;
+        }
+        demanded[value] |= bits;
+        match function.values[value] {
+            ValueDef::Result(inst) => demand(function, &function.insts[inst], demanded[value], &mut pending),
+            ValueDef::Param(block) if !entries[block] => {
+                let edges = incoming[block].iter().map(|&(from, index)| &function.blocks[from].terminator.edges[index]);
+                pending.extend(edges.map(|edge| (edge.args[positions[value]], demanded[value])));
+            }
+            _ => {}
+        }
+    }
+
+    let insts = blocks.iter().flat_map(|&block| body(function, block));
+    let idle: Vec<(Value, Value)> = insts
+        .filter(|inst| changed_bits(function, inst).is_some_and(|changed| changed & demanded[inst.results[0]] == 0))
+        .map(|inst| (inst.results[0], inst.args[0]))
+        .collect();
+    let mut replacements = Replacements::default();
+    idle.into_iter().for_each(|(result, operand)| replacements.set(function, result, operand));
+    replacements.apply(function)
+}
+
+/// The only bits in which an instruction's result can differ from its first operand.
+fn changed_bits(function: &Function, inst: &InstData) -> Option<u32> {
+    match inst.op {
+        _ if inst.exact => None,
+        Op::Binary(BinaryOp::And) => function.as_constant(inst.args[1]).map(|mask| !mask),
+        Op::Binary(BinaryOp::Or | BinaryOp::Xor) => function.as_constant(inst.args[1]),
+        Op::Unary(UnaryOp::SignExtend8) => Some(!low_mask(8)),
+        Op::Unary(UnaryOp::SignExtend16) => Some(!low_mask(16)),
+        _ => None,
+    }
+}
+
+/// Notes the bits of each operand on which the `wanted` bits of the result, or the effect, depend.
+fn demand(function: &Function, inst: &InstData, wanted: u32, pending: &mut Vec<(Value, u32)>) {
+    use BinaryOp::*;
+    const ALL: u32 = u32::MAX;
+    let and_below = low_mask(32 - wanted.leading_zeros());
+    let extended = |width: u32| wanted & low_mask(width) | u32::from(wanted >> width != 0) << (width - 1);
+    let first_three = match (&inst.op, inst.args.get(1).and_then(|&arg| function.as_constant(arg))) {
+        _ if inst.exact => [ALL; 3],
+        (Op::Binary(Add | Sub | Mul), _) => [and_below; 3],
+        (Op::Binary(And), Some(mask)) => [wanted & mask; 3],
+        (Op::Binary(And | Or | Xor), _) => [wanted; 3],
+        (Op::Binary(Shl), Some(count)) => [eval::binary(Shr, wanted, count); 3],
+        (Op::Binary(Shr), Some(count)) => [eval::binary(Shl, wanted, count); 3],
+        (Op::Binary(Sar), Some(count @ 1..32)) => [wanted << count | u32::from(wanted >> (32 - count) != 0) << 31; 3],
+        (Op::Binary(Shl), None) => [and_below, 255, ALL],
+        (Op::Binary(Shr | Sar), None) => [ALL, 255, ALL],
+        (Op::Binary(Rotr), None) => [ALL, 31, ALL],
+        (Op::Unary(UnaryOp::SignExtend8), _) => [extended(8); 3],
+        (Op::Unary(UnaryOp::SignExtend16), _) => [extended(16); 3],
+        (Op::Select, _) => [ALL, wanted, wanted],
+        (Op::Store(access) | Op::XStore(access), _) => [ALL, low_mask(8 * access.size.bytes()), ALL],
+        _ => [ALL; 3],
+    };
+    pending.extend(inst.args.iter().copied().zip(first_three.into_iter().chain(std::iter::repeat(ALL))));
+}

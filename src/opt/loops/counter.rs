@@ -1,0 +1,139 @@
+//! Finds out how many turns a loop makes, from a test of a stepping variable at its bottom.
+
+use super::linear::{Stepping, strip_steps};
+use super::{Nest, Shape};
+use crate::ir::Comparison::{self, *};
+use crate::ir::{Builder, Exit, Function, Value, ValueDef};
+use crate::opt::edit::as_test;
+use crate::opt::simplify::bits::is_signed;
+
+/// The loop goes on until `variable + lead` equals `bound`, unless another exit comes first.
+#[derive(Clone, Copy)]
+pub struct Counter {
+    pub variable: Stepping,
+    /// `variable + lead`
+    pub tested: Value,
+    lead: u32,
+    /// Meaningless if `turns` is known.
+    bound: Value,
+    pub turns: Option<u32>,
+}
+
+impl Counter {
+    /// The number of turns times the step.
+    pub fn span(&self, ir: &mut Builder) -> Value {
+        if let Some(turns) = self.turns {
+            return ir.constant(turns.wrapping_mul(self.variable.step));
+        }
+        let distance = ir.sub(self.bound, self.variable.start);
+        ir.add(distance, self.variable.step.wrapping_sub(self.lead))
+    }
+}
+
+impl Nest {
+    pub(super) fn counter(&self, function: &mut Function, shape: Shape) -> Option<Counter> {
+        let terminator = &function.blocks[shape.latch].terminator;
+        if !matches!(terminator.exit, Exit::Branch { .. }) || !self.leaves_from(function, shape, shape.latch) {
+            return None;
+        }
+        let (comparison, a, b) = as_test(function, terminator.args[0]);
+        let comparison = if shape.back == 0 { comparison } else { comparison.negated() };
+        let (comparison, tested, bound) =
+            if self.is_invariant(shape, b) { (comparison, a, b) } else { (comparison.swapped(), b, a) };
+        let (param, lead) = strip_steps(function, tested);
+        let variable = shape.stepping(function, param).filter(|_| self.is_invariant(shape, bound))?;
+        let mut counter = Counter { variable, tested, lead, bound, turns: None };
+
+        let ((start_base, start), (bound_base, limit)) = (split(function, variable.start), split(function, bound));
+        if start_base == bound_base && (start_base.is_none() || comparison == Ne) {
+            counter.turns = Some(turns(comparison, start.wrapping_add(lead), variable.step, limit)?);
+            return Some(counter);
+        }
+        let meets_bound = match (comparison, variable.step as i32) {
+            (Ne, _) => true,
+            (LtU | LtS, 1) | (GtU | GtS, -1) => {
+                lead == variable.step && self.holds_on_entry(function, shape, comparison, variable.start, bound)
+            }
+            _ => false,
+        };
+        meets_bound.then_some(counter)
+    }
+
+    /// Whether one of the last few branches before the loop has made sure of `a comparison b`.
+    fn holds_on_entry(
+        &self,
+        function: &mut Function,
+        shape: Shape,
+        comparison: Comparison,
+        a: Value,
+        b: Value,
+    ) -> bool {
+        let above = std::iter::successors(Some(shape.preheader), |&block| self.cfg.immediate_dominator(block));
+        above.take(12).any(|block| {
+            let &[source] = self.cfg.predecessors(block) else { return false };
+            let terminator = &function.blocks[source].terminator;
+            if !matches!(terminator.exit, Exit::Branch { .. }) {
+                return false;
+            }
+            let taken = terminator.edges[0].target == block;
+            let (known, x, y) = as_test(function, terminator.args[0]);
+            let known = if taken { known } else { known.negated() };
+            [(known, x, y), (known.swapped(), y, x)].into_iter().any(|(known, x, y)| {
+                let above_zero = (known, comparison, function.as_constant(a)) == (Ne, LtU, Some(0));
+                (x, y) == (a, b) && (known == comparison || above_zero)
+            })
+        })
+    }
+}
+
+/// A value as a base, if it has one, and a constant.
+fn split(function: &mut Function, value: Value) -> (Option<Value>, u32) {
+    let (base, offset) = strip_steps(function, value);
+    match function.values[base] {
+        ValueDef::Const(word) => (None, word.wrapping_add(offset)),
+        ValueDef::Address(symbol, distance) => {
+            (Some(function.immediate(ValueDef::Address(symbol, 0))), offset.wrapping_add_signed(distance))
+        }
+        _ => (Some(base), offset),
+    }
+}
+
+/// How many of `first`, `first + step`, ... are tested until one fails, if that is before they wrap.
+fn turns(comparison: Comparison, first: u32, step: u32, limit: u32) -> Option<u32> {
+    let widen = |word: u32| if is_signed(comparison) { i64::from(word as i32) } else { i64::from(word) };
+    let (step, direction) = (i64::from(step as i32), i64::from((step as i32).signum()));
+    let ahead = (widen(limit) - widen(first)) * direction;
+    let stride = step.abs();
+    let passed = match (comparison, direction) {
+        (Ne, _) => Some(i64::from(ahead as u32)).filter(|ahead| ahead % stride == 0)? / stride,
+        (LtU | LtS, 1) | (GtU | GtS, -1) => (ahead.max(0) + stride - 1) / stride,
+        (LeU | LeS, 1) | (GeU | GeS, -1) => (ahead.max(-1) + stride) / stride,
+        _ => return None,
+    };
+    let last = widen(first) + passed * step;
+    u32::try_from(passed + 1).ok().filter(|_| comparison == Ne || widen(last as u32) == last)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::eval;
+
+    #[test]
+    fn turns_agree_with_running_the_loop() {
+        let words = [0, 1, 7, 20, 0x7fff_fff0, 0x7fff_ffff, 0x8000_0000, 0x8000_0009, 0xffff_fff0, u32::MAX];
+        let mut counted = 0;
+        for comparison in [Eq, Ne, LtU, LeU, GtU, GeU, LtS, LeS, GtS, GeS] {
+            for (first, limit) in words.into_iter().flat_map(|first| words.map(|limit| (first, limit))) {
+                for step in [1, 3, 4, -1, -3].map(|step: i32| step as u32) {
+                    let Some(turns) = turns(comparison, first, step, limit) else { continue };
+                    let tested = |turn: u32| first.wrapping_add(turn.wrapping_mul(step));
+                    let failed = (0..100).find(|&turn| !eval::compare(comparison, tested(turn), limit));
+                    assert_eq!(failed, Some(turns - 1).filter(|&turn| turn < 100), "{first} {comparison:?} {limit}");
+                    counted += 1;
+                }
+            }
+        }
+        assert!(counted > 1000);
+    }
+}

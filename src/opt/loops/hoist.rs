@@ -1,0 +1,84 @@
+//! Moves what does not change in a loop out of it.
+
+use cranelift_entity::SecondaryMap;
+
+use super::{Nest, Shape};
+use crate::ir::loops::frequencies;
+use crate::ir::{Block, Function, Globals, InstData, Op};
+use crate::opt::edit::body;
+use crate::opt::memory::alias::{Aliases, Location, is_barrier};
+
+/// Each hoisted value holds a register all through the loop. Past these, more would only be spilled.
+const MOST_LOADS: usize = 6;
+const MOST_STORES_COMPARED: usize = 32;
+
+/// The least share of a loop's turns in which a block must run for its work to be hoisted.
+const LEAST_SHARE: f32 = 0.2;
+
+pub fn hoist_invariants(function: &mut Function, globals: &Globals) {
+    let Some(mut nest) = Nest::new(function) else { return };
+    let aliases = Aliases::new(function, &nest.cfg, globals);
+    let frequency = frequencies(function, &nest.cfg, &nest.loops);
+    for shape in nest.shapes.clone() {
+        if !nest.has_cmm_call(function, shape) {
+            hoist(function, &mut nest, shape, &aliases, &frequency);
+        }
+    }
+}
+
+fn hoist(
+    function: &mut Function,
+    nest: &mut Nest,
+    shape: Shape,
+    aliases: &Aliases,
+    frequency: &SecondaryMap<Block, f32>,
+) {
+    let written = written_locations(function, nest.blocks(shape), aliases);
+    // A load may fault, so it must be one that the first turn is sure to make.
+    let exits = nest.blocks(shape).iter().copied().filter(|&block| nest.leaves_from(function, shape, block));
+    let last_certain = exits.fold(shape.latch, |a, b| nest.cfg.common_dominator(a, b));
+    let mut loads = 0;
+    for block in nest.blocks(shape).to_vec() {
+        let is_hot =
+            frequency[block] >= LEAST_SHARE * frequency[shape.header] || nest.cfg.dominates(block, shape.latch);
+        if nest.loops.innermost(block) != Some(shape.id) || !is_hot {
+            continue;
+        }
+        for inst in std::mem::take(&mut function.blocks[block].insts) {
+            let data = &function.insts[inst];
+            let is_steady = |read: Location| {
+                let is_spared =
+                    |written: &Vec<Location>| !written.iter().any(|&other| aliases.may_overlap(read, other));
+                loads < MOST_LOADS && nest.cfg.dominates(block, last_certain) && written.as_ref().is_some_and(is_spared)
+            };
+            let moves = data.args.iter().all(|&arg| nest.is_invariant(shape, arg))
+                && !data.exact
+                && if data.op.is_load() {
+                    aliases.location(function, data).is_some_and(is_steady)
+                } else {
+                    gains(data)
+                };
+            let home = if moves { shape.preheader } else { block };
+            loads += usize::from(moves && data.op.is_load());
+            data.results.iter().for_each(|&result| nest.homes[result] = Some(home));
+            function.blocks[home].insts.push(inst);
+        }
+    }
+}
+
+/// A carry would have to leave the flags.
+fn gains(inst: &InstData) -> bool {
+    inst.op.is_pure() && !matches!(inst.op, Op::AddCarry | Op::SubBorrow)
+}
+
+/// `None` if they are too many to tell, or if loads must stay in order with something.
+fn written_locations(function: &Function, blocks: &[Block], aliases: &Aliases) -> Option<Vec<Location>> {
+    let mut written = Vec::new();
+    for inst in blocks.iter().flat_map(|&block| body(function, block)) {
+        if is_barrier(&inst.op) || inst.op == Op::Claim || written.len() > MOST_STORES_COMPARED {
+            return None;
+        }
+        written.extend(aliases.location(function, inst).filter(|_| inst.op.is_store()));
+    }
+    Some(written)
+}

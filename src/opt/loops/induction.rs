@@ -1,0 +1,113 @@
+//! Steps pointers instead of computing addresses from an index, and then counts down if the index has no other use.
+//!
+//! A pointer's step is free, as the back end folds it into an access, and so is a test for zero after a subtraction.
+
+use super::linear::{Linear, Term};
+use super::{Nest, Shape};
+use crate::ir::{Builder, Comparison, Function, Inst, Op, Value};
+use crate::opt::edit::use_counts;
+
+/// More would crowd out the loop's own values.
+const MOST_POINTERS: usize = 5;
+
+/// Accesses at constant distances from one another.
+struct Stream {
+    /// The address of the first that every turn makes.
+    address: Linear,
+    /// With their distances from it.
+    accesses: Vec<(Inst, i32)>,
+}
+
+/// Gives whether there is a loop.
+pub fn step_pointers(function: &mut Function) -> bool {
+    let Some(mut nest) = Nest::new(function) else { return false };
+    for shape in nest.shapes.clone() {
+        if nest.has_cmm_call(function, shape) {
+            continue;
+        }
+        let streams = find_streams(function, &nest, shape);
+        if streams.len() <= MOST_POINTERS {
+            streams.iter().for_each(|stream| give_pointer(function, &mut nest, shape, stream));
+        }
+    }
+    true
+}
+
+fn find_streams(function: &mut Function, nest: &Nest, shape: Shape) -> Vec<Stream> {
+    let mut blocks = nest.blocks(shape).to_vec();
+    blocks.retain(|&block| nest.loops.innermost(block) == Some(shape.id));
+    blocks.sort_by_key(|&block| !nest.cfg.dominates(block, shape.latch));
+    let mut streams: Vec<Stream> = Vec::new();
+    for block in blocks {
+        for inst in function.blocks[block].insts.clone() {
+            let Some(access) = function.insts[inst].op.access() else { continue };
+            let Some(mut address) = nest.linear(function, shape, function.insts[inst].args[0]) else { continue };
+            address.constant = address.constant.wrapping_add_signed(access.offset);
+            let is_plain = matches!(address.terms[..], [Term { factor: None, scale: 1, .. }]);
+            if is_plain || address.terms.iter().all(|term| nest.is_invariant(shape, term.value)) {
+                continue;
+            }
+            let distance = |stream: &Stream| address.constant.wrapping_sub(stream.address.constant) as i32;
+            let reaches =
+                |stream: &Stream| stream.address.terms == address.terms && (-255..4096).contains(&distance(stream));
+            if let Some(stream) = streams.iter_mut().find(|stream| reaches(stream)) {
+                stream.accesses.push((inst, distance(stream)));
+            } else if nest.cfg.dominates(block, shape.latch) && streams.len() <= MOST_POINTERS {
+                streams.push(Stream { address, accesses: vec![(inst, 0)] });
+            }
+        }
+    }
+    streams
+}
+
+fn give_pointer(function: &mut Function, nest: &mut Nest, shape: Shape, stream: &Stream) {
+    let (start, step) = nest.append(function, shape, shape.preheader, |ir| {
+        let start =
+            stream.address.emit(ir, |ir, value| Some(shape.stepping(ir.function, value).map_or(value, |it| it.start)));
+        let step =
+            stream.address.emit(ir, |ir, value| shape.stepping(ir.function, value).map(|it| ir.constant(it.step)));
+        (ir.add(start, stream.address.constant), step)
+    });
+    let (pointer, _) = nest.add_variable(function, shape, start, step);
+    for &(inst, distance) in &stream.accesses {
+        let data = &mut function.insts[inst];
+        data.args[0] = pointer;
+        let mut access = data.op.access().expect("a stream holds accesses");
+        access.offset = distance;
+        // The operand of a slot's access counts as Sp, which a walking pointer is not.
+        data.op = if data.op.is_load() { Op::Load(access) } else { Op::Store(access) };
+    }
+}
+
+/// Dead code must have been removed.
+pub fn count_down(function: &mut Function) {
+    let Some(mut nest) = Nest::new(function) else { return };
+    let uses = use_counts(function, &nest.cfg.order);
+    for shape in nest.shapes.clone() {
+        let Some(counter) = nest.counter(function, shape) else { continue };
+        let condition = function.blocks[shape.latch].terminator.args[0];
+        let (param, step) = (counter.variable.param, counter.variable.step);
+        let Some((_, next)) = shape.arguments(function, param) else { continue };
+        let is_direct = function.definition(next).is_some_and(|inst| inst.args[0] == param);
+        let only_counts = is_direct && [param, next].contains(&counter.tested) && uses[param] + uses[next] == 3;
+        if !only_counts || condition == next || uses[condition] > 1 {
+            continue;
+        }
+        let (start, stride): (Value, u32) = match counter.turns {
+            Some(turns) => (function.constant(turns), 1),
+            None if step as i32 > 0 => (nest.append(function, shape, shape.preheader, |ir| counter.span(ir)), step),
+            None => {
+                let negated = |ir: &mut Builder| {
+                    let span = counter.span(ir);
+                    ir.sub(0, span)
+                };
+                (nest.append(function, shape, shape.preheader, negated), step.wrapping_neg())
+            }
+        };
+        let step = function.constant(stride.wrapping_neg());
+        let (_, left) = nest.add_variable(function, shape, start, step);
+        let comparison = if shape.back == 0 { Comparison::Ne } else { Comparison::Eq };
+        let test = nest.append(function, shape, shape.latch, |ir| ir.compare(comparison, left, 0));
+        function.blocks[shape.latch].terminator.args[0] = test;
+    }
+}

@@ -1,0 +1,145 @@
+//! Rules for comparisons and selections, and what the branches taken on the way to a block say about them.
+
+use super::Simplifier;
+use super::bits::{Bits, Range, decide, is_signed};
+use crate::ir::Comparison::{self, *};
+use crate::ir::{BinaryOp, Block, Exit, InstData, Op, Value};
+use crate::opt::edit::as_test;
+
+/// `value comparison other` holds in all blocks that `from` dominates.
+pub struct Fact {
+    from: Block,
+    comparison: Comparison,
+    other: Value,
+}
+
+/// Bounds the work for a value that a long chain of branches tests.
+const FACTS_CONSULTED: usize = 8;
+
+/// The orders under which a comparison holds: a bit each for less, equal and greater.
+fn orders(comparison: Comparison) -> u8 {
+    match comparison {
+        Eq => 0b010,
+        LtU | LtS => 0b100,
+        GtU | GtS => 0b001,
+        _ => orders(comparison.negated()) ^ 0b111,
+    }
+}
+
+fn is_equality(comparison: Comparison) -> bool {
+    matches!(comparison, Eq | Ne)
+}
+
+impl Simplifier<'_> {
+    pub(super) fn learn_from_edge(&mut self) {
+        let &[source] = self.cfg.predecessors(self.block) else { return };
+        let terminator = &self.function.blocks[source].terminator;
+        if !matches!(terminator.exit, Exit::Branch { .. }) {
+            return;
+        }
+        let (condition, taken) = (terminator.args[0], terminator.edges[0].target == self.block);
+        let (comparison, a, b) = as_test(self.function, condition);
+        let comparison = if taken { comparison } else { comparison.negated() };
+        for (value, comparison, other) in [(a, comparison, b), (b, comparison.swapped(), a)] {
+            if self.known(value).is_none() {
+                self.facts.entry(value).or_default().push(Fact { from: self.block, comparison, other });
+            }
+        }
+    }
+
+    /// Whether a value is not 0 here, if earlier branches have settled that.
+    pub(super) fn known_truth(&mut self, condition: Value) -> Option<bool> {
+        let (comparison, a, b) = as_test(self.function, condition);
+        self.known_outcome(comparison, a, b)
+    }
+
+    fn known_outcome(&self, asked: Comparison, a: Value, b: Value) -> Option<bool> {
+        let recent = self.facts.get(&a)?.iter().rev().take(FACTS_CONSULTED);
+        let range_of = |value: Value| self.known(value).map_or(self.bits[value], Bits::constant).range(asked);
+        let (mut possible, mut range): (u8, Range) = (0b111, range_of(a));
+        for fact in recent.filter(|fact| self.cfg.dominates(fact.from, self.block)) {
+            let same_order = is_equality(fact.comparison) || is_signed(fact.comparison) == is_signed(asked);
+            let holds = orders(fact.comparison);
+            if fact.other == b && (same_order || is_equality(asked)) {
+                possible &= holds;
+            }
+            if same_order {
+                let (other, gap) = (range_of(fact.other), i64::from(holds & 0b010 == 0));
+                range.0 = if holds & 0b100 == 0 { range.0.max(other.0 + gap) } else { range.0 };
+                range.1 = if holds & 0b001 == 0 { range.1.min(other.1 - gap) } else { range.1 };
+            }
+        }
+        match possible & orders(asked) {
+            0 => Some(false),
+            agreed if agreed == possible => Some(true),
+            _ => decide(asked, range, range_of(b)),
+        }
+    }
+
+    pub(super) fn compare(&mut self, comparison: Comparison, a: Value, b: Value) -> Value {
+        self.build(Op::Compare(comparison), &[a, b], 1)[0]
+    }
+
+    fn compare_constant(&mut self, comparison: Comparison, a: Value, word: u32) -> Value {
+        let b = self.constant(word);
+        self.compare(comparison, a, b)
+    }
+
+    /// The opposite of the comparison that gives a value.
+    pub(super) fn negation(&self, value: Value) -> Option<(Comparison, Value, Value)> {
+        let InstData { op: Op::Compare(comparison), args, .. } = self.open(value)? else { return None };
+        Some((comparison.negated(), args[0], args[1]))
+    }
+
+    pub(super) fn compare_rule(&mut self, comparison: Comparison, a: Value, b: Value) -> Option<Value> {
+        let by_distance = self.distance(a, b).and_then(|distance| match distance {
+            0 => Some(orders(comparison) & 0b010 != 0),
+            _ => is_equality(comparison).then_some(comparison == Ne),
+        });
+        if let Some(holds) = by_distance.or_else(|| self.known_outcome(comparison, a, b)) {
+            return Some(self.constant(holds.into()));
+        }
+        match (comparison, self.known(b)?) {
+            (LtU, 1) | (LeU, 0) => Some(self.compare_constant(Eq, a, 0)),
+            (GeU, 1) | (GtU, 0) => Some(self.compare_constant(Ne, a, 0)),
+            (Eq | Ne, word) => self.equality_with_constant(comparison, a, word),
+            _ => None,
+        }
+    }
+
+    fn equality_with_constant(&mut self, comparison: Comparison, a: Value, word: u32) -> Option<Value> {
+        if self.bits[a].possible() == 1 && word <= 1 {
+            if (comparison == Ne) == (word == 0) {
+                return Some(a);
+            } else if let Some((negated, x, y)) = self.negation(a) {
+                return Some(self.compare(negated, x, y));
+            }
+        }
+        let InstData { op, args, .. } = self.open(a).filter(|_| self.is_unshared(a))?.clone();
+        match (op, args.get(1).and_then(|&arg| self.known(arg))) {
+            (Op::Binary(BinaryOp::Add), Some(c)) if word != 0 || c.wrapping_neg() < 256 => {
+                Some(self.compare_constant(comparison, args[0], word.wrapping_sub(c)))
+            }
+            (Op::Binary(BinaryOp::Xor), Some(c)) => Some(self.compare_constant(comparison, args[0], word ^ c)),
+            (Op::Binary(BinaryOp::Sub | BinaryOp::Xor), _) if word == 0 => {
+                Some(self.compare(comparison, args[0], args[1]))
+            }
+            (Op::Select, Some(first)) if (first == word) != (self.known(args[2])? == word) => {
+                let test = if first == word { comparison.negated() } else { comparison };
+                Some(self.compare_constant(test, args[0], 0))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn select_rule(&mut self, condition: Value, if_set: Value, if_zero: Value) -> Option<Value> {
+        let truth = self.bits[condition].truth().or_else(|| self.known_truth(condition));
+        match (truth, self.known(if_set), self.known(if_zero)) {
+            (Some(false), ..) => Some(if_zero),
+            _ if truth.is_some() || if_set == if_zero => Some(if_set),
+            (_, Some(1), Some(0)) => Some(self.compare_constant(Ne, condition, 0)),
+            (_, Some(0), Some(1)) => Some(self.compare_constant(Eq, condition, 0)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Moves computations towards their uses: off the paths that do not need them, and comparisons next to their tests.
+
+use cranelift_entity::SecondaryMap;
+
+use super::edit::has_cmm_call;
+use super::stretches::{Stretch, stretches};
+use crate::ir::cfg::Cfg;
+use crate::ir::{Block, Exit, Function, Inst, InstData, Op, Value};
+
+/// How many blocks an instruction may move down.
+const FURTHEST: usize = 8;
+
+pub fn sink(function: &mut Function) {
+    let cfg = Cfg::new(function);
+    if cfg.order.len() > 1 {
+        repeat_comparisons(function, &cfg);
+        sink_past_branches(function, &cfg);
+    }
+}
+
+/// The flags do not outlast a block, and comparing again is cheaper than keeping a 0 or 1.
+fn repeat_comparisons(function: &mut Function, cfg: &Cfg) {
+    let starts = stretches(function, cfg);
+    let mut comparisons = SecondaryMap::<Value, Option<(Block, Stretch)>>::new();
+    for &block in &cfg.order {
+        let mut stretch = starts[block];
+        let local = |function: &mut Function, made: Option<(Block, Stretch)>, stretch, condition: Value| {
+            let is_distant = made.is_some_and(|(home, made_in)| home != block && made_in == stretch);
+            let Some(InstData { op, args, span, .. }) = function.definition(condition).filter(|_| is_distant).cloned()
+            else {
+                return condition;
+            };
+            let again = function.append(block, op, &args, 1, span);
+            function.result(again)
+        };
+        for inst in std::mem::take(&mut function.blocks[block].insts) {
+            match function.insts[inst] {
+                InstData { op: Op::Compare(_), exact: false, .. } => {
+                    comparisons[function.result(inst)] = Some((block, stretch));
+                }
+                InstData { op: Op::Select, ref args, .. } => {
+                    let condition = args[0];
+                    function.insts[inst].args[0] = local(function, comparisons[condition], stretch, condition);
+                }
+                _ => {}
+            }
+            function.blocks[block].insts.push(inst);
+            stretch = stretch.after(function, inst);
+        }
+        if let Exit::Branch { .. } = function.blocks[block].terminator.exit {
+            let condition = function.blocks[block].terminator.args[0];
+            function.blocks[block].terminator.args[0] = local(function, comparisons[condition], stretch, condition);
+        }
+    }
+}
+
+fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
+    let mut calls = SecondaryMap::<Block, bool>::new();
+    cfg.order.iter().for_each(|&block| calls[block] = has_cmm_call(function, block));
+    // The nearest block that dominates all uses of each value.
+    let mut needed = SecondaryMap::<Value, Option<Block>>::new();
+    let note = |needed: &mut SecondaryMap<Value, Option<Block>>, value: Value, user: Block| {
+        let mut above = std::iter::successors(needed[value].or(Some(user)), |&block| cfg.immediate_dominator(block));
+        needed[value] = above.find(|&block| cfg.dominates(block, user));
+    };
+    let mut arrivals = SecondaryMap::<Block, Vec<Inst>>::new();
+    for &block in cfg.order.iter().rev() {
+        let is_computed = |value: &Value| function.definition(*value).is_some();
+        function.blocks[block].terminator.uses().filter(is_computed).for_each(|value| note(&mut needed, value, block));
+        let mut kept = Vec::new();
+        let mut is_before_call = false;
+        for &inst in function.blocks[block].insts.iter().rev() {
+            let data = &function.insts[inst];
+            is_before_call |= data.op.call_info().is_some();
+            let can_move = data.op.is_pure() && !data.exact && data.results.len() == 1 && !is_before_call;
+            let goal = can_move.then(|| needed[data.results[0]]).flatten().unwrap_or(block);
+            let home = lowest_on_the_way(cfg, &calls, block, goal);
+            if home == block {
+                kept.push(inst)
+            } else {
+                arrivals[home].push(inst)
+            }
+            data.args.iter().copied().filter(is_computed).for_each(|value| note(&mut needed, value, home));
+        }
+        kept.reverse();
+        function.blocks[block].insts = kept;
+    }
+    for &block in &cfg.order {
+        function.blocks[block].insts.splice(..0, arrivals[block].drain(..).rev());
+    }
+}
+
+/// The last block towards `goal` that `start` leads to by no merge and past no call.
+fn lowest_on_the_way(cfg: &Cfg, calls: &SecondaryMap<Block, bool>, start: Block, goal: Block) -> Block {
+    let mut block = start;
+    for _ in 0..FURTHEST {
+        if block == goal || (block != start && calls[block]) || cfg.children(block).len() > FURTHEST {
+            break;
+        }
+        let next = cfg.children(block).iter().find(|&&child| cfg.dominates(child, goal));
+        let Some(&next) = next.filter(|&&next| cfg.predecessors(next).len() == 1) else { break };
+        block = next;
+    }
+    block
+}

@@ -1,0 +1,48 @@
+//! Divides a procedure into stretches between Cmm calls.
+//!
+//! If one point dominates another in the same stretch, no call lies between them. Reusing a value within its stretch
+//! therefore never makes it cross a call, where it would cost a slot, or be illegal.
+
+use cranelift_entity::SecondaryMap;
+
+use super::edit::has_cmm_call;
+use crate::ir::cfg::Cfg;
+use crate::ir::loops::Loops;
+use crate::ir::{Block, Function, Inst};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Stretch {
+    #[default]
+    FromEntry,
+    FromMerge(Block),
+    FromCall(Inst),
+}
+
+impl Stretch {
+    /// The stretch that follows an instruction in this one.
+    pub fn after(self, function: &Function, inst: Inst) -> Self {
+        if function.insts[inst].op.call_info().is_some() { Self::FromCall(inst) } else { self }
+    }
+}
+
+/// The stretch in which each block begins.
+pub fn stretches(function: &Function, cfg: &Cfg) -> SecondaryMap<Block, Stretch> {
+    let mut first = SecondaryMap::new();
+    if !cfg.order.iter().any(|&block| has_cmm_call(function, block)) {
+        return first;
+    }
+    let loops = Loops::new(cfg);
+    let mut last = SecondaryMap::<Block, Stretch>::new();
+    for &block in &cfg.order {
+        let turns_without_calls = loops
+            .headed_by(block)
+            .is_some_and(|id| !loops.all[id].blocks.iter().any(|&member| has_cmm_call(function, member)));
+        let is_harmless = |from: Block| turns_without_calls && cfg.dominates(block, from);
+        let sources = cfg.predecessors(block).iter().filter(|&&from| !is_harmless(from));
+        let arriving = sources.map(|&from| (cfg.position(from) < cfg.position(block)).then(|| last[from]));
+        let common = arriving.reduce(|a, b| a.filter(|_| a == b));
+        first[block] = common.map_or(Stretch::FromEntry, |common| common.unwrap_or(Stretch::FromMerge(block)));
+        last[block] = function.blocks[block].insts.iter().fold(first[block], |now, &inst| now.after(function, inst));
+    }
+    first
+}
