@@ -2,8 +2,10 @@
 
 mod build_systems;
 mod command;
+mod debugging;
 mod images;
 mod linking;
+mod listings;
 mod manuals;
 mod stacks;
 #[path = "../support/mod.rs"]

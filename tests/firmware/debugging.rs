@@ -1,0 +1,137 @@
+//! `-g` under the real GDB and addr2line.
+
+use crate::support::{TIMEOUT, project};
+use crate::workspace::{M4_BOARD, Workspace};
+
+/// What GDB prints for these commands, with the image stopped at reset.
+fn gdb(folder: &Workspace, image: &str, commands: &str) -> String {
+    let qemu = format!("qemu-system-arm -M {M4_BOARD} -display none -monitor none -serial none -kernel {image}");
+    let console = "-chardev null,id=console -semihosting-config enable=on,target=native,chardev=console";
+    folder.write(
+        "commands",
+        format!("set confirm off\ntarget remote | exec {qemu} {console} -S -gdb stdio\n{commands}\nkill\n"),
+    );
+    let finished = folder.run(&format!("timeout {TIMEOUT} gdb-multiarch -nx -batch -x commands {image}"));
+    assert_eq!(finished.status, Some(0), "{}{}", finished.stdout, finished.stderr);
+    finished.stdout
+}
+
+/// Checks that the phrases occur in this order.
+#[track_caller]
+fn shows(output: &str, phrases: &[&str]) {
+    phrases.iter().fold(output, |rest, phrase| {
+        rest.split_once(phrase).unwrap_or_else(|| panic!("`{phrase}` is missing, or out of order, in:\n{output}")).1
+    });
+}
+
+/// The procedure of each frame that is printed.
+fn frames(output: &str) -> Vec<&str> {
+    let calls =
+        output.lines().filter(|line| line.trim_start().starts_with('#')).filter_map(|line| line.split_once(" ("));
+    calls.filter_map(|(before, _)| before.rsplit(' ').next()).collect()
+}
+
+fn image(name: &str, others: &[&str]) -> Workspace {
+    let folder = Workspace::with(&[&[name], others].concat());
+    folder.succeed(&format!("cmmc -g -O0 {name} -o a.elf"));
+    folder
+}
+
+/// Links `NAME.cmm` into C firmware whose main is in `NAME.c`.
+fn firmware(name: &str, level: &str, linker: &str) -> Workspace {
+    let folder = Workspace::with(&[&format!("{name}.cmm"), &format!("{name}.c")]);
+    let board = project("samples/board");
+    folder.succeed(&format!(
+        "ln -s \"$(command -v ld.lld-19)\" ld.lld && cmmc runtime -g -mcpu=cortex-m4 && \
+         cmmc -c -g -O{level} -mcpu=cortex-m4 {name}.cmm -o cmm.o && \
+         arm-none-eabi-gcc -g -Og -mcpu=cortex-m4 -mthumb -nostartfiles --specs=nano.specs -B. -fuse-ld={linker} \
+         -Wl,--fatal-warnings -T '{0}/mps2.ld' '{0}/startup.c' {name}.c cmm.o libcmmrt.a -o a.elf",
+        board.display()
+    ));
+    folder
+}
+
+#[test]
+fn a_backtrace_follows_each_kind_of_call() {
+    let folder = image("three_kinds_of_call.cmm", &[]);
+    for (line, name) in [(5, "by_call"), (13, "by_xcall"), (26, "by_jump")] {
+        let commands =
+            format!("break three_kinds_of_call.cmm:{line}\ncontinue\ncontinue\ncontinue\nprint n\nbacktrace");
+        let output = gdb(&folder, "a.elf", &commands);
+        assert_eq!(frames(&output), [name, name, name, "main"], "{output}");
+        shows(&output, &["$1 = 18", &format!("three_kinds_of_call.cmm:{line}")]);
+        if name == "by_call" {
+            shows(&output, &["#1", "by_call (n=19)", "#2", "by_call (n=20)"]);
+        }
+    }
+}
+
+#[test]
+fn stepping_follows_lines_macros_and_includes() {
+    let folder = image("stepped.cmm", &["stepped.h"]);
+    let output = gdb(&folder, "a.elf", "break main\ncontinue\nstep\nnext 4\nstep\nfinish\nnext\nnext\nnext\nnext");
+    let stops =
+        ["main () at stepped.cmm:19", "work (first=3, wide=4294967298, real=1.5) at stepped.cmm:7", "\n8\t", "\n9\t"];
+    shows(
+        &output,
+        &[&stops[..], &["\n10\t", "\n11\t", "included (v=6) at stepped.h:5", "\n12\t", "\n13\t", "\n12\t"]].concat(),
+    );
+
+    let output = gdb(&folder, "a.elf", "break work\ncontinue\nnext 5\ninfo line *$pc\nbacktrace");
+    shows(&output, &["Line 12 of"]);
+    assert_eq!(frames(&output), ["work", "main"]);
+}
+
+#[test]
+fn variables_outlive_their_last_use() {
+    let folder = image("stepped.cmm", &["stepped.h"]);
+    let output = gdb(&folder, "a.elf", "break stepped.cmm:15\ncontinue\ninfo locals\nprint *(int *) address");
+    shows(&output, &["work (first=3, wide=4294967298, real=1.5)"]);
+    for shown in ["small = 200", "total = 218", "got = 106", "i = 2", "$1 = 77"] {
+        shows(&output, &[shown]);
+    }
+}
+
+#[test]
+fn addr2line_and_the_verifier_read_the_tables() {
+    let folder = image("stepped.cmm", &["stepped.h"]);
+    let address = folder.symbol("a.elf", "included").unwrap();
+    shows(&folder.succeed(&format!("arm-none-eabi-addr2line -fse a.elf {address:#x}")), &["included\nstepped.h:4"]);
+    shows(&folder.succeed("llvm-dwarfdump-19 --verify a.elf"), &["No errors."]);
+}
+
+/// Steps through C, a C entry, Cmm, C again and another entry.
+#[test]
+fn every_instruction_has_a_whole_backtrace() {
+    let commands = "break *((unsigned) outer_entry & ~1)\ncontinue\nwhile !$_caller_is(\"main\", 0)\n\
+                    echo ---\\n\nbacktrace\nframe function main\nprint $r5\nframe 0\nstepi\nend";
+    for (level, linker) in [("0", "bfd"), ("2", "lld"), ("s", "bfd")] {
+        let output = gdb(&firmware("unwound", level, linker), "a.elf", commands);
+        let stops: Vec<&str> = output.split("---\n").skip(1).collect();
+        assert!(stops.len() > 100, "{output}");
+        for stop in &stops {
+            let names = frames(stop);
+            let reaches_main = names.windows(2).any(|pair| pair == ["outer_entry", "main"]);
+            assert!(reaches_main && !names.contains(&"??") && stop.contains(" = 1234\n"), "-O{level}:\n{stop}");
+        }
+        let deepest = ["by_call", "inner_entry", "in_c", "spilling", "outer_entry", "main"];
+        assert!(stops.iter().any(|stop| frames(stop).starts_with(&deepest)), "-O{level}");
+    }
+}
+
+#[test]
+fn a_backtrace_goes_from_c_onto_a_heap_stack() {
+    let output = gdb(&firmware("threaded_c", "0", "bfd"), "a.elf", "break in_c\ncontinue\nbacktrace");
+    shows(&output, &["#0  in_c (n=7)", "descend (depth=0)", "descend (depth=1)", "descend (depth=2)"]);
+    assert!(!output.contains("corrupt") && !output.contains("??"), "{output}");
+}
+
+#[test]
+fn the_script_lists_threads_with_their_backtraces() {
+    let script = project("runtime/cmm-gdb.py");
+    let commands = format!("source {}\nbreak parked.cmm:20\ncontinue\ncmm-threads\nbacktrace", script.display());
+    let output = gdb(&image("parked.cmm", &[]), "a.elf", &commands);
+    shows(&output, &[": running\n  #0 main () at parked.cmm:20"]);
+    shows(&output, &[": parked\n", "depth=0) at parked.cmm:4", "depth=1) at parked.cmm:7", "waiter (channel="]);
+    shows(&output, &["\n#0  main () at parked.cmm:20"]);
+}
