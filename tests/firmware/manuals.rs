@@ -77,6 +77,11 @@ fn firmware() {
 }
 
 #[test]
+fn debugging() {
+    follow("docs/debugging.md");
+}
+
+#[test]
 fn command_line() {
     follow("docs/command-line.md");
 }
