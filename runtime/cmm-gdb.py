@@ -86,7 +86,12 @@ def print_backtrace(innermost):
         if number == MOST_FRAMES:
             print("  ...")
             return
+        # A thread's first procedure returns to an entry of the runtime, which no call precedes.
+        if number > 0 and frame.function() is None and frame.older() is None:
+            return
         print(f"  #{number} {describe(frame)}")
+        if frame.name() == "main":
+            return
 
 
 class CmmThreads(gdb.Command):
@@ -113,11 +118,15 @@ class CmmThreads(gdb.Command):
                 self.print_parked(word(thread + SAVED_SP))
 
     def print_parked(self, saved_sp):
+        past_main = gdb.parameter("backtrace past-main")
         try:
+            # The real innermost frame may be main's, where GDB would stop.
+            gdb.execute("set backtrace past-main on")
             self.splice.saved_sp = saved_sp
             gdb.invalidate_cached_frames()
             print_backtrace(gdb.newest_frame().older())
         finally:
+            gdb.execute(f"set backtrace past-main {'on' if past_main else 'off'}")
             self.splice.saved_sp = None
             gdb.invalidate_cached_frames()
 

@@ -59,7 +59,7 @@ fn is_join(item: &Item) -> bool {
 fn on_entry(procedure: &Procedure, item: &Item) -> Option<Knowledge> {
     let is_cmm = procedure.convention == Convention::Cmm;
     let (cmm_sp, return_address) = match *item {
-        Item::PublicEntry if is_cmm => (Some(0), Place::Slot(Stack::Cmm, 0)),
+        Item::PublicEntry if !matches!(procedure.convention, Convention::C(_)) => (Some(0), Place::Slot(Stack::Cmm, 0)),
         Item::PublicEntry | Item::LinkedEntry => (is_cmm.then_some(0), Place::Reg(Reg::LR)),
         Item::ReturnPoint(offset) if is_cmm => (offset, Place::Slot(Stack::Cmm, 0)),
         Item::ReturnPoint(_) => return Some(Knowledge::default()),

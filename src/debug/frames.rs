@@ -74,7 +74,8 @@ fn find(known: &Knowledge, fact: Fact) -> Option<Whereabouts> {
 /// The rule for the CFA, then one for each of the same registers at every point of a procedure.
 pub fn rules(procedure: &Procedure, known: &Knowledge) -> Vec<CallFrameInstruction> {
     let entry_sp = Path::to(known, Stack::Machine, 0);
-    let entry_cmm_sp = Path::to(known, Stack::Cmm, 0);
+    let is_cmm = procedure.convention == Convention::Cmm;
+    let entry_cmm_sp = Path::to(known, Stack::Cmm, 0).filter(|_| is_cmm);
     let value = |own: Reg, value: Option<Path>| match value {
         Some(value) => CallFrameInstruction::ValExpression(register(own), value.expression()),
         None => CallFrameInstruction::Undefined(register(own)),
@@ -91,7 +92,7 @@ pub fn rules(procedure: &Procedure, known: &Knowledge) -> Vec<CallFrameInstructi
         None => CallFrameInstruction::Cfa(register(Reg::SP), depth.map_or(0, |(_, offset)| 0.max(-offset))),
     };
     let mut rules = vec![frame, value(Reg::SP, entry_sp), saved(Reg::LR, Fact::ReturnAddress)];
-    if procedure.convention == Convention::Cmm {
+    if is_cmm {
         rules.push(value(Reg::CMM_SP, entry_cmm_sp));
     }
     rules.extend(flow::preserved(procedure).map(|own| saved(own, Fact::Saved(own))));

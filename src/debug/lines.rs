@@ -7,7 +7,7 @@ use gimli::{Encoding, LineEncoding};
 use rustc_hash::FxHashMap;
 
 use super::writer::address;
-use crate::asm::Section;
+use crate::asm::{Role, Section};
 use crate::source::{Origin, SourceMap, Span};
 use crate::thumb::{Item, Procedure};
 
@@ -45,6 +45,10 @@ impl<'a> Lines<'a> {
         let linked_entry = procedure.items.iter().position(|item| matches!(item, Item::LinkedEntry)).unwrap_or(0);
         self.program.begin_sequence(Some(address(index, entry)));
         self.add_row(0, header, false);
+        // Where the linked entry has its own symbol, GDB takes the first row from there as the prologue.
+        if let Some(linked) = section.symbols.iter().find(|symbol| matches!(symbol.role, Role::Linked(_))) {
+            self.add_row(linked.offset - entry, header, false);
+        }
         let mut current = None;
         for placed in section.instructions.iter().filter(|placed| placed.item as usize >= linked_entry) {
             let Item::Inst(inst) = &procedure.items[placed.item as usize] else { continue };

@@ -1,4 +1,4 @@
-//! `-g`: DWARF 5 for lines, procedures, variables and call frames.
+//! `-g`: DWARF 4 for lines, procedures, variables and call frames.
 
 mod facts;
 mod flow;

@@ -22,7 +22,7 @@ use crate::options::{Level, Options};
 use crate::source::{Origin, SourceMap, Span};
 use crate::thumb::{Procedure, Reg};
 
-const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 5, address_size: 4 };
+const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 4 };
 
 pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gimli::write::Result<Vec<DebugSection>> {
     if program.procedures.is_empty() {
@@ -68,7 +68,7 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gi
     dwarf.unit.line_program = lines.program;
     let ranges = dwarf.unit.ranges.add(RangeList(ranges));
     let root = dwarf.unit.get_mut(dwarf.unit.root());
-    root.set(dw::DW_AT_producer, AttributeValue::String(concat!("cmmc ", env!("CARGO_PKG_VERSION")).into()));
+    // No producer is named: GDB would then distrust the line table, and look for a C prologue to step over.
     root.set(dw::DW_AT_language, AttributeValue::Language(dw::DW_LANG_C99));
     root.set(dw::DW_AT_name, AttributeValue::String(path_bytes(main_file)));
     root.set(dw::DW_AT_comp_dir, AttributeValue::String(path_bytes(&folder)));

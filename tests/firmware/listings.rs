@@ -20,6 +20,12 @@ fn loaded_sections(bytes: &[u8]) -> BTreeMap<String, Vec<Contents>> {
             SectionKind::UninitializedData => section.size().to_le_bytes().to_vec(),
             _ => continue,
         };
+        // GNU as pads the end of code to its alignment, with a `nop` or with zeros.
+        if section.kind() == SectionKind::Text && section.align() == 4 && data.len() % 4 == 0 {
+            let is_padded =
+                matches!(data[..], [.., 0, 0 | 0xbf]) && section.relocations().all(|(at, _)| at + 4 < section.size());
+            data.truncate(data.len() - 2 * usize::from(is_padded));
+        }
         let mut relocations = Vec::new();
         for (offset, relocation) in section.relocations() {
             let RelocationTarget::Symbol(index) = relocation.target() else { panic!("{relocation:?}") };
@@ -52,9 +58,7 @@ fn text_assembles_to_the_object_and_debugging_changes_no_code() {
         // The programs take turns at the levels and the cores.
         let (level, target) = (["0", "1", "2", "s"][compared % 4], targets[compared % 3]);
         let cmmc = format!("cmmc -w -O{level} {target} '{}'", path.display());
-        folder.succeed(&format!(
-            "{cmmc} -c -g -o ours.o && {cmmc} -S -o a.s && arm-none-eabi-as --no-pad-sections a.s -o theirs.o"
-        ));
+        folder.succeed(&format!("{cmmc} -c -g -o ours.o && {cmmc} -S -o a.s && arm-none-eabi-as a.s -o theirs.o"));
         let (ours, theirs) = (loaded_sections(&folder.read("ours.o")), loaded_sections(&folder.read("theirs.o")));
         let differing = ours.keys().chain(theirs.keys()).find(|&name| ours.get(name) != theirs.get(name));
         assert!(!ours.is_empty() && differing.is_none(), "{cmmc}: {differing:?} differs");
@@ -94,7 +98,8 @@ fn stats_count_what_the_object_holds() {
     };
     let listing = folder.succeed("arm-none-eabi-objdump -d -j .text.sum sum.o");
     let mnemonics = listing.lines().filter_map(|line| line.split('\t').nth(2)).filter(|word| !word.starts_with('.'));
-    assert_eq!(bytes, loaded_sections(&folder.read("sum.o"))[".text.sum"][0].0.len() as u64);
+    let object = folder.read("sum.o");
+    assert_eq!(bytes, object::File::parse(&object[..]).unwrap().section_by_name(".text.sum").unwrap().size());
     assert_eq!(instructions, mnemonics.clone().count() as u64);
     assert_eq!(loads, mnemonics.filter(|word| word.starts_with("ldr")).count() as u64);
     assert_eq!((stores, spills, reloads), (0, 0, 0));
