@@ -119,10 +119,7 @@ fn merge(nodes: &mut [Node], is_gone: &mut [bool], start: usize, options: &Optio
             (other, from) == (loads, base) && node.inst.memory == nodes[start].inst.memory
         };
         let Some((_, _, offset, register)) = word_access(&node.inst).filter(is_alike) else { break };
-        let (lowest, highest) =
-            run.iter().fold((offset + 4, offset - 4), |(low, high), &(at, _)| (low.min(at), high.max(at)));
-        let is_next = run.iter().all(|&(at, _)| at != offset)
-            && (offset + 4 == lowest && highest >= offset || offset - 4 == highest);
+        let is_next = run.iter().all(|&(at, _)| at != offset) && run.iter().any(|&(at, _)| at.abs_diff(offset) == 4);
         if !run.is_empty() && (!is_next || loads && run.iter().any(|&(_, loaded)| loaded == base || loaded == register))
         {
             break;
