@@ -96,7 +96,8 @@ struct Node {
 impl Node {
     fn new(function: &Function, analysis: &Analysis, module: &Module, positions: &Positions) -> Self {
         let mut node = Node::default();
-        if analysis.facts.is_trusted {
+        // The runtime's procedures are bounded by decree.
+        if function.attributes.runtime {
             return node;
         }
         let stack = &analysis.stack;

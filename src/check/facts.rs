@@ -66,8 +66,6 @@ pub struct Facts {
     /// An error has left part of the procedure out, so its flow is not to be trusted.
     pub is_incomplete: bool,
     pub is_pinned: bool,
-    /// One of the runtime's, which is bounded by decree.
-    pub is_trusted: bool,
     pub parameter_words: usize,
     /// The most words that a `return` gives.
     pub returned_words: usize,

@@ -159,7 +159,6 @@ impl<'a, 's> Lowerer<'a, 's> {
         attributes.runtime = self.unit.realm == Realm::Runtime;
         self.is_exact = has_modifier(source, Modifier::Exact);
         self.facts.is_pinned = has_modifier(source, Modifier::Pinned);
-        self.facts.is_trusted = attributes.runtime && !has_modifier(source, Modifier::Static);
         for &(modifier, span) in &source.modifiers {
             let inlining = match modifier {
                 Modifier::Inline => Inlining::Always,

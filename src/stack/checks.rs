@@ -91,6 +91,7 @@ fn enter_frame_region(function: &mut Function, needs: &Needs, known: &FxHashMap<
     function.blocks[entry].insts = at_entry;
 
     for &block in cfg.order.iter().filter(|&&block| !in_region[block]) {
+        let link = link.filter(|_| exit_sp(function, block).is_some_and(|sp| stack.entry_offset(sp) == Some(0)));
         let terminator = &mut function.blocks[block].terminator;
         if let (Exit::XRet { linked } | Exit::XJump { linked, .. }, Some(link)) = (&mut terminator.exit, link) {
             *linked = true;
@@ -134,7 +135,9 @@ fn shows_stack(
     block: Block,
     may_move: bool,
 ) -> bool {
-    let is_address = |value: &Value| stack.place(*value).is_some();
+    // The runtime leaves stacks that it has freed, or whose return address it has replaced, and must not write to them.
+    let is_address =
+        |value: &Value| stack.place(*value).is_some_and(|at| !(at.switched && function.attributes.runtime));
     let in_insts = function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]).any(|inst| {
         let is_limit = inst.op.access().is_some_and(|access| access.offset == context::SP_LIM)
             && function.definition(inst.args[0]).is_some_and(|made| made.op == Op::Context);
@@ -143,7 +146,7 @@ fn shows_stack(
         !is_step && (inst.args.iter().any(is_address) || makes_base) || is_limit && may_move
     });
     let terminator = &function.blocks[block].terminator;
-    let sp = exit_sp(function, block);
+    let sp = exit_sp(function, block).filter(|sp| is_address(sp) || stack.place(*sp).is_none());
     let is_linked_jump = |callee: Value| function.as_symbol(callee).is_some_and(|symbol| known.contains_key(&symbol));
     in_insts
         || function.blocks[block].params.iter().any(|param| is_address(param) && stack.entry_offset(*param).is_none())
