@@ -131,7 +131,8 @@ impl Graph<'_> {
     fn addresses_in(&self, section: usize) -> impl Iterator<Item = usize> {
         let words = self.program.sections[section].relocations.iter().filter(|word| word.kind == RelocationKind::Word);
         let targets = words.filter_map(|word| self.homes[named_by(word.target)?]);
-        targets.filter(|&target| self.program.procedures.get(target).is_none_or(is_cmm))
+        let is_c = |procedure: &Procedure| matches!(procedure.convention, Convention::C(_));
+        targets.filter(move |&target| !self.program.procedures.get(target).is_some_and(is_c))
     }
 
     /// A growth stub gives up its own frame before it jumps to Cmm, so that jump counts as its caller's.
