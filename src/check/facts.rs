@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
+use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Inst, Symbol, Variable};
 use crate::source::Span;
 use crate::syntax::ast::Type;
@@ -96,6 +99,23 @@ impl Facts {
     pub fn call(&mut self, inst: Inst, block: Block, kind: CallKind) {
         let time = self.tick();
         self.calls.push(CallSite { inst, block, time, kind });
+    }
+
+    /// The reachable blocks at whose start a local holds a value that may be read.
+    pub fn live_in(&self, local: Local, cfg: &Cfg) -> Vec<Block> {
+        let touches = self.touches.get(&local).map_or(&[][..], Vec::as_slice);
+        let first_touches = touches.chunk_by(|a, b| a.block == b.block).map(|run| run[0]);
+        let mut live: Vec<Block> = first_touches
+            .filter(|touch| !touch.is_write && cfg.is_reachable(touch.block))
+            .map(|touch| touch.block)
+            .collect();
+        let mut is_settled: FxHashSet<Block> = touches.iter().map(|touch| touch.block).collect();
+        let mut next = 0;
+        while let Some(&block) = live.get(next) {
+            live.extend(cfg.predecessors(block).iter().filter(|&&from| is_settled.insert(from)));
+            next += 1;
+        }
+        live
     }
 
     fn tick(&mut self) -> u32 {

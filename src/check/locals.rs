@@ -83,21 +83,13 @@ impl Checker<'_> {
         let cfg = &self.analysis.cfg;
         let runs = || touches.chunk_by(|a, b| a.block == b.block).filter(|run| cfg.is_reachable(run[0].block));
         let by_block: FxHashMap<Block, &[Touch]> = runs().map(|run| (run[0].block, run)).collect();
-        let assigns = |block| by_block.get(&block).is_some_and(|run| run.iter().any(|touch| touch.is_write));
 
         let mut live_in: FxHashMap<Block, State> = FxHashMap::default();
-        let mut sources: Vec<Block> = runs().map(|run| run[0].block).filter(|&block| assigns(block)).collect();
-        let mut pending: Vec<Block> = runs().filter(|run| !run[0].is_write).map(|run| run[0].block).collect();
-        while let Some(block) = pending.pop() {
-            if live_in.contains_key(&block) {
-                continue;
-            }
+        let mut sources: Vec<Block> = runs().map(|run| run[0].block).collect();
+        for block in self.analysis.facts.live_in(local, cfg) {
             let from_outside = self.state_from_outside(local, block);
             live_in.insert(block, from_outside.unwrap_or_default());
-            match from_outside {
-                Some(_) => sources.push(block),
-                None => pending.extend(cfg.predecessors(block).iter().filter(|&&from| !assigns(from))),
-            }
+            sources.extend(from_outside.map(|_| block));
         }
 
         let mut pending = if live_in.is_empty() { Vec::new() } else { sources };
@@ -123,10 +115,9 @@ impl Checker<'_> {
     fn state_from_outside(&self, local: Local, block: Block) -> Option<State> {
         let function = self.function;
         let is_entry = block == function.entry();
-        if !is_entry && self.analysis.cfg.predecessors(block) != [function.root] {
-            return None;
-        }
-        if !is_entry && function.root == function.entry() {
+        let is_return_point =
+            function.root != function.entry() && self.analysis.cfg.predecessors(block) == [function.root];
+        if !is_entry && !is_return_point {
             return None;
         }
         Some(match local {

@@ -222,28 +222,22 @@ impl<'a> Lowerer<'a, '_> {
 
     /// Gives `wanted` result words.
     fn emit_call(&mut self, transfer: Transfer, kind: CallKind, wanted: usize, span: Span) -> Vec<Value> {
-        let Transfer { target, mut info, mut words } = transfer;
+        let Transfer { target, info, mut words } = transfer;
         let sp = self.get(Slot::Sp);
         let stepped = self.stepped_pointers(sp, span);
-        let is_stepped = |variable: &Variable| stepped.iter().any(|pointer| pointer.0 == *variable);
-        let mut roots = if kind == CallKind::Call { self.gc_variables.clone() } else { Vec::new() };
-        roots.retain(|variable| !is_stepped(variable));
         self.store_extra_words(&mut words, span);
-        let mut args = [&[target.address, sp], &words[..]].concat();
-        args.extend(roots.iter().map(|&variable| self.get(Slot::Word(variable, 0))));
-        info.roots = roots.len() as u16;
+        let args = [&[target.address, sp], &words[..]].concat();
         let op = if kind == CallKind::Call { Op::Call(info) } else { Op::XCall(info, None) };
-        let in_registers = wanted.min(REGISTER_WORDS);
-        let inst = self.function.append(self.block, op, &args, 1 + in_registers + roots.len(), span);
+        let inst = self.function.append(self.block, op, &args, 1 + wanted.min(REGISTER_WORDS), span);
         self.note_call(inst, kind);
 
         let results = self.function.insts[inst].results.clone();
         self.set(Slot::Sp, results[0]);
-        for (&variable, &moved) in roots.iter().zip(&results[1 + in_registers..]) {
-            self.set(Slot::Word(variable, 0), moved);
-        }
-        let mut words = results[1..=in_registers].to_vec();
+        let mut words = results[1..].to_vec();
         self.load_extra_words(&mut words, wanted, span);
+        if kind == CallKind::Call {
+            self.await_roots(inst, span);
+        }
         for (variable, distance) in stepped {
             let pointer = self.builder(span).add(results[0], distance);
             self.set(Slot::Word(variable, 0), pointer);

@@ -91,7 +91,7 @@ impl<'a> Lowerer<'a, '_> {
         })
     }
 
-    fn alignment(&mut self, boundary: &'a Expr) -> Lowering<u64> {
+    pub fn alignment(&mut self, boundary: &'a Expr) -> Lowering<u64> {
         let bytes = self.number(boundary, Type::Bits32, "an alignment")?;
         if !bytes.is_power_of_two() || bytes > MAX_ALIGNMENT {
             let message = format!("an alignment must be a power of two up to {MAX_ALIGNMENT}");

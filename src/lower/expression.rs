@@ -383,6 +383,8 @@ impl<'a> Lowerer<'a, '_> {
             _ if ty.is_float() || is_zero(0) == is_zero(1) => return,
             BinaryOperator::Less if is_zero(1) => ("never", "%lt(x, 0)"),
             BinaryOperator::Greater if is_zero(0) => ("never", "%gt(0, x)"),
+            BinaryOperator::GreaterOrEqual if is_zero(1) => ("always", "%ge(x, 0)"),
+            BinaryOperator::LessOrEqual if is_zero(0) => ("always", "%le(0, x)"),
             _ => return,
         };
         let message = format!("`{operator}` is unsigned, so this {outcome} holds");

@@ -145,7 +145,9 @@ impl<'a> Lowerer<'a, '_> {
         let word = match (parameter, &argument.kind) {
             (Parameter::Value(ty), _) if ty.is_float() => return self.typed(argument, ty, "this argument"),
             (Parameter::Value(ty), _) => return self.integer(argument, Some(ty), "this argument"),
-            (Parameter::Alignment, _) => self.number(argument, Type::Bits32, "an alignment")?,
+            (Parameter::Alignment, _) if self.is_constant(argument) => self.alignment(argument)?,
+            // GHC lets a variable through, which promises nothing.
+            (Parameter::Alignment, _) => self.integer(argument, None, "an alignment").map(|_| 1)?,
             (Parameter::SpecialRegister, kind) => {
                 let number = match kind {
                     ExprKind::String(name) => special_register(&String::from_utf8_lossy(name)),

@@ -16,6 +16,7 @@ mod memory;
 mod names;
 mod procedure;
 mod results;
+mod roots;
 mod scope;
 mod statement;
 mod switch;

@@ -2,6 +2,7 @@
 
 use super::arith::{Arith, Operand, Type};
 use super::declarations::{Declarations, PointerUse};
+use super::roots::Roots;
 use super::scope::{Realm, Scope, Unit, has_modifier};
 use crate::check::Facts;
 use crate::diagnostic::Diagnostic;
@@ -64,7 +65,7 @@ pub struct Lowerer<'a, 's> {
     pub labels: Vec<LabelBlocks>,
     pub loops: Vec<OpenLoop>,
     pub reserves: Vec<OpenReserve>,
-    pub gc_variables: Vec<Variable>,
+    pub roots: Roots,
     /// The `switch` that a `break` here would leave in C.
     pub innermost_switch: Option<Span>,
     /// Counts reads of variables, to tell a constant as written from one that a variable happens to hold.
@@ -90,7 +91,7 @@ impl<'a, 's> Lowerer<'a, 's> {
             labels: Vec::new(),
             loops: Vec::new(),
             reserves: Vec::new(),
-            gc_variables: Vec::new(),
+            roots: Roots::default(),
             innermost_switch: None,
             reads: 0,
             is_exact: false,
@@ -184,7 +185,7 @@ impl<'a, 's> Lowerer<'a, 's> {
             let (name, span) = (local.name.text.clone(), local.name.span);
             let info = VariableInfo { name, ty: local.ty.variable_type(), is_parameter: local.is_parameter, span };
             let variable = self.function.variables.push(info);
-            self.gc_variables.extend((local.ty == Type::GcPtr).then_some(variable));
+            self.roots.variables.extend((local.ty == Type::GcPtr).then_some(variable));
         }
     }
 
@@ -195,14 +196,6 @@ impl<'a, 's> Lowerer<'a, 's> {
         self.set(Slot::Sp, sp);
         words.iter().enumerate().for_each(|(index, &word)| self.set(Slot::Register(index), word));
         words
-    }
-
-    /// A collector must not meet garbage in a gcptr that only some paths set.
-    fn clear_gc_variables(&mut self) {
-        let null = self.function.constant(0);
-        for &variable in &self.gc_variables {
-            self.ssa.define(self.block, Slot::Word(variable, 0), null);
-        }
     }
 
     fn enter(&mut self, source: &'a ast::Procedure) {
@@ -307,6 +300,7 @@ impl<'a, 's> Lowerer<'a, 's> {
             self.function.root = root;
             super::tidy::find_return_points(&mut self.function);
         }
+        self.add_roots();
         for (value, slot) in self.ssa.finish(&mut self.function) {
             if let Slot::Word(variable, _) = slot {
                 self.function.value_names[value] = Some(variable);
