@@ -93,6 +93,17 @@ impl<'a> Moves<'a> {
         let exit = &self.function.blocks[block].terminator;
         if let Exit::XJump { info, .. } = exit.exit {
             check(&exit.args, info, in_context, exit.span);
+            let stack = &self.analysis.stack;
+            let is_below_sp = |&word: &Value| {
+                stack.entry_offset(word).zip(stack.entry_offset(exit.args[1])).is_some_and(|(word, sp)| word < sp)
+            };
+            if info.bounded && exit.args[2..].iter().any(is_below_sp) {
+                let warning =
+                    Diagnostic::warning(exit.span, "this jump passes the address of words that it gives back");
+                diagnostics.push(
+                    warning.note("words below `Sp` belong to the callee").help("write `call`, and then `return`"),
+                );
+            }
         }
     }
 

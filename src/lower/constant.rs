@@ -103,7 +103,7 @@ impl<'a> Lowerer<'a, '_> {
 
     /// What adding or subtracting a constant does to Sp.
     pub fn sp_step(&mut self, operator: BinaryOperator, step: &'a Expr) -> Lowering<i32> {
-        let bytes = self.typed(step, Type::Bits32, "`Sp`")?;
+        let bytes = self.typed(step, Type::Bits32, "a distance from `Sp`")?;
         let bytes = self.function.as_constant(bytes.low()).ok_or_else(|| self.not_constant(step.span, "this"))? as i32;
         Ok(if operator == BinaryOperator::Add { bytes } else { bytes.wrapping_neg() })
     }

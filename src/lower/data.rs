@@ -123,7 +123,7 @@ impl<'a> Lowerer<'a, '_> {
         let count = self.number(length, Type::Bits32, "an array's length")?;
         if let Some(given) = given.filter(|&given| given > count) {
             let with_nul = if matches!(contents, Some(Contents::String(_))) { ", counting the NUL" } else { "" };
-            let message = format!("this array has room for {count} items, but is given {given}{with_nul}");
+            let message = format!("this array needs a length of {given}{with_nul}, but has room for {count}");
             return Err(self.report(Diagnostic::error(length.span, message).help("leave the length out")));
         }
         Ok(count)

@@ -102,7 +102,7 @@ impl<'a> Lowerer<'a, '_> {
         if is_assignable(operand.ty, ty) {
             return Ok(operand.retyped(ty));
         }
-        let error = Diagnostic::error(span, format!("{what} is a `{ty}`, but this is a `{}`", operand.ty));
+        let error = Diagnostic::error(span, format!("expected a `{ty}` for {what}, found a `{}`", operand.ty));
         Err(self.report(error.help(conversion(operand.ty, ty))))
     }
 

@@ -96,7 +96,7 @@ impl<'a> Lowerer<'a, '_> {
     /// An integer is truncated or zero-extended to the width at which it is stored.
     pub fn fit_store(&mut self, value: Operand, ty: Type, span: Span) -> Lowering<Operand> {
         if value.ty.is_float() || ty.is_float() {
-            return self.expect_type(value, ty, span, "the memory");
+            return self.expect_type(value, ty, span, "this memory");
         }
         Ok(self.arith(span).resize(value, ty))
     }

@@ -45,7 +45,7 @@ impl Lowerer<'_, '_> {
         let cfg = Cfg::new(&self.function);
         for &variable in &self.roots.variables {
             let (slot, live_in) = (Slot::Word(variable, 0), self.facts.live_in(Local::Variable(variable), &cfg));
-            for (call, block) in live_in.into_iter().filter_map(|after| self.roots.calls[after]) {
+            for (next, (call, block)) in live_in.into_iter().filter_map(|next| Some((next, self.roots.calls[next]?))) {
                 let before = self.ssa.read(&mut self.function, block, slot);
                 let after = self.function.values.push(ValueDef::Result(call));
                 let call = &mut self.function.insts[call];
@@ -55,10 +55,13 @@ impl Lowerer<'_, '_> {
                     return self.scope.diagnostics.push(Diagnostic::error(call.span, message));
                 };
                 info.roots = roots;
+                let span = call.span;
                 call.args.push(before);
                 call.results.push(after);
                 self.function.value_names[after] = Some(variable);
                 self.ssa.define(block, slot, after);
+                let bind = self.function.add_inst(Op::Bind { variable, word: 0 }, &[after], 0, span);
+                self.function.blocks[next].insts.insert(0, bind);
             }
         }
     }

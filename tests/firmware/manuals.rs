@@ -85,3 +85,8 @@ fn debugging() {
 fn command_line() {
     follow("docs/command-line.md");
 }
+
+#[test]
+fn language() {
+    follow("docs/language.md");
+}
