@@ -73,7 +73,7 @@ pub fn expand(code: &mut Code, source: &ir::Function, function: &machine::Functi
         .filter(|inst| inst.op != Op::Pseudo(Pseudo::Entry))
         .fold(0, |set, inst| set | writes(inst) | tail_clobbers(inst));
 
-    // A block starts open if any way into it is.
+    // A block starts open if any way into it is, and all the ways out of a block agree.
     let mut starts_open = SecondaryMap::<Block, bool>::with_default(!layout.makes_transfers);
     let mut changed = layout.makes_transfers && layout.working > 0;
     while std::mem::take(&mut changed) {
@@ -81,7 +81,8 @@ pub fn expand(code: &mut Code, source: &ir::Function, function: &machine::Functi
             let step = |is_open: bool, node: &Node| {
                 (is_open || uses_working_part(&node.inst)) && !is_transfer(&node.inst, source)
             };
-            if code.blocks[block].nodes.iter().fold(starts_open[block], step) {
+            let must_end_open = code.blocks[block].edges.iter().any(|&(target, _)| starts_open[target]);
+            if must_end_open || code.blocks[block].nodes.iter().fold(starts_open[block], step) {
                 code.blocks[block]
                     .edges
                     .iter()
