@@ -11,8 +11,8 @@ pub const DATA_END: &str = "__cmm1_data_end";
 pub const BSS_END: &str = "__cmm1_bss_end";
 pub const HEAP_START: &str = "__cmm1_heap_start";
 pub const HEAP_END: &str = "__cmm1_heap_end";
-pub const STACK_BOTTOM: &str = "__cmm1_stack_bottom";
-pub const STACK_TOP: &str = "__cmm1_stack_top";
+pub const STACK_BOTTOM: &str = "__cmm1_machine_stack_bottom";
+pub const STACK_TOP: &str = "__cmm1_machine_stack_top";
 
 /// All that the linker defines.
 pub const DEFINED: [&str; 8] =

@@ -52,7 +52,7 @@ fn a_bin_is_the_flash_of_the_chip_that_the_options_describe() {
     let chip = "-mcpu=cortex-m3 --flash 0x08000000:128K --ram 0x20001000:0x1000 --clock 24000000";
     folder.write("a.cmm", DATA_AND_BSS).succeed(&format!("cmmc a.cmm {chip} && cmmc a.cmm {chip} -o a.bin"));
     folder.succeed("arm-none-eabi-objcopy -O binary a.elf copied.bin && cmp a.bin copied.bin");
-    assert_eq!(folder.symbol("a.elf", "__cmm1_stack_bottom"), Some(0x2000_1000));
+    assert_eq!(folder.symbol("a.elf", "__cmm1_machine_stack_bottom"), Some(0x2000_1000));
     assert_eq!(folder.symbol("a.elf", "__cmm1_heap_end"), Some(0x2000_2000));
     assert_eq!(folder.boot("a.bin", "stm32vldiscovery"), printed("7"));
 }
