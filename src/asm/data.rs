@@ -47,7 +47,8 @@ fn section(block: &DataBlock, name: &str, labels: &[(u32, Symbol)]) -> Section {
     }
     for &(offset, symbol) in labels {
         let next = labels.get(labels.partition_point(|label| label.0 <= offset));
-        let size = next.map_or(block.size, |next| next.0) - offset;
+        // A block that nothing needs has been emptied, but keeps its labels.
+        let size = next.map_or(block.size, |next| next.0).saturating_sub(offset);
         symbols.push(SectionSymbol { role: Role::Object(symbol), offset, size });
     }
     Section { size: block.size, bytes, symbols, relocations, ..Section::empty(name, storage, block.align) }
