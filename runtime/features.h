@@ -46,7 +46,10 @@ section "rodata" { stacks_move: W_ 1; }
 #if ENTRIES
 #define MASK(saved) (saved) = prim %irq_save()
 #define UNMASK(saved) prim %irq_restore(saved)
+// For a procedure that jumps on with interrupts masked. Inlined, it would make a call, and might check the stack first.
+#define MASKING noinline
 #else
+#define MASKING
 #define MASK(saved) saved = 0
 #define UNMASK(saved)
 #endif

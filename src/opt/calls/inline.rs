@@ -36,18 +36,22 @@ struct Summary {
     has_calls: bool,
     has_indirect_calls: bool,
     is_recursive: bool,
+    /// It is the runtime's, and reads or writes state that growing a stack, or a throw, must not come between.
+    is_indivisible: bool,
     chain: u32,
 }
 
 impl Summary {
     fn new(function: &Function, chain: u32) -> Self {
         let callees = callees(function);
+        let mut accesses = function.insts.values().filter_map(|inst| inst.op.access());
         Self {
             size: size(function, &reachable(function)),
             frame: frame_use(function),
             has_calls: !callees.is_empty(),
             has_indirect_calls: callees.contains(&None),
             is_recursive: callees.contains(&Some(function.symbol)),
+            is_indivisible: function.attributes.runtime && accesses.any(|access| !access.volatile),
             chain,
         }
     }
@@ -141,6 +145,18 @@ fn splice(function: &mut Function, site: &Site, callee: &Function) {
     }
 }
 
+/// Makes the caller's stack check come before a site, rather than somewhere in the code that replaces it.
+fn claim_stack(function: &mut Function, site: &mut Site) {
+    let data = &function.blocks[site.block];
+    let (position, sp, span) = match site.position {
+        Some(at) => (at, function.insts[data.insts[at]].args[1], function.insts[data.insts[at]].span),
+        None => (data.insts.len(), data.terminator.args[1], data.terminator.span),
+    };
+    let claim = function.add_inst(Op::Claim, &[sp], 0, span);
+    function.blocks[site.block].insts.insert(position, claim);
+    site.position = site.position.map(|at| at + 1);
+}
+
 struct Inliner<'a> {
     functions: &'a [Function],
     graph: &'a Graph,
@@ -157,12 +173,15 @@ impl Inliner<'_> {
         }
         let frame = frame_use(caller);
         let (mut grown, mut chain) = (size(caller, &reachable(caller)), 0);
-        for site in sites {
+        for mut site in sites {
             let (Some(index), Some(summary)) = (self.graph.index[site.callee], &self.summaries[site.callee]) else {
                 continue;
             };
             let callee = &self.functions[index];
             if is_allowed(caller, frame, &site, callee, summary) && self.pays(grown, &site, callee, summary) {
+                if summary.is_indivisible && !caller.attributes.runtime {
+                    claim_stack(caller, &mut site);
+                }
                 splice(caller, &site, callee);
                 grown += summary.size;
                 chain = chain.max(summary.chain + 1);
