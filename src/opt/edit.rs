@@ -105,16 +105,23 @@ pub fn open_definition(function: &Function, value: Value) -> Option<&InstData> {
     function.definition(value).filter(|inst| !inst.exact)
 }
 
-/// A value as another plus a constant, looking through a few additions.
-pub fn strip_offset(function: &Function, mut value: Value) -> (Value, i32) {
-    let mut offset = 0i32;
-    for _ in 0..16 {
-        let Some((from, step)) = function.definition(value).and_then(|inst| constant_step(function, inst)) else {
-            break;
-        };
-        (value, offset) = (from, offset.wrapping_add(step));
-    }
-    (value, offset)
+/// A value as another plus a constant, looking through a few additions that `see` reveals.
+fn strip(function: &Function, value: Value, see: fn(&Function, Value) -> Option<&InstData>) -> (Value, u32) {
+    let back = |&(value, total): &(Value, u32)| {
+        let (from, step) = constant_step(function, see(function, value)?)?;
+        Some((from, total.wrapping_add_signed(step)))
+    };
+    std::iter::successors(Some((value, 0)), back).take(16).last().unwrap_or((value, 0))
+}
+
+/// For algebra, which stops at what is `exact`.
+pub fn strip_steps(function: &Function, value: Value) -> (Value, u32) {
+    strip(function, value, open_definition)
+}
+
+/// For telling addresses apart.
+pub fn strip_offset(function: &Function, value: Value) -> (Value, u32) {
+    strip(function, value, Function::definition)
 }
 
 /// The comparison under which a value is not 0.

@@ -67,5 +67,5 @@ pub fn convert_branches(function: &mut Function) -> bool {
 
 fn is_cheap(inst: &InstData) -> bool {
     let is_division = matches!(inst.op, Op::Binary(BinaryOp::DivU | BinaryOp::DivS));
-    matches!(inst.op, Op::Binary(_) | Op::Unary(_)) && !is_division && !inst.exact
+    matches!(inst.op, Op::Binary(_) | Op::Unary(_) | Op::Compare(_) | Op::Select) && !is_division && !inst.exact
 }

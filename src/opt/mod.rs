@@ -26,7 +26,7 @@ use self::flow::tidy_flow;
 pub use self::prune::prune;
 use self::simplify::simplify;
 use crate::ir::{Function, Module, Op};
-use crate::options::Options;
+use crate::options::{Level, Options};
 use crate::pipeline::Context;
 
 /// Each round of cleaning can uncover more, but rarely after these.
@@ -79,7 +79,15 @@ pub fn thread_jumps(function: &mut Function, context: &Context) {
 }
 
 pub fn rotate_loops(function: &mut Function, context: &Context) {
-    if loops::rotate_loops(function, context.options.level) {
+    for _ in 0..MOST_ROUNDS {
+        if !loops::rotate_loops(function, context.options.level) {
+            break;
+        }
+        clean(function, context);
+        // One loop's last index may be the next one's first.
+        if context.options.level == Level::O1 || !loops::settle_final_values(function) {
+            break;
+        }
         clean(function, context);
     }
 }
@@ -106,7 +114,7 @@ pub fn hoist_invariants(function: &mut Function, context: &Context) {
 }
 
 pub fn step_variables(function: &mut Function, context: &Context) {
-    if loops::step_pointers(function) {
+    if loops::step_pointers(function, context.options.level) {
         clean(function, context);
     }
     loops::count_down(function);
@@ -119,10 +127,13 @@ pub fn unroll_partly(function: &mut Function, context: &Context) {
 
 /// Leaves the code in the forms that suit instruction selection, which cleaning would undo.
 pub fn polish(function: &mut Function, context: &Context) {
+    tidy_flow(function);
+    thread::duplicate_returns(function, context.options.level);
     clean(function, context);
     strength::reduce_strength(function, context.options);
-    thread::duplicate_returns(function, context.options.level);
-    tidy_flow(function);
+    if matches!(context.options.level, Level::O2 | Level::O3) {
+        loops::carry_rotations(function);
+    }
     calls::make_tail_calls(function);
     remove_dead_code(function);
     sink::sink(function);

@@ -1,10 +1,12 @@
 //! Moves computations towards their uses: off the paths that do not need them, and comparisons next to their tests.
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::edit::has_cmm_call;
+use super::edit::{body, has_cmm_call};
 use super::stretches::{Stretch, stretches};
 use crate::ir::cfg::Cfg;
+use crate::ir::stack_values::constant_step;
 use crate::ir::{Block, Exit, Function, Inst, InstData, Op, Value};
 
 /// How many blocks an instruction may move down.
@@ -15,7 +17,31 @@ pub fn sink(function: &mut Function) {
     if cfg.order.len() > 1 {
         repeat_comparisons(function, &cfg);
         sink_past_branches(function, &cfg);
+        cfg.order.iter().for_each(|&block| delay_steps(function, block));
     }
+}
+
+/// Puts `p + c`, which only later blocks use, after the block's last use of `p`, so that both can have one register.
+fn delay_steps(function: &mut Function, block: Block) {
+    let insts = &function.blocks[block].insts;
+    let mut last_use = FxHashMap::default();
+    let mut next_call = usize::MAX;
+    let mut order = Vec::with_capacity(insts.len());
+    for (position, &inst) in insts.iter().enumerate().rev() {
+        let data = &function.insts[inst];
+        if data.op.call_info().is_some() {
+            next_call = position;
+        }
+        let step = constant_step(function, data).filter(|_| !last_use.contains_key(&data.results[0]));
+        let goal = step
+            .and_then(|(from, _)| last_use.get(&from).copied())
+            .filter(|&last| last < next_call)
+            .unwrap_or(position);
+        order.push((goal, goal > position, position, inst));
+        data.args.iter().for_each(|&arg| _ = last_use.entry(arg).or_insert(position));
+    }
+    order.sort_unstable();
+    function.blocks[block].insts = order.into_iter().map(|(.., inst)| inst).collect();
 }
 
 /// The flags do not outlast a block, and comparing again is cheaper than keeping a 0 or 1.
@@ -69,10 +95,14 @@ fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
         function.blocks[block].terminator.uses().filter(is_computed).for_each(|value| note(&mut needed, value, block));
         let mut kept = Vec::new();
         let mut is_before_call = false;
+        let accesses = body(function, block).filter(|inst| inst.op.access().is_some_and(|access| access.offset == 0));
+        let pointers: FxHashSet<Value> = accesses.map(|inst| inst.args[0]).collect();
         for &inst in function.blocks[block].insts.iter().rev() {
             let data = &function.insts[inst];
             is_before_call |= data.op.call_info().is_some();
-            let can_move = data.op.is_pure() && !data.exact && data.results.len() == 1 && !is_before_call;
+            // An access can make its pointer's step for nothing.
+            let is_free = constant_step(function, data).is_some_and(|(from, _)| pointers.contains(&from));
+            let can_move = data.op.is_pure() && !data.exact && data.results.len() == 1 && !is_before_call && !is_free;
             let goal = can_move.then(|| needed[data.results[0]]).flatten().unwrap_or(block);
             let home = lowest_on_the_way(cfg, &calls, block, goal);
             if home == block {

@@ -3,9 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::copy::Duplicator;
-use super::edit::{body, incoming_edges, keep_edge, open_definition, reachable, size};
+use super::edit::{body, incoming_edges, keep_edge, reachable, size, strip_steps};
 use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::constant_step;
 use crate::ir::{Block, Comparison, Exit, Function, Op, Value, eval};
 use crate::options::Level;
 
@@ -45,9 +44,8 @@ pub fn outcome(function: &Function, from: Block, index: usize) -> Option<usize> 
     let edge = &source.edges[index];
     let target = &function.blocks[edge.target];
     let outside = |value: Value| -> Symbolic {
-        let step = open_definition(function, value).and_then(|inst| constant_step(function, inst));
-        let (base, offset) = step.unwrap_or((value, 0));
-        function.as_constant(value).map_or((Some(base), offset as u32), |word| (None, word))
+        let (base, offset) = strip_steps(function, value);
+        function.as_constant(value).map_or((Some(base), offset), |word| (None, word))
     };
     let mut local: FxHashMap<Value, Symbolic> =
         target.params.iter().zip(&edge.args).map(|(&param, &arg)| (param, outside(arg))).collect();

@@ -1,10 +1,10 @@
 //! Finds out how many turns a loop makes, from a test of a stepping variable at its bottom.
 
-use super::linear::{Stepping, strip_steps};
+use super::linear::Stepping;
 use super::{Nest, Shape};
 use crate::ir::Comparison::{self, *};
 use crate::ir::{Builder, Exit, Function, Value, ValueDef};
-use crate::opt::edit::as_test;
+use crate::opt::edit::{as_test, strip_steps};
 use crate::opt::simplify::bits::is_signed;
 
 /// The loop goes on until `variable + lead` equals `bound`, unless another exit comes first.

@@ -2,10 +2,14 @@
 //!
 //! A pointer's step is free, as the back end folds it into an access, and so is a test for zero after a subtraction.
 
+use rustc_hash::FxHashMap;
+
+use super::counter::Counter;
 use super::linear::{Linear, Term};
 use super::{Nest, Shape};
-use crate::ir::{Builder, Comparison, Function, Inst, Op, Value};
-use crate::opt::edit::use_counts;
+use crate::ir::{Block, Builder, Comparison, Function, Inst, Op, Value};
+use crate::opt::edit::{reachable, use_counts};
+use crate::options::Level;
 
 /// More would crowd out the loop's own values.
 const MOST_POINTERS: usize = 5;
@@ -19,10 +23,11 @@ struct Stream {
 }
 
 /// Gives whether there is a loop.
-pub fn step_pointers(function: &mut Function) -> bool {
+pub fn step_pointers(function: &mut Function, level: Level) -> bool {
     let Some(mut nest) = Nest::new(function) else { return false };
     for shape in nest.shapes.clone() {
-        if nest.has_cmm_call(function, shape) {
+        // An outer loop's index mostly lives on for the inner loop's sake, so a pointer would only add to it.
+        if nest.has_cmm_call(function, shape) || (level == Level::Os && !shape.is_innermost) {
             continue;
         }
         let streams = find_streams(function, &nest, shape);
@@ -77,6 +82,41 @@ fn give_pointer(function: &mut Function, nest: &mut Nest, shape: Shape, stream: 
         // The operand of a slot's access counts as Sp, which a walking pointer is not.
         data.op = if data.op.is_load() { Op::Load(access) } else { Op::Store(access) };
     }
+}
+
+/// After a loop of constant length, a variable that started from a constant is one. Gives whether any was used there.
+pub fn settle_final_values(function: &mut Function) -> bool {
+    let Some(nest) = Nest::new(function) else { return false };
+    let mut finals: FxHashMap<Value, (Shape, Value)> = FxHashMap::default();
+    for &shape in &nest.shapes {
+        let has_other_exit = |&block: &Block| block != shape.latch && nest.leaves_from(function, shape, block);
+        if nest.blocks(shape).iter().any(has_other_exit) {
+            continue;
+        }
+        let Some(Counter { variable, turns: Some(turns), .. }) = nest.counter(function, shape) else { continue };
+        if let Some((start, (_, next))) =
+            function.as_constant(variable.start).zip(shape.arguments(function, variable.param))
+        {
+            finals.insert(next, (shape, function.constant(start.wrapping_add(turns.wrapping_mul(variable.step)))));
+        }
+    }
+    let mut changed = false;
+    for block in reachable(function) {
+        let mut settle = |value: &mut Value, at: Block| {
+            if let Some(&(_, constant)) = finals.get(value).filter(|(shape, _)| !nest.contains(*shape, at)) {
+                (*value, changed) = (constant, true);
+            }
+        };
+        let data = &mut function.blocks[block];
+        for &inst in &data.insts {
+            function.insts[inst].args.iter_mut().for_each(|arg| settle(arg, block));
+        }
+        data.terminator.args.iter_mut().for_each(|arg| settle(arg, block));
+        for edge in &mut data.terminator.edges {
+            edge.args.iter_mut().for_each(|arg| settle(arg, edge.target));
+        }
+    }
+    changed
 }
 
 /// Dead code must have been removed.

@@ -3,9 +3,8 @@
 use smallvec::SmallVec;
 
 use super::{Nest, Shape};
-use crate::ir::stack_values::constant_step;
 use crate::ir::{BinaryOp, Builder, Function, Op, Value, ValueDef, eval};
-use crate::opt::edit::open_definition;
+use crate::opt::edit::{open_definition, strip_steps};
 
 /// `scale * value * factor`, where the value is an invariant or a stepping variable, and the factor an invariant.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,15 +27,6 @@ pub struct Stepping {
     pub param: Value,
     pub start: Value,
     pub step: u32,
-}
-
-/// Looks through a few additions of constants, but none that is `exact`.
-pub fn strip_steps(function: &Function, value: Value) -> (Value, u32) {
-    let back = |&(value, total): &(Value, u32)| {
-        let (from, step) = constant_step(function, open_definition(function, value)?)?;
-        Some((from, total.wrapping_add_signed(step)))
-    };
-    std::iter::successors(Some((value, 0)), back).take(16).last().unwrap_or((value, 0))
 }
 
 impl Shape {

@@ -1,5 +1,6 @@
 //! Passes over natural loops. Cycles with several ways in are left as they are.
 
+mod carry;
 mod counter;
 mod hoist;
 mod induction;
@@ -9,8 +10,9 @@ mod unroll;
 
 use cranelift_entity::SecondaryMap;
 
+pub use self::carry::carry_rotations;
 pub use self::hoist::hoist_invariants;
-pub use self::induction::{count_down, step_pointers};
+pub use self::induction::{count_down, settle_final_values, step_pointers};
 pub use self::rotate::rotate_loops;
 pub use self::unroll::{unroll_fully, unroll_partly};
 use super::edit::{add_forwarder, has_cmm_call, homes, incoming_edges};

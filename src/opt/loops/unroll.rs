@@ -17,16 +17,11 @@ const LARGEST_FACTOR: u32 = 8;
 /// The counter and the test, which unrolling removes.
 const OVERHEAD: usize = 3;
 
-/// Each innermost, counted loop without calls, with its size.
-fn candidates(function: &mut Function, nest: &Nest) -> Vec<(Shape, Counter, usize)> {
-    let mut found = Vec::new();
-    for &shape in nest.shapes.iter().filter(|shape| shape.is_innermost) {
-        let blocks = nest.blocks(shape);
-        if !blocks.iter().any(|&block| body(function, block).any(|inst| inst.op.is_call())) {
-            found.extend(nest.counter(function, shape).map(|counter| (shape, counter, size(function, blocks))));
-        }
-    }
-    found
+/// Each innermost loop without calls, with its size.
+fn candidates(function: &Function, nest: &Nest) -> Vec<(Shape, usize)> {
+    let has_call = |&block: &Block| body(function, block).any(|inst| inst.op.is_call());
+    let plain = nest.shapes.iter().filter(|&&shape| shape.is_innermost && !nest.blocks(shape).iter().any(has_call));
+    plain.map(|&shape| (shape, size(function, nest.blocks(shape)))).collect()
 }
 
 /// Gives whether any loop went.
@@ -38,8 +33,9 @@ pub fn unroll_fully(function: &mut Function, level: Level) -> bool {
         _ => (1, usize::MAX),
     };
     let (mut duplicator, mut growth, mut changed) = (Duplicator::default(), 0, false);
-    for (shape, counter, size) in candidates(function, &nest) {
-        let Some(turns) = counter.turns.filter(|&turns| turns <= most_turns) else { continue };
+    for (shape, size) in candidates(function, &nest) {
+        let turns = nest.counter(function, shape).and_then(|counter| counter.turns);
+        let Some(turns) = turns.filter(|&turns| turns <= most_turns) else { continue };
         if turns == 1 || (turns as usize * size.saturating_sub(OVERHEAD) <= largest && growth < MOST_GROWTH) {
             let turns_made = repeat(function, &mut duplicator, &nest, shape, turns - 1);
             chain(function, shape, &turns_made);
@@ -55,16 +51,16 @@ pub fn unroll_fully(function: &mut Function, level: Level) -> bool {
 pub fn unroll_partly(function: &mut Function) {
     let Some(nest) = Nest::new(function) else { return };
     let (mut duplicator, mut growth) = (Duplicator::default(), 0);
-    for (shape, counter, size) in candidates(function, &nest) {
+    for (shape, size) in candidates(function, &nest) {
         let most = LARGEST_FACTOR.min((LARGEST_UNROLLED_BODY / size.saturating_sub(OVERHEAD).max(1)) as u32);
-        if most < 2 || growth >= MOST_GROWTH {
+        let Some(counter) = nest.counter(function, shape).filter(|_| most > 1 && growth < MOST_GROWTH) else {
             continue;
-        }
+        };
         growth += most as usize * size;
         if let Some(factor) = counter.turns.and_then(|turns| (2..=most).rev().find(|factor| turns % factor == 0)) {
             let turns_made = repeat(function, &mut duplicator, &nest, shape, factor - 1);
             lengthen(function, shape, &turns_made);
-        } else if (counter.variable.step as i32).unsigned_abs().is_power_of_two() && nest.blocks(shape).len() == 1 {
+        } else if (counter.variable.step as i32).unsigned_abs().is_power_of_two() {
             unroll_with_remainder(function, &mut duplicator, &nest, shape, counter, 1 << most.min(4).ilog2());
         }
     }
@@ -106,7 +102,7 @@ fn unroll_with_remainder(
     let single = duplicator.copy(function, nest.blocks(shape));
     let turns_made = repeat(function, duplicator, nest, shape, factor - 1);
     let header = lengthen(function, shape, &turns_made);
-    let single_block = single.blocks[&shape.header];
+    let (odd_header, odd_latch) = (single.blocks[&shape.header], single.blocks[&shape.latch]);
 
     let ir = &mut shape.builder(function, shape.preheader);
     let span = counter.span(ir);
@@ -114,23 +110,18 @@ fn unroll_with_remainder(
     let length = if is_rising { span } else { ir.sub(0, span) };
     let odd = ir.and(length, group - 1);
     let odd_end = if is_rising { ir.add(counter.variable.start, odd) } else { ir.sub(counter.variable.start, odd) };
-    ir.block = single_block;
+    ir.block = odd_latch;
     let next = ir.add(single.values[&counter.variable.param], counter.variable.step);
     let more_are_odd = ir.compare(Comparison::Ne, next, odd_end);
 
     let branch = |condition, args: &[_], otherwise: Edge, span| {
-        Terminator::new(
-            Exit::Branch { likely: None },
-            &[condition],
-            vec![Edge::new(single_block, args), otherwise],
-            span,
-        )
+        Terminator::new(Exit::Branch { likely: None }, &[condition], vec![Edge::new(odd_header, args), otherwise], span)
     };
     let Terminator { edges, span, .. } = function.blocks[shape.preheader].terminator.clone();
     function.blocks[shape.preheader].terminator = branch(odd, &edges[0].args, edges[0].clone(), span);
-    let (after_odd, mut test) = (function.add_block(), function.blocks[single_block].terminator.clone());
+    let (after_odd, mut test) = (function.add_block(), function.blocks[odd_latch].terminator.clone());
     test.edges[shape.back].target = header;
-    function.blocks[single_block].terminator =
+    function.blocks[odd_latch].terminator =
         branch(more_are_odd, &test.edges[shape.back].args, Edge::to(after_odd), test.span);
     function.blocks[after_odd].terminator = test;
 }

@@ -62,7 +62,7 @@ impl<'a> Aliases<'a> {
             (_, ValueDef::Result(inst)) if function.insts[inst].op == Op::Context => (Base::Context, 0),
             _ => (Base::Pointer(pointer), 0),
         };
-        let offset = offset.wrapping_add(step).wrapping_add(access.offset);
+        let offset = offset.wrapping_add_unsigned(step).wrapping_add(access.offset);
         Some(Location { base, offset, bytes: access.size.bytes() as i32 })
     }
 

@@ -15,12 +15,6 @@ impl Simplifier<'_> {
         if self.context.options.level == Level::Os { LONGEST_NARROW_OFFSET } else { *OFFSETS.end() }
     }
 
-    /// Whether a value was computed among the last few instructions, so that redoing it here takes it into no loop.
-    pub(super) fn is_in_this_block(&self, value: Value) -> bool {
-        let mut recent = self.function.blocks[self.block].insts.iter().rev().take(32);
-        recent.any(|&inst| self.function.values[value] == ValueDef::Result(inst))
-    }
-
     /// An offset is an addressing mode rather than algebra, so this applies to `exact` code too.
     pub(super) fn fold_address(&mut self, inst: Inst) {
         let data = &self.function.insts[inst];
@@ -43,7 +37,8 @@ impl Simplifier<'_> {
 
     /// A base that other accesses are likely to share, and the address's distance from it.
     fn split_address(&mut self, address: Value) -> Option<(Value, i32)> {
-        let sum = self.function.definition(address).filter(|_| self.made_in[address] == self.stretch)?;
+        let is_near = self.made_in[address].0 == self.stretch && !self.has_taken_over(address);
+        let sum = self.function.definition(address).filter(|_| is_near)?;
         constant_step(self.function, sum).or_else(|| self.split_index(address))
     }
 

@@ -49,7 +49,7 @@ impl Simplifier<'_> {
             // A shared sum is a base from which other addresses are near.
             let total = first.wrapping_add(c);
             let pays = self.is_unshared(a) || (total as i32).unsigned_abs() <= self.longest_offset() as u32;
-            return pays.then(|| self.binary_constant(Add, x, total));
+            return (pays && !self.has_taken_over(a)).then(|| self.binary_constant(Add, x, total));
         }
         let (minuend, x) = match self.with_constant(a, Xor) {
             Some((x, u32::MAX)) => (u32::MAX, x),

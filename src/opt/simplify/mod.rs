@@ -31,7 +31,11 @@ type Results = SmallVec<[Value; 2]>;
 pub fn simplify(function: &mut Function, context: &Context) -> bool {
     let cfg = Cfg::new(function);
     let stretches = stretches(function, &cfg);
+    let mut is_passed = SecondaryMap::new();
+    let edges = cfg.order.iter().flat_map(|&block| &function.blocks[block].terminator.edges);
+    edges.flat_map(|edge| &edge.args).for_each(|&arg| is_passed[arg] = true);
     let mut simplifier = Simplifier {
+        is_passed,
         bits: known_bits(function, &cfg),
         uses: use_counts(function, &cfg.order),
         block: function.root,
@@ -70,7 +74,9 @@ struct Simplifier<'a> {
     bits: SecondaryMap<Value, Bits>,
     /// Only a guide to what pays, except for an instruction's own results when it is reached.
     uses: SecondaryMap<Value, u32>,
-    made_in: SecondaryMap<Value, Stretch>,
+    made_in: SecondaryMap<Value, (Stretch, Option<Block>)>,
+    /// Arguments of edges.
+    is_passed: SecondaryMap<Value, bool>,
     /// Plainly computed from a secret, so that marking it again would only hide it from the rules.
     is_secret: SecondaryMap<Value, bool>,
     replacements: Replacements,
@@ -144,7 +150,7 @@ impl Simplifier<'_> {
             _ => data.op.access().is_some_and(|access| access.secret),
         };
         for &result in &data.results {
-            (self.made_in[result], self.is_secret[result]) = (self.stretch, is_secret);
+            (self.made_in[result], self.is_secret[result]) = ((self.stretch, Some(self.block)), is_secret);
         }
         self.function.blocks[self.block].insts.push(inst);
         data.results.clone()
@@ -248,9 +254,19 @@ impl Simplifier<'_> {
         self.uses[value] <= 1
     }
 
+    fn is_in_this_block(&self, value: Value) -> bool {
+        self.made_in[value].1 == Some(self.block)
+    }
+
+    /// Whether a sum has taken over from its operand, as a variable's next value does: going back to the operand from
+    /// another block would keep both alive.
+    fn has_taken_over(&self, sum: Value) -> bool {
+        self.is_passed[sum] && !self.is_in_this_block(sum)
+    }
+
     /// The instruction behind a value, if a rule may use its operands here.
     fn open(&self, value: Value) -> Option<&InstData> {
-        open_definition(self.function, value).filter(|_| self.made_in[value] == self.stretch)
+        open_definition(self.function, value).filter(|_| self.made_in[value].0 == self.stretch)
     }
 
     fn operands(&self, value: Value, op: BinaryOp) -> Option<(Value, Value)> {
