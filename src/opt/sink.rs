@@ -17,7 +17,31 @@ pub fn sink(function: &mut Function) {
     if cfg.order.len() > 1 {
         repeat_comparisons(function, &cfg);
         sink_past_branches(function, &cfg);
-        cfg.order.iter().for_each(|&block| delay_steps(function, block));
+        for &block in &cfg.order {
+            use_stepped_pointers(function, block);
+            delay_steps(function, block);
+        }
+    }
+}
+
+/// Once a block has accessed `p + c`, which it passes on, it goes by that rather than by `p`.
+fn use_stepped_pointers(function: &mut Function, block: Block) {
+    let passed: FxHashSet<Value> = function.blocks[block].terminator.uses().collect();
+    let mut stepped: FxHashMap<Value, (Value, i32)> = FxHashMap::default();
+    for &inst in &function.blocks[block].insts {
+        let data = &function.insts[inst];
+        if data.op.call_info().is_some() {
+            stepped.clear();
+        }
+        let (Op::Load(access) | Op::Store(access), &[address, ..]) = (&data.op, &data.args[..]) else { continue };
+        let step = function.definition(address).and_then(|sum| constant_step(function, sum));
+        if let Some((from, step)) = step.filter(|(from, _)| passed.contains(&address) && !passed.contains(from)) {
+            stepped.insert(from, (address, step));
+        } else if let Some(&(next, step)) = stepped.get(&address) {
+            let (offset, data) = (access.offset.wrapping_sub(step), &mut function.insts[inst]);
+            data.op.access_mut().into_iter().for_each(|access| access.offset = offset);
+            data.args[0] = next;
+        }
     }
 }
 

@@ -28,7 +28,7 @@ fn candidates(function: &Function, nest: &Nest) -> Vec<(Shape, usize)> {
 pub fn unroll_fully(function: &mut Function, level: Level) -> bool {
     let Some(nest) = Nest::new(function) else { return false };
     let (most_turns, largest) = match level {
-        Level::O3 => (32, 320),
+        Level::O3 => (32, 400),
         Level::O2 => (8, 32),
         _ => (1, usize::MAX),
     };

@@ -3,7 +3,7 @@
 use super::Simplifier;
 use super::bits::{Bits, Range, decide, is_signed};
 use crate::ir::Comparison::{self, *};
-use crate::ir::{BinaryOp, Block, Exit, InstData, Op, Value};
+use crate::ir::{BinaryOp, Block, Exit, InstData, Op, Value, eval};
 use crate::opt::edit::as_test;
 
 /// `value comparison other` holds in all blocks that `from` dominates.
@@ -139,7 +139,26 @@ impl Simplifier<'_> {
             _ if truth.is_some() || if_set == if_zero => Some(if_set),
             (_, Some(1), Some(0)) => Some(self.compare_constant(Ne, condition, 0)),
             (_, Some(0), Some(1)) => Some(self.compare_constant(Eq, condition, 0)),
-            _ => None,
+            _ => self.chain_clamps(condition, if_set, if_zero),
         }
+    }
+
+    /// Of two clamps of a value from opposite sides, has the outer test the inner's result, which is a saturation.
+    fn chain_clamps(&mut self, condition: Value, bound: Value, inner: Value) -> Option<Value> {
+        let test = |condition: Value| match self.open(condition)? {
+            &InstData { op: Op::Compare(comparison @ (LtS | LeS | GtS | GeS)), ref args, .. } => {
+                Some((comparison, args[0], self.known(args[1])?))
+            }
+            _ => None,
+        };
+        let select = self.open(inner).filter(|inst| inst.op == Op::Select)?;
+        let ((outer, x, limit), (other, y, other_limit)) = (test(condition)?, test(select.args[0])?);
+        let are_apart = orders(outer) & orders(other) & 0b101 == 0
+            && [other_limit, self.known(select.args[1])?].iter().all(|&word| !eval::compare(outer, word, limit));
+        if x != y || x != select.args[2] || !are_apart {
+            return None;
+        }
+        let condition = self.compare_constant(outer, inner, limit);
+        Some(self.build(Op::Select, &[condition, bound, inner], 1)[0])
     }
 }
