@@ -6,7 +6,7 @@ use super::edit::reachable;
 use crate::ir::{DataId, Definition, Exit, Function, Module, Symbol, ValueDef};
 use crate::options::Options;
 
-/// A dropped block of data keeps its index, but has no bytes left.
+/// A dropped block of data keeps its index, but has no bytes left, and its labels all stand at its start.
 pub fn prune(module: &mut Module, _: &Options) {
     let mut procedures = SecondaryMap::<Symbol, Option<&Function>>::new();
     module.functions.iter().for_each(|function| procedures[function.symbol] = Some(function));
@@ -29,6 +29,13 @@ pub fn prune(module: &mut Module, _: &Options) {
     module.functions.retain(|function| needed[function.symbol]);
     for (_, data) in module.globals.data.iter_mut().filter(|(block, _)| !needed_data[*block]) {
         (data.size, data.bytes, data.addresses) = (0, Vec::new(), Vec::new());
+    }
+    for info in module.globals.symbols.values_mut() {
+        if let Definition::Data { block, offset } = &mut info.definition
+            && !needed_data[*block]
+        {
+            *offset = 0;
+        }
     }
 }
 
