@@ -97,7 +97,10 @@ pub fn expand(code: &mut Code, source: &ir::Function, function: &machine::Functi
         for (index, node) in std::mem::take(&mut data.nodes).into_iter().enumerate() {
             layout.span = node.inst.span;
             let is_wanted = uses_working_part(&node.inst) || index + 1 == count && must_end_open;
-            let will_be_open = (is_open || is_wanted) && !is_transfer(&node.inst, source);
+            let is_exit =
+                matches!(node.inst.op, Op::Pseudo(Pseudo::Return) | Op::Jump(_, CallKind::C | CallKind::Leaf(_)));
+            let must_close = is_transfer(&node.inst, source) || is_exit && layout.makes_transfers;
+            let will_be_open = (is_open || is_wanted) && !must_close;
             if is_open && !will_be_open && index + 1 == count {
                 layout.clear_spills(&node.inst);
             }
