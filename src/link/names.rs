@@ -22,12 +22,8 @@ pub const DEFINED: [&str; 8] =
 pub const RESET: &str = "__cmm1_reset";
 /// The runtime's handler of every exception that has no other.
 pub const FAULT: &str = "__cmm1_fault";
-/// The runtime's handler of SysTick, which takes the vector only if the rest of the image refers to `CLOCK`.
+/// The runtime's handler of SysTick, if the program needs a clock. It calls any handler of the program's own.
 pub const SYSTICK: &str = "__cmm1_systick";
-pub const CLOCK: &str = "__cmm1_clock";
-
-/// The runtime's procedures that a vector table may hold, so that they are roots of an image.
-pub const RUNTIME_HANDLERS: [&str; 3] = [RESET, FAULT, SYSTICK];
 
 /// The runtime's C entries under which threads run, as its sources spell them.
 pub const THREAD_HOSTS: [&str; 3] = ["reset", "cmm_run", "cmm_poll"];

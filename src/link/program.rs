@@ -31,7 +31,7 @@ impl Program {
     }
 
     /// Which sections the roots lead to.
-    pub fn reached_from(&self, roots: impl IntoIterator<Item = usize>) -> Vec<bool> {
+    fn reached_from(&self, roots: impl IntoIterator<Item = usize>) -> Vec<bool> {
         let homes = self.homes();
         let mut reached = vec![false; self.sections.len()];
         let mut pending: Vec<usize> = roots.into_iter().collect();

@@ -25,11 +25,8 @@ impl Vectors {
                 set(&mut table, vector, procedure.symbol);
             }
         }
-        if let (Some(tick), Some(clock)) = (defined(names::SYSTICK), defined(names::CLOCK)) {
-            let reached = program.reached_from(table.iter().filter_map(|&handler| homes[handler]));
-            if homes[clock].is_some_and(|section| reached[section]) {
-                set(&mut table, names::SYSTICK_VECTOR, tick);
-            }
+        if let Some(tick) = defined(names::SYSTICK) {
+            set(&mut table, names::SYSTICK_VECTOR, tick);
         }
         Ok(Self(table))
     }
