@@ -1,19 +1,22 @@
 //! What the back end knows of the whole program, and one procedure on its way through it.
 
 use cranelift_entity::SecondaryMap;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::abi::{GROW_IN_FRAME_STUB, GROW_STUB};
 use crate::ir::{self, Convention, DataId, Definition, Globals, Linkage, Module, Op, Symbol};
 use crate::machine;
-use crate::options::Options;
+use crate::options::{Level, Options};
 use crate::regalloc::{self, Allocation};
+use crate::sched;
 use crate::thumb::Procedure;
 
 pub struct Program<'a> {
     pub globals: &'a Globals,
     pub options: &'a Options,
     pub has_secrets: bool,
+    progress: ProgressBar,
     linked: FxHashSet<Symbol>,
     stubs: [Option<Symbol>; 2],
     /// The first symbol of each data block, with its offset.
@@ -42,6 +45,7 @@ impl<'a> Program<'a> {
                 .any(|inst| is_secret(&inst.op)),
             linked: linked.map(|function| function.symbol).collect(),
             stubs: [GROW_STUB, GROW_IN_FRAME_STUB].map(|name| module.globals.find(name)),
+            progress: progress_bar(options),
             anchors,
             clobbers: FxHashMap::default(),
         }
@@ -86,6 +90,16 @@ impl<'a> Program<'a> {
     }
 }
 
+/// Of `-O3`'s search. It shows only on a terminal.
+fn progress_bar(options: &Options) -> ProgressBar {
+    match ProgressStyle::with_template("scheduling {wide_bar} {percent:>3}%") {
+        Ok(style) if options.level == Level::O3 => {
+            ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear)
+        }
+        _ => ProgressBar::hidden(),
+    }
+}
+
 /// Each pass of the back end takes a procedure from one stage to the next.
 pub enum Stage {
     Source,
@@ -106,6 +120,14 @@ const OUT_OF_ORDER: &str = "the passes of the back end are out of order";
 
 pub fn select(_: Stage, source: &ir::Function, program: &Program) -> Outcome {
     Ok(Stage::Selected(crate::select::select(source, program)))
+}
+
+pub fn schedule(stage: Stage, _: &ir::Function, program: &Program) -> Outcome {
+    let Stage::Selected(mut function) = stage else { return Err(OUT_OF_ORDER.to_owned()) };
+    let before = program.options.verify.then(|| function.clone());
+    sched::schedule(&mut function, program.options, &program.progress);
+    before.map_or(Ok(()), |before| sched::check(&before, &function))?;
+    Ok(Stage::Selected(function))
 }
 
 pub fn allocate(stage: Stage, _: &ir::Function, program: &Program) -> Outcome {

@@ -20,6 +20,7 @@ mod pipeline;
 mod regalloc;
 mod report;
 mod runtime;
+mod sched;
 mod secrecy;
 mod select;
 mod slots;

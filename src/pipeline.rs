@@ -81,6 +81,7 @@ const PASSES: &[Pass] = &[
     // The back end.
     function_pass("split-edges", ALWAYS, |function, _| function.split_critical_edges()),
     machine_pass("select", ALWAYS, backend::select),
+    machine_pass("schedule", &[Level::O1, Level::O2, Level::O3, Level::Os], backend::schedule),
     machine_pass("allocate", ALWAYS, backend::allocate),
     machine_pass("finish", ALWAYS, backend::finish),
 ];

@@ -17,7 +17,7 @@ mod recolour;
 mod state;
 
 pub use check::check;
-pub use next_use::NextUses;
+pub use next_use::{BEYOND_LOOP, NextUses};
 pub use state::eviction_priority;
 
 use cranelift_entity::SecondaryMap;

@@ -1,0 +1,168 @@
+//! Simulated annealing over a region's order.
+//!
+//! A move shifts a short run of instructions by a random distance, taking along whatever it depends on there. All the
+//! arithmetic is on integers, so every host finds the same order.
+
+use indicatif::ProgressBar;
+use rand_xoshiro::Xoshiro256PlusPlus;
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
+use rayon::prelude::*;
+
+use super::region::{Id, Region};
+use super::simulate::{Boundary, CYCLE, Cost, Simulator};
+
+/// The temperature at the start and at the end, in 256ths of a cycle.
+const HOT: u64 = 200;
+const COLD: u64 = 36;
+
+/// After each stage the worse half of the runs start again from the better half.
+const STAGES: u64 = 4;
+
+#[derive(Clone)]
+pub struct Candidate {
+    pub order: Vec<Id>,
+    pub boundary: Boundary,
+    pub cost: Cost,
+}
+
+impl Candidate {
+    /// A loop's turn starts with the registers that the last one left, so a few turns are played.
+    pub fn settled(simulator: &mut Simulator, order: Vec<Id>, boundary: Boundary) -> Self {
+        let mut best = Self { cost: simulator.price(&order, &boundary), order, boundary };
+        let mut last = best.boundary.clone();
+        for _ in 0..3 {
+            let Some(next) = simulator.next_boundary(&best.order, &last).filter(|next| *next != last) else { break };
+            let cost = simulator.price(&best.order, &next);
+            if cost <= best.cost {
+                (best.cost, best.boundary) = (cost, next.clone());
+            }
+            last = next;
+        }
+        best
+    }
+}
+
+pub fn below(random: &mut Xoshiro256PlusPlus, limit: usize) -> usize {
+    ((u64::from(random.next_u32()) * limit as u64) >> 32) as usize
+}
+
+struct Chain {
+    current: Candidate,
+    best: Candidate,
+    random: Xoshiro256PlusPlus,
+}
+
+pub fn anneal(
+    region: &Region,
+    start: Candidate,
+    moves: u64,
+    chains: u64,
+    seed: u64,
+    progress: &ProgressBar,
+) -> Candidate {
+    if moves == 0 {
+        return start;
+    }
+    let new = |number: u64| Chain {
+        current: start.clone(),
+        best: start.clone(),
+        random: Xoshiro256PlusPlus::seed_from_u64(seed.wrapping_mul(chains).wrapping_add(number)),
+    };
+    let mut chains: Vec<Chain> = (0..chains).map(new).collect();
+    for stage in 0..STAGES {
+        let range = moves * stage / STAGES..moves * (stage + 1) / STAGES;
+        chains.par_iter_mut().for_each(|chain| chain.run(region, range.clone(), moves, progress));
+        chains.sort_by_key(|chain| chain.best.cost);
+        let (better, worse) = {
+            let half = chains.len().div_ceil(2);
+            chains.split_at_mut(half)
+        };
+        worse.iter_mut().zip(&*better).for_each(|(chain, model)| chain.current = model.best.clone());
+    }
+    chains.swap_remove(0).best
+}
+
+impl Chain {
+    fn run(&mut self, region: &Region, range: std::ops::Range<u64>, moves: u64, progress: &ProgressBar) {
+        const REPORT_EVERY: u64 = 4096;
+        let mut simulator = Simulator::new(region);
+        let mut mover =
+            Mover { region, marks: vec![0; region.steps.len()], stamp: 0, moved: Vec::new(), passed: Vec::new() };
+        let mut trial = self.current.order.clone();
+        for number in range {
+            if number % REPORT_EVERY == REPORT_EVERY - 1 {
+                progress.inc(REPORT_EVERY * trial.len() as u64);
+            }
+            if self.best.cost.total == 0 {
+                continue;
+            }
+            if number % 64 == 0 && region.carried.is_some() {
+                self.current = Candidate::settled(&mut simulator, trial.clone(), self.current.boundary.clone());
+            }
+            let Some(window) = mover.shift(&mut trial, &mut self.random) else { continue };
+            let cost = simulator.price(&trial, &self.current.boundary);
+            let temperature = HOT - (HOT - COLD) * number / moves;
+            if cost.total <= self.current.cost.total + tolerance(&mut self.random, temperature) {
+                self.current.order[window.clone()].copy_from_slice(&trial[window]);
+                self.current.cost = cost;
+                if cost < self.best.cost {
+                    self.best = self.current.clone();
+                }
+            } else {
+                trial[window.clone()].copy_from_slice(&self.current.order[window]);
+            }
+        }
+    }
+}
+
+/// Exponentially distributed about the temperature, through a piecewise linear logarithm.
+fn tolerance(random: &mut Xoshiro256PlusPlus, temperature: u64) -> u32 {
+    let bits = random.next_u64();
+    let log2_in_256ths = 256 * u64::from(bits.leading_zeros()) + (bits & 255);
+    const LN_2_IN_256THS: u64 = 177;
+    ((log2_in_256ths * LN_2_IN_256THS * temperature * u64::from(CYCLE)) >> 24) as u32
+}
+
+struct Mover<'a> {
+    region: &'a Region,
+    /// The steps that the moving ones may not pass carry the current stamp.
+    marks: Vec<u32>,
+    stamp: u32,
+    moved: Vec<Id>,
+    passed: Vec<Id>,
+}
+
+impl Mover<'_> {
+    /// Gives the positions that changed, if any did.
+    fn shift(&mut self, order: &mut [Id], random: &mut Xoshiro256PlusPlus) -> Option<std::ops::Range<usize>> {
+        let start = below(random, order.len());
+        let length = if below(random, 2) == 0 { 1 } else { 1 + below(random, 10) };
+        let scale = 2 << below(random, 7);
+        let (distance, goes_up) = (1 + below(random, scale), below(random, 2) == 0);
+        let end = (start + length).min(order.len());
+        let window =
+            if goes_up { start.saturating_sub(distance)..end } else { start..(end + distance).min(order.len()) };
+        let ties = if goes_up { &self.region.predecessors } else { &self.region.successors };
+        let steps = &mut order[window.clone()];
+        if goes_up {
+            steps.reverse();
+        }
+        self.stamp += 1;
+        self.moved.clear();
+        self.passed.clear();
+        for (index, &step) in steps.iter().enumerate() {
+            if index < end - start || self.marks[usize::from(step)] == self.stamp {
+                ties[usize::from(step)].iter().for_each(|&tied| self.marks[usize::from(tied)] = self.stamp);
+                self.moved.push(step);
+            } else {
+                self.passed.push(step);
+            }
+        }
+        steps[..self.passed.len()].copy_from_slice(&self.passed);
+        steps[self.passed.len()..].copy_from_slice(&self.moved);
+        if goes_up {
+            steps.reverse();
+        }
+        (!self.passed.is_empty()).then_some(window)
+    }
+}

@@ -1,0 +1,58 @@
+//! Two reorderings that never hurt, for every block.
+
+use crate::ir::Block;
+use crate::machine::{Function, Node};
+use crate::thumb::Op;
+
+const FURTHEST: usize = 64;
+
+/// Whether `later` may not come before `earlier`.
+fn depends(later: &Node, earlier: &Node) -> bool {
+    let (first, second) = (&earlier.inst, &later.inst);
+    second.uses.iter().any(|used| first.defs.contains(used))
+        || first.writes_flags() && (second.reads_flags() || second.writes_flags())
+        || first.reads_flags() && second.writes_flags()
+        || earlier.conflicts_with(later)
+}
+
+pub fn tidy(function: &mut Function, block: Block) {
+    save_early(&mut function.blocks[block].nodes);
+    let next = |block: Block| function.blocks[block].edges.iter();
+    let edges = next(block).chain(
+        next(block).filter(|edge| function.blocks[edge.target].nodes.len() == 1).flat_map(|edge| next(edge.target)),
+    );
+    let carried: Vec<_> = edges
+        .flat_map(|edge| edge.args.iter().copied().zip(function.blocks[edge.target].params.iter().copied()))
+        .collect();
+    let nodes = &mut function.blocks[block].nodes;
+    // A parameter's next value can share its register only if it is made after the old one's last use.
+    for (new, old) in carried.into_iter().take(FURTHEST) {
+        let Some(made) = nodes.iter().rposition(|node| node.inst.defs[..] == [new] && node.pins.is_none()) else {
+            continue;
+        };
+        let reachable = nodes[made + 1..nodes.len() - 1]
+            .iter()
+            .take(FURTHEST)
+            .take_while(|node| node.pins.is_none() && !depends(node, &nodes[made]));
+        let last_use = reachable.enumerate().filter(|(_, node)| node.inst.uses.contains(&old)).last();
+        let is_step = nodes[made].inst.uses.iter().all(|&used| used == old);
+        if let Some((distance, _)) = last_use.filter(|_| is_step) {
+            nodes[made..=made + 1 + distance].rotate_left(1);
+        }
+    }
+}
+
+/// A value that crosses a call gives up its register sooner if it is stored before the arguments are made.
+fn save_early(nodes: &mut [Node]) {
+    for index in 0..nodes.len() {
+        if nodes[index].inst.memory.spill && matches!(nodes[index].inst.op, Op::Store { .. }) {
+            let passed = nodes[..index]
+                .iter()
+                .rev()
+                .take(FURTHEST)
+                .take_while(|node| node.pins.is_none() && !depends(&nodes[index], node));
+            let distance = passed.count();
+            nodes[index - distance..=index].rotate_right(1);
+        }
+    }
+}
