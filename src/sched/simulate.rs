@@ -277,7 +277,7 @@ impl<'a> Simulator<'a> {
             for &operand in recipe.operands.get() {
                 let register = usize::from(self.status[usize::from(operand)].register);
                 (locked, ready) = (locked | 1 << register, ready.max(self.filled[register]));
-                self.touched[register] = position + 1;
+                (self.touched[register], self.status[usize::from(operand)].touched) = (position + 1, position + 1);
             }
         } else {
             self.ensure_stored(value);
