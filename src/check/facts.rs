@@ -79,6 +79,8 @@ pub struct Facts {
     pub jumps: Vec<Option<Symbol>>,
     pub wanted_results: Vec<WantedResults>,
     pub reserves: Vec<Reserve>,
+    /// The return points of the `StoredReturn` calls.
+    pub paired_points: Vec<Block>,
     /// In order of time, in which each block's stand together.
     pub touches: BTreeMap<Local, Vec<Touch>>,
     pub calls: Vec<CallSite>,

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Analysis, instructions};
+use super::{Analysis, CallKind, Facts, instructions};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::{StackValues, exit_sp};
+use crate::ir::stack_values::{Base, StackValues, exit_sp};
 use crate::ir::{Block, Convention, Exit, Function, InstData, Op, Value, ValueDef};
 use crate::source::Span;
 
@@ -115,6 +115,36 @@ impl Search<'_> {
             _ => Destination::Stored(store.span),
         }
     }
+}
+
+/// Whether a procedure can tell that its stored return points have become xcalls, which store addresses of their own,
+/// or none: it takes such a label's address elsewhere too, or uses the slot again.
+pub fn needs_stored_points(function: &Function, facts: &Facts) -> bool {
+    if facts.paired_points.is_empty() {
+        return false;
+    }
+    let points: FxHashSet<Block> = function.return_points().collect();
+    let cfg = Cfg::new(function);
+    let stack = StackValues::new(function, &cfg);
+    let pairs = facts.calls.iter().filter(|site| site.kind == CallKind::StoredReturn);
+    let mut slots: FxHashSet<_> = pairs.filter_map(|site| stack.exact(function.insts[site.inst].args[1])).collect();
+    // An xcall over the procedure's own return address is an error however it is written.
+    slots.remove(&(Base::Entry, 0));
+    let is_such_slot = |address: Value, offset: i32| {
+        stack.exact(address).is_some_and(|(base, distance)| slots.contains(&(base, distance.wrapping_add(offset))))
+    };
+    let reads_slot = |inst: &InstData| {
+        inst.op.access().is_some_and(|access| inst.op.is_load() && is_such_slot(inst.args[0], access.offset))
+    };
+    // A `return` that finds nothing else there has forgotten to pop its frame, which stays an error.
+    let leaves_through_slot = |&(block, destination): &(Block, Destination)| {
+        let is_return = matches!(function.blocks[block].terminator.exit, Exit::XRet { .. });
+        let is_fault = is_return && matches!(destination, Destination::Nowhere(_));
+        !is_fault && exit_sp(function, block).is_some_and(|sp| is_such_slot(sp, 0))
+    };
+    facts.paired_points.iter().any(|point| points.contains(point))
+        || cfg.order.iter().flat_map(|&block| instructions(function, block)).any(|(_, inst)| reads_slot(inst))
+        || Exits::new(function, &cfg, &stack).0.iter().any(leaves_through_slot)
 }
 
 pub fn check(function: &Function, analysis: &Analysis, diagnostics: &mut Diagnostics) {

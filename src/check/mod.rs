@@ -13,6 +13,7 @@ mod secrets;
 
 pub use bounds::Unbounded;
 pub use facts::{CallKind, Facts, Local, Reserve, WantedResults};
+pub use frames::needs_stored_points;
 pub use results::Returns;
 
 use cranelift_entity::SecondaryMap;
@@ -30,6 +31,14 @@ pub struct Findings {
     pub returns: SecondaryMap<Symbol, Returns>,
 }
 
+/// What is promised of one of the runtime's procedures, whose code an object does not have.
+pub struct Service {
+    pub symbol: Symbol,
+    pub returns: Returns,
+    /// The argument word that it only hands on, which may therefore be secret.
+    pub carried: Option<usize>,
+}
+
 /// What several checks need to know of one procedure.
 struct Analysis<'a> {
     facts: &'a Facts,
@@ -41,12 +50,12 @@ struct Analysis<'a> {
 /// The position of each procedure in `Module::functions`.
 type Positions = SecondaryMap<Symbol, Option<usize>>;
 
-/// `facts` run parallel to the module's procedures, and `services` says what the runtime's give back. Decides
+/// `facts` run parallel to the module's procedures. Decides
 /// `Attributes::bounded` and every `CallInfo::bounded`.
 pub fn check_module(
     module: &mut Module,
     facts: &[Facts],
-    services: &[(Symbol, Returns)],
+    services: &[Service],
     target: Target,
     diagnostics: &mut Diagnostics,
 ) -> Findings {
@@ -72,7 +81,7 @@ pub fn check_module(
         frames::check(function, analysis, diagnostics);
         moves.check(diagnostics);
     }
-    secrets::check(module, &analyses, &positions, target, diagnostics);
+    secrets::check(module, &analyses, &positions, services, target, diagnostics);
     Findings { unbounded, returns }
 }
 

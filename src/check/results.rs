@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::frames::Destination;
-use super::{Analysis, Facts, Positions};
+use super::{Analysis, Facts, Positions, Service};
 use crate::diagnostic::{Diagnostic, Diagnostics, count};
 use crate::graph;
 use crate::ir::abi::RUNTIME_PREFIX;
@@ -58,13 +58,13 @@ pub fn find(
     module: &Module,
     analyses: &[Analysis],
     positions: &Positions,
-    services: &[(Symbol, Returns)],
+    services: &[Service],
 ) -> SecondaryMap<Symbol, Returns> {
     let functions = &module.functions;
     let mut own: Vec<_> =
         functions.iter().zip(analyses).map(|(function, analysis)| own_returns(function, analysis)).collect();
     let mut found = SecondaryMap::new();
-    for &(symbol, returns) in services {
+    for &Service { symbol, returns, .. } in services {
         found[symbol] = returns;
         positions[symbol].into_iter().for_each(|position| own[position] = (returns, Vec::new()));
     }

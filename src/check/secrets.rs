@@ -7,7 +7,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use super::{Analysis, Positions, extra_word, instructions};
+use super::{Analysis, Positions, Service, extra_word, instructions};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::graph;
 use crate::ir::abi::{MAX_WORDS, REGISTER_WORDS};
@@ -56,6 +56,12 @@ struct Sink {
     is_in_runtime: bool,
 }
 
+impl Sink {
+    fn runtime_call(span: Span) -> Self {
+        Sink { what: "a runtime call whose time depends on it", help: DECLASSIFY, span, is_in_runtime: false }
+    }
+}
+
 const SELECT_INSTEAD: &str = "choose with `%select(c, a, b)`; if it may be known, write `%declassify(...)`";
 const SCAN_INSTEAD: &str =
     "go through every entry and choose with `%select`; if it may be known, write `%declassify(...)`";
@@ -83,6 +89,7 @@ impl Summary {
 struct Tracer<'a> {
     function: &'a Function,
     positions: &'a Positions,
+    services: &'a [Service],
     summaries: &'a [Summary],
     target: Target,
     summary: Summary,
@@ -123,10 +130,7 @@ impl Tracer<'_> {
 
     fn leak(&mut self, taint: Taint, mut sink: Sink, mut call: Option<Span>) {
         if let Some(span) = call.filter(|_| sink.is_in_runtime && !self.function.attributes.runtime) {
-            (sink, call) = (
-                Sink { what: "a runtime call whose time depends on it", help: DECLASSIFY, span, is_in_runtime: false },
-                None,
-            );
+            (sink, call) = (Sink::runtime_call(span), None);
         }
         for (word, known) in self.summary.sinks.iter_mut().enumerate().filter(|_| taint.sources & !OWN != 0) {
             *known = known.or((taint.sources >> word & 1 != 0).then_some(sink));
@@ -149,9 +153,18 @@ impl Tracer<'_> {
     /// Gives the callee's result words; those of an unknown one are public.
     fn transfer(&mut self, callee: Value, mut words: Vec<Taint>, span: Span) -> Vec<Taint> {
         self.reach(&[callee], "the target of a call", DECLASSIFY, span);
-        let Some(position) = self.function.as_symbol(callee).and_then(|symbol| self.positions[symbol]) else {
-            return Vec::new();
-        };
+        let symbol = self.function.as_symbol(callee);
+        let service =
+            self.services.iter().find(|service| Some(service.symbol) == symbol && !self.function.attributes.runtime);
+        if let Some(carried) = service.map(|service| service.carried) {
+            let used = words.iter().enumerate().filter(|&(word, _)| Some(word) != carried);
+            self.leak(
+                used.fold(Taint::default(), |taint, (_, &word)| taint.with(word)),
+                Sink::runtime_call(span),
+                None,
+            );
+        }
+        let Some(position) = symbol.and_then(|symbol| self.positions[symbol]) else { return Vec::new() };
         if words.len() > MAX_WORDS {
             let last = words.drain(MAX_WORDS - 1..).fold(Taint::default(), Taint::with);
             words.push(last);
@@ -300,6 +313,7 @@ pub fn check(
     module: &mut Module,
     analyses: &[Analysis],
     positions: &Positions,
+    services: &[Service],
     target: Target,
     diagnostics: &mut Diagnostics,
 ) {
@@ -319,6 +333,7 @@ pub fn check(
                 let tracer = Tracer {
                     function,
                     positions,
+                    services,
                     summaries: &summaries,
                     target,
                     summary,

@@ -1,9 +1,11 @@
 //! The names that every file knows: registers, and the runtime's procedures and constants.
 
 use super::ghc;
+use crate::check::{self, Returns};
 use crate::diagnostic::Diagnostic;
+use crate::ir::Symbol;
 use crate::ir::abi::REGISTER_WORDS;
-use crate::syntax::ast::Name;
+use crate::syntax::ast::{Name, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Register {
@@ -47,6 +49,18 @@ pub struct Service {
     pub name: &'static str,
     /// How many words it gives, if it returns.
     pub results: Option<usize>,
+}
+
+impl Service {
+    pub fn promise(&self, symbol: Symbol) -> check::Service {
+        let gives = |words: usize| Returns::Words(words, (words > 0).then_some(Type::Bits32));
+        let carried = match self.name {
+            "send" | "try_send" | "spawn" | "spawn_fixed" | "resume" | "try" => Some(1),
+            "suspend" | "print_char" => Some(0),
+            _ => None,
+        };
+        check::Service { symbol, returns: self.results.map_or(Returns::Never, gives), carried }
+    }
 }
 
 const fn gives(results: usize, name: &'static str) -> Service {

@@ -310,7 +310,8 @@ impl<'a> Lowerer<'a, '_> {
         }
         self.release_reserves(0, span);
         let sp = self.get(Slot::Sp);
-        if let Some(label) = self.take_stored_return_point(sp) {
+        if let Some(label) = self.makes_xcalls.then(|| self.take_stored_return_point(sp)).flatten() {
+            self.facts.paired_points.extend(self.labels[label].entry);
             let results = self.emit_call(transfer, CallKind::StoredReturn, REGISTER_WORDS, span);
             results.into_iter().enumerate().for_each(|(index, word)| self.set(Slot::Register(index), word));
             let block = self.label_block(label);

@@ -24,7 +24,7 @@ mod tidy;
 
 use rayon::prelude::*;
 
-use crate::check::{self, Facts, Returns, Unbounded};
+use crate::check::{self, Facts, Unbounded};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::ir::{Function, Module, Symbol};
 use crate::options::{Options, Product};
@@ -72,10 +72,8 @@ pub fn lower_program(files: Files, options: &Options, diagnostics: &mut Diagnost
     *diagnostics = std::mem::take(&mut scope.diagnostics);
     let mut module = Module { globals: scope.into_globals(), functions };
 
-    let gives = |words: usize| Returns::Words(words, (words > 0).then_some(Type::Bits32));
-    let services = callees.iter().filter_map(|(symbol, callee)| Some((symbol, callee.as_ref()?.service?)));
     let services: Vec<_> =
-        services.map(|(symbol, service)| (symbol, service.results.map_or(Returns::Never, gives))).collect();
+        callees.iter().filter_map(|(symbol, callee)| Some(callee.as_ref()?.service?.promise(symbol))).collect();
     let findings = check::check_module(&mut module, &facts, &services, options.target, diagnostics);
     if diagnostics.has_errors() {
         return None;

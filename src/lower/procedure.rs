@@ -4,7 +4,7 @@ use super::arith::{Arith, Operand, Type};
 use super::declarations::{Declarations, PointerUse};
 use super::roots::Roots;
 use super::scope::{Realm, Scope, Unit, has_modifier};
-use crate::check::Facts;
+use crate::check::{self, Facts};
 use crate::diagnostic::Diagnostic;
 use crate::ir::abi::{MAX_WORDS, REGISTER_WORDS};
 use crate::ir::ssa::SsaBuilder;
@@ -71,6 +71,8 @@ pub struct Lowerer<'a, 's> {
     /// Counts reads of variables, to tell a constant as written from one that a variable happens to hold.
     pub reads: u32,
     pub is_exact: bool,
+    /// Whether a stored return point and a `jump` become an xcall.
+    pub makes_xcalls: bool,
 }
 
 impl<'a, 's> Lowerer<'a, 's> {
@@ -95,6 +97,7 @@ impl<'a, 's> Lowerer<'a, 's> {
             innermost_switch: None,
             reads: 0,
             is_exact: false,
+            makes_xcalls: true,
         }
     }
 
@@ -316,6 +319,24 @@ pub fn lower_procedure<'a>(
     symbol: Symbol,
     source: &'a ast::Procedure,
 ) -> (Function, Facts) {
+    let (function, facts) = lower_once(scope, unit, symbol, source, true);
+    if !check::needs_stored_points(&function, &facts) {
+        return (function, facts);
+    }
+    // The second time brings no new messages.
+    let diagnostics = std::mem::take(&mut scope.diagnostics);
+    let as_written = lower_once(scope, unit, symbol, source, false);
+    scope.diagnostics = diagnostics;
+    as_written
+}
+
+fn lower_once<'a>(
+    scope: &mut Scope<'a>,
+    unit: Unit,
+    symbol: Symbol,
+    source: &'a ast::Procedure,
+    makes_xcalls: bool,
+) -> (Function, Facts) {
     let name = &source.name;
     let mut lowerer = Lowerer::new(scope, unit, Function::new(symbol, name.text.clone(), name.span, Convention::Cmm));
     let (body, end) = match &source.body {
@@ -331,6 +352,7 @@ pub fn lower_procedure<'a>(
         Body::Broken => (&[][..], name.span),
     };
     lowerer.facts.is_incomplete = !matches!(source.body, Body::Block(_));
+    lowerer.makes_xcalls = makes_xcalls;
     lowerer.read_head(source);
     lowerer.declare(source, body);
     lowerer.enter(source);

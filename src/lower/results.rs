@@ -31,16 +31,17 @@ pub fn settle_c_result(function: &mut Function, facts: &Facts, returns: Returns,
 /// In `main`, no result means 0. So whatever can return on its behalf, by way of jumps, gives 0 in place of nothing.
 pub fn default_main_to_zero(functions: &mut [Function], main: Symbol, returns: &SecondaryMap<Symbol, Returns>) {
     let mut waiting = SecondaryMap::<Symbol, Option<usize>>::new();
-    let own = functions
-        .iter()
-        .enumerate()
-        .filter(|(_, function)| !function.attributes.runtime && function.convention == Convention::Cmm);
-    own.for_each(|(position, function)| waiting[function.symbol] = Some(position));
+    // Where the way back to the runtime cannot be followed, any procedure may be on it, even the runtime's own.
+    let is_lost = returns[main] == Returns::Unknown;
+    let may_change =
+        |function: &Function| function.convention == Convention::Cmm && (is_lost || !function.attributes.runtime);
+    for (position, function) in functions.iter().enumerate().filter(|(_, function)| may_change(function)) {
+        waiting[function.symbol] = Some(position);
+    }
     let is_own = waiting.clone();
-    // Where the way back to the runtime cannot be followed, any procedure may be on it.
-    let mut pending: Vec<usize> = match returns[main] {
-        Returns::Unknown => waiting.values_mut().filter_map(Option::take).collect(),
-        _ => waiting[main].take().into_iter().collect(),
+    let mut pending: Vec<usize> = match is_lost {
+        true => waiting.values_mut().filter_map(Option::take).collect(),
+        false => waiting[main].take().into_iter().collect(),
     };
     while let Some(position) = pending.pop() {
         let function = &mut functions[position];
