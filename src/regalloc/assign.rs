@@ -7,7 +7,7 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::next_use::{NextUses, distance, is_moved_into_place};
+use super::next_use::{BEYOND_LOOP, NextUses, distance, is_moved_into_place};
 use super::state::{State, eviction_priority, home};
 use super::{Location, Move, Step};
 use crate::ir::Block;
@@ -54,6 +54,8 @@ pub struct Assigner<'a> {
     /// For each register, the number of steps up to the last one that touched it.
     touched: [usize; 16],
     stores: Vec<(usize, Move)>,
+    /// The values that the scheduler has chosen to make room for the next instruction.
+    victims: Vec<Reg>,
 }
 
 pub fn assign(function: &Function, cfg: &Cfg, level: Level) -> SecondaryMap<Block, Vec<Step>> {
@@ -78,6 +80,7 @@ pub fn assign(function: &Function, cfg: &Cfg, level: Level) -> SecondaryMap<Bloc
         steps: Vec::new(),
         touched: [0; 16],
         stores: Vec::new(),
+        victims: Vec::new(),
     };
     let mut steps = assigner.walk();
     for _ in 0..if level == Level::O0 { 0 } else { 2 } {
@@ -189,12 +192,13 @@ impl Assigner<'_> {
         for (position, node) in nodes.iter().enumerate() {
             let after: SmallVec<[u32; 4]> = afterwards.drain(afterwards.len() - node.inst.uses.len()..).collect();
             match (&node.inst.op, &node.pins) {
-                (Op::Pseudo(Pseudo::Evict), _) => {
-                    self.state.find(node.inst.uses[0]).into_iter().for_each(|register| self.evict(register))
-                }
+                (Op::Pseudo(Pseudo::Evict), _) => self.victims.push(node.inst.uses[0]),
                 (Op::Pseudo(Pseudo::Fetch), _) => drop(self.fetch(node.inst.uses[0], 0, position)),
                 (_, Some(pins)) => self.pinned_node(position, node, pins, &after),
                 (_, None) => self.plain_node(position, node, &after),
+            }
+            if node.inst.op != Op::Pseudo(Pseudo::Evict) {
+                self.victims.clear();
             }
         }
 
@@ -339,8 +343,10 @@ impl Assigner<'_> {
         if self.state.free() & !locked == 0 {
             let priority = |&(_, held): &(Reg, Reg)| {
                 let distance = self.next[held.index()].saturating_sub(position as u32) + 1;
-                eviction_priority(distance, self.state.is_stored(held))
-                    << u32::from(self.function.constant(held).is_some())
+                let own = eviction_priority(distance, self.state.is_stored(held))
+                    << u32::from(self.function.constant(held).is_some());
+                // What the scheduler has left out of account is needed only after the loop.
+                (distance >= BEYOND_LOOP, self.victims.contains(&held), own)
             };
             let victim = self.state.held().filter(|(register, _)| register.bit() & locked == 0).max_by_key(priority);
             self.evict(victim.expect("no instruction has fourteen operands").0);

@@ -70,6 +70,7 @@ pub struct Simulator<'a> {
     /// The position before which the last run of loads ends.
     run: Option<u16>,
     cost: Cost,
+    victim: Option<Id>,
     pub events: Option<Vec<(u16, Event)>>,
 }
 
@@ -145,6 +146,7 @@ impl<'a> Simulator<'a> {
             free: 0,
             run: None,
             cost: Cost::default(),
+            victim: None,
             events: None,
         }
     }
@@ -181,6 +183,7 @@ impl<'a> Simulator<'a> {
             previous_result = NO_VALUE;
             for &def in step.defs.get() {
                 let register = self.take(position, locked, false);
+                self.record(position, None);
                 self.put(def, register, position + 1);
                 self.free |= u16::from(self.status[usize::from(def)].next_use == NEVER) << register;
                 (locked, previous_result) = (locked | 1 << register, def);
@@ -251,13 +254,15 @@ impl<'a> Simulator<'a> {
             best = best.max(if locked >> register & 1 == 0 { priority << 4 | register as u64 } else { 0 });
         }
         let register = (best & 15) as usize;
-        self.record(self.touched[register].min(position), Event::Evict(self.holder[register]));
+        self.victim = Some(self.holder[register]);
         register
     }
 
-    fn record(&mut self, position: u16, event: Event) {
+    /// An eviction is recorded just before whatever takes the register.
+    #[inline]
+    fn record(&mut self, position: u16, event: Option<Event>) {
         if let Some(events) = &mut self.events {
-            events.push((position, event));
+            events.extend(self.victim.take().map(Event::Evict).into_iter().chain(event).map(|event| (position, event)));
         }
     }
 
@@ -295,7 +300,7 @@ impl<'a> Simulator<'a> {
             self.cost.spills += u32::from(data.origin != Origin::Literal);
         }
         self.cost.total += if loads || region.for_size { TRANSFER } else { CYCLE };
-        self.record(at, event);
+        self.record(at, Some(event));
         self.put(value, register, position + 1);
         at == position
     }

@@ -3,6 +3,7 @@
 use super::Selector;
 use crate::ir::{self, Access, BinaryOp, Definition, InstData, SectionKind, Size, UnaryOp, Value, ValueDef};
 use crate::machine::{Node, Object, Place};
+use crate::options::Level;
 use crate::thumb::{Address, AluOp, Area, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Shift};
 
 enum Mode {
@@ -133,7 +134,11 @@ impl Selector<'_> {
 
     /// Splits an offset between a constant that nearby accesses share and the instruction.
     fn near_constant(&mut self, size: Size, offset: i32, constant: impl Fn(i32) -> Pseudo) -> Mode {
-        let rest = if size == Size::Double { 0 } else { offset & 0x7f };
+        let rest = match (size, self.program.options.level) {
+            (Size::Double, _) => 0,
+            (_, Level::Os) => offset & 0x7f,
+            _ => offset & 0xfff,
+        };
         Mode::Registers(Address::Offset(rest), vec![self.made(constant(offset - rest))])
     }
 

@@ -365,7 +365,7 @@ pub enum Pseudo {
     FrameLoad(Area, i32),
     /// `<- value`
     FrameStore(Area, i32),
-    /// `<- value`: the scheduler's advice to give up the value's register here.
+    /// `<- value`: the scheduler's advice to take this value's register if the next instruction needs one.
     Evict,
     /// `<- value`: the scheduler's advice to bring the value into a register here.
     Fetch,
