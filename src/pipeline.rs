@@ -71,7 +71,8 @@ const PASSES: &[Pass] = &[
     function_pass("unroll-partly", &[Level::O3], opt::unroll_partly),
     function_pass("polish", OPTIMISED, opt::polish),
     module_pass("prune", OPTIMISED, opt::prune),
-
+    // After the last pass that forwards a store to a load.
+    function_pass("stored-secrets", OPTIMISED, |function, _| secrecy::drop_marks_on_stores(function)),
     // The explicit stack.
     module_pass("leaves", ALWAYS, stack::find_leaves),
     // From here on every call that passes Sp is an xcall.

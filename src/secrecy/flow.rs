@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::state::State;
 use super::step::Stepper;
-use crate::thumb::{Cond, Flags, Item, Label, Op};
+use crate::thumb::{Cond, Flags, Inst, Item, Label, Op};
 
 /// The states in which a condition holds and fails, while the flags stay as they are. Kept apart, they show that
 /// `moveq r0, r1; movne r0, r2` leaves nothing of the old r0. A state is missing once it has branched away.
@@ -84,15 +84,23 @@ pub fn analyse(items: &[Item], stepper: &mut Stepper) {
                 Op::Table(labels) => labels,
                 _ => &[],
             };
+            // A call through `Sp[0]` is a jump, after the address of what follows has been stored.
+            let as_call = match (&inst.op, items.get(index + 1)) {
+                (&Op::Jump(callee, kind), Some(Item::AfterCall)) => {
+                    Some(Inst { op: Op::Call(callee, kind), ..inst.clone() })
+                }
+                _ => None,
+            };
             for path in fork.executing(inst.cond) {
                 let Some(state) = path else { continue };
-                let goes_on = stepper.step(inst, state);
+                let goes_on = stepper.step(as_call.as_ref().unwrap_or(inst), state);
                 targets.iter().for_each(|target| flow.reach(labels[target], state.clone()));
                 if !goes_on {
                     *path = None;
                 }
             }
-            if inst.flags != Flags::Keep || matches!(inst.op, Op::Call(..) | Op::BranchIfZero(..)) {
+            if inst.flags != Flags::Keep || as_call.is_some() || matches!(inst.op, Op::Call(..) | Op::BranchIfZero(..))
+            {
                 fork.holds = fork.joined();
             }
         }

@@ -11,6 +11,7 @@
 //! public, since an alarm stops a build that the user cannot mend.
 
 mod flow;
+mod marks;
 mod state;
 mod step;
 #[cfg(test)]
@@ -25,6 +26,7 @@ use crate::ir::Symbol;
 use crate::options::Cpu;
 use crate::source::Span;
 use crate::thumb::{Callee, Inst, Item, Op, Procedure};
+pub use marks::drop_marks_on_stores;
 use state::Taint;
 use step::Stepper;
 

@@ -163,6 +163,17 @@ fn callees_are_judged_by_each_calls_arguments() {
 }
 
 #[test]
+fn code_after_a_call_through_a_pointer_is_checked() {
+    let calling = |after| {
+        let jump = [spill(store(0, 7, 4)), inst(Op::Jump(None, CallKind::Cmm), &[7], &[7, 2])];
+        let rest = [spill(load(1, 7, 4)), cbz(1)];
+        leak_with(Cpu::M4, items(&jump).chain(after).chain(items(&rest)), &[])
+    };
+    assert_eq!(calling(None), None);
+    assert_eq!(calling(Some(Item::AfterCall)), Some(Sink::Branch));
+}
+
+#[test]
 fn a_secret_travels_round_a_loop() {
     let looping = |source| {
         let body = [cbz(2), mov(2, 1), mov(1, source), inst(Op::Branch(Label(1)), &[], &[])];
