@@ -73,5 +73,12 @@ section "rodata" { stacks_move: W_ 1; }
 #define HOT static inline
 #endif
 
+// A helper that may run with interrupts masked, where there is no time for a call.
+#if ENTRIES
+#define URGENT static inline
+#else
+#define URGENT HOT
+#endif
+
 #define RARELY (likely: False)
 #define MOSTLY (likely: True)

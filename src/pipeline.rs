@@ -55,6 +55,7 @@ const PASSES: &[Pass] = &[
     function_pass("claims", ALWAYS, stack::place_claims),
     function_pass("keep-variables", &[Level::O0], |function, _| crate::debug::keep_variables_alive(function)),
     module_pass("fixed-stacks", ALWAYS, crate::runtime::fix_stacks),
+    module_pass("optimise-runtime", &[Level::O0], crate::runtime::optimise_alone),
     module_pass("unbind", OPTIMISED, opt::unbind),
     function_pass("clean", OPTIMISED, opt::thread_jumps),
     module_pass("prune", OPTIMISED, opt::prune),

@@ -1,10 +1,12 @@
 //! The runtime as the compiler sees it: its Cmm sources, what they are told of the program, and its few stubs.
 
 mod fixed_stacks;
+mod optimise;
 mod stubs;
 mod usage;
 
 pub use fixed_stacks::fix_stacks;
+pub use optimise::optimise_alone;
 pub use stubs::stubs;
 
 use crate::diagnostic::Diagnostics;
