@@ -178,6 +178,8 @@ fn summarise(function: &Function) -> Summary {
             let callee = matches!(inst.op, Op::XCall(..) | Op::LeafCall).then(|| inst.args[0]);
             let is_direct = callee.is_some_and(|callee| function.as_symbol(callee).is_some());
             note(callee, &mut inst.args.iter().copied().skip(is_direct.into()));
+            // A jump or an edge may be all that uses it.
+            context_end = context_end.max((inst.op == Op::Context).then_some(0));
             if inst.args.iter().any(|&arg| function.definition(arg).is_some_and(|made| made.op == Op::Context)) {
                 let step = inst.op.access().map(|access| access.offset);
                 let step = step.or(crate::ir::stack_values::constant_step(function, inst).map(|(_, step)| step));
