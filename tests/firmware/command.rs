@@ -55,6 +55,7 @@ fn gccs_spellings_work_and_the_last_option_wins() {
     let gcc =
         "-mthumb -mcpu=cortex-m3 -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=auto -Wall -ffunction-sections -O -g3 -g0 -Oz";
     folder.write("flags", "-c '-mcpu=cortex-m4' -mfloat-abi=hard -Os");
+    folder.succeed(&format!("cmmc runtime {gcc}"));
     folder.succeed(&format!("cmmc -c hello.cmm {gcc} -oa.o && cmmc @flags hello.cmm && cmp a.o hello.o"));
 }
 
