@@ -85,7 +85,7 @@ fn note(function: &Function, uses: &mut Uses, inst: &InstData, index: usize, blo
             uses.as_mask += u32::from(matches!(op, And | Or));
         }
         Op::Compare(_) | Op::AddCarry | Op::SubBorrow if other.is_none() && index < 2 => uses.as_operand += 1,
-        Op::Compare(Comparison::Eq | Comparison::Ne) if other == Some(0) => uses.as_condition += 1,
+        Op::Compare(Comparison::Eq | Comparison::Ne) if index == 0 && other == Some(0) => uses.as_condition += 1,
         Op::Select if index == 0 => uses.as_condition += 1,
         Op::Unary(UnaryOp::SignExtend8) => uses.sign_extended_from_8 += 1,
         Op::Unary(UnaryOp::SignExtend16) => uses.sign_extended_from_16 += 1,
