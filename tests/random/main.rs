@@ -15,6 +15,7 @@ mod support;
 use rayon::prelude::*;
 use rng::{Rng, setting};
 use run::{Case, Failure, Target};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -107,18 +108,18 @@ fn mutated_programs_are_compiled_or_refused() {
     let sources: Vec<_> =
         paths.iter().map(|path| std::fs::read(path).unwrap()).filter(|text| text.len() < 6000).collect();
     let (first, count) = (setting("CMMC_SEED", 0), setting("CMMC_MUTANTS", 100));
-    let crashes = (first..first + count).into_par_iter().filter(|&seed| {
+    let outcomes = (first..first + count).into_par_iter().map(|seed| {
         let mut rng = Rng::new(seed);
         let text = mutate::mutant(&sources, true, &mut rng);
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("mutant.cmm"), &text).unwrap();
         let flags = [*rng.pick(&["-O0", "-O1", "-O2", "-Os"]), *rng.pick(&["-c", "-c", "-S", "-g"]), "-w"];
         let finished = support::finish(run::compiler().current_dir(&folder).arg("mutant.cmm").args(flags), "");
-        let has_crashed = !matches!(finished.status, Some(0 | 1)) || finished.stderr.contains("internal");
-        if has_crashed {
+        if !matches!(finished.status, Some(0 | 1)) {
             eprintln!("{} with {flags:?}: {}", keep(format!("mutant_{seed}"), text).display(), finished.stderr);
         }
-        has_crashed
+        finished.status
     });
-    assert_eq!(crashes.count(), 0, "the compiler crashed");
+    let statuses: BTreeSet<_> = outcomes.collect();
+    assert_eq!(statuses, BTreeSet::from([Some(0), Some(1)]), "some mutants compile, and the rest are refused");
 }

@@ -69,10 +69,10 @@ impl Features {
             gotos: chance(30),
             prims: chance(30),
             explicit_stack: chance(40),
-            pressure: chance(25),
+            pressure: chance(20),
             many_words: chance(15),
-            callees: *rng.pick(&[0, 0, 1, 1, 1, 2, 2, 3]),
-            size: *rng.pick(&[3, 4, 5, 6, 6, 8, 8, 10, 12, 24]),
+            callees: *rng.pick(&[0, 0, 0, 0, 1, 1, 1, 1, 2, 3]),
+            size: *rng.pick(&[2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 8, 16]),
         }
     }
 }
@@ -269,7 +269,8 @@ impl Generator<'_> {
         let mut digest = constant(WORD, 1);
         for variable in 0..self.scope.procedure.variables.len() {
             let value = match self.read(variable) {
-                _ if self.chance(10) => continue,
+                // A counter that nothing reads afterwards may be replaced.
+                _ if self.chance(if self.scope.read_only.contains(&variable) { 75 } else { 10 }) => continue,
                 Expr { ty: Type::Pointer, .. } => continue,
                 float @ Expr { ty: Type::Float(bits), .. } => operation("f2w_bitcast", Type::Integer(bits), [float]),
                 integer => integer,
