@@ -11,6 +11,7 @@ mod if_convert;
 mod loops;
 mod memory;
 mod prune;
+mod ranges;
 mod simplify;
 mod sink;
 mod strength;
@@ -94,7 +95,11 @@ pub fn rotate_loops(function: &mut Function, context: &Context) {
 
 pub fn convert_branches(function: &mut Function, context: &Context) {
     tidy_flow(function);
-    if if_convert::convert_branches(function) | demanded::remove_idle_masks(function) {
+    let merged = ranges::merge_range_tests(function);
+    if merged {
+        tidy_flow(function);
+    }
+    if merged | if_convert::convert_branches(function) | demanded::remove_idle_masks(function) {
         clean(function, context);
     }
 }

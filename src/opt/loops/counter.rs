@@ -3,24 +3,32 @@
 use super::linear::Stepping;
 use super::{Nest, Shape};
 use crate::ir::Comparison::{self, *};
-use crate::ir::{Builder, Exit, Function, Value, ValueDef};
-use crate::opt::edit::{as_test, strip_steps};
-use crate::opt::simplify::bits::is_signed;
+use crate::ir::{BinaryOp, Builder, Exit, Function, Op, Value, ValueDef};
+use crate::opt::edit::{as_test, open_definition, strip_steps};
+use crate::opt::simplify::bits::{decide, is_signed, nearby_bits};
 
-/// The loop goes on until `variable + lead` equals `bound`, unless another exit comes first.
+/// The loop goes on while `tested comparison bound`, unless another exit comes first.
 #[derive(Clone, Copy)]
 pub struct Counter {
     pub variable: Stepping,
     /// `variable + lead`
     pub tested: Value,
-    lead: u32,
-    /// Meaningless if `turns` is known.
-    bound: Value,
+    pub lead: u32,
+    pub comparison: Comparison,
+    pub bound: Value,
     pub turns: Option<u32>,
+    /// The turns are constant, or end just when `tested` equals `bound`.
+    pub has_span: bool,
 }
 
 impl Counter {
-    /// The number of turns times the step.
+    /// Whether each step brings `tested` nearer to failing the comparison, unless it wraps.
+    pub fn approaches_bound(&self) -> bool {
+        let rises = self.variable.step as i32 > 0;
+        matches!((self.comparison, rises), (LtU | LeU | LtS | LeS, true) | (GtU | GeU | GtS | GeS, false))
+    }
+
+    /// The number of turns times the step, given `has_span`.
     pub fn span(&self, ir: &mut Builder) -> Value {
         if let Some(turns) = self.turns {
             return ir.constant(turns.wrapping_mul(self.variable.step));
@@ -42,24 +50,21 @@ impl Nest {
             if self.is_invariant(shape, b) { (comparison, a, b) } else { (comparison.swapped(), b, a) };
         let (param, lead) = strip_steps(function, tested);
         let variable = shape.stepping(function, param).filter(|_| self.is_invariant(shape, bound))?;
-        let mut counter = Counter { variable, tested, lead, bound, turns: None };
-
         let ((start_base, start), (bound_base, limit)) = (split(function, variable.start), split(function, bound));
-        if start_base == bound_base && (start_base.is_none() || comparison == Ne) {
-            counter.turns = Some(turns(comparison, start.wrapping_add(lead), variable.step, limit)?);
-            return Some(counter);
-        }
-        let meets_bound = match (comparison, variable.step as i32) {
+        let is_constant = start_base == bound_base && (start_base.is_none() || comparison == Ne);
+        let turns = turns(comparison, start.wrapping_add(lead), variable.step, limit).filter(|_| is_constant);
+        let has_span = match (comparison, variable.step as i32) {
+            _ if is_constant => turns.is_some(),
             (Ne, _) => true,
             (LtU | LtS, 1) | (GtU | GtS, -1) => {
                 lead == variable.step && self.holds_on_entry(function, shape, comparison, variable.start, bound)
             }
             _ => false,
         };
-        meets_bound.then_some(counter)
+        Some(Counter { variable, tested, lead, comparison, bound, turns, has_span })
     }
 
-    /// Whether one of the last few branches before the loop has made sure of `a comparison b`.
+    /// Whether their bits, or one of the last few branches before the loop, make sure of `a comparison b`.
     fn holds_on_entry(
         &self,
         function: &mut Function,
@@ -68,6 +73,18 @@ impl Nest {
         a: Value,
         b: Value,
     ) -> bool {
+        let range = |value: Value| nearby_bits(function, value, 4).range(comparison);
+        if decide(comparison, range(a), range(b)) == Some(true) {
+            return true;
+        }
+        // All that `0 < b` needs is that b is not 0, which may have been tested on its operands.
+        let mut unequal = Vec::new();
+        if (comparison, function.as_constant(a)) == (LtU, Some(0)) {
+            let (base, offset) = strip_steps(function, b);
+            unequal.extend([(a, b), (base, function.constant(offset.wrapping_neg()))]);
+            let difference = open_definition(function, b).filter(|inst| inst.op == Op::Binary(BinaryOp::Sub));
+            unequal.extend(difference.map(|inst| (inst.args[0], inst.args[1])));
+        }
         let above = std::iter::successors(Some(shape.preheader), |&block| self.cfg.immediate_dominator(block));
         above.take(12).any(|block| {
             let &[source] = self.cfg.predecessors(block) else { return false };
@@ -78,10 +95,9 @@ impl Nest {
             let taken = terminator.edges[0].target == block;
             let (known, x, y) = as_test(function, terminator.args[0]);
             let known = if taken { known } else { known.negated() };
-            [(known, x, y), (known.swapped(), y, x)].into_iter().any(|(known, x, y)| {
-                let above_zero = (known, comparison, function.as_constant(a)) == (Ne, LtU, Some(0));
-                (x, y) == (a, b) && (known == comparison || above_zero)
-            })
+            [(known, x, y), (known.swapped(), y, x)]
+                .into_iter()
+                .any(|(known, x, y)| (known, x, y) == (comparison, a, b) || (known == Ne && unequal.contains(&(x, y))))
         })
     }
 }

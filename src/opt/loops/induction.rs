@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::counter::Counter;
 use super::linear::{Linear, Term};
 use super::{Nest, Shape};
+use crate::ir::loops::frequencies;
 use crate::ir::{Block, Builder, Comparison, Function, Inst, Op, Value};
 use crate::opt::edit::{reachable, use_counts};
 use crate::options::Level;
@@ -14,23 +15,32 @@ use crate::options::Level;
 /// More would crowd out the loop's own values.
 const MOST_POINTERS: usize = 5;
 
+/// The least number of accesses in an average turn that pays for a pointer's step.
+const LEAST_ACCESSES: f32 = 0.7;
+
 /// Accesses at constant distances from one another.
 struct Stream {
-    /// The address of the first that every turn makes.
+    /// The address of the first.
     address: Linear,
-    /// With their distances from it.
-    accesses: Vec<(Inst, i32)>,
+    /// In the order of their blocks, and with their distances from the first.
+    accesses: Vec<(Block, Inst, i32)>,
 }
 
 /// Gives whether there is a loop.
 pub fn step_pointers(function: &mut Function, level: Level) -> bool {
     let Some(mut nest) = Nest::new(function) else { return false };
+    let frequency = frequencies(function, &nest.cfg, &nest.loops);
     for shape in nest.shapes.clone() {
         // An outer loop's index mostly lives on for the inner loop's sake, so a pointer would only add to it.
         if nest.has_cmm_call(function, shape) || (level == Level::Os && !shape.is_innermost) {
             continue;
         }
-        let streams = find_streams(function, &nest, shape);
+        let share = |block: Block| match nest.cfg.dominates(block, shape.latch) {
+            true => 1.0,
+            false => frequency[block] / frequency[shape.header],
+        };
+        let mut streams = find_streams(function, &nest, shape);
+        streams.retain(|stream| stream.accesses.iter().map(|&(block, ..)| share(block)).sum::<f32>() >= LEAST_ACCESSES);
         if streams.len() <= MOST_POINTERS {
             streams.iter().for_each(|stream| give_pointer(function, &mut nest, shape, stream));
         }
@@ -41,7 +51,6 @@ pub fn step_pointers(function: &mut Function, level: Level) -> bool {
 fn find_streams(function: &mut Function, nest: &Nest, shape: Shape) -> Vec<Stream> {
     let mut blocks = nest.blocks(shape).to_vec();
     blocks.retain(|&block| nest.loops.innermost(block) == Some(shape.id));
-    blocks.sort_by_key(|&block| !nest.cfg.dominates(block, shape.latch));
     let mut streams: Vec<Stream> = Vec::new();
     for block in blocks {
         for inst in function.blocks[block].insts.clone() {
@@ -56,9 +65,9 @@ fn find_streams(function: &mut Function, nest: &Nest, shape: Shape) -> Vec<Strea
             let reaches =
                 |stream: &Stream| stream.address.terms == address.terms && (-255..4096).contains(&distance(stream));
             if let Some(stream) = streams.iter_mut().find(|stream| reaches(stream)) {
-                stream.accesses.push((inst, distance(stream)));
-            } else if nest.cfg.dominates(block, shape.latch) && streams.len() <= MOST_POINTERS {
-                streams.push(Stream { address, accesses: vec![(inst, 0)] });
+                stream.accesses.push((block, inst, distance(stream)));
+            } else if streams.len() <= 2 * MOST_POINTERS {
+                streams.push(Stream { address, accesses: vec![(block, inst, 0)] });
             }
         }
     }
@@ -73,12 +82,17 @@ fn give_pointer(function: &mut Function, nest: &mut Nest, shape: Shape, stream: 
             stream.address.emit(ir, |ir, value| shape.stepping(ir.function, value).map(|it| ir.constant(it.step)));
         (ir.add(start, stream.address.constant), step)
     });
-    let (pointer, _) = nest.add_variable(function, shape, start, step);
-    for &(inst, distance) in &stream.accesses {
+    // In the block of an access that every turn makes, the step can become part of it.
+    let blocks = stream.accesses.iter().map(|&(block, ..)| block);
+    let stride = function.as_constant(step).map(|word| word as i32).filter(|stride| stride.unsigned_abs() < 256);
+    let home = blocks.rev().find(|&block| stride.is_some() && nest.cfg.dominates(block, shape.latch));
+    let (pointer, next) = nest.add_variable(function, shape, home.unwrap_or(shape.latch), start, step);
+    for &(block, inst, distance) in &stream.accesses {
+        let stepped = stride.filter(|_| home.is_some_and(|home| home != block && nest.cfg.dominates(home, block)));
         let data = &mut function.insts[inst];
-        data.args[0] = pointer;
+        data.args[0] = if stepped.is_some() { next } else { pointer };
         let mut access = data.op.access().expect("a stream holds accesses");
-        access.offset = distance;
+        access.offset = distance - stepped.unwrap_or(0);
         // The operand of a slot's access counts as Sp, which a walking pointer is not.
         data.op = if data.op.is_load() { Op::Load(access) } else { Op::Store(access) };
     }
@@ -124,7 +138,7 @@ pub fn count_down(function: &mut Function) {
     let Some(mut nest) = Nest::new(function) else { return };
     let uses = use_counts(function, &nest.cfg.order);
     for shape in nest.shapes.clone() {
-        let Some(counter) = nest.counter(function, shape) else { continue };
+        let Some(counter) = nest.counter(function, shape).filter(|counter| counter.has_span) else { continue };
         let condition = function.blocks[shape.latch].terminator.args[0];
         let (param, step) = (counter.variable.param, counter.variable.step);
         let Some((_, next)) = shape.arguments(function, param) else { continue };
@@ -145,7 +159,7 @@ pub fn count_down(function: &mut Function) {
             }
         };
         let step = function.constant(stride.wrapping_neg());
-        let (_, left) = nest.add_variable(function, shape, start, step);
+        let (_, left) = nest.add_variable(function, shape, shape.latch, start, step);
         let comparison = if shape.back == 0 { Comparison::Ne } else { Comparison::Eq };
         let test = nest.append(function, shape, shape.latch, |ir| ir.compare(comparison, left, 0));
         function.blocks[shape.latch].terminator.args[0] = test;

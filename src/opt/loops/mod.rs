@@ -97,13 +97,20 @@ impl Nest {
         function.successors(block).any(|next| !self.contains(shape, next))
     }
 
-    /// A new variable that gains `step` each turn: its value in the turn, and the next.
-    fn add_variable(&mut self, function: &mut Function, shape: Shape, start: Value, step: Value) -> (Value, Value) {
+    /// A new variable that gains `step` each turn, at the end of `home`: its value in the turn, and the next.
+    fn add_variable(
+        &mut self,
+        function: &mut Function,
+        shape: Shape,
+        home: Block,
+        start: Value,
+        step: Value,
+    ) -> (Value, Value) {
         let param = function.add_param(shape.header);
-        let next = shape.builder(function, shape.latch).add(param, step);
+        let next = shape.builder(function, home).add(param, step);
         function.blocks[shape.preheader].terminator.edges[0].args.push(start);
         function.blocks[shape.latch].terminator.edges[shape.back].args.push(next);
-        self.homes[next] = Some(shape.latch);
+        self.homes[next] = Some(home);
         self.homes[param] = Some(shape.header);
         (param, next)
     }

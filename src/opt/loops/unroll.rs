@@ -1,8 +1,8 @@
-//! Unrolls innermost loops whose turns can be counted.
+//! Unrolls innermost loops wholly if they make a few turns, and at `-O3` in part.
 
 use super::counter::Counter;
 use super::{Nest, Shape};
-use crate::ir::{Block, Comparison, Edge, Exit, Function, Terminator};
+use crate::ir::{Block, Comparison, Edge, Exit, Function, Terminator, Value};
 use crate::opt::copy::{Duplicator, Image};
 use crate::opt::edit::{body, keep_edge, size};
 use crate::options::Level;
@@ -13,6 +13,10 @@ const MOST_GROWTH: usize = 2000;
 /// What a partly unrolled loop may come to. The test and branch then cost a few percent.
 const LARGEST_UNROLLED_BODY: usize = 96;
 const LARGEST_FACTOR: u32 = 8;
+const LARGEST_WITH_TESTS: usize = 16;
+
+/// Keeps the steps of a whole group far from overflowing.
+const LONGEST_STRIDE: u32 = 1 << 24;
 
 /// The counter and the test, which unrolling removes.
 const OVERHEAD: usize = 3;
@@ -53,15 +57,28 @@ pub fn unroll_partly(function: &mut Function) {
     let (mut duplicator, mut growth) = (Duplicator::default(), 0);
     for (shape, size) in candidates(function, &nest) {
         let most = LARGEST_FACTOR.min((LARGEST_UNROLLED_BODY / size.saturating_sub(OVERHEAD).max(1)) as u32);
-        let Some(counter) = nest.counter(function, shape).filter(|_| most > 1 && growth < MOST_GROWTH) else {
+        if most < 2 || growth >= MOST_GROWTH {
             continue;
-        };
+        }
         growth += most as usize * size;
-        if let Some(factor) = counter.turns.and_then(|turns| (2..=most).rev().find(|factor| turns % factor == 0)) {
-            let turns_made = repeat(function, &mut duplicator, &nest, shape, factor - 1);
-            lengthen(function, shape, &turns_made);
-        } else if (counter.variable.step as i32).unsigned_abs().is_power_of_two() {
-            unroll_with_remainder(function, &mut duplicator, &nest, shape, counter, 1 << most.min(4).ilog2());
+        let (duplicator, group) = (&mut duplicator, 1 << most.min(4).ilog2());
+        let counter = nest.counter(function, shape);
+        let stride = counter.map_or(0, |counter| (counter.variable.step as i32).unsigned_abs());
+        let divisor =
+            counter.and_then(|counter| counter.turns).and_then(|turns| (2..=most).rfind(|factor| turns % factor == 0));
+        match (counter.filter(|_| stride < LONGEST_STRIDE), divisor) {
+            (_, Some(factor)) => {
+                let turns_made = repeat(function, duplicator, &nest, shape, factor - 1);
+                lengthen(function, shape, &turns_made);
+            }
+            (Some(counter), _) if counter.has_span && stride.is_power_of_two() => {
+                unroll_after_odd_turns(function, duplicator, &nest, shape, counter, group);
+            }
+            (Some(counter), _) if counter.approaches_bound() => {
+                unroll_while_far(function, duplicator, &nest, shape, counter, group);
+            }
+            _ if size <= LARGEST_WITH_TESTS => unroll_with_tests(function, duplicator, &nest, shape, group),
+            _ => {}
         }
     }
     duplicator.finish(function);
@@ -90,7 +107,7 @@ fn lengthen(function: &mut Function, shape: Shape, turns: &[Image]) -> Block {
 }
 
 /// Makes the odd turns first, one at a time, and then the others in groups of `factor`, a power of two.
-fn unroll_with_remainder(
+fn unroll_after_odd_turns(
     function: &mut Function,
     duplicator: &mut Duplicator,
     nest: &Nest,
@@ -98,7 +115,7 @@ fn unroll_with_remainder(
     counter: Counter,
     factor: u32,
 ) {
-    let Some(group) = (counter.variable.step as i32).unsigned_abs().checked_mul(factor) else { return };
+    let group = (counter.variable.step as i32).unsigned_abs() * factor;
     let single = duplicator.copy(function, nest.blocks(shape));
     let turns_made = repeat(function, duplicator, nest, shape, factor - 1);
     let header = lengthen(function, shape, &turns_made);
@@ -114,14 +131,60 @@ fn unroll_with_remainder(
     let next = ir.add(single.values[&counter.variable.param], counter.variable.step);
     let more_are_odd = ir.compare(Comparison::Ne, next, odd_end);
 
-    let branch = |condition, args: &[_], otherwise: Edge, span| {
-        Terminator::new(Exit::Branch { likely: None }, &[condition], vec![Edge::new(odd_header, args), otherwise], span)
-    };
-    let Terminator { edges, span, .. } = function.blocks[shape.preheader].terminator.clone();
-    function.blocks[shape.preheader].terminator = branch(odd, &edges[0].args, edges[0].clone(), span);
-    let (after_odd, mut test) = (function.add_block(), function.blocks[odd_latch].terminator.clone());
-    test.edges[shape.back].target = header;
-    function.blocks[odd_latch].terminator =
-        branch(more_are_odd, &test.edges[shape.back].args, Edge::to(after_odd), test.span);
-    function.blocks[after_odd].terminator = test;
+    let entry = function.blocks[shape.preheader].terminator.edges[0].clone();
+    branch(function, shape.preheader, odd, Edge::new(odd_header, &entry.args), entry);
+    function.blocks[odd_latch].terminator.edges[shape.back].target = header;
+    repeat_if(function, shape, odd_latch, more_are_odd, odd_header);
+}
+
+/// Makes groups of `factor` turns while the bound is too far for one to reach it, and leaves the rest to the loop.
+fn unroll_while_far(
+    function: &mut Function,
+    duplicator: &mut Duplicator,
+    nest: &Nest,
+    shape: Shape,
+    counter: Counter,
+    factor: u32,
+) {
+    let Counter { variable, comparison, bound, .. } = counter;
+    let turns_made = repeat(function, duplicator, nest, shape, factor);
+    let (header, last) = (turns_made[0].blocks[&shape.header], &turns_made[turns_made.len() - 1]);
+    let (latch, entry) = (last.blocks[&shape.latch], function.blocks[shape.preheader].terminator.edges[0].clone());
+    let test = function.blocks[latch].terminator.clone();
+    chain(function, shape, &turns_made);
+    function.blocks[latch].terminator = test;
+
+    let second_test = function.add_block();
+    let ir = &mut shape.builder(function, shape.preheader);
+    let limit = ir.sub(bound, variable.step.wrapping_mul(factor - 1));
+    let has_not_wrapped = ir.compare(comparison, limit, bound);
+    ir.block = second_test;
+    let first = ir.add(variable.start, counter.lead);
+    let starts_far = ir.compare(comparison, first, limit);
+    ir.block = latch;
+    let is_far = ir.compare(comparison, last.values[&counter.tested], limit);
+    branch(function, shape.preheader, has_not_wrapped, Edge::to(second_test), entry.clone());
+    branch(function, second_test, starts_far, Edge::new(header, &entry.args), entry);
+    repeat_if(function, shape, latch, is_far, header);
+}
+
+/// All tests stay, but most of their branches fall through, and values that take each other's places need no moves.
+fn unroll_with_tests(function: &mut Function, duplicator: &mut Duplicator, nest: &Nest, shape: Shape, factor: u32) {
+    let mut latch = shape.latch;
+    for turn in repeat(function, duplicator, nest, shape, factor - 1) {
+        function.blocks[latch].terminator.edges[shape.back].target = turn.blocks[&shape.header];
+        latch = turn.blocks[&shape.latch];
+    }
+}
+
+fn branch(function: &mut Function, block: Block, condition: Value, taken: Edge, otherwise: Edge) {
+    let terminator = &mut function.blocks[block].terminator;
+    *terminator = Terminator::new(Exit::Branch { likely: None }, &[condition], vec![taken, otherwise], terminator.span);
+}
+
+/// Has a copy of the latch go back to `header` on a condition, and only otherwise make its own test.
+fn repeat_if(function: &mut Function, shape: Shape, latch: Block, condition: Value, header: Block) {
+    let (rest, test) = (function.add_block(), function.blocks[latch].terminator.clone());
+    branch(function, latch, condition, Edge::new(header, &test.edges[shape.back].args), Edge::to(rest));
+    function.blocks[rest].terminator = test;
 }

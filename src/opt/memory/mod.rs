@@ -2,7 +2,7 @@
 //!
 //! A walk in reverse postorder keeps a short list of what memory is known to hold. At a merge, only what all paths
 //! agree on stays, so each value in the list dominates the point. Reusing a value keeps it in a register, so the list
-//! forgets what is old, and carries only constants into a loop.
+//! forgets what is old, and carries only constants into a long loop.
 
 pub(super) mod alias;
 mod promote;
@@ -86,7 +86,9 @@ impl Forwarder<'_> {
             self.known.retain(|content| at_end[from].iter().any(|other| essence(other) == essence(content)));
         }
         if let Some(id) = loops.headed_by(block) {
-            self.known.retain(|content| self.function.is_immediate(content.value));
+            let length: usize =
+                loops.all[id].blocks.iter().map(|&member| self.function.blocks[member].insts.len()).sum();
+            self.known.retain(|content| length <= LONGEST_KEPT / 2 || self.function.is_immediate(content.value));
             for &member in &loops.all[id].blocks {
                 if self.known.is_empty() {
                     break;

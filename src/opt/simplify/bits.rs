@@ -2,7 +2,8 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::ir::{BinaryOp, Comparison, FloatOp, Op, Size, UnaryOp, eval};
+use crate::ir::{BinaryOp, Comparison, FloatOp, Function, Op, Size, UnaryOp, Value, eval};
+use crate::opt::edit::open_definition;
 
 /// The default knows nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -110,6 +111,17 @@ pub fn transfer(op: &Op, args: &[Bits]) -> SmallVec<[Bits; 2]> {
         Op::Classify | Op::Declassify => args[0],
         _ => Bits::default(),
     }]
+}
+
+/// What the last few instructions that compute a value say of it.
+pub fn nearby_bits(function: &Function, value: Value, depth: u32) -> Bits {
+    match open_definition(function, value) {
+        Some(inst) if depth > 0 && inst.results.len() == 1 && !inst.op.is_call() => {
+            let args: Vec<Bits> = inst.args.iter().map(|&arg| nearby_bits(function, arg, depth - 1)).collect();
+            transfer(&inst.op, &args)[0]
+        }
+        _ => function.as_constant(value).map(Bits::constant).unwrap_or_default(),
+    }
 }
 
 fn loaded(size: Size) -> Bits {

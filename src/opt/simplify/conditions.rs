@@ -99,6 +99,17 @@ impl Simplifier<'_> {
         if let Some(holds) = by_distance.or_else(|| self.known_outcome(comparison, a, b)) {
             return Some(self.constant(holds.into()));
         }
+        if let (Some((x, mask)), Some((y, same))) =
+            (self.with_constant(a, BinaryOp::And), self.with_constant(b, BinaryOp::And))
+            && is_equality(comparison)
+            && mask == same
+            && self.is_unshared(a)
+            && self.is_unshared(b)
+        {
+            let difference = self.binary(BinaryOp::Xor, x, y);
+            let masked = self.binary_constant(BinaryOp::And, difference, mask);
+            return Some(self.compare_constant(comparison, masked, 0));
+        }
         match (comparison, self.known(b)?) {
             (LtU, 1) | (LeU, 0) => Some(self.compare_constant(Eq, a, 0)),
             (GeU, 1) | (GtU, 0) => Some(self.compare_constant(Ne, a, 0)),

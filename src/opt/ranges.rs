@@ -1,0 +1,61 @@
+//! Turns `low <= x && x <= high`, and its opposite, into one unsigned test of `x - low`.
+
+use super::edit::{as_test, incoming_edges, reachable, use_counts};
+use super::simplify::bits::{Bits, Range, is_signed};
+use crate::ir::{Block, Builder, Comparison, Exit, Function, Value};
+
+/// Gives whether it found any.
+pub fn merge_range_tests(function: &mut Function) -> bool {
+    let blocks = reachable(function);
+    let incoming = incoming_edges(function, &blocks);
+    let uses = use_counts(function, &blocks);
+    let mut merged = false;
+    for second in blocks {
+        let (&[(first, inward)], &[test]) = (&incoming[second][..], &function.blocks[second].insts[..]) else {
+            continue;
+        };
+        let (outer, inner) = (&function.blocks[first].terminator, &function.blocks[second].terminator);
+        let is_chain = [outer, inner].iter().all(|terminator| terminator.exit == Exit::Branch { likely: None })
+            && outer.edges[inward].target == second
+            && function.blocks[second].params.is_empty()
+            && function.insts[test].results[..] == inner.args[..]
+            && uses[inner.args[0]] == 1;
+        let Some(outward) = inner.edges.iter().position(|edge| is_chain && *edge == outer.edges[1 - inward]) else {
+            continue;
+        };
+        let (inside, span) = (inner.edges[1 - outward].clone(), outer.span);
+        let (Some((x, a, signed)), Some((y, b, also_signed))) =
+            (passing_range(function, first, inward), passing_range(function, second, 1 - outward))
+        else {
+            continue;
+        };
+        let (low, high) = (a.0.max(b.0), a.1.min(b.1));
+        if x != y || signed != also_signed || low > high {
+            continue;
+        }
+        let mut ir = Builder::new(function, first, span, false);
+        let distance = ir.add(x, (low as u32).wrapping_neg());
+        let comparison = if inward == 0 { Comparison::LeU } else { Comparison::GtU };
+        function.blocks[first].terminator.args[0] = ir.compare(comparison, distance, (high - low) as u32);
+        function.blocks[first].terminator.edges[inward] = inside;
+        merged = true;
+    }
+    merged
+}
+
+/// The value that a branch compares with a constant, the range in which it takes an edge, and whether that is signed.
+fn passing_range(function: &mut Function, block: Block, edge: usize) -> Option<(Value, Range, bool)> {
+    use Comparison::*;
+    let (comparison, x, bound) = as_test(function, function.blocks[block].terminator.args[0]);
+    let comparison = if edge == 0 { comparison } else { comparison.negated() };
+    let ((least, most), (bound, _)) =
+        (Bits::default().range(comparison), Bits::constant(function.as_constant(bound)?).range(comparison));
+    let range = match comparison {
+        LtU | LtS => (least, bound - 1),
+        LeU | LeS => (least, bound),
+        GtU | GtS => (bound + 1, most),
+        GeU | GeS => (bound, most),
+        Eq | Ne => return None,
+    };
+    Some((x, range, is_signed(comparison)))
+}
