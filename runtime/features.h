@@ -5,6 +5,7 @@
 
 // Code may run outside the threads: in a handler, or in a procedure that C calls.
 #define ENTRIES (HOSTED || HAS_C_ENTRIES)
+#define SPAWNING (HOSTED || USES_spawn || USES_spawn_fixed || USES_spawn_gc)
 #define SELECTION (HOSTED || USES_select)
 #define TIMERS (SELECTION || USES_sleep_ms || USES_sleep_until || USES_recv_for || USES_join_for || USES_sem_wait_for)
 #define CLOCK (TIMERS || USES_now_ms || USES_cmm_tick)

@@ -14,18 +14,28 @@ pub fn table() -> Table {
         succeed(cmmc().arg(project(&format!("benches/threads/{name}.cmm"))).args(options).arg("-o").arg(&image));
         &image
     };
-    let cycles_each = |name: &str, each_turn: f64| {
-        let [short, long] = ["-DN=1000", "-DN=2000"].map(|turns| cycles::run(build(name, &[turns]), None).cycles);
-        format!("{:.1}", (long - short) as f64 / 1000.0 / each_turn)
+    let beside = ["with_handler", "with_everything"].map(|name| project(&format!("benches/threads/{name}.cmm")));
+    let cycles_row = |title: &str, name: &str, each_turn: f64| {
+        let [alone, handler, everything] = [None, beside[0].to_str(), beside[1].to_str()].map(|other| {
+            let count =
+                |turns| cycles::run(build(name, &Vec::from_iter(other.into_iter().chain([turns]))), None).cycles;
+            format!("{:.1}", (count("-DN=2000") - count("-DN=1000")) as f64 / 1000.0 / each_turn)
+        });
+        row![title, alone, handler, everything]
     };
     let (status, parked) = boot(build("parked", &["--board", "lm3s6965evb"]), "lm3s6965evb");
     assert_eq!(status, 0, "{parked}");
     vec![
-        row!["", "cmmc"],
-        row!["yield, cycles", cycles_each("yield", 2.0)],
-        row!["channel round trip, cycles", cycles_each("round_trip", 1.0)],
-        row!["spawn and join, cycles", cycles_each("spawn_join", 1.0)],
-        row!["RAM of a parked thread, bytes", format!("{:.1}", RAM_FOR_THREADS / parked.parse::<f64>().unwrap())],
-        row!["whole two-thread image at -Os, bytes", flash_bytes(build("yield", &["-Os", "-DN=1000"]))],
+        row!["", "alone", "with a handler", "with everything"],
+        cycles_row("yield, cycles", "yield", 2.0),
+        cycles_row("channel round trip, cycles", "round_trip", 1.0),
+        cycles_row("spawn and join, cycles", "spawn_join", 1.0),
+        row![
+            "RAM of a parked thread, bytes",
+            format!("{:.1}", RAM_FOR_THREADS / parked.parse::<f64>().unwrap()),
+            "",
+            ""
+        ],
+        row!["whole two-thread image at -Os, bytes", flash_bytes(build("yield", &["-Os", "-DN=1000"])), "", ""],
     ]
 }
