@@ -32,7 +32,7 @@ impl Code {
         matches!(self.exit(block).op, Op::Branch(_) | Op::BranchIfZero(..)).then_some([taken, other])
     }
 
-    fn ways_in(&self) -> SecondaryMap<Block, u32> {
+    pub(super) fn ways_in(&self) -> SecondaryMap<Block, u32> {
         let mut ways = SecondaryMap::new();
         self.entries.iter().for_each(|&entry| ways[entry] += 2);
         self.order.iter().flat_map(|&block| &self.blocks[block].edges).for_each(|&(target, _)| ways[target] += 1);

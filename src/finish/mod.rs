@@ -1,12 +1,13 @@
 //! From an allocation to a procedure's final instructions.
 //!
-//! `frame` lays out the machine frame and expands what depends on it. `peephole` and `transfers` improve each block,
-//! `branches` simplifies the graph and orders it, and `emit` writes it out with the procedure's entries.
+//! `frame` lays out the machine frame and expands what depends on it. `redundant`, `peephole` and `transfers` improve
+//! each block, `branches` simplifies the graph and orders it, and `emit` writes it out with the procedure's entries.
 
 mod branches;
 mod emit;
 mod frame;
 mod peephole;
+mod redundant;
 mod transfers;
 
 use cranelift_entity::SecondaryMap;
@@ -47,7 +48,10 @@ pub fn finish(
 ) -> Procedure {
     let level = program.options.level;
     let mut code = Code::new(source, function, allocation, program);
-    let frame = frame::expand(&mut code, source, function, program);
+    if level != Level::O0 {
+redundant::drop_repeated_spills(&mut code);
+}
+let frame = frame::expand(&mut code, source, function, program);
     branches::skip_empty_blocks(&mut code);
     if level != Level::O0 {
         branches::hoist_edge_moves(&mut code);

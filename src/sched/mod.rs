@@ -30,7 +30,7 @@ const CHAINS: u64 = 4;
 
 /// The instructions that one run may simulate for a whole procedure, at `-O2` and at `-O3`.
 const SHORT_WORK: u64 = 50_000_000;
-const LONG_WORK: u64 = 1_000_000_000;
+const LONG_WORK: u64 = 400_000_000;
 
 pub fn schedule(function: &mut Function, options: &Options, progress: &ProgressBar) {
     let cfg = function.cfg();

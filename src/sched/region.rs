@@ -5,6 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::tidy::successions;
 use crate::ir::Block;
 use crate::ir::loops::Loops;
 use crate::machine::{Effect, Function, Node, REGISTER_COUNT, tied_use};
@@ -97,13 +98,20 @@ pub struct Region {
     pub successors: Vec<Neighbours>,
     /// If the region is a whole loop: each value at its start with the value that takes its place in the next turn.
     pub carried: Option<Vec<(Id, Id)>>,
-    pub for_size: bool,
+    /// Otherwise: each loop parameter that it reads with the step that makes its next value.
+pub successions: Vec<(Id, Id)>,
+pub for_size: bool,
 }
 
 /// The stretches of a block that are worth scheduling, in order.
 pub fn regions(function: &Function, loops: &Loops, uses: &NextUses, block: Block, level: Level) -> Vec<Region> {
     let nodes = &function.blocks[block].nodes;
-    let wants_cycles = level == Level::O3 || level == Level::O2 && loops.depth(block) > 0;
+    // Outside loops, grouping loads gains less than the registers for it cost to save, unless most are saved anyway.
+let least_pressure = match level {
+Level::O2 | Level::O3 if loops.depth(block) > 0 => 0,
+Level::O3 => REGISTER_COUNT - 3,
+_ => REGISTER_COUNT + 1,
+};
     let mut next: FxHashMap<Reg, u32> =
         uses.at_end[block].iter().map(|&(value, distance)| (value, distance + nodes.len() as u32)).collect();
     let is_fixed = |index: usize| {
@@ -123,7 +131,7 @@ pub fn regions(function: &Function, loops: &Loops, uses: &NextUses, block: Block
             next.extend(in_registers.map(|&used| (used, (start + position) as u32)));
             pressure = pressure.max(next.len());
         }
-        if let Some(after) = after.filter(|_| wants_cycles || pressure > REGISTER_COUNT) {
+        if let Some(after) = after.filter(|_| pressure >= least_pressure) {
             let mut builder = Builder { function, ids: FxHashMap::default(), values: Vec::new() };
             found.push(builder.build(loops, block, start..end, &after, level));
         }
@@ -195,7 +203,12 @@ impl Builder<'_> {
             value.beyond =
                 after.get(&value.register).map_or(NEVER, |position| (position - range.start as u32).min(FAR));
         }
-        let (predecessors, successors) = self.dependences(nodes, &steps);
+        let succession = |(old, new): (Reg, Reg)| match self.values[usize::from(*self.ids.get(&new)?)].origin {
+Origin::Step(step) if carried.is_none() => Some((*self.ids.get(&old)?, step)),
+_ => None,
+};
+let successions = successions(self.function, block).into_iter().filter_map(succession).collect();
+let (predecessors, successors) = self.dependences(nodes, &steps);
         self.find_recipes(nodes, &steps, &successors);
         Region {
             block,
@@ -204,8 +217,7 @@ impl Builder<'_> {
             values: std::mem::take(&mut self.values),
             predecessors,
             successors,
-            carried,
-            for_size: level == Level::Os,
+            carried, successions, for_size: level == Level::Os,
         }
     }
 

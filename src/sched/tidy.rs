@@ -2,7 +2,7 @@
 
 use crate::ir::Block;
 use crate::machine::{Function, Node};
-use crate::thumb::Op;
+use crate::thumb::{Op, Reg};
 
 const FURTHEST: usize = 64;
 
@@ -15,18 +15,20 @@ fn depends(later: &Node, earlier: &Node) -> bool {
         || earlier.conflicts_with(later)
 }
 
+/// The parameters that a block's edges set, each with its next value. An empty block on an edge is looked through.
+pub fn successions(function: &Function, block: Block) -> Vec<(Reg, Reg)> {
+    let next = |block: Block| function.blocks[block].edges.iter();
+    let beyond = next(block).filter(|edge| function.blocks[edge.target].nodes.len() == 1).flat_map(|edge| next(edge.target));
+    let pairs = next(block).chain(beyond).flat_map(|edge| function.blocks[edge.target].params.iter().zip(&edge.args));
+    pairs.map(|(&old, &new)| (old, new)).take(FURTHEST).collect()
+}
+
 pub fn tidy(function: &mut Function, block: Block) {
     save_early(&mut function.blocks[block].nodes);
-    let next = |block: Block| function.blocks[block].edges.iter();
-    let edges = next(block).chain(
-        next(block).filter(|edge| function.blocks[edge.target].nodes.len() == 1).flat_map(|edge| next(edge.target)),
-    );
-    let carried: Vec<_> = edges
-        .flat_map(|edge| edge.args.iter().copied().zip(function.blocks[edge.target].params.iter().copied()))
-        .collect();
+    let carried = successions(function, block);
     let nodes = &mut function.blocks[block].nodes;
     // A parameter's next value can share its register only if it is made after the old one's last use.
-    for (new, old) in carried.into_iter().take(FURTHEST) {
+    for (old, new) in carried {
         let Some(made) = nodes.iter().rposition(|node| node.inst.defs[..] == [new] && node.pins.is_none()) else {
             continue;
         };

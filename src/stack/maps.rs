@@ -15,6 +15,10 @@ use crate::ir::{Block, FrameMap, Function, Inst, Op};
 /// By offset from the entry Sp: true for a gcptr, false for a constant.
 type Slots = BTreeMap<i32, bool>;
 
+/// What the encoding of a map can hold. A larger frame has none.
+const MOST_WORDS: i32 = 65535;
+const MOST_ROOTS: usize = 1022;
+
 #[derive(Default)]
 pub struct StoredRoots {
     at_calls: FxHashMap<Inst, Slots>,
@@ -98,11 +102,12 @@ impl StoredRoots {
 }
 
 fn map(stored: Option<&Slots>, sp: Option<i32>, saved: &[i32]) -> FrameMap {
-    let Some(sp) = sp.filter(|&sp| sp < 0 && sp % 4 == 0) else { return FrameMap { words: 0, roots: Vec::new() } };
+    let none = FrameMap { words: 0, roots: Vec::new() };
+    let Some(sp) = sp.filter(|&sp| (-4 * MOST_WORDS..0).contains(&sp) && sp % 4 == 0) else { return none };
     let stored = stored.into_iter().flatten().filter(|&(_, &root)| root).map(|(slot, _)| slot);
     let mut roots: Vec<u32> =
         stored.chain(saved).filter(|&&slot| slot > sp).map(|slot| slot.abs_diff(sp) / 4).collect();
     roots.sort_unstable();
     roots.dedup();
-    FrameMap { words: sp.unsigned_abs() / 4, roots }
+    if roots.len() > MOST_ROOTS { none } else { FrameMap { words: sp.unsigned_abs() / 4, roots } }
 }
