@@ -27,6 +27,8 @@ mod slots;
 mod source;
 mod stack;
 mod syntax;
+#[cfg(test)]
+mod testing;
 mod thumb;
 
 pub use driver::Build;

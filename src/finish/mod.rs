@@ -49,9 +49,9 @@ pub fn finish(
     let level = program.options.level;
     let mut code = Code::new(source, function, allocation, program);
     if level != Level::O0 {
-redundant::drop_repeated_spills(&mut code);
-}
-let frame = frame::expand(&mut code, source, function, program);
+        redundant::drop_repeated_spills(&mut code);
+    }
+    let frame = frame::expand(&mut code, source, function, program);
     branches::skip_empty_blocks(&mut code);
     if level != Level::O0 {
         branches::hoist_edge_moves(&mut code);

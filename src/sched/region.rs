@@ -99,19 +99,19 @@ pub struct Region {
     /// If the region is a whole loop: each value at its start with the value that takes its place in the next turn.
     pub carried: Option<Vec<(Id, Id)>>,
     /// Otherwise: each loop parameter that it reads with the step that makes its next value.
-pub successions: Vec<(Id, Id)>,
-pub for_size: bool,
+    pub successions: Vec<(Id, Id)>,
+    pub for_size: bool,
 }
 
 /// The stretches of a block that are worth scheduling, in order.
 pub fn regions(function: &Function, loops: &Loops, uses: &NextUses, block: Block, level: Level) -> Vec<Region> {
     let nodes = &function.blocks[block].nodes;
     // Outside loops, grouping loads gains less than the registers for it cost to save, unless most are saved anyway.
-let least_pressure = match level {
-Level::O2 | Level::O3 if loops.depth(block) > 0 => 0,
-Level::O3 => REGISTER_COUNT - 3,
-_ => REGISTER_COUNT + 1,
-};
+    let least_pressure = match level {
+        Level::O2 | Level::O3 if loops.depth(block) > 0 => 0,
+        Level::O3 => REGISTER_COUNT - 3,
+        _ => REGISTER_COUNT + 1,
+    };
     let mut next: FxHashMap<Reg, u32> =
         uses.at_end[block].iter().map(|&(value, distance)| (value, distance + nodes.len() as u32)).collect();
     let is_fixed = |index: usize| {
@@ -204,11 +204,11 @@ impl Builder<'_> {
                 after.get(&value.register).map_or(NEVER, |position| (position - range.start as u32).min(FAR));
         }
         let succession = |(old, new): (Reg, Reg)| match self.values[usize::from(*self.ids.get(&new)?)].origin {
-Origin::Step(step) if carried.is_none() => Some((*self.ids.get(&old)?, step)),
-_ => None,
-};
-let successions = successions(self.function, block).into_iter().filter_map(succession).collect();
-let (predecessors, successors) = self.dependences(nodes, &steps);
+            Origin::Step(step) if carried.is_none() => Some((*self.ids.get(&old)?, step)),
+            _ => None,
+        };
+        let successions = successions(self.function, block).into_iter().filter_map(succession).collect();
+        let (predecessors, successors) = self.dependences(nodes, &steps);
         self.find_recipes(nodes, &steps, &successors);
         Region {
             block,
@@ -217,7 +217,9 @@ let (predecessors, successors) = self.dependences(nodes, &steps);
             values: std::mem::take(&mut self.values),
             predecessors,
             successors,
-            carried, successions, for_size: level == Level::Os,
+            carried,
+            successions,
+            for_size: level == Level::Os,
         }
     }
 

@@ -331,9 +331,11 @@ impl<'a> Simulator<'a> {
             }
         }
         for &(old, step) in &region.successions {
-self.cost.total += CYCLE * u32::from(self.position_of[usize::from(step)] + 1 < self.status[usize::from(old)].touched);
-}
-for &(old, new) in region.carried.iter().flatten() { let (before, after) = (self.status[usize::from(old)], self.status[usize::from(new)]);
+            self.cost.total +=
+                CYCLE * u32::from(self.position_of[usize::from(step)] + 1 < self.status[usize::from(old)].touched);
+        }
+        for &(old, new) in region.carried.iter().flatten() {
+            let (before, after) = (self.status[usize::from(old)], self.status[usize::from(new)]);
             let made = match region.values[usize::from(new)].origin {
                 Origin::Step(step) => self.position_of[usize::from(step)] + 1,
                 _ => 0,

@@ -18,7 +18,8 @@ fn depends(later: &Node, earlier: &Node) -> bool {
 /// The parameters that a block's edges set, each with its next value. An empty block on an edge is looked through.
 pub fn successions(function: &Function, block: Block) -> Vec<(Reg, Reg)> {
     let next = |block: Block| function.blocks[block].edges.iter();
-    let beyond = next(block).filter(|edge| function.blocks[edge.target].nodes.len() == 1).flat_map(|edge| next(edge.target));
+    let beyond =
+        next(block).filter(|edge| function.blocks[edge.target].nodes.len() == 1).flat_map(|edge| next(edge.target));
     let pairs = next(block).chain(beyond).flat_map(|edge| function.blocks[edge.target].params.iter().zip(&edge.args));
     pairs.map(|(&old, &new)| (old, new)).take(FURTHEST).collect()
 }

@@ -7,6 +7,7 @@ mod images;
 mod linking;
 mod listings;
 mod manuals;
+mod scheduling;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,5 +1,8 @@
 //! What the back end knows of the whole program, and one procedure on its way through it.
 
+#[cfg(test)]
+mod tests;
+
 use cranelift_entity::SecondaryMap;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rustc_hash::{FxHashMap, FxHashSet};
