@@ -134,6 +134,12 @@ impl<'a> Builder<'a> {
         self.file.items.extend(item);
     }
 
+    /// Gives an `import` or `export` among statements to the whole file.
+    pub fn hoist(&mut self, statements: Vec<Statement>, linkage: Item) -> Vec<Statement> {
+        self.file.items.push(linkage);
+        statements
+    }
+
     pub fn procedure(&self, head: Head, parameters: Option<Vec<Parameter>>, body: Body) -> Option<Item> {
         let Head { modifiers, convention, name } = head;
         Some(Item::Procedure(Procedure { modifiers, convention, name, parameters, body }))

@@ -172,6 +172,9 @@ impl Mistake<'_> {
                 "only a call gives a list of results; assign a value without parentheses, as in `x = 1;`"
             }
             (Some(Kind::Return), _) if self.expects(";") => "results go in parentheses: `return (a, b);`",
+            (_, Kind::Semicolon) if self.expects("ALL_REGISTERS") => {
+                "a jump names what it passes: `jump f(a, b);` or `jump f [R1, R2];`"
+            }
             (_, Kind::Question) => "Cmm has no `?:`; write `%select(condition, a, b)` or an `if`",
             (_, Kind::Hash) => "a directive must be the first thing on its line, and a comment begins with `//`",
             (_, Kind::Comparison(_)) if self.follows_operand() => "comparisons do not chain; write `a < b && b < c`",

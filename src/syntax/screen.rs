@@ -66,6 +66,7 @@ impl Screen<'_> {
             '"' => error("this string does not end on its line").help("close it with `\"`; `\\n` is a new line"),
             '\'' => error("this character literal has no closing `'`"),
             '\\' => error("unexpected `\\`").help("a backslash joins two lines only at the very end of the first"),
+            '\u{1b}' => error("unexpected terminal escape code").help("remove the colour codes from the file"),
             '\u{2018}'..='\u{201f}' => error("unexpected typographic quotation mark").help("write `\"` or `'`"),
             '\u{2010}'..='\u{2015}' | '\u{2212}' => error("unexpected typographic dash").help("write `-`"),
             other if other.is_whitespace() => {
@@ -190,6 +191,10 @@ impl Screen<'_> {
                 });
                 (with_kind(Kind::Ghc), last.map_or_else(|| operands().count(), |last| last + 1))
             }
+            (
+                "GP_ARG_REGS" | "SCALAR_ARG_REGS" | "V16_ARG_REGS" | "V32_ARG_REGS" | "V64_ARG_REGS",
+                Some(Kind::Semicolon),
+            ) => (with_kind(Kind::AllRegisters), 1),
             ("unwind", Some(Kind::Name)) if starts_statement() => (with_kind(Kind::Ghc), operands().count()),
             (
                 "vec128" | "vec256" | "vec512" | "bits128" | "bits256" | "bits512",

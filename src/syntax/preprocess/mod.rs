@@ -149,8 +149,10 @@ impl<'a> Preprocessor<'a> {
     }
 
     fn too_many_tokens(&mut self, at: Span) -> GaveUp {
-        let message =
-            format!("with its includes and macro expansion, this file is larger than the limit of {} tokens", limits::TOKENS);
+        let message = format!(
+            "with its includes and macro expansion, this file is larger than the limit of {} tokens",
+            limits::TOKENS
+        );
         self.give_up(
             Diagnostic::error(at, message).help("split the file, or look for a macro that doubles at each level"),
         )
