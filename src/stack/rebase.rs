@@ -168,9 +168,6 @@ impl Rebase<'_> {
             };
         }
         self.rewriter.insts.push(inst);
-        if gives_new_sp(&data) {
-            self.current.clear();
-        }
         for (index, &result) in data.results.iter().enumerate() {
             self.note(result, index == 0 && gives_new_sp(&data));
         }
