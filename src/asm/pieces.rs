@@ -250,31 +250,53 @@ impl Builder<'_> {
 
     /// The format is in `docs/architecture.md`.
     fn frame_map(&mut self, map: Option<&FrameMap>) {
-        let first = self.pieces.list.len();
+        let mut first = self.pieces.list.len();
         let compare = |pattern| Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(pattern)), &[], &[Reg(0)]);
-        match map {
+        match map.filter(|map| map.words <= u16::MAX.into()) {
             None => self.fixed(&compare(0)),
             Some(map) if (1..=8).contains(&map.words) && map.roots.iter().all(|root| (1..map.words).contains(root)) => {
                 self.fixed(&compare(map.roots.iter().fold(1 << (map.words - 1), |bits, root| bits | 1 << (root - 1))));
             }
-            Some(map) => {
-                let too_large = || format!("`{}` has a frame that is too large for a frame map", self.procedure.name);
-                let (count, after) = (map.roots.len() as u32, self.pieces.new_label());
-                let skip = control::narrow_branch(Cond::Always, 2 * (count as i32 + 1), Arg::Label(after));
-                let encoding = skip.unwrap_or_else(|| panic!("{}", too_large()));
-                let timing = Timing::of(&Inst::new(Op::Branch(after), &[], &[]), self.target.cpu);
-                self.push(Kind::Fixed(Machine { encoding, timing, relocation: None }));
-                for &number in [map.words, count].iter().chain(&map.roots) {
-                    self.push(Kind::Halfword(number.try_into().unwrap_or_else(|_| panic!("{}", too_large()))));
-                }
-                self.push(Kind::Label(after));
-            }
+            Some(map) => first += self.long_frame_map(map),
         }
         // The map stays at the return address, whatever labels that has.
         let start = self.start_of_lead_in(first);
         if !start.checked_sub(1).is_some_and(|before| self.pieces.list[before].is_barrier) {
             self.pieces.list[start..].iter_mut().for_each(|piece| piece.glued = true);
         }
+    }
+
+    /// Gives the number of pieces that it inserts before the map.
+    fn long_frame_map(&mut self, map: &FrameMap) -> usize {
+        let (count, after, before) = (map.roots.len() as u32, self.pieces.new_label(), self.pieces.list.len());
+        let direct = control::narrow_branch(Cond::Always, 2 * (count as i32 + 1), Arg::Label(after));
+        let encoding = direct.unwrap_or_else(|| self.relay(after));
+        let inserted = self.pieces.list.len() - before;
+        let timing = Timing::of(&Inst::new(Op::Branch(after), &[], &[]), self.target.cpu);
+        self.push(Kind::Fixed(Machine { encoding, timing, relocation: None }));
+        [map.words, count].iter().chain(&map.roots).for_each(|&number| self.push(Kind::Halfword(number as u16)));
+        self.push(Kind::Label(after));
+        inserted
+    }
+
+    /// A map's branch must be narrow. Where that cannot pass the map, it goes back to a wide one before the call.
+    fn relay(&mut self, to: Label) -> Encoding {
+        let [relay, call] = [(); 2].map(|()| self.pieces.new_label());
+        let last = self.start_of_lead_in(self.pieces.list.len()) - 1;
+        let Piece { item, glued, is_barrier, .. } = self.pieces.list[last];
+        let is_unconditional =
+            matches!(&self.procedure.items[item as usize], Item::Inst(inst) if inst.cond == Cond::Always);
+        assert!(is_unconditional, "`{}` has a frame map after a conditional call", self.procedure.name);
+        let at = last + usize::from(is_barrier);
+        let between: u32 = self.pieces.list[at..].iter().map(|piece| piece.kind.size(0)).sum();
+        let kinds =
+            [Kind::Branch(Cond::Always, call), Kind::Label(relay), Kind::Branch(Cond::Always, to), Kind::Label(call)];
+        let mut pieces = kinds.map(|kind| Piece { kind, item, glued: true, is_barrier: false });
+        pieces[0].glued = glued && !is_barrier;
+        self.pieces.list.splice(at..at, pieces);
+        self.pieces.list.iter_mut().skip(at + 1).for_each(|piece| piece.glued = true);
+        self.aligned_up_to = self.pieces.list.len();
+        control::narrow_branch(Cond::Always, -8 - between as i32, Arg::Label(relay)).expect("only a call lies between")
     }
 
     /// The first of the labels, entries and halfwords that stand just before a piece.

@@ -160,7 +160,8 @@ fn object_file(session: &Session, program: &Program) -> Result<Vec<u8>, Failure>
 
 fn assembly_text(session: &Session, program: &Program) -> Result<String, Failure> {
     let data: Vec<&asm::Section> = program.sections[program.procedures.len()..].iter().collect();
-    Ok(asm::text(&program.procedures, &data, &program.globals, &session.options, &session.sources))
+    let text = asm::text(&program.procedures, &data, &program.globals, &session.options, &session.sources);
+    Ok(text + "\n" + &elf::attribute_directives(session.options.target, program.passes_c_floats))
 }
 
 fn debug_sections(session: &Session, program: &Program) -> Result<Vec<DebugSection>, Failure> {

@@ -18,7 +18,7 @@ const VFP_ARGS: u8 = 28;
 const UNALIGNED_ACCESS: u8 = 34;
 
 /// Unless floats pass to or from C, the code links with firmware of any float ABI.
-pub fn section(target: Target, passes_c_floats: bool) -> Vec<u8> {
+fn tags(target: Target, passes_c_floats: bool) -> [(u8, u8); 10] {
     // No instruction newer than ARMv7E-M's is used.
     let architecture = if target.cpu == Cpu::M3 { 10 } else { 13 };
     let (fp_architecture, single_only) = match target.fpu {
@@ -28,7 +28,7 @@ pub fn section(target: Target, passes_c_floats: bool) -> Vec<u8> {
         Fpu::V5Double => (8, false),
     };
     let float_arguments = if passes_c_floats { u8::from(target.float_abi == FloatAbi::Hard) } else { 3 };
-    let tags = [
+    [
         (CPU_ARCH, architecture),
         (CPU_ARCH_PROFILE, b'M'),
         (THUMB_ISA_USE, 2),
@@ -40,7 +40,16 @@ pub fn section(target: Target, passes_c_floats: bool) -> Vec<u8> {
         (HARD_FP_USE, u8::from(single_only)),
         (VFP_ARGS, float_arguments),
         (UNALIGNED_ACCESS, 1),
-    ];
+    ]
+}
+
+/// The same for GNU as.
+pub fn directives(target: Target, passes_c_floats: bool) -> String {
+    tags(target, passes_c_floats).map(|(tag, value)| format!("\t.eabi_attribute {tag}, {value}\n")).concat()
+}
+
+pub fn section(target: Target, passes_c_floats: bool) -> Vec<u8> {
+    let tags = tags(target, passes_c_floats);
     // 0 is every tag's default, and each number here is its own ULEB128.
     let pairs: Vec<u8> = tags.into_iter().filter(|&(_, value)| value != 0).flat_map(<[u8; 2]>::from).collect();
     let whole_file = [&[1], &(pairs.len() as u32 + 5).to_le_bytes()[..], &pairs].concat();

@@ -6,6 +6,7 @@ mod relocatable;
 
 use std::borrow::Cow;
 
+pub use attributes::directives as attribute_directives;
 pub use executable::{Executable, LoadedSection, LoadedSymbol};
 use object::elf;
 pub use relocatable::{archive, relocatable};

@@ -127,3 +127,45 @@ pub fn has_variable_time(op: &Op, cpu: Cpu) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Address, Cpu, Inst, Op, Reg, Size, Timing};
+    use crate::thumb::{AluOp, Label, Operand};
+
+    fn timing(op: Op, defs: &[Reg], uses: &[Reg], cpu: Cpu) -> Timing {
+        Timing::of(&Inst::new(op, defs, uses), cpu)
+    }
+
+    fn load(t: u32, base: u32) -> Timing {
+        timing(
+            Op::Load { size: Size::Word, signed: false, address: Address::Offset(0) },
+            &[Reg(t)],
+            &[Reg(base)],
+            Cpu::M4,
+        )
+    }
+
+    #[test]
+    fn a_load_pipelines_or_waits_for_its_address() {
+        let add = timing(Op::Alu(AluOp::Add, Operand::Imm(4)), &[Reg(1)], &[Reg(1)], Cpu::M4);
+        assert_eq!(load(0, 1).after(None), 2);
+        assert_eq!(load(0, 1).after(Some(&load(2, 1))), 1);
+        assert_eq!(load(0, 1).after(Some(&load(1, 2))), 2);
+        assert_eq!(load(15, 1).after(Some(&load(2, 1))), 2);
+        assert_eq!(load(0, 1).after(Some(&add)), 3);
+        assert_eq!(load(0, 2).after(Some(&add)), 2);
+    }
+
+    #[test]
+    fn a_split_target_slows_a_branch_but_not_a_load_of_the_pc() {
+        let branch = timing(Op::Branch(Label(0)), &[], &[], Cpu::M4);
+        assert_eq!([branch.taken(false), branch.taken(true), load(15, 7).taken(true)], [1, 2, 3]);
+    }
+
+    #[test]
+    fn only_the_m3_multiplies_slowly() {
+        let long = |cpu| timing(Op::MulLong { signed: false }, &[Reg(0), Reg(1)], &[Reg(2), Reg(3)], cpu).cycles;
+        assert_eq!([long(Cpu::M3), long(Cpu::M4)], [4, 1]);
+    }
+}

@@ -90,6 +90,14 @@ fn text_carries_source_lines_and_variable_names() {
 }
 
 #[test]
+fn text_keeps_the_float_abi() {
+    let folder = Workspace::new();
+    folder.write("a.cmm", "foreign \"C\" same(float32 x) { return (x); }");
+    let assemble = "cmmc -S -mcpu=cortex-m4 -mfloat-abi=hard a.cmm && arm-none-eabi-as a.s -o a.o";
+    assert!(folder.succeed(&format!("{assemble} && arm-none-eabi-readelf -A a.o")).contains("VFP_args: VFP registers"));
+}
+
+#[test]
 fn stats_count_what_the_object_holds() {
     let folder = Workspace::new();
     let stats = folder.write("sum.cmm", SUM).succeed("cmmc -c -O1 -DTURNS=1 sum.cmm --stats");

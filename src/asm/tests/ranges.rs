@@ -171,6 +171,20 @@ fn frame_maps_have_their_three_forms() {
     assert_eq!(halfwords(Some((8, &[1, 7]))), [0x28c1]);
     assert_eq!(halfwords(Some((9, &[1, 7]))), [0xe003, 9, 2, 1, 7]);
     assert_eq!(halfwords(Some((0, &[]))), [0xe001, 0, 0]);
+    assert_eq!(halfwords(Some((65_535, &[]))), [0xe001, 65_535, 0]);
+    assert_eq!(halfwords(Some((65_536, &[]))), [0x2800]);
+}
+
+#[test]
+fn a_map_too_long_for_its_branch_is_passed_by_a_relay() {
+    let with = |before: Inst, roots: u32| {
+        let map = FrameMap { words: 2000, roots: (1..=roots).collect() };
+        let map = code([inst(Op::FrameMap(Some(Box::new(map))), &[], &[])]);
+        assembled(&[&code([before]), &[Item::Label(HERE)], &map, &filler(2)]).mnemonics().replace(" .hword", "")
+    };
+    assert_eq!(with(call_other(), 1022), "bl b.n");
+    assert_eq!(with(call_other(), 1023), "b.n b.w bl b.n");
+    assert_eq!(with(leave(), 1023), "bx b.n b.w b.n");
 }
 
 #[test]
