@@ -54,7 +54,9 @@ impl Walk<'_> {
         let function = self.function;
         for inst in body(function, block).filter(|inst| !inst.exact) {
             let args: SmallVec<[Bits; 4]> = inst.args.iter().map(|&arg| self.bits[arg]).collect();
-            for (&result, bits) in inst.results.iter().zip(transfer(&inst.op, &args)) {
+            // A result that `transfer` leaves out must lose what an earlier visit believed of it.
+            let known = transfer(&inst.op, &args).into_iter().chain(std::iter::repeat(Bits::default()));
+            for (&result, bits) in inst.results.iter().zip(known) {
                 self.update(result, bits, block);
             }
         }
