@@ -9,16 +9,16 @@ use crate::machine::Node;
 use crate::options::Level;
 use crate::thumb::{CompareOp, Cond, Inst, Label, Op, Operand};
 
-fn is_goto(inst: &Inst) -> bool {
+pub fn is_goto(inst: &Inst) -> bool {
     matches!(inst.op, Op::Branch(_)) && inst.cond == Cond::Always
 }
 
-fn goto(target: Block, like: &Inst) -> Node {
+pub fn goto(target: Block, like: &Inst) -> Node {
     Node::new(Inst::new(Op::Branch(Label(target.as_u32())), &[], &[]).at(like.span))
 }
 
 impl Code {
-    fn exit(&self, block: Block) -> &Inst {
+    pub(super) fn exit(&self, block: Block) -> &Inst {
         &self.blocks[block].nodes[self.blocks[block].nodes.len() - 1].inst
     }
 
@@ -39,7 +39,7 @@ impl Code {
         ways
     }
 
-    fn drop_unreachable(&mut self) {
+    pub(super) fn drop_unreachable(&mut self) {
         let root = Block::from_u32(self.order.iter().map(|block| block.as_u32()).max().unwrap_or(0) + 1);
         let cfg = Cfg::from_successors(root, |block| {
             let entries = if block == root { &self.entries[..] } else { &[] };

@@ -33,7 +33,7 @@ pub fn emit(mut code: Code, layout: &[Block], source: &ir::Function, program: &P
         taken.for_each(|&(target, weight)| jumps_to[target] += weight);
     }
 
-    let mut emitter = Emitter { items: Vec::new(), next_label: source.blocks.len() as u32, span: source.span };
+    let mut emitter = Emitter { items: Vec::new(), next_label: code.label_count, span: source.span };
     emitter.entries(source, program, &code.blocks[layout[0]].nodes[0].inst);
     for (index, &block) in layout.iter().enumerate() {
         if aligns && jumps_to[block] > 2.0 && 2.0 * jumps_to[block] > code.frequency[block] {

@@ -1,13 +1,14 @@
 //! From an allocation to a procedure's final instructions.
 //!
 //! `frame` lays out the machine frame and expands what depends on it. `redundant`, `peephole` and `transfers` improve
-//! each block, `branches` simplifies the graph and orders it, and `emit` writes it out with the procedure's entries.
+//! each block, `tails` and `branches` simplify the graph and order it, and `emit` writes it out with the procedure's entries.
 
 mod branches;
 mod emit;
 mod frame;
 mod peephole;
 mod redundant;
+mod tails;
 mod transfers;
 
 use cranelift_entity::SecondaryMap;
@@ -38,6 +39,8 @@ struct Code {
     /// The entry, then the return points.
     entries: Vec<Block>,
     frequency: SecondaryMap<Block, f32>,
+    /// No block has this number or a higher one.
+    label_count: u32,
 }
 
 pub fn finish(
@@ -63,6 +66,10 @@ pub fn finish(
             transfers::improve(nodes, program.options);
         }
         branches::predicate(&mut code, level);
+    }
+    if level == Level::Os {
+        tails::share_tails(&mut code);
+        branches::skip_empty_blocks(&mut code);
     }
     let layout = branches::lay_out(&code);
     Procedure {
@@ -145,7 +152,13 @@ impl Code {
             };
         }
         let entries = std::iter::once(source.entry()).chain(source.return_points()).collect();
-        Self { blocks, order, entries, frequency: function.frequency.clone() }
+        Self {
+            blocks,
+            order,
+            entries,
+            frequency: function.frequency.clone(),
+            label_count: function.blocks.len() as u32,
+        }
     }
 
     fn insts(&self) -> impl Iterator<Item = &Inst> {

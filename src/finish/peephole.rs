@@ -1,10 +1,10 @@
-//! Local rewrites on physical registers: flags taken from the instruction that made a value, and write-back addressing.
+//! Local rewrites on physical registers: write-back addressing, and shorter tests of bits.
 
 use super::{live_before, reads, writes};
 use crate::ir::Size;
-use crate::machine::{Node, registers};
+use crate::machine::{Node, flag_readers, registers};
 use crate::options::Level;
-use crate::thumb::{Address, AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, Reg, Shift, is_modified_immediate};
+use crate::thumb::{Address, AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, Reg, Shift};
 
 /// How far apart two instructions may be and still be combined.
 pub const WINDOW: usize = 48;
@@ -13,11 +13,6 @@ pub fn improve(nodes: &mut Vec<Node>, live_out: u16, level: Level) {
     let mut is_gone = vec![false; nodes.len()];
     for index in 0..nodes.len() {
         is_gone[index] = fold_step(nodes, &is_gone, index, level);
-    }
-    remove(nodes, &is_gone);
-    let mut is_gone = vec![false; nodes.len()];
-    for index in 0..nodes.len() {
-        is_gone[index] = reuse_flags(nodes, index);
     }
     remove(nodes, &is_gone);
     shorten_bit_tests(nodes, live_out);
@@ -96,47 +91,6 @@ fn fold_step(nodes: &mut [Node], is_gone: &[bool], index: usize, level: Level) -
     nodes[at].inst.defs.push(base);
     between.into_iter().for_each(|(at, offset)| set_address(&mut nodes[at].inst, Address::Offset(offset)));
     true
-}
-
-/// Takes a test against zero from the instruction that made the value. Gives whether the test can go.
-fn reuse_flags(nodes: &mut [Node], index: usize) -> bool {
-    let test = &nodes[index].inst;
-    let needs_only_sign_and_zero = match test.op {
-        Op::BranchIfZero(..) => true,
-        Op::Compare(CompareOp::Cmp, Operand::Imm(0)) => flag_readers(&nodes[index + 1..]).all(|inst| {
-            matches!(inst.cond, Cond::Eq | Cond::Ne | Cond::Mi | Cond::Pl)
-                && !matches!(inst.op, Op::Alu(AluOp::Adc | AluOp::Sbc, _))
-        }),
-        _ => false,
-    };
-    if !needs_only_sign_and_zero {
-        return false;
-    }
-    let value = test.uses[0];
-    let matters = |inst: &Inst| writes(inst) & value.bit() != 0 || inst.writes_flags() || inst.reads_flags();
-    let Some(maker) = (index.saturating_sub(WINDOW)..index).rev().find(|&at| matters(&nodes[at].inst)) else {
-        return false;
-    };
-    let inst = &mut nodes[maker].inst;
-    let can_set = match inst.op {
-        Op::Alu(_, Operand::Imm(word)) => is_modified_immediate(word),
-        Op::Alu(..) | Op::Mov(Operand::Shifted(..) | Operand::Reg) | Op::Mvn(_) | Op::ShiftBy(_) => true,
-        _ => false,
-    };
-    if !can_set || inst.defs[..] != [value] || inst.cond != Cond::Always || inst.uses.contains(&Reg::SP) {
-        return false;
-    }
-    inst.flags = Flags::Set;
-    let test = &mut nodes[index].inst;
-    let Op::BranchIfZero(cond, label) = test.op else { return true };
-    *test = Inst::new(Op::Branch(label), &[], &[]).when(cond).at(test.span);
-    false
-}
-
-/// The instructions that read the flags as they are before these nodes.
-fn flag_readers(nodes: &[Node]) -> impl Iterator<Item = &Inst> {
-    let end = nodes.iter().position(|node| node.inst.writes_flags()).map_or(nodes.len(), |at| at + 1);
-    nodes[..end].iter().map(|node| &node.inst).filter(|inst| inst.reads_flags())
 }
 
 /// `tst` of one bit, or of the lowest bits, becomes a 16-bit shift into a dead register.

@@ -86,6 +86,15 @@ impl Inst {
 }
 
 impl Node {
+    /// Whether it may not come before an earlier instruction, in SSA form.
+    pub fn depends_on(&self, earlier: &Node) -> bool {
+        let (first, second) = (&earlier.inst, &self.inst);
+        second.uses.iter().any(|used| first.defs.contains(used))
+            || first.writes_flags() && (second.reads_flags() || second.writes_flags())
+            || first.reads_flags() && second.writes_flags()
+            || earlier.conflicts_with(self)
+    }
+
     /// Whether their effects forbid exchanging two instructions.
     pub fn conflicts_with(&self, other: &Node) -> bool {
         match (self.inst.effect(), other.inst.effect()) {
@@ -94,4 +103,10 @@ impl Node {
             _ => self.place.may_overlap(&other.place),
         }
     }
+}
+
+/// The instructions that read the flags as they are before these nodes.
+pub fn flag_readers(nodes: &[Node]) -> impl Iterator<Item = &Inst> {
+    let end = nodes.iter().position(|node| node.inst.writes_flags()).map_or(nodes.len(), |at| at + 1);
+    nodes[..end].iter().map(|node| &node.inst).filter(|inst| inst.reads_flags())
 }

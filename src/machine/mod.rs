@@ -7,7 +7,7 @@
 mod effects;
 mod print;
 
-pub use effects::{Effect, Object, Place};
+pub use effects::{Effect, Object, Place, flag_readers};
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 

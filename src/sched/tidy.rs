@@ -6,15 +6,6 @@ use crate::thumb::{Op, Reg};
 
 const FURTHEST: usize = 64;
 
-/// Whether `later` may not come before `earlier`.
-fn depends(later: &Node, earlier: &Node) -> bool {
-    let (first, second) = (&earlier.inst, &later.inst);
-    second.uses.iter().any(|used| first.defs.contains(used))
-        || first.writes_flags() && (second.reads_flags() || second.writes_flags())
-        || first.reads_flags() && second.writes_flags()
-        || earlier.conflicts_with(later)
-}
-
 /// The parameters that a block's edges set, each with its next value. An empty block on an edge is looked through.
 pub fn successions(function: &Function, block: Block) -> Vec<(Reg, Reg)> {
     let next = |block: Block| function.blocks[block].edges.iter();
@@ -36,7 +27,7 @@ pub fn tidy(function: &mut Function, block: Block) {
         let reachable = nodes[made + 1..nodes.len() - 1]
             .iter()
             .take(FURTHEST)
-            .take_while(|node| node.pins.is_none() && !depends(node, &nodes[made]));
+            .take_while(|node| node.pins.is_none() && !node.depends_on(&nodes[made]));
         let last_use = reachable.enumerate().filter(|(_, node)| node.inst.uses.contains(&old)).last();
         let is_step = nodes[made].inst.uses.iter().all(|&used| used == old);
         if let Some((distance, _)) = last_use.filter(|_| is_step) {
@@ -53,7 +44,7 @@ fn save_early(nodes: &mut [Node]) {
                 .iter()
                 .rev()
                 .take(FURTHEST)
-                .take_while(|node| node.pins.is_none() && !depends(&nodes[index], node));
+                .take_while(|node| node.pins.is_none() && !nodes[index].depends_on(node));
             let distance = passed.count();
             nodes[index - distance..=index].rotate_right(1);
         }

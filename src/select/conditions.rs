@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::Selector;
 use super::arithmetic::operands;
-use crate::ir::{self, BinaryOp, Comparison, InstData, Value};
+use crate::ir::{self, BinaryOp, Comparison, InstData, Value, ValueDef};
 use crate::thumb::{AluOp, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Reg, is_modified_immediate};
 
 /// What the flags say after the last instruction emitted.
@@ -183,7 +183,9 @@ impl Selector<'_> {
             return self.compute(inst.results[0], op, &[from]);
         }
         let (mut cond, mut taken, mut kept) = (self.condition(inst.args[0]), inst.args[1], inst.args[2]);
-        if self.predicable(taken).is_none() && self.predicable(kept).is_some() {
+        // The result takes over the kept value's register, and a loop's variable wants its own back.
+        let is_param = |value: Value| matches!(self.source.values[value], ValueDef::Param(_));
+        if self.predicable(taken).is_none() && (self.predicable(kept).is_some() || is_param(taken) && !is_param(kept)) {
             (cond, taken, kept) = (cond.negated(), kept, taken);
         }
         let (op, mut uses) =

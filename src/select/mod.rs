@@ -7,6 +7,7 @@
 mod arithmetic;
 mod calls;
 mod conditions;
+mod flags;
 mod float;
 mod memory;
 mod usage;
@@ -19,6 +20,7 @@ use crate::ir::cfg::Cfg;
 use crate::ir::loops::{Loops, frequencies};
 use crate::ir::{self, BinaryOp, Block, Convention, Exit, InstData, Value, ValueDef};
 use crate::machine::{self, Edge, Node, VirtualRegister};
+use crate::options::Level;
 use crate::source::Span;
 use crate::thumb::{Area, Constant, Flags, Inst, Label, Op, Pseudo, Reg, Shift};
 use conditions::KnownFlags;
@@ -62,6 +64,9 @@ pub fn select(source: &ir::Function, program: &Program) -> machine::Function {
         selector.select_block(block);
     }
     sweep(&mut selector.out, &cfg);
+    if program.options.level != Level::O0 {
+        selector.out.blocks.values_mut().for_each(|block| flags::reuse_flags(&mut block.nodes));
+    }
     selector.out
 }
 
