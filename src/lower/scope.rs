@@ -174,6 +174,10 @@ impl<'a> Scope<'a> {
         let (id, text) = (self.entities.len(), name.text.as_str());
         self.entities.push(Entity { name, unit, is_static, kind, symbol: None });
         self.diagnostics.extend(builtins::refuse_as_name(name));
+        if unit.realm == Realm::Program && text.starts_with(RUNTIME_PREFIX) {
+            let message = format!("names that begin with `{RUNTIME_PREFIX}` belong to the runtime");
+            self.diagnostics.push(Diagnostic::error(name.span, message).help("choose another name"));
+        }
         let in_file = *self.files[unit.index].own.entry(text).or_insert(id);
         let first =
             if is_static || in_file != id { in_file } else { *self.shared.entry((unit.realm, text)).or_insert(id) };
