@@ -281,3 +281,18 @@ fn the_c_interface_keeps_each_promise() {
     firmware.cmmc("-c interface.cmm -o module.o").cmmc("runtime");
     firmware.expect_with("interface.c", "module.o libcmmrt.a", "ok");
 }
+
+/// An object knows less than an image: its calls into the runtime have a fixed budget, and all have frame maps.
+#[test]
+fn the_runtime_tests_pass_against_the_archive() {
+    let firmware = Firmware::new(Workspace::with(&["any_program.c"]), "m4", "hard");
+    firmware.cmmc("runtime").compile_c(GCC, "any_program.c");
+    for name in ["cancel", "continuations", "every_allocation_fails", "exact_stacks_stay_inside", "roots", "select"] {
+        let program = project(&format!("tests/programs/runtime/{name}.cmm"));
+        let text = std::fs::read_to_string(&program).unwrap();
+        let output: String =
+            text.lines().filter_map(|line| Some(format!("{}\n", line.strip_prefix("// out: ")?))).collect();
+        firmware.cmmc(&format!("-c -Dmain=app '{}' -o module.o", program.display()));
+        firmware.expect("any_program.o module.o libcmmrt.a", &output);
+    }
+}
