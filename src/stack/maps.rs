@@ -17,7 +17,6 @@ type Slots = BTreeMap<i32, bool>;
 
 /// What the encoding of a map can hold. A larger frame has none.
 const MOST_WORDS: i32 = 65535;
-const MOST_ROOTS: usize = 1022;
 
 #[derive(Default)]
 pub struct StoredRoots {
@@ -109,5 +108,5 @@ fn map(stored: Option<&Slots>, sp: Option<i32>, saved: &[i32]) -> FrameMap {
         stored.chain(saved).filter(|&&slot| slot > sp).map(|slot| slot.abs_diff(sp) / 4).collect();
     roots.sort_unstable();
     roots.dedup();
-    if roots.len() > MOST_ROOTS { none } else { FrameMap { words: sp.unsigned_abs() / 4, roots } }
+    FrameMap { words: sp.unsigned_abs() / 4, roots }
 }
