@@ -42,7 +42,6 @@ pub struct Listing<'a> {
 
 /// A label, an instruction or a directive.
 pub struct Line {
-    pub offset: u32,
     pub item: u32,
     pub text: String,
     pub kind: LineKind,
@@ -89,7 +88,7 @@ impl<'a> Listing<'a> {
         let symbol = |role| (LineKind::Symbol(role), format!("{}:", self.name_of(role)));
         let data = |directive: &str, value: String| (LineKind::Data, format!("{directive:7} {value}"));
         let mut lines = Vec::new();
-        layout.for_each_atom(|offset, item, atom| {
+        layout.for_each_atom(|_, item, atom| {
             let (kind, text) = match atom {
                 Atom::Label(label) => (LineKind::Label, format!("{}:", names.label(label))),
                 Atom::PublicEntry => symbol(public),
@@ -110,7 +109,7 @@ impl<'a> Listing<'a> {
                 }
                 Atom::Word(Constant::Label(label)) => data(".word", format!("{} + 1", names.label(label))),
             };
-            lines.push(Line { offset, item, text, kind });
+            lines.push(Line { item, text, kind });
         });
         let words =
             lines.iter().filter(|line| line.kind != LineKind::Label).flat_map(|line| line.text.split([' ', '(', ')']));

@@ -5,7 +5,6 @@ use crate::thumb::{Cond, Item, Op, Procedure, Reg};
 /// How many registers, other than sp and pc, hold a value that is still needed on either side of each item.
 pub fn pressure(procedure: &Procedure) -> Vec<u32> {
     let (items, labels) = (&procedure.items, procedure.label_indices());
-    let set = |registers: &[Reg]| registers.iter().fold(0, |set, register| set | register.bit());
     let count = |live: u16| (live & !(Reg::SP.bit() | Reg::PC.bit())).count_ones();
     let (mut live_before, mut pressure) = (vec![0u16; items.len() + 1], vec![0; items.len()]);
     let mut changed = true;
@@ -17,6 +16,9 @@ pub fn pressure(procedure: &Procedure) -> Vec<u32> {
                 if is_certain && inst.leaves() && !matches!(items.get(index + 1), Some(Item::AfterCall)) {
                     live = 0;
                 }
+                if inst.defs.contains(&Reg::PC) {
+                    live |= unread_results(&items[..index]);
+                }
                 let after = inst.targets().iter().fold(live, |live, label| live | live_before[labels[label]]);
                 let destroyed = if let Op::Call(_, kind) | Op::Jump(_, kind) = inst.op { kind.clobbers() } else { 0 };
                 let written = if is_certain { set(&inst.defs) | destroyed } else { 0 };
@@ -27,4 +29,19 @@ pub fn pressure(procedure: &Procedure) -> Vec<u32> {
         }
     }
     pressure
+}
+
+fn set(registers: &[Reg]) -> u16 {
+    registers.iter().fold(0, |set, register| set | register.bit())
+}
+
+/// A load of the pc does not name the results that it returns. They are what the code just before sets and never reads.
+fn unread_results(before: &[Item]) -> u16 {
+    let insts = before.iter().rev().map_while(|item| if let Item::Inst(inst) = item { Some(inst) } else { None });
+    let (mut results, mut seen) = (0, !set(&Reg::WORDS));
+    for inst in insts.take_while(|inst| !inst.leaves() && !matches!(inst.op, Op::Call(..))) {
+        results |= set(&inst.defs) & !seen;
+        seen |= set(&inst.defs) | set(&inst.uses);
+    }
+    results
 }

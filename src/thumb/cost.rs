@@ -112,11 +112,6 @@ impl Timing {
     }
 }
 
-/// The cycles of an instruction that does not branch, straight after `before`.
-pub fn cycles(inst: &Inst, before: Option<&Inst>, cpu: Cpu) -> u32 {
-    Timing::of(inst, cpu).after(before.map(|before| Timing::of(before, cpu)).as_ref())
-}
-
 /// Whether the time that an operation takes on a core depends on the values of its operands.
 ///
 /// Branches and addresses leak on every core, and are not meant here.

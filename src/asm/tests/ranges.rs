@@ -14,16 +14,16 @@ const HERE: Label = Label(0);
 struct Assembled {
     section: Section,
     /// Without labels or the filler.
-    lines: Vec<(u32, String)>,
+    lines: Vec<String>,
 }
 
 impl Assembled {
     fn mnemonics(&self) -> String {
-        self.lines.iter().map(|(_, line)| line.split(' ').next().unwrap()).collect::<Vec<_>>().join(" ")
+        self.lines.iter().map(|line| line.split(' ').next().unwrap()).collect::<Vec<_>>().join(" ")
     }
 
     fn text(&self) -> String {
-        self.lines.iter().map(|(_, line)| line.as_str()).collect::<Vec<_>>().join("; ")
+        self.lines.join("; ")
     }
 }
 
@@ -56,7 +56,7 @@ fn assembled(parts: &[&[Item]]) -> Assembled {
     assert!(difference.is_none() && theirs.len() - section.bytes.len() < 4, "GNU as differs at {difference:?}");
     let lines = Listing::new(&procedures, &globals, &OPTIONS).lines(&procedures[0]);
     let lines = lines.iter().filter(|line| !line.text.ends_with(':') && !matches!(&line.text[..3], "wfi" | "dmb"));
-    Assembled { section, lines: lines.map(|line| (line.offset, single_spaced(&line.text))).collect() }
+    Assembled { section, lines: lines.map(|line| single_spaced(&line.text)).collect() }
 }
 
 fn filler(bytes: usize) -> Vec<Item> {
@@ -270,9 +270,11 @@ fn gnu_as_agrees_on_random_procedures() {
             }
         }
         let procedure = assembled(&[&items, &[Item::Label(Label(labels))]]);
-        assert!(
-            procedure.lines.iter().all(|(offset, line)| !line.starts_with("clz") || offset % 4 == 0),
-            "seed {seed}"
-        );
+        // The entry is item 0, and each `Align` is followed by its instruction.
+        let mut aligned = items.iter().enumerate().filter(|(_, item)| matches!(item, Item::Align));
+        let wide_of = |item| {
+            procedure.section.instructions.iter().find(|placed| placed.item as usize == item && placed.size == 4)
+        };
+        assert!(aligned.all(|(index, _)| wide_of(index + 2).unwrap().offset % 4 == 0), "seed {seed}");
     }
 }
