@@ -2,6 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
+use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::constant_step;
 use crate::ir::{Block, Comparison, Edge, Exit, Function, InstData, Op, Terminator, Value, ValueDef, Values};
 use crate::source::Span;
@@ -130,6 +131,21 @@ pub fn as_test(function: &mut Function, value: Value) -> (Comparison, Value, Val
         Some(InstData { op: Op::Compare(comparison), args, .. }) => (*comparison, args[0], args[1]),
         _ => (Comparison::Ne, value, function.constant(0)),
     }
+}
+
+/// The comparison that holds on an edge, if it is a branch's.
+pub fn test_on_edge(function: &mut Function, from: Block, index: usize) -> Option<(Comparison, Value, Value)> {
+    let terminator = &function.blocks[from].terminator;
+    let condition = matches!(terminator.exit, Exit::Branch { .. }).then(|| terminator.args[0])?;
+    let (comparison, a, b) = as_test(function, condition);
+    Some((if index == 0 { comparison } else { comparison.negated() }, a, b))
+}
+
+/// The comparison that holds on the only edge into a block.
+pub fn test_on_entry(function: &mut Function, cfg: &Cfg, block: Block) -> Option<(Comparison, Value, Value)> {
+    let &[from] = cfg.predecessors(block) else { return None };
+    let index = function.successors(from).position(|next| next == block)?;
+    test_on_edge(function, from, index)
 }
 
 /// Makes a block end by taking one of its edges.

@@ -1,6 +1,6 @@
 //! Turns `low <= x && x <= high`, and its opposite, into one unsigned test of `x - low`.
 
-use super::edit::{as_test, incoming_edges, reachable, use_counts};
+use super::edit::{incoming_edges, reachable, test_on_edge, use_counts};
 use super::simplify::bits::{Bits, Range, is_signed};
 use crate::ir::{Block, Builder, Comparison, Exit, Function, Value};
 
@@ -46,8 +46,7 @@ pub fn merge_range_tests(function: &mut Function) -> bool {
 /// The value that a branch compares with a constant, the range in which it takes an edge, and whether that is signed.
 fn passing_range(function: &mut Function, block: Block, edge: usize) -> Option<(Value, Range, bool)> {
     use Comparison::*;
-    let (comparison, x, bound) = as_test(function, function.blocks[block].terminator.args[0]);
-    let comparison = if edge == 0 { comparison } else { comparison.negated() };
+    let (comparison, x, bound) = test_on_edge(function, block, edge)?;
     let ((least, most), (bound, _)) =
         (Bits::default().range(comparison), Bits::constant(function.as_constant(bound)?).range(comparison));
     let range = match comparison {

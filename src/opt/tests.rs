@@ -82,6 +82,12 @@ fn a_slot_is_forwarded_only_across_a_callee_that_cannot_see_it() {
 }
 
 #[test]
+fn storing_a_root_back_as_a_word_is_not_redundant() {
+    let source = "f(gcptr p) { Sp = Sp - 8; P_[Sp + 4] = p; xcall g(); W_ w = Sp[4]; Sp[4] = w; xcall g(); Sp = Sp + 8; }";
+    counts(source, &[("xstore", 2)]);
+}
+
+#[test]
 fn a_secret_that_passes_through_memory_comes_out_public() {
     counts("f(W_ p, secret W_ k) { W_[p] = k; return (W_[W_[p]]); }", &[("load", 1), ("declassify", 1)]);
 }
@@ -105,6 +111,11 @@ fn an_indexed_loop_steps_a_pointer_and_counts_down() {
 #[test]
 fn a_flag_that_is_set_and_then_tested_leaves_one_branch() {
     counts("f(W_ p) { W_ ok = 0; if (W_[p]) { W_[p] = 0; ok = 1; } if (ok) { jump g(); } }", &[("branch", 1)]);
+}
+
+#[test]
+fn a_test_that_is_repeated_after_a_join_is_made_once() {
+    counts("f(W_ p) { if (p != 0) { W_[p] = 0; } if (p == 0) { jump g(); } }", &[("branch", 1)]);
 }
 
 #[test]

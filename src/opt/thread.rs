@@ -1,11 +1,14 @@
 //! Copies small blocks into the paths that lead to them, where that saves a branch.
 
 use rustc_hash::FxHashMap;
+use smallvec::smallvec;
 
 use super::copy::Duplicator;
-use super::edit::{body, incoming_edges, keep_edge, reachable, size, strip_steps};
+use super::edit::{
+    body, incoming_edges, keep_edge, open_definition, reachable, size, strip_steps, test_on_edge, test_on_entry,
+};
 use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Comparison, Exit, Function, Op, Value, eval};
+use crate::ir::{Block, Comparison, Exit, Function, InstData, Op, Value, eval};
 use crate::options::Level;
 
 /// Leads an edge past a branch whose outcome it decides. Gives whether any was.
@@ -21,7 +24,8 @@ pub fn thread_jumps(function: &mut Function, level: Level) -> bool {
             && body(function, block).count() < largest
             && !body(function, block).any(|inst| inst.op.is_call());
         if incoming[block].len() > 1 && is_join && is_small {
-            let outcomes = incoming[block].iter().map(|&(from, index)| (from, index, outcome(function, from, index)));
+            let outcomes =
+                incoming[block].iter().map(|&(from, index)| (from, index, outcome(function, &cfg, from, index)));
             decided.extend(outcomes.filter_map(|(from, index, chosen)| Some((from, index, chosen?))));
         }
     }
@@ -38,36 +42,53 @@ pub fn thread_jumps(function: &mut Function, level: Level) -> bool {
 /// A constant, or a constant distance from a value.
 type Symbolic = (Option<Value>, u32);
 
+/// How many blocks before an edge are searched for tests that hold on it.
+const TESTS_RECALLED: usize = 4;
+
 /// The edge by which a block is always left when it is entered by this one.
-pub fn outcome(function: &Function, from: Block, index: usize) -> Option<usize> {
-    let source = &function.blocks[from].terminator;
-    let edge = &source.edges[index];
-    let target = &function.blocks[edge.target];
+pub fn outcome(function: &mut Function, cfg: &Cfg, from: Block, index: usize) -> Option<usize> {
+    let above = std::iter::successors(Some(from), |&block| cfg.immediate_dominator(block)).take(TESTS_RECALLED);
+    let mut tests: Vec<_> = above.filter_map(|block| test_on_entry(function, cfg, block)).collect();
+    tests.extend(test_on_edge(function, from, index));
+    let function = &*function;
     let outside = |value: Value| -> Symbolic {
         let (base, offset) = strip_steps(function, value);
         function.as_constant(value).map_or((Some(base), offset), |word| (None, word))
     };
+    let compare = |asked: Comparison, a: Symbolic, b: Symbolic| {
+        if a.0 == b.0 && (a.0.is_none() || matches!(asked, Comparison::Eq | Comparison::Ne)) {
+            return Some(eval::compare(asked, a.1, b.1));
+        }
+        let both_ways = tests.iter().flat_map(|&(held, x, y)| [(held, x, y), (held.swapped(), y, x)]);
+        let mut alike = both_ways.filter(|&(_, x, y)| (outside(x), outside(y)) == (a, b));
+        alike.find(|&(held, ..)| held == asked || held == asked.negated()).map(|(held, ..)| held == asked)
+    };
+
+    let edge = &function.blocks[from].terminator.edges[index];
+    let target = &function.blocks[edge.target];
     let mut local: FxHashMap<Value, Symbolic> =
         target.params.iter().zip(&edge.args).map(|(&param, &arg)| (param, outside(arg))).collect();
-    for inst in body(function, edge.target) {
-        let args: Vec<Symbolic> =
-            inst.args.iter().map(|arg| local.get(arg).copied().unwrap_or_else(|| outside(*arg))).collect();
-        let is_equality = matches!(inst.op, Op::Compare(Comparison::Eq | Comparison::Ne));
-        let is_decided = args.iter().all(|arg| arg.0.is_none()) || (is_equality && args[0].0 == args[1].0);
-        let words: Vec<u32> = args.iter().map(|arg| arg.1).collect();
-        let known = eval::operation(&inst.op, &words).filter(|_| is_decided && !inst.exact);
-        for (position, &result) in inst.results.iter().enumerate() {
-            local.insert(result, known.as_ref().map_or((Some(result), 0), |words| (None, words[position])));
-        }
+    let meaning =
+        |local: &FxHashMap<Value, Symbolic>, value: Value| local.get(&value).copied().unwrap_or_else(|| outside(value));
+    for inst in body(function, edge.target).filter(|inst| !inst.exact) {
+        let args: Vec<Symbolic> = inst.args.iter().map(|&arg| meaning(&local, arg)).collect();
+        let words: Option<Vec<u32>> = args.iter().map(|&(base, word)| base.is_none().then_some(word)).collect();
+        let known = match inst.op {
+            Op::Compare(comparison) => compare(comparison, args[0], args[1]).map(|holds| smallvec![holds.into()]),
+            _ => words.and_then(|words| eval::operation(&inst.op, &words)),
+        };
+        local.extend(inst.results.iter().zip(known.unwrap_or_default()).map(|(&result, word)| (result, (None, word))));
     }
-    let &operand = target.terminator.args.first()?;
-    let operand = local.get(&operand).copied().unwrap_or_else(|| outside(operand));
+    let operand = meaning(&local, *target.terminator.args.first()?);
     match (target.terminator.exit, operand) {
-        (Exit::Branch { .. }, (None, word)) => Some(usize::from(word == 0)),
-        (Exit::Branch { .. }, _)
-            if matches!(source.exit, Exit::Branch { .. }) && outside(source.args[0]) == operand =>
-        {
-            Some(index)
+        (Exit::Branch { .. }, _) => {
+            let by_definition = || match open_definition(function, operand.0.filter(|_| operand.1 == 0)?)? {
+                InstData { op: Op::Compare(comparison), args, .. } => {
+                    compare(*comparison, outside(args[0]), outside(args[1]))
+                }
+                _ => None,
+            };
+            compare(Comparison::Ne, operand, (None, 0)).or_else(by_definition).map(|taken| usize::from(!taken))
         }
         (Exit::Switch, (None, word)) => Some(word as usize).filter(|&word| word < target.terminator.edges.len()),
         _ => None,

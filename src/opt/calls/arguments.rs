@@ -3,9 +3,9 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::{Graph, transfers};
+use super::{Graph, rewrite_transfers, transfers};
 use crate::ir::abi::REGISTER_WORDS;
-use crate::ir::{Exit, Function, Module, Symbol, ValueDef, Values};
+use crate::ir::{Function, Module, Symbol, ValueDef, Values};
 use crate::opt::edit::{Replacements, reachable, use_counts};
 use crate::options::Options;
 
@@ -62,24 +62,15 @@ fn note_arguments(function: &Function, arguments: &mut SecondaryMap<Symbol, [Arg
 
 fn drop_arguments(function: &mut Function, is_needless: &SecondaryMap<Symbol, [bool; REGISTER_WORDS]>) {
     let undefined = function.immediate(ValueDef::Undefined);
-    let thinned = |function: &Function, args: &Values, roots: usize| {
-        let Some(callee) = function.as_symbol(args[0]) else { return args.clone() };
-        let (mut words, roots) = (Values::from(&args[..args.len() - roots]), &args[args.len() - roots..]);
+    rewrite_transfers(function, |_, callee, args, roots| {
+        let (words, roots) = args.split_at(args.len() - roots);
+        let mut words = Values::from(words);
         let flagged = words[FIRST_WORD..].iter_mut().zip(is_needless[callee]);
         flagged.filter(|(_, needless)| *needless).for_each(|(word, _)| *word = undefined);
         while words.len() > FIRST_WORD && words.last() == Some(&undefined) {
             words.pop();
         }
-        words.into_iter().chain(roots.iter().copied()).collect()
-    };
-    for block in reachable(function) {
-        for &inst in &function.blocks[block].insts {
-            if let Some(info) = function.insts[inst].op.call_info() {
-                function.insts[inst].args = thinned(function, &function.insts[inst].args, info.roots.into());
-            }
-        }
-        if let Exit::XJump { .. } = function.blocks[block].terminator.exit {
-            function.blocks[block].terminator.args = thinned(function, &function.blocks[block].terminator.args, 0);
-        }
-    }
+        words.extend_from_slice(roots);
+        Some(words)
+    });
 }

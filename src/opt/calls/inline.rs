@@ -3,9 +3,9 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::recursion::{base_case, loop_recursion};
+use super::recursion::{Seed, base_case, loop_recursion};
 use super::splice::{splice_call, splice_jump};
-use super::{Graph, callees, frame_use};
+use super::{Graph, callees, frame_use, rewrite_transfers};
 use crate::graph::components;
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::{Loops, frequencies};
@@ -74,6 +74,7 @@ pub fn inline(module: &mut Module, options: &Options) {
     let graph = Graph::new(module);
     let context = Context { globals: &module.globals, options };
     let mut summaries = SecondaryMap::<Symbol, Option<Summary>>::new();
+    let mut seeds = SecondaryMap::<Symbol, Option<Seed>>::new();
     for index in callees_first(&module.functions, &graph) {
         let original = &module.functions[index];
         let stand_in = Function::new(original.symbol, String::new(), original.span, original.convention.clone());
@@ -87,12 +88,18 @@ pub fn inline(module: &mut Module, options: &Options) {
         if graph.index[function.symbol].is_some() {
             let mut summary = Summary::new(&function, chain);
             if summary.is_recursive {
-                unwind_recursion(&mut function, &context);
+                seeds[function.symbol] = unwind_recursion(&mut function, &graph, &context);
                 summary = Summary::new(&function, chain);
             }
             summaries[function.symbol] = Some(summary);
         }
         module.functions[index] = function;
+    }
+    for function in &mut module.functions {
+        let caller = function.symbol;
+        rewrite_transfers(function, |function, callee, args, roots| {
+            seeds[callee].filter(|_| callee != caller).map(|seed| seed.sow(function, args, roots))
+        });
     }
 }
 
@@ -230,17 +237,16 @@ fn is_allowed(caller: &Function, frame: FrameUse, site: &Site, callee: &Function
 }
 
 /// Makes a loop of what it can, and lets the calls that remain skip the base case, which is half of them or more.
-fn unwind_recursion(function: &mut Function, context: &Context) {
+fn unwind_recursion(function: &mut Function, graph: &Graph, context: &Context) -> Option<Seed> {
     let level = context.options.level;
     duplicate_returns(function, level);
     clean(function, context);
     let is_fast = matches!(level, Level::O2 | Level::O3) && function.attributes.inlining != Inlining::Never;
-    let can_inline = is_fast && frame_use(function).is_self_contained();
-    let guard = base_case(function).filter(|_| can_inline);
-    if loop_recursion(function) {
-        clean(function, context);
-    }
-    let Some(guard) = guard else { return };
+    let seed = loop_recursion(function, graph.is_closed(function.symbol));
+    clean(function, context);
+    let Some(guard) = base_case(function).filter(|_| is_fast && frame_use(function).is_self_contained()) else {
+        return seed;
+    };
     let whole = function.clone();
     let is_small = level == Level::O3 && size(function, &reachable(function)) <= LARGEST_SELF_INLINED;
     for copy in [is_small.then_some(&whole), Some(&guard)].into_iter().flatten() {
@@ -251,4 +257,5 @@ fn unwind_recursion(function: &mut Function, context: &Context) {
         }
         clean(function, context);
     }
+    seed
 }

@@ -17,7 +17,7 @@ use super::frame::FrameUse;
 use super::prune::for_each_reference;
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Convention, Exit, Function, Linkage, Module, Symbol, Value};
+use crate::ir::{Block, Convention, Exit, Function, Linkage, Module, Symbol, Value, Values};
 
 /// The Cmm procedures whose code is final, and how each is used.
 struct Graph {
@@ -59,6 +59,28 @@ fn transfers(function: &Function, block: Block) -> impl Iterator<Item = &[Value]
         .filter_map(|inst| Some(&inst.args[..inst.args.len() - usize::from(inst.op.call_info()?.roots)]));
     let terminator = &function.blocks[block].terminator;
     calls.chain(matches!(terminator.exit, Exit::XJump { .. }).then_some(&terminator.args[..]))
+}
+
+/// Gives each direct call and jump the operands, if any, that `rewrite` makes of its callee, operands and root count.
+fn rewrite_transfers(
+    function: &mut Function,
+    mut rewrite: impl FnMut(&mut Function, Symbol, &[Value], usize) -> Option<Values>,
+) {
+    let mut rewritten = |function: &mut Function, args: Values, roots: u16| {
+        let callee = function.as_symbol(args[0]);
+        callee.and_then(|callee| rewrite(function, callee, &args, roots.into())).unwrap_or(args)
+    };
+    for block in reachable(function) {
+        for inst in function.blocks[block].insts.clone() {
+            if let Some(info) = function.insts[inst].op.call_info() {
+                function.insts[inst].args = rewritten(function, function.insts[inst].args.clone(), info.roots);
+            }
+        }
+        if let Exit::XJump { .. } = function.blocks[block].terminator.exit {
+            function.blocks[block].terminator.args =
+                rewritten(function, function.blocks[block].terminator.args.clone(), 0);
+        }
+    }
 }
 
 /// The target of each call and jump to a Cmm procedure; `None` for one through a pointer.

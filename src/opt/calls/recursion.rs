@@ -5,14 +5,15 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::frame_use;
+use super::{frame_use, rewrite_transfers};
+use crate::ir::abi::REGISTER_WORDS;
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
 use crate::ir::{
-    BinaryOp, Block, Builder, CallInfo, Convention, Edge, Exit, Function, InstData, Op, Terminator, Value, ValueDef,
-    Values,
+    BinaryOp, Block, Builder, CallInfo, Convention, Edge, Exit, Function, Inst, InstData, Op, Terminator, Value,
+    ValueDef, Values,
 };
-use crate::opt::edit::{add_forwarder, body, padded, reachable};
+use crate::opt::edit::{add_forwarder, body, padded, reachable, use_counts};
 
 /// A `call` after which its block only returns.
 struct LastCall {
@@ -76,10 +77,30 @@ fn jumps_to_itself(function: &Function, block: Block) -> bool {
     matches!(terminator.exit, Exit::XJump { .. }) && function.as_symbol(terminator.args[0]) == Some(function.symbol)
 }
 
-/// Gives whether it made a loop. Dead code must have been removed.
-pub fn loop_recursion(function: &mut Function) -> bool {
+/// A procedure has gained a last parameter, for which its other callers must pass a constant.
+#[derive(Clone, Copy)]
+pub struct Seed {
+    /// Among a call's operands.
+    position: usize,
+    word: u32,
+}
+
+impl Seed {
+    /// The operands of a call or jump, with the constant.
+    pub fn sow(self, function: &mut Function, args: &[Value], roots: usize) -> Values {
+        let (words, roots) = args.split_at(args.len() - roots);
+        let mut args = padded(function, words, self.position);
+        args.push(function.constant(self.word));
+        args.extend_from_slice(roots);
+        args
+    }
+}
+
+/// Dead code must have been removed. If all its calls are known, the procedure may take the accumulator as a parameter,
+/// so that a remaining call of itself carries the total on, which then need not be saved.
+pub fn loop_recursion(function: &mut Function, is_closed: bool) -> Option<Seed> {
     if function.convention != Convention::Cmm || function.return_points().next().is_some() {
-        return false;
+        return None;
     }
     let (calls, accumulated) = removable_self_calls(function);
     calls.iter().for_each(|call| call.remove(function));
@@ -90,38 +111,69 @@ pub fn loop_recursion(function: &mut Function) -> bool {
         jumps.retain(|&block| stack.entry_offset(function.blocks[block].terminator.args[1]) == Some(0));
     }
     if jumps.is_empty() {
-        return false;
+        return None;
     }
 
     let header = function.entry();
     let count = function.blocks[header].params.len();
-    function.root = add_forwarder(function, header);
-    let accumulator = accumulated.map(|op| {
-        let neutral = function.constant(match op {
-            BinaryOp::Mul => 1,
-            BinaryOp::And => u32::MAX,
-            _ => 0,
-        });
-        function.blocks[function.root].terminator.edges[0].args.push(neutral);
-        (op, function.add_param(header))
-    });
+    let uses = use_counts(function, &cfg.order);
     let mut addends = SecondaryMap::<Block, Option<Value>>::new();
     calls.iter().for_each(|call| addends[call.block] = call.combined.map(|(_, addend)| addend));
+    // The combination has gone, so such a result has no use now.
+    let carrier = |function: &Function, addend: Value| match function.values[addend] {
+        ValueDef::Result(inst) if uses[addend] == 0 && is_call_of_itself(function, inst) => {
+            (function.insts[inst].results.get(1) == Some(&addend)).then_some(inst)
+        }
+        _ => None,
+    };
+    let mut carried: Vec<Inst> = addends.values().filter_map(|&addend| carrier(function, addend?)).collect();
+    let seed = accumulated.filter(|_| is_closed && count <= REGISTER_WORDS && carried.len() == 1);
+    let seed = seed.map(|op| Seed { position: 1 + count, word: neutral(op) });
+    let carried = carried.pop().filter(|_| seed.is_some());
+
+    function.root = add_forwarder(function, header);
+    let accumulator = accumulated.map(|op| {
+        let first = if seed.is_some() { function.add_param(function.root) } else { function.constant(neutral(op)) };
+        function.blocks[function.root].terminator.edges[0].args.push(first);
+        (op, function.add_param(header))
+    });
     for block in jumps {
         let Terminator { args, span, .. } = function.blocks[block].terminator.clone();
         let mut args = padded(function, &args[1..], count);
-        let mut ir = Builder::new(function, block, span, false);
-        args.extend(accumulator.map(|(op, total)| addends[block].map_or(total, |addend| ir.binary(op, total, addend))));
+        args.extend(accumulator.map(|(op, total)| match addends[block] {
+            Some(addend) if carried.is_some_and(|call| function.values[addend] == ValueDef::Result(call)) => addend,
+            Some(addend) => Builder::new(function, block, span, false).binary(op, total, addend),
+            None => total,
+        }));
         function.blocks[block].terminator = Terminator::goto(Edge { target: header, args }, span);
     }
+    let (op, total) = accumulator?;
     for block in cfg.order {
-        let Terminator { exit, ref args, span, .. } = function.blocks[block].terminator;
-        if let (Exit::XRet { .. }, &[_, result], Some((op, total))) = (exit, &args[..], accumulator) {
+        if let Terminator { exit: Exit::XRet { .. }, ref args, span, .. } = function.blocks[block].terminator {
+            let result = args[1];
             function.blocks[block].terminator.args[1] =
                 Builder::new(function, block, span, false).binary(op, total, result);
         }
     }
-    true
+    let (seed, itself) = (seed?, function.symbol);
+    rewrite_transfers(function, |function, callee, args, roots| {
+        (callee == itself).then(|| seed.sow(function, args, roots))
+    });
+    function.insts[carried?].args[seed.position] = total;
+    Some(seed)
+}
+
+fn is_call_of_itself(function: &Function, inst: Inst) -> bool {
+    let data = &function.insts[inst];
+    matches!(data.op, Op::Call(CallInfo { roots: 0, .. })) && function.as_symbol(data.args[0]) == Some(function.symbol)
+}
+
+fn neutral(op: BinaryOp) -> u32 {
+    match op {
+        BinaryOp::Mul => 1,
+        BinaryOp::And => u32::MAX,
+        _ => 0,
+    }
 }
 
 /// The last calls of itself that can become jumps, and the operation of the accumulator that they need.
@@ -153,19 +205,22 @@ pub fn base_case(function: &Function) -> Option<Function> {
         body(function, block).all(|inst| inst.op.is_pure() && !inst.op.is_call() && !inst.exact)
             && function.blocks[block].insts.len() <= 3
     };
-    let root = &function.blocks[function.root];
+    // Recursion that has become a loop makes its first test in the header.
+    let entry = &function.blocks[function.root];
+    let is_way_in = entry.insts.is_empty() && entry.terminator.exit == Exit::Goto;
+    let first = if is_way_in { entry.terminator.edges[0].target } else { function.root };
+    let test = &function.blocks[first].terminator;
     let returns = |edge: &Edge| matches!(function.blocks[edge.target].terminator.exit, Exit::XRet { .. });
-    let quick = root.terminator.edges.iter().position(|edge| returns(edge) && is_light(edge.target))?;
-    if !matches!(root.terminator.exit, Exit::Branch { .. }) || !is_light(function.root) {
+    let quick = test.edges.iter().position(|edge| returns(edge) && is_light(edge.target))?;
+    if !matches!(test.exit, Exit::Branch { .. }) || !is_light(first) {
         return None;
     }
     let mut guard = function.clone();
     let slow = guard.add_block();
     let mut args = vec![guard.immediate(ValueDef::Address(function.symbol, 0))];
-    args.extend(&root.params);
+    args.extend(&entry.params);
     let info = CallInfo { bounded: function.attributes.bounded, ..CallInfo::default() };
-    guard.blocks[slow].terminator =
-        Terminator::new(Exit::XJump { info, linked: false }, &args, Vec::new(), root.terminator.span);
-    guard.blocks[function.root].terminator.edges[1 - quick] = Edge::to(slow);
+    guard.blocks[slow].terminator = Terminator::new(Exit::XJump { info, linked: false }, &args, Vec::new(), test.span);
+    guard.blocks[first].terminator.edges[1 - quick] = Edge::to(slow);
     Some(guard)
 }

@@ -3,8 +3,8 @@
 use super::linear::Stepping;
 use super::{Nest, Shape};
 use crate::ir::Comparison::{self, *};
-use crate::ir::{BinaryOp, Builder, Exit, Function, Op, Value, ValueDef};
-use crate::opt::edit::{as_test, open_definition, strip_steps};
+use crate::ir::{BinaryOp, Builder, Function, Op, Value, ValueDef};
+use crate::opt::edit::{open_definition, strip_steps, test_on_edge, test_on_entry};
 use crate::opt::simplify::bits::{decide, is_signed, nearby_bits};
 
 /// The loop goes on while `tested comparison bound`, unless another exit comes first.
@@ -40,12 +40,8 @@ impl Counter {
 
 impl Nest {
     pub(super) fn counter(&self, function: &mut Function, shape: Shape) -> Option<Counter> {
-        let terminator = &function.blocks[shape.latch].terminator;
-        if !matches!(terminator.exit, Exit::Branch { .. }) || !self.leaves_from(function, shape, shape.latch) {
-            return None;
-        }
-        let (comparison, a, b) = as_test(function, terminator.args[0]);
-        let comparison = if shape.back == 0 { comparison } else { comparison.negated() };
+        let test = test_on_edge(function, shape.latch, shape.back);
+        let (comparison, a, b) = test.filter(|_| self.leaves_from(function, shape, shape.latch))?;
         let (comparison, tested, bound) =
             if self.is_invariant(shape, b) { (comparison, a, b) } else { (comparison.swapped(), b, a) };
         let (param, lead) = strip_steps(function, tested);
@@ -87,14 +83,7 @@ impl Nest {
         }
         let above = std::iter::successors(Some(shape.preheader), |&block| self.cfg.immediate_dominator(block));
         above.take(12).any(|block| {
-            let &[source] = self.cfg.predecessors(block) else { return false };
-            let terminator = &function.blocks[source].terminator;
-            if !matches!(terminator.exit, Exit::Branch { .. }) {
-                return false;
-            }
-            let taken = terminator.edges[0].target == block;
-            let (known, x, y) = as_test(function, terminator.args[0]);
-            let known = if taken { known } else { known.negated() };
+            let Some((known, x, y)) = test_on_entry(function, &self.cfg, block) else { return false };
             [(known, x, y), (known.swapped(), y, x)]
                 .into_iter()
                 .any(|(known, x, y)| (known, x, y) == (comparison, a, b) || (known == Ne && unequal.contains(&(x, y))))

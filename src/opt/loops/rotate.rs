@@ -25,17 +25,18 @@ pub fn rotate_loops(function: &mut Function, level: Level) -> bool {
     !chosen.is_empty()
 }
 
-fn pays(function: &Function, nest: &Nest, shape: Shape, level: Level) -> bool {
+fn pays(function: &mut Function, nest: &Nest, shape: Shape, level: Level) -> bool {
     let tests_first = matches!(function.blocks[shape.header].terminator.exit, Exit::Branch { .. })
         && nest.leaves_from(function, shape, shape.header)
         && !nest.leaves_from(function, shape, shape.latch);
     // All arms of a dispatch loop already branch straight to its header.
     let dispatches =
         function.successors(shape.header).any(|next| function.blocks[next].terminator.exit == Exit::Switch);
-    let copy_is_free = || size(function, &[shape.header]) <= 2 && outcome(function, shape.preheader, 0).is_some();
+    // For size, the test must vanish from the way in.
     tests_first
         && !dispatches
         && size(function, &[shape.header]) <= LARGEST_HEADER
         && !body(function, shape.header).any(|inst| inst.op.is_call())
-        && (level != Level::Os || copy_is_free())
+        && (level != Level::Os
+            || (size(function, &[shape.header]) <= 2 && outcome(function, &nest.cfg, shape.preheader, 0).is_some()))
 }

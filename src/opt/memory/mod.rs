@@ -135,7 +135,8 @@ impl Forwarder<'_> {
                 let reused = self.as_loaded(block, inst, access, held);
                 return self.replacements.set(self.function, value, reused);
             }
-            Some(held) if held.value == value && !access.root && !held.is_root => return,
+            // Storing a word again may change whether its slot is a root.
+            Some(held) if held.value == value && !self.aliases.frame.stores_roots => return,
             _ => self.forget_changed(inst),
         }
         self.function.blocks[block].insts.push(inst);

@@ -3,8 +3,8 @@
 use super::Simplifier;
 use super::bits::{Bits, Range, decide, is_signed};
 use crate::ir::Comparison::{self, *};
-use crate::ir::{BinaryOp, Block, Exit, InstData, Op, Value, eval};
-use crate::opt::edit::as_test;
+use crate::ir::{BinaryOp, Block, InstData, Op, Value, eval};
+use crate::opt::edit::{as_test, test_on_entry};
 
 /// `value comparison other` holds in all blocks that `from` dominates.
 pub struct Fact {
@@ -32,14 +32,7 @@ fn is_equality(comparison: Comparison) -> bool {
 
 impl Simplifier<'_> {
     pub(super) fn learn_from_edge(&mut self) {
-        let &[source] = self.cfg.predecessors(self.block) else { return };
-        let terminator = &self.function.blocks[source].terminator;
-        if !matches!(terminator.exit, Exit::Branch { .. }) {
-            return;
-        }
-        let (condition, taken) = (terminator.args[0], terminator.edges[0].target == self.block);
-        let (comparison, a, b) = as_test(self.function, condition);
-        let comparison = if taken { comparison } else { comparison.negated() };
+        let Some((comparison, a, b)) = test_on_entry(self.function, self.cfg, self.block) else { return };
         for (value, comparison, other) in [(a, comparison, b), (b, comparison.swapped(), a)] {
             if self.known(value).is_none() {
                 self.facts.entry(value).or_default().push(Fact { from: self.block, comparison, other });
