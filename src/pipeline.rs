@@ -140,7 +140,9 @@ pub fn compile(module: &mut Module, options: &Options, emit_after: Option<&str>)
         return Ok(Outcome::Listing(listings.collect()));
     }
     let procedures: Vec<Procedure> = stages.into_iter().filter_map(Stage::into_procedure).collect();
-    guarded("secrecy", None, || secrecy::check(&procedures, options.target.cpu).map_err(|leak| leak.to_string()))?;
+    if let Err(leak) = guarded("secrecy", None, || Ok(secrecy::check(&procedures, options.target.cpu)))? {
+        return Err(InternalError { pass: "secrecy", message: leak.sink.to_string(), procedure: Some(leak.procedure) });
+    }
     Ok(Outcome::Code(procedures))
 }
 

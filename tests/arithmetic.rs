@@ -6,10 +6,11 @@
 mod support;
 
 use std::fmt::Write;
+use std::process::Command;
 
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
-use support::{boot, cmmc, succeed};
+use support::{boot, cmmc, project, succeed};
 
 /// The operands a, b and c.
 type Row = [u64; 3];
@@ -201,14 +202,26 @@ macro_rules! float_cases {
 const LITERAL_ROWS: usize = 9;
 
 const PRELUDE: &str = r#"
+#ifdef OBJECT
+#define BOARD(name) foreign "C" board_##name
+#define print_str print
+#define MAIN foreign "C" main
+#else
+#define BOARD(name) call name
+#define MAIN main
+#endif
+#define DO(name) BOARD(name)
+
+static show(W_ text, bits64 x) {
+  DO(print_str)(text); DO(print_hex)(%lobits32(x >> 32)); DO(print_hex)(%lobits32(x));
+}
 static noinline expect(W_ name, W_ row, bits64 got, bits64 wanted) {
   if (got == wanted) { return (); }
-  call print_str(name);
+  DO(print_str)(name);
   for (W_ i = 0; i < 3; i += 1) { call show(" of ", bits64[operands + 24 * row + 8 * i]); }
   call show(" gave ", got); call show(" and not ", wanted);
-  call exit(1);
+  DO(exit)(1);
 }
-static show(W_ text, bits64 x) { call print_str(text); call print_hex(%lobits32(x >> 32)); call print_hex(%lobits32(x)); }
 "#;
 
 fn program(ty: &str, bits: u32, rows: &[Row], cases: &[Case]) -> String {
@@ -241,8 +254,13 @@ fn program(ty: &str, bits: u32, rows: &[Row], cases: &[Case]) -> String {
         text += "}\n";
         writeln!(main, "  call case{number}({:?});", case.statement).unwrap();
     }
-    text + "main() {\n" + &main + "  call print_str(\"all agree\");\n}\n"
+    text + "MAIN() {\n" + &main + "  DO(print_str)(\"all agree\");\n  return (0);\n}\n"
 }
+
+const M3: &str = "-mcpu=cortex-m3";
+
+/// An object must link with GCC's libraries alone.
+const AS_OBJECT: (&str, &[&str]) = ("mps2-an385", &["-O1", "-c"]);
 
 fn run(ty: &str, bits: u32, cases: &[Case], mut row: impl FnMut(&mut Random) -> Row, builds: &[(&str, &[&str])]) {
     let mut random = Random(Xoshiro256PlusPlus::seed_from_u64(setting("SEED", 1)));
@@ -251,18 +269,27 @@ fn run(ty: &str, bits: u32, cases: &[Case], mut row: impl FnMut(&mut Random) -> 
     let (source, image) = (folder.join(format!("{ty}{bits}.cmm")), folder.join(format!("{ty}{bits}.elf")));
     std::fs::write(&source, program(ty, bits, &rows, cases)).unwrap();
     for (board, flags) in builds {
-        succeed(cmmc().args(["--board", board]).args(*flags).arg(&source).arg("-o").arg(&image));
+        if flags.contains(&"-c") {
+            let object = image.with_extension("o");
+            succeed(cmmc().args(*flags).args(["-DOBJECT", M3]).arg(&source).arg("-o").arg(&object));
+            let mut link = Command::new("arm-none-eabi-gcc");
+            link.current_dir(project("samples/board")).args([M3, "-mthumb", "-nostartfiles", "-Tmps2.ld", "startup.c"]);
+            succeed(link.arg(&object).arg("-o").arg(&image));
+        } else {
+            succeed(cmmc().args(["--board", board]).args(*flags).arg(&source).arg("-o").arg(&image));
+        }
         assert_eq!(boot(&image, board), (0, "all agree".into()), "{source:?} on {board} with {flags:?}");
     }
 }
 
 fn integers(bits: u32) {
-    let builds: [(_, &[_]); 2] = [("mps2-an385", &["-O0"]), ("mps2-an386", &["-O2"])];
+    let builds: [(_, &[_]); 3] = [("mps2-an385", &["-O0"]), ("mps2-an386", &["-O2"]), AS_OBJECT];
     run("bits", bits, &integer_cases(bits), |random| random.integers(bits), &builds);
 }
 
-/// In software, with the single-precision FPU, and with the double-precision one.
-const FLOAT_BUILDS: [(&str, &[&str]); 3] = [
+/// With libgcc's routines, with ours, with the single-precision FPU, and with the double-precision one.
+const FLOAT_BUILDS: [(&str, &[&str]); 4] = [
+    AS_OBJECT,
     ("mps2-an385", &["-O2"]),
     ("mps2-an386", &["-O1", "-mfloat-abi=softfp"]),
     ("mps2-an500", &["-O2", "-mfloat-abi=hard", "-mfpu=fpv5-d16"]),

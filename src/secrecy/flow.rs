@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::state::State;
 use super::step::Stepper;
-use crate::thumb::{Cond, Flags, Inst, Item, Label, Op};
+use crate::thumb::{Cond, Flags, Inst, Item, Op, Procedure};
 
 /// The states in which a condition holds and fails, while the flags stay as they are. Kept apart, they show that
 /// `moveq r0, r1; movne r0, r2` leaves nothing of the old r0. A state is missing once it has branched away.
@@ -60,12 +60,11 @@ impl Flow {
     }
 }
 
-pub fn analyse(items: &[Item], stepper: &mut Stepper) {
+pub fn analyse(procedure: &Procedure, stepper: &mut Stepper) {
     let mut flow = Flow::default();
-    let mut labels: FxHashMap<Label, usize> = FxHashMap::default();
+    let (items, labels) = (&procedure.items, procedure.label_indices());
     for (index, item) in items.iter().enumerate() {
         match *item {
-            Item::Label(label) => drop(labels.insert(label, index)),
             Item::PublicEntry | Item::LinkedEntry => flow.reach(index, State::at_entry()),
             Item::ReturnPoint(distance) => flow.reach(index, State::at_return_point(distance)),
             _ => {}
@@ -79,11 +78,6 @@ pub fn analyse(items: &[Item], stepper: &mut Stepper) {
                 break;
             }
             let Item::Inst(inst) = item else { continue };
-            let targets = match &inst.op {
-                Op::Branch(label) | Op::BranchIfZero(_, label) => std::slice::from_ref(label),
-                Op::Table(labels) => labels,
-                _ => &[],
-            };
             // A call through `Sp[0]` is a jump, after the address of what follows has been stored.
             let as_call = match (&inst.op, items.get(index + 1)) {
                 (&Op::Jump(callee, kind), Some(Item::AfterCall)) => {
@@ -91,16 +85,16 @@ pub fn analyse(items: &[Item], stepper: &mut Stepper) {
                 }
                 _ => None,
             };
+            let inst = as_call.as_ref().unwrap_or(inst);
             for path in fork.executing(inst.cond) {
                 let Some(state) = path else { continue };
-                let goes_on = stepper.step(as_call.as_ref().unwrap_or(inst), state);
-                targets.iter().for_each(|target| flow.reach(labels[target], state.clone()));
-                if !goes_on {
+                stepper.step(inst, state);
+                inst.targets().iter().for_each(|target| flow.reach(labels[target], state.clone()));
+                if inst.leaves() {
                     *path = None;
                 }
             }
-            if inst.flags != Flags::Keep || as_call.is_some() || matches!(inst.op, Op::Call(..) | Op::BranchIfZero(..))
-            {
+            if inst.flags != Flags::Keep || matches!(inst.op, Op::Call(..) | Op::BranchIfZero(..)) {
                 fork.holds = fork.joined();
             }
         }

@@ -12,6 +12,8 @@
 
 mod flow;
 mod marks;
+#[cfg(test)]
+mod planted;
 mod state;
 mod step;
 #[cfg(test)]
@@ -24,7 +26,6 @@ use rustc_hash::FxHashMap;
 
 use crate::ir::Symbol;
 use crate::options::Cpu;
-use crate::source::Span;
 use crate::thumb::{Callee, Inst, Item, Op, Procedure};
 pub use marks::drop_marks_on_stores;
 use state::Taint;
@@ -44,13 +45,12 @@ pub enum Sink {
 #[derive(Debug)]
 pub struct Leak {
     pub procedure: String,
-    pub span: Span,
     pub sink: Sink,
 }
 
-impl fmt::Display for Leak {
+impl fmt::Display for Sink {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let how = match self.sink {
+        let how = match self {
             Sink::Branch => "decides which instructions run",
             Sink::Address => "is part of an address",
             Sink::CallTarget => "decides where a call goes",
@@ -101,10 +101,10 @@ pub fn check(procedures: &[Procedure], cpu: Cpu) -> Result<(), Leak> {
         let procedure = &procedures[index];
         let known = summaries.get(&procedure.symbol).copied().unwrap_or_default();
         let mut stepper = Stepper { cpu, callees: &summaries, summary: known, leak: None };
-        flow::analyse(&procedure.items, &mut stepper);
+        flow::analyse(procedure, &mut stepper);
         let Stepper { summary, leak, .. } = stepper;
-        if let Some((sink, span)) = leak {
-            return Err(Leak { procedure: procedure.name.clone(), span, sink });
+        if let Some(sink) = leak {
+            return Err(Leak { procedure: procedure.name.clone(), sink });
         }
         if summary != known {
             summaries.insert(procedure.symbol, summary);

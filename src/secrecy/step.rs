@@ -6,7 +6,6 @@ use super::state::{FlagTaints, Meaning, PUBLIC, SECRET, State, Taint, Word};
 use super::{Sink, Summary};
 use crate::ir::{FloatOp, Precision, Size, Symbol};
 use crate::options::Cpu;
-use crate::source::Span;
 use crate::thumb::{Address, AluOp, CallKind, Callee, CompareOp, Cond, Flags, Inst, Op, Operand, Reg, Vfp, cost};
 
 /// Runs the instructions of one procedure, and adds what they show to its summary.
@@ -14,34 +13,32 @@ pub struct Stepper<'a> {
     pub cpu: Cpu,
     pub callees: &'a FxHashMap<Symbol, Summary>,
     pub summary: Summary,
-    /// The first place where a secret is observed.
-    pub leak: Option<(Sink, Span)>,
+    /// The first way in which a secret is observed.
+    pub leak: Option<Sink>,
 }
 
 impl Stepper<'_> {
-    /// Executes an instruction whose condition holds. Says whether the next instruction can follow it.
-    pub fn step(&mut self, inst: &Inst, state: &mut State) -> bool {
+    /// Executes an instruction whose condition holds.
+    pub fn step(&mut self, inst: &Inst, state: &mut State) {
         let control = state.flags.read_by(inst.cond);
         let operands = state.taint_of(&inst.uses);
         if cost::has_variable_time(&inst.op, self.cpu) {
-            self.observe(Sink::VariableTime, inst, control | operands);
+            self.observe(Sink::VariableTime, control | operands);
         }
         match inst.op {
             Op::Branch(_) | Op::BranchIfZero(..) | Op::Table(_) | Op::Trap => {
-                self.observe(Sink::Branch, inst, control | operands);
-                return matches!(inst.op, Op::BranchIfZero(..));
+                self.observe(Sink::Branch, control | operands)
             }
             Op::Call(callee, kind) | Op::Jump(callee, kind) => {
-                self.observe(Sink::Branch, inst, control);
+                self.observe(Sink::Branch, control);
                 self.transfer(inst, callee, kind, state);
-                return matches!(inst.op, Op::Call(..));
             }
             Op::Load { .. } | Op::LoadMultiple { .. } | Op::LoadExclusive(_) | Op::Literal(_) => {
-                self.observe(Sink::Branch, inst, control);
+                self.observe(Sink::Branch, control);
                 self.load(inst, state);
             }
             Op::Store { .. } | Op::StoreMultiple { .. } | Op::StoreExclusive(_) | Op::Push => {
-                self.observe(Sink::Branch, inst, control);
+                self.observe(Sink::Branch, control);
                 self.store(inst, state);
             }
             Op::Vfp(op) => self.float(inst, op, control, state),
@@ -49,19 +46,17 @@ impl Stepper<'_> {
         }
         if inst.defs.contains(&Reg::PC) {
             let target = state.core[Reg::PC.index()];
-            self.observe(Sink::CallTarget, inst, target.taint);
+            self.observe(Sink::CallTarget, target.taint);
             if target.meaning == Meaning::ReturnAddress {
                 self.return_from(state.core.map(|word| word.taint));
             }
-            return false;
         }
-        true
     }
 
-    fn observe(&mut self, sink: Sink, inst: &Inst, taint: Taint) {
+    fn observe(&mut self, sink: Sink, taint: Taint) {
         self.summary.observed |= taint & !SECRET;
         if taint & SECRET != 0 {
-            self.leak.get_or_insert((sink, inst.span));
+            self.leak.get_or_insert(sink);
         }
     }
 
@@ -81,7 +76,7 @@ impl Stepper<'_> {
                     let sources = arguments.iter().enumerate().filter(|(register, _)| taint >> register & 1 != 0);
                     sources.fold(taint & SECRET, |taint, (_, argument)| taint | argument)
                 };
-                self.observe(Sink::Callee, inst, here(summary.observed));
+                self.observe(Sink::Callee, here(summary.observed));
                 let is_stored = kind == CallKind::Cmm && callee == Some(Callee::Public(symbol));
                 let link =
                     if is_stored { state.slot(state.core[Reg::CMM_SP.index()]) } else { state.core[Reg::LR.index()] };
@@ -89,7 +84,7 @@ impl Stepper<'_> {
             }
             None => {
                 let target = state.core[inst.uses[inst.uses.len() - 1].index()];
-                self.observe(Sink::CallTarget, inst, target.taint);
+                self.observe(Sink::CallTarget, target.taint);
                 (if target.meaning == Meaning::ReturnAddress { arguments } else { [PUBLIC; 16] }, target)
             }
         };
@@ -124,7 +119,7 @@ impl Stepper<'_> {
             _ => Address::Offset(0),
         };
         let (address_registers, stored) = inst.uses.split_at(if matches!(mode, Address::Indexed(_)) { 2 } else { 1 });
-        self.observe(Sink::Address, inst, state.taint_of(address_registers));
+        self.observe(Sink::Address, state.taint_of(address_registers));
         let base = state.core[inst.uses[0].index()];
         let mut loaded = &inst.defs[..];
         if let Address::PreIndex(step) | Address::PostIndex(step) = mode {
@@ -201,7 +196,7 @@ impl Stepper<'_> {
                 let read = sources.iter().flat_map(|&source| singles(source, from));
                 let taint = read.fold(control, |taint, single| taint | state.float[single].taint);
                 if cost::has_variable_time(&inst.op, self.cpu) {
-                    self.observe(Sink::VariableTime, inst, taint);
+                    self.observe(Sink::VariableTime, taint);
                 }
                 if matches!(op, FloatOp::Eq | FloatOp::Lt | FloatOp::Le) {
                     state.float_flags = taint;
