@@ -8,8 +8,9 @@ use crate::options::Fpu;
 /// The routine for an instruction that the processor lacks.
 fn routine(op: FloatOp, precision: Precision) -> Routine {
     let (single, double) = match op {
-        FloatOp::Add => (Standard("__aeabi_fadd"), Standard("__aeabi_dadd")),
-        FloatOp::Sub => (Standard("__aeabi_fsub"), Standard("__aeabi_dsub")),
+        // GCC 12's double addition rounds some differences wrongly, when the exponents are 33 apart.
+        FloatOp::Add => (Standard("__aeabi_fadd"), Own("__aeabi_dadd")),
+        FloatOp::Sub => (Standard("__aeabi_fsub"), Own("__aeabi_dsub")),
         FloatOp::Mul => (Standard("__aeabi_fmul"), Standard("__aeabi_dmul")),
         FloatOp::Div => (Standard("__aeabi_fdiv"), Standard("__aeabi_ddiv")),
         FloatOp::Eq => (Standard("__aeabi_fcmpeq"), Standard("__aeabi_dcmpeq")),

@@ -27,7 +27,7 @@ pub trait Routines {
 pub(super) enum Routine {
     /// Every C toolchain has it, with just the meaning needed, so only an image takes it from the support files.
     Standard(&'static str),
-    /// C's counterpart is missing, or leaves undefined what the language defines.
+    /// C's counterpart is missing, is wrong, or leaves undefined what the language defines.
     Own(&'static str),
 }
 
