@@ -1,10 +1,9 @@
 //! A compiler from Cmm with an explicit stack pointer to ARM Cortex-M.
-#![allow(dead_code, unused_imports)]
 
 mod asm;
 mod backend;
-mod debug;
 mod check;
+mod debug;
 mod diagnostic;
 mod driver;
 mod elf;

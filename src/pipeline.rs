@@ -179,7 +179,10 @@ fn run_back_end(count: usize, module: &Module, options: &Options) -> Result<Vec<
 
 fn run(pass: &Pass, module: &mut Module, options: &Options) -> Result<(), InternalError> {
     if let Step::Module(step) = pass.step {
-        guarded(pass.name, None, || Ok(step(module, options)))?;
+        guarded(pass.name, None, || {
+            step(module, options);
+            Ok(())
+        })?;
     }
     let context = Context { globals: &module.globals, options };
     let outcomes = module.functions.par_iter_mut().map(|function| {

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::encoding::{Arg, Encoding};
 use super::forms::{self, control};
 use super::{RelocationKind, Target};
-use crate::ir::{Definition, FrameMap, Globals, Linkage, Size, SystemOp};
+use crate::ir::{Definition, FrameMap, Globals, Linkage, Size};
 use crate::options;
 use crate::thumb::cost::Timing;
 use crate::thumb::{
@@ -143,7 +143,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn instruction(&mut self, inst: &Inst, is_far: bool) {
         match inst.op {
-            Op::Bind { .. } | Op::System(SystemOp::Fence) => return,
+            Op::Bind { .. } => return,
             Op::Secrecy { .. } if inst.defs == inst.uses => return,
             _ => {}
         }

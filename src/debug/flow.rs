@@ -188,10 +188,6 @@ impl Step<'_> {
             Op::Mov(Operand::Imm(word)) | Op::Literal(Constant::Word(word)) => vec![self.made(Immediate::Word(word))],
             Op::Mvn(Operand::Imm(word)) => vec![self.made(Immediate::Word(!word))],
             Op::Literal(Constant::Address(symbol, offset)) => vec![self.made(Immediate::Address(symbol, offset))],
-            Op::Movt(top) => {
-                let word = self.word_in(uses[0]).map(|low| u32::from(top) << 16 | low & 0xffff);
-                word.map(|word| self.made(Immediate::Word(word))).into_iter().collect()
-            }
             Op::Alu(op @ (AluOp::Add | AluOp::Sub), operand) => {
                 let step = self.constant(operand).map(|step| if op == AluOp::Sub { step.wrapping_neg() } else { step });
                 vec![step.map_or_else(Facts::new, |step| self.stepped(uses[0], step))]

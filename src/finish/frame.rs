@@ -147,7 +147,10 @@ impl<'a> Layout<'a> {
             saved |= Reg::LR.bit();
         }
         // The AAPCS wants sp eight-aligned at calls.
-        if source.convention != Convention::Cmm && calls && (4 * saved.count_ones() + lasting + working) % 8 != 0 {
+        if source.convention != Convention::Cmm
+            && calls
+            && !(4 * saved.count_ones() + lasting + working).is_multiple_of(8)
+        {
             match registers(function.callee_saved & !saved).next().filter(|_| lasting + working == 0) {
                 Some(spare) => saved |= spare.bit(),
                 None => lasting += 4,

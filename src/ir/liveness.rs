@@ -55,11 +55,6 @@ impl Liveness {
         if matches!(inst.op, Op::Bind { .. }) && !self.binds_count { &[] } else { &inst.args }
     }
 
-    /// The block that defines a value.
-    pub fn home(&self, value: Value) -> Option<Block> {
-        self.home[value]
-    }
-
     /// Sorted, and without the block's own parameters.
     pub fn live_in(&self, block: Block) -> &[Value] {
         &self.live_in[block]

@@ -4,20 +4,20 @@
 //! their bits. Blocks take parameters instead of φs. Sp is an ordinary value, which calls take and give back.
 
 pub mod abi;
+mod builder;
 pub mod cfg;
 pub mod eval;
+mod function;
 #[cfg(test)]
 pub mod interpret;
 pub mod liveness;
 pub mod loops;
+mod module;
+mod op;
 pub mod print;
 pub mod ssa;
 pub mod stack_values;
 pub mod verify;
-mod builder;
-mod function;
-mod module;
-mod op;
 
 pub use builder::Builder;
 pub use function::*;

@@ -186,16 +186,12 @@ pub enum SystemOp {
     Breakpoint,
     /// `cpsid i`
     MaskInterrupts,
-    /// `cpsie i`
-    UnmaskInterrupts,
     /// `() -> (value)`, by the register's SYSm number.
     ReadSpecial(u8),
     /// `(value)`
     WriteSpecial(u8),
     /// `(operation, argument) -> (result)`
     Semihost,
-    /// No instruction, only the ordering.
-    Fence,
 }
 
 /// What is known of a call or jump to a Cmm procedure.

@@ -151,7 +151,7 @@ impl<'a> Scope<'a> {
                 }
             }
             Item::Import(names) => self.files[unit.index].imports.extend(names.iter().map(|name| name.text.as_str())),
-            Item::Export(_) => {}
+            Item::Export => {}
             Item::Variables(declaration) => {
                 for (name, _) in &declaration.variables {
                     let (text, ty) = (&name.text, declaration.ty);

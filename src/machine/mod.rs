@@ -63,7 +63,7 @@ impl Node {
 /// The use whose register a def takes over.
 pub fn tied_use(inst: &Inst, def: usize) -> Option<usize> {
     match inst.op {
-        Op::Movt(_) | Op::Insert { .. } | Op::MlaLong { .. } | Op::Umaal => Some(def),
+        Op::Insert { .. } | Op::MlaLong { .. } | Op::Umaal => Some(def),
         _ => (inst.cond != Cond::Always).then(|| inst.uses.len() - 1),
     }
 }

@@ -10,18 +10,19 @@ use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
 use crate::ir::{Block, Function, Inst};
 
+/// Named by where it begins.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Stretch {
     #[default]
-    FromEntry,
-    FromMerge(Block),
-    FromCall(Inst),
+    Entry,
+    Merge(Block),
+    Call(Inst),
 }
 
 impl Stretch {
     /// The stretch that follows an instruction in this one.
     pub fn after(self, function: &Function, inst: Inst) -> Self {
-        if function.insts[inst].op.call_info().is_some() { Self::FromCall(inst) } else { self }
+        if function.insts[inst].op.call_info().is_some() { Self::Call(inst) } else { self }
     }
 }
 
@@ -41,7 +42,7 @@ pub fn stretches(function: &Function, cfg: &Cfg) -> SecondaryMap<Block, Stretch>
         let sources = cfg.predecessors(block).iter().filter(|&&from| !is_harmless(from));
         let arriving = sources.map(|&from| (cfg.position(from) < cfg.position(block)).then(|| last[from]));
         let common = arriving.reduce(|a, b| a.filter(|_| a == b));
-        first[block] = common.map_or(Stretch::FromEntry, |common| common.unwrap_or(Stretch::FromMerge(block)));
+        first[block] = common.map_or(Stretch::Entry, |common| common.unwrap_or(Stretch::Merge(block)));
         last[block] = function.blocks[block].insts.iter().fold(first[block], |now, &inst| now.after(function, inst));
     }
     first

@@ -83,7 +83,8 @@ fn a_slot_is_forwarded_only_across_a_callee_that_cannot_see_it() {
 
 #[test]
 fn storing_a_root_back_as_a_word_is_not_redundant() {
-    let source = "f(gcptr p) { Sp = Sp - 8; P_[Sp + 4] = p; xcall g(); W_ w = Sp[4]; Sp[4] = w; xcall g(); Sp = Sp + 8; }";
+    let source =
+        "f(gcptr p) { Sp = Sp - 8; P_[Sp + 4] = p; xcall g(); W_ w = Sp[4]; Sp[4] = w; xcall g(); Sp = Sp + 8; }";
     counts(source, &[("xstore", 2)]);
 }
 

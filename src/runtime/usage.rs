@@ -59,7 +59,7 @@ impl<'a> Usage<'a> {
                     }
                 }
             }
-            Item::Import(_) | Item::Export(_) | Item::Variables(_) | Item::Ghc(_) => {}
+            Item::Import(_) | Item::Export | Item::Variables(_) | Item::Ghc(_) => {}
         }
     }
 

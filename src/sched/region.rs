@@ -125,7 +125,9 @@ pub fn regions(function: &Function, loops: &Loops, uses: &NextUses, block: Block
         let after = (free > 2).then(|| next.clone());
         let mut pressure = 0;
         for (position, node) in nodes[start..end].iter().enumerate().rev() {
-            node.inst.defs.iter().for_each(|def| drop(next.remove(def)));
+            for def in &node.inst.defs {
+                next.remove(def);
+            }
             let in_registers =
                 node.inst.uses.iter().filter(|&&used| node.pins.is_none() || function.constant(used).is_none());
             next.extend(in_registers.map(|&used| (used, (start + position) as u32)));
@@ -190,7 +192,9 @@ impl Builder<'_> {
             position < BEYOND_LOOP && !self.ids.contains_key(&value) && self.function.constant(value).is_none()
         });
         passing.sort_unstable();
-        passing.iter().take(REGISTER_COUNT).for_each(|&(_, value)| drop(self.id(value)));
+        for &(_, value) in passing.iter().take(REGISTER_COUNT) {
+            self.id(value);
+        }
         let carried = back_edge.map(|edge| {
             let is_invariant =
                 |value: &&Value| !matches!(value.origin, Origin::Step(_)) && !data.params.contains(&value.register);

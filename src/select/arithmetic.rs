@@ -92,6 +92,10 @@ impl Selector<'_> {
         }
         for (product, other) in [(b, a), (a, b)].into_iter().take(if subtracts { 1 } else { 2 }) {
             if let Some((x, y)) = self.absorbable(product, BinaryOp::Mul).filter(|&(x, y)| self.accumulates(x, y)) {
+                if let Some((op, [x, y])) = self.product_of_halves(x, y).filter(|_| !subtracts) {
+                    let uses = self.registers_of(&[x, y, other]);
+                    return self.compute(result, op, &uses);
+                }
                 let uses = self.registers_of(&[x, y, other]);
                 return self.compute(result, if subtracts { Op::Mls } else { Op::Mla }, &uses);
             }
@@ -142,10 +146,28 @@ impl Selector<'_> {
                 self.compute(result, Op::Alu(op, Operand::Shifted(Shift::Lsl, amount)), &[register, register]);
             }
             _ => {
-                let uses = self.registers_of(&[a, b]);
-                self.compute(result, Op::Mul, &uses);
+                let (op, factors) = self.product_of_halves(a, b).unwrap_or((Op::Mul, [a, b]));
+                let uses = self.registers_of(&factors);
+                self.compute(result, op, &uses);
             }
         }
+    }
+
+    /// A product of two signed halfwords, which needs neither of them extended first.
+    fn product_of_halves(&self, a: Value, b: Value) -> Option<(Op, [Value; 2])> {
+        let half = |value: Value| match self.source.definition(value).map(|inst| (&inst.op, &inst.args[..])) {
+            Some((ir::Op::Unary(UnaryOp::SignExtend16), &[word])) => Some((word, false)),
+            Some((ir::Op::Binary(BinaryOp::Sar), &[word, count])) => {
+                (self.source.as_constant(count) == Some(16)).then_some((word, true))
+            }
+            _ => None,
+        };
+        let is_private = |value: Value| self.usage.count(value) == 1 && self.usage.home(value) == Some(self.block);
+        let ((n, n_top), (m, m_top)) = (half(a)?, half(b)?);
+        let saves = |half: Value, word: Value| self.registers[half] != self.registers[word];
+        let pays = is_private(a) && is_private(b) && (saves(a, n) || saves(b, m));
+        (pays && !self.exact && self.program.options.target.has_dsp())
+            .then_some((Op::MulHalves { n_top, m_top }, [n, m]))
     }
 
     fn bitwise(&mut self, op: BinaryOp, result: Value, a: Value, b: Value) {

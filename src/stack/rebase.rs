@@ -57,7 +57,7 @@ pub fn rebase(function: &mut Function) {
     for &block in &cfg.order {
         let bias = end_bias[block].unwrap_or(0);
         let terminator = &pass.rewriter.function.blocks[block].terminator;
-        if let (&[ref edge], false) = (&terminator.edges[..], is_entry_from_c) {
+        if let ([edge], false) = (&terminator.edges[..], is_entry_from_c) {
             let (step, span) = (start_bias[edge.target].wrapping_sub(bias), terminator.span);
             if step != 0 {
                 pass.rewriter.span = span;

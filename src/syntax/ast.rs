@@ -59,7 +59,8 @@ pub enum Item {
     Procedure(Procedure),
     Section(Section),
     Import(Vec<Name>),
-    Export(Vec<Name>),
+    /// Means nothing: every name is global unless it is `static`.
+    Export,
     /// A top-level variable, which is an error.
     Variables(Declaration),
     /// GHC's `CLOSURE(...);`, or a procedure headed by `INFO_TABLE*(...)`: just that word.

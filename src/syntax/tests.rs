@@ -219,7 +219,8 @@ fn limits_hold_on_both_sides() {
         let assigned = |value: String| format!("f() {{ x = {value}; }}");
         let chain =
             |n: usize| (0..n).map(|i| format!("#define M{} M{i}\n", i + 1)).collect::<String>() + &format!("M{n};");
-        let cases: [(&dyn Fn(usize) -> String, usize, &str); 9] = [
+        type Source<'a> = &'a dyn Fn(usize) -> String;
+        let cases: [(Source, usize, &str); 9] = [
             (&|n| assigned(nested("(", "1", ")", n)), limits::NESTING - 1, "brackets are nested"),
             (&|n| format!("f() {}", nested("{", "", "}", n)), limits::NESTING, "brackets are nested"),
             (&|n| assigned(nested("", "1", " + 1", n)), limits::OPERATORS, "operators"),

@@ -83,9 +83,7 @@ impl Timing {
             Op::Branch(_) | Op::BranchIfZero(..) | Op::Call(Some(_), _) | Op::Jump(Some(_), _) => branch(1),
             Op::Call(None, _) | Op::Jump(None, _) => branch(2),
             Op::Mov(_) | Op::Alu(..) if result == Some(Reg::PC) => branch(2),
-            Op::Bind { .. } | Op::System(SystemOp::Fence) | Op::Pseudo(Pseudo::Undefined) => {
-                Self::plain(Unit::Other, 0)
-            }
+            Op::Bind { .. } | Op::Pseudo(Pseudo::Undefined) => Self::plain(Unit::Other, 0),
             Op::Secrecy { .. } if result == base => Self::plain(Unit::Other, 0),
             Op::Pseudo(Pseudo::StackCheck) => Self { loads: 1, ..Self::plain(Unit::Other, 4) },
             Op::Pseudo(Pseudo::Atomic(..)) => Self { loads: 1, stores: 1, ..Self::plain(Unit::Other, 7) },

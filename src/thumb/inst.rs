@@ -231,8 +231,6 @@ pub enum Op {
     Compare(CompareOp, Operand),
     /// `d <- value, count`
     ShiftBy(Shift),
-    /// `d <- d`
-    Movt(u16),
     /// `d <-`: a load from the literal pool.
     Literal(Constant),
     /// `d <-`: `addw` or `subw` from the pc, giving the label's address with the Thumb bit; a literal if it is far.
@@ -266,7 +264,6 @@ pub enum Op {
     Clz,
     Rbit,
     Rev,
-    Rev16,
     /// `d <- [n,] m`: `uxtb` and its kin, or `uxtab` with two uses; m is first rotated right by 0, 8, 16 or 24.
     Extend {
         size: Size,
@@ -315,7 +312,7 @@ pub enum Op {
     LoadExclusive(Size),
     /// `status <- base, t`
     StoreExclusive(Size),
-    /// Reads and writes registers as the IR's operation does; `Semihost` is `r0 <- r0, r1`. `Fence` has no bytes.
+    /// Reads and writes registers as the IR's operation does; `Semihost` is `r0 <- r0, r1`.
     System(SystemOp),
     Vfp(Vfp),
     /// `udf #0`

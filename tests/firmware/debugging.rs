@@ -72,7 +72,8 @@ fn a_backtrace_follows_each_kind_of_call() {
 #[test]
 fn stepping_follows_lines_macros_and_includes() {
     let folder = image("stepped.cmm", &["stepped.h"]);
-    let output = gdb(&folder, "a.elf", "break main\ncontinue\nstep\nnext\nnext\nnext\nstep\nfinish\nnext\nnext\nnext\nnext");
+    let output =
+        gdb(&folder, "a.elf", "break main\ncontinue\nstep\nnext\nnext\nnext\nstep\nfinish\nnext\nnext\nnext\nnext");
     let stops = ["main () at stepped.cmm:19", "work (first=3, wide=4294967298, real=1.5) at stepped.cmm:7", "\n8\t"];
     shows(
         &output,

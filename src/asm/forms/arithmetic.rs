@@ -101,7 +101,6 @@ fn narrow_other(inst: &Inst) -> Option<Encoding> {
             any_two(0x4600, "mov", d, m)
         }
         (Op::Rev, &[d], &[m]) => low_two(0xba00, "rev", d, m)?,
-        (Op::Rev16, &[d], &[m]) => low_two(0xba40, "rev16", d, m)?,
         (&Op::Extend { size, signed, rotate: 0 }, &[d], &[m]) => {
             let kind = extension_kind(size, signed)?;
             low_two([0xb200, 0xb280, 0xb240, 0xb2c0][kind], ["sxth", "uxth", "sxtb", "uxtb"][kind], d, m)?
@@ -214,15 +213,14 @@ fn plain_immediate(inst: &Inst) -> Option<Encoding> {
             let (bits, mnemonic) = if op == AluOp::Add { (0xf200_0000, "addw") } else { (0xf2a0_0000, "subw") };
             Some(form!(bits | n.0 << 16 | d.0 << 8 | spread_immediate(value), mnemonic, d, n, Arg::Imm(value)))
         }
-        (&Op::Mov(Operand::Imm(value @ ..0x1_0000)), &[d], []) if is_general(d) => {
-            Some(half(0xf240_0000, "movw", d, value))
-        }
+        (&Op::Mov(Operand::Imm(value @ ..0x1_0000)), &[d], []) if is_general(d) => Some(form!(
+            0xf240_0000 | (value >> 12) << 16 | d.0 << 8 | spread_immediate(value),
+            "movw",
+            d,
+            Arg::Imm(value)
+        )),
         _ => None,
     }
-}
-
-fn half(bits: u32, mnemonic: &'static str, d: Reg, value: u32) -> Encoding {
-    form!(bits | (value >> 12) << 16 | d.0 << 8 | spread_immediate(value), mnemonic, d, Arg::Imm(value))
 }
 
 fn multiplication(inst: &Inst, target: Target) -> Option<Encoding> {
@@ -261,11 +259,9 @@ fn bit_operation(inst: &Inst, target: Target) -> Option<Encoding> {
     let number = |value: u8| Arg::Imm(value.into());
     let is_field = |lsb: u8, width: u8| width > 0 && u32::from(lsb) + u32::from(width) <= 32;
     Some(match (&inst.op, &inst.uses[..]) {
-        (&Op::Movt(value), &[old]) if old == d => half(0xf2c0_0000, "movt", d, value.into()),
         (Op::Clz, &[m]) => unary(0xfab0_f080, "clz", m),
         (Op::Rbit, &[m]) => unary(0xfa90_f0a0, "rbit", m),
         (Op::Rev, &[m]) => unary(0xfa90_f080, "rev.w", m),
-        (Op::Rev16, &[m]) => unary(0xfa90_f090, "rev16.w", m),
         (&Op::Extend { size, signed, rotate: rotate @ (0 | 8 | 16 | 24) }, &[ref n @ .., m]) => {
             require(n.len() <= usize::from(target.has_dsp()))?;
             let kind = extension_kind(size, signed)?;

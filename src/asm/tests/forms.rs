@@ -48,9 +48,8 @@ fn operations() -> Vec<(Op, usize, usize)> {
         all.extend([(Op::Mov(operand), 1, more), (Op::Mvn(operand), 1, more)]);
     }
     all.extend(SHIFTS.map(|shift| (Op::ShiftBy(shift), 1, 2)));
-    all.extend([0, 0x08ff, 0xf700, 0xffff].map(|half| (Op::Movt(half), 1, 1)));
     all.extend([(Op::Mul, 1, 2), (Op::Mla, 1, 3), (Op::Mls, 1, 3), (Op::Umaal, 2, 4), (Op::Trap, 0, 0)]);
-    all.extend([Op::Clz, Op::Rbit, Op::Rev, Op::Rev16].map(|op| (op, 1, 1)));
+    all.extend([Op::Clz, Op::Rbit, Op::Rev].map(|op| (op, 1, 1)));
     all.extend([(Op::Call(None, CallKind::C), 0, 1), (Op::Jump(None, CallKind::C), 0, 1)]);
     for signed in BOTH {
         all.extend([(Op::MulLong { signed }, 2, 2), (Op::MlaLong { signed }, 2, 4), (Op::Div { signed }, 1, 2)]);
@@ -96,7 +95,7 @@ fn memory_operations() -> Vec<(Op, usize, usize)> {
 
 fn system_and_float_operations() -> Vec<(Op, usize, usize)> {
     use {FloatOp::*, SystemOp::*};
-    let plain = [Wfi, Dmb, Dsb, Isb, Nop, Breakpoint, MaskInterrupts, UnmaskInterrupts, Semihost];
+    let plain = [Wfi, Dmb, Dsb, Isb, Nop, Breakpoint, MaskInterrupts, Semihost];
     let mut all: Vec<_> = plain.map(|op| (Op::System(op), 0, 0)).into();
     for number in (0..10).chain(16..21) {
         all.extend([(Op::System(ReadSpecial(number)), 1, 0), (Op::System(WriteSpecial(number)), 0, 1)]);

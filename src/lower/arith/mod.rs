@@ -17,7 +17,7 @@ mod types;
 mod wide;
 
 pub use memory::{Mode, Order};
-pub use operator::{Class, FloatOperator, Gives, Operator, Role, Signature};
+pub use operator::{Class, FloatOperator, Gives, Operator, Role};
 pub use prim::{Parameter, Prim, special_register, special_register_names};
 pub use routine::{Routines, SUPPORT_FILES};
 pub use types::{Operand, Type};

@@ -29,7 +29,8 @@ pub fn propagate_arguments(module: &mut Module, _: &Options) {
     for function in module.functions.iter_mut().filter(|function| graph.is_closed(function.symbol)) {
         let uses = use_counts(function, &reachable(function));
         let mut replacements = Replacements::default();
-        for (word, param) in function.blocks[function.entry()].params[1..].to_vec().into_iter().enumerate() {
+        let params = function.blocks[function.entry()].params.clone();
+        for (word, &param) in params[1..].iter().enumerate() {
             if let Argument::Always(def) = arguments[function.symbol][word] {
                 let constant = function.immediate(def);
                 replacements.set(function, param, constant);

@@ -42,7 +42,7 @@ pub fn simplify(function: &mut Function, context: &Context) -> bool {
         function,
         context,
         cfg: &cfg,
-        stretch: Stretch::FromEntry,
+        stretch: Stretch::Entry,
         span: Span::default(),
         depth: 0,
         made_in: SecondaryMap::new(),
