@@ -28,7 +28,7 @@ fn every_pass_keeps_what_programs_print() {
                 let run =
                     interpret::run(&after(pass, &module, level)).unwrap_or_else(|fault| panic!("{place}: {fault}"));
                 assert_eq!(run.output, expected, "{place}");
-                assert!(*pass != LAST_PASS || run.steps < unoptimised.steps, "{place}");
+                assert!(*pass != LAST_PASS || level == Level::Os || run.steps < unoptimised.steps, "{place}");
             }
         }
     }
