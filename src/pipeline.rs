@@ -69,7 +69,7 @@ const PASSES: &[Pass] = &[
     function_pass("unroll", THOROUGH, opt::unroll_fully),
     function_pass("hoist", OPTIMISED, opt::hoist_invariants),
     function_pass("induction", THOROUGH, opt::step_variables),
-    function_pass("unroll-partly", &[Level::O3], opt::unroll_partly),
+    function_pass("unroll-partly", &[Level::O2, Level::O3], opt::unroll_partly),
     function_pass("polish", OPTIMISED, opt::polish),
     module_pass("prune", OPTIMISED, opt::prune),
     // After the last pass that forwards a store to a load.

@@ -7,7 +7,6 @@ use cranelift_entity::SecondaryMap;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::abi::{GROW_IN_FRAME_STUB, GROW_STUB};
 use crate::ir::{self, Convention, DataId, Definition, Globals, Linkage, Module, Op, Symbol};
 use crate::machine;
 use crate::options::{Level, Options};
@@ -21,7 +20,6 @@ pub struct Program<'a> {
     pub has_secrets: bool,
     progress: ProgressBar,
     linked: FxHashSet<Symbol>,
-    stubs: [Option<Symbol>; 2],
     /// The first symbol of each data block, with its offset.
     anchors: SecondaryMap<DataId, Option<(Symbol, u32)>>,
     /// Of the leaves that have been compiled.
@@ -47,7 +45,6 @@ impl<'a> Program<'a> {
                 .flat_map(|function| function.insts.values())
                 .any(|inst| is_secret(&inst.op)),
             linked: linked.map(|function| function.symbol).collect(),
-            stubs: [GROW_STUB, GROW_IN_FRAME_STUB].map(|name| module.globals.find(name)),
             progress: progress_bar(options),
             anchors,
             clobbers: FxHashMap::default(),
@@ -70,7 +67,7 @@ impl<'a> Program<'a> {
     }
 
     pub fn stub(&self, name: &str) -> Symbol {
-        self.stubs[usize::from(name != GROW_STUB)].expect("the growth stubs are declared with the checks")
+        self.globals.find(name).expect("the growth stubs are declared with the checks")
     }
 
     pub fn leaf_clobbers(&self, leaf: Option<Symbol>) -> u16 {

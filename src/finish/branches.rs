@@ -171,7 +171,7 @@ pub fn predicate(code: &mut Code, level: Level) {
 }
 
 /// Chains blocks along their busiest edges (Pettis and Hansen), and puts the entry first and the cold chains last.
-pub fn lay_out(code: &Code) -> Vec<Block> {
+pub fn lay_out(code: &Code, level: Level) -> Vec<Block> {
     let mut position = SecondaryMap::<Block, usize>::new();
     code.order.iter().enumerate().for_each(|(index, &block)| position[block] = index);
     let is_table = |block: Block| matches!(code.exit(block).op, Op::Table(_));
@@ -180,9 +180,12 @@ pub fn lay_out(code: &Code) -> Vec<Block> {
     let mut edges: Vec<(f32, Block, Block)> = Vec::new();
     for &block in code.order.iter().filter(|&&block| !is_table(block)) {
         let is_jump = code.blocks[block].edges.len() == 1;
+        let lightest = code.blocks[block].edges.iter().map(|&(_, weight)| weight).fold(f32::MAX, f32::min);
         for &(target, weight) in &code.blocks[block].edges {
             let is_backward = position[target] <= position[block];
             if !is_backward || is_jump && !has_table {
+                // For size, a cycle is best broken at a branch that can fall through to the loop's exit instead.
+                let weight = if level == Level::Os { lightest + weight / 64.0 } else { weight };
                 edges.push((weight * if is_jump { 1.2 } else { 1.0 }, block, target));
             }
         }
@@ -206,4 +209,30 @@ pub fn lay_out(code: &Code) -> Vec<Block> {
         (head != code.entries[0], is_cold, chain(head).map(|block| position[block]).min())
     });
     heads.into_iter().flat_map(chain).collect()
+}
+
+/// Replaces a jump to a short block with a copy of it, where the copy needs no jump of its own on its usual way out.
+pub fn repeat_short_blocks(code: &mut Code, layout: &[Block], level: Level) {
+    let (longest_return, longest_test) = match level {
+        Level::O0 | Level::Os => return,
+        Level::O1 => (2, 0),
+        Level::O2 => (2, 3),
+        Level::O3 => (4, 6),
+    };
+    for (index, &block) in layout.iter().enumerate() {
+        let &[(target, weight)] = &code.blocks[block].edges[..] else { continue };
+        let mut copy = code.blocks[target].clone();
+        let longest = match code.fork(target) {
+            Some(_) if weight > 1.0 => longest_test,
+            None if copy.edges.is_empty() => longest_return,
+            _ => 0,
+        };
+        let jumps = is_goto(code.exit(block)) && layout.get(index + 1) != Some(&target);
+        if jumps && copy.nodes.len() <= longest {
+            let total: f32 = copy.edges.iter().map(|(_, share)| share).sum();
+            copy.edges.iter_mut().for_each(|(_, share)| *share *= weight / total);
+            copy.nodes.splice(..0, code.body(block).iter().cloned());
+            code.blocks[block] = copy;
+        }
+    }
 }

@@ -2,10 +2,10 @@
 
 use cranelift_entity::SecondaryMap;
 
+use super::Code;
 use super::frame::{add_constant, load_word, stack_check, store_word};
-use super::{Code, CodeBlock};
 use crate::backend::Program;
-use crate::ir::abi::{GROW_STUB, UNBOUNDED_NEED};
+use crate::ir::abi::UNBOUNDED_NEED;
 use crate::ir::{self, AtomicOp, Block, Convention, Size, SystemOp};
 use crate::options::Level;
 use crate::source::Span;
@@ -68,13 +68,7 @@ pub fn emit(mut code: Code, layout: &[Block], source: &ir::Function, program: &P
             }
         }
         if let Some(target) = last.filter(|&target| Some(target) != next) {
-            // A short return is as well repeated as jumped to.
-            let CodeBlock { nodes, edges, .. } = &code.blocks[target];
-            let is_short = matches!(level, Level::O1 | Level::O2 | Level::O3) && nodes.len() <= 2;
-            match is_short && edges.is_empty() {
-                true => nodes.iter().for_each(|node| emitter.inst(&node.inst)),
-                false => emitter.push(Inst::new(Op::Branch(label(target)), &[], &[])),
-            }
+            emitter.push(Inst::new(Op::Branch(label(target)), &[], &[]));
         }
     }
     emitter.items
@@ -115,9 +109,7 @@ impl Emitter {
             if need > 0 {
                 let sp = Reg::CMM_SP;
                 let mut insts = add_constant(sp, sp, -need);
-                insts.extend(
-                    stack_check(Reg::SP, program.stub(GROW_STUB)).into_iter().chain(add_constant(sp, sp, need)),
-                );
+                insts.extend(stack_check(Reg::SP, program).into_iter().chain(add_constant(sp, sp, need)));
                 free_dead_flags(insts.iter_mut());
                 insts.into_iter().for_each(|inst| self.push(inst));
             }

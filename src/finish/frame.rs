@@ -15,7 +15,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::{Code, load_constant, writes};
 use crate::backend::Program;
-use crate::ir::abi::context;
+use crate::ir::abi::{CHECK_STUB, GROW_IN_FRAME_STUB, GROW_STUB, context};
 use crate::ir::{self, Block, Convention, Size};
 use crate::machine::{self, ALLOCATABLE, Node, Object, Place, registers, set_of};
 use crate::options::Level;
@@ -156,9 +156,9 @@ impl<'a> Layout<'a> {
                 None => lasting += 4,
             }
         }
-        let floats = code
-            .insts()
-            .fold(0, |set, inst| if matches!(inst.op, Op::Vfp(Vfp::Compute { .. })) { 0xffff } else { set });
+        let floats = code.insts().fold(0, |set, inst| {
+            if matches!(inst.op, Op::Vfp(Vfp::Compute { .. } | Vfp::Copy { .. })) { 0xffff } else { set }
+        });
         Self {
             source,
             program,
@@ -198,14 +198,13 @@ impl<'a> Layout<'a> {
             Op::Pseudo(Pseudo::FrameLoad(..) | Pseudo::FrameStore(..)) => self.access(node, offset),
             Op::Pseudo(Pseudo::StackCheck) => {
                 let context = self.offset(Area::Context, 0, is_open);
-                let stub = if context == 0 { ir::abi::GROW_STUB } else { ir::abi::GROW_IN_FRAME_STUB };
                 let mut base = Reg::SP;
                 if context != 0 {
                     base = Reg::LR;
                     self.add(base, Reg::SP, context);
                     self.push(store_word(base, Reg::SP, 0));
                 }
-                stack_check(base, self.program.stub(stub)).into_iter().for_each(|inst| self.push(inst));
+                stack_check(base, self.program).into_iter().for_each(|inst| self.push(inst));
             }
             Op::Pseudo(Pseudo::Return) if self.source.convention == Convention::Cmm => {
                 self.push(load_word(Reg::PC, Reg::CMM_SP, 0))
@@ -360,10 +359,16 @@ pub fn add_constant(to: Reg, mut from: Reg, bytes: i32) -> Vec<Inst> {
 }
 
 /// The sign of the difference decides, so an Sp that has wrapped below zero fails too.
-pub fn stack_check(context_base: Reg, stub: ir::Symbol) -> [Inst; 3] {
+pub fn stack_check(context_base: Reg, program: &Program) -> Vec<Inst> {
     let volatile = Memory { volatile: true, ..Memory::default() };
-    let grow = Inst::new(Op::Call(Some(Callee::Public(stub)), CallKind::Grow), &[Reg::CMM_SP], &[Reg::CMM_SP]);
-    [
+    let call = |stub: &str| {
+        Inst::new(Op::Call(Some(Callee::Public(program.stub(stub))), CallKind::Grow), &[Reg::CMM_SP], &[Reg::CMM_SP])
+    };
+    if context_base == Reg::SP && program.options.level == Level::Os {
+        return vec![call(CHECK_STUB)];
+    }
+    let grow = call(if context_base == Reg::SP { GROW_STUB } else { GROW_IN_FRAME_STUB });
+    vec![
         Inst { memory: volatile, ..load_word(Reg::LR, context_base, context::SP_LIM) },
         Inst::new(Op::Compare(crate::thumb::CompareOp::Cmp, Operand::Reg), &[], &[Reg::CMM_SP, Reg::LR]),
         grow.when(crate::thumb::Cond::Mi),

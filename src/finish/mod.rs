@@ -54,6 +54,9 @@ pub fn finish(
     if level != Level::O0 {
         redundant::drop_repeated_spills(&mut code);
     }
+    if matches!(level, Level::O2 | Level::O3) {
+        peephole::shorten_hot_bit_tests(&mut code);
+    }
     let frame = frame::expand(&mut code, source, function, program);
     branches::skip_empty_blocks(&mut code);
     if level != Level::O0 {
@@ -71,7 +74,8 @@ pub fn finish(
         tails::share_tails(&mut code);
         branches::skip_empty_blocks(&mut code);
     }
-    let layout = branches::lay_out(&code);
+    let layout = branches::lay_out(&code, level);
+    branches::repeat_short_blocks(&mut code, &layout, level);
     Procedure {
         symbol: source.symbol,
         name: source.name.clone(),

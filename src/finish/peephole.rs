@@ -1,6 +1,6 @@
 //! Local rewrites on physical registers: write-back addressing, and shorter tests of bits.
 
-use super::{live_before, reads, writes};
+use super::{Code, live_before, reads, writes};
 use crate::ir::Size;
 use crate::machine::{Node, flag_readers, registers};
 use crate::options::Level;
@@ -8,6 +8,9 @@ use crate::thumb::{Address, AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, Re
 
 /// How far apart two instructions may be and still be combined.
 pub const WINDOW: usize = 48;
+
+/// Runs of a block for each entry of its procedure.
+const HOT: f32 = 16.0;
 
 pub fn improve(nodes: &mut Vec<Node>, live_out: u16, level: Level) {
     let mut is_gone = vec![false; nodes.len()];
@@ -91,6 +94,18 @@ fn fold_step(nodes: &mut [Node], is_gone: &[bool], index: usize, level: Level) -
     nodes[at].inst.defs.push(base);
     between.into_iter().for_each(|(at, offset)| set_address(&mut nodes[at].inst, Address::Offset(offset)));
     true
+}
+
+/// Before the frame is made, a dead register may also be one that has to be saved for it, which a hot loop repays: an
+/// `it` is free after a 16-bit instruction.
+pub fn shorten_hot_bit_tests(code: &mut Code) {
+    let live_in = code.live_registers();
+    for block in code.order.clone() {
+        if code.frequency[block] >= HOT {
+            let live_out = code.live_out(&live_in, block) | Reg::CMM_SP.bit();
+            shorten_bit_tests(&mut code.blocks[block].nodes, live_out);
+        }
+    }
 }
 
 /// `tst` of one bit, or of the lowest bits, becomes a 16-bit shift into a dead register.

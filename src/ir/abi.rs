@@ -26,6 +26,11 @@ pub const GROW_STUB: &str = "__cmm1_grow";
 /// The same for a procedure whose machine frame is open: the word at sp holds the context block's address.
 pub const GROW_IN_FRAME_STUB: &str = "__cmm1_grow_in_frame";
 
+/// Makes the whole check and then does as `GROW_STUB`, for code that is to be small.
+pub const CHECK_STUB: &str = "__cmm1_check";
+
+pub const STACK_STUBS: [&str; 3] = [GROW_STUB, GROW_IN_FRAME_STUB, CHECK_STUB];
+
 /// Byte offsets in the context block, which every `foreign "C"` procedure that runs Cmm makes at the machine sp.
 pub mod context {
     /// `SpLim`. An entry sets it to the low end of its Cmm stack.

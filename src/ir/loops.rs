@@ -3,7 +3,7 @@
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 
 use super::cfg::Cfg;
-use super::{Block, Exit, Function};
+use super::{BinaryOp, Block, Comparison, Exit, Function, Op, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Loop(u32);
@@ -93,7 +93,20 @@ impl Loops {
 
 const TURNS_OF_A_LOOP: f32 = 8.0;
 
-/// How often each block runs for one entry: loops turn eight times, and hints and dead ends tilt a branch.
+/// The edge that a branch takes if two words are equal, which they mostly are not (Ball and Larus).
+fn edge_for_equality(function: &Function, condition: Value) -> Option<usize> {
+    let test = function.definition(condition)?;
+    let is_bit_test =
+        |&operand: &Value| function.definition(operand).is_some_and(|inst| inst.op == Op::Binary(BinaryOp::And));
+    match test.op {
+        Op::Compare(comparison @ (Comparison::Eq | Comparison::Ne)) if !test.args.iter().any(is_bit_test) => {
+            Some(usize::from(comparison == Comparison::Ne))
+        }
+        _ => None,
+    }
+}
+
+/// How often each block runs for one entry: loops turn eight times, and hints, dead ends and equalities tilt a branch.
 pub fn frequencies(function: &Function, cfg: &Cfg, loops: &Loops) -> SecondaryMap<Block, f32> {
     let mut frequency = SecondaryMap::<Block, f32>::new();
     frequency[function.root] = 1.0;
@@ -110,6 +123,7 @@ pub fn frequencies(function: &Function, cfg: &Cfg, loops: &Loops) -> SecondaryMa
             Exit::Branch { likely: Some(_) } => 1.0,
             _ if function.blocks[target].terminator.exit == Exit::Unreachable => 1.0 / 64.0,
             _ if loops.is_exit(block, target) => 1.0 / (TURNS_OF_A_LOOP - 1.0),
+            Exit::Branch { .. } if edge_for_equality(function, terminator.args[0]) == Some(index) => 0.6,
             _ => 1.0,
         };
         let total: f32 = function.successors(block).enumerate().map(|(index, target)| weight(index, target)).sum();

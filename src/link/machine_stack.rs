@@ -13,7 +13,7 @@ use super::program::{Homes, named_by};
 use super::{Program, names};
 use crate::asm::RelocationKind;
 use crate::graph::components;
-use crate::ir::abi::{GROW_IN_FRAME_STUB, GROW_STUB};
+use crate::ir::abi::STACK_STUBS;
 use crate::ir::{Convention, Exit, Function, Symbol};
 use crate::thumb::{CallKind, Callee, Item, Op, Procedure, Reg};
 
@@ -137,7 +137,7 @@ impl Graph<'_> {
 
     /// A growth stub gives up its own frame before it jumps to Cmm, so that jump counts as its caller's.
     fn transfers(&self, procedure: &Procedure) -> Vec<Transfer> {
-        let is_stub = [GROW_STUB, GROW_IN_FRAME_STUB].contains(&procedure.name.as_str());
+        let is_stub = STACK_STUBS.contains(&procedure.name.as_str());
         let own = || transfers(procedure).filter(|transfer| !is_stub || transfer.kind != CallKind::Cmm);
         let stubs = own().filter(|call| call.kind == CallKind::Grow).filter_map(|call| self.homes[call.callee?]);
         let of_stubs = stubs.flat_map(|stub| transfers(&self.program.procedures[stub]));

@@ -65,7 +65,7 @@ pub fn convert_branches(function: &mut Function) -> bool {
     converted
 }
 
-fn is_cheap(inst: &InstData) -> bool {
+pub fn is_cheap(inst: &InstData) -> bool {
     let is_division = matches!(inst.op, Op::Binary(BinaryOp::DivU | BinaryOp::DivS));
     matches!(inst.op, Op::Binary(_) | Op::Unary(_) | Op::Compare(_) | Op::Select) && !is_division && !inst.exact
 }

@@ -1,5 +1,6 @@
 //! The middle end's passes. `docs/optimiser.md` has their order and the rules that all of them keep.
 
+mod arms;
 mod calls;
 mod copy;
 mod dead_code;
@@ -95,7 +96,8 @@ pub fn rotate_loops(function: &mut Function, context: &Context) {
 
 pub fn convert_branches(function: &mut Function, context: &Context) {
     tidy_flow(function);
-    let merged = ranges::merge_range_tests(function);
+    let merged =
+        ranges::merge_range_tests(function) | (context.options.level != Level::O1 && arms::factor_arms(function));
     if merged {
         tidy_flow(function);
     }
@@ -127,7 +129,7 @@ pub fn step_variables(function: &mut Function, context: &Context) {
 
 pub fn unroll_partly(function: &mut Function, context: &Context) {
     clean(function, context);
-    loops::unroll_partly(function);
+    loops::unroll_partly(function, context.options.level);
 }
 
 /// Leaves the code in the forms that suit instruction selection, which cleaning would undo.
@@ -141,7 +143,7 @@ pub fn polish(function: &mut Function, context: &Context) {
     }
     calls::make_tail_calls(function);
     remove_dead_code(function);
-    sink::sink(function);
+    sink::sink(function, context.options.level);
     remove_dead_code(function);
     tidy_flow(function);
 }

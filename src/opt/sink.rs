@@ -6,13 +6,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::edit::{body, has_cmm_call};
 use super::stretches::{Stretch, stretches};
 use crate::ir::cfg::Cfg;
+use crate::ir::loops::Loops;
 use crate::ir::stack_values::constant_step;
 use crate::ir::{Block, Exit, Function, Inst, InstData, Op, Value};
+use crate::options::Level;
 
 /// How many blocks an instruction may move down.
 const FURTHEST: usize = 8;
 
-pub fn sink(function: &mut Function) {
+pub fn sink(function: &mut Function, level: Level) {
+    if level == Level::O3 {
+        split_loop_exits(function);
+    }
     let cfg = Cfg::new(function);
     if cfg.order.len() > 1 {
         repeat_comparisons(function, &cfg);
@@ -20,6 +25,20 @@ pub fn sink(function: &mut Function) {
         for &block in &cfg.order {
             use_stepped_pointers(function, block);
             delay_steps(function, block);
+        }
+    }
+}
+
+/// Gives what only an exit passes on a block to go to. Those that stay empty are tidied away.
+fn split_loop_exits(function: &mut Function) {
+    let cfg = Cfg::new(function);
+    let loops = Loops::new(&cfg);
+    for &block in &cfg.order {
+        for index in 0..function.blocks[block].terminator.edges.len() {
+            let edge = &function.blocks[block].terminator.edges[index];
+            if loops.is_exit(block, edge.target) && !edge.args.is_empty() {
+                function.split_edge(block, index);
+            }
         }
     }
 }

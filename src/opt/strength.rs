@@ -1,5 +1,5 @@
-//! Replaces division and multiplication by constants with cheaper instructions. It runs late, since the other passes
-//! understand the plain forms best.
+//! Replaces division and multiplication by constants, and arithmetic on truth values, with cheaper instructions. It runs
+//! late, since the other passes understand the plain forms best.
 
 use rustc_hash::FxHashSet;
 
@@ -17,12 +17,25 @@ pub fn reduce_strength(function: &mut Function, options: &Options) {
     for block in blocks {
         let sums = body(function, block).filter(|inst| matches!(inst.op, Op::Binary(BinaryOp::Add | BinaryOp::Sub)));
         let addends: FxHashSet<Value> = sums.flat_map(|inst| inst.args.clone()).collect();
+        let comparisons = body(function, block).filter(|inst| matches!(inst.op, Op::Compare(_)) && !inst.exact);
+        let tests: FxHashSet<Value> = comparisons.map(|inst| inst.results[0]).collect();
         for inst in std::mem::take(&mut function.blocks[block].insts) {
             function.blocks[block].insts.push(inst);
             let InstData { op: Op::Binary(op), ref args, span, exact: false, .. } = function.insts[inst] else {
                 continue;
             };
-            let (x, Some(constant), result) = (args[0], function.as_constant(args[1]), function.result(inst)) else {
+            let (x, y, result) = (args[0], args[1], function.result(inst));
+            let Some(constant) = function.as_constant(y) else {
+                let orders = [(x, y), (y, x)].into_iter().take(if op.is_commutative() { 2 } else { 1 });
+                let mut stepped = orders.filter(|&(_, truth)| tests.contains(&truth) && counts[truth] == 1);
+                if let (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Or | BinaryOp::Xor, Some((x, truth))) =
+                    (op, stepped.next())
+                {
+                    let ir = &mut Builder::new(function, block, span, false);
+                    let changed = ir.binary(op, x, 1);
+                    let chosen = ir.select(truth, changed, x);
+                    replacements.set(function, result, chosen);
+                }
                 continue;
             };
             let accumulates = has_fast_multiply && counts[result] == 1 && addends.contains(&result);

@@ -30,6 +30,15 @@ pub struct Hints {
     pub last: Vec<Option<Reg>>,
 }
 
+/// Values that must be in certain registers at a position in a block.
+struct Demand {
+    position: usize,
+    places: SmallVec<[(Reg, Reg); 4]>,
+}
+
+/// How many instructions before a demand the choice of registers heeds it.
+const NEAR: usize = 10;
+
 pub struct Assigner<'a> {
     pub(super) function: &'a Function,
     pub(super) cfg: &'a Cfg,
@@ -56,6 +65,8 @@ pub struct Assigner<'a> {
     stores: Vec<(usize, Move)>,
     /// The values that the scheduler has chosen to make room for the next instruction.
     victims: Vec<Reg>,
+    /// The registers that the block's next call, or its edge, needs values in.
+    awaited: u16,
 }
 
 pub fn assign(function: &Function, cfg: &Cfg, level: Level) -> SecondaryMap<Block, Vec<Step>> {
@@ -81,6 +92,7 @@ pub fn assign(function: &Function, cfg: &Cfg, level: Level) -> SecondaryMap<Bloc
         touched: [0; 16],
         stores: Vec::new(),
         victims: Vec::new(),
+        awaited: 0,
     };
     let mut steps = assigner.walk();
     for _ in 0..if level == Level::O0 { 0 } else { 2 } {
@@ -189,7 +201,13 @@ impl Assigner<'_> {
                 }
             }
         }
+        let mut demands = self.demands(block);
         for (position, node) in nodes.iter().enumerate() {
+            while demands.pop_if(|demand| demand.position < position).is_some() {}
+            let demand = demands.last().filter(|demand| demand.position <= position + NEAR);
+            self.awaited =
+                demand.map_or(0, |demand| demand.places.iter().fold(0, |set, (_, register)| set | register.bit()));
+            demand.into_iter().for_each(|demand| self.make_way(node, demand));
             let after: SmallVec<[u32; 4]> = afterwards.drain(afterwards.len() - node.inst.uses.len()..).collect();
             match (&node.inst.op, &node.pins) {
                 (Op::Pseudo(Pseudo::Evict), _) => self.victims.push(node.inst.uses[0]),
@@ -202,6 +220,7 @@ impl Assigner<'_> {
             }
         }
 
+        self.awaited = 0;
         let mut stores = std::mem::take(&mut self.stores);
         stores.sort_by_key(|&(position, _)| std::cmp::Reverse(position));
         let mut steps = Vec::with_capacity(self.steps.len() + stores.len());
@@ -212,6 +231,39 @@ impl Assigner<'_> {
             steps.push(step);
         }
         steps
+    }
+
+    /// Last first.
+    fn demands(&self, block: Block) -> Vec<Demand> {
+        let data = &self.function.blocks[block];
+        let pinned = data.nodes.iter().enumerate().rev().filter_map(|(position, node)| {
+            let places = node.inst.uses.iter().copied().zip(node.pins.as_ref()?.uses.iter().copied());
+            Some(Demand { position, places: places.collect() })
+        });
+        let settled = data.edges.iter().filter(|edge| self.cfg.position(edge.target) <= self.cfg.position(block));
+        let passed = settled.map(|edge| {
+            let pairs = edge.args.iter().zip(&self.function.blocks[edge.target].params);
+            let places = pairs.filter_map(|(&arg, &param)| Some((arg, self.starts[edge.target].find(param)?)));
+            Demand { position: data.nodes.len(), places: places.collect() }
+        });
+        passed.chain(pinned).filter(|_| self.level != Level::O0).collect()
+    }
+
+    /// If a result's place is held by a value that must move anyway, moves that now, which spares the result a move.
+    fn make_way(&mut self, node: &Node, demand: &Demand) {
+        let place_of = |value: Reg| demand.places.iter().find(|&&(placed, _)| placed == value).map(|&(_, place)| place);
+        let (&[def], None) = (&node.inst.defs[..], &node.pins) else { return };
+        let Some((from, holder)) = place_of(def).and_then(|place| Some((place, self.state.holder[place.index()]?)))
+        else {
+            return;
+        };
+        if let Some(to) = place_of(holder).filter(|to| self.state.free() & to.bit() != 0) {
+            let stored = self.state.is_stored(holder);
+            self.emit(Step::Moves(vec![Move { to: Location::Register(to), from: Location::Register(from) }]));
+            self.state.release(from);
+            self.place(to, holder, stored);
+            self.untouched &= !to.bit();
+        }
     }
 
     fn emit(&mut self, step: Step) {
@@ -381,6 +433,7 @@ impl Assigner<'_> {
             !hints.avoided[value.index()],
             wanted.map_or(0, Reg::bit),
             !self.untouched | if fresh_low_is_cheap { LOW } else { 0 },
+            !self.awaited & LOW,
             hints.last[value.index()].map_or(0, Reg::bit),
             LOW,
             !self.untouched,

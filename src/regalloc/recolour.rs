@@ -12,7 +12,7 @@ use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Size};
 use crate::machine::{ALLOCATABLE, Function, clobbers, clobbers_early, registers, tied_use};
 use crate::options::Level;
-use crate::thumb::{Address, AluOp, Area, CompareOp, Constant, Inst, Op, Operand, Pseudo, Reg, Shift};
+use crate::thumb::{Address, AluOp, Area, CompareOp, Cond, Constant, Inst, Op, Operand, Pseudo, Reg, Shift};
 
 type Web = u32;
 
@@ -203,7 +203,15 @@ impl Graph {
                     let destroyed = registers(clobbers(&node.inst)).filter_map(|register| def(&register));
                     webs.iter().copied().chain(destroyed).for_each(|web| self.pinned[web as usize] = true);
                 } else if let Some(wish) = wish(&node.inst) {
-                    self.terms.push(Term { wish, webs, weight: weights.narrow });
+                    let is_before_it = nodes
+                        .get(index + 1)
+                        .is_some_and(|next| !next.inst.defs.is_empty() && next.inst.cond != Cond::Always);
+                    let saves_cycle = is_before_it && node.inst.cond == Cond::Always;
+                    self.terms.push(Term {
+                        wish,
+                        webs,
+                        weight: if saves_cycle { weights.narrow.max(0.9 * weights.copy) } else { weights.narrow },
+                    });
                 }
             }
         }

@@ -1,11 +1,11 @@
 //! The runtime's few procedures that Cmm cannot express, because they follow no calling convention.
 
-use crate::ir::abi::{CSignature, GROW_IN_FRAME_STUB, GROW_STUB, RUNTIME_PREFIX};
+use crate::ir::abi::{CHECK_STUB, CSignature, GROW_IN_FRAME_STUB, RUNTIME_PREFIX, STACK_STUBS, context};
 use crate::ir::{Convention, Definition, Globals, Size};
 use crate::link::names;
 use crate::options::Product;
 use crate::source::Span;
-use crate::thumb::{Address, AluOp, CallKind, Callee, Cond, Inst, Item, Label, Op, Operand, Procedure, Reg};
+use crate::thumb::{Address, AluOp, CallKind, Callee, CompareOp, Cond, Inst, Item, Label, Op, Operand, Procedure, Reg};
 
 const R0: Reg = Reg(0);
 const R1: Reg = Reg(1);
@@ -21,7 +21,7 @@ const STACKED_PC: i32 = 24;
 pub fn stubs(globals: &mut Globals, product: Product) -> Vec<Procedure> {
     let mut stubs = Vec::new();
     if product != Product::Object {
-        stubs.extend([grow(globals, false), grow(globals, true)]);
+        stubs.extend(STACK_STUBS.map(|name| grow(globals, name)));
     }
     if product == Product::Image {
         stubs.push(fault(globals));
@@ -30,12 +30,19 @@ pub fn stubs(globals: &mut Globals, product: Product) -> Vec<Procedure> {
 }
 
 /// Calls `grow_stack(lowest address needed, context)`. If that gives 0, abandons the procedure for `overflow`.
-fn grow(globals: &mut Globals, in_frame: bool) -> Procedure {
-    let find_context = |to: Reg, above: u32| match in_frame {
+fn grow(globals: &mut Globals, name: &str) -> Procedure {
+    let find_context = |to: Reg, above: u32| match name == GROW_IN_FRAME_STUB {
         true => load(to, above as i32),
         false => Inst::new(Op::Alu(AluOp::Add, Operand::Imm(above)), &[to], &[Reg::SP]),
     };
-    let failed = Label(0);
+    let (failed, too_low) = (Label(0), Label(1));
+    let check = [
+        load(Reg::IP, context::SP_LIM),
+        Inst::new(Op::Compare(CompareOp::Cmp, Operand::Reg), &[], &[Reg::CMM_SP, Reg::IP]),
+        Inst::new(Op::Branch(too_low), &[], &[]).when(Cond::Mi),
+        Inst::new(Op::Jump(None, CallKind::C), &[], &[Reg::LR]),
+    ];
+    let check = check.map(Item::Inst).into_iter().chain([Item::Label(too_low)]).filter(|_| name == CHECK_STUB);
     let restored = [&SAVED[..SAVED.len() - 1], &[Reg::PC, Reg::SP]].concat();
     let succeed = [
         Inst::new(Op::Push, &[Reg::SP], &[&[Reg::SP], &SAVED[..]].concat()),
@@ -52,8 +59,8 @@ fn grow(globals: &mut Globals, in_frame: bool) -> Procedure {
         copy(Reg::SP, Reg::CMM_SP),
         Inst::new(Op::Jump(Some(runtime(globals, "overflow")), CallKind::Cmm), &[], &[Reg::CMM_SP]),
     ];
-    let items = succeed.map(Item::Inst).into_iter().chain([Item::Label(failed)]).chain(fail.map(Item::Inst));
-    define(globals, if in_frame { GROW_IN_FRAME_STUB } else { GROW_STUB }, items, SAVED_BYTES)
+    let items = check.chain(succeed.map(Item::Inst)).chain([Item::Label(failed)]).chain(fail.map(Item::Inst));
+    define(globals, name, items, SAVED_BYTES)
 }
 
 fn fault(globals: &mut Globals) -> Procedure {

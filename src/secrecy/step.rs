@@ -177,6 +177,13 @@ impl Stepper<'_> {
                         controlled(state.float[usize::from(number) * inst.defs.len() + index]);
                 }
             }
+            Vfp::Copy { d, m } => state.float[usize::from(d)] = controlled(state.float[usize::from(m)]),
+            Vfp::Load { t, .. } | Vfp::Store { t, .. } => {
+                self.observe(Sink::Address, state.core[inst.uses[0].index()].taint);
+                if matches!(op, Vfp::Load { .. }) {
+                    state.float[usize::from(t)] = Word::tainted(if inst.memory.secret { SECRET } else { control });
+                }
+            }
             Vfp::ReadFlags => state.flags = FlagTaints::all(state.float_flags | control),
             Vfp::Compute { op, precision, d, n, m } => {
                 let other = if precision == Precision::Single { Precision::Double } else { Precision::Single };

@@ -5,7 +5,7 @@ use crate::ir::abi::{CPlace, CSignature};
 use crate::ir::{self, Block, Convention, Exit, InstData, SystemOp, Terminator, Value, ValueDef};
 use crate::machine::{Node, Pins};
 use crate::options::Level;
-use crate::thumb::{Area, CallKind, Callee, Inst, Op, Pseudo, Reg, Vfp};
+use crate::thumb::{Area, CallKind, Callee, Inst, Op, Pseudo, Reg};
 
 /// Values, each with the register that it travels in.
 type Pinned = Vec<(Value, Reg)>;
@@ -38,6 +38,9 @@ impl<'a> Selector<'a> {
         let defs: Vec<Reg> = results.iter().map(|&(value, _)| self.define(value)).collect();
         let pins =
             Pins { defs: results.iter().map(|pin| pin.1).collect(), uses: arguments.iter().map(|pin| pin.1).collect() };
+        if matches!(op, Op::Call(..) | Op::Pseudo(Pseudo::StackCheck)) {
+            self.floats.forget();
+        }
         self.push_node(Node { pins: Some(Box::new(pins)), ..Node::new(Inst::new(op, &defs, &uses)) });
     }
 
@@ -65,7 +68,10 @@ impl<'a> Selector<'a> {
         for (&value, &place) in values.iter().zip(places) {
             match place {
                 CPlace::Core(_) => {}
-                CPlace::Float(number) => self.compute(value, Op::Vfp(Vfp::ToCore(number)), &[]),
+                CPlace::Float(number) => {
+                    self.copy_to_core(number, &[value]);
+                    self.floats.hold(number, &[value]);
+                }
                 CPlace::Stack(offset) => {
                     let load = Op::Pseudo(Pseudo::FrameLoad(Area::Incoming, offset as i32));
                     let load = Inst::new(load, &[self.define(value)], &[]);
@@ -77,11 +83,12 @@ impl<'a> Selector<'a> {
 
     /// Passes the words that travel outside the core registers, and gives the rest.
     fn pass_to_c(&mut self, values: &[Value], places: &[CPlace]) -> Pinned {
+        let mut floats = Vec::new();
         for (&value, &place) in values.iter().zip(places) {
             let register = self.register(value);
             match place {
                 CPlace::Core(_) => {}
-                CPlace::Float(number) => self.push(Inst::new(Op::Vfp(Vfp::FromCore(number)), &[], &[register])),
+                CPlace::Float(number) => floats.push((value, number)),
                 CPlace::Stack(offset) => {
                     let store =
                         Inst::new(Op::Pseudo(Pseudo::FrameStore(Area::Outgoing, offset as i32)), &[], &[register]);
@@ -89,6 +96,7 @@ impl<'a> Selector<'a> {
                 }
             }
         }
+        self.move_floats(&floats);
         in_core_registers(values, places)
     }
 
@@ -108,7 +116,6 @@ impl<'a> Selector<'a> {
     }
 
     pub(super) fn call(&mut self, inst: &'a InstData) {
-        self.floats = Default::default();
         match &inst.op {
             ir::Op::StackCheck => {
                 self.pinned(Op::Pseudo(Pseudo::StackCheck), sp_and_words(&inst.results), sp_and_words(&inst.args));

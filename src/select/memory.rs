@@ -4,7 +4,7 @@ use super::Selector;
 use crate::ir::{self, Access, BinaryOp, Definition, InstData, SectionKind, Size, UnaryOp, Value, ValueDef};
 use crate::machine::{Node, Object, Place};
 use crate::options::Level;
-use crate::thumb::{Address, AluOp, Area, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Shift};
+use crate::thumb::{Address, AluOp, Area, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Shift, Vfp};
 
 enum Mode {
     Frame(Area, i32),
@@ -22,12 +22,27 @@ impl Selector<'_> {
     pub(super) fn load(&mut self, access: Access, inst: &InstData) {
         let signed = self.signed_load(inst).is_some();
         let (mode, place) = self.mode(access, inst.args[0]);
+        if let Some((base, offset)) = self.float_address(access, &mode)
+            && let Some(t) = self.float_destination(inst.results[0])
+        {
+            self.access(Inst::new(Op::Vfp(Vfp::Load { t, offset }), &[], &[base]), access, place);
+            return self.copy_to_core(t, &inst.results);
+        }
         let defs: Vec<Reg> = inst.results.iter().map(|&result| self.define(result)).collect();
         let load = match mode {
             Mode::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameLoad(area, offset)), &defs, &[]),
             Mode::Registers(address, uses) => Inst::new(Op::Load { size: access.size, signed, address }, &defs, &uses),
         };
         self.access(load, access, place);
+        self.bring_home(&inst.results);
+    }
+
+    /// The base and offset of an access that the FPU can make. The check of secrets follows no spill through one.
+    fn float_address(&self, access: Access, mode: &Mode) -> Option<(Reg, i32)> {
+        let Mode::Registers(Address::Offset(offset), base) = mode else { return None };
+        let is_plain = access.size == Size::Word && !(access.volatile || access.unaligned || self.program.has_secrets);
+        (is_plain && is_in_reach(Size::Double, *offset) && self.program.options.level != Level::O0)
+            .then(|| (base[0], *offset))
     }
 
     /// The size of a load whose every user sign-extends it.
@@ -43,6 +58,9 @@ impl Selector<'_> {
 
     pub(super) fn store(&mut self, access: Access, inst: &InstData) {
         let (mode, place) = self.mode(access, inst.args[0]);
+        if let Some(((base, offset), t)) = self.float_address(access, &mode).zip(self.single(inst.args[1])) {
+            return self.access(Inst::new(Op::Vfp(Vfp::Store { t, offset }), &[], &[base]), access, place);
+        }
         let values = self.registers_of(&inst.args[1..]);
         let store = match mode {
             Mode::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameStore(area, offset)), &[], &values),

@@ -9,6 +9,7 @@ mod calls;
 mod conditions;
 mod flags;
 mod float;
+mod float_homes;
 mod memory;
 mod usage;
 
@@ -25,6 +26,7 @@ use crate::source::Span;
 use crate::thumb::{Area, Constant, Flags, Inst, Label, Op, Pseudo, Reg, Shift};
 use conditions::KnownFlags;
 use float::FloatRegisters;
+use float_homes::FloatHomes;
 use usage::Usage;
 
 /// Needs critical edges to be split.
@@ -36,6 +38,11 @@ pub fn select(source: &ir::Function, program: &Program) -> machine::Function {
         Convention::Leaf => Reg::CMM_SP.bit() | Reg::LR.bit(),
         Convention::C(_) => 0x0ff0 | Reg::LR.bit(),
     };
+    let frequency = frequencies(source, &cfg, &loops);
+    let float_homes = match program.options.level {
+        Level::O0 => FloatHomes::default(),
+        _ => FloatHomes::new(source, &cfg, &loops, &frequency),
+    };
     let mut selector = Selector {
         source,
         program,
@@ -43,7 +50,7 @@ pub fn select(source: &ir::Function, program: &Program) -> machine::Function {
         out: machine::Function {
             root: source.root,
             blocks: source.blocks.keys().map(|_| machine::BlockData::default()).collect::<PrimaryMap<_, _>>(),
-            frequency: frequencies(source, &cfg, &loops),
+            frequency,
             registers: vec![VirtualRegister::default(); 16],
             callee_saved,
             outgoing_bytes: 0,
@@ -58,6 +65,7 @@ pub fn select(source: &ir::Function, program: &Program) -> machine::Function {
         exact: false,
         flags: KnownFlags::default(),
         floats: FloatRegisters::default(),
+        float_homes,
     };
     for &block in &cfg.order {
         selector.in_loop = loops.depth(block) > 0;
@@ -87,6 +95,7 @@ struct Selector<'a> {
     exact: bool,
     flags: KnownFlags,
     floats: FloatRegisters,
+    float_homes: FloatHomes,
 }
 
 fn label(block: Block) -> Label {
@@ -96,22 +105,24 @@ fn label(block: Block) -> Label {
 impl<'a> Selector<'a> {
     fn select_block(&mut self, block: Block) {
         let data = &self.source.blocks[block];
-        (self.block, self.flags, self.floats) = (block, KnownFlags::default(), FloatRegisters::default());
+        (self.block, self.flags) = (block, KnownFlags::default());
         self.definitions.clear();
+        self.open_floats();
         if data.terminator.exit != Exit::Enter && self.source.is_entered_from_outside(block) {
             self.enter(block);
+            self.bring_home(&data.params);
         } else {
-            self.out.blocks[block].params = data.params.iter().map(|&param| self.define(param)).collect();
+            self.receive(&data.params);
         }
         let tail_call = self.tail_call(block);
-        for &inst in data.insts.iter().filter(|&&inst| Some(inst) != tail_call) {
+        for (position, &inst) in data.insts.iter().enumerate().filter(|&(_, &inst)| Some(inst) != tail_call) {
             let inst = &self.source.insts[inst];
-            (self.span, self.exact) = (inst.span, inst.exact);
+            (self.span, self.exact, self.floats.position) = (inst.span, inst.exact, position);
             self.select_inst(inst);
         }
         (self.span, self.exact) = (data.terminator.span, false);
         let mut edges: Vec<Edge> = (data.terminator.edges.iter())
-            .map(|edge| Edge { target: edge.target, args: edge.args.iter().map(|&arg| self.register(arg)).collect() })
+            .map(|edge| Edge { target: edge.target, args: self.pass_on_edge(edge) })
             .collect();
         match data.terminator.exit {
             Exit::Goto | Exit::Enter => self.push(Inst::new(Op::Branch(label(edges[0].target)), &[], &[])),
@@ -127,6 +138,19 @@ impl<'a> Selector<'a> {
             Exit::XRet { .. } | Exit::XJump { .. } | Exit::Return => self.leave(&data.terminator, tail_call),
         }
         self.out.blocks[block].edges = edges;
+        self.close_floats();
+    }
+
+    fn receive(&mut self, params: &[Value]) {
+        for &param in params {
+            match self.home(param) {
+                Some(home) => self.copy_to_core(home, &[param]),
+                None => {
+                    let register = self.define(param);
+                    self.out.blocks[self.block].params.push(register);
+                }
+            }
+        }
     }
 
     fn select_inst(&mut self, inst: &'a InstData) {
@@ -140,8 +164,8 @@ impl<'a> Selector<'a> {
             ir::Op::MulWide { signed } => self.plain(Op::MulLong { signed }, inst, &[0, 1]),
             ir::Op::MulAccumulate { signed } => self.plain(Op::MlaLong { signed }, inst, &[2, 3, 0, 1]),
             ir::Op::MulAddAdd => self.plain(Op::Umaal, inst, &[2, 3, 0, 1]),
-            ir::Op::Float(op, precision) => self.float(op, precision, inst),
-            ir::Op::Load(access) | ir::Op::XLoad(access) => self.load(access, inst),
+            ir::Op::Float(op, precision) => return self.float(op, precision, inst),
+            ir::Op::Load(access) | ir::Op::XLoad(access) => return self.load(access, inst),
             ir::Op::Store(access) | ir::Op::XStore(access) => self.store(access, inst),
             ir::Op::Atomic(op, size) => {
                 let defs = [self.define(inst.results[0]), self.temporary(), self.temporary()];
@@ -158,6 +182,7 @@ impl<'a> Selector<'a> {
             ir::Op::Context | ir::Op::EntryStack | ir::Op::ReturnAddress | ir::Op::Claim => {}
             ir::Op::Call(_) => unreachable!("every call has its frame by now"),
         }
+        self.bring_home(&inst.results);
     }
 
     /// An instruction with the operation's results, and its arguments in the given order.

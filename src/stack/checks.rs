@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::bounds::{Needs, StackUse, stack_uses};
 use super::rebase::rebase;
 use super::{Rewriter, jump_target, known_procedures};
-use crate::ir::abi::{GROW_IN_FRAME_STUB, GROW_STUB, context};
+use crate::ir::abi::{STACK_STUBS, context};
 use crate::ir::cfg::Cfg;
 use crate::ir::liveness::Liveness;
 use crate::ir::ssa::SsaBuilder;
@@ -21,8 +21,9 @@ use crate::ir::{Access, BinaryOp, Block, Convention, Exit, Function, Inst, Modul
 use crate::options::{Level, Options};
 
 pub fn place_checks(module: &mut Module, options: &Options) {
-    module.globals.find_or_declare(GROW_STUB);
-    module.globals.find_or_declare(GROW_IN_FRAME_STUB);
+    for stub in STACK_STUBS {
+        module.globals.find_or_declare(stub);
+    }
     let (needs, known) = (Needs::of(module), known_procedures(module));
     module.functions.par_iter_mut().filter(|function| function.convention != Convention::Leaf).for_each(|function| {
         function.split_critical_edges();
@@ -159,7 +160,8 @@ fn shows_stack(
         })
 }
 
-/// Checks each Sp that is at no constant distance from the entry's, unless a dominating check covers the use.
+/// Checks each Sp that is at no constant distance from the entry's. A check covers all the uses that it dominates, as a
+/// second one might move the stack while an address in it is stored. A stack of the program's own never moves.
 fn check_other_bases(function: &mut Function, needs: &Needs) {
     let cfg = Cfg::new(function);
     let stack = StackValues::new(function, &cfg);
@@ -170,9 +172,13 @@ fn check_other_bases(function: &mut Function, needs: &Needs) {
         if used.base == Base::Entry || is_in_use_already {
             continue;
         }
+        let is_fixed = match used.base {
+            Base::Moved(base) => stack.place(base).is_some_and(|place| place.switched),
+            _ => true,
+        };
         let mut same_base = wanted.iter_mut().rev().filter(|(earlier, _)| earlier.base == used.base);
         match same_base.find(|(earlier, low)| {
-            earlier.block == used.block || *low <= lowest && cfg.dominates(earlier.block, used.block)
+            earlier.block == used.block || (*low <= lowest || !is_fixed) && cfg.dominates(earlier.block, used.block)
         }) {
             Some((_, low)) => *low = lowest.min(*low),
             None => wanted.push((used, lowest)),

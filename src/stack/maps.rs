@@ -1,7 +1,7 @@
 //! Which of the slots that the program itself stored hold gcptrs, at each call and return point.
 //!
 //! A slot is a root if every path has stored a gcptr or a constant in it (a null pointer is a plain 0), and at least
-//! one a gcptr. A call wipes the slots from its Sp downwards.
+//! one a gcptr. An xcall wipes the slots from its Sp downwards, and a `call` those below its Sp.
 
 use std::collections::BTreeMap;
 
@@ -56,7 +56,7 @@ impl StoredRoots {
             } else if let (Some(_), Some(sp)) =
                 (data.op.call_info(), data.args.get(1).and_then(|&sp| stack.entry_offset(sp)))
             {
-                slots.retain(|&slot, _| slot > sp);
+                slots.retain(|&slot, _| slot > sp || slot == sp && matches!(data.op, Op::Call(_)));
                 self.at_calls.insert(inst, slots.clone());
                 if matches!(data.op, Op::XCall(..)) {
                     changed |= self.reach_return_points(function, stack, sp, &slots);

@@ -76,6 +76,8 @@ impl Timing {
             Op::System(SystemOp::ReadSpecial(_) | SystemOp::WriteSpecial(_)) => alu(2),
             Op::System(SystemOp::Isb) => alu(4),
             Op::System(SystemOp::Semihost) => Self::plain(Unit::Other, 1),
+            Op::Vfp(Vfp::Load { .. }) => load([base, None]),
+            Op::Vfp(Vfp::Store { .. }) => store([base, None]),
             Op::Vfp(Vfp::FromCorePair(_) | Vfp::ToCorePair(_)) => alu(2),
             Op::Vfp(Vfp::Compute { op: FloatOp::Div | FloatOp::Sqrt, .. }) => alu(14),
             Op::Vfp(Vfp::Compute { op: FloatOp::MulAdd, .. }) => alu(3),

@@ -214,6 +214,12 @@ pub enum Vfp {
     /// `d = n op m`; `vfma` for `MulAdd`; `d = op m` for `Sqrt` and the conversions, whose integer is in an s register.
     /// The comparisons are `vcmp d, m`.
     Compute { op: FloatOp, precision: Precision, d: u8, n: u8, m: u8 },
+    /// `vmov.f32 sD, sM`
+    Copy { d: u8, m: u8 },
+    /// `vldr sT, [use, #offset]`; the offset is as a pair's.
+    Load { t: u8, offset: i32 },
+    /// `vstr sT, [use, #offset]`
+    Store { t: u8, offset: i32 },
     /// `vmrs APSR_nzcv, fpscr`
     ReadFlags,
 }

@@ -4,7 +4,7 @@ use super::{all_general, require};
 use crate::asm::encoding::{Arg, Encoding, form};
 use crate::ir::{FloatOp, Precision};
 use crate::options::Fpu;
-use crate::thumb::{Reg, Vfp};
+use crate::thumb::{Address, Reg, Vfp};
 
 /// An s or d register.
 #[derive(Clone, Copy)]
@@ -57,6 +57,18 @@ pub fn wide(op: Vfp, defs: &[Reg], uses: &[Reg], fpu: Fpu) -> Option<Encoding> {
         (Vfp::ToCorePair(m), &[low, high], []) if low != high => {
             let m = FloatReg::new(m, Precision::Double)?;
             form!(0xec50_0b10 | high.0 << 16 | low.0 << 12 | m.as_m(), "vmov", low, high, m.arg)
+        }
+        (Vfp::Copy { d, m }, [], []) => {
+            let (d, m) = (FloatReg::new(d, Precision::Single)?, FloatReg::new(m, Precision::Single)?);
+            form!(0xeeb0_0a40 | d.as_d() | m.as_m(), "vmov.f32", d.arg, m.arg)
+        }
+        (Vfp::Load { t, offset } | Vfp::Store { t, offset }, [], &[base]) => {
+            let (t, words) = (FloatReg::new(t, Precision::Single)?, offset.unsigned_abs() / 4);
+            require(offset % 4 == 0 && words < 256)?;
+            let (bits, mnemonic) =
+                if matches!(op, Vfp::Load { .. }) { (0xed10_0a00, "vldr") } else { (0xed00_0a00, "vstr") };
+            let address = Arg::Memory(base, base, Address::Offset(offset));
+            form!(bits | u32::from(offset >= 0) << 23 | base.0 << 16 | t.as_d() | words, mnemonic, t.arg, address)
         }
         (Vfp::ReadFlags, [], []) => form!(0xeef1_fa10, "vmrs", Arg::Word("APSR_nzcv"), Arg::Word("fpscr")),
         (Vfp::Compute { op, precision, d, n, m }, [], []) => {

@@ -105,7 +105,12 @@ fn system_and_float_operations() -> Vec<(Op, usize, usize)> {
             (Op::Vfp(Vfp::FromCore(n)), 0, 1),
             (Op::Vfp(Vfp::ToCore(n)), 1, 0),
             (Op::Vfp(Vfp::ReadFlags), 0, 0),
+            (Op::Vfp(Vfp::Copy { d: n, m: 3 }), 0, 0),
+            (Op::Vfp(Vfp::Copy { d: 3, m: n }), 0, 0),
         ]);
+        for offset in [-1024, -1020, -4, 0, 2, 4, 1020, 1024] {
+            all.extend([Vfp::Load { t: n, offset }, Vfp::Store { t: n, offset }].map(|op| (Op::Vfp(op), 0, 1)));
+        }
         all.extend([(Op::Vfp(Vfp::FromCorePair(n)), 0, 2), (Op::Vfp(Vfp::ToCorePair(n)), 2, 0)]);
         for op in [Add, Sub, Mul, Div, Sqrt, MulAdd, Eq, Lt, Le, FromInt, ToInt, Resize] {
             for precision in [Precision::Single, Precision::Double] {

@@ -7,6 +7,7 @@ use super::recursion::{Seed, base_case, loop_recursion};
 use super::splice::{splice_call, splice_jump};
 use super::{Graph, callees, frame_use, rewrite_transfers};
 use crate::graph::components;
+use crate::ir::abi::RUNTIME_PREFIX;
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::{Loops, frequencies};
 use crate::ir::stack_values::StackValues;
@@ -26,7 +27,7 @@ const LARGE_CALLER: usize = 3000;
 const LARGEST_CALLER: usize = 30_000;
 
 /// The largest recursive procedure that `-O3` inlines into itself.
-const LARGEST_SELF_INLINED: usize = 24;
+const LARGEST_SELF_INLINED: usize = 40;
 
 /// What callers need to know of a finished procedure.
 #[derive(Clone)]
@@ -75,6 +76,7 @@ pub fn inline(module: &mut Module, options: &Options) {
     let context = Context { globals: &module.globals, options };
     let mut summaries = SecondaryMap::<Symbol, Option<Summary>>::new();
     let mut seeds = SecondaryMap::<Symbol, Option<Seed>>::new();
+    let keeps_depth = watches_overflow(module);
     for index in callees_first(&module.functions, &graph) {
         let original = &module.functions[index];
         let stand_in = Function::new(original.symbol, String::new(), original.span, original.convention.clone());
@@ -88,8 +90,10 @@ pub fn inline(module: &mut Module, options: &Options) {
         if graph.index[function.symbol].is_some() {
             let mut summary = Summary::new(&function, chain);
             if summary.is_recursive {
-                seeds[function.symbol] = unwind_recursion(&mut function, &graph, &context);
+                seeds[function.symbol] = unwind_recursion(&mut function, &graph, &context, keeps_depth);
                 summary = Summary::new(&function, chain);
+                // Its callers are given the new argument only at the end, so their calls must last until then.
+                summary.is_recursive |= seeds[function.symbol].is_some();
             }
             summaries[function.symbol] = Some(summary);
         }
@@ -101,6 +105,13 @@ pub fn inline(module: &mut Module, options: &Options) {
             seeds[callee].filter(|_| callee != caller).map(|seed| seed.sow(function, args, roots))
         });
     }
+}
+
+/// Whether the program limits its stacks or catches exceptions, and so may count on deep recursion to overflow.
+fn watches_overflow(module: &Module) -> bool {
+    let watchers = ["set_stack_limit", "try"].map(|name| module.globals.find(&format!("{RUNTIME_PREFIX}{name}")));
+    let own = module.functions.iter().filter(|function| !function.attributes.runtime);
+    own.flat_map(callees).any(|callee| callee.is_some() && watchers.contains(&callee))
 }
 
 /// In a cycle, some caller has to come first.
@@ -199,7 +210,8 @@ impl Inliner<'_> {
 
     fn pays(&self, caller_size: usize, site: &Site, callee: &Function, summary: &Summary) -> bool {
         let replaced = site.words + if site.position.is_some() { 3 } else { 1 };
-        let is_only_use = self.graph.references[site.callee] == 1 && summary.chain < DEEPEST_CHAIN;
+        let is_only_use = self.graph.references[site.callee] == 1 + self.graph.own_references[site.callee]
+            && summary.chain < DEEPEST_CHAIN;
         let allowance = match (self.level, site.frequency) {
             (Level::O2 | Level::O3, ..0.1) => 0,
             (Level::O2, ..2.0) => 12,
@@ -237,12 +249,12 @@ fn is_allowed(caller: &Function, frame: FrameUse, site: &Site, callee: &Function
 }
 
 /// Makes a loop of what it can, and lets the calls that remain skip the base case, which is half of them or more.
-fn unwind_recursion(function: &mut Function, graph: &Graph, context: &Context) -> Option<Seed> {
+fn unwind_recursion(function: &mut Function, graph: &Graph, context: &Context, keeps_depth: bool) -> Option<Seed> {
     let level = context.options.level;
     duplicate_returns(function, level);
     clean(function, context);
     let is_fast = matches!(level, Level::O2 | Level::O3) && function.attributes.inlining != Inlining::Never;
-    let seed = loop_recursion(function, graph.is_closed(function.symbol));
+    let seed = loop_recursion(function, graph.is_closed(function.symbol), keeps_depth);
     clean(function, context);
     let Some(guard) = base_case(function).filter(|_| is_fast && frame_use(function).is_self_contained()) else {
         return seed;

@@ -20,26 +20,31 @@ use crate::ir::stack_values::StackValues;
 use crate::ir::{Block, Convention, Exit, Function, Linkage, Module, Symbol, Value, Values};
 
 /// The Cmm procedures whose code is final, and how each is used.
+#[derive(Default)]
 struct Graph {
     /// Positions in `Module::functions`.
     index: SecondaryMap<Symbol, Option<usize>>,
     /// Mentions of any kind, an export included.
     references: SecondaryMap<Symbol, u32>,
+    /// The mentions in the procedure itself.
+    own_references: SecondaryMap<Symbol, u32>,
     /// The mentions that are the callee of a call or jump.
     calls: SecondaryMap<Symbol, u32>,
 }
 
 impl Graph {
     fn new(module: &Module) -> Self {
-        let mut graph =
-            Self { index: SecondaryMap::new(), references: SecondaryMap::new(), calls: SecondaryMap::new() };
+        let mut graph = Self::default();
         for (index, function) in module.functions.iter().enumerate() {
             let info = &module.globals.symbols[function.symbol];
             if function.convention == Convention::Cmm && info.linkage != Linkage::Weak {
                 graph.index[function.symbol] = Some(index);
             }
             graph.references[function.symbol] += u32::from(info.exported);
-            for_each_reference(function, |symbol| graph.references[symbol] += 1);
+            for_each_reference(function, |symbol| {
+                graph.references[symbol] += 1;
+                graph.own_references[symbol] += u32::from(symbol == function.symbol);
+            });
             callees(function).into_iter().flatten().for_each(|symbol| graph.calls[symbol] += 1);
         }
         let addresses = module.globals.data.values().flat_map(|data| &data.addresses);

@@ -97,12 +97,13 @@ impl Seed {
 }
 
 /// Dead code must have been removed. If all its calls are known, the procedure may take the accumulator as a parameter,
-/// so that a remaining call of itself carries the total on, which then need not be saved.
-pub fn loop_recursion(function: &mut Function, is_closed: bool) -> Option<Seed> {
+/// so that a remaining call of itself carries the total on, which then need not be saved. With `keeps_depth`, only
+/// jumps become a loop.
+pub fn loop_recursion(function: &mut Function, is_closed: bool, keeps_depth: bool) -> Option<Seed> {
     if function.convention != Convention::Cmm || function.return_points().next().is_some() {
         return None;
     }
-    let (calls, accumulated) = removable_self_calls(function);
+    let (calls, accumulated) = if keeps_depth { (Vec::new(), None) } else { removable_self_calls(function) };
     calls.iter().for_each(|call| call.remove(function));
     let cfg = Cfg::new(function);
     let mut jumps: Vec<Block> = cfg.order.iter().copied().filter(|&block| jumps_to_itself(function, block)).collect();

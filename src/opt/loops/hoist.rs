@@ -4,8 +4,8 @@ use cranelift_entity::SecondaryMap;
 
 use super::{Nest, Shape};
 use crate::ir::loops::frequencies;
-use crate::ir::{Block, Function, Globals, InstData, Op};
-use crate::opt::edit::body;
+use crate::ir::{BinaryOp, Block, Function, Globals, Inst, InstData, Op, Value};
+use crate::opt::edit::{body, open_definition, use_counts};
 use crate::opt::memory::alias::{Aliases, Location, is_barrier};
 
 /// Each hoisted value holds a register all through the loop. Past these, more would only be spilled.
@@ -19,9 +19,10 @@ pub fn hoist_invariants(function: &mut Function, globals: &Globals) {
     let Some(mut nest) = Nest::new(function) else { return };
     let aliases = Aliases::new(function, &nest.cfg, globals);
     let frequency = frequencies(function, &nest.cfg, &nest.loops);
+    let uses = use_counts(function, &nest.cfg.order);
     for shape in nest.shapes.clone() {
         if !nest.has_cmm_call(function, shape) {
-            hoist(function, &mut nest, shape, &aliases, &frequency);
+            hoist(function, &mut nest, shape, &aliases, &frequency, &uses);
         }
     }
 }
@@ -32,6 +33,7 @@ fn hoist(
     shape: Shape,
     aliases: &Aliases,
     frequency: &SecondaryMap<Block, f32>,
+    uses: &SecondaryMap<Value, u32>,
 ) {
     let written = written_locations(function, nest.blocks(shape), aliases);
     // A load may fault, so it must be one that the first turn is sure to make.
@@ -45,6 +47,7 @@ fn hoist(
             continue;
         }
         for inst in std::mem::take(&mut function.blocks[block].insts) {
+            regroup(function, nest, shape, inst, uses);
             let data = &function.insts[inst];
             let is_steady = |read: Location| {
                 let is_spared =
@@ -64,6 +67,23 @@ fn hoist(
             function.blocks[home].insts.push(inst);
         }
     }
+}
+
+/// Makes `a + (b + x)` into `(a + b) + x` where only `x` changes, as in the address of an element of a row.
+fn regroup(function: &mut Function, nest: &mut Nest, shape: Shape, inst: Inst, uses: &SecondaryMap<Value, u32>) {
+    let split = |sum: Value| {
+        let data = open_definition(function, sum).filter(|data| data.op == Op::Binary(BinaryOp::Add))?;
+        let mut orders = [(data.args[0], data.args[1]), (data.args[1], data.args[0])].into_iter();
+        orders.find(|&(steady, changing)| {
+            nest.is_invariant(shape, steady)
+                && !nest.is_invariant(shape, changing)
+                && function.as_constant(steady).is_none()
+        })
+    };
+    let Some((a, inner)) = function.insts[inst].results.first().and_then(|&sum| split(sum)) else { return };
+    let Some((b, x)) = split(inner).filter(|_| uses[inner] == 1) else { return };
+    let steady = nest.append(function, shape, shape.preheader, |ir| ir.add(a, b));
+    function.insts[inst].args = [steady, x][..].into();
 }
 
 /// A carry would have to leave the flags.

@@ -1,4 +1,4 @@
-//! Unrolls innermost loops wholly if they make a few turns, and at `-O3` in part.
+//! Unrolls innermost loops wholly if they make a few turns, and otherwise in part.
 
 use super::counter::Counter;
 use super::{Nest, Shape};
@@ -10,9 +10,9 @@ use crate::options::Level;
 /// The instructions that one procedure may gain in one pass.
 const MOST_GROWTH: usize = 2000;
 
-/// What a partly unrolled loop may come to. The test and branch then cost a few percent.
-const LARGEST_UNROLLED_BODY: usize = 96;
-const LARGEST_FACTOR: u32 = 8;
+/// The turns and instructions that a partly unrolled loop may come to. At most, its test then costs a few percent.
+const LARGEST_UNROLLED: (u32, usize) = (8, 96);
+const MODESTLY_UNROLLED: (u32, usize) = (4, 24);
 const LARGEST_WITH_TESTS: usize = 16;
 
 /// Keeps the steps of a whole group far from overflowing.
@@ -33,7 +33,7 @@ pub fn unroll_fully(function: &mut Function, level: Level) -> bool {
     let Some(nest) = Nest::new(function) else { return false };
     let (most_turns, largest) = match level {
         Level::O3 => (32, 400),
-        Level::O2 => (8, 32),
+        Level::O2 => (9, 64),
         _ => (1, usize::MAX),
     };
     let (mut duplicator, mut growth, mut changed) = (Duplicator::default(), 0, false);
@@ -52,11 +52,13 @@ pub fn unroll_fully(function: &mut Function, level: Level) -> bool {
     changed
 }
 
-pub fn unroll_partly(function: &mut Function) {
+/// `-O2` takes only short loops, and only where a known count spares it a copy for the odd turns.
+pub fn unroll_partly(function: &mut Function, level: Level) {
     let Some(nest) = Nest::new(function) else { return };
     let (mut duplicator, mut growth) = (Duplicator::default(), 0);
     for (shape, size) in candidates(function, &nest) {
-        let most = LARGEST_FACTOR.min((LARGEST_UNROLLED_BODY / size.saturating_sub(OVERHEAD).max(1)) as u32);
+        let (factor, body) = if level == Level::O3 { LARGEST_UNROLLED } else { MODESTLY_UNROLLED };
+        let most = factor.min((body / size.saturating_sub(OVERHEAD).max(1)) as u32);
         if most < 2 || growth >= MOST_GROWTH {
             continue;
         }
@@ -71,6 +73,7 @@ pub fn unroll_partly(function: &mut Function) {
                 let turns_made = repeat(function, duplicator, &nest, shape, factor - 1);
                 lengthen(function, shape, &turns_made);
             }
+            _ if level != Level::O3 => {}
             (Some(counter), _) if counter.has_span && stride.is_power_of_two() => {
                 unroll_after_odd_turns(function, duplicator, &nest, shape, counter, group);
             }

@@ -21,7 +21,7 @@ use self::propagate::{chosen_edge, known_bits};
 use super::edit::{Replacements, keep_edge, open_definition, use_counts};
 use super::stretches::{Stretch, stretches};
 use crate::ir::cfg::Cfg;
-use crate::ir::{BinaryOp, Block, Exit, Function, Inst, InstData, Op, Terminator, Value, ValueDef, Values, eval};
+use crate::ir::{BinaryOp, Block, Edge, Exit, Function, Inst, InstData, Op, Terminator, Value, ValueDef, Values, eval};
 use crate::pipeline::Context;
 use crate::source::Span;
 
@@ -32,8 +32,11 @@ pub fn simplify(function: &mut Function, context: &Context) -> bool {
     let cfg = Cfg::new(function);
     let stretches = stretches(function, &cfg);
     let mut is_passed = SecondaryMap::new();
-    let edges = cfg.order.iter().flat_map(|&block| &function.blocks[block].terminator.edges);
-    edges.flat_map(|edge| &edge.args).for_each(|&arg| is_passed[arg] = true);
+    for &block in &cfg.order {
+        let terminator = &function.blocks[block].terminator;
+        let goes_on = |edge: &&Edge| terminator.exit == Exit::Goto || cfg.position(edge.target) <= cfg.position(block);
+        terminator.edges.iter().filter(goes_on).flat_map(|edge| &edge.args).for_each(|&arg| is_passed[arg] = true);
+    }
     let mut simplifier = Simplifier {
         is_passed,
         bits: known_bits(function, &cfg),
@@ -75,7 +78,7 @@ struct Simplifier<'a> {
     /// Only a guide to what pays, except for an instruction's own results when it is reached.
     uses: SecondaryMap<Value, u32>,
     made_in: SecondaryMap<Value, (Stretch, Option<Block>)>,
-    /// Arguments of edges.
+    /// Arguments of edges, other than the forward ones of branches.
     is_passed: SecondaryMap<Value, bool>,
     /// Plainly computed from a secret, so that marking it again would only hide it from the rules.
     is_secret: SecondaryMap<Value, bool>,
