@@ -9,6 +9,9 @@ use crate::ir::stack_values::{Base, StackValues, exit_sp};
 use crate::ir::{Block, Convention, Exit, Function, InstData, Op, Value, ValueDef};
 use crate::source::Span;
 
+/// The furthest that Sp or a slot may be from Sp's entry value, so that distances can be added in 32 bits.
+const MAX_DISTANCE: u32 = 1 << 28;
+
 /// Where a `return` or `jump` sends its results.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Destination {
@@ -147,7 +150,28 @@ pub fn needs_stored_points(function: &Function, facts: &Facts) -> bool {
         || Exits::new(function, &cfg, &stack).0.iter().any(leaves_through_slot)
 }
 
+fn too_far(function: &Function, analysis: &Analysis) -> Option<Diagnostic> {
+    let stack = &analysis.stack;
+    let is_too_far = |inst: &InstData| {
+        let sp = inst.results.first().copied().filter(|&result| stack.serves_as_sp(result));
+        let slot = inst.op.access().map(|access| (inst.args[0], access.offset));
+        let mut places = sp.map(|sp| (sp, 0)).into_iter().chain(slot);
+        places.any(|(address, offset)| {
+            stack
+                .exact(address)
+                .is_some_and(|(_, distance)| distance.wrapping_add(offset).unsigned_abs() > MAX_DISTANCE)
+        })
+    };
+    let mut insts = analysis.cfg.order.iter().flat_map(|&block| instructions(function, block));
+    let (_, inst) = insts.find(|(_, inst)| is_too_far(inst))?;
+    let message = format!("a procedure's stack may reach up to {} MiB from `Sp` on entry", MAX_DISTANCE >> 20);
+    Some(Diagnostic::error(inst.span, message).label("this is further"))
+}
+
 pub fn check(function: &Function, analysis: &Analysis, diagnostics: &mut Diagnostics) {
+    if let Some(error) = too_far(function, analysis) {
+        return diagnostics.push(error);
+    }
     for site in analysis.facts.calls.iter().filter(|site| analysis.cfg.is_reachable(site.block)) {
         let call = &function.insts[site.inst];
         let offset = analysis.stack.entry_offset(*call.args.get(1).unwrap_or(&call.args[0]));

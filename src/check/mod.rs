@@ -5,6 +5,7 @@
 mod bounds;
 mod facts;
 mod frames;
+mod lent;
 mod locals;
 mod moves;
 mod results;
@@ -37,6 +38,15 @@ pub struct Service {
     pub returns: Returns,
     /// The argument word that it only hands on, which may therefore be secret.
     pub carried: Option<usize>,
+    /// How it runs its first argument on its second, if it does.
+    pub starts: Option<Start>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    Thread,
+    /// Its first result is the procedure's.
+    Call,
 }
 
 /// What several checks need to know of one procedure.
@@ -50,8 +60,7 @@ struct Analysis<'a> {
 /// The position of each procedure in `Module::functions`.
 type Positions = SecondaryMap<Symbol, Option<usize>>;
 
-/// `facts` run parallel to the module's procedures. Decides
-/// `Attributes::bounded` and every `CallInfo::bounded`.
+/// `facts` run parallel to the module's procedures. Decides `Attributes::bounded` and every `CallInfo::bounded`.
 pub fn check_module(
     module: &mut Module,
     facts: &[Facts],
@@ -70,12 +79,13 @@ pub fn check_module(
     }
     let returns = results::find(module, &analyses, &positions, services);
     let unbounded = bounds::decide(module, &analyses, &positions);
-    for (function, analysis) in module.functions.iter().zip(&analyses) {
+    let mut loans = lent::Loans::new(&module.functions, &analyses, &positions);
+    for (position, (function, analysis)) in module.functions.iter().zip(&analyses).enumerate() {
         results::check(module, analysis.facts, &positions, &returns, diagnostics);
         if analysis.facts.is_incomplete {
             continue;
         }
-        let moves = moves::Moves::new(function, analysis, &module.globals, &unbounded);
+        let moves = moves::Moves::new(function, analysis, &module.globals, &unbounded, loans.given_back(position));
         check_closing_brace(function, analysis, diagnostics);
         locals::check(function, analysis, &moves, diagnostics);
         frames::check(function, analysis, diagnostics);
@@ -104,6 +114,6 @@ fn instructions(function: &Function, block: Block) -> impl DoubleEndedIterator<I
 
 /// Which argument or result word a load or store of the context block passes, if any.
 fn extra_word(function: &Function, inst: &InstData) -> Option<usize> {
-    let offset = usize::try_from(inst.op.access()?.offset - context::EXTRA_WORDS).ok()?;
+    let offset = usize::try_from(inst.op.access()?.offset.checked_sub(context::EXTRA_WORDS)?).ok()?;
     (function.definition(inst.args[0])?.op == Op::Context).then_some(REGISTER_WORDS + offset / 4)
 }

@@ -7,7 +7,7 @@ use super::{Analysis, Unbounded, extra_word, instructions};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::ir::liveness::Liveness;
 use crate::ir::stack_values::Base;
-use crate::ir::{Block, CallInfo, Definition, Exit, Function, Globals, Inst, InstData, Op, Value};
+use crate::ir::{Block, CallInfo, Definition, Exit, Function, Globals, Inst, InstData, Op, Terminator, Value};
 use crate::source::Span;
 
 const USE_THE_HEAP: &str = "take the memory from `alloc`, or make the procedure `pinned` and run it with `spawn_fixed`";
@@ -17,23 +17,33 @@ pub struct Moves<'a> {
     analysis: &'a Analysis<'a>,
     globals: &'a Globals,
     unbounded: &'a Unbounded,
+    /// Addresses into the stack that come from a call's results.
+    given_back: FxHashSet<Value>,
     is_exempt: bool,
 }
 
 impl<'a> Moves<'a> {
-    pub fn new(function: &'a Function, analysis: &'a Analysis, globals: &'a Globals, unbounded: &'a Unbounded) -> Self {
+    pub fn new(
+        function: &'a Function,
+        analysis: &'a Analysis,
+        globals: &'a Globals,
+        unbounded: &'a Unbounded,
+        given_back: FxHashSet<Value>,
+    ) -> Self {
         Self {
             function,
             analysis,
             globals,
             unbounded,
+            given_back,
             is_exempt: analysis.facts.is_pinned || function.attributes.runtime,
         }
     }
 
     /// Whether a value may point into a stack that can move.
     pub fn is_movable(&self, value: Value) -> bool {
-        !self.is_exempt && self.analysis.stack.place(value).is_some_and(|place| !place.switched)
+        let is_derived_from_sp = self.analysis.stack.place(value).is_some_and(|place| !place.switched);
+        !self.is_exempt && (is_derived_from_sp || self.given_back.contains(&value))
     }
 
     pub fn may_move(&self, inst: &InstData) -> bool {
@@ -93,18 +103,23 @@ impl<'a> Moves<'a> {
         let exit = &self.function.blocks[block].terminator;
         if let Exit::XJump { info, .. } = exit.exit {
             check(&exit.args, info, in_context, exit.span);
-            let stack = &self.analysis.stack;
-            let is_below_sp = |&word: &Value| {
-                stack.entry_offset(word).zip(stack.entry_offset(exit.args[1])).is_some_and(|(word, sp)| word < sp)
-            };
-            if info.bounded && exit.args[2..].iter().any(is_below_sp) {
-                let warning =
-                    Diagnostic::warning(exit.span, "this jump passes the address of words that it gives back");
-                diagnostics.push(
-                    warning.note("words below `Sp` belong to the callee").help("write `call`, and then `return`"),
-                );
-            }
         }
+        diagnostics.extend(self.dangling_address(exit));
+    }
+
+    fn dangling_address(&self, exit: &Terminator) -> Option<Diagnostic> {
+        let (what, help, args) = match exit.exit {
+            Exit::XJump { info, .. } if info.bounded => ("jump", "write `call`, and then `return`", &exit.args[1..]),
+            Exit::XRet { .. } => ("return", "let the caller `reserve` them, or take them from `alloc`", &exit.args[..]),
+            _ => return None,
+        };
+        let stack = &self.analysis.stack;
+        let sp = stack.entry_offset(args[0])?;
+        args[1..].iter().any(|&word| stack.entry_offset(word).is_some_and(|word| word < sp)).then(|| {
+            Diagnostic::warning(exit.span, format!("this {what} passes the address of words that it gives back"))
+                .note("words below `Sp` belong to the code that runs next")
+                .help(help)
+        })
     }
 
     /// Once the address of reserved words is out of sight, their block may make no call that could move them.

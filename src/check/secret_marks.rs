@@ -5,19 +5,53 @@
 
 use cranelift_entity::SecondaryMap;
 
+use super::frames::Destination;
 use super::secrets::makes_secret;
-use super::{extra_word, instructions};
-use crate::ir::{Block, Exit, Function, Inst, Op, Value, ValueDef};
+use super::{Analysis, Positions, extra_word, instructions};
+use crate::ir::{Block, Exit, Function, Inst, Op, Symbol, Value, ValueDef};
 use crate::source::Span;
 
-pub fn restate(function: &mut Function, order: &[Block], may_be_secret: impl Fn(Value) -> bool) {
+/// What the source check has found out, as it bears on one procedure.
+#[derive(Clone, Copy)]
+pub struct Sight<'a> {
+    pub may_be_secret: &'a dyn Fn(Value) -> bool,
+    pub returns_unseen: &'a dyn Fn(Symbol) -> bool,
+}
+
+/// For each procedure, whether its results may come from one that is reached through a pointer or a stored address.
+pub fn returns_unseen(functions: &[Function], analyses: &[Analysis], positions: &Positions) -> Vec<bool> {
+    let (mut jumpers, mut pending) = (vec![Vec::new(); functions.len()], Vec::new());
+    for (position, (function, analysis)) in functions.iter().zip(analyses).enumerate() {
+        for &(block, destination) in &analysis.exits.0 {
+            let exit = &function.blocks[block].terminator;
+            match (destination, exit.exit, function.as_symbol(exit.args[0])) {
+                (Destination::Stored(_) | Destination::Unknown, ..) | (_, Exit::XJump { .. }, None) => {
+                    pending.push(position)
+                }
+                (_, _, callee) => callee
+                    .and_then(|callee| positions[callee])
+                    .into_iter()
+                    .for_each(|callee| jumpers[callee].push(position)),
+            }
+        }
+    }
+    let mut is_unseen = vec![false; functions.len()];
+    while let Some(position) = pending.pop() {
+        is_unseen[position] = true;
+        pending.append(&mut jumpers[position]);
+    }
+    is_unseen
+}
+
+pub fn restate(function: &mut Function, order: &[Block], sight: Sight) {
     for &block in order {
-        end_secrecy_out_of_sight(function, block, &may_be_secret);
+        end_secrecy_out_of_sight(function, block, sight);
     }
     drop_needless_marks(function, order);
 }
 
-fn end_secrecy_out_of_sight(function: &mut Function, block: Block, may_be_secret: &impl Fn(Value) -> bool) {
+fn end_secrecy_out_of_sight(function: &mut Function, block: Block, sight: Sight) {
+    let Sight { may_be_secret, returns_unseen } = sight;
     let declassify = |function: &mut Function, values: &mut [Value], span: Span| {
         for value in values.iter_mut().filter(|value| may_be_secret(**value)) {
             let mark = function.append(block, Op::Declassify, &[*value], 1, span);
@@ -28,13 +62,18 @@ fn end_secrecy_out_of_sight(function: &mut Function, block: Block, may_be_secret
         let data = &function.insts[inst];
         let (mut args, span) = (data.args.clone(), data.span);
         let is_indirect = data.op.is_call() && function.as_symbol(args[0]).is_none();
-        if is_indirect || (data.op.is_store() && extra_word(function, data).is_none()) {
+        let is_extra_word = extra_word(function, data).is_some();
+        let gives_unseen = match data.op.is_call() {
+            true => function.as_symbol(args[0]).is_none_or(returns_unseen),
+            false => is_extra_word && data.op.is_load() && !may_be_secret(data.results[0]),
+        };
+        if is_indirect || (data.op.is_store() && !is_extra_word) {
             let end = args.len() - data.op.call_info().map_or(0, |info| info.roots.into());
             declassify(function, &mut args[1..end], span);
             function.insts[inst].args = args;
         }
         function.blocks[block].insts.push(inst);
-        if is_indirect {
+        if gives_unseen {
             declassify_results(function, block, inst);
         }
     }
@@ -46,7 +85,7 @@ fn end_secrecy_out_of_sight(function: &mut Function, block: Block, may_be_secret
     }
 }
 
-/// Gives a call new results, and makes the old ones their declassified copies.
+/// Gives a call or a load new results, and makes the old ones their declassified copies.
 fn declassify_results(function: &mut Function, block: Block, call: Inst) {
     let (count, span) = (function.insts[call].results.len(), function.insts[call].span);
     let words = function.insts[call].op.call_info().map_or(0..count, |info| 1..count - usize::from(info.roots));

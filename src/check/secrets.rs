@@ -7,7 +7,8 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use super::{Analysis, Positions, Service, extra_word, instructions};
+use super::secret_marks::{self, Sight};
+use super::{Analysis, Positions, Service, Start, extra_word, instructions};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::graph;
 use crate::ir::abi::{MAX_WORDS, REGISTER_WORDS};
@@ -125,7 +126,11 @@ impl Tracer<'_> {
     }
 
     fn reach(&mut self, values: &[Value], what: &'static str, help: &'static str, span: Span) {
-        self.leak(self.taint(values), Sink { what, help, span, is_in_runtime: self.function.attributes.runtime }, None);
+        self.leak(self.taint(values), self.sink(what, help, span), None);
+    }
+
+    fn sink(&self, what: &'static str, help: &'static str, span: Span) -> Sink {
+        Sink { what, help, span, is_in_runtime: self.function.attributes.runtime }
     }
 
     fn leak(&mut self, taint: Taint, mut sink: Sink, mut call: Option<Span>) {
@@ -150,21 +155,27 @@ impl Tracer<'_> {
         words
     }
 
-    /// Gives the callee's result words; those of an unknown one are public.
-    fn transfer(&mut self, callee: Value, mut words: Vec<Taint>, span: Span) -> Vec<Taint> {
+    /// Gives the callee's result words; those of an unknown one are public. `words` are the taints of `arguments` and
+    /// of any in the context block.
+    fn transfer(&mut self, callee: Value, arguments: &[Value], words: Vec<Taint>, span: Span) -> Vec<Taint> {
         self.reach(&[callee], "the target of a call", DECLASSIFY, span);
         let symbol = self.function.as_symbol(callee);
         let service =
             self.services.iter().find(|service| Some(service.symbol) == symbol && !self.function.attributes.runtime);
-        if let Some(carried) = service.map(|service| service.carried) {
-            let used = words.iter().enumerate().filter(|&(word, _)| Some(word) != carried);
-            self.leak(
-                used.fold(Taint::default(), |taint, (_, &word)| taint.with(word)),
-                Sink::runtime_call(span),
-                None,
-            );
-        }
-        let Some(position) = symbol.and_then(|symbol| self.positions[symbol]) else { return Vec::new() };
+        let Some(service) = service else { return self.enter(callee, words, span) };
+        let used = words.iter().enumerate().filter(|&(word, _)| Some(word) != service.carried);
+        self.leak(used.map(|(_, &word)| word).fold(Taint::default(), Taint::with), Sink::runtime_call(span), None);
+        let started = match (service.starts, arguments) {
+            (Some(_), &[procedure, _]) => self.enter(procedure, vec![words[1]], span),
+            _ => Vec::new(),
+        };
+        let results = self.enter(callee, words, span);
+        if service.starts == Some(Start::Call) { started.into_iter().take(1).collect() } else { results }
+    }
+
+    /// Applies a procedure's summary, if it has one, to these argument words.
+    fn enter(&mut self, callee: Value, mut words: Vec<Taint>, span: Span) -> Vec<Taint> {
+        let Some(position) = position_of(self.function, callee, self.positions) else { return Vec::new() };
         if words.len() > MAX_WORDS {
             let last = words.drain(MAX_WORDS - 1..).fold(Taint::default(), Taint::with);
             words.push(last);
@@ -192,18 +203,8 @@ impl Tracer<'_> {
         let taint = match &inst.op {
             Op::Call(info) | Op::XCall(info, _) => {
                 let (words, roots) = args[2..].split_at(args.len() - 2 - usize::from(info.roots));
-                let words = self.words(words);
-                // `try` hands its second word to its procedure.
-                if let Some((position, word)) = info.onward.and_then(|symbol| self.positions[symbol]).zip(words.get(1))
-                {
-                    self.summaries[position]
-                        .sinks
-                        .first()
-                        .into_iter()
-                        .flatten()
-                        .for_each(|&sink| self.leak(*word, sink, Some(span)));
-                }
-                self.in_context = self.transfer(args[0], words, span);
+                let taints = self.words(words);
+                self.in_context = self.transfer(args[0], words, taints, span);
                 let (results, moved) = inst.results[1..].split_at(inst.results.len() - 1 - roots.len());
                 self.define(results, self.in_context.clone());
                 return self.define(moved, roots.iter().map(|&root| self.summary.values[root]).collect::<Vec<_>>());
@@ -214,7 +215,7 @@ impl Tracer<'_> {
             }
             Op::CCall(_) => {
                 let words = args[1..].iter().map(|&value| self.summary.values[value]).collect();
-                let results = self.transfer(args[0], words, span);
+                let results = self.transfer(args[0], &args[1..], words, span);
                 return self.define(&inst.results, results);
             }
             op if op.access().is_some() => match extra_word(self.function, inst) {
@@ -232,10 +233,12 @@ impl Tracer<'_> {
             },
             Op::Atomic(operation, _) => {
                 self.reach(&args[..1], "an address", SCAN_INSTEAD, span);
+                let loaded = if self.function.attributes.secret { own } else { Taint::default() };
                 if *operation == AtomicOp::CompareExchange {
-                    self.reach(&args[1..2], "the comparison of a `%cmpxchg`", DECLASSIFY, span);
+                    let sink = self.sink("the comparison of a `%cmpxchg`", DECLASSIFY, span);
+                    self.leak(self.taint(&args[1..2]).with(loaded), sink, None);
                 }
-                if self.function.attributes.secret { own } else { Taint::default() }
+                loaded
             }
             Op::SetSp => return self.reach(args, "`Sp`", DECLASSIFY, span),
             Op::Classify => own.with(self.taint(args)),
@@ -261,7 +264,7 @@ impl Tracer<'_> {
             Exit::Return => args.iter().map(|&value| self.summary.values[value]).collect(),
             Exit::XJump { .. } => {
                 let words = self.words(&args[2..]);
-                self.transfer(args[0], words, exit.span)
+                self.transfer(args[0], &args[2..], words, exit.span)
             }
             _ => Vec::new(),
         };
@@ -295,14 +298,17 @@ fn variable_time(op: &Op, target: Target) -> Option<(&'static str, &'static str)
     }
 }
 
-/// The procedures of the module that a procedure names as callees.
+fn position_of(function: &Function, value: Value, positions: &Positions) -> Option<usize> {
+    positions[function.as_symbol(value)?]
+}
+
+/// The procedures that a procedure names as callees, or as first arguments, which the runtime may start.
 fn callees<'a>(function: &'a Function, positions: &'a Positions) -> impl Iterator<Item = usize> + 'a {
-    let calls = function.insts.values().filter(|inst| inst.op.is_call());
-    let onward = calls.clone().filter_map(|inst| inst.op.call_info()?.onward);
-    let jumps =
-        function.blocks.values().map(|block| &block.terminator).filter(|exit| matches!(exit.exit, Exit::XJump { .. }));
-    let targets = calls.map(|inst| inst.args[0]).chain(jumps.map(|exit| exit.args[0]));
-    targets.filter_map(|target| function.as_symbol(target)).chain(onward).filter_map(|symbol| positions[symbol])
+    let calls = function.insts.values().filter(|inst| inst.op.is_call()).map(|inst| &inst.args[..]);
+    let exits = function.blocks.values().map(|block| &block.terminator);
+    let jumps = exits.filter(|exit| matches!(exit.exit, Exit::XJump { .. })).map(|exit| &exit.args[..]);
+    let named = calls.chain(jumps).flat_map(|args| args.iter().step_by(2).take(2));
+    named.filter_map(|&value| position_of(function, value, positions))
 }
 
 pub(super) fn makes_secret(inst: &InstData) -> bool {
@@ -351,9 +357,13 @@ pub fn check(
     diagnostics.extend(errors.filter(|error| places.insert(error.span)));
 
     let secret_sources = secret_sources(&summaries);
+    let returns_unseen = secret_marks::returns_unseen(functions, analyses, positions);
     for (position, function) in module.functions.iter_mut().enumerate() {
-        let may_be_secret = |value: Value| summaries[position].values[value].sources & secret_sources[position] != 0;
-        super::secret_marks::restate(function, &analyses[position].cfg.order, may_be_secret);
+        let sight = Sight {
+            may_be_secret: &|value| summaries[position].values[value].sources & secret_sources[position] != 0,
+            returns_unseen: &|symbol| positions[symbol].is_some_and(|callee| returns_unseen[callee]),
+        };
+        secret_marks::restate(function, &analyses[position].cfg.order, sight);
     }
 }
 

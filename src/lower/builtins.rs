@@ -1,7 +1,7 @@
 //! The names that every file knows: registers, and the runtime's procedures and constants.
 
 use super::ghc;
-use crate::check::{self, Returns};
+use crate::check::{self, Returns, Start};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Symbol;
 use crate::ir::abi::REGISTER_WORDS;
@@ -59,7 +59,12 @@ impl Service {
             "suspend" | "print_char" => Some(0),
             _ => None,
         };
-        check::Service { symbol, returns: self.results.map_or(Returns::Never, gives), carried }
+        let starts = match self.name {
+            "spawn" | "spawn_fixed" => Some(Start::Thread),
+            "try" => Some(Start::Call),
+            _ => None,
+        };
+        check::Service { symbol, returns: self.results.map_or(Returns::Never, gives), carried, starts }
     }
 }
 
@@ -108,8 +113,14 @@ pub fn is_hook(name: &str) -> bool {
     matches!(name, "cmm_write" | "cmm_idle" | "cmm_exit" | "cmm_wake")
 }
 
+/// Comparing two names takes the product of their lengths.
+const LONGEST_MISSPELLING: usize = 100;
+
 /// The candidate that a misspelt name most likely stands for.
 pub fn nearest<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    if name.len() > LONGEST_MISSPELLING {
+        return None;
+    }
     let tolerance = (name.len() / 3).max(1);
     let lower_case = name.to_ascii_lowercase();
     candidates
