@@ -72,17 +72,27 @@ impl Diagnostic {
     }
 }
 
+/// Keeping more errors than this would only take memory.
+const MOST_ERRORS: usize = 10_000;
+
 /// The messages of one compilation, in the order in which they were found.
 #[derive(Clone, Debug, Default)]
 pub struct Diagnostics {
     list: Vec<Diagnostic>,
     error_count: usize,
+    /// Errors that are only counted.
+    dropped: usize,
 }
 
 impl Diagnostics {
     pub fn push(&mut self, diagnostic: Diagnostic) {
-        self.error_count += usize::from(diagnostic.severity == Severity::Error);
-        self.list.push(diagnostic);
+        let is_error = diagnostic.severity == Severity::Error;
+        self.error_count += usize::from(is_error);
+        if is_error && self.error_count > MOST_ERRORS {
+            self.dropped += 1;
+        } else {
+            self.list.push(diagnostic);
+        }
     }
 
     pub fn error_count(&self) -> usize {
@@ -103,7 +113,7 @@ impl Diagnostics {
             warning.severity = Severity::Error;
             warning.notes.push("`-Werror` makes this warning an error".into());
         }
-        self.error_count = self.list.len();
+        self.error_count = self.list.len() + self.dropped;
     }
 
     /// `-w`: forgets the warnings so far.

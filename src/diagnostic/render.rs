@@ -42,7 +42,7 @@ impl Diagnostics {
         let mut sorted: Vec<_> = self.iter().filter(|&diagnostic| seen.insert(diagnostic)).collect();
         sorted
             .sort_by_cached_key(|diagnostic| (diagnostic.span.is_nowhere(), sources.outermost(diagnostic.span).start));
-        let left_out = sorted.len().saturating_sub(MOST_MESSAGES);
+        let left_out = sorted.len().saturating_sub(MOST_MESSAGES) + self.dropped;
         if left_out > 0 {
             // Warnings must not crowd out the reason for a failure.
             sorted.sort_by_key(|diagnostic| diagnostic.severity == Severity::Warning);

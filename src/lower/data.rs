@@ -158,7 +158,10 @@ impl<'a> Lowerer<'a, '_> {
         if let ValueDef::Address(symbol, offset) = self.function.values[operand.low()] {
             if ty.as_integer() != Type::Bits32 || ty.is_float() {
                 let error = Diagnostic::error(value.span, format!("an address does not fit `{ty}`"));
-                return Err(self.report(error.help("make this item a `bits32`")));
+                return Err(self.report(error.help(match value.kind {
+                    ast::ExprKind::String(_) => "for the string's bytes, write `bits8[] \"...\";`",
+                    _ => "make this item a `bits32`",
+                })));
             }
             self.scope.globals.data[block].addresses.push(DataAddress { at, symbol, offset });
             return Ok(false);

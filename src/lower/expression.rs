@@ -361,7 +361,12 @@ impl<'a> Lowerer<'a, '_> {
         }
         let message = format!("a `{}` can be shifted by 0 to {} bits", ty.as_integer(), ty.bits() - 1);
         let error = Diagnostic::error(count.span, message).label("out of range");
-        Err(self.report(if ty.bits() < 64 { error.help("widen the value first, as with `%zx64(...)`") } else { error }))
+        let is_negative = negative_integer(bare(count)).is_some();
+        Err(self.report(if ty.bits() < 64 && !is_negative {
+            error.help("widen the value first, as with `%zx64(...)`")
+        } else {
+            error
+        }))
     }
 
     fn warn_of_precedence(&mut self, expression: &Expr) {

@@ -12,6 +12,7 @@ mod declarations;
 mod expression;
 mod foreign;
 mod ghc;
+mod jump;
 mod memory;
 mod names;
 mod procedure;
@@ -118,8 +119,14 @@ fn request_roots(scope: &mut Scope) -> Option<Symbol> {
 }
 
 fn check_main(scope: &mut Scope, main: Option<Symbol>) {
-    let error = match main.map(|main| (scope.globals.symbols[main].span, scope.callees[main])) {
-        Some((_, Some(main))) if main.source.convention.is_none() => return,
+    let fault = match main.map(|main| (scope.globals.symbols[main].span, scope.callees[main])) {
+        Some((_, Some(main))) if main.source.convention.is_none() => match main.source.parameters.as_deref() {
+            Some([first, ..]) => {
+                Diagnostic::warning(first.name.span, "`main` is given no arguments, so this holds no value")
+                    .help("write `main() { ... }`")
+            }
+            _ => return,
+        },
         Some((span, _)) => Diagnostic::error(span, "`main` must be a Cmm procedure").help("write `main() { ... }`"),
         None if scope.is_partial => return,
         None => match scope.hidden_definition("main") {
@@ -128,7 +135,7 @@ fn check_main(scope: &mut Scope, main: Option<Symbol>) {
                 .help("write `main() { ... }`, or make an object to link with other code with `-c`"),
         },
     };
-    scope.diagnostics.push(error);
+    scope.diagnostics.push(fault);
 }
 
 /// Sections go first, so that procedures know where their labels are.

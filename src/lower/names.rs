@@ -72,7 +72,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn undefined_name(&mut self, name: &str, position: Position, span: Span) -> Reported {
-        if self.scope.is_partial {
+        if self.scope.is_partial || self.undeclared.contains(name) {
             return Reported;
         }
         let error = Diagnostic::error(span, format!("nothing defines `{name}`"));
@@ -80,7 +80,11 @@ impl<'a> Lowerer<'a, '_> {
             error.related(hidden, "this one is `static`, so only its own file sees it")
         } else if position == Position::CFunction && builtins::service(name).is_some() {
             error.help(format!("the runtime's `{name}` is a Cmm procedure: write `call {name}(...)`"))
-        } else if let Some(nearest) = self.nearest_name(name) {
+        } else if let Some(help) = self.habit(name) {
+            error.help(help)
+        } else if let Some(nearest) =
+            self.nearest(name, || self.declarations.names.keys().copied().chain(self.scope.visible_names(self.unit)))
+        {
             error.help(format!("did you mean `{nearest}`?"))
         } else if position == Position::CFunction {
             error.help("an image has no C library; to link with C, make an object with `-c`")
@@ -90,9 +94,22 @@ impl<'a> Lowerer<'a, '_> {
         self.report(error)
     }
 
-    fn nearest_name(&self, name: &str) -> Option<&'a str> {
-        let candidates = self.declarations.names.keys().copied().chain(self.scope.visible_names(self.unit));
-        (self.scope.diagnostics.error_count() < MAX_SUGGESTIONS).then(|| builtins::nearest(name, candidates))?
+    /// What to write for a name that C or GHC would know.
+    fn habit(&self, name: &str) -> Option<&'static str> {
+        let is_field = name.split_once('.').is_some_and(|(record, _)| self.declared(record).is_some());
+        Some(match name {
+            "true" | "false" => "write 1 or 0",
+            "printf" | "puts" | "putchar" => {
+                "an image has no C library: `call print_str(s);`, `print_u32` or `print_char`, or make an object with `-c`"
+            }
+            _ if is_field => "Cmm has no records: write `W_[p + OFFSET]`",
+            _ if name.starts_with("stg_") => "GHC's runtime is not here: define it, or use cmmc's own",
+            _ => return None,
+        })
+    }
+
+    fn nearest<I: Iterator<Item = &'a str>>(&self, name: &str, candidates: impl FnOnce() -> I) -> Option<&'a str> {
+        (self.scope.diagnostics.error_count() < MAX_SUGGESTIONS).then(|| builtins::nearest(name, candidates()))?
     }
 
     /// `&name`.
@@ -132,10 +149,12 @@ impl<'a> Lowerer<'a, '_> {
         }
         let text = &name.text;
         let error = Diagnostic::error(name.span, format!("`{}` has no label `{text}`", self.function.name));
-        let labels = self.declarations.labels.iter().map(|label| label.name.text.as_str());
-        let error = match builtins::nearest(text, labels) {
+        let labels = || self.declarations.labels.iter().map(|label| label.name.text.as_str());
+        let error = match self.nearest(text, labels) {
             Some(nearest) => error.help(format!("did you mean `{nearest}`?")),
-            None if self.scope.defines(self.unit, text) => error.help(format!("write `jump {text}(...);`")),
+            None if self.declared(text).is_some() || self.scope.defines(self.unit, text) => {
+                error.help(format!("write `jump {text}(...);`"))
+            }
             None => error,
         };
         Err(self.report(error))
@@ -211,15 +230,16 @@ impl<'a> Lowerer<'a, '_> {
                 error(format!("`{name}` is an address, so it cannot be assigned"))
                     .help(format!("to store at that address, write `W_[{name}] = ...;`"))
             }
+            _ if self.scope.is_constant(self.unit, name) => {
+                error(format!("`{name}` is a constant, so it cannot be assigned"))
+            }
             _ => ghc::value(name, span).unwrap_or_else(|| {
-                let variables = self.declarations.locals.iter().map(|local| local.name.text.as_str());
-                let may_search = self.scope.diagnostics.error_count() < MAX_SUGGESTIONS;
-                error(format!("there is no variable `{name}`")).help(
-                    match may_search.then(|| builtins::nearest(name, variables)).flatten() {
-                        Some(nearest) => format!("did you mean `{nearest}`?"),
-                        None => format!("declare it with its type, as in `W_ {name}`"),
-                    },
-                )
+                self.undeclared.insert(name.to_owned());
+                let variables = || self.declarations.locals.iter().map(|local| local.name.text.as_str());
+                error(format!("there is no variable `{name}`")).help(match self.nearest(name, variables) {
+                    Some(nearest) => format!("did you mean `{nearest}`?"),
+                    None => format!("declare it with its type, as in `W_ {name}`"),
+                })
             }),
         };
         Err(self.report(error))

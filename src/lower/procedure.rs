@@ -1,5 +1,7 @@
 //! The state of lowering one procedure; its way in, and its ways out.
 
+use rustc_hash::FxHashSet;
+
 use super::arith::{Arith, Operand, Type};
 use super::declarations::{Declarations, PointerUse};
 use super::roots::Roots;
@@ -68,6 +70,8 @@ pub struct Lowerer<'a, 's> {
     pub roots: Roots,
     /// The `switch` that a `break` here would leave in C.
     pub innermost_switch: Option<Span>,
+    /// Names that have been assigned without a declaration, so that reading them needs no second error.
+    pub undeclared: FxHashSet<String>,
     /// Counts reads of variables, to tell a constant as written from one that a variable happens to hold.
     pub reads: u32,
     pub is_exact: bool,
@@ -95,6 +99,7 @@ impl<'a, 's> Lowerer<'a, 's> {
             reserves: Vec::new(),
             roots: Roots::default(),
             innermost_switch: None,
+            undeclared: FxHashSet::default(),
             reads: 0,
             is_exact: false,
             makes_xcalls: true,

@@ -52,13 +52,7 @@ impl<'a> Lowerer<'a, '_> {
             StatementKind::Jump { target, arguments } => self.jump(target, arguments, span)?,
             StatementKind::Reserve { words, pointer, body } => self.reserve(words, pointer, body, span)?,
             StatementKind::Macro(name) => {
-                let error = ghc::statement(name).unwrap_or_else(|| {
-                    Diagnostic::error(name.span, "a call needs a word that says its kind").help(format!(
-                        "write `call {0}(...);` for a Cmm procedure, or `ccall {0}(...);` for C",
-                        name.text
-                    ))
-                });
-                return Err(self.report(error));
+                return Err(self.report(ghc::statement(name).unwrap_or_else(|| bare_call(name))));
             }
             StatementKind::Ghc(word) => return Err(self.report(ghc::unwind(word))),
         }
@@ -300,5 +294,18 @@ impl<'a> Lowerer<'a, '_> {
             return Err(self.report(Diagnostic::error(words.span, message)));
         }
         Ok(4 * count as u32)
+    }
+}
+
+/// The error for `name(...)` as a statement.
+fn bare_call(name: &Name) -> Diagnostic {
+    let unknown = || Diagnostic::error(name.span, format!("Cmm has no `{}`", name.text));
+    match name.text.as_str() {
+        "elif" | "elsif" | "elseif" => unknown().help("write `else if`"),
+        "asm" | "__asm" | "__asm__" => {
+            unknown().help("write a prim, such as `prim %wfi();`, or `ccall` a function in assembly")
+        }
+        text => Diagnostic::error(name.span, "a call needs a word that says its kind")
+            .help(format!("write `call {text}(...);` for a Cmm procedure, or `ccall {text}(...);` for C")),
     }
 }

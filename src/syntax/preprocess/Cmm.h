@@ -19,6 +19,10 @@
 
 #define SIZEOF_W 4
 #define SIZEOF_VOID_P 4
+#define SIZEOF_INT 4
+#define SIZEOF_LONG 4
+#define SIZEOF_FLOAT 4
+#define SIZEOF_DOUBLE 8
 #define WORD_SIZE_IN_BITS 32
 #define W_SHIFT 2
 #define W_MASK 3

@@ -92,7 +92,13 @@ impl Preprocessor<'_> {
             let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
             error = error.note(format!("it is not in `{}`", folder.display()));
         }
-        Err(self.give_up(error.help("name its folder with `-I`")))
+        let is_of_c = ["std", "string.h", "math.h", "limits.h", "assert.h", "inttypes.h"]
+            .iter()
+            .any(|start| name.starts_with(start));
+        Err(self.give_up(error.help(match is_of_c && !is_quoted {
+            true => "leave it out: Cmm cannot read C's declarations, and `ccall f(...)` needs none",
+            false => "name its folder with `-I`",
+        })))
     }
 
     fn memory_file(&mut self, name: &str, origin: Origin, bytes: &[u8]) -> Result<Rc<File>, GaveUp> {
