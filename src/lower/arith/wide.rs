@@ -16,7 +16,9 @@ pub(super) fn pair(words: &[Value]) -> Operand {
 
 impl Arith<'_> {
     pub(super) fn add_wide(&mut self, a: Operand, b: Operand) -> Operand {
-        if let Some(sum) = self.merged_sum(a, b).or_else(|| self.merged_sum(b, a)) {
+        // The earlier one is likelier to have other uses, for which it would be computed a second time.
+        let (earlier, later) = if a.low() < b.low() { (a, b) } else { (b, a) };
+        if let Some(sum) = self.merged_sum(later, earlier).or_else(|| self.merged_sum(earlier, later)) {
             return sum;
         }
         if self.is_zero(a.high()) && self.is_zero(b.high()) {
