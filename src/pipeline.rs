@@ -52,7 +52,7 @@ const PASSES: &[Pass] = &[
     module_pass("lower", ALWAYS, |_, _| {}),
     module_pass("prune", ALWAYS, opt::prune),
     // Before anything rewrites addresses.
-    function_pass("claims", ALWAYS, stack::place_claims),
+    function_pass("claims", ALWAYS, stack::settle_claims),
     function_pass("keep-variables", &[Level::O0], |function, _| crate::debug::keep_variables_alive(function)),
     module_pass("fixed-stacks", ALWAYS, crate::runtime::fix_stacks),
     module_pass("optimise-runtime", &[Level::O0], crate::runtime::optimise_alone),

@@ -125,7 +125,7 @@ pub fn select(_: Stage, source: &ir::Function, program: &Program) -> Outcome {
 pub fn schedule(stage: Stage, _: &ir::Function, program: &Program) -> Outcome {
     let Stage::Selected(mut function) = stage else { return Err(OUT_OF_ORDER.to_owned()) };
     let before = program.options.verify.then(|| function.clone());
-    sched::schedule(&mut function, program.options, &program.progress);
+    sched::schedule(&mut function, program.options, program.has_secrets, &program.progress);
     before.map_or(Ok(()), |before| sched::check(&before, &function))?;
     Ok(Stage::Selected(function))
 }

@@ -31,7 +31,7 @@ fn hottest_block(function: &Function) -> Block {
 fn the_schedule_checker_passes_the_search_and_refuses_a_broken_dependence() {
     let before = crowded_loop();
     let mut scheduled = before.clone();
-    sched::schedule(&mut scheduled, &options(Level::O2), &indicatif::ProgressBar::hidden());
+    sched::schedule(&mut scheduled, &options(Level::O2), false, &indicatif::ProgressBar::hidden());
     let block = hottest_block(&before);
     assert_ne!(scheduled.blocks[block].nodes, before.blocks[block].nodes);
     assert_eq!(sched::check(&before, &scheduled), Ok(()));

@@ -256,7 +256,7 @@ impl<'a> Machine<'a> {
         let (function, block) = (now.function, &now.function.blocks[now.block]);
         for inst in block.insts[now.position..].iter().map(|&inst| &function.insts[inst]) {
             now.position += 1;
-            if matches!(inst.op, Op::Bind { .. } | Op::Claim) {
+            if matches!(inst.op, Op::Bind { .. } | Op::Claim { .. }) {
                 continue;
             }
             self.steps += 1;

@@ -290,8 +290,11 @@ pub enum Op {
     /// `(address) -> (address)`: says that its operand points into the current stack, as `SpTop` does.
     InStack,
     /// `(Sp)`: the stack is in use down to here, however the addresses into it are rewritten. It touches no memory.
-    /// Made by `stack::claims`.
-    Claim,
+    /// See `stack::claims`.
+    Claim {
+        /// Whatever was stored below here has been given up, so no such slot is a root any more.
+        vacates: bool,
+    },
     /// `() -> (address)`: where the procedure returns to. Made by `stack::checks`, first in the entry block.
     ReturnAddress,
     /// `(lowest address needed) -> (the same, wherever the stack now is)`. Made by `stack::checks`.

@@ -105,7 +105,7 @@ impl StackValues {
 pub fn sp_operand(inst: &InstData) -> Option<Value> {
     match inst.op {
         Op::Call(_) | Op::XCall(..) => Some(inst.args[1]),
-        Op::XLoad(_) | Op::XStore(_) | Op::StackCheck | Op::Claim => Some(inst.args[0]),
+        Op::XLoad(_) | Op::XStore(_) | Op::StackCheck | Op::Claim { .. } => Some(inst.args[0]),
         _ => None,
     }
 }

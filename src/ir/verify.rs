@@ -171,7 +171,7 @@ fn has_arity(op: &Op, args: usize, results: usize) -> bool {
         Op::Store(access) | Op::XStore(access) => (1 + words(access.size), 0),
         Op::Atomic(op, _) => (2 + usize::from(*op == AtomicOp::CompareExchange), 1),
         Op::System(SystemOp::ReadSpecial(_)) | Op::Context | Op::EntryStack | Op::ReturnAddress => (0, 1),
-        Op::System(SystemOp::WriteSpecial(_)) | Op::Bind { .. } | Op::Claim => (1, 0),
+        Op::System(SystemOp::WriteSpecial(_)) | Op::Bind { .. } | Op::Claim { .. } => (1, 0),
         Op::System(SystemOp::Semihost) => (2, 1),
         Op::System(_) => (0, 0),
         Op::Call(info) | Op::XCall(info, _) => {

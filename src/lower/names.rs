@@ -255,6 +255,7 @@ impl<'a> Lowerer<'a, '_> {
             (_, Some(Register::Sp)) => {
                 self.written_sp(span)?;
                 let sp = self.builder(span).emit(Op::SetSp, value.words(), 1)[0];
+                self.builder(span).emit(Op::Claim { vacates: false }, &[sp], 0);
                 self.set(Slot::Sp, sp);
             }
             (_, Some(Register::Argument(index))) => {

@@ -4,32 +4,8 @@ use cranelift_entity::SecondaryMap;
 
 use crate::check::Facts;
 use crate::ir::cfg::Cfg;
-use crate::ir::{Block, CallInfo, Convention, Edge, Exit, Function, Op, Terminator, Value, ValueDef};
-use crate::opt::remove_dead_code;
-
-/// Gives the root an edge to each label whose address reachable code takes, and drops the root if there is none.
-pub fn find_return_points(function: &mut Function) {
-    let entry = function.entry();
-    let (mut seen, mut pending, mut edges) = (SecondaryMap::<Block, bool>::new(), vec![entry], vec![Edge::to(entry)]);
-    while let Some(block) = pending.pop() {
-        let data = &function.blocks[block];
-        for value in
-            data.insts.iter().flat_map(|&inst| &function.insts[inst].args).copied().chain(data.terminator.uses())
-        {
-            if let ValueDef::Label(point) = function.values[value]
-                && !std::mem::replace(&mut seen[point], true)
-            {
-                edges.push(Edge::to(point));
-                pending.push(point);
-            }
-        }
-        pending.extend(function.successors(block).filter(|&next| !std::mem::replace(&mut seen[next], true)));
-    }
-    match edges.len() {
-        1 => function.root = entry,
-        _ => function.blocks[function.root].terminator.edges = edges,
-    }
-}
+use crate::ir::{Block, CallInfo, Convention, Edge, Exit, Function, Op, Terminator, Value};
+use crate::opt::{find_return_points, remove_dead_code};
 
 /// For a procedure that has been checked, and whose calls are known to be bounded or not.
 pub fn tidy(function: &mut Function, facts: &Facts) {

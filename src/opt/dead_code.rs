@@ -5,7 +5,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::edit::{entry_blocks, incoming_edges, reachable, retain_params};
-use crate::ir::{Function, InstData, Op, Value, ValueDef};
+use crate::ir::{Block, Edge, Function, InstData, Op, Value, ValueDef};
 
 pub fn remove_dead_code(function: &mut Function) {
     let blocks = reachable(function);
@@ -67,3 +67,28 @@ fn remove_dead_roots(inst: &mut InstData, live: &SecondaryMap<Value, bool>) {
         }
     }
 }
+
+/// Gives the root an edge to each label whose address reachable code takes, and drops the root if there is none.
+pub fn find_return_points(function: &mut Function) {
+    let entry = function.entry();
+    let (mut seen, mut pending, mut edges) = (SecondaryMap::<Block, bool>::new(), vec![entry], vec![Edge::to(entry)]);
+    while let Some(block) = pending.pop() {
+        let data = &function.blocks[block];
+        for value in
+            data.insts.iter().flat_map(|&inst| &function.insts[inst].args).copied().chain(data.terminator.uses())
+        {
+            if let ValueDef::Label(point) = function.values[value]
+                && !std::mem::replace(&mut seen[point], true)
+            {
+                edges.push(Edge::to(point));
+                pending.push(point);
+            }
+        }
+        pending.extend(function.successors(block).filter(|&next| !std::mem::replace(&mut seen[next], true)));
+    }
+    match edges.len() {
+        1 => function.root = entry,
+        _ => function.blocks[function.root].terminator.edges = edges,
+    }
+}
+

@@ -89,7 +89,7 @@ pub fn has_cmm_call(function: &Function, block: Block) -> bool {
 /// Roughly how many machine instructions some blocks come to.
 pub fn size(function: &Function, blocks: &[Block]) -> usize {
     let inst_size = |inst: &InstData| match inst.op {
-        Op::Claim | Op::Context | Op::Classify | Op::Declassify | Op::InStack | Op::SetSp => 0,
+        Op::Claim { .. } | Op::Context | Op::Classify | Op::Declassify | Op::InStack | Op::SetSp => 0,
         _ if inst.op.is_call() => 1 + inst.args.len(),
         _ => 1,
     };

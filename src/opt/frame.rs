@@ -14,6 +14,8 @@ pub struct FrameUse {
     pub makes_xcalls: bool,
     pub stores_roots: bool,
     pub switches: bool,
+    /// The furthest that one of its addresses is from the entry Sp.
+    pub depth: u32,
 }
 
 impl FrameUse {
@@ -40,10 +42,13 @@ impl FrameUse {
     }
 
     fn note_inst(&mut self, function: &Function, stack: &StackValues, inst: &InstData) {
+        let offsets = inst.args.iter().filter_map(|&arg| stack.entry_offset(arg));
+        let extra = inst.op.access().map_or(0, |access| access.offset);
+        self.depth = offsets.map(|offset| offset.wrapping_add(extra).unsigned_abs()).fold(self.depth, u32::max);
         let reaches =
             |value: Value, bytes: i32| stack.entry_offset(value).map(|offset| offset.saturating_add(bytes) > 0);
         let followed = match inst.op {
-            Op::Claim => return,
+            Op::Claim { .. } => return,
             _ if constant_step(function, inst).is_some() => return,
             Op::Call(_) | Op::XCall(..) => {
                 let is_xcall = matches!(inst.op, Op::XCall(..));

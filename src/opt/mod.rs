@@ -22,7 +22,7 @@ mod tests;
 mod thread;
 
 pub use self::calls::{forward_slots, inline, propagate_arguments};
-pub use self::dead_code::remove_dead_code;
+pub use self::dead_code::{find_return_points, remove_dead_code};
 use self::edit::{body, reachable};
 use self::flow::tidy_flow;
 pub use self::prune::prune;
@@ -61,6 +61,7 @@ pub fn clean(function: &mut Function, context: &Context) {
     for _ in 0..MOST_ROUNDS {
         let mut again = simplify(function, context);
         remove_dead_code(function);
+        again |= drop_dead_return_points(function);
         again |= tidy_flow(function);
         again |= memory::forward_memory(function, context.globals, &|_| false);
         if !again {
@@ -146,4 +147,16 @@ pub fn polish(function: &mut Function, context: &Context) {
     sink::sink(function, context.options.level);
     remove_dead_code(function);
     tidy_flow(function);
+    if drop_dead_return_points(function) {
+        tidy_flow(function);
+    }
+}
+
+/// Nothing is known of Sp at a return point whose label is not stored, nor then in the code that it shares.
+fn drop_dead_return_points(function: &mut Function) -> bool {
+    let before = function.return_points().count();
+    if before > 0 {
+        find_return_points(function);
+    }
+    function.return_points().count() < before
 }

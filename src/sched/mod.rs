@@ -10,6 +10,7 @@ mod plan;
 mod region;
 mod search;
 mod simulate;
+mod solvable;
 mod tidy;
 
 pub use check::check;
@@ -24,6 +25,7 @@ use crate::regalloc::NextUses;
 use region::Region;
 use search::Candidate;
 use simulate::CYCLE;
+use solvable::Solvable;
 
 /// Independent runs of `-O3`'s search. It does not depend on the number of cores, so neither does the output.
 const CHAINS: u64 = 4;
@@ -32,13 +34,14 @@ const CHAINS: u64 = 4;
 const SHORT_WORK: u64 = 50_000_000;
 const LONG_WORK: u64 = 400_000_000;
 
-pub fn schedule(function: &mut Function, options: &Options, progress: &ProgressBar) {
+pub fn schedule(function: &mut Function, options: &Options, has_secrets: bool, progress: &ProgressBar) {
     let cfg = function.cfg();
     cfg.order.iter().for_each(|&block| tidy::tidy(function, block));
     let loops = Loops::new(&cfg);
     let uses = NextUses::new(function, &cfg, &loops);
+    let solvable = Solvable::new(function, &cfg, has_secrets);
     let regions: Vec<Region> =
-        cfg.order.iter().flat_map(|&block| region::regions(function, &loops, &uses, block, options.level)).collect();
+        cfg.order.iter().flat_map(|&block| region::regions(function, &loops, &uses, &solvable, block, options.level)).collect();
     let starts: Vec<Candidate> = regions.par_iter().map(|region| paper::best_order(region, options.seed)).collect();
 
     let wishes: Vec<u64> =

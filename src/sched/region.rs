@@ -5,6 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::solvable::Solvable;
 use super::tidy::successions;
 use crate::ir::Block;
 use crate::ir::loops::Loops;
@@ -104,7 +105,7 @@ pub struct Region {
 }
 
 /// The stretches of a block that are worth scheduling, in order.
-pub fn regions(function: &Function, loops: &Loops, uses: &NextUses, block: Block, level: Level) -> Vec<Region> {
+pub fn regions(function: &Function, loops: &Loops, uses: &NextUses, solvable: &Solvable, block: Block, level: Level) -> Vec<Region> {
     let nodes = &function.blocks[block].nodes;
     // Outside loops, grouping loads gains less than the registers for it cost to save, unless most are saved anyway.
     let least_pressure = match level {
@@ -134,7 +135,7 @@ pub fn regions(function: &Function, loops: &Loops, uses: &NextUses, block: Block
             pressure = pressure.max(next.len());
         }
         if let Some(after) = after.filter(|_| pressure >= least_pressure) {
-            let mut builder = Builder { function, ids: FxHashMap::default(), values: Vec::new() };
+            let mut builder = Builder { function, solvable, ids: FxHashMap::default(), values: Vec::new() };
             found.push(builder.build(loops, block, start..end, &after, level));
         }
         // Constants are made afresh after a call, and must not pile up in a long block.
@@ -147,6 +148,7 @@ pub fn regions(function: &Function, loops: &Loops, uses: &NextUses, block: Block
 
 struct Builder<'a> {
     function: &'a Function,
+    solvable: &'a Solvable,
     ids: FxHashMap<Reg, Id>,
     values: Vec<Value>,
 }
@@ -280,6 +282,7 @@ impl Builder<'_> {
 
     /// A value that is needed after the region keeps its name there, so it has none.
     fn find_recipes(&mut self, nodes: &[Node], steps: &[Step], successors: &[Neighbours]) {
+ let is_solvable: Vec<bool> = self.values.iter().map(|value| self.solvable.contains(value.register)).collect();
         for (index, (node, step)) in nodes.iter().zip(steps).enumerate() {
             let (inst, &[def]) = (&node.inst, step.defs.get()) else { continue };
             let is_simple = matches!(
@@ -310,7 +313,7 @@ impl Builder<'_> {
             };
             add(def, Recipe { step: index as Id, solves: false, operands: step.uses, blockers });
             if let (Op::Alu(AluOp::Eor, Operand::Reg), &[a, b], false) = (&inst.op, step.uses.get(), node.exact) {
-                for (unknown, known) in [(a, b), (b, a)] {
+                for (unknown, known) in [(a, b), (b, a)].into_iter().filter(|(unknown, _)| is_solvable[usize::from(*unknown)]) {
                     add(
                         unknown,
                         Recipe {

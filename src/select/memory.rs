@@ -115,7 +115,7 @@ impl Selector<'_> {
             _ => {}
         }
         let sum = self.operands(address, BinaryOp::Add);
-        let object = sum.and_then(|(a, b)| self.object(a).or(self.object(b)));
+        let object = sum.and_then(|(a, b)| self.indexed_object(a, b, access).or(self.indexed_object(b, a, access)));
         if let Some((a, b)) = sum.filter(|&(_, b)| {
             self.usage.is_only_address(address) && size != Size::Double && self.source.as_constant(b).is_none()
         }) {
@@ -160,7 +160,29 @@ impl Selector<'_> {
         Mode::Registers(Address::Offset(rest), vec![self.made(constant(offset - rest))])
     }
 
-    /// The object that an address which starts from this value is in.
+    /// The block of data that an access at `label + index` is sure to be in. A larger index may lead into any other.
+    fn indexed_object(&self, label: Value, index: Value, access: Access) -> Option<Object> {
+        let ValueDef::Address(symbol, distance) = self.source.values[label] else { return None };
+        let Definition::Data { block, offset } = self.program.globals.symbols[symbol].definition else { return None };
+        let first = i64::from(offset) + i64::from(distance) + i64::from(access.offset);
+        let end = first + i64::from(self.largest(index, 3)) + i64::from(access.size.bytes());
+        self.object(label).filter(|_| first >= 0 && end <= i64::from(self.program.globals.data[block].size))
+    }
+
+    /// A bound on a value, by the last few steps that made it.
+    fn largest(&self, value: Value, steps: u32) -> u32 {
+        let Some(inst) = self.source.definition(value).filter(|_| steps > 0) else { return u32::MAX };
+        let operand = || self.largest(inst.args[0], steps - 1);
+        match (&inst.op, inst.args.get(1).and_then(|&arg| self.source.as_constant(arg))) {
+            (ir::Op::Load(Access { size: Size::Byte, .. }), _) => 0xff,
+            (ir::Op::Binary(BinaryOp::And), Some(mask)) => mask,
+            (ir::Op::Binary(BinaryOp::Shr), Some(count @ 0..32)) => operand() >> count,
+            (ir::Op::Binary(BinaryOp::Shl), Some(count @ 0..32)) => operand().saturating_mul(1 << count),
+            _ => u32::MAX,
+        }
+    }
+
+    /// The block of data that a label is in.
     fn object(&self, value: Value) -> Option<Object> {
         match self.source.values[value] {
             ValueDef::Address(symbol, _) => match &self.program.globals.symbols[symbol] {
@@ -168,7 +190,7 @@ impl Selector<'_> {
                 ir::SymbolInfo { definition: Definition::Data { block, .. }, .. } => Some(Object::Data(*block)),
                 _ => None,
             },
-            _ => self.frame_address(value).map(|(area, _)| Object::Frame(area)),
+            _ => None,
         }
     }
 }

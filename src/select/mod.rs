@@ -179,7 +179,7 @@ impl<'a> Selector<'a> {
             ir::Op::Declassify => self.plain(Op::Secrecy { secret: false }, inst, &[0]),
             ir::Op::Bind { .. } if self.source.values[inst.args[0]] == ValueDef::Undefined => {}
             ir::Op::Bind { variable, word } => self.plain(Op::Bind { variable, word }, inst, &[0]),
-            ir::Op::Context | ir::Op::EntryStack | ir::Op::ReturnAddress | ir::Op::Claim => {}
+            ir::Op::Context | ir::Op::EntryStack | ir::Op::ReturnAddress | ir::Op::Claim { .. } => {}
             ir::Op::Call(_) => unreachable!("every call has its frame by now"),
         }
         self.bring_home(&inst.results);

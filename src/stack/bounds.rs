@@ -37,7 +37,7 @@ pub fn stack_uses(function: &Function, cfg: &Cfg, stack: &StackValues) -> Vec<St
             let data = &function.insts[inst];
             match data.op {
                 Op::XCall(info, _) => note(Some(inst), data.args[1], 0, Some((data.args[0], info))),
-                Op::Claim => note(Some(inst), data.args[0], 0, None),
+                Op::Claim { .. } => note(Some(inst), data.args[0], 0, None),
                 Op::Store(access) | Op::XStore(access) => note(Some(inst), data.args[0], access.offset, None),
                 Op::Load(access) | Op::XLoad(access)
                     if stack.exact(data.args[0]).is_some_and(|(_, offset)| offset.wrapping_add(access.offset) < 0) =>

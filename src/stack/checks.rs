@@ -29,12 +29,16 @@ pub fn place_checks(module: &mut Module, options: &Options) {
         function.split_critical_edges();
         if !function.attributes.bounded {
             check_other_bases(function, &needs);
+        } else if !function.attributes.runtime {
+            let cfg = Cfg::new(function);
+            let uses = stack_uses(function, &cfg, &StackValues::new(function, &cfg));
+            assert!(uses.iter().all(|used| used.base == Base::Entry), "`{}` has lost its bound", function.name);
         }
         if function.convention == Convention::Cmm {
             enter_frame_region(function, &needs, &known, options.level);
         }
         for block in function.blocks.values_mut() {
-            block.insts.retain(|&inst| function.insts[inst].op != Op::Claim);
+            block.insts.retain(|&inst| !matches!(function.insts[inst].op, Op::Claim { .. }));
         }
         rebase(function);
     });

@@ -1,43 +1,52 @@
 //! Records how far Sp is lowered, before the optimiser can hide it.
 //!
 //! Slot accesses and calls show how much stack they use. A computed address does not: `(Sp - 256) + i` may become
-//! `(Sp + i) - 256`. So where there are such addresses, each lowered Sp gets an `Op::Claim`.
+//! `(Sp + i) - 256`. So lowering follows each assignment of Sp with an `Op::Claim`, and this pass keeps those of a lowered
+//! Sp, in the procedures that compute such addresses.
 
-use super::Rewriter;
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::{Base, StackValues, constant_step, sp_operand};
-use crate::ir::{Function, InstData, Op};
+use crate::ir::{Function, Inst, InstData, Op};
+use crate::opt::remove_dead_code;
 use crate::pipeline::Context;
 
-pub fn place_claims(function: &mut Function, _: &Context) {
-    let cfg = Cfg::new(function);
-    let stack = StackValues::new(function, &cfg);
-    let computes_address = |inst: &InstData| {
-        let is_step = constant_step(function, inst).is_some() || matches!(inst.op, Op::Bind { .. } | Op::SetSp);
-        let as_sp = usize::from(sp_operand(inst).is_some());
-        !is_step && inst.args.iter().filter(|&&arg| stack.place(arg).is_some()).count() > as_sp
-    };
-    let mut insts = cfg.order.iter().flat_map(|&block| &function.blocks[block].insts);
-    if !insts.any(|&inst| computes_address(&function.insts[inst])) {
+pub fn settle_claims(function: &mut Function, _: &Context) {
+    if !function.insts.values().any(|inst| matches!(inst.op, Op::Claim { .. })) {
         return;
     }
-    let mut rewriter = Rewriter::new(function);
+    let cfg = Cfg::new(function);
+    let stack = StackValues::new(function, &cfg);
+    let addresses = |inst: &InstData| inst.args.iter().filter(|&&arg| stack.place(arg).is_some()).count();
+    let computes_address = |inst: &InstData| {
+        let is_step = constant_step(function, inst).is_some() || matches!(inst.op, Op::Bind { .. } | Op::SetSp);
+        !is_step && addresses(inst) > usize::from(sp_operand(inst).is_some())
+    };
+    let mut insts = cfg.order.iter().flat_map(|&block| &function.blocks[block].insts);
+    let are_needed = insts.any(|&inst| computes_address(&function.insts[inst]));
     for &block in &cfg.order {
-        for inst in rewriter.open(block) {
-            rewriter.insts.push(inst);
-            let data = &rewriter.function.insts[inst];
-            let Some(&result) = data.results.first() else { continue };
-            let raises = constant_step(rewriter.function, data).is_some_and(|(_, step)| step >= 0);
-            let lowered = match stack.exact(result) {
-                Some((Base::Moved(_), offset)) => offset <= 0,
-                Some((_, offset)) => offset < 0,
-                None => false,
+        // On a stack of the program's own, `SpLim` may be set at any time before the first use.
+        let (mut kept, mut waiting): (Vec<Inst>, Vec<Inst>) = (Vec::new(), Vec::new());
+        for &inst in &function.blocks[block].insts {
+            let data = &function.insts[inst];
+            let Op::Claim { vacates } = data.op else {
+                if data.op.is_call() || data.op.access().is_some() && stack.place(data.args[0]).is_some() {
+                    kept.append(&mut waiting);
+                }
+                kept.push(inst);
+                continue;
             };
-            if lowered && !raises && !data.op.is_call() {
-                rewriter.span = data.span;
-                rewriter.inst(Op::Claim, &[result], 0);
+            let is_lowered = match stack.exact(data.args[0]) {
+                Some((Base::Moved(_), offset)) => offset <= 0,
+                other => other.is_some_and(|(_, offset)| offset < 0),
+            };
+            match stack.place(data.args[0]).filter(|_| are_needed && (is_lowered || vacates)) {
+                Some(place) if place.switched => waiting.push(inst),
+                Some(_) => kept.push(inst),
+                None => {}
             }
         }
-        rewriter.close(block);
+        kept.append(&mut waiting);
+        function.blocks[block].insts = kept;
     }
+    remove_dead_code(function);
 }

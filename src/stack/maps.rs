@@ -53,6 +53,8 @@ impl StoredRoots {
                 if at < 0 && matches!(data.op, Op::XStore(_)) && (access.root || function.is_immediate(data.args[1])) {
                     slots.insert(at, access.root);
                 }
+            } else if data.op == (Op::Claim { vacates: true }) {
+                slots.retain(|&slot, _| stack.entry_offset(data.args[0]).is_none_or(|sp| slot >= sp));
             } else if let (Some(_), Some(sp)) =
                 (data.op.call_info(), data.args.get(1).and_then(|&sp| stack.entry_offset(sp)))
             {

@@ -14,7 +14,7 @@ mod residence;
 
 pub use bounds::find_bounds;
 pub use checks::place_checks;
-pub use claims::place_claims;
+pub use claims::settle_claims;
 pub use frames::make_frames;
 pub use leaves::find_leaves;
 

@@ -26,6 +26,9 @@ const DEEPEST_CHAIN: u32 = 8;
 const LARGE_CALLER: usize = 3000;
 const LARGEST_CALLER: usize = 30_000;
 
+/// In bytes. A chain of larger ones could add up to more than an offset holds.
+const LARGEST_FRAME: u32 = 1 << 16;
+
 /// The largest recursive procedure that `-O3` inlines into itself.
 const LARGEST_SELF_INLINED: usize = 40;
 
@@ -164,13 +167,13 @@ fn splice(function: &mut Function, site: &Site, callee: &Function) {
 }
 
 /// Makes the caller's stack check come before a site, rather than somewhere in the code that replaces it.
-fn claim_stack(function: &mut Function, site: &mut Site) {
+fn claim_stack(function: &mut Function, site: &mut Site, vacates: bool) {
     let data = &function.blocks[site.block];
     let (position, sp, span) = match site.position {
         Some(at) => (at, function.insts[data.insts[at]].args[1], function.insts[data.insts[at]].span),
         None => (data.insts.len(), data.terminator.args[1], data.terminator.span),
     };
-    let claim = function.add_inst(Op::Claim, &[sp], 0, span);
+    let claim = function.add_inst(Op::Claim { vacates }, &[sp], 0, span);
     function.blocks[site.block].insts.insert(position, claim);
     site.position = site.position.map(|at| at + 1);
 }
@@ -197,8 +200,10 @@ impl Inliner<'_> {
             };
             let callee = &self.functions[index];
             if is_allowed(caller, frame, &site, callee, summary) && self.pays(grown, &site, callee, summary) {
-                if summary.is_indivisible && !caller.attributes.runtime {
-                    claim_stack(caller, &mut site);
+                // The call would have ended the roots below Sp, which the copy may overwrite unseen.
+                let vacates = frame.stores_roots && summary.frame.leaks && site.position.is_some();
+                if vacates || summary.is_indivisible && !caller.attributes.runtime {
+                    claim_stack(caller, &mut site, vacates);
                 }
                 splice(caller, &site, callee);
                 grown += summary.size;
@@ -245,7 +250,7 @@ fn is_allowed(caller: &Function, frame: FrameUse, site: &Site, callee: &Function
         // The frame maps of the callee's calls count up to the caller's return address.
         None => !summary.has_calls || (site.has_entry_sp && (!frame.looks_above || caller.attributes.runtime)),
     };
-    keeps_trust && fits && !summary.is_recursive && callee.entry() == callee.root
+    keeps_trust && fits && summary.frame.depth <= LARGEST_FRAME && !summary.is_recursive && callee.entry() == callee.root
 }
 
 /// Makes a loop of what it can, and lets the calls that remain skip the base case, which is half of them or more.

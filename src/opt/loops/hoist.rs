@@ -95,7 +95,7 @@ fn gains(inst: &InstData) -> bool {
 fn written_locations(function: &Function, blocks: &[Block], aliases: &Aliases) -> Option<Vec<Location>> {
     let mut written = Vec::new();
     for inst in blocks.iter().flat_map(|&block| body(function, block)) {
-        if is_barrier(&inst.op) || inst.op == Op::Claim || written.len() > MOST_STORES_COMPARED {
+        if is_barrier(&inst.op) || matches!(inst.op, Op::Claim { .. }) || written.len() > MOST_STORES_COMPARED {
             return None;
         }
         written.extend(aliases.location(function, inst).filter(|_| inst.op.is_store()));

@@ -89,6 +89,6 @@ impl<'a> Aliases<'a> {
 pub fn is_barrier(op: &Op) -> bool {
     match op.access() {
         Some(access) => access.volatile,
-        None => !op.is_pure() && !matches!(op, Op::Claim | Op::InStack | Op::Bind { .. }),
+        None => !op.is_pure() && !matches!(op, Op::Claim { .. } | Op::InStack | Op::Bind { .. }),
     }
 }
