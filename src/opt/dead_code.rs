@@ -91,4 +91,3 @@ pub fn find_return_points(function: &mut Function) {
         _ => function.blocks[function.root].terminator.edges = edges,
     }
 }
-

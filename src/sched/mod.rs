@@ -40,8 +40,11 @@ pub fn schedule(function: &mut Function, options: &Options, has_secrets: bool, p
     let loops = Loops::new(&cfg);
     let uses = NextUses::new(function, &cfg, &loops);
     let solvable = Solvable::new(function, &cfg, has_secrets);
-    let regions: Vec<Region> =
-        cfg.order.iter().flat_map(|&block| region::regions(function, &loops, &uses, &solvable, block, options.level)).collect();
+    let regions: Vec<Region> = cfg
+        .order
+        .iter()
+        .flat_map(|&block| region::regions(function, &loops, &uses, &solvable, block, options.level))
+        .collect();
     let starts: Vec<Candidate> = regions.par_iter().map(|region| paper::best_order(region, options.seed)).collect();
 
     let wishes: Vec<u64> =

@@ -105,7 +105,14 @@ pub struct Region {
 }
 
 /// The stretches of a block that are worth scheduling, in order.
-pub fn regions(function: &Function, loops: &Loops, uses: &NextUses, solvable: &Solvable, block: Block, level: Level) -> Vec<Region> {
+pub fn regions(
+    function: &Function,
+    loops: &Loops,
+    uses: &NextUses,
+    solvable: &Solvable,
+    block: Block,
+    level: Level,
+) -> Vec<Region> {
     let nodes = &function.blocks[block].nodes;
     // Outside loops, grouping loads gains less than the registers for it cost to save, unless most are saved anyway.
     let least_pressure = match level {
@@ -282,7 +289,7 @@ impl Builder<'_> {
 
     /// A value that is needed after the region keeps its name there, so it has none.
     fn find_recipes(&mut self, nodes: &[Node], steps: &[Step], successors: &[Neighbours]) {
- let is_solvable: Vec<bool> = self.values.iter().map(|value| self.solvable.contains(value.register)).collect();
+        let is_solvable: Vec<bool> = self.values.iter().map(|value| self.solvable.contains(value.register)).collect();
         for (index, (node, step)) in nodes.iter().zip(steps).enumerate() {
             let (inst, &[def]) = (&node.inst, step.defs.get()) else { continue };
             let is_simple = matches!(
@@ -313,7 +320,9 @@ impl Builder<'_> {
             };
             add(def, Recipe { step: index as Id, solves: false, operands: step.uses, blockers });
             if let (Op::Alu(AluOp::Eor, Operand::Reg), &[a, b], false) = (&inst.op, step.uses.get(), node.exact) {
-                for (unknown, known) in [(a, b), (b, a)].into_iter().filter(|(unknown, _)| is_solvable[usize::from(*unknown)]) {
+                for (unknown, known) in
+                    [(a, b), (b, a)].into_iter().filter(|(unknown, _)| is_solvable[usize::from(*unknown)])
+                {
                     add(
                         unknown,
                         Recipe {

@@ -250,7 +250,11 @@ fn is_allowed(caller: &Function, frame: FrameUse, site: &Site, callee: &Function
         // The frame maps of the callee's calls count up to the caller's return address.
         None => !summary.has_calls || (site.has_entry_sp && (!frame.looks_above || caller.attributes.runtime)),
     };
-    keeps_trust && fits && summary.frame.depth <= LARGEST_FRAME && !summary.is_recursive && callee.entry() == callee.root
+    keeps_trust
+        && fits
+        && summary.frame.depth <= LARGEST_FRAME
+        && !summary.is_recursive
+        && callee.entry() == callee.root
 }
 
 /// Makes a loop of what it can, and lets the calls that remain skip the base case, which is half of them or more.

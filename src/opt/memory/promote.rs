@@ -46,7 +46,8 @@ pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases) -> b
                     let (loaded, value) = (data.results[0], variables.read(function, block, offset));
                     replacements.set(function, loaded, value);
                 }
-                None if data.op == (Op::Claim { vacates: false }) && aliases.stack.entry_offset(data.args[0]) != Some(0) => {}
+                None if data.op == (Op::Claim { vacates: false })
+                    && aliases.stack.entry_offset(data.args[0]) != Some(0) => {}
                 None if data.op == (Op::Claim { vacates: true }) => {}
                 None => function.blocks[block].insts.push(inst),
             }
