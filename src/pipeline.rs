@@ -51,6 +51,7 @@ const fn machine_pass(name: &'static str, levels: &'static [Level], run: Machine
 const PASSES: &[Pass] = &[
     module_pass("lower", ALWAYS, |_, _| {}),
     module_pass("prune", ALWAYS, opt::prune),
+    module_pass("find-secrets", ALWAYS, |module, _| module.note_secrets()),
     // Before anything rewrites addresses.
     function_pass("claims", ALWAYS, stack::settle_claims),
     function_pass("keep-variables", &[Level::O0], |function, _| crate::debug::keep_variables_alive(function)),

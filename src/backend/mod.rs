@@ -17,7 +17,6 @@ use crate::thumb::Procedure;
 pub struct Program<'a> {
     pub globals: &'a Globals,
     pub options: &'a Options,
-    pub has_secrets: bool,
     progress: ProgressBar,
     linked: FxHashSet<Symbol>,
     /// The first symbol of each data block, with its offset.
@@ -35,15 +34,9 @@ impl<'a> Program<'a> {
             }
         }
         let linked = module.functions.iter().filter(|function| function.interface.linked_entry);
-        let is_secret = |op: &Op| *op == Op::Classify || op.access().is_some_and(|access| access.secret);
         Self {
             globals: &module.globals,
             options,
-            has_secrets: module
-                .functions
-                .iter()
-                .flat_map(|function| function.insts.values())
-                .any(|inst| is_secret(&inst.op)),
             linked: linked.map(|function| function.symbol).collect(),
             progress: progress_bar(options),
             anchors,
@@ -125,7 +118,7 @@ pub fn select(_: Stage, source: &ir::Function, program: &Program) -> Outcome {
 pub fn schedule(stage: Stage, _: &ir::Function, program: &Program) -> Outcome {
     let Stage::Selected(mut function) = stage else { return Err(OUT_OF_ORDER.to_owned()) };
     let before = program.options.verify.then(|| function.clone());
-    sched::schedule(&mut function, program.options, program.has_secrets, &program.progress);
+    sched::schedule(&mut function, program.options, program.globals.has_secrets, &program.progress);
     before.map_or(Ok(()), |before| sched::check(&before, &function))?;
     Ok(Stage::Selected(function))
 }

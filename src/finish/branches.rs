@@ -5,16 +5,16 @@ use cranelift_entity::SecondaryMap;
 use super::{Code, reads, writes};
 use crate::ir::Block;
 use crate::ir::cfg::Cfg;
-use crate::machine::Node;
+use crate::machine::{Node, label};
 use crate::options::Level;
-use crate::thumb::{CompareOp, Cond, Inst, Label, Op, Operand};
+use crate::thumb::{CompareOp, Cond, Inst, Op, Operand};
 
 pub fn is_goto(inst: &Inst) -> bool {
     matches!(inst.op, Op::Branch(_)) && inst.cond == Cond::Always
 }
 
 pub fn goto(target: Block, like: &Inst) -> Node {
-    Node::new(Inst::new(Op::Branch(Label(target.as_u32())), &[], &[]).at(like.span))
+    Node::new(Inst::new(Op::Branch(label(target)), &[], &[]).at(like.span))
 }
 
 impl Code {

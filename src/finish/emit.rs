@@ -7,6 +7,7 @@ use super::frame::{add_constant, load_word, stack_check, store_word};
 use crate::backend::Program;
 use crate::ir::abi::UNBOUNDED_NEED;
 use crate::ir::{self, AtomicOp, Block, Convention, Size, SystemOp};
+use crate::machine::label;
 use crate::options::Level;
 use crate::source::Span;
 use crate::thumb::{AluOp, CallKind, Callee, CompareOp, Cond, Flags, Inst, Item, Label, Op, Operand, Pseudo, Reg};
@@ -15,10 +16,6 @@ struct Emitter {
     items: Vec<Item>,
     next_label: u32,
     span: Span,
-}
-
-fn label(block: Block) -> Label {
-    Label(block.as_u32())
 }
 
 pub fn emit(mut code: Code, layout: &[Block], source: &ir::Function, program: &Program) -> Vec<Item> {

@@ -13,6 +13,7 @@
 
 use cranelift_entity::SecondaryMap;
 
+use super::wrap::shrink_wrap;
 use super::{Code, load_constant, writes};
 use crate::backend::Program;
 use crate::ir::abi::{CHECK_STUB, GROW_IN_FRAME_STUB, GROW_STUB, context};
@@ -43,6 +44,8 @@ struct Layout<'a> {
     makes_transfers: bool,
     /// The FPU registers that are written.
     floats: u16,
+    /// Whether the block being expanded runs before the frame is made.
+    is_bare: bool,
     out: Vec<Node>,
     span: Span,
 }
@@ -90,8 +93,21 @@ pub fn expand(code: &mut Code, source: &ir::Function, function: &machine::Functi
             }
         }
     }
+    let may_wrap = !matches!(program.options.level, Level::O0 | Level::Os)
+        && !(layout.makes_transfers || source.attributes.secret || source.interface.fills_context);
+    let needs_frame = |inst: &Inst| {
+        writes(inst) & layout.saved != 0
+            || frame_operand(inst).is_some()
+            || matches!(inst.op, Op::Call(..) | Op::Pseudo(Pseudo::StackCheck))
+    };
+    let wrapping = may_wrap.then(|| shrink_wrap(code, needs_frame)).flatten();
     for &block in &code.order {
         let data = &mut code.blocks[block];
+        layout.is_bare = wrapping.as_ref().is_some_and(|wrapping| wrapping.is_bare[block]);
+        if wrapping.as_ref().is_some_and(|wrapping| wrapping.door == block) {
+            layout.span = data.nodes[0].inst.span;
+            layout.prologue();
+        }
         let must_end_open = data.edges.iter().any(|&(target, _)| starts_open[target]);
         let (mut is_open, count) = (starts_open[block], data.nodes.len());
         for (index, node) in std::mem::take(&mut data.nodes).into_iter().enumerate() {
@@ -169,6 +185,7 @@ impl<'a> Layout<'a> {
             lasting,
             makes_transfers,
             floats,
+            is_bare: false,
             out: Vec::new(),
             span: source.span,
         }
@@ -193,6 +210,7 @@ impl<'a> Layout<'a> {
     fn expand(&mut self, mut node: Node, is_open: bool) {
         let offset = frame_operand(&node.inst).map_or(0, |(area, offset)| self.offset(area, offset, is_open));
         match node.inst.op {
+            Op::Pseudo(Pseudo::Entry) if self.is_bare => {}
             Op::Pseudo(Pseudo::Entry) => self.prologue(),
             Op::Pseudo(Pseudo::FrameAddress(..)) => self.add(node.inst.defs[0], Reg::SP, offset),
             Op::Pseudo(Pseudo::FrameLoad(..) | Pseudo::FrameStore(..)) => self.access(node, offset),
@@ -317,13 +335,14 @@ impl<'a> Layout<'a> {
         if let (Convention::C(signature), true) = (&source.convention, source.attributes.secret) {
             self.clear_for_c(exit, &signature.results);
         }
-        self.move_sp(self.standing_bytes());
-        let pops_pc = returns && self.saved & Reg::LR.bit() != 0;
+        let (saved, standing) = if self.is_bare { (0, 0) } else { (self.saved, self.standing_bytes()) };
+        self.move_sp(standing);
+        let pops_pc = returns && saved & Reg::LR.bit() != 0;
         if pops_pc && source.attributes.secret {
             self.push(load_constant(Reg::LR, Constant::Word(0)));
         }
-        if self.saved != 0 {
-            self.push(pop(if pops_pc { self.saved & !Reg::LR.bit() | Reg::PC.bit() } else { self.saved }));
+        if saved != 0 {
+            self.push(pop(if pops_pc { saved & !Reg::LR.bit() | Reg::PC.bit() } else { saved }));
         }
         if returns && !pops_pc {
             let kind = if source.convention == Convention::Leaf { CallKind::Leaf(0) } else { CallKind::C };

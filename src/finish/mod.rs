@@ -1,6 +1,6 @@
 //! From an allocation to a procedure's final instructions.
 //!
-//! `frame` lays out the machine frame and expands what depends on it. `redundant`, `peephole` and `transfers` improve
+//! `frame` lays out the machine frame and expands what depends on it, as late as `wrap` allows. `redundant`, `peephole` and `transfers` improve
 //! each block, `tails` and `branches` simplify the graph and order it, and `emit` writes it out with the procedure's entries.
 
 mod branches;
@@ -10,6 +10,7 @@ mod peephole;
 mod redundant;
 mod tails;
 mod transfers;
+mod wrap;
 
 use cranelift_entity::SecondaryMap;
 
@@ -136,7 +137,7 @@ impl Code {
                         nodes.push(node);
                     }
                     Step::Moves(moves) => nodes.extend(moves.iter().filter_map(|&step| {
-                        let mut node = move_node(step, function, &homes, program.has_secrets)?;
+                        let mut node = move_node(step, function, &homes, program.globals.has_secrets)?;
                         node.inst.span = span;
                         Some(node)
                     })),

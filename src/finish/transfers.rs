@@ -110,13 +110,12 @@ fn word_access(inst: &Inst) -> Option<(bool, Reg, i32, Reg)> {
     (is_plain && access.3 != Reg::PC && access.3 != Reg::SP && access.2 % 4 == 0).then_some(access)
 }
 
-/// Merges what it can of the run of accesses at `start`, and gives how many nodes it has dealt with.
-fn merge(nodes: &mut [Node], is_gone: &mut [bool], start: usize, options: &Options) -> usize {
-    let Some((loads, base, ..)) = word_access(&nodes[start].inst) else { return 1 };
+/// The offsets and registers of the first accesses, as long as they cover adjacent words and could be made at once.
+fn neighbours(nodes: &[Node], loads: bool, base: Reg) -> Vec<(i32, Reg)> {
     let mut run: Vec<(i32, Reg)> = Vec::new();
-    for node in &nodes[start..] {
+    for node in nodes {
         let is_alike = |&(other, from, ..): &(bool, Reg, i32, Reg)| {
-            (other, from) == (loads, base) && node.inst.memory == nodes[start].inst.memory
+            (other, from) == (loads, base) && node.inst.memory == nodes[0].inst.memory
         };
         let Some((_, _, offset, register)) = word_access(&node.inst).filter(is_alike) else { break };
         let is_next = run.iter().all(|&(at, _)| at != offset) && run.iter().any(|&(at, _)| at.abs_diff(offset) == 4);
@@ -126,6 +125,13 @@ fn merge(nodes: &mut [Node], is_gone: &mut [bool], start: usize, options: &Optio
         }
         run.push((offset, register));
     }
+    run
+}
+
+/// Merges what it can of the run of accesses at `start`, and gives how many nodes it has dealt with.
+fn merge(nodes: &mut [Node], is_gone: &mut [bool], start: usize, options: &Options) -> usize {
+    let Some((loads, base, ..)) = word_access(&nodes[start].inst) else { return 1 };
+    let run = neighbours(&nodes[start..], loads, base);
     let is_load = |at: Option<usize>| {
         at.and_then(|at| nodes.get(at))
             .is_some_and(|node| Timing::of(&node.inst, options.target.cpu).unit == Unit::Load)

@@ -106,10 +106,15 @@ fn edge_for_equality(function: &Function, condition: Value) -> Option<usize> {
     }
 }
 
-/// How often each block runs for one entry: loops turn eight times, and hints, dead ends and equalities tilt a branch.
+/// How often each block runs for one entry: loops turn eight times, and hints, dead ends, loops ahead and equalities tilt a branch.
 pub fn frequencies(function: &Function, cfg: &Cfg, loops: &Loops) -> SecondaryMap<Block, f32> {
     let mut frequency = SecondaryMap::<Block, f32>::new();
     frequency[function.root] = 1.0;
+    let enters_loop = |from: Block, to: Block| {
+        let is_preheader = function.blocks[to].terminator.exit == Exit::Goto;
+        let mut headers = std::iter::once(to).chain(function.successors(to).filter(|_| is_preheader));
+        headers.any(|header| loops.headed_by(header).is_some_and(|id| !loops.contains(id, from)))
+    };
     for &block in &cfg.order {
         if loops.headed_by(block).is_some() {
             frequency[block] *= TURNS_OF_A_LOOP;
@@ -123,6 +128,7 @@ pub fn frequencies(function: &Function, cfg: &Cfg, loops: &Loops) -> SecondaryMa
             Exit::Branch { likely: Some(_) } => 1.0,
             _ if function.blocks[target].terminator.exit == Exit::Unreachable => 1.0 / 64.0,
             _ if loops.is_exit(block, target) => 1.0 / (TURNS_OF_A_LOOP - 1.0),
+            Exit::Branch { .. } if enters_loop(block, target) => 3.0,
             Exit::Branch { .. } if edge_for_equality(function, terminator.args[0]) == Some(index) => 0.6,
             _ => 1.0,
         };

@@ -110,3 +110,10 @@ pub struct Module {
     pub globals: Globals,
     pub functions: Vec<Function>,
 }
+
+impl Module {
+    pub fn note_secrets(&mut self) {
+        let mut insts = self.functions.iter().flat_map(|function| function.insts.values());
+        self.globals.has_secrets = insts.any(|inst| inst.op.makes_secret());
+    }
+}

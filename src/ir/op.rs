@@ -347,6 +347,10 @@ impl Op {
         }
     }
 
+    pub fn makes_secret(&self) -> bool {
+        *self == Op::Classify || self.access().is_some_and(|access| access.secret)
+    }
+
     pub fn is_load(&self) -> bool {
         matches!(self, Op::Load(_) | Op::XLoad(_))
     }

@@ -13,7 +13,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Size, Variable};
-use crate::thumb::{CallKind, Cond, Inst, Op, Pseudo, Reg, Regs};
+use crate::thumb::{CallKind, Cond, Inst, Label, Op, Pseudo, Reg, Regs};
 
 /// r0 to r12 and lr.
 pub const ALLOCATABLE: u16 = 0x5fff;
@@ -30,6 +30,10 @@ pub fn registers(mut set: u16) -> impl Iterator<Item = Reg> {
 
 pub fn set_of(registers: &[Reg]) -> u16 {
     registers.iter().fold(0, |set, register| set | register.bit())
+}
+
+pub fn label(block: Block) -> Label {
+    Label(block.as_u32())
 }
 
 /// The physical register that each operand must be in.

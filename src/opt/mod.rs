@@ -23,7 +23,7 @@ mod thread;
 
 pub use self::calls::{forward_slots, inline, propagate_arguments};
 pub use self::dead_code::{find_return_points, remove_dead_code};
-use self::edit::{body, reachable};
+use self::edit::reachable;
 use self::flow::tidy_flow;
 pub use self::prune::prune;
 use self::simplify::simplify;
@@ -34,12 +34,10 @@ use crate::pipeline::Context;
 /// Each round of cleaning can uncover more, but rarely after these.
 const MOST_ROUNDS: usize = 4;
 
-/// Lets go of the source's variables, keeping only their names, and notes whether secrets need care.
+/// Lets go of the source's variables, keeping only their names.
 pub fn unbind(module: &mut Module, _: &Options) {
     for function in &mut module.functions {
         for block in reachable(function) {
-            let makes_secret = |op: &Op| *op == Op::Classify || op.access().is_some_and(|access| access.secret);
-            module.globals.has_secrets |= body(function, block).any(|inst| makes_secret(&inst.op));
             for inst in std::mem::take(&mut function.blocks[block].insts) {
                 let (&Op::Bind { variable, .. }, &[value]) = (&function.insts[inst].op, &function.insts[inst].args[..])
                 else {

@@ -102,7 +102,10 @@ pub fn duplicate_returns(function: &mut Function, level: Level) {
     let incoming = incoming_edges(function, &blocks);
     let mut duplicator = Duplicator::default();
     for block in blocks {
-        let returns = matches!(function.blocks[block].terminator.exit, Exit::XRet { .. } | Exit::XJump { .. });
+        let returns = match function.blocks[block].terminator.exit {
+            Exit::Return => level != Level::Os && !function.attributes.secret,
+            exit => matches!(exit, Exit::XRet { .. } | Exit::XJump { .. }),
+        };
         if returns && size(function, &[block]) <= largest {
             for &(from, index) in incoming[block].iter().skip(1) {
                 if function.blocks[from].terminator.exit != Exit::Switch {

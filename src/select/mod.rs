@@ -20,10 +20,10 @@ use crate::backend::Program;
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::{Loops, frequencies};
 use crate::ir::{self, BinaryOp, Block, Convention, Exit, InstData, Value, ValueDef};
-use crate::machine::{self, Edge, Node, VirtualRegister};
+use crate::machine::{self, Edge, Node, VirtualRegister, label};
 use crate::options::Level;
 use crate::source::Span;
-use crate::thumb::{Area, Constant, Flags, Inst, Label, Op, Pseudo, Reg, Shift};
+use crate::thumb::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Shift};
 use conditions::KnownFlags;
 use float::FloatRegisters;
 use float_homes::FloatHomes;
@@ -96,10 +96,6 @@ struct Selector<'a> {
     flags: KnownFlags,
     floats: FloatRegisters,
     float_homes: FloatHomes,
-}
-
-fn label(block: Block) -> Label {
-    Label(block.as_u32())
 }
 
 impl<'a> Selector<'a> {

@@ -56,21 +56,49 @@ fn enter_frame_region(function: &mut Function, needs: &Needs, known: &FxHashMap<
     let takes_stack = |used: &&StackUse| used.inst.is_some() || need > 0 && needs.of_callee(used) > 0;
     pending.extend(uses.iter().filter(takes_stack).map(|used| used.block));
     pending.extend(cfg.order.iter().filter(|&&block| shows_stack(function, &stack, known, block, need > 0)));
+    let (in_region, doors) = choose_region(function, &cfg, pending, level);
+    let link = fit_doors(function, &in_region, &doors, need);
+    for &block in cfg.order.iter().filter(|&&block| !in_region[block]) {
+        let link = link.filter(|_| exit_sp(function, block).is_some_and(|sp| stack.entry_offset(sp) == Some(0)));
+        let terminator = &mut function.blocks[block].terminator;
+        if let (Exit::XRet { linked } | Exit::XJump { linked, .. }, Some(link)) = (&mut terminator.exit, link) {
+            *linked = true;
+            terminator.args.push(link);
+        }
+    }
+}
+
+/// A region that holds these blocks, and its doors.
+fn choose_region(
+    function: &Function,
+    cfg: &Cfg,
+    blocks: Vec<Block>,
+    level: Level,
+) -> (SecondaryMap<Block, bool>, Vec<Block>) {
     let mut in_region = SecondaryMap::<Block, bool>::new();
-    let mut doors = close_region(function, &cfg, &mut in_region, pending);
+    let mut doors = close_region(function, cfg, &mut in_region, blocks);
     // Each door repeats the check, so many are worth replacing by one that is earlier.
     if doors.len() > if level == Level::Os { 1 } else { 4 } || level == Level::O0 && !doors.is_empty() {
         let above = doors.iter().copied().reduce(|a, b| cfg.common_dominator(a, b));
         let start = above.filter(|_| level != Level::O0).unwrap_or(function.entry());
-        doors = close_region(function, &cfg, &mut in_region, vec![start]);
+        doors = close_region(function, cfg, &mut in_region, vec![start]);
     }
+    (in_region, doors)
+}
 
-    let entry = function.entry();
+/// Has each door store the return address and check for `need` bytes. Gives that address, if it comes in a register.
+fn fit_doors(
+    function: &mut Function,
+    in_region: &SecondaryMap<Block, bool>,
+    doors: &[Block],
+    need: u32,
+) -> Option<Value> {
+    let (entry, is_linked) = (function.entry(), function.interface.linked_entry);
     let mut rewriter = Rewriter::new(function);
     rewriter.span = rewriter.function.span;
     let link = is_linked.then(|| rewriter.value(Op::ReturnAddress, &[]));
     let mut at_entry = std::mem::take(&mut rewriter.insts);
-    for &door in &doors {
+    for &door in doors {
         let own = rewriter.open(door);
         let first = own.first().map(|&inst| rewriter.function.insts[inst].span);
         if door != entry {
@@ -94,15 +122,7 @@ fn enter_frame_region(function: &mut Function, needs: &Needs, known: &FxHashMap<
     }
     at_entry.append(&mut function.blocks[entry].insts);
     function.blocks[entry].insts = at_entry;
-
-    for &block in cfg.order.iter().filter(|&&block| !in_region[block]) {
-        let link = link.filter(|_| exit_sp(function, block).is_some_and(|sp| stack.entry_offset(sp) == Some(0)));
-        let terminator = &mut function.blocks[block].terminator;
-        if let (Exit::XRet { linked } | Exit::XJump { linked, .. }, Some(link)) = (&mut terminator.exit, link) {
-            *linked = true;
-            terminator.args.push(link);
-        }
-    }
+    link
 }
 
 /// Adds blocks and all that follows them to the region, and gives its doors: blocks in it that are entered only from
@@ -153,15 +173,19 @@ fn shows_stack(
     let terminator = &function.blocks[block].terminator;
     let sp = exit_sp(function, block).filter(|sp| is_address(sp) || stack.place(*sp).is_none());
     let is_linked_jump = |callee: Value| function.as_symbol(callee).is_some_and(|symbol| known.contains_key(&symbol));
-    in_insts
-        || function.blocks[block].params.iter().any(|param| is_address(param) && stack.entry_offset(*param).is_none())
-        || terminator.args.iter().filter(|value| is_address(value)).count() > usize::from(sp.is_some())
-        || sp.is_some_and(|sp| stack.entry_offset(sp) != Some(0))
-        || jump_target(function, block).is_some_and(|callee| !is_linked_jump(callee))
-        || terminator.edges.iter().any(|edge| {
-            let params = &function.blocks[edge.target].params;
-            edge.args.iter().zip(params).any(|(arg, &param)| is_address(arg) && stack.entry_offset(param).is_none())
-        })
+    let loses_track = |param: Value| stack.entry_offset(param).is_none();
+    let receives_address = function.blocks[block].params.iter().any(|param| is_address(param) && loses_track(*param));
+    let passes_address = terminator.edges.iter().any(|edge| {
+        edge.args
+            .iter()
+            .zip(&function.blocks[edge.target].params)
+            .any(|(arg, &param)| is_address(arg) && loses_track(param))
+    });
+    let hands_out_address =
+        terminator.args.iter().filter(|value| is_address(value)).count() > usize::from(sp.is_some());
+    let leaves_with_other_sp = sp.is_some_and(|sp| stack.entry_offset(sp) != Some(0));
+    let jumps_out_of_sight = jump_target(function, block).is_some_and(|callee| !is_linked_jump(callee));
+    in_insts || receives_address || passes_address || hands_out_address || leaves_with_other_sp || jumps_out_of_sight
 }
 
 /// Checks each Sp that is at no constant distance from the entry's. A check covers all the uses that it dominates, as a

@@ -7,6 +7,7 @@ use crate::ir::loops::frequencies;
 use crate::ir::{BinaryOp, Block, Function, Globals, Inst, InstData, Op, Value};
 use crate::opt::edit::{body, open_definition, use_counts};
 use crate::opt::memory::alias::{Aliases, Location, is_barrier};
+use crate::opt::stretches::ends_stretch;
 
 /// Each hoisted value holds a register all through the loop. Past these, more would only be spilled.
 const MOST_LOADS: usize = 6;
@@ -21,7 +22,7 @@ pub fn hoist_invariants(function: &mut Function, globals: &Globals) {
     let frequency = frequencies(function, &nest.cfg, &nest.loops);
     let uses = use_counts(function, &nest.cfg.order);
     for shape in nest.shapes.clone() {
-        if !nest.has_cmm_call(function, shape) {
+        if !nest.blocks(shape).iter().any(|&block| ends_stretch(function, block)) {
             hoist(function, &mut nest, shape, &aliases, &frequency, &uses);
         }
     }
