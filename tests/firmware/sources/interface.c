@@ -22,6 +22,20 @@ static volatile uint32_t wakes, fired;
 
 void cmm_wake(void) { wakes++; }
 
+static uint32_t basepri(void) {
+    uint32_t value;
+    __asm__ volatile("mrs %0, basepri" : "=r"(value));
+    return value;
+}
+
+static void set_basepri(uint32_t value) { __asm__ volatile("msr basepri, %0" : : "r"(value)); }
+
+/* QEMU would leave a WFI whatever BASEPRI is, though a chip would not. */
+void cmm_idle(void) {
+    EXPECT(basepri() == 0);
+    cmm_tick(1);
+}
+
 void cmm_exit(int status) {
     EXPECT(status == 70 && strcmp(cmm_last_panic, "blocking outside a thread") == 0);
     board_print("ok");
@@ -62,6 +76,11 @@ int main(void) {
     EXPECT(cmm_poll() == 0 && turns == 2);
     EXPECT(cmm_run(count_turns, 1) == 0 && turns == 4);
     EXPECT(cmm_poll() == CMM_FOREVER);
+
+    set_basepri(0x40);
+    cmm_run(nap, 2);
+    EXPECT(turns == 5 && basepri() == 0x40);
+    set_basepri(0);
 
     EXPECT(cmm_start(nap, 30) && cmm_start(take_permit, 0) && cmm_poll() == 30);
     wakes = turns = 0;
