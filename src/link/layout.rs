@@ -32,6 +32,9 @@ pub struct Layout {
 /// How many of the largest parts an image that does not fit lists.
 const LARGEST_SHOWN: usize = 5;
 
+/// The runtime's marks at the two ends of a heap, and one block. With less it could not even report that memory is short.
+const LEAST_HEAP: u32 = 24;
+
 impl Layout {
     /// The last section is the vector table.
     pub fn new(program: &Program, chip: &Chip, machine_stack: u32) -> Result<Self, Box<Diagnostic>> {
@@ -75,7 +78,8 @@ impl Layout {
         };
         check_fit("flash", chip.flash, flash_end, sizes(|storage| storage != Storage::Bss))?;
         let variables = sizes(|storage| matches!(storage, Storage::Data | Storage::Bss));
-        check_fit("RAM", ram, ram_end, variables.chain([(machine_stack, "the machine stack".to_owned())]))?;
+        let others = [(machine_stack, "the machine stack".to_owned()), (LEAST_HEAP, "the least heap".to_owned())];
+        check_fit("RAM", ram, ram_end + u64::from(LEAST_HEAP), variables.chain(others))?;
 
         let heap = match chip.external_ram {
             Some(external) if external != ram => u64::from(external.start)..external.end().into(),

@@ -1,6 +1,6 @@
 //! Bootable images: boards, real chips, the vector table and the layout.
 
-use crate::support::project;
+use crate::support::{finish, project, qemu};
 use crate::workspace::{M4_BOARD, Workspace, printed};
 
 const DATA_AND_BSS: &str = r#"
@@ -94,6 +94,30 @@ fn an_image_that_does_not_fit_says_where_by_how_much_and_what_is_largest() {
     folder.fail("cmmc a.cmm --board lm3s6965evb", 1, &["RAM overflows by", "`big` (1000000)", "the machine stack"]);
     assert!(!folder.path("a.elf").exists());
     folder.succeed("cmmc run a.cmm --board mps3-an547");
+}
+
+#[test]
+fn ram_that_only_just_suffices_is_never_overrun() {
+    let folder = Workspace::new();
+    folder.write("a.cmm", "main() { call print_str(\"ran\"); }").succeed("cmmc a.cmm");
+    let variables = folder.symbol("a.elf", "__cmm1_heap_start").unwrap() - 0x2000_0000;
+    let outcomes = [0, 16, 24, 128].map(|heap| {
+        let finished = folder.run(&format!("cmmc run a.cmm --ram 0x20000000:{}", variables + heap));
+        (finished.status.unwrap(), finished.stdout)
+    });
+    let expected = [(1, ""), (1, ""), (70, "panic: out of memory\n"), (0, "ran")];
+    assert_eq!(outcomes, expected.map(|(status, text)| (status, text.to_owned())));
+}
+
+#[test]
+fn close_deadlines_come_at_any_speed_of_the_processor() {
+    let folder = Workspace::new();
+    folder.succeed(&format!("cmmc '{}' -o a.elf", project("tests/programs/runtime/close_deadlines.cmm").display()));
+    for shift in [4, 6, 7] {
+        let mut qemu = qemu(M4_BOARD);
+        qemu.args(["-icount", &format!("shift={shift},sleep=off"), "-kernel"]).arg(folder.path("a.elf"));
+        assert_eq!(finish(&mut qemu, "").stdout, "ok\n", "shift {shift}");
+    }
 }
 
 #[test]
