@@ -1,22 +1,26 @@
-"""GDB commands for cmmc's green threads. Load with `source cmm-gdb.py`; see docs/debugging.md.
+"""GDB commands for cmmc's green threads. Load them with `source cmm-gdb.py`.
 
-Nothing here writes to the target. The constants are those of layout.h.
+Nothing here writes to the target. The constants are those of the runtime's layout.h.
 """
+from __future__ import annotations
+
+from collections.abc import Iterator
+
 import gdb
 import gdb.unwinder
 
 RECORD_BLOCK = 4
-STATE, SAVED_SP = 4, 16
+STATE, VALUE, LIMIT, SAVED_SP = 4, 8, 12, 16
 ENDED, SUSPENDED, LAST_STATE = 2, 4, 7
 CONTEXT_CURRENT = 12
 MOST_FRAMES = 50
 
 
-def word(address):
+def word(address: int) -> int:
     return int.from_bytes(gdb.selected_inferior().read_memory(address, 4), "little")
 
 
-def variable(name):
+def variable(name: str) -> int:
     """A word of the runtime's data, or 0 if the program lacks it."""
     try:
         return word(int(gdb.parse_and_eval(f"(unsigned) &'__cmm1_{name}'")))
@@ -24,7 +28,7 @@ def variable(name):
         return 0
 
 
-def threads():
+def threads() -> Iterator[int]:
     """Each thread's record, found by walking the heap."""
     block, spare = variable("first_block"), variable("spare")
     while block and (header := word(block - 4)) & ~7:
@@ -33,7 +37,7 @@ def threads():
         block += header & ~7
 
 
-def frames(frame):
+def frames(frame: gdb.Frame | None) -> Iterator[gdb.Frame]:
     while frame is not None:
         yield frame
         try:
@@ -42,37 +46,49 @@ def frames(frame):
             return
 
 
-def running_thread(records):
+def running_thread(records: set[int]) -> int | None:
     """Reads the context block, which is at the machine sp that the outermost procedure was entered with."""
     scheduler = variable("scheduler")
     contexts = [scheduler] if scheduler else [entry_sp(frame) for frame in frames(gdb.newest_frame())][::-1]
     return next((word(at + CONTEXT_CURRENT) for at in contexts if at and word(at + CONTEXT_CURRENT) in records), None)
 
 
-def entry_sp(frame):
+def entry_sp(frame: gdb.Frame) -> int:
     sp = frame.read_register("sp")
     return 0 if sp.is_optimized_out else int(sp)
 
 
+def procedure_at(address: int) -> str:
+    block = gdb.block_for_pc(address & ~1)
+    return block.function.name if block and block.function else hex(address)
+
+
+def return_address(thread: int) -> int:
+    """A thread whose wait was cut short has a detour on its stack, and the true address as its value."""
+    address = word(word(thread + SAVED_SP))
+    return word(thread + VALUE) if procedure_at(address) == "return_empty" else address
+
+
 class Splice(gdb.unwinder.Unwinder):
-    """While `saved_sp` is set, makes a parked thread look like the caller of the innermost frame."""
+    """While `thread` is set, makes that parked thread look like the caller of the innermost frame."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__("cmm-threads")
-        self.saved_sp = None
+        self.thread: int | None = None
 
-    def __call__(self, pending):
-        if self.saved_sp is None or pending.level() != 0:
+    def __call__(self, pending: gdb.PendingFrame) -> gdb.UnwindInfo | None:
+        if self.thread is None or pending.level() != 0:
             return None
         sp, pc = pending.read_register("sp"), pending.read_register("pc")
         caller = pending.create_unwind_info(type("FrameId", (), {"sp": gdb.Value(0).cast(sp.type), "pc": pc}))
-        registers = {"r7": self.saved_sp, "pc": word(self.saved_sp) & ~1, "sp": int(sp), "xpsr": 1 << 24}
+        saved_sp, resumes_at = word(self.thread + SAVED_SP), return_address(self.thread) & ~1
+        registers = {"r7": saved_sp, "pc": resumes_at, "sp": int(sp), "xpsr": 1 << 24}
         for name, value in registers.items():
             caller.add_saved_register(name, gdb.Value(value).cast(pending.read_register(name).type))
         return caller
 
 
-def describe(frame):
+def describe(frame: gdb.Frame) -> str:
     place = frame.find_sal()
     function = frame.function()
     parameters = [symbol for symbol in frame.block() if symbol.is_argument] if function else []
@@ -81,7 +97,7 @@ def describe(frame):
     return f"{frame.name() or hex(frame.pc())} ({arguments}){where}"
 
 
-def print_backtrace(innermost):
+def print_backtrace(innermost: gdb.Frame | None) -> None:
     for number, frame in enumerate(frames(innermost)):
         if number == MOST_FRAMES:
             print("  ...")
@@ -97,12 +113,12 @@ def print_backtrace(innermost):
 class CmmThreads(gdb.Command):
     """List the green threads, each with its backtrace."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__("cmm-threads", gdb.COMMAND_STACK)
         self.splice = Splice()
         gdb.unwinder.register_unwinder(None, self.splice, replace=True)
 
-    def invoke(self, argument, from_tty):
+    def invoke(self, argument: str, from_tty: bool) -> None:
         records = list(threads())
         running = running_thread(set(records))
         if not records:
@@ -113,21 +129,23 @@ class CmmThreads(gdb.Command):
             elif thread == running:
                 print(f"thread {thread:#x}: running")
                 print_backtrace(gdb.newest_frame())
+            elif procedure_at(return_address(thread)) == "thread_start":
+                print(f"thread {thread:#x}: yet to start {procedure_at(word(word(thread + LIMIT)))}")
             else:
                 print(f"thread {thread:#x}: parked")
-                self.print_parked(word(thread + SAVED_SP))
+                self.print_parked(thread)
 
-    def print_parked(self, saved_sp):
+    def print_parked(self, thread: int) -> None:
         past_main = gdb.parameter("backtrace past-main")
         try:
             # The real innermost frame may be main's, where GDB would stop.
             gdb.execute("set backtrace past-main on")
-            self.splice.saved_sp = saved_sp
+            self.splice.thread = thread
             gdb.invalidate_cached_frames()
             print_backtrace(gdb.newest_frame().older())
         finally:
             gdb.execute(f"set backtrace past-main {'on' if past_main else 'off'}")
-            self.splice.saved_sp = None
+            self.splice.thread = None
             gdb.invalidate_cached_frames()
 
 

@@ -1,15 +1,13 @@
 //! What is known of a procedure, as DWARF's call-frame rules and location expressions.
 //!
-//! A debugger names a frame by its canonical frame address (CFA), and stops a backtrace if that ever falls from callee
-//! to caller. The CFA of a C or leaf procedure is its entry sp, and that of a Cmm procedure its entry Sp. A thread's
-//! stack may lie below the machine stack, though, on which the C that it calls runs; so an Sp below sp gets its top bit
-//! set. That CFA is no address, and therefore no rule counts from it.
+//! The canonical frame address (CFA) of a C or leaf procedure is its entry sp. That of a Cmm procedure is no address
+//! (see `frame_address`), and therefore no rule counts from it.
 
 use gimli::write::{CallFrameInstruction, Expression};
 use gimli::{Register, constants};
 
 use super::facts::{Fact, Immediate, Knowledge, Place, Stack};
-use super::{flow, writer};
+use super::{flow, frame_address, writer};
 use crate::ir::{Convention, Variable};
 use crate::thumb::{Procedure, Reg};
 
@@ -19,7 +17,7 @@ pub fn register(register: Reg) -> Register {
 
 /// How to compute an address in a stack: a register plus a constant, or the word there plus another.
 #[derive(Clone, Copy)]
-struct Path {
+pub struct Path {
     base: Reg,
     offset: i64,
     after_load: Option<i64>,
@@ -40,7 +38,7 @@ impl Path {
         })
     }
 
-    fn append_to(self, expression: &mut Expression) {
+    pub fn append_to(self, expression: &mut Expression) {
         expression.op_breg(register(self.base), self.offset);
         if let Some(distance) = self.after_load {
             expression.op_deref();
@@ -72,7 +70,7 @@ fn find(known: &Knowledge, fact: Fact) -> Option<Whereabouts> {
 }
 
 /// The rule for the CFA, then one for each of the same registers at every point of a procedure.
-pub fn rules(procedure: &Procedure, known: &Knowledge) -> Vec<CallFrameInstruction> {
+pub fn rules(procedure: &Procedure, known: &Knowledge, stacks_move: bool) -> Vec<CallFrameInstruction> {
     let entry_sp = Path::to(known, Stack::Machine, 0);
     let is_cmm = procedure.convention == Convention::Cmm;
     let entry_cmm_sp = Path::to(known, Stack::Cmm, 0).filter(|_| is_cmm);
@@ -88,7 +86,9 @@ pub fn rules(procedure: &Procedure, known: &Knowledge) -> Vec<CallFrameInstructi
     };
     let depth = known.addresses_in(Stack::Machine).find(|&(place, _)| place == Place::Reg(Reg::SP));
     let frame = match entry_cmm_sp {
-        Some(cmm_sp) => CallFrameInstruction::CfaExpression(above_machine_stack(cmm_sp.expression())),
+        Some(cmm_sp) => {
+            CallFrameInstruction::CfaExpression(frame_address::of(cmm_sp, entry_sp.filter(|_| stacks_move)))
+        }
         None => CallFrameInstruction::Cfa(register(Reg::SP), depth.map_or(0, |(_, offset)| 0.max(-offset))),
     };
     let mut rules = vec![frame, value(Reg::SP, entry_sp), saved(Reg::LR, Fact::ReturnAddress)];
@@ -97,16 +97,6 @@ pub fn rules(procedure: &Procedure, known: &Knowledge) -> Vec<CallFrameInstructi
     }
     rules.extend(flow::preserved(procedure).map(|own| saved(own, Fact::Saved(own))));
     rules
-}
-
-/// `Sp | (Sp < sp) << 31`
-fn above_machine_stack(mut cmm_sp: Expression) -> Expression {
-    cmm_sp.op_pick(0);
-    cmm_sp.op_breg(register(Reg::SP), 0);
-    for op in [constants::DW_OP_lt, constants::DW_OP_lit31, constants::DW_OP_shl, constants::DW_OP_or] {
-        cmm_sp.op(op);
-    }
-    cmm_sp
 }
 
 /// Where a variable of one or two words is, if all of it is somewhere.

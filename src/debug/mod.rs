@@ -2,6 +2,7 @@
 
 mod facts;
 mod flow;
+mod frame_address;
 mod frames;
 mod keep_alive;
 mod lines;

@@ -18,7 +18,7 @@ use crate::asm::{Role, Section};
 use crate::elf::DebugSection;
 use crate::ir::{Linkage, Variable, VariableType};
 use crate::link::Program;
-use crate::options::{Level, Options};
+use crate::options::{Level, Options, Product};
 use crate::source::{Origin, SourceMap, Span};
 use crate::thumb::{Procedure, Reg};
 
@@ -42,6 +42,8 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gi
         -4,
         frames::register(Reg::LR),
     ));
+    let grows = |procedure: &Procedure| procedure.stack_need.is_none() && unit.lines.position(procedure.span).is_some();
+    let stacks_move = options.product != Product::Image || program.procedures.iter().any(grows);
     let mut ranges = Vec::new();
     for (index, (procedure, section)) in program.procedures.iter().zip(&program.sections).enumerate() {
         let own = section.symbols.iter().find(|symbol| matches!(symbol.role, Role::Function(_)));
@@ -57,7 +59,7 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gi
         attributes.set(dw::DW_AT_external, AttributeValue::Flag(is_external));
 
         let has_variables = options.level == Level::O0 && unit.lines.position(procedure.span).is_some();
-        let history = History::of(index, procedure, section, has_variables);
+        let history = History::of(index, procedure, section, has_variables, stacks_move);
         if has_variables {
             unit.add_variables(subprogram, index, procedure, history.closed);
         }
@@ -151,6 +153,7 @@ type Stays = BTreeMap<Variable, Vec<Location>>;
 /// Records the changes of rules and locations through a procedure.
 struct History<'a> {
     procedure: &'a Procedure,
+    stacks_move: bool,
     frame: FrameDescriptionEntry,
     rules: Vec<CallFrameInstruction>,
     /// Where each variable is now, and since which offset.
@@ -159,9 +162,10 @@ struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    fn of(index: usize, procedure: &'a Procedure, section: &Section, with_variables: bool) -> Self {
+    fn of(index: usize, procedure: &'a Procedure, section: &Section, with_variables: bool, stacks_move: bool) -> Self {
         let frame = FrameDescriptionEntry::new(address(index, 0), section.size);
-        let mut history = Self { procedure, frame, rules: Vec::new(), open: BTreeMap::new(), closed: Stays::new() };
+        let mut history =
+            Self { procedure, stacks_move, frame, rules: Vec::new(), open: BTreeMap::new(), closed: Stays::new() };
         // What stands before the entry is looked up when the procedure serves as a return point, and ends the backtrace.
         history.note_rules(0, &Knowledge::default());
         let mut last = 0;
@@ -183,7 +187,7 @@ impl<'a> History<'a> {
     }
 
     fn note_rules(&mut self, offset: u32, known: &Knowledge) {
-        let rules = frames::rules(self.procedure, known);
+        let rules = frames::rules(self.procedure, known, self.stacks_move);
         for (_, rule) in rules.iter().enumerate().filter(|&(column, rule)| self.rules.get(column) != Some(rule)) {
             self.frame.add_instruction(offset, rule.clone());
         }

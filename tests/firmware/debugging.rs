@@ -86,6 +86,21 @@ fn stepping_follows_lines_macros_and_includes() {
 }
 
 #[test]
+fn next_and_finish_keep_their_place_while_the_stack_grows() {
+    let folder = image("growing.cmm", &[]);
+    let stop = "break growing.cmm:4\ncontinue\ncontinue\ndelete";
+    shows(&gdb(&folder, "a.elf", &format!("{stop}\nnext\nprint below")), &["\n5\t", "$1 = 741"]);
+    let output = gdb(&folder, "a.elf", &format!("{stop}\nfinish\nbacktrace"));
+    shows(&output, &["#0 ", "triangle (n=40)", "#1 ", "main ()"]);
+}
+
+#[test]
+fn next_stays_in_its_thread() {
+    let commands = "tbreak growing.cmm:9\ncontinue\nnext\nprint name\nnext\nprint name";
+    shows(&gdb(&image("growing.cmm", &[]), "a.elf", commands), &["\n10\t", "$1 = 1", "\n11\t", "$2 = 1"]);
+}
+
+#[test]
 fn variables_outlive_their_last_use() {
     let folder = image("stepped.cmm", &["stepped.h"]);
     let output = gdb(&folder, "a.elf", "break stepped.cmm:15\ncontinue\ninfo locals\nprint *(int *) address");
@@ -131,10 +146,17 @@ fn a_backtrace_goes_from_c_onto_a_heap_stack() {
 
 #[test]
 fn the_script_lists_threads_with_their_backtraces() {
-    let script = project("runtime/cmm-gdb.py");
-    let commands = format!("source {}\nbreak parked.cmm:20\ncontinue\ncmm-threads\nbacktrace", script.display());
-    let output = gdb(&image("parked.cmm", &[]), "a.elf", &commands);
+    let folder = image("parked.cmm", &[]);
+    folder.succeed("cmmc gdb-script > cmm-gdb.py");
+    let output = gdb(&folder, "a.elf", "source cmm-gdb.py\nbreak parked.cmm:20\ncontinue\ncmm-threads\nbacktrace");
     shows(&output, &[": running\n  #0 main () at parked.cmm:20"]);
     shows(&output, &[": parked\n", "depth=0) at parked.cmm:4", "depth=1) at parked.cmm:7", "waiter (channel="]);
     shows(&output, &["\n#0  main () at parked.cmm:20"]);
+
+    let source = "nap(W_ ms) { call sleep_ms(ms); call yield(); }\n\
+                  main() { (W_ t) = call spawn(nap, 9); call yield(); call cancel(t); call spawn(nap, 1);\n\
+                  call yield(); }";
+    folder.write("ready.cmm", source).succeed("cmmc -g -O0 ready.cmm");
+    let output = gdb(&folder, "ready.elf", "source cmm-gdb.py\nbreak ready.cmm:3\ncontinue\ncmm-threads");
+    shows(&output, &[": parked\n", "nap (ms=9)", "yet to start nap"]);
 }
