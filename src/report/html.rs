@@ -65,7 +65,7 @@ impl Page<'_> {
         }
         writeln!(
             self.out,
-            "</section>\n<section id=assembly>\n<h1>Assembly <small>after live registers and cycles</small></h1>"
+            "</section>\n<section id=assembly>\n<h1>Assembly <small>the numbers are live registers and cycles</small></h1>"
         )?;
         let listing = Listing::new(procedures, globals, options);
         shown.iter().try_for_each(|(procedure, section)| self.assembly(procedure, section, &listing))?;
