@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::error::{ContextKind, ErrorKind};
+use clap::error::ErrorKind;
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 
 use super::response_files;
@@ -38,20 +38,21 @@ const ONE_DASH: [&str; 15] = [
 /// What `--emit` takes beside the names of passes.
 pub const HTML: &str = "html";
 
-const EXAMPLES: &str = "\
-Examples:
+pub const EXAMPLES: &str = "  \
   cmmc run blink.cmm                   build an image and run it under QEMU
   cmmc a.cmm b.cmm                     write a.elf, a bootable image
   cmmc -c -mcpu=cortex-m4 a.cmm        write a.o, to link with C
   cmmc runtime -mcpu=cortex-m4 -o lib  write lib/libcmmrt.a and lib/cmm_runtime.h
-  cmmc a.cmm -o a.bin --flash 0x08000000:512K --ram 0x20000000:128K --clock 16000000 --console none
+  cmmc a.cmm -o a.bin --flash 0x08000000:512K --ram 0x20000000:128K --clock 16000000 --console none";
 
-Exit status: 0; 1 for a wrong program; 2 for a wrong command line; 4 for a fault in cmmc itself.
+pub const EXIT_STATUS: &str = "\
+0; 1 for a wrong program; 2 for a wrong command line; 4 for a fault in cmmc itself.
 `cmmc run` gives the program's own status, or 124 after --timeout.";
 
 /// Compiles Cmm with an explicit stack pointer for ARM Cortex-M
 #[derive(Parser)]
-#[command(name = "cmmc", bin_name = "cmmc", version, after_help = EXAMPLES)]
+#[command(name = "cmmc", bin_name = "cmmc", version)]
+#[command(after_help = format!("Examples:\n{EXAMPLES}\n\nExit status: {EXIT_STATUS}"))]
 #[command(arg_required_else_help = true, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 #[command(args_override_self = true)]
 pub struct Cli {
@@ -71,6 +72,8 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
     /// Print the manual page
     Man,
+    /// Print a script that gives GDB the command cmm-threads
+    GdbScript,
 }
 
 #[derive(Args)]
@@ -278,42 +281,45 @@ pub enum ErrorFormat {
 
 /// Parses the words after the program's name.
 pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
+    let refusal = |kind, message: String| Cli::command().error(kind, message);
     let mut respelled = vec![OsString::from("cmmc")];
     let mut in_options = true;
-    let words = response_files::expand(words).map_err(|message| Cli::command().error(ErrorKind::Io, message))?;
-    for word in words.iter().cloned() {
+    for word in response_files::expand(words).map_err(|message| refusal(ErrorKind::Io, message))? {
         in_options &= word != "--";
         match word.to_str().filter(|_| in_options) {
             Some("-mfpu=auto") => {}
-            Some(text) => respelled.push(for_clap(text).map_or(word, OsString::from)),
+            Some(text) => {
+                let unknown = || refusal(ErrorKind::UnknownArgument, format!("cmmc has no option '{text}'"));
+                respelled.push(for_clap(text).ok_or_else(unknown)?.into());
+            }
             None => respelled.push(word),
         }
     }
-    Cli::try_parse_from(respelled).map_err(|error| {
-        let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
-        let as_typed = |name: String| {
-            words.iter().filter_map(|word| word.to_str()).find(|word| word.split('=').next() == name.get(1..))
-        };
-        match unknown.map(ToString::to_string).and_then(as_typed) {
-            Some(word) => Cli::command().error(ErrorKind::UnknownArgument, format!("cmmc has no option '{word}'")),
-            None => error,
-        }
-    })
+    let cli = Cli::try_parse_from(respelled)?;
+    let is_command = |file: &&PathBuf| Cli::command().find_subcommand(file).is_some() && !file.is_file();
+    if let Some(command) = cli.compile.program.files.iter().find(is_command) {
+        let message = format!("a command comes before all else: `cmmc {} ...`", command.display());
+        return Err(refusal(ErrorKind::InvalidSubcommand, message));
+    }
+    Ok(cli)
 }
 
+/// Gives nothing for an unknown option with one dash, which clap would take for a run of letters.
 fn for_clap(word: &str) -> Option<String> {
-    let rest = word.strip_prefix('-')?;
-    match rest {
-        "O" => Some("-O1".into()),
-        "g0" => Some("--no-debug".into()),
-        "g1" | "g2" | "g3" | "ggdb" | "ggdb3" => Some("-g".into()),
+    let Some(rest) = word.strip_prefix('-') else { return Some(word.into()) };
+    let name = rest.split_once('=').map_or(rest, |(name, _)| name);
+    Some(match rest {
+        "O" => "-O1".into(),
+        "g0" => "--no-debug".into(),
+        "g1" | "g2" | "g3" | "ggdb" | "ggdb3" => "-g".into(),
         _ if rest.len() > 2 && (rest.starts_with("MF") || rest.starts_with("MT")) => {
-            Some(format!("--{}={}", &rest[..2], &rest[2..]))
+            format!("--{}={}", &rest[..2], &rest[2..])
         }
-        // Unknown ones too, so that the error names the whole word.
-        _ if rest.len() > 1 && rest.starts_with(['m', 'M', 'W', 'f']) => Some(format!("-{word}")),
-        _ => None,
-    }
+        _ if ONE_DASH.contains(&name) => format!("-{word}"),
+        "" | "c" | "S" | "g" | "w" | "h" | "V" => word.into(),
+        _ if rest.starts_with(['-', 'o', 'O', 'I', 'D', 'U']) => word.into(),
+        _ => return None,
+    })
 }
 
 /// Spells the options in clap's text as GCC does. `dash` is one dash, and `pad` takes the other's place.
@@ -368,20 +374,4 @@ fn region(text: &str) -> Result<Region, String> {
     } else {
         Ok(Region { start, size })
     }
-}
-
-/// The grammar for a manual that is one page: the subcommands have none of their own to refer to.
-pub fn for_manual() -> clap::Command {
-    let whole = Cli::command();
-    let mut page = clap::Command::new("cmmc").version(env!("CARGO_PKG_VERSION")).args(whole.get_arguments());
-    let mut description = whole.get_about().map(ToString::to_string).unwrap_or_default();
-    for command in whole.get_subcommands() {
-        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
-        description += &format!("\n\ncmmc {}: {about}", command.get_name());
-    }
-    let run = whole.find_subcommand("run").into_iter().flat_map(clap::Command::get_arguments);
-    for arg in run.filter(|arg| whole.get_arguments().all(|shared| shared.get_id() != arg.get_id())) {
-        page = page.arg(arg.clone().help_heading("Running"));
-    }
-    page.about(whole.get_about().cloned().unwrap_or_default()).long_about(description).after_help(EXAMPLES)
 }

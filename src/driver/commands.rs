@@ -84,9 +84,12 @@ pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
     for path in args.output.iter().chain([&booted]) {
         outputs.add(path, image_file(&session, &program, &image, path)?);
     }
+    let script = folder.path().join("cmm-gdb.py");
+    outputs.add(&script, runtime::GDB_SCRIPT);
     outputs.write(&session.sources.files_read())?;
     if let Some(port) = args.gdb {
-        let debugger = format!("gdb-multiarch '{}' -ex 'target remote 127.0.0.1:{port}'", booted.display());
+        let (booted, script) = (booted.display(), script.display());
+        let debugger = format!("gdb-multiarch '{booted}' -x '{script}' -ex 'target remote 127.0.0.1:{port}'");
         output::print_to_stderr(&format!("cmmc: waiting for a debugger; in another terminal, run\n  {debugger}\n"));
     }
     let profiler = args.cycles.then(|| Profiler::new(&program, &image));

@@ -61,9 +61,10 @@ fn c_type(ty: Type) -> &'static str {
 }
 
 fn is_c_identifier(name: &str) -> bool {
-    const KEYWORDS: &str = "auto bool char class const continue delete do double enum extern false float for inline int \
-        long namespace new operator private protected public register restrict short signed sizeof static struct template \
-        this throw true try typedef union unsigned using virtual void volatile while";
+    const KEYWORDS: &str = "asm auto bool break catch char class const continue delete do double enum explicit extern \
+        false float for friend inline int long namespace new operator private protected public register restrict short \
+        signed sizeof static struct template this throw true try typedef typeof union unsigned using virtual void \
+        volatile while";
     name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         && !KEYWORDS.split(' ').any(|word| word == name)
 }

@@ -7,6 +7,7 @@ mod compile;
 mod dependencies;
 mod header;
 mod macros;
+mod manual;
 mod output;
 mod qemu;
 mod response_files;
@@ -22,6 +23,7 @@ use clap::{ColorChoice, CommandFactory};
 
 use self::cli::{Cli, Command};
 use crate::pipeline::{self, InternalError};
+use crate::runtime;
 
 /// Passes recurse over trees whose depth has a limit, which this allows for. Only the part used takes memory.
 const THREAD_STACK: usize = 256 << 20;
@@ -82,20 +84,17 @@ pub fn main() -> ExitCode {
 
 fn execute(cli: Cli) -> Result<u8, Failure> {
     let mut warn = output::print_to_stderr;
-    let mut text = Vec::new();
     match cli.command {
         None => drop(commands::compile(&cli.compile, &mut warn)?),
         Some(Command::Run(args)) => return commands::run(*args),
         Some(Command::Runtime(args)) => commands::runtime(&args, &mut warn)?,
         Some(Command::Completions { shell }) => {
+            let mut text = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cmmc", &mut text);
             output::print(cli::respell(String::from_utf8_lossy(&text).into_owned(), "-", ""))?;
         }
-        Some(Command::Man) => {
-            let page = clap_mangen::Man::new(cli::for_manual());
-            page.render(&mut text).map_err(|error| Failure::Internal(error.to_string()))?;
-            output::print(cli::respell(String::from_utf8_lossy(&text).into_owned(), "\\-", ""))?;
-        }
+        Some(Command::Man) => output::print(manual::page().map_err(|error| Failure::Internal(error.to_string()))?)?,
+        Some(Command::GdbScript) => output::print(runtime::GDB_SCRIPT)?,
     }
     Ok(0)
 }

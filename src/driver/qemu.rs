@@ -25,6 +25,10 @@ const HOW_TO_INSTALL: &str = "\
   macOS:          brew install qemu
   Windows:        winget install SoftwareFreedomConservancy.QEMU";
 
+const LOCKED_UP: &str = "\
+the processor locked up, at a fault that it could not handle.
+The machine stack may have overflowed, or the board may have no memory where `--flash` or `--ram` says.";
+
 /// What QEMU says of every image, or of being stopped.
 const NOISE: [&str; 4] = ["has no peer", "Timer with period zero", "no active timers", "terminating on signal"];
 
@@ -72,6 +76,7 @@ pub fn run(mut command: Command, timeout: Option<Duration>, profiler: Option<Pro
             ErrorKind::NotFound => Failure::System(HOW_TO_INSTALL.to_owned()),
             _ => failed(error),
         })?;
+    let _watchdog = Watchdog::over(&child);
     let (console, messages) = (child.stdout.take().expect("piped"), child.stderr.take().expect("piped"));
     let console = thread::spawn(move || pass_on_console(console));
     let messages = thread::spawn(move || pass_on_messages(messages, profiler));
@@ -95,12 +100,26 @@ pub fn run(mut command: Command, timeout: Option<Duration>, profiler: Option<Pro
         }
         (0, Some(Err(error))) if error.kind() == ErrorKind::BrokenPipe => Ok(SIGNALLED + SIGPIPE),
         (0, Some(Err(error))) => Err(Failure::System(format!("cannot write to standard output: {error}"))),
-        (0, _) if locked_up => Err(Failure::System(
-            "the processor locked up, at a fault that it could not handle; the machine stack may have overflowed"
-                .into(),
-        )),
+        (0, _) if locked_up => Err(Failure::System(LOCKED_UP.to_owned())),
         (0, _) => status.code().map(|code| code as u8).ok_or(Failure::System(format!("{QEMU} failed: {status}"))),
         (number, _) => Ok(SIGNALLED + number as u8),
+    }
+}
+
+/// A shell that stops QEMU if cmmc is killed outright, which closes the shell's input. Without `/bin/sh` there is none.
+struct Watchdog(Child);
+
+impl Watchdog {
+    fn over(qemu: &Child) -> Option<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &format!("read line; kill {}", qemu.id())]);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok().map(Self)
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }
 

@@ -17,6 +17,9 @@ use crate::syntax::{self, Input, ParseOptions, ast};
 /// The text of `cmm_runtime.h`.
 pub const C_HEADER: &str = include_str!("../../runtime/cmm_runtime.h");
 
+/// The text of `cmm-gdb.py`.
+pub const GDB_SCRIPT: &str = include_str!("../../runtime/cmm-gdb.py");
+
 macro_rules! embed {
     ($($name:literal),* $(,)?) => {
         &[$((concat!("runtime/", $name), include_str!(concat!("../../runtime/", $name)))),*]

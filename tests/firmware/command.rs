@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::support::{cmmc, project, succeed};
+use crate::support::{TIMEOUT, cmmc, project, succeed};
 use crate::workspace::Workspace;
 
 const HELLO: &str = "main() { call print_str(\"hello\\n\"); return (7); }\n";
@@ -31,6 +31,9 @@ fn a_wrong_command_line_exits_2_and_says_what_is_wrong() {
         ("-mcpu=cortex-m0", "cortex-m3"),
         ("-O7", "possible values"),
         ("-fno-such", "'-fno-such'"),
+        ("-std=c99", "'-std=c99'"),
+        ("-flash 0:1M", "'-flash'"),
+        ("run", "`cmmc run ...`"),
         ("--board mps2", "mps2-an386"),
         ("--emit nothing", "ssa"),
         ("-c -mfloat-abi=hard", "needs an FPU"),
@@ -141,6 +144,7 @@ fn help_version_completions_and_manual_name_the_options() {
     assert!(help.contains(" -mcpu=") && help.contains("Examples:") && !help.contains("--mcpu"));
     let manual = folder.succeed("cmmc man");
     assert!(manual.contains(".TH cmmc 1") && manual.contains("\\-\\-timeout") && !manual.contains("\\-\\-mcpu"));
+    assert!(manual.contains("\\fBcmmc run\\fR [OPTIONS] FILE...") && manual.contains(".SH EXAMPLES"), "{manual}");
     let completing = "source <(cmmc completions bash); COMP_WORDS=(cmmc --board mps3); COMP_CWORD=2;
         _cmmc cmmc mps3 --board; echo $COMPREPLY";
     assert_eq!(folder.succeed(&format!("bash -c '{completing}'")), "mps3-an547\n");
@@ -162,18 +166,20 @@ fn run_passes_on_console_and_status_and_writes_no_file() {
 #[test]
 fn a_signal_leaves_no_qemu_behind() {
     let folder = folder();
-    for (signal, status) in [("INT", 130), ("TERM", 143)] {
+    folder.write("silent.cmm", "main() { call print_str(\"started\\n\"); while (1) { } }");
+    for (signal, status) in [("INT", Some(130)), ("TERM", Some(143)), ("KILL", None)] {
         let mut command = cmmc();
-        command.arg("run").arg(folder.path("endless.cmm")).stdin(Stdio::null()).stdout(Stdio::piped());
-        let mut child = command.spawn().unwrap();
+        command.arg("run").arg(folder.path("silent.cmm")).env("TMPDIR", folder.path(""));
+        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
         let mut console = BufReader::new(child.stdout.take().unwrap()).lines();
-        assert_eq!(console.next().unwrap().unwrap(), "more");
-        let qemu = folder.succeed(&format!("cat /proc/{}/task/*/children", child.id()));
-        let qemu = format!("/proc/{}", qemu.trim().parse::<u32>().unwrap());
-        folder.succeed(&format!("test -d {qemu} && kill -{signal} {}", child.id()));
-        console.for_each(drop);
-        assert_eq!(child.wait().unwrap().code(), Some(status));
-        folder.succeed(&format!("test ! -d {qemu}"));
+        assert_eq!(console.next().unwrap().unwrap(), "started");
+        let children = folder.succeed(&format!("cat /proc/{}/task/*/children", child.id()));
+        // An orphan that has ended has no command line, whether or not it has been reaped.
+        let files: String = children.split_whitespace().map(|child| format!(" /proc/{child}/cmdline")).collect();
+        let qemu_runs = format!("grep -qs qemu-system-arm{files}");
+        folder.succeed(&format!("{qemu_runs} && kill -{signal} {}", child.id()));
+        assert_eq!(child.wait().unwrap().code(), status);
+        folder.succeed(&format!("timeout {TIMEOUT} sh -c 'while {qemu_runs}; do sleep 0.05; done'"));
     }
 }
 
