@@ -91,6 +91,7 @@ impl Generator<'_> {
                 let count = match self.below(4) {
                     0 if name.starts_with("rot") => self.any_integer(depth),
                     0 => self.any_integer(depth).by("and", width - 1),
+                    1 => constant(WORD, self.pick(&[1, 2, width / 2, width - 1])),
                     _ => constant(WORD, self.below(width)),
                 };
                 self.expression(ty, depth).with(name, count)
@@ -125,7 +126,7 @@ impl Generator<'_> {
         let (logic, right) = (self.pick(&["and", "or", "xor", "add", "sub"]), self.pick(&["shrl", "shra"]));
         let part = Type::Integer(self.pick(&[8, 16, 16, 32]).min(ty.bits()));
         let narrowed = |value: Expr| value.resized("zx", part).resized(extend, ty);
-        match self.below(14) {
+        match self.below(15) {
             0 => y.clone().by("shl", shift).with(self.pick(&["or", "xor", "add"]), y.by("shrl", width - shift)),
             1 => x.by(right, shift).by("and", field),
             2 => x.by("shl", shift).by(right, other_shift),
@@ -148,6 +149,7 @@ impl Generator<'_> {
             }
             11 => x.with(logic, self.constant(ty)).with(self.pick(&[logic, logic, "mul", "and"]), self.constant(ty)),
             12 => y.clone().with(logic, x).with(self.pick(&[logic, "sub", "and"]), y),
+            13 => narrowed(x).by(right, shift).by("and", field << self.below(width)),
             _ => x.by("and", field).with(self.pick(&["and", "divu", "modu", "quot", "rem"]), self.constant(ty)),
         }
     }
@@ -184,6 +186,9 @@ impl Generator<'_> {
                 Kind::Constant(value) => constant(ty, value & mask),
                 _ => operand.by("and", mask),
             });
+        }
+        if !name.starts_with('f') && self.chance(12) {
+            operands = self.operands_at_an_edge(ty);
         }
         if self.chance(10) {
             operands.reverse();

@@ -7,6 +7,7 @@
 mod call;
 mod control;
 mod expression;
+mod pattern;
 mod statement;
 
 use crate::evaluate;
@@ -62,7 +63,7 @@ impl Features {
         Features {
             narrow: chance(50),
             wide: chance(35),
-            floats: chance(20),
+            floats: chance(25),
             memory: chance(70),
             branches: chance(75),
             loops: chance(65),
