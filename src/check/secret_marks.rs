@@ -6,7 +6,6 @@
 use cranelift_entity::SecondaryMap;
 
 use super::frames::Destination;
-use super::secrets::makes_secret;
 use super::{Analysis, Positions, extra_word, instructions};
 use crate::ir::{Block, Exit, Function, Inst, Op, Symbol, Value, ValueDef};
 use crate::source::Span;
@@ -105,7 +104,7 @@ fn drop_needless_marks(function: &mut Function, order: &[Block]) {
     for &block in order {
         for (_, inst) in instructions(function, block) {
             let follows = inst.op.is_pure() && inst.op != Op::Declassify && inst.args.iter().any(|&arg| is_secret[arg]);
-            inst.results.iter().for_each(|&result| is_secret[result] = follows || makes_secret(inst));
+            inst.results.iter().for_each(|&result| is_secret[result] = follows || inst.op.makes_secret());
             if follows && inst.op == Op::Classify {
                 replacements[inst.results[0]] = replacements[inst.args[0]].or(Some(inst.args[0]));
             }

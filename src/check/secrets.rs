@@ -311,10 +311,6 @@ fn callees<'a>(function: &'a Function, positions: &'a Positions) -> impl Iterato
     named.filter_map(|&value| position_of(function, value, positions))
 }
 
-pub(super) fn makes_secret(inst: &InstData) -> bool {
-    inst.op == Op::Classify || inst.op.access().is_some_and(|access| access.secret)
-}
-
 pub fn check(
     module: &mut Module,
     analyses: &[Analysis],
@@ -324,7 +320,10 @@ pub fn check(
     diagnostics: &mut Diagnostics,
 ) {
     let functions = &module.functions;
-    if !functions.iter().any(|function| function.attributes.secret || function.insts.values().any(makes_secret)) {
+    if !functions
+        .iter()
+        .any(|function| function.attributes.secret || function.insts.values().any(|inst| inst.op.makes_secret()))
+    {
         return;
     }
     let mut summaries = vec![Summary::default(); functions.len()];
