@@ -2,6 +2,7 @@
 
 use super::arith::{Operand, Type};
 use super::declarations::{Declared, bare, is_additive};
+use super::expression::is_assignable;
 use super::ghc;
 use super::names::Position;
 use super::procedure::{Lowerer, Lowering, OpenLoop, OpenReserve, Reported, Slot};
@@ -278,6 +279,8 @@ impl<'a> Lowerer<'a, '_> {
             Some(Declared::Variable(variable)) => Some(variable),
             _ => None,
         };
+        // The assignment reports any other type.
+        let variable = variable.filter(|&variable| is_assignable(Type::Bits32, self.declarations.local(variable).ty));
         let assigned = self.assign_name(&pointer.text, pointer.span, Ok(Operand::word(sp)), pointer.span);
         let (index, start) = (self.facts.reserves.len(), self.function.insts.next_key());
         let pointer_use = self.declarations.reserves[index].pointer_use;
