@@ -2,6 +2,7 @@
 
 use super::arith::Type;
 use super::procedure::{Lowerer, Lowering};
+use super::scope::Realm;
 use crate::diagnostic::Diagnostic;
 use crate::ir::{DataAddress, DataId, Definition, SectionKind, ValueDef};
 use crate::source::Span;
@@ -10,7 +11,7 @@ use crate::syntax::ast::{self, Contents, DatumKind, Expr};
 /// The most bytes in one section block.
 const MAX_BLOCK_BYTES: u64 = 1 << 31;
 
-/// The most bytes that a compilation's blocks outside `bss` may put in the output.
+/// The most bytes that a program's blocks outside `bss` may put in the output.
 const MAX_STORED_BYTES: u64 = 64 << 20;
 
 const MAX_ALIGNMENT: u64 = 1 << 16;
@@ -22,10 +23,10 @@ pub enum Piece<'a> {
 }
 
 impl<'a> Lowerer<'a, '_> {
-    /// Gives each label its offset, and the block its size. `stored` counts the bytes of all blocks but `bss`.
+    /// Gives each label its offset, and the block its size. `stored` counts the program's bytes outside `bss`.
     pub fn lay_out(&mut self, block: DataId, section: &'a ast::Section, stored: &mut u64) -> Vec<(u32, Piece<'a>)> {
         let kind = self.section_kind(&section.name).unwrap_or(SectionKind::Data);
-        let is_stored = !is_bss(&kind);
+        let is_stored = !is_bss(&kind) && self.unit.realm == Realm::Program;
         let room = if is_stored { MAX_STORED_BYTES - *stored } else { MAX_BLOCK_BYTES };
         let (mut size, mut align, mut pieces) = (0u64, 8, Vec::new());
         for datum in &section.items {
