@@ -17,7 +17,7 @@ use crate::options::{Cpu, FloatAbi, Fpu, Level};
 use crate::pipeline;
 
 /// The long options that are written with one dash.
-const ONE_DASH: [&str; 15] = [
+pub const ONE_DASH: [&str; 15] = [
     "mcpu",
     "mfloat-abi",
     "mfpu",

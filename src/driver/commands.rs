@@ -6,11 +6,11 @@ use super::cli::{ChipArgs, CompileArgs, Console, HTML, ProgramArgs, RunArgs, Run
 use super::compile::Session;
 use super::macros::Platform;
 use super::output::{self, Outputs, cannot_write};
-use super::stack_report::{self, Root};
 use super::{Failure, dependencies, header, qemu, settings};
 use crate::elf::{self, DebugSection};
 use crate::link::{self, BOARDS, Chip, Image, Program};
 use crate::options::Product;
+use crate::report::stacks::{self, Root};
 use crate::report::{self, Profiler};
 use crate::runtime;
 use crate::syntax::ast;
@@ -145,7 +145,7 @@ fn report(args: &ProgramArgs, program: &Program, roots: &[Root], image: Option<&
         parts.push(report::stats(&program.procedures, &program.sections[..program.procedures.len()]));
     }
     if args.stack_report {
-        parts.push(stack_report::text(program, roots, image.map(|image| image.stack)));
+        parts.push(stacks::text(program, roots, image.map(|image| image.stack)));
     }
     parts.join("\n")
 }

@@ -8,7 +8,6 @@ use super::Failure;
 use super::cli::{CommonArgs, ErrorFormat};
 use super::header::{self, Declarations};
 use super::macros::{self, Platform};
-use super::stack_report::{self, Root};
 use super::{settings, wants_colour};
 use crate::asm::{self, Section};
 use crate::diagnostic::{Diagnostics, Format, Style};
@@ -17,6 +16,7 @@ use crate::link::{self, Program};
 use crate::lower::{self, Lowered};
 use crate::options::{Options, Product};
 use crate::pipeline::{self, Outcome};
+use crate::report::stacks::{self, Root};
 use crate::runtime;
 use crate::source::SourceMap;
 use crate::syntax::{self, Input, ParseOptions, ast};
@@ -80,7 +80,7 @@ impl<'a> Session<'a> {
         }
         let lowered = lowered.filter(|_| !diagnostics.has_errors()).ok_or_else(|| self.refusal(&diagnostics))?;
         warn(&self.render(&diagnostics));
-        let (declarations, stack_roots) = (header::declarations(&lowered), stack_report::roots(&lowered));
+        let (declarations, stack_roots) = (header::declarations(&lowered), stacks::roots(&lowered));
         let Lowered { module, passes_c_floats, .. } = lowered;
         Ok(Checked { declarations, stack_roots, module, passes_c_floats })
     }

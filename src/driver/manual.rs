@@ -1,13 +1,29 @@
-//! `cmmc man`: one page for all the commands, made from the command line's grammar.
+//! `cmmc man` and `cmmc completions`, which are made from the command line's grammar.
 
 use std::io;
 
 use clap::{Arg, Command, CommandFactory};
+use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-use super::cli::{self, Cli, EXAMPLES, EXIT_STATUS};
+use super::cli::{self, Cli, EXAMPLES, EXIT_STATUS, ONE_DASH};
 
+pub fn completions(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "cmmc", &mut script);
+    let script = cli::respell(String::from_utf8_lossy(&script).into_owned(), "-", "");
+    match shell {
+        Shell::Fish => {
+            ONE_DASH.iter().fold(script, |text, name| text.replace(&format!("-l {name} "), &format!("-o {name} ")))
+        }
+        // An equals sign would be part of the value.
+        Shell::Zsh => script.replace("'-MF=[", "'-MF+[").replace("'-MT=[", "'-MT+["),
+        _ => script,
+    }
+}
+
+/// One page for all the commands.
 pub fn page() -> io::Result<String> {
     let whole = Cli::command();
     let man = Man::new(with_all_options(&whole));

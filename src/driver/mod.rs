@@ -12,14 +12,13 @@ mod output;
 mod qemu;
 mod response_files;
 mod settings;
-mod stack_report;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
 pub use build::Build;
-use clap::{ColorChoice, CommandFactory};
+use clap::ColorChoice;
 
 use self::cli::{Cli, Command};
 use crate::pipeline::{self, InternalError};
@@ -88,11 +87,7 @@ fn execute(cli: Cli) -> Result<u8, Failure> {
         None => drop(commands::compile(&cli.compile, &mut warn)?),
         Some(Command::Run(args)) => return commands::run(*args),
         Some(Command::Runtime(args)) => commands::runtime(&args, &mut warn)?,
-        Some(Command::Completions { shell }) => {
-            let mut text = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "cmmc", &mut text);
-            output::print(cli::respell(String::from_utf8_lossy(&text).into_owned(), "-", ""))?;
-        }
+        Some(Command::Completions { shell }) => output::print(manual::completions(shell))?,
         Some(Command::Man) => output::print(manual::page().map_err(|error| Failure::Internal(error.to_string()))?)?,
         Some(Command::GdbScript) => output::print(runtime::GDB_SCRIPT)?,
     }

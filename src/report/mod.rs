@@ -3,6 +3,7 @@
 mod html;
 mod pressure;
 mod profile;
+pub mod stacks;
 mod stats;
 
 pub use html::html;

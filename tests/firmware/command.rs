@@ -148,8 +148,8 @@ fn help_version_completions_and_manual_name_the_options() {
     let completing = "source <(cmmc completions bash); COMP_WORDS=(cmmc --board mps3); COMP_CWORD=2;
         _cmmc cmmc mps3 --board; echo $COMPREPLY";
     assert_eq!(folder.succeed(&format!("bash -c '{completing}'")), "mps3-an547\n");
-    for shell in ["zsh", "fish", "powershell"] {
-        assert!(folder.succeed(&format!("cmmc completions {shell}")).contains("stack-report"));
+    for (shell, spelling) in [("zsh", "'-MF+["), ("fish", " -o mcpu "), ("powershell", "'-mcpu'")] {
+        assert!(folder.succeed(&format!("cmmc completions {shell}")).contains(spelling), "{shell}");
     }
 }
 
