@@ -69,8 +69,11 @@ const PASSES: &[Pass] = &[
     function_pass("rotate", OPTIMISED, opt::rotate_loops),
     function_pass("unroll", THOROUGH, opt::unroll_fully),
     function_pass("hoist", OPTIMISED, opt::hoist_invariants),
+    function_pass("cells", THOROUGH, opt::promote_cells),
     function_pass("induction", THOROUGH, opt::step_variables),
     function_pass("unroll-partly", &[Level::O2, Level::O3], opt::unroll_partly),
+    // The copies of a state machine's turn lead straight into one another's arms.
+    function_pass("thread", &[Level::O3], opt::thread_jumps),
     function_pass("polish", OPTIMISED, opt::polish),
     module_pass("prune", OPTIMISED, opt::prune),
     // After the last pass that forwards a store to a load.

@@ -70,6 +70,10 @@ pub fn finish(
             transfers::improve(nodes, program.options);
         }
         branches::predicate(&mut code, level);
+        // The check of secrets would take the register to keep its old value on some path.
+        if !program.globals.has_secrets {
+            code.blocks.values_mut().for_each(|data| peephole::join_it_blocks(&mut data.nodes));
+        }
     }
     if level == Level::Os {
         tails::share_tails(&mut code);

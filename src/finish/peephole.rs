@@ -96,6 +96,20 @@ fn fold_step(nodes: &mut [Node], is_gone: &[bool], index: usize, level: Level) -
     true
 }
 
+/// A small constant that the next instruction may overwrite joins its IT block, where it takes 16 bits.
+pub fn join_it_blocks(nodes: &mut [Node]) {
+    for index in 1..nodes.len() {
+        let (first, second) = (&nodes[index - 1].inst, &nodes[index].inst);
+        let is_default =
+            matches!(first.op, Op::Mov(Operand::Imm(..256))) && !first.reads_flags() && !first.writes_flags();
+        let overwrites =
+            matches!(second.op, Op::Alu(..) | Op::Mov(_)) && second.cond != Cond::Always && second.defs == first.defs;
+        if is_default && overwrites && first.defs[0].is_low() && !second.uses.contains(&first.defs[0]) {
+            nodes[index - 1].inst.cond = second.cond.negated();
+        }
+    }
+}
+
 /// Before the frame is made, a dead register may also be one that has to be saved for it, which a hot loop repays: an
 /// `it` is free after a 16-bit instruction.
 pub fn shorten_hot_bit_tests(code: &mut Code) {

@@ -119,6 +119,12 @@ pub fn hoist_invariants(function: &mut Function, context: &Context) {
     loops::hoist_invariants(function, context.globals);
 }
 
+pub fn promote_cells(function: &mut Function, context: &Context) {
+    if loops::promote_cells(function, context.globals) {
+        clean(function, context);
+    }
+}
+
 pub fn step_variables(function: &mut Function, context: &Context) {
     if loops::step_pointers(function, context.options.level) {
         clean(function, context);

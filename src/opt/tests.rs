@@ -125,3 +125,31 @@ fn a_private_frame_becomes_variables() {
         "f(W_ n) { W_ p; reserve 1 = p { W_[p] = 1; while (W_[p] < n) { W_[p] = W_[p] * 6; } return (W_[p]); } }";
     counts(source, &[("load", 0), ("store", 0), ("xload", 0), ("xstore", 0), ("claim", 0)]);
 }
+
+#[test]
+fn a_word_that_a_loop_updates_is_loaded_before_it_and_stored_after_it() {
+    let source =
+        |more: &str| format!("f(W_ p, W_ q, W_ n) {{ while (n != 0) {{ W_[p] = W_[p] * n; {more} n = n >> 1; }} }}");
+    let in_loop = |source: String| {
+        let text = listing(Level::O2, &source);
+        let turn = text.split("\nblock").find(|block| block.contains("mul")).unwrap();
+        ["load", "store"].map(|word| turn.matches(word).count())
+    };
+    assert_eq!(in_loop(source("")), [0, 0]);
+    assert_eq!(in_loop(source("n = n - W_[q];")), [1, 1]);
+    assert_eq!(in_loop(source("W_[q] = n;")), [1, 2]);
+}
+
+#[test]
+fn a_procedure_that_is_passed_is_inlined_where_it_is_called() {
+    let source = "static twice(W_ x) { return (x + x); }
+        apply(W_ g, W_ x) { (x) = call g(x); (x) = call g(x); return (x); }
+        f(W_ x) { (x) = call apply(twice, x); return (x); }";
+    counts(source, &[("call", 0)]);
+}
+
+#[test]
+fn the_common_steps_of_two_arms_are_made_once() {
+    let arms = "if (a & 1) { a = ((a * b) ^ 77) & 4095; } else { a = (a * b) & 4095; }";
+    counts(&format!("f(W_ a, W_ b) {{ {arms} W_[b] = a; }}"), &[("mul", 1), ("branch", 0)]);
+}

@@ -5,7 +5,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::recursion::{Seed, base_case, loop_recursion};
 use super::splice::{splice_call, splice_jump};
-use super::{Graph, callees, frame_use, rewrite_transfers};
+use super::{Graph, callees, frame_use, rewrite_transfers, transfers};
 use crate::graph::components;
 use crate::ir::abi::RUNTIME_PREFIX;
 use crate::ir::cfg::Cfg;
@@ -29,8 +29,9 @@ const LARGEST_CALLER: usize = 30_000;
 /// In bytes. A chain of larger ones could add up to more than an offset holds.
 const LARGEST_FRAME: u32 = 1 << 16;
 
-/// The largest recursive procedure that `-O3` inlines into itself.
-const LARGEST_SELF_INLINED: usize = 40;
+/// What `-O3` lets a recursive procedure come to by inlining it into itself, and how many levels deep.
+const LARGEST_SELF_INLINED: usize = 130;
+const MOST_SELF_COPIES: usize = 3;
 
 /// What callers need to know of a finished procedure.
 #[derive(Clone)]
@@ -69,6 +70,8 @@ struct Site {
     info: CallInfo,
     words: usize,
     constants: usize,
+    /// The symbols among the words.
+    passed: Vec<Symbol>,
     /// For one entry of the caller.
     frequency: f32,
     has_entry_sp: bool,
@@ -86,9 +89,16 @@ pub fn inline(module: &mut Module, options: &Options) {
         let mut function = std::mem::replace(&mut module.functions[index], stand_in);
         let inliner =
             Inliner { functions: &module.functions, graph: &graph, summaries: &summaries, level: options.level };
-        let chain = inliner.inline_into(&mut function);
+        let mut chain = inliner.inline_into(&mut function);
         if chain > 0 {
+            let indirect = |function: &Function| callees(function).into_iter().filter(Option::is_none).count();
+            let before = indirect(&function);
             clean(&mut function, &context);
+            // A procedure that was passed to a callee is now called directly.
+            if indirect(&function) < before {
+                chain = chain.max(inliner.inline_into(&mut function));
+                clean(&mut function, &context);
+            }
         }
         if graph.index[function.symbol].is_some() {
             let mut summary = Summary::new(&function, chain);
@@ -117,9 +127,13 @@ fn watches_overflow(module: &Module) -> bool {
     own.flat_map(callees).any(|callee| callee.is_some() && watchers.contains(&callee))
 }
 
-/// In a cycle, some caller has to come first.
+/// A procedure that is passed counts as called. In a cycle, some caller has to come first.
 fn callees_first(functions: &[Function], graph: &Graph) -> Vec<usize> {
-    let called = |index: usize| callees(&functions[index]).into_iter().filter_map(|callee| graph.index[callee?]);
+    let called = |index: usize| {
+        let function = &functions[index];
+        let operands = reachable(function).into_iter().flat_map(|block| transfers(function, block)).flatten();
+        operands.filter_map(|&operand| graph.index[function.as_symbol(operand)?]).collect::<Vec<_>>().into_iter()
+    };
     components(functions.len(), called).into_iter().flat_map(|members| members.into_iter().rev()).collect()
 }
 
@@ -142,6 +156,7 @@ fn sites(function: &Function) -> Vec<Site> {
                 info,
                 words: words.len(),
                 constants: words.iter().filter(|&&word| function.is_immediate(word)).count(),
+                passed: words.iter().filter_map(|&word| function.as_symbol(word)).collect(),
                 frequency: frequency[block],
                 has_entry_sp: stack.entry_offset(args[1]) == Some(0),
             }));
@@ -233,6 +248,9 @@ impl Inliner<'_> {
             _ if caller_size + summary.size > LARGE_CALLER => false,
             // A cold callee's calls and spills would enlarge the frame of the paths that matter.
             _ if is_only_use && (site.frequency >= 0.1 || self.level == Level::Os) => true,
+            _ if summary.has_indirect_calls && site.passed.iter().any(|&word| self.graph.index[word].is_some()) => {
+                summary.size <= replaced + 3 * allowance
+            }
             // A call costs little beside the calls that its callee makes.
             _ => summary.size <= replaced + if summary.has_calls { allowance / 4 } else { allowance },
         }
@@ -269,14 +287,22 @@ fn unwind_recursion(function: &mut Function, graph: &Graph, context: &Context, k
         return seed;
     };
     let whole = function.clone();
-    let is_small = level == Level::O3 && size(function, &reachable(function)) <= LARGEST_SELF_INLINED;
-    for copy in [is_small.then_some(&whole), Some(&guard)].into_iter().flatten() {
-        for site in sites(function) {
-            if site.callee == function.symbol && site.position.is_some() && site.info.roots == 0 {
-                splice(function, &site, copy);
-            }
+    let each = size(&whole, &reachable(&whole));
+    for _ in 0..if level == Level::O3 { MOST_SELF_COPIES } else { 0 } {
+        if size(function, &reachable(function)) + each * own_calls(function).len() <= LARGEST_SELF_INLINED {
+            replace_own_calls(function, &whole, context);
         }
-        clean(function, context);
     }
+    replace_own_calls(function, &guard, context);
     seed
+}
+
+fn own_calls(function: &Function) -> Vec<Site> {
+    let is_own = |site: &Site| site.callee == function.symbol && site.position.is_some() && site.info.roots == 0;
+    sites(function).into_iter().filter(is_own).collect()
+}
+
+fn replace_own_calls(function: &mut Function, copy: &Function, context: &Context) {
+    own_calls(function).iter().for_each(|site| splice(function, site, copy));
+    clean(function, context);
 }

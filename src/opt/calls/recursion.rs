@@ -200,20 +200,23 @@ fn removable_self_calls(function: &Function) -> (Vec<LastCall>, Option<BinaryOp>
     (calls, accumulated)
 }
 
+const LONGEST_TEST: usize = 3;
+const LONGEST_BASE_CASE: usize = 8;
+
 /// A procedure that does as this one: it returns at once if its first test says so, and otherwise jumps to this one.
 pub fn base_case(function: &Function) -> Option<Function> {
-    let is_light = |block: Block| {
-        body(function, block).all(|inst| inst.op.is_pure() && !inst.op.is_call() && !inst.exact)
-            && function.blocks[block].insts.len() <= 3
+    let is_short = |block: Block, longest: usize| {
+        function.blocks[block].insts.len() <= longest && !body(function, block).any(|inst| inst.op.is_call())
     };
+    let can_repeat = |block: Block| body(function, block).all(|inst| inst.op.is_pure() && !inst.exact);
     // Recursion that has become a loop makes its first test in the header.
     let entry = &function.blocks[function.root];
     let is_way_in = entry.insts.is_empty() && entry.terminator.exit == Exit::Goto;
     let first = if is_way_in { entry.terminator.edges[0].target } else { function.root };
     let test = &function.blocks[first].terminator;
     let returns = |edge: &Edge| matches!(function.blocks[edge.target].terminator.exit, Exit::XRet { .. });
-    let quick = test.edges.iter().position(|edge| returns(edge) && is_light(edge.target))?;
-    if !matches!(test.exit, Exit::Branch { .. }) || !is_light(first) {
+    let quick = test.edges.iter().position(|edge| returns(edge) && is_short(edge.target, LONGEST_BASE_CASE))?;
+    if !matches!(test.exit, Exit::Branch { .. }) || !is_short(first, LONGEST_TEST) || !can_repeat(first) {
         return None;
     }
     let mut guard = function.clone();

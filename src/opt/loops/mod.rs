@@ -1,6 +1,7 @@
 //! Passes over natural loops. Cycles with several ways in are left as they are.
 
 mod carry;
+mod cells;
 mod counter;
 mod hoist;
 mod induction;
@@ -11,6 +12,7 @@ mod unroll;
 use cranelift_entity::SecondaryMap;
 
 pub use self::carry::carry_rotations;
+pub use self::cells::promote_cells;
 pub use self::hoist::hoist_invariants;
 pub use self::induction::{count_down, settle_final_values, step_pointers};
 pub use self::rotate::rotate_loops;

@@ -79,6 +79,11 @@ impl<'a> Aliases<'a> {
         !excludes(a, b) && !excludes(b, a)
     }
 
+    /// An address that has been through memory is a plain word, which the stack's analyses must not follow.
+    pub fn can_forward(&self, function: &Function, stored: Value) -> bool {
+        self.stack.place(stored).is_none() && !matches!(function.values[stored], ValueDef::Label(_))
+    }
+
     /// Whether no pointer can lead to it.
     pub fn is_private(&self, location: Location) -> bool {
         location.in_own_frame().is_some() && !self.frame.leaks

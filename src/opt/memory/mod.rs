@@ -141,8 +141,7 @@ impl Forwarder<'_> {
         }
         self.function.blocks[block].insts.push(inst);
         self.known.retain(|content| content.location != location);
-        // An address that has been through memory is a plain word, which the stack's analyses must not follow.
-        if self.aliases.stack.place(value).is_none() && !matches!(self.function.values[value], ValueDef::Label(_)) {
+        if self.aliases.can_forward(self.function, value) {
             if self.known.len() == MOST_KNOWN {
                 self.known.remove(0);
             }

@@ -39,6 +39,14 @@ impl Generator<'_> {
         }
     }
 
+    /// A word of memory that is updated in place, as a counter in a loop is.
+    pub(super) fn update_in_place(&mut self) -> Statement {
+        let address = self.address(WORD, Access::Plain);
+        let old = Expr { ty: WORD, kind: Kind::Load(Access::Plain), operands: vec![address.clone()] };
+        let value = old.with(self.pick(&["add", "xor", "sub"]), self.expression(WORD, 1));
+        Statement::Store { ty: WORD, access: Access::Plain, address, value }
+    }
+
     /// Floats that feed one another and change places, as a filter's state does.
     pub(super) fn recurrence(&mut self, list: &mut Vec<Statement>) {
         let ty = self.float_type();

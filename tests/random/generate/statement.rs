@@ -27,6 +27,7 @@ impl Generator<'_> {
             72..=85 if features.memory || self.scope.frame.is_some() => list.push(self.access()),
             86..=88 if features.branches => list.push(self.twin_arms()),
             89..=91 if features.memory => self.overlapping_accesses(list),
+            92..=96 if features.memory && self.scope.depth > 0 => list.push(self.update_in_place()),
             _ if features.floats && self.scope.depth > 0 && self.rng.below(2) == 0 => self.recurrence(list),
             _ => list.push(self.assignment()),
         }
