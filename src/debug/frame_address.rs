@@ -45,7 +45,7 @@ pub fn of(entry_sp: Path, context: Option<Path>) -> Expression {
     let mut exits = Vec::new();
 
     // A C entry that has no use for a context block makes none, and other words stand in its place.
-    exits.push(formula.word(context, context::THREAD).exit_if_any_bit_from(1));
+    exits.push(formula.word(context, context::CALM).exit_if_any_bit_from(1));
     // A C entry's own stack lies between its context block and its top.
     formula.value(entry_sp).value(context).op(dw::DW_OP_minus);
     formula.value(entry_sp).word(context, context::ENTRY_TOP).op(dw::DW_OP_minus);

@@ -93,7 +93,7 @@ pub fn expand(code: &mut Code, source: &ir::Function, function: &machine::Functi
             }
         }
     }
-    let may_wrap = !matches!(program.options.level, Level::O0 | Level::Os)
+    let may_wrap = matches!(program.options.level, Level::O1 | Level::O2 | Level::O3)
         && !(layout.makes_transfers || source.attributes.secret || source.interface.fills_context);
     let needs_frame = |inst: &Inst| {
         writes(inst) & layout.saved != 0
@@ -284,7 +284,7 @@ impl<'a> Layout<'a> {
             self.add(Reg(4), Reg::SP, offset(self, Area::EntryStack, -(self.source.interface.entry_stack as i32)));
             self.push(load_constant(Reg(5), Constant::Word(0)));
             self.add(Reg(6), Reg::SP, offset(self, Area::EntryStack, 0));
-            for (register, word) in [(4, context::SP_LIM), (5, context::THREAD), (6, context::ENTRY_TOP)] {
+            for (register, word) in [(4, context::SP_LIM), (5, context::CALM), (6, context::ENTRY_TOP)] {
                 self.store(Reg(register), offset(self, Area::Context, word), Area::Context);
             }
         }

@@ -35,8 +35,8 @@ pub const STACK_STUBS: [&str; 3] = [GROW_STUB, GROW_IN_FRAME_STUB, CHECK_STUB];
 pub mod context {
     /// `SpLim`. An entry sets it to the low end of its Cmm stack.
     pub const SP_LIM: i32 = 0;
-    /// The running thread. An entry sets it to 0.
-    pub const THREAD: i32 = 4;
+    /// 1 in the scheduler's context while nothing needs its attention. An entry sets it to 0.
+    pub const CALM: i32 = 4;
     /// The upper end of the entry's own Cmm stack, set by the entry.
     pub const ENTRY_TOP: i32 = 8;
     /// Words for the runtime, which an entry leaves unset, come next; then argument and result words past the tenth.

@@ -4,8 +4,10 @@
 //! their bits. Blocks take parameters instead of φs. Sp is an ordinary value, which calls take and give back.
 
 pub mod abi;
+pub mod blocks;
 mod builder;
 pub mod cfg;
+pub mod dead_code;
 pub mod eval;
 mod function;
 #[cfg(test)]

@@ -82,7 +82,7 @@ pub struct DataBlock {
 pub struct Globals {
     pub symbols: PrimaryMap<Symbol, SymbolInfo>,
     pub data: PrimaryMap<DataId, DataBlock>,
-    /// Some value is secret, so one that the optimiser takes out of memory must be marked. Set by `opt::unbind`.
+    /// Some value is secret, so one that the optimiser takes out of memory must be marked.
     pub has_secrets: bool,
 }
 

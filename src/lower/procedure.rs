@@ -306,7 +306,7 @@ impl<'a, 's> Lowerer<'a, 's> {
             let root = self.function.add_block();
             self.function.blocks[root].terminator = Terminator::new(Exit::Enter, &[], edges, self.function.span);
             self.function.root = root;
-            crate::opt::find_return_points(&mut self.function);
+            crate::ir::dead_code::find_return_points(&mut self.function);
         }
         self.add_roots();
         for (value, slot) in self.ssa.finish(&mut self.function) {

@@ -3,7 +3,6 @@
 mod arms;
 mod calls;
 mod copy;
-mod dead_code;
 mod demanded;
 mod edit;
 mod flow;
@@ -22,11 +21,11 @@ mod tests;
 mod thread;
 
 pub use self::calls::{forward_slots, inline, propagate_arguments};
-pub use self::dead_code::{find_return_points, remove_dead_code};
 use self::edit::reachable;
 use self::flow::tidy_flow;
 pub use self::prune::prune;
 use self::simplify::simplify;
+use crate::ir::dead_code::{find_return_points, remove_dead_code};
 use crate::ir::{Function, Module, Op};
 use crate::options::{Level, Options};
 use crate::pipeline::Context;

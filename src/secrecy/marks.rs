@@ -1,7 +1,7 @@
 //! Removes the marks of secrecy that the machine code's check does not need.
 
+use crate::ir::dead_code::remove_dead_code;
 use crate::ir::{Function, Op};
-use crate::opt::remove_dead_code;
 
 /// The source's check declassifies what is stored, in case the optimiser forwards it to a load. Once that is over,
 /// the mark only costs a copy.

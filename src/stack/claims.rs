@@ -5,9 +5,9 @@
 //! Sp, in the procedures that compute such addresses.
 
 use crate::ir::cfg::Cfg;
+use crate::ir::dead_code::remove_dead_code;
 use crate::ir::stack_values::{Base, StackValues, constant_step, sp_operand};
 use crate::ir::{Function, Inst, InstData, Op};
-use crate::opt::remove_dead_code;
 use crate::pipeline::Context;
 
 pub fn settle_claims(function: &mut Function, _: &Context) {

@@ -37,7 +37,7 @@ pub fn find_leaves(module: &mut Module, options: &Options) {
         if leaf {
             make_leaf(function);
         }
-        crate::opt::remove_dead_code(function);
+        crate::ir::dead_code::remove_dead_code(function);
     }
 }
 

@@ -69,7 +69,7 @@ pub fn rebase(function: &mut Function) {
         }
     }
     pass.ssa.finish(function);
-    crate::opt::remove_dead_code(function);
+    crate::ir::dead_code::remove_dead_code(function);
 }
 
 fn gives_new_sp(inst: &InstData) -> bool {

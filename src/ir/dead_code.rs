@@ -4,8 +4,8 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::edit::{entry_blocks, incoming_edges, reachable, retain_params};
-use crate::ir::{Block, Edge, Function, InstData, Op, Value, ValueDef};
+use super::blocks::{entry_blocks, incoming_edges, reachable, retain_params};
+use super::{Block, Edge, Function, InstData, Op, Value, ValueDef};
 
 pub fn remove_dead_code(function: &mut Function) {
     let blocks = reachable(function);
