@@ -1,4 +1,4 @@
-//! Programs with one entry, `kernel`, that gives a checksum of its work.
+//! Functions that C calls once: the kernels, which each give a checksum of their work, and the AES sample.
 
 use std::path::PathBuf;
 
@@ -57,4 +57,14 @@ pub fn xcall_against_split() -> Table {
         table.push(row![stem(&source), own, other, ratio(own, other), whole.bytes, split.bytes]);
     }
     table
+}
+
+pub fn aes() -> Table {
+    let caller = Caller::new(&project("benches/aes_caller.c"), "aes128_encrypt2");
+    let rows = ["-O1", "-O2", "-O3", "-Os"].map(|level| {
+        let own = caller.measure(&mut cmm_compiler(level), &project("samples/aes128.cmm"));
+        assert_eq!(own.run.output.split_whitespace().collect::<String>(), "d8e0c4695ac5b470", "at {level}");
+        row![level, own.run.cycles, own.bytes]
+    });
+    [vec![row!["level", "cycles for two blocks", "bytes, with key expansion"]], rows.into()].concat()
 }

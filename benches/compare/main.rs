@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use clap::Parser;
 use support::project;
 
-const TABLES: [&str; 5] = ["kernels", "circuits", "threads", "xcall", "compile-time"];
+const TABLES: [&str; 6] = ["kernels", "circuits", "aes", "threads", "xcall", "compile-time"];
 
 #[derive(Parser)]
 struct Arguments {
@@ -54,6 +54,7 @@ fn main() {
             ("kernels", _) => kernels::against_c(),
             ("circuits", Some(folder)) => circuits::table(folder),
             ("circuits", None) => continue,
+            ("aes", _) => kernels::aes(),
             ("threads", _) => threads::table(),
             ("xcall", _) => kernels::xcall_against_split(),
             _ => compile_time::table(),

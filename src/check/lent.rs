@@ -6,7 +6,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Analysis, Positions, instructions};
-use crate::ir::{BinaryOp, Exit, Function, InstData, Op, Value};
+use crate::ir::stack_values::nearby_operand;
+use crate::ir::{Exit, Function, InstData, Op, Value};
 
 /// How many calls deep an address is followed.
 const MAX_DEPTH: usize = 32;
@@ -110,15 +111,8 @@ fn chosen(words: &[Value], registers: Registers) -> impl Iterator<Item = Value> 
 }
 
 fn gives_address(function: &Function, inst: &InstData, addresses: &Addresses) -> bool {
-    let is_address = |index: usize| addresses.contains(&inst.args[index]);
     match inst.op {
-        Op::Binary(BinaryOp::Add) => is_address(0) != is_address(1),
-        Op::Binary(BinaryOp::Sub) => is_address(0) && !is_address(1),
-        Op::Binary(BinaryOp::And) => {
-            is_address(0) && function.as_constant(inst.args[1]).is_some_and(|mask| mask >> 31 != 0)
-        }
-        Op::Select => is_address(1) || is_address(2),
-        Op::Classify | Op::Declassify => is_address(0),
-        _ => false,
+        Op::Select => inst.args[1..].iter().any(|arg| addresses.contains(arg)),
+        _ => nearby_operand(function, inst, |value| addresses.contains(&value)).is_some(),
     }
 }

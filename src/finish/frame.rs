@@ -14,7 +14,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::wrap::shrink_wrap;
-use super::{Code, load_constant, writes};
+use super::{Code, load_constant, takes_floats, writes};
 use crate::backend::Program;
 use crate::ir::abi::{CHECK_STUB, GROW_IN_FRAME_STUB, GROW_STUB, context};
 use crate::ir::{self, Block, Convention, Size};
@@ -42,8 +42,7 @@ struct Layout<'a> {
     lasting: u32,
     /// Whether the working part is opened and closed.
     makes_transfers: bool,
-    /// The FPU registers that are written.
-    floats: u16,
+    uses_fpu: bool,
     /// Whether the block being expanded runs before the frame is made.
     is_bare: bool,
     out: Vec<Node>,
@@ -172,9 +171,7 @@ impl<'a> Layout<'a> {
                 None => lasting += 4,
             }
         }
-        let floats = code.insts().fold(0, |set, inst| {
-            if matches!(inst.op, Op::Vfp(Vfp::Compute { .. } | Vfp::Copy { .. })) { 0xffff } else { set }
-        });
+        let uses_fpu = takes_floats(source) || code.insts().any(|inst| matches!(inst.op, Op::Vfp(_)));
         Self {
             source,
             program,
@@ -184,7 +181,7 @@ impl<'a> Layout<'a> {
             working,
             lasting,
             makes_transfers,
-            floats,
+            uses_fpu,
             is_bare: false,
             out: Vec::new(),
             span: source.span,
@@ -320,7 +317,7 @@ impl<'a> Layout<'a> {
             self.push(load_constant(register, Constant::Word(0)));
         }
         for number in (0..16)
-            .filter(|&number| self.floats >> number & 1 != 0 && !results.contains(&ir::abi::CPlace::Float(number)))
+            .filter(|&number| self.uses_fpu && !results.contains(&ir::abi::CPlace::Float(number)))
             .collect::<Vec<u8>>()
         {
             self.push(Inst::new(Op::Vfp(Vfp::FromCore(number)), &[], &[Reg::IP]));

@@ -15,7 +15,8 @@ mod wrap;
 use cranelift_entity::SecondaryMap;
 
 use crate::backend::Program;
-use crate::ir::{self, Block};
+use crate::ir::abi::CPlace;
+use crate::ir::{self, Block, Convention};
 use crate::machine::{self, Node, Object, Place, clobbers, set_of, tied_use};
 use crate::options::{Fpu, Level};
 use crate::regalloc::{Allocation, Location, Move, Step};
@@ -197,6 +198,11 @@ impl Code {
     }
 }
 
+/// Such an argument may stay in its s register to the end, with no instruction to show it.
+fn takes_floats(source: &ir::Function) -> bool {
+    matches!(&source.convention, Convention::C(own) if own.arguments.iter().any(|place| matches!(place, CPlace::Float(_))))
+}
+
 #[derive(Clone, Copy)]
 enum SpillHome {
     Frame(i32),
@@ -212,6 +218,7 @@ fn spill_homes(
 ) -> Vec<SpillHome> {
     let mut nodes = function.blocks.values().flat_map(|data| &data.nodes);
     let fpu_is_idle = program.options.target.fpu != Fpu::None
+        && !takes_floats(source)
         && matches!(program.options.level, Level::O2 | Level::O3)
         && !(source.attributes.runtime || source.attributes.secret)
         && !nodes.any(|node| matches!(node.inst.op, Op::Vfp(_)) || clobbers(&node.inst) != 0);

@@ -143,6 +143,8 @@ pub struct Interface {
     pub linked_entry: bool,
     /// A root scan may find its address on a stack.
     pub may_be_scanned: bool,
+    /// It may return to an address that no caller gave it.
+    pub returns_through_pointer: bool,
     /// The sizes of a C entry's Cmm stack and context block.
     pub entry_stack: u32,
     pub context_bytes: u32,

@@ -130,6 +130,18 @@ pub fn constant_step(function: &Function, inst: &InstData) -> Option<(Value, i32
     }
 }
 
+/// The address among the operands of some arithmetic, if the result may be an address near it.
+pub fn nearby_operand(function: &Function, inst: &InstData, is_address: impl Fn(Value) -> bool) -> Option<Value> {
+    let keeps_high_bits = |&arg: &Value| function.as_constant(arg).is_none_or(|mask| mask >> 31 != 0);
+    let stays_near = match inst.op {
+        Op::Binary(BinaryOp::Add | BinaryOp::Or) | Op::Classify | Op::Declassify => true,
+        Op::Binary(BinaryOp::Sub) => !is_address(inst.args[1]),
+        Op::Binary(BinaryOp::And) => inst.args.iter().all(keeps_high_bits),
+        _ => false,
+    };
+    inst.args.iter().copied().find(|&arg| stays_near && is_address(arg))
+}
+
 /// The values that are used as Sp, and those that they come from by constant steps: a pointer that merely walks over
 /// the stack is not among them.
 fn find_sp_values(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, bool> {
@@ -263,19 +275,14 @@ impl Walk<'_> {
         if let Some((from, step)) = constant_step(self.function, inst) {
             return self.places[from].map(|place| place.plus(Some(step)));
         }
-        let keeps_high_bits =
-            |index: usize| self.function.as_constant(inst.args[index]).is_none_or(|mask| mask >> 31 != 0);
         let somewhere_near = match inst.op {
             Op::EntryStack => return Some(Place::at(Base::Entry, false)),
             Op::SetSp | Op::StackCheck => return argument(0),
             Op::Call(_) | Op::XCall(..) => return argument(1),
             Op::Select => return Place::join(argument(1), argument(2)),
             Op::InStack => Some(Place::at(Base::Entry, false)),
-            Op::Binary(BinaryOp::Add | BinaryOp::Or) => argument(0).or(argument(1)),
-            Op::Binary(BinaryOp::Sub) if argument(1).is_none() => argument(0),
-            Op::Binary(BinaryOp::And) if keeps_high_bits(0) && keeps_high_bits(1) => argument(0).or(argument(1)),
-            Op::Classify | Op::Declassify => argument(0),
-            _ => None,
+            _ => nearby_operand(self.function, inst, |value| self.places[value].is_some())
+                .and_then(|near| self.places[near]),
         };
         somewhere_near.map(|place| place.plus(None))
     }

@@ -47,13 +47,16 @@ struct Node {
     edges: Vec<(usize, u32)>,
 }
 
-/// The procedures that jump through a pointer, which finished code does not tell from those that return, and the
-/// runtime's entries under which threads run.
+/// The procedures that jump or return through a pointer, which finished code does not tell from an ordinary return, and
+/// the runtime's under which threads and continuations run.
 pub fn indirect_jumpers(functions: &[Function]) -> FxHashSet<Symbol> {
     let jumps_indirectly = |function: &&Function| {
-        let hosts_threads = function.attributes.runtime && names::THREAD_HOSTS.contains(&function.name.as_str());
+        let goes_elsewhere = match function.attributes.runtime {
+            true => names::THREAD_HOSTS.contains(&function.name.as_str()) || function.name == names::RESUME,
+            false => function.interface.returns_through_pointer,
+        };
         let mut exits = function.blocks.values().map(|block| &block.terminator);
-        hosts_threads
+        goes_elsewhere
             || exits.any(|exit| matches!(exit.exit, Exit::XJump { .. }) && function.as_symbol(exit.args[0]).is_none())
     };
     functions.iter().filter(jumps_indirectly).map(|function| function.symbol).collect()

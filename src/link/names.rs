@@ -28,6 +28,9 @@ pub const SYSTICK: &str = "__cmm1_systick";
 /// The runtime's C entries under which threads run, as its sources spell them.
 pub const THREAD_HOSTS: [&str; 3] = ["reset", "cmm_run", "cmm_poll"];
 
+/// Runs a continuation under whichever entry calls it.
+pub const RESUME: &str = "resume";
+
 pub const RESET_VECTOR: usize = 1;
 pub const NMI_VECTOR: usize = 2;
 pub const HARD_FAULT_VECTOR: usize = 3;

@@ -1,6 +1,6 @@
 //! Removes masks and extensions that change only bits which nothing looks at.
 //!
-//! Narrow arithmetic arrives with a mask after every operation. Walking back from effects and exits finds the bits of
+//! Narrow arithmetic arrives with a mask after every operation. Walking back from effects, loads and exits finds the bits of
 //! each value that can matter.
 
 use cranelift_entity::SecondaryMap;
@@ -19,7 +19,7 @@ pub fn remove_idle_masks(function: &mut Function) -> bool {
         let data = &function.blocks[block];
         data.params.iter().enumerate().for_each(|(position, &param)| positions[param] = position);
         body(function, block)
-            .filter(|inst| inst.op.has_effect())
+            .filter(|inst| !inst.op.is_pure())
             .for_each(|inst| demand(function, inst, 0, &mut pending));
         pending.extend(data.terminator.args.iter().map(|&arg| (arg, u32::MAX)));
     }

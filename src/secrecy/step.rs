@@ -178,6 +178,9 @@ impl Stepper<'_> {
                 }
             }
             Vfp::Copy { d, m } => state.float[usize::from(d)] = controlled(state.float[usize::from(m)]),
+            Vfp::Sign { d, m, .. } => {
+                state.float[usize::from(d)] = Word::tainted(state.float[usize::from(m)].taint | control)
+            }
             Vfp::Load { t, .. } | Vfp::Store { t, .. } => {
                 self.observe(Sink::Address, state.core[inst.uses[0].index()].taint);
                 if matches!(op, Vfp::Load { .. }) {

@@ -2,7 +2,9 @@
 
 use super::Selector;
 use crate::ir::abi::{CPlace, CSignature};
-use crate::ir::{self, Block, Convention, Exit, InstData, SystemOp, Terminator, Value, ValueDef};
+use crate::ir::{
+    self, Block, Convention, Definition, Exit, InstData, SectionKind, SystemOp, Terminator, Value, ValueDef,
+};
 use crate::machine::{Node, Pins};
 use crate::options::Level;
 use crate::thumb::{Area, CallKind, Callee, Inst, Op, Pseudo, Reg};
@@ -102,7 +104,12 @@ impl<'a> Selector<'a> {
 
     /// A direct callee, or else the pointer as one more argument.
     fn callee(&self, callee: Value, arguments: &mut Pinned, may_link: bool) -> Option<Callee> {
-        let direct = self.source.as_symbol(callee);
+        // Data may be out of a branch's reach, and can be the callee on a path that is never taken.
+        let is_code = |&symbol: &ir::Symbol| match self.program.globals.symbols[symbol].definition {
+            Definition::Data { block, .. } => self.program.globals.data[block].section == SectionKind::Text,
+            _ => true,
+        };
+        let direct = self.source.as_symbol(callee).filter(is_code);
         if direct.is_none() {
             arguments.push((callee, Reg::IP));
         }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::Selector;
 use super::float_homes::takes_and_gives_singles;
-use crate::ir::{self, FloatOp, InstData, Precision, Value};
+use crate::ir::{self, BinaryOp, FloatOp, InstData, Precision, Value};
 use crate::options::Fpu;
 use crate::thumb::{Cond, Inst, Op, Reg, Vfp};
 
@@ -109,7 +109,7 @@ impl Selector<'_> {
         }
     }
 
-    /// The register into which to load a word, if it is wanted as a float.
+    /// The register in which to make a word, if it is wanted as a float.
     pub(super) fn float_destination(&mut self, word: Value) -> Option<u8> {
         let is_operand = self.floats.operands.contains(&word);
         self.home(word).or_else(|| is_operand.then(|| self.floats.take(&[word], self.floats.position)))
@@ -181,6 +181,20 @@ impl Selector<'_> {
                 self.push(Inst::new(Op::Vfp(Vfp::Copy { d, m }), &[], &[]));
             }
         }
+    }
+
+    /// Negates a float or takes its magnitude without leaving the FPU, if it is there and is wanted there.
+    pub(super) fn change_sign(&mut self, inst: &InstData) -> bool {
+        let negates = match (&inst.op, self.source.as_constant(inst.args[1])) {
+            (ir::Op::Binary(BinaryOp::Xor), Some(0x8000_0000)) => true,
+            (ir::Op::Binary(BinaryOp::And), Some(0x7fff_ffff)) => false,
+            _ => return false,
+        };
+        let Some(m) = self.single(inst.args[0]) else { return false };
+        let Some(d) = self.float_destination(inst.results[0]) else { return false };
+        self.push(Inst::new(Op::Vfp(Vfp::Sign { negates, d, m }), &[], &[]));
+        self.copy_to_core(d, &inst.results);
+        true
     }
 
     /// The register in which a fused multiply-add may overwrite its addend, which is now in `addend`.

@@ -152,6 +152,7 @@ impl<'a> Selector<'a> {
     fn select_inst(&mut self, inst: &'a InstData) {
         match inst.op {
             ir::Op::Binary(_) if self.frame_address(inst.results[0]).is_some() => {}
+            ir::Op::Binary(_) if self.change_sign(inst) => return,
             ir::Op::Binary(op) => self.binary(op, inst.results[0], inst.args[0], inst.args[1]),
             ir::Op::Unary(op) => self.unary(op, inst.results[0], inst.args[0]),
             ir::Op::Compare(_) => self.boolean(inst.results[0]),

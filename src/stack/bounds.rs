@@ -2,7 +2,7 @@
 //! entries it must have, whether its calls need frame maps, and what a C entry must set up.
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{jump_target, known_procedures};
 use crate::ir::abi::{MAX_WORDS, REGISTER_WORDS, RUNTIME_CALL_BUDGET, RUNTIME_PREFIX, context};
@@ -95,6 +95,7 @@ struct Summary {
     addresses: Vec<Symbol>,
     /// It reaches code that this module cannot name: through a pointer, or by returning on another stack.
     is_open: bool,
+    returns_through_pointer: bool,
     reads_context: bool,
     context_end: i32,
 }
@@ -135,6 +136,7 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
 
     for (at, function) in module.functions.iter_mut().enumerate() {
         function.interface.may_be_scanned = may_scan;
+        function.interface.returns_through_pointer = summaries[at].returns_through_pointer;
         drop_needless_maps(function, |callee| {
             may_scan && callee.and_then(|callee| known.get(&callee)).is_none_or(|&at| is_scanned[at])
         });
@@ -196,6 +198,7 @@ fn summarise(function: &Function) -> Summary {
         returns_elsewhere |= exit_sp(function, block).is_some_and(|sp| stack.entry_offset(sp) != Some(0));
     }
     summary.is_open |= returns_elsewhere;
+    summary.returns_through_pointer = returns_through_pointer(function, &cfg, &stack);
     summary.reads_context = context_end.is_some();
     summary.context_end = context_end.unwrap_or(0);
     summary
@@ -258,4 +261,18 @@ fn drop_needless_maps(function: &mut Function, may_scan: impl Fn(Option<Symbol>)
     if !may_scan(None) {
         function.interface.return_points.iter_mut().for_each(|point| point.map = None);
     }
+}
+
+/// Whether it may leave on another stack, or with a return address that it has computed.
+fn returns_through_pointer(function: &Function, cfg: &Cfg, stack: &StackValues) -> bool {
+    let insts = cfg.order.iter().flat_map(|&block| &function.blocks[block].insts).map(|&inst| &function.insts[inst]);
+    let computed = insts.filter(|inst| inst.op.is_store() && !function.is_immediate(inst.args[1]));
+    let slots: FxHashSet<i32> = computed
+        .filter_map(|store| Some(stack.entry_offset(store.args[0])?.wrapping_add(store.op.access()?.offset)))
+        .collect();
+    let mut exits = cfg.order.iter().filter_map(|&block| exit_sp(function, block));
+    exits.any(|sp| {
+        stack.place(sp).is_none_or(|place| place.switched)
+            || stack.entry_offset(sp).is_some_and(|at| slots.contains(&at))
+    })
 }

@@ -216,6 +216,8 @@ pub enum Vfp {
     Compute { op: FloatOp, precision: Precision, d: u8, n: u8, m: u8 },
     /// `vmov.f32 sD, sM`
     Copy { d: u8, m: u8 },
+    /// `vneg.f32 sD, sM` or `vabs.f32 sD, sM`, which change the sign bit alone, even of a NaN.
+    Sign { negates: bool, d: u8, m: u8 },
     /// `vldr sT, [use, #offset]`; the offset is as a pair's.
     Load { t: u8, offset: i32 },
     /// `vstr sT, [use, #offset]`

@@ -8,6 +8,7 @@ mod linking;
 mod listings;
 mod manuals;
 mod scheduling;
+mod secrets;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;

@@ -90,3 +90,8 @@ fn command_line() {
 fn language() {
     follow("docs/language.md");
 }
+
+#[test]
+fn cryptography() {
+    follow("docs/cryptography.md");
+}

@@ -74,3 +74,22 @@ fn the_report_says_why_a_machine_stack_has_no_bound() {
     assert!(row(&report, "out").1.ends_with('+') && report.contains("`puts`"), "{report}");
     assert!(row(&report, "through").1 == "unbounded" && report.contains("indirect call"), "{report}");
 }
+
+#[test]
+fn a_handler_counts_what_it_may_reach_through_a_loaded_return_address() {
+    let each = |line: &str| (0..100).map(|index| line.replace('#', &index.to_string())).collect::<String>();
+    let spills = each("W_ a# = %volatile W_[words + 4 * #];") + &each("%volatile W_[words + 4 * #] = a# + 1;");
+    let folder = Workspace::new();
+    folder.write(
+        "handler.cmm",
+        format!(
+            "section \"bss\" {{ words: W_[100]; target: W_; }}
+            heavy {{ {spills} Sp += 4; return (); }}
+            enter() {{ Sp -= 4; Sp[0] = W_[target]; return (); }}
+            foreign \"C\" PendSV_Handler() {{ call enter(); }}
+            main() {{ W_[target] = heavy; }}"
+        ),
+    );
+    let report = folder.succeed("cmmc handler.cmm -O1 -fentry-stack=64 --stack-report");
+    assert!(row(&report, "PendSV_Handler").1.parse::<u32>().unwrap() > 4 * (100 - 14), "{report}");
+}

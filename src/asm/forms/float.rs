@@ -58,9 +58,14 @@ pub fn wide(op: Vfp, defs: &[Reg], uses: &[Reg], fpu: Fpu) -> Option<Encoding> {
             let m = FloatReg::new(m, Precision::Double)?;
             form!(0xec50_0b10 | high.0 << 16 | low.0 << 12 | m.as_m(), "vmov", low, high, m.arg)
         }
-        (Vfp::Copy { d, m }, [], []) => {
+        (Vfp::Copy { d, m } | Vfp::Sign { d, m, .. }, [], []) => {
             let (d, m) = (FloatReg::new(d, Precision::Single)?, FloatReg::new(m, Precision::Single)?);
-            form!(0xeeb0_0a40 | d.as_d() | m.as_m(), "vmov.f32", d.arg, m.arg)
+            let (bits, mnemonic) = match op {
+                Vfp::Sign { negates: true, .. } => (0xeeb1_0a40, "vneg.f32"),
+                Vfp::Sign { .. } => (0xeeb0_0ac0, "vabs.f32"),
+                _ => (0xeeb0_0a40, "vmov.f32"),
+            };
+            form!(bits | d.as_d() | m.as_m(), mnemonic, d.arg, m.arg)
         }
         (Vfp::Load { t, offset } | Vfp::Store { t, offset }, [], &[base]) => {
             let (t, words) = (FloatReg::new(t, Precision::Single)?, offset.unsigned_abs() / 4);

@@ -107,6 +107,8 @@ fn system_and_float_operations() -> Vec<(Op, usize, usize)> {
             (Op::Vfp(Vfp::ReadFlags), 0, 0),
             (Op::Vfp(Vfp::Copy { d: n, m: 3 }), 0, 0),
             (Op::Vfp(Vfp::Copy { d: 3, m: n }), 0, 0),
+            (Op::Vfp(Vfp::Sign { negates: true, d: n, m: 3 }), 0, 0),
+            (Op::Vfp(Vfp::Sign { negates: false, d: 3, m: n }), 0, 0),
         ]);
         for offset in [-1024, -1020, -4, 0, 2, 4, 1020, 1024] {
             all.extend([Vfp::Load { t: n, offset }, Vfp::Store { t: n, offset }].map(|op| (Op::Vfp(op), 0, 1)));
