@@ -76,11 +76,11 @@ fn many_procedures(language: &Language, count: u32) -> String {
     let mut random = SplitMix64::seed_from_u64(1);
     let one = |index: u32| {
         let [first, then, otherwise] = [8, 4, 4].map(|length| statements(language, length, 6, &mut random));
-        let call = if index == 0 { String::new() } else { (language.call)("v0", &format!("f{}(p, v0)", index / 2)) };
+        let call = if index == 0 { String::new() } else { (language.call)("v0", &format!("step{}(p, v0)", index / 2)) };
         let body = format!(
             "while (n != 0) {{\n{first}if (v1 < v2) {{\n{then}}} else {{\n{otherwise}}}\nn = n - 1;\n}}\n{call}\n"
         );
-        procedure(language, &format!("f{index}"), 6, &body)
+        procedure(language, &format!("step{index}"), 6, &body)
     };
     (0..count).map(one).collect()
 }
