@@ -31,7 +31,7 @@ use solvable::Solvable;
 const CHAINS: u64 = 4;
 
 /// The instructions that one run may simulate for a whole procedure, at `-O2` and at `-O3`.
-const SHORT_WORK: u64 = 50_000_000;
+const SHORT_WORK: u64 = 36_000_000;
 const LONG_WORK: u64 = 400_000_000;
 
 pub fn schedule(function: &mut Function, options: &Options, has_secrets: bool, progress: &ProgressBar) {

@@ -18,6 +18,11 @@ const COLD: u64 = 36;
 /// After each stage the worse half of the runs start again from the better half.
 const STAGES: u64 = 4;
 
+/// A long search begins with short independent runs. If all end alike, they have found what there is to find.
+const PILOTS: u64 = 8;
+const PILOT_SHARE: u64 = 64;
+const SHORTEST_PILOT: u64 = 2000;
+
 #[derive(Clone)]
 pub struct Candidate {
     pub order: Vec<Id>,
@@ -68,6 +73,18 @@ pub fn anneal(
         best: start.clone(),
         random: Xoshiro256PlusPlus::seed_from_u64(seed.wrapping_mul(chains).wrapping_add(number)),
     };
+    if chains > 1 && moves / PILOT_SHARE >= SHORTEST_PILOT {
+        let pilot = |number: u64| {
+            let mut chain = new(chains + number);
+            chain.run(region, 0..moves / PILOT_SHARE, moves / PILOT_SHARE, &ProgressBar::hidden());
+            chain.best
+        };
+        let mut found: Vec<Candidate> = (0..PILOTS).into_par_iter().map(pilot).collect();
+        if found.iter().all(|candidate| candidate.cost == found[0].cost) {
+            progress.inc(chains * moves * region.steps.len() as u64);
+            return found.swap_remove(0);
+        }
+    }
     let mut chains: Vec<Chain> = (0..chains).map(new).collect();
     for stage in 0..STAGES {
         let range = moves * stage / STAGES..moves * (stage + 1) / STAGES;
