@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::cli::{ChipArgs, CompileArgs, Console, HTML, ProgramArgs, RunArgs, RuntimeArgs};
-use super::compile::Session;
+use super::compile::Compilation;
 use super::macros::Platform;
 use super::output::{self, Outputs, cannot_write};
 use super::{Failure, dependencies, header, qemu, settings};
@@ -23,12 +23,12 @@ pub fn compile(args: &CompileArgs, warn: &mut dyn FnMut(&str)) -> Result<Vec<Pat
     let ProgramArgs { files: paths, common, chip: chip_args, .. } = &args.program;
     let product = if args.object || args.assembly { Product::Object } else { Product::Image };
     let chip = settings::chip(chip_args, common.target.board.unwrap_or(&BOARDS[0]))?;
-    let mut session = Session::new(common, product)?;
-    let files = session.parse(paths);
+    let mut compilation = Compilation::new(common, product)?;
+    let files = compilation.parse(paths);
     if args.emit.is_some() && !defines_main(&files) {
-        session.options.product = Product::Object;
+        compilation.options.product = Product::Object;
     }
-    let mut checked = session.check(&files, platform(&chip, chip_args), warn)?;
+    let mut checked = compilation.check(&files, platform(&chip, chip_args), warn)?;
     drop(files);
 
     let mut outputs = Outputs::default();
@@ -38,23 +38,24 @@ pub fn compile(args: &CompileArgs, warn: &mut dyn FnMut(&str)) -> Result<Vec<Pat
     let path = args.output.clone().unwrap_or_else(|| default_output(args));
     let mut reports = String::new();
     if args.emit.as_deref() == Some(HTML) {
-        let (program, functions) = session.assemble_keeping_ssa(checked)?;
-        outputs.add(&path, report::html(&program, &functions, &session.options, &session.sources));
+        let (program, functions) = compilation.assemble_keeping_ssa(checked)?;
+        outputs.add(&path, report::html(&program, &functions, &compilation.options, &compilation.sources));
     } else if let Some(pass) = &args.emit {
-        outputs.add(&path, session.listing(checked, pass)?);
+        outputs.add(&path, compilation.listing(checked, pass)?);
     } else {
         let roots = std::mem::take(&mut checked.stack_roots);
-        let mut program = session.assemble(checked)?;
-        let image = (product == Product::Image).then(|| link(&session, &mut program, &chip, chip_args)).transpose()?;
+        let mut program = compilation.assemble(checked)?;
+        let image =
+            (product == Product::Image).then(|| link(&compilation, &mut program, &chip, chip_args)).transpose()?;
         reports = report(&args.program, &program, &roots, image.as_ref());
         let bytes = match image {
-            Some(image) => image_file(&session, &program, &image, &path)?,
-            None if args.assembly => assembly_text(&session, &program)?.into_bytes(),
-            None => object_file(&session, &program)?,
+            Some(image) => image_file(&compilation, &program, &image, &path)?,
+            None if args.assembly => assembly_text(&compilation, &program)?.into_bytes(),
+            None => object_file(&compilation, &program)?,
         };
         outputs.add(&path, bytes);
     }
-    let read = session.sources.files_read();
+    let read = compilation.sources.files_read();
     if let Some(rule_path) = dependencies::rule_path(&args.dependencies, &path) {
         outputs.add(&rule_path, dependencies::rule(&args.dependencies, &path, paths, &read));
     }
@@ -69,24 +70,24 @@ pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
     let ProgramArgs { files: paths, common, chip: chip_args, .. } = &args.program;
     let board = common.target.board.or(common.target.cpu.map(settings::board_with)).unwrap_or(&BOARDS[0]);
     let chip = settings::chip(chip_args, board)?;
-    let mut session = Session::new(common, Product::Image)?;
-    settings::check_runs_on(board, session.options.target)?;
-    let files = session.parse(paths);
-    let mut checked = session.check(&files, platform(&chip, chip_args), &mut output::print_to_stderr)?;
+    let mut compilation = Compilation::new(common, Product::Image)?;
+    settings::check_runs_on(board, compilation.options.target)?;
+    let files = compilation.parse(paths);
+    let mut checked = compilation.check(&files, platform(&chip, chip_args), &mut output::print_to_stderr)?;
     let roots = std::mem::take(&mut checked.stack_roots);
-    let mut program = session.assemble(checked)?;
-    let image = link(&session, &mut program, &chip, chip_args)?;
+    let mut program = compilation.assemble(checked)?;
+    let image = link(&compilation, &mut program, &chip, chip_args)?;
     output::print_to_stderr(&report(&args.program, &program, &roots, Some(&image)));
 
     let folder = tempfile::Builder::new().prefix("cmmc").tempdir().map_err(cannot_write(&std::env::temp_dir()))?;
     let booted = folder.path().join(named_after(&paths[0], "elf"));
     let mut outputs = Outputs::default();
     for path in args.output.iter().chain([&booted]) {
-        outputs.add(path, image_file(&session, &program, &image, path)?);
+        outputs.add(path, image_file(&compilation, &program, &image, path)?);
     }
     let script = folder.path().join("cmm-gdb.py");
     outputs.add(&script, runtime::GDB_SCRIPT);
-    outputs.write(&session.sources.files_read())?;
+    outputs.write(&compilation.sources.files_read())?;
     if let Some(port) = args.gdb {
         let (booted, script) = (booted.display(), script.display());
         let debugger = format!("gdb-multiarch '{booted}' -x '{script}' -ex 'target remote 127.0.0.1:{port}'");
@@ -97,11 +98,11 @@ pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
 }
 
 pub fn runtime(args: &RuntimeArgs, warn: &mut dyn FnMut(&str)) -> Result<(), Failure> {
-    let mut session = Session::new(&args.common, Product::Runtime)?;
-    let checked = session.check(&[], Platform::default(), warn)?;
-    let program = session.assemble(checked)?;
+    let mut compilation = Compilation::new(&args.common, Product::Runtime)?;
+    let checked = compilation.check(&[], Platform::default(), warn)?;
+    let program = compilation.assemble(checked)?;
     let member = format!("{RUNTIME_LIBRARY}.o");
-    let archive = elf::archive(&member, &object_file(&session, &program)?).map_err(Failure::Internal)?;
+    let archive = elf::archive(&member, &object_file(&compilation, &program)?).map_err(Failure::Internal)?;
     std::fs::create_dir_all(&args.output).map_err(cannot_write(&args.output))?;
     let mut outputs = Outputs::default();
     outputs.add(&args.output.join(format!("lib{RUNTIME_LIBRARY}.a")), archive);
@@ -134,8 +135,9 @@ fn named_after(source: &Path, extension: &str) -> PathBuf {
     Path::new(source.file_name().unwrap_or("a".as_ref())).with_extension(extension)
 }
 
-fn link(session: &Session, program: &mut Program, chip: &Chip, args: &ChipArgs) -> Result<Image, Failure> {
-    link::link(program, chip, session.options.target, args.machine_stack).map_err(|errors| session.refusal(&errors))
+fn link(compilation: &Compilation, program: &mut Program, chip: &Chip, args: &ChipArgs) -> Result<Image, Failure> {
+    link::link(program, chip, compilation.options.target, args.machine_stack)
+        .map_err(|errors| compilation.refusal(&errors))
 }
 
 /// What `--stats` and `--stack-report` ask for.
@@ -150,27 +152,28 @@ fn report(args: &ProgramArgs, program: &Program, roots: &[Root], image: Option<&
     parts.join("\n")
 }
 
-fn image_file(session: &Session, program: &Program, image: &Image, path: &Path) -> Result<Vec<u8>, Failure> {
+fn image_file(compilation: &Compilation, program: &Program, image: &Image, path: &Path) -> Result<Vec<u8>, Failure> {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bin")) {
         return Ok(image.flash.clone());
     }
-    image.elf(program, &debug_sections(session, program)?, session.options.target).map_err(Failure::Internal)
+    image.elf(program, &debug_sections(compilation, program)?, compilation.options.target).map_err(Failure::Internal)
 }
 
-fn object_file(session: &Session, program: &Program) -> Result<Vec<u8>, Failure> {
-    elf::relocatable(program, &debug_sections(session, program)?, &session.options).map_err(Failure::Internal)
+fn object_file(compilation: &Compilation, program: &Program) -> Result<Vec<u8>, Failure> {
+    elf::relocatable(program, &debug_sections(compilation, program)?, &compilation.options).map_err(Failure::Internal)
 }
 
-fn assembly_text(session: &Session, program: &Program) -> Result<String, Failure> {
+fn assembly_text(compilation: &Compilation, program: &Program) -> Result<String, Failure> {
     let data: Vec<&asm::Section> = program.sections[program.procedures.len()..].iter().collect();
-    let text = asm::text(&program.procedures, &data, &program.globals, &session.options, &session.sources);
-    Ok(text + "\n" + &elf::attribute_directives(session.options.target, program.passes_c_floats))
+    let text = asm::text(&program.procedures, &data, &program.globals, &compilation.options, &compilation.sources);
+    Ok(text + "\n" + &elf::attribute_directives(compilation.options.target, program.passes_c_floats))
 }
 
-fn debug_sections(session: &Session, program: &Program) -> Result<Vec<DebugSection>, Failure> {
-    if !session.args.code.debug {
+fn debug_sections(compilation: &Compilation, program: &Program) -> Result<Vec<DebugSection>, Failure> {
+    if !compilation.args.code.debug {
         return Ok(Vec::new());
     }
-    let write = || debug::sections(program, &session.options, &session.sources).map_err(|error| error.to_string());
+    let write =
+        || debug::sections(program, &compilation.options, &compilation.sources).map_err(|error| error.to_string());
     Ok(pipeline::guarded("debug", None, write)?)
 }

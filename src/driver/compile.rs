@@ -22,7 +22,7 @@ use crate::source::SourceMap;
 use crate::syntax::{self, Input, ParseOptions, ast};
 
 /// The sources of a compilation and what has been said of them.
-pub struct Session<'a> {
+pub struct Compilation<'a> {
     pub args: &'a CommonArgs,
     pub options: Options,
     pub sources: SourceMap,
@@ -37,7 +37,7 @@ pub struct Checked {
     passes_c_floats: bool,
 }
 
-impl<'a> Session<'a> {
+impl<'a> Compilation<'a> {
     pub fn new(args: &'a CommonArgs, product: Product) -> Result<Self, Failure> {
         let options = settings::options(args, product)?;
         Ok(Self { args, options, sources: SourceMap::default(), diagnostics: Diagnostics::default() })
