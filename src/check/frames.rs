@@ -42,26 +42,23 @@ struct Search<'a> {
 
 impl Exits {
     pub fn new(function: &Function, cfg: &Cfg, stack: &StackValues) -> Self {
-        let mut search = Search { function, cfg, stack, written: FxHashSet::default() };
         let insts = cfg.order.iter().flat_map(|&block| instructions(function, block));
-        search.written =
-            insts.filter(|(_, inst)| inst.op.is_store()).filter_map(|(_, inst)| search.slot(inst)).collect();
+        let stores = insts.filter(|(_, inst)| inst.op.is_store());
+        let written = stores.filter_map(|(_, inst)| stack.entry_slot(inst)).collect();
+        let search = Search { function, cfg, stack, written };
         let exits = cfg.order.iter().filter_map(|&block| Some((block, exit_sp(function, block)?)));
         Self(exits.map(|(block, sp)| (block, search.destination(block, sp))).collect())
     }
 }
 
 impl Search<'_> {
-    /// The distance at which a load or store works.
-    fn slot(&self, inst: &InstData) -> Option<i32> {
-        Some(self.stack.entry_offset(*inst.args.first()?)?.wrapping_add(inst.op.access()?.offset))
-    }
-
     /// Whether an instruction could write a slot that cannot be told.
     fn may_write_any_slot(&self, inst: &InstData) -> bool {
         let in_stack = |values: &[Value]| values.iter().any(|&value| self.stack.place(value).is_some());
         match inst.op {
-            Op::Store(_) | Op::XStore(_) | Op::Atomic(..) => self.slot(inst).is_none() && in_stack(&inst.args[..1]),
+            Op::Store(_) | Op::XStore(_) | Op::Atomic(..) => {
+                self.stack.entry_slot(inst).is_none() && in_stack(&inst.args[..1])
+            }
             Op::Call(_) | Op::XCall(..) => in_stack(&inst.args[2..]),
             Op::CCall(_) => in_stack(&inst.args),
             _ => false,
@@ -80,7 +77,7 @@ impl Search<'_> {
         let (mut seen, mut pending) = (FxHashSet::from_iter([exit]), vec![exit]);
         'blocks: while let Some(block) = pending.pop() {
             for (_, inst) in instructions(function, block).rev() {
-                if inst.op.is_store() && self.slot(inst) == Some(offset) {
+                if inst.op.is_store() && self.stack.entry_slot(inst) == Some(offset) {
                     match self.stored_destination(inst) {
                         Destination::Stored(span) => return Destination::Stored(span),
                         Destination::Caller => found = Some(Destination::Caller),
@@ -111,7 +108,7 @@ impl Search<'_> {
 
     fn stored_destination(&self, store: &InstData) -> Destination {
         let value = store.args[1];
-        let is_own_address = |load: &InstData| load.op.is_load() && self.slot(load) == Some(0);
+        let is_own_address = |load: &InstData| load.op.is_load() && self.stack.entry_slot(load) == Some(0);
         match self.function.values[value] {
             ValueDef::Label(_) => Destination::ReturnPoint,
             _ if self.function.definition(value).is_some_and(is_own_address) => Destination::Caller,

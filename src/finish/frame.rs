@@ -316,11 +316,10 @@ impl<'a> Layout<'a> {
         for register in registers(CallKind::C.clobbers() & !Reg::LR.bit() & !set_of(&exit.uses)) {
             self.push(load_constant(register, Constant::Word(0)));
         }
-        for number in (0..16)
-            .filter(|&number| self.uses_fpu && !results.contains(&ir::abi::CPlace::Float(number)))
-            .collect::<Vec<u8>>()
-        {
-            self.push(Inst::new(Op::Vfp(Vfp::FromCore(number)), &[], &[Reg::IP]));
+        if self.uses_fpu {
+            for number in (0..16).filter(|&number| !results.contains(&ir::abi::CPlace::Float(number))) {
+                self.push(Inst::new(Op::Vfp(Vfp::FromCore(number)), &[], &[Reg::IP]));
+            }
         }
     }
 

@@ -99,6 +99,12 @@ impl StackValues {
     pub fn entry_offset(&self, value: Value) -> Option<i32> {
         self.exact(value).filter(|&(base, _)| base == Base::Entry).map(|(_, offset)| offset)
     }
+
+    /// The constant distance from Sp on entry at which a load or store works.
+    pub fn entry_slot(&self, inst: &InstData) -> Option<i32> {
+        let access = inst.op.access()?;
+        Some(self.entry_offset(inst.args[0])?.wrapping_add(access.offset))
+    }
 }
 
 /// The operand that an instruction takes as Sp.

@@ -1,7 +1,7 @@
 //! Removes masks and extensions that change only bits which nothing looks at.
 //!
-//! Narrow arithmetic arrives with a mask after every operation. Walking back from effects, loads and exits finds the bits of
-//! each value that can matter.
+//! Narrow arithmetic arrives with a mask after every operation. Walking back from effects, loads and exits finds the
+//! bits of each value that can matter.
 
 use cranelift_entity::SecondaryMap;
 

@@ -188,9 +188,7 @@ fn summarise(function: &Function) -> Summary {
                 context_end = context_end.max(Some(step.map_or(0, |step| step + 4)));
             }
             // A return address that the procedure stores itself may be anything.
-            let stored = inst.op.access().filter(|_| inst.op.is_store());
-            returns_elsewhere |=
-                stored.is_some_and(|access| stack.entry_offset(inst.args[0]) == Some(access.offset.wrapping_neg()));
+            returns_elsewhere |= inst.op.is_store() && stack.entry_slot(inst) == Some(0);
         }
         let callee = jump_target(function, block);
         let is_direct = callee.is_some_and(|callee| function.as_symbol(callee).is_some());
@@ -267,9 +265,7 @@ fn drop_needless_maps(function: &mut Function, may_scan: impl Fn(Option<Symbol>)
 fn returns_through_pointer(function: &Function, cfg: &Cfg, stack: &StackValues) -> bool {
     let insts = cfg.order.iter().flat_map(|&block| &function.blocks[block].insts).map(|&inst| &function.insts[inst]);
     let computed = insts.filter(|inst| inst.op.is_store() && !function.is_immediate(inst.args[1]));
-    let slots: FxHashSet<i32> = computed
-        .filter_map(|store| Some(stack.entry_offset(store.args[0])?.wrapping_add(store.op.access()?.offset)))
-        .collect();
+    let slots: FxHashSet<i32> = computed.filter_map(|store| stack.entry_slot(store)).collect();
     let mut exits = cfg.order.iter().filter_map(|&block| exit_sp(function, block));
     exits.any(|sp| {
         stack.place(sp).is_none_or(|place| place.switched)

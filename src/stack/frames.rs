@@ -114,7 +114,7 @@ fn lowest_offset(function: &Function, cfg: &Cfg, stack: &StackValues) -> i32 {
     let offsets = insts.filter_map(|inst| match inst.op {
         Op::Call(_) => stack.entry_offset(inst.args[1]),
         Op::Claim { .. } => stack.entry_offset(inst.args[0]),
-        _ => Some(inst.op.access()?.offset.wrapping_add(stack.entry_offset(inst.args[0])?)),
+        _ => stack.entry_slot(inst),
     });
     offsets.min().unwrap_or(0) & !3
 }

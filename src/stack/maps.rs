@@ -46,7 +46,7 @@ impl StoredRoots {
         for &inst in &function.blocks[block].insts {
             let data = &function.insts[inst];
             if let Some(access) = data.op.access().filter(|_| data.op.is_store()) {
-                let Some(at) = stack.entry_offset(data.args[0]).map(|base| base.wrapping_add(access.offset)) else {
+                let Some(at) = stack.entry_slot(data) else {
                     continue;
                 };
                 slots.retain(|&slot, _| slot + 4 <= at || slot >= at.saturating_add(access.size.bytes() as i32));

@@ -83,10 +83,8 @@ fn wanted_bias(function: &Function, stack: &StackValues, insts: impl Iterator<It
         if gives_new_sp(inst) {
             return stack.entry_offset(sp_operand(inst)?);
         }
-        if let Some((access, base)) =
-            inst.op.access().and_then(|access| Some((access, stack.entry_offset(inst.args[0])?)))
-        {
-            lowest = lowest.min(base.wrapping_add(access.offset) & !3);
+        if let Some(slot) = stack.entry_slot(inst) {
+            lowest = lowest.min(slot & !3);
         }
     }
     Some(lowest)
