@@ -16,14 +16,19 @@ pub struct Fact {
 /// Bounds the work for a value that a long chain of branches tests.
 const FACTS_CONSULTED: usize = 8;
 
-/// The orders under which a comparison holds: a bit each for less, equal and greater.
-fn orders(comparison: Comparison) -> u8 {
-    match comparison {
-        Eq => 0b010,
-        LtU | LtS => 0b100,
-        GtU | GtS => 0b001,
-        _ => orders(comparison.negated()) ^ 0b111,
-    }
+/// A pair of words for each way in which two can be related: equal, or less or greater in the unsigned order and,
+/// independently, in the signed one. No comparison tells two pairs with the same relation apart.
+const RELATIONS: [(u32, u32); 5] = [(0, 0), (0, 1), (1, 0), (0, u32::MAX), (u32::MAX, 0)];
+
+/// The relations under which a comparison holds, a bit for each.
+fn relations(comparison: Comparison) -> u8 {
+    RELATIONS.iter().fold(0, |set, &(a, b)| set << 1 | u8::from(eval::compare(comparison, a, b)))
+}
+
+/// Whether a comparison holds where its first operand is less than, equal to and greater than its second, in the order
+/// that it uses.
+fn outcomes(comparison: Comparison) -> [bool; 3] {
+    [0, 1, 2].map(|word| eval::compare(comparison, word, 1))
 }
 
 fn is_equality(comparison: Comparison) -> bool {
@@ -49,20 +54,19 @@ impl Simplifier<'_> {
     fn known_outcome(&self, asked: Comparison, a: Value, b: Value) -> Option<bool> {
         let recent = self.facts.get(&a)?.iter().rev().take(FACTS_CONSULTED);
         let range_of = |value: Value| self.known(value).map_or(self.bits[value], Bits::constant).range(asked);
-        let (mut possible, mut range): (u8, Range) = (0b111, range_of(a));
+        let (mut possible, mut range): (u8, Range) = (relations(Eq) | relations(Ne), range_of(a));
         for fact in recent.filter(|fact| self.cfg.dominates(fact.from, self.block)) {
-            let same_order = is_equality(fact.comparison) || is_signed(fact.comparison) == is_signed(asked);
-            let holds = orders(fact.comparison);
-            if fact.other == b && (same_order || is_equality(asked)) {
-                possible &= holds;
+            if fact.other == b {
+                possible &= relations(fact.comparison);
             }
-            if same_order {
-                let (other, gap) = (range_of(fact.other), i64::from(holds & 0b010 == 0));
-                range.0 = if holds & 0b100 == 0 { range.0.max(other.0 + gap) } else { range.0 };
-                range.1 = if holds & 0b001 == 0 { range.1.min(other.1 - gap) } else { range.1 };
+            if is_equality(fact.comparison) || is_signed(fact.comparison) == is_signed(asked) {
+                let [less, equal, greater] = outcomes(fact.comparison);
+                let (other, gap) = (range_of(fact.other), i64::from(!equal));
+                range.0 = if less { range.0 } else { range.0.max(other.0 + gap) };
+                range.1 = if greater { range.1 } else { range.1.min(other.1 - gap) };
             }
         }
-        match possible & orders(asked) {
+        match possible & relations(asked) {
             0 => Some(false),
             agreed if agreed == possible => Some(true),
             _ => decide(asked, range, range_of(b)),
@@ -86,7 +90,7 @@ impl Simplifier<'_> {
 
     pub(super) fn compare_rule(&mut self, comparison: Comparison, a: Value, b: Value) -> Option<Value> {
         let by_distance = self.distance(a, b).and_then(|distance| match distance {
-            0 => Some(orders(comparison) & 0b010 != 0),
+            0 => Some(eval::compare(comparison, 0, 0)),
             _ => is_equality(comparison).then_some(comparison == Ne),
         });
         if let Some(holds) = by_distance.or_else(|| self.known_outcome(comparison, a, b)) {
@@ -157,7 +161,7 @@ impl Simplifier<'_> {
         };
         let select = self.open(inner).filter(|inst| inst.op == Op::Select)?;
         let ((outer, x, limit), (other, y, other_limit)) = (test(condition)?, test(select.args[0])?);
-        let are_apart = orders(outer) & orders(other) & 0b101 == 0
+        let are_apart = relations(outer) & relations(other) & relations(Ne) == 0
             && [other_limit, self.known(select.args[1])?].iter().all(|&word| !eval::compare(outer, word, limit));
         if x != y || x != select.args[2] || !are_apart {
             return None;
