@@ -15,6 +15,7 @@ use crate::ir::{Block, CallInfo, Exit, Function, Inlining, Module, Op, Symbol, V
 use crate::opt::clean;
 use crate::opt::edit::{reachable, size};
 use crate::opt::frame::FrameUse;
+use crate::opt::prune::for_each_reference;
 use crate::opt::thread::duplicate_returns;
 use crate::options::{Level, Options};
 use crate::pipeline::Context;
@@ -120,11 +121,17 @@ pub fn inline(module: &mut Module, options: &Options) {
     }
 }
 
-/// Whether the program limits its stacks or catches exceptions, and so may count on deep recursion to overflow.
+/// Whether the program limits its stacks or catches exceptions, and so may count on deep recursion to overflow. Any
+/// mention counts, in code or in data: an address may be called from anywhere.
 fn watches_overflow(module: &Module) -> bool {
     let watchers = ["set_stack_limit", "try"].map(|name| module.globals.find(&format!("{RUNTIME_PREFIX}{name}")));
-    let own = module.functions.iter().filter(|function| !function.attributes.runtime);
-    own.flat_map(callees).any(|callee| callee.is_some() && watchers.contains(&callee))
+    let mut is_mentioned = false;
+    let mut note = |symbol: Symbol| is_mentioned |= watchers.contains(&Some(symbol));
+    for function in module.functions.iter().filter(|function| !function.attributes.runtime) {
+        for_each_reference(function, &mut note);
+    }
+    module.globals.data.values().flat_map(|data| &data.addresses).for_each(|address| note(address.symbol));
+    is_mentioned
 }
 
 /// A procedure that is passed counts as called. In a cycle, some caller has to come first.
