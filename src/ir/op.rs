@@ -227,6 +227,8 @@ pub struct CCallInfo {
 pub enum CEffect {
     /// Nothing: an arithmetic routine.
     Pure,
+    /// Nothing, but it divides by its last two words, so the processor may trap if they are 0.
+    Division,
     Any,
 }
 
@@ -318,7 +320,7 @@ impl Op {
             Op::Binary(_) | Op::Unary(_) | Op::Compare(_) | Op::Select | Op::AddCarry | Op::SubBorrow => true,
             Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::MulAddAdd | Op::Float(..) => true,
             Op::Context | Op::EntryStack | Op::Classify | Op::Declassify => true,
-            Op::CCall(call) => call.effect == CEffect::Pure,
+            Op::CCall(call) => call.effect != CEffect::Any,
             _ => false,
         }
     }

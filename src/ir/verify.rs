@@ -157,7 +157,7 @@ impl Verifier<'_> {
     }
 }
 
-fn has_arity(op: &Op, args: usize, results: usize) -> bool {
+pub(crate) fn has_arity(op: &Op, args: usize, results: usize) -> bool {
     let words = |size: Size| if size == Size::Double { 2 } else { 1 };
     let expected = match op {
         Op::Binary(_) | Op::Compare(_) => (2, 1),

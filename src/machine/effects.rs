@@ -43,6 +43,8 @@ impl Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     None,
+    /// A division, which traps on zero if the firmware asks for that. Stays in order with barriers.
+    MayTrap,
     Load,
     Store,
     /// Stays in order with every load, every store and every other barrier.
@@ -56,6 +58,7 @@ impl Inst {
             Op::Load { .. } if self.memory.constant => Effect::None,
             Op::Load { .. } | Op::LoadMultiple { .. } | Op::Pseudo(Pseudo::FrameLoad(..)) => Effect::Load,
             Op::Store { .. } | Op::StoreMultiple { .. } | Op::Pseudo(Pseudo::FrameStore(..)) => Effect::Store,
+            Op::Div { .. } => Effect::MayTrap,
             Op::Pseudo(Pseudo::Constant(_) | Pseudo::FrameAddress(..) | Pseudo::Undefined) => Effect::None,
             Op::Pseudo(_) | Op::System(_) | Op::Vfp(_) | Op::Call(..) | Op::Jump(..) | Op::Bind { .. } => {
                 Effect::Barrier
@@ -80,7 +83,7 @@ impl Inst {
 
     /// Whether it may go if nothing reads what it writes.
     pub fn is_removable(&self) -> bool {
-        matches!(self.effect(), Effect::None | Effect::Load)
+        matches!(self.effect(), Effect::None | Effect::MayTrap | Effect::Load)
             || matches!(self.op, Op::Vfp(Vfp::ToCore(_) | Vfp::ToCorePair(_)))
     }
 }
@@ -100,6 +103,7 @@ impl Node {
         match (self.inst.effect(), other.inst.effect()) {
             (Effect::None, _) | (_, Effect::None) | (Effect::Load, Effect::Load) => false,
             (Effect::Barrier, _) | (_, Effect::Barrier) => true,
+            (Effect::MayTrap, _) | (_, Effect::MayTrap) => false,
             _ => self.place.may_overlap(&other.place),
         }
     }

@@ -54,11 +54,10 @@ fn hoist_first_steps(
         let data = &function.insts[inst];
         let is_twin = |&other: &Inst| {
             let other = &function.insts[other];
-            is_cheap(other) && (&other.op, &other.args) == (&data.op, &data.args)
+            is_cheap(function, other) && (&other.op, &other.args) == (&data.op, &data.args)
         };
-        let Some(twin) = function.blocks[first].insts.iter().copied().find(is_twin).filter(|_| is_cheap(data)) else {
-            continue;
-        };
+        let twin = function.blocks[first].insts.iter().copied().find(is_twin);
+        let (Some(twin), true) = (twin, is_cheap(function, data)) else { continue };
         function.blocks[first].insts.retain(|&other| other != twin);
         function.blocks[second].insts.retain(|&other| other != inst);
         function.blocks[fork].insts.push(twin);
@@ -87,7 +86,8 @@ fn sink_last_steps(
             let is_step = matches!(data.op, Op::Binary(_) | Op::Unary(_))
                 && !function.is_immediate(data.args[0])
                 && data.args[1..].iter().all(|&arg| function.is_immediate(arg));
-            (is_step && is_cheap(data) && uses[passed] == 1 && stack.place(data.args[0]).is_none()).then_some(inst)
+            (is_step && is_cheap(function, data) && uses[passed] == 1 && stack.place(data.args[0]).is_none())
+                .then_some(inst)
         };
         let [Some(first), Some(second)] = arms.map(last_step) else { continue };
         let (a, b) = (&function.insts[first], &function.insts[second]);

@@ -1,12 +1,13 @@
 //! Removes masks and extensions that change only bits which nothing looks at.
 //!
-//! Narrow arithmetic arrives with a mask after every operation. Walking back from effects, loads and exits finds the
-//! bits of each value that can matter.
+//! Narrow arithmetic arrives with a mask after every operation. Walking back from effects, exits and whatever may fault
+//! finds the bits of each value that can matter.
 
 use cranelift_entity::SecondaryMap;
 
 use super::edit::{Replacements, body, entry_blocks, incoming_edges, reachable};
 use super::simplify::bits::low_mask;
+use super::speculate::has_hazard;
 use crate::ir::{BinaryOp, Function, InstData, Op, UnaryOp, Value, ValueDef, eval};
 
 pub fn remove_idle_masks(function: &mut Function) -> bool {
@@ -18,9 +19,7 @@ pub fn remove_idle_masks(function: &mut Function) -> bool {
     for &block in &blocks {
         let data = &function.blocks[block];
         data.params.iter().enumerate().for_each(|(position, &param)| positions[param] = position);
-        body(function, block)
-            .filter(|inst| !inst.op.is_pure())
-            .for_each(|inst| demand(function, inst, 0, &mut pending));
+        body(function, block).filter(|inst| has_hazard(inst)).for_each(|inst| demand(function, inst, 0, &mut pending));
         pending.extend(data.terminator.args.iter().map(|&arg| (arg, u32::MAX)));
     }
     let mut demanded = SecondaryMap::<Value, u32>::with_capacity(function.values.len());

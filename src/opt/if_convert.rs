@@ -3,6 +3,7 @@
 //! A branch costs only one or two cycles on these cores, so this pays just for the smallest triangles and diamonds.
 
 use super::edit::{body, incoming_edges};
+use super::speculate::{Destination, can_speculate};
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
 use crate::ir::{BinaryOp, Block, Edge, Exit, Function, InstData, Op, Terminator, Value, ValueDef};
@@ -29,7 +30,7 @@ pub fn convert_branches(function: &mut Function) -> bool {
             let data = &function.blocks[edge.target];
             let is_arm =
                 incoming[edge.target].len() == 1 && data.params.is_empty() && data.terminator.exit == Exit::Goto;
-            match is_arm && body(function, edge.target).all(is_cheap) {
+            match is_arm && body(function, edge.target).all(|inst| is_cheap(function, inst)) {
                 true => (Some(edge.target), data.terminator.edges[0].clone()),
                 false => (None, edge.clone()),
             }
@@ -65,7 +66,11 @@ pub fn convert_branches(function: &mut Function) -> bool {
     converted
 }
 
-pub fn is_cheap(inst: &InstData) -> bool {
-    let is_division = matches!(inst.op, Op::Binary(BinaryOp::DivU | BinaryOp::DivS));
-    matches!(inst.op, Op::Binary(_) | Op::Unary(_) | Op::Compare(_) | Op::Select) && !is_division && !inst.exact
+/// Whether an instruction may run in vain, and then takes a cycle at most.
+pub fn is_cheap(function: &Function, inst: &InstData) -> bool {
+    let is_slow = matches!(inst.op, Op::Binary(BinaryOp::DivU | BinaryOp::DivS));
+    matches!(inst.op, Op::Binary(_) | Op::Unary(_) | Op::Compare(_) | Op::Select)
+        && !is_slow
+        && !inst.exact
+        && can_speculate(function, inst, Destination::default())
 }

@@ -14,6 +14,7 @@ mod prune;
 mod ranges;
 mod simplify;
 mod sink;
+mod speculate;
 mod strength;
 mod stretches;
 #[cfg(test)]

@@ -4,6 +4,8 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edit::{body, has_cmm_call};
+use super::memory::alias::is_barrier;
+use super::speculate::{Destination, can_speculate};
 use super::stretches::{Stretch, stretches};
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
@@ -124,8 +126,11 @@ fn repeat_comparisons(function: &mut Function, cfg: &Cfg) {
 }
 
 fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
-    let mut calls = SecondaryMap::<Block, bool>::new();
-    cfg.order.iter().for_each(|&block| calls[block] = has_cmm_call(function, block));
+    let (mut calls, mut barriers) = (SecondaryMap::<Block, bool>::new(), SecondaryMap::<Block, bool>::new());
+    for &block in &cfg.order {
+        calls[block] = has_cmm_call(function, block);
+        barriers[block] = body(function, block).any(|inst| is_barrier(&inst.op));
+    }
     // The nearest block that dominates all uses of each value.
     let mut needed = SecondaryMap::<Value, Option<Block>>::new();
     let note = |needed: &mut SecondaryMap<Value, Option<Block>>, value: Value, user: Block| {
@@ -137,17 +142,23 @@ fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
         let is_computed = |value: &Value| function.definition(*value).is_some();
         function.blocks[block].terminator.uses().filter(is_computed).for_each(|value| note(&mut needed, value, block));
         let mut kept = Vec::new();
-        let mut is_before_call = false;
+        let (mut is_before_call, mut is_before_barrier) = (false, false);
         let accesses = body(function, block).filter(|inst| inst.op.access().is_some_and(|access| access.offset == 0));
         let pointers: FxHashSet<Value> = accesses.map(|inst| inst.args[0]).collect();
         for &inst in function.blocks[block].insts.iter().rev() {
             let data = &function.insts[inst];
             is_before_call |= data.op.call_info().is_some();
+            is_before_barrier |= is_barrier(&data.op);
+            // What may trap stays on its side of a barrier, which may be what turns the trap on.
+            let (is_held, stops) = match can_speculate(function, data, Destination::default()) {
+                true => (is_before_call, &calls),
+                false => (is_before_barrier, &barriers),
+            };
             // An access can make its pointer's step for nothing.
             let is_free = constant_step(function, data).is_some_and(|(from, _)| pointers.contains(&from));
-            let can_move = data.op.is_pure() && !data.exact && data.results.len() == 1 && !is_before_call && !is_free;
+            let can_move = data.op.is_pure() && !data.exact && data.results.len() == 1 && !is_held && !is_free;
             let goal = can_move.then(|| needed[data.results[0]]).flatten().unwrap_or(block);
-            let home = lowest_on_the_way(cfg, &calls, block, goal);
+            let home = lowest_on_the_way(cfg, stops, block, goal);
             if home == block {
                 kept.push(inst)
             } else {
@@ -163,11 +174,11 @@ fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
     }
 }
 
-/// The last block towards `goal` that `start` leads to by no merge and past no call.
-fn lowest_on_the_way(cfg: &Cfg, calls: &SecondaryMap<Block, bool>, start: Block, goal: Block) -> Block {
+/// The last block towards `goal` that `start` leads to by no merge and past no block that `stops`.
+fn lowest_on_the_way(cfg: &Cfg, stops: &SecondaryMap<Block, bool>, start: Block, goal: Block) -> Block {
     let mut block = start;
     for _ in 0..FURTHEST {
-        if block == goal || (block != start && calls[block]) || cfg.children(block).len() > FURTHEST {
+        if block == goal || (block != start && stops[block]) || cfg.children(block).len() > FURTHEST {
             break;
         }
         let next = cfg.children(block).iter().find(|&&child| cfg.dominates(child, goal));

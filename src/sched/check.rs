@@ -75,7 +75,7 @@ impl<'a> Run<'a> {
                 self.history = outcome;
                 self.stores.clear();
             }
-            Effect::None | Effect::Load => {}
+            Effect::None | Effect::MayTrap | Effect::Load => {}
         }
     }
 }

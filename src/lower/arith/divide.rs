@@ -2,7 +2,7 @@
 
 use super::routine::Routine;
 use super::{Arith, Operand, Type};
-use crate::ir::BinaryOp;
+use crate::ir::{BinaryOp, CEffect};
 
 impl Arith<'_> {
     pub(super) fn quotient(&mut self, a: Operand, b: Operand, signed: bool) -> Operand {
@@ -21,8 +21,8 @@ impl Arith<'_> {
                 let quotient = self.quotient(Operand::word(a.low()), Operand::word(b.low()), false);
                 self.resize(quotient, a.ty)
             }
-            (_, false, None) => self.compute(Routine::Own("divide_u64"), &[a, b], Type::Bits64),
-            (_, true, None) => self.compute(Routine::Own("divide_i64"), &[a, b], Type::Bits64),
+            (_, false, None) => self.call(Routine::Own("divide_u64"), &[a, b], Type::Bits64, CEffect::Division),
+            (_, true, None) => self.call(Routine::Own("divide_i64"), &[a, b], Type::Bits64, CEffect::Division),
         }
     }
 

@@ -14,6 +14,7 @@ use crate::ir::{
     ValueDef, Values,
 };
 use crate::opt::edit::{add_forwarder, body, padded, reachable, use_counts};
+use crate::opt::speculate::{Destination, can_speculate};
 
 /// A `call` after which its block only returns.
 struct LastCall {
@@ -26,11 +27,13 @@ struct LastCall {
     combined: Option<(BinaryOp, Value)>,
 }
 
-fn last_call(function: &Function, block: Block) -> Option<LastCall> {
+fn last_call(function: &Function, cfg: &Cfg, block: Block) -> Option<LastCall> {
     let terminator = &function.blocks[block].terminator;
     let (Exit::XRet { .. }, [sp, returned @ ..]) = (terminator.exit, &terminator.args[..]) else { return None };
     let insts: Vec<&InstData> = body(function, block).collect();
-    let position = insts.iter().rposition(|inst| !inst.op.is_pure())?;
+    // What follows the call comes to run before it, and the call may not return.
+    let before_call = Destination { block: Some((cfg, block)), ..Destination::default() };
+    let position = insts.iter().rposition(|inst| !(inst.op.is_pure() && can_speculate(function, inst, before_call)))?;
     let (call, later) = (insts[position], &insts[position + 1..]);
     let Op::Call(info @ CallInfo { roots: 0, .. }) = call.op else { return None };
     if *sp != call.results[0] && *sp != call.args[1] {
@@ -65,7 +68,8 @@ impl LastCall {
 
 /// Only for bounded callees: they cannot be part of a recursion that is meant to overflow.
 pub fn make_tail_calls(function: &mut Function) {
-    let calls = reachable(function).into_iter().filter_map(|block| last_call(function, block));
+    let cfg = Cfg::new(function);
+    let calls = cfg.order.iter().filter_map(|&block| last_call(function, &cfg, block));
     let calls: Vec<LastCall> = calls.filter(|call| call.info.bounded && call.combined.is_none()).collect();
     if !calls.is_empty() && !frame_use(function).looks_above {
         calls.iter().for_each(|call| call.remove(function));
@@ -179,8 +183,8 @@ fn neutral(op: BinaryOp) -> u32 {
 
 /// The last calls of itself that can become jumps, and the operation of the accumulator that they need.
 fn removable_self_calls(function: &Function) -> (Vec<LastCall>, Option<BinaryOp>) {
-    let blocks = reachable(function);
-    let mut calls: Vec<LastCall> = blocks.iter().filter_map(|&block| last_call(function, block)).collect();
+    let (cfg, blocks) = (Cfg::new(function), reachable(function));
+    let mut calls: Vec<LastCall> = blocks.iter().filter_map(|&block| last_call(function, &cfg, block)).collect();
     calls.retain(|call| function.as_symbol(call.args[0]) == Some(function.symbol));
     let exits = || blocks.iter().map(|&block| (block, &function.blocks[block].terminator));
     let ways_out = exits().filter(|(block, terminator)| match terminator.exit {

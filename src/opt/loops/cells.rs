@@ -3,10 +3,12 @@
 //! The word is loaded once before the loop. Its stores move to the loop's exits too, if one is sure to have been made by
 //! then and no other load can tell.
 
+use super::certain::FiniteLoops;
 use super::{Nest, Shape};
 use crate::ir::ssa::SsaBuilder;
 use crate::ir::{Access, BinaryOp, Block, Builder, Function, Globals, Inst, InstData, Op, Size, Value};
 use crate::opt::memory::alias::{Aliases, Location, is_barrier};
+use crate::opt::speculate::{Destination, can_speculate};
 
 /// Each holds a register all through the loop.
 const MOST_CELLS: usize = 4;
@@ -32,13 +34,17 @@ pub fn promote_cells(function: &mut Function, globals: &Globals) -> bool {
             nest.blocks(shape).iter().copied().filter(|&block| nest.leaves_from(function, shape, block)).collect();
         let is_certain =
             |visit: &&Visit| exits.iter().chain([&shape.latch]).all(|&end| nest.cfg.dominates(visit.block, end));
+        // An innermost loop holds no other.
+        let sure = nest.sure_to_run(function, shape, &FiniteLoops::default());
         let mut done: Vec<Location> = Vec::new();
         for &first in visits.iter().filter(|visit| !visit.is_store).filter(is_certain) {
             let (own, others): (Vec<Visit>, Vec<Visit>) = (visits.iter().copied())
                 .filter(|visit| aliases.may_overlap(visit.location, first.location))
                 .partition(|visit| visit.location == first.location);
             let InstData { op, args, span, .. } = function.insts[first.inst].clone();
+            let to = Destination { reaches_it: sure.contains(&first.inst), block: None, globals: Some(globals) };
             let is_cell = nest.is_invariant(shape, args[0])
+                && can_speculate(function, &function.insts[first.inst], to)
                 && own.iter().any(|visit| visit.is_store)
                 && own.iter().all(|visit| is_plain(function, &function.insts[visit.inst], &aliases))
                 && !others.iter().any(|visit| visit.is_store);

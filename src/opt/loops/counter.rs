@@ -3,7 +3,7 @@
 use super::linear::Stepping;
 use super::{Nest, Shape};
 use crate::ir::Comparison::{self, *};
-use crate::ir::{BinaryOp, Builder, Function, Op, Value, ValueDef};
+use crate::ir::{BinaryOp, Builder, Function, Op, Value, ValueDef, eval};
 use crate::opt::edit::{open_definition, strip_steps, test_on_edge, test_on_entry};
 use crate::opt::simplify::bits::{decide, is_signed, nearby_bits};
 
@@ -26,6 +26,11 @@ impl Counter {
     pub fn approaches_bound(&self) -> bool {
         let rises = self.variable.step as i32 > 0;
         matches!((self.comparison, rises), (LtU | LeU | LtS | LeS, true) | (GtU | GeU | GtS | GeS, false))
+    }
+
+    /// Whether the test is sure to fail in the end. An odd step takes `tested` through every word, `bound` included.
+    pub fn is_finite(&self) -> bool {
+        self.turns.is_some() || self.variable.step % 2 == 1 && !eval::compare(self.comparison, 0, 0)
     }
 
     /// The number of turns times the step, given `has_span`.
@@ -122,7 +127,6 @@ fn turns(comparison: Comparison, first: u32, step: u32, limit: u32) -> Option<u3
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ir::eval;
 
     #[test]
     fn turns_agree_with_running_the_loop() {

@@ -2,11 +2,13 @@
 
 use cranelift_entity::SecondaryMap;
 
+use super::certain::FiniteLoops;
 use super::{Nest, Shape};
 use crate::ir::loops::frequencies;
 use crate::ir::{BinaryOp, Block, Function, Globals, Inst, InstData, Op, Value};
 use crate::opt::edit::{body, open_definition, use_counts};
 use crate::opt::memory::alias::{Aliases, Location, is_barrier};
+use crate::opt::speculate::{Destination, can_speculate};
 use crate::opt::stretches::ends_stretch;
 
 /// Each hoisted value holds a register all through the loop. Past these, more would only be spilled.
@@ -16,30 +18,37 @@ const MOST_STORES_COMPARED: usize = 32;
 /// The least share of a loop's turns in which a block must run for its work to be hoisted.
 const LEAST_SHARE: f32 = 0.2;
 
+/// What is worked out once for all of a procedure's loops.
+struct Analyses<'a> {
+    globals: &'a Globals,
+    aliases: Aliases<'a>,
+    frequency: SecondaryMap<Block, f32>,
+    uses: SecondaryMap<Value, u32>,
+    finite: FiniteLoops,
+}
+
 pub fn hoist_invariants(function: &mut Function, globals: &Globals) {
     let Some(mut nest) = Nest::new(function) else { return };
-    let aliases = Aliases::new(function, &nest.cfg, globals);
-    let frequency = frequencies(function, &nest.cfg, &nest.loops);
-    let uses = use_counts(function, &nest.cfg.order);
+    let analyses = Analyses {
+        globals,
+        aliases: Aliases::new(function, &nest.cfg, globals),
+        frequency: frequencies(function, &nest.cfg, &nest.loops),
+        uses: use_counts(function, &nest.cfg.order),
+        finite: nest.finite_loops(function),
+    };
     for shape in nest.shapes.clone() {
         if !nest.blocks(shape).iter().any(|&block| ends_stretch(function, block)) {
-            hoist(function, &mut nest, shape, &aliases, &frequency, &uses);
+            hoist(function, &mut nest, shape, &analyses);
         }
     }
 }
 
-fn hoist(
-    function: &mut Function,
-    nest: &mut Nest,
-    shape: Shape,
-    aliases: &Aliases,
-    frequency: &SecondaryMap<Block, f32>,
-    uses: &SecondaryMap<Value, u32>,
-) {
+fn hoist(function: &mut Function, nest: &mut Nest, shape: Shape, analyses: &Analyses) {
+    let Analyses { globals, aliases, frequency, uses, finite } = analyses;
     let written = written_locations(function, nest.blocks(shape), aliases);
-    // A load may fault, so it must be one that the first turn is sure to make.
-    let exits = nest.blocks(shape).iter().copied().filter(|&block| nest.leaves_from(function, shape, block));
-    let last_certain = exits.fold(shape.latch, |a, b| nest.cfg.common_dominator(a, b));
+    let sure = nest.sure_to_run(function, shape, finite);
+    // A load that some turns skip is not worth a register.
+    let last_common = nest.last_common_block(function, shape);
     let mut loads = 0;
     for block in nest.blocks(shape).to_vec() {
         let is_hot =
@@ -53,10 +62,16 @@ fn hoist(
             let is_steady = |read: Location| {
                 let is_spared =
                     |written: &Vec<Location>| !written.iter().any(|&other| aliases.may_overlap(read, other));
-                loads < MOST_LOADS && nest.cfg.dominates(block, last_certain) && written.as_ref().is_some_and(is_spared)
+                loads < MOST_LOADS && nest.cfg.dominates(block, last_common) && written.as_ref().is_some_and(is_spared)
+            };
+            let to = Destination {
+                reaches_it: sure.contains(&inst),
+                block: Some((&nest.cfg, shape.preheader)),
+                globals: Some(globals),
             };
             let moves = data.args.iter().all(|&arg| nest.is_invariant(shape, arg))
                 && !data.exact
+                && can_speculate(function, data, to)
                 && if data.op.is_load() {
                     aliases.location(function, data).is_some_and(is_steady)
                 } else {
@@ -89,7 +104,7 @@ fn regroup(function: &mut Function, nest: &mut Nest, shape: Shape, inst: Inst, u
 
 /// A carry would have to leave the flags.
 fn gains(inst: &InstData) -> bool {
-    inst.op.is_pure() && !matches!(inst.op, Op::AddCarry | Op::SubBorrow)
+    !matches!(inst.op, Op::AddCarry | Op::SubBorrow)
 }
 
 /// `None` if they are too many to tell, or if loads must stay in order with something.

@@ -2,6 +2,7 @@
 
 mod carry;
 mod cells;
+mod certain;
 mod counter;
 mod hoist;
 mod induction;

@@ -1,0 +1,126 @@
+//! Says what may run early: on a path where the source does not run it, or ahead of something that it follows there.
+//!
+//! Every pass that moves an instruction up asks `can_speculate`. Arithmetic always may, and an effect never. In between
+//! are loads, which may fault, and divisions, which trap on zero if the firmware has set `CCR.DIV_0_TRP`. Such an
+//! instruction moves only if it is proved harmless, or if it is sure to run anyway with no barrier on the way. A call
+//! or a loop on the way may not end, and a volatile store may be what turns the trap off.
+//!
+//! ```text
+//! for (...) { if (d != 0) { W_[p] = x / d; } }      the division stays under its guard
+//! for (...) { if (d != 0) { W_[p] = x / 10; } }     it may go before the loop
+//! for (...) { W_[p] = x / d; }                      so may this one, once the loop is known to make a turn
+//! ```
+
+use super::edit::open_definition;
+use super::simplify::bits::nearby_bits;
+use crate::ir::cfg::Cfg;
+use crate::ir::{
+    Access, BinaryOp, Block, CEffect, Comparison, Definition, Exit, Function, Globals, InstData, Linkage, Op,
+    SectionKind, Value, ValueDef, eval,
+};
+
+/// How many instructions back a divisor's bits are followed, and how many blocks up its guard is looked for.
+const BITS_DEPTH: u32 = 3;
+const GUARDS_CONSULTED: usize = 12;
+
+/// What a pass knows of the place to which an instruction would move. The default knows nothing.
+#[derive(Clone, Copy, Default)]
+pub struct Destination<'a> {
+    /// From there, control is sure to reach the instruction, and passes no barrier.
+    pub reaches_it: bool,
+    /// The block, in which the tests that lead to it hold.
+    pub block: Option<(&'a Cfg, Block)>,
+    /// For the bounds of data.
+    pub globals: Option<&'a Globals>,
+}
+
+/// Whether running an instruction at `to` can do no harm that the program would not have done. That its operands are
+/// available there, and that a load finds the same value, is for the pass to see to.
+pub fn can_speculate(function: &Function, inst: &InstData, to: Destination) -> bool {
+    match hazard(inst) {
+        Hazard::None => true,
+        Hazard::Effect => false,
+        Hazard::Division(_) | Hazard::Load(..) if to.reaches_it => true,
+        Hazard::Division(divisor) => divisor.iter().any(|&word| {
+            nearby_bits(function, word, BITS_DEPTH).ones != 0
+                || to.block.is_some_and(|(cfg, block)| is_guarded(function, cfg, block, word))
+        }),
+        Hazard::Load(address, access) => {
+            to.globals.is_some_and(|globals| is_dereferenceable(function, globals, address, access))
+        }
+    }
+}
+
+/// Whether an instruction's operands can matter even where its result does not.
+pub fn has_hazard(inst: &InstData) -> bool {
+    !matches!(hazard(inst), Hazard::None)
+}
+
+/// What can come of an instruction besides its results.
+enum Hazard<'a> {
+    None,
+    /// A trap, if these words are all 0.
+    Division(&'a [Value]),
+    /// A fault, if there is nothing at the address.
+    Load(Value, Access),
+    Effect,
+}
+
+fn hazard(inst: &InstData) -> Hazard<'_> {
+    use BinaryOp::*;
+    match &inst.op {
+        Op::Binary(DivU | DivS) => Hazard::Division(&inst.args[1..]),
+        Op::Binary(Add | Sub | Mul | And | Or | Xor | Shl | Shr | Sar | Rotr) => Hazard::None,
+        Op::Unary(_) | Op::Compare(_) | Op::Select | Op::AddCarry | Op::SubBorrow => Hazard::None,
+        // The FPU's exceptions only set flags.
+        Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::MulAddAdd | Op::Float(..) => Hazard::None,
+        Op::Context | Op::EntryStack | Op::Classify | Op::Declassify => Hazard::None,
+        Op::Load(access) | Op::XLoad(access) if !access.volatile => Hazard::Load(inst.args[0], *access),
+        Op::CCall(call) => match call.effect {
+            CEffect::Pure => Hazard::None,
+            CEffect::Division => Hazard::Division(&inst.args[inst.args.len() - 2..]),
+            CEffect::Any => Hazard::Effect,
+        },
+        _ => Hazard::Effect,
+    }
+}
+
+/// Whether a branch on the way to a block goes the other way when `word` is 0.
+fn is_guarded(function: &Function, cfg: &Cfg, block: Block, word: Value) -> bool {
+    let above = std::iter::successors(Some(block), |&block| cfg.immediate_dominator(block));
+    above.take(GUARDS_CONSULTED).any(|block| {
+        let &[from] = cfg.predecessors(block) else { return false };
+        let branch = &function.blocks[from].terminator;
+        matches!(branch.exit, Exit::Branch { .. })
+            && truth_at_zero(function, branch.args[0], word)
+                .is_some_and(|holds| branch.edges[usize::from(!holds)].target != block)
+    })
+}
+
+/// What a condition is if `word` is 0, where that decides it.
+fn truth_at_zero(function: &Function, condition: Value, word: Value) -> Option<bool> {
+    if condition == word {
+        return Some(false);
+    }
+    let InstData { op: Op::Compare(comparison), args, .. } = open_definition(function, condition)? else { return None };
+    let orders = [(*comparison, args[0], args[1]), (comparison.swapped(), args[1], args[0])];
+    match orders.into_iter().find(|&(_, tested, _)| tested == word)? {
+        (Comparison::GtU, ..) => Some(false),
+        (Comparison::LeU, ..) => Some(true),
+        (comparison, _, other) => Some(eval::compare(comparison, 0, function.as_constant(other)?)),
+    }
+}
+
+/// Whether an access is aligned and inside the module's own data. A section that the source names may be a device's.
+fn is_dereferenceable(function: &Function, globals: &Globals, address: Value, access: Access) -> bool {
+    let ValueDef::Address(symbol, distance) = function.values[address] else { return false };
+    let info = &globals.symbols[symbol];
+    let Definition::Data { block, offset } = info.definition else { return false };
+    let (block, bytes) = (&globals.data[block], i64::from(access.size.bytes()));
+    let start = i64::from(offset) + i64::from(distance) + i64::from(access.offset);
+    info.linkage != Linkage::Weak
+        && !matches!(block.section, SectionKind::Named(_))
+        && (0..=i64::from(block.size) - bytes).contains(&start)
+        && start % bytes == 0
+        && i64::from(block.align) >= bytes
+}
