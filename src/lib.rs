@@ -29,6 +29,7 @@ mod syntax;
 #[cfg(test)]
 mod testing;
 mod thumb;
+mod wipe;
 
 pub use driver::Build;
 #[doc(hidden)]

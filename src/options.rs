@@ -88,6 +88,8 @@ pub struct Options {
     pub seed: u64,
     /// Bytes of Cmm stack for a `foreign "C"` procedure that is not bounded.
     pub entry_stack: u32,
+    /// Bytes of machine stack that a wipe clears for code that is not in the compilation.
+    pub wipe_allowance: u32,
     /// Run the verifiers after every pass.
     pub verify: bool,
 }

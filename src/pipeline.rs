@@ -8,7 +8,7 @@ use crate::backend::{self, Program, Stage};
 use crate::ir::{Function, Globals, Module, print, verify};
 use crate::options::{Level, Options};
 use crate::thumb::Procedure;
-use crate::{opt, secrecy, stack};
+use crate::{link, opt, secrecy, stack, wipe};
 
 /// What a pass over one procedure may read.
 pub struct Context<'a> {
@@ -52,6 +52,7 @@ const PASSES: &[Pass] = &[
     module_pass("lower", ALWAYS, |_, _| {}),
     module_pass("prune", ALWAYS, opt::prune),
     module_pass("find-secrets", ALWAYS, |module, _| module.note_secrets()),
+    module_pass("find-wipes", ALWAYS, |module, _| wipe::mark_entries(module)),
     // Before anything rewrites addresses.
     function_pass("claims", ALWAYS, stack::settle_claims),
     function_pass("keep-variables", &[Level::O0], |function, _| crate::debug::keep_variables_alive(function)),
@@ -111,7 +112,7 @@ impl std::fmt::Display for InternalError {
 }
 
 pub enum Outcome {
-    /// In the order of `Module::functions`, which is left as it was before instruction selection.
+    /// In the order of `Module::functions`, which is left as it was before instruction selection; then the stubs.
     Code(Vec<Procedure>),
     /// The program after the pass that was asked for.
     Listing(String),
@@ -143,8 +144,15 @@ pub fn compile(module: &mut Module, options: &Options, emit_after: Option<&str>)
             module.functions.iter().zip(stages).map(|(function, stage)| format!("{}:\n{stage}\n", function.name));
         return Ok(Outcome::Listing(listings.collect()));
     }
-    let procedures: Vec<Procedure> = stages.into_iter().filter_map(Stage::into_procedure).collect();
-    if let Err(leak) = guarded("secrecy", None, || Ok(secrecy::check(&procedures, options.target.cpu)))? {
+    let mut procedures: Vec<Procedure> = stages.into_iter().filter_map(Stage::into_procedure).collect();
+    procedures.extend(crate::runtime::stubs(&mut module.globals, options.product));
+    guarded("wipe", None, || {
+        wipe::add_wipes(&mut procedures, module, &link::indirect_jumpers(&module.functions), options);
+        Ok(())
+    })?;
+    if let Err(leak) =
+        guarded("secrecy", None, || Ok(secrecy::check(&procedures[..module.functions.len()], options.target.cpu)))?
+    {
         return Err(InternalError { pass: "secrecy", message: leak.sink.to_string(), procedure: Some(leak.procedure) });
     }
     Ok(Outcome::Code(procedures))

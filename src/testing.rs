@@ -9,7 +9,16 @@ use crate::{lower, pipeline};
 
 pub fn options(level: Level) -> Options {
     let target = Target { cpu: Cpu::M4, float_abi: FloatAbi::Soft, fpu: Fpu::None };
-    Options { product: Product::Object, target, level, effort: 100, seed: 0, entry_stack: 1024, verify: true }
+    Options {
+        product: Product::Object,
+        target,
+        level,
+        effort: 100,
+        seed: 0,
+        entry_stack: 1024,
+        wipe_allowance: 256,
+        verify: true,
+    }
 }
 
 pub fn lowered(input: Input) -> Module {

@@ -17,7 +17,7 @@ use crate::options::{Cpu, FloatAbi, Fpu, Level};
 use crate::pipeline;
 
 /// The long options that are written with one dash.
-pub const ONE_DASH: [&str; 15] = [
+pub const ONE_DASH: [&str; 16] = [
     "mcpu",
     "mfloat-abi",
     "mfpu",
@@ -31,6 +31,7 @@ pub const ONE_DASH: [&str; 15] = [
     "Wall",
     "Wextra",
     "fentry-stack",
+    "fwipe-allowance",
     "ffunction-sections",
     "fdata-sections",
 ];
@@ -187,6 +188,10 @@ pub struct CodeArgs {
     #[arg(long = "fentry-stack", value_name = "BYTES", require_equals = true, default_value = "1024")]
     #[arg(value_parser = entry_stack)]
     pub entry_stack: u32,
+    /// The stack that a secret `foreign "C"` procedure clears for a callee in another object
+    #[arg(long = "fwipe-allowance", value_name = "BYTES", require_equals = true, default_value = "256")]
+    #[arg(value_parser = wipe_allowance)]
+    pub wipe_allowance: u32,
     /// Check the program after every pass
     #[arg(long, hide = true)]
     pub verify: bool,
@@ -356,6 +361,11 @@ fn bytes(text: &str) -> Result<u32, String> {
 fn entry_stack(text: &str) -> Result<u32, String> {
     let size = bytes(text)?;
     if (16..=16 << 20).contains(&size) { Ok(size.next_multiple_of(8)) } else { Err("give from 16 to 16M bytes".into()) }
+}
+
+fn wipe_allowance(text: &str) -> Result<u32, String> {
+    let size = bytes(text)?;
+    if size <= 16 << 20 { Ok(size.next_multiple_of(4)) } else { Err("give at most 16M bytes".into()) }
 }
 
 fn machine_stack(text: &str) -> Result<u32, String> {

@@ -105,12 +105,11 @@ impl<'a> Compilation<'a> {
         if product != Product::Image {
             export_named_sections(&mut module.globals);
         }
-        let Outcome::Code(mut procedures) = pipeline::compile(&mut module, &self.options, None)? else {
+        let Outcome::Code(procedures) = pipeline::compile(&mut module, &self.options, None)? else {
             return Err(Failure::Internal("the passes gave no code".into()));
         };
         let indirect_jumpers = link::indirect_jumpers(&module.functions);
-        let mut globals = module.globals;
-        procedures.extend(runtime::stubs(&mut globals, product));
+        let globals = module.globals;
         let assembled = procedures.par_iter().map(|procedure| {
             pipeline::guarded("assemble", Some(&procedure.name), || {
                 Ok(asm::assemble(procedure, &globals, &self.options))

@@ -19,6 +19,7 @@ pub fn options(args: &CommonArgs, product: Product) -> Result<Options, Failure> 
         effort: args.code.effort,
         seed: args.code.seed,
         entry_stack: args.code.entry_stack,
+        wipe_allowance: args.code.wipe_allowance,
         verify: args.code.verify || cfg!(debug_assertions),
     })
 }

@@ -14,7 +14,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::wrap::shrink_wrap;
-use super::{Code, load_constant, takes_floats, writes};
+use super::{Code, load_constant, writes};
 use crate::backend::Program;
 use crate::ir::abi::{CHECK_STUB, GROW_IN_FRAME_STUB, GROW_STUB, context};
 use crate::ir::{self, Block, Convention, Size};
@@ -22,12 +22,12 @@ use crate::machine::{self, ALLOCATABLE, Node, Object, Place, registers, set_of};
 use crate::options::Level;
 use crate::source::Span;
 use crate::thumb::{
-    Address, AluOp, Area, CallKind, Callee, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Vfp,
-    is_modified_immediate,
+    Address, AluOp, Area, CallKind, Callee, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, is_modified_immediate,
 };
 
 pub struct Summary {
     pub bytes: u32,
+    pub saved_bytes: u32,
     pub clobbers: u16,
 }
 
@@ -36,13 +36,11 @@ struct Layout<'a> {
     program: &'a Program<'a>,
     saved: u16,
     outgoing: u32,
-    spills: u32,
     working: u32,
     /// The context, the Cmm stack and padding.
     lasting: u32,
     /// Whether the working part is opened and closed.
     makes_transfers: bool,
-    uses_fpu: bool,
     /// Whether the block being expanded runs before the frame is made.
     is_bare: bool,
     out: Vec<Node>,
@@ -93,7 +91,7 @@ pub fn expand(code: &mut Code, source: &ir::Function, function: &machine::Functi
         }
     }
     let may_wrap = matches!(program.options.level, Level::O1 | Level::O2 | Level::O3)
-        && !(layout.makes_transfers || source.attributes.secret || source.interface.fills_context);
+        && !(layout.makes_transfers || source.interface.fills_context);
     let needs_frame = |inst: &Inst| {
         writes(inst) & layout.saved != 0
             || frame_operand(inst).is_some()
@@ -116,9 +114,6 @@ pub fn expand(code: &mut Code, source: &ir::Function, function: &machine::Functi
                 matches!(node.inst.op, Op::Pseudo(Pseudo::Return) | Op::Jump(_, CallKind::C | CallKind::Leaf(_)));
             let must_close = is_transfer(&node.inst, source) || is_exit && layout.makes_transfers;
             let will_be_open = (is_open || is_wanted) && !must_close;
-            if is_open && !will_be_open && index + 1 == count {
-                layout.clear_spills(&node.inst);
-            }
             if will_be_open != is_open {
                 layout.move_sp(if will_be_open { -(layout.working as i32) } else { layout.working as i32 });
                 is_open = will_be_open;
@@ -127,14 +122,14 @@ pub fn expand(code: &mut Code, source: &ir::Function, function: &machine::Functi
         }
         data.nodes = std::mem::take(&mut layout.out);
     }
-    let clobbers =
-        (written | if source.attributes.secret { Reg::IP.bit() } else { 0 }) & ALLOCATABLE & !function.callee_saved;
+    let clobbers = written & ALLOCATABLE & !function.callee_saved;
     // A leaf's callers count on every register that it does not destroy.
     let kept = if source.convention == Convention::Leaf { ALLOCATABLE & !clobbers } else { function.callee_saved };
     code.blocks.values_mut().filter(|data| data.edges.is_empty()).for_each(|data| data.results |= kept);
+    let saved_bytes = 4 * layout.saved.count_ones();
     // Borrowing a register to reach a far slot takes one more word.
-    let bytes = 4 * layout.saved.count_ones() + layout.lasting + layout.working;
-    Summary { bytes: bytes + if bytes > 4000 { 4 } else { 0 }, clobbers }
+    let bytes = saved_bytes + layout.lasting + layout.working;
+    Summary { bytes: bytes + if bytes > 4000 { 4 } else { 0 }, saved_bytes, clobbers }
 }
 
 impl<'a> Layout<'a> {
@@ -171,17 +166,14 @@ impl<'a> Layout<'a> {
                 None => lasting += 4,
             }
         }
-        let uses_fpu = takes_floats(source) || code.insts().any(|inst| matches!(inst.op, Op::Vfp(_)));
         Self {
             source,
             program,
             saved,
             outgoing,
-            spills,
             working,
             lasting,
             makes_transfers,
-            uses_fpu,
             is_bare: false,
             out: Vec::new(),
             span: source.span,
@@ -254,7 +246,7 @@ impl<'a> Layout<'a> {
         let (mut base, mut rest, mut borrowed) = (Reg::SP, offset, None);
         if !(0..=4095).contains(&offset) {
             borrowed = registers(ALLOCATABLE & !set_of(&node.inst.uses)).next().filter(|_| loaded.is_none());
-            borrowed.into_iter().for_each(|register| self.push(Inst::new(Op::Push, &[Reg::SP], &[Reg::SP, register])));
+            borrowed.into_iter().for_each(|register| self.push(push(register.bit())));
             (base, rest) = (loaded.or(borrowed).unwrap_or(Reg::IP), 0);
             self.add(base, Reg::SP, offset + if borrowed.is_some() { 4 } else { 0 });
         }
@@ -272,8 +264,7 @@ impl<'a> Layout<'a> {
 
     fn prologue(&mut self) {
         if self.saved != 0 {
-            let uses: Vec<Reg> = std::iter::once(Reg::SP).chain(registers(self.saved)).collect();
-            self.push(Inst::new(Op::Push, &[Reg::SP], &uses));
+            self.push(push(self.saved));
         }
         self.move_sp(-self.standing_bytes());
         if self.source.interface.fills_context {
@@ -294,49 +285,11 @@ impl<'a> Layout<'a> {
         self.access(Node { place, ..Node::new(Inst { memory, ..store }) }, offset);
     }
 
-    /// A `secret` procedure leaves nothing in its spill slots. Their last use is behind it, and r12 is free.
-    fn clear_spills(&mut self, exit: &Inst) {
-        if self.source.attributes.secret && self.spills > 0 && !exit.uses.contains(&Reg::IP) {
-            self.clear(Area::Spills, 0..self.spills as i32, true);
-        }
-    }
-
-    fn clear(&mut self, area: Area, offsets: std::ops::Range<i32>, is_open: bool) {
-        self.push(load_constant(Reg::IP, Constant::Word(0)));
-        offsets.step_by(4).for_each(|offset| self.store(Reg::IP, self.offset(area, offset, is_open), area));
-    }
-
-    fn clear_for_c(&mut self, exit: &Inst, results: &[ir::abi::CPlace]) {
-        if self.makes_transfers {
-            self.move_sp(-(self.working as i32));
-            self.clear_spills(exit);
-            self.move_sp(self.working as i32);
-            self.clear(Area::EntryStack, -(self.source.interface.entry_stack as i32)..0, false);
-        }
-        for register in registers(CallKind::C.clobbers() & !Reg::LR.bit() & !set_of(&exit.uses)) {
-            self.push(load_constant(register, Constant::Word(0)));
-        }
-        if self.uses_fpu {
-            for number in (0..16).filter(|&number| !results.contains(&ir::abi::CPlace::Float(number))) {
-                self.push(Inst::new(Op::Vfp(Vfp::FromCore(number)), &[], &[Reg::IP]));
-            }
-        }
-    }
-
     fn epilogue(&mut self, exit: &Inst, returns: bool) {
         let source = self.source;
-        if !self.makes_transfers {
-            self.clear_spills(exit);
-        }
-        if let (Convention::C(signature), true) = (&source.convention, source.attributes.secret) {
-            self.clear_for_c(exit, &signature.results);
-        }
         let (saved, standing) = if self.is_bare { (0, 0) } else { (self.saved, self.standing_bytes()) };
         self.move_sp(standing);
         let pops_pc = returns && saved & Reg::LR.bit() != 0;
-        if pops_pc && source.attributes.secret {
-            self.push(load_constant(Reg::LR, Constant::Word(0)));
-        }
         if saved != 0 {
             self.push(pop(if pops_pc { saved & !Reg::LR.bit() | Reg::PC.bit() } else { saved }));
         }
@@ -355,7 +308,12 @@ pub fn store_word(register: Reg, base: Reg, offset: i32) -> Inst {
     Inst::new(Op::Store { size: Size::Word, address: Address::Offset(offset) }, &[], &[base, register])
 }
 
-fn pop(set: u16) -> Inst {
+pub fn push(set: u16) -> Inst {
+    let uses: Vec<Reg> = std::iter::once(Reg::SP).chain(registers(set)).collect();
+    Inst::new(Op::Push, &[Reg::SP], &uses)
+}
+
+pub fn pop(set: u16) -> Inst {
     let defs: Vec<Reg> = registers(set).chain([Reg::SP]).collect();
     Inst::new(Op::LoadMultiple { write_back: true }, &defs, &[Reg::SP])
 }

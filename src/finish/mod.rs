@@ -14,6 +14,7 @@ mod wrap;
 
 use cranelift_entity::SecondaryMap;
 
+pub use self::frame::{add_constant, load_word, pop, push, store_word};
 use crate::backend::Program;
 use crate::ir::abi::CPlace;
 use crate::ir::{self, Block, Convention};
@@ -90,6 +91,8 @@ pub fn finish(
         items: emit::emit(code, &layout, source, program),
         variables: source.variables.clone(),
         machine_frame: frame.bytes,
+        saved_bytes: frame.saved_bytes,
+        wiped_bytes: 0,
         stack_need: source.interface.stack_need,
         clobbers: frame.clobbers,
     }
@@ -220,7 +223,7 @@ fn spill_homes(
     let fpu_is_idle = program.options.target.fpu != Fpu::None
         && !takes_floats(source)
         && matches!(program.options.level, Level::O2 | Level::O3)
-        && !(source.attributes.runtime || source.attributes.secret)
+        && !source.attributes.runtime
         && !nodes.any(|node| matches!(node.inst.op, Op::Vfp(_)) || clobbers(&node.inst) != 0);
     let mut words: Vec<usize> = (0..allocation.spill_words as usize).collect();
     if fpu_is_idle || words.len() > 256 {

@@ -124,8 +124,10 @@ pub enum Inlining {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Attributes {
     pub inlining: Inlining,
-    /// Clears its spill slots and scratch registers when it returns to C.
+    /// Declared `secret`.
     pub secret: bool,
+    /// A C entry that handles secrets, and clears what is left of them as it returns.
+    pub wipes: bool,
     /// As the language defines it, decided on the source.
     pub bounded: bool,
     /// Part of the runtime, which is trusted to switch stacks without checks.

@@ -92,6 +92,8 @@ fn define(globals: &mut Globals, name: &str, code: impl IntoIterator<Item = Item
         items: [Item::PublicEntry].into_iter().chain(code).collect(),
         variables: Default::default(),
         machine_frame,
+        saved_bytes: 0,
+        wiped_bytes: 0,
         stack_need: Some(0),
         clobbers: 0,
     }

@@ -187,6 +187,8 @@ impl Stepper<'_> {
                     state.float[usize::from(t)] = Word::tainted(if inst.memory.secret { SECRET } else { control });
                 }
             }
+            Vfp::ReadStatus => state.core[inst.defs[0].index()] = Word::tainted(state.float_flags | control),
+            Vfp::WriteStatus => state.float_flags = state.taint_of(&inst.uses) | control,
             Vfp::ReadFlags => state.flags = FlagTaints::all(state.float_flags | control),
             Vfp::Compute { op, precision, d, n, m } => {
                 let other = if precision == Precision::Single { Precision::Double } else { Precision::Single };

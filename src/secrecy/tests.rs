@@ -66,6 +66,8 @@ fn procedure(number: u32, body: impl IntoIterator<Item = Item>) -> Procedure {
         items: [Item::LinkedEntry].into_iter().chain(body).chain([Item::Label(END), Item::Inst(leave)]).collect(),
         variables: PrimaryMap::new(),
         machine_frame: 0,
+        saved_bytes: 0,
+        wiped_bytes: 0,
         stack_need: None,
         clobbers: 0,
     }

@@ -170,7 +170,7 @@ impl<'a> Selector<'a> {
     pub(super) fn tail_call(&self, block: Block) -> Option<ir::Inst> {
         let data = &self.source.blocks[block];
         let last =
-            *data.insts.last().filter(|_| data.terminator.exit == Exit::Return && !self.source.attributes.secret)?;
+            *data.insts.last().filter(|_| data.terminator.exit == Exit::Return && !self.source.attributes.wipes)?;
         let call = &self.source.insts[last];
         let fits = match (&self.source.convention, c_signature(call)) {
             (Convention::Leaf, _) => call.op == ir::Op::LeafCall,

@@ -37,6 +37,10 @@ pub struct Procedure {
     pub variables: PrimaryMap<Variable, VariableInfo>,
     /// The most machine stack that it takes itself: saved registers, spills, and a C entry's context and Cmm stack.
     pub machine_frame: u32,
+    /// The bytes at the top of that frame which hold its caller's registers.
+    pub saved_bytes: u32,
+    /// How far below its entry sp it clears the stack as it returns.
+    pub wiped_bytes: u32,
     /// The bytes of Cmm stack that it and its callees need below its return address, if it is bounded.
     pub stack_need: Option<u32>,
     /// The registers that it may destroy, for a `Convention::Leaf`.

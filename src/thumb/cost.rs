@@ -73,7 +73,7 @@ impl Timing {
             Op::StoreExclusive(_) => Self { loads: 0, stores: 1, ..load([base, None]) },
             Op::LoadMultiple { write_back } => loads(inst.defs.len() as u8 - u8::from(write_back)),
             Op::StoreMultiple { .. } | Op::Push => stores(inst.uses.len() as u8 - 1),
-            Op::System(SystemOp::ReadSpecial(_) | SystemOp::WriteSpecial(_)) => alu(2),
+            Op::System(SystemOp::ReadSpecial(_) | SystemOp::WriteSpecial(_)) | Op::WriteFlags => alu(2),
             Op::System(SystemOp::Isb) => alu(4),
             Op::System(SystemOp::Semihost) => Self::plain(Unit::Other, 1),
             Op::Vfp(Vfp::Load { .. }) => load([base, None]),

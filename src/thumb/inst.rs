@@ -224,6 +224,10 @@ pub enum Vfp {
     Store { t: u8, offset: i32 },
     /// `vmrs APSR_nzcv, fpscr`
     ReadFlags,
+    /// `vmrs def, fpscr`
+    ReadStatus,
+    /// `vmsr fpscr, use`
+    WriteStatus,
 }
 
 /// An operation, with `defs <- uses`. "op2" is the register of an `Operand`, if it has one.
@@ -322,6 +326,8 @@ pub enum Op {
     StoreExclusive(Size),
     /// Reads and writes registers as the IR's operation does; `Semihost` is `r0 <- r0, r1`.
     System(SystemOp),
+    /// `<- n`: `msr APSR_nzcvqg`, on a core with the DSP instructions.
+    WriteFlags,
     Vfp(Vfp),
     /// `udf #0`
     Trap,

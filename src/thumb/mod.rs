@@ -1,5 +1,6 @@
 //! The Thumb-2 instructions that cmmc uses, before and after register allocation.
 
+pub mod call_graph;
 mod code;
 mod control;
 pub mod cost;

@@ -118,20 +118,31 @@ fn addr2line_and_the_verifier_read_the_tables() {
     shows(&folder.succeed("llvm-dwarfdump-19 --verify a.elf"), &["No errors."]);
 }
 
+/// Steps through `outer_entry` by instructions, checks the backtrace from each, and gives them.
+fn backtraces(name: &str, level: &str, linker: &str) -> Vec<String> {
+    let commands = "break *((unsigned) outer_entry & ~1)\ncontinue\nwhile !$_caller_is(\"main\", 0)\n\
+                    echo ---\\n\nbacktrace\nframe function main\nprint $r5\nframe 0\nstepi\nend";
+    let output = gdb(&firmware(name, level, linker), "a.elf", commands);
+    let stops: Vec<String> = output.split("---\n").skip(1).map(str::to_owned).collect();
+    assert!(stops.len() > 100, "{output}");
+    for stop in &stops {
+        let names = frames(stop);
+        let reaches_main = names.windows(2).any(|pair| pair == ["outer_entry", "main"]);
+        assert!(reaches_main && !names.contains(&"??") && stop.contains(" = 1234\n"), "-O{level}:\n{stop}");
+    }
+    stops
+}
+
+#[test]
+fn a_wipe_has_a_whole_backtrace() {
+    backtraces("wiped", "2", "bfd");
+}
+
 /// Steps through C, a C entry, Cmm, C again and another entry.
 #[test]
 fn every_instruction_has_a_whole_backtrace() {
-    let commands = "break *((unsigned) outer_entry & ~1)\ncontinue\nwhile !$_caller_is(\"main\", 0)\n\
-                    echo ---\\n\nbacktrace\nframe function main\nprint $r5\nframe 0\nstepi\nend";
     for (level, linker) in [("0", "bfd"), ("2", "lld"), ("s", "bfd")] {
-        let output = gdb(&firmware("unwound", level, linker), "a.elf", commands);
-        let stops: Vec<&str> = output.split("---\n").skip(1).collect();
-        assert!(stops.len() > 100, "{output}");
-        for stop in &stops {
-            let names = frames(stop);
-            let reaches_main = names.windows(2).any(|pair| pair == ["outer_entry", "main"]);
-            assert!(reaches_main && !names.contains(&"??") && stop.contains(" = 1234\n"), "-O{level}:\n{stop}");
-        }
+        let stops = backtraces("unwound", level, linker);
         let deepest = ["by_call", "inner_entry", "in_c", "spilling", "outer_entry", "main"];
         assert!(stops.iter().any(|stop| frames(stop).starts_with(&deepest)), "-O{level}");
     }

@@ -6,7 +6,7 @@ use crate::workspace::{M4_BOARD, Workspace};
 const LEVELS: [&str; 3] = ["-O0", "-O2", "-Os"];
 
 /// The Cmm and machine stacks in a procedure's row.
-fn row<'a>(report: &'a str, name: &str) -> (&'a str, &'a str) {
+pub fn row<'a>(report: &'a str, name: &str) -> (&'a str, &'a str) {
     let line = report.lines().find(|line| line.split(' ').next() == Some(name));
     let mut from_right = line.unwrap_or_else(|| panic!("no `{name}` in {report}")).split_whitespace().rev();
     let machine = from_right.next().unwrap();

@@ -76,6 +76,8 @@ pub fn wide(op: Vfp, defs: &[Reg], uses: &[Reg], fpu: Fpu) -> Option<Encoding> {
             form!(bits | u32::from(offset >= 0) << 23 | base.0 << 16 | t.as_d() | words, mnemonic, t.arg, address)
         }
         (Vfp::ReadFlags, [], []) => form!(0xeef1_fa10, "vmrs", Arg::Word("APSR_nzcv"), Arg::Word("fpscr")),
+        (Vfp::ReadStatus, &[t], []) => form!(0xeef1_0a10 | t.0 << 12, "vmrs", t, Arg::Word("fpscr")),
+        (Vfp::WriteStatus, [], &[t]) => form!(0xeee1_0a10 | t.0 << 12, "vmsr", Arg::Word("fpscr"), t),
         (Vfp::Compute { op, precision, d, n, m }, [], []) => {
             require(fpu == Fpu::V5Double || precision == Precision::Single && op != FloatOp::Resize)?;
             compute(op, precision, d, n, m)?

@@ -36,6 +36,12 @@ pub fn wide(inst: &Inst, target: Target) -> Option<Encoding> {
     require(is_well_formed(inst))?;
     let encoding = match inst.op {
         Op::System(op) => wide_system(op, &inst.defs, &inst.uses),
+        Op::WriteFlags => match inst.uses[..] {
+            [n] if is_general(n) && target.has_dsp() => {
+                Some(form!(0xf380_8c00 | n.0 << 16, "msr", Arg::Word("apsr_nzcvqg"), n))
+            }
+            _ => None,
+        },
         Op::Vfp(op) => float::wide(op, &inst.defs, &inst.uses, target.fpu),
         _ => arithmetic::wide(inst, target).or_else(|| memory::wide(inst, target.cpu)),
     };

@@ -97,6 +97,7 @@ fn system_and_float_operations() -> Vec<(Op, usize, usize)> {
     use {FloatOp::*, SystemOp::*};
     let plain = [Wfi, Dmb, Dsb, Isb, Nop, Breakpoint, MaskInterrupts, Semihost];
     let mut all: Vec<_> = plain.map(|op| (Op::System(op), 0, 0)).into();
+    all.extend([(Op::WriteFlags, 0, 1), (Op::Vfp(Vfp::ReadStatus), 1, 0), (Op::Vfp(Vfp::WriteStatus), 0, 1)]);
     for number in (0..10).chain(16..21) {
         all.extend([(Op::System(ReadSpecial(number)), 1, 0), (Op::System(WriteSpecial(number)), 0, 1)]);
     }

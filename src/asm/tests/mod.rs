@@ -20,6 +20,7 @@ const OPTIONS: Options = Options {
     effort: 0,
     seed: 0,
     entry_stack: 0,
+    wipe_allowance: 0,
     verify: true,
 };
 

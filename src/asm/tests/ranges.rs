@@ -47,6 +47,8 @@ fn assembled(parts: &[&[Item]]) -> Assembled {
         items: [&[Item::PublicEntry][..], &parts.concat()].concat(),
         variables: Default::default(),
         machine_frame: 0,
+        saved_bytes: 0,
+        wiped_bytes: 0,
         stack_need: None,
         clobbers: 0,
     }];
