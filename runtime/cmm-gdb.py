@@ -11,7 +11,7 @@ import gdb.unwinder
 
 RECORD_BLOCK = 4
 STATE, VALUE, LIMIT, SAVED_SP = 4, 8, 12, 16
-ENDED, SUSPENDED, LAST_STATE = 2, 4, 7
+ENDED, CLAIMED, SUSPENDED, LAST_STATE = 2, 3, 5, 7
 CONTEXT_CURRENT = 12
 MOST_FRAMES = 50
 
@@ -124,7 +124,7 @@ class CmmThreads(gdb.Command):
         if not records:
             print("No green threads.")
         for thread in records:
-            if word(thread + STATE) == ENDED:
+            if word(thread + STATE) in (ENDED, CLAIMED):
                 print(f"thread {thread:#x}: ended")
             elif thread == running:
                 print(f"thread {thread:#x}: running")

@@ -72,11 +72,13 @@ section "rodata" { stacks_move: W_ 1; }
 #define IF_ROOTS(statement)
 #endif
 
-// A helper on the path of a switch or a message.
+// A helper on the path of a switch or a message, and one that is kept out of that path.
 #if CMM_OPTIMIZE_SIZE
 #define HOT static
+#define COLD static
 #else
 #define HOT static inline
+#define COLD static noinline
 #endif
 
 // A helper that may run with interrupts masked, where there is no time for a call.

@@ -64,13 +64,18 @@
 
 #define UNCLAIMED 0
 #define DETACHED 1
+// It has ended, and is there for a join or a detach to take.
 #define ENDED 2
+// It has ended and has been taken: its joiner has yet to run, or it has been freed.
+#define CLAIMED 3
 // Its end is the end of the program, or of cmm_run.
-#define PRINCIPAL 3
-#define SUSPENDED 4
-#define RESUMED 5
-#define FINISHED 6
+#define PRINCIPAL 4
+#define SUSPENDED 5
+#define RESUMED 6
+#define FINISHED 7
 #define LAST_STATE 7
+
+#define HAS_ENDED(thread) (W_[(thread) + STATE] | 1 == CLAIMED)
 
 #define WAITS_TO_WAKE 0
 #define WAITS_TO_RECEIVE 1
