@@ -19,6 +19,8 @@ pub struct Program<'a> {
     pub options: &'a Options,
     progress: ProgressBar,
     linked: FxHashSet<Symbol>,
+    /// The runtime's symbols, by name.
+    runtime: FxHashMap<&'a str, Symbol>,
     /// The first symbol of each data block, with its offset.
     anchors: SecondaryMap<DataId, Option<(Symbol, u32)>>,
     /// Of the leaves that have been compiled.
@@ -34,7 +36,9 @@ impl<'a> Program<'a> {
             }
         }
         let linked = module.functions.iter().filter(|function| function.interface.linked_entry);
+        let names = module.globals.symbols.iter().map(|(symbol, info)| (info.name.as_str(), symbol));
         Self {
+            runtime: names.filter(|(name, _)| name.starts_with(ir::abi::RUNTIME_PREFIX)).collect(),
             globals: &module.globals,
             options,
             linked: linked.map(|function| function.symbol).collect(),
@@ -60,7 +64,7 @@ impl<'a> Program<'a> {
     }
 
     pub fn stub(&self, name: &str) -> Symbol {
-        self.globals.find(name).expect("the growth stubs are declared with the checks")
+        *self.runtime.get(name).expect("the growth stubs are declared with the checks")
     }
 
     pub fn leaf_clobbers(&self, leaf: Option<Symbol>) -> u16 {
@@ -117,18 +121,16 @@ pub fn select(_: Stage, source: &ir::Function, program: &Program) -> Outcome {
 
 pub fn schedule(stage: Stage, _: &ir::Function, program: &Program) -> Outcome {
     let Stage::Selected(mut function) = stage else { return Err(OUT_OF_ORDER.to_owned()) };
-    let before = program.options.verify.then(|| function.clone());
+    let before = function.clone();
     sched::schedule(&mut function, program.options, program.globals.has_secrets, &program.progress);
-    before.map_or(Ok(()), |before| sched::check(&before, &function))?;
+    sched::check(&before, &function)?;
     Ok(Stage::Selected(function))
 }
 
 pub fn allocate(stage: Stage, _: &ir::Function, program: &Program) -> Outcome {
     let Stage::Selected(function) = stage else { return Err(OUT_OF_ORDER.to_owned()) };
     let allocation = regalloc::allocate(&function, program.options.level);
-    if program.options.verify {
-        regalloc::check(&function, &allocation)?;
-    }
+    regalloc::check(&function, &allocation)?;
     Ok(Stage::Allocated(function, allocation))
 }
 

@@ -76,3 +76,22 @@ fn the_allocation_checker_misses_no_wrong_register_and_no_lost_reload() {
     }
     assert!(reloads > 0);
 }
+
+#[test]
+fn the_allocation_checker_follows_values_across_edges() {
+    let function = crowded_loop();
+    let mut allocation = regalloc::allocate(&function, Level::O1);
+    let mut stores = 0;
+    for block in function.cfg().order {
+        let right = allocation.steps[block].clone();
+        for (index, step) in right.iter().enumerate() {
+            if matches!(step, Step::Moves(moves) if matches!(moves[0].to, Location::Slot(_))) {
+                allocation.steps[block].remove(index);
+                assert!(regalloc::check(&function, &allocation).is_err(), "{block}: {step:?}");
+                allocation.steps[block] = right.clone();
+                stores += 1;
+            }
+        }
+    }
+    assert!(stores > 10);
+}
