@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use crate::ir::Block;
 use crate::ir::cfg::Cfg;
@@ -109,13 +109,13 @@ fn lifetimes(
         }
     }
     exposed.sort_unstable();
-    let mut live_out = SecondaryMap::<Block, Vec<usize>>::new();
+    let mut live_out = SecondaryMap::<Block, Vec<u32>>::new();
     let mut pending = Vec::new();
     for (slot, block) in exposed {
         pending.extend(cfg.predecessors(block));
         while let Some(block) = pending.pop() {
-            if live_out[block].last() != Some(&slot) {
-                live_out[block].push(slot);
+            if live_out[block].last() != Some(&(slot as u32)) {
+                live_out[block].push(slot as u32);
                 if !written.contains(&(block, slot)) {
                     pending.extend(cfg.predecessors(block));
                 }
@@ -125,23 +125,35 @@ fn lifetimes(
 
     let mut lifetimes: Vec<Segments> = vec![Vec::new(); slots];
     let mut dead_writes = FxHashSet::default();
-    let mut start = 0;
-    for &block in &cfg.order {
-        let end = start + events[block].len() as u32 + 1;
-        let mut live_until: FxHashMap<usize, u32> = live_out[block].iter().map(|&slot| (slot, end)).collect();
+    // Backwards, so that each slot's segments come in order and those that touch can be joined.
+    let mut add = |slot: usize, from: u32, until: u32| match lifetimes[slot].last_mut() {
+        Some(later) if later.0 == until => later.0 = from,
+        _ => lifetimes[slot].push((from, until)),
+    };
+    let mut live_until = vec![None; slots];
+    let mut end: u32 = cfg.order.iter().map(|&block| events[block].len() as u32 + 1).sum();
+    for &block in cfg.order.iter().rev() {
+        let start = end - events[block].len() as u32 - 1;
+        let mut live = std::mem::take(&mut live_out[block]);
+        live.iter().for_each(|&slot| live_until[slot as usize] = Some(end));
         for (index, &event) in events[block].iter().enumerate().rev() {
             let here = start + index as u32 + 1;
             match event {
-                SlotEvent::Read(slot) => drop(live_until.entry(slot).or_insert(here)),
-                SlotEvent::Write(slot) => match live_until.remove(&slot) {
-                    Some(until) => lifetimes[slot].push((here - 1, until)),
+                SlotEvent::Read(slot) => {
+                    live_until[slot].get_or_insert(here);
+                    live.push(slot as u32);
+                }
+                SlotEvent::Write(slot) => match live_until[slot].take() {
+                    Some(until) => add(slot, here - 1, until),
                     None => drop(dead_writes.insert((block, index))),
                 },
             }
         }
-        live_until.into_iter().for_each(|(slot, until)| lifetimes[slot].push((start, until)));
-        start = end;
+        for slot in live.into_iter().map(|slot| slot as usize) {
+            live_until[slot].take().into_iter().for_each(|until| add(slot, start, until));
+        }
+        end = start;
     }
-    lifetimes.iter_mut().for_each(|lifetime| lifetime.sort_unstable());
+    lifetimes.iter_mut().for_each(|lifetime| lifetime.reverse());
     (lifetimes, dead_writes)
 }

@@ -7,6 +7,7 @@ mod circuits;
 mod compile_time;
 mod cycles;
 mod kernels;
+mod shapes;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod threads;
@@ -18,7 +19,7 @@ use std::path::PathBuf;
 use clap::Parser;
 use support::project;
 
-const TABLES: [&str; 6] = ["kernels", "circuits", "aes", "threads", "xcall", "compile-time"];
+const TABLES: [&str; 7] = ["kernels", "circuits", "aes", "threads", "xcall", "compile-time", "shapes"];
 
 #[derive(Parser)]
 struct Arguments {
@@ -57,6 +58,7 @@ fn main() {
             ("aes", _) => kernels::aes(),
             ("threads", _) => threads::table(),
             ("xcall", _) => kernels::xcall_against_split(),
+            ("shapes", _) => shapes::table(),
             _ => compile_time::table(),
         };
         let text = markdown(&table);

@@ -195,9 +195,11 @@ pub fn lay_out(code: &Code, level: Level) -> Vec<Block> {
     let mut is_follower = SecondaryMap::<Block, bool>::new();
     // For a chain's first block its last, and the other way round.
     let mut other_end = SecondaryMap::<Block, Option<Block>>::new();
+    let mut is_entry = SecondaryMap::<Block, bool>::new();
+    code.entries.iter().for_each(|&entry| is_entry[entry] = true);
     for (_, from, to) in edges {
         let (head, tail) = (other_end[from].unwrap_or(from), other_end[to].unwrap_or(to));
-        if next[from].is_none() && !is_follower[to] && head != to && !code.entries.contains(&to) {
+        if next[from].is_none() && !is_follower[to] && head != to && !is_entry[to] {
             (next[from], is_follower[to]) = (Some(to), true);
             (other_end[head], other_end[tail]) = (Some(tail), Some(head));
         }

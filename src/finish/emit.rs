@@ -30,6 +30,9 @@ pub fn emit(mut code: Code, layout: &[Block], source: &ir::Function, program: &P
         taken.for_each(|&(target, weight)| jumps_to[target] += weight);
     }
 
+    let mut return_points = SecondaryMap::<Block, Option<Option<i32>>>::new();
+    source.interface.return_points.iter().for_each(|point| return_points[point.block] = Some(point.offset));
+
     let mut emitter = Emitter { items: Vec::new(), next_label: code.label_count, span: source.span };
     emitter.entries(source, program, &code.blocks[layout[0]].nodes[0].inst);
     for (index, &block) in layout.iter().enumerate() {
@@ -37,8 +40,7 @@ pub fn emit(mut code: Code, layout: &[Block], source: &ir::Function, program: &P
             emitter.items.push(Item::Align);
         }
         emitter.items.push(Item::Label(label(block)));
-        let point = source.interface.return_points.iter().find(|point| point.block == block);
-        emitter.items.extend(point.map(|point| Item::ReturnPoint(point.offset)));
+        emitter.items.extend(return_points[block].map(Item::ReturnPoint));
         let data = &code.blocks[block];
         let (exit, body) = data.nodes.split_last().expect("a block has an exit");
         body.iter().for_each(|node| emitter.inst(&node.inst));

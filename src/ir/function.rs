@@ -293,11 +293,6 @@ impl Function {
         edges.iter().map(|edge| edge.target)
     }
 
-    /// Whether the calling convention, rather than edges, sets a block's parameters.
-    pub fn is_entered_from_outside(&self, block: Block) -> bool {
-        block == self.root || block == self.entry() || self.return_points().any(|point| point == block)
-    }
-
     pub fn successors(&self, block: Block) -> impl Iterator<Item = Block> + '_ {
         self.blocks[block].terminator.edges.iter().map(|edge| edge.target)
     }

@@ -16,6 +16,9 @@ pub struct LoopData {
     pub blocks: Vec<Block>,
     /// 1 for an outermost loop.
     pub depth: u32,
+    /// Its range in a preorder of the tree of loops.
+    first: u32,
+    size: u32,
 }
 
 /// A cycle with several ways in is no loop here.
@@ -28,30 +31,41 @@ pub struct Loops {
 impl Loops {
     pub fn new(cfg: &Cfg) -> Self {
         let mut loops = Self { all: PrimaryMap::new(), innermost: SecondaryMap::new() };
+        // For each loop, one around it, or itself if none is known yet: a union-find forest.
+        let mut outer = PrimaryMap::<Loop, Loop>::new();
         for &header in cfg.order.iter().rev() {
             let latches = cfg.predecessors(header).iter().filter(|&&from| cfg.dominates(header, from));
             let mut pending: Vec<Block> = latches.copied().collect();
             if pending.is_empty() {
                 continue;
             }
-            let this = loops.all.push(LoopData { header, parent: None, blocks: Vec::new(), depth: 1 });
+            let this =
+                loops.all.push(LoopData { header, parent: None, blocks: Vec::new(), depth: 1, first: 0, size: 1 });
+            outer.push(this);
             loops.innermost[header] = Some(this);
             while let Some(block) = pending.pop() {
-                match loops.around(block).last() {
+                match loops.innermost[block].map(|id| outermost(&mut outer, id)) {
                     None => {
                         loops.innermost[block] = Some(this);
                         pending.extend(cfg.predecessors(block));
                     }
                     Some(inner) if inner != this => {
                         loops.all[inner].parent = Some(this);
+                        loops.all[this].size += loops.all[inner].size;
+                        outer[inner] = this;
                         pending.extend(cfg.predecessors(loops.all[inner].header));
                     }
                     Some(_) => {}
                 }
             }
         }
+        let (mut next_outermost, mut next_inside) = (0, SecondaryMap::<Loop, u32>::new());
         for id in loops.all.keys().rev() {
-            loops.all[id].depth += loops.all[id].parent.map_or(0, |parent| loops.all[parent].depth);
+            let LoopData { parent, size, .. } = loops.all[id];
+            let next = parent.map_or(&mut next_outermost, |parent| &mut next_inside[parent]);
+            loops.all[id].first = std::mem::replace(next, *next + size);
+            next_inside[id] = loops.all[id].first + 1;
+            loops.all[id].depth += parent.map_or(0, |parent| loops.all[parent].depth);
         }
         for &block in &cfg.order {
             let mut next = loops.innermost[block];
@@ -77,7 +91,8 @@ impl Loops {
     }
 
     pub fn contains(&self, id: Loop, block: Block) -> bool {
-        self.around(block).any(|around| around == id)
+        let LoopData { first, size, .. } = self.all[id];
+        self.innermost[block].is_some_and(|inner| self.all[inner].first.wrapping_sub(first) < size)
     }
 
     /// The loop of which this block is the header.
@@ -89,6 +104,14 @@ impl Loops {
     pub fn is_exit(&self, from: Block, to: Block) -> bool {
         self.innermost[from].is_some_and(|id| !self.contains(id, to))
     }
+}
+
+fn outermost(outer: &mut PrimaryMap<Loop, Loop>, mut id: Loop) -> Loop {
+    while outer[id] != id {
+        outer[id] = outer[outer[id]];
+        id = outer[id];
+    }
+    id
 }
 
 const TURNS_OF_A_LOOP: f32 = 8.0;

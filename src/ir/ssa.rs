@@ -4,19 +4,25 @@
 //! asking for what it reads. A read of a variable that the block has not yet assigned gets a placeholder. Once all
 //! edges exist, `finish` follows placeholders back through predecessors, keeps as block parameters those at which
 //! different values really meet, and replaces the others. A variable that no path has set reads as `Undefined`.
+//!
+//! A variable that merely passes through a stretch of blocks gets no placeholders there: the search jumps up the
+//! dominator tree as far as `Shortcuts` can show that nothing assigns it on the way.
 
 use std::hash::Hash;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
+use super::blocks::incoming_edges;
 use super::cfg::Cfg;
 use super::{Block, Function, Value, ValueDef};
 
 pub struct SsaBuilder<Key> {
     /// The latest value in each block, which is the value at its end once the client is done.
     latest: FxHashMap<(Block, Key), Value>,
+    /// The blocks that assign each variable.
+    assignments: FxHashMap<Key, SmallVec<[Block; 2]>>,
     placeholders: Vec<Placeholder<Key>>,
 }
 
@@ -24,19 +30,23 @@ struct Placeholder<Key> {
     block: Block,
     key: Key,
     value: Value,
-    /// One for each predecessor.
+    /// One for each predecessor, or one for them all.
     inputs: SmallVec<[Value; 2]>,
 }
 
 impl<Key> Default for SsaBuilder<Key> {
     fn default() -> Self {
-        Self { latest: FxHashMap::default(), placeholders: Vec::new() }
+        Self { latest: FxHashMap::default(), assignments: FxHashMap::default(), placeholders: Vec::new() }
     }
 }
 
 impl<Key: Copy + Eq + Hash> SsaBuilder<Key> {
     pub fn define(&mut self, block: Block, key: Key, value: Value) {
         self.latest.insert((block, key), value);
+        let blocks = self.assignments.entry(key).or_default();
+        if blocks.last() != Some(&block) {
+            blocks.push(block);
+        }
     }
 
     pub fn read(&mut self, function: &mut Function, block: Block, key: Key) -> Value {
@@ -54,37 +64,50 @@ impl<Key: Copy + Eq + Hash> SsaBuilder<Key> {
         }
         let cfg = Cfg::new(function);
         let undefined = function.immediate(ValueDef::Undefined);
-        let mut next = 0;
-        while let Some(&Placeholder { block, key, .. }) = self.placeholders.get(next) {
-            let mut inputs: SmallVec<[Value; 2]> =
-                cfg.predecessors(block).iter().map(|&from| self.read(function, from, key)).collect();
-            if inputs.is_empty() {
-                inputs.push(undefined);
-            }
-            self.placeholders[next].inputs = inputs;
-            next += 1;
-        }
+        self.find_inputs(function, &cfg, undefined);
         self.placeholders.sort_by_key(|placeholder| cfg.position(placeholder.block));
 
-        let meaning = self.resolve(undefined);
+        let meaning = self.resolve(function, undefined);
+        let incoming = incoming_edges(function, &cfg.order);
         let mut parameters = Vec::new();
         for placeholder in self.placeholders.iter().filter(|placeholder| meaning[placeholder.value].is_none()) {
             function.blocks[placeholder.block].params.push(placeholder.value);
             parameters.push((placeholder.value, placeholder.key));
-            let mut previous = None;
-            for (&from, &input) in cfg.predecessors(placeholder.block).iter().zip(&placeholder.inputs) {
-                if previous.replace(from) != Some(from) {
-                    let edges = function.blocks[from].terminator.edges.iter_mut();
-                    edges.filter(|edge| edge.target == placeholder.block).for_each(|edge| edge.args.push(input));
-                }
+            for (&(from, index), &input) in incoming[placeholder.block].iter().zip(placeholder.inputs.iter().cycle()) {
+                function.blocks[from].terminator.edges[index].args.push(input);
             }
         }
         function.substitute(|value| meaning[value].unwrap_or(value));
         parameters
     }
 
+    /// Gives each placeholder its inputs, which may be new placeholders.
+    fn find_inputs(&mut self, function: &mut Function, cfg: &Cfg, undefined: Value) {
+        let shortcuts = Shortcuts::new(cfg);
+        let mut assignments = std::mem::take(&mut self.assignments);
+        for blocks in assignments.values_mut() {
+            blocks.retain(|block| cfg.is_reachable(*block));
+            blocks.sort_unstable_by_key(|&block| cfg.position(block));
+        }
+        let mut next = 0;
+        while let Some(&Placeholder { block, key, .. }) = self.placeholders.get(next) {
+            let assigning = assignments.get(&key).map_or(&[][..], |blocks| blocks);
+            let at_end = |from: &Block| {
+                let known = self.latest.get(&(*from, key)).copied();
+                known.unwrap_or_else(|| self.read(function, shortcuts.source(*from, assigning).unwrap_or(*from), key))
+            };
+            let inputs = match (cfg.predecessors(block), shortcuts.source(block, assigning)) {
+                ([], _) => smallvec![undefined],
+                (_, Some(source)) => smallvec![self.read(function, source, key)],
+                (predecessors, None) => predecessors.iter().map(at_end).collect(),
+            };
+            self.placeholders[next].inputs = inputs;
+            next += 1;
+        }
+    }
+
     /// What each needless placeholder stands for. The iteration is optimistic, so it sees through cycles of them.
-    fn resolve(&self, undefined: Value) -> SecondaryMap<Value, Option<Value>> {
+    fn resolve(&self, function: &Function, undefined: Value) -> SecondaryMap<Value, Option<Value>> {
         #[derive(Clone, Copy, Default, PartialEq)]
         enum State {
             #[default]
@@ -93,6 +116,7 @@ impl<Key: Copy + Eq + Hash> SsaBuilder<Key> {
             Same(Value),
         }
         let mut states = SecondaryMap::<Value, State>::new();
+        states.resize(function.values.len());
         self.placeholders.iter().for_each(|placeholder| states[placeholder.value] = State::Unknown);
         let mut rounds = 0;
         let mut changed = true;
@@ -118,6 +142,7 @@ impl<Key: Copy + Eq + Hash> SsaBuilder<Key> {
             }
         }
         let mut meaning = SecondaryMap::new();
+        meaning.resize(function.values.len());
         for placeholder in &self.placeholders {
             meaning[placeholder.value] = match states[placeholder.value] {
                 State::Itself => None,
@@ -126,5 +151,61 @@ impl<Key: Copy + Eq + Hash> SsaBuilder<Key> {
             };
         }
         meaning
+    }
+}
+
+/// Finds how far up the dominator tree a variable is sure to have the value that it has at the start of a block.
+///
+/// A path from a dominator to a block stays between the two in reverse postorder, unless it takes a backward edge that
+/// spans the block. So it is enough to look at the variable's last assignment before the block and, if it has any later
+/// one, at the nearest target of such an edge.
+struct Shortcuts<'a> {
+    cfg: &'a Cfg,
+    /// By position in `Cfg::order`, as are the positions that they hold.
+    nodes: Vec<Shortcut>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Shortcut {
+    parent: usize,
+    /// A dominator further up, by which any is found in logarithmic time (Myers's skew-binary jumps).
+    jump: usize,
+    depth: usize,
+    /// The nearest target of a backward edge that spans the block.
+    cycle_start: usize,
+}
+
+impl<'a> Shortcuts<'a> {
+    fn new(cfg: &'a Cfg) -> Self {
+        let mut nodes = vec![Shortcut::default()];
+        // The target of each backward edge that may span this block, with its last source.
+        let mut cycles: Vec<(usize, usize)> = Vec::new();
+        for (position, &block) in cfg.order.iter().enumerate().skip(1) {
+            cycles.extend(cfg.predecessors(block).last().map(|&last| (position, cfg.position(last))));
+            while cycles.pop_if(|&mut (_, source)| source < position).is_some() {}
+            let parent = cfg.immediate_dominator(block).map_or(0, |parent| cfg.position(parent));
+            let (near, far) = (nodes[parent], nodes[nodes[parent].jump]);
+            let jump = if near.depth - far.depth == far.depth - nodes[far.jump].depth { far.jump } else { parent };
+            let cycle_start = cycles.last().map_or(0, |&(target, _)| target);
+            nodes.push(Shortcut { parent, jump, depth: near.depth + 1, cycle_start });
+        }
+        Self { cfg, nodes }
+    }
+
+    /// A strict dominator whose value at its end is this block's at its start. `assigning` is in reverse postorder.
+    fn source(&self, block: Block, assigning: &[Block]) -> Option<Block> {
+        let start = self.cfg.position(block);
+        let node = self.nodes.get(start)?;
+        let (earlier, later) = assigning.split_at(assigning.partition_point(|&other| self.cfg.position(other) < start));
+        let mut first = earlier.last().map_or(0, |&last| self.cfg.position(last));
+        if !later.is_empty() {
+            first = first.max(node.cycle_start);
+        }
+        let mut at = start;
+        while at != 0 && self.nodes[at].parent >= first {
+            let Shortcut { parent, jump, .. } = self.nodes[at];
+            at = if jump >= first { jump } else { parent };
+        }
+        (at != start).then(|| self.cfg.order[at])
     }
 }

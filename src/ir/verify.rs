@@ -120,7 +120,9 @@ impl Verifier<'_> {
                 ensure!(dominated, "the definition of {} does not dominate its use", self.describe(value));
             }
             ValueDef::Label(label) => {
-                ensure!(self.function.return_points().any(|point| point == label), "a label is no return point");
+                let root = self.function.root;
+                let is_entered = self.function.entry() != root && self.cfg.predecessors(label) == [root];
+                ensure!(is_entered && label != self.function.entry(), "a label is no return point");
             }
             ValueDef::Address(symbol, _) => ensure!(self.globals.symbols.is_valid(symbol), "{symbol} does not exist"),
             ValueDef::Const(_) | ValueDef::Undefined => {}

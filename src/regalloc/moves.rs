@@ -1,6 +1,10 @@
 //! Packs the spill slots, and turns each parallel move into single ones that the processor can do.
 
+use std::collections::BTreeSet;
+
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::{Location, Move, Step, live_out, live_registers};
 use crate::ir::Block;
@@ -84,28 +88,54 @@ struct Sequencer {
 }
 
 impl Sequencer {
-    fn run(&mut self, mut pending: Vec<Move>, live_after: u16, usable: u16) {
+    fn run(&mut self, mut moves: Vec<Move>, live_after: u16, usable: u16) {
+        if let [only] = moves[..] {
+            return self.single(only, registers(usable & !only.from.bit() & !(live_after & !only.to.bit())).next());
+        }
         // Stores free registers, and loads that come last and together pipeline.
-        pending.sort_by_key(|step| {
+        moves.sort_by_key(|step| {
             (step.to.register().is_some(), step.from.register().is_none(), matches!(step.from, Location::Slot(_)))
         });
-        while !pending.is_empty() {
-            let (read, unwritten) = pending
-                .iter()
-                .fold((0, 0), |(read, unwritten), step| (read | step.from.bit(), unwritten | step.to.bit()));
+        let (mut readers, mut writers) = (FxHashMap::<Location, BTreeSet<usize>>::default(), FxHashMap::default());
+        let (mut read, mut unwritten) = (0, 0);
+        for (index, step) in moves.iter().enumerate() {
+            readers.entry(step.from).or_default().insert(index);
+            writers.entry(step.to).or_insert_with(SmallVec::<[usize; 1]>::new).push(index);
+            (read, unwritten) = (read | step.from.bit(), unwritten | step.to.bit());
+        }
+        // A move is ready once none that is pending reads what it overwrites.
+        let mut pending: BTreeSet<usize> = (0..moves.len()).collect();
+        let mut ready: BTreeSet<usize> = (0..moves.len()).filter(|&at| !readers.contains_key(&moves[at].to)).collect();
+        while let Some(&first) = pending.first() {
             let scratch = registers(usable & !read & !(live_after & !unwritten)).next();
-            let is_ready = |step: &Move| !pending.iter().any(|other| other.from == step.to);
-            match pending.iter().position(is_ready) {
-                Some(index) => self.single(pending.remove(index), scratch),
-                None => {
-                    // Only cycles are left. A register can hold one of registers alone, which needs no other scratch.
-                    let saved = pending[0].to;
-                    let in_registers = pending.iter().all(|step| step.to.register().is_some());
-                    let spare = scratch.filter(|_| in_registers).map_or_else(|| self.spare(0), Location::Register);
-                    self.single(Move { to: spare, from: saved }, scratch);
-                    pending.iter_mut().filter(|step| step.from == saved).for_each(|step| step.from = spare);
+            let freed = if let Some(index) = ready.pop_first() {
+                let step = moves[index];
+                self.single(step, scratch);
+                pending.remove(&index);
+                unwritten &= !step.to.bit();
+                let others = readers.entry(step.from).or_default();
+                others.remove(&index);
+                if !others.is_empty() {
+                    continue;
                 }
-            }
+                step.from
+            } else {
+                // Only cycles are left. A register can hold one of registers alone, which needs no other scratch;
+                // stores come first, so there are none if the first move is none.
+                let saved = moves[first].to;
+                let spare = match scratch {
+                    Some(register) if saved.register().is_some() => Location::Register(register),
+                    _ => self.spare(0),
+                };
+                self.single(Move { to: spare, from: saved }, scratch);
+                let redirected = readers.remove(&saved).unwrap_or_default();
+                redirected.iter().for_each(|&index| moves[index].from = spare);
+                readers.insert(spare, redirected);
+                read |= spare.bit();
+                saved
+            };
+            read &= !freed.bit();
+            ready.extend(writers.remove(&freed).unwrap_or_default());
         }
     }
 

@@ -66,10 +66,7 @@ pub fn schedule(function: &mut Function, options: &Options, has_secrets: bool, p
     let best: Vec<Candidate> = (regions.par_iter().zip(starts).zip(budgets))
         .map(|((region, start), moves)| search::anneal(region, start, moves, chains, options.seed, progress))
         .collect();
-    // Later regions first, so that the ranges of earlier ones stay right.
-    for (region, candidate) in regions.iter().zip(&best).rev() {
-        plan::apply(function, region, candidate);
-    }
+    plan::apply(function, &regions, &best);
 }
 
 /// The room for improvement grows with the square of the spills; cycles that are lost otherwise are easy to find.

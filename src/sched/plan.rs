@@ -8,7 +8,23 @@ use super::simulate::{Event, Simulator};
 use crate::machine::{Function, Node};
 use crate::thumb::{Inst, Op, Pseudo, Reg};
 
-pub fn apply(function: &mut Function, region: &Region, candidate: &Candidate) {
+/// A block's regions are side by side, and in order.
+pub fn apply(function: &mut Function, regions: &[Region], candidates: &[Candidate]) {
+    let mut candidates = candidates.iter().rev();
+    for of_block in regions.chunk_by(|a, b| a.block == b.block).rev() {
+        let block = of_block[0].block;
+        let mut rest = std::mem::take(&mut function.blocks[block].nodes);
+        let mut parts = Vec::new();
+        for (region, candidate) in of_block.iter().rev().zip(&mut candidates) {
+            parts.push(rest.split_off(region.range.end));
+            parts.push(planned(function, region, candidate, &rest.split_off(region.range.start)));
+        }
+        rest.extend(parts.into_iter().rev().flatten());
+        function.blocks[block].nodes = rest;
+    }
+}
+
+fn planned(function: &mut Function, region: &Region, candidate: &Candidate, original: &[Node]) -> Vec<Node> {
     let mut simulator = Simulator::new(region);
     simulator.events = Some(Vec::new());
     simulator.price(&candidate.order, &candidate.boundary);
@@ -16,7 +32,6 @@ pub fn apply(function: &mut Function, region: &Region, candidate: &Candidate) {
     events.sort_by_key(|&(position, _)| position);
     let is_tight = events.iter().any(|(_, event)| matches!(event, Event::Evict(_)));
 
-    let original: Vec<Node> = function.blocks[region.block].nodes[region.range.clone()].to_vec();
     let mut names: Vec<Reg> = region.values.iter().map(|value| value.register).collect();
     let mut name_in_slot: Vec<Option<Reg>> = vec![None; names.len()];
     let renamed = |step: usize, names: &[Reg]| {
@@ -57,10 +72,9 @@ pub fn apply(function: &mut Function, region: &Region, candidate: &Candidate) {
         }
         nodes.push(renamed(usize::from(step), &names));
     }
-    let block = &mut function.blocks[region.block];
-    block.nodes.splice(region.range.clone(), nodes);
     if region.carried.is_some() && is_tight {
-        block.planned_entry =
+        function.blocks[region.block].planned_entry =
             Some(candidate.boundary.entry.iter().map(|&id| region.values[usize::from(id)].register).collect());
     }
+    nodes
 }

@@ -21,6 +21,8 @@ pub type Neighbours = SmallVec<[Id; 4]>;
 
 /// Longer stretches are cut, which keeps compile time linear.
 const LONGEST: usize = 800;
+/// Shorter ones stay as they are.
+const SHORTEST: usize = 3;
 
 /// The position of a use that is too far away to matter, and of none.
 pub const FAR: u32 = 1 << 20;
@@ -114,6 +116,9 @@ pub fn regions(
     level: Level,
 ) -> Vec<Region> {
     let nodes = &function.blocks[block].nodes;
+    if nodes.len() <= SHORTEST {
+        return Vec::new();
+    }
     // Outside loops, grouping loads gains less than the registers for it cost to save, unless most are saved anyway.
     let least_pressure = match level {
         Level::O2 | Level::O3 if loops.depth(block) > 0 => 0,
@@ -126,11 +131,14 @@ pub fn regions(
         index + 1 == nodes.len() || nodes[index].pins.is_some() || matches!(nodes[index].inst.op, Op::FrameMap(_))
     };
     let mut found = Vec::new();
-    let mut end = nodes.len();
+    let mut from_beyond = uses.at_end[block].iter().map(|&(value, _)| value);
+    let (mut end, mut free) = (nodes.len(), 0);
     while end > 0 {
-        let free = (0..end).rev().take_while(|&index| !is_fixed(index)).count();
+        if free == 0 {
+            free = (0..end).rev().take_while(|&index| !is_fixed(index)).count();
+        }
         let start = end - if free == 0 { 1 } else { free.div_ceil(free.div_ceil(LONGEST)) };
-        let after = (free > 2).then(|| next.clone());
+        let after = (free >= SHORTEST).then(|| next.clone());
         let mut pressure = 0;
         for (position, node) in nodes[start..end].iter().enumerate().rev() {
             for def in &node.inst.defs {
@@ -146,7 +154,11 @@ pub fn regions(
             found.push(builder.build(loops, block, start..end, &after, level));
         }
         // Constants are made afresh after a call, and must not pile up in a long block.
-        next.retain(|&value, _| function.constant(value).is_none());
+        let mentioned = nodes[start..end].iter().flat_map(|node| node.inst.uses.iter().copied());
+        for value in mentioned.chain(from_beyond.by_ref()).filter(|&value| function.constant(value).is_some()) {
+            next.remove(&value);
+        }
+        free = free.saturating_sub(end - start);
         end = start;
     }
     found.reverse();
@@ -200,8 +212,12 @@ impl Builder<'_> {
         passing.retain(|&(position, value)| {
             position < BEYOND_LOOP && !self.ids.contains_key(&value) && self.function.constant(value).is_none()
         });
+        if passing.len() > REGISTER_COUNT {
+            passing.select_nth_unstable(REGISTER_COUNT);
+            passing.truncate(REGISTER_COUNT);
+        }
         passing.sort_unstable();
-        for &(_, value) in passing.iter().take(REGISTER_COUNT) {
+        for (_, value) in passing {
             self.id(value);
         }
         let carried = back_edge.map(|edge| {

@@ -61,7 +61,7 @@ impl<'a> Selector<'a> {
                 self.receive_elsewhere(&data.params, &signature.arguments);
             }
         }
-        if let Some(point) = self.source.interface.return_points.iter().find(|point| point.block == block) {
+        if let Some(&point) = self.return_points.get(&block) {
             self.frame_map(point.map.as_ref());
         }
     }

@@ -7,6 +7,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::ir::blocks::entry_blocks;
 use crate::ir::cfg::Cfg;
 use crate::ir::liveness::Liveness;
 use crate::ir::loops::{Loop, Loops};
@@ -166,6 +167,7 @@ fn savings(
             && ways_in(cfg, loops, id).all(|from| function.blocks[from].terminator.exit == Exit::Goto)
     };
     let preloadable: FxHashSet<Loop> = loops.all.keys().filter(|&id| can_preload(id)).collect();
+    let is_entry = entry_blocks(function);
     let mut saved: FxHashMap<Candidate, f32> = FxHashMap::default();
     for &block in &cfg.order {
         let outermost = loops.around(block).filter(|id| preloadable.contains(id)).last();
@@ -189,8 +191,9 @@ fn savings(
                 .for_each(|&result| note(result, if gives { 1.0 } else { -1.0 }));
         }
         let data = &function.blocks[block];
-        let is_entry = function.is_entered_from_outside(block);
-        data.params.iter().filter(|_| is_entry).for_each(|&param| note(param, -1.0));
+        if is_entry[block] {
+            data.params.iter().for_each(|&param| note(param, -1.0));
+        }
         let passed = data.terminator.edges.iter().flat_map(|edge| &edge.args);
         passed.filter(|arg| links.contains_key(arg)).for_each(|&arg| note(arg, 0.5));
     }

@@ -47,6 +47,8 @@ pub fn select(source: &ir::Function, program: &Program) -> machine::Function {
         source,
         program,
         usage: Usage::new(source, &cfg),
+        is_entry: ir::blocks::entry_blocks(source),
+        return_points: source.interface.return_points.iter().map(|point| (point.block, point)).collect(),
         out: machine::Function {
             root: source.root,
             blocks: source.blocks.keys().map(|_| machine::BlockData::default()).collect::<PrimaryMap<_, _>>(),
@@ -82,6 +84,8 @@ struct Selector<'a> {
     source: &'a ir::Function,
     program: &'a Program<'a>,
     usage: Usage,
+    is_entry: SecondaryMap<Block, bool>,
+    return_points: FxHashMap<Block, &'a ir::ReturnPoint>,
     out: machine::Function,
     registers: SecondaryMap<Value, Option<Reg>>,
     /// Values that an instruction can take as a shifted operand.
@@ -104,7 +108,7 @@ impl<'a> Selector<'a> {
         (self.block, self.flags) = (block, KnownFlags::default());
         self.definitions.clear();
         self.open_floats();
-        if data.terminator.exit != Exit::Enter && self.source.is_entered_from_outside(block) {
+        if data.terminator.exit != Exit::Enter && self.is_entry[block] {
             self.enter(block);
             self.bring_home(&data.params);
         } else {

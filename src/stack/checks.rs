@@ -138,14 +138,12 @@ fn close_region(
             pending.extend(function.successors(block));
         }
     }
-    let mut doors = Vec::new();
+    let (mut doors, is_entry) = (Vec::new(), crate::ir::blocks::entry_blocks(function));
     for &block in cfg.order.iter().filter(|&&block| in_region[block]) {
         let outside = cfg.predecessors(block).iter().filter(|&&from| !in_region[from]);
-        if block == function.entry()
-            || !function.is_entered_from_outside(block) && outside.clone().count() == cfg.predecessors(block).len()
-        {
+        if block == function.entry() || !is_entry[block] && outside.clone().count() == cfg.predecessors(block).len() {
             doors.push(block);
-        } else if !function.is_entered_from_outside(block) {
+        } else if !is_entry[block] {
             doors.extend(outside);
         }
     }

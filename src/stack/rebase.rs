@@ -9,6 +9,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Rewriter;
+use crate::ir::blocks::entry_blocks;
 use crate::ir::cfg::Cfg;
 use crate::ir::liveness::Liveness;
 use crate::ir::loops::{Loops, frequencies};
@@ -32,6 +33,7 @@ pub fn rebase(function: &mut Function) {
     let frequency = frequencies(function, &cfg, &loops);
     let is_entry_from_c = function.convention != Convention::Cmm;
     let mut pass = Rebase {
+        is_entry: entry_blocks(function),
         rewriter: Rewriter::new(function),
         ssa: SsaBuilder::default(),
         stack: &stack,
@@ -96,6 +98,7 @@ struct Rebase<'a> {
     stack: &'a StackValues,
     /// The values that would be out of date at some use.
     stale: FxHashSet<Value>,
+    is_entry: SecondaryMap<Block, bool>,
     is_entry_from_c: bool,
     block: Block,
     /// The latest value of each base in this block, with its distance from the base.
@@ -108,7 +111,7 @@ impl Rebase<'_> {
     /// Gives the bias at the block's end.
     fn rewrite(&mut self, block: Block, bias: i32) -> i32 {
         (self.block, self.bias) = (block, bias);
-        let is_entry = self.rewriter.function.is_entered_from_outside(block);
+        let is_entry = self.is_entry[block];
         for (index, param) in self.rewriter.function.blocks[block].params.clone().into_iter().enumerate() {
             self.note(param, is_entry && index == 0);
         }
