@@ -45,6 +45,10 @@ impl Fact {
     pub fn immediate(self) -> Option<Immediate> {
         if let Fact::Immediate(immediate) = self { Some(immediate) } else { None }
     }
+
+    pub fn variable(self) -> Option<Variable> {
+        if let Fact::Variable(variable, _) = self { Some(variable) } else { None }
+    }
 }
 
 const FIRST_PLACE: Place = Place::Reg(Reg(0));
@@ -57,18 +61,43 @@ pub type Facts = SmallVec<[Fact; 2]>;
 pub struct Knowledge {
     by_place: BTreeSet<(Place, Fact)>,
     by_fact: BTreeSet<(Fact, Place)>,
+    /// The facts that have gained or lost a place since `take_changes`.
+    changes: Vec<Fact>,
 }
 
 impl Knowledge {
     pub fn add(&mut self, place: Place, fact: Fact) {
-        self.by_place.insert((place, fact));
-        self.by_fact.insert((fact, place));
+        if self.by_place.insert((place, fact)) {
+            self.by_fact.insert((fact, place));
+            self.changes.push(fact);
+        }
     }
 
     fn remove_all(&mut self, pairs: Vec<(Place, Fact)>) {
         for (place, fact) in pairs {
             self.by_place.remove(&(place, fact));
             self.by_fact.remove(&(fact, place));
+            self.changes.push(fact);
+        }
+    }
+
+    pub fn take_changes(&mut self) -> Vec<Fact> {
+        std::mem::take(&mut self.changes)
+    }
+
+    pub fn size(&self) -> usize {
+        self.by_place.len()
+    }
+
+    /// Forgets what serves only to find variables, until at most this many pairs are left: first what links slots, and then
+    /// the variables that were declared last.
+    pub fn trim(&mut self, most: usize) {
+        if self.size() > most {
+            self.retain(|place, fact| {
+                !matches!((place, fact), (Place::Slot(..), Fact::Copied(..) | Fact::Immediate(_)))
+            });
+            let last = self.by_fact.iter().rev().take_while(|pair| matches!(pair.0, Fact::Variable(..)));
+            self.remove_all(last.take(self.size().saturating_sub(most)).map(|&(fact, place)| (place, fact)).collect());
         }
     }
 
@@ -91,10 +120,17 @@ impl Knowledge {
         })
     }
 
-    /// The variables that have a place, in order, once for each place and word.
+    /// The variables that have a place, once for each place and word.
     pub fn variables(&self) -> impl Iterator<Item = Variable> {
         let pairs = self.by_fact.range((Fact::Variable(Variable::from_u32(0), 0), FIRST_PLACE)..);
-        pairs.filter_map(|pair| if let Fact::Variable(variable, _) = pair.0 { Some(variable) } else { None })
+        pairs.filter_map(|pair| pair.0.variable())
+    }
+
+    /// The variables that have a word in a slot of the Cmm stack.
+    pub fn variables_in_cmm_stack(&self) -> impl Iterator<Item = Variable> {
+        let pairs = self.by_place.range((Place::Slot(Stack::Cmm, i32::MIN), FIRST_FACT)..);
+        let in_stack = pairs.take_while(|pair| matches!(pair.0, Place::Slot(..)));
+        in_stack.filter_map(|pair| pair.1.variable())
     }
 
     /// A write that may or may not happen leaves only what holds either way.
@@ -116,8 +152,8 @@ impl Knowledge {
 
     /// Keeps what also holds in `other`, and tells whether anything went.
     pub fn meet(&mut self, other: &Knowledge) -> bool {
-        let before = self.by_place.len();
-        self.retain(|place, fact| other.by_place.contains(&(place, fact)));
-        self.by_place.len() < before
+        let lost: Vec<(Place, Fact)> = self.by_place.difference(&other.by_place).copied().collect();
+        self.remove_all(lost);
+        !self.take_changes().is_empty()
     }
 }

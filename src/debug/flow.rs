@@ -4,7 +4,11 @@
 //! calling convention at each entry and from each `Op::Bind`, follow copies, spills, reloads and constant steps, and die
 //! when their place is written or a call destroys it. Where paths meet only their common facts remain, so the sets only
 //! shrink and the iteration ends.
+//!
+//! A branch, a join or a call takes time for every fact that is known. To forget a fact is always safe, so in a procedure
+//! with many of those only so many facts are carried over them, and a debugger shows the rest as optimised out.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
@@ -12,6 +16,15 @@ use rustc_hash::FxHashMap;
 use super::facts::{Fact, Facts, Immediate, Knowledge, Place, Stack};
 use crate::ir::{Convention, Size};
 use crate::thumb::{Address, AluOp, CallKind, Cond, Constant, Inst, Item, Label, Op, Operand, Procedure, Reg};
+
+/// For one procedure: the facts that are carried over a branch, join or call, times the number of those.
+const BUDGET: usize = 200_000;
+/// However large the procedure, this many are carried.
+const FEWEST_FACTS: usize = 32;
+/// After this many times the work of one pass, the iteration gives up variables, so as to end soon.
+const MOST_PASSES: usize = 8;
+/// The most facts that one place is given, and the most places that one fact is looked for or put in.
+const MOST_ALIASES: usize = 64;
 
 /// When, in an item, something is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,23 +46,52 @@ pub fn preserved(procedure: &Procedure) -> impl Iterator<Item = Reg> {
     (0..12).map(Reg).filter(move |register| destroyed & register.bit() == 0)
 }
 
+/// What may differ from the visit before.
+pub enum Changes {
+    All,
+    Of(Vec<Fact>),
+}
+
 /// Gives what is known at each instruction that can be reached, by the index of its item and in order.
-pub fn interpret(procedure: &Procedure, mut visit: impl FnMut(usize, Moment, &Knowledge)) {
+pub fn interpret(
+    procedure: &Procedure,
+    with_variables: bool,
+    mut visit: impl FnMut(usize, Moment, &Knowledge, Changes),
+) {
     let items = procedure.items.iter().enumerate();
-    let mut flow =
-        Flow { procedure, labels: procedure.label_indices(), at_joins: FxHashMap::default(), pending: BTreeSet::new() };
+    let cost = |item: &Item| match item {
+        Item::Inst(inst) => inst.targets().len() + usize::from(inst.leaves() || matches!(inst.op, Op::Call(..))),
+        _ => usize::from(is_join(item)),
+    };
+    let points = procedure.items.iter().map(cost).sum::<usize>().max(1);
+    let most_facts = (BUDGET / points).max(FEWEST_FACTS);
+    let mut flow = Flow {
+        procedure,
+        with_variables,
+        most_facts,
+        fuel: MOST_PASSES * points * most_facts,
+        labels: procedure.label_indices(),
+        at_joins: FxHashMap::default(),
+        pending: BTreeSet::new(),
+    };
     for (index, item) in items.clone() {
-        if let Some(known) = on_entry(procedure, item) {
-            flow.reach(index, &known);
+        if let Some(mut known) = on_entry(procedure, item) {
+            flow.reach(index, &mut known);
         }
     }
-    while let Some(start) = flow.pending.pop_first() {
-        flow.run_from(start, &mut |_, _, _| {});
+    // In sweeps, since a nest of loops would else settle again for each change to an outer one.
+    let mut start = 0;
+    while let Some(&next) = flow.pending.range(start..).next().or(flow.pending.first()) {
+        flow.pending.remove(&next);
+        flow.run_from(next, None);
+        start = next + 1;
     }
     for (start, _) in items.filter(|(_, item)| is_join(item)) {
-        flow.run_from(start, &mut visit);
+        flow.run_from(start, Some(&mut visit));
     }
 }
+
+type Visitor<'a> = &'a mut dyn FnMut(usize, Moment, &Knowledge, Changes);
 
 fn is_join(item: &Item) -> bool {
     matches!(item, Item::Label(_) | Item::PublicEntry | Item::LinkedEntry | Item::ReturnPoint(_))
@@ -80,13 +122,20 @@ fn on_entry(procedure: &Procedure, item: &Item) -> Option<Knowledge> {
 
 struct Flow<'a> {
     procedure: &'a Procedure,
+    with_variables: bool,
+    most_facts: usize,
+    /// How many more facts may be brought to joins.
+    fuel: usize,
     labels: FxHashMap<Label, usize>,
     at_joins: FxHashMap<usize, Knowledge>,
     pending: BTreeSet<usize>,
 }
 
 impl Flow<'_> {
-    fn reach(&mut self, index: usize, known: &Knowledge) {
+    fn reach(&mut self, index: usize, known: &mut Knowledge) {
+        self.fuel = self.fuel.saturating_sub(known.size());
+        known.trim(if self.fuel == 0 { 0 } else { self.most_facts });
+        known.take_changes();
         let changed = match self.at_joins.get_mut(&index) {
             Some(earlier) => earlier.meet(known),
             None => self.at_joins.insert(index, known.clone()).is_none(),
@@ -96,33 +145,48 @@ impl Flow<'_> {
         }
     }
 
-    /// Interprets the items from one join to the next.
-    fn run_from(&mut self, start: usize, visit: &mut dyn FnMut(usize, Moment, &Knowledge)) {
+    /// Interprets the items from one join to the next. A visitor comes only once the joins have settled.
+    fn run_from(&mut self, start: usize, mut visitor: Option<Visitor>) {
         let items = &self.procedure.items;
         let Some(mut known) = self.at_joins.get(&start).cloned() else { return };
+        let (is_settled, is_fresh) = (visitor.is_some(), Cell::new(true));
+        let mut visit = |index: usize, moment: Moment, known: &mut Knowledge| {
+            let changed = known.take_changes();
+            if let Some(visitor) = &mut visitor {
+                visitor(index, moment, known, if is_fresh.take() { Changes::All } else { Changes::Of(changed) });
+            }
+        };
         if let Item::ReturnPoint(_) = items[start] {
-            visit(start, Moment::Awaited, &known);
+            visit(start, Moment::Awaited, &mut known);
         }
         // What holds if the conditional exit that is being interpreted is skipped.
         let mut if_skipped = None;
         for index in start + 1..items.len() {
             let inst = match &items[index] {
                 Item::Inst(inst) => inst,
-                item if is_join(item) => return self.reach(index, &known),
+                item if is_join(item) && is_settled => return,
+                item if is_join(item) => return self.reach(index, &mut known),
                 _ => continue,
             };
             if !matches!(inst.op, Op::Bind { .. }) {
-                visit(index, Moment::Before, &known);
+                visit(index, Moment::Before, &mut known);
+            } else if !self.with_variables {
+                continue;
+            }
+            let call = call_at(&items[index..]);
+            if call.is_some() || inst.leaves() || !inst.targets().is_empty() {
+                known.trim(self.most_facts);
             }
             if if_skipped.is_none() && begins_conditional_exit(&items[index..]) {
                 if_skipped = Some(known.clone());
             }
-            for label in inst.targets() {
-                self.reach(self.labels[label], &known);
+            if !is_settled {
+                inst.targets().iter().for_each(|label| self.reach(self.labels[label], &mut known));
             }
             let is_certain = inst.cond == Cond::Always || if_skipped.is_some();
-            let mut step = Step { known: &mut known, inst, index: index as u32, is_certain };
-            if let Some(kind) = call_at(&items[index..]) {
+            let with_variables = self.with_variables;
+            let mut step = Step { known: &mut known, inst, index: index as u32, is_certain, with_variables };
+            if let Some(kind) = call {
                 step.call(kind);
                 visit(index, Moment::InCall, step.known);
                 let results = inst.defs.iter().filter(|&&def| def != Reg::CMM_SP || !keeps_cmm_sp(kind));
@@ -131,6 +195,7 @@ impl Flow<'_> {
                 step.execute();
             } else if let Some(skipped) = if_skipped.take() {
                 known = skipped;
+                is_fresh.set(true);
             } else {
                 return;
             }
@@ -163,17 +228,19 @@ struct Step<'a> {
     inst: &'a Inst,
     index: u32,
     is_certain: bool,
+    with_variables: bool,
 }
 
 impl Step<'_> {
     fn call(&mut self, kind: CallKind) {
-        let cmm_sp = self.address_in(Reg::CMM_SP);
+        let (cmm_sp, sp) = (self.address_in(Reg::CMM_SP), self.address_in(Reg::SP));
         self.known.retain(|place, fact| match (place, fact) {
             (Place::Reg(Reg::CMM_SP), Fact::Address(..)) if keeps_cmm_sp(kind) => true,
             // The stack may move.
             (_, Fact::Address(Stack::Cmm, _)) if keeps_cmm_sp(kind) => false,
             (Place::Reg(register), _) => kind.clobbers() & register.bit() == 0,
             (Place::Immediate(_), _) => true,
+            (Place::Slot(Stack::Machine, offset), _) if sp.is_some_and(|(_, top)| offset < top) => false,
             (Place::Slot(stack, offset), _) => {
                 kind != CallKind::Cmm || cmm_sp.is_none_or(|(own, top)| own != stack || offset > top)
             }
@@ -212,15 +279,22 @@ impl Step<'_> {
     fn bind(&mut self, variable: Fact) {
         let source = self.inst.uses.first().map(|&register| Place::Reg(register));
         let facts = source.map_or_else(Facts::new, |source| self.known.facts_of(source));
-        let mut equal: Vec<Place> = facts.iter().flat_map(|&fact| self.known.places_of(fact)).chain(source).collect();
-        equal.extend(facts.iter().filter_map(|fact| fact.immediate().map(Place::Immediate)));
+        let copies = facts.iter().flat_map(|&fact| self.known.places_of(fact).take(MOST_ALIASES));
+        let constants = facts.iter().filter_map(|fact| fact.immediate().map(Place::Immediate));
+        let mut equal: Vec<Place> = copies.chain(source).chain(constants).collect();
+        equal.sort_unstable();
+        equal.dedup();
         self.known.forget(variable);
-        equal.into_iter().for_each(|place| self.known.add(place, variable));
+        for place in equal.into_iter().take(MOST_ALIASES) {
+            if self.known.facts_of(place).len() < MOST_ALIASES {
+                self.known.add(place, variable);
+            }
+        }
     }
 
-    /// The facts for a copy of a place, which always link the two.
+    /// The facts for a copy of a place, which link the two for a variable that is bound to either.
     fn copy_of(&mut self, source: Place) -> Facts {
-        if self.known.facts_of(source).is_empty() {
+        if self.with_variables && self.known.facts_of(source).is_empty() {
             self.known.forget(Fact::Copied(self.index, source));
             self.known.add(source, Fact::Copied(self.index, source));
         }
@@ -288,7 +362,11 @@ impl Step<'_> {
         let is_private = self.inst.memory.spill;
         for (index, &register) in stored.iter().enumerate() {
             let mut facts = self.copy_of(Place::Reg(register));
-            facts.retain(|fact| is_private || matches!(fact, Fact::ReturnAddress | Fact::Saved(_)));
+            facts.retain(|fact| match *fact {
+                Fact::ReturnAddress | Fact::Saved(_) => true,
+                Fact::Address(stack, _) => is_private && self.known.addresses_in(stack).nth(MOST_ALIASES).is_none(),
+                Fact::Immediate(_) | Fact::Copied(..) | Fact::Variable(..) => is_private,
+            });
             self.known.write(slot(index), &facts, self.is_certain);
         }
         let load = |index| if is_private { self.copy_of(slot(index)) } else { self.known.facts_of(slot(index)) };

@@ -16,7 +16,7 @@ pub fn register(register: Reg) -> Register {
 }
 
 /// How to compute an address in a stack: a register plus a constant, or the word there plus another.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Path {
     base: Reg,
     offset: i64,
@@ -24,7 +24,7 @@ pub struct Path {
 }
 
 impl Path {
-    fn to(known: &Knowledge, stack: Stack, offset: i32) -> Option<Self> {
+    pub fn to(known: &Knowledge, stack: Stack, offset: i32) -> Option<Self> {
         let usual = Place::Reg(if stack == Stack::Cmm { Reg::CMM_SP } else { Reg::SP });
         let is_usable =
             |place| matches!((place, stack), (Place::Reg(_), _) | (Place::Slot(Stack::Machine, _), Stack::Cmm));
@@ -47,7 +47,7 @@ impl Path {
         }
     }
 
-    fn expression(self) -> Expression {
+    pub fn expression(self) -> Expression {
         let mut expression = Expression::new();
         self.append_to(&mut expression);
         expression
@@ -57,6 +57,8 @@ impl Path {
 enum Whereabouts {
     In(Reg),
     At(Path),
+    /// Of a variable, from the frame base. That is the entry sp, so the location stays the same when sp moves.
+    InFrame(i32),
     Is(Immediate),
 }
 
@@ -64,6 +66,7 @@ enum Whereabouts {
 fn find(known: &Knowledge, fact: Fact) -> Option<Whereabouts> {
     known.places_of(fact).find_map(|place| match place {
         Place::Reg(register) => Some(Whereabouts::In(register)),
+        Place::Slot(Stack::Machine, offset) if fact.variable().is_some() => Some(Whereabouts::InFrame(offset)),
         Place::Slot(stack, offset) => Path::to(known, stack, offset).map(Whereabouts::At),
         Place::Immediate(immediate) => Some(Whereabouts::Is(immediate)),
     })
@@ -82,7 +85,7 @@ pub fn rules(procedure: &Procedure, known: &Knowledge, stacks_move: bool) -> Vec
         _ if known.facts_of(Place::Reg(own)).contains(&fact) => CallFrameInstruction::SameValue(register(own)),
         Some(Whereabouts::In(other)) => CallFrameInstruction::Register(register(own), register(other)),
         Some(Whereabouts::At(path)) => CallFrameInstruction::Expression(register(own), path.expression()),
-        Some(Whereabouts::Is(_)) | None => CallFrameInstruction::Undefined(register(own)),
+        Some(Whereabouts::Is(_) | Whereabouts::InFrame(_)) | None => CallFrameInstruction::Undefined(register(own)),
     };
     let depth = known.addresses_in(Stack::Machine).find(|&(place, _)| place == Place::Reg(Reg::SP));
     let frame = match entry_cmm_sp {
@@ -106,6 +109,7 @@ pub fn location(known: &Knowledge, variable: Variable, words: u8) -> Option<Expr
         match find(known, Fact::Variable(variable, word))? {
             Whereabouts::In(own) => whole.op_reg(register(own)),
             Whereabouts::At(path) => path.append_to(&mut whole),
+            Whereabouts::InFrame(offset) => whole.op_fbreg(offset.into()),
             Whereabouts::Is(immediate) => {
                 match immediate {
                     Immediate::Word(value) => whole.op_constu(value.into()),

@@ -5,11 +5,12 @@
 //! Nothing is kept across an xcall; nor are gcptrs, which would hold on to garbage, nor addresses in a stack that may move.
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
 
 use crate::ir::cfg::Cfg;
 use crate::ir::ssa::SsaBuilder;
 use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Exit, Function, Inst, Op, ValueDef, Variable, VariableType};
+use crate::ir::{Block, Exit, Function, Inst, InstData, Op, ValueDef, Variable, VariableType};
 use crate::source::Span;
 
 /// A word of a variable.
@@ -24,6 +25,7 @@ pub fn keep_variables_alive(function: &mut Function) {
         return;
     }
     let cfg = Cfg::new(function);
+    unbind_excess_roots(function, &cfg);
     let keys = worth_keeping(function, &cfg);
     let mut keeper = Keeper { function, ssa: SsaBuilder::default(), added: SecondaryMap::new() };
     for &block in &cfg.order {
@@ -61,6 +63,21 @@ pub fn keep_variables_alive(function: &mut Function) {
     for &block in &cfg.order {
         let Function { blocks, insts, values, .. } = function;
         blocks[block].insts.retain(|&inst| !added[inst] || values[insts[inst].args[0]] != ValueDef::Undefined);
+    }
+}
+
+/// A root is bound anew after each call, which loads it. That is code for each call times each root, so only a call's
+/// first roots are. A debugger still finds the others in their slots, which a collector keeps up to date.
+fn unbind_excess_roots(function: &mut Function, cfg: &Cfg) {
+    let mut excess = FxHashSet::default();
+    for &block in &cfg.order {
+        function.blocks[block].insts.retain(|&inst| {
+            let InstData { op, args, results, .. } = &function.insts[inst];
+            if let Op::Call(info) = op {
+                excess.extend(results[results.len() - usize::from(info.roots)..].iter().skip(MOST_WORDS).copied());
+            }
+            !(matches!(op, Op::Bind { .. }) && excess.remove(&args[0]))
+        });
     }
 }
 

@@ -4,6 +4,7 @@ mod facts;
 mod flow;
 mod frame_address;
 mod frames;
+mod history;
 mod keep_alive;
 mod lines;
 mod unit;

@@ -1,22 +1,20 @@
 //! The one compilation unit: each procedure with its frame rules and, at `-O0`, its variables.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use gimli::write::{
-    AttributeValue, CallFrameInstruction, CommonInformationEntry, DwarfUnit, Expression, FrameDescriptionEntry,
-    FrameTable, Location, LocationList, Range, RangeList, UnitEntryId,
+    AttributeValue, CommonInformationEntry, DwarfUnit, FrameTable, Location, LocationList, Range, RangeList,
+    UnitEntryId,
 };
-use gimli::{DwTag, Encoding, Format, constants as dw};
+use gimli::{DwAt, DwTag, Encoding, Format, constants as dw};
 
-use super::facts::Knowledge;
-use super::flow::{self, Moment};
 use super::frames;
+use super::history::{History, Stays, Subject};
 use super::lines::{Lines, path_bytes};
 use super::writer::{self, address};
-use crate::asm::{Role, Section};
+use crate::asm::Role;
 use crate::elf::DebugSection;
-use crate::ir::{Linkage, Variable, VariableType};
+use crate::ir::{Linkage, VariableType};
 use crate::link::Program;
 use crate::options::{Level, Options, Product};
 use crate::source::{Origin, SourceMap, Span};
@@ -102,16 +100,20 @@ impl Unit<'_> {
     }
 
     fn add_variables(&mut self, subprogram: UnitEntryId, section: usize, procedure: &Procedure, mut stays: Stays) {
+        self.set_location(subprogram, dw::DW_AT_frame_base, section, stays.remove(&Subject::FrameBase));
         for (variable, info) in &procedure.variables {
             let tag = if info.is_parameter { dw::DW_TAG_formal_parameter } else { dw::DW_TAG_variable };
             let (id, ty) = (self.declare(subprogram, tag, &info.name, info.span), self.type_entry(info.ty));
             self.dwarf.unit.get_mut(id).set(dw::DW_AT_type, AttributeValue::UnitRef(ty));
-            if let Some(stays) = stays.remove(&variable) {
-                let list = std::iter::once(Location::BaseAddress { address: address(section, 0) }).chain(stays);
-                let list = self.dwarf.unit.locations.add(LocationList(list.collect()));
-                self.dwarf.unit.get_mut(id).set(dw::DW_AT_location, AttributeValue::LocationListRef(list));
-            }
+            self.set_location(id, dw::DW_AT_location, section, stays.remove(&Subject::Variable(variable)));
         }
+    }
+
+    fn set_location(&mut self, id: UnitEntryId, attribute: DwAt, section: usize, stays: Option<Vec<Location>>) {
+        let Some(stays) = stays else { return };
+        let list = std::iter::once(Location::BaseAddress { address: address(section, 0) }).chain(stays);
+        let list = self.dwarf.unit.locations.add(LocationList(list.collect()));
+        self.dwarf.unit.get_mut(id).set(attribute, AttributeValue::LocationListRef(list));
     }
 
     fn type_entry(&mut self, ty: VariableType) -> UnitEntryId {
@@ -140,73 +142,9 @@ impl Unit<'_> {
     }
 }
 
-fn bytes_of(ty: VariableType) -> u8 {
+pub fn bytes_of(ty: VariableType) -> u8 {
     match ty {
         VariableType::Bits(bits) | VariableType::Float(bits) => bits / 8,
         VariableType::GcPtr => 4,
-    }
-}
-
-/// For each variable, the ranges of code in which it stays in one place.
-type Stays = BTreeMap<Variable, Vec<Location>>;
-
-/// Records the changes of rules and locations through a procedure.
-struct History<'a> {
-    procedure: &'a Procedure,
-    stacks_move: bool,
-    frame: FrameDescriptionEntry,
-    rules: Vec<CallFrameInstruction>,
-    /// Where each variable is now, and since which offset.
-    open: BTreeMap<Variable, (u32, Expression)>,
-    closed: Stays,
-}
-
-impl<'a> History<'a> {
-    fn of(index: usize, procedure: &'a Procedure, section: &Section, with_variables: bool, stacks_move: bool) -> Self {
-        let frame = FrameDescriptionEntry::new(address(index, 0), section.size);
-        let mut history =
-            Self { procedure, stacks_move, frame, rules: Vec::new(), open: BTreeMap::new(), closed: Stays::new() };
-        // What stands before the entry is looked up when the procedure serves as a return point, and ends the backtrace.
-        history.note_rules(0, &Knowledge::default());
-        let mut last = 0;
-        flow::interpret(procedure, |item, moment, known| {
-            let start = section.item_offsets[item];
-            let offset = match moment {
-                Moment::Before => start,
-                Moment::InCall => start + 1,
-                Moment::Awaited => start.saturating_sub(1),
-            };
-            last = offset.max(last);
-            history.note_rules(last, known);
-            if with_variables {
-                history.note_variables(last, known);
-            }
-        });
-        history.note_variables(section.size, &Knowledge::default());
-        history
-    }
-
-    fn note_rules(&mut self, offset: u32, known: &Knowledge) {
-        let rules = frames::rules(self.procedure, known, self.stacks_move);
-        for (_, rule) in rules.iter().enumerate().filter(|&(column, rule)| self.rules.get(column) != Some(rule)) {
-            self.frame.add_instruction(offset, rule.clone());
-        }
-        self.rules = rules;
-    }
-
-    fn note_variables(&mut self, offset: u32, known: &Knowledge) {
-        let words = |variable| bytes_of(self.procedure.variables[variable].ty).div_ceil(4);
-        let locate = |variable| Some((variable, (offset, frames::location(known, variable, words(variable))?)));
-        let before = std::mem::replace(&mut self.open, known.variables().filter_map(locate).collect());
-        for (variable, (since, data)) in before {
-            match self.open.get_mut(&variable) {
-                Some(now) if now.1 == data => now.0 = since,
-                _ if since == offset => {}
-                _ => {
-                    let stay = Location::OffsetPair { begin: since.into(), end: offset.into(), data };
-                    self.closed.entry(variable).or_default().push(stay);
-                }
-            }
-        }
     }
 }
