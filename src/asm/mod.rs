@@ -8,6 +8,7 @@ mod data;
 mod encoding;
 mod forms;
 mod layout;
+mod names;
 mod pieces;
 mod pools;
 mod section;
@@ -17,5 +18,6 @@ mod text;
 
 pub use code::assemble;
 pub use data::data_sections;
+pub use names::{named_as_a_section, respell_symbols};
 pub use section::*;
 pub use text::{LineKind, Listing, text};

@@ -2,11 +2,12 @@
 
 use std::fmt::{self, Write};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::entry_roles;
 use super::encoding::Names;
 use super::layout::{Atom, Layout};
+use super::names::quoted;
 use super::{Role, Section, Storage, Target, linked_name};
 use crate::ir::{Globals, Linkage, Symbol};
 use crate::options::{Cpu, Fpu, Options};
@@ -36,8 +37,8 @@ pub fn text(
 pub struct Listing<'a> {
     globals: &'a Globals,
     options: &'a Options,
-    /// The procedures that have a `Role::Linked` symbol.
-    linked: FxHashSet<Symbol>,
+    /// The name of each procedure's `Role::Linked` symbol, if it has one.
+    linked: FxHashMap<Symbol, String>,
 }
 
 /// A label, an instruction or a directive.
@@ -70,11 +71,13 @@ impl Names for ProcedureNames<'_> {
 impl<'a> Listing<'a> {
     pub fn new(procedures: &[Procedure], globals: &'a Globals, options: &'a Options) -> Self {
         let has_linked = |procedure: &&Procedure| matches!(entry_roles(procedure).1, Some(Role::Linked(_)));
-        Self {
-            globals,
-            options,
-            linked: procedures.iter().filter(has_linked).map(|procedure| procedure.symbol).collect(),
-        }
+        // Two symbols of an object may share a name, but two labels may not.
+        let taken: FxHashSet<&str> = globals.symbols.values().map(|info| info.name.as_str()).collect();
+        let named = |procedure: &Procedure| {
+            let usual = linked_name(&globals.symbols[procedure.symbol].name);
+            (procedure.symbol, if taken.contains(usual.as_str()) { format!("{usual}..entry") } else { usual })
+        };
+        Self { globals, options, linked: procedures.iter().filter(has_linked).map(named).collect() }
     }
 
     /// A procedure's lines, without the labels that nothing refers to.
@@ -231,9 +234,7 @@ impl<'a> Listing<'a> {
 
     fn target(&self, target: Target) -> String {
         match target {
-            Target::Linked(symbol) if self.linked.contains(&symbol) => {
-                quoted(&linked_name(&self.globals.symbols[symbol].name))
-            }
+            Target::Linked(symbol) if self.linked.contains_key(&symbol) => quoted(&self.linked[&symbol]),
             Target::Linked(symbol) | Target::Symbol(symbol) => quoted(&self.globals.symbols[symbol].name),
             Target::OwnSection => unreachable!("such a word is written with its label"),
         }
@@ -265,11 +266,6 @@ fn write_bytes(bytes: &[u8], size: usize, out: &mut String) -> fmt::Result {
         }
     }
     if size > bytes.len() { writeln!(out, "\t.zero   {}", size - bytes.len()) } else { Ok(()) }
-}
-
-fn quoted(name: &str) -> String {
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.'));
-    if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\"")) }
 }
 
 /// Source text that stays one comment of a readable length.

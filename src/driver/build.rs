@@ -128,9 +128,10 @@ impl Build {
         let bytes = fs::read(&object).map_err(cannot_write(&object))?;
         let mut outputs = Outputs::default();
         outputs.add(&folder.join(format!("lib{name}.a")), elf::archive(&member, &bytes).map_err(Failure::Internal)?);
-        outputs.write(&[])?;
+        outputs.write(&read.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
         let own = ["runtime".into(), "-o".into(), folder.clone().into()];
-        if let Some(Command::Runtime(runtime)) = parse([&own[..], &flags].concat())?.command {
+        if let Some(Command::Runtime(mut runtime)) = parse([&own[..], &flags].concat())?.command {
+            runtime.common.other_inputs.clone_from(&read);
             commands::runtime(&runtime, &mut warn)?;
         }
 
@@ -141,6 +142,9 @@ impl Build {
         if self.quiet {
             output::print_to_stderr(&warnings);
             return Ok(());
+        }
+        if let Some(line) = metadata.iter().find(|line| line.contains('\n')) {
+            return Err(Failure::System(format!("Cargo cannot be told of a name with a line break: {line:?}")));
         }
         output::print(metadata.iter().map(|line| format!("cargo::{line}\n")).collect::<String>())
     }

@@ -165,6 +165,9 @@ pub struct CommonArgs {
     pub target: TargetArgs,
     #[command(flatten)]
     pub messages: MessageArgs,
+    /// The files that no output may replace, beside the sources: response files, above all.
+    #[arg(skip)]
+    pub other_inputs: Vec<PathBuf>,
 }
 
 #[derive(Args)]
@@ -192,8 +195,8 @@ pub struct CodeArgs {
     #[arg(long = "fwipe-allowance", value_name = "BYTES", require_equals = true, default_value = "256")]
     #[arg(value_parser = wipe_allowance)]
     pub wipe_allowance: u32,
-    /// Check the program after every pass
-    #[arg(long, hide = true)]
+    /// Also check the compiler's own SSA form after each pass that works on it; slower, and the output is the same
+    #[arg(long)]
     pub verify: bool,
     /// What cmmc always does
     #[arg(long = "mthumb", aliases = ["Wall", "Wextra", "ffunction-sections", "fdata-sections"], hide = true)]
@@ -289,7 +292,8 @@ pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Err
     let refusal = |kind, message: String| Cli::command().error(kind, message);
     let mut respelled = vec![OsString::from("cmmc")];
     let mut in_options = true;
-    for word in response_files::expand(words).map_err(|message| refusal(ErrorKind::Io, message))? {
+    let (words, files_read) = response_files::expand(words).map_err(|message| refusal(ErrorKind::Io, message))?;
+    for word in words {
         in_options &= word != "--";
         match word.to_str().filter(|_| in_options) {
             Some("-mfpu=auto") => {}
@@ -300,7 +304,13 @@ pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Err
             None => respelled.push(word),
         }
     }
-    let cli = Cli::try_parse_from(respelled)?;
+    let mut cli = Cli::try_parse_from(respelled)?;
+    let common = match &mut cli.command {
+        Some(Command::Run(args)) => &mut args.program.common,
+        Some(Command::Runtime(args)) => &mut args.common,
+        _ => &mut cli.compile.program.common,
+    };
+    common.other_inputs = files_read;
     let is_command = |file: &&PathBuf| Cli::command().find_subcommand(file).is_some() && !file.is_file();
     if let Some(command) = cli.compile.program.files.iter().find(is_command) {
         let message = format!("a command comes before all else: `cmmc {} ...`", command.display());

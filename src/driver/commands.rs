@@ -7,6 +7,7 @@ use super::compile::Compilation;
 use super::macros::Platform;
 use super::output::{self, Outputs, cannot_write};
 use super::{Failure, dependencies, header, qemu, settings};
+use crate::diagnostic::Diagnostic;
 use crate::elf::{self, DebugSection};
 use crate::link::{self, BOARDS, Chip, Image, Program};
 use crate::options::Product;
@@ -57,11 +58,12 @@ pub fn compile(args: &CompileArgs, warn: &mut dyn FnMut(&str)) -> Result<Vec<Pat
     }
     let read = compilation.sources.files_read();
     if let Some(rule_path) = dependencies::rule_path(&args.dependencies, &path) {
-        outputs.add(&rule_path, dependencies::rule(&args.dependencies, &path, paths, &read));
+        outputs.add(&rule_path, dependencies::rule(&args.dependencies, &path, paths, &read)?);
     }
-    outputs.write(&read)?;
+    let inputs = compilation.inputs();
+    outputs.write(&inputs)?;
     output::print(reports)?;
-    Ok(read.into_iter().map(Path::to_owned).collect())
+    Ok(inputs.into_iter().map(Path::to_owned).collect())
 }
 
 /// Gives the status to exit with.
@@ -87,14 +89,22 @@ pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
     }
     let script = folder.path().join("cmm-gdb.py");
     outputs.add(&script, runtime::GDB_SCRIPT);
-    outputs.write(&compilation.sources.files_read())?;
+    outputs.write(&compilation.inputs())?;
     if let Some(port) = args.gdb {
-        let (booted, script) = (booted.display(), script.display());
-        let debugger = format!("gdb-multiarch '{booted}' -x '{script}' -ex 'target remote 127.0.0.1:{port}'");
-        output::print_to_stderr(&format!("cmmc: waiting for a debugger; in another terminal, run\n  {debugger}\n"));
+        let debugger = debugger_command(&booted, &script, port)?;
+        let advice = [b"cmmc: waiting for a debugger; in another terminal, run\n  ", &debugger[..], b"\n"];
+        output::print_bytes_to_stderr(&advice.concat());
     }
     let profiler = args.cycles.then(|| Profiler::new(&program, &image));
     qemu::run(qemu::command(&booted, board, &args), args.timeout, profiler)
+}
+
+/// As a POSIX shell reads it. A file's name need not be UTF-8.
+fn debugger_command(image: &Path, script: &Path, port: u16) -> Result<Vec<u8>, Failure> {
+    let [image, script] = [image, script].map(|path| path.as_os_str().as_encoded_bytes());
+    let connect = format!("target remote 127.0.0.1:{port}");
+    shlex::bytes::try_join([b"gdb-multiarch", image, b"-x", script, b"-ex", connect.as_bytes()])
+        .map_err(|error| Failure::System(format!("cannot quote the debugger's command: {error}")))
 }
 
 pub fn runtime(args: &RuntimeArgs, warn: &mut dyn FnMut(&str)) -> Result<(), Failure> {
@@ -107,7 +117,7 @@ pub fn runtime(args: &RuntimeArgs, warn: &mut dyn FnMut(&str)) -> Result<(), Fai
     let mut outputs = Outputs::default();
     outputs.add(&args.output.join(format!("lib{RUNTIME_LIBRARY}.a")), archive);
     outputs.add(&args.output.join("cmm_runtime.h"), runtime::C_HEADER);
-    outputs.write(&[])
+    outputs.write(&compilation.inputs())
 }
 
 fn platform(chip: &Chip, args: &ChipArgs) -> Platform {
@@ -165,8 +175,14 @@ fn object_file(compilation: &Compilation, program: &Program) -> Result<Vec<u8>, 
 
 fn assembly_text(compilation: &Compilation, program: &Program) -> Result<String, Failure> {
     let data: Vec<&asm::Section> = program.sections[program.procedures.len()..].iter().collect();
+    if let Some(symbol) = asm::named_as_a_section(&data, &program.globals) {
+        let message = format!("in assembly text, `{}` cannot name both a symbol and a section", symbol.name);
+        let error = Diagnostic::error(symbol.span, message).help("rename one of them, or compile with `-c`");
+        return Err(compilation.refusal(&error.into()));
+    }
     let text = asm::text(&program.procedures, &data, &program.globals, &compilation.options, &compilation.sources);
-    Ok(text + "\n" + &elf::attribute_directives(compilation.options.target, program.passes_c_floats))
+    let attributes = elf::attribute_directives(compilation.options.target, program.passes_c_floats);
+    Ok(text + &elf::version_directives(program) + "\n" + &attributes)
 }
 
 fn debug_sections(compilation: &Compilation, program: &Program) -> Result<Vec<DebugSection>, Failure> {

@@ -1,6 +1,6 @@
 //! One compilation, from sources to an assembled program.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
@@ -109,7 +109,10 @@ impl<'a> Compilation<'a> {
             return Err(Failure::Internal("the passes gave no code".into()));
         };
         let indirect_jumpers = link::indirect_jumpers(&module.functions);
-        let globals = module.globals;
+        let mut globals = module.globals;
+        if product != Product::Image {
+            asm::respell_symbols(&mut globals);
+        }
         let assembled = procedures.par_iter().map(|procedure| {
             pipeline::guarded("assemble", Some(&procedure.name), || {
                 Ok(asm::assemble(procedure, &globals, &self.options))
@@ -130,6 +133,12 @@ impl<'a> Compilation<'a> {
         Ok((program, module.functions))
     }
 
+    /// Every file that has been read.
+    pub fn inputs(&self) -> Vec<&Path> {
+        let others = self.args.other_inputs.iter().map(PathBuf::as_path);
+        self.sources.files_read().into_iter().chain(others).collect()
+    }
+
     pub fn refusal(&self, diagnostics: &Diagnostics) -> Failure {
         Failure::Refused(self.render(diagnostics))
     }
@@ -145,7 +154,7 @@ impl<'a> Compilation<'a> {
 fn export_named_sections(globals: &mut Globals) {
     for (block, data) in globals.data.iter().filter(|(_, data)| matches!(data.section, SectionKind::Named(_))) {
         globals.symbols.push(SymbolInfo {
-            name: format!("{block}.start"),
+            name: format!("{block}..start"),
             linkage: Linkage::Local,
             definition: Definition::Data { block, offset: 0 },
             exported: true,

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Failure;
 use super::cli::DependencyArgs;
 
 /// Where the rule goes, if one is wanted.
@@ -9,17 +10,39 @@ pub fn rule_path(args: &DependencyArgs, output: &Path) -> Option<PathBuf> {
     args.file.clone().or_else(|| args.wanted.then(|| output.with_extension("d")))
 }
 
-pub fn rule(args: &DependencyArgs, output: &Path, sources: &[PathBuf], read: &[&Path]) -> String {
-    let mut rule = if args.targets.is_empty() { escaped(output) } else { args.targets.join(" ") };
-    rule += ": ";
-    rule += &read.iter().map(|path| escaped(path)).collect::<Vec<_>>().join(" \\\n ");
-    rule += "\n";
+pub fn rule(args: &DependencyArgs, output: &Path, sources: &[PathBuf], read: &[&Path]) -> Result<Vec<u8>, Failure> {
+    let mut rule = if args.targets.is_empty() { escaped(output, TARGET)? } else { args.targets.join(" ").into() };
+    rule.extend(b": ");
+    let prerequisites: Result<Vec<_>, _> = read.iter().map(|path| escaped(path, PREREQUISITE)).collect();
+    rule.extend(prerequisites?.join(&b" \\\n "[..]));
+    rule.push(b'\n');
     for included in read.iter().filter(|&&path| args.phony && !sources.iter().any(|source| source == path)) {
-        rule += &format!("{}:\n", escaped(included));
+        rule.extend(escaped(included, TARGET)?);
+        rule.extend(b":\n");
     }
-    rule
+    Ok(rule)
 }
 
-fn escaped(path: &Path) -> String {
-    path.to_string_lossy().replace('$', "$$").replace(' ', "\\ ").replace('\t', "\\\t").replace('#', "\\#")
+/// What make wants a backslash before, on each side of the colon.
+const TARGET: &[u8] = b" \t#:%";
+const PREREQUISITE: &[u8] = b" \t#:|";
+
+fn escaped(path: &Path, special: &[u8]) -> Result<Vec<u8>, Failure> {
+    let name = path.as_os_str().as_encoded_bytes();
+    // make would take what follows for a rule of its own.
+    if name.contains(&b'\n') {
+        return Err(Failure::System(format!("a rule for make cannot name {path:?}, which holds a line break")));
+    }
+    let (mut text, mut backslashes) = (Vec::new(), 0);
+    for (index, &byte) in name.iter().enumerate() {
+        match byte {
+            b'$' => text.push(b'$'),
+            b':' if cfg!(windows) && index == 1 => {}
+            _ if special.contains(&byte) => text.extend(std::iter::repeat_n(b'\\', backslashes + 1)),
+            _ => {}
+        }
+        text.push(byte);
+        backslashes = if byte == b'\\' { backslashes + 1 } else { 0 };
+    }
+    Ok(text)
 }

@@ -61,10 +61,15 @@ fn c_type(ty: Type) -> &'static str {
 }
 
 fn is_c_identifier(name: &str) -> bool {
-    const KEYWORDS: &str = "asm auto bool break catch char class const continue delete do double enum explicit extern \
-        false float for friend inline int long namespace new operator private protected public register restrict short \
-        signed sizeof static struct template this throw true try typedef typeof union unsigned using virtual void \
-        volatile while";
+    // Those of C and of C++, and the types that the header itself uses.
+    const KEYWORDS: &str = "_Alignas _Alignof _Atomic _BitInt _Bool _Complex _Generic _Imaginary _Noreturn \
+        _Static_assert _Thread_local alignas alignof and and_eq asm auto bitand bitor bool break catch char char16_t \
+        char32_t char8_t class co_await co_return co_yield compl concept const const_cast consteval constexpr constinit \
+        continue decltype delete do double dynamic_cast enum explicit extern false float for friend inline int long \
+        mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register \
+        reinterpret_cast requires restrict short signed sizeof static static_assert static_cast struct template this \
+        thread_local throw true try typedef typeid typename typeof typeof_unqual uint16_t uint32_t uint64_t uint8_t union \
+        unsigned using virtual void volatile wchar_t while xor xor_eq";
     name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         && !KEYWORDS.split(' ').any(|word| word == name)
 }

@@ -12,6 +12,7 @@ mod output;
 mod qemu;
 mod response_files;
 mod settings;
+mod threads;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -21,11 +22,9 @@ pub use build::Build;
 use clap::ColorChoice;
 
 use self::cli::{Cli, Command};
-use crate::pipeline::{self, InternalError};
+use self::threads::on_compiler_threads;
+use crate::pipeline::InternalError;
 use crate::runtime;
-
-/// Passes recurse over trees whose depth has a limit, which this allows for. Only the part used takes memory.
-const THREAD_STACK: usize = 256 << 20;
 
 enum Failure {
     /// The command line is wrong.
@@ -115,13 +114,4 @@ fn wants_colour(choice: ColorChoice, stream: &impl IsTerminal) -> bool {
         ColorChoice::Never => false,
         ColorChoice::Auto => stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb",
     }
-}
-
-/// Runs the work on a pool of threads with large stacks, and turns a panic into a failure.
-fn on_compiler_threads<T: Send>(work: impl FnOnce() -> Result<T, Failure> + Send) -> Result<T, Failure> {
-    let pool = |threads, stack| rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(stack).build();
-    // 0 is a thread for each core, which a limit on address space may not allow.
-    let pool = pool(0, THREAD_STACK).or_else(|_| pool(1, THREAD_STACK / 4));
-    let pool = pool.map_err(|error| Failure::System(format!("cannot start a thread: {error}")))?;
-    pool.install(|| pipeline::guarded("driver", None, || Ok(work())))?
 }

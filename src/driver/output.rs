@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use same_file::Handle;
 use tempfile::NamedTempFile;
 
 use super::Failure;
@@ -26,16 +27,13 @@ impl Outputs {
 
     /// No file is replaced until all are safely on the disk.
     pub fn write(self, inputs: &[&Path]) -> Result<(), Failure> {
-        let inputs: Vec<PathBuf> = inputs.iter().filter_map(|input| input.canonicalize().ok()).collect();
+        self.check_apart(inputs)?;
         let mut staged: Vec<(&Path, NamedTempFile, PathBuf)> = Vec::new();
         let mut streams = Vec::new();
         for (path, bytes) in &self.0 {
             match destination(path).map_err(cannot_write(path))? {
-                Destination::File(file) if inputs.contains(&file) => {
-                    return Err(Failure::Usage(format!("the output `{}` is also an input", path.display())));
-                }
                 Destination::File(file) if staged.iter().any(|(.., other)| *other == file) => {
-                    return Err(Failure::Usage(format!("two outputs would go to `{}`", path.display())));
+                    return Err(shared_by_two(path));
                 }
                 Destination::File(file) => staged.push((path, stage(&file, bytes).map_err(cannot_write(path))?, file)),
                 stream => streams.push((path, stream, bytes)),
@@ -54,6 +52,45 @@ impl Outputs {
         }
         Ok(())
     }
+
+    /// Compares the files that exist by identity, since links, mounts and open descriptors give one many names.
+    fn check_apart(&self, inputs: &[&Path]) -> Result<(), Failure> {
+        let mut existing: Vec<(&Path, Handle, bool)> = Vec::new();
+        for (path, _) in &self.0 {
+            let destination = destination(path).map_err(cannot_write(path))?;
+            let is_replaced = matches!(destination, Destination::File(_));
+            let file = match destination {
+                Destination::Stdout => Handle::stdout().ok().filter(|open| is_plain(open.as_file().metadata())),
+                _ => plain_file(path),
+            };
+            let Some(file) = file else { continue };
+            // What is appended to a file is lost when the file is replaced.
+            if existing.iter().any(|(_, other, other_is_replaced)| *other == file && *other_is_replaced != is_replaced)
+            {
+                return Err(shared_by_two(path));
+            }
+            existing.push((path, file, is_replaced));
+        }
+        for input in inputs.iter().filter_map(|input| plain_file(input)) {
+            if let Some((path, ..)) = existing.iter().find(|(_, file, _)| *file == input) {
+                return Err(Failure::Usage(format!("the output `{}` is also an input", path.display())));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Opens nothing else, as opening a pipe may block.
+fn plain_file(path: &Path) -> Option<Handle> {
+    if is_plain(fs::metadata(path)) { Handle::from_path(path).ok() } else { None }
+}
+
+fn is_plain(metadata: io::Result<fs::Metadata>) -> bool {
+    metadata.is_ok_and(|found| found.is_file())
+}
+
+fn shared_by_two(path: &Path) -> Failure {
+    Failure::Usage(format!("two outputs would go to `{}`", path.display()))
 }
 
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<(), Failure> {
@@ -62,9 +99,13 @@ pub fn print(bytes: impl AsRef<[u8]>) -> Result<(), Failure> {
     forgive_closed_pipe(written).map_err(|error| Failure::System(format!("cannot write to standard output: {error}")))
 }
 
-/// There is nowhere to report a failure of this.
 pub fn print_to_stderr(text: &str) {
-    _ = io::stderr().write_all(text.as_bytes());
+    print_bytes_to_stderr(text.as_bytes());
+}
+
+/// There is nowhere to report a failure of this.
+pub fn print_bytes_to_stderr(bytes: &[u8]) {
+    _ = io::stderr().write_all(bytes);
 }
 
 pub fn cannot_write(path: &Path) -> impl Fn(io::Error) -> Failure {

@@ -1,21 +1,23 @@
 //! `@FILE` on the command line stands for the words in the file, as for GCC.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
-/// The files' own words are not expanded again.
-pub fn expand(words: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>, String> {
-    let mut expanded = Vec::new();
+/// Gives the words, and the files that were read. The files' own words are not expanded again.
+pub fn expand(words: impl IntoIterator<Item = OsString>) -> Result<(Vec<OsString>, Vec<PathBuf>), String> {
+    let (mut expanded, mut files) = (Vec::new(), Vec::new());
     for word in words {
         match word.to_str().and_then(|word| word.strip_prefix('@')).filter(|path| std::path::Path::new(path).is_file())
         {
             Some(path) => {
                 let text = std::fs::read_to_string(path).map_err(|error| format!("cannot read `{path}`: {error}"))?;
                 expanded.extend(split(&text).into_iter().map(OsString::from));
+                files.push(path.into());
             }
             None => expanded.push(word),
         }
     }
-    Ok(expanded)
+    Ok((expanded, files))
 }
 
 /// Splits at white space outside quotes, and drops empty words. Outside single quotes, `\` escapes a character.

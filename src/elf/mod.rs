@@ -9,7 +9,7 @@ use std::borrow::Cow;
 pub use attributes::directives as attribute_directives;
 pub use executable::{Executable, LoadedSection, LoadedSymbol};
 use object::elf;
-pub use relocatable::{archive, relocatable};
+pub use relocatable::{archive, relocatable, version_directives};
 
 use crate::asm::{Role, SectionSymbol, Storage, linked_name};
 use crate::ir::{Globals, Linkage, Symbol};

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::{DebugSection, DebugTarget, TableEntry, attributes, section_type_and_flags};
 use crate::asm::{RelocationKind, Role, Section, Storage, Target};
 use crate::ir::{Definition, Globals, abi};
-use crate::link::Program;
+use crate::link::{Program, references};
 use crate::options::{Options, Product};
 
 /// Defined by every object, in a group that is named for the convention. Groups of one name merge; two groups clash.
@@ -22,6 +22,8 @@ const VERSION_CLASH: &str = "cmmc_objects_of_different_calling_convention_versio
 
 /// Defined by every version of the runtime, and wanted by objects that use one, so that a wrong one clashes too.
 const ANY_RUNTIME: &str = "cmmc_runtime_of_any_version";
+
+const VERSION_SECTION: &str = ".cmmc.convention";
 
 pub fn relocatable(program: &Program, debug: &[DebugSection], options: &Options) -> Result<Vec<u8>, String> {
     let mut object = Object::new(BinaryFormat::Elf, Architecture::Arm, Endianness::Little);
@@ -43,8 +45,25 @@ pub fn relocatable(program: &Program, debug: &[DebugSection], options: &Options)
     writer.add_debug_sections(debug, &sections)?;
     let attributes = attributes::section(options.target, program.passes_c_floats);
     writer.add_unloaded(attributes::SECTION_NAME, elf::SHT_ARM_ATTRIBUTES, attributes);
-    writer.add_version_guard(options.product);
+    writer.add_version_guard(options.product, uses_runtime(program));
     writer.object.write().map_err(|error| error.to_string())
+}
+
+fn version_group() -> String {
+    format!("cmmc_calling_convention_{}", abi::CONVENTION_VERSION)
+}
+
+fn uses_runtime(program: &Program) -> bool {
+    let mut used = program.sections.iter().flat_map(references).map(|symbol| &program.globals.symbols[symbol]);
+    used.any(|info| info.definition == Definition::External && info.name.starts_with(abi::RUNTIME_PREFIX))
+}
+
+/// An object's guard against other versions of the calling convention, for an assembler.
+pub fn version_directives(program: &Program) -> String {
+    let (group, version) = (version_group(), abi::CONVENTION_VERSION);
+    let section = format!("\n\t.section {VERSION_SECTION}, \"G\", %progbits, {group}, comdat\n");
+    let runtime = if uses_runtime(program) { format!("\t.global {ANY_RUNTIME}\n") } else { String::new() };
+    format!("{section}\t.global {VERSION_CLASH}\n{VERSION_CLASH}:\n\t.byte   {version}\n{runtime}")
 }
 
 /// An archive of one object, with an index.
@@ -149,23 +168,18 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn add_version_guard(&mut self, product: Product) {
+    fn add_version_guard(&mut self, product: Product, uses_runtime: bool) {
         // The section is never loaded, so no linker script need know of it.
-        let section = self.add_unloaded(".cmmc.convention", elf::SHT_PROGBITS, vec![abi::CONVENTION_VERSION as u8]);
+        let section = self.add_unloaded(VERSION_SECTION, elf::SHT_PROGBITS, vec![abi::CONVENTION_VERSION as u8]);
         let sh_flags = elf::SHF_GROUP;
         self.object.section_mut(section).flags = SectionFlags::Elf { sh_type: elf::SHT_PROGBITS, sh_flags };
         let inside = SymbolSection::Section(section);
-        let group = format!("cmmc_calling_convention_{}", abi::CONVENTION_VERSION);
+        let group = version_group();
         let signature = TableEntry { info: elf::STB_LOCAL | elf::STT_NOTYPE, ..TableEntry::marker(&group) };
         let symbol = self.add_symbol(&signature, inside);
         self.object.add_comdat(Comdat { kind: ComdatKind::Any, symbol, sections: vec![section] });
         self.add_symbol(&TableEntry::marker(VERSION_CLASH), inside);
 
-        let uses_runtime = self.symbols.keys().any(|target| {
-            let Target::Symbol(symbol) = target else { return false };
-            let info = &self.globals.symbols[*symbol];
-            info.definition == Definition::External && info.name.starts_with(abi::RUNTIME_PREFIX)
-        });
         if product == Product::Runtime {
             self.add_symbol(&TableEntry::marker(ANY_RUNTIME), SymbolSection::Absolute);
         } else if uses_runtime {

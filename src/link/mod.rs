@@ -11,7 +11,7 @@ mod vectors;
 pub use board::{BOARDS, Board, Chip, Region};
 pub use image::Image;
 pub use machine_stack::{Beyond, MachineStack, Need, indirect_jumpers};
-pub use program::Program;
+pub use program::{Program, references};
 
 use self::layout::Layout;
 use self::vectors::Vectors;

@@ -11,7 +11,7 @@ use crate::syntax::ast::{self, Contents, DatumKind, Expr};
 /// The most bytes in one section block.
 const MAX_BLOCK_BYTES: u64 = 1 << 31;
 
-/// The most bytes that a program's blocks outside `bss` may put in the output.
+/// The most bytes that a program's blocks may put in the output: all padding, and the contents of those outside `bss`.
 const MAX_STORED_BYTES: u64 = 64 << 20;
 
 const MAX_ALIGNMENT: u64 = 1 << 16;
@@ -23,11 +23,11 @@ pub enum Piece<'a> {
 }
 
 impl<'a> Lowerer<'a, '_> {
-    /// Gives each label its offset, and the block its size. `stored` counts the program's bytes outside `bss`.
+    /// Gives each label its offset, and the block its size. `stored` counts towards `MAX_STORED_BYTES`.
     pub fn lay_out(&mut self, block: DataId, section: &'a ast::Section, stored: &mut u64) -> Vec<(u32, Piece<'a>)> {
         let kind = self.section_kind(&section.name).unwrap_or(SectionKind::Data);
-        let is_stored = !is_bss(&kind) && self.unit.realm == Realm::Program;
-        let room = if is_stored { MAX_STORED_BYTES - *stored } else { MAX_BLOCK_BYTES };
+        // A block takes room in an object from its next boundary, even if it is `bss` and none follows that.
+        let (before, is_counted, is_stored) = (*stored, self.unit.realm == Realm::Program, !is_bss(&kind));
         let (mut size, mut align, mut pieces) = (0u64, 8, Vec::new());
         for datum in &section.items {
             let offset = size as u32;
@@ -60,12 +60,21 @@ impl<'a> Lowerer<'a, '_> {
                 }
                 DatumKind::Ghc(word) => _ = self.report(super::ghc::definition(word)),
             }
-            if size > room {
-                self.report(too_large(datum.span, is_stored));
+            if is_counted {
+                *stored = before.next_multiple_of(align.into()).saturating_add(if is_stored { size } else { 0 });
+            }
+            let is_over = is_counted && *stored > MAX_STORED_BYTES && before <= MAX_STORED_BYTES;
+            if is_over || size > MAX_BLOCK_BYTES {
+                *stored = (*stored).min(MAX_STORED_BYTES + 1);
+                self.report(too_large(datum.span, is_over));
                 return Vec::new();
             }
         }
-        *stored += if is_stored { size } else { 0 };
+        // The limit is reported once, and no later block is filled.
+        if *stored > MAX_STORED_BYTES {
+            *stored = MAX_STORED_BYTES + 1;
+            pieces.clear();
+        }
         let data = &mut self.scope.globals.data[block];
         (data.section, data.size, data.align) = (kind, size as u32, align);
         self.scope.laid_out[block] = true;
@@ -184,7 +193,10 @@ fn is_bss(kind: &SectionKind) -> bool {
 
 fn too_large(span: Span, is_stored: bool) -> Diagnostic {
     let note = match is_stored {
-        true => format!("a compilation's data outside `bss` may take up to {} MiB", MAX_STORED_BYTES >> 20),
+        true => format!(
+            "a compilation's data outside `bss` may take up to {} MiB, with the padding that aligns each block",
+            MAX_STORED_BYTES >> 20
+        ),
         false => format!("a `bss` block may take up to {} GiB", MAX_BLOCK_BYTES >> 30),
     };
     Diagnostic::error(span, "there is too much data").label("the limit is passed here").note(note)

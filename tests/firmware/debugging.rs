@@ -1,5 +1,6 @@
 //! `-g` under the real GDB and addr2line.
 
+use crate::large::each;
 use crate::support::{TIMEOUT, project};
 use crate::workspace::{M4_BOARD, Workspace};
 
@@ -170,4 +171,20 @@ fn the_script_lists_threads_with_their_backtraces() {
     folder.write("ready.cmm", source).succeed("cmmc -g -O0 ready.cmm");
     let output = gdb(&folder, "ready.elf", "source cmm-gdb.py\nbreak ready.cmm:3\ncontinue\ncmm-threads");
     shows(&output, &[": parked\n", "nap (ms=9)", "yet to start nap"]);
+}
+
+/// Many of the roots are not loaded between calls, and many of the words are in the machine frame.
+#[test]
+fn variables_are_found_among_hundreds() {
+    let (roots, words) =
+        (each(80, |i| format!("(P_ g{i}) = call same({i});")), each(200, |i| format!("W_ w{i} = g0 + {i};")));
+    let sum = each(200, |i| format!("sum += w{i} + g{};", i % 80));
+    let source = format!("same(W_ x) {{ return (x); }}\nmain() {{\n{roots}{words}W_ sum = g1;\n{sum}return (sum); }}");
+    let folder = Workspace::new();
+    folder.write("a.cmm", source).succeed("cmmc -g -O0 a.cmm");
+    let prints = "print/d g3\nprint/d g70\nprint w5\nprint w150";
+    shows(
+        &gdb(&folder, "a.elf", &format!("break a.cmm:284\ncontinue\n{prints}")),
+        &["= 3\n", "= 70\n", "= 5\n", "= 150\n"],
+    );
 }

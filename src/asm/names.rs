@@ -1,0 +1,47 @@
+//! Symbols' names that assemblers and linkers keep for themselves.
+//!
+//! An assembler has one table for symbols and sections, and no quotation lets a symbol be called `.text` or `.L0`. A
+//! linker takes `a@@b` for a version of `a`. Such a name gets a prefix, in objects as in text, so that the two link with
+//! each other. No name in Cmm holds `..` or `-`, so one that does can clash with none of the program's.
+
+use rustc_hash::FxHashSet;
+
+use super::Section;
+use crate::ir::{Globals, Linkage, SectionKind, SymbolInfo};
+
+/// The first parts of the names of sections that cmmc or an assembler makes.
+const SECTIONS: &str = "ARM bss cmmc data gasversion group rel rodata shstrtab strtab symtab symtab_shndx text";
+
+pub fn respell_symbols(globals: &mut Globals) {
+    let sections = globals.data.values().filter_map(|block| match &block.section {
+        SectionKind::Named(name) => Some(name.as_str()),
+        _ => None,
+    });
+    let sections: FxHashSet<&str> = sections.collect();
+    for SymbolInfo { name, linkage, .. } in globals.symbols.values_mut() {
+        if is_reserved(name) || *linkage == Linkage::Local && sections.contains(name.as_str()) {
+            *name = format!("cmm..{}", name.replace('@', "-"));
+        }
+    }
+}
+
+fn is_reserved(name: &str) -> bool {
+    let is_section = |rest: &str| SECTIONS.split(' ').any(|family| rest.split('.').next() == Some(family));
+    // Tools take `$d` or `$t.1` for the start of data or of code, and GNU as gives no such name the Thumb bit.
+    let is_mapping = matches!(name.as_bytes(), [b'$', b'a'..=b'z'] | [b'$', b'a'..=b'z', b'.', ..]);
+    let is_version = name.starts_with('@') || name.contains("@@");
+    is_mapping || is_version || name.starts_with(".L") || name.strip_prefix('.').is_some_and(is_section)
+}
+
+/// A global symbol that has the name of a section of the program's own. It cannot get a prefix, of which other
+/// compilations would not know.
+pub fn named_as_a_section<'a>(data: &[&Section], globals: &'a Globals) -> Option<&'a SymbolInfo> {
+    let sections: FxHashSet<&str> = data.iter().map(|section| section.name.as_str()).collect();
+    globals.symbols.values().find(|symbol| sections.contains(symbol.name.as_str()))
+}
+
+/// As an operand or a label. No name holds a quotation mark or a backslash.
+pub fn quoted(name: &str) -> String {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.'));
+    if is_plain { name.to_owned() } else { format!("\"{name}\"") }
+}
