@@ -22,6 +22,8 @@ enum Step {
     Module(fn(&mut Module, &Options)),
     /// Runs on all procedures in parallel.
     Function(fn(&mut Function, &Context)),
+    /// The same, for a check that changes nothing and so has no listing.
+    Check(fn(&Function, &Context) -> Result<(), String>),
     /// These come last. Each procedure goes through them all, once the leaves that it calls have.
     Machine(MachineStep),
 }
@@ -44,6 +46,10 @@ const fn function_pass(name: &'static str, levels: &'static [Level], run: fn(&mu
     Pass { name, levels, step: Step::Function(run) }
 }
 
+const fn check(name: &'static str, run: fn(&Function, &Context) -> Result<(), String>) -> Pass {
+    Pass { name, levels: ALWAYS, step: Step::Check(run) }
+}
+
 const fn machine_pass(name: &'static str, levels: &'static [Level], run: MachineStep) -> Pass {
     Pass { name, levels, step: Step::Machine(run) }
 }
@@ -51,6 +57,7 @@ const fn machine_pass(name: &'static str, levels: &'static [Level], run: Machine
 const PASSES: &[Pass] = &[
     module_pass("lower", ALWAYS, |_, _| {}),
     module_pass("prune", ALWAYS, opt::prune),
+    check("check-layouts", stack::check_layouts),
     module_pass("find-secrets", ALWAYS, |module, _| module.note_secrets()),
     module_pass("find-wipes", ALWAYS, |module, _| wipe::mark_entries(module)),
     // Before anything rewrites addresses.
@@ -83,6 +90,7 @@ const PASSES: &[Pass] = &[
     module_pass("leaves", ALWAYS, stack::find_leaves),
     // From here on every call that passes Sp is an xcall.
     function_pass("ssa", ALWAYS, stack::make_frames),
+    check("check-maps", stack::check_maps),
     module_pass("bounds", ALWAYS, stack::find_bounds),
     module_pass("checks", ALWAYS, stack::place_checks),
     // The back end.
@@ -121,7 +129,7 @@ pub enum Outcome {
 /// The names that `--emit` takes. Where a pass runs several times, its name stands for the last.
 pub fn pass_names() -> Vec<&'static str> {
     let mut names: Vec<&str> = Vec::new();
-    for pass in PASSES {
+    for pass in PASSES.iter().filter(|pass| !matches!(pass.step, Step::Check(_))) {
         names.retain(|&name| name != pass.name);
         names.push(pass.name);
     }
@@ -199,8 +207,10 @@ fn run(pass: &Pass, module: &mut Module, options: &Options) -> Result<(), Intern
     let context = Context { globals: &module.globals, options };
     let outcomes = module.functions.par_iter_mut().map(|function| {
         guarded(pass.name, Some(&function.name.clone()), || {
-            if let Step::Function(step) = pass.step {
-                step(function, &context);
+            match pass.step {
+                Step::Function(step) => step(function, &context),
+                Step::Check(check) => return check(function, &context),
+                Step::Module(_) | Step::Machine(_) => {}
             }
             if options.verify { verify::function(function, context.globals) } else { Ok(()) }
         })

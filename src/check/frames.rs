@@ -10,7 +10,7 @@ use crate::ir::{Block, Convention, Exit, Function, InstData, Op, Value, ValueDef
 use crate::source::Span;
 
 /// The furthest that Sp or a slot may be from Sp's entry value, so that distances can be added in 32 bits.
-const MAX_DISTANCE: u32 = 1 << 28;
+pub const MAX_DISTANCE: u32 = 1 << 28;
 
 /// Where a `return` or `jump` sends its results.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,118 +1,235 @@
-//! Addresses into the stack that are lent to a bounded callee and come back among its results.
+//! Addresses into the stack that come back among a callee's results: those lent to it, and those that it takes from Sp.
 //!
-//! Whether `a - b` is an address depends on whether b is one, so a callee is followed once for each set of argument
-//! registers in which it is given addresses. Memory is not followed.
+//! Whether `a - b` is an address depends on whether b is one, so a callee is followed once for each pattern of
+//! addresses among its arguments. A cycle of callees starts from "gives nothing" and is followed until its results
+//! settle. Memory is not followed, but for the words past the tenth.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::{Analysis, Positions, instructions};
-use crate::ir::stack_values::nearby_operand;
-use crate::ir::{Exit, Function, InstData, Op, Value};
+use super::{Analysis, Positions, extra_word, instructions};
+use crate::ir::abi::{REGISTER_WORDS, RUNTIME_PREFIX};
+use crate::ir::stack_weights::{StackWeights, Weight};
+use crate::ir::{CallInfo, Convention, Exit, Function, InstData, Module, Op, Symbol, Value};
 
-/// How many calls deep an address is followed.
-const MAX_DEPTH: usize = 32;
+/// How many calls deep an address is followed. Past that, any result may be one.
+const MAX_DEPTH: usize = 1000;
 
-/// A bit for each R register that holds an address.
-type Registers = u16;
+/// The values that may point into the stack, each with its weight.
+pub type Addresses = FxHashMap<Value, Weight>;
 
-type Addresses = FxHashSet<Value>;
+/// A procedure, with the weights of its Sp and of its argument words.
+type Context = (usize, Weight, Vec<Weight>);
 
-pub struct Loans<'a> {
-    functions: &'a [Function],
+#[derive(Clone, Default, PartialEq)]
+struct Outcome {
+    /// A word that is missing is `Unset`.
+    returned: Vec<Weight>,
+    thrown: Weight,
+}
+
+impl Outcome {
+    fn all(weight: Weight) -> Self {
+        Self { returned: vec![weight; crate::ir::abi::MAX_WORDS], thrown: Weight::Unset }
+    }
+
+    fn add(&mut self, returned: &[Weight], thrown: Weight) {
+        self.returned.resize(self.returned.len().max(returned.len()), Weight::Unset);
+        self.returned.iter_mut().zip(returned).for_each(|(own, &other)| *own = own.join(other));
+        self.thrown = self.thrown.join(thrown);
+    }
+}
+
+#[derive(Default)]
+struct Entry {
+    outcome: Outcome,
+    /// The last round in which it was followed.
+    round: u32,
+    is_open: bool,
+    /// A cycle has used its outcome before that was complete.
+    was_assumed: bool,
+}
+
+struct Loans<'a> {
+    module: &'a Module,
     analyses: &'a [Analysis<'a>],
     positions: &'a Positions,
-    /// What a procedure returns, given these arguments.
-    returned: FxHashMap<(usize, Registers), Registers>,
+    throw: Option<Symbol>,
+    entries: FxHashMap<Context, Entry>,
+    round: u32,
+    is_settled: bool,
     depth: usize,
 }
 
-impl<'a> Loans<'a> {
-    pub fn new(functions: &'a [Function], analyses: &'a [Analysis], positions: &'a Positions) -> Self {
-        Self { functions, analyses, positions, returned: FxHashMap::default(), depth: 0 }
-    }
-
-    /// The values of a procedure that point into its stack by way of a call's result.
-    pub fn given_back(&mut self, position: usize) -> Addresses {
-        let stack = &self.analyses[position].stack;
-        let is_own = |value: Value| stack.place(value).is_some_and(|place| !place.switched);
-        let function = &self.functions[position];
-        let mut calls = function.insts.values().filter(|inst| inst.op.call_info().is_some());
-        if !calls.any(|call| call.args[2..].iter().any(|&word| is_own(word))) {
-            return Addresses::default();
+/// For each procedure, the addresses that `StackValues` does not know to be any.
+pub fn given_back(module: &Module, analyses: &[Analysis], positions: &Positions) -> Vec<Addresses> {
+    let throw = module.globals.find(&format!("{RUNTIME_PREFIX}throw"));
+    let mut loans = Loans {
+        module,
+        analyses,
+        positions,
+        throw,
+        entries: FxHashMap::default(),
+        round: 0,
+        is_settled: false,
+        depth: 0,
+    };
+    let callees = |position: usize| {
+        let function = &module.functions[position];
+        let symbols = function.values.keys().filter_map(|value| function.as_symbol(value));
+        symbols.filter_map(|symbol| positions[symbol])
+    };
+    let callees_first = crate::graph::components(analyses.len(), callees).concat();
+    let mut found = vec![Addresses::default(); analyses.len()];
+    while !std::mem::replace(&mut loans.is_settled, true) {
+        loans.round += 1;
+        for &position in callees_first.iter().filter(|&&position| !module.functions[position].attributes.runtime) {
+            loans.outcome((position, Weight::ADDRESS, Vec::new()));
+            let (weights, _) = loans.follow(&(position, Weight::ADDRESS, Vec::new()));
+            let values = module.functions[position].values.keys().map(|value| (value, weights.of(value)));
+            let is_news = |&(value, weight): &(Value, Weight)| {
+                weight.may_be_address() && analyses[position].stack.place(value).is_none()
+            };
+            found[position] = values.filter(is_news).collect();
         }
-        let mut addresses = function.values.keys().filter(|&value| is_own(value)).collect();
-        self.follow(position, &mut addresses);
-        addresses.retain(|&value| !is_own(value));
-        addresses
+    }
+    found
+}
+
+impl<'a> Loans<'a> {
+    fn outcome(&mut self, context: Context) -> Outcome {
+        let entry = self.entries.entry(context.clone()).or_default();
+        if entry.round == self.round {
+            entry.was_assumed |= entry.is_open;
+            return entry.outcome.clone();
+        }
+        if self.depth == MAX_DEPTH {
+            return Outcome::all(if context.2.is_empty() { Weight::PLAIN } else { Weight::MAYBE_ADDRESS });
+        }
+        (entry.round, entry.is_open, entry.was_assumed) = (self.round, true, false);
+        self.depth += 1;
+        let (_, found) = self.follow(&context);
+        self.depth -= 1;
+        let entry = self.entries.entry(context).or_default();
+        let before = entry.outcome.clone();
+        entry.outcome.add(&found.returned, found.thrown);
+        entry.is_open = false;
+        self.is_settled &= !entry.was_assumed || entry.outcome == before;
+        entry.outcome.clone()
     }
 
-    /// Adds all that is derived from these addresses, and gives those that the procedure returns.
-    fn follow(&mut self, position: usize, addresses: &mut Addresses) -> Registers {
-        let (function, order) = (&self.functions[position], &self.analyses[position].cfg.order);
+    fn follow(&mut self, &(position, sp, ref arguments): &Context) -> (StackWeights<'a>, Outcome) {
+        let (function, Analysis { cfg, stack, .. }) = (&self.module.functions[position], &self.analyses[position]);
+        let mut weights = StackWeights::unsolved(function, stack, false, sp);
+        let params = &function.blocks[function.entry()].params[usize::from(function.convention == Convention::Cmm)..];
+        params.iter().zip(arguments).for_each(|(&param, &weight)| weights.set(param, weight));
         loop {
-            let (known, mut returned) = (addresses.len(), 0);
-            for &block in order {
+            let (mut outcome, mut changed) = (Outcome::default(), false);
+            for &block in &cfg.order {
+                // Those in the context block. Lowering loads and stores them in the block of their call.
+                let mut words = if block == function.entry() { arguments.clone() } else { Vec::new() };
                 for (_, inst) in instructions(function, block) {
-                    if let Some(info) = inst.op.call_info().filter(|info| info.bounded) {
-                        let results =
-                            self.transfer(function, &inst.args[..inst.args.len() - usize::from(info.roots)], addresses);
-                        addresses
-                            .extend(chosen(&inst.results[1..inst.results.len() - usize::from(info.roots)], results));
-                    } else if gives_address(function, inst, addresses) {
-                        addresses.insert(inst.results[0]);
-                    }
+                    weights.visit(inst);
+                    let thrown = self.visit(function, inst, &mut weights, &mut words);
+                    outcome.add(&[], thrown);
                 }
                 let exit = &function.blocks[block].terminator;
-                returned |= match exit.exit {
-                    Exit::XRet { .. } => registers(&exit.args[1..], addresses),
-                    Exit::XJump { info, .. } if info.bounded => self.transfer(function, &exit.args, addresses),
-                    _ => 0,
-                };
-                for edge in &exit.edges {
-                    for (&param, arg) in function.blocks[edge.target].params.iter().zip(&edge.args) {
-                        addresses.extend(addresses.contains(arg).then_some(param));
+                match exit.exit {
+                    Exit::Return => outcome.add(&passed(&weights, &exit.args, &[]), Weight::Unset),
+                    Exit::XRet { .. } => outcome.add(&passed(&weights, &exit.args[1..], &words), Weight::Unset),
+                    Exit::XJump { info, .. } => {
+                        let callee = self.transfer(function, &weights, &exit.args, info, &words);
+                        outcome.add(&callee.returned, callee.thrown);
                     }
+                    _ => {}
                 }
+                changed |= weights.visit_edges(cfg, block);
             }
-            if addresses.len() == known {
-                return returned;
+            if !changed {
+                return (weights, outcome);
             }
         }
     }
 
-    /// `args` are the callee, Sp and the argument words.
-    fn transfer(&mut self, caller: &Function, args: &[Value], addresses: &Addresses) -> Registers {
-        let given = registers(&args[2..], addresses);
-        let Some(position) = caller.as_symbol(args[0]).and_then(|symbol| self.positions[symbol]) else { return 0 };
-        let callee = &self.functions[position];
+    /// Follows what `StackWeights` cannot see. Gives the weight of what the instruction may throw.
+    fn visit(
+        &mut self,
+        function: &Function,
+        inst: &InstData,
+        weights: &mut StackWeights,
+        words: &mut Vec<Weight>,
+    ) -> Weight {
+        let (outcome, results) = match (&inst.op, extra_word(function, inst)) {
+            (Op::Load(_), Some(word)) => {
+                weights.set(inst.results[0], words.get(word).copied().unwrap_or(Weight::PLAIN));
+                return Weight::Unset;
+            }
+            (Op::Store(_), Some(word)) => {
+                words.resize(word, Weight::PLAIN);
+                words.push(weights.of(inst.args[1]));
+                return Weight::Unset;
+            }
+            (&Op::Call(info) | &Op::XCall(info, _), _) => {
+                let roots = usize::from(info.roots);
+                let outcome = self.transfer(function, weights, &inst.args[..inst.args.len() - roots], info, words);
+                words.clone_from(&outcome.returned);
+                (outcome, &inst.results[1..inst.results.len() - roots])
+            }
+            // A C entry has a stack of its own.
+            (Op::CCall(_), _) => {
+                let arguments = passed(weights, &inst.args[1..], &[]);
+                (self.enter(function.as_symbol(inst.args[0]), Weight::PLAIN, arguments), &inst.results[..])
+            }
+            _ => return Weight::Unset,
+        };
+        for (word, &result) in results.iter().enumerate() {
+            weights.set(result, outcome.returned.get(word).copied().unwrap_or_default());
+        }
+        outcome.thrown
+    }
+
+    /// `args` are the callee, Sp and the words in registers.
+    fn transfer(
+        &mut self,
+        caller: &Function,
+        weights: &StackWeights,
+        args: &[Value],
+        info: CallInfo,
+        words: &[Weight],
+    ) -> Outcome {
+        let (callee, sp) = (caller.as_symbol(args[0]), weights.of(args[1]));
+        let arguments = passed(weights, &args[2..], words);
+        if callee.is_some() && callee == self.throw {
+            return Outcome { returned: Vec::new(), thrown: arguments.first().copied().unwrap_or_default() };
+        }
+        if info.onward.is_none() {
+            return self.enter(callee, sp, arguments);
+        }
+        // `try` gives its procedure's first result, or what that throws.
+        let tried = self.enter(info.onward, sp, arguments[1..].to_vec());
+        let value = tried.returned.first().copied().unwrap_or_default().join(tried.thrown);
+        Outcome { returned: vec![value, Weight::PLAIN], thrown: Weight::Unset }
+    }
+
+    fn enter(&mut self, callee: Option<Symbol>, sp: Weight, mut arguments: Vec<Weight>) -> Outcome {
         // An object does not have the runtime's code, and is judged as an image is.
-        if given == 0 || callee.attributes.runtime || self.depth == MAX_DEPTH {
-            return 0;
+        let position = callee.and_then(|callee| self.positions[callee]);
+        let Some(position) = position.filter(|&position| !self.module.functions[position].attributes.runtime) else {
+            return Outcome::all(Weight::PLAIN);
+        };
+        for weight in &mut arguments {
+            *weight = match *weight {
+                Weight::ADDRESS => Weight::ADDRESS,
+                other if other.may_be_address() => Weight::MAYBE_ADDRESS,
+                _ => Weight::PLAIN,
+            };
         }
-        if let Some(&returned) = self.returned.get(&(position, given)) {
-            return returned;
-        }
-        // A cycle of jumps returns only what its ways out do.
-        self.returned.insert((position, given), 0);
-        self.depth += 1;
-        let returned = self.follow(position, &mut chosen(&callee.blocks[callee.entry()].params[1..], given).collect());
-        self.depth -= 1;
-        self.returned.insert((position, given), returned);
-        returned
+        arguments.truncate(arguments.iter().rposition(|&weight| weight != Weight::PLAIN).map_or(0, |last| last + 1));
+        self.outcome((position, sp, arguments))
     }
 }
 
-fn registers(words: &[Value], addresses: &Addresses) -> Registers {
-    words.iter().rev().fold(0, |registers, word| registers << 1 | Registers::from(addresses.contains(word)))
-}
-
-fn chosen(words: &[Value], registers: Registers) -> impl Iterator<Item = Value> {
-    words.iter().enumerate().filter(move |(index, _)| registers >> index & 1 != 0).map(|(_, &word)| word)
-}
-
-fn gives_address(function: &Function, inst: &InstData, addresses: &Addresses) -> bool {
-    match inst.op {
-        Op::Select => inst.args[1..].iter().any(|arg| addresses.contains(arg)),
-        _ => nearby_operand(function, inst, |value| addresses.contains(&value)).is_some(),
-    }
+/// The weights of the words in these registers and, if they are all in use, in the context block.
+fn passed(weights: &StackWeights, registers: &[Value], words: &[Weight]) -> Vec<Weight> {
+    let extra = words.iter().copied().skip(if registers.len() == REGISTER_WORDS { REGISTER_WORDS } else { usize::MAX });
+    registers.iter().map(|&value| weights.of(value)).chain(extra).collect()
 }

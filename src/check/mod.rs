@@ -14,7 +14,8 @@ mod secrets;
 
 pub use bounds::Unbounded;
 pub use facts::{CallKind, Facts, Local, Reserve, WantedResults};
-pub use frames::needs_stored_points;
+pub use frames::{MAX_DISTANCE, needs_stored_points};
+pub use lent::Addresses;
 pub use results::Returns;
 
 use cranelift_entity::SecondaryMap;
@@ -30,6 +31,8 @@ use crate::options::Target;
 pub struct Findings {
     pub unbounded: Unbounded,
     pub returns: SecondaryMap<Symbol, Returns>,
+    /// For each procedure, the addresses into its stack that come from its calls' results.
+    pub given_back: Vec<Addresses>,
 }
 
 /// What is promised of one of the runtime's procedures, whose code an object does not have.
@@ -40,6 +43,8 @@ pub struct Service {
     pub carried: Option<usize>,
     /// How it runs its first argument on its second, if it does.
     pub starts: Option<Start>,
+    /// It may scan for roots, or let other code run that does.
+    pub may_scan: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,20 +84,20 @@ pub fn check_module(
     }
     let returns = results::find(module, &analyses, &positions, services);
     let unbounded = bounds::decide(module, &analyses, &positions);
-    let mut loans = lent::Loans::new(&module.functions, &analyses, &positions);
+    let given_back = lent::given_back(module, &analyses, &positions);
     for (position, (function, analysis)) in module.functions.iter().zip(&analyses).enumerate() {
         results::check(module, analysis.facts, &positions, &returns, diagnostics);
         if analysis.facts.is_incomplete {
             continue;
         }
-        let moves = moves::Moves::new(function, analysis, &module.globals, &unbounded, loans.given_back(position));
+        let moves = moves::Moves::new(function, analysis, &module.globals, &unbounded, &given_back[position]);
         check_closing_brace(function, analysis, diagnostics);
         locals::check(function, analysis, &moves, diagnostics);
         frames::check(function, analysis, diagnostics);
         moves.check(diagnostics);
     }
     secrets::check(module, &analyses, &positions, services, target, diagnostics);
-    Findings { unbounded, returns }
+    Findings { unbounded, returns, given_back }
 }
 
 fn check_closing_brace(function: &Function, analysis: &Analysis, diagnostics: &mut Diagnostics) {

@@ -3,10 +3,11 @@
 use rustc_hash::FxHashSet;
 
 use super::facts::{CallKind, Reserve};
-use super::{Analysis, Unbounded, extra_word, instructions};
+use super::{Addresses, Analysis, Unbounded, extra_word, instructions};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::ir::liveness::Liveness;
 use crate::ir::stack_values::Base;
+use crate::ir::stack_weights::Weight;
 use crate::ir::{Block, CallInfo, Definition, Exit, Function, Globals, Inst, InstData, Op, Terminator, Value};
 use crate::source::Span;
 
@@ -18,7 +19,7 @@ pub struct Moves<'a> {
     globals: &'a Globals,
     unbounded: &'a Unbounded,
     /// Addresses into the stack that come from a call's results.
-    given_back: FxHashSet<Value>,
+    given_back: &'a Addresses,
     is_exempt: bool,
 }
 
@@ -28,7 +29,7 @@ impl<'a> Moves<'a> {
         analysis: &'a Analysis,
         globals: &'a Globals,
         unbounded: &'a Unbounded,
-        given_back: FxHashSet<Value>,
+        given_back: &'a Addresses,
     ) -> Self {
         Self {
             function,
@@ -43,7 +44,7 @@ impl<'a> Moves<'a> {
     /// Whether a value may point into a stack that can move.
     pub fn is_movable(&self, value: Value) -> bool {
         let is_derived_from_sp = self.analysis.stack.place(value).is_some_and(|place| !place.switched);
-        !self.is_exempt && (is_derived_from_sp || self.given_back.contains(&value))
+        !self.is_exempt && (is_derived_from_sp || self.given_back.contains_key(&value))
     }
 
     pub fn may_move(&self, inst: &InstData) -> bool {
@@ -200,8 +201,10 @@ impl<'a> Moves<'a> {
         let has_moved = |&value: &Value| {
             stack.serves_as_sp(value) && stack.place(value).is_some_and(|place| matches!(place.base, Base::Moved(_)))
         };
-        let is_uncertain =
-            |&value: &Value| self.is_movable(value) && stack.place(value).is_some_and(|place| place.uncertain);
+        let is_uncertain = |&value: &Value| {
+            self.is_movable(value) && stack.place(value).is_some_and(|place| place.uncertain)
+                || self.given_back.get(&value) == Some(&Weight::MAYBE_ADDRESS)
+        };
         if !function.values.keys().any(|value| is_uncertain(&value)) {
             return None;
         }

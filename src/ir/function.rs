@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::abi::CSignature;
-use super::{Exit, FrameMap, Op, Symbol};
+use super::{Exit, Frame, FrameMap, Op, Symbol};
 use crate::source::Span;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -163,6 +163,14 @@ pub struct ReturnPoint {
     pub map: Option<FrameMap>,
 }
 
+/// How a return point finds the stack. It is decided on the first SSA form, and no pass changes it.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    /// Its Sp's distance from the procedure's entry Sp, if that is constant.
+    pub offset: Option<i32>,
+    pub frame: Option<Frame>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum VariableType {
     /// An integer of this many bits.
@@ -197,6 +205,7 @@ pub struct Function {
     pub variables: PrimaryMap<Variable, VariableInfo>,
     /// The variable that a value was first assigned to, for listings.
     pub value_names: SecondaryMap<Value, Option<Variable>>,
+    pub arrivals: SecondaryMap<Block, Option<Arrival>>,
     immediates: FxHashMap<ValueDef, Value>,
 }
 
@@ -216,6 +225,7 @@ impl Function {
             values: PrimaryMap::new(),
             variables: PrimaryMap::new(),
             value_names: SecondaryMap::new(),
+            arrivals: SecondaryMap::new(),
             immediates: FxHashMap::default(),
         };
         function.add_block();

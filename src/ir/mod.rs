@@ -12,6 +12,7 @@ pub mod eval;
 mod function;
 #[cfg(test)]
 pub mod interpret;
+pub mod labels;
 pub mod liveness;
 pub mod loops;
 mod module;
@@ -19,6 +20,7 @@ mod op;
 pub mod print;
 pub mod ssa;
 pub mod stack_values;
+pub mod stack_weights;
 pub mod verify;
 
 pub use builder::Builder;

@@ -13,6 +13,19 @@ entity_impl!(Symbol, "symbol");
 pub struct DataId(u32);
 entity_impl!(DataId, "data");
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Frame(u32);
+entity_impl!(Frame, "frame");
+
+/// A procedure's frame during a call, as the source makes it. Offsets are in bytes from Sp on entry.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct FrameLayout {
+    /// Where its return address is: 0, unless the procedure has popped words that it was entered with.
+    pub top: i32,
+    /// Ascending.
+    pub roots: Vec<i32>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Linkage {
     Global,
@@ -82,6 +95,7 @@ pub struct DataBlock {
 pub struct Globals {
     pub symbols: PrimaryMap<Symbol, SymbolInfo>,
     pub data: PrimaryMap<DataId, DataBlock>,
+    pub frames: PrimaryMap<Frame, FrameLayout>,
     /// Some value is secret, so one that the optimiser takes out of memory must be marked.
     pub has_secrets: bool,
 }

@@ -1,7 +1,7 @@
 //! The operations, each with its operands and results.
 
 use super::abi::CSignature;
-use super::{Symbol, Variable};
+use super::{Frame, Symbol, Variable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BinaryOp {
@@ -146,7 +146,7 @@ pub struct Access {
     pub unaligned: bool,
     /// The loaded value is secret.
     pub secret: bool,
-    /// The word that an `XStore` writes is a gcptr, so a collector may change it during any call.
+    /// A store puts a gcptr in a slot of the stack. Until `lower::frames` has run, any access of a gcptr has it.
     pub root: bool,
     /// A slot of the compiler's own, in which a value crosses a call.
     pub saved: bool,
@@ -203,6 +203,19 @@ pub struct CallInfo {
     pub onward: Option<Symbol>,
     /// How many of a `Call`'s last arguments, and of its last results, are gcptrs that live across it.
     pub roots: u16,
+    /// The roots that the program has stored. With none, a root scan during the call is a panic.
+    pub frame: Option<Frame>,
+}
+
+/// Why an `Op::Claim` was made. Only `Down` outlasts `stack::claims`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SpMove {
+    /// Sp is lowered or assigned, or words below it are in use.
+    Down,
+    /// Sp is raised, which pops the words below it.
+    Up,
+    /// A `reserve` is about to give out the words below Sp.
+    Reserve,
 }
 
 /// Which words of the frame above an xcall's Sp hold gcptrs.
@@ -293,10 +306,7 @@ pub enum Op {
     InStack,
     /// `(Sp)`: the stack is in use down to here, however the addresses into it are rewritten. It touches no memory.
     /// See `stack::claims`.
-    Claim {
-        /// Whatever was stored below here has been given up, so no such slot is a root any more.
-        vacates: bool,
-    },
+    Claim(SpMove),
     /// `() -> (address)`: where the procedure returns to. Made by `stack::checks`, first in the entry block.
     ReturnAddress,
     /// `(lowest address needed) -> (the same, wherever the stack now is)`. Made by `stack::checks`.

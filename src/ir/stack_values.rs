@@ -5,11 +5,12 @@
 //!
 //! The method is optimistic. A walk from the entry gives each block parameter the place of its first argument, and a
 //! return point the place at which its label is stored. Parameters that another edge contradicts are marked as merges,
-//! and the walk is repeated until none is.
+//! and the walk is repeated until none is. Once a return point has an `Arrival`, that gives its place.
 
 use cranelift_entity::SecondaryMap;
 
 use super::cfg::Cfg;
+use super::labels::Labels;
 use super::{BinaryOp, Block, Convention, Exit, Function, InstData, Op, Value, ValueDef};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,8 +67,11 @@ pub struct StackValues {
 
 impl StackValues {
     pub fn new(function: &Function, cfg: &Cfg) -> Self {
+        let is_decided = function.return_points().all(|point| function.arrivals[point].is_some());
+        let labels = (!is_decided).then(|| Labels::new(function, cfg));
         let mut walk = Walk {
             function,
+            labels: labels.as_ref(),
             serves_as_sp: find_sp_values(function, cfg),
             merged: SecondaryMap::new(),
             places: SecondaryMap::new(),
@@ -179,6 +183,8 @@ fn find_sp_values(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, bool> {
 
 struct Walk<'a> {
     function: &'a Function,
+    /// Present while the return points' places are still to be found.
+    labels: Option<&'a Labels>,
     serves_as_sp: SecondaryMap<Value, bool>,
     /// The join of what reaches each parameter known to be a merge. It lasts from one walk to the next.
     merged: SecondaryMap<Value, Option<Place>>,
@@ -207,7 +213,10 @@ impl Walk<'_> {
                 self.visit(block);
             }
             match points.find(|&point| !self.reached[point]) {
-                Some(point) => self.reach_return_point(point, None),
+                Some(point) => {
+                    let offset = function.arrivals[point].and_then(|arrival| arrival.offset);
+                    self.reach_return_point(point, Some(Place::at(Base::Entry, false).plus(offset)));
+                }
                 None => return std::mem::take(&mut self.contradicted),
             }
         }
@@ -220,23 +229,32 @@ impl Walk<'_> {
                 let place = self.result_place(inst);
                 self.settle(result, place);
             }
-            for (index, &arg) in inst.args.iter().enumerate() {
-                if let (ValueDef::Label(point), false) = (function.values[arg], matches!(inst.op, Op::Bind { .. })) {
-                    let access = inst.op.access().filter(|_| index == 1);
-                    let slot = access.and_then(|access| Some(self.places[inst.args[0]]?.plus(Some(access.offset))));
-                    self.reach_return_point(point, slot);
-                }
+            if let Some(labels) = self.labels {
+                self.follow_labels(labels, inst);
             }
         }
         let terminator = &function.blocks[block].terminator;
-        for value in terminator.uses() {
-            if let ValueDef::Label(point) = function.values[value] {
-                self.reach_return_point(point, None);
-            }
+        if let Some(labels) = self.labels {
+            let passed = terminator.args.iter().flat_map(|&value| labels.of(value));
+            passed.for_each(|&point| self.reach_return_point(point, None));
         }
         for edge in &terminator.edges {
             let places: Vec<Option<Place>> = edge.args.iter().map(|&arg| self.places[arg]).collect();
             self.reach(edge.target, &places);
+        }
+    }
+
+    /// A label that is stored gives its return point a place. One that is put to any other use may turn up anywhere.
+    fn follow_labels(&mut self, labels: &Labels, inst: &InstData) {
+        if matches!(inst.op, Op::Bind { .. } | Op::Select | Op::Compare(_)) {
+            return;
+        }
+        for (index, &arg) in inst.args.iter().enumerate() {
+            let slot = match inst.op.access() {
+                Some(access) if index == 1 => self.places[inst.args[0]].map(|place| place.plus(Some(access.offset))),
+                _ => None,
+            };
+            labels.of(arg).iter().for_each(|&point| self.reach_return_point(point, slot));
         }
     }
 

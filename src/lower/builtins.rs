@@ -64,7 +64,26 @@ impl Service {
             "try" => Some(Start::Call),
             _ => None,
         };
-        check::Service { symbol, returns: self.results.map_or(Returns::Never, gives), carried, starts }
+        let may_scan = matches!(
+            self.name,
+            "gc_alloc"
+                | "gc_collect"
+                | "for_each_root"
+                | "resume"
+                | "suspend"
+                | "yield"
+                | "join"
+                | "join_for"
+                | "sleep_ms"
+                | "sleep_until"
+                | "send"
+                | "recv"
+                | "recv_for"
+                | "select"
+                | "sem_wait"
+                | "sem_wait_for"
+        );
+        check::Service { symbol, returns: self.results.map_or(Returns::Never, gives), carried, starts, may_scan }
     }
 }
 

@@ -134,6 +134,9 @@ impl<'a> Lowerer<'a, '_> {
                     format!("`{}` is a `{}`, but gets the bits of a `{}`", parameter.name.text, parameter.ty, value.ty);
                 self.report(Diagnostic::warning(argument.span, message).help(conversion(value.ty, parameter.ty)));
             }
+            if let (Ok(value), Some(Type::GcPtr)) = (value, parameter.map(|parameter| parameter.ty)) {
+                self.note_gcptr_load(value.low());
+            }
             words += value.map_or(parameter.map_or(1, |parameter| parameter.ty.words()), |value| value.ty.words());
             values.push(value);
         }

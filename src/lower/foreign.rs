@@ -132,8 +132,12 @@ impl<'a> Lowerer<'a, '_> {
             arguments.map(|(argument, parameter)| self.prim_argument(&argument.value, parameter)).collect();
         let (arguments, secret) =
             (arguments.into_iter().collect::<Lowering<Vec<_>>>()?, self.function.attributes.secret);
+        let first = self.function.insts.next_key();
+        let results = self.arith(span).prim(prim, &arguments, secret);
+        for argument in arguments.iter().skip(1).filter(|argument| argument.ty == Type::GcPtr) {
+            self.note_gcptr_stores(first, argument.low());
+        }
         let mut arith = self.arith(span);
-        let results = arith.prim(prim, &arguments, secret);
         // GHC checks no prim's types, so an integer takes the width of its variable.
         let fit = |(value, &ty): (Operand, &Type)| {
             if value.ty.is_float() || ty.is_float() { value } else { arith.resize(value, ty) }

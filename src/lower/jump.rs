@@ -11,7 +11,7 @@ use crate::check::CallKind;
 use crate::diagnostic::Diagnostic;
 use crate::ir::abi::REGISTER_WORDS;
 use crate::ir::stack_values::constant_step;
-use crate::ir::{CallInfo, Exit, Op, Value, ValueDef};
+use crate::ir::{CallInfo, Exit, Op, SpMove, Value, ValueDef};
 use crate::source::Span;
 use crate::syntax::ast::{Expr, ExprKind, JumpArguments, Name};
 
@@ -134,13 +134,15 @@ impl<'a> Lowerer<'a, '_> {
                         continue;
                     }
                     let ValueDef::Label(entry) = function.values[*data.args.get(1)?] else { return None };
-                    let label = self.labels.iter().position(|label| label.entry == Some(entry));
-                    return label.filter(|_| (slot_base, distance) == (base, top)).inspect(|_| {
-                        self.function.blocks[self.block].insts.remove(position);
-                    });
+                    let label = self.entered_labels[entry]?;
+                    if (slot_base, distance) != (base, top) {
+                        return None;
+                    }
+                    self.function.blocks[self.block].insts.remove(position);
+                    return Some(label);
                 }
                 (_, Some(_)) if !self.declarations.sp_escapes && self.base_and_distance(data.args[0], 0).0 != base => {}
-                (op, _) if op.is_pure() || matches!(op, Op::Bind { .. }) => {}
+                (op, _) if op.is_pure() || matches!(op, Op::Bind { .. } | Op::Claim(SpMove::Up)) => {}
                 _ => return None,
             }
         }

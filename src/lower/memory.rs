@@ -65,6 +65,14 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     pub fn load(&mut self, place: Place) -> Operand {
+        let value = self.load_words(place);
+        if place.ty == Type::GcPtr {
+            self.note_gcptr_load(value.low());
+        }
+        value
+    }
+
+    fn load_words(&mut self, place: Place) -> Operand {
         _ = self.check_order(place, Order::Release);
         let Some(distance) = place.slot else {
             return self.arith(place.span).load(place.ty, place.address, place.mode);
@@ -80,15 +88,19 @@ impl<'a> Lowerer<'a, '_> {
 
     pub fn store(&mut self, place: Place, value: Operand, value_span: Span) -> Lowering<()> {
         self.check_order(place, Order::Acquire)?;
-        let root = value.ty == Type::GcPtr || place.ty == Type::GcPtr;
+        let is_gcptr = (value.ty == Type::GcPtr || place.ty == Type::GcPtr) && place.ty.words() == 1;
         let value = self.fit_store(value, place.ty, value_span)?;
-        let Some(distance) = place.slot else {
-            self.arith(place.span).store(place.address, value, place.mode);
-            return Ok(());
-        };
-        for (access, &word) in slot_accesses(distance, place.ty).zip(value.words()) {
-            let access = Access { root: root && place.ty.words() == 1, ..access };
-            self.builder(place.span).emit(Op::XStore(access), &[place.address, word], 0);
+        let first = self.function.insts.next_key();
+        match place.slot {
+            None => self.arith(place.span).store(place.address, value, place.mode),
+            Some(distance) => {
+                for (access, &word) in slot_accesses(distance, place.ty).zip(value.words()) {
+                    self.builder(place.span).emit(Op::XStore(access), &[place.address, word], 0);
+                }
+            }
+        }
+        if is_gcptr {
+            self.note_gcptr_stores(first, value.low());
         }
         Ok(())
     }

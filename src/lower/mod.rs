@@ -11,6 +11,7 @@ mod data;
 mod declarations;
 mod expression;
 mod foreign;
+mod frames;
 mod ghc;
 mod jump;
 mod memory;
@@ -92,10 +93,9 @@ pub fn lower_program(files: Files, options: &Options, diagnostics: &mut Diagnost
             c_entries.push(CEntry { symbol, parameters, result });
         }
     }
-    if let Some(main) = main {
-        results::default_main_to_zero(&mut module.functions, main, &findings.returns);
-    }
+    results::default_to_zero(&mut module, main, &findings.returns, options.product);
     module.functions.par_iter_mut().zip(&facts).for_each(|(function, facts)| tidy::tidy(function, facts));
+    frames::decide(&mut module, (&facts, &findings.given_back), &services, options.product, diagnostics);
     Some(Lowered { module, unbounded: findings.unbounded, c_entries, passes_c_floats })
 }
 

@@ -9,7 +9,7 @@ use super::scope::{Meaning, Realm};
 use crate::check::Local;
 use crate::diagnostic::Diagnostic;
 use crate::ir::abi::context;
-use crate::ir::{Access, Op, Value, ValueDef, Variable};
+use crate::ir::{Access, Op, SpMove, Value, ValueDef, Variable};
 use crate::link;
 use crate::options::Product;
 use crate::source::Span;
@@ -255,7 +255,7 @@ impl<'a> Lowerer<'a, '_> {
             (_, Some(Register::Sp)) => {
                 self.written_sp(span)?;
                 let sp = self.builder(span).emit(Op::SetSp, value.words(), 1)[0];
-                self.builder(span).emit(Op::Claim { vacates: false }, &[sp], 0);
+                self.builder(span).emit(Op::Claim(SpMove::Down), &[sp], 0);
                 self.set(Slot::Sp, sp);
             }
             (_, Some(Register::Argument(index))) => {

@@ -1,5 +1,6 @@
 //! The state of lowering one procedure; its way in, and its ways out.
 
+use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
 use super::arith::{Arith, Operand, Type};
@@ -65,6 +66,8 @@ pub struct Lowerer<'a, 's> {
     pub declarations: Declarations<'a>,
     pub facts: Facts,
     pub labels: Vec<LabelBlocks>,
+    /// The label that each return point leads to.
+    pub entered_labels: SecondaryMap<Block, Option<usize>>,
     pub loops: Vec<OpenLoop>,
     pub reserves: Vec<OpenReserve>,
     pub roots: Roots,
@@ -95,6 +98,7 @@ impl<'a, 's> Lowerer<'a, 's> {
             declarations: Declarations::default(),
             facts: Facts::default(),
             labels: Vec::new(),
+            entered_labels: SecondaryMap::new(),
             loops: Vec::new(),
             reserves: Vec::new(),
             roots: Roots::default(),
@@ -249,9 +253,9 @@ impl<'a, 's> Lowerer<'a, 's> {
         let (entry, body) = (self.function.add_block(), self.label_block(label));
         let (resume, span) = (std::mem::replace(&mut self.block, entry), self.declarations.labels[label].name.span);
         self.enter_from_cmm();
-        self.clear_gc_variables();
         self.goto_then(body, resume, span);
         self.labels[label].entry = Some(entry);
+        self.entered_labels[entry] = Some(label);
         entry
     }
 

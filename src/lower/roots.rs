@@ -9,7 +9,7 @@ use super::procedure::{Lowerer, Slot};
 use crate::check::Local;
 use crate::diagnostic::Diagnostic;
 use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Inst, Op, ValueDef, Variable};
+use crate::ir::{Block, Inst, Op, Size, Value, ValueDef, Variable};
 use crate::source::Span;
 
 #[derive(Default)]
@@ -29,6 +29,26 @@ impl Lowerer<'_, '_> {
         }
     }
 
+    /// Marks the load, if any, whose word is taken as a gcptr.
+    pub fn note_gcptr_load(&mut self, word: Value) {
+        if let ValueDef::Result(inst) = self.function.values[word]
+            && let Some(access) = self.function.insts[inst].op.access_mut()
+        {
+            access.root = true;
+        }
+    }
+
+    /// Marks the stores of a gcptr among the instructions made since `first`.
+    pub fn note_gcptr_stores(&mut self, first: Inst, word: Value) {
+        self.note_gcptr_load(word);
+        for inst in (first.as_u32()..self.function.insts.next_key().as_u32()).map(Inst::from_u32) {
+            let inst = &mut self.function.insts[inst];
+            if let Op::Store(access) | Op::XStore(access) = &mut inst.op {
+                access.root |= inst.args[1] == word && access.size == Size::Word;
+            }
+        }
+    }
+
     /// For the call that has just been made.
     pub fn await_roots(&mut self, call: Inst, span: Span) {
         if !self.roots.variables.is_empty() {
@@ -45,6 +65,10 @@ impl Lowerer<'_, '_> {
         let cfg = Cfg::new(&self.function);
         for &variable in &self.roots.variables {
             let (slot, live_in) = (Slot::Word(variable, 0), self.facts.live_in(Local::Variable(variable), &cfg));
+            let null = self.function.constant(0);
+            for &point in live_in.iter().filter(|&&block| self.entered_labels[block].is_some()) {
+                self.ssa.define(point, slot, null);
+            }
             for (next, (call, block)) in live_in.into_iter().filter_map(|next| Some((next, self.roots.calls[next]?))) {
                 let before = self.ssa.read(&mut self.function, block, slot);
                 let after = self.function.values.push(ValueDef::Result(call));

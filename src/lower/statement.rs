@@ -8,7 +8,7 @@ use super::names::Position;
 use super::procedure::{Lowerer, Lowering, OpenLoop, OpenReserve, Reported, Slot};
 use crate::check;
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Block, Edge, Exit, Op, Terminator};
+use crate::ir::{Block, Edge, Exit, Op, SpMove, Terminator};
 use crate::source::Span;
 use crate::syntax::ast::{self, BinaryOperator, Expr, ExprKind, Name, Statement, StatementKind, UnaryOperator};
 
@@ -136,8 +136,8 @@ impl<'a> Lowerer<'a, '_> {
         let sp = self.get(Slot::Sp);
         let mut builder = self.builder(span);
         let moved = if bytes < 0 { builder.sub(sp, bytes.unsigned_abs()) } else { builder.add(sp, bytes as u32) };
-        if bytes < 0 {
-            builder.emit(Op::Claim { vacates: false }, &[moved], 0);
+        if bytes != 0 {
+            builder.emit(Op::Claim(if bytes < 0 { SpMove::Down } else { SpMove::Up }), &[moved], 0);
         }
         self.set(Slot::Sp, moved);
     }
@@ -272,7 +272,7 @@ impl<'a> Lowerer<'a, '_> {
     fn reserve(&mut self, words: &'a Expr, pointer: &'a Name, body: &'a ast::Block, span: Span) -> Lowering<()> {
         let bytes = self.reserve_size(words);
         let above = self.get(Slot::Sp);
-        self.builder(span).emit(Op::Claim { vacates: true }, &[above], 0);
+        self.builder(span).emit(Op::Claim(SpMove::Reserve), &[above], 0);
         self.move_sp(-(bytes.unwrap_or(0) as i32), span);
         let (sp, bind) = (self.get(Slot::Sp), self.function.insts.next_key());
         let variable = match self.declared(&pointer.text) {

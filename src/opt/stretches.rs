@@ -28,7 +28,7 @@ impl Stretch {
 
 /// Where Sp is not constant, the check that a claim stands for comes in the middle of the procedure.
 fn may_move_stack(function: &Function, inst: &InstData) -> bool {
-    inst.op.call_info().is_some() || inst.op == (Op::Claim { vacates: false }) && !function.attributes.bounded
+    inst.op.call_info().is_some() || matches!(inst.op, Op::Claim(_)) && !function.attributes.bounded
 }
 
 pub fn ends_stretch(function: &Function, block: Block) -> bool {

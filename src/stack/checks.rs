@@ -10,14 +10,13 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::bounds::{Needs, StackUse, stack_uses};
+use super::moves::follow_moves;
 use super::rebase::rebase;
 use super::{Rewriter, jump_target, known_procedures};
 use crate::ir::abi::{STACK_STUBS, context};
 use crate::ir::cfg::Cfg;
-use crate::ir::liveness::Liveness;
-use crate::ir::ssa::SsaBuilder;
 use crate::ir::stack_values::{Base, StackValues, constant_step, exit_sp, sp_operand};
-use crate::ir::{Access, BinaryOp, Block, Convention, Exit, Function, Inst, Module, Op, Symbol, Value};
+use crate::ir::{Access, Block, Convention, Exit, Function, Inst, Module, Op, Symbol, Value};
 use crate::options::{Level, Options};
 
 pub fn place_checks(module: &mut Module, options: &Options) {
@@ -232,54 +231,4 @@ fn check_other_bases(function: &mut Function, needs: &Needs) {
     if !checks.is_empty() {
         follow_moves(function, &cfg);
     }
-}
-
-/// Adds the distance that the stack has moved to the addresses that live across a check, other than those that
-/// `rebase` derives from the check's own result.
-fn follow_moves(function: &mut Function, cfg: &Cfg) {
-    let stack = StackValues::new(function, cfg);
-    let liveness = Liveness::with_binds(function, cfg);
-    let mut moved: FxHashMap<Inst, Vec<Value>> = FxHashMap::default();
-    for &block in &cfg.order {
-        for (check, mut values) in liveness.across(function, block, |inst| inst.op == Op::StackCheck) {
-            let Some(own) = stack.place(function.result(check)) else { continue };
-            values.retain(|&value| {
-                stack
-                    .place(value)
-                    .is_some_and(|at| at.switched == own.switched && (at.base != own.base || at.offset.is_none()))
-            });
-            moved.insert(check, values);
-        }
-    }
-    let followed: rustc_hash::FxHashSet<Value> = moved.values().flatten().copied().collect();
-    let mut ssa = SsaBuilder::<Value>::default();
-    let mut rewriter = Rewriter::new(function);
-    for &block in &cfg.order {
-        let define = |ssa: &mut SsaBuilder<Value>, values: &[Value]| {
-            values.iter().filter(|value| followed.contains(value)).for_each(|&value| ssa.define(block, value, value));
-        };
-        let read = |ssa: &mut SsaBuilder<Value>, rewriter: &mut Rewriter, value: Value| {
-            if followed.contains(&value) { ssa.read(rewriter.function, block, value) } else { value }
-        };
-        define(&mut ssa, &rewriter.function.blocks[block].params);
-        for inst in rewriter.open(block) {
-            rewriter.map_args(inst, |rewriter, value| read(&mut ssa, rewriter, value));
-            let values = moved.get(&inst).map_or(&[][..], Vec::as_slice);
-            let distances: Vec<Value> = (values.iter())
-                .map(|&value| {
-                    let operands = [read(&mut ssa, &mut rewriter, value), rewriter.function.insts[inst].args[0]];
-                    rewriter.value(Op::Binary(BinaryOp::Sub), &operands)
-                })
-                .collect();
-            rewriter.insts.push(inst);
-            define(&mut ssa, &rewriter.function.insts[inst].results);
-            for (&value, distance) in values.iter().zip(distances) {
-                let address = rewriter.value(Op::Binary(BinaryOp::Add), &[rewriter.function.result(inst), distance]);
-                ssa.define(block, value, address);
-            }
-        }
-        rewriter.map_exit_args(block, |rewriter, value| read(&mut ssa, rewriter, value));
-        rewriter.close(block);
-    }
-    ssa.finish(function);
 }

@@ -7,7 +7,7 @@
 use crate::ir::cfg::Cfg;
 use crate::ir::dead_code::remove_dead_code;
 use crate::ir::stack_values::{Base, StackValues, constant_step, sp_operand};
-use crate::ir::{Function, Inst, InstData, Op};
+use crate::ir::{Function, Inst, InstData, Op, SpMove};
 use crate::pipeline::Context;
 
 pub fn settle_claims(function: &mut Function, _: &Context) {
@@ -28,7 +28,7 @@ pub fn settle_claims(function: &mut Function, _: &Context) {
         let (mut kept, mut waiting): (Vec<Inst>, Vec<Inst>) = (Vec::new(), Vec::new());
         for &inst in &function.blocks[block].insts {
             let data = &function.insts[inst];
-            let Op::Claim { vacates } = data.op else {
+            let Op::Claim(step) = data.op else {
                 if data.op.is_call() || data.op.access().is_some() && stack.place(data.args[0]).is_some() {
                     kept.append(&mut waiting);
                 }
@@ -39,7 +39,8 @@ pub fn settle_claims(function: &mut Function, _: &Context) {
                 Some((Base::Moved(_), offset)) => offset <= 0,
                 other => other.is_some_and(|(_, offset)| offset < 0),
             };
-            match stack.place(data.args[0]).filter(|_| are_needed && (is_lowered || vacates)) {
+            match stack.place(data.args[0]) {
+                _ if !(are_needed && is_lowered && step == SpMove::Down) => {}
                 Some(place) if place.switched => waiting.push(inst),
                 Some(_) => kept.push(inst),
                 None => {}

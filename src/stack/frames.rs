@@ -11,25 +11,25 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Rewriter;
-use super::maps::StoredRoots;
+use super::maps::frame_map;
+use super::moves::Factors;
 use super::rebase::rebase;
 use super::residence::{Policy, Residence, Residences};
 use crate::ir::cfg::Cfg;
 use crate::ir::liveness::Liveness;
 use crate::ir::ssa::SsaBuilder;
 use crate::ir::stack_values::{StackValues, constant_step};
-use crate::ir::{Access, BinaryOp, Block, Function, Inst, Op, ReturnPoint, Value, ValueDef};
+use crate::ir::{Access, Arrival, BinaryOp, Block, Function, Globals, Inst, Op, ReturnPoint, Value, ValueDef};
 use crate::pipeline::Context;
 use crate::slots::{SlotEvent, pack};
 
-pub fn make_frames(function: &mut Function, _: &Context) {
+pub fn make_frames(function: &mut Function, context: &Context) {
     function.split_critical_edges();
     let cfg = Cfg::new(function);
     remake_context_at_uses(function, &cfg);
     let stack = StackValues::new(function, &cfg);
     let liveness = Liveness::with_binds(function, &cfg);
-    let stored_roots = StoredRoots::new(function, &cfg, &stack);
-    map_explicit_transfers(function, &cfg, &stack, &stored_roots);
+    map_explicit_transfers(function, &cfg, &stack, context.globals);
 
     let mut across: FxHashMap<Inst, Vec<Value>> = FxHashMap::default();
     for &block in &cfg.order {
@@ -43,11 +43,13 @@ pub fn make_frames(function: &mut Function, _: &Context) {
     if !across.is_empty() {
         let policy = Policy::new(function, &cfg, &liveness, &across);
         let floor = lowest_offset(function, &cfg, &stack);
+        let factors = if stack.is_constant { Factors::default() } else { Factors::new(function, &cfg, &stack) };
         let mut frames = Frames {
             rewriter: Rewriter::new(function),
             ssa: SsaBuilder::default(),
             stack: &stack,
-            stored_roots: &stored_roots,
+            globals: context.globals,
+            factors: &factors,
             across: &across,
             policy: &policy,
             slots: FxHashMap::default(),
@@ -94,16 +96,15 @@ fn remake_context_at_uses(function: &mut Function, cfg: &Cfg) {
     }
 }
 
-fn map_explicit_transfers(function: &mut Function, cfg: &Cfg, stack: &StackValues, roots: &StoredRoots) {
-    for &inst in cfg.order.iter().flat_map(|&block| &function.blocks[block].insts) {
-        let data = &mut function.insts[inst];
-        if let Op::XCall(_, map) = &mut data.op {
-            *map = Some(Box::new(roots.call_map(inst, stack.entry_offset(data.args[1]), &[])));
+fn map_explicit_transfers(function: &mut Function, cfg: &Cfg, stack: &StackValues, globals: &Globals) {
+    for inst in cfg.order.iter().flat_map(|&block| function.blocks[block].insts.clone()).collect::<Vec<_>>() {
+        if let Op::XCall(..) = function.insts[inst].op {
+            set_map(function, globals, inst, stack.entry_offset(function.insts[inst].args[1]), &[]);
         }
     }
     let describe = |block: Block| {
-        let offset = stack.entry_offset(function.blocks[block].params[0]);
-        ReturnPoint { block, offset, map: Some(roots.return_point_map(block, offset)) }
+        let Arrival { offset, frame } = function.arrivals[block].expect("lowering has decided each return point");
+        ReturnPoint { block, offset, map: Some(frame_map(frame.map(|frame| &globals.frames[frame]), offset, &[])) }
     };
     function.interface.return_points = function.return_points().map(describe).collect();
 }
@@ -123,7 +124,8 @@ struct Frames<'a> {
     rewriter: Rewriter<'a>,
     ssa: SsaBuilder<Value>,
     stack: &'a StackValues,
-    stored_roots: &'a StoredRoots,
+    globals: &'a Globals,
+    factors: &'a Factors,
     across: &'a FxHashMap<Inst, Vec<Value>>,
     policy: &'a Policy<'a>,
     /// The slot of each stored value. A root's is that of the value that the call gives back for it.
@@ -252,7 +254,8 @@ impl Frames<'_> {
             slots.push(kept.copied().unwrap_or_else(|| {
                 let slot = self.slot_count;
                 self.slot_count += 1;
-                self.access(block, SlotEvent::Write(slot), Some(before));
+                let store = self.access(block, SlotEvent::Write(slot), Some(before));
+                self.rewriter.function.insts[store].op = Op::XStore(saved_root(0));
                 slot
             }));
             if !self.policy.crossing.contains(&after) {
@@ -262,6 +265,7 @@ impl Frames<'_> {
         let steps = self.enter_and_leave(call, 0);
         for (&(_, after), &slot) in roots.iter().zip(&slots) {
             let load = self.access(block, SlotEvent::Read(slot), None);
+            self.rewriter.function.insts[load].op = Op::XLoad(saved_root(0));
             self.rewriter.give_result(load, after);
         }
         self.calls.push((call, slots, steps));
@@ -307,9 +311,7 @@ impl Frames<'_> {
             function.insts[*lower].args[1] = function.constant((sp - own) as u32);
             function.insts[*raise].args[1] = function.constant((own - sp) as u32);
             let roots: Vec<i32> = roots.iter().map(|&slot| offset(slot)).collect();
-            // Above its entry Sp, a procedure is working on a frame that is not its own.
-            let map = self.stored_roots.call_map(*call, (own <= 0).then_some(sp), &roots);
-            set_map(function, *call, map);
+            set_map(function, self.globals, *call, Some(sp), &roots);
         }
     }
 
@@ -346,35 +348,35 @@ impl Frames<'_> {
         let (sp, sp_after) = (self.rewriter.function.insts[call].args[1], self.rewriter.function.result(call));
         let slot = |index: usize| saved(-4 * (index as i32 + 1));
         // An address in the same stack is kept as a distance, so that it stays one to `stack_values` and follows moves.
-        let (stack, switched) = (self.stack, self.stack.place(original_sp).map(|place| place.switched));
-        let is_relative = |value| stack.place(value).is_some_and(|at| !at.uncertain && Some(at.switched) == switched);
+        let (stack, factors) = (self.stack, self.factors);
+        let factor = |value: Value| factors.of(value, stack.place(original_sp)?);
         for (index, &value) in values.iter().enumerate() {
             let mut word = self.current(block, value);
-            if is_relative(value) {
-                word = self.rewriter.value(Op::Binary(BinaryOp::Sub), &[word, sp]);
+            if let Some(factor) = factor(value) {
+                word = self.rewriter.plus_multiple(BinaryOp::Sub, word, sp, factor);
             }
             self.rewriter.inst(Op::XStore(slot(index)), &[sp, word], 0);
         }
         for (index, &(before, _)) in roots.iter().enumerate() {
-            self.rewriter.inst(Op::XStore(slot(values.len() + index)), &[sp, before], 0);
+            self.rewriter.inst(Op::XStore(saved_root(slot(values.len() + index).offset)), &[sp, before], 0);
         }
         let bytes = 4 * (values.len() + roots.len() + 1) as i32;
         self.enter_and_leave(call, bytes);
         for (index, &value) in values.iter().enumerate() {
             let mut word = self.rewriter.value(Op::XLoad(slot(index)), &[sp_after]);
-            if is_relative(value) {
-                word = self.rewriter.value(Op::Binary(BinaryOp::Add), &[word, sp_after]);
+            if let Some(factor) = factor(value) {
+                word = self.rewriter.plus_multiple(BinaryOp::Add, word, sp_after, factor);
             }
             self.ssa.define(block, value, word);
         }
         for (index, &(_, after)) in roots.iter().enumerate() {
-            let load = self.rewriter.inst(Op::XLoad(slot(values.len() + index)), &[sp_after], 1);
+            let load = self.rewriter.inst(Op::XLoad(saved_root(slot(values.len() + index).offset)), &[sp_after], 1);
             self.rewriter.give_result(load, after);
         }
-        let own = stack.entry_offset(original_sp).filter(|&own| own <= 0);
-        let offsets = (0..roots.len()).filter_map(|index| Some(own? + slot(values.len() + index).offset));
-        let map = self.stored_roots.call_map(call, own.map(|own| own - bytes), &offsets.collect::<Vec<_>>());
-        set_map(self.rewriter.function, call, map);
+        let own = stack.entry_offset(original_sp);
+        let offsets: Vec<i32> =
+            (0..roots.len()).filter_map(|index| Some(own? + slot(values.len() + index).offset)).collect();
+        set_map(self.rewriter.function, self.globals, call, own.map(|own| own - bytes), &offsets);
     }
 }
 
@@ -382,8 +384,13 @@ fn saved(offset: i32) -> Access {
     Access { saved: true, ..Access::word(offset) }
 }
 
-fn set_map(function: &mut Function, call: Inst, map: crate::ir::FrameMap) {
-    if let Op::XCall(_, place) = &mut function.insts[call].op {
-        *place = Some(Box::new(map));
+fn saved_root(offset: i32) -> Access {
+    Access { root: true, ..saved(offset) }
+}
+
+/// `sp` and `saved` are the xcall's Sp and the slots of the roots that the compiler saves, from the entry Sp.
+fn set_map(function: &mut Function, globals: &Globals, call: Inst, sp: Option<i32>, saved: &[i32]) {
+    if let Op::XCall(info, map) = &mut function.insts[call].op {
+        *map = Some(Box::new(frame_map(info.frame.map(|frame| &globals.frames[frame]), sp, saved)));
     }
 }

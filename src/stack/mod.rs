@@ -4,15 +4,18 @@
 //! it to `rebase` to express it through whichever Sp is current there.
 
 mod bounds;
+mod check_maps;
 mod checks;
 mod claims;
 mod frames;
 mod leaves;
 mod maps;
+mod moves;
 mod rebase;
 mod residence;
 
 pub use bounds::find_bounds;
+pub use check_maps::{check_layouts, check_maps};
 pub use checks::place_checks;
 pub use claims::settle_claims;
 pub use frames::make_frames;
@@ -73,6 +76,15 @@ impl<'a> Rewriter<'a> {
         self.span = terminator.span;
         terminator.uses_mut().for_each(|value| *value = map(self, *value));
         self.function.blocks[block].terminator = terminator;
+    }
+
+    /// `value + factor * other`, or with `BinaryOp::Sub` the difference.
+    fn plus_multiple(&mut self, op: BinaryOp, value: Value, mut other: Value, factor: u32) -> Value {
+        if factor != 1 {
+            let factor = self.function.constant(factor);
+            other = self.value(Op::Binary(BinaryOp::Mul), &[other, factor]);
+        }
+        self.value(Op::Binary(op), &[value, other])
     }
 
     fn plus(&mut self, value: Value, bytes: i32) -> Value {

@@ -1,6 +1,7 @@
 //! Random programs against an evaluator, and damaged sources against the whole compiler. See `docs/testing.md`.
 
 mod evaluate;
+mod frames;
 mod generate;
 mod mutate;
 mod operations;

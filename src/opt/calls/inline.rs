@@ -11,7 +11,7 @@ use crate::ir::abi::RUNTIME_PREFIX;
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::{Loops, frequencies};
 use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, CallInfo, Exit, Function, Inlining, Module, Op, Symbol, Value};
+use crate::ir::{Block, CallInfo, Exit, Function, Inlining, Module, Op, SpMove, Symbol, Value};
 use crate::opt::clean;
 use crate::opt::edit::{reachable, size};
 use crate::opt::frame::FrameUse;
@@ -189,13 +189,13 @@ fn splice(function: &mut Function, site: &Site, callee: &Function) {
 }
 
 /// Makes the caller's stack check come before a site, rather than somewhere in the code that replaces it.
-fn claim_stack(function: &mut Function, site: &mut Site, vacates: bool) {
+fn claim_stack(function: &mut Function, site: &mut Site) {
     let data = &function.blocks[site.block];
     let (position, sp, span) = match site.position {
         Some(at) => (at, function.insts[data.insts[at]].args[1], function.insts[data.insts[at]].span),
         None => (data.insts.len(), data.terminator.args[1], data.terminator.span),
     };
-    let claim = function.add_inst(Op::Claim { vacates }, &[sp], 0, span);
+    let claim = function.add_inst(Op::Claim(SpMove::Down), &[sp], 0, span);
     function.blocks[site.block].insts.insert(position, claim);
     site.position = site.position.map(|at| at + 1);
 }
@@ -222,10 +222,8 @@ impl Inliner<'_> {
             };
             let callee = &self.functions[index];
             if is_allowed(caller, frame, &site, callee, summary) && self.pays(grown, &site, callee, summary) {
-                // The call would have ended the roots below Sp, which the copy may overwrite unseen.
-                let vacates = frame.stores_roots && summary.frame.leaks && site.position.is_some();
-                if vacates || summary.is_indivisible && !caller.attributes.runtime {
-                    claim_stack(caller, &mut site, vacates);
+                if summary.is_indivisible && !caller.attributes.runtime {
+                    claim_stack(caller, &mut site);
                 }
                 splice(caller, &site, callee);
                 grown += summary.size;

@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{Block, Edge, Exit, Function, InstData, Op, Terminator, Value, ValueDef, Values};
+use crate::ir::{Block, CallInfo, Edge, Exit, Function, InstData, Op, Terminator, Value, ValueDef, Values};
 use crate::opt::copy::{Image, copy_blocks};
 use crate::opt::edit::{definitions, padded, reachable};
 
@@ -43,12 +43,19 @@ pub fn splice_call(function: &mut Function, block: Block, position: usize, calle
     let root_count = op.call_info().map_or(0, |info| usize::from(info.roots));
     let (args, roots) = args.split_at(args.len() - root_count);
     let count = results.len() - root_count;
+    // The callee stores no roots, so during its calls the frame has those of this one.
+    let frame = op.call_info().and_then(|info| info.frame);
     for copy in enter(function, block, callee, &args[1..]) {
+        for &inst in &function.blocks[copy].insts {
+            if let Op::Call(info) = &mut function.insts[inst].op {
+                info.frame = info.frame.and(frame);
+            }
+        }
         let Terminator { exit, args, span, .. } = function.blocks[copy].terminator.clone();
         let returned = match exit {
             Exit::XRet { .. } => args,
             Exit::XJump { info, .. } => {
-                let call = function.append(copy, Op::Call(info), &args, count, span);
+                let call = function.append(copy, Op::Call(CallInfo { frame, ..info }), &args, count, span);
                 let mut returned = Values::from(&function.insts[call].results[..]);
                 if info.bounded {
                     returned[0] = args[1];

@@ -46,9 +46,7 @@ pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases) -> b
                     let (loaded, value) = (data.results[0], variables.read(function, block, offset));
                     replacements.set(function, loaded, value);
                 }
-                None if data.op == (Op::Claim { vacates: false })
-                    && aliases.stack.entry_offset(data.args[0]) != Some(0) => {}
-                None if data.op == (Op::Claim { vacates: true }) => {}
+                None if matches!(data.op, Op::Claim(_)) && aliases.stack.entry_offset(data.args[0]) != Some(0) => {}
                 None => function.blocks[block].insts.push(inst),
             }
         }

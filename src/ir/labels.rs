@@ -1,0 +1,90 @@
+//! Which return points' addresses a value may be.
+//!
+//! Labels that meet in a block parameter or a selection make one class, and each value that merges them may be any of
+//! its labels. So `k = %select(c, left, right); Sp[0] = k;` stores either.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+
+use super::cfg::Cfg;
+use super::{Block, Function, Op, Value, ValueDef};
+
+#[derive(Default)]
+pub struct Labels {
+    classes: Vec<Vec<Block>>,
+    class: SecondaryMap<Value, Option<usize>>,
+}
+
+impl Labels {
+    pub fn new(function: &Function, cfg: &Cfg) -> Self {
+        let mut labels = Self::default();
+        if function.root == function.entry() {
+            return labels;
+        }
+        let merges = merges(function, cfg);
+        let points = function.values.iter().filter_map(|(value, def)| match *def {
+            ValueDef::Label(point) => Some((value, point)),
+            _ => None,
+        });
+        // Each label's flood stops where an earlier one has been, and joins that one's class.
+        let mut flood = SecondaryMap::<Value, Option<usize>>::new();
+        let (mut leaders, mut members): (Vec<usize>, Vec<(Value, Block)>) = (Vec::new(), Vec::new());
+        for (own, (value, point)) in points.enumerate() {
+            leaders.push(own);
+            members.push((value, point));
+            let mut pending = vec![value];
+            while let Some(value) = pending.pop() {
+                for &merged in merges.get(&value).into_iter().flatten() {
+                    match flood[merged] {
+                        Some(other) => {
+                            let other = leader(&mut leaders, other);
+                            leaders[other] = own;
+                        }
+                        None => {
+                            flood[merged] = Some(own);
+                            pending.push(merged);
+                        }
+                    }
+                }
+            }
+        }
+        labels.classes = vec![Vec::new(); members.len()];
+        for (own, &(value, point)) in members.iter().enumerate() {
+            labels.classes[leader(&mut leaders, own)].push(point);
+            labels.class[value] = Some(labels.classes.len());
+            labels.classes.push(vec![point]);
+        }
+        for (value, own) in flood.iter().filter_map(|(value, &own)| Some((value, own?))) {
+            labels.class[value] = Some(leader(&mut leaders, own));
+        }
+        labels
+    }
+
+    pub fn of(&self, value: Value) -> &[Block] {
+        self.class[value].map_or(&[], |class| &self.classes[class])
+    }
+}
+
+/// The parameters and selections that each value is an input of.
+pub fn merges(function: &Function, cfg: &Cfg) -> FxHashMap<Value, Vec<Value>> {
+    let mut merges: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
+    for data in cfg.order.iter().map(|&block| &function.blocks[block]) {
+        for inst in data.insts.iter().map(|&inst| &function.insts[inst]).filter(|inst| inst.op == Op::Select) {
+            inst.args[1..].iter().for_each(|&arg| merges.entry(arg).or_default().push(inst.results[0]));
+        }
+        for edge in &data.terminator.edges {
+            let passed = edge.args.iter().zip(&function.blocks[edge.target].params);
+            passed.for_each(|(&arg, &param)| merges.entry(arg).or_default().push(param));
+        }
+    }
+    merges
+}
+
+/// Union-find, with path halving.
+fn leader(leaders: &mut [usize], mut member: usize) -> usize {
+    while leaders[member] != member {
+        leaders[member] = leaders[leaders[member]];
+        member = leaders[member];
+    }
+    member
+}

@@ -1,0 +1,130 @@
+//! What the slots of a frame may hold at one point of a procedure: the lattice of `flow`.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use crate::ir::Block;
+
+/// A set of these bits, one for each thing that some path has left in a slot. A constant leaves none.
+pub type Content = u8;
+
+pub const GCPTR: Content = 1;
+/// Any other word, or nothing.
+pub const PLAIN: Content = 2;
+/// The same, but only by way of a doubtful path.
+pub const DOUBTFUL: Content = 4;
+/// It was no root during a call that may have collected.
+pub const STALE: Content = 8;
+
+/// The contents of the slots that are followed. Most blocks change none, and share them.
+#[derive(Clone, PartialEq)]
+pub struct Words(Rc<Vec<Content>>);
+
+impl Words {
+    pub fn get(&self, index: usize) -> Content {
+        self.0[index]
+    }
+
+    fn update(&mut self, indices: std::ops::Range<usize>, change: &impl Fn(usize, Content) -> Content) {
+        if indices.clone().any(|index| change(index, self.0[index]) != self.0[index]) {
+            let words = Rc::make_mut(&mut self.0);
+            indices.for_each(|index| words[index] = change(index, words[index]));
+        }
+    }
+
+    fn join(&mut self, other: &Self) {
+        if !Rc::ptr_eq(&self.0, &other.0) {
+            self.update(0..other.0.len(), &|index, content| content | other.0[index]);
+        }
+    }
+}
+
+/// A label that some paths have stored.
+#[derive(Clone, PartialEq)]
+pub struct StoredLabel {
+    /// On all of them it has been returned to, or popped.
+    pub is_spent: bool,
+    /// The slots on those paths alone, if they differ from `State::words`.
+    words: Option<Words>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct State {
+    pub words: Words,
+    /// By slot and return point.
+    pub labels: Rc<BTreeMap<(i32, Block), StoredLabel>>,
+    /// Stands for all the slots in which gcptrs were stored by an index.
+    pub indexed: Content,
+    /// Words from here up are as the procedure was given them.
+    pub intact: i32,
+    /// Sp has been this high on every path.
+    pub popped: i32,
+}
+
+impl State {
+    pub fn on_entry(slots: usize) -> Self {
+        Self { words: Words(Rc::new(vec![PLAIN; slots])), labels: Rc::default(), indexed: 0, intact: 0, popped: 0 }
+    }
+
+    pub fn update(&mut self, indices: std::ops::Range<usize>, change: impl Fn(usize, Content) -> Content) {
+        self.words.update(indices.clone(), &change);
+        if !indices.is_empty() && self.labels.values().any(|label| label.words.is_some()) {
+            let views = Rc::make_mut(&mut self.labels).values_mut().filter_map(|label| label.words.as_mut());
+            views.for_each(|words| words.update(indices.clone(), &change));
+        }
+    }
+
+    pub fn labels_in(&self, slots: std::ops::Range<i32>) -> impl Iterator<Item = ((i32, Block), &StoredLabel)> {
+        let first = Block::from_u32(0);
+        self.labels.range((slots.start, first)..(slots.end, first)).map(|(&key, label)| (key, label))
+    }
+
+    pub fn store_label(&mut self, slot: i32, point: Block, is_spent: bool) {
+        Rc::make_mut(&mut self.labels).insert((slot, point), StoredLabel { is_spent, words: None });
+    }
+
+    pub fn remove_labels(&mut self, slots: std::ops::Range<i32>) {
+        for key in self.labels_in(slots).map(|(key, _)| key).collect::<Vec<_>>() {
+            Rc::make_mut(&mut self.labels).remove(&key);
+        }
+    }
+
+    pub fn spend_labels(&mut self, slots: std::ops::Range<i32>) {
+        for key in self.labels_in(slots).filter(|(_, label)| !label.is_spent).map(|(key, _)| key).collect::<Vec<_>>() {
+            Rc::make_mut(&mut self.labels).entry(key).and_modify(|label| label.is_spent = true);
+        }
+    }
+
+    /// The state on the paths that have stored this label.
+    pub fn given(&self, slot: i32, point: Block) -> Self {
+        let mut state = self.clone();
+        state.words = self.labels[&(slot, point)].words.clone().unwrap_or(state.words);
+        state.remove_labels(i32::MIN..slot + 1);
+        state.store_label(slot, point, true);
+        state
+    }
+
+    /// Gives whether it has changed.
+    pub fn join(&mut self, other: &Self) -> bool {
+        let before = self.clone();
+        self.words.join(&other.words);
+        let is_alike = before.words == other.words;
+        if !(Rc::ptr_eq(&self.labels, &other.labels) && is_alike) {
+            let mut labels = BTreeMap::<(i32, Block), StoredLabel>::new();
+            for side in [&before, other] {
+                for (&key, label) in side.labels.iter() {
+                    let words = label.words.as_ref().unwrap_or(&side.words);
+                    let joined = labels.entry(key).or_insert(StoredLabel { words: Some(words.clone()), ..*label });
+                    joined.is_spent &= label.is_spent;
+                    joined.words.iter_mut().for_each(|joined| joined.join(words));
+                }
+            }
+            labels.values_mut().for_each(|label| _ = label.words.take_if(|words| *words == self.words));
+            self.labels = Rc::new(labels);
+        }
+        self.indexed |= other.indexed;
+        self.intact = self.intact.max(other.intact);
+        self.popped = self.popped.min(other.popped);
+        *self != before
+    }
+}

@@ -1,0 +1,47 @@
+//! Checks the frame maps against the first SSA form, in every build.
+//!
+//! `layouts` checks what lowering decided against the stores of that form, and `maps` checks each finished map against
+//! that decision and the compiler's own saves. Neither shares code with what it checks, but for `StackValues`.
+
+mod layouts;
+mod maps;
+#[cfg(test)]
+mod tests;
+
+pub use layouts::check_layouts;
+pub use maps::check_maps;
+
+use crate::ir::cfg::Cfg;
+use crate::ir::stack_values::StackValues;
+use crate::ir::{Function, InstData};
+
+/// The offsets from the entry Sp at which some of a procedure's stores put gcptrs, ascending.
+struct Slots(Vec<i32>);
+
+impl Slots {
+    fn new(function: &Function, cfg: &Cfg, stack: &StackValues, saved: bool) -> Self {
+        let insts =
+            cfg.order.iter().flat_map(|&block| &function.blocks[block].insts).map(|&inst| &function.insts[inst]);
+        let stores = insts.filter(|inst| inst.op.access().is_some_and(|access| access.root && access.saved == saved));
+        let mut slots: Vec<i32> =
+            stores.filter_map(|inst| stack.entry_slot(inst)).filter(|slot| slot % 4 == 0).collect();
+        slots.sort_unstable();
+        slots.dedup();
+        Self(slots)
+    }
+
+    fn index(&self, slot: i32) -> Option<usize> {
+        self.0.binary_search(&slot).ok()
+    }
+
+    /// How many begin below an offset.
+    fn below(&self, offset: i32) -> usize {
+        self.0.partition_point(|&slot| slot < offset)
+    }
+
+    /// Those that a store at this offset touches.
+    fn touched(&self, store: &InstData, offset: i32) -> std::ops::Range<usize> {
+        let bytes = store.op.access().map_or(4, |access| access.size.bytes() as i32);
+        self.below(offset - 3)..self.below(offset + bytes)
+    }
+}
