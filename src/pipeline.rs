@@ -84,8 +84,8 @@ const PASSES: &[Pass] = &[
     function_pass("thread", &[Level::O3], opt::thread_jumps),
     function_pass("polish", OPTIMISED, opt::polish),
     module_pass("prune", OPTIMISED, opt::prune),
-    // After the last pass that forwards a store to a load.
-    function_pass("stored-secrets", OPTIMISED, |function, _| secrecy::drop_marks_on_stores(function)),
+    // After the last pass that makes a selection.
+    module_pass("secret-selections", ALWAYS, |module, _| secrecy::find_secret_selections(module)),
     // The explicit stack.
     module_pass("leaves", ALWAYS, stack::find_leaves),
     // From here on every call that passes Sp is an xcall.

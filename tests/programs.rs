@@ -10,13 +10,17 @@
 //! | `// levels: 0 2` | only these levels, for a program that is slow |
 //! | `// error: WORD` | cmmc exits 1, writes nothing, shows this line and says WORD |
 //! | `// warning: WORD` | cmmc shows this line and says WORD, but goes on |
+//! | `// leak` | at a line's end: cmmc warns of a secret on the lines so marked, and of nothing else |
+//! | `// quiet` | cmmc gives no warning |
 //! | `//\| TEXT` | at the file's end: a line of exactly what cmmc says, in a program with errors or warnings |
 //!
 //! `BLESS=1` rewrites the `//|` lines. The boards take turns at the levels, and all run `-O2`; `FULL=1` runs every
-//! level on every board. A file with no expectation is not a test, and others may include it.
+//! level on every board. A program with `-c` among its flags is only compiled. A file with no
+//! expectation is not a test, and others may include it.
 
 mod support;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -61,6 +65,14 @@ impl Program {
 
     fn is_test(&self) -> bool {
         ["out", "exit", "error", "warning"].iter().any(|name| !self.directives(name).is_empty())
+            || self.warned_lines().is_some()
+    }
+
+    /// The numbers of all the lines that get a warning, if the program says which they are.
+    fn warned_lines(&self) -> Option<BTreeSet<usize>> {
+        let marked = (1..).zip(self.text.lines()).filter(|(_, line)| line.ends_with("// leak"));
+        let numbers: BTreeSet<usize> = marked.map(|(number, _)| number).collect();
+        (!numbers.is_empty() || self.text.lines().any(|line| line == "// quiet")).then_some(numbers)
     }
 
     fn check(&self) -> Result<(), Failed> {
@@ -91,7 +103,14 @@ impl Program {
     }
 
     fn check_run(&self, level: &str, board: &str) -> Result<(), String> {
-        let mut command = self.command(&["run", "--timeout", TIMEOUT], level, board);
+        let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+        let object = folder.path().join("output").display().to_string();
+        let is_object = self.words("flags").contains(&"-c");
+        let leading = if is_object { vec!["-o", &object] } else { vec!["run", "--timeout", TIMEOUT] };
+        let mut command = self.command(&leading, level, board);
+        if self.warned_lines().is_some() {
+            command.arg("--error-format=short");
+        }
         let Finished { status, stdout, stderr } = finish(&mut command, &self.lines("in"));
         let wanted_status = self.words("exit").first().map_or(0, |word| word.parse().unwrap());
         let wanted = self.lines("out");
@@ -100,6 +119,17 @@ impl Program {
         if failed || status != Some(wanted_status) || stdout != wanted {
             let difference = first_difference(&stdout, &wanted);
             return Err(format!("status {status:?}, wanted {wanted_status}; {difference}\n{stderr}"));
+        }
+        if let Some(wanted) = self.warned_lines() {
+            let warnings = stderr.lines().filter(|line| line.contains(": warning: "));
+            let number = |line: &str| {
+                let (place, message) = line.split_once(": warning: ")?;
+                if message.contains("secret") { place.split(':').nth(1)?.parse().ok() } else { None }
+            };
+            let found: Option<BTreeSet<usize>> = warnings.map(number).collect();
+            if found != Some(wanted.clone()) {
+                return Err(format!("wanted warnings of secrets on the lines {wanted:?} alone\n{stderr}"));
+            }
         }
         if self.directives("warning").is_empty() { Ok(()) } else { self.check_messages(&stderr) }
     }

@@ -84,6 +84,7 @@ pub struct Facts {
     /// In order of time, in which each block's stand together.
     pub touches: BTreeMap<Local, Vec<Touch>>,
     pub calls: Vec<CallSite>,
+    pub remarks: super::Remarks,
     clock: u32,
 }
 

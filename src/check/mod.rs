@@ -9,7 +9,6 @@ mod lent;
 mod locals;
 mod moves;
 mod results;
-mod secret_marks;
 mod secrets;
 
 pub use bounds::Unbounded;
@@ -17,6 +16,7 @@ pub use facts::{CallKind, Facts, Local, Reserve, WantedResults};
 pub use frames::{MAX_DISTANCE, needs_stored_points};
 pub use lent::Addresses;
 pub use results::Returns;
+pub use secrets::{Handling, Remarks};
 
 use cranelift_entity::SecondaryMap;
 
@@ -39,19 +39,9 @@ pub struct Findings {
 pub struct Service {
     pub symbol: Symbol,
     pub returns: Returns,
-    /// The argument word that it only hands on, which may therefore be secret.
-    pub carried: Option<usize>,
-    /// How it runs its first argument on its second, if it does.
-    pub starts: Option<Start>,
+    pub handling: Handling,
     /// It may scan for roots, or let other code run that does.
     pub may_scan: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Start {
-    Thread,
-    /// Its first result is the procedure's.
-    Call,
 }
 
 /// What several checks need to know of one procedure.

@@ -1,7 +1,7 @@
 //! A procedure in SSA form.
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::abi::CSignature;
@@ -153,6 +153,8 @@ pub struct Interface {
     /// Whether anything may read the first words of a C entry's context block.
     pub fills_context: bool,
     pub return_points: Vec<ReturnPoint>,
+    /// The results of the selections whose conditions may be secret, from `secrecy`.
+    pub secret_selections: FxHashSet<Value>,
 }
 
 #[derive(Clone, Debug)]

@@ -18,6 +18,7 @@ pub mod loops;
 mod module;
 mod op;
 pub mod print;
+pub mod reciprocal;
 pub mod ssa;
 pub mod stack_values;
 pub mod stack_weights;

@@ -1,6 +1,7 @@
 //! A whole compilation: symbols, data and procedures.
 
 use cranelift_entity::{PrimaryMap, entity_impl};
+use rustc_hash::FxHashSet;
 
 use super::Function;
 use crate::source::Span;
@@ -98,6 +99,8 @@ pub struct Globals {
     pub frames: PrimaryMap<Frame, FrameLayout>,
     /// Some value is secret, so one that the optimiser takes out of memory must be marked.
     pub has_secrets: bool,
+    /// The names of the imports that the program vouches for, which may be given secrets.
+    pub constant_time: FxHashSet<String>,
 }
 
 impl Globals {

@@ -146,6 +146,8 @@ pub struct Access {
     pub unaligned: bool,
     /// The loaded value is secret.
     pub secret: bool,
+    /// The source says that this memory holds no secret. The check of secrets clears it, and decides `secret`.
+    pub public: bool,
     /// A store puts a gcptr in a slot of the stack. Until `lower::frames` has run, any access of a gcptr has it.
     pub root: bool,
     /// A slot of the compiler's own, in which a value crosses a call.
@@ -154,7 +156,16 @@ pub struct Access {
 
 impl Access {
     pub fn new(size: Size, offset: i32) -> Self {
-        Self { size, offset, volatile: false, unaligned: false, secret: false, root: false, saved: false }
+        Self {
+            size,
+            offset,
+            volatile: false,
+            unaligned: false,
+            secret: false,
+            public: false,
+            root: false,
+            saved: false,
+        }
     }
 
     pub fn word(offset: i32) -> Self {
@@ -231,8 +242,21 @@ pub struct FrameMap {
 pub struct CCallInfo {
     pub signature: CSignature,
     pub effect: CEffect,
-    /// Its time depends on its arguments, so they may not be secret.
-    pub variable_time: bool,
+    /// Present if the compiler made the call. Such a routine's time depends on its arguments.
+    pub routine: Option<RoutineKind>,
+}
+
+/// What a routine that stands in for an operator or a prim does with its arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RoutineKind {
+    Arithmetic,
+    Division,
+    /// `(to, from, length)`
+    Copy,
+    /// `(to, byte, length)`
+    Fill,
+    /// `(a, b, length)`
+    Compare,
 }
 
 /// What a C function may do besides giving results.

@@ -1,7 +1,7 @@
 //! The names that every file knows: registers, and the runtime's procedures and constants.
 
 use super::ghc;
-use crate::check::{self, Returns, Start};
+use crate::check::{self, Handling, Returns};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Symbol;
 use crate::ir::abi::REGISTER_WORDS;
@@ -54,16 +54,6 @@ pub struct Service {
 impl Service {
     pub fn promise(&self, symbol: Symbol) -> check::Service {
         let gives = |words: usize| Returns::Words(words, (words > 0).then_some(Type::Bits32));
-        let carried = match self.name {
-            "send" | "try_send" | "spawn" | "spawn_fixed" | "resume" | "try" => Some(1),
-            "suspend" | "print_char" => Some(0),
-            _ => None,
-        };
-        let starts = match self.name {
-            "spawn" | "spawn_fixed" => Some(Start::Thread),
-            "try" => Some(Start::Call),
-            _ => None,
-        };
         let may_scan = matches!(
             self.name,
             "gc_alloc"
@@ -83,7 +73,7 @@ impl Service {
                 | "sem_wait"
                 | "sem_wait_for"
         );
-        check::Service { symbol, returns: self.results.map_or(Returns::Never, gives), carried, starts, may_scan }
+        check::Service { symbol, returns: self.results.map_or(Returns::Never, gives), handling: Handling::of(self.name), may_scan }
     }
 }
 

@@ -107,7 +107,7 @@ impl<'a> Lowerer<'a, '_> {
         let words = values.iter().flat_map(|value| value.words()).copied();
         let (args, results): (Vec<_>, _) =
             (std::iter::once(target.address).chain(words).collect(), signature.results.len());
-        let op = Op::CCall(Box::new(CCallInfo { signature, effect: CEffect::Any, variable_time: false }));
+        let op = Op::CCall(Box::new(CCallInfo { signature, effect: CEffect::Any, routine: None }));
         let inst = self.function.append(self.block, op, &args, results, span);
         self.note_call(inst, CallKind::Foreign);
         let words = self.function.insts[inst].results.clone();

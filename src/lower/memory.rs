@@ -39,7 +39,8 @@ impl<'a> Lowerer<'a, '_> {
             let error = Diagnostic::error(span, "an unaligned access like this cannot be made in one piece");
             return Err(self.report(error.help("leave out the `^`, and align the address")));
         }
-        let mode = Mode { order, unaligned, secret: self.function.attributes.secret };
+        let public = memory.is_public;
+        let mode = Mode { order, unaligned, secret: self.function.attributes.secret && !public, public };
         if !self.is_near_sp(&memory.address) {
             let address = self.typed(&memory.address, Type::Bits32, "an address")?.low();
             return Ok(Place { ty, address, slot: None, mode, span });
@@ -78,7 +79,7 @@ impl<'a> Lowerer<'a, '_> {
             return self.arith(place.span).load(place.ty, place.address, place.mode);
         };
         let mut builder = self.builder(place.span);
-        let words: Values = slot_accesses(distance, place.ty)
+        let words: Values = slot_accesses(distance, place)
             .map(|access| {
                 builder.emit(Op::XLoad(Access { secret: place.mode.secret, ..access }), &[place.address], 1)[0]
             })
@@ -94,7 +95,7 @@ impl<'a> Lowerer<'a, '_> {
         match place.slot {
             None => self.arith(place.span).store(place.address, value, place.mode),
             Some(distance) => {
-                for (access, &word) in slot_accesses(distance, place.ty).zip(value.words()) {
+                for (access, &word) in slot_accesses(distance, place).zip(value.words()) {
                     self.builder(place.span).emit(Op::XStore(access), &[place.address, word], 0);
                 }
             }
@@ -114,6 +115,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 }
 
-fn slot_accesses(distance: i32, ty: Type) -> impl Iterator<Item = Access> {
-    (0..ty.words() as i32).map(move |word| Access::word(distance.wrapping_add(4 * word)))
+fn slot_accesses(distance: i32, place: Place) -> impl Iterator<Item = Access> {
+    let slot = move |word: i32| Access { public: place.mode.public, ..Access::word(distance.wrapping_add(4 * word)) };
+    (0..place.ty.words() as i32).map(slot)
 }

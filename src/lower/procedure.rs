@@ -121,7 +121,8 @@ impl<'a, 's> Lowerer<'a, 's> {
 
     pub fn arith(&mut self, span: Span) -> Arith<'_> {
         let options = self.scope.options;
-        Arith::new(Builder::new(&mut self.function, self.block, span, self.is_exact), options, self.scope)
+        let builder = Builder::new(&mut self.function, self.block, span, self.is_exact);
+        Arith::new(builder, options, self.scope, &mut self.facts.remarks)
     }
 
     pub fn undefined(&mut self) -> Value {

@@ -150,7 +150,11 @@ impl<'a> Scope<'a> {
                     self.request_section(unit, self.sections.len() - 1);
                 }
             }
-            Item::Import(names) => self.files[unit.index].imports.extend(names.iter().map(|name| name.text.as_str())),
+            Item::Import(imports) => {
+                self.files[unit.index].imports.extend(imports.iter().map(|import| import.name.text.as_str()));
+                let vouched = imports.iter().filter(|import| import.is_constant_time);
+                self.globals.constant_time.extend(vouched.map(|import| import.name.text.clone()));
+            }
             Item::Export => {}
             Item::Variables(declaration) => {
                 for (name, _) in &declaration.variables {

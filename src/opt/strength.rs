@@ -4,6 +4,7 @@
 use rustc_hash::FxHashSet;
 
 use super::edit::{Replacements, body, reachable, use_counts};
+use crate::ir::reciprocal::{divide_signed, divide_signed_by_power, divide_unsigned, high_product};
 use crate::ir::{BinaryOp, Builder, Function, InstData, Op, Value};
 use crate::options::{Level, Options};
 
@@ -46,10 +47,10 @@ pub fn reduce_strength(function: &mut Function, options: &Options) {
                     Some(divide_signed_by_power(ir, x, constant.ilog2()))
                 }
                 BinaryOp::DivS if for_speed && has_fast_multiply && constant as i32 > 2 => {
-                    Some(divide_signed(ir, x, constant))
+                    Some(divide_signed(ir, x, constant, high_product))
                 }
                 BinaryOp::DivU if for_speed && has_fast_multiply && constant > 2 && !constant.is_power_of_two() => {
-                    Some(divide_unsigned(ir, x, constant))
+                    Some(divide_unsigned(ir, x, constant, high_product))
                 }
                 _ => None,
             };
@@ -67,84 +68,4 @@ fn multiply(ir: &mut Builder, x: Value, factor: u32) -> Option<Value> {
     let (power, op) = near.into_iter().find(|(power, _)| power.is_power_of_two())?;
     let shifted = ir.shl(x, power.ilog2());
     Some(ir.binary(op, shifted, x))
-}
-
-fn divide_signed_by_power(ir: &mut Builder, x: Value, count: u32) -> Value {
-    let sign = if count == 1 { x } else { ir.sar(x, 31) };
-    let bias = ir.shr(sign, 32 - count);
-    let biased = ir.add(x, bias);
-    ir.sar(biased, count)
-}
-
-/// The multiplier and the shift, beyond 32, that divide every number of `width` bits (Granlund and Montgomery, 1994).
-fn reciprocal(divisor: u32, width: u32) -> (u64, u32) {
-    let mut shift = 0;
-    loop {
-        let scale = 1u128 << (32 + shift);
-        let multiplier = scale.div_ceil(divisor.into());
-        if multiplier * u128::from(divisor) - scale <= scale >> width {
-            return (multiplier as u64, shift);
-        }
-        shift += 1;
-    }
-}
-
-fn high_product(ir: &mut Builder, x: Value, multiplier: u64, signed: bool) -> Value {
-    let multiplier = ir.constant(multiplier as u32);
-    ir.emit(Op::MulWide { signed }, &[x, multiplier], 2)[1]
-}
-
-fn divide_unsigned(ir: &mut Builder, x: Value, divisor: u32) -> Value {
-    let (multiplier, shift) = reciprocal(divisor, 32);
-    let high = high_product(ir, x, multiplier, false);
-    if multiplier >> 32 == 0 {
-        return ir.shr(high, shift);
-    }
-    // The multiplier's 33rd bit adds x, which is done by halves so that it cannot overflow.
-    let excess = ir.sub(x, high);
-    let half = ir.shr(excess, 1);
-    let mean = ir.add(high, half);
-    ir.shr(mean, shift - 1)
-}
-
-fn divide_signed(ir: &mut Builder, x: Value, divisor: u32) -> Value {
-    let (multiplier, shift) = reciprocal(divisor, 31);
-    let high = high_product(ir, x, multiplier, true);
-    let high = if multiplier >> 31 == 0 { high } else { ir.add(high, x) };
-    let (floor, is_negative) = (ir.sar(high, shift), ir.shr(x, 31));
-    ir.add(floor, is_negative)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::ir::{Convention, Globals, eval};
-    use crate::source::Span;
-
-    #[test]
-    fn the_sequences_divide_exactly() {
-        let symbol = Globals::default().find_or_declare("f");
-        let mut function = Function::new(symbol, String::new(), Span::default(), Convention::Leaf);
-        let root = function.root;
-        // On constants, the builder folds each step.
-        let ir = &mut Builder::new(&mut function, root, Span::default(), false);
-        for divisor in (2..400).chain([641, 1_000_000_007, 1 << 30, (1 << 31) - 1, (1 << 31) + 1, u32::MAX]) {
-            let tops = [0, 1 << 31, u32::MAX].map(|top: u32| top - top % divisor);
-            let multiples = tops.into_iter().chain(tops.map(u32::wrapping_neg)).chain([1 << 31, divisor]);
-            for word in multiples.flat_map(|word| [word.wrapping_sub(1), word, word.wrapping_add(1)]) {
-                let x = ir.constant(word);
-                let (unsigned, signed) = match divisor {
-                    _ if divisor.is_power_of_two() => (None, Some(divide_signed_by_power(ir, x, divisor.ilog2()))),
-                    _ => (
-                        Some(divide_unsigned(ir, x, divisor)),
-                        (divisor >> 31 == 0).then(|| divide_signed(ir, x, divisor)),
-                    ),
-                };
-                for (op, quotient) in [(BinaryOp::DivU, unsigned), (BinaryOp::DivS, signed)] {
-                    let expected = quotient.map(|_| eval::binary(op, word, divisor));
-                    assert_eq!(quotient.and_then(|value| ir.as_constant(value)), expected, "{op:?} {word} {divisor}");
-                }
-            }
-        }
-    }
 }

@@ -1,19 +1,19 @@
 //! The second check of secrets, on finished machine code. The source has passed the first, so a leak found here is
 //! the compiler's fault.
 //!
-//! Secrets come from loads marked secret and from `Op::Secrecy`. A forward dataflow follows them through registers,
-//! flags, and the slots in which the compiler saves registers, on either stack. As in the language, other memory is
-//! not followed, nor are calls through pointers. None may decide a branch, an address, a call's target or whether
-//! memory is accessed, or reach an instruction whose time depends on its data. Predicated arithmetic is allowed.
+//! Secrets come from loads marked secret and from `Op::Secrecy`, which the first check has put wherever one comes from
+//! memory or from a call through a pointer. A forward dataflow follows them through registers, flags, direct calls, and
+//! the slots in which the compiler saves registers, on either stack. None may decide a branch, an address or a call's
+//! target, reach an instruction whose time depends on its data, or be the condition of anything but a plain move.
 //!
 //! Each procedure is analysed in terms of its entry registers, which gives a summary that every call applies to its
 //! own arguments. Wherever the analysis loses track (a stack pointer that moved by a variable amount) it assumes
 //! public, since an alarm stops a build that the user cannot mend.
 
 mod flow;
-mod marks;
 #[cfg(test)]
 mod planted;
+mod selections;
 mod state;
 mod step;
 #[cfg(test)]
@@ -27,7 +27,7 @@ use rustc_hash::FxHashMap;
 use crate::ir::Symbol;
 use crate::options::Cpu;
 use crate::thumb::{Callee, Inst, Item, Op, Procedure};
-pub use marks::drop_marks_on_stores;
+pub use selections::find_secret_selections;
 use state::Taint;
 use step::Stepper;
 
@@ -38,6 +38,8 @@ pub enum Sink {
     Address,
     CallTarget,
     VariableTime,
+    /// The condition of an instruction that is more than a plain move.
+    Predicate,
     /// Any of those, inside a procedure that is called.
     Callee,
 }
@@ -55,6 +57,7 @@ impl fmt::Display for Sink {
             Sink::Address => "is part of an address",
             Sink::CallTarget => "decides where a call goes",
             Sink::VariableTime => "reaches an instruction whose time depends on its data",
+            Sink::Predicate => "is the condition of an instruction that is more than a plain move",
             Sink::Callee => "is passed to a procedure whose time depends on it",
         };
         write!(out, "in the machine code, a secret {how}")

@@ -44,6 +44,9 @@ impl Stepper<'_> {
             Op::Vfp(op) => self.float(inst, op, control, state),
             _ => compute(inst, control, state),
         }
+        if !cost::is_plain_move(&inst.op) {
+            self.observe(Sink::Predicate, control);
+        }
         if inst.defs.contains(&Reg::PC) {
             let target = state.core[Reg::PC.index()];
             self.observe(Sink::CallTarget, target.taint);

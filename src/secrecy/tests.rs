@@ -7,7 +7,7 @@ use crate::ir::{Convention, FloatOp, Precision, Size, Symbol};
 use crate::options::Cpu;
 use crate::source::Span;
 use crate::thumb::{
-    Address, AluOp, CallKind, Callee, CompareOp, Cond, Inst, Item, Label, Op, Operand, Procedure, Reg, Vfp,
+    Address, AluOp, CallKind, Callee, CompareOp, Cond, Inst, Item, Label, Op, Operand, Procedure, Reg, Shift, Vfp,
 };
 
 const SP: u32 = Reg::SP.0;
@@ -94,6 +94,20 @@ fn a_select_may_be_predicated_but_not_a_branch() {
     assert_eq!(leak(&[cmp(0), branch(Cond::Eq), mov(1, 2)]), Some(Sink::Branch));
     assert_eq!(leak(&[cmp(0), load(1, 2, 0).when(Cond::Ne)]), Some(Sink::Branch));
     assert_eq!(leak(&[cmp(0), mov(1, 2).when(Cond::Ne), cbz(1)]), Some(Sink::Branch));
+}
+
+#[test]
+fn only_a_plain_move_may_have_a_secret_condition() {
+    let under = |tested, op, uses: &[u32]| leak(&[cmp(tested), inst(op, &[1], uses).when(Cond::Ne)]);
+    assert_eq!(under(0, Op::Mov(Operand::Imm(255)), &[]), None);
+    for (op, uses) in [
+        (Op::Mov(Operand::Imm(0x1fc0)), &[][..]),
+        (Op::Mov(Operand::Shifted(Shift::Lsl, 3)), &[2]),
+        (Op::Mvn(Operand::Reg), &[2]),
+        (Op::Alu(AluOp::Add, Operand::Reg), &[1, 2]),
+    ] {
+        assert_eq!((under(0, op.clone(), uses), under(3, op, uses)), (Some(Sink::Predicate), None));
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::Selector;
 use super::arithmetic::operands;
 use crate::ir::{self, BinaryOp, Comparison, InstData, Value, ValueDef};
-use crate::thumb::{AluOp, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Reg, is_modified_immediate};
+use crate::thumb::{AluOp, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Reg, cost, is_modified_immediate};
 
 /// What the flags say after the last instruction emitted.
 #[derive(Default)]
@@ -185,11 +185,12 @@ impl Selector<'_> {
         let (mut cond, mut taken, mut kept) = (self.condition(inst.args[0]), inst.args[1], inst.args[2]);
         // The result takes over the kept value's register, and a loop's variable wants its own back.
         let is_param = |value: Value| matches!(self.source.values[value], ValueDef::Param(_));
-        if self.predicable(taken).is_none() && (self.predicable(kept).is_some() || is_param(taken) && !is_param(kept)) {
+        let is_secret = self.source.interface.secret_selections.contains(&inst.results[0]);
+        let predicable = |value| self.predicable(value).filter(|(op, _)| !is_secret || cost::is_plain_move(op));
+        if predicable(taken).is_none() && (predicable(kept).is_some() || is_param(taken) && !is_param(kept)) {
             (cond, taken, kept) = (cond.negated(), kept, taken);
         }
-        let (op, mut uses) =
-            self.predicable(taken).unwrap_or_else(|| (Op::Mov(Operand::Reg), vec![self.register(taken)]));
+        let (op, mut uses) = predicable(taken).unwrap_or_else(|| (Op::Mov(Operand::Reg), vec![self.register(taken)]));
         uses.push(self.register(kept));
         let def = self.define(inst.results[0]);
         self.push(Inst::new(op, &[def], &uses).when(cond));

@@ -55,10 +55,17 @@ impl fmt::Display for Type {
 }
 
 #[derive(Clone, Debug)]
+pub struct Import {
+    pub name: Name,
+    /// `import constant_time f;`: the program vouches that its time depends on no secret.
+    pub is_constant_time: bool,
+}
+
+#[derive(Clone, Debug)]
 pub enum Item {
     Procedure(Procedure),
     Section(Section),
-    Import(Vec<Name>),
+    Import(Vec<Import>),
     /// Means nothing: every name is global unless it is `static`.
     Export,
     /// A top-level variable, which is an error.
@@ -325,6 +332,8 @@ pub struct Memory {
     pub address: Expr,
     /// `type^[e]`.
     pub is_unaligned: bool,
+    /// `%public type[e]`.
+    pub is_public: bool,
     /// The grammar admits one only on a whole side of an assignment or a whole initialiser, except that GHC's
     /// `type![e]`, which is `Relaxed`, may stand anywhere.
     pub order: Option<MemoryOrder>,

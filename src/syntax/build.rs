@@ -145,12 +145,13 @@ impl<'a> Builder<'a> {
         Some(Item::Procedure(Procedure { modifiers, convention, name, parameters, body }))
     }
 
-    /// A name in an `import`, after GHC's words about how to link it.
-    pub fn imported(&mut self, qualifier: Name, name: Name) -> Name {
-        if !matches!(qualifier.text.as_str(), "CLOSURE" | "DATA" | "extern") {
+    /// A name in an `import`, after `constant_time` or GHC's words about how to link it.
+    pub fn imported(&mut self, qualifier: Import, name: Name) -> Import {
+        let vouches = qualifier.name.text == "constant_time";
+        if !vouches && !matches!(qualifier.name.text.as_str(), "CLOSURE" | "DATA" | "extern") {
             self.error(Diagnostic::error(name.span, format!("expected `,` or `;`, found `{}`", name.text)));
         }
-        name
+        Import { name, is_constant_time: vouches || qualifier.is_constant_time }
     }
 
     pub fn name(&self, token: Token) -> Name {
@@ -286,7 +287,7 @@ impl<'a> Builder<'a> {
     pub fn memory(&self, (ty, first): (Type, Span), mark: Option<Token>, address: Expr, close: Token) -> Expr {
         let mark = mark.map(|mark| mark.kind);
         let order = (mark == Some(Kind::Bang)).then_some(MemoryOrder::Relaxed);
-        let memory = Memory { ty, address, is_unaligned: mark == Some(Kind::Caret), order };
+        let memory = Memory { ty, address, is_unaligned: mark == Some(Kind::Caret), is_public: false, order };
         self.expr(first, close.span, ExprKind::Memory(Box::new(memory)))
     }
 
@@ -296,9 +297,12 @@ impl<'a> Builder<'a> {
         self.memory((Type::Bits32, sp.span), None, self.expr(sp.span, close.span, address), close)
     }
 
-    pub fn ordered(&self, prefix: Token, mut access: Expr) -> Expr {
-        if let (Kind::Order(order), ExprKind::Memory(memory)) = (prefix.kind, &mut access.kind) {
-            memory.order = Some(order);
+    /// An access after `%public`, or after `%volatile` or its kin.
+    pub fn marked(&self, prefix: Token, mut access: Expr) -> Expr {
+        match (prefix.kind, &mut access.kind) {
+            (Kind::Order(order), ExprKind::Memory(memory)) => memory.order = Some(order),
+            (_, ExprKind::Memory(memory)) => memory.is_public = true,
+            _ => unreachable!("the grammar passes an access"),
         }
         self.expr(prefix.span, access.span, access.kind)
     }

@@ -150,16 +150,24 @@ impl Screen<'_> {
         None
     }
 
+    /// What the first two tokens would be before a memory access, as `%volatile` is.
+    fn access_mark(&self, tokens: &[Token]) -> Option<Kind> {
+        let [Token { kind: Kind::Percent, .. }, word, ..] = *tokens else { return None };
+        match self.spellings.text(word) {
+            "public" => Some(Kind::Public),
+            word => memory_order(word).map(Kind::Order),
+        }
+    }
+
     /// The first token as the parser should see it, and how many tokens it stands for.
     fn in_context(&mut self, rest: &[Token], previous: Option<&Token>) -> (Token, usize) {
         let (token, next) = (rest[0], rest.get(1).map(|next| next.kind));
         let with_kind = |kind| Token { kind, ..token };
-        if token.kind == Kind::Percent
-            && let [_, word, accessed, ..] = *rest
+        if let Some(kind) = self.access_mark(rest)
+            && let Some(&accessed) = rest.get(if self.access_mark(&rest[2..]).is_some() { 4 } else { 2 })
             && (matches!(accessed.kind, Kind::Type(_)) || self.spellings.text(accessed) == "Sp")
-            && let Some(order) = memory_order(self.spellings.text(word))
         {
-            return (Token { kind: Kind::Order(order), span: self.sources.join(token.span, word.span), ..word }, 2);
+            return (Token { kind, span: self.sources.join(token.span, rest[1].span), ..rest[1] }, 2);
         }
         if token.kind != Kind::Name {
             return (token, 1);

@@ -94,6 +94,8 @@ pub enum Kind {
     IndexedSp,
     /// `%volatile` and its kin.
     Order(MemoryOrder),
+    /// `%public`
+    Public,
     /// `GP_ARG_REGS` and its kin, at the end of a `jump`.
     AllRegisters,
     /// A word of GHC's, standing for itself and its operands.

@@ -3,7 +3,7 @@
 //! The later cores are priced as an M4. An instruction whose time depends on its data takes its middle value, and one
 //! that an IT block skips is priced as executed.
 
-use super::{Address, Inst, Op, Pseudo, Reg, Vfp};
+use super::{Address, Inst, Op, Operand, Pseudo, Reg, Vfp};
 use crate::ir::{FloatOp, Size, SystemOp};
 use crate::options::Cpu;
 
@@ -121,6 +121,12 @@ pub fn has_variable_time(op: &Op, cpu: Cpu) -> bool {
         Op::MulLong { .. } | Op::MlaLong { .. } => cpu == Cpu::M3,
         _ => false,
     }
+}
+
+/// Whether an operation may stand under a secret condition. One that an IT block skips causes no stall, so on the
+/// Cortex-M33 a shifted operand or constant costs a cycle more when the condition holds. A copy never stalls.
+pub fn is_plain_move(op: &Op) -> bool {
+    matches!(op, Op::Mov(Operand::Reg | Operand::Imm(..256)))
 }
 
 #[cfg(test)]

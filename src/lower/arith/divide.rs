@@ -1,11 +1,23 @@
 //! Division. A remainder is always `a - a / b * b`, so `a / 0 = 0` gives `a % 0 = a`.
 
 use super::routine::Routine;
-use super::{Arith, Operand, Type};
-use crate::ir::{BinaryOp, CEffect};
+use super::{Arith, Operand, Operator, Type};
+use crate::ir::{BinaryOp, RoutineKind};
 
 impl Arith<'_> {
-    pub(super) fn quotient(&mut self, a: Operand, b: Operand, signed: bool) -> Operand {
+    pub(super) fn divide(&mut self, operator: Operator, a: Operand, b: Operand) -> Operand {
+        let start = self.ir.function.insts.next_key();
+        let result = match operator {
+            Operator::Quot | Operator::DivU => self.quotient(a, b, operator == Operator::Quot),
+            _ => self.remainder(a, b, operator == Operator::Rem),
+        };
+        if a.ty.words() == 2 && b.as_constant(&self.ir).is_some() {
+            self.remarks.wide_divisions.push(start..self.ir.function.insts.next_key());
+        }
+        result
+    }
+
+    fn quotient(&mut self, a: Operand, b: Operand, signed: bool) -> Operand {
         match (a.ty.words(), signed, b.as_constant(&self.ir)) {
             (_, false, Some(divisor)) if divisor.is_power_of_two() => self.shift_by(BinaryOp::Shr, a, divisor.ilog2()),
             (1, false, _) => Operand::new(a.ty, &[self.ir.binary(BinaryOp::DivU, a.low(), b.low())]),
@@ -21,12 +33,12 @@ impl Arith<'_> {
                 let quotient = self.quotient(Operand::word(a.low()), Operand::word(b.low()), false);
                 self.resize(quotient, a.ty)
             }
-            (_, false, None) => self.call(Routine::Own("divide_u64"), &[a, b], Type::Bits64, CEffect::Division),
-            (_, true, None) => self.call(Routine::Own("divide_i64"), &[a, b], Type::Bits64, CEffect::Division),
+            (_, false, None) => self.call(Routine::Own("divide_u64"), &[a, b], Type::Bits64, RoutineKind::Division),
+            (_, true, None) => self.call(Routine::Own("divide_i64"), &[a, b], Type::Bits64, RoutineKind::Division),
         }
     }
 
-    pub(super) fn remainder(&mut self, a: Operand, b: Operand, signed: bool) -> Operand {
+    fn remainder(&mut self, a: Operand, b: Operand, signed: bool) -> Operand {
         if let Some(divisor) = b.as_constant(&self.ir).filter(|divisor| !signed && divisor.is_power_of_two()) {
             return self.bitwise_constant(BinaryOp::And, a, divisor - 1);
         }

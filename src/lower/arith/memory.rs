@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::routine::Routine;
 use super::{Arith, Operand, Type};
-use crate::ir::{Access, CEffect, Op, Size, SystemOp, Value, Values};
+use crate::ir::{Access, Op, RoutineKind, Size, SystemOp, Value, Values};
 
 /// The most accesses into which a block prim of constant length is expanded.
 const MAX_PIECES: usize = 8;
@@ -29,12 +29,14 @@ pub struct Mode {
     pub unaligned: bool,
     /// What is loaded is secret.
     pub secret: bool,
+    /// Written `%public`.
+    pub public: bool,
 }
 
 impl Mode {
     fn access(self, size: Size, offset: i32) -> Access {
         let (volatile, unaligned) = (self.order != Order::Plain, self.unaligned && size != Size::Byte);
-        Access { volatile, unaligned, secret: self.secret, ..Access::new(size, offset) }
+        Access { volatile, unaligned, secret: self.secret, public: self.public, ..Access::new(size, offset) }
     }
 
     /// The accesses that make up one of a type.
@@ -112,7 +114,11 @@ impl Arith<'_> {
 
     pub(super) fn copy(&mut self, to: Operand, from: Operand, extent: Extent, may_overlap: bool) {
         let Some(pieces) = self.pieces(extent) else {
-            self.call_on_block(if may_overlap { "memmove" } else { "memcpy" }, [to, from, extent.length]);
+            self.call_on_block(
+                if may_overlap { "memmove" } else { "memcpy" },
+                RoutineKind::Copy,
+                [to, from, extent.length],
+            );
             return;
         };
         for group in pieces.chunks(if may_overlap { MAX_PIECES } else { COPY_GROUP }) {
@@ -126,7 +132,7 @@ impl Arith<'_> {
 
     pub(super) fn fill(&mut self, to: Operand, byte: Operand, extent: Extent) {
         let Some(pieces) = self.pieces(extent) else {
-            self.call_on_block("memset", [to, byte, extent.length]);
+            self.call_on_block("memset", RoutineKind::Fill, [to, byte, extent.length]);
             return;
         };
         let byte = self.ir.and(byte.low(), 0xff);
@@ -139,10 +145,10 @@ impl Arith<'_> {
     pub(super) fn compare_blocks(&mut self, a: Operand, b: Operand, extent: Extent) -> Operand {
         // It stops at the first difference, so how far it reads is as secret as what it reads.
         let length = if extent.secret { self.classify(extent.length) } else { extent.length };
-        self.call_on_block("memcmp", [a, b, length])
+        self.call_on_block("memcmp", RoutineKind::Compare, [a, b, length])
     }
 
-    fn call_on_block(&mut self, name: &'static str, arguments: [Operand; 3]) -> Operand {
-        self.call(Routine::Standard(name), &arguments, Type::Bits32, CEffect::Any)
+    fn call_on_block(&mut self, name: &'static str, kind: RoutineKind, arguments: [Operand; 3]) -> Operand {
+        self.call(Routine::Standard(name), &arguments, Type::Bits32, kind)
     }
 }

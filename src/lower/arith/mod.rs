@@ -24,6 +24,7 @@ pub use types::{Operand, Type};
 
 use smallvec::SmallVec;
 
+use crate::check::Remarks;
 use crate::ir::{BinaryOp, Builder, Op, Value};
 use crate::options::Options;
 
@@ -31,11 +32,17 @@ pub struct Arith<'a> {
     ir: Builder<'a>,
     options: &'a Options,
     routines: &'a mut dyn Routines,
+    remarks: &'a mut Remarks,
 }
 
 impl<'a> Arith<'a> {
-    pub fn new(ir: Builder<'a>, options: &'a Options, routines: &'a mut dyn Routines) -> Self {
-        Self { ir, options, routines }
+    pub fn new(
+        ir: Builder<'a>,
+        options: &'a Options,
+        routines: &'a mut dyn Routines,
+        remarks: &'a mut Remarks,
+    ) -> Self {
+        Self { ir, options, routines, remarks }
     }
 
     /// Applies an operator to operands that fit its signature.
@@ -52,8 +59,7 @@ impl<'a> Arith<'a> {
             Operator::Or => self.bitwise(BinaryOp::Or, a, b),
             Operator::Xor => self.bitwise(BinaryOp::Xor, a, b),
             Operator::Com => self.bitwise_constant(BinaryOp::Xor, a, u64::MAX),
-            Operator::Quot | Operator::DivU => self.quotient(a, b, operator == Operator::Quot),
-            Operator::Rem | Operator::ModU => self.remainder(a, b, operator == Operator::Rem),
+            Operator::Quot | Operator::DivU | Operator::Rem | Operator::ModU => self.divide(operator, a, b),
             Operator::MulMayOverflow => self.product_overflows(a, b),
             Operator::Shl => self.shift(BinaryOp::Shl, a, b.low()),
             Operator::Shrl => self.shift(BinaryOp::Shr, a, b.low()),
@@ -78,6 +84,7 @@ impl<'a> Arith<'a> {
                 self.select(condition, operands[1], b)
             }
             Operator::Declassify => self.each_word(Op::Declassify, a),
+            Operator::ConstantTime => self.vouch_for(a),
         };
         result.retyped(ty)
     }
@@ -94,6 +101,14 @@ impl<'a> Arith<'a> {
 
     pub fn classify(&mut self, a: Operand) -> Operand {
         self.each_word(Op::Classify, a)
+    }
+
+    /// A copy of a procedure's address, which the check of secrets can tell from the original.
+    fn vouch_for(&mut self, a: Operand) -> Operand {
+        let start = self.ir.function.insts.next_key();
+        let copy = self.each_word(Op::Declassify, a);
+        self.remarks.vouched_targets.push(start..self.ir.function.insts.next_key());
+        copy
     }
 
     fn each_word(&mut self, op: Op, a: Operand) -> Operand {

@@ -40,6 +40,8 @@ pub enum Operator {
     FloatAsBits,
     Select,
     Declassify,
+    /// Its operand, as the target of a call that the program vouches for.
+    ConstantTime,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,7 +140,7 @@ const NAMES: &[(&str, Operator)] = {
         ("f2i8", FloatToInt(Bits8)), ("f2i16", FloatToInt(Bits16)),
         ("f2i32", FloatToInt(Bits32)), ("f2i64", FloatToInt(Bits64)),
         ("w2f_bitcast", BitsAsFloat), ("f2w_bitcast", FloatAsBits),
-        ("select", Select), ("declassify", Declassify),
+        ("select", Select), ("declassify", Declassify), ("constant_time", ConstantTime),
         // No table stands beside the code, so an address is its own entry.
         ("ENTRY_CODE", ZeroExtend(Bits32)),
     ]
@@ -193,6 +195,7 @@ impl Operator {
             FloatAsBits => (&[Shared], Class::Float, Gives::OtherKind),
             Select => (&[Role::Independent, Shared, Shared], Class::Any, Gives::Shared),
             Declassify => (&[Shared], Class::Any, Gives::Shared),
+            ConstantTime => (&[Shared], Class::Integer, Gives::Shared),
         };
         Signature { operands, class, result }
     }

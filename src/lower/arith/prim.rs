@@ -159,7 +159,7 @@ impl Arith<'_> {
             Prim::Bswap(_) => return vec![self.reverse_bytes(args[0])],
             Prim::Fabs(_) => return vec![self.magnitude(args[0])],
             Prim::Sqrt(ty) => return vec![self.instruction(FloatOp::Sqrt, ty, &args)],
-            Prim::Load(order, ty) => return vec![self.load(ty, words[0], Mode { order, secret, unaligned: false })],
+            Prim::Load(order, ty) => return vec![self.load(ty, words[0], Mode { order, secret, ..Mode::default() })],
             Prim::Atomic(op, ty) => return vec![self.atomic(op, ty, &words, secret)],
             Prim::SignedProduct(ty) => {
                 let (high, low) = self.full_product(args[0], args[1], true);

@@ -2,7 +2,7 @@
 
 use super::{Arith, Operand, Type};
 use crate::ir::abi::CSignature;
-use crate::ir::{CCallInfo, CEffect, Op, Symbol, ValueDef, Values};
+use crate::ir::{CCallInfo, CEffect, Op, RoutineKind, Symbol, ValueDef, Values};
 use crate::options::Product;
 
 macro_rules! support_files {
@@ -34,11 +34,11 @@ pub(super) enum Routine {
 impl Arith<'_> {
     /// Calls a routine that only computes.
     pub(super) fn compute(&mut self, routine: Routine, arguments: &[Operand], result: Type) -> Operand {
-        self.call(routine, arguments, result, CEffect::Pure)
+        self.call(routine, arguments, result, RoutineKind::Arithmetic)
     }
 
     /// Floats travel in core registers under every float ABI.
-    pub(super) fn call(&mut self, routine: Routine, arguments: &[Operand], result: Type, effect: CEffect) -> Operand {
+    pub(super) fn call(&mut self, routine: Routine, arguments: &[Operand], result: Type, kind: RoutineKind) -> Operand {
         let symbol = match routine {
             Routine::Standard(name) if self.options.product != Product::Image => self.routines.external(name),
             Routine::Standard(name) | Routine::Own(name) => self.routines.support(name),
@@ -47,7 +47,12 @@ impl Arith<'_> {
         let signature = CSignature::new(&types, &[result.c_type()], false);
         let mut words = Values::from_slice(&[self.ir.function.immediate(ValueDef::Address(symbol, 0))]);
         words.extend(arguments.iter().flat_map(Operand::words).copied());
-        let op = Op::CCall(Box::new(CCallInfo { signature, effect, variable_time: true }));
+        let effect = match kind {
+            RoutineKind::Arithmetic => CEffect::Pure,
+            RoutineKind::Division => CEffect::Division,
+            RoutineKind::Copy | RoutineKind::Fill | RoutineKind::Compare => CEffect::Any,
+        };
+        let op = Op::CCall(Box::new(CCallInfo { signature, effect, routine: Some(kind) }));
         Operand::new(result, &self.ir.emit(op, &words, result.words()))
     }
 }

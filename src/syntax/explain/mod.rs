@@ -106,7 +106,7 @@ impl Mistake<'_> {
         let is_predefined = self.sources.file(token.span).is_some_and(|file| file.origin == Origin::Predefined);
         match self.sources.macro_use(token.span).map(|used_at| self.sources.text(used_at)) {
             Some(name) if is_predefined && !name.contains('(') => quote(name),
-            _ if matches!(token.kind, Kind::Order(_)) => format!("`%{}`", self.spellings.text(token)),
+            _ if matches!(token.kind, Kind::Order(_) | Kind::Public) => format!("`%{}`", self.spellings.text(token)),
             _ => self.spellings.quote(token),
         }
     }
