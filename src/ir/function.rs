@@ -126,6 +126,8 @@ pub struct Attributes {
     pub inlining: Inlining,
     /// Declared `secret`.
     pub secret: bool,
+    /// It is `secret`, or has a secret variable. A helper that is only given secrets is neither.
+    pub declares_secrets: bool,
     /// A C entry that handles secrets, and clears what is left of them as it returns.
     pub wipes: bool,
     /// As the language defines it, decided on the source.

@@ -31,8 +31,7 @@ use crate::thumb::{CallKind, Callee, Item, Op, Procedure};
 
 /// Marks the C entries that handle secrets, themselves or in the Cmm procedures that they name, in code or by way of data.
 pub fn mark_entries(module: &mut Module) {
-    let handles_secrets =
-        |function: &&Function| function.attributes.secret || function.insts.values().any(|inst| inst.op.makes_secret());
+    let handles_secrets = |function: &&Function| function.attributes.declares_secrets;
     let mut pending: Vec<Symbol> = module.functions.iter().filter(handles_secrets).map(|own| own.symbol).collect();
     if pending.is_empty() {
         return;

@@ -47,6 +47,7 @@ struct Tracer<'a> {
     /// For each of the runtime's procedures, an output that stands for all its sinks.
     observed: Vec<Node>,
     position: usize,
+    is_in_loop: bool,
     /// What the present procedure stores in each slot, which it may return through.
     slots: FxHashMap<(Base, i32), Node>,
 }
@@ -60,7 +61,8 @@ impl Flows {
         graph.share(program.thread_result);
         let observed = program.procedures.iter().map(|_| graph.node()).collect();
         let (sinks, slots) = Default::default();
-        let mut tracer = Tracer { program, pointers, cpu, memory, sinks, hub, observed, position: 0, slots };
+        let mut tracer =
+            Tracer { program, pointers, cpu, memory, sinks, hub, observed, position: 0, is_in_loop: false, slots };
         for address in program.globals.data.values().flat_map(|block| &block.addresses) {
             let region = Targets::of(pointers.object(program.globals, address.symbol)).into();
             tracer.memory.read(0, &region, linked, Presumption::None, None);
@@ -86,7 +88,15 @@ impl<'a> Tracer<'a> {
     fn trace(&mut self) {
         let procedure = self.procedure();
         self.ways_in();
-        for step in &procedure.steps {
+        self.memory.has_stored = false;
+        let mut loop_end = 0;
+        for (index, step) in procedure.steps.iter().enumerate() {
+            if index >= loop_end {
+                self.memory.advance();
+            }
+            loop_end = loop_end.max(procedure.loop_ends[index]);
+            self.is_in_loop = index < loop_end;
+            self.memory.has_stored |= self.is_in_loop;
             match step {
                 &Step::Copy { from, to } => self.memory.graph.edge(from, to, Grade::Plain, None),
                 &Step::Inst(inst) => self.instruction(inst),
@@ -202,6 +212,9 @@ impl<'a> Tracer<'a> {
         for &to in loaded.iter().filter(|_| !access.public) {
             let presumption = self.presumption_of_load(inst, access);
             self.memory.read(self.position, &region, to, presumption, hop(span, "it is loaded here"));
+        }
+        if !stored.is_empty() && !self.is_in_loop {
+            self.memory.advance();
         }
         for &from in stored {
             self.memory.write(self.position, from, &region, hop(span, "it is stored here"));

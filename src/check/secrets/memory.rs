@@ -1,7 +1,9 @@
 //! The nodes that stand for memory and for the inputs and outputs of procedures, and the edges of loads and stores.
 //!
-//! An object has a node for each word that is accessed at a constant offset, and one for stores at any other. The
-//! order of accesses plays no part. Memory that a procedure is given is an input of it and an output: each call joins
+//! An object has a node for each word that is accessed at a constant offset, and one for stores at any other. A frame
+//! has new nodes at each moment of its procedure, so a load sees no later store; a whole loop is one moment.
+//!
+//! Memory that a procedure is given is an input of it and an output: each call joins
 //! both to the objects that it passes, so a store through one parameter comes back through another if they overlap.
 
 use std::ops::RangeInclusive;
@@ -17,8 +19,10 @@ use crate::source::Span;
 /// What a procedure takes from a call, besides its arguments. The numbers are `pointer_number`s.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Input {
-    /// What an address that it is given leads to.
+    /// What an address that it is given leads to, at any time in the call.
     Contents(usize),
+    /// The same, before the procedure has stored anything.
+    Initial(usize),
     /// That such an address may lead to writable memory, which makes a `secret` procedure's loads secret.
     Writable(usize),
     /// That a `secret` procedure has called it, directly or not.
@@ -31,8 +35,9 @@ impl Input {
         let pointers = CALLERS_STACK + 1;
         let number = match self {
             Input::Contents(number) => number,
-            Input::Writable(number) => pointers + number,
-            Input::Reached => 2 * pointers,
+            Input::Initial(number) => pointers + number,
+            Input::Writable(number) => 2 * pointers + number,
+            Input::Reached => 3 * pointers,
         };
         (MAX_WORDS + number) as u8
     }
@@ -78,7 +83,11 @@ pub enum Presumption {
 pub struct Memory<'a> {
     pub graph: Graph,
     pointers: &'a Pointers,
-    nodes: FxHashMap<Key, Node>,
+    /// Each with the moment at which it was made.
+    nodes: FxHashMap<Key, (Node, u32)>,
+    moment: u32,
+    /// The present procedure may have stored something by now.
+    pub has_stored: bool,
     /// Secret from the start.
     pub source: Node,
     /// What is stored through unknown addresses, and what may be loaded through them.
@@ -91,13 +100,30 @@ impl<'a> Memory<'a> {
         let mut graph = Graph::new(program.node_count);
         let [source, unknown_stores, unknown_loads] = [(); 3].map(|()| graph.shared_node());
         graph.edge(unknown_stores, unknown_loads, Grade::Stored, None);
-        Self { graph, pointers, nodes: FxHashMap::default(), source, unknown_stores, unknown_loads }
+        Self {
+            graph,
+            pointers,
+            nodes: FxHashMap::default(),
+            moment: 0,
+            has_stored: false,
+            source,
+            unknown_stores,
+            unknown_loads,
+        }
+    }
+
+    /// Begins a moment from which no path leads back to an earlier one.
+    pub fn advance(&mut self) {
+        self.moment += 1;
     }
 
     fn node(&mut self, key: Key) -> Node {
-        if let Some(&node) = self.nodes.get(&key) {
-            return node;
-        }
+        let ages = matches!(key, Key::Word(object, _) | Key::Anywhere(object) | Key::Whole(object)
+            if matches!(object, Object::Frame(_)) && !self.pointers.has_escaped(object));
+        let earlier = match self.nodes.get(&key) {
+            Some(&(node, moment)) if moment == self.moment || !ages => return node,
+            known => known.map(|&(node, _)| node),
+        };
         let node = match key {
             Key::Input(..) | Key::Output(..) => self.graph.node(),
             Key::Word(object, _) | Key::Anywhere(object) | Key::Whole(object) => match object {
@@ -105,7 +131,8 @@ impl<'a> Memory<'a> {
                 _ => self.graph.shared_node(),
             },
         };
-        self.nodes.insert(key, node);
+        self.nodes.insert(key, (node, self.moment));
+        earlier.into_iter().for_each(|earlier| self.graph.edge(earlier, node, Grade::Stored, None));
         match key {
             Key::Word(object, _) | Key::Anywhere(object) => {
                 let whole = self.node(Key::Whole(object));
@@ -133,7 +160,8 @@ impl<'a> Memory<'a> {
     /// Lets what a region holds flow to a node of the procedure at a position.
     pub fn read(&mut self, position: usize, region: &Region, to: Node, presumption: Presumption, hop: Option<Hop>) {
         let Region { targets, words, is_device } = region;
-        let mut keys: Vec<Key> = targets.given().map(|number| Key::Input(position, Input::Contents(number))).collect();
+        let input = if self.has_stored { Input::Contents } else { Input::Initial };
+        let mut keys: Vec<Key> = targets.given().map(|number| Key::Input(position, input(number))).collect();
         for &object in targets.objects.iter().filter(|object| !object.is_read_only()) {
             match words.clone() {
                 Some(words) => {
@@ -175,6 +203,7 @@ impl<'a> Memory<'a> {
     /// Lets a node of the procedure at a position flow into a region.
     pub fn write(&mut self, position: usize, from: Node, region: &Region, hop: Option<Hop>) {
         let Region { targets, words, .. } = region;
+        self.has_stored = true;
         let mut keys: Vec<Key> = targets.given().map(|number| Key::Output(position, number)).collect();
         for &object in targets.objects.iter().filter(|object| !object.is_read_only()) {
             match words.clone() {

@@ -37,7 +37,7 @@ pub use self::services::Handling;
 use self::sinks::Leak;
 use super::{Analysis, Positions, Service};
 use crate::diagnostic::Diagnostics;
-use crate::ir::{Function, Inst, Module};
+use crate::ir::{Inst, Module};
 use crate::options::{Cpu, Target};
 
 /// What lowering tells this check of a procedure's instructions. Each list is in order.
@@ -71,9 +71,11 @@ pub fn check(
     target: Target,
     diagnostics: &mut Diagnostics,
 ) {
-    let has_secrets =
-        |function: &Function| function.attributes.secret || function.insts.values().any(|inst| inst.op.makes_secret());
-    if !module.functions.iter().any(has_secrets) {
+    for function in &mut module.functions {
+        function.attributes.declares_secrets =
+            function.attributes.secret || function.insts.values().any(|inst| inst.op.makes_secret());
+    }
+    if !module.functions.iter().any(|function| function.attributes.declares_secrets) {
         return;
     }
     let program = Program::new(module, analyses, positions, services);

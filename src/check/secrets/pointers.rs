@@ -45,7 +45,7 @@ impl Object {
 }
 
 /// Numbers the addresses that a procedure is given: its parameters, of which the last ones share a number, and Sp.
-pub const CALLERS_STACK: usize = 30;
+pub const CALLERS_STACK: usize = 19;
 
 pub fn pointer_number(param: usize) -> usize {
     param.min(CALLERS_STACK - 1)
@@ -326,6 +326,10 @@ impl<'a> Transfer<'a> {
             {
                 let callee = &self.program.procedures[position];
                 self.escape(self.substitute(call, position, callee.escaped));
+                // A thread keeps its argument after the call.
+                if call.results.contains(&self.program.thread_result) {
+                    self.escape(self.union(args()));
+                }
                 for (&theirs, &ours) in callee.results.iter().zip(&call.results) {
                     match self.substitute(call, position, theirs) {
                         targets if ours == self.program.thread_result => self.escape(targets),

@@ -95,7 +95,10 @@ pub struct Procedure<'a> {
     pub results: Vec<Node>,
     /// Stands for the addresses that it stores or gives to unseen code.
     pub escaped: Node,
+    /// In reverse postorder of their blocks.
     pub steps: Vec<Step>,
+    /// For each step, the end of the longest run of steps from it to one that can lead back to it, or else 0.
+    pub loop_ends: Vec<usize>,
     /// It may be called by code that is not in the program, or nothing calls it.
     pub is_root: bool,
     pub is_address_taken: bool,
@@ -198,6 +201,7 @@ impl<'a> Reader<'a> {
             results: self.fresh(self.most_results),
             escaped: self.fresh(1)[0],
             steps: Vec::new(),
+            loop_ends: Vec::new(),
             is_root: false,
             is_address_taken: false,
         };
@@ -208,11 +212,21 @@ impl<'a> Reader<'a> {
 
         let mut destinations = SecondaryMap::new();
         analysis.exits.0.iter().for_each(|&(block, destination)| destinations[block] = Some(destination));
+        let mut starts = SecondaryMap::<Block, Option<usize>>::new();
         for &block in &analysis.cfg.order {
+            starts[block] = Some(procedure.steps.len());
             // What the context block holds. It lasts only as far as the end of the block.
             let mut extra = if block == function.entry() { extra_params.clone() } else { Vec::new() };
             instructions(function, block).for_each(|(inst, _)| self.instruction(&mut procedure, inst, &mut extra));
             self.exit(&mut procedure, block, destinations[block].unwrap_or(Destination::Caller), &extra);
+            let end = procedure.steps.len();
+            procedure.loop_ends.resize(end + 1, 0);
+            let earlier = function.successors(block).filter_map(|successor| starts[successor]);
+            earlier.for_each(|start| procedure.loop_ends[start] = end);
+        }
+        // A return point may follow any jump.
+        if function.return_points().next().is_some() {
+            procedure.loop_ends[0] = procedure.steps.len();
         }
         procedure
     }

@@ -189,7 +189,7 @@ impl Generator {
             this.expression(is_secret, depth - 1)
         };
         match self.rng.below(if depth == 0 { 5 } else { 11 }) {
-            0 => Expression::Constant(self.rng.bits() as u32 >> self.rng.below(32)),
+            0 => Expression::Constant(self.rng.bits() as u32 >> self.rng.below(32) | 1),
             1 | 2 => Expression::Variable(self.of_kind(VARIABLES, is_secret)),
             3..=5 => self.load(is_secret, depth),
             6 => Expression::Select(Box::new([operand(self), operand(self), operand(self)])),

@@ -69,7 +69,7 @@ fn no_leak_is_compiled_in_silence() {
     for (program, Finished { status, stderr, .. }) in leaking.iter().zip(&verdicts) {
         match status {
             Some(0) if stderr.contains("warning: a secret reaches") => warned.push(program),
-            Some(1) if stderr.starts_with("error: a secret reaches") => {}
+            Some(1) if stderr.contains("error: a secret reaches") => {}
             _ => silent.push(kept(&[program])),
         }
     }

@@ -35,8 +35,12 @@ impl Tracer<'_> {
         if procedure.is_address_taken {
             let site = self.memory.graph.site();
             self.unnamed_caller(site, &Targets::unknown().into());
-            let stack =
-                Binding { before: self.hub.stack_before, writable: self.memory.source, after: self.hub.stack_after };
+            let stack = Binding {
+                initial: self.hub.stack_before,
+                during: self.hub.stack_before,
+                writable: self.memory.source,
+                after: self.hub.stack_after,
+            };
             self.bind(site, self.position, CALLERS_STACK, stack, Span::default());
             let reached = self.memory.input(self.position, Input::Reached);
             self.memory.graph.enter(site, self.hub.reached, reached, Grade::Stored, None);
@@ -52,10 +56,13 @@ impl Tracer<'_> {
 
     /// Lets every parameter point into a region.
     fn unnamed_caller(&mut self, site: Site, region: &Region) -> Binding {
-        let [before, after] = [(); 2].map(|()| self.memory.graph.shared_node());
-        self.memory.read(self.position, region, before, Presumption::None, None);
+        let [during, after] = [(); 2].map(|()| self.memory.graph.shared_node());
+        self.memory.read(self.position, region, during, Presumption::None, None);
         self.memory.write(self.position, after, region, None);
-        let binding = Binding { before, writable: self.memory.source, after };
+        // What such a caller passes is public on entry, unless the program can reach it in other ways.
+        let is_private = region.targets.objects.iter().any(|&object| !self.pointers.has_escaped(object));
+        let initial = if is_private { self.memory.graph.node() } else { during };
+        let binding = Binding { initial, during, writable: self.memory.source, after };
         for number in 0..self.procedure().params.len().min(CALLERS_STACK) {
             self.bind(site, self.position, number, binding, Span::default());
         }
@@ -64,20 +71,30 @@ impl Tracer<'_> {
 
     /// Joins the memory that a call passes to the callee's nodes for it.
     fn bind(&mut self, site: Site, callee: usize, number: usize, binding: Binding, span: Span) {
-        let [contents, writable] =
-            [Input::Contents(number), Input::Writable(number)].map(|input| self.memory.input(callee, input));
+        let [initial, contents, writable] = [Input::Initial(number), Input::Contents(number), Input::Writable(number)]
+            .map(|input| self.memory.input(callee, input));
         let (output, graph) = (self.memory.output(callee, number), &mut self.memory.graph);
         let hop = |text| if span.is_nowhere() { None } else { hop(span, text) };
-        graph.enter(site, binding.before, contents, Grade::Stored, hop("its address is passed on here"));
+        graph.enter(site, binding.initial, initial, Grade::Stored, hop("its address is passed on here"));
+        graph.enter(site, binding.during, contents, Grade::Stored, hop("its address is passed on here"));
         graph.enter(site, binding.writable, writable, Grade::Plain, None);
         graph.leave(site, output, binding.after, Grade::Stored, hop("this call stores it"));
     }
 
-    fn binding(&mut self, region: &Region, span: Span) -> Binding {
-        let [writable, after] = [(); 2].map(|()| self.memory.graph.node());
-        self.memory.if_writable(self.position, &region.targets, writable, Grade::Plain, None);
-        self.memory.write(self.position, after, region, None);
-        Binding { before: self.contents(region, span), writable, after }
+    /// Binds the memory that a call passes, each region with its `pointer_number`.
+    fn lend(&mut self, site: Site, callee: usize, regions: &[(usize, Region)], span: Span) {
+        let initials: Vec<Node> = regions.iter().map(|(_, region)| self.contents(region, span)).collect();
+        if !self.is_in_loop {
+            self.memory.advance();
+        }
+        self.memory.has_stored = true;
+        for ((number, region), initial) in regions.iter().zip(initials) {
+            let [writable, after] = [(); 2].map(|()| self.memory.graph.node());
+            self.memory.if_writable(self.position, &region.targets, writable, Grade::Plain, None);
+            self.memory.write(self.position, after, region, None);
+            let binding = Binding { initial, during: self.contents(region, span), writable, after };
+            self.bind(site, callee, *number, binding, span);
+        }
     }
 
     /// A node that is secret where a `secret` procedure has reached this call.
@@ -112,6 +129,7 @@ impl Tracer<'_> {
                 }
             }
         }
+        self.memory.has_stored = true;
     }
 
     fn enter(&mut self, call: &Call, position: usize, grade: Grade) {
@@ -137,20 +155,20 @@ impl Tracer<'_> {
         self.memory.graph.enter(site, reached, theirs, Grade::Stored, hop(span, "it reaches this call"));
         let targets = |argument: &Node| self.pointers.targets(*argument);
         let has_table = call.args.iter().flat_map(|argument| &targets(argument).objects).any(|o| o.is_read_only());
+        let mut regions = Vec::new();
         for (index, targets) in call.args.iter().map(targets).enumerate().take(callee.params.len()) {
             if !targets.is_empty() {
-                let binding = self.binding(&targets.clone().into(), span);
-                self.bind(site, position, pointer_number(index), binding, span);
+                regions.push((pointer_number(index), targets.clone().into()));
             } else if !has_table {
                 // A small number may be a low address, unless there is a table that it can index.
                 let writable = self.memory.input(position, Input::Writable(pointer_number(index)));
                 self.memory.graph.enter(site, self.memory.source, writable, Grade::Plain, None);
             }
         }
-        if call.passes_sp {
-            let binding = self.binding(&Targets::stack(self.position).into(), span);
-            self.bind(site, position, CALLERS_STACK, binding, span);
-        }
+        regions.extend(call.passes_sp.then(|| (CALLERS_STACK, Targets::stack(self.position).into())));
+        // A thread runs later.
+        self.memory.has_stored |= call.results.contains(&self.program.thread_result);
+        self.lend(site, position, &regions, span);
     }
 
     fn routine(&mut self, call: &Call, kind: RoutineKind) {
@@ -303,7 +321,8 @@ impl Tracer<'_> {
 /// A caller's nodes for the memory at one address that it passes.
 #[derive(Clone, Copy)]
 struct Binding {
-    before: Node,
+    initial: Node,
+    during: Node,
     writable: Node,
     after: Node,
 }
