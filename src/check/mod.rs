@@ -16,7 +16,7 @@ pub use facts::{CallKind, Facts, Local, Reserve, WantedResults};
 pub use frames::{MAX_DISTANCE, needs_stored_points};
 pub use lent::Addresses;
 pub use results::Returns;
-pub use secrets::{Handling, Remarks};
+pub use secrets::{Handling, Remarks, Start};
 
 use cranelift_entity::SecondaryMap;
 

@@ -73,7 +73,12 @@ impl Service {
                 | "sem_wait"
                 | "sem_wait_for"
         );
-        check::Service { symbol, returns: self.results.map_or(Returns::Never, gives), handling: Handling::of(self.name), may_scan }
+        check::Service {
+            symbol,
+            returns: self.results.map_or(Returns::Never, gives),
+            handling: Handling::of(self.name),
+            may_scan,
+        }
     }
 }
 

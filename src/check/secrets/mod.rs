@@ -33,7 +33,7 @@ use self::flows::Flows;
 use self::graph::{Grade, Reached};
 use self::pointers::Pointers;
 use self::program::{Procedure, Program, Step};
-pub use self::services::Handling;
+pub use self::services::{Handling, Start};
 use self::sinks::Leak;
 use super::{Analysis, Positions, Service};
 use crate::diagnostic::Diagnostics;

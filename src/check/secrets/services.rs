@@ -8,7 +8,7 @@ pub struct Handling {
     /// The argument word that other code may get from it.
     pub(super) passes_on: Option<usize>,
     /// How it runs its first argument on its second, if it does.
-    pub(super) starts: Option<Start>,
+    pub starts: Option<Start>,
     /// It may call a procedure by its address.
     pub(super) calls_back: bool,
     /// Its first result may be that of a procedure which was called by its address.
@@ -20,7 +20,7 @@ pub struct Handling {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Start {
+pub enum Start {
     Thread,
     /// Its first result is the procedure's.
     Call,

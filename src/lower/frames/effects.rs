@@ -62,7 +62,7 @@ impl Callees {
             this.callees[symbol] = Callee::Known(Effects::default());
         }
         for service in services {
-            this.callees[service.symbol] = match service.starts {
+            this.callees[service.symbol] = match service.handling.starts {
                 Some(Start::Call) => Callee::Try,
                 _ => Callee::Known(Effects { scans: service.may_scan, ..Effects::default() }),
             };

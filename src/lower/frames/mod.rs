@@ -81,8 +81,10 @@ fn mark_given_back(function: &mut Function, cfg: &Cfg, given_back: &Addresses) -
         for inst in std::mem::take(&mut function.blocks[block].insts) {
             function.blocks[block].insts.push(inst);
             let data = &function.insts[inst];
+            // The check of secrets may have made a result the marked copy of a new one.
+            let is_mark = matches!(data.op, Op::Classify | Op::Declassify);
             let (span, count) =
-                (data.span, if data.op.is_call() || data.op.is_load() { data.results.len() } else { 0 });
+                (data.span, if data.op.is_call() || data.op.is_load() || is_mark { data.results.len() } else { 0 });
             for index in 0..count {
                 let address = function.insts[inst].results[index];
                 if given_back.get(&address) == Some(&Weight::ADDRESS) {
