@@ -9,6 +9,7 @@ mod print;
 mod program;
 mod rng;
 mod run;
+mod scripts;
 mod secrets;
 mod shrink;
 #[path = "../support/mod.rs"]

@@ -1,0 +1,46 @@
+//! Who sends and who receives on a channel.
+
+use super::{Channel, Model, Wait, Wake};
+use crate::scripts::script::Step;
+
+impl Model {
+    /// Its place among the waiters, and its value.
+    pub(super) fn first_sender(&self, channel: Step) -> Option<(usize, i32)> {
+        self.waiters.iter().enumerate().find_map(|(at, waiter)| match waiter.wait {
+            Wait::Send(own, value) if own == channel => Some((at, value)),
+            _ => None,
+        })
+    }
+
+    /// Its place among the waiters, and the results of its call if it receives `(value, ok)`.
+    pub(super) fn first_receiver(&self, channel: Step, value: i32, ok: i32) -> Option<(usize, Vec<i32>)> {
+        self.waiters.iter().enumerate().find_map(|(at, waiter)| match &waiter.wait {
+            &Wait::Receive(own) if own == channel => Some((at, vec![value, ok, 0])),
+            Wait::Select(all) => Some((at, vec![all.iter().position(|&own| own == channel)? as i32, value, ok])),
+            _ => None,
+        })
+    }
+
+    pub(super) fn offer(&mut self, channel: Step, value: i32) -> bool {
+        if let Some((at, results)) = self.first_receiver(channel, value, 1) {
+            self.wake(at, Wake::Served(results));
+            return true;
+        }
+        let Channel { capacity, values, .. } = self.channels.get_mut(&channel).unwrap();
+        let has_room = values.len() < *capacity;
+        if has_room {
+            values.push_back(value);
+        }
+        has_room
+    }
+
+    /// Gives `(value, ok)`, unless a receiver would have to wait.
+    pub(super) fn take(&mut self, channel: Step) -> Option<(i32, i32)> {
+        if let Some((at, value)) = self.first_sender(channel) {
+            self.channels.get_mut(&channel).unwrap().values.push_back(value);
+            self.wake(at, Wake::Served(vec![1]));
+        }
+        let Channel { values, is_closed, .. } = self.channels.get_mut(&channel).unwrap();
+        values.pop_front().map(|value| (value, 1)).or(is_closed.then_some((0, 0)))
+    }
+}

@@ -1,0 +1,87 @@
+//! A script: procedures that are each a straight run of calls of the runtime, and that each run at most once.
+
+pub const FOREVER: i32 = -1;
+pub const STACK_OVERFLOW: i32 = -4;
+pub const CANCELLED: i32 = -12;
+
+/// Numbers a script's procedures. The thread or continuation that runs one goes by the same number.
+pub type Proc = usize;
+/// Numbers a script's steps in the order in which they begin. A channel or semaphore goes by the step that made it.
+pub type Step = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stack {
+    Plain,
+    Fixed,
+    Gc,
+}
+
+/// A timeout is in ms, and `None` stands for the call that takes none.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Spawn(Proc, i32, Stack),
+    Join(Proc, Option<i32>),
+    Detach(Proc),
+    Cancel(Proc),
+    Yield,
+    Return(i32),
+
+    Now,
+    Sleep(i32),
+    /// Counted from the start of the script, as `Now` is.
+    SleepUntil(i32),
+    /// Advances the clock, and yields.
+    Tick(i32),
+
+    ChanNew {
+        capacity: usize,
+        is_gc: bool,
+    },
+    Send(Step, i32),
+    TrySend(Step, i32),
+    Recv(Step, Option<i32>),
+    TryRecv(Step),
+    Select(Vec<Step>, i32),
+    Close(Step),
+    ChanFree(Step),
+
+    SemNew(i32),
+    SemWait(Step, Option<i32>),
+    SemSignal(Step),
+    SemFree(Step),
+
+    Try(Proc, i32),
+    Throw(i32),
+    ContNew(Proc),
+    Resume(Proc, i32),
+    Suspend(i32),
+    ContFree(Proc),
+
+    /// Recurses that deep, so that the stack has to move, and gives the depth.
+    Descend(i32),
+    /// Recurses without end.
+    Overflow,
+    Collect,
+}
+
+impl Action {
+    /// How many results its call gives.
+    pub fn results(&self) -> usize {
+        use Action::*;
+        match self {
+            Recv(_, Some(_)) | Select(..) => 3,
+            Join(_, Some(_)) | Recv(_, None) | TryRecv(_) | Try(..) | Resume(..) => 2,
+            Join(_, None) | Now | Send(..) | TrySend(..) | SemWait(_, Some(_)) | Suspend(_) | Descend(_) => 1,
+            _ => 0,
+        }
+    }
+}
+
+pub struct Script {
+    pub seed: u64,
+    /// The first is a thread that outlives the others, and frees all that is left.
+    pub procedures: Vec<Vec<(Step, Action)>>,
+    /// The line that it should print.
+    pub output: String,
+    pub panics: bool,
+}
