@@ -3,15 +3,16 @@
 //! The explicit stack is real memory, and a return is a jump to the word at Sp, so programs may build frames and
 //! switch stacks as they do on the processor. An xcall's return address stands for a place in the code. A `call`'s also
 //! stands for the caller's values, which the back end would keep in the frame. Of the runtime, there are only the
-//! printing calls and `exit`.
+//! printing calls and `exit`. What would fault on the processor is noted, and the program goes on.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::abi::RUNTIME_PREFIX;
 use super::{
-    Access, AtomicOp, Block, DataId, Definition, Exit, Function, InstData, Module, Op, Symbol, SystemOp, Value,
-    ValueDef, eval,
+    Access, AtomicOp, BinaryOp, Block, Convention, DataId, Definition, Exit, Function, InstData, Module, Op, Symbol,
+    SystemOp, Value, ValueDef, eval,
 };
 
 /// Where things are. Code addresses are only numbers.
@@ -21,9 +22,17 @@ const DATA: u32 = 0x2000_0000;
 const STACK_TOP: u32 = 0x3000_0000;
 const CONTEXT: u32 = 0x3100_0000;
 const ENTRY_STACKS: u32 = 0x3200_0000;
+/// From here up, only volatile accesses find anything.
+pub const DEVICES: u32 = 0xe000_0000;
 
 const UNDEFINED: u32 = 0xdead_beef;
 const MOST_STEPS: u64 = 50_000_000;
+
+/// Where the observation of one call is cut short.
+const STEPS_OBSERVED: u64 = 1500;
+const EVENTS_OBSERVED: usize = 20;
+
+type Words = SmallVec<[u32; 6]>;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Run {
@@ -37,17 +46,32 @@ pub struct Run {
 pub fn run(module: &Module) -> Result<Run, String> {
     let mut machine = Machine::new(module);
     let main = module.globals.find("main").ok_or("there is no main")?;
-    let outcome = machine.call_from_outside(machine.address(main));
+    let outcome = machine.call_from_outside(machine.address(main), &[]);
     let status = match outcome {
         Ok(results) => results.first().copied().unwrap_or(0),
         Err(Stop::Exit(status)) => status,
+        Err(Stop::Unfinished) => return Err("it does not end".into()),
         Err(Stop::Fault(fault)) => return Err(fault),
     };
     Ok(Run { output: String::from_utf8_lossy(&machine.output).into_owned(), status, steps: machine.steps })
 }
 
-enum Stop {
+/// All that can be seen of one call.
+#[derive(Debug)]
+pub struct Observation {
+    /// The address and the word of each volatile store.
+    pub events: Vec<(u32, u32)>,
+    /// For each division by zero and each load from nowhere, how many events came before it.
+    pub faults: Vec<usize>,
+    /// Its results, and the data's bytes then.
+    pub end: Result<(Words, Vec<u8>), Stop>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Stop {
     Exit(u32),
+    Unfinished,
+    /// It did something that has no meaning.
     Fault(String),
 }
 
@@ -61,16 +85,18 @@ struct Activation<'a> {
     function: &'a Function,
     block: Block,
     position: usize,
-    values: FxHashMap<Value, u32>,
+    values: SecondaryMap<Value, Option<u32>>,
 }
 
 impl<'a> Activation<'a> {
     fn at(function: &'a Function, block: Block, position: usize) -> Self {
-        Self { function, block, position, values: FxHashMap::default() }
+        Self { function, block, position, values: SecondaryMap::with_capacity(function.values.len()) }
     }
 
     fn assign(&mut self, values: &[Value], words: &[u32]) {
-        self.values.extend(values.iter().copied().zip(words.iter().copied().chain(std::iter::repeat(UNDEFINED))));
+        for (index, &value) in values.iter().enumerate() {
+            self.values[value] = Some(words.get(index).copied().unwrap_or(UNDEFINED));
+        }
     }
 
     /// What a transfer to it sets: a block's parameters, or the results of the call that it has just made.
@@ -98,42 +124,58 @@ enum ReturnAddress<'a> {
 enum Next<'a> {
     Run(Activation<'a>),
     /// To a code address, with Sp and the words.
-    Jump(u32, Vec<u32>),
-    Leave(Vec<u32>),
+    Jump(u32, Words),
+    Leave(Words),
 }
 
-struct Machine<'a> {
+pub struct Machine<'a> {
     module: &'a Module,
     procedures: SecondaryMap<Symbol, Option<&'a Function>>,
     data: SecondaryMap<DataId, u32>,
+    /// The bytes from `DATA` on, as they are and as they were at first.
+    data_bytes: Vec<u8>,
+    first_data_bytes: Vec<u8>,
+    /// All other bytes.
     memory: FxHashMap<u32, u8>,
     return_addresses: Vec<ReturnAddress<'a>>,
     /// The return address that stands for a place in the code.
     places: FxHashMap<(Symbol, Block, usize), u32>,
     c_depth: u32,
     output: Vec<u8>,
+    events: Vec<(u32, u32)>,
+    faults: Vec<usize>,
     steps: u64,
+    most_steps: u64,
+    most_events: usize,
 }
 
 impl<'a> Machine<'a> {
-    fn new(module: &'a Module) -> Self {
+    pub fn new(module: &'a Module) -> Self {
         let mut machine = Self {
             module,
             procedures: SecondaryMap::new(),
             data: SecondaryMap::new(),
+            data_bytes: Vec::new(),
+            first_data_bytes: Vec::new(),
             memory: FxHashMap::default(),
             return_addresses: Vec::new(),
             places: FxHashMap::default(),
             c_depth: 0,
             output: Vec::new(),
+            events: Vec::new(),
+            faults: Vec::new(),
             steps: 0,
+            most_steps: MOST_STEPS,
+            most_events: usize::MAX,
         };
         module.functions.iter().for_each(|function| machine.procedures[function.symbol] = Some(function));
         let mut free = DATA;
         for (id, block) in &module.globals.data {
             machine.data[id] = free.next_multiple_of(block.align.max(1));
             free = machine.data[id] + block.size;
-            machine.memory.extend((machine.data[id]..).zip(block.bytes.iter().copied()));
+            machine.data_bytes.resize((machine.data[id] - DATA) as usize, 0);
+            machine.data_bytes.extend(&block.bytes);
+            machine.data_bytes.resize((free - DATA) as usize, 0);
         }
         for (id, block) in &module.globals.data {
             for word in &block.addresses {
@@ -141,10 +183,29 @@ impl<'a> Machine<'a> {
                 machine.write(machine.data[id] + word.at, 4, address);
             }
         }
+        machine.first_data_bytes = machine.data_bytes.clone();
         machine
     }
 
-    fn address(&self, symbol: Symbol) -> u32 {
+    /// Calls a procedure, with memory as it was at first. One that is not in the module must be a leaf.
+    pub fn observe(&mut self, function: &'a Function, words: &[u32]) -> Observation {
+        (self.steps, self.most_steps, self.most_events) = (0, STEPS_OBSERVED, EVENTS_OBSERVED);
+        self.data_bytes.clone_from(&self.first_data_bytes);
+        self.memory.clear();
+        self.return_addresses.clear();
+        self.places.clear();
+        let results = match function.convention {
+            Convention::Cmm => self.call_from_outside(self.address(function.symbol), words),
+            _ => self.finish(Next::Run(Activation::at(function, function.entry(), 0).receive(words))),
+        };
+        Observation {
+            events: std::mem::take(&mut self.events),
+            faults: std::mem::take(&mut self.faults),
+            end: results.map(|words| (words, self.data_bytes.clone())),
+        }
+    }
+
+    pub fn address(&self, symbol: Symbol) -> u32 {
         match self.module.globals.symbols[symbol].definition {
             Definition::Data { block, offset } => self.data[block] + offset,
             _ => PROCEDURES + 2 * symbol.as_u32() + 1,
@@ -152,12 +213,17 @@ impl<'a> Machine<'a> {
     }
 
     fn read(&self, address: u32, bytes: u32) -> u32 {
-        let byte = |index: u32| u32::from(self.memory.get(&address.wrapping_add(index)).copied().unwrap_or(0));
-        (0..bytes).rev().fold(0, |word, index| word << 8 | byte(index))
+        let byte = |at: u32| self.data_bytes.get(at.wrapping_sub(DATA) as usize).or_else(|| self.memory.get(&at));
+        (0..bytes).rev().fold(0, |word, index| word << 8 | u32::from(*byte(address.wrapping_add(index)).unwrap_or(&0)))
     }
 
     fn write(&mut self, address: u32, bytes: u32, word: u32) {
-        self.memory.extend((0..bytes).map(|index| address.wrapping_add(index)).zip(word.to_le_bytes()));
+        for (at, byte) in (0..bytes).map(|index| address.wrapping_add(index)).zip(word.to_le_bytes()) {
+            match self.data_bytes.get_mut(at.wrapping_sub(DATA) as usize) {
+                Some(held) => *held = byte,
+                None => _ = self.memory.insert(at, byte),
+            }
+        }
     }
 
     fn new_return_address(&mut self, meaning: ReturnAddress<'a>) -> u32 {
@@ -174,28 +240,25 @@ impl<'a> Machine<'a> {
         *self.places.entry(key).or_insert(address)
     }
 
-    fn words(&mut self, now: &Activation<'a>, values: &[Value]) -> Result<Vec<u32>, Stop> {
+    fn words(&mut self, now: &Activation<'a>, values: &[Value]) -> Result<Words, Stop> {
         let word = |&value: &Value| match now.function.values[value] {
             ValueDef::Const(word) => Ok(word),
             ValueDef::Address(symbol, offset) => Ok(self.address(symbol).wrapping_add_signed(offset)),
             ValueDef::Label(block) => Ok(self.place(now.function, block, 0)),
             ValueDef::Undefined => Ok(UNDEFINED),
-            _ => now
-                .values
-                .get(&value)
-                .map_or_else(|| fault(format!("{} lost {value}", now.function.name)), |&word| Ok(word)),
+            _ => now.values[value].map_or_else(|| fault(format!("{} lost {value}", now.function.name)), Ok),
         };
         values.iter().map(word).collect()
     }
 
-    fn call_from_outside(&mut self, address: u32) -> Result<Vec<u32>, Stop> {
+    fn call_from_outside(&mut self, address: u32, words: &[u32]) -> Result<Words, Stop> {
         let outside = self.new_return_address(ReturnAddress::Outside);
         self.write(STACK_TOP - 4, 4, outside);
-        let results = self.finish(Next::Jump(address, vec![STACK_TOP - 4]))?;
-        Ok(results[1..].to_vec())
+        let results = self.finish(Next::Jump(address, [&[STACK_TOP - 4], words].concat().into()))?;
+        Ok(results[1..].into())
     }
 
-    fn finish(&mut self, mut next: Next<'a>) -> Result<Vec<u32>, Stop> {
+    fn finish(&mut self, mut next: Next<'a>) -> Result<Words, Stop> {
         loop {
             next = match next {
                 Next::Run(activation) => self.run_block(activation)?,
@@ -214,7 +277,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn jump(&mut self, address: u32, words: Vec<u32>) -> Result<Next<'a>, Stop> {
+    fn jump(&mut self, address: u32, words: Words) -> Result<Next<'a>, Stop> {
         let activation = match self.return_addresses.get_mut((address.wrapping_sub(RETURN_ADDRESSES) / 2) as usize) {
             Some(ReturnAddress::Outside) => return Ok(Next::Leave(words)),
             Some(ReturnAddress::Reusable(activation)) => activation.clone(),
@@ -227,7 +290,7 @@ impl<'a> Machine<'a> {
                 let symbol = self.symbol_at(address)?;
                 let Some(function) = self.procedures[symbol] else {
                     self.serve(symbol, words.get(1).copied().unwrap_or(UNDEFINED))?;
-                    return Ok(Next::Jump(self.read(words[0], 4), vec![words[0]]));
+                    return Ok(Next::Jump(self.read(words[0], 4), smallvec![words[0]]));
                 };
                 Activation::at(function, function.entry(), 0)
             }
@@ -265,7 +328,7 @@ impl<'a> Machine<'a> {
                 now.assign(&inst.results, &self.operate(inst, &args)?);
                 continue;
             };
-            let roots = args.split_off(args.len() - usize::from(info.roots));
+            let roots: Words = args.drain(args.len() - usize::from(info.roots)..).collect();
             now.assign(&inst.results[inst.results.len() - roots.len()..], &roots);
             let return_address = if let Op::Call(_) = inst.op {
                 args[1] = args[1].wrapping_sub(4);
@@ -280,7 +343,7 @@ impl<'a> Machine<'a> {
         self.steps += 1;
         let mut args = self.words(&now, &block.terminator.args)?;
         let index = match block.terminator.exit {
-            _ if self.steps > MOST_STEPS => return fault("it does not end"),
+            _ if self.steps > self.most_steps => return Err(Stop::Unfinished),
             Exit::Goto => 0,
             Exit::Branch { .. } => usize::from(args[0] == 0),
             Exit::Switch => args[0] as usize,
@@ -298,9 +361,23 @@ impl<'a> Machine<'a> {
     }
 
     /// The results of anything but a Cmm call.
-    fn operate(&mut self, inst: &InstData, args: &[u32]) -> Result<Vec<u32>, Stop> {
+    fn operate(&mut self, inst: &InstData, args: &[u32]) -> Result<Words, Stop> {
+        match inst.op {
+            Op::AddCarry | Op::SubBorrow if args[2] > 1 => return fault("a carry is neither 0 nor 1"),
+            Op::Binary(BinaryOp::DivU | BinaryOp::DivS) if args[1] == 0 => self.faults.push(self.events.len()),
+            Op::Load(access) if !access.volatile && args[0].wrapping_add_signed(access.offset) >= DEVICES => {
+                self.faults.push(self.events.len());
+            }
+            Op::Store(access) if access.volatile => {
+                if self.events.len() == self.most_events {
+                    return Err(Stop::Unfinished);
+                }
+                self.events.push((args[0].wrapping_add_signed(access.offset), args[1]));
+            }
+            _ => {}
+        }
         if let Some(results) = eval::operation(&inst.op, args) {
-            return Ok(results.to_vec());
+            return Ok(results[..].into());
         }
         let cell = |access: Access, word: usize| {
             (args[0].wrapping_add_signed(access.offset).wrapping_add(4 * word as u32), access.size.bytes().min(4))
@@ -314,23 +391,23 @@ impl<'a> Machine<'a> {
                     let (at, bytes) = cell(access, word);
                     self.write(at, bytes, value);
                 }
-                Vec::new()
+                Words::new()
             }
             Op::Atomic(op, size) => {
                 let previous = self.read(args[0], size.bytes());
                 self.write(args[0], size.bytes(), atomic(op, previous, &args[1..]));
-                vec![previous]
+                smallvec![previous]
             }
             Op::CCall(_) => self.call_c(args[0], &args[1..])?,
-            Op::Context => vec![CONTEXT],
-            Op::EntryStack => vec![ENTRY_STACKS + (self.c_depth << 16)],
-            Op::SetSp | Op::InStack | Op::Classify | Op::Declassify => args.to_vec(),
-            Op::System(op) if op != SystemOp::Semihost => vec![0],
+            Op::Context => smallvec![CONTEXT],
+            Op::EntryStack => smallvec![ENTRY_STACKS + (self.c_depth << 16)],
+            Op::SetSp | Op::InStack | Op::Classify | Op::Declassify => args.into(),
+            Op::System(op) if op != SystemOp::Semihost => smallvec![0],
             _ => return fault(format!("{:?} has no meaning here", inst.op)),
         })
     }
 
-    fn call_c(&mut self, address: u32, words: &[u32]) -> Result<Vec<u32>, Stop> {
+    fn call_c(&mut self, address: u32, words: &[u32]) -> Result<Words, Stop> {
         let symbol = self.symbol_at(address)?;
         let Some(function) = self.procedures[symbol] else {
             return fault(format!("`{}` is not defined", self.module.globals.symbols[symbol].name));

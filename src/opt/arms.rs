@@ -5,6 +5,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::edit::{Replacements, body, incoming_edges, use_counts};
 use super::if_convert::is_cheap;
+use super::rule::applied;
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
 use crate::ir::{Block, Exit, Function, Inst, Op, Value, ValueDef};
@@ -60,6 +61,7 @@ fn hoist_first_steps(
         let (Some(twin), true) = (twin, is_cheap(function, data)) else { continue };
         function.blocks[first].insts.retain(|&other| other != twin);
         function.blocks[second].insts.retain(|&other| other != inst);
+        applied();
         function.blocks[fork].insts.push(twin);
         replacements.set(function, function.result(inst), function.result(twin));
     }
@@ -103,6 +105,7 @@ fn sink_last_steps(
         (function.insts[first].args[0], function.insts[first].results[0]) = (operand, result);
         function.values[result] = ValueDef::Result(first);
         function.blocks[join].insts.insert(0, first);
+        applied();
         sunk = true;
     }
     sunk

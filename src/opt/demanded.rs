@@ -6,6 +6,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::edit::{Replacements, body, entry_blocks, incoming_edges, reachable};
+use super::rule::applied;
 use super::simplify::bits::low_mask;
 use super::speculate::has_hazard;
 use crate::ir::{BinaryOp, Function, InstData, Op, UnaryOp, Value, ValueDef, eval};
@@ -44,7 +45,10 @@ pub fn remove_idle_masks(function: &mut Function) -> bool {
         .map(|inst| (inst.results[0], inst.args[0]))
         .collect();
     let mut replacements = Replacements::default();
-    idle.into_iter().for_each(|(result, operand)| replacements.set(function, result, operand));
+    for (result, operand) in idle {
+        applied();
+        replacements.set(function, result, operand);
+    }
     replacements.apply(function)
 }
 

@@ -3,6 +3,7 @@
 //! A branch costs only one or two cycles on these cores, so this pays just for the smallest triangles and diamonds.
 
 use super::edit::{body, incoming_edges};
+use super::rule::applied;
 use super::speculate::{Destination, can_speculate};
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
@@ -61,6 +62,7 @@ pub fn convert_branches(function: &mut Function) -> bool {
         };
         let args = choices.into_iter().map(select).collect();
         function.blocks[block].terminator = Terminator::goto(Edge { target: first.target, args }, span);
+        applied();
         converted = true;
     }
     converted

@@ -5,6 +5,8 @@ mod calls;
 mod copy;
 mod demanded;
 mod edit;
+#[cfg(test)]
+mod exhaustive;
 mod flow;
 mod frame;
 mod if_convert;
@@ -12,6 +14,7 @@ mod loops;
 mod memory;
 mod prune;
 mod ranges;
+mod rule;
 mod simplify;
 mod sink;
 mod speculate;

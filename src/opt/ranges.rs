@@ -1,6 +1,7 @@
 //! Turns `low <= x && x <= high`, and its opposite, into one unsigned test of `x - low`.
 
 use super::edit::{incoming_edges, reachable, test_on_edge, use_counts};
+use super::rule::applied;
 use super::simplify::bits::{Bits, Range, is_signed};
 use crate::ir::{Block, Builder, Comparison, Exit, Function, Value};
 
@@ -33,6 +34,7 @@ pub fn merge_range_tests(function: &mut Function) -> bool {
         if x != y || signed != also_signed || low > high {
             continue;
         }
+        applied();
         let mut ir = Builder::new(function, first, span, false);
         let distance = ir.add(x, (low as u32).wrapping_neg());
         let comparison = if inward == 0 { Comparison::LeU } else { Comparison::GtU };

@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edit::{body, has_cmm_call};
 use super::memory::alias::is_barrier;
+use super::rule::applied;
 use super::speculate::{Destination, can_speculate};
 use super::stretches::{Stretch, stretches};
 use crate::ir::cfg::Cfg;
@@ -59,6 +60,7 @@ fn use_stepped_pointers(function: &mut Function, block: Block) {
         if let Some((from, step)) = step.filter(|(from, _)| passed.contains(&address) && !passed.contains(from)) {
             stepped.insert(from, (address, step));
         } else if let Some(&(next, step)) = stepped.get(&address) {
+            applied();
             let (offset, data) = (access.offset.wrapping_sub(step), &mut function.insts[inst]);
             data.op.access_mut().into_iter().for_each(|access| access.offset = offset);
             data.args[0] = next;
@@ -101,6 +103,7 @@ fn repeat_comparisons(function: &mut Function, cfg: &Cfg) {
             else {
                 return condition;
             };
+            applied();
             let again = function.append(block, op, &args, 1, span);
             function.result(again)
         };
@@ -162,6 +165,7 @@ fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
             if home == block {
                 kept.push(inst)
             } else {
+                applied();
                 arrivals[home].push(inst)
             }
             data.args.iter().copied().filter(is_computed).for_each(|value| note(&mut needed, value, home));

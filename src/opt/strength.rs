@@ -4,6 +4,7 @@
 use rustc_hash::FxHashSet;
 
 use super::edit::{Replacements, body, reachable, use_counts};
+use super::rule::{Rewrite, applied, rewrite};
 use crate::ir::reciprocal::{divide_signed, divide_signed_by_power, divide_unsigned, high_product};
 use crate::ir::{BinaryOp, Builder, Function, InstData, Op, Value};
 use crate::options::{Level, Options};
@@ -33,6 +34,7 @@ pub fn reduce_strength(function: &mut Function, options: &Options) {
                     (op, stepped.next())
                 {
                     let ir = &mut Builder::new(function, block, span, false);
+                    applied();
                     let changed = ir.binary(op, x, 1);
                     let chosen = ir.select(truth, changed, x);
                     replacements.set(function, result, chosen);
@@ -44,18 +46,18 @@ pub fn reduce_strength(function: &mut Function, options: &Options) {
             let cheaper = match op {
                 BinaryOp::Mul if !accumulates => multiply(ir, x, constant),
                 BinaryOp::DivS if for_speed && constant.is_power_of_two() && (2..1 << 31).contains(&constant) => {
-                    Some(divide_signed_by_power(ir, x, constant.ilog2()))
+                    rewrite(divide_signed_by_power(ir, x, constant.ilog2()))
                 }
                 BinaryOp::DivS if for_speed && has_fast_multiply && constant as i32 > 2 => {
-                    Some(divide_signed(ir, x, constant, high_product))
+                    rewrite(divide_signed(ir, x, constant, high_product))
                 }
                 BinaryOp::DivU if for_speed && has_fast_multiply && constant > 2 && !constant.is_power_of_two() => {
-                    Some(divide_unsigned(ir, x, constant, high_product))
+                    rewrite(divide_unsigned(ir, x, constant, high_product))
                 }
                 _ => None,
             };
             if let Some(cheaper) = cheaper {
-                replacements.set(function, result, cheaper);
+                replacements.set(function, result, cheaper.into_inner());
             }
         }
     }
@@ -63,9 +65,9 @@ pub fn reduce_strength(function: &mut Function, options: &Options) {
 }
 
 /// One addition or subtraction with a shifted operand, which needs no register for the constant.
-fn multiply(ir: &mut Builder, x: Value, factor: u32) -> Option<Value> {
+fn multiply(ir: &mut Builder, x: Value, factor: u32) -> Rewrite {
     let near = [(factor.wrapping_sub(1), BinaryOp::Add), (factor.wrapping_add(1), BinaryOp::Sub)];
     let (power, op) = near.into_iter().find(|(power, _)| power.is_power_of_two())?;
     let shifted = ir.shl(x, power.ilog2());
-    Some(ir.binary(op, shifted, x))
+    rewrite(ir.binary(op, shifted, x))
 }

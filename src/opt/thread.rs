@@ -7,6 +7,7 @@ use super::copy::Duplicator;
 use super::edit::{
     body, incoming_edges, keep_edge, open_definition, reachable, size, strip_steps, test_on_edge, test_on_entry,
 };
+use super::rule::applied;
 use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Comparison, Exit, Function, InstData, Op, Value, eval};
 use crate::options::Level;
@@ -32,6 +33,7 @@ pub fn thread_jumps(function: &mut Function, level: Level) -> bool {
     let mut duplicator = Duplicator::default();
     // Backwards, so that the copy of a block already has the edges that lead past its successors.
     for &(from, index, chosen) in decided.iter().rev() {
+        applied();
         let copy = duplicator.copy_target(function, from, index);
         keep_edge(function, copy, chosen);
     }
@@ -109,6 +111,7 @@ pub fn duplicate_returns(function: &mut Function, level: Level) {
         if returns && size(function, &[block]) <= largest {
             for &(from, index) in incoming[block].iter().skip(1) {
                 if function.blocks[from].terminator.exit != Exit::Switch {
+                    applied();
                     duplicator.copy_target(function, from, index);
                 }
             }

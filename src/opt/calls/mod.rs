@@ -66,14 +66,14 @@ fn transfers(function: &Function, block: Block) -> impl Iterator<Item = &[Value]
     calls.chain(matches!(terminator.exit, Exit::XJump { .. }).then_some(&terminator.args[..]))
 }
 
-/// Gives each direct call and jump the operands, if any, that `rewrite` makes of its callee, operands and root count.
+/// Gives each direct call and jump the operands, if any, that `change` makes of its callee, operands and root count.
 fn rewrite_transfers(
     function: &mut Function,
-    mut rewrite: impl FnMut(&mut Function, Symbol, &[Value], usize) -> Option<Values>,
+    mut change: impl FnMut(&mut Function, Symbol, &[Value], usize) -> Option<Values>,
 ) {
     let mut rewritten = |function: &mut Function, args: Values, roots: u16| {
         let callee = function.as_symbol(args[0]);
-        callee.and_then(|callee| rewrite(function, callee, &args, roots.into())).unwrap_or(args)
+        callee.and_then(|callee| change(function, callee, &args, roots.into())).unwrap_or(args)
     };
     for block in reachable(function) {
         for inst in function.blocks[block].insts.clone() {

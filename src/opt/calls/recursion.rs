@@ -14,6 +14,7 @@ use crate::ir::{
     ValueDef, Values,
 };
 use crate::opt::edit::{add_forwarder, body, padded, reachable, use_counts};
+use crate::opt::rule::applied;
 use crate::opt::speculate::{Destination, can_speculate};
 
 /// A `call` after which its block only returns.
@@ -56,6 +57,7 @@ fn last_call(function: &Function, cfg: &Cfg, block: Block) -> Option<LastCall> {
 impl LastCall {
     /// Leaves what the call's operands and the combined value need.
     fn remove(&self, function: &mut Function) {
+        applied();
         let call = function.blocks[self.block].insts.remove(self.position);
         let results = function.insts[call].results.clone();
         function.blocks[self.block]
@@ -160,10 +162,12 @@ pub fn loop_recursion(function: &mut Function, is_closed: bool, keeps_depth: boo
                 Builder::new(function, block, span, false).binary(op, total, result);
         }
     }
+    applied();
     let (seed, itself) = (seed?, function.symbol);
     rewrite_transfers(function, |function, callee, args, roots| {
         (callee == itself).then(|| seed.sow(function, args, roots))
     });
+    applied();
     function.insts[carried?].args[seed.position] = total;
     Some(seed)
 }
@@ -223,6 +227,7 @@ pub fn base_case(function: &Function) -> Option<Function> {
     if !matches!(test.exit, Exit::Branch { .. }) || !is_short(first, LONGEST_TEST) || !can_repeat(first) {
         return None;
     }
+    applied();
     let mut guard = function.clone();
     let slow = guard.add_block();
     let mut args = vec![guard.immediate(ValueDef::Address(function.symbol, 0))];

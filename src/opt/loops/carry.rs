@@ -6,6 +6,7 @@ use cranelift_entity::SecondaryMap;
 use super::Nest;
 use crate::ir::{BinaryOp, Function, InstData, Op, Value, ValueDef};
 use crate::opt::edit::{body, open_definition};
+use crate::opt::rule::applied;
 
 pub fn carry_rotations(function: &mut Function) {
     let is_rotation = |inst: &InstData| inst.op == Op::Binary(BinaryOp::Rotr);
@@ -35,6 +36,7 @@ pub fn carry_rotations(function: &mut Function) {
                 continue;
             };
             let Some(count) = function.as_constant(args[1]) else { continue };
+            applied();
             let undone =
                 shape.builder(function, shape.preheader).binary(BinaryOp::Rotr, start, count.wrapping_neg() % 32);
             function.blocks[shape.preheader].terminator.edges[0].args[position] = undone;

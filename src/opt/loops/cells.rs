@@ -8,6 +8,7 @@ use super::{Nest, Shape};
 use crate::ir::ssa::SsaBuilder;
 use crate::ir::{Access, BinaryOp, Block, Builder, Function, Globals, Inst, InstData, Op, Size, Value};
 use crate::opt::memory::alias::{Aliases, Location, is_barrier};
+use crate::opt::rule::applied;
 use crate::opt::speculate::{Destination, can_speculate};
 
 /// Each holds a register all through the loop.
@@ -51,6 +52,7 @@ pub fn promote_cells(function: &mut Function, globals: &Globals) -> bool {
             if !is_cell || done.contains(&first.location) || done.len() == MOST_CELLS {
                 continue;
             }
+            applied();
             done.push(first.location);
             changed = true;
             let initial = Builder::new(function, shape.preheader, span, false).emit(op.clone(), &args, 1)[0];
@@ -92,6 +94,7 @@ fn store_on_exits(
         let (address, value) = (args[0], variables.read(function, exit, cell));
         for index in 0..function.blocks[exit].terminator.edges.len() {
             if !nest.contains(shape, function.blocks[exit].terminator.edges[index].target) {
+                applied();
                 let landing = function.split_edge(exit, index);
                 function.append(landing, Op::Store(access), &[address, value], 0, span);
             }

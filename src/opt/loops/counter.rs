@@ -127,12 +127,13 @@ fn turns(comparison: Comparison, first: u32, step: u32, limit: u32) -> Option<u3
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::opt::exhaustive::ops::comparisons;
 
     #[test]
     fn turns_agree_with_running_the_loop() {
         let words = [0, 1, 7, 20, 0x7fff_fff0, 0x7fff_ffff, 0x8000_0000, 0x8000_0009, 0xffff_fff0, u32::MAX];
         let mut counted = 0;
-        for comparison in [Eq, Ne, LtU, LeU, GtU, GeU, LtS, LeS, GtS, GeS] {
+        for comparison in comparisons() {
             for (first, limit) in words.into_iter().flat_map(|first| words.map(|limit| (first, limit))) {
                 for step in [1, 3, 4, -1, -3].map(|step: i32| step as u32) {
                     let Some(turns) = turns(comparison, first, step, limit) else { continue };

@@ -8,6 +8,7 @@ use crate::ir::loops::frequencies;
 use crate::ir::{BinaryOp, Block, Function, Globals, Inst, InstData, Op, Value};
 use crate::opt::edit::{body, open_definition, use_counts};
 use crate::opt::memory::alias::{Aliases, Location, is_barrier};
+use crate::opt::rule::applied;
 use crate::opt::speculate::{Destination, can_speculate};
 use crate::opt::stretches::ends_stretch;
 
@@ -77,8 +78,11 @@ fn hoist(function: &mut Function, nest: &mut Nest, shape: Shape, analyses: &Anal
                 } else {
                     gains(data)
                 };
+            if moves {
+                applied();
+                loads += usize::from(data.op.is_load());
+            }
             let home = if moves { shape.preheader } else { block };
-            loads += usize::from(moves && data.op.is_load());
             data.results.iter().for_each(|&result| nest.homes[result] = Some(home));
             function.blocks[home].insts.push(inst);
         }
@@ -98,6 +102,7 @@ fn regroup(function: &mut Function, nest: &mut Nest, shape: Shape, inst: Inst, u
     };
     let Some((a, inner)) = function.insts[inst].results.first().and_then(|&sum| split(sum)) else { return };
     let Some((b, x)) = split(inner).filter(|_| uses[inner] == 1) else { return };
+    applied();
     let steady = nest.append(function, shape, shape.preheader, |ir| ir.add(a, b));
     function.insts[inst].args = [steady, x][..].into();
 }

@@ -10,6 +10,7 @@ use super::{Nest, Shape};
 use crate::ir::loops::frequencies;
 use crate::ir::{Block, Builder, Comparison, Function, Inst, Op, Value};
 use crate::opt::edit::{reachable, use_counts};
+use crate::opt::rule::applied;
 use crate::options::Level;
 
 /// More would crowd out the loop's own values.
@@ -75,6 +76,7 @@ fn find_streams(function: &mut Function, nest: &Nest, shape: Shape) -> Vec<Strea
 }
 
 fn give_pointer(function: &mut Function, nest: &mut Nest, shape: Shape, stream: &Stream) {
+    applied();
     let (start, step) = nest.append(function, shape, shape.preheader, |ir| {
         let start =
             stream.address.emit(ir, |ir, value| Some(shape.stepping(ir.function, value).map_or(value, |it| it.start)));
@@ -118,6 +120,7 @@ pub fn settle_final_values(function: &mut Function) -> bool {
     for block in reachable(function) {
         let mut settle = |value: &mut Value, at: Block| {
             if let Some(&(_, constant)) = finals.get(value).filter(|(shape, _)| !nest.contains(*shape, at)) {
+                applied();
                 (*value, changed) = (constant, true);
             }
         };
@@ -158,6 +161,7 @@ pub fn count_down(function: &mut Function) {
                 (nest.append(function, shape, shape.preheader, negated), step.wrapping_neg())
             }
         };
+        applied();
         let step = function.constant(stride.wrapping_neg());
         let (_, left) = nest.add_variable(function, shape, shape.latch, start, step);
         let comparison = if shape.back == 0 { Comparison::Ne } else { Comparison::Eq };

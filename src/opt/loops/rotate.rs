@@ -4,6 +4,7 @@ use super::{Nest, Shape};
 use crate::ir::{Exit, Function};
 use crate::opt::copy::Duplicator;
 use crate::opt::edit::{body, size};
+use crate::opt::rule::applied;
 use crate::opt::thread::outcome;
 use crate::options::Level;
 
@@ -19,6 +20,7 @@ pub fn rotate_loops(function: &mut Function, level: Level) -> bool {
     }
     let mut duplicator = Duplicator::default();
     for shape in &chosen {
+        applied();
         duplicator.copy_target(function, shape.preheader, 0);
     }
     duplicator.finish(function);

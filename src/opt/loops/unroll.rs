@@ -5,6 +5,7 @@ use super::{Nest, Shape};
 use crate::ir::{Block, Comparison, Edge, Exit, Function, Terminator, Value};
 use crate::opt::copy::{Duplicator, Image};
 use crate::opt::edit::{body, keep_edge, size};
+use crate::opt::rule::applied;
 use crate::options::Level;
 
 /// The instructions that one procedure may gain in one pass.
@@ -41,6 +42,7 @@ pub fn unroll_fully(function: &mut Function, level: Level) -> bool {
         let turns = nest.counter(function, shape).and_then(|counter| counter.turns);
         let Some(turns) = turns.filter(|&turns| turns <= most_turns) else { continue };
         if turns == 1 || (turns as usize * size.saturating_sub(OVERHEAD) <= largest && growth < MOST_GROWTH) {
+            applied();
             let turns_made = repeat(function, &mut duplicator, &nest, shape, turns - 1);
             chain(function, shape, &turns_made);
             keep_edge(function, shape.latch, 1 - shape.back);
@@ -71,6 +73,7 @@ pub fn unroll_partly(function: &mut Function, level: Level) {
         match (counter.filter(|_| stride < LONGEST_STRIDE), divisor) {
             (_, Some(factor)) => {
                 let turns_made = repeat(function, duplicator, &nest, shape, factor - 1);
+                applied();
                 lengthen(function, shape, &turns_made);
             }
             _ if level != Level::O3 => {}
@@ -118,6 +121,7 @@ fn unroll_after_odd_turns(
     counter: Counter,
     factor: u32,
 ) {
+    applied();
     let group = (counter.variable.step as i32).unsigned_abs() * factor;
     let single = duplicator.copy(function, nest.blocks(shape));
     let turns_made = repeat(function, duplicator, nest, shape, factor - 1);
@@ -149,6 +153,7 @@ fn unroll_while_far(
     counter: Counter,
     factor: u32,
 ) {
+    applied();
     let Counter { variable, comparison, bound, .. } = counter;
     let turns_made = repeat(function, duplicator, nest, shape, factor);
     let (header, last) = (turns_made[0].blocks[&shape.header], &turns_made[turns_made.len() - 1]);
@@ -173,6 +178,7 @@ fn unroll_while_far(
 
 /// All tests stay, but most of their branches fall through, and values that take each other's places need no moves.
 fn unroll_with_tests(function: &mut Function, duplicator: &mut Duplicator, nest: &Nest, shape: Shape, factor: u32) {
+    applied();
     let mut latch = shape.latch;
     for turn in repeat(function, duplicator, nest, shape, factor - 1) {
         function.blocks[latch].terminator.edges[shape.back].target = turn.blocks[&shape.header];

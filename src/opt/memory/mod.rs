@@ -15,6 +15,7 @@ use super::simplify::bits::low_mask;
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
 use crate::ir::{Access, Block, Builder, Function, Globals, Inst, InstData, Op, Size, Symbol, Value, ValueDef};
+use crate::opt::rule::applied;
 
 const MOST_KNOWN: usize = 48;
 
@@ -132,11 +133,12 @@ impl Forwarder<'_> {
         let (value, loaded) = if data.op.is_load() { (data.results[0], Some(access)) } else { (data.args[1], None) };
         match held {
             Some(held) if loaded.is_some() && self.is_worth_reusing(held) => {
+                applied();
                 let reused = self.as_loaded(block, inst, access, held);
                 return self.replacements.set(self.function, value, reused);
             }
             // Storing a word again may change whether its slot is a root.
-            Some(held) if held.value == value && !self.aliases.frame.stores_roots => return,
+            Some(held) if held.value == value && !self.aliases.frame.stores_roots => return applied(),
             _ => self.forget_changed(inst),
         }
         self.function.blocks[block].insts.push(inst);
@@ -178,6 +180,7 @@ fn remove_overwritten_stores(function: &mut Function, block: Block, aliases: &Al
             Some(written) => {
                 let is_label = matches!(function.values[data.args[1]], ValueDef::Label(_));
                 if !data.exact && !is_label && overwritten.iter().any(|later| later.covers(written)) {
+                    applied();
                     continue;
                 }
                 if overwritten.len() == MOST_KNOWN {

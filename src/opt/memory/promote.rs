@@ -7,6 +7,7 @@ use crate::ir::cfg::Cfg;
 use crate::ir::ssa::SsaBuilder;
 use crate::ir::{Function, InstData, Op, Size};
 use crate::opt::edit::{Replacements, body};
+use crate::opt::rule::applied;
 
 /// More would only be spilled again.
 const MOST_WORDS: usize = 32;
@@ -33,6 +34,7 @@ pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases) -> b
         return false;
     }
 
+    applied();
     let mut variables = SsaBuilder::default();
     let mut replacements = Replacements::default();
     for &block in &cfg.order {

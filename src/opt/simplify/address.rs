@@ -3,6 +3,7 @@
 use super::Simplifier;
 use crate::ir::stack_values::constant_step;
 use crate::ir::{BinaryOp, Definition, Inst, Linkage, Op, SectionKind, Size, Value, ValueDef, eval};
+use crate::opt::rule::{Rewrite, applied, rewrite};
 use crate::options::Level;
 
 /// The offsets that one load or store can have; the longest of a 16-bit one.
@@ -28,6 +29,7 @@ impl Simplifier<'_> {
         if (shortest..=self.longest_offset()).contains(&offset)
             || (self.is_unshared(address) && OFFSETS.contains(&offset))
         {
+            applied();
             self.uses[base] += 1;
             let data = &mut self.function.insts[inst];
             data.args[0] = base;
@@ -52,11 +54,12 @@ impl Simplifier<'_> {
         if !is_private || !OFFSETS.contains(&step) {
             return None;
         }
+        applied();
         let scaled = self.binary_constant(BinaryOp::Shl, index, count);
         Some((self.binary(BinaryOp::Add, base, scaled), step))
     }
 
-    pub(super) fn read_constant_data(&mut self, inst: Inst) -> Option<Value> {
+    pub(super) fn read_constant_data(&mut self, inst: Inst) -> Rewrite {
         let data = &self.function.insts[inst];
         let (Op::Load(access), ValueDef::Address(symbol, step)) = (&data.op, self.function.values[data.args[0]]) else {
             return None;
@@ -72,12 +75,12 @@ impl Simplifier<'_> {
         }
         match block.addresses.iter().find(|address| address.at < end && start < address.at + 4) {
             Some(address) if (address.at, address.at + 4) == (start, end) => {
-                Some(self.function.immediate(ValueDef::Address(address.symbol, address.offset)))
+                rewrite(self.function.immediate(ValueDef::Address(address.symbol, address.offset)))
             }
             Some(_) => None,
             None => {
                 let byte = |at: u32| u32::from(block.bytes.get(at as usize).copied().unwrap_or(0));
-                Some(self.constant((start..end).rev().fold(0, |word, at| word << 8 | byte(at))))
+                rewrite(self.constant((start..end).rev().fold(0, |word, at| word << 8 | byte(at))))
             }
         }
     }

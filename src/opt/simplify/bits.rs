@@ -167,31 +167,36 @@ fn sum(a: Bits, b: Bits, carry: u32) -> Bits {
 
 #[cfg(test)]
 mod tests {
-    use rand_xoshiro::Xoshiro128PlusPlus;
-    use rand_xoshiro::rand_core::{Rng, SeedableRng};
-
     use super::*;
+    use crate::opt::exhaustive::ops::{arithmetic, edge_words, tuples};
+
+    /// Which bits are known.
+    const MASKS: [u32; 8] = [0, u32::MAX, 1, !1, 0xff, !0xff, 1 << 31, !(1 << 31)];
 
     #[test]
     fn no_operation_claims_a_wrong_bit() {
-        use {BinaryOp::*, Comparison::*, UnaryOp::*};
-        let ops = [Add, Sub, Mul, And, Or, Xor, Shl, Shr, Sar, Rotr, DivU, DivS]
-            .map(Op::Binary)
-            .into_iter()
-            .chain([Clz, Rbit, Bswap, SignExtend8, SignExtend16].map(Op::Unary))
-            .chain([Eq, Ne, LtU, LeU, GtU, GeU, LtS, LeS, GtS, GeS].map(Op::Compare))
-            .chain([Op::Select]);
-        let mut random = Xoshiro128PlusPlus::seed_from_u64(1);
-        let mut word = || (random.next_u32() as i32 >> (random.next_u32() % 32)) as u32;
-        for op in ops {
-            for _ in 0..2000 {
-                let words = [word(), word(), word()];
-                let partly = words.map(|value| {
-                    let known = word() | word();
-                    Bits { zeros: !value & known, ones: value & known }
-                });
-                let (result, bits) = (eval::operation(&op, &words).unwrap()[0], transfer(&op, &partly)[0]);
-                assert_eq!((result & bits.zeros, !result & bits.ones), (0, 0), "{op:?} of {words:?} as {partly:?}");
+        for signature in arithmetic() {
+            let (words, masks) = match signature.operands {
+                1 | 2 => (edge_words(), &MASKS[..]),
+                3 => (vec![0, 1, 0x7fff_ffff, 0x8000_0000, u32::MAX], &MASKS[..4]),
+                _ => (vec![0, 1, u32::MAX], &MASKS[..2]),
+            };
+            let partly =
+                |word: u32| masks.iter().map(move |known| (word, Bits { zeros: !word & known, ones: word & known }));
+            let operands: Vec<(u32, Bits)> = words.into_iter().flat_map(partly).collect();
+            for tuple in tuples(&operands, signature.operands) {
+                let (op, (words, known)): (_, (Vec<u32>, Vec<Bits>)) = (&signature.op, tuple.into_iter().unzip());
+                let Some(results) = eval::operation(op, &words) else { continue };
+                if matches!(op, Op::AddCarry | Op::SubBorrow) && words[2] > 1 {
+                    continue;
+                }
+                for (result, bits) in results.into_iter().zip(transfer(op, &known)) {
+                    assert_eq!(
+                        (result & bits.zeros, !result & bits.ones),
+                        (0, 0),
+                        "{op:?} of {words:x?} as {known:x?}"
+                    );
+                }
             }
         }
     }

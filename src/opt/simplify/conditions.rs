@@ -5,6 +5,7 @@ use super::bits::{Bits, Range, decide, is_signed};
 use crate::ir::Comparison::{self, *};
 use crate::ir::{BinaryOp, Block, InstData, Op, Value, eval};
 use crate::opt::edit::{as_test, test_on_entry};
+use crate::opt::rule::{Rewrite, Rewritten, rewrite};
 
 /// `value comparison other` holds in all blocks that `from` dominates.
 pub struct Fact {
@@ -48,10 +49,10 @@ impl Simplifier<'_> {
     /// Whether a value is not 0 here, if earlier branches have settled that.
     pub(super) fn known_truth(&mut self, condition: Value) -> Option<bool> {
         let (comparison, a, b) = as_test(self.function, condition);
-        self.known_outcome(comparison, a, b)
+        self.known_outcome(comparison, a, b).map(Rewritten::into_inner)
     }
 
-    fn known_outcome(&self, asked: Comparison, a: Value, b: Value) -> Option<bool> {
+    fn known_outcome(&self, asked: Comparison, a: Value, b: Value) -> Rewrite<bool> {
         let recent = self.facts.get(&a)?.iter().rev().take(FACTS_CONSULTED);
         let range_of = |value: Value| self.known(value).map_or(self.bits[value], Bits::constant).range(asked);
         let (mut possible, mut range): (u8, Range) = (relations(Eq) | relations(Ne), range_of(a));
@@ -67,9 +68,9 @@ impl Simplifier<'_> {
             }
         }
         match possible & relations(asked) {
-            0 => Some(false),
-            agreed if agreed == possible => Some(true),
-            _ => decide(asked, range, range_of(b)),
+            0 => rewrite(false),
+            agreed if agreed == possible => rewrite(true),
+            _ => rewrite(decide(asked, range, range_of(b))?),
         }
     }
 
@@ -88,13 +89,14 @@ impl Simplifier<'_> {
         Some((comparison.negated(), args[0], args[1]))
     }
 
-    pub(super) fn compare_rule(&mut self, comparison: Comparison, a: Value, b: Value) -> Option<Value> {
-        let by_distance = self.distance(a, b).and_then(|distance| match distance {
-            0 => Some(eval::compare(comparison, 0, 0)),
-            _ => is_equality(comparison).then_some(comparison == Ne),
-        });
-        if let Some(holds) = by_distance.or_else(|| self.known_outcome(comparison, a, b)) {
-            return Some(self.constant(holds.into()));
+    pub(super) fn compare_rule(&mut self, comparison: Comparison, a: Value, b: Value) -> Rewrite {
+        match self.distance(a, b) {
+            Some(0) => return rewrite(self.constant(eval::compare(comparison, 0, 0).into())),
+            Some(_) if is_equality(comparison) => return rewrite(self.constant((comparison == Ne).into())),
+            _ => {}
+        }
+        if let Some(holds) = self.known_outcome(comparison, a, b) {
+            return rewrite(self.constant(holds.into_inner().into()));
         }
         if let (Some((x, mask)), Some((y, same))) =
             (self.with_constant(a, BinaryOp::And), self.with_constant(b, BinaryOp::And))
@@ -105,54 +107,54 @@ impl Simplifier<'_> {
         {
             let difference = self.binary(BinaryOp::Xor, x, y);
             let masked = self.binary_constant(BinaryOp::And, difference, mask);
-            return Some(self.compare_constant(comparison, masked, 0));
+            return rewrite(self.compare_constant(comparison, masked, 0));
         }
         match (comparison, self.known(b)?) {
-            (LtU, 1) | (LeU, 0) => Some(self.compare_constant(Eq, a, 0)),
-            (GeU, 1) | (GtU, 0) => Some(self.compare_constant(Ne, a, 0)),
+            (LtU, 1) | (LeU, 0) => rewrite(self.compare_constant(Eq, a, 0)),
+            (GeU, 1) | (GtU, 0) => rewrite(self.compare_constant(Ne, a, 0)),
             (Eq | Ne, word) => self.equality_with_constant(comparison, a, word),
             _ => None,
         }
     }
 
-    fn equality_with_constant(&mut self, comparison: Comparison, a: Value, word: u32) -> Option<Value> {
+    fn equality_with_constant(&mut self, comparison: Comparison, a: Value, word: u32) -> Rewrite {
         if self.bits[a].possible() == 1 && word <= 1 {
             if (comparison == Ne) == (word == 0) {
-                return Some(a);
+                return rewrite(a);
             } else if let Some((negated, x, y)) = self.negation(a) {
-                return Some(self.compare(negated, x, y));
+                return rewrite(self.compare(negated, x, y));
             }
         }
         let InstData { op, args, .. } = self.open(a).filter(|_| self.is_unshared(a))?.clone();
         match (op, args.get(1).and_then(|&arg| self.known(arg))) {
             (Op::Binary(BinaryOp::Add), Some(c)) if word != 0 || c.wrapping_neg() < 256 => {
-                Some(self.compare_constant(comparison, args[0], word.wrapping_sub(c)))
+                rewrite(self.compare_constant(comparison, args[0], word.wrapping_sub(c)))
             }
-            (Op::Binary(BinaryOp::Xor), Some(c)) => Some(self.compare_constant(comparison, args[0], word ^ c)),
+            (Op::Binary(BinaryOp::Xor), Some(c)) => rewrite(self.compare_constant(comparison, args[0], word ^ c)),
             (Op::Binary(BinaryOp::Sub | BinaryOp::Xor), _) if word == 0 => {
-                Some(self.compare(comparison, args[0], args[1]))
+                rewrite(self.compare(comparison, args[0], args[1]))
             }
             (Op::Select, Some(first)) if (first == word) != (self.known(args[2])? == word) => {
                 let test = if first == word { comparison.negated() } else { comparison };
-                Some(self.compare_constant(test, args[0], 0))
+                rewrite(self.compare_constant(test, args[0], 0))
             }
             _ => None,
         }
     }
 
-    pub(super) fn select_rule(&mut self, condition: Value, if_set: Value, if_zero: Value) -> Option<Value> {
+    pub(super) fn select_rule(&mut self, condition: Value, if_set: Value, if_zero: Value) -> Rewrite {
         let truth = self.bits[condition].truth().or_else(|| self.known_truth(condition));
         match (truth, self.known(if_set), self.known(if_zero)) {
-            (Some(false), ..) => Some(if_zero),
-            _ if truth.is_some() || if_set == if_zero => Some(if_set),
-            (_, Some(1), Some(0)) => Some(self.compare_constant(Ne, condition, 0)),
-            (_, Some(0), Some(1)) => Some(self.compare_constant(Eq, condition, 0)),
+            (Some(false), ..) => rewrite(if_zero),
+            _ if truth.is_some() || if_set == if_zero => rewrite(if_set),
+            (_, Some(1), Some(0)) => rewrite(self.compare_constant(Ne, condition, 0)),
+            (_, Some(0), Some(1)) => rewrite(self.compare_constant(Eq, condition, 0)),
             _ => self.chain_clamps(condition, if_set, if_zero),
         }
     }
 
     /// Of two clamps of a value from opposite sides, has the outer test the inner's result, which is a saturation.
-    fn chain_clamps(&mut self, condition: Value, bound: Value, inner: Value) -> Option<Value> {
+    fn chain_clamps(&mut self, condition: Value, bound: Value, inner: Value) -> Rewrite {
         let test = |condition: Value| match self.open(condition)? {
             &InstData { op: Op::Compare(comparison @ (LtS | LeS | GtS | GeS)), ref args, .. } => {
                 Some((comparison, args[0], self.known(args[1])?))
@@ -167,6 +169,6 @@ impl Simplifier<'_> {
             return None;
         }
         let condition = self.compare_constant(outer, inner, limit);
-        Some(self.build(Op::Select, &[condition, bound, inner], 1)[0])
+        rewrite(self.build(Op::Select, &[condition, bound, inner], 1)[0])
     }
 }

@@ -19,6 +19,7 @@ use self::bits::{Bits, transfer};
 use self::conditions::Fact;
 use self::propagate::{chosen_edge, known_bits};
 use super::edit::{Replacements, keep_edge, open_definition, use_counts};
+use super::rule::{Rewrite, Rewritten, applied, rewrite};
 use super::stretches::{Stretch, stretches};
 use crate::ir::cfg::Cfg;
 use crate::ir::{BinaryOp, Block, Edge, Exit, Function, Inst, InstData, Op, Terminator, Value, ValueDef, Values, eval};
@@ -164,11 +165,12 @@ impl Simplifier<'_> {
         if self.function.insts[inst].op.access().is_some() {
             self.fold_address(inst);
             if let Some(constant) = self.read_constant_data(inst) {
-                return Some(smallvec![constant]);
+                return Some(smallvec![constant.into_inner()]);
             }
         }
         let data = &self.function.insts[inst];
         if data.op == Op::Classify && self.is_secret[data.args[0]] {
+            applied();
             return Some(smallvec![data.args[0]]);
         }
         let is_constant = |&arg: &Value| self.function.as_constant(arg).is_some();
@@ -203,11 +205,16 @@ impl Simplifier<'_> {
             Op::Unary(op) => self.unary_rule(op, args[0]),
             Op::Compare(comparison) => self.compare_rule(comparison, args[0], args[1]),
             Op::Select => self.select_rule(args[0], args[1], args[2]),
-            Op::Classify | Op::Declassify => Some(args[0])
-                .filter(|&arg| self.function.is_immediate(arg) || self.open(arg).is_some_and(|inner| inner.op == *op)),
-            _ => return self.wide_rule(inst),
+            Op::Classify | Op::Declassify => self.mark_rule(op, args[0]),
+            _ => return self.wide_rule(inst).map(Rewritten::into_inner),
         };
-        Some(smallvec![value?])
+        Some(smallvec![value?.into_inner()])
+    }
+
+    /// A mark of secrecy says nothing of a constant, nor when it is repeated.
+    fn mark_rule(&self, mark: &Op, value: Value) -> Rewrite {
+        let is_idle = self.function.is_immediate(value) || self.open(value).is_some_and(|inner| inner.op == *mark);
+        if is_idle { rewrite(value) } else { None }
     }
 
     fn move_constant_right(&mut self, inst: Inst) {
@@ -222,6 +229,7 @@ impl Simplifier<'_> {
             Op::AddCarry | Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::MulAddAdd => {}
             _ => return,
         }
+        applied();
         args.swap(0, 1);
     }
 
