@@ -1,11 +1,11 @@
 //! Runs a program by walking its tree.
 //!
 //! It gives `None` for a program that runs too long or whose output the language leaves open: an access out of bounds
-//! or misaligned, memory read before it is written, the bits of a NaN. The generator and the shrinker need only aim at
-//! valid programs, and discard their misses.
+//! or misaligned, memory read before it is written, the bits of a NaN, a division that traps. The generator and the
+//! shrinker need only aim at valid programs, and discard their misses.
 
 use crate::operations::{apply, float, pure_prim};
-use crate::program::{ARENA_BYTES, Access, Expr, Kind, Program, Statement, Transfer, Type, Var, WORD};
+use crate::program::{ARENA_BYTES, Access, Expr, Kind, PARKED, Program, Statement, Transfer, Type, Var, WORD};
 
 const MOST_STATEMENTS: u32 = 6000;
 const MOST_CALL_DEPTH: u32 = 70;
@@ -14,7 +14,7 @@ const GAP: usize = 1024;
 
 /// The line that the program prints: its result, and a hash of the arena.
 pub fn output(program: &Program) -> Option<String> {
-    let mut machine = Machine { program, memory: vec![], fuel: MOST_STATEMENTS, depth: 0 };
+    let mut machine = Machine { program, memory: vec![], fuel: MOST_STATEMENTS, depth: 0, is_parked: false };
     let arena = machine.allocate(ARENA_BYTES as u64);
     let words = (arena..arena + ARENA_BYTES as u64).step_by(4);
     let mut state = program.seed as u32;
@@ -23,12 +23,14 @@ pub fn output(program: &Program) -> Option<String> {
         let word = (state ^ state >> 15) as i32 >> (state >> 8 & state >> 16 & 31);
         machine.store(address, WORD, 4, word as u64)?;
     }
-    let result = machine.call(program.procedures.len() - 1, &mut vec![])?[0];
+    let Some(results) = machine.call(program.procedures.len() - 1, &mut vec![]) else {
+        return machine.is_parked.then(|| PARKED.into());
+    };
     let mut hash = 0u32;
     for address in words {
         hash = (hash.rotate_left(5) ^ machine.load(address, WORD, 4)? as u32).wrapping_mul(0x01000193);
     }
-    Some(format!("{result:08x} {hash:08x}"))
+    Some(format!("{:08x} {hash:08x}", results[0]))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +45,7 @@ struct Machine<'a> {
     memory: Vec<Byte>,
     fuel: u32,
     depth: u32,
+    is_parked: bool,
 }
 
 struct Activation {
@@ -154,6 +157,10 @@ impl Machine<'_> {
             Statement::Loop { condition, step, body } => {
                 while self.value(condition, activation)? != 0 {
                     self.fuel = self.fuel.checked_sub(1)?;
+                    if body.is_empty() && step.is_empty() {
+                        self.is_parked = true;
+                        return None;
+                    }
                     match self.run(body, activation)? {
                         Flow::Next | Flow::Continue => self.run(step, activation)?,
                         Flow::Break => break,
@@ -248,6 +255,9 @@ impl Machine<'_> {
                 let mut operands = [0; 3];
                 for (value, operand) in operands.iter_mut().zip(&expr.operands) {
                     *value = self.value(operand, activation)?;
+                }
+                if self.program.traps_division && matches!(name, "divu" | "modu" | "quot" | "rem") && operands[1] == 0 {
+                    return None;
                 }
                 apply(name, expr.operands[0].ty, expr.ty, &operands)
             }

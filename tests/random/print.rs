@@ -2,13 +2,14 @@
 
 use crate::operations::float;
 use crate::program::*;
+use crate::run::Case;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
 /// One source file that runs each program in turn and prints a line for it.
-pub fn source(programs: &[&Program]) -> String {
+pub fn source(cases: &[Case]) -> String {
     let (mut text, mut main) = (include_str!("harness.cmm").to_owned(), String::new());
-    for (index, program) in programs.iter().enumerate() {
+    for (index, Case { program, output }) in cases.iter().enumerate() {
         let prefix = format!("p{index}_");
         let entry = program.procedures.len() - 1;
         let mut wanted = BTreeSet::from([entry]);
@@ -26,7 +27,8 @@ pub fn source(programs: &[&Program]) -> String {
         for number in indirect {
             _ = writeln!(text, "section \"data\" {{ {prefix}{number}_address: W_ {prefix}{number}; }}");
         }
-        _ = writeln!(main, "  call run({prefix}{entry}, {});", program.seed as u32);
+        let (seed, traps, parks) = (program.seed as u32, u8::from(program.traps_division), u8::from(output == PARKED));
+        _ = writeln!(main, "  call run({index}, {prefix}{entry}, {seed}, {traps}, {parks});");
     }
     format!("{text}\nmain() {{\n{main}}}\n")
 }

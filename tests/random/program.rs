@@ -6,6 +6,9 @@
 /// Bytes of memory that a program starts with, filled from its seed.
 pub const ARENA_BYTES: usize = 256;
 
+/// The line of a program that ends up in an empty loop, which the harness prints for it.
+pub const PARKED: &str = "parked";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
     Integer(u32),
@@ -40,6 +43,8 @@ impl Type {
 #[derive(Clone)]
 pub struct Program {
     pub seed: u64,
+    /// It runs with `CCR.DIV_0_TRP` set, and so must never divide by zero.
+    pub traps_division: bool,
     /// Callees come before their callers. The last takes nothing and gives a word.
     pub procedures: Vec<Procedure>,
 }
@@ -91,7 +96,7 @@ pub enum Statement {
         arms: Vec<(Vec<u64>, Vec<Statement>)>,
         default: Option<Vec<Statement>>,
     },
-    /// `step` holds only assignments.
+    /// `step` holds only assignments. With no step and no body, it parks the program if its condition holds.
     Loop {
         condition: Expr,
         step: Vec<Statement>,

@@ -54,8 +54,7 @@ impl Target {
     /// A program test of these cases, with its directives.
     pub fn test_file(&self, cases: &[Case]) -> String {
         let outputs: String = cases.iter().map(|case| format!("// out: {}\n", case.output)).collect();
-        let programs: Vec<_> = cases.iter().map(|case| &case.program).collect();
-        format!("// board: {}\n// flags: {}\n{outputs}{}", self.board, self.flags, print::source(&programs))
+        format!("// board: {}\n// flags: {}\n{outputs}{}", self.board, self.flags, print::source(cases))
     }
 
     /// The first of the cases that fails when they share an image.

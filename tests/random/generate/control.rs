@@ -3,15 +3,15 @@
 use super::Generator;
 use crate::program::*;
 
-fn guarded(condition: Expr, then: Vec<Statement>) -> Statement {
+pub(super) fn guarded(condition: Expr, then: Vec<Statement>) -> Statement {
     Statement::If { condition, likely: None, then, otherwise: vec![] }
 }
 
 /// The parts of a loop that make it end.
-struct Counting {
-    start: Vec<Statement>,
-    condition: Expr,
-    step: Vec<Statement>,
+pub(super) struct Counting {
+    pub start: Vec<Statement>,
+    pub condition: Expr,
+    pub step: Vec<Statement>,
     /// An address that moves with the count.
     element: Option<(Type, Expr)>,
 }
@@ -64,7 +64,7 @@ impl Generator<'_> {
         list.push(guarded(condition, vec![exit]));
     }
 
-    fn counter(&mut self, ty: Type) -> Var {
+    pub(super) fn counter(&mut self, ty: Type) -> Var {
         let counter = self.new_variable(ty);
         self.scope.procedure.variables[counter].initial = constant(ty, 0);
         self.scope.read_only.push(counter);
@@ -82,7 +82,7 @@ impl Generator<'_> {
         if self.chance(50) { constant(ty, self.below(most + 2)) } else { self.expression(ty, 1).by("and", most) }
     }
 
-    fn counting(&mut self) -> Counting {
+    pub(super) fn counting(&mut self) -> Counting {
         let element_type = self.integer_type();
         if self.features.memory && self.chance(30) {
             return self.walking(element_type);

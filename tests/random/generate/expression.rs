@@ -4,7 +4,7 @@ use super::{Generator, WINDOW};
 use crate::operations::rounded;
 use crate::program::*;
 
-const COMPARISONS: [&str; 12] = ["eq", "eq", "ne", "ne", "ltu", "leu", "gtu", "geu", "lt", "le", "gt", "ge"];
+pub(super) const COMPARISONS: [&str; 12] = ["eq", "eq", "ne", "ne", "ltu", "leu", "gtu", "geu", "lt", "le", "gt", "ge"];
 
 impl Generator<'_> {
     pub(super) fn constant(&mut self, ty: Type) -> Expr {
@@ -99,6 +99,7 @@ impl Generator<'_> {
             27..=29 => {
                 let name = self.pick(&["divu", "modu", "quot", "rem"]);
                 let divisor = if self.chance(50) { self.constant(ty) } else { self.expression(ty, depth) };
+                let divisor = if self.features.guards { divisor.by("or", 1 << self.below(width)) } else { divisor };
                 self.expression(ty, depth).with(name, divisor)
             }
             30..=32 => {

@@ -7,6 +7,7 @@
 mod call;
 mod control;
 mod expression;
+mod guard;
 mod pattern;
 mod statement;
 
@@ -31,7 +32,7 @@ pub fn program(seed: u64) -> (Program, String) {
             generator.procedure(false);
         }
         generator.procedure(true);
-        let program = Program { seed, procedures: generator.finished };
+        let program = Program { seed, traps_division: features.guards, procedures: generator.finished };
         if let Some(output) = evaluate::output(&program) {
             return (program, output);
         }
@@ -47,6 +48,10 @@ struct Features {
     branches: bool,
     loops: bool,
     gotos: bool,
+    /// Tests of the same values, one under another.
+    facts: bool,
+    /// Guards around what would fault. Division by zero then traps.
+    guards: bool,
     prims: bool,
     explicit_stack: bool,
     /// More variables than registers.
@@ -68,6 +73,8 @@ impl Features {
             branches: chance(75),
             loops: chance(65),
             gotos: chance(30),
+            facts: chance(25),
+            guards: chance(30),
             prims: chance(30),
             explicit_stack: chance(40),
             pressure: chance(20),
@@ -158,14 +165,17 @@ impl Generator<'_> {
         if self.features.floats && self.chance(40) { self.float_type() } else { self.integer_type() }
     }
 
+    /// A value from the arena.
+    fn input(&mut self, ty: Type) -> Expr {
+        Expr { ty, kind: Kind::Load(Access::Plain), operands: vec![self.constant(Type::Pointer)] }
+    }
+
     fn new_variable(&mut self, ty: Type) -> Var {
-        let offset = 4 * self.below(48);
-        let input = |ty| Expr { ty, kind: Kind::Load(Access::Plain), operands: vec![constant(Type::Pointer, offset)] };
         let initial = match ty {
             _ if self.chance(20) => self.constant(ty),
-            Type::Pointer => constant(ty, 0).with("add", input(WORD).by("and", 0x7c)),
-            Type::Float(_) => operation("i2f", ty, [input(Type::Integer(16))]),
-            Type::Integer(_) => input(ty),
+            Type::Pointer => constant(ty, 0).with("add", self.input(WORD).by("and", 0x7c)),
+            Type::Float(_) => operation("i2f", ty, [self.input(Type::Integer(16))]),
+            Type::Integer(_) => self.input(ty),
         };
         let is_gcptr = ty == WORD && self.features.explicit_stack && self.chance(15);
         self.scope.procedure.variables.push(Variable { ty, is_gcptr, initial });

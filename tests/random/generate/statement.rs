@@ -8,6 +8,10 @@ impl Generator<'_> {
     pub(super) fn statement(&mut self, list: &mut Vec<Statement>) {
         self.scope.budget = self.scope.budget.saturating_sub(1);
         let (features, can_nest) = (self.features, self.scope.depth < 3 && self.scope.budget > 0);
+        if self.chance(20) && can_nest && (features.guards || features.facts) {
+            let is_guard = features.guards && (!features.facts || self.chance(50));
+            return if is_guard { self.guarded_hazard(list) } else { list.push(self.correlated_tests()) };
+        }
         match self.below(100) {
             0..=11 if features.branches && can_nest => list.push(self.conditional()),
             12..=15 if features.branches && can_nest => list.push(self.switch()),
