@@ -86,7 +86,7 @@ fn many_procedures(language: &Language, count: u32) -> String {
 }
 
 /// The shortest of a few runs in seconds, and the peak of resident memory in megabytes.
-pub fn cost(compiler: &Command, source: &Path) -> (f64, f64) {
+fn cost(compiler: &Command, source: &Path) -> (f64, f64) {
     let peak = source.with_extension("peak");
     let mut timed = Command::new("time");
     timed.args(["-f", "%M", "-o"]).arg(&peak).arg(compiler.get_program()).args(compiler.get_args());

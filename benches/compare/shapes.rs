@@ -1,9 +1,9 @@
 //! Time and memory for one large procedure of each shape that generated code has, and for one twice as large.
 
 use std::fs;
+use std::process::Command;
 
-use crate::compile_time::cost;
-use crate::tools::cmm_compiler;
+use crate::support::succeed;
 use crate::{Table, row};
 
 fn each(count: usize, line: impl Fn(usize) -> String) -> String {
@@ -47,12 +47,14 @@ pub fn table() -> Table {
     let source = folder.path().join("shape.cmm");
     let mut table = vec![row!["one procedure with", "options", "s", "MB", "twice as many, s", "MB"]];
     for (name, options, size, body) in SHAPES {
-        let mut compiler = cmm_compiler("-O0");
-        compiler.args(options.split(' '));
         let figures = [size, 2 * size].map(|size| {
             fs::write(&source, format!("f(W_ p, W_ s) {{ {} return (s); }}", body(size))).unwrap();
-            let (seconds, megabytes) = cost(&compiler, &source);
-            row![format!("{seconds:.2}"), megabytes.round()]
+            let mut timed = Command::new("time");
+            timed.args(["-f", "%U %S %M", "-o", "usage", env!("CARGO_BIN_EXE_cmmc"), "-c", "shape.cmm"]);
+            succeed(timed.args(options.split(' ')).current_dir(&folder));
+            let usage = fs::read_to_string(folder.path().join("usage")).unwrap();
+            let usage: Vec<f64> = usage.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
+            row![format!("{:.1}", usage[0] + usage[1]), (usage[2] / 1024.0).round()]
         });
         table.push([row![format!("{size} {name}"), format!("`{options}`")], figures.concat()].concat());
     }

@@ -12,11 +12,19 @@ pub fn remove_dead_code(function: &mut Function) {
     let incoming = incoming_edges(function, &blocks);
     let entries = entry_blocks(function);
     let mut positions = SecondaryMap::<Value, usize>::with_capacity(function.values.len());
+    // For a root after a call, the same root before it.
+    let mut sources = SecondaryMap::<Value, Option<Value>>::new();
     let mut pending: Vec<Value> = Vec::new();
     for data in blocks.iter().map(|&block| &function.blocks[block]) {
         data.params.iter().enumerate().for_each(|(position, &param)| positions[param] = position);
         for inst in data.insts.iter().map(|&inst| &function.insts[inst]).filter(|inst| inst.op.has_effect()) {
-            pending.extend(&inst.args[..inst.args.len() - root_count(inst)]);
+            let (own, roots) = inst.args.split_at(inst.args.len() - root_count(inst));
+            pending.extend(own);
+            inst.results
+                .iter()
+                .rev()
+                .zip(roots.iter().rev())
+                .for_each(|(&after, &before)| sources[after] = Some(before));
         }
         pending.extend(&data.terminator.args);
     }
@@ -27,11 +35,7 @@ pub fn remove_dead_code(function: &mut Function) {
             continue;
         }
         match function.values[value] {
-            ValueDef::Result(inst) if function.insts[inst].op.has_effect() => {
-                let inst = &function.insts[inst];
-                let mut roots = inst.results.iter().rev().zip(inst.args.iter().rev()).take(root_count(inst));
-                pending.extend(roots.find(|(result, _)| **result == value).map(|(_, arg)| arg));
-            }
+            ValueDef::Result(inst) if function.insts[inst].op.has_effect() => pending.extend(sources[value]),
             ValueDef::Result(inst) => pending.extend(&function.insts[inst].args),
             ValueDef::Param(block) if !entries[block] => {
                 let edges = incoming[block].iter().map(|&(from, index)| &function.blocks[from].terminator.edges[index]);
@@ -59,13 +63,19 @@ fn root_count(inst: &InstData) -> usize {
 
 fn remove_dead_roots(inst: &mut InstData, live: &SecondaryMap<Value, bool>) {
     let Op::Call(info) = &mut inst.op else { return };
-    for from_end in (1..=usize::from(info.roots)).rev() {
-        if !live[inst.results[inst.results.len() - from_end]] {
-            inst.results.remove(inst.results.len() - from_end);
-            inst.args.remove(inst.args.len() - from_end);
-            info.roots -= 1;
+    let count = usize::from(info.roots);
+    let (first_arg, first_result) = (inst.args.len() - count, inst.results.len() - count);
+    let mut kept = 0;
+    for root in 0..count {
+        if live[inst.results[first_result + root]] {
+            inst.args[first_arg + kept] = inst.args[first_arg + root];
+            inst.results[first_result + kept] = inst.results[first_result + root];
+            kept += 1;
         }
     }
+    inst.args.truncate(first_arg + kept);
+    inst.results.truncate(first_result + kept);
+    info.roots = kept as u16;
 }
 
 /// Gives the root an edge to each label whose address reachable code takes, and drops the root if there is none.
