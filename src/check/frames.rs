@@ -1,6 +1,9 @@
 //! What `Sp[0]` holds where a procedure leaves or makes an xcall, as far as Sp's distance from its entry value is known.
 
-use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Analysis, CallKind, Facts, instructions};
 use crate::diagnostic::{Diagnostic, Diagnostics};
@@ -46,8 +49,43 @@ impl Exits {
         let stores = insts.filter(|(_, inst)| inst.op.is_store());
         let written = stores.filter_map(|(_, inst)| stack.entry_slot(inst)).collect();
         let search = Search { function, cfg, stack, written };
-        let exits = cfg.order.iter().filter_map(|&block| Some((block, exit_sp(function, block)?)));
-        Self(exits.map(|(block, sp)| (block, search.destination(block, sp))).collect())
+        let exits = cfg.order.iter().filter_map(|&block| Some((block, stack.entry_offset(exit_sp(function, block)?))));
+        let mut by_offset: BTreeMap<i32, Vec<Block>> = BTreeMap::new();
+        for (block, offset) in exits.clone().filter_map(|(block, offset)| Some((block, offset?))) {
+            by_offset.entry(offset).or_default().push(block);
+        }
+        let known: FxHashMap<Block, Destination> =
+            by_offset.iter().flat_map(|(&offset, exits)| search.destinations(offset, exits)).collect();
+        Self(exits.map(|(block, _)| (block, known.get(&block).copied().unwrap_or(Destination::Unknown))).collect())
+    }
+}
+
+/// What some path has left in a slot.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Found {
+    /// The procedure's own return address.
+    own: bool,
+    label: bool,
+    other: Option<Span>,
+    /// A write that may or may not be to this slot.
+    perhaps: Option<Span>,
+}
+
+impl Found {
+    fn or(self, more: Self) -> Self {
+        let (other, perhaps) = (self.other.or(more.other), self.perhaps.or(more.perhaps));
+        Self { own: self.own | more.own, label: self.label | more.label, other, perhaps }
+    }
+
+    fn destination(self, offset: i32) -> Destination {
+        match self {
+            Self { other: Some(span), .. } => Destination::Stored(span),
+            Self { own: true, .. } => Destination::Caller,
+            Self { label: true, .. } if offset < 0 => Destination::ReturnPoint,
+            Self { label: false, .. } if offset == 0 => Destination::Caller,
+            _ if offset >= 0 => Destination::Above,
+            _ => self.perhaps.map_or(Destination::Nowhere(offset.unsigned_abs()), Destination::Stored),
+        }
     }
 }
 
@@ -65,55 +103,57 @@ impl Search<'_> {
         }
     }
 
-    /// Looks back from an exit for the stores that can reach its `Sp[0]`.
-    fn destination(&self, exit: Block, sp: Value) -> Destination {
+    /// Looks back from the exits that have Sp at one offset, for the stores that can reach their `Sp[0]`.
+    fn destinations(&self, offset: i32, exits: &[Block]) -> Vec<(Block, Destination)> {
         let function = self.function;
-        let Some(offset) = self.stack.entry_offset(sp) else { return Destination::Unknown };
-        let untouched = if offset == 0 { Destination::Caller } else { Destination::Above };
-        if offset >= 0 && !self.written.contains(&offset) {
-            return untouched;
-        }
-        let (mut found, mut perhaps) = (None, None);
-        let (mut seen, mut pending) = (FxHashSet::from_iter([exit]), vec![exit]);
-        'blocks: while let Some(block) = pending.pop() {
-            for (_, inst) in instructions(function, block).rev() {
-                if inst.op.is_store() && self.stack.entry_slot(inst) == Some(offset) {
-                    match self.stored_destination(inst) {
-                        Destination::Stored(span) => return Destination::Stored(span),
-                        Destination::Caller => found = Some(Destination::Caller),
-                        other => _ = found.get_or_insert(other),
-                    }
-                    continue 'blocks;
+        let mut at_end: FxHashMap<Block, Found> = FxHashMap::default();
+        let mut feeds: FxHashMap<Block, Vec<Block>> = FxHashMap::default();
+        let mut pending = if offset >= 0 && !self.written.contains(&offset) { Vec::new() } else { exits.to_vec() };
+        let mut searched = Vec::new();
+        while let Some(block) = pending.pop() {
+            let Entry::Vacant(entry) = at_end.entry(block) else { continue };
+            let (found, is_overwritten) = self.search_block(block, offset);
+            entry.insert(found);
+            searched.push(block);
+            let first = pending.len();
+            match block {
+                _ if is_overwritten || block == function.entry() => {}
+                // A return point finds the frame as any of the jumps left it.
+                _ if block == function.root => {
+                    pending.extend(self.cfg.order.iter().filter(|&&from| exit_sp(function, from).is_some()));
                 }
-                if matches!(inst.op, Op::XCall(..)) && self.stack.entry_offset(inst.args[1]) == Some(offset) {
-                    continue 'blocks;
-                }
-                perhaps = perhaps.or(self.may_write_any_slot(inst).then_some(Destination::Stored(inst.span)));
+                _ => pending.extend(self.cfg.predecessors(block)),
             }
-            // A return point finds the frame as any of the jumps left it.
-            if block == function.root && block != function.entry() {
-                let leaves = self.cfg.order.iter().filter(|&&from| exit_sp(function, from).is_some());
-                pending.extend(leaves.filter(|&&from| seen.insert(from)));
+            pending[first..].iter().for_each(|&from| feeds.entry(from).or_default().push(block));
+        }
+        while let Some(block) = searched.pop() {
+            for &next in feeds.get(&block).into_iter().flatten() {
+                let joined = at_end[&next].or(at_end[&block]);
+                searched.extend((at_end.insert(next, joined) != Some(joined)).then_some(next));
             }
-            let is_first = block == function.entry();
-            pending.extend(self.cfg.predecessors(block).iter().filter(|&&from| !is_first && seen.insert(from)));
         }
-        match found {
-            Some(Destination::ReturnPoint) if offset >= 0 => Destination::Above,
-            Some(destination) => destination,
-            None if offset >= 0 => untouched,
-            None => perhaps.unwrap_or(Destination::Nowhere(offset.unsigned_abs())),
-        }
+        exits.iter().map(|&exit| (exit, at_end.get(&exit).copied().unwrap_or_default().destination(offset))).collect()
     }
 
-    fn stored_destination(&self, store: &InstData) -> Destination {
-        let value = store.args[1];
-        let is_own_address = |load: &InstData| load.op.is_load() && self.stack.entry_slot(load) == Some(0);
-        match self.function.values[value] {
-            ValueDef::Label(_) => Destination::ReturnPoint,
-            _ if self.function.definition(value).is_some_and(is_own_address) => Destination::Caller,
-            _ => Destination::Stored(store.span),
+    /// What a block leaves in a slot, and whether that replaces what was there.
+    fn search_block(&self, block: Block, offset: i32) -> (Found, bool) {
+        let mut found = Found::default();
+        for (_, inst) in instructions(self.function, block).rev() {
+            if inst.op.is_store() && self.stack.entry_slot(inst) == Some(offset) {
+                let is_own_address = |load: &InstData| load.op.is_load() && self.stack.entry_slot(load) == Some(0);
+                match self.function.values[inst.args[1]] {
+                    ValueDef::Label(_) => found.label = true,
+                    _ if self.function.definition(inst.args[1]).is_some_and(is_own_address) => found.own = true,
+                    _ => found.other = Some(inst.span),
+                }
+                return (found, true);
+            }
+            if matches!(inst.op, Op::XCall(..)) && self.stack.entry_offset(inst.args[1]) == Some(offset) {
+                return (found, true);
+            }
+            found.perhaps = found.perhaps.or(self.may_write_any_slot(inst).then_some(inst.span));
         }
+        (found, false)
     }
 }
 

@@ -12,7 +12,7 @@
 //! a `call`, and a word that is popped and pushed again. Programs may take them, but most that have them never do, and
 //! reuse the slots. So a plain word on such a path ends a root only if the procedure does not go on to read the slot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
@@ -288,12 +288,8 @@ impl Flow<'_> {
             }
         }
         if effects.chooses {
-            let labels: BTreeMap<_, _> = state
-                .labels_in(lowest.unwrap_or(i32::MIN)..i32::MAX)
-                .map(|(key, label)| (key, label.is_spent))
-                .collect();
-            for ((slot, point), is_spent) in labels {
-                self.arrive(state, slot, point, effects, is_doubtful || is_spent);
+            for (slot, point, is_doubtful) in state.choices(lowest.unwrap_or(i32::MIN), is_doubtful) {
+                self.arrive(state, slot, point, effects, is_doubtful);
             }
         }
     }

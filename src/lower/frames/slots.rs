@@ -95,6 +95,26 @@ impl State {
         }
     }
 
+    /// The labels from `lowest` up at which a callee may come back, each with whether that is doubtful.
+    ///
+    /// A return point passes the choice on to the labels above it. So those above one that sees the same slots are left
+    /// out, which keeps a deep nest of handlers from taking cubic time.
+    pub fn choices(&self, lowest: i32, is_doubtful: bool) -> Vec<(i32, Block, bool)> {
+        let mut choices = Vec::new();
+        // For certain choices and for doubtful ones, the highest slot that needs a path of its own.
+        let mut last = [i32::MAX; 2];
+        for ((slot, point), label) in self.labels_in(lowest..i32::MAX) {
+            let is_doubtful = is_doubtful || label.is_spent;
+            if slot <= last[usize::from(is_doubtful)] {
+                choices.push((slot, point, is_doubtful));
+                if label.words.is_none() {
+                    last[usize::from(is_doubtful)..].iter_mut().for_each(|last| *last = slot.min(*last));
+                }
+            }
+        }
+        choices
+    }
+
     /// The state on the paths that have stored this label.
     pub fn given(&self, slot: i32, point: Block) -> Self {
         let mut state = self.clone();
@@ -108,8 +128,8 @@ impl State {
     pub fn join(&mut self, other: &Self) -> bool {
         let before = self.clone();
         self.words.join(&other.words);
-        let is_alike = before.words == other.words;
-        if !(Rc::ptr_eq(&self.labels, &other.labels) && is_alike) {
+        // With the same labels on both sides, those that have no slots of their own follow `words`.
+        if self.labels != other.labels {
             let mut labels = BTreeMap::<(i32, Block), StoredLabel>::new();
             for side in [&before, other] {
                 for (&key, label) in side.labels.iter() {

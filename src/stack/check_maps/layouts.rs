@@ -136,7 +136,12 @@ impl Checker<'_> {
         if self.points.contains_key(&slot) {
             let labels = Rc::make_mut(&mut state.labels);
             match value {
-                ValueDef::Label(point) if inst.op.is_store() => labels.insert(slot, Some(point)),
+                ValueDef::Label(point)
+                    if inst.op.is_store()
+                        && self.function.arrivals[point].is_some_and(|it| it.offset == Some(slot)) =>
+                {
+                    labels.insert(slot, Some(point))
+                }
                 ValueDef::Result(_) | ValueDef::Param(_) if !is_gcptr => labels.insert(slot, None),
                 _ => labels.remove(&slot),
             };
@@ -150,17 +155,17 @@ impl Checker<'_> {
         }
     }
 
-    /// Any callee may come back at any label from `lowest` up.
+    /// Any callee may come back at the first label from `lowest` up, and from there at the next.
     fn choose(&mut self, state: &State, lowest: i32) {
-        if self.paths == Paths::Certain || self.is_settled {
-            return;
-        }
-        for (&slot, &label) in state.labels.range(lowest..) {
-            if let Some(point) = label {
-                self.arrive(state, slot, point);
-            } else if let Some(joined) = join(self.spread.entry(slot).or_default(), state, self.paths).cloned() {
-                self.points[&slot].iter().for_each(|&point| self.arrive(&joined, slot, point));
+        match state.labels.range(lowest..).next() {
+            _ if self.paths == Paths::Certain || self.is_settled => {}
+            Some((&slot, &Some(point))) => self.arrive(state, slot, point),
+            Some((&slot, None)) => {
+                if let Some(joined) = join(self.spread.entry(slot).or_default(), state, self.paths).cloned() {
+                    self.points[&slot].iter().for_each(|&point| self.arrive(&joined, slot, point));
+                }
             }
+            None => {}
         }
     }
 
