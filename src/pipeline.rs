@@ -70,6 +70,8 @@ const PASSES: &[Pass] = &[
     module_pass("prune", OPTIMISED, opt::prune),
     module_pass("inline", OPTIMISED, opt::inline),
     module_pass("prune", OPTIMISED, opt::prune),
+    // Once inlining has shown which operands are addresses, and before any pass regroups sums.
+    function_pass("distances", OPTIMISED, stack::pin_distances),
     module_pass("arguments", THOROUGH, opt::propagate_arguments),
     module_pass("slots", OPTIMISED, opt::forward_slots),
     function_pass("thread", THOROUGH, opt::thread_jumps),

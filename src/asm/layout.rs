@@ -69,7 +69,8 @@ impl Kind {
             Kind::Align { .. } | Kind::PoolStart => steps,
             Kind::Fixed(machine) => machine.encoding.size(),
             Kind::BranchIfZero(_, n, _) if rung > 0 && !n.is_low() => 4 + steps,
-            Kind::Branch(..) | Kind::BranchIfZero(..) | Kind::Literal { .. } | Kind::Halfword(_) => 2 + steps,
+            Kind::Branch(..) | Kind::BranchIfZero(..) | Kind::Literal { .. } => 2 + steps,
+            Kind::Halfwords(values) => 2 * values.len() as u32,
             Kind::SelfCall(..) | Kind::AddressOf(..) | Kind::Word(_) => 4,
             Kind::Table { targets, .. } => {
                 let count = targets.len() as u32;
@@ -204,7 +205,7 @@ impl<'a> Layout<'a> {
             Kind::Label(label) => out.atom(Atom::Label(label)),
             Kind::PublicEntry => out.atom(Atom::PublicEntry),
             Kind::LinkedEntry => out.atom(Atom::LinkedEntry),
-            Kind::Halfword(value) => out.atom(Atom::Halfword(value)),
+            Kind::Halfwords(ref values) => values.iter().for_each(|&value| out.atom(Atom::Halfword(value))),
             Kind::Word(constant) => out.atom(Atom::Word(constant)),
             Kind::Fixed(ref machine) => {
                 let encoding = self.widened(index).unwrap_or(&machine.encoding).clone();

@@ -49,7 +49,7 @@ pub enum Kind {
         start: Label,
         targets: Box<[Label]>,
     },
-    Halfword(u16),
+    Halfwords(Box<[u16]>),
     /// The padding before a pool.
     PoolStart,
     Word(Constant),
@@ -114,7 +114,7 @@ pub fn build(procedure: &Procedure, globals: &Globals, target: options::Target, 
             }
             Item::ReturnPoint(_) | Item::AfterCall => {}
             Item::Align => builder.aligns_next = true,
-            Item::Halfword(value) => builder.push(Kind::Halfword(*value)),
+            Item::Halfword(value) => builder.push(Kind::Halfwords([*value].into())),
             Item::Inst(inst) => builder.instruction(inst, far.contains(&(index as u32))),
         }
     }
@@ -274,7 +274,7 @@ impl Builder<'_> {
         let inserted = self.pieces.list.len() - before;
         let timing = Timing::of(&Inst::new(Op::Branch(after), &[], &[]), self.target.cpu);
         self.push(Kind::Fixed(Machine { encoding, timing, relocation: None }));
-        [map.words, count].iter().chain(&map.roots).for_each(|&number| self.push(Kind::Halfword(number as u16)));
+        self.push(Kind::Halfwords([map.words, count].iter().chain(&map.roots).map(|&number| number as u16).collect()));
         self.push(Kind::Label(after));
         inserted
     }
@@ -310,7 +310,7 @@ impl Builder<'_> {
         self.block.clear();
         let next = self.pieces.list.len();
         let mut at = self.start_of_lead_in(next);
-        let is_map_data = |piece: &Piece| matches!(piece.kind, Kind::Halfword(_));
+        let is_map_data = |piece: &Piece| matches!(piece.kind, Kind::Halfwords(_));
         if at > 0 && !self.pieces.list[at - 1].is_barrier && self.pieces.list[at..].iter().any(is_map_data) {
             return;
         }
@@ -348,7 +348,7 @@ impl Builder<'_> {
 
 /// Whether a piece says something of the one after it, so that nothing may come between them.
 fn leads_into_next(kind: &Kind) -> bool {
-    matches!(kind, Kind::Label(_) | Kind::PublicEntry | Kind::LinkedEntry | Kind::Halfword(_) | Kind::Align { .. })
+    matches!(kind, Kind::Label(_) | Kind::PublicEntry | Kind::LinkedEntry | Kind::Halfwords(_) | Kind::Align { .. })
 }
 
 pub fn machine(inst: &Inst, target: options::Target) -> Option<Machine> {

@@ -22,8 +22,8 @@ pub enum Destination {
     Caller,
     /// To a word of its caller's frame.
     Above,
-    /// To one of its own labels.
-    ReturnPoint,
+    /// To one of its own labels, which is named if it is the same on all paths.
+    ReturnPoint(Option<Block>),
     /// To some other address that it has stored, here.
     Stored(Span),
     /// Sp is at no constant distance.
@@ -65,7 +65,7 @@ impl Exits {
 struct Found {
     /// The procedure's own return address.
     own: bool,
-    label: bool,
+    label: Option<Option<Block>>,
     other: Option<Span>,
     /// A write that may or may not be to this slot.
     perhaps: Option<Span>,
@@ -74,15 +74,19 @@ struct Found {
 impl Found {
     fn or(self, more: Self) -> Self {
         let (other, perhaps) = (self.other.or(more.other), self.perhaps.or(more.perhaps));
-        Self { own: self.own | more.own, label: self.label | more.label, other, perhaps }
+        let label = match (self.label, more.label) {
+            (Some(a), Some(b)) if a != b => Some(None),
+            (a, b) => a.or(b),
+        };
+        Self { own: self.own | more.own, label, other, perhaps }
     }
 
     fn destination(self, offset: i32) -> Destination {
         match self {
             Self { other: Some(span), .. } => Destination::Stored(span),
             Self { own: true, .. } => Destination::Caller,
-            Self { label: true, .. } if offset < 0 => Destination::ReturnPoint,
-            Self { label: false, .. } if offset == 0 => Destination::Caller,
+            Self { label: Some(point), .. } if offset < 0 => Destination::ReturnPoint(point),
+            Self { label: None, .. } if offset == 0 => Destination::Caller,
             _ if offset >= 0 => Destination::Above,
             _ => self.perhaps.map_or(Destination::Nowhere(offset.unsigned_abs()), Destination::Stored),
         }
@@ -142,7 +146,7 @@ impl Search<'_> {
             if inst.op.is_store() && self.stack.entry_slot(inst) == Some(offset) {
                 let is_own_address = |load: &InstData| load.op.is_load() && self.stack.entry_slot(load) == Some(0);
                 match self.function.values[inst.args[1]] {
-                    ValueDef::Label(_) => found.label = true,
+                    ValueDef::Label(point) => found.label = Some(Some(point)),
                     _ if self.function.definition(inst.args[1]).is_some_and(is_own_address) => found.own = true,
                     _ => found.other = Some(inst.span),
                 }

@@ -6,10 +6,11 @@
 
 use rustc_hash::FxHashMap;
 
+use super::frames::Destination;
 use super::{Analysis, Positions, extra_word, instructions};
 use crate::ir::abi::{REGISTER_WORDS, RUNTIME_PREFIX};
 use crate::ir::stack_weights::{StackWeights, Weight};
-use crate::ir::{CallInfo, Convention, Exit, Function, InstData, Module, Op, Symbol, Value};
+use crate::ir::{Block, CallInfo, Convention, Exit, Function, InstData, Module, Op, Symbol, Value};
 
 /// How many calls deep an address is followed. Past that, any result may be one.
 const MAX_DEPTH: usize = 1000;
@@ -117,11 +118,39 @@ impl<'a> Loans<'a> {
         entry.outcome.clone()
     }
 
-    fn follow(&mut self, &(position, sp, ref arguments): &Context) -> (StackWeights<'a>, Outcome) {
-        let (function, Analysis { cfg, stack, .. }) = (&self.module.functions[position], &self.analyses[position]);
+    fn follow(&mut self, context: &Context) -> (StackWeights<'a>, Outcome) {
+        let mut arriving = FxHashMap::<Block, Outcome>::default();
+        loop {
+            let addresses = |arriving: &FxHashMap<Block, Outcome>| {
+                let words = arriving.values().flat_map(|words| &words.returned);
+                words
+                    .map(|&word| usize::from(word.may_be_address()) + usize::from(word == Weight::MAYBE_ADDRESS))
+                    .sum::<usize>()
+            };
+            let before = addresses(&arriving);
+            let found = self.follow_once(context, &mut arriving);
+            if addresses(&arriving) == before {
+                return found;
+            }
+        }
+    }
+
+    /// `arriving` has the words that the procedure's jumps are so far known to bring to its return points.
+    fn follow_once(
+        &mut self,
+        &(position, sp, ref arguments): &Context,
+        arriving: &mut FxHashMap<Block, Outcome>,
+    ) -> (StackWeights<'a>, Outcome) {
+        let (function, Analysis { cfg, stack, exits, .. }) =
+            (&self.module.functions[position], &self.analyses[position]);
+        let destinations: FxHashMap<Block, Destination> = exits.0.iter().copied().collect();
         let mut weights = StackWeights::unsolved(function, stack, false, sp);
-        let params = &function.blocks[function.entry()].params[usize::from(function.convention == Convention::Cmm)..];
-        params.iter().zip(arguments).for_each(|(&param, &weight)| weights.set(param, weight));
+        let entries = arriving.iter().map(|(&point, words)| (point, &words.returned));
+        for (entry, words) in entries.chain([(function.entry(), arguments)]) {
+            let params = &function.blocks[entry].params[usize::from(function.convention == Convention::Cmm)..];
+            let addresses = params.iter().zip(words).filter(|(_, weight)| weight.may_be_address());
+            addresses.for_each(|(&param, &weight)| weights.set(param, weight));
+        }
         loop {
             let (mut outcome, mut changed) = (Outcome::default(), false);
             for &block in &cfg.order {
@@ -133,14 +162,24 @@ impl<'a> Loans<'a> {
                     outcome.add(&[], thrown);
                 }
                 let exit = &function.blocks[block].terminator;
-                match exit.exit {
-                    Exit::Return => outcome.add(&passed(&weights, &exit.args, &[]), Weight::Unset),
-                    Exit::XRet { .. } => outcome.add(&passed(&weights, &exit.args[1..], &words), Weight::Unset),
-                    Exit::XJump { info, .. } => {
-                        let callee = self.transfer(function, &weights, &exit.args, info, &words);
-                        outcome.add(&callee.returned, callee.thrown);
+                let own = |registers: &[Value]| Outcome {
+                    returned: passed(&weights, registers, &words),
+                    thrown: Weight::Unset,
+                };
+                let left = match exit.exit {
+                    Exit::Return => own(&exit.args),
+                    Exit::XRet { .. } => own(&exit.args[1..]),
+                    Exit::XJump { info, .. } => self.transfer(function, &weights, &exit.args, info, &words),
+                    _ => Outcome::default(),
+                };
+                match destinations.get(&block) {
+                    None | Some(Destination::Caller | Destination::Unknown) => outcome.add(&left.returned, left.thrown),
+                    Some(&Destination::ReturnPoint(Some(point))) => {
+                        arriving.entry(point).or_default().add(&left.returned, Weight::Unset);
+                        outcome.add(&[], left.thrown);
                     }
-                    _ => {}
+                    Some(Destination::Stored(_)) => outcome.add(&Outcome::all(Weight::PLAIN).returned, left.thrown),
+                    Some(_) => outcome.add(&[], left.thrown),
                 }
                 changed |= weights.visit_edges(cfg, block);
             }

@@ -43,7 +43,7 @@ fn own_returns(function: &Function, analysis: &Analysis) -> (Returns, Vec<Symbol
     for &(block, destination) in &analysis.exits.0 {
         let exit = &function.blocks[block].terminator;
         match (destination, exit.exit, function.as_symbol(exit.args[0])) {
-            (Destination::ReturnPoint, ..) => {}
+            (Destination::ReturnPoint(_), ..) => {}
             (Destination::Caller, Exit::XRet { .. }, _) => {
                 returns = returns.join(Returns::Words(facts.returned_words, first))
             }

@@ -10,9 +10,14 @@
 //! ```
 //!
 //! They are fixed-point numbers, so that `(p >> 3) << 3` and `(p + q) / 2` come back to 1.
+//!
+//! A word that was loaded or passed in counts as plain, though it may be an address that the program has stored. Taking
+//! an address from such a word is assumed to give a distance. Sums with such a difference may not be regrouped, and
+//! `stack::distances` sees to that.
 
 use cranelift_entity::SecondaryMap;
 
+use super::abi::context;
 use super::cfg::Cfg;
 use super::stack_values::StackValues;
 use super::{BinaryOp, Block, Function, InstData, Op, Value, ValueDef};
@@ -146,6 +151,17 @@ impl<'a> StackWeights<'a> {
         changed
     }
 
+    /// Whether `a - b` is between an address and a word that is presumably another.
+    fn is_distance(&self, a: Value, b: Value) -> bool {
+        let function = self.function;
+        let is_limit = function.definition(b).is_some_and(|load| {
+            load.op.access().is_some_and(|access| access.offset == context::SP_LIM)
+                && function.definition(load.args[0]).is_some_and(|made| made.op == Op::Context)
+        });
+        let is_unknown = || self.of(a) == Weight::PLAIN && !function.is_immediate(a) && !is_in_data(function, a, 4);
+        is_limit || matches!(self.of(b), Weight::Fixed(1..)) && is_unknown()
+    }
+
     fn first_result(&self, inst: &InstData) -> Weight {
         use BinaryOp::*;
         let weight = |index: usize| self.of(inst.args[index]);
@@ -154,20 +170,37 @@ impl<'a> StackWeights<'a> {
             Op::Classify | Op::Declassify => weight(0),
             Op::Select => weight(1).join(weight(2)),
             Op::Binary(Add) | Op::AddCarry => weight(0).plus(weight(1)),
+            Op::Binary(Sub) | Op::SubBorrow if self.is_distance(inst.args[0], inst.args[1]) => Weight::PLAIN,
             Op::Binary(Sub) | Op::SubBorrow => weight(0).minus(weight(1)),
             Op::Binary(op) => match (op, self.function.as_constant(inst.args[1])) {
                 (Mul, Some(factor)) => weight(0).scaled((factor as i32).into(), 1),
                 (Shl, Some(count @ ..32)) => weight(0).scaled(1 << count, 1),
+                // As the mask that the optimiser makes of it.
+                (Shr, Some(3..))
+                    if self.function.definition(inst.args[0]).is_some_and(|it| it.op == Op::Binary(Shl)) =>
+                {
+                    Weight::PLAIN
+                }
                 (Shr | Sar, Some(count @ ..32)) => weight(0).scaled(1, 1 << count),
                 (DivU | DivS, Some(divisor)) => weight(0).scaled(1, divisor.into()),
                 (Xor, Some(u32::MAX)) => weight(0).scaled(-1, 1),
-                // A mask that clears the top bit takes a part of an address. Any other may only align it.
-                (And, Some(..0x8000_0000)) => Weight::PLAIN,
+                // A mask that clears bit 29, where RAM begins, takes a part of an address. Any other may only align it.
+                (And, Some(mask)) if mask >> 29 & 1 == 0 => Weight::PLAIN,
                 (And | Or, _) if weight(0) == Weight::PLAIN => weight(1),
                 (And | Or, _) => weight(0),
                 _ => Weight::PLAIN,
             },
             _ => Weight::PLAIN,
         }
+    }
+}
+
+/// Whether a value is a symbol's address plus something, within so many additions.
+fn is_in_data(function: &Function, value: Value, depth: u32) -> bool {
+    match function.definition(value) {
+        Some(sum) if sum.op == Op::Binary(BinaryOp::Add) => {
+            depth > 0 && sum.args.iter().any(|&term| is_in_data(function, term, depth - 1))
+        }
+        _ => matches!(function.values[value], ValueDef::Address(..)),
     }
 }

@@ -15,6 +15,7 @@ mod frames;
 mod ghc;
 mod jump;
 mod memory;
+mod missing_results;
 mod names;
 mod procedure;
 mod results;
@@ -93,7 +94,7 @@ pub fn lower_program(files: Files, options: &Options, diagnostics: &mut Diagnost
             c_entries.push(CEntry { symbol, parameters, result });
         }
     }
-    results::default_to_zero(&mut module, main, &findings.returns, options.product);
+    missing_results::default_to_zero(&mut module, main, &findings.returns, options.product);
     module.functions.par_iter_mut().zip(&facts).for_each(|(function, facts)| tidy::tidy(function, facts));
     frames::decide(&mut module, (&facts, &findings.given_back), &services, options.product, diagnostics);
     Some(Lowered { module, unbounded: findings.unbounded, c_entries, passes_c_floats })

@@ -7,6 +7,7 @@ mod bounds;
 mod check_maps;
 mod checks;
 mod claims;
+mod distances;
 mod frames;
 mod leaves;
 mod maps;
@@ -18,6 +19,7 @@ pub use bounds::find_bounds;
 pub use check_maps::{check_layouts, check_maps};
 pub use checks::place_checks;
 pub use claims::settle_claims;
+pub use distances::pin_distances;
 pub use frames::make_frames;
 pub use leaves::find_leaves;
 

@@ -10,11 +10,14 @@ use rustc_hash::FxHashMap;
 use crate::check::{Facts, MAX_DISTANCE};
 use crate::ir::blocks::{entry_blocks, incoming_edges};
 use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::{StackValues, constant_step, nearby_operand};
-use crate::ir::{BinaryOp, Block, Builder, Function, Inst, InstData, Op, SpMove, Value, ValueDef};
+use crate::ir::stack_values::{Base, StackValues, constant_step, nearby_operand};
+use crate::ir::{BinaryOp, Builder, Function, Inst, InstData, Op, SpMove, Value, ValueDef, eval};
 
 /// How many operations of an index are searched for its constant part.
-const DEEPEST_INDEX: u32 = 6;
+const DEEPEST_INDEX: u32 = 8;
+
+/// Where Sp has been lowered for an array, a larger constant in its index is a bias, as in `Sp[4 * (id - 100000)]`.
+const LARGEST_OVERHANG: i32 = 4096;
 
 pub fn claim_indexed_words(function: &mut Function, facts: &Facts, cfg: &Cfg, stack: &StackValues) {
     let uses = computed_uses(function, facts, cfg, stack);
@@ -74,7 +77,7 @@ fn lowest_from_origins(
     function: &Function,
     cfg: &Cfg,
     stack: &StackValues,
-    mut pending: Vec<(Value, i32)>,
+    uses: Vec<(Value, i32)>,
 ) -> FxHashMap<Value, i32> {
     let (incoming, entries) = (incoming_edges(function, &cfg.order), entry_blocks(function));
     let (mut is_claimed, mut index) = (SecondaryMap::<Value, bool>::new(), SecondaryMap::<Value, usize>::new());
@@ -85,13 +88,26 @@ fn lowest_from_origins(
         data.params.iter().enumerate().for_each(|(at, &param)| index[param] = at);
     }
     let is_address = |value: Value| stack.place(value).is_some();
-    let is_forward = |from: Block, to: Block| cfg.position(from) < cfg.position(to);
+    let starts = |param: Value| match function.values[param] {
+        ValueDef::Param(block) if !entries[block] => {
+            let edges = incoming[block].iter().filter(|&&(from, _)| cfg.position(from) < cfg.position(block));
+            edges.map(|&(from, edge)| function.blocks[from].terminator.edges[edge].args[index[param]]).collect()
+        }
+        _ => Vec::new(),
+    };
+    let mut terms = Terms { function, starts: &starts, known: FxHashMap::default() };
+    let is_lowered = |value: Value| stack.exact(value).is_some_and(|(base, offset)| base != Base::Entry || offset < 0);
+    let mut pending: Vec<_> = uses.into_iter().map(|(value, offset)| (value, offset, false)).collect();
     let (mut seen, mut lowest) = (FxHashMap::<Value, i32>::default(), FxHashMap::default());
-    while let Some((value, offset)) = pending.pop() {
+    while let Some((value, mut offset, is_indexed)) = pending.pop() {
+        if is_indexed && is_lowered(value) && offset < -LARGEST_OVERHANG {
+            offset = 0;
+        }
         if !is_address(value) || seen.get(&value).is_some_and(|&earlier| earlier <= offset) {
             continue;
         }
         seen.insert(value, offset);
+        let is_indexed = stack.exact(value).is_none();
         let is_sp = stack.exact(value).is_some() && stack.serves_as_sp(value);
         let mut found_origin = || {
             if offset < 0 && offset.unsigned_abs() <= MAX_DISTANCE && stack.exact(value).is_some() {
@@ -99,21 +115,24 @@ fn lowest_from_origins(
             }
         };
         match function.values[value] {
+            // On a stack of the program's own, `SpLim` may be set at any time before the first use. So only an address
+            // that is computed for the use is claimed, and where it is computed.
+            _ if !is_indexed && stack.place(value).is_some_and(|place| place.switched) => {
+                if !is_sp && offset.unsigned_abs() <= MAX_DISTANCE {
+                    lowest.insert(value, offset.min(0));
+                }
+            }
             _ if is_claimed[value] => found_origin(),
             ValueDef::Param(block) if is_sp || entries[block] => found_origin(),
-            ValueDef::Param(block) => {
-                let edges = incoming[block].iter().filter(|&&(from, _)| is_forward(from, block));
-                let edges = edges.map(|&(from, edge)| &function.blocks[from].terminator.edges[edge]);
-                pending.extend(edges.map(|edge| (edge.args[index[value]], offset)));
-            }
+            ValueDef::Param(_) => pending.extend(starts(value).into_iter().map(|start| (start, offset, is_indexed))),
             ValueDef::Result(inst) => {
                 let inst = &function.insts[inst];
                 if let Some((from, step)) = constant_step(function, inst) {
-                    pending.push((from, offset.wrapping_add(step)));
+                    pending.push((from, offset.wrapping_add(step), is_indexed));
                 } else if inst.op == Op::Select {
-                    pending.extend(inst.args[1..].iter().map(|&arg| (arg, offset)));
+                    pending.extend(inst.args[1..].iter().map(|&arg| (arg, offset, is_indexed)));
                 } else if let Some(from) = nearby_operand(function, inst, is_address) {
-                    pending.push((from, offset.wrapping_add(constant_part(function, inst, from, DEEPEST_INDEX))));
+                    pending.push((from, offset.wrapping_add(terms.without(inst, Some(from), DEEPEST_INDEX)[0]), true));
                 } else {
                     found_origin();
                 }
@@ -124,18 +143,50 @@ fn lowest_from_origins(
     lowest
 }
 
-/// The constant term of a sum, without that of its operand `address`.
-fn constant_part(function: &Function, inst: &InstData, address: Value, depth: u32) -> i32 {
-    let part = |index: usize| match (inst.args[index], function.definition(inst.args[index])) {
-        (value, _) if value == address => 0,
-        (_, Some(inner)) if depth > 0 => constant_part(function, inner, address, depth - 1),
-        (value, _) => function.as_constant(value).unwrap_or(0) as i32,
-    };
-    match (&inst.op, inst.args.get(1).and_then(|&factor| function.as_constant(factor))) {
-        (Op::Binary(BinaryOp::Add), _) => part(0).wrapping_add(part(1)),
-        (Op::Binary(BinaryOp::Sub), _) => part(0).wrapping_sub(part(1)),
-        (Op::Binary(BinaryOp::Mul), Some(factor)) => part(0).wrapping_mul(factor as i32),
-        (Op::Binary(BinaryOp::Shl), Some(count)) => part(0).checked_shl(count).unwrap_or(0),
-        _ => 0,
+/// The least and the greatest constant term of an index, over the ways in which it starts.
+struct Terms<'a> {
+    function: &'a Function,
+    /// What each block parameter is first given.
+    starts: &'a dyn Fn(Value) -> Vec<Value>,
+    known: FxHashMap<Value, [i32; 2]>,
+}
+
+impl Terms<'_> {
+    fn of(&mut self, value: Value, depth: u32) -> [i32; 2] {
+        if let Some(&terms) = self.known.get(&value) {
+            return terms;
+        }
+        let terms = match self.function.values[value] {
+            ValueDef::Const(word) => [word as i32; 2],
+            ValueDef::Result(inst) if depth > 0 => self.without(&self.function.insts[inst], None, depth - 1),
+            ValueDef::Param(_) if depth > 0 => self.of_any(&(self.starts)(value), depth - 1),
+            _ => [0; 2],
+        };
+        *self.known.entry(value).or_insert(terms)
+    }
+
+    fn of_any(&mut self, values: &[Value], depth: u32) -> [i32; 2] {
+        let all = values.iter().map(|&value| self.of(value, depth));
+        all.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]).unwrap_or_default()
+    }
+
+    /// Of an instruction's result, but for its operand `address`.
+    fn without(&mut self, inst: &InstData, address: Option<Value>, depth: u32) -> [i32; 2] {
+        let op = match inst.op {
+            Op::Select => return self.of_any(&inst.args[1..], depth),
+            Op::Binary(op) => op,
+            _ => return [0; 2],
+        };
+        let [a, b] =
+            [inst.args[0], inst.args[1]].map(|arg| if Some(arg) == address { [0; 2] } else { self.of(arg, depth) });
+        let [first, second] = match (op, self.function.as_constant(inst.args[1])) {
+            (BinaryOp::Add, _) => [a[0].wrapping_add(b[0]), a[1].wrapping_add(b[1])],
+            (BinaryOp::Sub, _) => [a[0].wrapping_sub(b[1]), a[1].wrapping_sub(b[0])],
+            (BinaryOp::Mul | BinaryOp::Shl, Some(word)) | (BinaryOp::And, Some(word @ 0x8000_0000..)) => {
+                a.map(|term| eval::binary(op, term as u32, word) as i32)
+            }
+            _ => [0; 2],
+        };
+        [first.min(second), first.max(second)]
     }
 }

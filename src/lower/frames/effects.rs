@@ -9,7 +9,7 @@ use crate::graph;
 use crate::ir::abi::RUNTIME_PREFIX;
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::{StackValues, exit_sp};
-use crate::ir::{Block, CallInfo, Exit, Function, Module, Symbol, Value, ValueDef};
+use crate::ir::{Block, CallInfo, Exit, Function, InstData, Module, Op, Symbol, Value, ValueDef};
 use crate::options::Product;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -18,15 +18,22 @@ pub struct Effects {
     pub scans: bool,
     /// It may come back with a higher Sp, and so at any return point that is stored in the frame.
     pub chooses: bool,
-    /// It may read its caller's slots.
-    pub reads: bool,
+    /// That is known from its code, and not only assumed of a callee that cannot be seen.
+    pub is_seen_to_choose: bool,
+    /// It may read or write its caller's slots.
+    pub touches: bool,
 }
 
 impl Effects {
-    pub const ALL: Self = Self { scans: true, chooses: true, reads: true };
+    pub const ALL: Self = Self { scans: true, chooses: true, is_seen_to_choose: false, touches: true };
 
     pub fn or(self, other: Self) -> Self {
-        Self { scans: self.scans | other.scans, chooses: self.chooses | other.chooses, reads: self.reads | other.reads }
+        Self {
+            scans: self.scans | other.scans,
+            chooses: self.chooses | other.chooses,
+            is_seen_to_choose: self.is_seen_to_choose | other.is_seen_to_choose,
+            touches: self.touches | other.touches,
+        }
     }
 }
 
@@ -54,7 +61,8 @@ impl Callees {
         let own: Vec<(Effects, Transfers)> = program.par_iter().map(|function| own_effects(function)).collect();
         // An image has no procedures but these.
         let any = own.iter().fold(Effects { scans: true, ..Effects::default() }, |all, own| all.or(own.0));
-        let unknown = if product == Product::Image { any } else { Effects::ALL };
+        let unknown =
+            if product == Product::Image { Effects { is_seen_to_choose: false, ..any } } else { Effects::ALL };
         let mut this = Self { callees: SecondaryMap::new(), unknown };
 
         // An object does not have the runtime's code, and is judged as an image is.
@@ -117,9 +125,7 @@ fn own_effects(function: &Function) -> (Effects, Transfers) {
     let mut computed: FxHashSet<i32> = FxHashSet::default();
     for inst in cfg.order.iter().flat_map(|&block| &function.blocks[block].insts).map(|&inst| &function.insts[inst]) {
         transfers.extend(inst.op.call_info().map(|info| (function.as_symbol(inst.args[0]), info)));
-        if inst.op.is_load() && stack.place(inst.args[0]).is_some() {
-            effects.reads |= stack.entry_slot(inst).is_none_or(|slot| slot >= 4);
-        }
+        effects.touches |= reaches_any_slot(inst, &stack) || stack.entry_slot(inst).is_some_and(|slot| slot >= 4);
         if inst.op.is_store() && !matches!(function.values[inst.args[1]], ValueDef::Label(_)) {
             computed.extend(stack.entry_slot(inst));
         }
@@ -128,6 +134,8 @@ fn own_effects(function: &Function) -> (Effects, Transfers) {
         let Some(sp) = exit_sp(function, block) else { continue };
         let (exit, offset) = (&function.blocks[block].terminator, stack.entry_offset(sp));
         effects.chooses |= offset.is_none_or(|offset| offset > 0);
+        effects.is_seen_to_choose = effects.chooses;
+        effects.touches |= exit.args.iter().filter(|&&arg| stack.place(arg).is_some()).count() > 1;
         if let Exit::XJump { info, .. } = exit.exit {
             transfers.push((function.as_symbol(exit.args[0]), info));
         }
@@ -137,4 +145,17 @@ fn own_effects(function: &Function) -> (Effects, Transfers) {
         }
     }
     (effects, transfers)
+}
+
+/// Whether an instruction uses the stack through a computed address, or hands an address into it on.
+pub fn reaches_any_slot(inst: &InstData, stack: &StackValues) -> bool {
+    let hands_on = |words: &[Value]| words.iter().any(|&word| stack.place(word).is_some());
+    let is_computed = || stack.place(inst.args[0]).is_some() && stack.entry_offset(inst.args[0]).is_none();
+    match inst.op {
+        Op::Call(_) | Op::XCall(..) => hands_on(&inst.args[2..]),
+        Op::CCall(_) => hands_on(&inst.args),
+        Op::Load(_) | Op::XLoad(_) => is_computed(),
+        Op::Store(_) | Op::XStore(_) | Op::Atomic(..) => is_computed() || hands_on(&inst.args[1..]),
+        _ => false,
+    }
 }

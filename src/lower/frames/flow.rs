@@ -1,16 +1,17 @@
 //! Which slots are roots at each call and return point: a forward dataflow analysis over the frame.
 //!
-//! A slot is a root if every path has stored a gcptr or a constant in it, and at least one a gcptr. A path leads from a
-//! transfer to the return point whose label is in `Sp[0]`, and, if the callee may choose, to those stored above it.
+//! A slot is a root if every path has stored a gcptr or a constant in it, and at least one a gcptr. Constants alone make
+//! a root where other code may fill the slot and the procedure then reads a gcptr there. A path leads from a transfer to
+//! the return point whose label is in `Sp[0]`, and, if the callee may choose, to those stored above it.
 //!
 //! ```text
 //! Sp[4] = p;  Sp[0] = first;   jump f();      first:  Sp[4] is a root
 //! Sp[4] = n;  Sp[0] = second;  jump g();      second: it is none, though both labels have one slot
 //! ```
 //!
-//! Some paths are *doubtful*: the choice of a label that is spent (returned to before, or popped), a choice made inside
-//! a `call`, and a word that is popped and pushed again. Programs may take them, but most that have them never do, and
-//! reuse the slots. So a plain word on such a path ends a root only if the procedure does not go on to read the slot.
+//! Some paths are *doubtful*: the choice of a label that is spent (returned to before, or popped), a choice inside a
+//! `call` of code that cannot be seen, and a word that is popped and pushed again. Programs may take them, but most that
+//! have them never do, and reuse the slots. So a plain word on such a path ends a root only if nothing reads the slot.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -18,12 +19,12 @@ use std::ops::Range;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::effects::{Callees, Effects};
-use super::slots::{Content, DOUBTFUL, GCPTR, PLAIN, STALE, State};
+use super::effects::{Callees, Effects, reaches_any_slot};
+use super::frame::Frame;
+use super::slots::{CONSTANT, Content, DOUBTFUL, EXPOSED, GCPTR, PLAIN, STALE, State};
 use crate::ir::cfg::Cfg;
-use crate::ir::labels::{Labels, merges};
 use crate::ir::stack_values::{StackValues, exit_sp};
-use crate::ir::{Block, FrameLayout, Function, Inst, InstData, Op, Size, SpMove, Value, ValueDef, VariableType};
+use crate::ir::{Block, FrameLayout, Function, Inst, Op, Size, SpMove, Value};
 
 #[derive(Default)]
 pub struct Decision {
@@ -46,6 +47,7 @@ pub fn decide(
     let frame = Frame::new(function, cfg, stack);
     let mut flow = Flow {
         is_read: vec![false; frame.slots.len()],
+        is_filled: vec![false; frame.slots.len()],
         frame: &frame,
         callees,
         spent,
@@ -74,79 +76,6 @@ pub fn decide(
     decision
 }
 
-/// What is known of a procedure before the flow is followed.
-struct Frame<'a> {
-    function: &'a Function,
-    cfg: &'a Cfg,
-    stack: &'a StackValues,
-    labels: Labels,
-    /// The offsets at which a gcptr is stored or read, ascending.
-    slots: Vec<i32>,
-    /// The values that are taken as gcptrs.
-    gcptrs: FxHashSet<Value>,
-    constants: FxHashSet<Value>,
-    /// The offsets, from 0 up, at which it leaves through a return address that it was given.
-    exits: BTreeSet<i32>,
-}
-
-impl<'a> Frame<'a> {
-    fn new(function: &'a Function, cfg: &'a Cfg, stack: &'a StackValues) -> Self {
-        let insts =
-            || cfg.order.iter().flat_map(|&block| &function.blocks[block].insts).map(|&inst| &function.insts[inst]);
-        let gcptrs = insts().filter_map(|inst| match inst.op {
-            Op::Bind { variable, .. } if function.variables[variable].ty == VariableType::GcPtr => Some(inst.args[0]),
-            Op::Load(access) | Op::XLoad(access) if access.root => Some(inst.results[0]),
-            _ => None,
-        });
-        let gcptrs: FxHashSet<Value> = gcptrs.collect();
-        let is_of_gcptr = |inst: &&InstData| {
-            inst.op.access().is_some_and(|access| access.root) || inst.op.is_load() && gcptrs.contains(&inst.results[0])
-        };
-        let slots = insts().filter(is_of_gcptr).filter_map(|inst| stack.entry_slot(inst)).filter(|slot| slot % 4 == 0);
-        let slots: Vec<i32> = slots.collect::<BTreeSet<i32>>().into_iter().collect();
-
-        let exits = cfg.order.iter().filter_map(|&block| stack.entry_offset(exit_sp(function, block)?));
-        let mut exits: BTreeSet<i32> = exits.filter(|&offset| offset >= 0).collect();
-        let stored = insts().filter(|inst| inst.op.is_store()).filter_map(|inst| stack.entry_slot(inst));
-        stored.filter(|&slot| slot > 0).for_each(|slot| _ = exits.remove(&slot));
-        let constants = if slots.is_empty() { FxHashSet::default() } else { constants(function, cfg) };
-        Self { function, cfg, stack, labels: Labels::new(function, cfg), slots, gcptrs, constants, exits }
-    }
-
-    /// The indices of the slots that overlap these bytes.
-    fn indices(&self, bytes: Range<i32>) -> Range<usize> {
-        let start = self.slots.partition_point(|&slot| slot + 4 <= bytes.start);
-        start..self.slots.partition_point(|&slot| slot < bytes.end).max(start)
-    }
-
-    /// Where the return address is that ends a frame which reaches down to `lowest`.
-    ///
-    /// A procedure that serves as a return address pops itself, and then has the one above it. A word counts as a
-    /// return address if the procedure leaves through it, or if no exit can tell.
-    fn top(&self, state: &State, lowest: i32) -> Option<i32> {
-        let lowest = lowest.max(state.intact);
-        match self.exits.range(lowest..).next() {
-            Some(&exit) if exit <= state.popped => Some(exit),
-            _ if lowest == 0 && (state.popped == 0 || !self.exits.is_empty()) => Some(0),
-            None if lowest <= state.popped => Some(state.popped),
-            _ => None,
-        }
-    }
-}
-
-/// The values that are constants or addresses on every path, though not always the same one.
-fn constants(function: &Function, cfg: &Cfg) -> FxHashSet<Value> {
-    let merges = merges(function, cfg);
-    let is_literal = |def: &ValueDef| matches!(def, ValueDef::Const(_) | ValueDef::Address(..) | ValueDef::Label(_));
-    let literals = function.values.iter().filter(|(_, def)| is_literal(def)).map(|(value, _)| value);
-    let mut constants: FxHashSet<Value> = literals.chain(merges.values().flatten().copied()).collect();
-    let mut pending: Vec<Value> = merges.keys().copied().filter(|input| !constants.contains(input)).collect();
-    while let Some(value) = pending.pop() {
-        pending.extend(merges.get(&value).into_iter().flatten().filter(|merged| constants.remove(merged)));
-    }
-    constants
-}
-
 struct Flow<'a> {
     frame: &'a Frame<'a>,
     callees: &'a Callees,
@@ -156,6 +85,8 @@ struct Flow<'a> {
     arrivals: SecondaryMap<Block, Effects>,
     /// Whether a slot is read while it holds a gcptr but for doubtful paths.
     is_read: Vec<bool>,
+    /// Whether a slot is read as a gcptr while it holds a constant, or what other code has put in its place.
+    is_filled: Vec<bool>,
     /// The labels that are loaded from each slot, and so may be stored there again.
     copied: FxHashMap<i32, BTreeSet<Block>>,
     /// `copied` has grown, so that every block must be visited again.
@@ -189,11 +120,19 @@ impl Flow<'_> {
         let Frame { function, stack, .. } = *self.frame;
         let data = &function.insts[inst];
         let offset = |index: usize| stack.entry_offset(data.args[index]);
+        if reaches_any_slot(data, stack) {
+            self.expose(state, 0..self.frame.slots.len(), !data.op.is_load());
+        }
         match data.op {
             Op::Load(access) | Op::XLoad(access) => self.load(state, inst, access.size),
             Op::Store(access) | Op::XStore(access) => match stack.entry_slot(data) {
                 Some(slot) => self.store(state, slot, access.size, Some(data.args[1]), access.root),
-                None if access.root && stack.place(data.args[0]).is_some() => state.indexed |= PLAIN,
+                // An array whose elements were first stored one by one as gcptrs is one of roots.
+                None if access.root && stack.place(data.args[0]).is_some() => {
+                    let mut first =
+                        self.frame.first_element(data).into_iter().flat_map(|at| self.frame.indices(at..at + 4));
+                    state.indexed |= if first.any(|index| state.words.get(index) & GCPTR != 0) { 0 } else { PLAIN };
+                }
                 None => {}
             },
             Op::Atomic(_, size) => offset(0).into_iter().for_each(|slot| self.store(state, slot, size, None, false)),
@@ -209,7 +148,8 @@ impl Flow<'_> {
                     self.decision.get_or_insert_default().calls.push((inst, layout));
                 }
                 lowest.into_iter().for_each(|lowest| self.wipe(state, lowest));
-                self.run_callee(state, lowest, self.callees.of_call(function, data.args[0], info), is_call);
+                let effects = self.callees.of_call(function, data.args[0], info);
+                self.run_callee(state, lowest, effects, is_call && !effects.is_seen_to_choose);
             }
             _ => {}
         }
@@ -217,25 +157,41 @@ impl Flow<'_> {
 
     fn load(&mut self, state: &State, inst: Inst, size: Size) {
         let (frame, data) = (self.frame, &self.frame.function.insts[inst]);
+        let is_gcptr = frame.gcptrs.contains(&data.results[0]);
         let mut is_stale = state.indexed & STALE != 0 && frame.stack.place(data.args[0]).is_some();
         if let Some(slot) = frame.stack.entry_slot(data) {
             let indices = frame.indices(slot..slot.saturating_add(size.bytes() as i32));
             self.note_reads(state, indices.clone());
             let contents = || indices.clone().map(|index| state.words.get(index));
-            let is_no_root = |content: Content| content & PLAIN != 0 || content & (GCPTR | DOUBTFUL) == DOUBTFUL;
-            is_stale &= contents().all(|content| content & GCPTR == 0);
+            let is_no_root =
+                |content: Content| content & PLAIN != 0 || content & (GCPTR | CONSTANT | DOUBTFUL) == DOUBTFUL;
+            for index in indices.clone() {
+                self.is_filled[index] |=
+                    is_gcptr && state.words.get(index) & (CONSTANT | EXPOSED | PLAIN) == CONSTANT | EXPOSED;
+            }
+            is_stale &= contents().any(|content| content & PLAIN != 0);
             is_stale |= contents().any(|content| content & STALE != 0 && is_no_root(content));
             for ((_, point), _) in state.labels_in(slot..slot.saturating_add(1)) {
                 self.has_learnt |= self.copied.entry(slot).or_default().insert(point);
             }
         }
-        if is_stale && frame.gcptrs.contains(&data.results[0]) {
+        if is_stale && is_gcptr {
             self.decision.iter_mut().for_each(|decision| decision.stale_reads.push(inst));
         }
     }
 
     fn note_reads(&mut self, state: &State, indices: Range<usize>) {
-        indices.for_each(|index| self.is_read[index] |= state.words.get(index) & !STALE == GCPTR | DOUBTFUL);
+        indices.for_each(|index| {
+            self.is_read[index] |= state.words.get(index) & (GCPTR | PLAIN | DOUBTFUL) == GCPTR | DOUBTFUL
+        });
+    }
+
+    /// Code that names no slot may read any of these, and perhaps write them.
+    fn expose(&mut self, state: &mut State, indices: Range<usize>, may_write: bool) {
+        self.note_reads(state, indices.clone());
+        if may_write {
+            state.update(indices, |_, content| if content & CONSTANT == 0 { content } else { content | EXPOSED });
+        }
     }
 
     /// `value` is the word that is stored, if it is known.
@@ -245,7 +201,7 @@ impl Flow<'_> {
         let is_constant = value.is_some_and(|value| frame.constants.contains(&value));
         let content = match value {
             Some(_) if is_gcptr => GCPTR,
-            _ if is_constant => 0,
+            _ if is_constant => CONSTANT,
             _ => PLAIN,
         };
         state.update(frame.indices(slot..end), |_, _| content);
@@ -257,7 +213,7 @@ impl Flow<'_> {
             self.copied.get(&slot).into_iter().flatten().for_each(|&point| state.store_label(slot, point, true));
         }
         // A procedure that leaves further up may use the words that it was entered with, before it pops them.
-        if slot == state.intact && frame.exits.range(slot..).next().is_some_and(|&exit| exit > slot) {
+        if slot == state.intact && frame.exits.last().is_some_and(|&exit| exit > slot) {
             state.intact += 4;
             state.popped = state.popped.max(state.intact);
         }
@@ -280,17 +236,17 @@ impl Flow<'_> {
     fn run_callee(&mut self, state: &mut State, lowest: Option<i32>, effects: Effects, is_doubtful: bool) {
         let top = lowest.and_then(|lowest| self.frame.top(state, lowest));
         if let Some((lowest, top)) = lowest.zip(top) {
-            if effects.reads {
-                self.note_reads(state, self.frame.indices(lowest..top));
+            if effects.touches {
+                self.expose(state, self.frame.indices(lowest..top), true);
             }
             if effects.scans {
                 self.scan(state, lowest, top);
             }
         }
         if effects.chooses {
-            for (slot, point, is_doubtful) in state.choices(lowest.unwrap_or(i32::MIN), is_doubtful) {
-                self.arrive(state, slot, point, effects, is_doubtful);
-            }
+            // The scan was under this map, not that of the label that is chosen.
+            let choices = state.choices(lowest.unwrap_or(i32::MIN), is_doubtful);
+            self.arrive(state, &choices, Effects { scans: false, ..effects });
         }
     }
 
@@ -305,33 +261,41 @@ impl Flow<'_> {
         });
         // Whether the words above are roots is for the caller's map to say.
         state.update(own.end..self.frame.slots.len(), |_, content| content | PLAIN);
-        if state.indexed != 0 && own.into_iter().all(|index| all.get(index) & GCPTR == 0) {
+        if state.indexed != 0 {
             state.indexed |= STALE;
         }
     }
 
     fn leave(&mut self, mut state: State, sp: Option<i32>, effects: Effects) {
         let Some(sp) = sp else { return self.run_callee(&mut state, None, effects, false) };
-        let points: Vec<Block> = state.labels_in(sp..sp + 1).map(|((_, point), _)| point).collect();
-        points.iter().for_each(|&point| self.arrive(&state, sp, point, effects, false));
+        let points: Vec<_> = state.labels_in(sp..sp + 1).map(|((_, point), _)| (sp, point, false)).collect();
+        self.arrive(&state, &points, effects);
         if points.is_empty() && sp < state.popped {
             self.run_callee(&mut state, Some(sp + 4), effects.or(self.callees.of_unknown()), false);
         }
     }
 
-    fn arrive(&mut self, state: &State, slot: i32, point: Block, effects: Effects, is_doubtful: bool) {
-        let mut state = state.given(slot, point);
-        state.update(self.frame.indices(i32::MIN..slot), |_, _| PLAIN);
-        if is_doubtful {
-            let doubt = |_, content: Content| if content & PLAIN == 0 { content } else { content & !PLAIN | DOUBTFUL };
-            state.update(self.frame.indices(slot..i32::MAX), doubt);
-            state.spend_labels(slot..i32::MAX);
+    /// Follows the paths to these labels, each with its slot and whether the path is doubtful.
+    fn arrive(&mut self, from: &State, labels: &[(i32, Block, bool)], effects: Effects) {
+        for in_one_slot in labels.chunk_by(|a, b| a.0 == b.0) {
+            let above = from.above(in_one_slot[0].0);
+            for &(slot, point, is_doubtful) in in_one_slot {
+                let mut state = State { words: from.words_given(slot, point), ..above.clone() };
+                state.store_label(slot, point, true);
+                state.update(self.frame.indices(i32::MIN..slot), |_, _| PLAIN);
+                if is_doubtful {
+                    let doubt =
+                        |_, content: Content| if content & PLAIN == 0 { content } else { content & !PLAIN | DOUBTFUL };
+                    state.update(self.frame.indices(slot..i32::MAX), doubt);
+                    state.spend_labels(slot..i32::MAX);
+                }
+                let joined = self.arrivals[point].or(effects);
+                if std::mem::replace(&mut self.arrivals[point], joined) != joined {
+                    self.pending.insert(self.frame.cfg.position(point));
+                }
+                self.reach(point, &state);
+            }
         }
-        let joined = self.arrivals[point].or(effects);
-        if std::mem::replace(&mut self.arrivals[point], joined) != joined {
-            self.pending.insert(self.frame.cfg.position(point));
-        }
-        self.reach(point, &state);
     }
 
     fn reach(&mut self, block: Block, state: &State) {
@@ -347,9 +311,10 @@ impl Flow<'_> {
     /// The frame from `lowest` up.
     fn layout(&self, state: &State, lowest: i32) -> Option<FrameLayout> {
         let top = self.frame.top(state, lowest)?;
-        let is_root = |&index: &usize| match state.words.get(index) & !STALE {
-            GCPTR => true,
-            content => content == GCPTR | DOUBTFUL && self.is_read[index],
+        let is_root = |&index: &usize| match state.words.get(index) {
+            content if content & PLAIN != 0 => false,
+            content if content & GCPTR != 0 => content & DOUBTFUL == 0 || self.is_read[index],
+            content => content & CONSTANT != 0 && self.is_filled[index],
         };
         let roots = self.frame.indices(lowest..top).filter(is_root).map(|index| self.frame.slots[index]);
         Some(FrameLayout { top, roots: roots.collect() })

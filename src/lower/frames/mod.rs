@@ -6,6 +6,7 @@
 mod below;
 mod effects;
 mod flow;
+mod frame;
 mod pairs;
 mod slots;
 
@@ -16,10 +17,11 @@ use self::effects::Callees;
 use self::flow::Decision;
 use crate::check::{Addresses, Facts, Service};
 use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::ir::blocks::entry_blocks;
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
 use crate::ir::stack_weights::Weight;
-use crate::ir::{Arrival, Frame, FrameLayout, Function, Module, Op, ValueDef};
+use crate::ir::{Arrival, Block, Frame, FrameLayout, Function, InstData, Module, Op, Value, ValueDef};
 use crate::options::Product;
 use crate::source::Span;
 
@@ -76,25 +78,33 @@ fn decide_one(function: &mut Function, facts: &Facts, given_back: &Addresses, ca
 
 /// Puts an `Op::InStack` after each result of a call that points into the stack. Gives whether there was one.
 fn mark_given_back(function: &mut Function, cfg: &Cfg, given_back: &Addresses) -> bool {
-    let mut marked = false;
+    let (entries, mut marked) = (entry_blocks(function), false);
+    // Gives the new value that the definition is to have, and makes the old one its marked copy.
+    let mut mark = |function: &mut Function, block: Block, address: Value, span: Span| {
+        if given_back.get(&address) != Some(&Weight::ADDRESS) {
+            return address;
+        }
+        let word = function.values.push(function.values[address]);
+        let mark = function.append(block, Op::InStack, &[word], 0, span);
+        function.insts[mark].results.push(address);
+        function.values[address] = ValueDef::Result(mark);
+        marked = true;
+        word
+    };
     for &block in &cfg.order {
-        for inst in std::mem::take(&mut function.blocks[block].insts) {
+        let insts = std::mem::take(&mut function.blocks[block].insts);
+        for index in 0..if entries[block] { function.blocks[block].params.len() } else { 0 } {
+            function.blocks[block].params[index] =
+                mark(function, block, function.blocks[block].params[index], function.span);
+        }
+        for inst in insts {
             function.blocks[block].insts.push(inst);
-            let data = &function.insts[inst];
+            let InstData { op, results, span, .. } = &function.insts[inst];
             // The check of secrets may have made a result the marked copy of a new one.
-            let is_mark = matches!(data.op, Op::Classify | Op::Declassify);
-            let (span, count) =
-                (data.span, if data.op.is_call() || data.op.is_load() || is_mark { data.results.len() } else { 0 });
+            let is_result = op.is_call() || op.is_load() || matches!(op, Op::Classify | Op::Declassify);
+            let (count, span) = (if is_result { results.len() } else { 0 }, *span);
             for index in 0..count {
-                let address = function.insts[inst].results[index];
-                if given_back.get(&address) == Some(&Weight::ADDRESS) {
-                    let word = function.values.push(ValueDef::Result(inst));
-                    let mark = function.append(block, Op::InStack, &[word], 0, span);
-                    function.insts[inst].results[index] = word;
-                    function.insts[mark].results.push(address);
-                    function.values[address] = ValueDef::Result(mark);
-                    marked = true;
-                }
+                function.insts[inst].results[index] = mark(function, block, function.insts[inst].results[index], span);
             }
         }
     }

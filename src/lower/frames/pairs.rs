@@ -11,7 +11,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::effects::{Callees, Effects};
+use super::effects::{Callees, Effects, reaches_any_slot};
 use crate::check::{CallKind, Facts};
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::{StackValues, exit_sp};
@@ -38,7 +38,7 @@ pub fn store_labels(
 }
 
 fn looks(effects: Effects) -> bool {
-    effects.chooses || effects.reads
+    effects.chooses || effects.touches
 }
 
 struct Search<'a> {
@@ -50,13 +50,8 @@ struct Search<'a> {
 impl Search<'_> {
     /// Whether an instruction may find a label in a slot that it does not name.
     fn looks(&self, inst: &InstData) -> bool {
-        let is_address = |&word: &Value| self.stack.place(word).is_some();
-        match inst.op.call_info() {
-            Some(info) => {
-                looks(self.callees.of_call(self.function, inst.args[0], info)) || inst.args[2..].iter().any(is_address)
-            }
-            None => inst.op.is_load() && is_address(&inst.args[0]) && self.stack.entry_slot(inst).is_none(),
-        }
+        let callee = inst.op.call_info().map(|info| self.callees.of_call(self.function, inst.args[0], info));
+        callee.is_some_and(looks) || reaches_any_slot(inst, self.stack)
     }
 
     /// Whether a path from the xcall comes to such an instruction before the word is overwritten or popped.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::ir::Block;
 
-/// A set of these bits, one for each thing that some path has left in a slot. A constant leaves none.
+/// A set of these bits, one for each thing that some path has left in a slot.
 pub type Content = u8;
 
 pub const GCPTR: Content = 1;
@@ -15,6 +15,9 @@ pub const PLAIN: Content = 2;
 pub const DOUBTFUL: Content = 4;
 /// It was no root during a call that may have collected.
 pub const STALE: Content = 8;
+pub const CONSTANT: Content = 16;
+/// A callee, or a store by an index, may have written it since.
+pub const EXPOSED: Content = 32;
 
 /// The contents of the slots that are followed. Most blocks change none, and share them.
 #[derive(Clone, PartialEq)]
@@ -115,13 +118,15 @@ impl State {
         choices
     }
 
-    /// The state on the paths that have stored this label.
-    pub fn given(&self, slot: i32, point: Block) -> Self {
-        let mut state = self.clone();
-        state.words = self.labels[&(slot, point)].words.clone().unwrap_or(state.words);
-        state.remove_labels(i32::MIN..slot + 1);
-        state.store_label(slot, point, true);
-        state
+    /// The state without the labels from this slot down.
+    pub fn above(&self, slot: i32) -> Self {
+        let labels = self.labels_in(slot + 1..i32::MAX).map(|(key, label)| (key, label.clone()));
+        Self { labels: Rc::new(labels.collect()), ..self.clone() }
+    }
+
+    /// The slots on the paths that have stored this label.
+    pub fn words_given(&self, slot: i32, point: Block) -> Words {
+        self.labels[&(slot, point)].words.as_ref().unwrap_or(&self.words).clone()
     }
 
     /// Gives whether it has changed.

@@ -8,7 +8,7 @@ use cranelift_entity::SecondaryMap;
 use super::{frame_use, rewrite_transfers};
 use crate::ir::abi::REGISTER_WORDS;
 use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::StackValues;
+use crate::ir::stack_values::{StackValues, exit_sp};
 use crate::ir::{
     BinaryOp, Block, Builder, CallInfo, Convention, Edge, Exit, Function, Inst, InstData, Op, Terminator, Value,
     ValueDef, Values,
@@ -191,11 +191,7 @@ fn removable_self_calls(function: &Function) -> (Vec<LastCall>, Option<BinaryOp>
     let mut calls: Vec<LastCall> = blocks.iter().filter_map(|&block| last_call(function, &cfg, block)).collect();
     calls.retain(|call| function.as_symbol(call.args[0]) == Some(function.symbol));
     let exits = || blocks.iter().map(|&block| (block, &function.blocks[block].terminator));
-    let ways_out = exits().filter(|(block, terminator)| match terminator.exit {
-        Exit::XJump { .. } => !jumps_to_itself(function, *block),
-        exit => matches!(exit, Exit::XRet { .. }),
-    });
-    if calls.is_empty() || ways_out.count() == calls.len() || !frame_use(function).is_self_contained() {
+    if calls.is_empty() || !has_way_out(function, &cfg) || !frame_use(function).is_self_contained() {
         return (Vec::new(), None);
     }
     let can_accumulate = exits().all(|(block, terminator)| match terminator.exit {
@@ -206,6 +202,22 @@ fn removable_self_calls(function: &Function) -> (Vec<LastCall>, Option<BinaryOp>
     let accumulated = calls.iter().find_map(|call| Some(call.combined?.0)).filter(|_| can_accumulate);
     calls.retain(|call| call.combined.is_none_or(|(op, _)| Some(op) == accumulated));
     (calls, accumulated)
+}
+
+/// Whether some path leaves a procedure without having called it again.
+fn has_way_out(function: &Function, cfg: &Cfg) -> bool {
+    let (mut seen, mut pending) = (SecondaryMap::<Block, bool>::new(), vec![cfg.order[0]]);
+    let recurs = |inst: &InstData| inst.op.is_call() && function.as_symbol(inst.args[0]) == Some(function.symbol);
+    while let Some(block) = pending.pop() {
+        if std::mem::replace(&mut seen[block], true) || body(function, block).any(recurs) {
+            continue;
+        }
+        if exit_sp(function, block).is_some() && !jumps_to_itself(function, block) {
+            return true;
+        }
+        pending.extend(function.successors(block));
+    }
+    false
 }
 
 const LONGEST_TEST: usize = 3;

@@ -50,7 +50,7 @@ pub fn check_layouts(function: &Function, context: &Context) -> Result<(), Strin
     }
     let cfg = &Cfg::new(function);
     let stack = &StackValues::new(function, cfg);
-    let slots = &Slots::new(function, cfg, stack, false);
+    let slots = &Slots::new(function, cfg, stack, |_| true);
     let mut points: BTreeMap<i32, Vec<Block>> = BTreeMap::new();
     for point in function.return_points() {
         let offset = stack.entry_offset(function.blocks[point].params[0]);
@@ -142,7 +142,7 @@ impl Checker<'_> {
                 {
                     labels.insert(slot, Some(point))
                 }
-                ValueDef::Result(_) | ValueDef::Param(_) if !is_gcptr => labels.insert(slot, None),
+                ValueDef::Result(_) | ValueDef::Param(_) if !(is_gcptr && is_computed) => labels.insert(slot, None),
                 _ => labels.remove(&slot),
             };
         }

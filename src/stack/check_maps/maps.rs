@@ -17,7 +17,12 @@ pub fn check_maps(function: &Function, context: &Context) -> Result<(), String> 
     }
     let cfg = Cfg::new(function);
     let stack = StackValues::new(function, &cfg);
-    let checker = Checker { function, context, slots: Slots::new(function, &cfg, &stack, true), stack };
+    let checker = Checker {
+        function,
+        context,
+        slots: Slots::new(function, &cfg, &stack, |access| access.saved && access.root),
+        stack,
+    };
     let mut lost = FixedBitSet::with_capacity(checker.slots.0.len());
     lost.insert_range(..);
     for point in &function.interface.return_points {

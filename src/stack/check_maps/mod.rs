@@ -13,16 +13,17 @@ pub use maps::check_maps;
 
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
-use crate::ir::{Function, InstData};
+use crate::ir::{Access, Function, InstData, Op};
 
-/// The offsets from the entry Sp at which some of a procedure's stores put gcptrs, ascending.
+/// Offsets from the entry Sp, ascending.
 struct Slots(Vec<i32>);
 
 impl Slots {
-    fn new(function: &Function, cfg: &Cfg, stack: &StackValues, saved: bool) -> Self {
+    /// The whole words that some of a procedure's stores write.
+    fn new(function: &Function, cfg: &Cfg, stack: &StackValues, is_wanted: impl Fn(Access) -> bool) -> Self {
         let insts =
             cfg.order.iter().flat_map(|&block| &function.blocks[block].insts).map(|&inst| &function.insts[inst]);
-        let stores = insts.filter(|inst| inst.op.access().is_some_and(|access| access.root && access.saved == saved));
+        let stores = insts.filter(|inst| inst.op.is_store() && inst.op.access().is_some_and(&is_wanted));
         let mut slots: Vec<i32> =
             stores.filter_map(|inst| stack.entry_slot(inst)).filter(|slot| slot % 4 == 0).collect();
         slots.sort_unstable();
@@ -41,7 +42,10 @@ impl Slots {
 
     /// Those that a store at this offset touches.
     fn touched(&self, store: &InstData, offset: i32) -> std::ops::Range<usize> {
-        let bytes = store.op.access().map_or(4, |access| access.size.bytes() as i32);
-        self.below(offset - 3)..self.below(offset + bytes)
+        let size = match store.op {
+            Op::Store(Access { size, .. }) | Op::XStore(Access { size, .. }) | Op::Atomic(_, size) => size,
+            _ => return 0..0,
+        };
+        self.below(offset - 3)..self.below(offset + size.bytes() as i32)
     }
 }

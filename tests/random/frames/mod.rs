@@ -85,7 +85,7 @@ pub struct Program {
 fn first_failure(programs: &[Program], level: char, flags: &str) -> Option<(usize, String)> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("frames.cmm"), print::source(programs, flags)).unwrap();
-    let board = if level as u32 % 2 == 0 { M3 } else { M4 };
+    let board = if (level as u32).is_multiple_of(2) { M3 } else { M4 };
     let mut command = compiler();
     command.current_dir(&folder).args(["frames.cmm", "--board", board, &format!("-O{level}")]);
     let compiled = finish(command.args(flags.split(' ')), "");

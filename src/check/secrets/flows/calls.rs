@@ -294,7 +294,7 @@ impl Tracer<'_> {
             matches!(inst.op, Op::XStore(access) if access.offset == 0) && inst.args[0] == sp
         };
         match destination {
-            Destination::Caller | Destination::ReturnPoint | Destination::Nowhere(_) => return,
+            Destination::Caller | Destination::ReturnPoint(_) | Destination::Nowhere(_) => return,
             // A frame of variable size has been popped.
             Destination::Unknown
                 if !stack.place(sp).is_some_and(|place| place.switched)
