@@ -59,9 +59,8 @@ impl Tracer<'_> {
         let [during, after] = [(); 2].map(|()| self.memory.graph.shared_node());
         self.memory.read(self.position, region, during, Presumption::None, None);
         self.memory.write(self.position, after, region, None);
-        // What such a caller passes is public on entry, unless the program can reach it in other ways.
-        let is_private = region.targets.objects.iter().any(|&object| !self.pointers.has_escaped(object));
-        let initial = if is_private { self.memory.graph.node() } else { during };
+        // What comes from outside the program is public on entry, whatever an earlier call has stored in it.
+        let initial = if region.targets.is_unknown { during } else { self.memory.graph.node() };
         let binding = Binding { initial, during, writable: self.memory.source, after };
         for number in 0..self.procedure().params.len().min(CALLERS_STACK) {
             self.bind(site, self.position, number, binding, Span::default());
