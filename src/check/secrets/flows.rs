@@ -8,9 +8,8 @@ use super::graph::{Grade, Graph};
 use super::memory::{Memory, Presumption, Region, hop, origin};
 use super::pointers::{Object, Pointers, Targets};
 use super::program::{Node, Procedure, Program, Step};
-use super::roles::ADDRESS;
 use super::sinks::{Leak, PRESUMED, Receiver, Sink};
-use crate::ir::abi::RUNTIME_PREFIX;
+use crate::ir::abi::{RUNTIME_PREFIX, context};
 use crate::ir::stack_values::Base;
 use crate::ir::{Access, AtomicOp, Definition, Inst, InstData, Op, SystemOp, ValueDef};
 use crate::options::Cpu;
@@ -202,6 +201,9 @@ impl<'a> Tracer<'a> {
     fn access(&mut self, inst: &InstData, stored: &[Node], loaded: &[Node]) {
         let (procedure, span) = (self.procedure(), inst.span);
         if procedure.function.definition(inst.args[0]).is_some_and(|address| address.op == Op::Context) {
+            if inst.op.access().is_some_and(|access| access.offset == context::SP_LIM) {
+                self.sink(stored, Leak::Unseen(Receiver::Other), span);
+            }
             return;
         }
         let access = match inst.op {
@@ -218,7 +220,7 @@ impl<'a> Tracer<'a> {
         }
         for &from in stored {
             self.memory.write(self.position, from, &region, hop(span, "it is stored here"));
-            if self.pointers.roles.of(from) & ADDRESS != 0 {
+            if procedure.value(from).is_some_and(|word| self.pointers.is_plain_address(procedure, word)) {
                 let linked = self.contents(&self.pointee(from), span);
                 self.memory.graph.edge(linked, self.hub.linked, Grade::Stored, hop(span, "its address is stored here"));
             }

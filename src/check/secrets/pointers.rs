@@ -14,10 +14,13 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::program::{Call, Callee, Node, Procedure, Program, Step};
-use super::roles::{OTHER, Roles, gives_number, may_be_address};
+use super::roles::{ADDRESS, DISTANCE, OTHER, Roles, gives_number, may_be_address};
 use super::worklist::Worklist;
 use crate::check::frames::Destination;
-use crate::ir::{BinaryOp, Convention, DataId, Definition, Globals, InstData, Op, SectionKind, Size, Symbol, ValueDef};
+use crate::ir::stack_values::constant_step;
+use crate::ir::{
+    BinaryOp, Convention, DataId, Definition, Globals, InstData, Op, SectionKind, Size, Symbol, Value, ValueDef,
+};
 
 /// Memory that is told apart from all other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,6 +29,8 @@ pub enum Object {
     ReadOnly,
     /// Read-only data that holds addresses, all of them read-only too.
     ReadOnlyTable,
+    /// Read-only data that holds an address of other memory.
+    Descriptor,
     Data(DataId),
     /// The frame of the procedure at this position.
     Frame(usize),
@@ -40,7 +45,7 @@ pub enum Object {
 
 impl Object {
     pub fn is_read_only(self) -> bool {
-        matches!(self, Object::ReadOnly | Object::ReadOnlyTable)
+        matches!(self, Object::ReadOnly | Object::ReadOnlyTable | Object::Descriptor)
     }
 }
 
@@ -51,6 +56,9 @@ pub fn pointer_number(param: usize) -> usize {
     param.min(CALLERS_STACK - 1)
 }
 
+/// Where chips have memory that can be written, for a table that holds such an address as a number.
+const RAM: std::ops::Range<u32> = 0x1000_0000..0xe000_0000;
+
 /// A value that may point into more objects lets the rest escape.
 const MOST_OBJECTS: usize = 16;
 
@@ -60,6 +68,15 @@ pub struct Targets {
     given: u32,
     pub is_unknown: bool,
     pub objects: SmallVec<[Object; 1]>,
+    indices: Indices,
+}
+
+/// Where the terms of a sum that were taken for indices would point. In `tag + p - table`, `tag` looks like an index
+/// until `table` is subtracted.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Indices {
+    given: u32,
+    is_unknown: bool,
 }
 
 impl Targets {
@@ -98,9 +115,25 @@ impl Targets {
         self.is_unknown || self.objects.iter().any(|object| !object.is_read_only())
     }
 
+    fn add_index(&mut self, index: &Targets) {
+        self.indices.given |= index.given | index.indices.given;
+        self.indices.is_unknown |= index.names_writable_memory() || index.indices.is_unknown;
+    }
+
+    /// For a sum whose address may have been cancelled.
+    fn with_indices(self) -> Self {
+        Targets {
+            given: self.given | self.indices.given,
+            is_unknown: self.is_unknown | self.indices.is_unknown,
+            ..self
+        }
+    }
+
     fn add(&mut self, other: &Targets) {
         self.given |= other.given;
         self.is_unknown |= other.is_unknown;
+        self.indices.given |= other.indices.given;
+        self.indices.is_unknown |= other.indices.is_unknown;
         for &object in &other.objects {
             if !self.objects.contains(&object) {
                 self.objects.push(object);
@@ -113,6 +146,9 @@ pub struct Pointers {
     pub roles: Roles,
     targets: SecondaryMap<Node, Targets>,
     escaped: FxHashSet<Object>,
+    /// The objects in which an address is plainly stored, and whether one is stored where that cannot be told.
+    linking: FxHashSet<Object>,
+    links_anywhere: bool,
     /// The object that each block of data is.
     blocks: Vec<Object>,
 }
@@ -124,11 +160,15 @@ impl Pointers {
             roles: Roles::new(program, &worklist),
             targets: SecondaryMap::new(),
             escaped: FxHashSet::from_iter([Object::Absolute]),
+            linking: FxHashSet::from_iter([Object::Descriptor]),
+            links_anywhere: false,
             blocks: globals.data.keys().map(|block| block_object(globals, block)).collect(),
         };
         for address in globals.data.values().flat_map(|block| &block.addresses) {
             pointers.escaped.insert(pointers.object(globals, address.symbol));
         }
+        let tables = globals.data.iter().filter(|(_, block)| !block.addresses.is_empty());
+        pointers.linking.extend(tables.map(|(block, _)| Object::Data(block)));
         program.procedures.iter().enumerate().for_each(|(at, procedure)| pointers.seed(globals, at, procedure));
         worklist.run(program, |position, step, changed| {
             Transfer { pointers: &mut pointers, program, position, changed }.apply(step)
@@ -137,6 +177,7 @@ impl Pointers {
             if pointers.targets[procedure.escaped].given != 0 {
                 pointers.escaped.insert(Object::Outside(position));
             }
+            pointers.note_links(procedure);
         }
         pointers
     }
@@ -147,6 +188,32 @@ impl Pointers {
 
     pub fn has_escaped(&self, object: Object) -> bool {
         self.escaped.contains(&object)
+    }
+
+    /// Whether a stored word is an address, or a parameter that may be one. What is computed from one is taken for data.
+    pub fn is_plain_address(&self, procedure: &Procedure, word: Value) -> bool {
+        let (function, node) = (procedure.function, procedure.node(word));
+        let step = function.definition(word).and_then(|inst| constant_step(function, inst));
+        let is_parameter = matches!(function.values[step.map_or(word, |(from, _)| from)], ValueDef::Param(_));
+        self.roles.of(node) & ADDRESS != 0 || is_parameter && self.targets[node].given != 0
+    }
+
+    /// Whether these targets may hold addresses that lead further.
+    pub fn may_link(&self, targets: &Targets) -> bool {
+        let is_any = targets.given != 0 || targets.is_unknown;
+        self.links_anywhere && (is_any || targets.names_writable_memory())
+            || targets.objects.iter().any(|object| self.linking.contains(object))
+    }
+
+    fn note_links(&mut self, procedure: &Procedure) {
+        let function = procedure.function;
+        for store in function.insts.values().filter(|inst| inst.op.is_store() && !function.attributes.runtime) {
+            let (into, word) = (&self.targets[procedure.node(store.args[0])], procedure.node(store.args[1]));
+            if self.is_plain_address(procedure, store.args[1]) {
+                self.linking.extend(&into.objects);
+            }
+            self.links_anywhere |= self.roles.of(word) & ADDRESS != 0 && (into.given != 0 || into.is_unknown);
+        }
     }
 
     pub fn object(&self, globals: &Globals, symbol: Symbol) -> Object {
@@ -202,12 +269,15 @@ fn block_object(globals: &Globals, id: DataId) -> Object {
         Definition::Data { block, .. } => is_read_only(&globals.data[block].section),
         definition => definition == Definition::Procedure,
     };
+    let words = block.bytes.chunks_exact(4).map(|word| u32::from_le_bytes([word[0], word[1], word[2], word[3]]));
     if !is_read_only(&block.section) {
         Object::Data(id)
-    } else if !block.addresses.is_empty() && block.addresses.iter().all(|address| leads_to_read_only(address.symbol)) {
-        Object::ReadOnlyTable
-    } else {
+    } else if block.addresses.iter().any(|address| !leads_to_read_only(address.symbol)) {
+        Object::Descriptor
+    } else if block.addresses.is_empty() || words.into_iter().any(|word| RAM.contains(&word)) {
         Object::ReadOnly
+    } else {
+        Object::ReadOnlyTable
     }
 }
 
@@ -232,13 +302,14 @@ impl<'a> Transfer<'a> {
 
     fn add(&mut self, node: Node, new: &Targets) {
         let known = &mut self.pointers.targets[node];
-        let before = (known.given, known.is_unknown, known.objects.len());
+        let summary = |known: &Targets| (known.given, known.is_unknown, known.objects.len(), known.indices);
+        let before = summary(known);
         known.add(new);
         if known.objects.len() > MOST_OBJECTS {
             self.pointers.escaped.extend(known.objects.drain(MOST_OBJECTS..));
             known.is_unknown = true;
         }
-        self.changed.extend((before != (known.given, known.is_unknown, known.objects.len())).then_some(node));
+        self.changed.extend((before != summary(known)).then_some(node));
     }
 
     fn escape(&mut self, targets: Targets) {
@@ -293,9 +364,17 @@ impl<'a> Transfer<'a> {
             _ if gives_number(procedure, inst) => Targets::default(),
             Op::Binary(BinaryOp::Add | BinaryOp::Or) => {
                 let is_index = |at: usize| self.pointers.roles.is_index(procedure, inst.args[at], inst.args[1 - at]);
-                self.union((0..2).filter(|&at| !is_index(at)).map(|at| args[at]))
+                let mut sum = self.union((0..2).filter(|&at| !is_index(at)).map(|at| args[at]));
+                (0..2).filter(|&at| is_index(at)).for_each(|at| sum.add_index(&self.pointers.targets[args[at]]));
+                let has_distance = args.iter().any(|&arg| self.pointers.roles.of(arg) & DISTANCE != 0);
+                if has_distance { sum.with_indices() } else { sum }
             }
-            Op::Binary(BinaryOp::Sub) if self.pointers.roles.of(args[1]) == OTHER => self.union([args[0]]),
+            Op::Binary(BinaryOp::Sub) if self.pointers.roles.of(args[1]) == OTHER => {
+                let mut difference = self.union([args[0]]);
+                difference.add_index(&self.pointers.targets[args[1]]);
+                difference
+            }
+            Op::Binary(BinaryOp::Sub | BinaryOp::Xor) => self.union(args).with_indices(),
             Op::Binary(BinaryOp::And) if procedure.function.as_constant(inst.args[1]).is_some() => {
                 self.union([args[0]])
             }
@@ -314,7 +393,8 @@ impl<'a> Transfer<'a> {
         }
         // The callee's frame is gone when it returns.
         let objects = theirs.objects.iter().copied().filter(|&object| object != Object::Frame(callee)).collect();
-        ours.add(&Targets { given: 0, is_unknown: theirs.is_unknown, objects });
+        ours.add(&Targets { given: 0, is_unknown: theirs.is_unknown, objects, ..Targets::default() });
+        ours.indices.is_unknown |= theirs.indices != Indices::default();
         ours
     }
 
@@ -349,6 +429,7 @@ impl<'a> Transfer<'a> {
                 Targets::unknown()
             }
             Callee::Unseen { is_indirect: false, is_vouched: true } => {
+                self.escape(self.union(args()));
                 Targets { is_unknown: true, ..self.union(args()) }
             }
             Callee::Unseen { .. } | Callee::Named(_) | Callee::Started { .. } => {

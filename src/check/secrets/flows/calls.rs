@@ -3,8 +3,8 @@
 use super::super::graph::{Grade, Site};
 use super::super::memory::{Input, Presumption, Region, hop, origin};
 use super::super::pointers::{CALLERS_STACK, Object, Targets, pointer_number};
-use super::super::program::{Call, Callee, Node};
-use super::super::roles::{ADDRESS, DISTANCE};
+use super::super::program::{Call, Callee, Node, Place};
+use super::super::roles::DISTANCE;
 use super::super::services::Handling;
 use super::super::sinks::{Leak, PRESUMED, Receiver};
 use super::Tracer;
@@ -12,7 +12,7 @@ use crate::check::frames::Destination;
 use crate::check::instructions;
 use crate::ir::abi::MAX_WORDS;
 use crate::ir::stack_values::exit_sp;
-use crate::ir::{Block, Op, RoutineKind};
+use crate::ir::{Block, Definition, Op, RoutineKind};
 use crate::source::Span;
 
 impl Tracer<'_> {
@@ -122,7 +122,10 @@ impl Tracer<'_> {
                     (false, true) => self.hand_over(&call.args, Receiver::Indirect, call.span),
                     (false, false) => self.hand_over(&call.args, Receiver::Import, call.span),
                 }
-                if is_indirect {
+                if !is_indirect && !is_vouched {
+                    self.hand_over_slots(call);
+                }
+                if is_indirect || call.args.iter().any(|&argument| self.is_procedure(argument)) {
                     self.call_by_address(call);
                     self.relay(self.hub.results, &call.results, call.span);
                 }
@@ -229,6 +232,23 @@ impl Tracer<'_> {
         }
     }
 
+    /// Whether an argument is a procedure of the program, which the callee may call back.
+    fn is_procedure(&self, argument: Node) -> bool {
+        let procedure = self.procedure();
+        let symbol = procedure.value(argument).and_then(|value| procedure.function.as_symbol(value));
+        symbol.is_some_and(|symbol| self.program.globals.symbols[symbol].definition == Definition::Procedure)
+    }
+
+    /// The callee of an xcall finds the caller's slots just above its Sp, and may take them as arguments.
+    fn hand_over_slots(&mut self, call: &Call) {
+        let function = self.procedure().function;
+        if matches!(call.place, Place::Inst(inst) if matches!(function.insts[inst].op, Op::XCall(..))) {
+            let (frame, slots) = (Targets::of(Object::Frame(self.position)).into(), self.memory.graph.node());
+            self.memory.read(self.position, &frame, slots, Presumption::None, None);
+            self.sink(&[slots], Leak::UnseenByAddress(Receiver::Import), call.span);
+        }
+    }
+
     fn lend_stack(&mut self, span: Span) {
         let stack = Targets::stack(self.position).into();
         let slots = self.contents(&stack, span);
@@ -250,7 +270,9 @@ impl Tracer<'_> {
         }
         // A large constant is likelier to be a number.
         let mut targets = self.pointers.targets(argument).clone();
-        targets.objects.retain(|&mut object| object != Object::Absolute && !object.is_read_only());
+        targets
+            .objects
+            .retain(|&mut object| !matches!(object, Object::Absolute | Object::ReadOnly | Object::ReadOnlyTable));
         (!targets.is_empty()).then(|| targets.into())
     }
 
@@ -259,7 +281,7 @@ impl Tracer<'_> {
         for &word in words {
             let Some(region) = self.lent(word) else { continue };
             let contents = self.contents(&region, span);
-            if self.pointers.roles.of(word) & ADDRESS != 0 {
+            if self.pointers.may_link(&region.targets) {
                 self.join(&[self.hub.linked], &[contents], Grade::Stored);
             }
             self.sink(&[contents], Leak::UnseenByAddress(receiver), span);
@@ -273,7 +295,12 @@ impl Tracer<'_> {
         for &argument in &call.args {
             let Some(region) = self.lent(argument) else { continue };
             self.memory.read(self.position, &region, mixed, self.presumption(span), None);
-            self.memory.write(self.position, mixed, &region, hop(span, "this call may store it"));
+            let stored = hop(span, "this call may store it");
+            self.memory.write(self.position, mixed, &region, stored);
+            if self.pointers.may_link(&region.targets) {
+                self.join(&[self.hub.linked], &[mixed], Grade::Stored);
+                self.memory.write(self.position, mixed, &Targets::unknown().into(), stored);
+            }
         }
         for &result in &call.results {
             self.memory.graph.edge(mixed, result, Grade::Stored, hop(span, "this call may give it"));
