@@ -109,6 +109,7 @@ fn lowest_from_origins(
         seen.insert(value, offset);
         let is_indexed = stack.exact(value).is_none();
         let is_sp = stack.exact(value).is_some() && stack.serves_as_sp(value);
+        let is_on_own_stack = !is_indexed && stack.place(value).is_some_and(|place| place.switched);
         let mut found_origin = || {
             if offset < 0 && offset.unsigned_abs() <= MAX_DISTANCE && stack.exact(value).is_some() {
                 lowest.insert(value, offset);
@@ -117,11 +118,8 @@ fn lowest_from_origins(
         match function.values[value] {
             // On a stack of the program's own, `SpLim` may be set at any time before the first use. So only an address
             // that is computed for the use is claimed, and where it is computed.
-            _ if !is_indexed && stack.place(value).is_some_and(|place| place.switched) => {
-                if !is_sp && offset.unsigned_abs() <= MAX_DISTANCE {
-                    lowest.insert(value, offset.min(0));
-                }
-            }
+            _ if is_on_own_stack && (is_sp || offset.unsigned_abs() > MAX_DISTANCE) => {}
+            _ if is_on_own_stack => _ = lowest.insert(value, offset.min(0)),
             _ if is_claimed[value] => found_origin(),
             ValueDef::Param(block) if is_sp || entries[block] => found_origin(),
             ValueDef::Param(_) => pending.extend(starts(value).into_iter().map(|start| (start, offset, is_indexed))),
