@@ -262,6 +262,25 @@ impl Function {
         inst
     }
 
+    /// Makes a value the result of `op` of a new one, at the end of a block. Gives the new one, which the caller puts
+    /// in the old one's place among its definition's results or parameters.
+    pub fn define_through(&mut self, block: Block, op: Op, value: Value, span: Span) -> Value {
+        let operand = self.values.push(self.values[value]);
+        let inst = self.append(block, op, &[operand], 0, span);
+        self.insts[inst].results.push(value);
+        self.values[value] = ValueDef::Result(inst);
+        operand
+    }
+
+    /// Puts a root that ends in `Exit::Enter` above the entry, unless there is one.
+    pub fn add_entering_root(&mut self) {
+        if self.root == self.entry() {
+            let entries = Terminator::new(Exit::Enter, &[], vec![Edge::to(self.root)], self.span);
+            self.root = self.add_block();
+            self.blocks[self.root].terminator = entries;
+        }
+    }
+
     /// An instruction's first result.
     pub fn result(&self, inst: Inst) -> Value {
         self.insts[inst].results[0]

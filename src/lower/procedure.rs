@@ -307,10 +307,7 @@ impl<'a, 's> Lowerer<'a, 's> {
     fn finish(mut self) -> (Function, Facts) {
         let entries: Vec<Block> = self.labels.iter().filter_map(|label| label.entry).collect();
         if !entries.is_empty() {
-            let edges = vec![Edge::to(self.function.root)];
-            let root = self.function.add_block();
-            self.function.blocks[root].terminator = Terminator::new(Exit::Enter, &[], edges, self.function.span);
-            self.function.root = root;
+            self.function.add_entering_root();
             crate::ir::dead_code::find_return_points(&mut self.function);
         }
         self.add_roots();

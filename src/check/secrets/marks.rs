@@ -14,7 +14,7 @@ use super::flows::Flows;
 use super::graph::{Grade, Reached};
 use super::program::{Call, Callee, Node, Place, Procedure, Program};
 use crate::check::instructions;
-use crate::ir::{Block, Function, Op, Value, ValueDef, Values};
+use crate::ir::{Block, Function, Op, Value, Values};
 use crate::source::Span;
 
 /// The changes to one procedure.
@@ -131,11 +131,7 @@ impl Marks {
     /// Makes a value the marked copy of a new one, if it is to be marked, and gives the one to define in its place.
     fn copy(&self, function: &mut Function, block: Block, value: Value, span: Span) -> Value {
         let Some(op) = self.copies.get(&value) else { return value };
-        let new = function.values.push(function.values[value]);
-        let mark = function.append(block, op.clone(), &[new], 0, span);
-        function.insts[mark].results.push(value);
-        function.values[value] = ValueDef::Result(mark);
-        new
+        function.define_through(block, op.clone(), value, span)
     }
 
     fn hide(&self, function: &mut Function, block: Block, place: Place, mut args: Values, span: Span) -> Values {

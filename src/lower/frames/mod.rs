@@ -21,7 +21,7 @@ use crate::ir::blocks::entry_blocks;
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
 use crate::ir::stack_weights::Weight;
-use crate::ir::{Arrival, Block, Frame, FrameLayout, Function, InstData, Module, Op, Value, ValueDef};
+use crate::ir::{Arrival, Block, Frame, FrameLayout, Function, InstData, Module, Op, Value};
 use crate::options::Product;
 use crate::source::Span;
 
@@ -84,12 +84,8 @@ fn mark_given_back(function: &mut Function, cfg: &Cfg, given_back: &Addresses) -
         if given_back.get(&address) != Some(&Weight::ADDRESS) {
             return address;
         }
-        let word = function.values.push(function.values[address]);
-        let mark = function.append(block, Op::InStack, &[word], 0, span);
-        function.insts[mark].results.push(address);
-        function.values[address] = ValueDef::Result(mark);
         marked = true;
-        word
+        function.define_through(block, Op::InStack, address, span)
     };
     for &block in &cfg.order {
         let insts = std::mem::take(&mut function.blocks[block].insts);

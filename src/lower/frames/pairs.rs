@@ -15,7 +15,7 @@ use super::effects::{Callees, Effects, reaches_any_slot};
 use crate::check::{CallKind, Facts};
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::{StackValues, exit_sp};
-use crate::ir::{Access, Block, Edge, Exit, Function, Inst, InstData, Op, SpMove, Terminator, Value, ValueDef};
+use crate::ir::{Access, Block, Edge, Function, Inst, InstData, Op, SpMove, Terminator, Value, ValueDef};
 
 /// Gives the new return points.
 pub fn store_labels(
@@ -111,11 +111,7 @@ fn add_return_point(function: &mut Function, block: Block, xcall: Inst) -> Block
     function.append(block, Op::XStore(Access::word(0)), &[results[0], label], 0, span);
     function.blocks[block].terminator = Terminator::goto(Edge::new(after, &results), span);
     function.blocks[point].terminator = Terminator::goto(Edge::new(after, &params), span);
-    if function.root == function.entry() {
-        let entries = Terminator::new(Exit::Enter, &[], vec![Edge::to(function.root)], function.span);
-        function.root = function.add_block();
-        function.blocks[function.root].terminator = entries;
-    }
+    function.add_entering_root();
     function.blocks[function.root].terminator.edges.push(Edge::to(point));
     point
 }
