@@ -1,35 +1,26 @@
 //! A compiler from Cmm with an explicit stack pointer to ARM Cortex-M.
+//!
+//! The modules are layers, listed from the bottom. Each uses only those before it; `tests/layers.rs` checks that.
 
-mod asm;
-mod backend;
-mod check;
-mod debug;
-mod diagnostic;
-mod driver;
-mod elf;
-mod finish;
-mod graph;
-mod ir;
-mod link;
-mod lower;
-mod machine;
-mod opt;
+mod base;
+
+mod target;
+
 mod options;
+
+mod ir;
+
+mod front;
+
+mod middle;
+
+mod backend;
+
+mod object;
+
 mod pipeline;
-mod regalloc;
-mod report;
-mod runtime;
-mod sched;
-mod secrecy;
-mod select;
-mod slots;
-mod source;
-mod stack;
-mod syntax;
-#[cfg(test)]
-mod testing;
-mod thumb;
-mod wipe;
+
+mod driver;
 
 pub use driver::Build;
 #[doc(hidden)]

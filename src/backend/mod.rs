@@ -1,18 +1,25 @@
 //! What the back end knows of the whole program, and one procedure on its way through it.
 
+pub mod code;
+pub mod constant_time;
+pub mod finish;
+pub mod mir;
+pub mod regalloc;
+pub mod sched;
+pub mod select;
+pub mod stubs;
 #[cfg(test)]
 mod tests;
+pub mod wipe;
 
 use cranelift_entity::SecondaryMap;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::backend::code::Procedure;
+use crate::backend::regalloc::Allocation;
 use crate::ir::{self, Convention, DataId, Definition, Globals, Linkage, Module, Op, Symbol};
-use crate::machine;
 use crate::options::{Level, Options};
-use crate::regalloc::{self, Allocation};
-use crate::sched;
-use crate::thumb::Procedure;
 
 pub struct Program<'a> {
     pub globals: &'a Globals,
@@ -38,7 +45,7 @@ impl<'a> Program<'a> {
         let linked = module.functions.iter().filter(|function| function.interface.linked_entry);
         let names = module.globals.symbols.iter().map(|(symbol, info)| (info.name.as_str(), symbol));
         Self {
-            runtime: names.filter(|(name, _)| name.starts_with(ir::abi::RUNTIME_PREFIX)).collect(),
+            runtime: names.filter(|(name, _)| name.starts_with(crate::target::abi::RUNTIME_PREFIX)).collect(),
             globals: &module.globals,
             options,
             linked: linked.map(|function| function.symbol).collect(),
@@ -100,8 +107,8 @@ fn progress_bar(options: &Options) -> ProgressBar {
 /// Each pass of the back end takes a procedure from one stage to the next.
 pub enum Stage {
     Source,
-    Selected(machine::Function),
-    Allocated(machine::Function, Allocation),
+    Selected(mir::Function),
+    Allocated(mir::Function, Allocation),
     Finished(Procedure),
 }
 
@@ -116,7 +123,7 @@ pub type Outcome = Result<Stage, String>;
 const OUT_OF_ORDER: &str = "the passes of the back end are out of order";
 
 pub fn select(_: Stage, source: &ir::Function, program: &Program) -> Outcome {
-    Ok(Stage::Selected(crate::select::select(source, program)))
+    Ok(Stage::Selected(crate::backend::select::select(source, program)))
 }
 
 pub fn schedule(stage: Stage, _: &ir::Function, program: &Program) -> Outcome {
@@ -136,7 +143,7 @@ pub fn allocate(stage: Stage, _: &ir::Function, program: &Program) -> Outcome {
 
 pub fn finish(stage: Stage, source: &ir::Function, program: &Program) -> Outcome {
     let Stage::Allocated(function, allocation) = stage else { return Err(OUT_OF_ORDER.to_owned()) };
-    Ok(Stage::Finished(crate::finish::finish(source, &function, &allocation, program)))
+    Ok(Stage::Finished(crate::backend::finish::finish(source, &function, &allocation, program)))
 }
 
 impl std::fmt::Display for Stage {
@@ -156,7 +163,7 @@ impl std::fmt::Display for Stage {
                 })
             }),
             Stage::Finished(procedure) => procedure.items.iter().try_for_each(|item| match item {
-                crate::thumb::Item::Inst(inst) => {
+                crate::backend::code::Item::Inst(inst) => {
                     writeln!(out, "    {:?} = {:?} {:?} {:?}", inst.defs, inst.op, inst.uses, inst.cond)
                 }
                 other => writeln!(out, "{other:?}"),

@@ -1,14 +1,14 @@
 //! Plants faults in schedules and allocations, to show that the checkers find them.
 
 use super::Program;
+use crate::backend::mir::{Effect, Function};
+use crate::backend::regalloc::{self, Location, Move, Step};
+use crate::backend::{sched, select};
+use crate::front::syntax::Input;
 use crate::ir::Block;
-use crate::machine::{Effect, Function};
 use crate::options::Level;
-use crate::regalloc::{self, Location, Move, Step};
-use crate::syntax::Input;
-use crate::testing::{after, lowered, options};
-use crate::thumb::Reg;
-use crate::{sched, select};
+use crate::pipeline::testing::{after, lowered, options};
+use crate::target::Reg;
 
 /// Twenty values that are live round a loop, with stores that may overwrite what is loaded.
 fn crowded_loop() -> Function {

@@ -8,7 +8,7 @@ use super::cli::{self, Command};
 use super::commands::{self, RUNTIME_LIBRARY};
 use super::output::{self, Outputs, cannot_write};
 use super::{Failure, on_compiler_threads};
-use crate::elf;
+use crate::object::elf;
 
 /// Compiles Cmm sources into a static library from a build script, and tells Cargo to link it and the runtime.
 ///

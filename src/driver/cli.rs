@@ -12,9 +12,10 @@ use clap::error::ErrorKind;
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 
 use super::response_files;
-use crate::link::{BOARDS, Board, Region};
-use crate::options::{Cpu, FloatAbi, Fpu, Level};
+use crate::options::Level;
 use crate::pipeline;
+use crate::target::boards::{BOARDS, Board, Region};
+use crate::target::{Cpu, FloatAbi, Fpu};
 
 /// The long options that are written with one dash.
 pub const ONE_DASH: [&str; 16] = [

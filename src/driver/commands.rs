@@ -7,15 +7,18 @@ use super::compile::Compilation;
 use super::macros::Platform;
 use super::output::{self, Outputs, cannot_write};
 use super::{Failure, dependencies, header, qemu, settings};
-use crate::diagnostic::Diagnostic;
-use crate::elf::{self, DebugSection};
-use crate::link::{self, BOARDS, Chip, Image, Program};
+use crate::base::diagnostic::Diagnostic;
+use crate::driver::report::stacks::{self, Root};
+use crate::driver::report::{self, Profiler};
+use crate::front::runtime;
+use crate::front::syntax::ast;
+use crate::object::elf::{self, DebugSection};
+use crate::object::link::{self, Image};
+use crate::object::program::Program;
+use crate::object::{asm, dwarf};
 use crate::options::Product;
-use crate::report::stacks::{self, Root};
-use crate::report::{self, Profiler};
-use crate::runtime;
-use crate::syntax::ast;
-use crate::{asm, debug, pipeline};
+use crate::pipeline;
+use crate::target::boards::{BOARDS, Chip};
 
 pub const RUNTIME_LIBRARY: &str = "cmmrt";
 
@@ -190,6 +193,6 @@ fn debug_sections(compilation: &Compilation, program: &Program) -> Result<Vec<De
         return Ok(Vec::new());
     }
     let write =
-        || debug::sections(program, &compilation.options, &compilation.sources).map_err(|error| error.to_string());
+        || dwarf::sections(program, &compilation.options, &compilation.sources).map_err(|error| error.to_string());
     Ok(pipeline::guarded("debug", None, write)?)
 }

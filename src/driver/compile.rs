@@ -4,22 +4,23 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::Failure;
 use super::cli::{CommonArgs, ErrorFormat};
 use super::header::{self, Declarations};
 use super::macros::{self, Platform};
-use super::{settings, wants_colour};
-use crate::asm::{self, Section};
-use crate::diagnostic::{Diagnostics, Format, Style};
-use crate::ir::{Convention, Definition, Function, Globals, Linkage, Module, SectionKind, SymbolInfo, abi};
-use crate::link::{self, Program};
-use crate::lower::{self, Lowered};
+use super::{Failure, settings, wants_colour};
+use crate::base::diagnostic::{Diagnostics, Format, Style};
+use crate::base::source::SourceMap;
+use crate::driver::report::stacks::{self, Root};
+use crate::front::lower::{self, Lowered};
+use crate::front::runtime;
+use crate::front::syntax::{self, Input, ParseOptions, ast};
+use crate::ir::{Convention, Definition, Function, Globals, Linkage, Module, SectionKind, SymbolInfo};
+use crate::object::asm::{self, Section};
+use crate::object::link;
+use crate::object::program::Program;
 use crate::options::{Options, Product};
 use crate::pipeline::{self, Outcome};
-use crate::report::stacks::{self, Root};
-use crate::runtime;
-use crate::source::SourceMap;
-use crate::syntax::{self, Input, ParseOptions, ast};
+use crate::target::abi;
 
 /// The sources of a compilation and what has been said of them.
 pub struct Compilation<'a> {

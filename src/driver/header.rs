@@ -1,8 +1,8 @@
 //! `--header`: C declarations of what a program exports.
 
+use crate::front::lower::{CEntry, Lowered};
+use crate::front::syntax::ast::Type;
 use crate::ir::{Convention, Linkage};
-use crate::lower::{CEntry, Lowered};
-use crate::syntax::ast::Type;
 
 pub struct Declarations {
     functions: Vec<String>,

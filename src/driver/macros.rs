@@ -1,6 +1,7 @@
 //! The macros that the driver predefines.
 
-use crate::options::{Cpu, FloatAbi, Fpu, Level, Options, Product, Target};
+use crate::options::{Level, Options, Product};
+use crate::target::{Cpu, FloatAbi, Fpu, Target};
 
 /// What an image runs on.
 #[derive(Clone, Copy, Default)]

@@ -10,6 +10,7 @@ mod macros;
 mod manual;
 mod output;
 mod qemu;
+mod report;
 mod response_files;
 mod settings;
 mod threads;
@@ -23,8 +24,8 @@ use clap::ColorChoice;
 
 use self::cli::{Cli, Command};
 use self::threads::on_compiler_threads;
+use crate::front::runtime;
 use crate::pipeline::InternalError;
-use crate::runtime;
 
 enum Failure {
     /// The command line is wrong.

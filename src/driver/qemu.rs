@@ -13,8 +13,8 @@ use signal_hook::consts::TERM_SIGNALS;
 use super::Failure;
 use super::cli::RunArgs;
 use super::output::print_to_stderr;
-use crate::link::Board;
-use crate::report::Profiler;
+use crate::driver::report::Profiler;
+use crate::target::boards::Board;
 
 const QEMU: &str = "qemu-system-arm";
 

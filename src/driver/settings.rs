@@ -4,8 +4,9 @@ use clap::ValueEnum;
 
 use super::Failure;
 use super::cli::{ChipArgs, CommonArgs, TargetArgs};
-use crate::link::{BOARDS, Board, Chip};
-use crate::options::{Cpu, FloatAbi, Fpu, Level, Options, Product, Target};
+use crate::options::{Level, Options, Product};
+use crate::target::boards::{BOARDS, Board, Chip};
+use crate::target::{Cpu, FloatAbi, Fpu, Target};
 
 /// The alignment that the processor demands of the shortest vector table.
 const VECTOR_TABLE_ALIGN: u32 = 128;

@@ -4,9 +4,9 @@ use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::abi::CSignature;
-use super::{Exit, Frame, FrameMap, Op, Symbol};
-use crate::source::Span;
+use super::{Exit, Frame, FrameMap, Op, Symbol, Variable};
+use crate::base::source::Span;
+use crate::target::abi::CSignature;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(u32);
@@ -19,11 +19,6 @@ entity_impl!(Inst, "inst");
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Block(u32);
 entity_impl!(Block, "block");
-
-/// A variable of the source.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Variable(u32);
-entity_impl!(Variable, "variable");
 
 pub type Values = SmallVec<[Value; 4]>;
 

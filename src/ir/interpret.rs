@@ -9,11 +9,11 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::abi::RUNTIME_PREFIX;
 use super::{
     Access, AtomicOp, BinaryOp, Block, Convention, DataId, Definition, Exit, Function, InstData, Module, Op, Symbol,
     SystemOp, Value, ValueDef, eval,
 };
+use crate::target::abi::RUNTIME_PREFIX;
 
 /// Where things are. Code addresses are only numbers.
 const PROCEDURES: u32 = 0x0100_0000;

@@ -3,7 +3,6 @@
 //! Every value is one 32-bit word: narrow integers are kept zero-extended, 64-bit values are two words, and floats are
 //! their bits. Blocks take parameters instead of φs. Sp is an ordinary value, which calls take and give back.
 
-pub mod abi;
 pub mod blocks;
 mod builder;
 pub mod cfg;
@@ -19,6 +18,7 @@ mod module;
 mod op;
 pub mod print;
 pub mod reciprocal;
+pub mod slots;
 pub mod ssa;
 pub mod stack_values;
 pub mod stack_weights;
@@ -28,3 +28,14 @@ pub use builder::Builder;
 pub use function::*;
 pub use module::*;
 pub use op::*;
+
+pub use crate::base::entities::{Symbol, Variable};
+use crate::options::Options;
+pub use crate::target::abi::FrameMap;
+pub use crate::target::{AtomicOp, FloatOp, Precision, Size, SystemOp};
+
+/// What a pass over one procedure may read.
+pub struct Context<'a> {
+    pub globals: &'a Globals,
+    pub options: &'a Options,
+}

@@ -3,12 +3,8 @@
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashSet;
 
-use super::Function;
-use crate::source::Span;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Symbol(u32);
-entity_impl!(Symbol, "symbol");
+use super::{Function, Symbol};
+use crate::base::source::Span;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DataId(u32);

@@ -1,7 +1,7 @@
 //! The operations, each with its operands and results.
 
-use super::abi::CSignature;
-use super::{Frame, Symbol, Variable};
+use super::{AtomicOp, FloatOp, Frame, FrameMap, Precision, Size, Symbol, SystemOp, Variable};
+use crate::target::abi::CSignature;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BinaryOp {
@@ -85,57 +85,6 @@ impl Comparison {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Precision {
-    /// One word.
-    Single,
-    /// Two words, the low one first.
-    Double,
-}
-
-impl Precision {
-    pub fn words(self) -> usize {
-        if self == Self::Single { 1 } else { 2 }
-    }
-}
-
-/// What the FPU can do in one instruction. Lowering calls a routine for all else, and when there is no FPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum FloatOp {
-    Add,
-    Sub,
-    Mul,
-    Div,
-    Sqrt,
-    /// `(x, y, z)`: x * y + z, rounded once.
-    MulAdd,
-    /// Comparisons give one word, which is 0 if an operand is a NaN.
-    Eq,
-    Lt,
-    Le,
-    /// From a signed word.
-    FromInt,
-    /// To a signed word: towards zero, saturating, and 0 for a NaN.
-    ToInt,
-    /// From the other precision.
-    Resize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Size {
-    Byte,
-    Half,
-    Word,
-    /// Two words in one access. Only volatile accesses use it: other 64-bit ones are two of `Word`.
-    Double,
-}
-
-impl Size {
-    pub fn bytes(self) -> u32 {
-        1 << self as u32
-    }
-}
-
 /// A memory access at `address + offset`. Loads zero-extend, and stores truncate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
@@ -173,38 +122,6 @@ impl Access {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum AtomicOp {
-    Add,
-    Sub,
-    And,
-    Nand,
-    Or,
-    Xor,
-    Exchange,
-    /// Takes the expected value, zero-extended, before the new one.
-    CompareExchange,
-}
-
-/// Operations on the processor. No memory access moves across one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum SystemOp {
-    Wfi,
-    Dmb,
-    Dsb,
-    Isb,
-    Nop,
-    Breakpoint,
-    /// `cpsid i`
-    MaskInterrupts,
-    /// `() -> (value)`, by the register's SYSm number.
-    ReadSpecial(u8),
-    /// `(value)`
-    WriteSpecial(u8),
-    /// `(operation, argument) -> (result)`
-    Semihost,
-}
-
 /// What is known of a call or jump to a Cmm procedure.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CallInfo {
@@ -227,15 +144,6 @@ pub enum SpMove {
     Up,
     /// A `reserve` is about to give out the words below Sp.
     Reserve,
-}
-
-/// Which words of the frame above an xcall's Sp hold gcptrs.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct FrameMap {
-    /// From the xcall's Sp to the procedure's own return address; 0 if that is not constant.
-    pub words: u32,
-    /// Indices from the xcall's Sp, ascending.
-    pub roots: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

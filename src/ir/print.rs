@@ -10,7 +10,7 @@ use super::{
     Access, Block, CallInfo, Convention, DataId, Definition, Edge, Exit, Function, Globals, InstData, Module, Op, Size,
     Terminator, Value, ValueDef,
 };
-use crate::source::Span;
+use crate::base::source::Span;
 
 /// One line of a listing, with the source that it came from.
 pub struct Line {

@@ -17,10 +17,10 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::abi::context;
 use super::cfg::Cfg;
 use super::stack_values::StackValues;
 use super::{BinaryOp, Block, Function, InstData, Op, Value, ValueDef};
+use crate::target::abi::context;
 
 const ONE: i64 = 1 << 16;
 

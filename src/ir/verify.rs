@@ -8,13 +8,13 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::abi::REGISTER_WORDS;
 use super::cfg::Cfg;
 use super::liveness::Liveness;
 use super::{
     AtomicOp, Block, Convention, Exit, FloatOp, Function, Globals, Inst, InstData, Op, Precision, Size, SystemOp,
     Value, ValueDef, print,
 };
+use crate::target::abi::REGISTER_WORDS;
 
 /// Gives the first fault, with a listing of the procedure.
 pub fn function(function: &Function, globals: &Globals) -> Result<(), String> {
@@ -206,8 +206,8 @@ fn float_arity(op: FloatOp, precision: Precision) -> (usize, usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::source::Span;
     use crate::ir::{BinaryOp, CallInfo, Edge, Terminator};
-    use crate::source::Span;
 
     /// Verifies `f(Sp, x)`, whose body `build` writes, giving the operands of its `xret`.
     fn fault(build: impl FnOnce(&mut Function, Value, Value) -> (Block, Vec<Value>)) -> Option<String> {

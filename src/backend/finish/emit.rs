@@ -1,0 +1,182 @@
+//! Writes the blocks out in order, after the procedure's entries, and expands what needs labels of its own.
+
+use cranelift_entity::SecondaryMap;
+
+use super::Code;
+use super::frame::{add_constant, load_word, stack_check, store_word};
+use crate::backend::Program;
+use crate::backend::code::Item;
+use crate::backend::mir::label;
+use crate::base::source::Span;
+use crate::ir::{self, AtomicOp, Block, Convention, Size, SystemOp};
+use crate::options::Level;
+use crate::target::{
+    AluOp, CallKind, Callee, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Pseudo, Reg, abi::UNBOUNDED_NEED,
+};
+
+struct Emitter {
+    items: Vec<Item>,
+    next_label: u32,
+    span: Span,
+}
+
+pub fn emit(mut code: Code, layout: &[Block], source: &ir::Function, program: &Program) -> Vec<Item> {
+    let level = program.options.level;
+    let aligns = matches!(level, Level::O2 | Level::O3);
+    code.order
+        .iter()
+        .for_each(|&block| free_dead_flags(code.blocks[block].nodes.iter_mut().map(|node| &mut node.inst)));
+    let mut jumps_to = SecondaryMap::<Block, f32>::new();
+    for (index, &block) in layout.iter().enumerate() {
+        let taken = code.blocks[block].edges.iter().filter(|(target, _)| layout.get(index + 1) != Some(target));
+        taken.for_each(|&(target, weight)| jumps_to[target] += weight);
+    }
+
+    let mut return_points = SecondaryMap::<Block, Option<Option<i32>>>::new();
+    source.interface.return_points.iter().for_each(|point| return_points[point.block] = Some(point.offset));
+
+    let mut emitter = Emitter { items: Vec::new(), next_label: code.label_count, span: source.span };
+    emitter.entries(source, program, &code.blocks[layout[0]].nodes[0].inst);
+    for (index, &block) in layout.iter().enumerate() {
+        if aligns && jumps_to[block] > 2.0 && 2.0 * jumps_to[block] > code.frequency[block] {
+            emitter.items.push(Item::Align);
+        }
+        emitter.items.push(Item::Label(label(block)));
+        emitter.items.extend(return_points[block].map(Item::ReturnPoint));
+        let data = &code.blocks[block];
+        let (exit, body) = data.nodes.split_last().expect("a block has an exit");
+        body.iter().for_each(|node| emitter.inst(&node.inst));
+        emitter.span = exit.inst.span;
+        let next = layout.get(index + 1).copied();
+        let mut last = data.edges.first().map(|&(target, _)| target);
+        match (&exit.inst.op, &data.edges[..]) {
+            (Op::Branch(_) | Op::BranchIfZero(..), &[(taken, first), (other, second)]) => {
+                let inverts = next == Some(taken) || next != Some(other) && second > first;
+                let (target, otherwise) = if inverts { (other, taken) } else { (taken, other) };
+                let sense = |cond: Cond| if inverts { cond.negated() } else { cond };
+                emitter.push(match exit.inst.op {
+                    Op::BranchIfZero(cond, _) => {
+                        Inst { op: Op::BranchIfZero(sense(cond), label(target)), ..exit.inst.clone() }
+                    }
+                    _ => Inst::new(Op::Branch(label(target)), &[], &[]).when(sense(exit.inst.cond)),
+                });
+                last = Some(otherwise);
+            }
+            (Op::Branch(_), _) => {}
+            _ => {
+                emitter.push(exit.inst.clone());
+                last = None;
+            }
+        }
+        if let Some(target) = last.filter(|&target| Some(target) != next) {
+            emitter.push(Inst::new(Op::Branch(label(target)), &[], &[]));
+        }
+    }
+    emitter.items
+}
+
+/// Lets the assembler choose 16-bit forms that set the flags, wherever nothing reads those afterwards.
+fn free_dead_flags<'a>(insts: impl DoubleEndedIterator<Item = &'a mut Inst>) {
+    let mut are_live = false;
+    for inst in insts.rev() {
+        let has_choice = matches!(inst.op, Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::ShiftBy(_) | Op::Mul);
+        if has_choice && !are_live && inst.cond == Cond::Always {
+            inst.flags = Flags::Dead;
+        }
+        are_live = inst.reads_flags() || are_live && !inst.writes_flags();
+    }
+}
+
+impl Emitter {
+    fn push(&mut self, inst: Inst) {
+        self.items.push(Item::Inst(inst.at(self.span)));
+    }
+
+    fn new_label(&mut self) -> Label {
+        self.next_label += 1;
+        Label(self.next_label - 1)
+    }
+
+    fn entries(&mut self, source: &ir::Function, program: &Program, first: &Inst) {
+        let interface = &source.interface;
+        if matches!(source.convention, Convention::C(_)) {
+            return self.items.push(Item::PublicEntry);
+        }
+        let is_linked = interface.linked_entry || source.convention == Convention::Leaf;
+        if interface.public_entry {
+            let words = interface.stack_need.and_then(|need| u16::try_from(need / 4).ok());
+            self.items.extend([Item::Halfword(words.unwrap_or(UNBOUNDED_NEED)), Item::PublicEntry]);
+            let need = interface.stack_need.filter(|_| is_linked).unwrap_or(0) as i32;
+            if need > 0 {
+                let sp = Reg::CMM_SP;
+                let mut insts = add_constant(sp, sp, -need);
+                insts.extend(stack_check(Reg::SP, program).into_iter().chain(add_constant(sp, sp, need)));
+                free_dead_flags(insts.iter_mut());
+                insts.into_iter().for_each(|inst| self.push(inst));
+            }
+            if is_linked {
+                self.push(load_word(Reg::LR, Reg::CMM_SP, 0));
+            } else if interface.may_be_scanned
+                && matches!(first.op, Op::Compare(..) | Op::Branch(_) | Op::BranchIfZero(..))
+            {
+                // A root scan that finds this address on a stack must not take the instruction for a frame map.
+                self.push(Inst::new(Op::System(SystemOp::Nop), &[], &[]));
+            }
+        }
+        if is_linked {
+            self.items.push(Item::LinkedEntry);
+        }
+    }
+
+    fn inst(&mut self, inst: &Inst) {
+        self.span = inst.span;
+        match inst.op {
+            Op::Call(callee @ (None | Some(Callee::Public(_))), CallKind::Cmm) => {
+                let back = self.new_label();
+                self.push(Inst::new(Op::AddressOf(back), &[Reg::LR], &[]));
+                self.push(store_word(Reg::LR, Reg::CMM_SP, 0));
+                self.push(Inst { op: Op::Jump(callee, CallKind::Cmm), ..inst.clone() });
+                self.items.extend([Item::AfterCall, Item::Label(back)]);
+            }
+            Op::Pseudo(Pseudo::Atomic(op, size)) => self.atomic(op, size, inst),
+            _ => self.push(inst.clone()),
+        }
+    }
+
+    /// An exception between the two exclusive accesses fails the store, so the sequence repeats until it succeeds.
+    fn atomic(&mut self, op: AtomicOp, size: Size, inst: &Inst) {
+        let (&[previous, mut new, status], address, operand) =
+            (&inst.defs[..], inst.uses[0], inst.uses[inst.uses.len() - 1])
+        else {
+            unreachable!("an atomic operation has three defs")
+        };
+        let (again, done) = (self.new_label(), self.new_label());
+        self.items.push(Item::Label(again));
+        self.push(Inst::new(Op::LoadExclusive(size), &[previous], &[address]));
+        let alu = match op {
+            AtomicOp::Add => Some(AluOp::Add),
+            AtomicOp::Sub => Some(AluOp::Sub),
+            AtomicOp::And | AtomicOp::Nand => Some(AluOp::And),
+            AtomicOp::Or => Some(AluOp::Orr),
+            AtomicOp::Xor => Some(AluOp::Eor),
+            AtomicOp::Exchange | AtomicOp::CompareExchange => None,
+        };
+        match alu {
+            Some(alu) => self.push(Inst {
+                flags: Flags::Dead,
+                ..Inst::new(Op::Alu(alu, Operand::Reg), &[new], &[previous, operand])
+            }),
+            None => new = operand,
+        }
+        if op == AtomicOp::Nand {
+            self.push(Inst { flags: Flags::Dead, ..Inst::new(Op::Mvn(Operand::Reg), &[new], &[new]) });
+        }
+        if op == AtomicOp::CompareExchange {
+            self.push(Inst::new(Op::Compare(CompareOp::Cmp, Operand::Reg), &[], &[previous, inst.uses[1]]));
+            self.push(Inst::new(Op::Branch(done), &[], &[]).when(Cond::Ne));
+        }
+        self.push(Inst::new(Op::StoreExclusive(size), &[status], &[address, new]));
+        self.push(Inst::new(Op::BranchIfZero(Cond::Ne, again), &[], &[status]));
+        self.items.push(Item::Label(done));
+    }
+}

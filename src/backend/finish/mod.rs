@@ -1,0 +1,291 @@
+//! From an allocation to a procedure's final instructions.
+//!
+//! `frame` lays out the machine frame and expands what depends on it, as late as `wrap` allows. `redundant`, `peephole` and `transfers` improve
+//! each block, `tails` and `branches` simplify the graph and order it, and `emit` writes it out with the procedure's entries.
+
+mod branches;
+mod emit;
+mod frame;
+mod peephole;
+mod redundant;
+mod tails;
+mod transfers;
+mod wrap;
+
+use cranelift_entity::SecondaryMap;
+
+pub use self::frame::{add_constant, load_word, pop, push, store_word};
+use crate::backend::Program;
+use crate::backend::code::Procedure;
+use crate::backend::mir::{self, Node, Object, Place, clobbers, set_of, tied_use};
+use crate::backend::regalloc::{Allocation, Location, Move, Step};
+use crate::ir::{self, Block, Convention};
+use crate::options::Level;
+use crate::target::{
+    Area, Cond, Constant, Fpu, Inst, Memory, Op, Operand, Pseudo, Reg, Vfp, abi::CPlace, is_modified_immediate,
+};
+
+#[derive(Clone, Default)]
+struct CodeBlock {
+    /// The last one leaves the block.
+    nodes: Vec<Node>,
+    /// Each with how often it is taken. A conditional branch takes the first.
+    edges: Vec<(Block, f32)>,
+    /// The registers that are read after a block that leaves the procedure.
+    results: u16,
+}
+
+struct Code {
+    blocks: SecondaryMap<Block, CodeBlock>,
+    /// The blocks that are left, in reverse postorder.
+    order: Vec<Block>,
+    /// The entry, then the return points.
+    entries: Vec<Block>,
+    frequency: SecondaryMap<Block, f32>,
+    /// No block has this number or a higher one.
+    label_count: u32,
+}
+
+pub fn finish(
+    source: &ir::Function,
+    function: &mir::Function,
+    allocation: &Allocation,
+    program: &Program,
+) -> Procedure {
+    let level = program.options.level;
+    let mut code = Code::new(source, function, allocation, program);
+    if level != Level::O0 {
+        redundant::drop_repeated_spills(&mut code);
+    }
+    if matches!(level, Level::O2 | Level::O3) {
+        peephole::shorten_hot_bit_tests(&mut code);
+    }
+    let frame = frame::expand(&mut code, source, function, program);
+    branches::skip_empty_blocks(&mut code);
+    if level != Level::O0 {
+        branches::hoist_edge_moves(&mut code);
+        let live_in = code.live_registers();
+        for block in code.order.clone() {
+            let live_out = code.live_out(&live_in, block);
+            let nodes = &mut code.blocks[block].nodes;
+            peephole::improve(nodes, live_out, level);
+            transfers::improve(nodes, program.options);
+        }
+        branches::predicate(&mut code, level);
+        // The check of secrets would take the register to keep its old value on some path.
+        if !program.globals.has_secrets {
+            code.blocks.values_mut().for_each(|data| peephole::join_it_blocks(&mut data.nodes));
+        }
+    }
+    if level == Level::Os {
+        tails::share_tails(&mut code);
+        branches::skip_empty_blocks(&mut code);
+    }
+    let layout = branches::lay_out(&code, level);
+    branches::repeat_short_blocks(&mut code, &layout, level);
+    Procedure {
+        symbol: source.symbol,
+        name: source.name.clone(),
+        span: source.span,
+        convention: source.convention.clone(),
+        items: emit::emit(code, &layout, source, program),
+        variables: source.variables.clone(),
+        machine_frame: frame.bytes,
+        saved_bytes: frame.saved_bytes,
+        wiped_bytes: 0,
+        stack_need: source.interface.stack_need,
+        clobbers: frame.clobbers,
+    }
+}
+
+/// The registers that an instruction may change.
+fn writes(inst: &Inst) -> u16 {
+    set_of(&inst.defs) | clobbers(inst)
+}
+
+fn reads(inst: &Inst) -> u16 {
+    set_of(&inst.uses) | if inst.cond == Cond::Always { 0 } else { set_of(&inst.defs) }
+}
+
+fn live_before(inst: &Inst, live_after: u16) -> u16 {
+    live_after & !writes(inst) | reads(inst)
+}
+
+fn load_constant(register: Reg, constant: Constant) -> Inst {
+    let op = match constant {
+        Constant::Word(word) if word <= 0xffff || is_modified_immediate(word) => Op::Mov(Operand::Imm(word)),
+        Constant::Word(word) if is_modified_immediate(!word) => Op::Mvn(Operand::Imm(!word)),
+        Constant::Label(label) => Op::AddressOf(label),
+        _ => Op::Literal(constant),
+    };
+    Inst::new(op, &[register], &[])
+}
+
+impl Code {
+    fn new(source: &ir::Function, function: &mir::Function, allocation: &Allocation, program: &Program) -> Self {
+        let mut order = function.cfg().order;
+        order.retain(|&block| block != source.root || block == source.entry());
+        let homes = spill_homes(source, function, allocation, program);
+        let mut blocks = SecondaryMap::<Block, CodeBlock>::new();
+        for &block in &order {
+            let data = &function.blocks[block];
+            let mut nodes: Vec<Node> = Vec::with_capacity(allocation.steps[block].len());
+            // Moves take the position in the source of the instruction that they prepare.
+            let mut span = source.span;
+            for step in allocation.steps[block].iter().rev() {
+                match step {
+                    Step::Node { index, defs, uses } => {
+                        let mut node = data.nodes[*index].clone();
+                        let inst = &mut node.inst;
+                        inst.variable = inst.defs.first().and_then(|def| function.registers[def.index()].variable);
+                        let keeps_old_value =
+                            inst.cond != Cond::Always && !defs.is_empty() && tied_use(inst, 0).is_some();
+                        (inst.defs, inst.uses, span) =
+                            (defs.clone(), uses[..uses.len() - usize::from(keeps_old_value)].into(), inst.span);
+                        nodes.push(node);
+                    }
+                    Step::Moves(moves) => nodes.extend(moves.iter().filter_map(|&step| {
+                        let mut node = move_node(step, function, &homes, program.globals.has_secrets)?;
+                        node.inst.span = span;
+                        Some(node)
+                    })),
+                }
+            }
+            nodes.reverse();
+            keep_maps_at_return_addresses(&mut nodes);
+            let results =
+                if data.edges.is_empty() { nodes.last().map_or(0, |exit| set_of(&exit.inst.uses)) } else { 0 };
+            let taken = |target: Block| {
+                if data.edges.len() == 1 { function.frequency[block] } else { function.frequency[target] }
+            };
+            blocks[block] = CodeBlock {
+                nodes,
+                edges: data.edges.iter().map(|edge| (edge.target, taken(edge.target))).collect(),
+                results,
+            };
+        }
+        let entries = std::iter::once(source.entry()).chain(source.return_points()).collect();
+        Self {
+            blocks,
+            order,
+            entries,
+            frequency: function.frequency.clone(),
+            label_count: function.blocks.len() as u32,
+        }
+    }
+
+    fn insts(&self) -> impl Iterator<Item = &Inst> {
+        self.order.iter().flat_map(|&block| &self.blocks[block].nodes).map(|node| &node.inst)
+    }
+
+    fn live_out(&self, live_in: &SecondaryMap<Block, u16>, block: Block) -> u16 {
+        self.blocks[block]
+            .edges
+            .iter()
+            .fold(self.blocks[block].results | Reg::SP.bit(), |set, &(target, _)| set | live_in[target])
+    }
+
+    fn live_registers(&self) -> SecondaryMap<Block, u16> {
+        let mut live_in = SecondaryMap::<Block, u16>::new();
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for &block in self.order.iter().rev() {
+                let live = self.blocks[block]
+                    .nodes
+                    .iter()
+                    .rfold(self.live_out(&live_in, block), |live, node| live_before(&node.inst, live));
+                changed |= std::mem::replace(&mut live_in[block], live) != live;
+            }
+        }
+        live_in
+    }
+}
+
+/// Such an argument may stay in its s register to the end, with no instruction to show it.
+fn takes_floats(source: &ir::Function) -> bool {
+    matches!(&source.convention, Convention::C(own) if own.arguments.iter().any(|place| matches!(place, CPlace::Float(_))))
+}
+
+#[derive(Clone, Copy)]
+enum SpillHome {
+    Frame(i32),
+    Fpu(u8),
+}
+
+/// The busiest words come first: in s0 to s15 if nothing else needs those, then at the shortest offsets.
+fn spill_homes(
+    source: &ir::Function,
+    function: &mir::Function,
+    allocation: &Allocation,
+    program: &Program,
+) -> Vec<SpillHome> {
+    let mut nodes = function.blocks.values().flat_map(|data| &data.nodes);
+    let fpu_is_idle = program.options.target.fpu != Fpu::None
+        && !takes_floats(source)
+        && matches!(program.options.level, Level::O2 | Level::O3)
+        && !source.attributes.runtime
+        && !nodes.any(|node| matches!(node.inst.op, Op::Vfp(_)) || clobbers(&node.inst) != 0);
+    let mut words: Vec<usize> = (0..allocation.spill_words as usize).collect();
+    if fpu_is_idle || words.len() > 256 {
+        let mut traffic = vec![0.0; words.len()];
+        for (block, steps) in allocation.steps.iter() {
+            for step in steps {
+                if let Step::Moves(moves) = step
+                    && let [Move { from: Location::Slot(word), .. }] = moves[..]
+                {
+                    traffic[word as usize] += function.frequency[block];
+                }
+            }
+        }
+        words.sort_by(|&a, &b| f32::total_cmp(&traffic[b], &traffic[a]));
+    }
+    let in_fpu = if fpu_is_idle { 16 } else { 0 };
+    let mut homes = vec![SpillHome::Frame(0); words.len()];
+    for (rank, word) in words.into_iter().enumerate() {
+        homes[word] =
+            if rank < in_fpu { SpillHome::Fpu(rank as u8) } else { SpillHome::Frame(4 * (rank - in_fpu) as i32) };
+    }
+    homes
+}
+
+fn move_node(step: Move, function: &mir::Function, homes: &[SpillHome], has_secrets: bool) -> Option<Node> {
+    let spill = |home: SpillHome, defs: &[Reg], uses: &[Reg]| {
+        let (op, offset) = match (home, defs) {
+            (SpillHome::Fpu(number), []) => (Op::Vfp(Vfp::FromCore(number)), None),
+            (SpillHome::Fpu(number), _) => (Op::Vfp(Vfp::ToCore(number)), None),
+            (SpillHome::Frame(offset), []) => (Op::Pseudo(Pseudo::FrameStore(Area::Spills, offset)), Some(offset)),
+            (SpillHome::Frame(offset), _) => (Op::Pseudo(Pseudo::FrameLoad(Area::Spills, offset)), Some(offset)),
+        };
+        let place = Place { object: Some(Object::Frame(Area::Spills)), base: None, offset, bytes: 4 };
+        Node {
+            place,
+            ..Node::new(Inst { memory: Memory { spill: true, ..Memory::default() }, ..Inst::new(op, defs, uses) })
+        }
+    };
+    Some(match (step.to, step.from) {
+        (Location::Register(to), Location::Register(from)) => {
+            Node::new(Inst::new(Op::Mov(Operand::Reg), &[to], &[from]))
+        }
+        (Location::Register(to), Location::Slot(word)) => spill(homes[word as usize], &[to], &[]),
+        (Location::Slot(word), Location::Register(from)) => spill(homes[word as usize], &[], &[from]),
+        (Location::Register(to), Location::Remade(value)) => Node::new(match function.constant(value)? {
+            Pseudo::Constant(constant) => load_constant(to, constant),
+            // Whatever the register holds, the program does not depend on it.
+            Pseudo::Undefined => has_secrets.then(|| Inst::new(Op::Secrecy { secret: false }, &[to], &[to]))?,
+            address => Inst::new(Op::Pseudo(address), &[to], &[]),
+        }),
+        _ => unreachable!("the allocator moves through a register"),
+    })
+}
+
+/// The allocator may have put stores between a call and its map.
+fn keep_maps_at_return_addresses(nodes: &mut [Node]) {
+    let mut return_address = 0;
+    for index in 0..nodes.len() {
+        match nodes[index].inst.op {
+            Op::Call(..) | Op::Pseudo(Pseudo::Entry) => return_address = index + 1,
+            Op::FrameMap(_) => nodes[return_address..=index].rotate_right(1),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Drops the spill loads and stores that repeat what is already so.
+//!
+//! The allocator knows slots by value, so it does not see that two values have come to share a word. This pass follows
+//! which spill word each register equals, through each block and on into blocks that have no other way in.
+
+use cranelift_entity::SecondaryMap;
+
+use super::{Code, writes};
+use crate::backend::mir::registers;
+use crate::ir::Block;
+use crate::target::{Area, Inst, Op, Operand, Pseudo, Reg};
+
+/// By register, the offset of a spill word with the same value.
+type Equal = [Option<i32>; 16];
+
+pub fn drop_repeated_spills(code: &mut Code) {
+    let ways = code.ways_in();
+    let mut at_start = SecondaryMap::<Block, Equal>::new();
+    for &block in &code.order {
+        let (data, mut equal) = (&mut code.blocks[block], at_start[block]);
+        data.nodes.retain_mut(|node| is_needed(&mut node.inst, &mut equal));
+        data.edges.iter().filter(|&&(target, _)| ways[target] == 1).for_each(|&(target, _)| at_start[target] = equal);
+    }
+}
+
+fn is_needed(inst: &mut Inst, equal: &mut Equal) -> bool {
+    match inst.op {
+        Op::Pseudo(Pseudo::FrameStore(Area::Spills, offset)) => {
+            let register = inst.uses[0].index();
+            if equal[register] == Some(offset) {
+                return false;
+            }
+            equal.iter_mut().filter(|word| **word == Some(offset)).for_each(|word| *word = None);
+            equal[register] = Some(offset);
+        }
+        Op::Pseudo(Pseudo::FrameLoad(Area::Spills, offset)) => {
+            let register = inst.defs[0];
+            if equal[register.index()] == Some(offset) {
+                return false;
+            }
+            if let Some(other) = equal.iter().position(|&word| word == Some(offset)) {
+                *inst = Inst::new(Op::Mov(Operand::Reg), &[register], &[Reg(other as u32)]).at(inst.span);
+            }
+            equal[register.index()] = Some(offset);
+        }
+        _ => registers(writes(inst)).for_each(|register| equal[register.index()] = None),
+    }
+    true
+}

@@ -1,0 +1,71 @@
+//! For size: blocks that end alike share one copy of their ending.
+
+use std::collections::BTreeMap;
+
+use super::branches::{goto, is_goto};
+use super::{Code, CodeBlock};
+use crate::backend::mir::Node;
+use crate::ir::Block;
+use crate::target::{Inst, Op};
+
+/// Each block is compared with this many others.
+const COMPARED: usize = 32;
+
+pub fn share_tails(code: &mut Code) {
+    // By the block that they go on to, or none if they leave the procedure.
+    let mut groups: BTreeMap<Option<Block>, Vec<Block>> = BTreeMap::new();
+    for &block in &code.order {
+        match code.blocks[block].edges[..] {
+            [] => groups.entry(None).or_default().push(block),
+            [(target, _)] if is_goto(code.exit(block)) => groups.entry(Some(target)).or_default().push(block),
+            _ => {}
+        }
+    }
+    for mut group in groups.into_values() {
+        while let Some(block) = group.pop() {
+            let lengths =
+                group.iter().enumerate().rev().take(COMPARED).map(|(at, &other)| (common_tail(code, block, other), at));
+            // The exit itself only pays for the jump to the shared copy.
+            if let Some((length @ 2.., at)) = lengths.max() {
+                let shared = split_off(code, group[at], length);
+                lead_to(code, block, length, shared);
+                group[at] = shared;
+            }
+        }
+    }
+    code.drop_unreachable();
+}
+
+/// The flags never outlive a block, and a call stays with its frame map.
+fn common_tail(code: &Code, a: Block, b: Block) -> usize {
+    let is_same = |a: &Inst, b: &Inst| {
+        let is_movable = !matches!(a.op, Op::Call(..) | Op::FrameMap(_)) && !a.reads_flags();
+        is_goto(a) && is_goto(b) || is_movable && *a == Inst { span: a.span, variable: a.variable, ..b.clone() }
+    };
+    let backwards = |block: Block| code.blocks[block].nodes.iter().rev();
+    backwards(a).zip(backwards(b)).take_while(|(a, b)| is_same(&a.inst, &b.inst)).count()
+}
+
+fn split_off(code: &mut Code, block: Block, length: usize) -> Block {
+    let data = &code.blocks[block];
+    if data.nodes.len() == length && !code.entries.contains(&block) {
+        return block;
+    }
+    let nodes: Vec<Node> = data.nodes[data.nodes.len() - length..].to_vec();
+    let tail = Block::from_u32(code.label_count);
+    code.label_count += 1;
+    code.blocks[tail] = CodeBlock { nodes, edges: data.edges.clone(), results: data.results };
+    code.frequency[tail] = code.frequency[block];
+    let position = code.order.iter().position(|&other| other == block).unwrap_or(0);
+    code.order.insert(position + 1, tail);
+    lead_to(code, block, length, tail);
+    tail
+}
+
+fn lead_to(code: &mut Code, block: Block, length: usize, tail: Block) {
+    let (jump, frequency) = (goto(tail, code.exit(block)), code.frequency[block]);
+    let data = &mut code.blocks[block];
+    data.nodes.truncate(data.nodes.len() - length);
+    data.nodes.push(jump);
+    data.edges = vec![(tail, frequency)];
+}

@@ -1,0 +1,140 @@
+//! A procedure as Thumb-2 instructions in SSA form, on virtual registers.
+//!
+//! Critical edges are split, so a block with several edges passes no arguments. The flags are an implicit value that
+//! never outlives its block. Constants are virtual registers with no definition: the allocator makes them where they
+//! are needed and keeps them while there is room, which hoists them out of loops.
+
+mod effects;
+mod print;
+
+pub use effects::{Effect, Object, Place, flag_readers};
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+
+use crate::ir::cfg::Cfg;
+use crate::ir::{Block, Size, Variable};
+use crate::target::{CallKind, Cond, Inst, Label, Op, Pseudo, Reg, Regs};
+
+/// r0 to r12 and lr.
+pub const ALLOCATABLE: u16 = 0x5fff;
+pub const REGISTER_COUNT: usize = ALLOCATABLE.count_ones() as usize;
+
+/// The registers of a set, ascending.
+pub fn registers(mut set: u16) -> impl Iterator<Item = Reg> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| Reg(set.trailing_zeros()))?;
+        set &= set - 1;
+        Some(lowest)
+    })
+}
+
+pub fn set_of(registers: &[Reg]) -> u16 {
+    registers.iter().fold(0, |set, register| set | register.bit())
+}
+
+pub fn label(block: Block) -> Label {
+    Label(block.as_u32())
+}
+
+/// The physical register that each operand must be in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pins {
+    pub defs: Regs,
+    pub uses: Regs,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    pub inst: Inst,
+    pub pins: Option<Box<Pins>>,
+    /// What a load or store touches.
+    pub place: Place,
+    /// From an `exact` procedure, so not to be derived from other values.
+    pub exact: bool,
+}
+
+impl Node {
+    pub fn new(inst: Inst) -> Self {
+        Self { inst, pins: None, place: Place::ANYWHERE, exact: false }
+    }
+
+    /// Whether it only advises the allocator.
+    pub fn is_advice(&self) -> bool {
+        matches!(self.inst.op, Op::Pseudo(Pseudo::Evict | Pseudo::Fetch))
+    }
+}
+
+/// The use whose register a def takes over.
+pub fn tied_use(inst: &Inst, def: usize) -> Option<usize> {
+    match inst.op {
+        Op::Insert { .. } | Op::MlaLong { .. } | Op::Umaal => Some(def),
+        _ => (inst.cond != Cond::Always).then(|| inst.uses.len() - 1),
+    }
+}
+
+/// Whether the defs are written while the uses are still needed.
+pub fn clobbers_early(inst: &Inst) -> bool {
+    // An interrupted `ldrd` can corrupt a base that it also loads (Cortex-M3 erratum 602117).
+    matches!(inst.op, Op::Pseudo(Pseudo::Atomic(..)) | Op::Load { size: Size::Double, .. })
+}
+
+/// The registers that an instruction destroys, beside its defs.
+pub fn clobbers(inst: &Inst) -> u16 {
+    match inst.op {
+        Op::Call(_, kind) => kind.clobbers(),
+        Op::Pseudo(Pseudo::StackCheck) => CallKind::Grow.clobbers(),
+        _ => 0,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edge {
+    pub target: Block,
+    pub args: Vec<Reg>,
+}
+
+/// A block's number is also its label.
+#[derive(Clone, Debug, Default)]
+pub struct BlockData {
+    pub params: Vec<Reg>,
+    /// The last one leaves the block. A conditional branch takes the first edge, and else the second.
+    pub nodes: Vec<Node>,
+    pub edges: Vec<Edge>,
+    /// For a loop's header: the values that the scheduler has planned to find in registers.
+    pub planned_entry: Option<Vec<Reg>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct VirtualRegister {
+    /// What makes it from nothing, if it is a constant.
+    pub constant: Option<Pseudo>,
+    pub variable: Option<Variable>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub root: Block,
+    pub blocks: PrimaryMap<Block, BlockData>,
+    pub frequency: SecondaryMap<Block, f32>,
+    /// By number; the first sixteen entries are unused.
+    pub registers: Vec<VirtualRegister>,
+    /// The registers that cost a save and a restore if they are used at all.
+    pub callee_saved: u16,
+    /// Bytes of stack arguments for C functions.
+    pub outgoing_bytes: u32,
+}
+
+impl Function {
+    pub fn cfg(&self) -> Cfg {
+        Cfg::from_successors(self.root, |block| self.blocks[block].edges.iter().map(|edge| edge.target))
+    }
+
+    pub fn new_register(&mut self, info: VirtualRegister) -> Reg {
+        self.registers.push(info);
+        Reg(self.registers.len() as u32 - 1)
+    }
+
+    pub fn constant(&self, register: Reg) -> Option<Pseudo> {
+        self.registers[register.index()].constant
+    }
+}

@@ -1,0 +1,469 @@
+//! The greedy walk that decides which value is in which register, and what is spilled.
+//!
+//! Blocks come in reverse postorder. A value takes a register when it is defined or needed, and if none is free, the
+//! value whose next use is furthest away gives up its own. That value is stored only if its slot does not hold it yet,
+//! just after it was last touched, so that later passes can move the next load up.
+
+use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
+
+use super::next_use::{BEYOND_LOOP, NextUses, distance, is_moved_into_place};
+use super::state::{State, eviction_priority, home};
+use super::{Location, Move, Step};
+use crate::backend::mir::{ALLOCATABLE, Function, Node, Pins, clobbers, clobbers_early, registers, set_of, tied_use};
+use crate::ir::Block;
+use crate::ir::cfg::Cfg;
+use crate::ir::loops::Loops;
+use crate::options::Level;
+use crate::target::{Op, Pseudo, Reg, Regs};
+
+const NEVER: u32 = u32::MAX;
+const LOW: u16 = 0x00ff;
+
+/// By virtual register.
+pub struct Hints {
+    /// The registers that some call in its life destroys.
+    pub avoided: Vec<u16>,
+    /// A physical register that a use pins it to, or the value that it flows into.
+    pub wanted: Vec<Option<Reg>>,
+    /// The register that it had last.
+    pub last: Vec<Option<Reg>>,
+}
+
+/// Values that must be in certain registers at a position in a block.
+struct Demand {
+    position: usize,
+    places: SmallVec<[(Reg, Reg); 4]>,
+}
+
+/// How many instructions before a demand the choice of registers heeds it.
+const NEAR: usize = 10;
+
+pub struct Assigner<'a> {
+    pub(super) function: &'a Function,
+    pub(super) cfg: &'a Cfg,
+    pub(super) loops: &'a Loops,
+    pub(super) uses: &'a NextUses,
+    pub(super) hints: Hints,
+    pub(super) starts: SecondaryMap<Block, State>,
+    pub(super) ends: SecondaryMap<Block, Option<State>>,
+    /// The values that an earlier pass found it best for a loop's header to have in registers.
+    pub(super) learned: SecondaryMap<Block, Option<Vec<Reg>>>,
+    pub(super) evicts: SecondaryMap<Block, bool>,
+    /// The values that a block had in registers at its start, and evicted before using them.
+    pub(super) wasted: SecondaryMap<Block, Vec<Reg>>,
+    level: Level,
+    /// The callee-saved registers that nothing has used yet.
+    untouched: u16,
+    /// The position of each value's next use in this block, or beyond it.
+    next: Vec<u32>,
+    block: Block,
+    state: State,
+    steps: Vec<Step>,
+    /// For each register, the number of steps up to the last one that touched it.
+    touched: [usize; 16],
+    stores: Vec<(usize, Move)>,
+    /// The values that the scheduler has chosen to make room for the next instruction.
+    victims: Vec<Reg>,
+    /// The registers that the block's next call, or its edge, needs values in.
+    awaited: u16,
+}
+
+pub fn assign(function: &Function, cfg: &Cfg, level: Level) -> SecondaryMap<Block, Vec<Step>> {
+    let loops = Loops::new(cfg);
+    let uses = NextUses::new(function, cfg, &loops);
+    let mut assigner = Assigner {
+        function,
+        cfg,
+        loops: &loops,
+        uses: &uses,
+        hints: hints(function, cfg, &uses),
+        starts: SecondaryMap::new(),
+        ends: SecondaryMap::new(),
+        learned: SecondaryMap::new(),
+        evicts: SecondaryMap::new(),
+        wasted: SecondaryMap::new(),
+        level,
+        untouched: 0,
+        next: vec![NEVER; function.registers.len()],
+        block: function.root,
+        state: State::default(),
+        steps: Vec::new(),
+        touched: [0; 16],
+        stores: Vec::new(),
+        victims: Vec::new(),
+        awaited: 0,
+    };
+    let mut steps = assigner.walk();
+    for _ in 0..if level == Level::O0 { 0 } else { 2 } {
+        if assigner.learn_from_loops() {
+            steps = assigner.walk();
+        }
+    }
+    for &block in &cfg.order {
+        let moves = assigner.edge_moves(block);
+        if !moves.is_empty() {
+            let before_exit = steps[block].len() - 1;
+            steps[block].insert(before_exit, Step::Moves(moves));
+        }
+    }
+    steps
+}
+
+fn hints(function: &Function, cfg: &Cfg, uses: &NextUses) -> Hints {
+    let count = function.registers.len();
+    let mut hints = Hints { avoided: vec![0; count], wanted: vec![None; count], last: vec![None; count] };
+    let mut strength = vec![0.0; count];
+    let mut last_use = vec![0; count];
+    for &block in &cfg.order {
+        let (data, frequency) = (&function.blocks[block], function.frequency[block]);
+        let mut want = |value: Reg, register: Reg| {
+            if frequency > strength[value.index()] {
+                (hints.wanted[value.index()], strength[value.index()]) = (Some(register), frequency);
+            }
+        };
+        let mut calls: Vec<(usize, u16)> = Vec::new();
+        for (position, node) in data.nodes.iter().enumerate() {
+            node.inst.uses.iter().for_each(|used| last_use[used.index()] = position);
+            node.pins
+                .iter()
+                .flat_map(|pins| node.inst.uses.iter().zip(&pins.uses))
+                .for_each(|(&used, &pin)| want(used, pin));
+            for (index, &def) in node.inst.defs.iter().enumerate() {
+                tied_use(&node.inst, index).into_iter().for_each(|tied| want(node.inst.uses[tied], def));
+            }
+            if !matches!(clobbers(&node.inst), 0 | ALLOCATABLE) {
+                calls.push((position, clobbers(&node.inst)));
+            }
+        }
+        for edge in &data.edges {
+            edge.args.iter().zip(&function.blocks[edge.target].params).for_each(|(&arg, &param)| want(arg, param));
+        }
+        if calls.is_empty() {
+            continue;
+        }
+        uses.at_end[block].iter().for_each(|(value, _)| last_use[value.index()] = usize::MAX);
+        let defs = data
+            .nodes
+            .iter()
+            .enumerate()
+            .flat_map(|(position, node)| node.inst.defs.iter().map(move |&def| (def, position + 1)));
+        for (value, born) in uses.at_start[block].iter().map(|&(value, _)| (value, 0)).chain(defs) {
+            let crossed = calls[calls.partition_point(|&(position, _)| position < born)..].iter().take(8);
+            crossed
+                .take_while(|&&(position, _)| position < last_use[value.index()])
+                .for_each(|(_, set)| hints.avoided[value.index()] |= set);
+        }
+    }
+    hints
+}
+
+impl Assigner<'_> {
+    fn walk(&mut self) -> SecondaryMap<Block, Vec<Step>> {
+        self.ends.clear();
+        self.evicts.clear();
+        self.wasted.clear();
+        self.hints.last.fill(None);
+        let calls = self
+            .function
+            .blocks
+            .values()
+            .flat_map(|data| &data.nodes)
+            .filter(|node| matches!(node.inst.op, Op::Call(..)));
+        self.untouched = calls.fold(self.function.callee_saved, |set, call| set & !clobbers(&call.inst));
+        let mut steps = SecondaryMap::new();
+        for &block in &self.cfg.order {
+            self.state = self.entry_state(block);
+            self.starts[block] = self.state.clone();
+            steps[block] = self.walk_block(block);
+            self.ends[block] = Some(self.state.clone());
+        }
+        steps
+    }
+
+    fn walk_block(&mut self, block: Block) -> Vec<Step> {
+        let nodes = &self.function.blocks[block].nodes;
+        (self.block, self.touched) = (block, [0; 16]);
+        self.starts[block].held().for_each(|(register, value)| self.hints.last[value.index()] = Some(register));
+
+        // Backwards first, noting for each operand where its value is used after this.
+        let mentioned = nodes.iter().flat_map(|node| node.inst.uses.iter().chain(&node.inst.defs)).copied();
+        for value in mentioned.chain(self.starts[block].held().map(|(_, value)| value)) {
+            self.next[value.index()] =
+                distance(&self.uses.at_end[block], value).map_or(NEVER, |beyond| beyond + nodes.len() as u32);
+        }
+        let mut afterwards: Vec<u32> = Vec::new();
+        for (position, node) in nodes.iter().enumerate().rev() {
+            afterwards.extend(node.inst.uses.iter().map(|used| self.next[used.index()]));
+            for &used in node.inst.uses.iter().filter(|_| !node.is_advice()) {
+                if !is_moved_into_place(node) || self.function.constant(used).is_none() {
+                    self.next[used.index()] = position as u32;
+                }
+            }
+        }
+        let mut demands = self.demands(block);
+        for (position, node) in nodes.iter().enumerate() {
+            while demands.pop_if(|demand| demand.position < position).is_some() {}
+            let demand = demands.last().filter(|demand| demand.position <= position + NEAR);
+            self.awaited =
+                demand.map_or(0, |demand| demand.places.iter().fold(0, |set, (_, register)| set | register.bit()));
+            demand.into_iter().for_each(|demand| self.make_way(node, demand));
+            let after: SmallVec<[u32; 4]> = afterwards.drain(afterwards.len() - node.inst.uses.len()..).collect();
+            match (&node.inst.op, &node.pins) {
+                (Op::Pseudo(Pseudo::Evict), _) => self.victims.push(node.inst.uses[0]),
+                (Op::Pseudo(Pseudo::Fetch), _) => drop(self.fetch(node.inst.uses[0], 0, position)),
+                (_, Some(pins)) => self.pinned_node(position, node, pins, &after),
+                (_, None) => self.plain_node(position, node, &after),
+            }
+            if node.inst.op != Op::Pseudo(Pseudo::Evict) {
+                self.victims.clear();
+            }
+        }
+
+        self.awaited = 0;
+        let mut stores = std::mem::take(&mut self.stores);
+        stores.sort_by_key(|&(position, _)| std::cmp::Reverse(position));
+        let mut steps = Vec::with_capacity(self.steps.len() + stores.len());
+        for (position, step) in self.steps.drain(..).enumerate() {
+            while let Some((_, store)) = stores.pop_if(|(before, _)| *before == position) {
+                steps.push(Step::Moves(vec![store]));
+            }
+            steps.push(step);
+        }
+        steps
+    }
+
+    /// Last first.
+    fn demands(&self, block: Block) -> Vec<Demand> {
+        let data = &self.function.blocks[block];
+        let pinned = data.nodes.iter().enumerate().rev().filter_map(|(position, node)| {
+            let places = node.inst.uses.iter().copied().zip(node.pins.as_ref()?.uses.iter().copied());
+            Some(Demand { position, places: places.collect() })
+        });
+        let settled = data.edges.iter().filter(|edge| self.cfg.position(edge.target) <= self.cfg.position(block));
+        let passed = settled.map(|edge| {
+            let pairs = edge.args.iter().zip(&self.function.blocks[edge.target].params);
+            let places = pairs.filter_map(|(&arg, &param)| Some((arg, self.starts[edge.target].find(param)?)));
+            Demand { position: data.nodes.len(), places: places.collect() }
+        });
+        passed.chain(pinned).filter(|_| self.level != Level::O0).collect()
+    }
+
+    /// If a result's place is held by a value that must move anyway, moves that now, which spares the result a move.
+    fn make_way(&mut self, node: &Node, demand: &Demand) {
+        let place_of = |value: Reg| demand.places.iter().find(|&&(placed, _)| placed == value).map(|&(_, place)| place);
+        let (&[def], None) = (&node.inst.defs[..], &node.pins) else { return };
+        let Some((from, holder)) = place_of(def).and_then(|place| Some((place, self.state.holder[place.index()]?)))
+        else {
+            return;
+        };
+        if let Some(to) = place_of(holder).filter(|to| self.state.free() & to.bit() != 0) {
+            let stored = self.state.is_stored(holder);
+            self.emit(Step::Moves(vec![Move { to: Location::Register(to), from: Location::Register(from) }]));
+            self.state.release(from);
+            self.place(to, holder, stored);
+            self.untouched &= !to.bit();
+        }
+    }
+
+    fn emit(&mut self, step: Step) {
+        let touched = step.reads() | step.writes(&self.function.blocks[self.block].nodes);
+        self.steps.push(step);
+        registers(touched).for_each(|register| self.touched[register.index()] = self.steps.len());
+    }
+
+    fn plain_node(&mut self, position: usize, node: &Node, after: &[u32]) {
+        let inst = &node.inst;
+        let is_tied = |index: usize| (0..inst.defs.len()).any(|def| tied_use(inst, def) == Some(index));
+        let mut locked =
+            inst.uses.iter().filter_map(|&used| self.state.find(used)).fold(0, |set, register| set | register.bit());
+        let mut uses = Regs::from_elem(Reg(0), inst.uses.len());
+        for (index, &used) in inst.uses.iter().enumerate().filter(|&(index, _)| !is_tied(index)) {
+            uses[index] = self.fetch(used, locked, position);
+            locked |= uses[index].bit();
+        }
+        inst.uses.iter().zip(after).for_each(|(used, &next)| self.next[used.index()] = next);
+
+        // A tied operand is overwritten, so one that lives on is copied first.
+        let mut defs: SmallVec<[Option<Reg>; 4]> = SmallVec::from_elem(None, inst.defs.len());
+        let mut written = 0;
+        for (index, tied) in (0..inst.defs.len()).filter_map(|index| Some((index, tied_use(inst, index)?))) {
+            let value = inst.uses[tied];
+            let is_expendable = self.next[value.index()] == NEVER || self.function.constant(value).is_some();
+            let register =
+                match self.state.find(value).filter(|register| is_expendable && written & register.bit() == 0) {
+                    Some(register) => register,
+                    None => {
+                        let register = self.take(inst.defs[index], locked, position);
+                        self.emit(Step::Moves(vec![Move {
+                            to: Location::Register(register),
+                            from: self.state.locate(self.function, value),
+                        }]));
+                        register
+                    }
+                };
+            (uses[tied], defs[index]) = (register, Some(register));
+            (locked, written) = (locked | register.bit(), written | register.bit());
+        }
+        if !clobbers_early(inst) {
+            self.release_dead(&inst.uses);
+            locked = written;
+        }
+        for (index, &def) in inst.defs.iter().enumerate() {
+            let register = defs[index].unwrap_or_else(|| {
+                let dying = uses.first().filter(|_| self.hints.wanted[def.index()].is_none()).copied();
+                self.hints.last[def.index()] = dying;
+                self.take(def, locked, position)
+            });
+            locked |= register.bit();
+            defs[index] = Some(register);
+            self.place(register, def, false);
+        }
+        self.emit(Step::Node { index: position, defs: defs.into_iter().flatten().collect(), uses });
+        self.release_dead(&inst.uses);
+        self.release_dead(&inst.defs);
+    }
+
+    fn pinned_node(&mut self, position: usize, node: &Node, pins: &Pins, after: &[u32]) {
+        let inst = &node.inst;
+        inst.uses.iter().zip(after).for_each(|(used, &next)| self.next[used.index()] = next);
+        let arguments = || inst.uses.iter().copied().zip(pins.uses.iter().copied());
+        let mut moves: Vec<Move> = arguments()
+            .map(|(value, pin)| Move { to: Location::Register(pin), from: self.state.locate(self.function, value) })
+            .collect();
+        let (destroyed, pinned) = (clobbers(inst) | set_of(&pins.defs), set_of(&pins.uses));
+        self.untouched &= !(pinned | destroyed);
+
+        // The values that are needed soonest keep a register.
+        let mut survivors: Vec<(Reg, Reg)> =
+            self.state.held().filter(|(_, value)| self.next[value.index()] != NEVER).collect();
+        survivors.sort_by_key(|&(_, value)| (self.function.constant(value).is_some(), self.next[value.index()]));
+        let (mut room, mut displaced) = ((ALLOCATABLE & !destroyed & !pinned).count_ones(), Vec::new());
+        let mut afterwards = State::default();
+        for (register, value) in survivors {
+            let stored = self.state.is_stored(value);
+            let is_safe = register.bit() & (destroyed | pinned) == 0;
+            if let Some((_, pin)) = arguments().find(|&(used, pin)| used == value && pin.bit() & destroyed == 0) {
+                afterwards.put(pin, value, stored);
+            } else if room == 0 || !is_safe && self.function.constant(value).is_some() {
+                self.evict(register);
+            } else {
+                room -= 1;
+                if is_safe {
+                    afterwards.put(register, value, stored)
+                } else {
+                    displaced.push((register, value, stored))
+                }
+            }
+        }
+        for (register, value, stored) in displaced {
+            let refuge = self.choose_among(afterwards.free() & !destroyed & !pinned, value);
+            moves.push(Move { to: Location::Register(refuge), from: Location::Register(register) });
+            afterwards.put(refuge, value, stored);
+        }
+        if !moves.is_empty() {
+            self.emit(Step::Moves(moves));
+        }
+        self.state = afterwards;
+        self.emit(Step::Node { index: position, defs: pins.defs.clone(), uses: pins.uses.clone() });
+        inst.defs.iter().zip(&pins.defs).for_each(|(&def, &pin)| self.place(pin, def, false));
+        self.release_dead(&inst.defs);
+    }
+
+    fn release_dead(&mut self, values: &[Reg]) {
+        for &value in values.iter().filter(|value| self.next[value.index()] == NEVER) {
+            self.state.find(value).into_iter().for_each(|register| self.state.release(register));
+        }
+    }
+
+    fn place(&mut self, register: Reg, value: Reg, stored: bool) {
+        self.state.put(register, value, stored);
+        self.hints.last[value.index()] = Some(register);
+    }
+
+    fn fetch(&mut self, value: Reg, locked: u16, position: usize) -> Reg {
+        self.state.find(value).unwrap_or_else(|| {
+            let register = self.take(value, locked, position);
+            self.emit(Step::Moves(vec![Move { to: Location::Register(register), from: home(self.function, value) }]));
+            self.place(register, value, true);
+            register
+        })
+    }
+
+    /// A free register for a value, after an eviction if need be.
+    fn take(&mut self, value: Reg, locked: u16, position: usize) -> Reg {
+        if self.state.free() & !locked == 0 {
+            let priority = |&(_, held): &(Reg, Reg)| {
+                let distance = self.next[held.index()].saturating_sub(position as u32) + 1;
+                let own = eviction_priority(distance, self.state.is_stored(held))
+                    << u32::from(self.function.constant(held).is_some());
+                // What the scheduler has left out of account is needed only after the loop.
+                (distance >= BEYOND_LOOP, self.victims.contains(&held), own)
+            };
+            let victim = self.state.held().filter(|(register, _)| register.bit() & locked == 0).max_by_key(priority);
+            self.evict(victim.expect("no instruction has fourteen operands").0);
+        }
+        self.choose_among(self.state.free() & !locked, value)
+    }
+
+    fn evict(&mut self, register: Reg) {
+        let Some(value) = self.state.holder[register.index()] else { return };
+        if !self.state.is_stored(value) && self.function.constant(value).is_none() && self.next[value.index()] != NEVER
+        {
+            self.stores.push((
+                self.touched[register.index()],
+                Move { to: Location::Slot(value.0), from: Location::Register(register) },
+            ));
+        }
+        if self.touched[register.index()] == 0 {
+            self.wasted[self.block].push(value);
+        }
+        self.evicts[self.block] = true;
+        self.state.release(register);
+    }
+
+    pub(super) fn choose_among(&mut self, free: u16, value: Reg) -> Reg {
+        let hints = &self.hints;
+        let chain = std::iter::successors(hints.wanted[value.index()], |to| {
+            to.is_virtual().then(|| hints.wanted[to.index()]).flatten()
+        });
+        let wanted = chain.take(4).find_map(|to| if to.is_virtual() { hints.last[to.index()] } else { Some(to) });
+        let fresh_low_is_cheap = self.level == Level::Os;
+        let preferences = [
+            !hints.avoided[value.index()],
+            wanted.map_or(0, Reg::bit),
+            !self.untouched | if fresh_low_is_cheap { LOW } else { 0 },
+            !self.awaited & LOW,
+            hints.last[value.index()].map_or(0, Reg::bit),
+            LOW,
+            !self.untouched,
+        ];
+        let best = preferences
+            .into_iter()
+            .fold(free, |set, preferred| if set & preferred != 0 { set & preferred } else { set });
+        // The register that has been idle longest lets a load move up to an earlier one.
+        let idle = |register: &Reg| {
+            if best & self.untouched != 0 || self.level == Level::Os { 0 } else { self.touched[register.index()] }
+        };
+        let register = registers(best).min_by_key(idle).expect("a register is free");
+        self.untouched &= !register.bit();
+        register
+    }
+
+    /// Brings the state at a block's end to that which its successor starts with.
+    fn edge_moves(&self, block: Block) -> Vec<Move> {
+        let function = self.function;
+        let (Some(end), [edge]) = (&self.ends[block], &function.blocks[block].edges[..]) else { return Vec::new() };
+        let (start, params) = (&self.starts[edge.target], &function.blocks[edge.target].params);
+        let mut moves = Vec::new();
+        for &(value, _) in &self.uses.at_start[edge.target] {
+            let sent = params.binary_search(&value).map_or(value, |index| edge.args[index]);
+            let (from, is_param) = (end.locate(function, sent), params.binary_search(&value).is_ok());
+            moves.extend(start.find(value).map(|register| Move { to: Location::Register(register), from }));
+            if function.constant(value).is_none() && start.is_stored(value) && (is_param || !end.is_stored(value)) {
+                moves.push(Move { to: Location::Slot(value.0), from });
+            }
+        }
+        moves
+    }
+}

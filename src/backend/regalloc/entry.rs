@@ -1,0 +1,124 @@
+//! Chooses what is in the registers at the start of a block that several edges reach.
+
+use smallvec::SmallVec;
+
+use super::assign::Assigner;
+use super::next_use::{BEYOND_LOOP, distance};
+use super::state::State;
+use crate::backend::mir::REGISTER_COUNT;
+use crate::ir::Block;
+use crate::target::Reg;
+
+/// An edge that has been allocated already.
+struct Arrival<'a> {
+    frequency: f32,
+    state: &'a State,
+    args: &'a [Reg],
+}
+
+impl Assigner<'_> {
+    pub(super) fn entry_state(&mut self, block: Block) -> State {
+        let (function, start) = (self.function, &self.uses.at_start[block]);
+        let params = &function.blocks[block].params;
+        let mut arrivals: SmallVec<[Arrival; 2]> = SmallVec::new();
+        for &from in self.cfg.predecessors(block) {
+            if let Some(state) = &self.ends[from] {
+                arrivals.push(Arrival {
+                    frequency: function.frequency[from],
+                    state,
+                    args: &function.blocks[from].edges[0].args,
+                });
+            }
+        }
+        if let ([only], true) = (&arrivals[..], self.cfg.predecessors(block).len() == 1 && params.is_empty()) {
+            let mut state = only.state.clone();
+            only.state
+                .held()
+                .filter(|&(_, value)| distance(start, value).is_none())
+                .for_each(|(register, _)| state.release(register));
+            return state;
+        }
+        arrivals.sort_by(|a, b| b.frequency.total_cmp(&a.frequency));
+        let sent =
+            |arrival: &Arrival, value: Reg| params.binary_search(&value).map_or(value, |index| arrival.args[index]);
+        let total: f32 = arrivals.iter().map(|arrival| arrival.frequency).sum();
+        let share_in_registers = |value: Reg| {
+            let is_cheap = |arrival: &&Arrival| {
+                let source = sent(arrival, value);
+                arrival.state.find(source).is_some() || source != value && function.constant(source).is_some()
+            };
+            arrivals.iter().filter(is_cheap).map(|arrival| arrival.frequency).sum::<f32>() / total
+        };
+
+        let is_header = self.loops.headed_by(block).is_some();
+        let planned = function.blocks[block].planned_entry.as_ref().or(self.learned[block].as_ref());
+        let is_wanted = |&&(value, distance): &&(Reg, u32)| match planned {
+            Some(planned) => planned.contains(&value),
+            None if is_header && distance < BEYOND_LOOP => true,
+            None if function.constant(value).is_some() => share_in_registers(value) > 0.9,
+            // A parameter in a slot costs a store on each edge, and in a register at most a load.
+            None => params.binary_search(&value).is_ok() || share_in_registers(value) >= 0.5,
+        };
+        let mut wanted: Vec<(Reg, u32)> = start.iter().filter(is_wanted).copied().collect();
+        // Constants yield to values, and leave the loop's own work some room.
+        let is_constant = |value: Reg| function.constant(value).is_some();
+        wanted.sort_by_key(|&(value, distance)| (distance >= BEYOND_LOOP, is_constant(value), distance, value));
+        wanted.truncate(REGISTER_COUNT);
+
+        let mut state = State::default();
+        let is_stored = |value: Reg| {
+            // A loop's invariants are stored before it; `moves` drops the stores that turn out to be needless.
+            params.binary_search(&value).is_err()
+                && (is_header || arrivals.iter().all(|arrival| arrival.state.is_stored(value)))
+        };
+        let mut homeless = Vec::new();
+        wanted.sort_by_key(|&(value, _)| params.binary_search(&value).is_ok());
+        for (value, _) in wanted {
+            let avoided = if is_header { self.hints.avoided[value.index()] } else { 0 };
+            let mut former = arrivals.iter().filter_map(|arrival| arrival.state.find(sent(arrival, value)));
+            match former.find(|register| state.free() & !avoided & register.bit() != 0) {
+                Some(register) => state.put(register, value, is_stored(value)),
+                None => homeless.push((value, is_stored(value))),
+            }
+        }
+        drop(arrivals);
+        for (value, stored) in homeless {
+            let register = self.choose_among(state.free(), value);
+            state.put(register, value, stored);
+        }
+        state
+    }
+
+    /// After a pass in which a loop ran out of registers: what its hottest back edge had in them, less what the pass
+    /// evicted before any use. Gives whether that changes anything.
+    pub(super) fn learn_from_loops(&mut self) -> bool {
+        let mut changed = false;
+        for data in self.loops.all.values() {
+            let (header, function) = (data.header, self.function);
+            if function.blocks[header].planned_entry.is_some() || !data.blocks.iter().any(|&block| self.evicts[block]) {
+                continue;
+            }
+            let latches = self.cfg.predecessors(header).iter().filter(|&&from| self.cfg.dominates(header, from));
+            let Some(&latch) = latches.max_by(|&&a, &&b| function.frequency[a].total_cmp(&function.frequency[b]))
+            else {
+                continue;
+            };
+            let Some(end) = &self.ends[latch] else { continue };
+            let (params, args) = (&function.blocks[header].params, &function.blocks[latch].edges[0].args);
+            let arrives = |value: Reg| match params.binary_search(&value) {
+                Ok(index) => end.find(args[index]).is_some() || function.constant(args[index]).is_some(),
+                Err(_) => end.find(value).is_some(),
+            };
+            let is_wasted = |value: Reg| self.wasted[header].contains(&value);
+            let kept: Vec<Reg> = self.uses.at_start[header]
+                .iter()
+                .map(|&(value, _)| value)
+                .filter(|&value| arrives(value) && !is_wasted(value))
+                .collect();
+            let had = &self.starts[header];
+            changed |= kept.len() != had.held().count() || kept.iter().any(|&value| had.find(value).is_none());
+            self.learned[header] = Some(kept);
+        }
+        changed
+    }
+}

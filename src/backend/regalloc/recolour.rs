@@ -1,0 +1,394 @@
+//! Renames registers after allocation, to remove moves and to allow 16-bit encodings.
+//!
+//! A *web* is a value's stay in one register, from its writes to its reads. Giving a web another register forces the
+//! webs that overlap it there to take its old one, and so on: a Kempe chain. Exchanging the two registers along a whole
+//! chain is always valid unless a convention pins one of its webs, so the pass keeps each exchange that lowers the cost.
+
+use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
+
+use super::{Location, Step, live_out, live_registers};
+use crate::backend::mir::{ALLOCATABLE, Function, clobbers, clobbers_early, registers, tied_use};
+use crate::ir::cfg::Cfg;
+use crate::ir::{Block, Size};
+use crate::options::Level;
+use crate::target::{Address, AluOp, Area, CompareOp, Cond, Constant, Inst, Op, Operand, Pseudo, Reg, Shift};
+
+type Web = u32;
+
+/// What a choice of registers saves.
+#[derive(Clone, Copy, PartialEq)]
+enum Wish {
+    /// A move goes if its two webs agree.
+    Same,
+    /// 16 bits if all are low.
+    Low,
+    /// 16 bits if all are low, and the first is the second or, for an operation that commutes, the third.
+    LowInPlace { commutes: bool },
+    /// `add`: 16 bits if all are low or if it works in place.
+    LowOrInPlace,
+}
+
+struct Term {
+    wish: Wish,
+    webs: SmallVec<[Web; 3]>,
+    weight: f32,
+}
+
+#[derive(Default)]
+struct Graph {
+    leader: Vec<Web>,
+    colour: Vec<Reg>,
+    pinned: Vec<bool>,
+    overlaps: Vec<(Web, Web)>,
+    terms: Vec<Term>,
+    /// The web of each operand, in the order of `operands`.
+    mentions: Vec<Web>,
+}
+
+pub fn recolour(function: &Function, cfg: &Cfg, steps: &mut SecondaryMap<Block, Vec<Step>>, level: Level) {
+    let (rounds, longest_chain) = match level {
+        Level::O1 => (1, 16),
+        Level::O2 => (3, 64),
+        _ => (6, 400),
+    };
+    for _ in 0..rounds {
+        // Without the moves that are already idle, the webs at their two ends are one, and change together.
+        for step in steps.values_mut().flatten() {
+            if let Step::Moves(moves) = step {
+                moves.retain(|step| step.to != step.from);
+            }
+        }
+        let mut graph = Graph::new(function, cfg, steps, level);
+        let in_use = graph.colour.iter().fold(0, |set, register| set | register.bit());
+        if !Search::new(&mut graph, ALLOCATABLE & (in_use | !function.callee_saved)).improve(longest_chain) {
+            break;
+        }
+        let mut webs = graph.mentions.iter();
+        for &block in &cfg.order {
+            for (register, &web) in steps[block].iter_mut().rev().flat_map(operands).zip(&mut webs) {
+                *register = graph.colour[web as usize];
+            }
+        }
+    }
+}
+
+/// A step's written registers, then those that it reads.
+fn operands(step: &mut Step) -> SmallVec<[&mut Reg; 4]> {
+    fn register(location: &mut Location) -> Option<&mut Reg> {
+        if let Location::Register(register) = location { Some(register) } else { None }
+    }
+    match step {
+        Step::Node { defs, uses, .. } => defs.iter_mut().chain(uses).collect(),
+        Step::Moves(moves) => {
+            let (to, from): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
+                moves.iter_mut().map(|step| (&mut step.to, &mut step.from)).unzip();
+            to.into_iter().chain(from).filter_map(register).collect()
+        }
+    }
+}
+
+impl Graph {
+    fn new(function: &Function, cfg: &Cfg, steps: &SecondaryMap<Block, Vec<Step>>, level: Level) -> Self {
+        let mut graph = Self::default();
+        let live_in = live_registers(function, cfg, steps);
+        let mut at_start = SecondaryMap::<Block, [Option<Web>; 16]>::new();
+        for &block in &cfg.order {
+            registers(live_in[block])
+                .for_each(|register| at_start[block][register.index()] = Some(graph.add(register)));
+        }
+        for &block in &cfg.order {
+            let mut live = [None; 16];
+            for register in registers(live_out(function, &live_in, block)) {
+                let mut next =
+                    function.blocks[block].edges.iter().filter_map(|edge| at_start[edge.target][register.index()]);
+                live[register.index()] = next.next();
+                next.for_each(|other| graph.unite(live[register.index()], Some(other)));
+            }
+            let frequency = if level == Level::Os { 1.0 } else { function.frequency[block] };
+            let weights = Weights {
+                copy: frequency + 0.1,
+                narrow: if level == Level::Os { 1.0 } else { 0.02 + frequency / 64.0 },
+            };
+            for step in steps[block].iter().rev() {
+                graph.visit(function, block, step, &mut live, weights);
+            }
+            (0..16).for_each(|number| graph.unite(live[number], at_start[block][number]));
+        }
+        for web in 0..graph.leader.len() {
+            let leader = graph.find(web as Web);
+            graph.leader[web] = leader;
+            graph.pinned[leader as usize] |= graph.pinned[web];
+        }
+        let pairs = graph.overlaps.iter_mut().flat_map(|(a, b)| [a, b]);
+        for web in pairs.chain(&mut graph.mentions).chain(graph.terms.iter_mut().flat_map(|term| &mut term.webs)) {
+            *web = graph.leader[*web as usize];
+        }
+        graph
+    }
+
+    fn add(&mut self, register: Reg) -> Web {
+        self.leader.push(self.leader.len() as Web);
+        self.colour.push(register);
+        self.pinned.push(false);
+        self.leader.len() as Web - 1
+    }
+
+    fn find(&mut self, mut web: Web) -> Web {
+        while self.leader[web as usize] != web {
+            self.leader[web as usize] = self.leader[self.leader[web as usize] as usize];
+            web = self.leader[web as usize];
+        }
+        web
+    }
+
+    fn unite(&mut self, a: Option<Web>, b: Option<Web>) {
+        if let Some((a, b)) = a.zip(b) {
+            let (a, b) = (self.find(a), self.find(b));
+            self.leader[a.max(b) as usize] = a.min(b);
+        }
+    }
+
+    /// Steps backwards over a step.
+    fn visit(
+        &mut self,
+        function: &Function,
+        block: Block,
+        step: &Step,
+        live: &mut [Option<Web>; 16],
+        weights: Weights,
+    ) {
+        let nodes = &function.blocks[block].nodes;
+        let written = step.writes(nodes);
+        let mut after = *live;
+        for register in registers(written) {
+            let web = *after[register.index()].get_or_insert_with(|| self.add(register));
+            self.overlaps.extend(after.iter().flatten().filter(|&&other| other != web).map(|&other| (web, other)));
+            live[register.index()] = None;
+        }
+        for register in registers(step.reads()) {
+            live[register.index()].get_or_insert_with(|| self.add(register));
+        }
+        let (def, used) = (|register: &Reg| after[register.index()], |register: &Reg| live[register.index()]);
+        match step {
+            Step::Moves(moves) => {
+                self.mentions.extend(moves.iter().filter_map(|step| def(&step.to.register()?)));
+                self.mentions.extend(moves.iter().filter_map(|step| used(&step.from.register()?)));
+                for step in moves {
+                    let (to, from) =
+                        (step.to.register().and_then(|to| def(&to)), step.from.register().and_then(|from| used(&from)));
+                    let webs: SmallVec<[Web; 3]> = to.into_iter().chain(from).collect();
+                    let is_wide =
+                        matches!(step.from, Location::Remade(value) if !has_narrow_form(function.constant(value)));
+                    match webs.len() {
+                        2 => self.terms.push(Term { wish: Wish::Same, webs, weight: weights.copy }),
+                        1 if !is_wide => self.terms.push(Term { wish: Wish::Low, webs, weight: weights.narrow }),
+                        _ => {}
+                    }
+                }
+            }
+            Step::Node { index, defs, uses } => {
+                let node = &nodes[*index];
+                let webs: SmallVec<[Web; 3]> =
+                    defs.iter().filter_map(def).chain(uses.iter().filter_map(used)).collect();
+                self.mentions.extend(&webs);
+                for index in 0..defs.len() {
+                    self.unite(def(&defs[index]), tied_use(&node.inst, index).and_then(|tied| used(&uses[tied])));
+                }
+                if clobbers_early(&node.inst) {
+                    let (defs, uses) = webs.split_at(defs.len());
+                    self.overlaps.extend(defs.iter().flat_map(|&def| uses.iter().map(move |&used| (def, used))));
+                }
+                if node.pins.is_some() {
+                    let destroyed = registers(clobbers(&node.inst)).filter_map(|register| def(&register));
+                    webs.iter().copied().chain(destroyed).for_each(|web| self.pinned[web as usize] = true);
+                } else if let Some(wish) = wish(&node.inst) {
+                    let is_before_it = nodes
+                        .get(index + 1)
+                        .is_some_and(|next| !next.inst.defs.is_empty() && next.inst.cond != Cond::Always);
+                    let saves_cycle = is_before_it && node.inst.cond == Cond::Always;
+                    self.terms.push(Term {
+                        wish,
+                        webs,
+                        weight: if saves_cycle { weights.narrow.max(0.9 * weights.copy) } else { weights.narrow },
+                    });
+                }
+            }
+        }
+    }
+
+    fn cost(&self, term: &Term) -> f32 {
+        let colour = |index: usize| term.webs.get(index).map(|&web| self.colour[web as usize]);
+        let all_low = || term.webs.iter().all(|&web| self.colour[web as usize].is_low());
+        let in_place = |commutes: bool| colour(0) == colour(1) || commutes && colour(0) == colour(2);
+        let is_granted = match term.wish {
+            Wish::Same => in_place(false),
+            Wish::Low => all_low(),
+            Wish::LowInPlace { commutes } => in_place(commutes) && all_low(),
+            Wish::LowOrInPlace => in_place(true) || all_low(),
+        };
+        if is_granted { 0.0 } else { term.weight }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Weights {
+    copy: f32,
+    narrow: f32,
+}
+
+fn has_narrow_form(constant: Option<Pseudo>) -> bool {
+    !matches!(constant, Some(Pseudo::Constant(Constant::Word(word))) if word > 255 && (word <= 0xffff || crate::target::is_modified_immediate(word)))
+}
+
+/// When an instruction is likely to have a 16-bit encoding. The assembler has the last word.
+fn wish(inst: &Inst) -> Option<Wish> {
+    let in_place = |commutes| Some(Wish::LowInPlace { commutes });
+    let short_offset =
+        |size: Size, offset: i32| size != Size::Double && offset >= 0 && offset < 32 * size.bytes() as i32;
+    match inst.op {
+        Op::Alu(AluOp::Add, Operand::Reg) => Some(Wish::LowOrInPlace),
+        Op::Alu(AluOp::Add | AluOp::Sub, Operand::Reg | Operand::Imm(0..8)) | Op::Alu(AluOp::Rsb, Operand::Imm(0)) => {
+            Some(Wish::Low)
+        }
+        Op::Alu(AluOp::Add | AluOp::Sub, Operand::Imm(0..256))
+        | Op::Alu(AluOp::Bic | AluOp::Sbc, Operand::Reg)
+        | Op::ShiftBy(_) => in_place(false),
+        Op::Alu(AluOp::And | AluOp::Orr | AluOp::Eor | AluOp::Adc, Operand::Reg) | Op::Mul => in_place(true),
+        Op::Secrecy { .. } => Some(Wish::Same),
+        Op::Mov(Operand::Imm(0..256) | Operand::Shifted(Shift::Lsl | Shift::Lsr | Shift::Asr, _))
+        | Op::Mvn(Operand::Reg) => Some(Wish::Low),
+        Op::Compare(CompareOp::Cmp, Operand::Imm(0..256)) | Op::Compare(CompareOp::Tst, Operand::Reg) => {
+            Some(Wish::Low)
+        }
+        Op::Rev | Op::BranchIfZero(..) => Some(Wish::Low),
+        Op::Extend { rotate: 0, .. } if inst.uses.len() == 1 => Some(Wish::Low),
+        Op::Load { address: Address::Indexed(0), .. } | Op::Store { address: Address::Indexed(0), .. } => {
+            Some(Wish::Low)
+        }
+        Op::Load { size, signed: false, address: Address::Offset(offset) }
+        | Op::Store { size, address: Address::Offset(offset) } => short_offset(size, offset).then_some(Wish::Low),
+        Op::Pseudo(Pseudo::FrameLoad(area, _) | Pseudo::FrameStore(area, _)) if area != Area::Spills => Some(Wish::Low),
+        _ => None,
+    }
+}
+
+struct Search<'a> {
+    graph: &'a mut Graph,
+    allowed: u16,
+    neighbours: Vec<Vec<Web>>,
+    terms_of: Vec<SmallVec<[u32; 4]>>,
+    /// The number of the last chain that each web and each term was in.
+    web_marks: Vec<u32>,
+    term_marks: Vec<u32>,
+    chains: u32,
+    chain: Vec<Web>,
+    affected: Vec<u32>,
+}
+
+impl<'a> Search<'a> {
+    fn new(graph: &'a mut Graph, allowed: u16) -> Self {
+        let count = graph.leader.len();
+        let (mut neighbours, mut terms_of) = (vec![Vec::new(); count], vec![SmallVec::new(); count]);
+        for (a, b) in std::mem::take(&mut graph.overlaps) {
+            for (web, other) in [(a, b), (b, a)].into_iter().filter(|&(web, _)| !graph.pinned[web as usize]) {
+                neighbours[web as usize].push(other);
+            }
+        }
+        for (index, term) in graph.terms.iter().enumerate() {
+            term.webs.iter().for_each(|&web| terms_of[web as usize].push(index as u32));
+        }
+        let (web_marks, term_marks) = (vec![0; count], vec![0; graph.terms.len()]);
+        Self {
+            graph,
+            allowed,
+            neighbours,
+            terms_of,
+            web_marks,
+            term_marks,
+            chains: 0,
+            chain: Vec::new(),
+            affected: Vec::new(),
+        }
+    }
+
+    /// Tries to grant each wish, the weightiest first. Gives whether anything changed.
+    fn improve(&mut self, longest_chain: usize) -> bool {
+        let mut order: Vec<usize> = (0..self.graph.terms.len()).collect();
+        order.sort_by(|&a, &b| self.graph.terms[b].weight.total_cmp(&self.graph.terms[a].weight));
+        let mut improved = false;
+        for index in order {
+            let term = &self.graph.terms[index];
+            if self.graph.cost(term) == 0.0 {
+                continue;
+            }
+            let colour = |web: Web| self.graph.colour[web as usize];
+            let mut trials: SmallVec<[(Web, Reg); 16]> = SmallVec::new();
+            if term.wish != Wish::Low {
+                trials.extend(
+                    term.webs[1..]
+                        .iter()
+                        .flat_map(|&other| [(term.webs[0], colour(other)), (other, colour(term.webs[0]))]),
+                );
+            }
+            // Searching all low registers is for the slower levels.
+            if term.wish != Wish::Same && longest_chain > 16 {
+                let high = term.webs.iter().filter(|&&web| !colour(web).is_low());
+                trials.extend(high.flat_map(|&web| registers(self.allowed & 0xff).map(move |low| (web, low))));
+            }
+            for (web, register) in trials {
+                improved |=
+                    self.graph.cost(&self.graph.terms[index]) > 0.0 && self.try_exchange(web, register, longest_chain);
+            }
+        }
+        improved
+    }
+
+    fn try_exchange(&mut self, web: Web, other: Reg, longest_chain: usize) -> bool {
+        let own = self.graph.colour[web as usize];
+        if own == other || !self.find_chain(web, [own, other], longest_chain) {
+            return false;
+        }
+        self.affected.clear();
+        for &term in self.chain.iter().flat_map(|&web| &self.terms_of[web as usize]) {
+            if std::mem::replace(&mut self.term_marks[term as usize], self.chains) != self.chains {
+                self.affected.push(term);
+            }
+        }
+        let cost =
+            |graph: &Graph| -> f32 { self.affected.iter().map(|&term| graph.cost(&graph.terms[term as usize])).sum() };
+        let exchange =
+            |graph: &mut Graph| self.chain.iter().for_each(|&web| graph.colour[web as usize].0 ^= own.0 ^ other.0);
+        let before = cost(self.graph);
+        exchange(self.graph);
+        let is_better = cost(self.graph) < before * 0.9999;
+        if !is_better {
+            exchange(self.graph);
+        }
+        is_better
+    }
+
+    fn find_chain(&mut self, start: Web, colours: [Reg; 2], longest_chain: usize) -> bool {
+        self.chains += 1;
+        self.chain.clear();
+        self.chain.push(start);
+        self.web_marks[start as usize] = self.chains;
+        let mut next = 0;
+        while let Some(&web) = self.chain.get(next) {
+            let neighbours = &self.neighbours[web as usize];
+            if self.graph.pinned[web as usize]
+                || self.chain.len() > longest_chain
+                || neighbours.len() > 32 * longest_chain
+            {
+                return false;
+            }
+            for &other in neighbours.iter().filter(|&&other| colours.contains(&self.graph.colour[other as usize])) {
+                if std::mem::replace(&mut self.web_marks[other as usize], self.chains) != self.chains {
+                    self.chain.push(other);
+                }
+            }
+            next += 1;
+        }
+        true
+    }
+}

@@ -1,0 +1,57 @@
+//! Where the live values are at one point of a procedure.
+
+use super::Location;
+use crate::backend::mir::{ALLOCATABLE, Function, registers};
+use crate::target::Reg;
+
+/// A live value that is in no register is a constant, or is in its slot.
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    /// By physical register. No value is in two.
+    pub holder: [Option<Reg>; 16],
+    /// The registers whose values are in their slots too.
+    pub stored: u16,
+}
+
+impl State {
+    pub fn find(&self, value: Reg) -> Option<Reg> {
+        self.holder.iter().position(|&held| held == Some(value)).map(|number| Reg(number as u32))
+    }
+
+    /// Each register that is in use, with its value.
+    pub fn held(&self) -> impl Iterator<Item = (Reg, Reg)> + '_ {
+        registers(ALLOCATABLE).filter_map(|register| Some((register, self.holder[register.index()]?)))
+    }
+
+    pub fn free(&self) -> u16 {
+        self.held().fold(ALLOCATABLE, |free, (register, _)| free & !register.bit())
+    }
+
+    pub fn put(&mut self, register: Reg, value: Reg, stored: bool) {
+        self.holder[register.index()] = Some(value);
+        self.stored = self.stored & !register.bit() | if stored { register.bit() } else { 0 };
+    }
+
+    pub fn release(&mut self, register: Reg) {
+        self.holder[register.index()] = None;
+    }
+
+    /// Whether a live value could lose its register without a store.
+    pub fn is_stored(&self, value: Reg) -> bool {
+        self.find(value).is_none_or(|register| self.stored & register.bit() != 0)
+    }
+
+    pub fn locate(&self, function: &Function, value: Reg) -> Location {
+        self.find(value).map_or_else(|| home(function, value), Location::Register)
+    }
+}
+
+/// Where a value is when it is in no register.
+pub fn home(function: &Function, value: Reg) -> Location {
+    if function.constant(value).is_some() { Location::Remade(value) } else { Location::Slot(value.0) }
+}
+
+/// The value with the highest is evicted: the furthest, leaning three to two towards one that needs no store.
+pub fn eviction_priority(distance: u32, is_stored: bool) -> u64 {
+    u64::from(distance) * if is_stored { 3 } else { 2 }
+}

@@ -1,0 +1,99 @@
+//! The stores that may overlap an access, as one number and in constant time.
+//!
+//! Stores that cannot overlap may come in any order, so a set of stores is the sum of their hashes. A sum is kept for
+//! each object, each base within an object, and each byte from a base. An access sees the objects that it may be in,
+//! less the stores from its own base, plus those of them that wrote its own bytes.
+
+use std::num::Wrapping;
+
+use rustc_hash::FxHashMap;
+
+use crate::backend::mir::{Object, Place};
+use crate::target::{Area, Reg};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Set {
+    /// Through a pointer into no known object.
+    Unknown,
+    /// All that such a pointer may reach.
+    Addressable,
+    Object(Object),
+    /// At a known offset from this base.
+    Base(Option<Object>, Option<Reg>),
+    Byte(Option<Object>, Option<Reg>, i32),
+}
+
+#[derive(Default)]
+pub struct Stores {
+    all: Wrapping<u64>,
+    sums: FxHashMap<Set, Wrapping<u64>>,
+}
+
+impl Stores {
+    pub fn add(&mut self, place: &Place, store: u64) {
+        self.all += store;
+        let own = place.object.map_or(Set::Unknown, Set::Object);
+        let addressable = place.object.is_none_or(is_addressable).then_some(Set::Addressable);
+        for set in [own].into_iter().chain(addressable).chain(base(place)).chain(bytes(place)) {
+            *self.sums.entry(set).or_default() += store;
+        }
+    }
+
+    pub fn all(&self) -> u64 {
+        self.all.0
+    }
+
+    pub fn overlapping(&self, place: &Place) -> u64 {
+        let sum = |set: Set| self.sums.get(&set).copied().unwrap_or_default();
+        let mut seen = match place.object {
+            None => sum(Set::Addressable),
+            Some(object) if is_addressable(object) => sum(Set::Object(object)) + sum(Set::Unknown),
+            Some(object) => sum(Set::Object(object)),
+        };
+        seen -= base(place).map(sum).unwrap_or_default();
+        bytes(place).map(sum).fold(seen, |seen, byte| seen + byte).0
+    }
+}
+
+/// Whether a program can have a pointer into it.
+fn is_addressable(object: Object) -> bool {
+    match object {
+        Object::Data(_) | Object::Frame(Area::Context | Area::EntryStack) => true,
+        Object::Frame(Area::Outgoing | Area::Incoming | Area::Spills) => false,
+    }
+}
+
+fn base(place: &Place) -> Option<Set> {
+    place.offset.map(|_| Set::Base(place.object, place.base))
+}
+
+fn bytes(&Place { object, base, offset, bytes }: &Place) -> impl Iterator<Item = Set> {
+    (0..bytes).filter_map(move |byte| Some(Set::Byte(object, base, offset?.wrapping_add(byte.into()))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::DataId;
+
+    #[test]
+    fn the_checker_and_the_scheduler_agree_on_what_may_overlap() {
+        let data = [0, 1].map(|block| Object::Data(DataId::from_u32(block)));
+        let frame = [Area::Outgoing, Area::Spills, Area::Context, Area::EntryStack, Area::Incoming].map(Object::Frame);
+        let mut places = Vec::new();
+        for object in data.into_iter().chain(frame).map(Some).chain([None]) {
+            for base in [None, Some(Reg(16)), Some(Reg(17))] {
+                for offset in [-4, 0, 1, 4, 8, i32::MAX, i32::MIN].map(Some).into_iter().chain([None]) {
+                    places.extend([1, 4, 8].map(|bytes| Place { object, base, offset, bytes }));
+                }
+            }
+        }
+        for stored in &places {
+            let mut stores = Stores::default();
+            stores.add(stored, 1);
+            for read in &places {
+                assert_eq!(stores.overlapping(read) != 0, stored.may_overlap(read), "{stored:?} and {read:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,355 @@
+//! A stretch of a block in the compact form that the search works on.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::solvable::Solvable;
+use super::tidy::successions;
+use crate::backend::mir::{Effect, Function, Node, REGISTER_COUNT, tied_use};
+use crate::backend::regalloc::{BEYOND_LOOP, NextUses};
+use crate::ir::Block;
+use crate::ir::loops::Loops;
+use crate::options::Level;
+use crate::target::{Address, AluOp, Cond, Constant, Op, Operand, Pseudo, Reg, is_modified_immediate};
+
+/// An index of a step or of a value of one region.
+pub type Id = u16;
+
+pub type Neighbours = SmallVec<[Id; 4]>;
+
+/// Longer stretches are cut, which keeps compile time linear.
+const LONGEST: usize = 800;
+/// Shorter ones stay as they are.
+const SHORTEST: usize = 3;
+
+/// The position of a use that is too far away to matter, and of none.
+pub const FAR: u32 = 1 << 20;
+pub const NEVER: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Default)]
+pub struct Ids {
+    items: [Id; 4],
+    count: u8,
+}
+
+impl Ids {
+    pub fn get(&self) -> &[Id] {
+        &self.items[..usize::from(self.count)]
+    }
+}
+
+impl FromIterator<Id> for Ids {
+    fn from_iter<I: IntoIterator<Item = Id>>(ids: I) -> Self {
+        let mut set = Self::default();
+        for id in ids {
+            if !set.get().contains(&id) {
+                set.items[usize::from(set.count)] = id;
+                set.count += 1;
+            }
+        }
+        set
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub uses: Ids,
+    pub defs: Ids,
+    /// How many of the first uses make an address.
+    pub address_uses: u8,
+    pub is_load: bool,
+    /// The value that it overwrites, which must be copied if it lives on.
+    pub overwrites: Option<Id>,
+}
+
+/// A way to make a value again without its slot.
+#[derive(Clone)]
+pub struct Recipe {
+    /// The step to repeat; with `solves`, the `eor` to solve for one of its operands.
+    pub step: Id,
+    pub solves: bool,
+    pub operands: Ids,
+    /// For a load: the steps after which memory may no longer hold the value.
+    pub blockers: SmallVec<[Id; 2]>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Step(Id),
+    Before,
+    Immediate,
+    Literal,
+}
+
+#[derive(Clone)]
+pub struct Value {
+    pub register: Reg,
+    pub origin: Origin,
+    /// The position of its next use after the region.
+    pub beyond: u32,
+    pub recipes: Vec<Recipe>,
+}
+
+pub struct Region {
+    pub block: Block,
+    pub range: Range<usize>,
+    pub steps: Vec<Step>,
+    pub values: Vec<Value>,
+    pub predecessors: Vec<Neighbours>,
+    pub successors: Vec<Neighbours>,
+    /// If the region is a whole loop: each value at its start with the value that takes its place in the next turn.
+    pub carried: Option<Vec<(Id, Id)>>,
+    /// Otherwise: each loop parameter that it reads with the step that makes its next value.
+    pub successions: Vec<(Id, Id)>,
+    pub for_size: bool,
+}
+
+/// The stretches of a block that are worth scheduling, in order.
+pub fn regions(
+    function: &Function,
+    loops: &Loops,
+    uses: &NextUses,
+    solvable: &Solvable,
+    block: Block,
+    level: Level,
+) -> Vec<Region> {
+    let nodes = &function.blocks[block].nodes;
+    if nodes.len() <= SHORTEST {
+        return Vec::new();
+    }
+    // Outside loops, grouping loads gains less than the registers for it cost to save, unless most are saved anyway.
+    let least_pressure = match level {
+        Level::O2 | Level::O3 if loops.depth(block) > 0 => 0,
+        Level::O3 => REGISTER_COUNT - 3,
+        _ => REGISTER_COUNT + 1,
+    };
+    let mut next: FxHashMap<Reg, u32> =
+        uses.at_end[block].iter().map(|&(value, distance)| (value, distance + nodes.len() as u32)).collect();
+    let is_fixed = |index: usize| {
+        index + 1 == nodes.len() || nodes[index].pins.is_some() || matches!(nodes[index].inst.op, Op::FrameMap(_))
+    };
+    let mut found = Vec::new();
+    let mut from_beyond = uses.at_end[block].iter().map(|&(value, _)| value);
+    let (mut end, mut free) = (nodes.len(), 0);
+    while end > 0 {
+        if free == 0 {
+            free = (0..end).rev().take_while(|&index| !is_fixed(index)).count();
+        }
+        let start = end - if free == 0 { 1 } else { free.div_ceil(free.div_ceil(LONGEST)) };
+        let after = (free >= SHORTEST).then(|| next.clone());
+        let mut pressure = 0;
+        for (position, node) in nodes[start..end].iter().enumerate().rev() {
+            for def in &node.inst.defs {
+                next.remove(def);
+            }
+            let in_registers =
+                node.inst.uses.iter().filter(|&&used| node.pins.is_none() || function.constant(used).is_none());
+            next.extend(in_registers.map(|&used| (used, (start + position) as u32)));
+            pressure = pressure.max(next.len());
+        }
+        if let Some(after) = after.filter(|_| pressure >= least_pressure) {
+            let mut builder = Builder { function, solvable, ids: FxHashMap::default(), values: Vec::new() };
+            found.push(builder.build(loops, block, start..end, &after, level));
+        }
+        // Constants are made afresh after a call, and must not pile up in a long block.
+        let mentioned = nodes[start..end].iter().flat_map(|node| node.inst.uses.iter().copied());
+        for value in mentioned.chain(from_beyond.by_ref()).filter(|&value| function.constant(value).is_some()) {
+            next.remove(&value);
+        }
+        free = free.saturating_sub(end - start);
+        end = start;
+    }
+    found.reverse();
+    found
+}
+
+struct Builder<'a> {
+    function: &'a Function,
+    solvable: &'a Solvable,
+    ids: FxHashMap<Reg, Id>,
+    values: Vec<Value>,
+}
+
+impl Builder<'_> {
+    fn id(&mut self, register: Reg) -> Id {
+        *self.ids.entry(register).or_insert_with(|| {
+            let origin = match self.function.constant(register) {
+                None => Origin::Before,
+                Some(Pseudo::Constant(Constant::Word(word)))
+                    if word <= 0xffff || is_modified_immediate(word) || is_modified_immediate(!word) =>
+                {
+                    Origin::Immediate
+                }
+                Some(Pseudo::Constant(_)) => Origin::Literal,
+                Some(_) => Origin::Immediate,
+            };
+            self.values.push(Value { register, origin, beyond: NEVER, recipes: Vec::new() });
+            self.values.len() as Id - 1
+        })
+    }
+
+    fn build(
+        &mut self,
+        loops: &Loops,
+        block: Block,
+        range: Range<usize>,
+        after: &FxHashMap<Reg, u32>,
+        level: Level,
+    ) -> Region {
+        let data = &self.function.blocks[block];
+        let nodes = &data.nodes[range.clone()];
+        let steps: Vec<Step> = nodes.iter().enumerate().map(|(index, node)| self.step(index as Id, node)).collect();
+        let back_edge = loops.headed_by(block).and_then(|id| match loops.all[id].blocks[..] {
+            [_, latch] if self.function.blocks[latch].nodes.len() == 1 && range.len() + 1 == data.nodes.len() => {
+                Some(&self.function.blocks[latch].edges[0])
+            }
+            _ => None,
+        });
+        // Values that only pass through compete for registers too, unless they are needed only after the loop.
+        let mut passing: Vec<(u32, Reg)> = after.iter().map(|(&value, &position)| (position, value)).collect();
+        passing.retain(|&(position, value)| {
+            position < BEYOND_LOOP && !self.ids.contains_key(&value) && self.function.constant(value).is_none()
+        });
+        if passing.len() > REGISTER_COUNT {
+            passing.select_nth_unstable(REGISTER_COUNT);
+            passing.truncate(REGISTER_COUNT);
+        }
+        passing.sort_unstable();
+        for (_, value) in passing {
+            self.id(value);
+        }
+        let carried = back_edge.map(|edge| {
+            let is_invariant =
+                |value: &&Value| !matches!(value.origin, Origin::Step(_)) && !data.params.contains(&value.register);
+            let invariants: Vec<(Reg, Reg)> =
+                self.values.iter().filter(is_invariant).map(|value| (value.register, value.register)).collect();
+            let pairs = data.params.iter().copied().zip(edge.args.iter().copied()).take(LONGEST).chain(invariants);
+            pairs.map(|(old, new)| (self.id(old), self.id(new))).collect()
+        });
+        for value in &mut self.values {
+            value.beyond =
+                after.get(&value.register).map_or(NEVER, |position| (position - range.start as u32).min(FAR));
+        }
+        let succession = |(old, new): (Reg, Reg)| match self.values[usize::from(*self.ids.get(&new)?)].origin {
+            Origin::Step(step) if carried.is_none() => Some((*self.ids.get(&old)?, step)),
+            _ => None,
+        };
+        let successions = successions(self.function, block).into_iter().filter_map(succession).collect();
+        let (predecessors, successors) = self.dependences(nodes, &steps);
+        self.find_recipes(nodes, &steps, &successors);
+        Region {
+            block,
+            range,
+            steps,
+            values: std::mem::take(&mut self.values),
+            predecessors,
+            successors,
+            carried,
+            successions,
+            for_size: level == Level::Os,
+        }
+    }
+
+    fn step(&mut self, index: Id, node: &Node) -> Step {
+        let inst = &node.inst;
+        let uses: Ids = inst.uses.iter().map(|&used| self.id(used)).collect();
+        let defs: Ids = inst.defs.iter().map(|&def| self.id(def)).collect();
+        defs.get().iter().for_each(|&def| self.values[usize::from(def)].origin = Origin::Step(index));
+        let address_uses = match inst.op {
+            Op::Load { address, .. } | Op::Store { address, .. } => {
+                1 + u8::from(matches!(address, Address::Indexed(_)))
+            }
+            _ => 0,
+        };
+        let overwrites = inst.defs.first().and_then(|_| tied_use(inst, 0)).map(|tied| self.id(inst.uses[tied]));
+        let is_load = matches!(inst.op, Op::Load { .. } | Op::Pseudo(Pseudo::FrameLoad(..)));
+        Step { uses, defs, address_uses: address_uses.min(uses.count), is_load, overwrites }
+    }
+
+    fn dependences(&self, nodes: &[Node], steps: &[Step]) -> (Vec<Neighbours>, Vec<Neighbours>) {
+        let mut predecessors = vec![Neighbours::new(); nodes.len()];
+        let mut successors = predecessors.clone();
+        // Both since the last instruction that orders all of their kind, which comes first.
+        let (mut with_flags, mut with_effects) = (Vec::<Id>::new(), Vec::<Id>::new());
+        for (index, node) in nodes.iter().enumerate() {
+            let before = &mut predecessors[index];
+            for &used in steps[index].uses.get() {
+                if let Origin::Step(maker) = self.values[usize::from(used)].origin {
+                    before.push(maker);
+                }
+            }
+            if node.inst.writes_flags() {
+                before.extend(with_flags.drain(..));
+            } else if node.inst.reads_flags() {
+                before
+                    .extend(with_flags.first().copied().filter(|&first| nodes[usize::from(first)].inst.writes_flags()));
+            }
+            if node.inst.writes_flags() || node.inst.reads_flags() {
+                with_flags.push(index as Id);
+            }
+            if node.inst.effect() != Effect::None {
+                before.extend(
+                    with_effects.iter().copied().filter(|&other| nodes[usize::from(other)].conflicts_with(node)),
+                );
+                if node.inst.effect() == Effect::Barrier {
+                    with_effects.clear();
+                }
+                with_effects.push(index as Id);
+            }
+            before.iter().for_each(|&earlier| successors[usize::from(earlier)].push(index as Id));
+        }
+        (predecessors, successors)
+    }
+
+    /// A value that is needed after the region keeps its name there, so it has none.
+    fn find_recipes(&mut self, nodes: &[Node], steps: &[Step], successors: &[Neighbours]) {
+        let is_solvable: Vec<bool> = self.values.iter().map(|value| self.solvable.contains(value.register)).collect();
+        for (index, (node, step)) in nodes.iter().zip(steps).enumerate() {
+            let (inst, &[def]) = (&node.inst, step.defs.get()) else { continue };
+            let is_simple = matches!(
+                inst.op,
+                Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Extend { .. } | Op::Extract { .. } | Op::Rev
+            );
+            if !(is_simple || step.is_load)
+                || inst.effect() == Effect::Barrier
+                || inst.cond != Cond::Always
+                || inst.reads_flags()
+                || inst.writes_flags()
+            {
+                continue;
+            }
+            let blockers: SmallVec<[Id; 2]> = successors[index]
+                .iter()
+                .copied()
+                .filter(|&later| node.conflicts_with(&nodes[usize::from(later)]))
+                .collect();
+            let mut add = |value: Id, recipe: Recipe| {
+                let value = &mut self.values[usize::from(value)];
+                if value.beyond == NEVER
+                    && recipe.blockers.len() <= 32
+                    && matches!(value.origin, Origin::Step(_) | Origin::Before)
+                {
+                    value.recipes.push(recipe);
+                }
+            };
+            add(def, Recipe { step: index as Id, solves: false, operands: step.uses, blockers });
+            if let (Op::Alu(AluOp::Eor, Operand::Reg), &[a, b], false) = (&inst.op, step.uses.get(), node.exact) {
+                for (unknown, known) in
+                    [(a, b), (b, a)].into_iter().filter(|(unknown, _)| is_solvable[usize::from(*unknown)])
+                {
+                    add(
+                        unknown,
+                        Recipe {
+                            step: index as Id,
+                            solves: true,
+                            operands: [def, known].into_iter().collect(),
+                            blockers: SmallVec::new(),
+                        },
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Entries, calls and returns: the instructions whose operands the conventions pin to registers.
+
+use super::Selector;
+use crate::backend::mir::{Node, Pins};
+use crate::ir::{
+    self, Block, Convention, Definition, Exit, InstData, SectionKind, SystemOp, Terminator, Value, ValueDef,
+};
+use crate::options::Level;
+use crate::target::abi::{CPlace, CSignature};
+use crate::target::{Area, CallKind, Callee, Inst, Op, Pseudo, Reg};
+
+/// Values, each with the register that it travels in.
+type Pinned = Vec<(Value, Reg)>;
+
+fn words(values: &[Value]) -> Pinned {
+    values.iter().copied().zip(Reg::WORDS).collect()
+}
+
+fn sp_and_words(values: &[Value]) -> Pinned {
+    [words(&values[1..]), vec![(values[0], Reg::CMM_SP)]].concat()
+}
+
+fn in_core_registers(values: &[Value], places: &[CPlace]) -> Pinned {
+    let core = |(&value, place): (&Value, &CPlace)| {
+        if let CPlace::Core(number) = *place { Some((value, Reg(number.into()))) } else { None }
+    };
+    values.iter().zip(places).filter_map(core).collect()
+}
+
+impl<'a> Selector<'a> {
+    /// Leaves out the results that nothing reads and the arguments that nothing has set.
+    fn pinned(&mut self, op: Op, mut results: Pinned, mut arguments: Pinned) {
+        results.retain(|&(value, _)| {
+            self.usage.count(value) > 0 || !matches!(op, Op::Call(..) | Op::Pseudo(Pseudo::Entry))
+        });
+        arguments.retain(|&(value, pin)| {
+            self.source.values[value] != ValueDef::Undefined || pin == Reg::IP || matches!(op, Op::System(_))
+        });
+        let uses: Vec<Reg> = arguments.iter().map(|&(value, _)| self.register(value)).collect();
+        let defs: Vec<Reg> = results.iter().map(|&(value, _)| self.define(value)).collect();
+        let pins =
+            Pins { defs: results.iter().map(|pin| pin.1).collect(), uses: arguments.iter().map(|pin| pin.1).collect() };
+        if matches!(op, Op::Call(..) | Op::Pseudo(Pseudo::StackCheck)) {
+            self.floats.forget();
+        }
+        self.push_node(Node { pins: Some(Box::new(pins)), ..Node::new(Inst::new(op, &defs, &uses)) });
+    }
+
+    pub(super) fn enter(&mut self, block: Block) {
+        let data = &self.source.blocks[block];
+        let entry = Op::Pseudo(Pseudo::Entry);
+        match &self.source.convention {
+            Convention::Cmm => {
+                let link = data.insts.iter().find(|&&inst| self.source.insts[inst].op == ir::Op::ReturnAddress);
+                let link = link.map(|&inst| (self.source.result(inst), Reg::LR));
+                self.pinned(entry, sp_and_words(&data.params).into_iter().chain(link).collect(), Vec::new());
+            }
+            Convention::Leaf => self.pinned(entry, words(&data.params), Vec::new()),
+            Convention::C(signature) => {
+                self.pinned(entry, in_core_registers(&data.params, &signature.arguments), Vec::new());
+                self.receive_elsewhere(&data.params, &signature.arguments);
+            }
+        }
+        if let Some(&point) = self.return_points.get(&block) {
+            self.frame_map(point.map.as_ref());
+        }
+    }
+
+    fn receive_elsewhere(&mut self, values: &[Value], places: &[CPlace]) {
+        for (&value, &place) in values.iter().zip(places) {
+            match place {
+                CPlace::Core(_) => {}
+                CPlace::Float(number) => {
+                    self.copy_to_core(number, &[value]);
+                    self.floats.hold(number, &[value]);
+                }
+                CPlace::Stack(offset) => {
+                    let load = Op::Pseudo(Pseudo::FrameLoad(Area::Incoming, offset as i32));
+                    let load = Inst::new(load, &[self.define(value)], &[]);
+                    self.frame_access(load, Area::Incoming, offset as i32);
+                }
+            }
+        }
+    }
+
+    /// Passes the words that travel outside the core registers, and gives the rest.
+    fn pass_to_c(&mut self, values: &[Value], places: &[CPlace]) -> Pinned {
+        let mut floats = Vec::new();
+        for (&value, &place) in values.iter().zip(places) {
+            let register = self.register(value);
+            match place {
+                CPlace::Core(_) => {}
+                CPlace::Float(number) => floats.push((value, number)),
+                CPlace::Stack(offset) => {
+                    let store =
+                        Inst::new(Op::Pseudo(Pseudo::FrameStore(Area::Outgoing, offset as i32)), &[], &[register]);
+                    self.frame_access(store, Area::Outgoing, offset as i32);
+                }
+            }
+        }
+        self.move_floats(&floats);
+        in_core_registers(values, places)
+    }
+
+    /// A direct callee, or else the pointer as one more argument.
+    fn callee(&self, callee: Value, arguments: &mut Pinned, may_link: bool) -> Option<Callee> {
+        // Data may be out of a branch's reach, and can be the callee on a path that is never taken.
+        let is_code = |&symbol: &ir::Symbol| match self.program.globals.symbols[symbol].definition {
+            Definition::Data { block, .. } => self.program.globals.data[block].section == SectionKind::Text,
+            _ => true,
+        };
+        let direct = self.source.as_symbol(callee).filter(is_code);
+        if direct.is_none() {
+            arguments.push((callee, Reg::IP));
+        }
+        direct.map(|symbol| {
+            if may_link && self.program.has_linked_entry(symbol) {
+                Callee::Linked(symbol)
+            } else {
+                Callee::Public(symbol)
+            }
+        })
+    }
+
+    pub(super) fn call(&mut self, inst: &'a InstData) {
+        match &inst.op {
+            ir::Op::StackCheck => {
+                self.pinned(Op::Pseudo(Pseudo::StackCheck), sp_and_words(&inst.results), sp_and_words(&inst.args));
+            }
+            ir::Op::XCall(_, map) => {
+                let mut arguments = sp_and_words(&inst.args[1..]);
+                let callee = self.callee(inst.args[0], &mut arguments, true);
+                self.pinned(Op::Call(callee, CallKind::Cmm), sp_and_words(&inst.results), arguments);
+                self.frame_map(map.as_deref());
+            }
+            _ => {
+                let (callee, kind, arguments) = self.machine_call(inst);
+                let signature = c_signature(inst);
+                let results = signature
+                    .map_or(words(&inst.results), |signature| in_core_registers(&inst.results, &signature.results));
+                self.pinned(Op::Call(callee, kind), results, arguments);
+                self.receive_elsewhere(&inst.results, signature.map_or(&[], |signature| &signature.results));
+            }
+        }
+    }
+
+    /// Prepares a call of a leaf or of C.
+    fn machine_call(&mut self, inst: &InstData) -> (Option<Callee>, CallKind, Pinned) {
+        let (kind, mut arguments) = match c_signature(inst) {
+            Some(signature) => {
+                self.out.outgoing_bytes = self.out.outgoing_bytes.max(signature.stack_bytes);
+                (CallKind::C, self.pass_to_c(&inst.args[1..], &signature.arguments))
+            }
+            None => (
+                CallKind::Leaf(self.program.leaf_clobbers(self.source.as_symbol(inst.args[0]))),
+                words(&inst.args[1..]),
+            ),
+        };
+        (self.callee(inst.args[0], &mut arguments, kind != CallKind::C), kind, arguments)
+    }
+
+    /// `finish` keeps it at the return address, whatever the allocator puts after the call.
+    fn frame_map(&mut self, map: Option<&ir::FrameMap>) {
+        if let Some(map) = map {
+            self.push(Inst::new(Op::FrameMap((map.words > 0).then(|| Box::new(map.clone()))), &[], &[]));
+        }
+    }
+
+    /// The call that ends a leaf or a C entry and gives its very results, if it can be a jump.
+    pub(super) fn tail_call(&self, block: Block) -> Option<ir::Inst> {
+        let data = &self.source.blocks[block];
+        let last =
+            *data.insts.last().filter(|_| data.terminator.exit == Exit::Return && !self.source.attributes.wipes)?;
+        let call = &self.source.insts[last];
+        let fits = match (&self.source.convention, c_signature(call)) {
+            (Convention::Leaf, _) => call.op == ir::Op::LeafCall,
+            (Convention::C(own), Some(other)) => {
+                let interface = &self.source.interface;
+                let lends_nothing =
+                    other.stack_bytes == 0 && interface.entry_stack == 0 && interface.context_bytes == 0;
+                lends_nothing && other.results.starts_with(&own.results) && self.program.options.level != Level::O0
+            }
+            _ => false,
+        };
+        (fits && call.results.starts_with(&data.terminator.args)).then_some(last)
+    }
+
+    pub(super) fn leave(&mut self, terminator: &Terminator, tail_call: Option<ir::Inst>) {
+        if let Some(call) = tail_call {
+            let (callee, kind, arguments) = self.machine_call(&self.source.insts[call]);
+            return self.pinned(Op::Jump(callee, kind), Vec::new(), arguments);
+        }
+        let is_linked = matches!(terminator.exit, Exit::XRet { linked: true } | Exit::XJump { linked: true, .. });
+        let (args, link) = terminator.args.split_at(terminator.args.len() - usize::from(is_linked));
+        let (op, mut arguments) = match (terminator.exit, &self.source.convention) {
+            (Exit::XJump { .. }, _) => {
+                let mut arguments = sp_and_words(&args[1..]);
+                (Op::Jump(self.callee(args[0], &mut arguments, true), CallKind::Cmm), arguments)
+            }
+            (Exit::XRet { .. }, _) if is_linked => (Op::Jump(None, CallKind::Cmm), sp_and_words(args)),
+            (Exit::XRet { .. }, _) => (Op::Pseudo(Pseudo::Return), sp_and_words(args)),
+            (_, Convention::C(signature)) => (Op::Pseudo(Pseudo::Return), self.pass_to_c(args, &signature.results)),
+            _ => (Op::Pseudo(Pseudo::Return), words(args)),
+        };
+        arguments.extend(link.iter().map(|&link| (link, Reg::LR)));
+        self.pinned(op, Vec::new(), arguments);
+    }
+
+    pub(super) fn system(&mut self, op: SystemOp, inst: &InstData) {
+        match op {
+            SystemOp::Semihost => self.pinned(Op::System(op), words(&inst.results), words(&inst.args)),
+            _ => self.plain(Op::System(op), inst, &[0][..inst.args.len()]),
+        }
+    }
+}
+
+fn c_signature(inst: &InstData) -> Option<&CSignature> {
+    if let ir::Op::CCall(call) = &inst.op { Some(&call.signature) } else { None }
+}

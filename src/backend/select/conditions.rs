@@ -1,0 +1,278 @@
+//! Everything that goes through the flags: comparisons, branches, selects and carries.
+
+use smallvec::SmallVec;
+
+use super::Selector;
+use super::arithmetic::operands;
+use crate::ir::{self, BinaryOp, Comparison, InstData, Value, ValueDef};
+use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Reg, is_modified_immediate, timing};
+
+/// What the flags say after the last instruction emitted.
+#[derive(Default)]
+pub struct KnownFlags {
+    /// They are those of `cmp` on these.
+    compared: Option<(Value, Value)>,
+    /// Each of these values is not 0 exactly if its condition holds.
+    truths: SmallVec<[(Value, Cond); 2]>,
+}
+
+fn condition_code(comparison: Comparison) -> Cond {
+    match comparison {
+        Comparison::Eq => Cond::Eq,
+        Comparison::Ne => Cond::Ne,
+        Comparison::LtU => Cond::Lo,
+        Comparison::LeU => Cond::Ls,
+        Comparison::GtU => Cond::Hi,
+        Comparison::GeU => Cond::Hs,
+        Comparison::LtS => Cond::Lt,
+        Comparison::LeS => Cond::Le,
+        Comparison::GtS => Cond::Gt,
+        Comparison::GeS => Cond::Ge,
+    }
+}
+
+/// The same test against the neighbouring constant, if there is one.
+fn with_neighbour(comparison: Comparison, word: u32) -> Option<(Comparison, u32)> {
+    use Comparison::*;
+    let signed = |step: i32| (word as i32).checked_add(step).map(|word| word as u32);
+    match comparison {
+        Eq | Ne => None,
+        LtU => Some((LeU, word.checked_sub(1)?)),
+        GeU => Some((GtU, word.checked_sub(1)?)),
+        LeU => Some((LtU, word.checked_add(1)?)),
+        GtU => Some((GeU, word.checked_add(1)?)),
+        LtS => Some((LeS, signed(-1)?)),
+        GeS => Some((GtS, signed(-1)?)),
+        LeS => Some((LtS, signed(1)?)),
+        GtS => Some((GeS, signed(1)?)),
+    }
+}
+
+impl Selector<'_> {
+    fn truth(&self, value: Value) -> Option<Cond> {
+        self.flags.truths.iter().find(|(known, _)| *known == value).map(|&(_, cond)| cond)
+    }
+
+    /// The comparison behind a condition, where it is better to repeat that than to test its result.
+    fn comparison(&self, value: Value) -> Option<(Comparison, Value, Value)> {
+        let inst = self.source.definition(value).filter(|_| self.usage.is_only_condition(value))?;
+        let ir::Op::Compare(comparison) = inst.op else { return None };
+        Some((comparison, inst.args[0], inst.args[1]))
+    }
+
+    /// Looks through tests against zero: gives a value, and whether the condition is that it is zero.
+    fn tested(&self, mut value: Value) -> (Value, bool) {
+        let mut is_zero = false;
+        while let Some((comparison @ (Comparison::Eq | Comparison::Ne), a, b)) = self.comparison(value)
+            && self.source.as_constant(b) == Some(0)
+        {
+            (value, is_zero) = (a, is_zero ^ (comparison == Comparison::Eq));
+        }
+        (value, is_zero)
+    }
+
+    /// Sets the flags, and gives the condition that holds if the value is not 0.
+    fn condition(&mut self, value: Value) -> Cond {
+        let (value, is_zero) = self.tested(value);
+        let cond = self.flags_for(value).unwrap_or_else(|| {
+            let register = self.register(value);
+            self.push(Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(0)), &[], &[register]));
+            Cond::Ne
+        });
+        self.flags.truths.push((value, cond));
+        if is_zero { cond.negated() } else { cond }
+    }
+
+    /// As `condition`, if there is a better way than to compare the value with 0.
+    fn flags_for(&mut self, value: Value) -> Option<Cond> {
+        if let Some(cond) = self.truth(value) {
+            return Some(cond);
+        }
+        if let Some((comparison, a, b)) = self.comparison(value) {
+            return Some(self.compare(comparison, a, b));
+        }
+        let (op, (mut a, mut b)) = [(CompareOp::Tst, BinaryOp::And), (CompareOp::Teq, BinaryOp::Xor)]
+            .into_iter()
+            .find_map(|(test, op)| Some((test, self.absorbable(value, op)?)))?;
+        if self.prefers_second(a, b) {
+            std::mem::swap(&mut a, &mut b);
+        }
+        if self.source.as_constant(b).is_some_and(|word| !is_modified_immediate(word) || self.shifted[a].is_some()) {
+            return None;
+        }
+        let (first, (operand, second)) = (self.register(a), self.flexible(b));
+        let op = if op == CompareOp::Teq { CompareOp::Cmp } else { op };
+        self.push(Inst::new(Op::Compare(op, operand), &[], &operands(first, second)));
+        Some(Cond::Ne)
+    }
+
+    fn compare(&mut self, mut comparison: Comparison, mut a: Value, mut b: Value) -> Cond {
+        if self.prefers_second(a, b) || self.flags.compared == Some((b, a)) {
+            (comparison, a, b) = (comparison.swapped(), b, a);
+        }
+        if self.flags.compared == Some((a, b)) {
+            return condition_code(comparison);
+        }
+        let first = self.register(a);
+        if let Some(word) = self.source.as_constant(b) {
+            // The sign alone can come from the instruction that made the value.
+            let sign = match (comparison, word) {
+                (Comparison::LtS, 0) | (Comparison::LeS, u32::MAX) => Some(Cond::Mi),
+                (Comparison::GeS, 0) | (Comparison::GtS, u32::MAX) => Some(Cond::Pl),
+                _ => None,
+            };
+            let choices = sign
+                .map(|_| (comparison, 0))
+                .into_iter()
+                .chain([(comparison, word)])
+                .chain(with_neighbour(comparison, word));
+            for (comparison, near) in choices {
+                let forms = [(CompareOp::Cmp, near), (CompareOp::Cmn, near.wrapping_neg())];
+                if let Some((op, immediate)) = forms.into_iter().find(|&(_, word)| is_modified_immediate(word)) {
+                    self.push(Inst::new(Op::Compare(op, Operand::Imm(immediate)), &[], &[first]));
+                    self.flags.compared = (near == word).then_some((a, b));
+                    return sign.unwrap_or(condition_code(comparison));
+                }
+            }
+        }
+        let (operand, second) = self.flexible(b);
+        self.push(Inst::new(Op::Compare(CompareOp::Cmp, operand), &[], &operands(first, second)));
+        self.flags.compared = Some((a, b));
+        condition_code(comparison)
+    }
+
+    pub(super) fn branch(&mut self, condition: Value, target: Label) {
+        let (value, is_zero) = self.tested(condition);
+        let inst = match self.flags_for(value) {
+            Some(cond) => Inst::new(Op::Branch(target), &[], &[]).when(if is_zero { cond.negated() } else { cond }),
+            None => Inst::new(
+                Op::BranchIfZero(if is_zero { Cond::Eq } else { Cond::Ne }, target),
+                &[],
+                &[self.register(value)],
+            ),
+        };
+        self.push(inst);
+    }
+
+    /// A comparison whose result is needed as a word.
+    pub(super) fn boolean(&mut self, result: Value) {
+        let Some(inst) = self.source.definition(result).filter(|_| !self.usage.is_only_condition(result)) else {
+            return;
+        };
+        let ir::Op::Compare(comparison) = inst.op else { return };
+        let cond = match (comparison, self.source.as_constant(inst.args[1])) {
+            (Comparison::Ne, Some(0)) => self.condition(inst.args[0]),
+            (Comparison::Eq, Some(0)) => self.condition(inst.args[0]).negated(),
+            _ => self.compare(comparison, inst.args[0], inst.args[1]),
+        };
+        self.boolean_from_flags(result, cond);
+    }
+
+    pub(super) fn boolean_from_flags(&mut self, result: Value, cond: Cond) {
+        let (zero, def) = (self.word(0), self.define(result));
+        self.push(match cond {
+            Cond::Hs => Inst::new(Op::Alu(AluOp::Adc, Operand::Reg), &[def], &[zero, zero]),
+            _ => Inst::new(Op::Mov(Operand::Imm(1)), &[def], &[zero]).when(cond),
+        });
+        self.flags.truths.push((result, cond));
+    }
+
+    pub(super) fn choose(&mut self, inst: &InstData) {
+        if let Some((op, value)) = self.saturation(inst.results[0]) {
+            let from = self.register(value);
+            return self.compute(inst.results[0], op, &[from]);
+        }
+        let (mut cond, mut taken, mut kept) = (self.condition(inst.args[0]), inst.args[1], inst.args[2]);
+        // The result takes over the kept value's register, and a loop's variable wants its own back.
+        let is_param = |value: Value| matches!(self.source.values[value], ValueDef::Param(_));
+        let is_secret = self.source.interface.secret_selections.contains(&inst.results[0]);
+        let predicable = |value| self.predicable(value).filter(|(op, _)| !is_secret || timing::is_plain_move(op));
+        if predicable(taken).is_none() && (predicable(kept).is_some() || is_param(taken) && !is_param(kept)) {
+            (cond, taken, kept) = (cond.negated(), kept, taken);
+        }
+        let (op, mut uses) = predicable(taken).unwrap_or_else(|| (Op::Mov(Operand::Reg), vec![self.register(taken)]));
+        uses.push(self.register(kept));
+        let def = self.define(inst.results[0]);
+        self.push(Inst::new(op, &[def], &uses).when(cond));
+    }
+
+    /// The one instruction that makes a value, if it can as well run under a condition.
+    fn predicable(&self, value: Value) -> Option<(Op, Vec<Reg>)> {
+        if let Some(word) = self.source.as_constant(value) {
+            let fits = is_modified_immediate(word) || word <= 0xffff;
+            let op = if fits { Op::Mov(Operand::Imm(word)) } else { Op::Mvn(Operand::Imm(!word)) };
+            return (fits || is_modified_immediate(!word)).then_some((op, Vec::new()));
+        }
+        let index = self.definitions.get(&self.registers[value]?).filter(|_| self.usage.count(value) == 1)?;
+        let inst = &self.out.blocks[self.block].nodes[*index].inst;
+        let is_simple = matches!(inst.op, Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::ShiftBy(_) | Op::Extend { .. });
+        (is_simple && !inst.reads_flags() && inst.flags == Flags::Keep).then(|| (inst.op.clone(), inst.uses.to_vec()))
+    }
+
+    /// A select that is the signed minimum (true) or maximum of a value and a constant.
+    fn clamp(&self, result: Value) -> Option<(bool, Value, i32)> {
+        let select = self.source.definition(result).filter(|inst| inst.op == ir::Op::Select && !inst.exact)?;
+        let (mut comparison, value, limit) = self.comparison(select.args[0])?;
+        let bound = match select.args[1..] {
+            [bound, other] if other == value => bound,
+            [other, bound] if other == value => {
+                comparison = comparison.negated();
+                bound
+            }
+            _ => return None,
+        };
+        let (limit, bound) = (self.source.as_constant(limit)? as i32, self.source.as_constant(bound)? as i32);
+        let slack = i64::from(limit) - i64::from(bound);
+        match (comparison, slack) {
+            (Comparison::GtS, -1 | 0) | (Comparison::GeS, 0 | 1) => Some((true, value, bound)),
+            (Comparison::LtS, 0 | 1) | (Comparison::LeS, -1 | 0) => Some((false, value, bound)),
+            _ => None,
+        }
+    }
+
+    fn saturation(&self, result: Value) -> Option<(Op, Value)> {
+        let (outer_is_upper, inner, outer_bound) = self.clamp(result)?;
+        let (_, value, inner_bound) = self.clamp(inner).filter(|&(is_upper, ..)| is_upper != outer_is_upper)?;
+        let (low, high) = if outer_is_upper { (inner_bound, outer_bound) } else { (outer_bound, inner_bound) };
+        let bits = (high > 0 && high & high.wrapping_add(1) == 0).then(|| high.count_ones() as u8)?;
+        let signed = low == !high;
+        (signed || low == 0).then_some((Op::Saturate { signed, bits: bits + u8::from(signed) }, value))
+    }
+
+    /// The processor's carry is the complement of a borrow.
+    pub(super) fn with_carry(&mut self, inst: &InstData) {
+        let adds = inst.op == ir::Op::AddCarry;
+        let (mut a, mut b, carry) = (inst.args[0], inst.args[1], inst.args[2]);
+        if adds && self.prefers_second(a, b) {
+            std::mem::swap(&mut a, &mut b);
+        }
+        let carried = if adds { Cond::Hs } else { Cond::Lo };
+        let op = if self.source.as_constant(carry) == Some(0) {
+            if adds { AluOp::Add } else { AluOp::Sub }
+        } else {
+            if self.truth(carry) != Some(carried) {
+                self.set_carry(carry, adds);
+            }
+            if adds { AluOp::Adc } else { AluOp::Sbc }
+        };
+        let (first, (operand, second)) = (self.register(a), self.flexible(b));
+        let sum = self.define(inst.results[0]);
+        self.push(Inst::new(Op::Alu(op, operand), &[sum], &operands(first, second)).setting_flags());
+        self.boolean_from_flags(inst.results[1], carried);
+    }
+
+    fn set_carry(&mut self, carry: Value, adds: bool) {
+        let tested = self.source.definition(carry).filter(|inst| {
+            inst.op == ir::Op::Compare(Comparison::Ne) && self.source.as_constant(inst.args[1]) == Some(0)
+        });
+        let word = tested.map(|inst| inst.args[0]).filter(|&word| self.registers[word].is_some()).unwrap_or(carry);
+        if self.truth(word) == Some(if adds { Cond::Hs } else { Cond::Lo }) {
+            return;
+        }
+        let (register, ignored) = (self.register(word), self.temporary());
+        self.push(match adds {
+            true => Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(1)), &[], &[register]),
+            false => Inst::new(Op::Alu(AluOp::Rsb, Operand::Imm(0)), &[ignored], &[register]).setting_flags(),
+        });
+    }
+}

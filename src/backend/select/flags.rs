@@ -1,0 +1,50 @@
+//! Takes a test against zero from the instruction that made the value.
+
+use crate::backend::mir::{Node, flag_readers};
+use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, is_modified_immediate};
+
+/// How far the two may be apart.
+const WINDOW: usize = 400;
+
+pub fn reuse_flags(nodes: &mut Vec<Node>) {
+    let mut kept: Vec<Node> = Vec::with_capacity(nodes.len());
+    for (index, node) in nodes.iter().enumerate() {
+        let test = &node.inst;
+        let needs_only_sign_and_zero = match test.op {
+            Op::BranchIfZero(..) => true,
+            Op::Compare(CompareOp::Cmp, Operand::Imm(0)) => flag_readers(&nodes[index + 1..]).all(|inst| {
+                matches!(inst.cond, Cond::Eq | Cond::Ne | Cond::Mi | Cond::Pl)
+                    && !matches!(inst.op, Op::Alu(AluOp::Adc | AluOp::Sbc, _))
+            }),
+            _ => false,
+        };
+        if !needs_only_sign_and_zero || !have_maker_set_flags(&mut kept, test) {
+            kept.push(node.clone());
+        } else if let Op::BranchIfZero(cond, label) = test.op {
+            kept.push(Node::new(Inst::new(Op::Branch(label), &[], &[]).when(cond).at(test.span)));
+        }
+    }
+    *nodes = kept;
+}
+
+/// The maker first sinks as far as it can, since what stands between it and the test must keep the flags.
+fn have_maker_set_flags(before: &mut [Node], test: &Inst) -> bool {
+    let start = before.len().saturating_sub(WINDOW);
+    let Some(maker) = (start..before.len()).rev().find(|&at| before[at].inst.defs[..] == test.uses[..]) else {
+        return false;
+    };
+    let can_set = match before[maker].inst.op {
+        Op::Alu(_, Operand::Imm(word)) => is_modified_immediate(word),
+        Op::Alu(..) | Op::Mov(Operand::Shifted(..)) | Op::Mvn(_) | Op::ShiftBy(_) => true,
+        _ => false,
+    };
+    let passed = before[maker + 1..].iter().take_while(|node| node.pins.is_none() && !node.depends_on(&before[maker]));
+    let place = maker + passed.count();
+    let uses_flags = |node: &Node| node.inst.writes_flags() || node.inst.reads_flags();
+    if !can_set || before[maker].inst.cond != Cond::Always || before[place + 1..].iter().any(uses_flags) {
+        return false;
+    }
+    before[maker].inst.flags = Flags::Set;
+    before[maker..=place].rotate_left(1);
+    true
+}

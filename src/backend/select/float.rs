@@ -1,0 +1,232 @@
+//! FPU instructions.
+//!
+//! A float that `float_homes` has given a register is always in that. The other s registers remember, within a block, the
+//! operands and results of recent operations. Every float also gets a copy in a core register as soon as it is made, so
+//! forgetting one is always safe; the copies that nothing reads are swept away.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::Selector;
+use super::float_homes::takes_and_gives_singles;
+use crate::ir::{self, BinaryOp, FloatOp, InstData, Precision, Value};
+use crate::target::{Cond, Fpu, Inst, Op, Reg, Vfp};
+
+const SINGLES: usize = 16;
+
+/// The state of s0 to s15 within one block.
+#[derive(Default)]
+pub struct FloatRegisters {
+    /// The word in each that is no home, and when it was last used.
+    held: [(Option<Value>, u32); SINGLES],
+    clock: u32,
+    homes: u16,
+    /// Of the instruction being selected.
+    pub position: usize,
+    last_uses: FxHashMap<Value, usize>,
+    /// The values that the block computes with as single floats.
+    operands: FxHashSet<Value>,
+    /// The core copies that the block's own have replaced.
+    shadowed: Vec<(Value, Option<Reg>)>,
+}
+
+impl FloatRegisters {
+    /// Takes a register, or an aligned pair: one that is not needed at `needed_from` or later, or else the idlest.
+    fn take(&mut self, words: &[Value], needed_from: usize) -> u8 {
+        let is_needed = |value: Value| self.last_uses.get(&value).is_some_and(|&last| last >= needed_from);
+        let worth = |&first: &usize| {
+            self.held[first..first + words.len()]
+                .iter()
+                .map(|&(value, time)| (value.is_some_and(is_needed), time))
+                .max()
+        };
+        let free =
+            (0..SINGLES).step_by(words.len()).filter(|first| self.homes >> first & ((1 << words.len()) - 1) == 0);
+        let first = free.min_by_key(worth).expect("some registers are never homes") as u8;
+        self.hold(first, words);
+        first
+    }
+
+    pub fn hold(&mut self, first: u8, words: &[Value]) {
+        self.clock += 1;
+        for (number, &word) in (usize::from(first)..).zip(words).filter(|(number, _)| self.homes >> number & 1 == 0) {
+            self.held[number] = (Some(word), self.clock);
+        }
+    }
+
+    fn find(&self, words: &[Value]) -> Option<u8> {
+        let holds = |group: &[(Option<Value>, u32)]| group.iter().zip(words).all(|(held, &word)| held.0 == Some(word));
+        Some((self.held.chunks(words.len()).position(holds)? * words.len()) as u8)
+    }
+
+    pub fn forget(&mut self) {
+        self.held = Default::default();
+    }
+}
+
+impl Selector<'_> {
+    /// Makes core copies near their uses, since the first may be in a loop that has no need of it.
+    pub(super) fn open_floats(&mut self) {
+        self.floats = FloatRegisters { homes: self.float_homes.taken(self.block), ..FloatRegisters::default() };
+        if self.program.options.target.fpu == Fpu::None {
+            return;
+        }
+        let data = &self.source.blocks[self.block];
+        let insts = data.insts.iter().map(|&inst| &self.source.insts[inst]).enumerate();
+        let operands = insts.clone().filter(|(_, inst)| takes_and_gives_singles(inst).0);
+        self.floats.operands = operands.flat_map(|(_, inst)| &inst.args).copied().collect();
+        let in_insts = insts.flat_map(|(at, inst)| inst.args.iter().map(move |&arg| (arg, at)));
+        for (value, position) in in_insts.chain(data.terminator.uses().map(|value| (value, data.insts.len()))) {
+            let is_first = self.floats.last_uses.insert(value, position).is_none();
+            let is_from_elsewhere = self.usage.home(value).is_some_and(|home| home != self.block);
+            if let Some(home) = self.home(value).filter(|_| is_first && is_from_elsewhere) {
+                self.floats.shadowed.push((value, self.registers[value]));
+                self.copy_to_core(home, &[value]);
+            }
+        }
+    }
+
+    pub(super) fn close_floats(&mut self) {
+        self.floats.shadowed.drain(..).for_each(|(value, register)| self.registers[value] = register);
+    }
+
+    pub(super) fn home(&self, value: Value) -> Option<u8> {
+        self.float_homes.home(value, self.block)
+    }
+
+    /// The s register that a word is in now.
+    pub(super) fn single(&self, word: Value) -> Option<u8> {
+        self.home(word).or_else(|| self.floats.find(&[word]))
+    }
+
+    /// Puts values that have just been made in the core into their homes.
+    pub(super) fn bring_home(&mut self, values: &[Value]) {
+        for &value in values {
+            if let Some(home) = self.home(value) {
+                self.copy_from_core(home, &[value]);
+            }
+        }
+    }
+
+    /// The register in which to make a word, if it is wanted as a float.
+    pub(super) fn float_destination(&mut self, word: Value) -> Option<u8> {
+        let is_operand = self.floats.operands.contains(&word);
+        self.home(word).or_else(|| is_operand.then(|| self.floats.take(&[word], self.floats.position)))
+    }
+
+    /// Gives an edge's arguments for the parameters that live in the core, and moves the others.
+    pub(super) fn pass_on_edge(&mut self, edge: &ir::Edge) -> Vec<Reg> {
+        let (mut args, mut moves) = (Vec::new(), Vec::new());
+        for (&arg, &param) in edge.args.iter().zip(&self.source.blocks[edge.target].params) {
+            match self.float_homes.home(param, edge.target) {
+                Some(home) => moves.push((arg, home)),
+                None => args.push(self.register(arg)),
+            }
+        }
+        moves.extend(&self.float_homes.preloads[self.block]);
+        self.move_floats(&moves);
+        args
+    }
+
+    /// Puts words in s registers, all at once. A cycle is broken by taking one word from the core.
+    pub(super) fn move_floats(&mut self, moves: &[(Value, u8)]) {
+        let mut pending: Vec<(Value, Option<u8>, u8)> =
+            moves.iter().map(|&(word, to)| (word, self.single(word), to)).collect();
+        pending.retain(|&(_, from, to)| from != Some(to));
+        while !pending.is_empty() {
+            match pending.iter().position(|&(.., to)| !pending.iter().any(|&(_, from, _)| from == Some(to))) {
+                Some(ready) => match pending.remove(ready) {
+                    (_, Some(m), d) => self.push(Inst::new(Op::Vfp(Vfp::Copy { d, m }), &[], &[])),
+                    (word, None, to) => self.copy_from_core(to, &[word]),
+                },
+                None => {
+                    pending.iter_mut().filter(|(_, from, _)| from.is_some()).take(1).for_each(|stuck| stuck.1 = None)
+                }
+            }
+        }
+        if !moves.is_empty() {
+            self.floats.forget();
+        }
+    }
+
+    pub(super) fn float(&mut self, op: FloatOp, precision: Precision, inst: &InstData) {
+        let width = if matches!(op, FloatOp::FromInt | FloatOp::Resize) { inst.args.len() } else { precision.words() };
+        let operands: SmallVec<[u8; 3]> = inst.args.chunks(width).map(|words| self.in_fpu(words)).collect();
+        let (n, m) = (operands[0] / width as u8, operands[operands.len().min(2) - 1] / width as u8);
+        let compute = |d: u8| Inst::new(Op::Vfp(Vfp::Compute { op, precision, d, n, m }), &[], &[]);
+        let cond = match op {
+            FloatOp::Eq => Some(Cond::Eq),
+            FloatOp::Lt => Some(Cond::Mi),
+            FloatOp::Le => Some(Cond::Ls),
+            _ => None,
+        };
+        if let Some(cond) = cond {
+            self.push(compute(n));
+            self.push(Inst::new(Op::Vfp(Vfp::ReadFlags), &[], &[]));
+            self.boolean_from_flags(inst.results[0], cond);
+            return self.bring_home(&inst.results);
+        }
+        let results = &inst.results[..];
+        let home = self.home(results[0]).filter(|_| results.len() == 1);
+        let first = match (operands.get(2), home) {
+            (Some(&accumulator), _) => self.accumulator(accumulator, home, results),
+            (None, Some(home)) => home,
+            (None, None) => self.floats.take(results, self.floats.position + 1),
+        };
+        self.push(compute(first / results.len() as u8));
+        self.copy_to_core(first, results);
+        for (m, &word) in (first..).zip(results) {
+            if let Some(d) = self.home(word).filter(|&home| home != m) {
+                self.push(Inst::new(Op::Vfp(Vfp::Copy { d, m }), &[], &[]));
+            }
+        }
+    }
+
+    /// Negates a float or takes its magnitude without leaving the FPU, if it is there and is wanted there.
+    pub(super) fn change_sign(&mut self, inst: &InstData) -> bool {
+        let negates = match (&inst.op, self.source.as_constant(inst.args[1])) {
+            (ir::Op::Binary(BinaryOp::Xor), Some(0x8000_0000)) => true,
+            (ir::Op::Binary(BinaryOp::And), Some(0x7fff_ffff)) => false,
+            _ => return false,
+        };
+        let Some(m) = self.single(inst.args[0]) else { return false };
+        let Some(d) = self.float_destination(inst.results[0]) else { return false };
+        self.push(Inst::new(Op::Vfp(Vfp::Sign { negates, d, m }), &[], &[]));
+        self.copy_to_core(d, &inst.results);
+        true
+    }
+
+    /// The register in which a fused multiply-add may overwrite its addend, which is now in `addend`.
+    fn accumulator(&mut self, addend: u8, home: Option<u8>, results: &[Value]) -> u8 {
+        if home == Some(addend) || self.floats.homes >> addend & 1 == 0 {
+            self.floats.hold(addend, results);
+            return addend;
+        }
+        let d = self.floats.take(results, self.floats.position);
+        self.push(Inst::new(Op::Vfp(Vfp::Copy { d, m: addend }), &[], &[]));
+        d
+    }
+
+    /// The first s register of a single or a double.
+    fn in_fpu(&mut self, words: &[Value]) -> u8 {
+        if let Some(first) = self.home(words[0]).filter(|_| words.len() == 1).or_else(|| self.floats.find(words)) {
+            self.floats.hold(first, words);
+            return first;
+        }
+        let first = self.floats.take(words, self.floats.position);
+        self.copy_from_core(first, words);
+        first
+    }
+
+    fn copy_from_core(&mut self, first: u8, words: &[Value]) {
+        let uses = self.registers_of(words);
+        let op = if words.len() == 1 { Vfp::FromCore(first) } else { Vfp::FromCorePair(first / 2) };
+        self.push(Inst::new(Op::Vfp(op), &[], &uses));
+    }
+
+    pub(super) fn copy_to_core(&mut self, first: u8, words: &[Value]) {
+        let defs: Vec<Reg> = words.iter().map(|&word| self.define(word)).collect();
+        let op = if words.len() == 1 { Vfp::ToCore(first) } else { Vfp::ToCorePair(first / 2) };
+        self.push(Inst::new(Op::Vfp(op), &defs, &[]));
+    }
+}

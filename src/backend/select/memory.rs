@@ -1,0 +1,197 @@
+//! Loads and stores: addressing modes, and what each access may touch.
+
+use super::Selector;
+use crate::backend::mir::{Node, Object, Place};
+use crate::ir::{self, Access, BinaryOp, Definition, InstData, SectionKind, Size, UnaryOp, Value, ValueDef};
+use crate::options::Level;
+use crate::target::{Address, AluOp, Area, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Shift, Vfp};
+
+enum Mode {
+    Frame(Area, i32),
+    Registers(Address, Vec<Reg>),
+}
+
+fn is_in_reach(size: Size, offset: i32) -> bool {
+    match size {
+        Size::Double => offset % 4 == 0 && (-1020..=1020).contains(&offset),
+        _ => (-255..=4095).contains(&offset),
+    }
+}
+
+impl Selector<'_> {
+    pub(super) fn load(&mut self, access: Access, inst: &InstData) {
+        let signed = self.signed_load(inst).is_some();
+        let (mode, place) = self.mode(access, inst.args[0]);
+        if let Some((base, offset)) = self.float_address(access, &mode)
+            && let Some(t) = self.float_destination(inst.results[0])
+        {
+            self.access(Inst::new(Op::Vfp(Vfp::Load { t, offset }), &[], &[base]), access, place);
+            return self.copy_to_core(t, &inst.results);
+        }
+        let defs: Vec<Reg> = inst.results.iter().map(|&result| self.define(result)).collect();
+        let load = match mode {
+            Mode::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameLoad(area, offset)), &defs, &[]),
+            Mode::Registers(address, uses) => Inst::new(Op::Load { size: access.size, signed, address }, &defs, &uses),
+        };
+        self.access(load, access, place);
+        self.bring_home(&inst.results);
+    }
+
+    /// The base and offset of an access that the FPU can make. The check of secrets follows no spill through one.
+    fn float_address(&self, access: Access, mode: &Mode) -> Option<(Reg, i32)> {
+        let Mode::Registers(Address::Offset(offset), base) = mode else { return None };
+        let is_plain =
+            access.size == Size::Word && !(access.volatile || access.unaligned || self.program.globals.has_secrets);
+        (is_plain && is_in_reach(Size::Double, *offset) && self.program.options.level != Level::O0)
+            .then(|| (base[0], *offset))
+    }
+
+    /// The size of a load whose every user sign-extends it.
+    pub(super) fn signed_load(&self, inst: &InstData) -> Option<Size> {
+        let size = inst.op.access().filter(|_| inst.op.is_load())?.size;
+        let extension = match size {
+            Size::Byte => UnaryOp::SignExtend8,
+            Size::Half => UnaryOp::SignExtend16,
+            _ => return None,
+        };
+        self.usage.is_only_extended_by(inst.results[0], extension).then_some(size)
+    }
+
+    pub(super) fn store(&mut self, access: Access, inst: &InstData) {
+        let (mode, place) = self.mode(access, inst.args[0]);
+        if let Some(((base, offset), t)) = self.float_address(access, &mode).zip(self.single(inst.args[1])) {
+            return self.access(Inst::new(Op::Vfp(Vfp::Store { t, offset }), &[], &[base]), access, place);
+        }
+        let values = self.registers_of(&inst.args[1..]);
+        let store = match mode {
+            Mode::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameStore(area, offset)), &[], &values),
+            Mode::Registers(address, uses) => {
+                Inst::new(Op::Store { size: access.size, address }, &[], &[uses, values].concat())
+            }
+        };
+        self.access(store, access, place);
+    }
+
+    fn access(&mut self, mut inst: Inst, access: Access, place: Place) {
+        let is_read_only = |id| self.program.globals.data[id].section == SectionKind::ReadOnly;
+        let constant = matches!(place.object, Some(Object::Data(id)) if is_read_only(id));
+        let Access { volatile, unaligned, secret, saved, .. } = access;
+        inst.memory = Memory { volatile, unaligned, secret, constant, spill: saved };
+        self.push_node(Node { place, ..Node::new(inst) });
+    }
+
+    /// A word of the machine frame that only the calling convention uses.
+    pub(super) fn frame_access(&mut self, inst: Inst, area: Area, offset: i32) {
+        let place = Place { object: Some(Object::Frame(area)), base: None, offset: Some(offset), bytes: 4 };
+        self.push_node(Node { place, ..Node::new(inst) });
+    }
+
+    fn mode(&mut self, access: Access, address: Value) -> (Mode, Place) {
+        let Access { size, offset, .. } = access;
+        let bytes = size.bytes() as u8;
+        let within =
+            |object: Object, offset: i32| Place { object: Some(object), base: None, offset: Some(offset), bytes };
+        if let Some((area, start)) = self.frame_address(address) {
+            let offset = start.wrapping_add(offset);
+            let mode = match size {
+                Size::Word => Mode::Frame(area, offset),
+                _ => self.near_constant(size, offset, |at| Pseudo::FrameAddress(area, at)),
+            };
+            return (mode, within(Object::Frame(area), offset));
+        }
+        match self.source.values[address] {
+            ValueDef::Const(word) => {
+                let mode = self.near_constant(size, offset.wrapping_add(word as i32), |at| {
+                    Pseudo::Constant(Constant::Word(at as u32))
+                });
+                return (mode, Place::ANYWHERE);
+            }
+            ValueDef::Address(symbol, start) => {
+                // Neighbours in a block of data share one base register.
+                let (anchor, distance) = self.program.anchor(symbol);
+                let offset = start.wrapping_add(offset).wrapping_add(distance);
+                let mode = self.near_constant(size, offset, |at| Pseudo::Constant(Constant::Address(anchor, at)));
+                return (mode, self.object(address).map_or(Place::ANYWHERE, |object| within(object, offset)));
+            }
+            _ => {}
+        }
+        let sum = self.operands(address, BinaryOp::Add);
+        let object = sum.and_then(|(a, b)| self.indexed_object(a, b, access).or(self.indexed_object(b, a, access)));
+        if let Some((a, b)) = sum.filter(|&(_, b)| {
+            self.usage.is_only_address(address) && size != Size::Double && self.source.as_constant(b).is_none()
+        }) {
+            let scale = |value: Value| match self.shifted[value] {
+                Some((index, Shift::Lsl, amount @ 1..=3)) => Some(Some((index, amount))),
+                Some(_) => None,
+                None => Some(None),
+            };
+            let indexed = match (scale(a), scale(b)) {
+                (Some(None), Some(index)) => Some((a, index.unwrap_or_else(|| (self.register(b), 0)))),
+                (Some(Some(index)), Some(None)) => Some((b, index)),
+                _ => None,
+            };
+            if let Some((base, (index, amount))) = indexed {
+                let mode = Mode::Registers(Address::Indexed(amount), vec![self.register(base), index]);
+                return (mode, Place { object, base: self.registers[address], offset: Some(0), bytes });
+            }
+        }
+        let base = self.register(address);
+        let place = Place { object, base: Some(base), offset: Some(offset), bytes };
+        if is_in_reach(size, offset) {
+            return (Mode::Registers(Address::Offset(offset), vec![base]), place);
+        }
+        let distance = self.word(offset as u32);
+        let mode = match size {
+            Size::Double => {
+                let sum = self.intermediate(Op::Alu(AluOp::Add, Operand::Reg), &[base, distance]);
+                Mode::Registers(Address::Offset(0), vec![sum])
+            }
+            _ => Mode::Registers(Address::Indexed(0), vec![base, distance]),
+        };
+        (mode, place)
+    }
+
+    /// Splits an offset between a constant that nearby accesses share and the instruction.
+    fn near_constant(&mut self, size: Size, offset: i32, constant: impl Fn(i32) -> Pseudo) -> Mode {
+        let rest = match (size, self.program.options.level) {
+            (Size::Double, _) => 0,
+            (_, Level::Os) => offset & 0x7f,
+            _ => offset & 0xfff,
+        };
+        Mode::Registers(Address::Offset(rest), vec![self.made(constant(offset - rest))])
+    }
+
+    /// The block of data that an access at `label + index` is sure to be in. A larger index may lead into any other.
+    fn indexed_object(&self, label: Value, index: Value, access: Access) -> Option<Object> {
+        let ValueDef::Address(symbol, distance) = self.source.values[label] else { return None };
+        let Definition::Data { block, offset } = self.program.globals.symbols[symbol].definition else { return None };
+        let first = i64::from(offset) + i64::from(distance) + i64::from(access.offset);
+        let end = first + i64::from(self.largest(index, 3)) + i64::from(access.size.bytes());
+        self.object(label).filter(|_| first >= 0 && end <= i64::from(self.program.globals.data[block].size))
+    }
+
+    /// A bound on a value, by the last few steps that made it.
+    fn largest(&self, value: Value, steps: u32) -> u32 {
+        let Some(inst) = self.source.definition(value).filter(|_| steps > 0) else { return u32::MAX };
+        let operand = || self.largest(inst.args[0], steps - 1);
+        match (&inst.op, inst.args.get(1).and_then(|&arg| self.source.as_constant(arg))) {
+            (ir::Op::Load(Access { size: Size::Byte, .. }), _) => 0xff,
+            (ir::Op::Binary(BinaryOp::And), Some(mask)) => mask,
+            (ir::Op::Binary(BinaryOp::Shr), Some(count @ 0..32)) => operand() >> count,
+            (ir::Op::Binary(BinaryOp::Shl), Some(count @ 0..32)) => operand().saturating_mul(1 << count),
+            _ => u32::MAX,
+        }
+    }
+
+    /// The block of data that a label is in.
+    fn object(&self, value: Value) -> Option<Object> {
+        match self.source.values[value] {
+            ValueDef::Address(symbol, _) => match &self.program.globals.symbols[symbol] {
+                ir::SymbolInfo { linkage: ir::Linkage::Weak, .. } => None,
+                ir::SymbolInfo { definition: Definition::Data { block, .. }, .. } => Some(Object::Data(*block)),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! Instruction selection.
+//!
+//! One forward pass emits an instruction for every operation. An operation also looks through its operands for a shift,
+//! a product, a complement or an address sum that it can do itself, if `Usage` says that no other user needs that
+//! value in a register. Instructions that are left without readers are swept away at the end.
+
+mod arithmetic;
+mod calls;
+mod conditions;
+mod flags;
+mod float;
+mod float_homes;
+mod memory;
+mod usage;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+use crate::backend::Program;
+use crate::backend::mir::{self, Edge, Node, VirtualRegister, label};
+use crate::base::source::Span;
+use crate::ir::cfg::Cfg;
+use crate::ir::loops::{Loops, frequencies};
+use crate::ir::{self, BinaryOp, Block, Convention, Exit, InstData, Value, ValueDef};
+use crate::options::Level;
+use crate::target::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Shift};
+use conditions::KnownFlags;
+use float::FloatRegisters;
+use float_homes::FloatHomes;
+use usage::Usage;
+
+/// Needs critical edges to be split.
+pub fn select(source: &ir::Function, program: &Program) -> mir::Function {
+    let cfg = Cfg::new(source);
+    let loops = Loops::new(&cfg);
+    let callee_saved = match source.convention {
+        Convention::Cmm => 0,
+        Convention::Leaf => Reg::CMM_SP.bit() | Reg::LR.bit(),
+        Convention::C(_) => 0x0ff0 | Reg::LR.bit(),
+    };
+    let frequency = frequencies(source, &cfg, &loops);
+    let float_homes = match program.options.level {
+        Level::O0 => FloatHomes::default(),
+        _ => FloatHomes::new(source, &cfg, &loops, &frequency),
+    };
+    let mut selector = Selector {
+        source,
+        program,
+        usage: Usage::new(source, &cfg),
+        is_entry: ir::blocks::entry_blocks(source),
+        return_points: source.interface.return_points.iter().map(|point| (point.block, point)).collect(),
+        out: mir::Function {
+            root: source.root,
+            blocks: source.blocks.keys().map(|_| mir::BlockData::default()).collect::<PrimaryMap<_, _>>(),
+            frequency,
+            registers: vec![VirtualRegister::default(); 16],
+            callee_saved,
+            outgoing_bytes: 0,
+        },
+        registers: SecondaryMap::new(),
+        shifted: SecondaryMap::new(),
+        constants: FxHashMap::default(),
+        definitions: FxHashMap::default(),
+        block: source.root,
+        in_loop: false,
+        span: source.span,
+        exact: false,
+        flags: KnownFlags::default(),
+        floats: FloatRegisters::default(),
+        float_homes,
+    };
+    for &block in &cfg.order {
+        selector.in_loop = loops.depth(block) > 0;
+        selector.select_block(block);
+    }
+    sweep(&mut selector.out, &cfg);
+    if program.options.level != Level::O0 {
+        selector.out.blocks.values_mut().for_each(|block| flags::reuse_flags(&mut block.nodes));
+    }
+    selector.out
+}
+
+struct Selector<'a> {
+    source: &'a ir::Function,
+    program: &'a Program<'a>,
+    usage: Usage,
+    is_entry: SecondaryMap<Block, bool>,
+    return_points: FxHashMap<Block, &'a ir::ReturnPoint>,
+    out: mir::Function,
+    registers: SecondaryMap<Value, Option<Reg>>,
+    /// Values that an instruction can take as a shifted operand.
+    shifted: SecondaryMap<Value, Option<(Reg, Shift, u8)>>,
+    constants: FxHashMap<Pseudo, Reg>,
+    /// The index of the node that defines each register of this block.
+    definitions: FxHashMap<Reg, usize>,
+    block: Block,
+    in_loop: bool,
+    span: Span,
+    exact: bool,
+    flags: KnownFlags,
+    floats: FloatRegisters,
+    float_homes: FloatHomes,
+}
+
+impl<'a> Selector<'a> {
+    fn select_block(&mut self, block: Block) {
+        let data = &self.source.blocks[block];
+        (self.block, self.flags) = (block, KnownFlags::default());
+        self.definitions.clear();
+        self.open_floats();
+        if data.terminator.exit != Exit::Enter && self.is_entry[block] {
+            self.enter(block);
+            self.bring_home(&data.params);
+        } else {
+            self.receive(&data.params);
+        }
+        let tail_call = self.tail_call(block);
+        for (position, &inst) in data.insts.iter().enumerate().filter(|&(_, &inst)| Some(inst) != tail_call) {
+            let inst = &self.source.insts[inst];
+            (self.span, self.exact, self.floats.position) = (inst.span, inst.exact, position);
+            self.select_inst(inst);
+        }
+        (self.span, self.exact) = (data.terminator.span, false);
+        let mut edges: Vec<Edge> = (data.terminator.edges.iter())
+            .map(|edge| Edge { target: edge.target, args: self.pass_on_edge(edge) })
+            .collect();
+        match data.terminator.exit {
+            Exit::Goto | Exit::Enter => self.push(Inst::new(Op::Branch(label(edges[0].target)), &[], &[])),
+            Exit::Branch { .. } => self.branch(data.terminator.args[0], label(edges[0].target)),
+            Exit::Switch => {
+                let (index, scratch) = (self.register(data.terminator.args[0]), self.temporary());
+                let table = edges.iter().map(|edge| label(edge.target)).collect();
+                self.push(Inst::new(Op::Table(table), &[scratch], &[index]));
+                edges.sort_by_key(|edge| edge.target);
+                edges.dedup();
+            }
+            Exit::Unreachable => self.push(Inst::new(Op::Trap, &[], &[])),
+            Exit::XRet { .. } | Exit::XJump { .. } | Exit::Return => self.leave(&data.terminator, tail_call),
+        }
+        self.out.blocks[block].edges = edges;
+        self.close_floats();
+    }
+
+    fn receive(&mut self, params: &[Value]) {
+        for &param in params {
+            match self.home(param) {
+                Some(home) => self.copy_to_core(home, &[param]),
+                None => {
+                    let register = self.define(param);
+                    self.out.blocks[self.block].params.push(register);
+                }
+            }
+        }
+    }
+
+    fn select_inst(&mut self, inst: &'a InstData) {
+        match inst.op {
+            ir::Op::Binary(_) if self.frame_address(inst.results[0]).is_some() => {}
+            ir::Op::Binary(_) if self.change_sign(inst) => return,
+            ir::Op::Binary(op) => self.binary(op, inst.results[0], inst.args[0], inst.args[1]),
+            ir::Op::Unary(op) => self.unary(op, inst.results[0], inst.args[0]),
+            ir::Op::Compare(_) => self.boolean(inst.results[0]),
+            ir::Op::Select => self.choose(inst),
+            ir::Op::AddCarry | ir::Op::SubBorrow => self.with_carry(inst),
+            ir::Op::MulWide { signed } => self.plain(Op::MulLong { signed }, inst, &[0, 1]),
+            ir::Op::MulAccumulate { signed } => self.plain(Op::MlaLong { signed }, inst, &[2, 3, 0, 1]),
+            ir::Op::MulAddAdd => self.plain(Op::Umaal, inst, &[2, 3, 0, 1]),
+            ir::Op::Float(op, precision) => return self.float(op, precision, inst),
+            ir::Op::Load(access) | ir::Op::XLoad(access) => return self.load(access, inst),
+            ir::Op::Store(access) | ir::Op::XStore(access) => self.store(access, inst),
+            ir::Op::Atomic(op, size) => {
+                let defs = [self.define(inst.results[0]), self.temporary(), self.temporary()];
+                let uses = self.registers_of(&inst.args);
+                self.push(Inst::new(Op::Pseudo(Pseudo::Atomic(op, size)), &defs, &uses));
+            }
+            ir::Op::System(op) => self.system(op, inst),
+            ir::Op::XCall(..) | ir::Op::LeafCall | ir::Op::CCall(_) | ir::Op::StackCheck => self.call(inst),
+            ir::Op::SetSp | ir::Op::InStack => self.registers[inst.results[0]] = Some(self.register(inst.args[0])),
+            ir::Op::Classify => self.plain(Op::Secrecy { secret: true }, inst, &[0]),
+            ir::Op::Declassify => self.plain(Op::Secrecy { secret: false }, inst, &[0]),
+            ir::Op::Bind { .. } if self.source.values[inst.args[0]] == ValueDef::Undefined => {}
+            ir::Op::Bind { variable, word } => self.plain(Op::Bind { variable, word }, inst, &[0]),
+            ir::Op::Context | ir::Op::EntryStack | ir::Op::ReturnAddress | ir::Op::Claim { .. } => {}
+            ir::Op::Call(_) => unreachable!("every call has its frame by now"),
+        }
+        self.bring_home(&inst.results);
+    }
+
+    /// An instruction with the operation's results, and its arguments in the given order.
+    fn plain(&mut self, op: Op, inst: &InstData, order: &[usize]) {
+        let uses: Vec<Reg> = order.iter().map(|&index| self.register(inst.args[index])).collect();
+        let defs: Vec<Reg> = inst.results.iter().map(|&result| self.define(result)).collect();
+        self.push(Inst::new(op, &defs, &uses));
+    }
+
+    fn push(&mut self, inst: Inst) {
+        self.push_node(Node::new(inst));
+    }
+
+    fn push_node(&mut self, mut node: Node) {
+        (node.inst.span, node.exact) = (self.span, self.exact);
+        if node.inst.writes_flags() {
+            self.flags = KnownFlags::default();
+        }
+        let nodes = &mut self.out.blocks[self.block].nodes;
+        self.definitions.extend(node.inst.defs.iter().map(|&def| (def, nodes.len())));
+        nodes.push(node);
+    }
+
+    /// Emits the instruction that computes a value.
+    fn compute(&mut self, result: Value, op: Op, uses: &[Reg]) {
+        let def = self.define(result);
+        self.push(Inst::new(op, &[def], uses));
+    }
+
+    fn intermediate(&mut self, op: Op, uses: &[Reg]) -> Reg {
+        let def = self.temporary();
+        self.push(Inst::new(op, &[def], uses));
+        def
+    }
+
+    fn temporary(&mut self) -> Reg {
+        self.out.new_register(VirtualRegister::default())
+    }
+
+    fn define(&mut self, value: Value) -> Reg {
+        let register =
+            self.out.new_register(VirtualRegister { constant: None, variable: self.source.value_names[value] });
+        *self.registers[value].insert(register)
+    }
+
+    fn made(&mut self, constant: Pseudo) -> Reg {
+        let info = VirtualRegister { constant: Some(constant), variable: None };
+        *self.constants.entry(constant).or_insert_with(|| self.out.new_register(info))
+    }
+
+    fn word(&mut self, word: u32) -> Reg {
+        self.made(Pseudo::Constant(Constant::Word(word)))
+    }
+
+    fn register(&mut self, value: Value) -> Reg {
+        let constant = match self.source.values[value] {
+            ValueDef::Const(word) => Pseudo::Constant(Constant::Word(word)),
+            ValueDef::Address(symbol, offset) => Pseudo::Constant(Constant::Address(symbol, offset)),
+            ValueDef::Label(block) => Pseudo::Constant(Constant::Label(label(block))),
+            ValueDef::Undefined => Pseudo::Undefined,
+            ValueDef::Result(_) | ValueDef::Param(_) => match (self.registers[value], self.frame_address(value)) {
+                (Some(register), _) => return register,
+                (None, Some((area, offset))) => Pseudo::FrameAddress(area, offset),
+                (None, None) => unreachable!("{value} is used before it is computed"),
+            },
+        };
+        self.made(constant)
+    }
+
+    fn registers_of(&mut self, values: &[Value]) -> Vec<Reg> {
+        values.iter().map(|&value| self.register(value)).collect()
+    }
+
+    /// The place in the machine frame that a value is the address of.
+    fn frame_address(&self, value: Value) -> Option<(Area, i32)> {
+        let inst = self.source.definition(value)?;
+        let (from, offset) = match ir::stack_values::constant_step(self.source, inst) {
+            Some((from, offset)) => (self.source.definition(from)?, offset),
+            None => (inst, 0),
+        };
+        match from.op {
+            ir::Op::Context => Some((Area::Context, offset)),
+            ir::Op::EntryStack => Some((Area::EntryStack, offset)),
+            _ => None,
+        }
+    }
+
+    /// The operands of a binary operation that no other user needs, and that is in this block.
+    fn absorbable(&self, value: Value, op: BinaryOp) -> Option<(Value, Value)> {
+        let is_private = self.usage.count(value) == 1 && self.usage.home(value) == Some(self.block);
+        self.operands(value, op).filter(|_| is_private)
+    }
+
+    fn operands(&self, value: Value, op: BinaryOp) -> Option<(Value, Value)> {
+        let inst = self.source.definition(value).filter(|inst| inst.op == ir::Op::Binary(op))?;
+        Some((inst.args[0], inst.args[1]))
+    }
+}
+
+/// Removes the instructions whose results and flags nothing reads. Uses come after definitions in reverse postorder,
+/// except for block arguments, which the middle end has left only where they are needed.
+fn sweep(function: &mut mir::Function, cfg: &Cfg) {
+    let mut is_read = vec![false; function.registers.len()];
+    for &block in cfg.order.iter().rev() {
+        let data = &mut function.blocks[block];
+        data.edges.iter().flat_map(|edge| &edge.args).for_each(|arg| is_read[arg.index()] = true);
+        let mut flags_are_read = false;
+        let mut kept: Vec<Node> = Vec::with_capacity(data.nodes.len());
+        for mut node in std::mem::take(&mut data.nodes).into_iter().rev() {
+            let inst = &mut node.inst;
+            let gives_flags = inst.flags == Flags::Set && flags_are_read;
+            if inst.is_removable() && !gives_flags && !inst.defs.iter().any(|def| is_read[def.index()]) {
+                continue;
+            }
+            if !gives_flags && matches!(inst.op, Op::Alu(..)) {
+                inst.flags = Flags::Keep;
+            }
+            flags_are_read = inst.reads_flags() || flags_are_read && !inst.writes_flags();
+            inst.uses.iter().for_each(|used| is_read[used.index()] = true);
+            kept.push(node);
+        }
+        kept.reverse();
+        data.nodes = kept;
+    }
+}

@@ -1,0 +1,157 @@
+//! Clears what a call from C leaves of its secrets: once, as it returns, and as far as it can have reached.
+//!
+//! `mark_entries` picks the C entries on the first SSA form, so the choice is the same at every level. `add_wipes` runs
+//! when all code is finished, since only then is every callee's frame known. It gives each entry that must wipe a
+//! single `bx lr` (`exits`), finds what the entry and its callees can have written (`residue`), and puts the code
+//! that clears that (`code`) before the `bx lr`.
+//!
+//! A procedure that can only run under a `secret` entry is *covered*: that entry's wipe does for it. So a marked entry
+//! that only covered code calls does not wipe, and one that others call too gets a second, linked entry with no wipe:
+//!
+//! ```text
+//! g:         push {r4, lr}; bl g.linked; pop {r4, lr}; <wipe>; bx lr
+//! g.linked:  <the procedure>
+//! ```
+//!
+//! Recursion through C calls has no greatest depth. So every C procedure on such a cycle wipes for itself, and its
+//! callers leave it out.
+
+mod code;
+mod exits;
+mod residue;
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
+
+use crate::backend::code::call_graph::{CallGraph, Edge, Target};
+use crate::backend::code::{Item, Procedure};
+use crate::base::graph::components;
+use crate::ir::{Convention, Definition, Function, Module, Symbol, ValueDef};
+use crate::options::Options;
+use crate::target::{CallKind, Callee, Op};
+
+/// Marks the C entries that handle secrets, themselves or in the Cmm procedures that they name, in code or by way of data.
+pub fn mark_entries(module: &mut Module) {
+    let handles_secrets = |function: &&Function| function.attributes.declares_secrets;
+    let mut pending: Vec<Symbol> = module.functions.iter().filter(handles_secrets).map(|own| own.symbol).collect();
+    if pending.is_empty() {
+        return;
+    }
+    // A block of data goes by its first label.
+    let mut first_labels = SecondaryMap::<_, Option<Symbol>>::new();
+    let mut owner = |symbol: Symbol| match module.globals.symbols[symbol].definition {
+        Definition::Data { block, .. } => *first_labels[block].get_or_insert(symbol),
+        Definition::Procedure | Definition::External => symbol,
+    };
+    let mut users = SecondaryMap::<Symbol, Vec<Symbol>>::new();
+    let mut is_c = SecondaryMap::<Symbol, bool>::new();
+    for function in module.functions.iter().filter(|function| !function.attributes.runtime) {
+        is_c[function.symbol] = matches!(function.convention, Convention::C(_));
+        for &value in function.values.values() {
+            if let ValueDef::Address(symbol, _) = value {
+                users[owner(symbol)].push(function.symbol);
+            }
+        }
+    }
+    for (label, info) in &module.globals.symbols {
+        if let (Definition::Data { block, .. }, true) = (info.definition, owner(label) == label) {
+            module.globals.data[block].addresses.iter().for_each(|word| users[owner(word.symbol)].push(label));
+        }
+    }
+    let mut is_marked = SecondaryMap::<Symbol, bool>::new();
+    while let Some(symbol) = pending.pop() {
+        is_marked[symbol] = true;
+        if !is_c[symbol] {
+            pending.append(&mut users[symbol]);
+        }
+    }
+    for function in &mut module.functions {
+        function.attributes.wipes = is_marked[function.symbol] && is_c[function.symbol];
+    }
+}
+
+/// `procedures` are those of `module.functions`, then the runtime's stubs.
+pub fn add_wipes(procedures: &mut [Procedure], module: &Module, jumpers: &FxHashSet<Symbol>, options: &Options) {
+    let functions = &module.functions;
+    let marked: Vec<usize> = (0..functions.len()).filter(|&at| functions[at].attributes.wipes).collect();
+    if marked.is_empty() {
+        return;
+    }
+    let graph = call_graph(procedures, module, jumpers);
+    let is_recursive = recursive_c_procedures(&graph, &marked, functions);
+    let is_secret_entry =
+        |node: usize| functions.get(node).is_some_and(|own| own.attributes.wipes && own.attributes.secret);
+    let exported = (0..procedures.len()).filter(|&at| module.globals.symbols[procedures[at].symbol].exported);
+    let is_exposed = reached(&graph, exported.chain(graph.taken.iter().copied()).collect(), is_secret_entry);
+
+    let mut wipes = is_recursive.clone();
+    marked.iter().for_each(|&entry| wipes[entry] |= is_exposed[entry]);
+    let mut has_covered_callers = vec![false; procedures.len()];
+    for caller in (0..functions.len()).filter(|&caller| is_secret_entry(caller) || !is_exposed[caller]) {
+        for item in &mut procedures[caller].items {
+            if let Item::Inst(inst) = item
+                && let Op::Call(Some(callee), CallKind::C) | Op::Jump(Some(callee), CallKind::C) = &mut inst.op
+                && let Callee::Public(symbol) = *callee
+                && let Some(entry) = graph.node(symbol).filter(|&entry| wipes[entry] && !is_recursive[entry])
+            {
+                *callee = Callee::Linked(symbol);
+                has_covered_callers[entry] = true;
+            }
+        }
+    }
+    let mut returns = Vec::new();
+    for (index, procedure) in procedures.iter_mut().enumerate().filter(|&(index, _)| wipes[index]) {
+        let exit = if has_covered_callers[index] { Some(exits::wrap(procedure)) } else { exits::merge(procedure) };
+        returns.extend(exit.map(|exit| (index, exit)));
+    }
+
+    // Some frames have grown.
+    let residues = residue::find(&call_graph(procedures, module, jumpers), procedures, &is_recursive, options);
+    for (index, exit) in returns {
+        let procedure = &mut procedures[index];
+        // The saved registers are the caller's own, so they hold secrets only if the caller counts on this wipe.
+        let spared = if is_recursive[index] { 0 } else { exit.saved_bytes };
+        code::insert(procedure, exit.item, residues[index], spared, options);
+    }
+}
+
+/// The graph, with one more node: a call through a pointer may reach any C procedure whose address is taken.
+fn call_graph(procedures: &[Procedure], module: &Module, jumpers: &FxHashSet<Symbol>) -> CallGraph {
+    let mut graph = CallGraph::new(procedures, &module.globals, jumpers);
+    let any_c = Target::Node(graph.edges.len());
+    for edges in &mut graph.edges {
+        let heaviest = edges.iter().filter(|edge| edge.target == Target::Pointer).map(|edge| edge.weight).max();
+        edges.extend(heaviest.map(|weight| Edge { target: any_c, weight }));
+    }
+    let taken = graph.taken.iter().filter(|&&node| procedures[node].is_c());
+    graph.edges.push(taken.map(|&node| Edge { target: Target::Node(node), weight: 0 }).collect());
+    graph
+}
+
+/// The nodes that `pending` lead to, without going on from one at which the search `stops`.
+fn reached(graph: &CallGraph, mut pending: Vec<usize>, stops: impl Fn(usize) -> bool) -> Vec<bool> {
+    let mut is_reached = vec![false; graph.edges.len()];
+    while let Some(node) = pending.pop() {
+        if !std::mem::replace(&mut is_reached[node], true) && !stops(node) {
+            pending.extend(graph.successors(node).map(|(target, _)| target));
+        }
+    }
+    is_reached
+}
+
+/// The C procedures under the marked entries that are on a cycle which takes stack. Every such cycle has one.
+fn recursive_c_procedures(graph: &CallGraph, marked: &[usize], functions: &[Function]) -> Vec<bool> {
+    let is_under_entry = reached(graph, marked.to_vec(), |_| false);
+    let mut is_recursive = vec![false; graph.edges.len()];
+    for members in components(graph.edges.len(), |node| graph.successors(node).map(|(target, _)| target)) {
+        let inside: FxHashSet<usize> = members.iter().copied().collect();
+        let mut edges = members.iter().flat_map(|&member| graph.successors(member));
+        if is_under_entry[members[0]] && edges.any(|(target, weight)| weight > 0 && inside.contains(&target)) {
+            for member in members {
+                is_recursive[member] =
+                    functions.get(member).is_some_and(|own| matches!(own.convention, Convention::C(_)));
+            }
+        }
+    }
+    is_recursive
+}

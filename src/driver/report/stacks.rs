@@ -1,0 +1,130 @@
+//! `--stack-report`: the worst-case stacks of each thread and C entry point.
+
+use std::fmt::Write;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::front::lower::Lowered;
+use crate::ir::{Convention, Exit, Function, Module, Symbol, ValueDef};
+use crate::object::link::{Beyond, MachineStack, Need, StackBudget};
+use crate::object::program::Program;
+use crate::target::{abi, names};
+
+/// The runtime's calls that run their first argument on a stack of its own.
+const STARTERS: [&str; 4] = ["spawn", "spawn_fixed", "spawn_gc", "cont_new"];
+
+/// A procedure at the top of a stack.
+pub struct Root {
+    symbol: Symbol,
+    kind: &'static str,
+    /// Why its Cmm stack has no bound.
+    unbounded: Option<String>,
+}
+
+/// Finds the roots as the source has them, before inlining hides any call.
+pub fn roots(lowered: &Lowered) -> Vec<Root> {
+    let globals = &lowered.module.globals;
+    let started = started_procedures(&lowered.module);
+    let entries: FxHashSet<Symbol> = lowered.c_entries.iter().map(|entry| entry.symbol).collect();
+    let own = lowered.module.functions.iter().filter(|function| !function.attributes.runtime);
+    let root = |function: &Function| {
+        let (symbol, info) = (function.symbol, &globals.symbols[function.symbol]);
+        let kind = match function.convention {
+            Convention::C(_) if !entries.contains(&symbol) => return None,
+            Convention::C(_) if names::is_handler(&info.name) => "handler",
+            Convention::C(_) => "C entry",
+            _ if info.exported || started.contains(&symbol) => "thread",
+            _ => return None,
+        };
+        let unbounded = lowered.unbounded.explain(globals, symbol);
+        Some(Root { symbol, kind, unbounded })
+    };
+    own.filter_map(root).collect()
+}
+
+/// What is handed to a starter. If that is ever not a constant, it may be anything whose address is taken.
+fn started_procedures(module: &Module) -> FxHashSet<Symbol> {
+    let starters = STARTERS.map(|name| module.globals.find(&format!("{}{name}", abi::RUNTIME_PREFIX)));
+    let mut started = FxHashSet::default();
+    let mut taken: FxHashSet<Symbol> =
+        module.globals.data.values().flat_map(|block| &block.addresses).map(|address| address.symbol).collect();
+    let mut all_known = true;
+    for function in module.functions.iter().filter(|function| !function.attributes.runtime) {
+        let insts = function.insts.values().map(|inst| (inst.op.is_call(), &inst.args));
+        let exits = function.blocks.values().map(|block| &block.terminator);
+        let edges = exits.clone().flat_map(|exit| &exit.edges).map(|edge| (false, &edge.args));
+        let exits = exits.map(|exit| (matches!(exit.exit, Exit::XJump { .. }), &exit.args));
+        for (is_call, args) in insts.chain(exits).chain(edges) {
+            taken.extend(args[usize::from(is_call)..].iter().filter_map(|&value| match function.values[value] {
+                ValueDef::Address(symbol, _) => Some(symbol),
+                _ => None,
+            }));
+            // The callee and Sp come before the arguments.
+            if let (true, [callee, _, procedure, ..]) = (is_call, &args[..])
+                && function.as_symbol(*callee).is_some_and(|callee| starters.contains(&Some(callee)))
+            {
+                started.extend(function.as_symbol(*procedure));
+                all_known &= function.as_symbol(*procedure).is_some();
+            }
+        }
+    }
+    if all_known { started } else { taken }
+}
+
+pub fn text(program: &Program, roots: &[Root], image: Option<StackBudget>) -> String {
+    let stacks = MachineStack::new(program);
+    let procedures: FxHashMap<Symbol, _> = program.procedures.iter().map(|kept| (kept.symbol, kept)).collect();
+    let mut rows = vec![["procedure", "kind", "Cmm stack", "machine stack"].map(String::from)];
+    let mut notes = String::new();
+    for (root, procedure) in roots.iter().filter_map(|root| Some((root, procedures.get(&root.symbol)?))) {
+        let name = &procedure.name;
+        let cmm = match &root.unbounded {
+            None => procedure.stack_need.unwrap_or(0).to_string(),
+            Some(reason) => {
+                _ = writeln!(notes, "The Cmm stack of `{name}` is unbounded: {reason}.");
+                "unbounded".to_owned()
+            }
+        };
+        let need = stacks.need(root.symbol);
+        if let Some(beyond) = need.beyond {
+            _ = writeln!(notes, "The machine stack of `{name}` {}.", explain(beyond, program));
+        }
+        rows.push([name.clone(), root.kind.to_owned(), cmm, figure(need)]);
+    }
+    let width = rows.iter().map(|row| row[0].len()).max().unwrap_or(0);
+    let lines =
+        rows.iter().map(|[name, kind, cmm, machine]| format!("{name:width$}  {kind:7}  {cmm:>9}  {machine:>13}\n"));
+    let mut text: String = lines.collect();
+    text +=
+        "\nSizes are in bytes. A C entry's machine stack includes its Cmm stack; threads share one machine stack.\n";
+    text += &notes;
+    if let Some(StackBudget { threads, handlers, beyond, reserved }) = image {
+        let worst = figure(Need { bytes: threads.saturating_add(handlers), beyond });
+        _ = writeln!(text, "The image's machine stack is {reserved} bytes.");
+        _ = writeln!(
+            text,
+            "Its worst case is {worst}: {threads} from reset, {handlers} for handlers and their frames."
+        );
+        if let Some(beyond) = beyond {
+            _ = writeln!(text, "It {}.", explain(beyond, program));
+        }
+    }
+    text
+}
+
+fn figure(need: Need) -> String {
+    match need.beyond {
+        None => need.bytes.to_string(),
+        Some(Beyond::External(_)) => format!("{}+", need.bytes),
+        Some(Beyond::IndirectCall(_) | Beyond::Cycle(_)) => "unbounded".to_owned(),
+    }
+}
+
+fn explain(beyond: Beyond, program: &Program) -> String {
+    let name = |symbol: Symbol| program.globals.symbols[symbol].name.trim_start_matches(abi::RUNTIME_PREFIX);
+    match beyond {
+        Beyond::External(callee) => format!("leaves out what other objects need, as for `{}`", name(callee)),
+        Beyond::IndirectCall(caller) => format!("is unbounded: `{}` makes an indirect call of C", name(caller)),
+        Beyond::Cycle(member) => format!("is unbounded: `{}` is in a cycle of calls through C", name(member)),
+    }
+}

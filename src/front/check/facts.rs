@@ -1,0 +1,128 @@
+//! What the source says of a procedure and its SSA form does not show. Lowering writes it down.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+
+use crate::base::source::Span;
+use crate::front::syntax::ast::Type;
+use crate::ir::cfg::Cfg;
+use crate::ir::{Block, Inst, Symbol, Variable};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Local {
+    Variable(Variable),
+    /// `R1` is 0.
+    Register(usize),
+}
+
+/// A read or an assignment of a local.
+#[derive(Clone, Copy)]
+pub struct Touch {
+    pub block: Block,
+    /// Orders the touches and calls of a block.
+    pub time: u32,
+    pub span: Span,
+    pub is_write: bool,
+    /// The `Op::Bind` that holds the value that a variable is given.
+    pub bind: Option<Inst>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CallKind {
+    Call,
+    XCall,
+    /// An xcall that is written as a stored return point and a `jump`.
+    StoredReturn,
+    Foreign,
+}
+
+/// A call that the source makes itself.
+#[derive(Clone, Copy)]
+pub struct CallSite {
+    pub inst: Inst,
+    pub block: Block,
+    pub time: u32,
+    pub kind: CallKind,
+}
+
+pub struct Reserve {
+    /// The `Op::Bind` that holds the address of its words.
+    pub bind: Option<Inst>,
+    pub bytes: u32,
+    /// The instructions of its block.
+    pub insts: Range<Inst>,
+    pub span: Span,
+}
+
+/// A call of a known procedure that takes some results.
+pub struct WantedResults {
+    pub callee: Symbol,
+    pub words: usize,
+    pub first: Type,
+    pub span: Span,
+}
+
+#[derive(Default)]
+pub struct Facts {
+    /// An error has left part of the procedure out, so its flow is not to be trusted.
+    pub is_incomplete: bool,
+    pub is_pinned: bool,
+    pub parameter_words: usize,
+    /// The most words that a `return` gives.
+    pub returned_words: usize,
+    pub first_result: Option<(Type, Span)>,
+    /// The block that reaches it, and its place.
+    pub closing_brace: Option<(Block, Span)>,
+    /// Where a `foreign "C"` procedure's jumps go, if that is known.
+    pub jumps: Vec<Option<Symbol>>,
+    pub wanted_results: Vec<WantedResults>,
+    pub reserves: Vec<Reserve>,
+    /// The return points of the `StoredReturn` calls.
+    pub paired_points: Vec<Block>,
+    /// In order of time, in which each block's stand together.
+    pub touches: BTreeMap<Local, Vec<Touch>>,
+    pub calls: Vec<CallSite>,
+    pub remarks: super::Remarks,
+    clock: u32,
+}
+
+impl Facts {
+    pub fn read(&mut self, local: Local, block: Block, span: Span) {
+        let time = self.tick();
+        self.touches.entry(local).or_default().push(Touch { block, time, span, is_write: false, bind: None });
+    }
+
+    pub fn write(&mut self, local: Local, block: Block, span: Span, bind: Option<Inst>) {
+        let time = self.tick();
+        self.touches.entry(local).or_default().push(Touch { block, time, span, is_write: true, bind });
+    }
+
+    pub fn call(&mut self, inst: Inst, block: Block, kind: CallKind) {
+        let time = self.tick();
+        self.calls.push(CallSite { inst, block, time, kind });
+    }
+
+    /// The reachable blocks at whose start a local holds a value that may be read.
+    pub fn live_in(&self, local: Local, cfg: &Cfg) -> Vec<Block> {
+        let touches = self.touches.get(&local).map_or(&[][..], Vec::as_slice);
+        let first_touches = touches.chunk_by(|a, b| a.block == b.block).map(|run| run[0]);
+        let mut live: Vec<Block> = first_touches
+            .filter(|touch| !touch.is_write && cfg.is_reachable(touch.block))
+            .map(|touch| touch.block)
+            .collect();
+        let mut is_settled: FxHashSet<Block> = touches.iter().map(|touch| touch.block).collect();
+        let mut next = 0;
+        while let Some(&block) = live.get(next) {
+            live.extend(cfg.predecessors(block).iter().filter(|&&from| is_settled.insert(from)));
+            next += 1;
+        }
+        live
+    }
+
+    fn tick(&mut self) -> u32 {
+        self.clock += 1;
+        self.clock
+    }
+}

@@ -1,0 +1,137 @@
+//! Floats: an FPU instruction where there is one, integer operations for signs and order, and else a routine.
+
+use super::routine::Routine::{self, Own, Standard};
+use super::{Arith, FloatOperator, Operand, Type};
+use crate::ir::{BinaryOp, Comparison, FloatOp, Op, Precision, Values};
+use crate::target::Fpu;
+
+/// The routine for an instruction that the processor lacks.
+fn routine(op: FloatOp, precision: Precision) -> Routine {
+    let (single, double) = match op {
+        // GCC 12's double addition rounds some differences wrongly, when the exponents are 33 apart.
+        FloatOp::Add => (Standard("__aeabi_fadd"), Own("__aeabi_dadd")),
+        FloatOp::Sub => (Standard("__aeabi_fsub"), Own("__aeabi_dsub")),
+        FloatOp::Mul => (Standard("__aeabi_fmul"), Standard("__aeabi_dmul")),
+        FloatOp::Div => (Standard("__aeabi_fdiv"), Standard("__aeabi_ddiv")),
+        FloatOp::Eq => (Standard("__aeabi_fcmpeq"), Standard("__aeabi_dcmpeq")),
+        FloatOp::Lt => (Standard("__aeabi_fcmplt"), Standard("__aeabi_dcmplt")),
+        FloatOp::Le => (Standard("__aeabi_fcmple"), Standard("__aeabi_dcmple")),
+        FloatOp::FromInt => (Standard("__aeabi_i2f"), Standard("__aeabi_i2d")),
+        FloatOp::Resize => (Standard("__aeabi_d2f"), Standard("__aeabi_f2d")),
+        FloatOp::Sqrt => (Own("sqrt_f32"), Own("sqrt_f64")),
+        FloatOp::MulAdd => (Own("fma_f32"), Own("fma_f64")),
+        FloatOp::ToInt => (Own("f32_to_i32"), Own("f64_to_i32")),
+    };
+    if precision == Precision::Single { single } else { double }
+}
+
+fn sign_bit(ty: Type) -> u64 {
+    1 << (ty.bits() - 1)
+}
+
+impl Arith<'_> {
+    pub(super) fn float(&mut self, operator: FloatOperator, operands: &[Operand]) -> Operand {
+        let (a, ty) = (operands[0], operands[0].ty);
+        match operator {
+            FloatOperator::Add => self.instruction(FloatOp::Add, ty, operands),
+            FloatOperator::Sub => self.instruction(FloatOp::Sub, ty, operands),
+            FloatOperator::Mul => self.instruction(FloatOp::Mul, ty, operands),
+            FloatOperator::Quot => self.instruction(FloatOp::Div, ty, operands),
+            FloatOperator::Neg => self.flip_sign(a, true),
+            FloatOperator::Min => self.extremum(Comparison::LtS, a, operands[1]),
+            FloatOperator::Max => self.extremum(Comparison::GtS, a, operands[1]),
+            FloatOperator::MulAdd { negate_product, negate_addend } => {
+                let terms =
+                    [self.flip_sign(a, negate_product), operands[1], self.flip_sign(operands[2], negate_addend)];
+                self.instruction(FloatOp::MulAdd, ty, &terms)
+            }
+            FloatOperator::Eq => self.instruction(FloatOp::Eq, ty, operands),
+            FloatOperator::Lt => self.instruction(FloatOp::Lt, ty, operands),
+            FloatOperator::Le => self.instruction(FloatOp::Le, ty, operands),
+            FloatOperator::Gt => self.instruction(FloatOp::Lt, ty, &[operands[1], a]),
+            FloatOperator::Ge => self.instruction(FloatOp::Le, ty, &[operands[1], a]),
+            FloatOperator::Ne => {
+                let equal = self.instruction(FloatOp::Eq, ty, operands);
+                Operand::word(self.ir.compare(Comparison::Eq, equal.low(), 0))
+            }
+        }
+    }
+
+    /// What the FPU's instruction for floats of type `ty` gives, whether or not there is one.
+    pub(super) fn instruction(&mut self, op: FloatOp, ty: Type, operands: &[Operand]) -> Operand {
+        let gives_word = matches!(op, FloatOp::Eq | FloatOp::Lt | FloatOp::Le | FloatOp::ToInt);
+        let result = if gives_word { Type::Bits32 } else { ty };
+        let exists = match self.options.target.fpu {
+            Fpu::None => false,
+            Fpu::V4Single | Fpu::V5Single => ty == Type::Float32 && op != FloatOp::Resize,
+            Fpu::V5Double => true,
+        };
+        let words: Values = operands.iter().flat_map(Operand::words).copied().collect();
+        if exists || words.iter().all(|&word| self.ir.as_constant(word).is_some()) {
+            Operand::new(result, &self.ir.emit(Op::Float(op, ty.precision()), &words, result.words()))
+        } else {
+            self.compute(routine(op, ty.precision()), operands, result)
+        }
+    }
+
+    fn flip_sign(&mut self, a: Operand, flip: bool) -> Operand {
+        self.bitwise_constant(BinaryOp::Xor, a, if flip { sign_bit(a.ty) } else { 0 })
+    }
+
+    pub(super) fn magnitude(&mut self, a: Operand) -> Operand {
+        self.bitwise_constant(BinaryOp::And, a, sign_bit(a.ty) - 1)
+    }
+
+    /// IEEE 754's `minimumNumber` or `maximumNumber`: a number wins over a NaN, and -0 is below +0.
+    fn extremum(&mut self, wins: Comparison, a: Operand, b: Operand) -> Operand {
+        let infinity = if a.ty == Type::Float32 { f32::INFINITY.to_bits().into() } else { f64::INFINITY.to_bits() };
+        let infinity = self.constant(a.ty.as_integer(), infinity);
+        let [(a_rank, a_is_nan), (b_rank, b_is_nan)] = [a, b].map(|float| {
+            // With a negative float's magnitude complemented, floats are in the order of signed integers.
+            let bits = float.retyped(infinity.ty);
+            let (sign, magnitude) = (self.sign_mask(bits), self.magnitude(bits));
+            (self.bitwise(BinaryOp::Xor, magnitude, sign), self.compare(Comparison::GtU, magnitude, infinity))
+        });
+        let a_wins = self.compare(wins, a_rank, b_rank);
+        let a_wins = self.ir.or(a_wins, b_is_nan);
+        let a_wins = self.ir.select(a_is_nan, 0, a_wins);
+        self.select(a_wins, a, b)
+    }
+
+    pub(super) fn float_to_float(&mut self, a: Operand, ty: Type) -> Operand {
+        if a.ty == ty { a } else { self.instruction(FloatOp::Resize, ty, &[a]) }
+    }
+
+    pub(super) fn integer_to_float(&mut self, a: Operand, ty: Type) -> Operand {
+        if a.ty.words() == 1 || self.is_sign_extended(a) {
+            let word = self.signed_word(a);
+            return self.instruction(FloatOp::FromInt, ty, &[Operand::word(word)]);
+        }
+        match (a.as_constant(&self.ir), ty) {
+            (Some(bits), Type::Float32) => self.constant(ty, (bits as i64 as f32).to_bits().into()),
+            (Some(bits), _) => self.constant(ty, (bits as i64 as f64).to_bits()),
+            (None, Type::Float32) => self.compute(Standard("__aeabi_l2f"), &[a], ty),
+            (None, _) => self.compute(Standard("__aeabi_l2d"), &[a], ty),
+        }
+    }
+
+    pub(super) fn float_to_integer(&mut self, a: Operand, ty: Type) -> Operand {
+        if ty == Type::Bits64 {
+            return match (a.as_constant(&self.ir), a.ty) {
+                (Some(bits), Type::Float32) => self.constant(ty, f32::from_bits(bits as u32) as i64 as u64),
+                (Some(bits), _) => self.constant(ty, f64::from_bits(bits) as i64 as u64),
+                (None, Type::Float32) => self.compute(Own("f32_to_i64"), &[a], ty),
+                (None, _) => self.compute(Own("f64_to_i64"), &[a], ty),
+            };
+        }
+        let mut word = self.instruction(FloatOp::ToInt, a.ty, &[a]).low();
+        if ty != Type::Bits32 {
+            let largest = ty.mask() as u32 >> 1;
+            for (beyond, limit) in [(Comparison::GtS, largest), (Comparison::LtS, !largest)] {
+                let is_beyond = self.ir.compare(beyond, word, limit);
+                word = self.ir.select(is_beyond, limit, word);
+            }
+        }
+        self.truncated(ty, word)
+    }
+}

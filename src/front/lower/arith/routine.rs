@@ -1,0 +1,58 @@
+//! Calls of the routines that stand in for instructions.
+
+use super::{Arith, Operand, Type};
+use crate::ir::{CCallInfo, CEffect, Op, RoutineKind, Symbol, ValueDef, Values};
+use crate::options::Product;
+use crate::target::abi::CSignature;
+
+macro_rules! support_files {
+    ($($name:literal),*) => {
+        &[$((concat!("runtime/support/", $name), include_str!(concat!("../../../../runtime/support/", $name)))),*]
+    };
+}
+
+/// The routines' sources, as paths and texts. They use nothing but each other.
+pub const SUPPORT_FILES: &[(&str, &str)] = support_files!("memory.cmm", "divide.cmm", "float.cmm");
+
+/// Gives routines their symbols.
+pub trait Routines {
+    /// A function of libgcc, compiler-rt or libc.
+    fn external(&mut self, name: &str) -> Symbol;
+
+    /// A private copy of a procedure of `SUPPORT_FILES`.
+    fn support(&mut self, name: &str) -> Symbol;
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Routine {
+    /// Every C toolchain has it, with just the meaning needed, so only an image takes it from the support files.
+    Standard(&'static str),
+    /// C's counterpart is missing, is wrong, or leaves undefined what the language defines.
+    Own(&'static str),
+}
+
+impl Arith<'_> {
+    /// Calls a routine that only computes.
+    pub(super) fn compute(&mut self, routine: Routine, arguments: &[Operand], result: Type) -> Operand {
+        self.call(routine, arguments, result, RoutineKind::Arithmetic)
+    }
+
+    /// Floats travel in core registers under every float ABI.
+    pub(super) fn call(&mut self, routine: Routine, arguments: &[Operand], result: Type, kind: RoutineKind) -> Operand {
+        let symbol = match routine {
+            Routine::Standard(name) if self.options.product != Product::Image => self.routines.external(name),
+            Routine::Standard(name) | Routine::Own(name) => self.routines.support(name),
+        };
+        let types: Vec<_> = arguments.iter().map(|argument| argument.ty.c_type()).collect();
+        let signature = CSignature::new(&types, &[result.c_type()], false);
+        let mut words = Values::from_slice(&[self.ir.function.immediate(ValueDef::Address(symbol, 0))]);
+        words.extend(arguments.iter().flat_map(Operand::words).copied());
+        let effect = match kind {
+            RoutineKind::Arithmetic => CEffect::Pure,
+            RoutineKind::Division => CEffect::Division,
+            RoutineKind::Copy | RoutineKind::Fill | RoutineKind::Compare => CEffect::Any,
+        };
+        let op = Op::CCall(Box::new(CCallInfo { signature, effect, routine: Some(kind) }));
+        Operand::new(result, &self.ir.emit(op, &words, result.words()))
+    }
+}

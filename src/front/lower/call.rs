@@ -1,0 +1,304 @@
+//! Calls of Cmm procedures, and what jumps and C calls share with them: targets and arguments.
+
+use super::arith::{Operand, Type};
+use super::declarations::{PointerUse, bare};
+use super::expression::conversion;
+use super::names::Position;
+use super::procedure::{Lowerer, Lowering, Reported, Slot, parameter_words};
+use super::scope::Callee;
+use crate::base::diagnostic::{Diagnostic, count};
+use crate::base::source::Span;
+use crate::front::check::{CallKind, Local, WantedResults};
+use crate::front::syntax::ast::{self, Expr, ExprKind};
+use crate::ir::{Access, CallInfo, Definition, Exit, Inst, Op, SectionKind, Symbol, Value, Variable};
+use crate::target::abi::{REGISTER_WORDS, context};
+
+/// Where a call or jump goes.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub address: Value,
+    /// Present if the source names the procedure, and the compilation has it.
+    pub known: Option<(Symbol, Callee<'a>)>,
+}
+
+/// A transfer's target with its argument words.
+pub struct Transfer<'a> {
+    pub target: Target<'a>,
+    /// Until `check::bounds` decides, `bounded` says only that the callee is reached directly.
+    pub info: CallInfo,
+    pub words: Vec<Value>,
+}
+
+impl<'a> Lowerer<'a, '_> {
+    pub fn call(&mut self, call: &'a ast::Call, span: Span) -> Lowering<()> {
+        let types: Vec<_> = call.results.iter().map(|result| self.result_type(result)).collect();
+        let types = types.into_iter().collect::<Lowering<Vec<Type>>>()?;
+        if !matches!(call.callee, ast::Callee::Foreign { .. }) {
+            self.refuse_c_annotations(call)?;
+        }
+        let (results, mut never_returns) = match &call.callee {
+            ast::Callee::Call(callee) => self.cmm_call(call, callee, CallKind::Call, &types, span)?,
+            ast::Callee::XCall(callee) => self.cmm_call(call, callee, CallKind::XCall, &types, span)?,
+            ast::Callee::Foreign { convention, target } => {
+                (self.c_call(call, convention, target, &types, span)?, false)
+            }
+            ast::Callee::Prim(name) => (self.prim(call, name, &types, span)?, false),
+        };
+        for (result, value) in call.results.iter().zip(results) {
+            self.assign_name(&result.name.text, result.name.span, Ok(value), result.name.span)?;
+        }
+        never_returns |= call.never_returns;
+        if never_returns {
+            self.leave(Exit::Unreachable, &[], Vec::new(), span);
+        }
+        Ok(())
+    }
+
+    fn result_type(&mut self, result: &ast::CallResult) -> Lowering<Type> {
+        match result.ty {
+            Some(ty) if self.is_misdeclared(&result.name, ty) => Err(Reported),
+            _ => self.target_type(&result.name.text, result.name.span),
+        }
+    }
+
+    fn refuse_c_annotations(&mut self, call: &ast::Call) -> Lowering<()> {
+        let results = call.results.iter().map(|result| &result.hint);
+        let mut strings = call.arguments.iter().map(|argument| &argument.hint).chain(results).chain([&call.safety]);
+        let is_prim = matches!(call.callee, ast::Callee::Prim(_));
+        // GHC's prims share the result list of its C calls, hints and all.
+        let string = strings.find_map(|string| string.as_ref().filter(|_| !is_prim).map(|string| string.span));
+        match string.or(call.variadic_from.map(|dots| dots.1)) {
+            Some(span) => {
+                let error = Diagnostic::error(span, "this has a meaning only in a call to C");
+                let help = string
+                    .map(|_| "a string after an argument is a hint: strings are not joined, and arguments need commas");
+                Err(self.report(help.into_iter().fold(error, Diagnostic::help)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn target(&mut self, callee: &'a Expr, position: Position) -> Lowering<Target<'a>> {
+        let reads = self.reads;
+        let address = self.expression_at(callee, position, Type::Bits32)?;
+        let address = self.expect_type(address, Type::Bits32, callee.span, "a procedure's address")?.low();
+        let Some(symbol) = self.function.as_symbol(address).filter(|_| self.reads == reads) else {
+            return Ok(Target { address, known: None });
+        };
+        let (known, info) = (self.scope.callees[symbol], &self.scope.globals.symbols[symbol]);
+        let error = match (known, info.definition) {
+            (Some(known), _) if known.source.convention.is_some() != (position == Position::CFunction) => {
+                let name = &known.source.name.text;
+                let (kind, word) = match known.source.convention {
+                    Some(_) => ("a `foreign \"C\"` procedure", "ccall"),
+                    None => ("a Cmm procedure, not a C function", "call"),
+                };
+                Diagnostic::error(callee.span, format!("`{name}` is {kind}"))
+                    .help(format!("write `{word} {name}(...)`"))
+            }
+            (_, Definition::Data { block, .. })
+                if !matches!(self.scope.globals.data[block].section, SectionKind::Text | SectionKind::Named(_)) =>
+            {
+                Diagnostic::error(callee.span, "this is the address of data, not of a procedure")
+                    .help("to call the procedure whose address is stored there, write `(W_[...])(...)`")
+            }
+            _ => return Ok(Target { address, known: known.map(|known| (symbol, known)) }),
+        };
+        let definition = info.span;
+        Err(self.report(error.related(definition, "defined here")))
+    }
+
+    /// Lowers arguments, whose bare literals take the types of a known callee's parameters.
+    pub fn arguments(
+        &mut self,
+        target: Lowering<Target<'a>>,
+        arguments: &[&'a Expr],
+        span: Span,
+    ) -> Lowering<Vec<Operand>> {
+        let known = target.ok().and_then(|target| target.known).map(|known| known.1);
+        let parameters = known.and_then(|known| known.source.parameters.as_deref());
+        let (mut values, mut words) = (Vec::new(), 0);
+        let (mut rest, mut parameter_start) = (parameters.unwrap_or_default(), 0);
+        for &argument in arguments {
+            while let [first, later @ ..] = rest
+                && parameter_start < words
+            {
+                (rest, parameter_start) = (later, parameter_start + first.ty.words());
+            }
+            let parameter = rest.first().filter(|_| parameter_start == words);
+            let value = self.expression(argument, parameter.map(|parameter| parameter.ty));
+            if let (Ok(value), Some(parameter)) = (value, parameter)
+                && value.ty.is_float() != parameter.ty.is_float()
+            {
+                let message =
+                    format!("`{}` is a `{}`, but gets the bits of a `{}`", parameter.name.text, parameter.ty, value.ty);
+                self.report(Diagnostic::warning(argument.span, message).help(conversion(value.ty, parameter.ty)));
+            }
+            if let (Ok(value), Some(Type::GcPtr)) = (value, parameter.map(|parameter| parameter.ty)) {
+                self.note_gcptr_load(value.low());
+            }
+            words += value.map_or(parameter.map_or(1, |parameter| parameter.ty.words()), |value| value.ty.words());
+            values.push(value);
+        }
+        let values = values.into_iter().collect::<Lowering<Vec<Operand>>>()?;
+        target?;
+        if let Some((known, parameters)) = known.zip(parameters).filter(|known| parameter_words(known.1) != words) {
+            return Err(self.wrong_argument_count(known, parameters, words, span));
+        }
+        Ok(values)
+    }
+
+    pub fn wrong_argument_count(
+        &mut self,
+        callee: Callee,
+        parameters: &[ast::Parameter],
+        given: usize,
+        span: Span,
+    ) -> Reported {
+        let name = &callee.source.name;
+        let wanted = count(parameter_words(parameters), "argument word");
+        let list: Vec<_> =
+            parameters.iter().map(|parameter| format!("{} {}", parameter.ty, parameter.name.text)).collect();
+        let error = Diagnostic::error(span, format!("`{}` takes {wanted}, but is given {given}", name.text));
+        self.report(match callee.service {
+            Some(_) => error.note(format!("the runtime defines `{}({})`", name.text, list.join(", "))),
+            None => error.related(name.span, "defined here"),
+        })
+    }
+
+    pub fn transfer(&mut self, callee: &'a Expr, arguments: &[&'a Expr], span: Span) -> Lowering<Transfer<'a>> {
+        let target = self.target(callee, Position::Callee);
+        let values = self.arguments(target, arguments, span)?;
+        let target = target?;
+        let mut info = CallInfo { bounded: target.known.is_some(), ..CallInfo::default() };
+        match target.known.and_then(|known| known.1.service).map(|service| service.name) {
+            Some("try") => {
+                let is_named =
+                    matches!(&bare(arguments[0]).kind, ExprKind::Name(name) if self.declared(name).is_none());
+                let is_procedure = |&symbol: &Symbol| {
+                    self.scope.callees[symbol].is_some_and(|callee| callee.source.convention.is_none())
+                };
+                let symbol = self.function.as_symbol(values[0].low()).filter(is_procedure);
+                info.onward = symbol.filter(|_| is_named && values[0].low() != target.address);
+                info.bounded = info.onward.is_some();
+            }
+            Some(spawn @ ("spawn" | "spawn_fixed")) if values.get(1).is_some_and(|value| value.ty == Type::GcPtr) => {
+                let error = Diagnostic::error(
+                    arguments[1].span,
+                    format!("`{spawn}` would hide this `gcptr` from the collector"),
+                );
+                return Err(self.report(error.help("use `spawn_gc`")));
+            }
+            _ => {}
+        }
+        let words: Vec<Value> = values.iter().flat_map(|value| value.words()).copied().collect();
+        self.check_word_count(words.len(), "arguments", span)?;
+        Ok(Transfer { target, info, words })
+    }
+
+    /// Gives the results, and whether the callee never returns.
+    fn cmm_call(
+        &mut self,
+        call: &'a ast::Call,
+        callee: &'a Expr,
+        kind: CallKind,
+        types: &[Type],
+        span: Span,
+    ) -> Lowering<(Vec<Operand>, bool)> {
+        let arguments: Vec<&Expr> = call.arguments.iter().map(|argument| &argument.value).collect();
+        let transfer = self.transfer(callee, &arguments, span)?;
+        let (known, wanted) = (transfer.target.known, types.iter().map(|ty| ty.words()).sum());
+        self.check_word_count(wanted, "results", span)?;
+        if kind == CallKind::XCall {
+            self.written_sp(span)?;
+        }
+        if let Some((callee, _)) = known.filter(|_| wanted > 0) {
+            self.facts.wanted_results.push(WantedResults { callee, words: wanted, first: types[0], span });
+        }
+        let words = self.emit_call(transfer, kind, wanted, span);
+        let never_returns = known.and_then(|known| known.1.service).is_some_and(|service| service.results.is_none());
+        Ok((self.receive_all(types, &words, span), never_returns))
+    }
+
+    pub fn receive_all(&mut self, types: &[Type], mut words: &[Value], span: Span) -> Vec<Operand> {
+        let mut arith = self.arith(span);
+        types.iter().map(|ty| arith.receive(*ty, words.split_off(..ty.words()).unwrap_or_default())).collect()
+    }
+
+    /// Gives `wanted` result words.
+    pub fn emit_call(&mut self, transfer: Transfer, kind: CallKind, wanted: usize, span: Span) -> Vec<Value> {
+        let Transfer { target, info, mut words } = transfer;
+        let sp = self.get(Slot::Sp);
+        let stepped = self.stepped_pointers(sp, span);
+        self.store_extra_words(&mut words, span);
+        let args = [&[target.address, sp], &words[..]].concat();
+        let op = if kind == CallKind::Call { Op::Call(info) } else { Op::XCall(info, None) };
+        let inst = self.function.append(self.block, op, &args, 1 + wanted.min(REGISTER_WORDS), span);
+        self.note_call(inst, kind);
+
+        let results = self.function.insts[inst].results.clone();
+        self.set(Slot::Sp, results[0]);
+        let mut words = results[1..].to_vec();
+        self.load_extra_words(&mut words, wanted, span);
+        if kind == CallKind::Call {
+            self.await_roots(inst, span);
+        }
+        for (variable, distance) in stepped {
+            let pointer = self.builder(span).add(results[0], distance);
+            self.set(Slot::Word(variable, 0), pointer);
+            self.facts.write(Local::Variable(variable), self.block, span, None);
+        }
+        words
+    }
+
+    /// Each pointer of an open `reserve` that the block steps, with its distance from Sp, which survives a move.
+    fn stepped_pointers(&mut self, sp: Value, span: Span) -> Vec<(Variable, Value)> {
+        let stepped = self.reserves.iter().filter(|reserve| reserve.pointer_use == PointerUse::Stepped);
+        let variables: Vec<Variable> = stepped.filter_map(|reserve| reserve.pointer).collect();
+        let with_distance = |variable| {
+            let pointer = self.get(Slot::Word(variable, 0));
+            (variable, self.builder(span).sub(pointer, sp))
+        };
+        variables.into_iter().map(with_distance).collect()
+    }
+
+    /// Records a call, after which the R registers are dead.
+    pub fn note_call(&mut self, inst: Inst, kind: CallKind) {
+        self.facts.call(inst, self.block, kind);
+        let undefined = self.undefined();
+        (0..REGISTER_WORDS).for_each(|index| self.set(Slot::Register(index), undefined));
+    }
+
+    /// A call that the compiler makes itself, of a procedure that neither moves the stack nor collects.
+    pub fn call_runtime(&mut self, name: &str, results: usize, span: Span) -> Vec<Value> {
+        let symbol = self.scope.runtime(name);
+        let args = [self.address_of(symbol), self.get(Slot::Sp)];
+        let info = CallInfo { bounded: true, ..CallInfo::default() };
+        self.builder(span).emit(Op::Call(info), &args, 1 + results)[1..].to_vec()
+    }
+
+    /// Moves the words that no register is left for to the context block.
+    pub fn store_extra_words(&mut self, words: &mut Vec<Value>, span: Span) {
+        if words.len() > REGISTER_WORDS {
+            let block = self.context(span);
+            for (index, word) in words.drain(REGISTER_WORDS..).enumerate() {
+                self.builder(span).emit(Op::Store(extra_word(index)), &[block, word], 0);
+            }
+        }
+    }
+
+    /// Adds words from the context block to those from registers, until there are `wanted`.
+    pub fn load_extra_words(&mut self, words: &mut Vec<Value>, wanted: usize, span: Span) {
+        if wanted > REGISTER_WORDS {
+            let block = self.context(span);
+            let mut builder = self.builder(span);
+            words.extend(
+                (0..wanted - REGISTER_WORDS).map(|index| builder.emit(Op::Load(extra_word(index)), &[block], 1)[0]),
+            );
+        }
+    }
+}
+
+fn extra_word(index: usize) -> Access {
+    Access::word(context::EXTRA_WORDS + 4 * index as i32)
+}

@@ -1,0 +1,203 @@
+//! Data sections. Their layout comes first, so that their values can use the distance between two labels.
+
+use super::arith::Type;
+use super::procedure::{Lowerer, Lowering};
+use super::scope::Realm;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::source::Span;
+use crate::front::syntax::ast::{self, Contents, DatumKind, Expr};
+use crate::ir::{DataAddress, DataId, Definition, SectionKind, ValueDef};
+
+/// The most bytes in one section block.
+const MAX_BLOCK_BYTES: u64 = 1 << 31;
+
+/// The most bytes that a program's blocks may put in the output: all padding, and the contents of those outside `bss`.
+const MAX_STORED_BYTES: u64 = 64 << 20;
+
+const MAX_ALIGNMENT: u64 = 1 << 16;
+
+/// Something to write at an offset of a block.
+pub enum Piece<'a> {
+    Value(Type, &'a Expr),
+    Bytes(&'a ast::StringLiteral),
+}
+
+impl<'a> Lowerer<'a, '_> {
+    /// Gives each label its offset, and the block its size. `stored` counts towards `MAX_STORED_BYTES`.
+    pub fn lay_out(&mut self, block: DataId, section: &'a ast::Section, stored: &mut u64) -> Vec<(u32, Piece<'a>)> {
+        let kind = self.section_kind(&section.name).unwrap_or(SectionKind::Data);
+        // A block takes room in an object from its next boundary, even if it is `bss` and none follows that.
+        let (before, is_counted, is_stored) = (*stored, self.unit.realm == Realm::Program, !is_bss(&kind));
+        let (mut size, mut align, mut pieces) = (0u64, 8, Vec::new());
+        for datum in &section.items {
+            let offset = size as u32;
+            match &datum.kind {
+                DatumKind::Label { name, .. } => {
+                    if let Some(symbol) = self.scope.label(self.unit, name) {
+                        self.scope.globals.symbols[symbol].definition = Definition::Data { block, offset };
+                    }
+                }
+                DatumKind::Align(boundary) => {
+                    let boundary = self.alignment(boundary).unwrap_or(1);
+                    size = size.next_multiple_of(boundary);
+                    align = align.max(boundary as u32);
+                }
+                DatumKind::Scalar(ty, value) => {
+                    pieces.extend(value.iter().map(|value| (offset, Piece::Value(*ty, value))));
+                    size += u64::from(ty.bytes());
+                }
+                DatumKind::Array { ty, length, contents } => {
+                    let count = self.array_length(*ty, length.as_ref(), contents.as_ref(), datum.span);
+                    match (contents, &count) {
+                        (Some(Contents::String(text)), Ok(_)) => pieces.push((offset, Piece::Bytes(text))),
+                        (Some(Contents::List(values)), Ok(_)) => {
+                            let offsets = (offset..).step_by(ty.bytes() as usize);
+                            pieces.extend(offsets.zip(values.iter().map(|value| Piece::Value(*ty, value))));
+                        }
+                        _ => {}
+                    }
+                    size = size.saturating_add(count.unwrap_or(0).saturating_mul(ty.bytes().into()));
+                }
+                DatumKind::Ghc(word) => _ = self.report(super::ghc::definition(word)),
+            }
+            if is_counted {
+                *stored = before.next_multiple_of(align.into()).saturating_add(if is_stored { size } else { 0 });
+            }
+            let is_over = is_counted && *stored > MAX_STORED_BYTES && before <= MAX_STORED_BYTES;
+            if is_over || size > MAX_BLOCK_BYTES {
+                *stored = (*stored).min(MAX_STORED_BYTES + 1);
+                self.report(too_large(datum.span, is_over));
+                return Vec::new();
+            }
+        }
+        // The limit is reported once, and no later block is filled.
+        if *stored > MAX_STORED_BYTES {
+            *stored = MAX_STORED_BYTES + 1;
+            pieces.clear();
+        }
+        let data = &mut self.scope.globals.data[block];
+        (data.section, data.size, data.align) = (kind, size as u32, align);
+        self.scope.laid_out[block] = true;
+        pieces
+    }
+
+    fn section_kind(&mut self, name: &ast::StringLiteral) -> Lowering<SectionKind> {
+        let text = String::from_utf8_lossy(&name.bytes);
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"._$-".contains(byte);
+        Ok(match &*text {
+            "data" => SectionKind::Data,
+            "rodata" | "relrodata" => SectionKind::ReadOnly,
+            "text" => SectionKind::Text,
+            "bss" => SectionKind::Bss,
+            _ if text.len() > 1 && text.starts_with('.') && name.bytes.iter().all(is_plain) => {
+                SectionKind::Named(text.into_owned())
+            }
+            _ => {
+                let error = Diagnostic::error(name.span, format!("there is no section {text:?}")).help(
+                    "write \"data\", \"rodata\", \"relrodata\", \"text\", \"bss\", or an ELF name that begins with a dot",
+                );
+                return Err(self.report(error));
+            }
+        })
+    }
+
+    pub fn alignment(&mut self, boundary: &'a Expr) -> Lowering<u64> {
+        let bytes = self.number(boundary, Type::Bits32, "an alignment")?;
+        if !bytes.is_power_of_two() || bytes > MAX_ALIGNMENT {
+            let message = format!("an alignment must be a power of two up to {MAX_ALIGNMENT}");
+            return Err(self.report(Diagnostic::error(boundary.span, message).label(format!("this is {bytes}"))));
+        }
+        Ok(bytes)
+    }
+
+    fn array_length(
+        &mut self,
+        ty: Type,
+        length: Option<&'a Expr>,
+        contents: Option<&Contents>,
+        span: Span,
+    ) -> Lowering<u64> {
+        let given = match contents {
+            Some(Contents::String(text)) if ty != Type::Bits8 => {
+                let error = Diagnostic::error(text.span, format!("a string is an array of `bits8`, not of `{ty}`"));
+                return Err(self.report(error.help("write `bits8[] \"...\";`, or `W_ \"...\";` for its address")));
+            }
+            Some(Contents::String(text)) => Some(text.bytes.len() as u64 + 1),
+            Some(Contents::List(values)) => Some(values.len() as u64),
+            None => None,
+        };
+        let Some(length) = length else {
+            let error = Diagnostic::error(span, "this array has neither a length nor contents");
+            return given.ok_or_else(|| self.report(error.help(format!("write `{ty}[n];` or `{ty}[] {{ a, b }};`"))));
+        };
+        let count = self.number(length, Type::Bits32, "an array's length")?;
+        if let Some(given) = given.filter(|&given| given > count) {
+            let with_nul = if matches!(contents, Some(Contents::String(_))) { ", counting the NUL" } else { "" };
+            let message = format!("this array needs a length of {given}{with_nul}, but has room for {count}");
+            return Err(self.report(Diagnostic::error(length.span, message).help("leave the length out")));
+        }
+        Ok(count)
+    }
+
+    pub fn fill(&mut self, block: DataId, pieces: Vec<(u32, Piece<'a>)>) {
+        for (offset, piece) in pieces {
+            let (span, written) = match piece {
+                Piece::Bytes(text) => (text.span, Ok(self.write_bytes(block, offset, &text.bytes))),
+                Piece::Value(ty, value) => (value.span, self.write_value(block, offset, ty, value)),
+            };
+            if written.is_ok_and(|is_zero| !is_zero) && is_bss(&self.scope.globals.data[block].section) {
+                self.report(Diagnostic::error(span, "`bss` holds only zeros").help("put this in `section \"data\"`"));
+            }
+        }
+    }
+
+    /// Gives whether all of them are zero.
+    fn write_bytes(&mut self, block: DataId, offset: u32, bytes: &[u8]) -> bool {
+        let data = &mut self.scope.globals.data[block];
+        let is_zero = bytes.iter().all(|&byte| byte == 0);
+        if !is_zero && !is_bss(&data.section) {
+            data.bytes.resize(offset as usize, 0);
+            data.bytes.extend(bytes);
+        }
+        is_zero
+    }
+
+    /// Gives whether it is zero.
+    fn write_value(&mut self, block: DataId, at: u32, ty: Type, value: &'a Expr) -> Lowering<bool> {
+        let operand = self.constant_expression(value, ty, "a data item")?;
+        if let ValueDef::Address(symbol, offset) = self.function.values[operand.low()] {
+            if ty.as_integer() != Type::Bits32 || ty.is_float() {
+                let error = Diagnostic::error(value.span, format!("an address does not fit `{ty}`"));
+                return Err(self.report(error.help(match value.kind {
+                    ast::ExprKind::String(_) => "for the string's bytes, write `bits8[] \"...\";`",
+                    _ => "make this item a `bits32`",
+                })));
+            }
+            self.scope.globals.data[block].addresses.push(DataAddress { at, symbol, offset });
+            return Ok(false);
+        }
+        let operand = self.fit_store(operand, ty, value.span)?;
+        let Some(bits) = operand.as_constant(&self.builder(value.span)) else {
+            return Err(self.not_constant(value.span, "a data item"));
+        };
+        Ok(self.write_bytes(block, at, &bits.to_le_bytes()[..ty.bytes() as usize]))
+    }
+}
+
+fn is_bss(kind: &SectionKind) -> bool {
+    match kind {
+        SectionKind::Named(name) => name == ".bss" || name.starts_with(".bss."),
+        _ => *kind == SectionKind::Bss,
+    }
+}
+
+fn too_large(span: Span, is_stored: bool) -> Diagnostic {
+    let note = match is_stored {
+        true => format!(
+            "a compilation's data outside `bss` may take up to {} MiB, with the padding that aligns each block",
+            MAX_STORED_BYTES >> 20
+        ),
+        false => format!("a `bss` block may take up to {} GiB", MAX_BLOCK_BYTES >> 30),
+    };
+    Diagnostic::error(span, "there is too much data").label("the limit is passed here").note(note)
+}

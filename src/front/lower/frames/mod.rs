@@ -1,0 +1,123 @@
+//! Decides, on the first SSA form, what each frame holds: its roots, its return points and the addresses into it.
+//!
+//! The results are written into the IR, as `CallInfo::frame`, `Function::arrivals`, `Op::InStack` and `Op::Claim`. The
+//! optimiser carries them along and cannot change them, so they are the same at every level.
+
+mod below;
+mod effects;
+mod flow;
+mod frame;
+mod pairs;
+mod slots;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use self::effects::Callees;
+use self::flow::Decision;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::source::Span;
+use crate::front::check::{Addresses, Facts, Service};
+use crate::ir::blocks::entry_blocks;
+use crate::ir::cfg::Cfg;
+use crate::ir::stack_values::StackValues;
+use crate::ir::stack_weights::Weight;
+use crate::ir::{Arrival, Block, Frame, FrameLayout, Function, InstData, Module, Op, Value};
+use crate::options::Product;
+
+/// `facts` and `given_back` run parallel to the module's procedures, which have been checked and tidied.
+pub fn decide(
+    module: &mut Module,
+    (facts, given_back): (&[Facts], &[Addresses]),
+    services: &[Service],
+    product: Product,
+    diagnostics: &mut Diagnostics,
+) {
+    let callees = Callees::new(module, services, product);
+    let procedures = module.functions.par_iter_mut().zip(facts).zip(given_back);
+    let decisions: Vec<Decision> =
+        procedures.map(|((function, facts), given_back)| decide_one(function, facts, given_back, &callees)).collect();
+
+    let mut known: FxHashMap<FrameLayout, Frame> = FxHashMap::default();
+    let mut intern = |layout: FrameLayout| {
+        *known.entry(layout).or_insert_with_key(|layout| module.globals.frames.push(layout.clone()))
+    };
+    for (function, decision) in module.functions.iter_mut().zip(decisions) {
+        for (call, layout) in decision.calls {
+            if let Op::Call(info) | Op::XCall(info, _) = &mut function.insts[call].op {
+                info.frame = Some(intern(layout));
+            }
+        }
+        for (point, offset, layout) in decision.points {
+            function.arrivals[point] = Some(Arrival { offset, frame: layout.map(&mut intern) });
+        }
+        diagnostics.extend(decision.stale_reads.into_iter().map(|load| no_root(function.insts[load].span)));
+    }
+}
+
+fn decide_one(function: &mut Function, facts: &Facts, given_back: &Addresses, callees: &Callees) -> Decision {
+    let analyse = |function: &Function| {
+        let cfg = Cfg::new(function);
+        let stack = StackValues::new(function, &cfg);
+        (cfg, stack)
+    };
+    let (mut cfg, mut stack) = analyse(function);
+    // Only the check of an Sp that is not constant moves the stack under a live address.
+    if !stack.is_constant && mark_given_back(function, &cfg, given_back) {
+        stack = StackValues::new(function, &cfg);
+    }
+    let spent = pairs::store_labels(function, facts, &cfg, &stack, callees);
+    if !spent.is_empty() {
+        (cfg, stack) = analyse(function);
+    }
+    let decision = flow::decide(function, &cfg, &stack, callees, &spent);
+    unmark_other_accesses(function, &stack);
+    below::claim_indexed_words(function, facts, &cfg, &stack);
+    decision
+}
+
+/// Puts an `Op::InStack` after each result of a call that points into the stack. Gives whether there was one.
+fn mark_given_back(function: &mut Function, cfg: &Cfg, given_back: &Addresses) -> bool {
+    let (entries, mut marked) = (entry_blocks(function), false);
+    // Gives the new value that the definition is to have, and makes the old one its marked copy.
+    let mut mark = |function: &mut Function, block: Block, address: Value, span: Span| {
+        if given_back.get(&address) != Some(&Weight::ADDRESS) {
+            return address;
+        }
+        marked = true;
+        function.define_through(block, Op::InStack, address, span)
+    };
+    for &block in &cfg.order {
+        let insts = std::mem::take(&mut function.blocks[block].insts);
+        for index in 0..if entries[block] { function.blocks[block].params.len() } else { 0 } {
+            function.blocks[block].params[index] =
+                mark(function, block, function.blocks[block].params[index], function.span);
+        }
+        for inst in insts {
+            function.blocks[block].insts.push(inst);
+            let InstData { op, results, span, .. } = &function.insts[inst];
+            // The check of secrets may have made a result the marked copy of a new one.
+            let is_result = op.is_call() || op.is_load() || matches!(op, Op::Classify | Op::Declassify);
+            let (count, span) = (if is_result { results.len() } else { 0 }, *span);
+            for index in 0..count {
+                function.insts[inst].results[index] = mark(function, block, function.insts[inst].results[index], span);
+            }
+        }
+    }
+    marked
+}
+
+/// Lowering has marked every access of a gcptr. Later passes care only for the stores into slots.
+fn unmark_other_accesses(function: &mut Function, stack: &StackValues) {
+    for inst in function.insts.values_mut() {
+        let stores_slot = inst.op.is_store() && stack.exact(inst.args[0]).is_some();
+        inst.op.access_mut().into_iter().for_each(|access| access.root &= stores_slot);
+    }
+}
+
+fn no_root(span: Span) -> Diagnostic {
+    Diagnostic::warning(span, "this slot is read as a `gcptr`, but was no root during an earlier call")
+        .label("a collection in that call would have left it stale")
+        .note("a slot is a root only if every path has stored a `gcptr` or a constant in it, at a constant offset")
+        .help("store it from a `gcptr` variable, or as `P_[Sp + 4] = ...;`, and clear it on the other paths")
+}

@@ -1,0 +1,117 @@
+//! Stores the label of a paired return point after all, where later code can choose it.
+//!
+//! `Sp[0] = retry; jump f();` is lowered as an xcall, which leaves nothing of use in `Sp[0]`. If that word then stays in
+//! the frame during a call that may look at it, it is given a way to the code after the xcall:
+//!
+//! ```text
+//! sp, r1 = xcall f(sp0)          sp', r1' = xcall f(sp0); xstore [sp'], &again; goto after(sp', r1')
+//! rest...                 =>     again(sp'', r1''): goto after(sp'', r1'')
+//!                                after(sp, r1): rest...
+//! ```
+
+use rustc_hash::FxHashSet;
+
+use super::effects::{Callees, Effects, reaches_any_slot};
+use crate::front::check::{CallKind, Facts};
+use crate::ir::cfg::Cfg;
+use crate::ir::stack_values::{StackValues, exit_sp};
+use crate::ir::{Access, Block, Edge, Function, Inst, InstData, Op, SpMove, Terminator, Value, ValueDef};
+
+/// Gives the new return points.
+pub fn store_labels(
+    function: &mut Function,
+    facts: &Facts,
+    cfg: &Cfg,
+    stack: &StackValues,
+    callees: &Callees,
+) -> FxHashSet<Block> {
+    if facts.paired_points.is_empty() {
+        return FxHashSet::default();
+    }
+    let search = Search { function, stack, callees };
+    let mut insts = cfg.order.iter().flat_map(|&block| &function.blocks[block].insts);
+    let is_watched = insts.any(|&inst| search.looks(&function.insts[inst]))
+        || cfg.order.iter().any(|&block| looks(callees.of_exit(function, stack, block)));
+    let pairs = facts.calls.iter().filter(|site| site.kind == CallKind::StoredReturn && cfg.is_reachable(site.block));
+    let wanted: Vec<_> = pairs.filter(|site| is_watched && search.is_seen_later(site.block, site.inst)).collect();
+    wanted.into_iter().map(|site| add_return_point(function, site.block, site.inst)).collect()
+}
+
+fn looks(effects: Effects) -> bool {
+    effects.chooses || effects.touches
+}
+
+struct Search<'a> {
+    function: &'a Function,
+    stack: &'a StackValues,
+    callees: &'a Callees,
+}
+
+impl Search<'_> {
+    /// Whether an instruction may find a label in a slot that it does not name.
+    fn looks(&self, inst: &InstData) -> bool {
+        let callee = inst.op.call_info().map(|info| self.callees.of_call(self.function, inst.args[0], info));
+        callee.is_some_and(looks) || reaches_any_slot(inst, self.stack)
+    }
+
+    /// Whether a path from the xcall comes to such an instruction before the word is overwritten or popped.
+    fn is_seen_later(&self, block: Block, xcall: Inst) -> bool {
+        let (function, stack) = (self.function, self.stack);
+        let Some((base, slot)) = stack.exact(function.insts[xcall].args[1]) else { return true };
+        let distance = |address: Value| stack.exact(address).filter(|at| at.0 == base).map(|at| at.1 - slot);
+        let ends = |inst: &InstData| match inst.op {
+            Op::Store(access) | Op::XStore(access) => distance(inst.args[0]) == Some(access.offset.wrapping_neg()),
+            Op::XCall(..) => distance(inst.args[1]).is_some_and(|above| above >= 0),
+            Op::Claim(SpMove::Up) => distance(inst.args[0]).is_some_and(|above| above > 0),
+            _ => false,
+        };
+        let mut seen = FxHashSet::default();
+        let mut pending = vec![(block, position(function, block, xcall) + 1)];
+        'blocks: while let Some((block, first)) = pending.pop() {
+            for inst in function.blocks[block].insts[first..].iter().map(|&inst| &function.insts[inst]) {
+                if ends(inst) {
+                    continue 'blocks;
+                }
+                if self.looks(inst) {
+                    return true;
+                }
+            }
+            let mut next: Vec<Block> = function.successors(block).collect();
+            if exit_sp(function, block).is_some_and(|sp| distance(sp).is_none_or(|above| above < 0)) {
+                // It comes back at a return point, or at a procedure that may be stored in its place.
+                if looks(self.callees.of_exit(function, stack, block).or(self.callees.of_unknown())) {
+                    return true;
+                }
+                next.extend((function.root != function.entry()).then_some(function.root));
+            }
+            pending.extend(next.into_iter().filter(|&next| seen.insert(next)).map(|next| (next, 0)));
+        }
+        false
+    }
+}
+
+fn position(function: &Function, block: Block, inst: Inst) -> usize {
+    function.blocks[block].insts.iter().rposition(|&other| other == inst).expect("a call stays in its block")
+}
+
+/// Nothing lives across an xcall, so its results are all that the code after it needs.
+fn add_return_point(function: &mut Function, block: Block, xcall: Inst) -> Block {
+    let (after, point, span) = (function.add_block(), function.add_block(), function.insts[xcall].span);
+    let rest = position(function, block, xcall) + 1;
+    function.blocks[after].insts = function.blocks[block].insts.split_off(rest);
+    function.blocks[after].terminator = function.blocks[block].terminator.clone();
+    let old = function.insts[xcall].results.to_vec();
+    old.iter().for_each(|&result| function.values[result] = ValueDef::Param(after));
+    let results: Vec<Value> = old.iter().map(|_| function.values.push(ValueDef::Result(xcall))).collect();
+    let params: Vec<Value> = old.iter().map(|_| function.add_param(point)).collect();
+    function.blocks[after].params = old;
+    function.insts[xcall].results = results[..].into();
+
+    let label = function.immediate(ValueDef::Label(point));
+    function.append(block, Op::XStore(Access::word(0)), &[results[0], label], 0, span);
+    function.blocks[block].terminator = Terminator::goto(Edge::new(after, &results), span);
+    function.blocks[point].terminator = Terminator::goto(Edge::new(after, &params), span);
+    function.add_entering_root();
+    function.blocks[function.root].terminator.edges.push(Edge::to(point));
+    point
+}

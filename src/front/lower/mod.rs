@@ -1,0 +1,161 @@
+//! From the syntax trees to a checked module in SSA form.
+//!
+//! `scope` resolves names across files and queues what they reach. A `Lowerer` types and translates one procedure or
+//! section, and notes the facts that `check` needs. Errors never stop it, so one run finds them all.
+
+pub mod arith;
+mod builtins;
+mod call;
+mod constant;
+mod data;
+mod declarations;
+mod expression;
+mod foreign;
+mod frames;
+mod ghc;
+mod jump;
+mod memory;
+mod missing_results;
+mod names;
+mod procedure;
+mod results;
+mod roots;
+mod scope;
+mod statement;
+mod switch;
+mod tidy;
+
+use rayon::prelude::*;
+
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::source::{SourceMap, Span};
+use crate::front::check::{self, Facts, Unbounded};
+use crate::front::runtime;
+use crate::front::syntax::ast::{self, Type};
+use crate::front::syntax::{self, Input, ParseOptions};
+use crate::ir::{Function, Module, Symbol};
+use crate::options::{Options, Product};
+use procedure::Lowerer;
+use scope::{Realm, Scope};
+
+#[derive(Clone, Copy)]
+pub struct Files<'a> {
+    pub program: &'a [ast::File],
+    pub runtime: &'a [ast::File],
+    /// From `parse_support`.
+    pub support: &'a [ast::File],
+}
+
+/// A `foreign "C"` procedure of the program, as a C header would declare it.
+pub struct CEntry {
+    pub symbol: Symbol,
+    pub parameters: Vec<(String, Type)>,
+    pub result: Option<Type>,
+}
+
+pub struct Lowered {
+    pub module: Module,
+    pub unbounded: Unbounded,
+    pub c_entries: Vec<CEntry>,
+    /// Whether the program passes a float to or from C, and so depends on the float ABI.
+    pub passes_c_floats: bool,
+}
+
+pub fn parse_support(sources: &mut SourceMap, diagnostics: &mut Diagnostics) -> Vec<ast::File> {
+    let inputs = arith::SUPPORT_FILES.iter().map(|&(name, text)| Input::Text { name, text: text.as_bytes() });
+    inputs.map(|input| syntax::parse_file(input, &ParseOptions::default(), sources, diagnostics)).collect()
+}
+
+/// Gives `None` if there is any error, counting those already in `diagnostics`.
+pub fn lower_program(files: Files, options: &Options, diagnostics: &mut Diagnostics) -> Option<Lowered> {
+    let mut scope = Scope::new(files, options, std::mem::take(diagnostics));
+    let main = request_roots(&mut scope);
+    let (functions, facts) = lower_queue(&mut scope);
+    let (mut passes_c_floats, callees) = (scope.passes_c_floats, std::mem::take(&mut scope.callees));
+    *diagnostics = std::mem::take(&mut scope.diagnostics);
+    let mut module = Module { globals: scope.into_globals(), functions };
+
+    let services: Vec<_> =
+        callees.iter().filter_map(|(symbol, callee)| Some(callee.as_ref()?.service?.promise(symbol))).collect();
+    let findings = check::check_module(&mut module, &facts, &services, options.target, diagnostics);
+    if diagnostics.has_errors() {
+        return None;
+    }
+
+    let mut c_entries = Vec::new();
+    for (function, facts) in module.functions.iter_mut().zip(&facts) {
+        let symbol = function.symbol;
+        let Some(callee) = callees[symbol].filter(|callee| callee.source.convention.is_some()) else { continue };
+        let result = results::settle_c_result(function, facts, findings.returns[symbol], options);
+        if callee.realm == Realm::Program {
+            let parameters = callee.source.parameters.iter().flatten();
+            let parameters = parameters.map(|parameter| (parameter.name.text.clone(), parameter.ty)).collect();
+            passes_c_floats |= result.is_some_and(Type::is_float);
+            c_entries.push(CEntry { symbol, parameters, result });
+        }
+    }
+    missing_results::default_to_zero(&mut module, main, &findings.returns, options.product);
+    module.functions.par_iter_mut().zip(&facts).for_each(|(function, facts)| tidy::tidy(function, facts));
+    frames::decide(&mut module, (&facts, &findings.given_back), &services, options.product, diagnostics);
+    Some(Lowered { module, unbounded: findings.unbounded, c_entries, passes_c_floats })
+}
+
+/// Queues the whole program and the runtime's roots, and marks what is used from outside. Gives `main`.
+fn request_roots(scope: &mut Scope) -> Option<Symbol> {
+    let product = scope.options.product;
+    let mut exported = scope.request_all(Realm::Program);
+    let main = scope.shared(Realm::Program, "main");
+    match product {
+        Product::Image => {
+            check_main(scope, main);
+            exported = scope.request_handlers();
+            exported.extend(main);
+        }
+        Product::Runtime => exported = scope.request_all(Realm::Runtime),
+        Product::Object => {}
+    }
+    exported.extend(runtime::roots(product).iter().filter_map(|name| scope.shared(Realm::Runtime, name)));
+    exported.into_iter().for_each(|symbol| scope.globals.symbols[symbol].exported = true);
+    main
+}
+
+fn check_main(scope: &mut Scope, main: Option<Symbol>) {
+    let fault = match main.map(|main| (scope.globals.symbols[main].span, scope.callees[main])) {
+        Some((_, Some(main))) if main.source.convention.is_none() => match main.source.parameters.as_deref() {
+            Some([first, ..]) => {
+                Diagnostic::warning(first.name.span, "`main` is given no arguments, so this holds no value")
+                    .help("write `main() { ... }`")
+            }
+            _ => return,
+        },
+        Some((span, _)) => Diagnostic::error(span, "`main` must be a Cmm procedure").help("write `main() { ... }`"),
+        None if scope.is_partial => return,
+        None => match scope.hidden_definition("main") {
+            Some(span) => Diagnostic::error(span, "`main` cannot be `static`"),
+            None => Diagnostic::error(Span::default(), "the program has no `main`")
+                .help("write `main() { ... }`, or make an object to link with other code with `-c`"),
+        },
+    };
+    scope.diagnostics.push(fault);
+}
+
+/// Sections go first, so that procedures know where their labels are.
+fn lower_queue(scope: &mut Scope) -> (Vec<Function>, Vec<Facts>) {
+    let (mut procedures, mut stored_bytes) = (Vec::new(), 0);
+    loop {
+        let mut contents = Vec::new();
+        while let Some((unit, block, section)) = scope.waiting_sections.pop_front() {
+            contents.push((
+                unit,
+                block,
+                Lowerer::for_constants(scope, unit).lay_out(block, section, &mut stored_bytes),
+            ));
+        }
+        if contents.is_empty() {
+            let Some((unit, symbol, source)) = scope.waiting_procedures.pop_front() else { break };
+            procedures.push(procedure::lower_procedure(scope, unit, symbol, source));
+        }
+        contents.into_iter().for_each(|(unit, block, pieces)| Lowerer::for_constants(scope, unit).fill(block, pieces));
+    }
+    procedures.into_iter().unzip()
+}

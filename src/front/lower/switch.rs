@@ -1,0 +1,214 @@
+//! `switch`: dense runs of cases become tables, and a binary search finds the run.
+
+use rustc_hash::FxHashMap;
+
+use super::arith::{Operand, Type};
+use super::procedure::{Lowerer, Lowering};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::source::Span;
+use crate::front::syntax::ast::{Expr, Switch};
+use crate::ir::{Block, Comparison, Edge, Exit, Terminator, Value};
+
+/// With fewer ranges than this, comparisons beat a table.
+const LEAST_TABLE_RANGES: usize = 4;
+
+/// A table may have this many entries for each of its ranges, which is about what comparing with one takes in bytes.
+const ENTRIES_PER_RANGE: u64 = 8;
+
+/// Up to this many clusters are tried in turn.
+const LINEAR_CLUSTERS: usize = 3;
+
+/// Consecutive values that lead to one block.
+#[derive(Clone, Copy)]
+struct Range {
+    low: u32,
+    high: u32,
+    target: Block,
+}
+
+/// What is being searched for.
+#[derive(Clone, Copy)]
+struct Search {
+    word: Value,
+    /// Where a value with no case goes, unless the source promises that there is none.
+    otherwise: Option<Block>,
+    span: Span,
+}
+
+impl<'a> Lowerer<'a, '_> {
+    pub fn switch(&mut self, switch: &'a Switch, span: Span) -> Lowering<()> {
+        let value = self.integer(&switch.value, None, "the value of a `switch`");
+        let ty = value.map_or(Type::Bits64, |value| value.ty.as_integer());
+        let range = switch.range.as_ref().map(|(low, high)| self.switch_range(low, high, ty)).transpose();
+        let promise = range.unwrap_or(None).filter(|_| switch.default.is_none());
+        let arms: Vec<Block> = switch.arms.iter().map(|_| self.function.add_block()).collect();
+        let cases = self.cases(switch, &arms, ty, promise);
+        let after = self.function.add_block();
+        let default = switch.default.as_ref().map(|body| (self.function.add_block(), body));
+        if let Ok(value) = value {
+            let otherwise = default.map(|default| default.0).or(promise.is_none().then_some(after));
+            self.dispatch(value, &cases, otherwise, switch.value.span);
+        }
+        let outer = self.innermost_switch.replace(span);
+        for (block, body) in arms.into_iter().zip(switch.arms.iter().map(|arm| &arm.body)).chain(default) {
+            self.block = block;
+            self.statements(&body.statements);
+            self.goto_then(after, after, body.end);
+        }
+        self.innermost_switch = outer;
+        self.block = after;
+        value.and(range).map(drop)
+    }
+
+    fn case_value(&mut self, expression: &'a Expr, ty: Type, what: &str) -> Lowering<u64> {
+        let value = self.number(expression, ty, what)?;
+        if value > ty.mask() {
+            return Err(self.report(Diagnostic::error(expression.span, format!("{value} does not fit a `{ty}`"))));
+        }
+        Ok(value)
+    }
+
+    fn switch_range(&mut self, low: &'a Expr, high: &'a Expr, ty: Type) -> Lowering<(u64, u64)> {
+        let what = "the range of a `switch`";
+        let range = (self.case_value(low, ty, what)?, self.case_value(high, ty, what)?);
+        if range.0 > range.1 {
+            let error = Diagnostic::error(low.span, format!("the range {} to {} is empty", range.0, range.1));
+            return Err(self.report(error.note("a `switch` compares unsigned")));
+        }
+        Ok(range)
+    }
+
+    /// Each case's value with its arm, in ascending order.
+    fn cases(
+        &mut self,
+        switch: &'a Switch,
+        arms: &[Block],
+        ty: Type,
+        promise: Option<(u64, u64)>,
+    ) -> Vec<(u64, Block)> {
+        let (mut seen, mut cases) = (FxHashMap::default(), Vec::new());
+        for (arm, &block) in switch.arms.iter().zip(arms) {
+            for case in &arm.cases {
+                let Ok(value) = self.case_value(case, ty, "a case") else {
+                    self.facts.is_incomplete = true;
+                    continue;
+                };
+                if let Some(first) = seen.insert(value, case.span) {
+                    let error = Diagnostic::error(case.span, format!("there is already a case for {value}"));
+                    self.report(error.related(first, "the earlier case"));
+                    continue;
+                }
+                if let Some((low, high)) = promise.filter(|&(low, high)| value < low || value > high) {
+                    let message = format!("{value} is outside the promised range, {low} to {high}");
+                    self.report(Diagnostic::warning(case.span, message));
+                }
+                cases.push((value, block));
+            }
+        }
+        cases.sort_unstable();
+        cases
+    }
+
+    fn dispatch(&mut self, value: Operand, cases: &[(u64, Block)], otherwise: Option<Block>, span: Span) {
+        let low_words = |cases: &[(u64, Block)]| cases.iter().map(|case| (case.0 as u32, case.1)).collect::<Vec<_>>();
+        let low = Search { word: value.low(), otherwise, span };
+        if value.ty.words() == 1 {
+            return self.search_word(low, &low_words(cases), value.ty.mask() as u32);
+        }
+        let groups: Vec<_> = cases.chunk_by(|a, b| a.0 >> 32 == b.0 >> 32).collect();
+        let high_words: Vec<_> =
+            groups.iter().map(|group| ((group[0].0 >> 32) as u32, self.function.add_block())).collect();
+        self.search_word(Search { word: value.high(), ..low }, &high_words, u32::MAX);
+        for (group, (_, block)) in groups.into_iter().zip(high_words) {
+            self.block = block;
+            self.search_word(low, &low_words(group), u32::MAX);
+        }
+    }
+
+    fn search_word(&mut self, search: Search, cases: &[(u32, Block)], most: u32) {
+        // Under a promise, the values between two cases of one arm may as well lead there.
+        let are_one = |a: &(u32, Block), b: &(u32, Block)| a.1 == b.1 && (a.0 + 1 == b.0 || search.otherwise.is_none());
+        let ranges: Vec<Range> = cases
+            .chunk_by(are_one)
+            .map(|run| Range { low: run[0].0, high: run[run.len() - 1].0, target: run[0].1 })
+            .collect();
+        self.search(search, &clusters(&ranges), 0, most);
+    }
+
+    /// Ends the current block. The word is known to lie in `least..=most`.
+    fn search(&mut self, search: Search, clusters: &[&[Range]], mut least: u32, most: u32) {
+        if clusters.len() > LINEAR_CLUSTERS {
+            let (below, above) = clusters.split_at(clusters.len() / 2);
+            let (pivot, lower, upper) = (above[0][0].low, self.function.add_block(), self.function.add_block());
+            let is_below = self.builder(search.span).compare(Comparison::LtU, search.word, pivot);
+            self.two_way(is_below, lower, upper, lower, search.span);
+            self.search(search, below, least, pivot - 1);
+            self.block = upper;
+            return self.search(search, above, pivot, most);
+        }
+        for (index, cluster) in clusters.iter().enumerate() {
+            let (low, high, is_last) = (cluster[0].low, cluster[cluster.len() - 1].high, index + 1 == clusters.len());
+            let mut builder = self.builder(search.span);
+            if (least, most) == (low, high) || (is_last && search.otherwise.is_none()) {
+                return self.enter_cluster(search, cluster);
+            }
+            let is_inside = if low == high {
+                builder.compare(Comparison::Eq, search.word, low)
+            } else if low == least && cluster.len() == 1 {
+                builder.compare(Comparison::LeU, search.word, high)
+            } else {
+                let offset = builder.sub(search.word, low);
+                builder.compare(Comparison::LeU, offset, high - low)
+            };
+            let outside = search.otherwise.filter(|_| is_last).unwrap_or_else(|| self.function.add_block());
+            if let [range] = cluster {
+                self.two_way(is_inside, range.target, outside, outside, search.span);
+            } else {
+                let inside = self.function.add_block();
+                self.two_way(is_inside, inside, outside, inside, search.span);
+                self.enter_cluster(search, cluster);
+                self.block = outside;
+            }
+            if low == least {
+                least = high.wrapping_add(1);
+            }
+        }
+        if let (Some(otherwise), []) = (search.otherwise, clusters) {
+            self.goto(otherwise, search.span);
+        }
+    }
+
+    fn two_way(&mut self, condition: Value, yes: Block, no: Block, next: Block, span: Span) {
+        let edges = vec![Edge::to(yes), Edge::to(no)];
+        self.end_block(Terminator::new(Exit::Branch { likely: None }, &[condition], edges, span), next);
+    }
+
+    /// Ends the current block, where the word is known to lie within the cluster.
+    fn enter_cluster(&mut self, search: Search, cluster: &[Range]) {
+        if let [range] = cluster {
+            return self.goto(range.target, search.span);
+        }
+        let (start, mut edges) = (cluster[0].low, Vec::new());
+        for range in cluster {
+            edges.resize((range.low - start) as usize, Edge::to(search.otherwise.unwrap_or(range.target)));
+            edges.resize((range.high - start) as usize + 1, Edge::to(range.target));
+        }
+        let index = self.builder(search.span).sub(search.word, start);
+        self.leave(Exit::Switch, &[index], edges, search.span);
+    }
+}
+
+/// Divides ranges into runs that are worth a table, and single ones.
+fn clusters(mut ranges: &[Range]) -> Vec<&[Range]> {
+    let mut clusters = Vec::new();
+    while let Some(first) = ranges.first() {
+        let is_dense = |&(index, range): &(usize, &Range)| {
+            u64::from(range.high - first.low) < ENTRIES_PER_RANGE * (index + 1).max(LEAST_TABLE_RANGES) as u64
+        };
+        let dense = ranges.iter().enumerate().take_while(is_dense).count();
+        let (cluster, rest) = ranges.split_at(if dense >= LEAST_TABLE_RANGES { dense } else { 1 });
+        clusters.push(cluster);
+        ranges = rest;
+    }
+    clusters
+}

@@ -1,0 +1,332 @@
+//! The grammar's actions: from tokens and subtrees to nodes.
+
+use super::ast::*;
+use super::literal::{self, Decoded, Number};
+use super::token::{Kind, Spellings, Token};
+use super::{explain, limits};
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::source::{SourceMap, Span};
+use lalrpop_util::ParseError;
+
+/// A position is an index among the tokens.
+pub type SyntaxError = ParseError<usize, Token, TooManyErrors>;
+
+#[derive(Debug)]
+pub struct TooManyErrors;
+
+pub struct Builder<'a> {
+    spellings: &'a Spellings,
+    sources: &'a SourceMap,
+    tokens: &'a [Token],
+    diagnostics: &'a mut Diagnostics,
+    file: File,
+    /// Whether the item being parsed has an error.
+    is_broken: bool,
+    recoveries: usize,
+    /// The file and line of the last syntax error. Another on that line is most likely its echo.
+    last_error_line: Option<(usize, usize)>,
+}
+
+/// What stands before a procedure's parameters.
+pub struct Head {
+    pub modifiers: Vec<(Modifier, Span)>,
+    pub convention: Option<StringLiteral>,
+    pub name: Name,
+}
+
+/// Something in a list of arguments.
+pub enum Passed {
+    Argument(Argument),
+    Ellipsis(Span),
+}
+
+/// Something in a `switch`.
+pub enum Arm {
+    Cases(SwitchArm),
+    Default(Span, Block),
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(
+        spellings: &'a Spellings,
+        sources: &'a SourceMap,
+        tokens: &'a [Token],
+        diagnostics: &'a mut Diagnostics,
+    ) -> Self {
+        let file = File::default();
+        Builder {
+            spellings,
+            sources,
+            tokens,
+            diagnostics,
+            file,
+            is_broken: false,
+            recoveries: 0,
+            last_error_line: None,
+        }
+    }
+
+    pub fn finish(mut self, outcome: Result<(), SyntaxError>) -> File {
+        if let Err(error) = outcome {
+            _ = self.recover(error);
+            self.file.is_partial = true;
+        }
+        self.file
+    }
+
+    /// Reports a syntax error, and fails if there have been too many to go on.
+    pub fn recover(&mut self, error: SyntaxError) -> Result<(), SyntaxError> {
+        self.is_broken = true;
+        self.recoveries += 1;
+        let (position, expected) = match error {
+            ParseError::UnrecognizedToken { token: (position, ..), expected } => (position, expected),
+            ParseError::UnrecognizedEof { expected, .. } => (self.tokens.len(), expected),
+            _ => return Err(error),
+        };
+        if expected.iter().any(|terminal| terminal == "STRAY") {
+            // The rest of a broken phrase has ended in a way that only an enclosing rule can take.
+            return Ok(());
+        }
+        let found = self.tokens.get(position);
+        let span = self.sources.outermost(found.or(self.tokens.last()).map_or(Span::default(), |token| token.span));
+        let line = self.sources.file_index(span).map(|index| {
+            let file = &self.sources.files()[index];
+            (index, file.line_index(span.start - file.start))
+        });
+        let is_reported = found.is_some_and(|token| token.kind == Kind::Stray);
+        if std::mem::replace(&mut self.last_error_line, line) != line && !is_reported {
+            let (before, after) = self.tokens.split_at(position);
+            let mistake = explain::Mistake {
+                spellings: self.spellings,
+                sources: self.sources,
+                before,
+                after,
+                expected: &expected,
+            };
+            self.diagnostics.push(mistake.explain());
+        }
+        if self.recoveries < limits::ERRORS { Ok(()) } else { Err(ParseError::User { error: TooManyErrors }) }
+    }
+
+    fn error(&mut self, error: Diagnostic) {
+        self.is_broken = true;
+        if self.diagnostics.error_count() < limits::ERRORS {
+            self.diagnostics.push(error);
+        }
+    }
+
+    fn or_report<T>(&mut self, decoded: Decoded<T>) -> Option<T> {
+        decoded.map_err(|error| self.error(*error)).ok()
+    }
+
+    pub fn join(&self, first: Span, last: Span) -> Span {
+        self.sources.join(first, last)
+    }
+
+    /// Adds an item to the file; `None` is one that was not understood.
+    pub fn item(&mut self, mut item: Option<Item>) {
+        let is_broken = std::mem::take(&mut self.is_broken);
+        match &mut item {
+            Some(Item::Procedure(procedure)) if is_broken => procedure.body = Body::Broken,
+            Some(_) => self.file.is_partial |= is_broken,
+            None => self.file.is_partial = true,
+        }
+        self.file.items.extend(item);
+    }
+
+    /// Gives an `import` or `export` among statements to the whole file.
+    pub fn hoist(&mut self, statements: Vec<Statement>, linkage: Item) -> Vec<Statement> {
+        self.file.items.push(linkage);
+        statements
+    }
+
+    pub fn procedure(&self, head: Head, parameters: Option<Vec<Parameter>>, body: Body) -> Option<Item> {
+        let Head { modifiers, convention, name } = head;
+        Some(Item::Procedure(Procedure { modifiers, convention, name, parameters, body }))
+    }
+
+    /// A name in an `import`, after `constant_time` or GHC's words about how to link it.
+    pub fn imported(&mut self, qualifier: Import, name: Name) -> Import {
+        let vouches = qualifier.name.text == "constant_time";
+        if !vouches && !matches!(qualifier.name.text.as_str(), "CLOSURE" | "DATA" | "extern") {
+            self.error(Diagnostic::error(name.span, format!("expected `,` or `;`, found `{}`", name.text)));
+        }
+        Import { name, is_constant_time: vouches || qualifier.is_constant_time }
+    }
+
+    pub fn name(&self, token: Token) -> Name {
+        Name { text: self.spellings.text(token).to_owned(), span: token.span }
+    }
+
+    /// The name after a `%`, with a span that includes it.
+    pub fn primitive_name(&self, percent: Token, name: Name) -> Name {
+        Name { span: self.join(percent.span, name.span), ..name }
+    }
+
+    pub fn string(&mut self, token: Token) -> StringLiteral {
+        let bytes = self.or_report(literal::string(self.spellings.text(token), token.span));
+        StringLiteral { bytes: bytes.unwrap_or_default(), span: token.span }
+    }
+
+    pub fn datum(&self, first: Span, last: Token, kind: DatumKind) -> Option<Datum> {
+        Some(Datum { kind, span: self.join(first, last.span) })
+    }
+
+    pub fn statement(&self, first: Span, last: Span, kind: StatementKind) -> Statement {
+        Statement { kind, span: self.join(first, last) }
+    }
+
+    pub fn declaration(
+        &self,
+        first: Span,
+        is_secret: bool,
+        ty: Type,
+        variables: Vec<(Name, Option<Expr>)>,
+    ) -> Statement {
+        let last = variables.last().map_or(first, |(name, value)| value.as_ref().map_or(name.span, |value| value.span));
+        self.statement(first, last, StatementKind::Declare(Declaration { is_secret, ty, variables }))
+    }
+
+    pub fn assignment(&self, target: Expr, sign: Token, value: Expr) -> Statement {
+        let operator = if let Kind::AssignWith(operator) = sign.kind { Some(operator) } else { None };
+        self.statement(target.span, value.span, StatementKind::Assign { target, operator, value })
+    }
+
+    /// `goto label` where a block may stand.
+    pub fn goto_block(&self, goto: Token, label: Name) -> Block {
+        let end = label.span;
+        Block { statements: vec![self.statement(goto.span, end, StatementKind::Goto(label))], end }
+    }
+
+    pub fn conditional(&self, first: Span, arms: Vec<IfArm>, otherwise: Option<Block>) -> Statement {
+        let last = otherwise.as_ref().or(arms.last().map(|arm| &arm.body)).map_or(first, |block| block.end);
+        self.statement(first, last, StatementKind::If { arms, otherwise })
+    }
+
+    pub fn repetition(&self, keyword: Token, repeated: Loop) -> Statement {
+        self.statement(keyword.span, repeated.body.end, StatementKind::Loop(Box::new(repeated)))
+    }
+
+    pub fn switch(
+        &mut self,
+        keyword: Token,
+        range: Option<(Expr, Expr)>,
+        value: Expr,
+        arms: Vec<Arm>,
+        close: Token,
+    ) -> Statement {
+        let mut switch = Switch { range, value, arms: vec![], default: None };
+        let mut first_default = None;
+        for arm in arms {
+            match (arm, first_default) {
+                (Arm::Cases(arm), _) => switch.arms.push(arm),
+                (Arm::Default(span, body), None) => (first_default, switch.default) = (Some(span), Some(body)),
+                (Arm::Default(span, _), Some(first)) => {
+                    self.error(
+                        Diagnostic::error(span, "this switch already has a `default`").related(first, "the first"),
+                    );
+                }
+            }
+        }
+        self.statement(keyword.span, close.span, StatementKind::Switch(Box::new(switch)))
+    }
+
+    pub fn call(
+        &mut self,
+        callee: Callee,
+        passed: Vec<Passed>,
+        safety: Option<StringLiteral>,
+        never_returns: bool,
+    ) -> Box<Call> {
+        let mut call = Call { results: vec![], callee, arguments: vec![], variadic_from: None, safety, never_returns };
+        for passed in passed {
+            match (passed, call.variadic_from) {
+                (Passed::Argument(argument), _) => call.arguments.push(argument),
+                (Passed::Ellipsis(span), None) => call.variadic_from = Some((call.arguments.len(), span)),
+                (Passed::Ellipsis(span), Some((_, first))) => {
+                    self.error(Diagnostic::error(span, "a call has at most one `...`").related(first, "the first"));
+                }
+            }
+        }
+        Box::new(call)
+    }
+
+    pub fn expr(&self, first: Span, last: Span, kind: ExprKind) -> Expr {
+        Expr { kind, span: self.join(first, last) }
+    }
+
+    /// A number or a character, and the type after its `::`.
+    pub fn number(&mut self, token: Token, annotation: Option<(Type, Span)>) -> Expr {
+        let (text, ty) = (self.spellings.text(token), annotation.map(|(ty, _)| ty));
+        let decoded = match text.as_bytes()[0] {
+            b'\'' => literal::character(text, token.span).map(|byte| ExprKind::Integer(byte.into(), ty)),
+            _ => literal::number(text, token.span).map(|number| match number {
+                Number::Integer { value, .. } => ExprKind::Integer(value, ty),
+                Number::Float(value) => ExprKind::Float(value, ty),
+            }),
+        };
+        let kind = self.or_report(decoded).unwrap_or(ExprKind::Integer(1, ty));
+        Expr { kind, span: annotation.map_or(token.span, |(_, last)| self.join(token.span, last)) }
+    }
+
+    pub fn unary(&self, sign: Token, operand: Expr) -> Expr {
+        let operator = match sign.kind {
+            Kind::Minus => UnaryOperator::Negate,
+            Kind::Tilde => UnaryOperator::Complement,
+            _ => UnaryOperator::Not,
+        };
+        self.expr(sign.span, operand.span, ExprKind::Unary(operator, Box::new(operand)))
+    }
+
+    pub fn binary(&self, left: Expr, sign: Token, right: Expr) -> Expr {
+        let operator = sign.kind.binary_operator().expect("the grammar passes an operator");
+        self.expr(left.span, right.span, ExprKind::Binary(operator, Box::new(left), Box::new(right)))
+    }
+
+    /// `type[address]`, with `^` or `!` as `mark`.
+    pub fn memory(&self, (ty, first): (Type, Span), mark: Option<Token>, address: Expr, close: Token) -> Expr {
+        let mark = mark.map(|mark| mark.kind);
+        let order = (mark == Some(Kind::Bang)).then_some(MemoryOrder::Relaxed);
+        let memory = Memory { ty, address, is_unaligned: mark == Some(Kind::Caret), is_public: false, order };
+        self.expr(first, close.span, ExprKind::Memory(Box::new(memory)))
+    }
+
+    pub fn stack_slot(&self, sp: Token, offset: Expr, close: Token) -> Expr {
+        let base = variable(self.name(sp));
+        let address = ExprKind::Binary(BinaryOperator::Add, Box::new(base), Box::new(offset));
+        self.memory((Type::Bits32, sp.span), None, self.expr(sp.span, close.span, address), close)
+    }
+
+    /// An access after `%public`, or after `%volatile` or its kin.
+    pub fn marked(&self, prefix: Token, mut access: Expr) -> Expr {
+        match (prefix.kind, &mut access.kind) {
+            (Kind::Order(order), ExprKind::Memory(memory)) => memory.order = Some(order),
+            (_, ExprKind::Memory(memory)) => memory.is_public = true,
+            _ => unreachable!("the grammar passes an access"),
+        }
+        self.expr(prefix.span, access.span, access.kind)
+    }
+}
+
+pub fn variable(name: Name) -> Expr {
+    Expr { kind: ExprKind::Name(name.text), span: name.span }
+}
+
+pub fn type_of(token: Token) -> (Type, Span) {
+    let Kind::Type(ty) = token.kind else { unreachable!("the grammar passes a type") };
+    (ty, token.span)
+}
+
+pub fn modifier_of(token: Token) -> (Modifier, Span) {
+    let modifier = match token.kind {
+        Kind::Modifier(modifier) => modifier,
+        Kind::Static => Modifier::Static,
+        _ => Modifier::Secret,
+    };
+    (modifier, token.span)
+}
+
+pub fn push<T>(mut list: Vec<T>, more: impl IntoIterator<Item = T>) -> Vec<T> {
+    list.extend(more);
+    list
+}

@@ -1,0 +1,122 @@
+//! Puts a syntax error into words: what was expected, and where.
+
+mod habits;
+
+use super::token::{Kind, Spellings, Token, quote};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::source::{Origin, SourceMap, Span};
+
+pub struct Mistake<'a> {
+    pub spellings: &'a Spellings,
+    pub sources: &'a SourceMap,
+    pub before: &'a [Token],
+    /// Begins with the token that the parser could not take.
+    pub after: &'a [Token],
+    /// The terminals that it could have taken, as the grammar writes them.
+    pub expected: &'a [String],
+}
+
+/// The terminals worth naming one by one, in the order in which a message lists them.
+const PUNCTUATION: [&str; 16] =
+    ["`", "=", ",", ")", "]", "..", ":", "(", "[", ";", "{", "goto", "returns", "case", "default", "}"];
+
+impl Mistake<'_> {
+    pub fn explain(&self) -> Diagnostic {
+        let (previous, found) = (self.before.last().copied(), self.after.first().copied());
+        if let Some(error) = previous.zip(found).and_then(|(previous, found)| self.well_known(previous, found)) {
+            return error;
+        }
+        let expected = self.expectation();
+        let found_text = found.map_or("the end of the file".into(), |found| self.as_written(found));
+        let message = format!("expected {expected}, found {found_text}");
+        let error = match (previous, found) {
+            (Some(previous), Some(found)) if self.lacks_ending() && self.line(previous) != self.line(found) => {
+                Diagnostic::error(self.just_after(previous), message).related(found.span, "before this")
+            }
+            (_, Some(found)) => Diagnostic::error(found.span, message),
+            (previous, None) => {
+                Diagnostic::error(previous.map_or(Span::default(), |last| self.just_after(last)), message)
+            }
+        };
+        match found.and_then(|found| self.hint(found)) {
+            Some(hint) => error.help(hint),
+            None => error,
+        }
+    }
+
+    fn expects(&self, terminal: &str) -> bool {
+        self.expected.iter().any(|expected| expected.trim_matches('"') == terminal)
+    }
+
+    /// Whether an expression has just ended.
+    fn follows_operand(&self) -> bool {
+        use Kind::{CloseBracket, CloseParen, Name, Number};
+        let starts_statement =
+            |token: &Token| matches!(token.kind, Kind::Semicolon | Kind::OpenBrace | Kind::CloseBrace | Kind::Type(_));
+        match self.before {
+            _ if self.expects("/") => true,
+            [.., earlier, last] if last.kind == Name => !starts_statement(earlier) && !self.expects("return"),
+            [.., last] => matches!(last.kind, CloseBracket | CloseParen | Number) && !self.expects("NAME"),
+            [] => false,
+        }
+    }
+
+    /// Whether something was left unfinished, so that the fault is at its end rather than at what follows.
+    fn lacks_ending(&self) -> bool {
+        !self.expects("jump")
+            && !self.expects("section")
+            && !self.expects("NAME")
+            && [";", ")", "]"].iter().any(|end| self.expects(end))
+    }
+
+    fn expectation(&self) -> String {
+        let phrase = [
+            ("section", "a procedure or a `section`"),
+            ("jump", "a statement"),
+            ("NUMBER", "an expression"),
+            ("TRUTH", "`True` or `False`"),
+            ("likely", "`likely`"),
+            ("prim", "`call`, `xcall`, `foreign` or `prim`"),
+        ];
+        if let Some((_, phrase)) = phrase.iter().find(|(terminal, _)| self.expects(terminal)) {
+            return phrase.to_string();
+        }
+        let mut choices: Vec<_> =
+            PUNCTUATION.iter().filter(|mark| self.expects(mark)).map(|mark| quote(mark)).collect();
+        if self.follows_operand() {
+            // The mark that ends the construct says more than all that might continue it.
+            if let Some(end) = [";", "{"].iter().find(|end| self.expects(end)) {
+                return quote(end);
+            }
+            choices.retain(|choice| choice != "a backtick" || !self.expects("/"));
+        } else {
+            let classes = [("NAME", "a name"), ("TYPE", "a type"), ("STRING", "a string"), ("%", "`%`")];
+            let named = classes.iter().filter(|(class, _)| self.expects(class));
+            choices.splice(..0, named.map(|(_, words)| words.to_string()));
+        }
+        match choices.split_last() {
+            Some((last, [])) => last.clone(),
+            Some((last, others)) => format!("{} or {last}", others.join(", ")),
+            None => "something else".into(),
+        }
+    }
+
+    /// A token in backticks, with `W_` and its kin as they were before expansion.
+    fn as_written(&self, token: Token) -> String {
+        let is_predefined = self.sources.file(token.span).is_some_and(|file| file.origin == Origin::Predefined);
+        match self.sources.macro_use(token.span).map(|used_at| self.sources.text(used_at)) {
+            Some(name) if is_predefined && !name.contains('(') => quote(name),
+            _ if matches!(token.kind, Kind::Order(_) | Kind::Public) => format!("`%{}`", self.spellings.text(token)),
+            _ => self.spellings.quote(token),
+        }
+    }
+
+    fn line(&self, token: Token) -> Option<u32> {
+        self.sources.used_at(token.span).map(|at| at.line)
+    }
+
+    fn just_after(&self, token: Token) -> Span {
+        let span = self.sources.outermost(token.span);
+        Span { start: span.end, ..span }
+    }
+}

@@ -1,0 +1,188 @@
+//! The lines that begin with `#`.
+
+use super::{GaveUp, OpenFile, Preprocessor};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::source::Span;
+use crate::front::syntax::literal;
+use crate::front::syntax::token::{Kind, Token};
+
+const DIRECTIVES: [&str; 15] = [
+    "include", "define", "undef", "if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif", "error",
+    "warning", "line", "pragma",
+];
+
+/// An `#if` whose `#endif` is still to come.
+pub struct Conditional {
+    opened_at: Span,
+    else_at: Option<Span>,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// No condition has held yet.
+    Seeking,
+    Reading,
+    /// An earlier group was read, or the whole conditional is in skipped text.
+    Finished,
+}
+
+impl OpenFile {
+    pub(super) fn is_skipping(&self) -> bool {
+        self.conditionals.last().is_some_and(|conditional| conditional.state != State::Reading)
+    }
+}
+
+impl Preprocessor<'_> {
+    fn current_file(&mut self) -> &mut OpenFile {
+        self.open_files.last_mut().expect("a directive comes from an open file")
+    }
+
+    pub(super) fn obey(&mut self, line: &[Token]) -> Result<(), GaveUp> {
+        let [_, word, operands @ ..] = line else { return Ok(()) };
+        let at = self.span_of(&line[..2]);
+        let name = DIRECTIVES.into_iter().find(|&name| name == self.spellings.text(*word)).unwrap_or("");
+        let is_skipping = self.current_file().is_skipping();
+        match name {
+            "if" | "ifdef" | "ifndef" => {
+                let state = if is_skipping { State::Finished } else { self.test(name, operands, at)? };
+                self.current_file().conditionals.push(Conditional { opened_at: at, else_at: None, state });
+            }
+            "elif" | "elifdef" | "elifndef" | "else" | "endif" => self.end_group(name, operands, at)?,
+            _ if is_skipping => {}
+            "include" => self.include_named(operands, at)?,
+            "define" => self.define(operands, at)?,
+            "undef" => {
+                if let Some(name) = self.macro_name(operands, at)? {
+                    self.macros[name.symbol] = None;
+                }
+            }
+            "error" => {
+                let message = format!("#error {}", self.spellings.join(operands));
+                self.error(Diagnostic::error(self.span_of(line), message))?;
+            }
+            "warning" => {
+                let message = format!("#warning {}", self.spellings.join(operands));
+                self.warn(Diagnostic::warning(self.span_of(line), message));
+            }
+            "pragma" => {
+                if self.spellings.join(operands) == "once" {
+                    self.current_file().file.is_once.set(true);
+                }
+            }
+            "line" => self.renumber(operands, self.span_of(line))?,
+            // The marker that another preprocessor leaves.
+            _ if word.kind == Kind::Number => self.renumber(&line[1..], self.span_of(line))?,
+            _ => self.unknown_directive(*word, at)?,
+        }
+        Ok(())
+    }
+
+    fn unknown_directive(&mut self, word: Token, at: Span) -> Result<(), GaveUp> {
+        let text = self.spellings.text(word);
+        let near =
+            DIRECTIVES.into_iter().find(|name| text.len() < 20 && strsim::osa_distance(name, text) <= name.len() / 4);
+        let help = near.map_or("a comment begins with `//`".into(), |name| format!("did you mean `#{name}`?"));
+        let message = format!("unknown preprocessor directive {}", self.spellings.quote(word));
+        self.error(Diagnostic::error(at, message).help(help))
+    }
+
+    /// The state after an `#if` or one of its kin whose turn has come.
+    fn test(&mut self, directive: &str, operands: &[Token], at: Span) -> Result<State, GaveUp> {
+        let holds = if directive == "else" {
+            true
+        } else if directive.ends_with("def") {
+            let name = self.macro_name(operands, at)?;
+            if name.is_some() {
+                self.expect_end(&operands[1..]);
+            }
+            name.is_some_and(|name| self.macros[name.symbol].is_some()) != directive.ends_with("ndef")
+        } else {
+            self.condition(operands, at)?
+        };
+        Ok(if holds { State::Reading } else { State::Seeking })
+    }
+
+    fn end_group(&mut self, directive: &str, operands: &[Token], at: Span) -> Result<(), GaveUp> {
+        let Some(mut conditional) = self.current_file().conditionals.pop() else {
+            return self.error(Diagnostic::error(at, format!("`#{directive}` without `#if`")));
+        };
+        if matches!(directive, "else" | "endif") && !self.current_file().is_skipping() {
+            self.expect_end(operands);
+        }
+        if directive == "endif" {
+            return Ok(());
+        }
+        if let Some(else_at) = conditional.else_at {
+            self.error(
+                Diagnostic::error(at, format!("`#{directive}` after `#else`"))
+                    .related(else_at, "the last group begins here"),
+            )?;
+        }
+        if directive == "else" {
+            conditional.else_at = Some(at);
+        }
+        conditional.state = match conditional.state {
+            State::Seeking => self.test(directive, operands, at)?,
+            State::Reading | State::Finished => State::Finished,
+        };
+        self.current_file().conditionals.push(conditional);
+        Ok(())
+    }
+
+    fn expect_end(&mut self, extra: &[Token]) {
+        if !extra.is_empty() {
+            self.warn(Diagnostic::warning(self.span_of(extra), "the directive ignores this text"));
+        }
+    }
+
+    pub(super) fn close_file(&mut self) -> Result<(), GaveUp> {
+        match self.open_files.pop().and_then(|mut closed| closed.conditionals.pop()) {
+            Some(open) => Err(self.give_up(Diagnostic::error(open.opened_at, "this conditional has no `#endif`"))),
+            None => Ok(()),
+        }
+    }
+
+    /// The first operand, if it can name a macro.
+    pub(super) fn macro_name(&mut self, operands: &[Token], at: Span) -> Result<Option<Token>, GaveUp> {
+        match operands.first() {
+            Some(&name) if self.spellings.is_word(name) && self.spellings.text(name) != "defined" => Ok(Some(name)),
+            other => {
+                let at = other.map_or(at, |token| token.span);
+                self.error(Diagnostic::error(at, "expected the name of a macro")).map(|()| None)
+            }
+        }
+    }
+
+    fn include_named(&mut self, operands: &[Token], at: Span) -> Result<(), GaveUp> {
+        let is_computed = operands.first().is_some_and(|&first| self.spellings.is_word(first));
+        let operands = if is_computed { self.expand_list(operands, at)? } else { operands.to_vec() };
+        let text = self.spellings.join(&operands);
+        let quoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).filter(|_| operands.len() == 1);
+        match quoted.or_else(|| text.strip_prefix('<')?.strip_suffix('>')) {
+            Some(name) => self.include(name, quoted.is_some(), self.span_of(&operands)),
+            None => {
+                Err(self.give_up(Diagnostic::error(at, "expected a file's name").help("write `#include \"name.h\"`")))
+            }
+        }
+    }
+
+    fn renumber(&mut self, operands: &[Token], line: Span) -> Result<(), GaveUp> {
+        let operands = self.expand_list(operands, line)?;
+        let number = operands.first().and_then(|&number| self.spellings.text(number).parse().ok());
+        let name = operands.get(1).map(|&name| match name.kind {
+            Kind::String => literal::string(self.spellings.text(name), name.span).ok(),
+            _ => None,
+        });
+        match (number, name) {
+            (Some(number), name @ (None | Some(Some(_)))) => {
+                let path = name.flatten().map(|bytes| String::from_utf8_lossy(&bytes).into_owned().into());
+                self.sources.renumber(line, number, path);
+                Ok(())
+            }
+            _ => self.error(
+                Diagnostic::error(line, "expected a line's number").help("write `#line 12` or `#line 12 \"name.cmm\"`"),
+            ),
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! The expansion of macros.
+//!
+//! A token of a macro's body keeps its place in the definition and gains the expansion's number. A token of an argument
+//! keeps its span, so a fault in an argument is shown where the argument was written.
+
+use super::macros::{Macro, PieceKind};
+use super::{GaveUp, Preprocessor};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::source::Span;
+use crate::front::syntax::token::{Kind, Token};
+use crate::front::syntax::{lexer, limits};
+
+#[derive(Default)]
+struct Argument {
+    written: Vec<Token>,
+    /// Made when first needed, since an argument that is only quoted or pasted must not be expanded.
+    expanded: Option<Vec<Token>>,
+}
+
+impl Preprocessor<'_> {
+    pub(super) fn next_expanded(&mut self) -> Result<Option<Token>, GaveUp> {
+        while let Some(token) = self.next_unexpanded()? {
+            if token.is_inert || self.macros[token.symbol].is_none() || !self.expand(token)? {
+                return Ok(Some(token));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Expands a list as if nothing followed it.
+    pub(super) fn expand_list(&mut self, tokens: &[Token], at: Span) -> Result<Vec<Token>, GaveUp> {
+        if tokens.iter().all(|token| self.macros[token.symbol].is_none()) {
+            return Ok(tokens.to_vec());
+        }
+        self.read_list(tokens, at, Self::next_expanded)
+    }
+
+    /// Puts a list before the input, and collects what `next` makes of it.
+    pub(super) fn read_list(
+        &mut self,
+        tokens: &[Token],
+        at: Span,
+        next: fn(&mut Self) -> Result<Option<Token>, GaveUp>,
+    ) -> Result<Vec<Token>, GaveUp> {
+        let Some(&first) = tokens.first() else { return Ok(vec![]) };
+        self.list_depth += 1;
+        self.check_depth(self.list_depth, at)?;
+        self.pending.push(Token { kind: Kind::EndOfList, ..first });
+        self.pending.extend(tokens.iter().rev());
+        let mut expanded = vec![];
+        while let Some(token) = next(self)? {
+            expanded.push(token);
+        }
+        self.pending.pop();
+        self.list_depth -= 1;
+        Ok(expanded)
+    }
+
+    fn check_depth(&mut self, depth: usize, at: Span) -> Result<(), GaveUp> {
+        if depth <= limits::MACRO_DEPTH {
+            return Ok(());
+        }
+        Err(self.give_up(Diagnostic::error(at, format!("macros are nested more than {} deep", limits::MACRO_DEPTH))))
+    }
+
+    /// Replaces a use of a macro, and says whether it was one: a macro with parameters needs a `(`.
+    fn expand(&mut self, name: Token) -> Result<bool, GaveUp> {
+        let Some(definition) = self.macros[name.symbol].clone() else { return Ok(false) };
+        let (mut arguments, mut used_at) = (vec![], name.span);
+        if let Some(wanted) = definition.parameter_count {
+            let next = self.next_unexpanded()?;
+            if next.is_none_or(|next| next.kind != Kind::OpenParen) {
+                self.pending.extend(next);
+                return Ok(false);
+            }
+            (arguments, used_at) = self.read_arguments(name, definition.is_variadic.then_some(wanted))?;
+            if wanted == 0 && arguments.len() == 1 && arguments[0].written.is_empty() {
+                arguments.clear();
+            } else if definition.is_variadic && arguments.len() + 1 == wanted {
+                arguments.push(Argument::default());
+            }
+            if arguments.len() != wanted {
+                self.wrong_count(name, &definition, arguments.len(), used_at)?;
+                // The parser passes over a stray token that has no text without a further message.
+                let hole = self.spellings.token("", Kind::Stray, used_at);
+                self.pending.push(hole);
+                return Ok(true);
+            }
+        }
+        self.check_depth(self.sources.depth(used_at) as usize + 1, used_at)?;
+        let mut body = self.substitute(&definition, &mut arguments, used_at)?;
+        if let Some(first) = body.first_mut() {
+            first.follows_space = name.follows_space;
+        }
+        self.is_active[name.symbol] = true;
+        self.pending.push(Token { kind: Kind::EndOfMacro, ..name });
+        self.pending.extend(body.into_iter().rev());
+        Ok(true)
+    }
+
+    fn wrong_count(&mut self, name: Token, definition: &Macro, given: usize, at: Span) -> Result<(), GaveUp> {
+        let least = definition.parameter_count.unwrap_or(0) - usize::from(definition.is_variadic);
+        let message = format!(
+            "the macro {} takes {}{least} argument{}, but is given {given}",
+            self.spellings.quote(name),
+            if definition.is_variadic { "at least " } else { "" },
+            if least == 1 { "" } else { "s" },
+        );
+        let error = Diagnostic::error(at, message);
+        self.error(if definition.is_predefined {
+            error.note("this macro is predefined; `#undef` frees its name")
+        } else {
+            error.related(definition.defined_at, "it is defined here")
+        })
+    }
+
+    /// Reads up to the closing parenthesis, making at most `most` arguments. Also gives the span of the whole use.
+    fn read_arguments(&mut self, name: Token, most: Option<usize>) -> Result<(Vec<Argument>, Span), GaveUp> {
+        let (mut arguments, mut written, mut depth) = (vec![], vec![], 0);
+        while let Some(token) = self.next_unexpanded()? {
+            self.charge(&[token], name.span)?;
+            let is_end = depth == 0 && token.kind == Kind::CloseParen;
+            if is_end || depth == 0 && token.kind == Kind::Comma && Some(arguments.len() + 1) != most {
+                arguments.push(Argument { written: std::mem::take(&mut written), expanded: None });
+                if is_end {
+                    return Ok((arguments, self.sources.join(name.span, token.span)));
+                }
+            } else {
+                depth += i32::from(token.kind == Kind::OpenParen) - i32::from(token.kind == Kind::CloseParen);
+                written.push(token);
+            }
+        }
+        let message = format!("the arguments of the macro {} have no closing `)`", self.spellings.quote(name));
+        Err(self.give_up(Diagnostic::error(name.span, message)))
+    }
+
+    fn substitute(
+        &mut self,
+        definition: &Macro,
+        arguments: &mut [Argument],
+        used_at: Span,
+    ) -> Result<Vec<Token>, GaveUp> {
+        let expansion = self.sources.add_expansion(used_at);
+        let has_variadic_arguments = arguments.last().is_some_and(|last| !last.written.is_empty());
+        let mut output: Vec<Token> = Vec::with_capacity(definition.body.len());
+        // Where the output of the current chain of `##` begins. Any part of the chain may be empty.
+        let mut chain_start = 0;
+        for (index, piece) in definition.body.iter().enumerate() {
+            let span = if piece.token.span.is_nowhere() { used_at } else { Span { expansion, ..piece.token.span } };
+            let is_operand = piece.is_pasted || definition.body.get(index + 1).is_some_and(|next| next.is_pasted);
+            let start = output.len();
+            if !piece.is_pasted {
+                chain_start = start;
+            }
+            match piece.kind {
+                _ if piece.needs_variadic_arguments && !has_variadic_arguments => {}
+                PieceKind::Token => output.push(Token { span, ..piece.token }),
+                PieceKind::Parameter(position) if is_operand => output.extend(&arguments[position].written),
+                PieceKind::Parameter(position) => {
+                    let Argument { written, expanded } = &mut arguments[position];
+                    if expanded.is_none() {
+                        *expanded = Some(self.expand_list(written, used_at)?);
+                    }
+                    output.extend(expanded.iter().flatten());
+                }
+                PieceKind::Quoted(position) => {
+                    output.push(self.string(&self.spellings.join(&arguments[position].written), span))
+                }
+                PieceKind::FileName => {
+                    let path = self.sources.used_at(used_at).map(|at| at.path.display().to_string());
+                    output.push(self.string(&path.unwrap_or_default(), span));
+                }
+                PieceKind::LineNumber => {
+                    output.push(self.number(self.sources.used_at(used_at).map_or(0, |at| at.line), span))
+                }
+                PieceKind::Counter => {
+                    output.push(self.number(self.counter, span));
+                    self.counter += 1;
+                }
+            }
+            if let Some(first) = output.get_mut(start) {
+                first.follows_space = piece.token.follows_space;
+            }
+            self.tokens_charged += usize::from(output.len() == start);
+            self.charge(&output[start..], used_at)?;
+            if chain_start == start {
+                continue;
+            }
+            let is_variadic = definition.is_variadic && piece.kind == PieceKind::Parameter(arguments.len() - 1);
+            if is_variadic && output[start - 1].kind == Kind::Comma {
+                // GNU's `, ## __VA_ARGS__` pastes nothing, but drops the comma before an empty list.
+                output.truncate(output.len() - usize::from(!has_variadic_arguments));
+            } else if start < output.len() {
+                let right = output.remove(start);
+                output[start - 1] = self.paste(output[start - 1], right, span)?;
+            }
+        }
+        Ok(output)
+    }
+
+    fn paste(&mut self, left: Token, right: Token, span: Span) -> Result<Token, GaveUp> {
+        let text = [self.spellings.text(left), self.spellings.text(right)].concat();
+        if let Ok(lexed) = lexer::lex(text.as_bytes(), 0, self.spellings)
+            && let [token] = lexed.tokens[..]
+            && self.spellings.text(token) == text
+        {
+            self.charge(&[token], span)?;
+            return Ok(Token { span, follows_space: left.follows_space, ..token });
+        }
+        let (left, right) = (self.spellings.quote(left), self.spellings.quote(right));
+        self.error(Diagnostic::error(span, format!("pasting {left} and {right} does not make one token")))?;
+        Ok(self.spellings.token("", Kind::Stray, span))
+    }
+
+    fn string(&mut self, text: &str, span: Span) -> Token {
+        self.spellings.token(&format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")), Kind::String, span)
+    }
+
+    pub(super) fn number(&mut self, value: u32, span: Span) -> Token {
+        self.spellings.token(&value.to_string(), Kind::Number, span)
+    }
+}

@@ -1,0 +1,180 @@
+//! Finding and reading files, each once.
+
+use super::{GaveUp, Preprocessor};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::source::{Origin, Span};
+use crate::front::syntax::lexer::{self, Lexed, Unreadable};
+use crate::front::syntax::{Input, limits};
+use rustc_hash::FxHashMap;
+use std::cell::Cell;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
+
+const PREDEFINED_PATH: &str = "<Cmm.h>";
+
+pub struct File {
+    pub path: PathBuf,
+    pub lexed: Lexed,
+    /// It has said `#pragma once`.
+    pub is_once: Cell<bool>,
+}
+
+impl File {
+    pub fn is_predefined(&self) -> bool {
+        self.path.as_os_str() == PREDEFINED_PATH
+    }
+}
+
+#[derive(Default)]
+pub struct Library {
+    /// By canonical path.
+    files: FxHashMap<PathBuf, Rc<File>>,
+    includes: usize,
+    tokens: usize,
+}
+
+impl Preprocessor<'_> {
+    pub(super) fn main_file(&mut self, input: Input) -> Result<Rc<File>, GaveUp> {
+        match input {
+            Input::Path(path) => self.disk_file(path, Span::default()),
+            Input::Text { name, text } => self.memory_file(name, Origin::Memory, text),
+        }
+    }
+
+    pub(super) fn predefined_file(&mut self) -> Result<Rc<File>, GaveUp> {
+        self.memory_file(PREDEFINED_PATH, Origin::Predefined, include_bytes!("Cmm.h"))
+    }
+
+    pub(super) fn option_file(&mut self, text: &str) -> Result<Rc<File>, GaveUp> {
+        self.load(Path::new("<command line>"), Origin::Predefined, text.as_bytes(), Span::default())
+    }
+
+    /// Opens the file that an `#include` names. Only a name in quotes is looked for beside the including file.
+    pub(super) fn include(&mut self, name: &str, is_quoted: bool, at: Span) -> Result<(), GaveUp> {
+        self.library.includes += 1;
+        if self.open_files.len() > limits::INCLUDE_DEPTH {
+            let message = format!("`#include` is nested more than {} deep", limits::INCLUDE_DEPTH);
+            let help = "if files include one another, begin each with `#pragma once`";
+            return Err(self.give_up(Diagnostic::error(at, message).help(help)));
+        }
+        if self.library.includes > limits::INCLUDES {
+            let message = format!("this file reaches more than {} `#include` lines", limits::INCLUDES);
+            return Err(self.give_up(Diagnostic::error(at, message)));
+        }
+        let file = self.find(name, is_quoted, at)?;
+        if !file.is_once.get() {
+            self.open(file);
+        }
+        Ok(())
+    }
+
+    fn find(&mut self, name: &str, is_quoted: bool, at: Span) -> Result<Rc<File>, GaveUp> {
+        let including = self.open_files.last().map(|open| open.file.clone());
+        let beside = including.as_ref().and_then(|file| file.path.parent()).filter(|_| is_quoted);
+        for wanted in [without_dots(&beside.unwrap_or(Path::new("")).join(name)), name.into()] {
+            if let Some((name, text)) = self.options.embedded.iter().find(|(name, _)| Path::new(name) == wanted) {
+                return self.memory_file(name, Origin::Memory, text.as_bytes());
+            }
+        }
+        let folders: Vec<_> =
+            beside.into_iter().chain(self.options.include_dirs.iter().map(PathBuf::as_path)).collect();
+        let absolute = Some(PathBuf::from(name)).filter(|path| path.is_absolute());
+        let mut candidates = absolute.into_iter().chain(folders.iter().map(|folder| folder.join(name)));
+        if let Some(path) = candidates.find(|path| path.is_file()) {
+            return self.disk_file(&path, at);
+        }
+        if matches!(name, "Cmm.h" | "MachDeps.h") {
+            return self.predefined_file();
+        }
+        let mut error = Diagnostic::error(at, format!("cannot find the file `{name}` to include"));
+        for folder in folders {
+            let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+            error = error.note(format!("it is not in `{}`", folder.display()));
+        }
+        let is_of_c = ["std", "string.h", "math.h", "limits.h", "assert.h", "inttypes.h"]
+            .iter()
+            .any(|start| name.starts_with(start));
+        Err(self.give_up(error.help(match is_of_c && !is_quoted {
+            true => "leave it out: Cmm cannot read C's declarations, and `ccall f(...)` needs none",
+            false => "name its folder with `-I`",
+        })))
+    }
+
+    fn memory_file(&mut self, name: &str, origin: Origin, bytes: &[u8]) -> Result<Rc<File>, GaveUp> {
+        self.cached(name.into(), |this| this.load(Path::new(name), origin, bytes, Span::default()))
+    }
+
+    fn disk_file(&mut self, path: &Path, at: Span) -> Result<Rc<File>, GaveUp> {
+        self.cached(path.canonicalize().unwrap_or_else(|_| path.into()), |this| {
+            let mut bytes = vec![];
+            match std::fs::File::open(path)
+                .and_then(|file| file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+            {
+                Ok(_) => this.load(path, Origin::Disk, &bytes, at),
+                Err(error) => {
+                    Err(this.give_up(Diagnostic::error(at, format!("cannot read `{}`: {error}", path.display()))))
+                }
+            }
+        })
+    }
+
+    fn cached(
+        &mut self,
+        key: PathBuf,
+        load: impl FnOnce(&mut Self) -> Result<Rc<File>, GaveUp>,
+    ) -> Result<Rc<File>, GaveUp> {
+        if let Some(file) = self.library.files.get(&key) {
+            return Ok(file.clone());
+        }
+        let file = load(self)?;
+        self.library.files.insert(key, file.clone());
+        Ok(file)
+    }
+
+    fn load(&mut self, path: &Path, origin: Origin, bytes: &[u8], at: Span) -> Result<Rc<File>, GaveUp> {
+        let about_file = |fault: String| Diagnostic::error(at, format!("`{}` {fault}", path.display()));
+        if let Some(encoding) = lexer::wide_encoding(bytes) {
+            return Err(self.give_up(about_file(format!("is encoded as {encoding}")).help("save it as UTF-8")));
+        }
+        if bytes.len() > limits::FILE_BYTES {
+            return Err(
+                self.give_up(about_file(format!("is larger than the limit of {} MB", limits::FILE_BYTES >> 20)))
+            );
+        }
+        let start = self.sources.next_offset();
+        if start as usize + bytes.len() > limits::TOTAL_BYTES {
+            let fault = format!("takes the sources past the limit of {} MB in all", limits::TOTAL_BYTES >> 20);
+            return Err(self.give_up(about_file(fault)));
+        }
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        self.sources.add_file(path.into(), origin, lexer::printable(bytes).into());
+        let lexed = lexer::lex(bytes, start, self.spellings).map_err(|fault| match fault {
+            Unreadable::Binary => self.give_up(
+                about_file("is a binary file, not Cmm source".into()).note("it has a NUL byte outside any comment"),
+            ),
+            Unreadable::UnclosedComment(span) => {
+                self.give_up(Diagnostic::error(span, "this comment never ends").help("close it with `*/`"))
+            }
+            Unreadable::TooManyTokens(span) => self.too_many_tokens(span),
+        })?;
+        self.library.tokens += lexed.tokens.len();
+        if self.library.tokens > limits::TOKENS {
+            return Err(self.too_many_tokens(at));
+        }
+        Ok(Rc::new(File { path: path.into(), lexed, is_once: Cell::new(false) }))
+    }
+}
+
+/// Resolves `.` and `..` by their spelling alone, for files that are on no disk.
+fn without_dots(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if resolved.pop() => {}
+            _ => resolved.push(component),
+        }
+    }
+    resolved
+}

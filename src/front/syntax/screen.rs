@@ -1,0 +1,234 @@
+//! Between the preprocessor and the parser: what is easier to see in a row of tokens than in the grammar.
+//!
+//! Afterwards every stray token has been reported, braces match, nesting is within its limits, and the few tokens whose
+//! kind depends on their neighbours have that kind.
+
+use super::ast::MemoryOrder;
+use super::preprocess::GaveUp;
+use super::token::{Kind, Spellings, Token};
+use super::{lexer, limits};
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::source::SourceMap;
+
+pub struct Screen<'a> {
+    pub spellings: &'a Spellings,
+    pub sources: &'a SourceMap,
+    pub diagnostics: &'a mut Diagnostics,
+}
+
+/// An open bracket. The tree within it is no deeper than `operators + deepest_inner`.
+#[derive(Default)]
+struct Level {
+    /// The operators of the enclosing chains.
+    outer: usize,
+    /// The operators since the last comma.
+    operators: usize,
+    /// The deepest bracket closed since the last comma.
+    deepest_inner: usize,
+    /// The deepest element before the last comma.
+    deepest_earlier: usize,
+}
+
+impl Screen<'_> {
+    pub fn run(mut self, tokens: &mut Vec<Token>) -> Result<(), GaveUp> {
+        let strays = tokens.iter().filter(|token| token.kind == Kind::Stray);
+        let errors: Vec<_> = strays.clone().filter_map(|&token| self.stray(token)).take(limits::ERRORS).collect();
+        self.diagnostics.extend(errors);
+        if let Some(error) = self.unmatched_brace(tokens) {
+            // A quote that is not closed takes the braces of its line with it.
+            if !strays.into_iter().any(|&token| self.spellings.text(token).contains(['{', '}'])) {
+                self.diagnostics.push(error);
+            }
+            return Err(GaveUp);
+        }
+        if let Some(error) = self.too_deep(tokens) {
+            self.diagnostics.push(error);
+            return Err(GaveUp);
+        }
+        let (mut read, mut written) = (0, 0);
+        while read < tokens.len() {
+            let (token, length) = self.in_context(&tokens[read..], tokens[..written].last());
+            tokens[written] = token;
+            (read, written) = (read + length, written + 1);
+        }
+        tokens.truncate(written);
+        Ok(())
+    }
+
+    /// `None` for the hole that an error in a macro leaves.
+    fn stray(&self, token: Token) -> Option<Diagnostic> {
+        let error = |message: &str| Diagnostic::error(token.span, message);
+        let text = self.spellings.text(token);
+        Some(match text.chars().next()? {
+            _ if text == lexer::NOT_UTF8 => {
+                error("this text is not UTF-8").help("save the file as UTF-8; in a string, write a byte as in `\\xe9`")
+            }
+            '"' => error("this string does not end on its line").help("close it with `\"`; `\\n` is a new line"),
+            '\'' => error("this character literal has no closing `'`"),
+            '\\' => error("unexpected `\\`").help("a backslash joins two lines only at the very end of the first"),
+            '\u{1b}' => error("unexpected terminal escape code").help("remove the colour codes from the file"),
+            '\u{2018}'..='\u{201f}' => error("unexpected typographic quotation mark").help("write `\"` or `'`"),
+            '\u{2010}'..='\u{2015}' | '\u{2212}' => error("unexpected typographic dash").help("write `-`"),
+            other if other.is_whitespace() => {
+                error(&format!("unexpected kind of space, U+{:04X}", other as u32)).help("write a plain space")
+            }
+            other => error(&format!("unexpected character `{}` (U+{:04X})", other.escape_debug(), other as u32)),
+        })
+    }
+
+    /// Matching by count only shows that a brace is missing; indentation suggests where.
+    fn unmatched_brace(&self, tokens: &[Token]) -> Option<Diagnostic> {
+        let (mut open, mut pairs, mut extra) = (vec![], vec![], None);
+        for token in tokens {
+            match token.kind {
+                Kind::OpenBrace => open.push(token.span),
+                Kind::CloseBrace if open.is_empty() => {
+                    extra = Some(token.span);
+                    break;
+                }
+                Kind::CloseBrace => pairs.extend(open.pop().map(|start| (start, token.span))),
+                _ => {}
+            }
+        }
+        let error = match extra {
+            Some(extra) => Diagnostic::error(extra, "this `}` closes nothing"),
+            None => Diagnostic::error(*open.last()?, "this `{` has no closing `}`"),
+        };
+        let indentation = |span| {
+            let line = self.sources.line_text(span);
+            line.bytes().take(200).take_while(u8::is_ascii_whitespace).count()
+        };
+        let in_unclosed = |(start, _): &(_, _)| {
+            extra.is_some() || self.sources.outermost(*start) > self.sources.outermost(error.span)
+        };
+        let suspect =
+            pairs.into_iter().filter(in_unclosed).find(|&(start, end)| indentation(start) != indentation(end));
+        Some(match suspect {
+            Some((start, end)) => error
+                .related(start, "the mistake may be in this block")
+                .related(end, "which ends here, at another indentation"),
+            None => error,
+        })
+    }
+
+    fn too_deep(&self, tokens: &[Token]) -> Option<Diagnostic> {
+        let (mut enclosing, mut level) = (Vec::<Level>::new(), Level::default());
+        let mut braces = 0;
+        for token in tokens {
+            match token.kind {
+                Kind::OpenParen | Kind::OpenBracket => {
+                    let inner = Level { outer: level.outer + level.operators, ..Level::default() };
+                    enclosing.push(std::mem::replace(&mut level, inner));
+                }
+                Kind::CloseParen | Kind::CloseBracket => {
+                    let depth = level.deepest_earlier.max(level.operators + level.deepest_inner);
+                    level = enclosing.pop().unwrap_or_default();
+                    level.deepest_inner = level.deepest_inner.max(depth);
+                }
+                Kind::Comma => {
+                    let deepest_earlier = level.deepest_earlier.max(level.operators + level.deepest_inner);
+                    level = Level { outer: level.outer, deepest_earlier, ..Level::default() };
+                }
+                Kind::Semicolon | Kind::OpenBrace | Kind::CloseBrace => {
+                    braces = braces + usize::from(token.kind == Kind::OpenBrace)
+                        - usize::from(token.kind == Kind::CloseBrace);
+                    enclosing.clear();
+                    level = Level::default();
+                }
+                Kind::Tilde | Kind::Bang => level.operators += 1,
+                other => level.operators += usize::from(other.binary_operator().is_some()),
+            }
+            if braces + enclosing.len() > limits::NESTING {
+                let message = format!("brackets are nested more than {} deep", limits::NESTING);
+                return Some(Diagnostic::error(token.span, message));
+            }
+            if level.outer + level.operators + level.deepest_inner > limits::OPERATORS {
+                let message = format!("this expression chains more than {} operators", limits::OPERATORS);
+                return Some(Diagnostic::error(token.span, message).help("compute it in several statements"));
+            }
+        }
+        None
+    }
+
+    /// What the first two tokens would be before a memory access, as `%volatile` is.
+    fn access_mark(&self, tokens: &[Token]) -> Option<Kind> {
+        let [Token { kind: Kind::Percent, .. }, word, ..] = *tokens else { return None };
+        match self.spellings.text(word) {
+            "public" => Some(Kind::Public),
+            word => memory_order(word).map(Kind::Order),
+        }
+    }
+
+    /// The first token as the parser should see it, and how many tokens it stands for.
+    fn in_context(&mut self, rest: &[Token], previous: Option<&Token>) -> (Token, usize) {
+        let (token, next) = (rest[0], rest.get(1).map(|next| next.kind));
+        let with_kind = |kind| Token { kind, ..token };
+        if let Some(kind) = self.access_mark(rest)
+            && let Some(&accessed) = rest.get(if self.access_mark(&rest[2..]).is_some() { 4 } else { 2 })
+            && (matches!(accessed.kind, Kind::Type(_)) || self.spellings.text(accessed) == "Sp")
+        {
+            return (Token { kind, span: self.sources.join(token.span, rest[1].span), ..rest[1] }, 2);
+        }
+        if token.kind != Kind::Name {
+            return (token, 1);
+        }
+        let starts_statement = || {
+            previous.is_some_and(|last| {
+                matches!(last.kind, Kind::Semicolon | Kind::OpenBrace | Kind::CloseBrace | Kind::Colon)
+            })
+        };
+        let operands = || {
+            rest.iter().take_while(|token| !matches!(token.kind, Kind::Semicolon | Kind::OpenBrace | Kind::CloseBrace))
+        };
+        match (self.spellings.text(token), next) {
+            ("Sp", Some(Kind::OpenBracket)) => (with_kind(Kind::IndexedSp), 1),
+            (
+                "CLOSURE"
+                | "INFO_TABLE"
+                | "INFO_TABLE_RET"
+                | "INFO_TABLE_FUN"
+                | "INFO_TABLE_CONSTR"
+                | "INFO_TABLE_SELECTOR"
+                | "__attribute__",
+                Some(Kind::OpenParen),
+            ) => {
+                let mut depth = 0;
+                let last = operands().position(|token| {
+                    depth += i32::from(token.kind == Kind::OpenParen) - i32::from(token.kind == Kind::CloseParen);
+                    depth == 0 && token.kind == Kind::CloseParen
+                });
+                (with_kind(Kind::Ghc), last.map_or_else(|| operands().count(), |last| last + 1))
+            }
+            (
+                "GP_ARG_REGS" | "SCALAR_ARG_REGS" | "V16_ARG_REGS" | "V32_ARG_REGS" | "V64_ARG_REGS",
+                Some(Kind::Semicolon),
+            ) => (with_kind(Kind::AllRegisters), 1),
+            ("unwind", Some(Kind::Name)) if starts_statement() => (with_kind(Kind::Ghc), operands().count()),
+            (
+                "vec128" | "vec256" | "vec512" | "bits128" | "bits256" | "bits512",
+                Some(Kind::Name | Kind::OpenBracket),
+            ) => {
+                let message =
+                    format!("{} is one of GHC's vector types, which cmmc does not have", self.spellings.quote(token));
+                if self.diagnostics.error_count() < limits::ERRORS {
+                    self.diagnostics.push(
+                        Diagnostic::error(token.span, message).help("keep each element in a variable of its own"),
+                    );
+                }
+                (with_kind(Kind::Stray), 1)
+            }
+            _ => (token, 1),
+        }
+    }
+}
+
+fn memory_order(word: &str) -> Option<MemoryOrder> {
+    Some(match word {
+        "relaxed" => MemoryOrder::Relaxed,
+        "acquire" => MemoryOrder::Acquire,
+        "release" => MemoryOrder::Release,
+        "seq_cst" => MemoryOrder::SeqCst,
+        "volatile" => MemoryOrder::Volatile,
+        _ => return None,
+    })
+}

@@ -1,0 +1,7 @@
+//! The passes over the IR: the optimiser, and the layout of the explicit stack.
+
+pub mod fixed_stacks;
+pub mod keep_alive;
+pub mod opt;
+pub mod secret_selections;
+pub mod stack;

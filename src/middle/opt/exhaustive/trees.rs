@@ -1,0 +1,272 @@
+//! Small expressions of two inputs, through the passes that rewrite arithmetic.
+
+use rand_xoshiro::Xoshiro128PlusPlus;
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
+use rayon::prelude::*;
+
+use super::Judge;
+use super::ops::{ENDS, Signature, arithmetic, comparisons, constants, edge_words, tuples};
+use crate::base::source::Span;
+use crate::ir::{BinaryOp, Context, Convention, Exit, Function, Module, Op, Terminator, UnaryOp, Value, Values};
+use crate::middle::opt::edit::body;
+use crate::middle::opt::{demanded, simplify, strength};
+use crate::options::Level;
+use crate::pipeline::testing::options;
+
+const SAMPLED_TREES: u64 = 10_000;
+
+/// -0, 1, infinity and a NaN in single precision, and the high word of 1 in double.
+const FLOATS: [u32; 6] = [0, 0x8000_0000, 0x3f80_0000, 0x7f80_0000, 0x7fc0_0001, 0x3ff0_0000];
+
+#[derive(Clone)]
+enum Tree {
+    Input(usize),
+    Word(u32),
+    /// As an operand it stands for its first result, and as a root for all of them.
+    Apply(Op, Vec<Tree>, usize),
+    /// One result of an operation alone.
+    Pick(Box<Tree>, usize),
+}
+
+const X: Tree = Tree::Input(0);
+const Y: Tree = Tree::Input(1);
+
+fn apply<const N: usize>(op: Op, operands: [&Tree; N]) -> Tree {
+    Tree::Apply(op, operands.map(Tree::clone).into(), 1)
+}
+
+fn binary(op: BinaryOp, a: &Tree, b: &Tree) -> Tree {
+    apply(Op::Binary(op), [a, b])
+}
+
+fn leaves(words: &[u32]) -> Vec<Tree> {
+    [X, Y].into_iter().chain(words.iter().copied().map(Tree::Word)).collect()
+}
+
+/// The operations on integers that take so many operands and give one result.
+fn integer_ops(operands: usize) -> Vec<Op> {
+    let fits = |it: &Signature| (it.operands, it.results) == (operands, 1) && !matches!(it.op, Op::Float(..));
+    arithmetic().into_iter().filter(fits).map(|it| it.op).collect()
+}
+
+pub fn check_all() {
+    single_operations();
+    pairs_of_operations();
+    joined_operations();
+    every_count();
+    masked_operations();
+    selections();
+    (0..SAMPLED_TREES).into_par_iter().for_each_init(arithmetic, |ops, seed| check(&sample(ops, seed)));
+}
+
+/// Every operation on every list of leaves, with all of its results in use and with each alone.
+fn single_operations() {
+    arithmetic().into_par_iter().for_each(|Signature { op, operands, results }| {
+        let choices = match (&op, operands) {
+            (Op::Float(..), ..=3) => leaves(&FLOATS),
+            (Op::Float(..), 4) => leaves(&[0, FLOATS[1], FLOATS[5]]),
+            (_, ..=2) => leaves(&edge_words()),
+            (_, 3) => {
+                [leaves(&ENDS), [1, 0xffff].map(|mask| binary(BinaryOp::And, &X, &Tree::Word(mask))).into()].concat()
+            }
+            (_, 4) => leaves(&[0, 1, u32::MAX]),
+            _ => leaves(&[0]),
+        };
+        for operands in tuples(&choices, operands) {
+            let whole = Tree::Apply(op.clone(), operands, results);
+            (0..results).filter(|_| results > 1).for_each(|index| check(&[Tree::Pick(whole.clone().into(), index)]));
+            check(&[whole]);
+        }
+    });
+}
+
+/// Each unary and binary operation on `operand` and a leaf. A constant goes on the left only where the simplifier
+/// would leave it there.
+fn operations_on(operand: &Tree, others: &[Tree]) -> Vec<Tree> {
+    let mut trees: Vec<Tree> = integer_ops(1).into_iter().map(|op| apply(op, [operand])).collect();
+    for op in integer_ops(2) {
+        let is_ordered = matches!(op, Op::Binary(op) if !op.is_commutative());
+        // Nothing sets a count of shifts apart in a comparison.
+        let is_count = |other: &&Tree| matches!(other, Tree::Word(3..=32));
+        for other in others.iter().filter(|other| !(matches!(op, Op::Compare(_)) && is_count(other))) {
+            trees.push(apply(op.clone(), [operand, other]));
+            if is_ordered || matches!(other, Tree::Input(_)) {
+                trees.push(apply(op.clone(), [other, operand]));
+            }
+        }
+    }
+    trees
+}
+
+fn pairs_of_operations() {
+    let others = leaves(&constants());
+    // What the simplifier changes, no outer operation gets to see.
+    let mut inner = operations_on(&X, &others);
+    inner.retain(|tree| {
+        let (module, before, _) = procedure(std::slice::from_ref(tree));
+        let mut after = before.clone();
+        simplify(&mut after, &Context { globals: &module.globals, options: &options(Level::O2) });
+        has_same_code(&before, &after)
+    });
+    inner.par_iter().for_each(|inner| operations_on(inner, &others).into_iter().for_each(|tree| check(&[tree])));
+}
+
+/// `(x op c) op (x op d)`, and the same with y, for constants that are equal, add up to 32, or neither. Some are
+/// joined with y once more.
+fn joined_operations() {
+    let outer = integer_ops(2);
+    let inner: Vec<Op> = outer.iter().filter(|op| matches!(op, Op::Binary(_))).cloned().collect();
+    tuples(&inner, 2).par_bridge().for_each(|ops| {
+        for (c, d, second) in [(8, 8, &X), (8, 8, &Y), (8, 24, &X), (8, 24, &Y), (3, 30, &X), (0xff, 7, &Y)] {
+            let a = apply(ops[0].clone(), [&X, &Tree::Word(c)]);
+            let b = apply(ops[1].clone(), [second, &Tree::Word(d)]);
+            for op in &outer {
+                let joined = apply(op.clone(), [&a, &b]);
+                if (c, d) == (3, 30) {
+                    check(&[apply(op.clone(), [&joined, &Y])]);
+                }
+                check(&[joined]);
+            }
+        }
+    });
+}
+
+/// Each shift by each count, under each operation with the same count or one beside it.
+fn every_count() {
+    (1..32).into_par_iter().for_each(|count| {
+        let near = [count - 1, count, count + 1, 32 - count].map(Tree::Word);
+        for shift in [BinaryOp::Shl, BinaryOp::Shr, BinaryOp::Sar, BinaryOp::Rotr] {
+            operations_on(&binary(shift, &X, &near[1]), &near).into_iter().for_each(|tree| check(&[tree]));
+        }
+    });
+}
+
+/// Operations of which only some bits are seen, on an operand of which only some have been changed.
+fn masked_operations() {
+    let masks = [1, 0xff, 0x100, 0xffff_ff00, 0x7fff_ffff, 0x8000_0000].map(Tree::Word);
+    let mut changed: Vec<Tree> = masks.iter().map(|mask| binary(BinaryOp::And, &X, mask)).collect();
+    changed.extend([1, 0x80, 0x8000_0000].map(|bit| binary(BinaryOp::Or, &X, &Tree::Word(bit))));
+    changed.extend([0x1f, 0x7f].map(|mask| binary(BinaryOp::And, &X, &Tree::Word(mask))));
+    changed.extend([UnaryOp::SignExtend8, UnaryOp::SignExtend16].map(|op| apply(Op::Unary(op), [&X])));
+    changed.par_iter().for_each(|operand| {
+        for tree in operations_on(operand, &[Y, Tree::Word(1), Tree::Word(8), Tree::Word(31)]) {
+            masks.iter().for_each(|mask| check(&[binary(BinaryOp::And, &tree, mask)]));
+            let shifted_out = binary(BinaryOp::Add, &binary(BinaryOp::Shl, &tree, &Tree::Word(8)), &Y);
+            check(&[binary(BinaryOp::And, &shifted_out, &masks[1])]);
+        }
+    });
+}
+
+/// Selections under every comparison: one within another, as clamps are, and one whose result is compared.
+fn selections() {
+    let words = [3, 4, u32::MAX].map(Tree::Word);
+    tuples(&comparisons(), 2).par_bridge().for_each(|tests| {
+        let test = |index: usize, a: &Tree, b: &Tree| apply(Op::Compare(tests[index]), [a, b]);
+        for words in tuples(&words, 3) {
+            let choose = |otherwise: &Tree| apply(Op::Select, [&test(0, &X, &words[0]), &words[1], otherwise]);
+            for (tested, otherwise) in [(&X, &X), (&Y, &X), (&X, &Y), (&Y, &Y)] {
+                check(&[apply(Op::Select, [&test(1, tested, &words[2]), &Tree::Word(9), &choose(otherwise)])]);
+            }
+            check(&[test(1, &choose(&Tree::Word(4)), &words[2])]);
+        }
+    });
+}
+
+/// Deeper trees with shared parts. Each draws on a few operations and constants only, so that they often recur, as the
+/// patterns of rules need.
+fn sample(ops: &[Signature], seed: u64) -> Vec<Tree> {
+    let mut random = Xoshiro128PlusPlus::seed_from_u64(seed);
+    let mut below = |limit: usize| random.next_u32() as usize % limit;
+    let binaries: Vec<&Signature> = ops.iter().filter(|it| matches!(it.op, Op::Binary(_))).collect();
+    let palette = [binaries[below(binaries.len())], binaries[below(binaries.len())], &ops[below(ops.len())]];
+    let words = edge_words();
+    let (first, second) = (words[below(words.len())], words[below(words.len())]);
+    let leaves = leaves(&[first, second, [0, 32u32.wrapping_sub(first), first.wrapping_neg(), !first][below(4)]]);
+    let mut made: Vec<Tree> = vec![X, Y];
+    for _ in 0..3 + below(3) {
+        let Signature { op, operands, results } = palette[below(palette.len())].clone();
+        let mut operand = |index: usize| match below(4) {
+            0 => made[made.len() - 1 - index % 2].clone(),
+            1 => made[below(made.len())].clone(),
+            _ if index == 0 => made[below(made.len())].clone(),
+            _ => leaves[below(leaves.len())].clone(),
+        };
+        let whole = Tree::Apply(op, (0..operands).map(&mut operand).collect(), results);
+        made.push(Tree::Pick(whole.into(), below(results)));
+    }
+    let [a, b] = [1, 2].map(|back| &made[made.len() - back]);
+    let root = apply(palette[0].op.clone(), [a, b]);
+    if below(4) == 0 { vec![root, made[below(made.len())].clone()] } else { vec![root] }
+}
+
+/// Appends a tree's instructions just as they are, and notes its constants.
+fn emit(tree: &Tree, function: &mut Function, words: &mut Vec<u32>) -> Values {
+    let value = match tree {
+        Tree::Input(index) => function.blocks[function.root].params[*index],
+        Tree::Word(word) => {
+            words.push(*word);
+            function.constant(*word)
+        }
+        Tree::Pick(whole, index) => emit(whole, function, words)[*index],
+        Tree::Apply(op, operands, results) => {
+            let args: Values = operands.iter().map(|operand| emit(operand, function, words)[0]).collect();
+            let inst = function.append(function.root, op.clone(), &args, *results, Span::default());
+            return function.insts[inst].results[..].into();
+        }
+    };
+    [value][..].into()
+}
+
+/// For x, the edges and the words at and beside which the tree's constants cancel; for y, a few of those.
+fn inputs(words: &[u32], reads_y: bool) -> Vec<Vec<u32>> {
+    let mut near = words.to_vec();
+    if let [c, .., d] = *words {
+        near.extend([d.wrapping_sub(c), c.wrapping_sub(d), c.wrapping_add(d), c ^ d]);
+    }
+    let beside = near.into_iter().flat_map(|word| [word.wrapping_sub(1), word, word.wrapping_add(1)]);
+    let mut firsts: Vec<u32> = edge_words().into_iter().chain(beside).collect();
+    firsts.sort_unstable();
+    firsts.dedup();
+    let mut pairs: Vec<Vec<u32>> = Vec::new();
+    for (index, &x) in firsts.iter().enumerate() {
+        pairs.push(vec![x, firsts[(7 * index + 3) % firsts.len()]]);
+        if reads_y {
+            pairs.push(vec![x, x]);
+        }
+    }
+    if reads_y {
+        pairs.extend(tuples(&[&ENDS[..], &[0xcafe_f08d]].concat(), 2));
+    }
+    pairs
+}
+
+/// A procedure of x and y that returns the trees, with an empty module that names it, and its constants.
+fn procedure(roots: &[Tree]) -> (Module, Function, Vec<u32>) {
+    let (mut module, span) = (Module::default(), Span::default());
+    let mut function = Function::new(module.globals.find_or_declare("f"), "f".into(), span, Convention::Leaf);
+    let (root, mut words) = (function.root, Vec::new());
+    for _ in [X, Y] {
+        function.add_param(root);
+    }
+    let results: Vec<Value> = roots.iter().flat_map(|tree| emit(tree, &mut function, &mut words)).collect();
+    function.blocks[root].terminator = Terminator::new(Exit::Return, &results, Vec::new(), span);
+    (module, function, words)
+}
+
+fn has_same_code(a: &Function, b: &Function) -> bool {
+    let code = |function| body(function, a.root).map(|inst| (&inst.op, &inst.args));
+    code(a).eq(code(b)) && a.blocks[a.root].terminator.args == b.blocks[b.root].terminator.args
+}
+
+fn check(roots: &[Tree]) {
+    let (module, before, words) = procedure(roots);
+    let (mut after, options) = (before.clone(), options(Level::O2));
+    demanded::remove_idle_masks(&mut after);
+    simplify(&mut after, &Context { globals: &module.globals, options: &options });
+    strength::reduce_strength(&mut after, &options);
+    if !has_same_code(&before, &after) {
+        let y = before.blocks[before.root].params[1];
+        let reads_y = body(&before, before.root).any(|inst| inst.args.contains(&y));
+        Judge::new(&module, &module).compare(&before, &after, &inputs(&words, reads_y));
+    }
+}

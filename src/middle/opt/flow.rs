@@ -1,0 +1,120 @@
+//! Tidies the control-flow graph: needless branches, empty blocks, needless parameters, and chains of blocks.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+
+use super::edit::{Replacements, entry_blocks, incoming_edges, keep_edge, reachable, retain_params, use_counts};
+use crate::base::source::Span;
+use crate::ir::cfg::Cfg;
+use crate::ir::{Block, Edge, Exit, Function, Terminator, Value};
+
+/// Gives whether some value was replaced, so that more may fold.
+pub fn tidy_flow(function: &mut Function) -> bool {
+    if function.blocks[function.root].terminator.edges.is_empty() {
+        return false;
+    }
+    bypass_empty_blocks(function);
+    let replaced = remove_needless_params(function);
+    join_chains(function);
+    replaced
+}
+
+fn bypass_empty_blocks(function: &mut Function) {
+    let cfg = Cfg::new(function);
+    let counts = use_counts(function, &cfg.order);
+    let mut can_bypass = SecondaryMap::<Block, bool>::new();
+    let mut own_uses = SecondaryMap::<Value, u32>::new();
+    for &block in &cfg.order {
+        let data = &function.blocks[block];
+        // An empty loop header stays, or its loop would fuse with an inner one.
+        let is_header = cfg.predecessors(block).iter().any(|&from| cfg.position(from) >= cfg.position(block));
+        if data.insts.is_empty() && !is_header {
+            data.terminator.uses().for_each(|value| own_uses[value] += 1);
+            can_bypass[block] = data.params.iter().all(|&param| own_uses[param] == counts[param]);
+        }
+    }
+    // Backwards, so that a block's own edge has already been led past the empty blocks that follow it.
+    for &block in cfg.order.iter().rev() {
+        if function.blocks[block].terminator.exit == Exit::Enter {
+            continue;
+        }
+        for index in 0..function.blocks[block].terminator.edges.len() {
+            let edge = &function.blocks[block].terminator.edges[index];
+            let middle = &function.blocks[edge.target];
+            if can_bypass[edge.target] && middle.terminator.exit == Exit::Goto {
+                let onward = &middle.terminator.edges[0];
+                let passed: FxHashMap<Value, Value> = middle.params.iter().copied().zip(edge.args.clone()).collect();
+                let args = onward.args.iter().map(|arg| *passed.get(arg).unwrap_or(arg)).collect();
+                function.blocks[block].terminator.edges[index] = Edge { target: onward.target, args };
+            }
+        }
+        if let Some(index) = only_choice(function, &function.blocks[block].terminator) {
+            keep_edge(function, block, index);
+        }
+    }
+}
+
+/// The edge of a branch or switch whose others are the same, or are promised not to be taken.
+fn only_choice(function: &Function, terminator: &Terminator) -> Option<usize> {
+    let is_possible = |edge: &Edge| {
+        let target = &function.blocks[edge.target];
+        !target.insts.is_empty() || target.terminator.exit != Exit::Unreachable
+    };
+    let mut possible = terminator.edges.iter().enumerate().filter(|(_, edge)| is_possible(edge));
+    let (index, first) = possible.next()?;
+    (terminator.edges.len() > 1 && possible.all(|(_, edge)| edge == first)).then_some(index)
+}
+
+/// Removes parameters that always get one value, or the same values as an earlier parameter.
+fn remove_needless_params(function: &mut Function) -> bool {
+    let order = Cfg::new(function).order;
+    let incoming = incoming_edges(function, &order);
+    let entries = entry_blocks(function);
+    let mut replacements = Replacements::default();
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for &block in order.iter().filter(|&&block| !entries[block]) {
+            let mut seen: FxHashMap<Vec<Option<Value>>, Value> = FxHashMap::default();
+            for position in 0..function.blocks[block].params.len() {
+                let param = function.blocks[block].params[position];
+                if replacements.contains(param) {
+                    continue;
+                }
+                let arguments: Vec<Option<Value>> = incoming[block]
+                    .iter()
+                    .map(|&(from, index)| function.blocks[from].terminator.edges[index].args[position])
+                    .map(|arg| Some(replacements.resolve(arg)).filter(|&arg| arg != param))
+                    .collect();
+                let mut others = arguments.iter().flatten().copied();
+                let only = others.next().filter(|&first| others.all(|other| other == first));
+                let same = only.unwrap_or_else(|| *seen.entry(arguments).or_insert(param));
+                if same != param {
+                    replacements.set(function, param, same);
+                    changed = true;
+                }
+            }
+        }
+    }
+    for block in order {
+        retain_params(function, block, &incoming[block], |param| !replacements.contains(param));
+    }
+    replacements.apply(function)
+}
+
+/// Appends each block that has one way in, by a plain `goto`, to the block before it.
+fn join_chains(function: &mut Function) {
+    let blocks = reachable(function);
+    let incoming = incoming_edges(function, &blocks);
+    for block in blocks {
+        while let Terminator { exit: Exit::Goto, edges, .. } = &function.blocks[block].terminator
+            && let next = edges[0].target
+            && incoming[next].len() == 1
+            && function.blocks[next].params.is_empty()
+        {
+            let dead_end = Terminator::new(Exit::Unreachable, &[], Vec::new(), Span::default());
+            let mut insts = std::mem::take(&mut function.blocks[next].insts);
+            function.blocks[block].insts.append(&mut insts);
+            function.blocks[block].terminator = std::mem::replace(&mut function.blocks[next].terminator, dead_end);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Turns the words of a frame that nothing else can see into variables.
+
+use rustc_hash::FxHashSet;
+
+use super::alias::Aliases;
+use crate::ir::cfg::Cfg;
+use crate::ir::ssa::SsaBuilder;
+use crate::ir::{Function, InstData, Op, Size};
+use crate::middle::opt::edit::{Replacements, body};
+use crate::middle::opt::rule::applied;
+
+/// More would only be spilled again.
+const MOST_WORDS: usize = 32;
+
+/// Gives whether it did, which leaves the procedure without a frame.
+pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases) -> bool {
+    if aliases.frame.leaks || !aliases.frame.is_self_contained() {
+        return false;
+    }
+    let slot = |function: &Function, inst: &InstData| aliases.location(function, inst)?.in_own_frame();
+    let mut slots = FxHashSet::default();
+    for inst in cfg.order.iter().flat_map(|&block| body(function, block)) {
+        if matches!(inst.op, Op::Call(_)) && aliases.stack.entry_offset(inst.args[1]) != Some(0) {
+            return false;
+        }
+        if let Some((offset, access)) = slot(function, inst).zip(inst.op.access()) {
+            if access.volatile || access.size != Size::Word || offset % 4 != 0 || inst.exact {
+                return false;
+            }
+            slots.insert(offset);
+        }
+    }
+    if slots.is_empty() || slots.len() > MOST_WORDS {
+        return false;
+    }
+
+    applied();
+    let mut variables = SsaBuilder::default();
+    let mut replacements = Replacements::default();
+    for &block in &cfg.order {
+        for inst in std::mem::take(&mut function.blocks[block].insts) {
+            let data = &function.insts[inst];
+            match slot(function, data) {
+                Some(offset) if data.op.is_store() => {
+                    variables.define(block, offset, replacements.resolve(data.args[1]))
+                }
+                Some(offset) => {
+                    let (loaded, value) = (data.results[0], variables.read(function, block, offset));
+                    replacements.set(function, loaded, value);
+                }
+                None if matches!(data.op, Op::Claim(_)) && aliases.stack.entry_offset(data.args[0]) != Some(0) => {}
+                None => function.blocks[block].insts.push(inst),
+            }
+        }
+    }
+    replacements.apply(function);
+    variables.finish(function);
+    true
+}

@@ -1,0 +1,87 @@
+//! Moves the constant part of an address into its access, and reads constant data.
+
+use super::Simplifier;
+use crate::ir::stack_values::constant_step;
+use crate::ir::{BinaryOp, Definition, Inst, Linkage, Op, SectionKind, Size, Value, ValueDef, eval};
+use crate::middle::opt::rule::{Rewrite, applied, rewrite};
+use crate::options::Level;
+
+/// The offsets that one load or store can have; the longest of a 16-bit one.
+const OFFSETS: std::ops::RangeInclusive<i32> = -255..=4095;
+const LONGEST_NARROW_OFFSET: i32 = 124;
+
+impl Simplifier<'_> {
+    /// How far from a base it is still worth reaching when a nearer one is at hand.
+    pub(super) fn longest_offset(&self) -> i32 {
+        if self.context.options.level == Level::Os { LONGEST_NARROW_OFFSET } else { *OFFSETS.end() }
+    }
+
+    /// An offset is an addressing mode rather than algebra, so this applies to `exact` code too.
+    pub(super) fn fold_address(&mut self, inst: Inst) {
+        let data = &self.function.insts[inst];
+        let (Some(access), address) = (data.op.access(), data.args[0]) else { return };
+        let is_slot = matches!(data.op, Op::XLoad(_) | Op::XStore(_));
+        let Some((base, step)) = self.split_address(address) else {
+            return;
+        };
+        let offset = access.offset.wrapping_add(step);
+        let shortest = if is_slot || self.context.options.level == Level::Os { 0 } else { *OFFSETS.start() };
+        if (shortest..=self.longest_offset()).contains(&offset)
+            || (self.is_unshared(address) && OFFSETS.contains(&offset))
+        {
+            applied();
+            self.uses[base] += 1;
+            let data = &mut self.function.insts[inst];
+            data.args[0] = base;
+            data.op.access_mut().into_iter().for_each(|access| access.offset = offset);
+        }
+    }
+
+    /// A base that other accesses are likely to share, and the address's distance from it.
+    fn split_address(&mut self, address: Value) -> Option<(Value, i32)> {
+        let is_near = self.made_in[address].0 == self.stretch && !self.has_taken_over(address);
+        let sum = self.function.definition(address).filter(|_| is_near)?;
+        constant_step(self.function, sum).or_else(|| self.split_index(address))
+    }
+
+    /// Turns `base + ((index + c) << n)` into `base + (index << n)` and `c << n`.
+    fn split_index(&mut self, address: Value) -> Option<(Value, i32)> {
+        let (base, scaled) = self.operands(address, BinaryOp::Add)?;
+        let (sum, count) = self.with_constant(scaled, BinaryOp::Shl).unwrap_or((scaled, 0));
+        let (index, step) = self.with_constant(sum, BinaryOp::Add)?;
+        let step = eval::binary(BinaryOp::Shl, step, count) as i32;
+        let is_private = self.is_unshared(scaled) && self.is_unshared(sum) && self.is_in_this_block(sum);
+        if !is_private || !OFFSETS.contains(&step) {
+            return None;
+        }
+        applied();
+        let scaled = self.binary_constant(BinaryOp::Shl, index, count);
+        Some((self.binary(BinaryOp::Add, base, scaled), step))
+    }
+
+    pub(super) fn read_constant_data(&mut self, inst: Inst) -> Rewrite {
+        let data = &self.function.insts[inst];
+        let (Op::Load(access), ValueDef::Address(symbol, step)) = (&data.op, self.function.values[data.args[0]]) else {
+            return None;
+        };
+        let info = &self.context.globals.symbols[symbol];
+        let Definition::Data { block, offset } = info.definition else { return None };
+        let block = &self.context.globals.data[block];
+        let start = offset.wrapping_add_signed(step).wrapping_add_signed(access.offset);
+        let end = start.checked_add(access.size.bytes()).filter(|&end| end <= block.size)?;
+        let is_plain = !access.volatile && !data.exact && access.size != Size::Double;
+        if !is_plain || block.section != SectionKind::ReadOnly || info.linkage == Linkage::Weak {
+            return None;
+        }
+        match block.addresses.iter().find(|address| address.at < end && start < address.at + 4) {
+            Some(address) if (address.at, address.at + 4) == (start, end) => {
+                rewrite(self.function.immediate(ValueDef::Address(address.symbol, address.offset)))
+            }
+            Some(_) => None,
+            None => {
+                let byte = |at: u32| u32::from(block.bytes.get(at as usize).copied().unwrap_or(0));
+                rewrite(self.constant((start..end).rev().fold(0, |word, at| word << 8 | byte(at))))
+            }
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Rules for arithmetic. Each gives a value that is no dearer than the instruction that it replaces. A constant operand
+//! of a commutative operation is on the right, and `x - c` is written `x + -c`.
+
+use smallvec::smallvec;
+
+use super::bits::low_mask;
+use super::{Results, Simplifier};
+use crate::ir::BinaryOp::{self, *};
+use crate::ir::{Inst, InstData, Op, UnaryOp, Value, ValueDef, eval};
+use crate::middle::opt::edit::open_definition;
+use crate::middle::opt::rule::{Rewrite, rewrite};
+
+impl Simplifier<'_> {
+    pub(super) fn binary_rule(&mut self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
+        match (op, self.known(b)) {
+            (Add | Sub | Or | Xor, Some(0)) | (Mul | DivU | DivS, Some(1)) => rewrite(a),
+            (Add, Some(c)) => self.add_constant(a, c),
+            (Sub, Some(c)) => rewrite(self.binary_constant(Add, a, c.wrapping_neg())),
+            (Sub, None) => self.subtract(a, b),
+            (Mul, Some(c)) => self.multiply_constant(a, c),
+            (And | Or | Xor, Some(c)) => self.idle_operand(op, a, b).or_else(|| self.bitwise_constant(op, a, c)),
+            (Shl | Shr | Sar | Rotr, Some(count)) => self.shift(op, a, count),
+            (DivU, Some(c)) if c.is_power_of_two() => rewrite(self.binary_constant(Shr, a, c.ilog2())),
+            (DivS, _) if (self.bits[a].possible() | self.bits[b].possible()) >> 31 == 0 => {
+                rewrite(self.binary(DivU, a, b))
+            }
+            (Add | And | Or | Xor, None) => self
+                .idle_operand(op, a, b)
+                .or_else(|| self.commutative(op, a, b))
+                .or_else(|| self.commutative(op, b, a)),
+            _ => None,
+        }
+    }
+
+    /// The one operand that matters, as the other can change none of its bits.
+    fn idle_operand(&self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
+        let covers = |large: Value, small: Value| self.bits[small].possible() & !self.bits[large].ones == 0;
+        [(a, b), (b, a)].into_iter().find_map(|(x, y)| match op {
+            And if x == y || covers(y, x) => rewrite(x),
+            Or if x == y || covers(x, y) => rewrite(x),
+            _ => None,
+        })
+    }
+
+    fn add_constant(&mut self, a: Value, c: u32) -> Rewrite {
+        if let ValueDef::Address(symbol, offset) = self.function.values[a] {
+            return rewrite(self.function.immediate(ValueDef::Address(symbol, offset.wrapping_add(c as i32))));
+        }
+        if let Some((x, first)) = self.with_constant(a, Add) {
+            // A shared sum is a base from which other addresses are near.
+            let total = first.wrapping_add(c);
+            let pays = self.is_unshared(a) || (total as i32).unsigned_abs() <= self.longest_offset() as u32;
+            return if pays && !self.has_taken_over(a) { rewrite(self.binary_constant(Add, x, total)) } else { None };
+        }
+        if let Some((x, u32::MAX)) = self.with_constant(a, Xor) {
+            return rewrite(self.subtract_from(c.wrapping_sub(1), x));
+        }
+        let (minuend, x) = self.operands(a, Sub)?;
+        rewrite(self.subtract_from(self.known(minuend)?.wrapping_add(c), x))
+    }
+
+    fn subtract_from(&mut self, word: u32, x: Value) -> Value {
+        let minuend = self.constant(word);
+        self.binary(Sub, minuend, x)
+    }
+
+    /// The constant `a - b`, where both are offsets from one value or symbol.
+    pub(super) fn distance(&self, a: Value, b: Value) -> Option<u32> {
+        let split = |value: Value| {
+            let sum = open_definition(self.function, value).filter(|inst| inst.op == Op::Binary(Add));
+            let parts = sum.and_then(|inst| Some((inst.args[0], self.known(inst.args[1])?)));
+            parts.unwrap_or((value, 0))
+        };
+        if let (ValueDef::Address(x, first), ValueDef::Address(y, second)) =
+            (self.function.values[a], self.function.values[b])
+        {
+            return (x == y).then_some(first.wrapping_sub(second) as u32);
+        }
+        let pairs = [((a, 0), (b, 0)), (split(a), (b, 0)), ((a, 0), split(b)), (split(a), split(b))];
+        pairs.into_iter().find(|(x, y)| x.0 == y.0).map(|(x, y)| x.1.wrapping_sub(y.1))
+    }
+
+    /// The other operand of `value`, if that is `op` of `operand` and another.
+    fn partner(&self, value: Value, op: BinaryOp, operand: Value) -> Option<Value> {
+        let (x, y) = self.operands(value, op)?;
+        if x == operand { Some(y) } else { (y == operand).then_some(x) }
+    }
+
+    fn subtract(&mut self, a: Value, b: Value) -> Rewrite {
+        if let Some(distance) = self.distance(a, b) {
+            return rewrite(self.constant(distance));
+        }
+        if let Some(rest) = self.partner(a, Add, b) {
+            return rewrite(rest);
+        }
+        if let Some((x, y)) = self.operands(b, Sub) {
+            if x == a {
+                return rewrite(y);
+            } else if self.known(x) == Some(0) {
+                return rewrite(self.binary(Add, a, y));
+            }
+        }
+        if let Some((_, mask)) = self.with_constant(b, And).filter(|&(x, _)| x == a) {
+            return rewrite(self.binary_constant(And, a, !mask));
+        }
+        match (self.known(a)?, self.with_constant(b, And), self.with_constant(b, Add)) {
+            (u32::MAX, ..) => rewrite(self.binary_constant(Xor, b, u32::MAX)),
+            (0, Some((x, 1)), _) if self.is_unshared(b) => {
+                let top = self.binary_constant(Shl, x, 31);
+                rewrite(self.binary_constant(Sar, top, 31))
+            }
+            (minuend, _, Some((x, c))) if self.is_unshared(b) => {
+                rewrite(self.subtract_from(minuend.wrapping_sub(c), x))
+            }
+            _ => None,
+        }
+    }
+
+    fn multiply_constant(&mut self, a: Value, c: u32) -> Rewrite {
+        if c.is_power_of_two() {
+            return rewrite(self.binary_constant(Shl, a, c.ilog2()));
+        }
+        if c == u32::MAX {
+            return rewrite(self.subtract_from(0, a));
+        }
+        let shifted = self.with_constant(a, Shl).map(|(x, count)| (x, eval::binary(Shl, 1, count)));
+        let (x, factor) = self.with_constant(a, Mul).or(shifted)?;
+        rewrite(self.binary_constant(Mul, x, factor.wrapping_mul(c)))
+    }
+
+    fn bitwise_constant(&mut self, op: BinaryOp, a: Value, c: u32) -> Rewrite {
+        if let (Xor, 1, Some(negated)) = (op, c, self.negation(a)) {
+            return rewrite(self.compare(negated.0, negated.1, negated.2));
+        }
+        let (x, first) = self.with_constant(a, op)?;
+        let merged = eval::binary(op, first, c);
+        // Keeps a shared complement, which folds into its users.
+        if self.is_unshared(a) || op != Xor || merged == 0 {
+            rewrite(self.binary_constant(op, x, merged))
+        } else {
+            None
+        }
+    }
+
+    /// Rules for two computed operands, which are tried in both orders.
+    fn commutative(&mut self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
+        match (op, self.operands(b, Sub)) {
+            (Xor, _) if a == b => return rewrite(self.constant(0)),
+            (Add, _) if a == b => return rewrite(self.binary_constant(Shl, a, 1)),
+            (Add, Some((x, y))) if y == a => return rewrite(x),
+            (Add, Some((x, y))) if self.known(x) == Some(0) => return rewrite(self.binary(Sub, a, y)),
+            _ => {}
+        }
+        match (op, self.partner(b, op, a)) {
+            (Xor, Some(rest)) => return rewrite(rest),
+            (And | Or, Some(_)) => return rewrite(b),
+            _ => {}
+        }
+        if let (Some((x, left)), Some((y, right))) = (self.with_constant(a, Shl), self.with_constant(b, Shr))
+            && op != And
+            && x == y
+            && left.checked_add(right) == Some(32)
+        {
+            return rewrite(self.binary_constant(Rotr, x, right));
+        }
+        if self.is_unshared(a) { self.reassociate(op, a, b) } else { None }
+    }
+
+    /// Regroups so that constants meet, and so that each operation has one shifted operand at most, which is free.
+    fn reassociate(&mut self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
+        let both = |inner: BinaryOp| self.with_constant(a, inner).zip(self.with_constant(b, inner));
+        if let (Add | Xor, Some(((x, first), (y, second))), true) = (op, both(op), self.is_unshared(b)) {
+            let joined = self.binary(op, x, y);
+            return rewrite(self.binary_constant(op, joined, eval::binary(op, first, second)));
+        }
+        if let (And | Or | Xor, Some(((x, first), (y, second))), true) = (op, both(Rotr), self.is_unshared(b)) {
+            let aligned = self.binary_constant(Rotr, y, second.wrapping_sub(first) % 32);
+            let joined = self.binary(op, x, aligned);
+            return rewrite(self.binary_constant(Rotr, joined, first));
+        }
+        let is_shifted = |value| [Shl, Shr, Sar, Rotr].iter().any(|&shift| self.with_constant(value, shift).is_some());
+        let (x, y) = self.operands(a, op).filter(|&(x, y)| is_shifted(x) && is_shifted(y))?;
+        if is_shifted(b) || self.function.is_immediate(b) || !self.is_in_this_block(a) {
+            return None;
+        }
+        let first = self.binary(op, b, x);
+        rewrite(self.binary(op, first, y))
+    }
+
+    fn shift(&mut self, op: BinaryOp, a: Value, written: u32) -> Rewrite {
+        let count = if op == Rotr { written % 32 } else { (written & 255).min(if op == Sar { 31 } else { 32 }) };
+        if count == 0 {
+            return rewrite(a);
+        }
+        if op == Sar && self.bits[a].possible() >> 31 == 0 {
+            return rewrite(self.binary_constant(Shr, a, count));
+        }
+        if count != written {
+            return rewrite(self.binary_constant(op, a, count));
+        }
+        let InstData { op: Op::Binary(inner), ref args, .. } = *self.open(a)? else { return None };
+        let (x, first) = (args[0], self.known(args[1])?);
+        match (inner, op) {
+            _ if inner == op && first < 32 => rewrite(self.binary_constant(op, x, first + count)),
+            (Shr | Sar, Shl) if first == count => rewrite(self.binary_constant(And, x, !low_mask(count))),
+            (Shl, Shr) if first == count => rewrite(self.binary_constant(And, x, low_mask(32 - count))),
+            (Shl, Sar) if first == count && count == 24 => rewrite(self.unary(UnaryOp::SignExtend8, x)),
+            (Shl, Sar) if first == count && count == 16 => rewrite(self.unary(UnaryOp::SignExtend16, x)),
+            (Mul, Shl) if self.is_unshared(a) => rewrite(self.binary_constant(Mul, x, eval::binary(Shl, first, count))),
+            _ => None,
+        }
+    }
+
+    fn unary(&mut self, op: UnaryOp, a: Value) -> Value {
+        self.build(Op::Unary(op), &[a], 1)[0]
+    }
+
+    pub(super) fn unary_rule(&mut self, op: UnaryOp, a: Value) -> Rewrite {
+        use UnaryOp::*;
+        let width = match op {
+            SignExtend8 => 8,
+            SignExtend16 => 16,
+            Clz => return None,
+            Rbit | Bswap => return rewrite(self.open(a).filter(|inst| inst.op == Op::Unary(op))?.args[0]),
+        };
+        if self.bits[a].zeros >> (width - 1) & 1 == 1 {
+            return rewrite(self.binary_constant(And, a, low_mask(width)));
+        }
+        if self.open(a).is_some_and(|inst| [Op::Unary(op), Op::Unary(SignExtend8)].contains(&inst.op)) {
+            return rewrite(a);
+        }
+        let (_, count) = self.with_constant(a, Sar)?;
+        if (32 - width..32).contains(&count) { rewrite(a) } else { None }
+    }
+
+    /// Rules for operations with two results. None makes a long multiply out of anything else.
+    pub(super) fn wide_rule(&mut self, inst: Inst) -> Rewrite<Results> {
+        let InstData { op, args, results, .. } = self.function.insts[inst].clone();
+        let &[_, high] = &results[..] else { return None };
+        // What a rule builds has no count of its uses yet.
+        let is_low_only = self.depth == 1 && self.uses[high] == 0;
+        let zero = self.constant(0);
+        let largest = |index: usize| u64::from(self.bits[args[index]].possible());
+        let rest_is_zero = |from: usize| args[from..].iter().all(|&arg| arg == zero);
+        match op {
+            Op::AddCarry | Op::SubBorrow if rest_is_zero(1) => rewrite(smallvec![args[0], zero]),
+            Op::AddCarry if rest_is_zero(2) && (is_low_only || (largest(0) + largest(1)) >> 32 == 0) => {
+                rewrite(smallvec![self.binary(Add, args[0], args[1]), zero])
+            }
+            Op::SubBorrow if rest_is_zero(2) && is_low_only => {
+                rewrite(smallvec![self.binary(Sub, args[0], args[1]), zero])
+            }
+            Op::MulWide { .. } if is_low_only || (largest(0) * largest(1)) >> 31 == 0 => {
+                rewrite(smallvec![self.binary(Mul, args[0], args[1]), zero])
+            }
+            Op::MulAccumulate { .. } if args[1] == zero => rewrite(smallvec![args[2], args[3]]),
+            Op::MulAccumulate { signed } if rest_is_zero(2) => {
+                rewrite(self.build(Op::MulWide { signed }, &args[..2], 2))
+            }
+            Op::MulAddAdd if rest_is_zero(2) => rewrite(self.build(Op::MulWide { signed: false }, &args[..2], 2)),
+            Op::MulAccumulate { .. } if is_low_only => {
+                let product = self.binary(Mul, args[0], args[1]);
+                rewrite(smallvec![self.binary(Add, product, args[2]), self.undefined()])
+            }
+            _ => None,
+        }
+    }
+}

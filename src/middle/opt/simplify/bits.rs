@@ -1,0 +1,203 @@
+//! What is known of a word's bits, and how operations pass that on.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::ir::{BinaryOp, Comparison, FloatOp, Function, Op, Size, UnaryOp, Value, eval};
+use crate::middle::opt::edit::open_definition;
+
+/// The default knows nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Bits {
+    pub zeros: u32,
+    pub ones: u32,
+}
+
+/// The low `count` bits.
+pub fn low_mask(count: u32) -> u32 {
+    u32::MAX.checked_shl(count).map_or(u32::MAX, |high| !high)
+}
+
+impl Bits {
+    pub fn constant(word: u32) -> Self {
+        Self { zeros: !word, ones: word }
+    }
+
+    fn at_most(limit: u64) -> Self {
+        Self { zeros: !low_mask(64 - limit.leading_zeros()), ones: 0 }
+    }
+
+    pub fn as_constant(self) -> Option<u32> {
+        (self.zeros | self.ones == u32::MAX).then_some(self.ones)
+    }
+
+    /// The bits that may be set, which is also the largest unsigned value.
+    pub fn possible(self) -> u32 {
+        !self.zeros
+    }
+
+    /// Whether the word is not 0, if that is known.
+    pub fn truth(self) -> Option<bool> {
+        (self.ones != 0 || self.possible() == 0).then_some(self.ones != 0)
+    }
+
+    /// What is known of a word that is one or the other.
+    pub fn either(self, other: Self) -> Self {
+        Self { zeros: self.zeros & other.zeros, ones: self.ones & other.ones }
+    }
+
+    /// What is known of a word that is both.
+    pub fn both(self, other: Self) -> Self {
+        Self { zeros: self.zeros | other.zeros, ones: self.ones | other.ones }
+    }
+
+    fn map(self, permute: impl Fn(u32) -> u32) -> Self {
+        Self { zeros: permute(self.zeros), ones: permute(self.ones) }
+    }
+
+    fn complement(self) -> Self {
+        Self { zeros: self.ones, ones: self.zeros }
+    }
+
+    /// The smallest and largest values, in the order that a comparison uses.
+    pub fn range(self, comparison: Comparison) -> Range {
+        if !is_signed(comparison) {
+            return (self.ones.into(), self.possible().into());
+        }
+        let open_sign = !(self.zeros | self.ones) & 1 << 31;
+        (((self.ones | open_sign) as i32).into(), ((self.possible() & !open_sign) as i32).into())
+    }
+}
+
+/// Both ends are included.
+pub type Range = (i64, i64);
+
+pub fn is_signed(comparison: Comparison) -> bool {
+    matches!(comparison, Comparison::LtS | Comparison::LeS | Comparison::GtS | Comparison::GeS)
+}
+
+/// A comparison's outcome, if it is the same all over its operands' ranges.
+pub fn decide(comparison: Comparison, a: Range, b: Range) -> Option<bool> {
+    use Comparison::*;
+    let (always, never) = match comparison {
+        Eq => (a.0 == a.1 && a == b, a.1 < b.0 || b.1 < a.0),
+        LtU | LtS => (a.1 < b.0, a.0 >= b.1),
+        GtU | GtS => return decide(comparison.swapped(), b, a),
+        _ => return decide(comparison.negated(), a, b).map(|outcome| !outcome),
+    };
+    (always || never).then_some(always)
+}
+
+/// What is known of an operation's first results; nothing is of any others.
+pub fn transfer(op: &Op, args: &[Bits]) -> SmallVec<[Bits; 2]> {
+    let constants: Option<SmallVec<[u32; 6]>> = args.iter().map(|arg| arg.as_constant()).collect();
+    if let Some(words) = constants.and_then(|constants| eval::operation(op, &constants)) {
+        return words.into_iter().map(Bits::constant).collect();
+    }
+    let flag = Bits::at_most(1);
+    smallvec![match *op {
+        Op::Binary(op) => binary(op, args[0], args[1]),
+        Op::Unary(UnaryOp::Clz) => Bits::at_most(32),
+        Op::Unary(op) => args[0].map(|word| eval::unary(op, word)),
+        Op::Compare(comparison) =>
+            compare(comparison, args[0], args[1]).map_or(flag, |holds| Bits::constant(holds.into())),
+        Op::Select => match args[0].truth() {
+            Some(first) => args[if first { 1 } else { 2 }],
+            None => args[1].either(args[2]),
+        },
+        Op::AddCarry | Op::SubBorrow => return smallvec![Bits::default(), flag],
+        Op::Float(FloatOp::Eq | FloatOp::Lt | FloatOp::Le, _) => flag,
+        Op::Load(access) | Op::XLoad(access) => loaded(access.size),
+        Op::Atomic(_, size) => loaded(size),
+        Op::Classify | Op::Declassify => args[0],
+        _ => Bits::default(),
+    }]
+}
+
+/// What the last few instructions that compute a value say of it.
+pub fn nearby_bits(function: &Function, value: Value, depth: u32) -> Bits {
+    match open_definition(function, value) {
+        Some(inst) if depth > 0 && inst.results.len() == 1 && !inst.op.is_call() => {
+            let args: Vec<Bits> = inst.args.iter().map(|&arg| nearby_bits(function, arg, depth - 1)).collect();
+            transfer(&inst.op, &args)[0]
+        }
+        _ => function.as_constant(value).map(Bits::constant).unwrap_or_default(),
+    }
+}
+
+fn loaded(size: Size) -> Bits {
+    Bits { zeros: !low_mask(8 * size.bytes()), ones: 0 }
+}
+
+fn compare(comparison: Comparison, a: Bits, b: Bits) -> Option<bool> {
+    if matches!(comparison, Comparison::Eq | Comparison::Ne) && (a.ones & b.zeros | a.zeros & b.ones) != 0 {
+        return Some(comparison == Comparison::Ne);
+    }
+    decide(comparison, a.range(comparison), b.range(comparison))
+}
+
+fn binary(op: BinaryOp, a: Bits, b: Bits) -> Bits {
+    use BinaryOp::*;
+    let low_zeros = |count: u32| Bits { zeros: low_mask(count), ones: 0 };
+    match (op, b.as_constant()) {
+        (Add, _) => sum(a, b, 0),
+        (Sub, _) => sum(a, b.complement(), 1),
+        (Mul, _) => Bits::at_most(u64::from(a.possible()) * u64::from(b.possible()))
+            .both(low_zeros(a.zeros.trailing_ones() + b.zeros.trailing_ones())),
+        (And, _) => Bits { zeros: a.zeros | b.zeros, ones: a.ones & b.ones },
+        (Or, _) => Bits { zeros: a.zeros & b.zeros, ones: a.ones | b.ones },
+        (Xor, _) => Bits { zeros: a.zeros & b.zeros | a.ones & b.ones, ones: a.zeros & b.ones | a.ones & b.zeros },
+        (Shl | Shr | Sar | Rotr, Some(count)) => {
+            Bits { zeros: !eval::binary(op, a.possible(), count), ones: eval::binary(op, a.ones, count) }
+        }
+        (Shl, None) => low_zeros(a.zeros.trailing_ones()),
+        (Shr, None) => Bits::at_most(a.possible().into()),
+        (DivU, _) => Bits::at_most((a.possible() / b.ones.max(1)).into()),
+        _ => Bits::default(),
+    }
+}
+
+/// A carry into a bit is known where the smallest and the largest sum agree on it.
+fn sum(a: Bits, b: Bits, carry: u32) -> Bits {
+    let smallest = a.ones.wrapping_add(b.ones).wrapping_add(carry);
+    let largest = a.possible().wrapping_add(b.possible()).wrapping_add(carry);
+    let open_carries = (smallest ^ a.ones ^ b.ones) ^ (largest ^ a.possible() ^ b.possible());
+    let known = (a.zeros | a.ones) & (b.zeros | b.ones) & !open_carries;
+    Bits { zeros: known & !smallest, ones: known & smallest }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::middle::opt::exhaustive::ops::{arithmetic, edge_words, tuples};
+
+    /// Which bits are known.
+    const MASKS: [u32; 8] = [0, u32::MAX, 1, !1, 0xff, !0xff, 1 << 31, !(1 << 31)];
+
+    #[test]
+    fn no_operation_claims_a_wrong_bit() {
+        for signature in arithmetic() {
+            let (words, masks) = match signature.operands {
+                1 | 2 => (edge_words(), &MASKS[..]),
+                3 => (vec![0, 1, 0x7fff_ffff, 0x8000_0000, u32::MAX], &MASKS[..4]),
+                _ => (vec![0, 1, u32::MAX], &MASKS[..2]),
+            };
+            let partly =
+                |word: u32| masks.iter().map(move |known| (word, Bits { zeros: !word & known, ones: word & known }));
+            let operands: Vec<(u32, Bits)> = words.into_iter().flat_map(partly).collect();
+            for tuple in tuples(&operands, signature.operands) {
+                let (op, (words, known)): (_, (Vec<u32>, Vec<Bits>)) = (&signature.op, tuple.into_iter().unzip());
+                let Some(results) = eval::operation(op, &words) else { continue };
+                if matches!(op, Op::AddCarry | Op::SubBorrow) && words[2] > 1 {
+                    continue;
+                }
+                for (result, bits) in results.into_iter().zip(transfer(op, &known)) {
+                    assert_eq!(
+                        (result & bits.zeros, !result & bits.ones),
+                        (0, 0),
+                        "{op:?} of {words:x?} as {known:x?}"
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Rules for comparisons and selections, and what the branches taken on the way to a block say about them.
+
+use super::Simplifier;
+use super::bits::{Bits, Range, decide, is_signed};
+use crate::ir::Comparison::{self, *};
+use crate::ir::{BinaryOp, Block, InstData, Op, Value, eval};
+use crate::middle::opt::edit::{as_test, test_on_entry};
+use crate::middle::opt::rule::{Rewrite, Rewritten, rewrite};
+
+/// `value comparison other` holds in all blocks that `from` dominates.
+pub struct Fact {
+    from: Block,
+    comparison: Comparison,
+    other: Value,
+}
+
+/// Bounds the work for a value that a long chain of branches tests.
+const FACTS_CONSULTED: usize = 8;
+
+/// A pair of words for each way in which two can be related: equal, or less or greater in the unsigned order and,
+/// independently, in the signed one. No comparison tells two pairs with the same relation apart.
+const RELATIONS: [(u32, u32); 5] = [(0, 0), (0, 1), (1, 0), (0, u32::MAX), (u32::MAX, 0)];
+
+/// The relations under which a comparison holds, a bit for each.
+fn relations(comparison: Comparison) -> u8 {
+    RELATIONS.iter().fold(0, |set, &(a, b)| set << 1 | u8::from(eval::compare(comparison, a, b)))
+}
+
+/// Whether a comparison holds where its first operand is less than, equal to and greater than its second, in the order
+/// that it uses.
+fn outcomes(comparison: Comparison) -> [bool; 3] {
+    [0, 1, 2].map(|word| eval::compare(comparison, word, 1))
+}
+
+fn is_equality(comparison: Comparison) -> bool {
+    matches!(comparison, Eq | Ne)
+}
+
+impl Simplifier<'_> {
+    pub(super) fn learn_from_edge(&mut self) {
+        let Some((comparison, a, b)) = test_on_entry(self.function, self.cfg, self.block) else { return };
+        for (value, comparison, other) in [(a, comparison, b), (b, comparison.swapped(), a)] {
+            if self.known(value).is_none() {
+                self.facts.entry(value).or_default().push(Fact { from: self.block, comparison, other });
+            }
+        }
+    }
+
+    /// Whether a value is not 0 here, if earlier branches have settled that.
+    pub(super) fn known_truth(&mut self, condition: Value) -> Option<bool> {
+        let (comparison, a, b) = as_test(self.function, condition);
+        self.known_outcome(comparison, a, b).map(Rewritten::into_inner)
+    }
+
+    fn known_outcome(&self, asked: Comparison, a: Value, b: Value) -> Rewrite<bool> {
+        let recent = self.facts.get(&a)?.iter().rev().take(FACTS_CONSULTED);
+        let range_of = |value: Value| self.known(value).map_or(self.bits[value], Bits::constant).range(asked);
+        let (mut possible, mut range): (u8, Range) = (relations(Eq) | relations(Ne), range_of(a));
+        for fact in recent.filter(|fact| self.cfg.dominates(fact.from, self.block)) {
+            if fact.other == b {
+                possible &= relations(fact.comparison);
+            }
+            if is_equality(fact.comparison) || is_signed(fact.comparison) == is_signed(asked) {
+                let [less, equal, greater] = outcomes(fact.comparison);
+                let (other, gap) = (range_of(fact.other), i64::from(!equal));
+                range.0 = if less { range.0 } else { range.0.max(other.0 + gap) };
+                range.1 = if greater { range.1 } else { range.1.min(other.1 - gap) };
+            }
+        }
+        match possible & relations(asked) {
+            0 => rewrite(false),
+            agreed if agreed == possible => rewrite(true),
+            _ => rewrite(decide(asked, range, range_of(b))?),
+        }
+    }
+
+    pub(super) fn compare(&mut self, comparison: Comparison, a: Value, b: Value) -> Value {
+        self.build(Op::Compare(comparison), &[a, b], 1)[0]
+    }
+
+    fn compare_constant(&mut self, comparison: Comparison, a: Value, word: u32) -> Value {
+        let b = self.constant(word);
+        self.compare(comparison, a, b)
+    }
+
+    /// The opposite of the comparison that gives a value.
+    pub(super) fn negation(&self, value: Value) -> Option<(Comparison, Value, Value)> {
+        let InstData { op: Op::Compare(comparison), args, .. } = self.open(value)? else { return None };
+        Some((comparison.negated(), args[0], args[1]))
+    }
+
+    pub(super) fn compare_rule(&mut self, comparison: Comparison, a: Value, b: Value) -> Rewrite {
+        match self.distance(a, b) {
+            Some(0) => return rewrite(self.constant(eval::compare(comparison, 0, 0).into())),
+            Some(_) if is_equality(comparison) => return rewrite(self.constant((comparison == Ne).into())),
+            _ => {}
+        }
+        if let Some(holds) = self.known_outcome(comparison, a, b) {
+            return rewrite(self.constant(holds.into_inner().into()));
+        }
+        if let (Some((x, mask)), Some((y, same))) =
+            (self.with_constant(a, BinaryOp::And), self.with_constant(b, BinaryOp::And))
+            && is_equality(comparison)
+            && mask == same
+            && self.is_unshared(a)
+            && self.is_unshared(b)
+        {
+            let difference = self.binary(BinaryOp::Xor, x, y);
+            let masked = self.binary_constant(BinaryOp::And, difference, mask);
+            return rewrite(self.compare_constant(comparison, masked, 0));
+        }
+        match (comparison, self.known(b)?) {
+            (LtU, 1) | (LeU, 0) => rewrite(self.compare_constant(Eq, a, 0)),
+            (GeU, 1) | (GtU, 0) => rewrite(self.compare_constant(Ne, a, 0)),
+            (Eq | Ne, word) => self.equality_with_constant(comparison, a, word),
+            _ => None,
+        }
+    }
+
+    fn equality_with_constant(&mut self, comparison: Comparison, a: Value, word: u32) -> Rewrite {
+        if self.bits[a].possible() == 1 && word <= 1 {
+            if (comparison == Ne) == (word == 0) {
+                return rewrite(a);
+            } else if let Some((negated, x, y)) = self.negation(a) {
+                return rewrite(self.compare(negated, x, y));
+            }
+        }
+        let InstData { op, args, .. } = self.open(a).filter(|_| self.is_unshared(a))?.clone();
+        match (op, args.get(1).and_then(|&arg| self.known(arg))) {
+            (Op::Binary(BinaryOp::Add), Some(c)) if word != 0 || c.wrapping_neg() < 256 => {
+                rewrite(self.compare_constant(comparison, args[0], word.wrapping_sub(c)))
+            }
+            (Op::Binary(BinaryOp::Xor), Some(c)) => rewrite(self.compare_constant(comparison, args[0], word ^ c)),
+            (Op::Binary(BinaryOp::Sub | BinaryOp::Xor), _) if word == 0 => {
+                rewrite(self.compare(comparison, args[0], args[1]))
+            }
+            (Op::Select, Some(first)) if (first == word) != (self.known(args[2])? == word) => {
+                let test = if first == word { comparison.negated() } else { comparison };
+                rewrite(self.compare_constant(test, args[0], 0))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn select_rule(&mut self, condition: Value, if_set: Value, if_zero: Value) -> Rewrite {
+        let truth = self.bits[condition].truth().or_else(|| self.known_truth(condition));
+        match (truth, self.known(if_set), self.known(if_zero)) {
+            (Some(false), ..) => rewrite(if_zero),
+            _ if truth.is_some() || if_set == if_zero => rewrite(if_set),
+            (_, Some(1), Some(0)) => rewrite(self.compare_constant(Ne, condition, 0)),
+            (_, Some(0), Some(1)) => rewrite(self.compare_constant(Eq, condition, 0)),
+            _ => self.chain_clamps(condition, if_set, if_zero),
+        }
+    }
+
+    /// Of two clamps of a value from opposite sides, has the outer test the inner's result, which is a saturation.
+    fn chain_clamps(&mut self, condition: Value, bound: Value, inner: Value) -> Rewrite {
+        let test = |condition: Value| match self.open(condition)? {
+            &InstData { op: Op::Compare(comparison @ (LtS | LeS | GtS | GeS)), ref args, .. } => {
+                Some((comparison, args[0], self.known(args[1])?))
+            }
+            _ => None,
+        };
+        let select = self.open(inner).filter(|inst| inst.op == Op::Select)?;
+        let ((outer, x, limit), (other, y, other_limit)) = (test(condition)?, test(select.args[0])?);
+        let are_apart = relations(outer) & relations(other) & relations(Ne) == 0
+            && [other_limit, self.known(select.args[1])?].iter().all(|&word| !eval::compare(outer, word, limit));
+        if x != y || x != select.args[2] || !are_apart {
+            return None;
+        }
+        let condition = self.compare_constant(outer, inner, limit);
+        rewrite(self.build(Op::Select, &[condition, bound, inner], 1)[0])
+    }
+}

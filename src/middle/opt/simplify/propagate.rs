@@ -1,0 +1,120 @@
+//! Wegman and Zadeck's conditional constant propagation, over known bits rather than whole constants.
+//!
+//! It is optimistic: a block counts only once an edge into it can be taken, and a parameter knows what all such edges
+//! agree on. A parameter that keeps changing is coarsened, so a counter costs a few turns and not one for each bit.
+
+use std::collections::BTreeSet;
+
+use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
+
+use super::bits::{Bits, low_mask, transfer};
+use crate::ir::cfg::Cfg;
+use crate::ir::{Block, Edge, Exit, Function, Value};
+use crate::middle::opt::edit::{body, uses};
+
+/// What holds of each value whenever it is computed.
+pub fn known_bits(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, Bits> {
+    let mut walk = Walk {
+        function,
+        cfg,
+        bits: SecondaryMap::with_capacity(function.values.len()),
+        readers: SecondaryMap::new(),
+        reached: SecondaryMap::new(),
+        visits: SecondaryMap::new(),
+        pending: BTreeSet::from([0]),
+    };
+    for value in function.values.keys() {
+        walk.bits[value] = function.as_constant(value).map(Bits::constant).unwrap_or_default();
+    }
+    while let Some(position) = walk.pending.pop_first() {
+        walk.visit(cfg.order[position]);
+    }
+    walk.bits
+}
+
+struct Walk<'a> {
+    function: &'a Function,
+    cfg: &'a Cfg,
+    bits: SecondaryMap<Value, Bits>,
+    /// The visited blocks that use each value.
+    readers: SecondaryMap<Value, SmallVec<[Block; 4]>>,
+    reached: SecondaryMap<Block, bool>,
+    visits: SecondaryMap<Block, u32>,
+    /// Positions in the reverse postorder, so that a loop settles before what follows it is visited.
+    pending: BTreeSet<usize>,
+}
+
+/// How often a block is visited before its parameters are coarsened, and before they are given up.
+const PRECISE_VISITS: u32 = 2;
+const MOST_VISITS: u32 = 10;
+
+impl Walk<'_> {
+    fn visit(&mut self, block: Block) {
+        let function = self.function;
+        for inst in body(function, block).filter(|inst| !inst.exact) {
+            let args: SmallVec<[Bits; 4]> = inst.args.iter().map(|&arg| self.bits[arg]).collect();
+            // A result that `transfer` leaves out must lose what an earlier visit believed of it.
+            let known = transfer(&inst.op, &args).into_iter().chain(std::iter::repeat(Bits::default()));
+            for (&result, bits) in inst.results.iter().zip(known) {
+                self.update(result, bits, block);
+            }
+        }
+        self.visits[block] += 1;
+        if self.visits[block] == 1 {
+            for value in uses(function, block).filter(|&value| !function.is_immediate(value)) {
+                if self.readers[value].last() != Some(&block) {
+                    self.readers[value].push(block);
+                }
+            }
+        }
+        let terminator = &function.blocks[block].terminator;
+        match terminator.args.first().and_then(|&arg| chosen_edge(terminator.exit, self.bits[arg])) {
+            Some(index) => terminator.edges.get(index).into_iter().for_each(|edge| self.take(edge)),
+            None => terminator.edges.iter().for_each(|edge| self.take(edge)),
+        }
+    }
+
+    fn update(&mut self, value: Value, bits: Bits, home: Block) -> bool {
+        let changed = std::mem::replace(&mut self.bits[value], bits) != bits;
+        if changed {
+            let readers = self.readers[value].iter().filter(|&&reader| reader != home);
+            self.pending.extend(readers.map(|&reader| self.cfg.position(reader)));
+        }
+        changed
+    }
+
+    fn take(&mut self, edge: &Edge) {
+        let target = edge.target;
+        let is_first = !std::mem::replace(&mut self.reached[target], true);
+        let mut changed = is_first;
+        for (&param, &arg) in self.function.blocks[target].params.iter().zip(&edge.args) {
+            let merged = if is_first { self.bits[arg] } else { self.bits[arg].either(self.bits[param]) };
+            let bits = match self.visits[target] {
+                ..PRECISE_VISITS => merged,
+                MOST_VISITS.. => Bits::default(),
+                _ if merged == self.bits[param] => merged,
+                _ => coarsened(merged),
+            };
+            changed |= self.update(param, bits, target);
+        }
+        if changed {
+            self.pending.insert(self.cfg.position(target));
+        }
+    }
+}
+
+/// Keeps alignment, and the zeros above a byte or a halfword.
+fn coarsened(bits: Bits) -> Bits {
+    let width = (32 - bits.zeros.leading_ones()).next_power_of_two().max(8);
+    Bits { zeros: !low_mask(width) | low_mask(bits.zeros.trailing_ones()), ones: 0 }
+}
+
+/// The edge that an exit takes, if its operand's bits decide that. A switch's may be out of range.
+pub fn chosen_edge(exit: Exit, operand: Bits) -> Option<usize> {
+    match exit {
+        Exit::Branch { .. } => operand.truth().map(|taken| usize::from(!taken)),
+        Exit::Switch => operand.as_constant().map(|index| index as usize),
+        _ => None,
+    }
+}

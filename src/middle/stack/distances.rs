@@ -1,0 +1,30 @@
+//! Keeps the optimiser from regrouping a sum across the subtraction of a stack address.
+//!
+//! `end - Sp` is taken for a distance when nothing is known of `end`. As `end + -Sp` it would be a plain word and a
+//! negated address, which a move of the stack would change. So where the stack can move under live values, each such
+//! subtraction is marked `exact`.
+
+use crate::ir::cfg::Cfg;
+use crate::ir::stack_values::StackValues;
+use crate::ir::stack_weights::{StackWeights, Weight};
+use crate::ir::{BinaryOp, Context, Function, Inst, Op};
+
+pub fn pin_distances(function: &mut Function, _: &Context) {
+    if function.attributes.bounded {
+        return;
+    }
+    let cfg = Cfg::new(function);
+    let stack = StackValues::new(function, &cfg);
+    if stack.is_constant {
+        return;
+    }
+    let weights = [false, true].map(|switched| StackWeights::new(function, &cfg, &stack, switched));
+    let is_distance = |&inst: &Inst| {
+        let data = &function.insts[inst];
+        data.op == Op::Binary(BinaryOp::Sub) && weights.iter().any(|weights| weights.of(data.args[1]) != Weight::PLAIN)
+    };
+    let insts = cfg.order.iter().flat_map(|&block| &function.blocks[block].insts).copied();
+    for inst in insts.filter(is_distance).collect::<Vec<_>>() {
+        function.insts[inst].exact = true;
+    }
+}

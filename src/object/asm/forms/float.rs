@@ -1,0 +1,118 @@
+//! The FPU's forms.
+
+use super::{all_general, require};
+use crate::ir::{FloatOp, Precision};
+use crate::object::asm::encoding::{Arg, Encoding, form};
+use crate::target::{Address, Fpu, Reg, Vfp};
+
+/// An s or d register.
+#[derive(Clone, Copy)]
+struct FloatReg {
+    arg: Arg,
+    /// Its number is held as four bits together and one apart.
+    four: u32,
+    one: u32,
+}
+
+impl FloatReg {
+    fn new(number: u8, precision: Precision) -> Option<Self> {
+        let bits = u32::from(number);
+        match precision {
+            Precision::Single => {
+                (number < 32).then_some(Self { arg: Arg::Single(number), four: bits >> 1, one: bits & 1 })
+            }
+            Precision::Double => (number < 16).then_some(Self { arg: Arg::Double(number), four: bits, one: 0 }),
+        }
+    }
+
+    fn as_d(self) -> u32 {
+        self.four << 12 | self.one << 22
+    }
+
+    fn as_n(self) -> u32 {
+        self.four << 16 | self.one << 7
+    }
+
+    fn as_m(self) -> u32 {
+        self.four | self.one << 5
+    }
+}
+
+pub fn wide(op: Vfp, defs: &[Reg], uses: &[Reg], fpu: Fpu) -> Option<Encoding> {
+    require(fpu != Fpu::None && all_general(defs) && all_general(uses))?;
+    Some(match (op, defs, uses) {
+        (Vfp::FromCore(n), [], &[t]) => {
+            let n = FloatReg::new(n, Precision::Single)?;
+            form!(0xee00_0a10 | n.as_n() | t.0 << 12, "vmov", n.arg, t)
+        }
+        (Vfp::ToCore(n), &[t], []) => {
+            let n = FloatReg::new(n, Precision::Single)?;
+            form!(0xee10_0a10 | n.as_n() | t.0 << 12, "vmov", t, n.arg)
+        }
+        (Vfp::FromCorePair(m), [], &[low, high]) => {
+            let m = FloatReg::new(m, Precision::Double)?;
+            form!(0xec40_0b10 | high.0 << 16 | low.0 << 12 | m.as_m(), "vmov", m.arg, low, high)
+        }
+        (Vfp::ToCorePair(m), &[low, high], []) if low != high => {
+            let m = FloatReg::new(m, Precision::Double)?;
+            form!(0xec50_0b10 | high.0 << 16 | low.0 << 12 | m.as_m(), "vmov", low, high, m.arg)
+        }
+        (Vfp::Copy { d, m } | Vfp::Sign { d, m, .. }, [], []) => {
+            let (d, m) = (FloatReg::new(d, Precision::Single)?, FloatReg::new(m, Precision::Single)?);
+            let (bits, mnemonic) = match op {
+                Vfp::Sign { negates: true, .. } => (0xeeb1_0a40, "vneg.f32"),
+                Vfp::Sign { .. } => (0xeeb0_0ac0, "vabs.f32"),
+                _ => (0xeeb0_0a40, "vmov.f32"),
+            };
+            form!(bits | d.as_d() | m.as_m(), mnemonic, d.arg, m.arg)
+        }
+        (Vfp::Load { t, offset } | Vfp::Store { t, offset }, [], &[base]) => {
+            let (t, words) = (FloatReg::new(t, Precision::Single)?, offset.unsigned_abs() / 4);
+            require(offset % 4 == 0 && words < 256)?;
+            let (bits, mnemonic) =
+                if matches!(op, Vfp::Load { .. }) { (0xed10_0a00, "vldr") } else { (0xed00_0a00, "vstr") };
+            let address = Arg::Memory(base, base, Address::Offset(offset));
+            form!(bits | u32::from(offset >= 0) << 23 | base.0 << 16 | t.as_d() | words, mnemonic, t.arg, address)
+        }
+        (Vfp::ReadFlags, [], []) => form!(0xeef1_fa10, "vmrs", Arg::Word("APSR_nzcv"), Arg::Word("fpscr")),
+        (Vfp::ReadStatus, &[t], []) => form!(0xeef1_0a10 | t.0 << 12, "vmrs", t, Arg::Word("fpscr")),
+        (Vfp::WriteStatus, [], &[t]) => form!(0xeee1_0a10 | t.0 << 12, "vmsr", Arg::Word("fpscr"), t),
+        (Vfp::Compute { op, precision, d, n, m }, [], []) => {
+            require(fpu == Fpu::V5Double || precision == Precision::Single && op != FloatOp::Resize)?;
+            compute(op, precision, d, n, m)?
+        }
+        _ => return None,
+    })
+}
+
+fn compute(op: FloatOp, precision: Precision, d: u8, n: u8, m: u8) -> Option<Encoding> {
+    use Precision::{Double, Single};
+    let (bits, mnemonics): (u32, _) = match op {
+        FloatOp::Add => (0xee30_0a00, ["vadd.f32", "vadd.f64"]),
+        FloatOp::Sub => (0xee30_0a40, ["vsub.f32", "vsub.f64"]),
+        FloatOp::Mul => (0xee20_0a00, ["vmul.f32", "vmul.f64"]),
+        FloatOp::Div => (0xee80_0a00, ["vdiv.f32", "vdiv.f64"]),
+        FloatOp::MulAdd => (0xeea0_0a00, ["vfma.f32", "vfma.f64"]),
+        FloatOp::Sqrt => (0xeeb1_0ac0, ["vsqrt.f32", "vsqrt.f64"]),
+        FloatOp::Eq | FloatOp::Lt | FloatOp::Le => (0xeeb4_0a40, ["vcmp.f32", "vcmp.f64"]),
+        FloatOp::FromInt => (0xeeb8_0ac0, ["vcvt.f32.s32", "vcvt.f64.s32"]),
+        FloatOp::ToInt => (0xeebd_0ac0, ["vcvt.s32.f32", "vcvt.s32.f64"]),
+        FloatOp::Resize => (0xeeb7_0ac0, ["vcvt.f32.f64", "vcvt.f64.f32"]),
+    };
+    let other = if precision == Single { Double } else { Single };
+    let (result, operand, encoded) = match op {
+        FloatOp::FromInt => (precision, Single, precision),
+        FloatOp::ToInt => (Single, precision, precision),
+        FloatOp::Resize => (precision, other, other),
+        _ => (precision, precision, precision),
+    };
+    let (d, m) = (FloatReg::new(d, result)?, FloatReg::new(m, operand)?);
+    let bits = bits | (encoded as u32) << 8 | d.as_d() | m.as_m();
+    let mnemonic = mnemonics[precision as usize];
+    Some(if matches!(op, FloatOp::Add | FloatOp::Sub | FloatOp::Mul | FloatOp::Div | FloatOp::MulAdd) {
+        let n = FloatReg::new(n, precision)?;
+        form!(bits | n.as_n(), mnemonic, d.arg, n.arg, m.arg)
+    } else {
+        form!(bits, mnemonic, d.arg, m.arg)
+    })
+}

@@ -1,0 +1,322 @@
+//! Chooses each piece's size, and turns pieces into instructions and data at known offsets.
+//!
+//! A piece has a ladder of forms, and starts on the lowest rung. Each round of relaxation computes the offsets and moves
+//! every piece that does not reach its target up a rung. None ever moves down, so this ends. One growth can cause the
+//! next, which could take a round per branch; so after a few rounds distances are overstated by a margin that doubles,
+//! and the number of rounds is bounded by the logarithm of the longest range.
+//!
+//! The same function both tests a form and emits it, so what is emitted is in range.
+
+use rustc_hash::FxHashSet;
+
+use super::encoding::{Arg, Encoding};
+use super::forms::control;
+use super::pieces::{self, Kind, Machine, Piece};
+use super::pools;
+use crate::backend::code::Procedure;
+use crate::ir::{Globals, SystemOp};
+use crate::target::timing::Timing;
+use crate::target::{AluOp, CompareOp, Cond, Constant, Inst, Label, Op, Operand, Reg, Shift, Target};
+
+const EXACT_ROUNDS: u32 = 8;
+
+/// The smallest parts of a procedure's section.
+#[derive(Clone, Debug)]
+pub enum Atom {
+    Label(Label),
+    PublicEntry,
+    LinkedEntry,
+    Inst(Machine),
+    /// A table's entry, of one or two bytes: the halfwords from its start to a target.
+    Entry {
+        bytes: u32,
+        value: u32,
+        start: Label,
+        target: Label,
+    },
+    /// One or two zero bytes.
+    Padding(u32),
+    Halfword(u16),
+    Word(Constant),
+}
+
+impl Atom {
+    pub fn size(&self) -> u32 {
+        match *self {
+            Atom::Label(_) | Atom::PublicEntry | Atom::LinkedEntry => 0,
+            Atom::Inst(ref machine) => machine.encoding.size(),
+            Atom::Entry { bytes, .. } | Atom::Padding(bytes) => bytes,
+            Atom::Halfword(_) => 2,
+            Atom::Word(_) => 4,
+        }
+    }
+}
+
+impl Kind {
+    fn top_rung(&self) -> u8 {
+        match self {
+            Kind::BranchIfZero(..) => 3,
+            Kind::Branch(Cond::Always, _) | Kind::Literal { .. } | Kind::Align { .. } | Kind::PoolStart => 1,
+            Kind::Branch(..) | Kind::Table { .. } => 2,
+            _ => 0,
+        }
+    }
+
+    pub fn size(&self, rung: u8) -> u32 {
+        let steps = 2 * u32::from(rung);
+        match self {
+            Kind::Label(_) | Kind::PublicEntry | Kind::LinkedEntry => 0,
+            Kind::Align { .. } | Kind::PoolStart => steps,
+            Kind::Fixed(machine) => machine.encoding.size(),
+            Kind::BranchIfZero(_, n, _) if rung > 0 && !n.is_low() => 4 + steps,
+            Kind::Branch(..) | Kind::BranchIfZero(..) | Kind::Literal { .. } => 2 + steps,
+            Kind::Halfwords(values) => 2 * values.len() as u32,
+            Kind::SelfCall(..) | Kind::AddressOf(..) | Kind::Word(_) => 4,
+            Kind::Table { targets, .. } => {
+                let count = targets.len() as u32;
+                [4 + count.next_multiple_of(2), 4 + 2 * count, 8 + 4 * count][usize::from(rung)]
+            }
+        }
+    }
+
+    pub fn largest(&self) -> u32 {
+        self.size(self.top_rung())
+    }
+}
+
+/// A procedure whose pieces have their final sizes.
+pub struct Layout<'a> {
+    procedure: &'a Procedure,
+    target: Target,
+    pieces: Vec<Piece>,
+    rungs: Vec<u8>,
+    offsets: Vec<u32>,
+    labels: Vec<Option<u32>>,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(procedure: &'a Procedure, globals: &Globals, target: Target) -> Self {
+        let mut far = FxHashSet::default();
+        loop {
+            let mut pieces = pieces::build(procedure, globals, target, &far);
+            pools::place(&mut pieces);
+            let (count, labels) = (pieces.list.len(), vec![None; pieces.labels as usize]);
+            let mut layout =
+                Self { procedure, target, pieces: pieces.list, rungs: vec![0; count], offsets: vec![0; count], labels };
+            layout.relax();
+            if layout.far_addresses(0).next().is_none() {
+                return layout;
+            }
+            // New literals lengthen the code. If that has happened once, all addresses that are at all far go too.
+            let margin = if far.is_empty() { 0 } else { 3072 };
+            let before = far.len();
+            far.extend(layout.far_addresses(margin));
+            assert!(far.len() > before, "`{}` takes an address that has no encoding", procedure.name);
+        }
+    }
+
+    fn far_addresses(&self, margin: i32) -> impl Iterator<Item = u32> {
+        let addresses = self.pieces.iter().enumerate().filter(|(_, piece)| matches!(piece.kind, Kind::AddressOf(..)));
+        addresses.filter(move |&(index, _)| !self.fits(index, margin)).map(|(_, piece)| piece.item)
+    }
+
+    pub fn label_offset(&self, label: Label) -> u32 {
+        let offset = self.labels.get(label.0 as usize).copied().flatten();
+        offset.unwrap_or_else(|| panic!("`{}` refers to {label:?}, which it does not define", self.procedure.name))
+    }
+
+    /// The alignment that the section needs.
+    pub fn alignment(&self) -> u32 {
+        let counts_in_words =
+            |piece: &Piece| matches!(piece.kind, Kind::PoolStart | Kind::AddressOf(..) | Kind::Align { .. });
+        if self.pieces.iter().any(counts_in_words) { 4 } else { 2 }
+    }
+
+    /// Gives each atom in order, with its offset and the index of its item.
+    pub fn for_each_atom(&self, mut visit: impl FnMut(u32, u32, Atom)) {
+        let mut offset = 0;
+        for (index, piece) in self.pieces.iter().enumerate() {
+            let expanded = self.expand(index, 0, &mut |atom| {
+                let size = atom.size();
+                visit(offset, piece.item, atom);
+                offset += size;
+            });
+            let name = &self.procedure.name;
+            assert!(expanded.is_some(), "`{name}` has an instruction with no encoding: {:?}", piece.kind);
+            debug_assert!(self.widened(index + 1).is_some() || offset == self.offsets[index] + self.size(index));
+        }
+    }
+
+    fn size(&self, index: usize) -> u32 {
+        self.pieces[index].kind.size(self.rungs[index])
+    }
+
+    fn relax(&mut self) {
+        let can_grow = |kind: &Kind| kind.top_rung() > 0 && !matches!(kind, Kind::Align { .. } | Kind::PoolStart);
+        let mut growing: Vec<usize> =
+            (0..self.pieces.len()).filter(|&index| can_grow(&self.pieces[index].kind)).collect();
+        for round in 0u32.. {
+            self.assign_offsets();
+            if growing.iter().all(|&index| self.fits(index, 0)) {
+                return;
+            }
+            let margin = round.checked_sub(EXACT_ROUNDS).map_or(0, |late| 4 << late.min(24));
+            growing.retain(|&index| {
+                self.rungs[index] += u8::from(!self.fits(index, margin));
+                self.rungs[index] < self.pieces[index].kind.top_rung()
+            });
+        }
+    }
+
+    fn assign_offsets(&mut self) {
+        let mut offset = 0;
+        for index in 0..self.pieces.len() {
+            self.offsets[index] = offset;
+            match self.pieces[index].kind {
+                Kind::Label(label) => self.labels[label.0 as usize] = Some(offset),
+                Kind::Table { start, .. } => self.labels[start.0 as usize] = Some(offset + 4),
+                Kind::PoolStart => self.rungs[index] = u8::from(offset % 4 != 0),
+                Kind::Align { ahead, .. } => {
+                    let between: u32 = (index + 1..index + ahead).map(|index| self.size(index)).sum();
+                    self.rungs[index] =
+                        u8::from(!(offset + between).is_multiple_of(4) && self.size(index + ahead) == 4);
+                }
+                _ => {}
+            }
+            offset += self.size(index);
+        }
+    }
+
+    fn fits(&self, index: usize, margin: i32) -> bool {
+        self.expand(index, margin, &mut |_| {}).is_some()
+    }
+
+    /// The wide encoding that the `Align` before a piece has chosen for it.
+    fn widened(&self, index: usize) -> Option<&Encoding> {
+        let before = index.checked_sub(1).filter(|&before| self.rungs[before] == 1)?;
+        if let Kind::Align { widened, .. } = &self.pieces[before].kind { widened.as_ref() } else { None }
+    }
+
+    /// Gives a piece's atoms, or `None` if its present form will not do.
+    fn expand(&self, index: usize, margin: i32, emit: &mut dyn FnMut(Atom)) -> Option<()> {
+        let rung = self.rungs[index];
+        let mut out = Expansion { layout: self, offset: self.offsets[index], margin, emit };
+        match self.pieces[index].kind {
+            Kind::Label(label) => out.atom(Atom::Label(label)),
+            Kind::PublicEntry => out.atom(Atom::PublicEntry),
+            Kind::LinkedEntry => out.atom(Atom::LinkedEntry),
+            Kind::Halfwords(ref values) => values.iter().for_each(|&value| out.atom(Atom::Halfword(value))),
+            Kind::Word(constant) => out.atom(Atom::Word(constant)),
+            Kind::Fixed(ref machine) => {
+                let encoding = self.widened(index).unwrap_or(&machine.encoding).clone();
+                out.atom(Atom::Inst(Machine { encoding, ..*machine }));
+            }
+            Kind::Align { widened: None, .. } if rung == 1 => out.fixed(Op::System(SystemOp::Nop), &[], &[])?,
+            Kind::PoolStart if rung == 1 => out.atom(Atom::Padding(2)),
+            Kind::Align { .. } | Kind::PoolStart => {}
+            Kind::Branch(cond, label) => out.branch(cond, label, rung)?,
+            Kind::BranchIfZero(cond, n, label) if rung == 0 => {
+                out.inst(control::branch_if_zero(cond, n, out.distance(label), label)?, Op::Branch(label), &[]);
+            }
+            Kind::BranchIfZero(cond, n, label) => {
+                out.fixed(Op::Compare(CompareOp::Cmp, Operand::Imm(0)), &[], &[n])?;
+                out.branch(cond, label, rung - 1)?;
+            }
+            Kind::SelfCall(cond, label) => {
+                out.inst(control::call(out.distance(label), Arg::Label(label))?.when(cond), Op::Branch(label), &[]);
+            }
+            Kind::Literal { cond, t, constant, entry } => {
+                let load = if rung == 0 { control::narrow_literal } else { control::wide_literal };
+                out.inst(load(t, out.word_distance(entry?), entry?)?.when(cond), Op::Literal(constant), &[t]);
+            }
+            Kind::AddressOf(cond, d, label) => {
+                out.inst(
+                    control::address_of(d, out.word_distance(label), label)?.when(cond),
+                    Op::AddressOf(label),
+                    &[d],
+                );
+            }
+            Kind::Table { index, start, ref targets, .. } if rung < 2 => out.table(index, start, targets, 1 << rung)?,
+            Kind::Table { index, scratch, ref targets, .. } => out.table_of_branches(index, scratch?, targets)?,
+        }
+        Some(())
+    }
+}
+
+/// Emits one piece.
+struct Expansion<'a> {
+    layout: &'a Layout<'a>,
+    offset: u32,
+    margin: i32,
+    emit: &'a mut dyn FnMut(Atom),
+}
+
+impl Expansion<'_> {
+    fn atom(&mut self, atom: Atom) {
+        self.offset += atom.size();
+        (self.emit)(atom);
+    }
+
+    /// An instruction that takes the time of `op`.
+    fn inst(&mut self, encoding: Encoding, op: Op, defs: &[Reg]) {
+        self.timed(encoding, &Inst::new(op, defs, &[]));
+    }
+
+    fn timed(&mut self, encoding: Encoding, like: &Inst) {
+        self.atom(Atom::Inst(Machine { encoding, timing: Timing::of(like, self.layout.target.cpu), relocation: None }));
+    }
+
+    fn fixed(&mut self, op: Op, defs: &[Reg], uses: &[Reg]) -> Option<()> {
+        self.atom(Atom::Inst(pieces::machine(&Inst::new(op, defs, uses), self.layout.target)?));
+        Some(())
+    }
+
+    fn distance_from(&self, from: u32, label: Label) -> i32 {
+        let distance = self.layout.label_offset(label) as i32 - from as i32;
+        if distance < 0 { distance - self.margin } else { distance + self.margin }
+    }
+
+    fn distance(&self, label: Label) -> i32 {
+        self.distance_from(self.offset + 4, label)
+    }
+
+    fn word_distance(&self, label: Label) -> i32 {
+        self.distance_from((self.offset + 4) & !3, label)
+    }
+
+    fn branch(&mut self, cond: Cond, label: Label, rung: u8) -> Option<()> {
+        let encoding = match rung {
+            0 => control::narrow_branch(cond, self.distance(label), Arg::Label(label))?,
+            1 => control::wide_branch(cond, self.distance(label), Arg::Label(label))?,
+            _ => {
+                self.inst(control::narrow_branch(cond.negated(), 2, Arg::Ahead(6))?, Op::Branch(label), &[]);
+                return self.branch(Cond::Always, label, 1);
+            }
+        };
+        self.inst(encoding, Op::Branch(label), &[]);
+        Some(())
+    }
+
+    fn table(&mut self, index: Reg, start: Label, targets: &[Label], bytes: u32) -> Option<()> {
+        self.timed(control::table_branch(index, bytes == 2)?, &Inst::new(Op::Table([].into()), &[], &[index]));
+        let from = self.offset;
+        self.atom(Atom::Label(start));
+        for &target in targets {
+            let value =
+                u32::try_from(self.distance_from(from, target) / 2).ok().filter(|value| value >> (8 * bytes) == 0)?;
+            self.atom(Atom::Entry { bytes, value, start, target });
+        }
+        if !self.offset.is_multiple_of(2) {
+            self.atom(Atom::Padding(1));
+        }
+        Some(())
+    }
+
+    /// Reaches any target, and needs no relocations. The `nop` fills the gap up to what the pc reads as.
+    fn table_of_branches(&mut self, index: Reg, scratch: Reg, targets: &[Label]) -> Option<()> {
+        self.fixed(Op::Mov(Operand::Shifted(Shift::Lsl, 2)), &[scratch], &[index])?;
+        self.fixed(Op::Alu(AluOp::Add, Operand::Reg), &[Reg::PC], &[Reg::PC, scratch])?;
+        self.fixed(Op::System(SystemOp::Nop), &[], &[])?;
+        targets.iter().try_for_each(|&target| self.branch(Cond::Always, target, 1))
+    }
+}

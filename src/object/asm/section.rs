@@ -1,0 +1,111 @@
+//! What the assembler gives the ELF writer and the image's linker.
+
+use crate::ir::Symbol;
+use crate::target::timing::{Timing, Unit};
+
+/// How a section's memory is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Code,
+    ReadOnly,
+    Data,
+    /// Zeros that take no room in the file.
+    Bss,
+}
+
+/// One procedure or one data block.
+#[derive(Clone, Debug)]
+pub struct Section {
+    /// `.text.NAME`, `.rodata.NAME` and so on, or the name that the source gave, which several may share.
+    pub name: String,
+    pub storage: Storage,
+    pub align: u32,
+    pub size: u32,
+    /// `size` bytes, or none for `Storage::Bss`.
+    pub bytes: Vec<u8>,
+    pub symbols: Vec<SectionSymbol>,
+    /// By offset.
+    pub relocations: Vec<Relocation>,
+    /// A procedure's machine instructions, by offset.
+    pub instructions: Vec<Placed>,
+    /// Where each of a procedure's `items` begins.
+    pub item_offsets: Vec<u32>,
+}
+
+impl Section {
+    pub fn empty(name: String, storage: Storage, align: u32) -> Self {
+        let (bytes, symbols, relocations, instructions, item_offsets) = Default::default();
+        Self { name, storage, align, size: 0, bytes, symbols, relocations, instructions, item_offsets }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SectionSymbol {
+    pub role: Role,
+    /// Without the Thumb bit.
+    pub offset: u32,
+    pub size: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A procedure's own symbol. It spans all the code from there on.
+    Function(Symbol),
+    /// A local function symbol, named by `linked_name`, for a linked entry that is not the procedure's own symbol.
+    Linked(Symbol),
+    Object(Symbol),
+    /// The mapping symbol `$t`.
+    CodeStart,
+    /// The mapping symbol `$d`.
+    DataStart,
+}
+
+/// The ELF name of the `Role::Linked` symbol of the procedure whose ELF name is given.
+pub fn linked_name(name: &str) -> String {
+    format!("{name}.linked")
+}
+
+/// A REL relocation: its addend is in the bytes that it patches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relocation {
+    pub offset: u32,
+    pub kind: RelocationKind,
+    pub target: Target,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RelocationKind {
+    /// `R_ARM_ABS32`
+    Word,
+    /// `R_ARM_THM_CALL`: a `bl`, whose addend is always -4.
+    Call,
+    /// `R_ARM_THM_JUMP24`: a `b.w`, whose addend is always -4.
+    Jump,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    Symbol(Symbol),
+    /// The procedure's `Role::Linked` symbol if it has one, else its own.
+    Linked(Symbol),
+    /// The start of the section that holds the relocation. Only in a `Word`, whose addend has any Thumb bit.
+    OwnSection,
+}
+
+/// One machine instruction. An item of a procedure may become none, or several.
+#[derive(Clone, Copy, Debug)]
+pub struct Placed {
+    pub offset: u32,
+    pub size: u8,
+    /// The index in `Procedure::items` of what it was made for.
+    pub item: u32,
+    pub timing: Timing,
+}
+
+impl Placed {
+    /// Its cycles when it runs straight after `before`, with no taken branch between them.
+    pub fn cycles_after(&self, before: Option<&Placed>) -> u32 {
+        let folds = self.timing.unit == Unit::IfThen && before.is_some_and(|before| before.size == 2);
+        if folds { 0 } else { self.timing.after(before.map(|before| &before.timing)) }
+    }
+}

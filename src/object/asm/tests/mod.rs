@@ -1,0 +1,47 @@
+//! The assembler against GNU as.
+
+mod forms;
+mod ranges;
+
+use std::process::Command;
+
+use object::{Object, ObjectSection};
+
+use crate::options::{Level, Options, Product};
+use crate::target::{Cpu, FloatAbi, Fpu, Inst, Op, Reg, Target};
+
+const M3: Target = Target { cpu: Cpu::M3, float_abi: FloatAbi::Soft, fpu: Fpu::None };
+const M7: Target = Target { cpu: Cpu::M7, float_abi: FloatAbi::Hard, fpu: Fpu::V5Double };
+
+const OPTIONS: Options = Options {
+    product: Product::Object,
+    target: M7,
+    level: Level::O2,
+    effort: 0,
+    seed: 0,
+    entry_stack: 0,
+    wipe_allowance: 0,
+    verify: true,
+};
+
+fn inst(op: Op, defs: &[u32], uses: &[u32]) -> Inst {
+    let registers = |numbers: &[u32]| numbers.iter().copied().map(Reg).collect();
+    Inst { defs: registers(defs), uses: registers(uses), ..Inst::new(op, &[], &[]) }
+}
+
+/// The bytes that GNU as makes for a section, with no warning.
+fn gnu_as(text: &str, section: &str) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, object) = (folder.path().join("a.s"), folder.path().join("a.o"));
+    std::fs::write(&source, text).unwrap();
+    let output = Command::new("arm-none-eabi-as").arg("--fatal-warnings").arg(source).arg("-o").arg(&object).output();
+    let output = output.expect("arm-none-eabi-as is installed");
+    let complaints = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{}", complaints.lines().take(20).collect::<Vec<_>>().join("\n"));
+    let bytes = std::fs::read(object).unwrap();
+    object::File::parse(&bytes[..]).unwrap().section_by_name(section).unwrap().data().unwrap().to_vec()
+}
+
+fn single_spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}

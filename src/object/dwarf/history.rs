@@ -1,0 +1,129 @@
+//! The changes of call-frame rules and of variables' locations through a procedure.
+
+use std::collections::BTreeMap;
+
+use gimli::write::{CallFrameInstruction, Expression, FrameDescriptionEntry, Location};
+
+use super::facts::{Fact, Knowledge, Stack};
+use super::flow::{self, Changes, Moment};
+use super::frames::{self, Path};
+use super::unit::bytes_of;
+use super::writer::address;
+use crate::backend::code::Procedure;
+use crate::ir::Variable;
+use crate::object::asm::Section;
+
+/// How many locations in the Cmm stack one procedure may work out again because Sp has moved.
+const MOST_RELOCATED: usize = 200_000;
+
+/// What has a location list.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    FrameBase,
+    Variable(Variable),
+}
+
+/// For each, the ranges of code in which it stays in one place.
+pub type Stays = BTreeMap<Subject, Vec<Location>>;
+
+pub struct History<'a> {
+    pub frame: FrameDescriptionEntry,
+    pub closed: Stays,
+    procedure: &'a Procedure,
+    stacks_move: bool,
+    rules: Vec<CallFrameInstruction>,
+    /// Where each is now, and since which offset.
+    open: BTreeMap<Subject, (u32, Expression)>,
+    /// How the Cmm stack is found now.
+    cmm_stack: Option<Path>,
+    relocated: usize,
+}
+
+impl<'a> History<'a> {
+    pub fn of(
+        index: usize,
+        procedure: &'a Procedure,
+        section: &Section,
+        with_variables: bool,
+        stacks_move: bool,
+    ) -> Self {
+        let frame = FrameDescriptionEntry::new(address(index, 0), section.size);
+        let mut history = Self {
+            procedure,
+            stacks_move,
+            frame,
+            rules: Vec::new(),
+            open: BTreeMap::new(),
+            closed: Stays::new(),
+            cmm_stack: None,
+            relocated: 0,
+        };
+        // What stands before the entry is looked up when the procedure serves as a return point, and ends the backtrace.
+        history.note_rules(0, &Knowledge::default());
+        let mut last = 0;
+        flow::interpret(procedure, with_variables, |item, moment, known, changes| {
+            let start = section.item_offsets[item];
+            let offset = match moment {
+                Moment::Before => start,
+                Moment::InCall => start + 1,
+                Moment::Awaited => start.saturating_sub(1),
+            };
+            last = offset.max(last);
+            let is_of_frame = |fact: &Fact| matches!(fact, Fact::ReturnAddress | Fact::Saved(_) | Fact::Address(..));
+            if !matches!(&changes, Changes::Of(facts) if !facts.iter().any(is_of_frame)) {
+                history.note_rules(last, known);
+            }
+            if with_variables {
+                history.note_variables(last, known, changes);
+            }
+        });
+        history.note_variables(section.size, &Knowledge::default(), Changes::All);
+        history
+    }
+
+    fn note_rules(&mut self, offset: u32, known: &Knowledge) {
+        let rules = frames::rules(self.procedure, known, self.stacks_move);
+        for (_, rule) in rules.iter().enumerate().filter(|&(column, rule)| self.rules.get(column) != Some(rule)) {
+            self.frame.add_instruction(offset, rule.clone());
+        }
+        self.rules = rules;
+    }
+
+    fn note_variables(&mut self, offset: u32, known: &Knowledge, changes: Changes) {
+        let mut changed: Vec<Variable> = match changes {
+            Changes::All => self.located().chain(known.variables()).collect(),
+            Changes::Of(facts) => facts.into_iter().filter_map(Fact::variable).collect(),
+        };
+        let cmm_stack = Path::to(known, Stack::Cmm, 0);
+        if std::mem::replace(&mut self.cmm_stack, cmm_stack) != cmm_stack {
+            if self.relocated < MOST_RELOCATED {
+                changed.extend(known.variables_in_cmm_stack().inspect(|_| self.relocated += 1));
+            } else {
+                let lost: Vec<Variable> = self.located().collect();
+                lost.into_iter().for_each(|variable| self.locate(offset, Subject::Variable(variable), None));
+            }
+        }
+        changed.sort_unstable();
+        changed.dedup();
+        for variable in changed {
+            let words = bytes_of(self.procedure.variables[variable].ty).div_ceil(4);
+            self.locate(offset, Subject::Variable(variable), frames::location(known, variable, words));
+        }
+        self.locate(offset, Subject::FrameBase, Path::to(known, Stack::Machine, 0).map(Path::expression));
+    }
+
+    fn located(&self) -> impl Iterator<Item = Variable> {
+        self.open.keys().filter_map(|subject| if let Subject::Variable(own) = *subject { Some(own) } else { None })
+    }
+
+    fn locate(&mut self, offset: u32, subject: Subject, now: Option<Expression>) {
+        if self.open.get(&subject).map(|(_, before)| before) == now.as_ref() {
+            return;
+        }
+        if let Some((since, data)) = self.open.remove(&subject).filter(|&(since, _)| since != offset) {
+            let stay = Location::OffsetPair { begin: since.into(), end: offset.into(), data };
+            self.closed.entry(subject).or_default().push(stay);
+        }
+        self.open.extend(now.map(|now| (subject, (offset, now))));
+    }
+}

@@ -1,0 +1,151 @@
+//! The one compilation unit: each procedure with its frame rules and, at `-O0`, its variables.
+
+use std::path::{Path, PathBuf};
+
+use gimli::write::{
+    AttributeValue, CommonInformationEntry, DwarfUnit, FrameTable, Location, LocationList, Range, RangeList,
+    UnitEntryId,
+};
+use gimli::{DwAt, DwTag, Encoding, Format, constants as dw};
+
+use super::frames;
+use super::history::{History, Stays, Subject};
+use super::lines::{Lines, path_bytes};
+use super::writer::{self, address};
+use crate::backend::code::Procedure;
+use crate::base::source::{Origin, SourceMap, Span};
+use crate::ir::{Linkage, VariableType};
+use crate::object::asm::Role;
+use crate::object::elf::DebugSection;
+use crate::object::program::Program;
+use crate::options::{Level, Options, Product};
+use crate::target::Reg;
+
+const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 4 };
+
+pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gimli::write::Result<Vec<DebugSection>> {
+    if program.procedures.is_empty() {
+        return Ok(Vec::new());
+    }
+    let folder = std::env::current_dir().unwrap_or_else(|_| PathBuf::from("."));
+    let main_file = sources.files().iter().find(|file| file.origin == Origin::Disk);
+    let main_file = main_file.map_or(Path::new("runtime.cmm"), |file| &file.path);
+    let lines = Lines::new(ENCODING, &folder, main_file, sources);
+    let mut unit = Unit { dwarf: DwarfUnit::new(ENCODING), lines, types: Vec::new() };
+
+    // A rule may begin at an odd address: a caller's frame is looked up at its return address less one.
+    let mut table = FrameTable::default();
+    let cie = table.add_cie(CommonInformationEntry::new(
+        Encoding { version: 1, ..ENCODING },
+        1,
+        -4,
+        frames::register(Reg::LR),
+    ));
+    let grows = |procedure: &Procedure| procedure.stack_need.is_none() && unit.lines.position(procedure.span).is_some();
+    let stacks_move = options.product != Product::Image || program.procedures.iter().any(grows);
+    let mut ranges = Vec::new();
+    for (index, (procedure, section)) in program.procedures.iter().zip(&program.sections).enumerate() {
+        let own = section.symbols.iter().find(|symbol| matches!(symbol.role, Role::Function(_)));
+        let entry = own.map_or(0, |symbol| symbol.offset);
+        ranges.push(Range::StartLength { begin: address(index, entry), length: (section.size - entry).into() });
+        unit.lines.add_procedure(index, procedure, section, entry);
+
+        let subprogram = unit.declare(unit.dwarf.unit.root(), dw::DW_TAG_subprogram, &procedure.name, procedure.span);
+        let is_external = program.globals.symbols[procedure.symbol].linkage != Linkage::Local;
+        let attributes = unit.dwarf.unit.get_mut(subprogram);
+        attributes.set(dw::DW_AT_low_pc, AttributeValue::Address(address(index, entry)));
+        attributes.set(dw::DW_AT_high_pc, AttributeValue::Udata((section.size - entry).into()));
+        attributes.set(dw::DW_AT_external, AttributeValue::Flag(is_external));
+
+        let has_variables = options.level == Level::O0 && unit.lines.position(procedure.span).is_some();
+        let history = History::of(index, procedure, section, has_variables, stacks_move);
+        if has_variables {
+            unit.add_variables(subprogram, index, procedure, history.closed);
+        }
+        table.add_fde(cie, history.frame);
+    }
+
+    let Unit { mut dwarf, lines, .. } = unit;
+    dwarf.unit.line_program = lines.program;
+    let ranges = dwarf.unit.ranges.add(RangeList(ranges));
+    let root = dwarf.unit.get_mut(dwarf.unit.root());
+    // No producer is named: GDB would then distrust the line table, and look for a C prologue to step over.
+    root.set(dw::DW_AT_language, AttributeValue::Language(dw::DW_LANG_C99));
+    root.set(dw::DW_AT_name, AttributeValue::String(path_bytes(main_file)));
+    root.set(dw::DW_AT_comp_dir, AttributeValue::String(path_bytes(&folder)));
+    root.set(dw::DW_AT_low_pc, AttributeValue::Address(gimli::write::Address::Constant(0)));
+    root.set(dw::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
+
+    let mut sections = writer::empty_sections();
+    dwarf.write(&mut sections)?;
+    table.write_debug_frame(&mut sections.debug_frame)?;
+    writer::finish(&sections)
+}
+
+struct Unit<'a> {
+    dwarf: DwarfUnit,
+    lines: Lines<'a>,
+    types: Vec<(VariableType, UnitEntryId)>,
+}
+
+impl Unit<'_> {
+    fn declare(&mut self, parent: UnitEntryId, tag: DwTag, name: &str, span: Span) -> UnitEntryId {
+        let id = self.dwarf.unit.add(parent, tag);
+        let entry = self.dwarf.unit.get_mut(id);
+        entry.set(dw::DW_AT_name, AttributeValue::String(name.into()));
+        if let Some((file, line)) = self.lines.position(span) {
+            entry.set(dw::DW_AT_decl_file, AttributeValue::FileIndex(Some(file)));
+            entry.set(dw::DW_AT_decl_line, AttributeValue::Udata(line.into()));
+        }
+        id
+    }
+
+    fn add_variables(&mut self, subprogram: UnitEntryId, section: usize, procedure: &Procedure, mut stays: Stays) {
+        self.set_location(subprogram, dw::DW_AT_frame_base, section, stays.remove(&Subject::FrameBase));
+        for (variable, info) in &procedure.variables {
+            let tag = if info.is_parameter { dw::DW_TAG_formal_parameter } else { dw::DW_TAG_variable };
+            let (id, ty) = (self.declare(subprogram, tag, &info.name, info.span), self.type_entry(info.ty));
+            self.dwarf.unit.get_mut(id).set(dw::DW_AT_type, AttributeValue::UnitRef(ty));
+            self.set_location(id, dw::DW_AT_location, section, stays.remove(&Subject::Variable(variable)));
+        }
+    }
+
+    fn set_location(&mut self, id: UnitEntryId, attribute: DwAt, section: usize, stays: Option<Vec<Location>>) {
+        let Some(stays) = stays else { return };
+        let list = std::iter::once(Location::BaseAddress { address: address(section, 0) }).chain(stays);
+        let list = self.dwarf.unit.locations.add(LocationList(list.collect()));
+        self.dwarf.unit.get_mut(id).set(attribute, AttributeValue::LocationListRef(list));
+    }
+
+    fn type_entry(&mut self, ty: VariableType) -> UnitEntryId {
+        if let Some(&(_, id)) = self.types.iter().find(|known| known.0 == ty) {
+            return id;
+        }
+        let (name, encoding) = match ty {
+            VariableType::Bits(bits) => (format!("bits{bits}"), Some(dw::DW_ATE_unsigned)),
+            VariableType::Float(bits) => (format!("float{bits}"), Some(dw::DW_ATE_float)),
+            VariableType::GcPtr => ("gcptr".to_owned(), None),
+        };
+        let root = self.dwarf.unit.root();
+        let id =
+            self.declare(root, encoding.map_or(dw::DW_TAG_typedef, |_| dw::DW_TAG_base_type), &name, Span::default());
+        if let Some(encoding) = encoding {
+            self.dwarf.unit.get_mut(id).set(dw::DW_AT_encoding, AttributeValue::Encoding(encoding));
+            self.dwarf.unit.get_mut(id).set(dw::DW_AT_byte_size, AttributeValue::Data1(bytes_of(ty)));
+        } else {
+            let (word, pointer) =
+                (self.type_entry(VariableType::Bits(32)), self.dwarf.unit.add(root, dw::DW_TAG_pointer_type));
+            self.dwarf.unit.get_mut(pointer).set(dw::DW_AT_type, AttributeValue::UnitRef(word));
+            self.dwarf.unit.get_mut(id).set(dw::DW_AT_type, AttributeValue::UnitRef(pointer));
+        }
+        self.types.push((ty, id));
+        id
+    }
+}
+
+pub fn bytes_of(ty: VariableType) -> u8 {
+    match ty {
+        VariableType::Bits(bits) | VariableType::Float(bits) => bits / 8,
+        VariableType::GcPtr => 4,
+    }
+}

@@ -1,0 +1,179 @@
+//! Gives every section of an image its address.
+//!
+//! Flash holds the vector table, code, constants and the first contents of data; `names` describes RAM. Addresses are
+//! reckoned in 64 bits until they are known to fit.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use crate::base::diagnostic::Diagnostic;
+use crate::base::source::Span;
+use crate::object::asm::{Section, Storage};
+use crate::object::program::Program;
+use crate::target::boards::{Chip, Region};
+use crate::target::names;
+
+/// A run of sections of one kind.
+pub struct Group {
+    pub name: &'static str,
+    pub storage: Storage,
+    pub members: Vec<usize>,
+    pub extent: Range<u64>,
+}
+
+pub struct Layout {
+    /// Of each of `Program::sections`.
+    pub addresses: Vec<u32>,
+    pub groups: Vec<Group>,
+    /// The value of each of `names::DEFINED`.
+    pub bounds: [(&'static str, u32); 8],
+    pub data_load: u32,
+    pub flash_end: u32,
+}
+
+/// How many of the largest parts an image that does not fit lists.
+const LARGEST_SHOWN: usize = 5;
+
+/// The runtime's marks at the two ends of a heap, and one block. With less it could not even report that memory is short.
+const LEAST_HEAP: u32 = 24;
+
+impl Layout {
+    /// The last section is the vector table.
+    pub fn new(program: &Program, chip: &Chip, machine_stack: u32) -> Result<Self, Box<Diagnostic>> {
+        let in_first_ram = Self::in_ram(program, chip, chip.ram, machine_stack);
+        match chip.external_ram {
+            Some(external) if in_first_ram.is_err() => Self::in_ram(program, chip, external, machine_stack),
+            _ => in_first_ram,
+        }
+    }
+
+    fn in_ram(program: &Program, chip: &Chip, ram: Region, machine_stack: u32) -> Result<Self, Box<Diagnostic>> {
+        let sections = &program.sections;
+        let mut placer = Placer { sections, addresses: vec![0; sections.len()], groups: Vec::new(), next: 0 };
+        let vectors = sections.len() - 1;
+        let data_where = |wanted: &dyn Fn(&Section) -> bool| {
+            let mut members: Vec<usize> = (program.procedures.len()..vectors).collect();
+            members.retain(|&index| wanted(&sections[index]));
+            members.sort_by_key(|&index| Reverse(sections[index].align));
+            members
+        };
+        let stored = |storage| data_where(&|section| section.storage == storage && !is_noinit(section));
+
+        placer.next = chip.flash.start.into();
+        let code = packed_code(sections, program.procedures.len());
+        placer.place(".text", Storage::Code, [vec![vectors], code, stored(Storage::Code)].concat(), 2);
+        placer.place(".rodata", Storage::ReadOnly, stored(Storage::ReadOnly), 1);
+        let constants_end = placer.next;
+
+        let stack_bottom = u64::from(ram.start).next_multiple_of(8);
+        let stack_top = stack_bottom + u64::from(machine_stack).next_multiple_of(8);
+        placer.next = stack_top;
+        let data_end = placer.place(".data", Storage::Data, stored(Storage::Data), 4);
+        let bss_end = placer.place(".bss", Storage::Bss, stored(Storage::Bss), 4);
+        let ram_end = placer.place(".noinit", Storage::Bss, data_where(&is_noinit), 8);
+
+        let data_load = constants_end.next_multiple_of(4);
+        let flash_end = if data_end == stack_top { constants_end } else { data_load + data_end - stack_top };
+        let sizes = |wanted: fn(Storage) -> bool| {
+            let parts = sections.iter().enumerate().filter(move |(_, section)| wanted(section.storage));
+            parts.map(|(index, section)| (section.size, format!("`{}`", program.section_title(index))))
+        };
+        check_fit("flash", chip.flash, flash_end, sizes(|storage| storage != Storage::Bss))?;
+        let variables = sizes(|storage| matches!(storage, Storage::Data | Storage::Bss));
+        let others = [(machine_stack, "the machine stack".to_owned()), (LEAST_HEAP, "the least heap".to_owned())];
+        check_fit("RAM", ram, ram_end + u64::from(LEAST_HEAP), variables.chain(others))?;
+
+        let heap = match chip.external_ram {
+            Some(external) if external != ram => u64::from(external.start)..external.end().into(),
+            _ => ram_end..u64::from(ram.end() & !7),
+        };
+        let bounds = [
+            (names::DATA_LOAD, data_load),
+            (names::DATA_START, stack_top),
+            (names::DATA_END, data_end),
+            (names::BSS_END, bss_end),
+            (names::HEAP_START, heap.start),
+            (names::HEAP_END, heap.end),
+            (names::STACK_BOTTOM, stack_bottom),
+            (names::STACK_TOP, stack_top),
+        ];
+        Ok(Self {
+            addresses: placer.addresses,
+            groups: placer.groups,
+            bounds: bounds.map(|(name, address)| (name, address as u32)),
+            data_load: data_load as u32,
+            flash_end: flash_end as u32,
+        })
+    }
+}
+
+/// Start-up leaves such a section as it finds it.
+fn is_noinit(section: &Section) -> bool {
+    section.storage == Storage::Bss && section.name.starts_with(".noinit")
+}
+
+struct Placer<'a> {
+    sections: &'a [Section],
+    addresses: Vec<u32>,
+    groups: Vec<Group>,
+    next: u64,
+}
+
+impl Placer<'_> {
+    /// Gives the group's end, which is rounded up to `end_align`.
+    fn place(&mut self, name: &'static str, storage: Storage, members: Vec<usize>, end_align: u64) -> u64 {
+        let start = self.next;
+        for &index in &members {
+            let address = self.next.next_multiple_of(self.sections[index].align.into());
+            self.addresses[index] = address as u32;
+            self.next = address + u64::from(self.sections[index].size);
+        }
+        self.next = self.next.next_multiple_of(end_align);
+        if !members.is_empty() {
+            self.groups.push(Group { name, storage, members, extent: start..self.next });
+        }
+        self.next
+    }
+}
+
+/// An order for the procedures in which those that need no alignment fill the gaps before those that do.
+fn packed_code(sections: &[Section], procedures: usize) -> Vec<usize> {
+    let is_filler = |index: &usize| sections[*index].align <= 2 && sections[*index].size % 4 == 2;
+    let (fillers, others): (Vec<usize>, Vec<usize>) = (0..procedures).partition(is_filler);
+    let mut fillers = fillers.into_iter();
+    let mut order = Vec::with_capacity(procedures);
+    for index in others {
+        order.push(index);
+        if sections[index].size % 4 == 2 {
+            order.extend(fillers.next());
+        }
+    }
+    order.extend(fillers);
+    order
+}
+
+fn check_fit(
+    name: &str,
+    region: Region,
+    end: u64,
+    parts: impl Iterator<Item = (u32, String)>,
+) -> Result<(), Box<Diagnostic>> {
+    let over = end.saturating_sub(region.end().into());
+    if over == 0 {
+        return Ok(());
+    }
+    let mut parts: Vec<(u32, String)> = parts.collect();
+    parts.sort_by_key(|&(size, _)| Reverse(size));
+    let largest: Vec<String> =
+        parts.iter().take(LARGEST_SHOWN).map(|(size, part)| format!("{part} ({size})")).collect();
+    let message = format!("the image does not fit: {name} overflows by {over} bytes");
+    let Region { start, size } = region;
+    let error = Diagnostic::error(Span::default(), message)
+        .note(format!("it needs {} bytes of {name}, and there are {size} at {start:#010x}", u64::from(size) + over))
+        .note(format!("the largest parts, in bytes, are {}", largest.join(", ")))
+        .help(format!(
+            "give the chip's memory with `--{} ADDR:SIZE`, or choose another `--board`",
+            name.to_lowercase()
+        ));
+    Err(Box::new(error))
+}
