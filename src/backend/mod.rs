@@ -126,10 +126,10 @@ pub fn select(_: Stage, source: &ir::Function, program: &Program) -> Outcome {
     Ok(Stage::Selected(crate::backend::select::select(source, program)))
 }
 
-pub fn schedule(stage: Stage, _: &ir::Function, program: &Program) -> Outcome {
+pub fn schedule(stage: Stage, source: &ir::Function, program: &Program) -> Outcome {
     let Stage::Selected(mut function) = stage else { return Err(OUT_OF_ORDER.to_owned()) };
     let before = function.clone();
-    sched::schedule(&mut function, program.options, program.globals.has_secrets, &program.progress);
+    sched::schedule(&mut function, program.options, source.attributes.handles_secrets, &program.progress);
     sched::check(&before, &function)?;
     Ok(Stage::Selected(function))
 }

@@ -123,6 +123,8 @@ pub struct Attributes {
     pub secret: bool,
     /// It is `secret`, or has a secret variable. A helper that is only given secrets is neither.
     pub declares_secrets: bool,
+    /// One of its values may be secret, so passes must keep the marks that say which. See `middle::secrets`.
+    pub handles_secrets: bool,
     /// A C entry that handles secrets, and clears what is left of them as it returns.
     pub wipes: bool,
     /// As the language defines it, decided on the source.

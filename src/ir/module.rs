@@ -93,8 +93,6 @@ pub struct Globals {
     pub symbols: PrimaryMap<Symbol, SymbolInfo>,
     pub data: PrimaryMap<DataId, DataBlock>,
     pub frames: PrimaryMap<Frame, FrameLayout>,
-    /// Some value is secret, so one that the optimiser takes out of memory must be marked.
-    pub has_secrets: bool,
     /// The names of the imports that the program vouches for, which may be given secrets.
     pub constant_time: FxHashSet<String>,
 }
@@ -122,11 +120,4 @@ impl Globals {
 pub struct Module {
     pub globals: Globals,
     pub functions: Vec<Function>,
-}
-
-impl Module {
-    pub fn note_secrets(&mut self) {
-        let mut insts = self.functions.iter().flat_map(|function| function.insts.values());
-        self.globals.has_secrets = insts.any(|inst| inst.op.makes_secret());
-    }
 }

@@ -3,5 +3,5 @@
 pub mod fixed_stacks;
 pub mod keep_alive;
 pub mod opt;
-pub mod secret_selections;
+pub mod secrets;
 pub mod stack;

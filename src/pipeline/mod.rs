@@ -56,7 +56,7 @@ const PASSES: &[Pass] = &[
     module_pass("lower", ALWAYS, |_, _| {}),
     module_pass("prune", ALWAYS, opt::prune),
     check("check-layouts", stack::check_layouts),
-    module_pass("find-secrets", ALWAYS, |module, _| module.note_secrets()),
+    module_pass("find-secrets", ALWAYS, |module, _| middle::secrets::mark_procedures(module)),
     module_pass("find-wipes", ALWAYS, |module, _| wipe::mark_entries(module)),
     // Before anything rewrites addresses.
     function_pass("claims", ALWAYS, stack::settle_claims),
@@ -85,7 +85,7 @@ const PASSES: &[Pass] = &[
     function_pass("polish", OPTIMISED, opt::polish),
     module_pass("prune", OPTIMISED, opt::prune),
     // After the last pass that makes a selection.
-    module_pass("secret-selections", ALWAYS, |module, _| middle::secret_selections::find_secret_selections(module)),
+    module_pass("secret-selections", ALWAYS, |module, _| middle::secrets::find_secret_selections(module)),
     // The explicit stack.
     module_pass("leaves", ALWAYS, stack::find_leaves),
     // From here on every call that passes Sp is an xcall.

@@ -73,7 +73,7 @@ pub fn finish(
         }
         branches::predicate(&mut code, level);
         // The check of secrets would take the register to keep its old value on some path.
-        if !program.globals.has_secrets {
+        if !source.attributes.handles_secrets {
             code.blocks.values_mut().for_each(|data| peephole::join_it_blocks(&mut data.nodes));
         }
     }
@@ -145,7 +145,7 @@ impl Code {
                         nodes.push(node);
                     }
                     Step::Moves(moves) => nodes.extend(moves.iter().filter_map(|&step| {
-                        let mut node = move_node(step, function, &homes, program.globals.has_secrets)?;
+                        let mut node = move_node(step, function, &homes, source.attributes.handles_secrets)?;
                         node.inst.span = span;
                         Some(node)
                     })),

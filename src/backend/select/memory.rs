@@ -40,8 +40,8 @@ impl Selector<'_> {
     /// The base and offset of an access that the FPU can make. The check of secrets follows no spill through one.
     fn float_address(&self, access: Access, mode: &Mode) -> Option<(Reg, i32)> {
         let Mode::Registers(Address::Offset(offset), base) = mode else { return None };
-        let is_plain =
-            access.size == Size::Word && !(access.volatile || access.unaligned || self.program.globals.has_secrets);
+        let is_plain = access.size == Size::Word
+            && !(access.volatile || access.unaligned || self.source.attributes.handles_secrets);
         (is_plain && is_in_reach(Size::Double, *offset) && self.program.options.level != Level::O0)
             .then(|| (base[0], *offset))
     }

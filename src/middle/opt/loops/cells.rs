@@ -25,7 +25,7 @@ struct Visit {
 
 /// Gives whether it changed anything. A secret would not come out of a variable public, as it does out of memory.
 pub fn promote_cells(function: &mut Function, globals: &Globals) -> bool {
-    let Some(nest) = Nest::new(function).filter(|_| !globals.has_secrets) else { return false };
+    let Some(nest) = Nest::new(function).filter(|_| !function.attributes.handles_secrets) else { return false };
     let aliases = Aliases::new(function, &nest.cfg, globals);
     let (mut variables, mut changed) = (SsaBuilder::default(), false);
     let mut late_stores = Vec::new();

@@ -29,14 +29,14 @@ pub fn forward_memory(function: &mut Function, globals: &Globals, spares_frames:
         return false;
     }
     let aliases = Aliases::new(function, &cfg, globals);
-    if !globals.has_secrets && promote::promote_frame(function, &cfg, &aliases) {
+    if !function.attributes.handles_secrets && promote::promote_frame(function, &cfg, &aliases) {
         return true;
     }
     let mut forwarder = Forwarder {
+        marks_secrecy: function.attributes.handles_secrets,
         function,
         aliases: &aliases,
         spares_frames,
-        marks_secrecy: globals.has_secrets,
         known: Vec::new(),
         clock: 0,
         replacements: Replacements::default(),

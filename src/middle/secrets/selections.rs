@@ -21,7 +21,7 @@ struct Flows<'a> {
 }
 
 pub fn find_secret_selections(module: &mut Module) {
-    if !module.globals.has_secrets {
+    if !module.functions.iter().any(|function| function.attributes.handles_secrets) {
         return;
     }
     let functions = &module.functions[..];
