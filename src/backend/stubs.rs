@@ -2,8 +2,8 @@
 
 use crate::backend::code::{Item, Procedure};
 use crate::base::source::Span;
-use crate::ir::{Convention, Definition, Globals, Size};
-use crate::options::Product;
+use crate::ir::{Convention, Definition, Globals, Module, Size};
+use crate::options::{Options, Product};
 use crate::target::abi::{CHECK_STUB, CSignature, GROW_IN_FRAME_STUB, RUNTIME_PREFIX, STACK_STUBS, context};
 use crate::target::{Address, AluOp, CallKind, Callee, CompareOp, Cond, Inst, Label, Op, Operand, Reg, names};
 
@@ -17,16 +17,14 @@ const SAVED_BYTES: u32 = 4 * SAVED.len() as u32;
 /// Where the interrupted instruction's address is in an exception frame.
 const STACKED_PC: i32 = 24;
 
-/// Defines the stubs' symbols, and gives their code.
-pub fn stubs(globals: &mut Globals, product: Product) -> Vec<Procedure> {
-    let mut stubs = Vec::new();
-    if product != Product::Object {
-        stubs.extend(STACK_STUBS.map(|name| grow(globals, name)));
+/// Defines the stubs' symbols, and appends their code.
+pub fn add_stubs(procedures: &mut Vec<Procedure>, module: &mut Module, options: &Options) {
+    if options.product != Product::Object {
+        procedures.extend(STACK_STUBS.map(|name| grow(&mut module.globals, name)));
     }
-    if product == Product::Image {
-        stubs.push(fault(globals));
+    if options.product == Product::Image {
+        procedures.push(fault(&mut module.globals));
     }
-    stubs
 }
 
 /// Calls `grow_stack(lowest address needed, context)`. If that gives 0, abandons the procedure for `overflow`.
@@ -95,6 +93,7 @@ fn define(globals: &mut Globals, name: &str, code: impl IntoIterator<Item = Item
         saved_bytes: 0,
         wiped_bytes: 0,
         stack_need: Some(0),
+        jumps_indirectly: false,
         clobbers: 0,
     }
 }

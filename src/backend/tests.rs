@@ -1,17 +1,17 @@
 //! Plants faults in schedules and allocations, to show that the checkers find them.
 
-use super::Program;
-use crate::backend::mir::{Effect, Function};
+use crate::backend::mir::Function;
+use crate::backend::module_info::ModuleInfo;
 use crate::backend::regalloc::{self, Location, Move, Step};
 use crate::backend::{sched, select};
 use crate::front::syntax::Input;
-use crate::ir::Block;
+use crate::ir::{Block, Module};
 use crate::options::Level;
 use crate::pipeline::testing::{after, lowered, options};
-use crate::target::Reg;
+use crate::target::{Effect, Reg};
 
 /// Twenty values that are live round a loop, with stores that may overwrite what is loaded.
-fn crowded_loop() -> Function {
+fn crowded_module() -> Module {
     let each = |line: &dyn Fn(usize) -> String| (0..20).map(line).collect::<String>();
     let text = format!(
         "f(W_ p, W_ q, W_ n) {{ {} while (n != 0) {{ {} W_[q] = v3; v0 = v0 + W_[p]; n = n - 1; }} {} }}",
@@ -19,8 +19,20 @@ fn crowded_loop() -> Function {
         each(&|i| format!("v{i} = (v{i} + v{}) ^ v{};", (i + 7) % 20, (i + 12) % 20)),
         each(&|i| format!("W_[q + {}] = v{i};", 4 * i)),
     );
-    let module = after("split-edges", &lowered(Input::Text { name: "test.cmm", text: text.as_bytes() }), Level::O1);
-    select::select(&module.functions[0], &Program::new(&module, &options(Level::O1)))
+    after("split-edges", &lowered(Input::Text { name: "test.cmm", text: text.as_bytes() }), Level::O1)
+}
+
+fn crowded_loop() -> Function {
+    let module = crowded_module();
+    select::select(&module.functions[0], &ModuleInfo::new(&module, &options(Level::O1)))
+}
+
+fn allocate(function: &Function) -> regalloc::Allocation {
+    let mut allocation = regalloc::assign(function, Level::O1);
+    for pass in [regalloc::pack_slots, regalloc::coalesce, regalloc::sequence_moves] {
+        pass(function, &mut allocation, Level::O1);
+    }
+    allocation
 }
 
 fn hottest_block(function: &Function) -> Block {
@@ -31,7 +43,8 @@ fn hottest_block(function: &Function) -> Block {
 fn the_schedule_checker_passes_the_search_and_refuses_a_broken_dependence() {
     let before = crowded_loop();
     let mut scheduled = before.clone();
-    sched::schedule(&mut scheduled, &options(Level::O2), false, &indicatif::ProgressBar::hidden());
+    let module = crowded_module();
+    sched::schedule(&mut scheduled, &module.functions[0], &ModuleInfo::new(&module, &options(Level::O2)));
     let block = hottest_block(&before);
     assert_ne!(scheduled.blocks[block].nodes, before.blocks[block].nodes);
     assert_eq!(sched::check(&before, &scheduled), Ok(()));
@@ -56,7 +69,7 @@ fn the_schedule_checker_passes_the_search_and_refuses_a_broken_dependence() {
 fn the_allocation_checker_misses_no_wrong_register_and_no_lost_reload() {
     let function = crowded_loop();
     let block = hottest_block(&function);
-    let mut allocation = regalloc::allocate(&function, Level::O1);
+    let mut allocation = allocate(&function);
     assert_eq!(regalloc::check(&function, &allocation), Ok(()));
 
     let right = allocation.steps[block].clone();
@@ -80,7 +93,7 @@ fn the_allocation_checker_misses_no_wrong_register_and_no_lost_reload() {
 #[test]
 fn the_allocation_checker_follows_values_across_edges() {
     let function = crowded_loop();
-    let mut allocation = regalloc::allocate(&function, Level::O1);
+    let mut allocation = allocate(&function);
     let mut stores = 0;
     for block in function.cfg().order {
         let right = allocation.steps[block].clone();

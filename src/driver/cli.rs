@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 
@@ -39,6 +39,11 @@ pub const ONE_DASH: [&str; 16] = [
 
 /// What `--emit` takes beside the names of passes.
 pub const HTML: &str = "html";
+
+fn emit_parser() -> PossibleValuesParser {
+    let passes = pipeline::pass_names().map(|(name, former)| PossibleValue::new(name).aliases(former));
+    PossibleValuesParser::new(passes.chain([PossibleValue::new(HTML)]))
+}
 
 pub const EXAMPLES: &str = "  \
   cmmc run blink.cmm                   build an image and run it under QEMU
@@ -90,7 +95,7 @@ pub struct CompileArgs {
     #[arg(short = 'S')]
     pub assembly: bool,
     /// Print the program as it is after a pass; `html` writes a page of source, SSA and assembly
-    #[arg(long, value_name = "PASS", value_parser = PossibleValuesParser::new([pipeline::pass_names(), vec![HTML]].concat()))]
+    #[arg(long, value_name = "PASS", value_parser = emit_parser())]
     #[arg(conflicts_with_all = ["assembly", "stats", "stack_report"])]
     pub emit: Option<String>,
     /// Also write a C header that declares the entry points

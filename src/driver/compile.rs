@@ -16,10 +16,9 @@ use crate::front::runtime;
 use crate::front::syntax::{self, Input, ParseOptions, ast};
 use crate::ir::{Convention, Definition, Function, Globals, Linkage, Module, SectionKind, SymbolInfo};
 use crate::object::asm::{self, Section};
-use crate::object::link;
 use crate::object::program::Program;
 use crate::options::{Options, Product};
-use crate::pipeline::{self, Outcome};
+use crate::pipeline;
 use crate::target::abi;
 
 /// The sources of a compilation and what has been said of them.
@@ -88,10 +87,7 @@ impl<'a> Compilation<'a> {
 
     /// The program after a pass.
     pub fn listing(&self, mut checked: Checked, pass: &str) -> Result<String, Failure> {
-        match pipeline::compile(&mut checked.module, &self.options, Some(pass))? {
-            Outcome::Listing(text) => Ok(text),
-            Outcome::Code(_) => Err(Failure::Internal(format!("the pass `{pass}` gave no listing"))),
-        }
+        Ok(pipeline::listing(&mut checked.module, &self.options, pass)?)
     }
 
     /// For any product but an image, gives only what other objects can reach.
@@ -106,10 +102,7 @@ impl<'a> Compilation<'a> {
         if product != Product::Image {
             export_named_sections(&mut module.globals);
         }
-        let Outcome::Code(procedures) = pipeline::compile(&mut module, &self.options, None)? else {
-            return Err(Failure::Internal("the passes gave no code".into()));
-        };
-        let indirect_jumpers = link::indirect_jumpers(&module.functions);
+        let procedures = pipeline::compile(&mut module, &self.options)?;
         let mut globals = module.globals;
         if product != Product::Image {
             asm::respell_symbols(&mut globals);
@@ -121,7 +114,7 @@ impl<'a> Compilation<'a> {
         });
         let mut sections = assembled.collect::<Vec<_>>().into_iter().collect::<Result<Vec<Section>, _>>()?;
         sections.extend(asm::data_sections(&globals).into_iter().map(|(_, section)| section));
-        let mut program = Program { globals, procedures, sections, passes_c_floats, indirect_jumpers };
+        let mut program = Program { globals, procedures, sections, passes_c_floats };
         if product != Product::Image {
             let homes = program.homes();
             let exported = program.globals.symbols.iter().filter(|(_, info)| info.exported);

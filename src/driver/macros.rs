@@ -1,7 +1,7 @@
 //! The macros that the driver predefines.
 
-use crate::options::{Level, Options, Product};
-use crate::target::{Cpu, FloatAbi, Fpu, Target};
+use crate::options::{Options, Product, tuning};
+use crate::target::{FloatAbi, Fpu, Target};
 
 /// What an image runs on.
 #[derive(Clone, Copy, Default)]
@@ -12,15 +12,10 @@ pub struct Platform {
 
 /// Those of Arm's C extensions that a header shared with C may test, and one that tells it the language.
 pub fn for_program(target: Target) -> Vec<String> {
-    let architecture = match target.cpu {
-        Cpu::M3 => "__ARM_ARCH_7M__",
-        Cpu::M4 | Cpu::M7 => "__ARM_ARCH_7EM__",
-        Cpu::M33 | Cpu::M55 => "__ARM_ARCH_8M_MAIN__",
-    };
     let macros = [
         ("__CMMC__", true),
-        (architecture, true),
-        ("__ARM_FEATURE_DSP", target.has_dsp()),
+        (target.core().architecture_macro, true),
+        ("__ARM_FEATURE_DSP", target.core().dsp),
         (if target.fpu == Fpu::V5Double { "__ARM_FP=14" } else { "__ARM_FP=4" }, target.fpu != Fpu::None),
         ("__ARM_PCS_VFP", target.float_abi == FloatAbi::Hard),
     ];
@@ -34,7 +29,7 @@ pub fn for_runtime(options: &Options, platform: Platform, user: &[String]) -> Ve
         ("CMM_CLOCK_HZ", platform.clock_hz),
         ("CMM_SEMIHOSTING", platform.semihosting.into()),
         ("CMM_FPU", (options.target.fpu != Fpu::None).into()),
-        ("CMM_OPTIMIZE_SIZE", (options.level == Level::Os).into()),
+        ("CMM_OPTIMIZE_SIZE", tuning::FOR_SIZE[options.level].into()),
     ];
     let values = values.map(|(name, value)| format!("{name}={value}"));
     let user = user.iter().filter(|definition| definition.starts_with("CMM_")).cloned();

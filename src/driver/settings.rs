@@ -1,12 +1,10 @@
 //! What the options mean together: defaults that depend on each other, and combinations that make no sense.
 
-use clap::ValueEnum;
-
 use super::Failure;
 use super::cli::{ChipArgs, CommonArgs, TargetArgs};
 use crate::options::{Level, Options, Product};
 use crate::target::boards::{BOARDS, Board, Chip};
-use crate::target::{Cpu, FloatAbi, Fpu, Target};
+use crate::target::{Cpu, FloatAbi, Fpu, Target, spelled};
 
 /// The alignment that the processor demands of the shortest vector table.
 const VECTOR_TABLE_ALIGN: u32 = 128;
@@ -68,7 +66,7 @@ pub fn chip(args: &ChipArgs, board: &Board) -> Result<Chip, Failure> {
 
 /// Refuses code that has instructions which the board lacks.
 pub fn check_runs_on(board: &Board, target: Target) -> Result<(), Failure> {
-    let lacking = if target.has_dsp() && board.cpu == Cpu::M3 {
+    let lacking = if target.core().dsp && !board.cpu.core().dsp {
         format!("-mcpu={}", spelled(target.cpu))
     } else if target.fpu > board.fpu {
         format!("-mfpu={}", spelled(target.fpu))
@@ -76,8 +74,4 @@ pub fn check_runs_on(board: &Board, target: Target) -> Result<(), Failure> {
         return Ok(());
     };
     Err(Failure::Usage(format!("{} cannot run code for `{lacking}`; choose another `--board`", board.name)))
-}
-
-fn spelled(value: impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }

@@ -3,6 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::{BinaryOp, Comparison, FloatOp, Op, Precision, UnaryOp};
+use crate::target::meaning::{Reading, WideOp};
 
 pub type Words = SmallVec<[u32; 2]>;
 
@@ -26,9 +27,6 @@ pub fn binary(op: BinaryOp, a: u32, b: u32) -> u32 {
 
 pub fn unary(op: UnaryOp, a: u32) -> u32 {
     match op {
-        UnaryOp::Clz => a.leading_zeros(),
-        UnaryOp::Rbit => a.reverse_bits(),
-        UnaryOp::Bswap => a.swap_bytes(),
         UnaryOp::SignExtend8 => a as i8 as u32,
         UnaryOp::SignExtend16 => a as i16 as u32,
     }
@@ -62,10 +60,27 @@ pub fn operation(op: &Op, args: &[u32]) -> Option<Words> {
         Op::SubBorrow => split(wide(0).wrapping_sub(wide(1) + wide(2)) & 0x1_ffff_ffff),
         Op::MulWide { signed } => split(product(signed)),
         Op::MulAccumulate { signed } => split(product(signed).wrapping_add(wide(2) | wide(3) << 32)),
-        Op::MulAddAdd => split(product(false) + wide(2) + wide(3)),
+        Op::Intrinsic(intrinsic) => intrinsic.read(&Constants, args.iter().copied()),
         Op::Float(op, precision) => float(op, precision, args),
         _ => return None,
     })
+}
+
+/// Reads the meaning of an intrinsic with each word as its own handle.
+struct Constants;
+
+impl Reading for Constants {
+    fn constant(&self, word: u32) -> u32 {
+        word
+    }
+
+    fn binary(&self, op: BinaryOp, a: u32, b: u32) -> u32 {
+        binary(op, a, b)
+    }
+
+    fn wide(&self, op: WideOp, args: &[u32]) -> Words {
+        operation(&op.into(), args).expect("it is arithmetic")
+    }
 }
 
 fn split(wide: u64) -> Words {

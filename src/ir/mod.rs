@@ -30,12 +30,18 @@ pub use module::*;
 pub use op::*;
 
 pub use crate::base::entities::{Symbol, Variable};
-use crate::options::Options;
+use crate::options::{Level, Options};
 pub use crate::target::abi::FrameMap;
-pub use crate::target::{AtomicOp, FloatOp, Precision, Size, SystemOp};
+pub use crate::target::{AtomicOp, BinaryOp, FloatOp, Intrinsic, Precision, Size, SystemOp};
 
 /// What a pass over one procedure may read.
 pub struct Context<'a> {
     pub globals: &'a Globals,
     pub options: &'a Options,
+}
+
+impl Context<'_> {
+    pub fn level(&self) -> Level {
+        self.options.level
+    }
 }

@@ -1,37 +1,11 @@
 //! The operations, each with its operands and results.
 
-use super::{AtomicOp, FloatOp, Frame, FrameMap, Precision, Size, Symbol, SystemOp, Variable};
+use super::{AtomicOp, BinaryOp, FloatOp, Frame, FrameMap, Intrinsic, Precision, Size, Symbol, SystemOp, Variable};
 use crate::target::abi::CSignature;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum BinaryOp {
-    Add,
-    Sub,
-    Mul,
-    And,
-    Or,
-    Xor,
-    /// Shifts read the low byte of their count, as the processor does: 32 to 255 shift everything out.
-    Shl,
-    Shr,
-    Sar,
-    Rotr,
-    /// Division by 0 gives 0, and `MIN / -1` gives `MIN`.
-    DivU,
-    DivS,
-}
-
-impl BinaryOp {
-    pub fn is_commutative(self) -> bool {
-        matches!(self, Self::Add | Self::Mul | Self::And | Self::Or | Self::Xor)
-    }
-}
+use crate::target::meaning::WideOp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum UnaryOp {
-    Clz,
-    Rbit,
-    Bswap,
     SignExtend8,
     SignExtend16,
 }
@@ -200,8 +174,8 @@ pub enum Op {
     MulAccumulate {
         signed: bool,
     },
-    /// `(a, b, c, d) -> (low, high)` of a * b + c + d, unsigned. Only for cores that have `umaal`.
-    MulAddAdd,
+    /// `(operands...) -> (results...)`, as its row says. Only for cores that have the instruction.
+    Intrinsic(Intrinsic),
     /// `(operand words...) -> (result words...)`
     Float(FloatOp, Precision),
 
@@ -255,12 +229,21 @@ pub enum Op {
     },
 }
 
+impl From<WideOp> for Op {
+    fn from(op: WideOp) -> Self {
+        match op {
+            WideOp::AddCarry => Op::AddCarry,
+            WideOp::MulAccumulate => Op::MulAccumulate { signed: false },
+        }
+    }
+}
+
 impl Op {
     /// Whether the results depend on the arguments alone, and nothing else happens.
     pub fn is_pure(&self) -> bool {
         match self {
             Op::Binary(_) | Op::Unary(_) | Op::Compare(_) | Op::Select | Op::AddCarry | Op::SubBorrow => true,
-            Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::MulAddAdd | Op::Float(..) => true,
+            Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::Intrinsic(_) | Op::Float(..) => true,
             Op::Context | Op::EntryStack | Op::Classify | Op::Declassify => true,
             Op::CCall(call) => call.effect != CEffect::Any,
             _ => false,

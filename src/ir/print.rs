@@ -210,6 +210,7 @@ fn mnemonic(op: &Op) -> String {
     let sign = |signed: bool| if signed { "s" } else { "u" };
     match op {
         Op::Binary(op) => format!("{op:?}"),
+        Op::Intrinsic(intrinsic) => intrinsic.row().name.into(),
         Op::Unary(op) => format!("{op:?}"),
         Op::Compare(comparison) => format!("{comparison:?}"),
         Op::System(op) => format!("{op:?}"),

@@ -11,7 +11,7 @@ use crate::base::source::Span;
 use crate::ir::cfg::Cfg;
 use crate::ir::ssa::SsaBuilder;
 use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Exit, Function, Inst, InstData, Op, ValueDef, Variable, VariableType};
+use crate::ir::{Block, Context, Exit, Function, Inst, InstData, Op, ValueDef, Variable, VariableType};
 
 /// A word of a variable.
 type Key = (Variable, u8);
@@ -20,7 +20,7 @@ type Key = (Variable, u8);
 const MOST_WORDS: usize = 64;
 const BUDGET: usize = 20_000;
 
-pub fn keep_variables_alive(function: &mut Function) {
+pub fn keep_variables_alive(function: &mut Function, _: &Context) {
     if function.attributes.runtime {
         return;
     }

@@ -1,7 +1,6 @@
 //! An assembled compilation, and the removal of what nothing uses.
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashSet;
 
 use crate::backend::code::Procedure;
 use crate::ir::{Globals, Symbol};
@@ -14,8 +13,6 @@ pub struct Program {
     pub sections: Vec<Section>,
     /// Some float passes to or from C, so the float ABI matters to other objects.
     pub passes_c_floats: bool,
-    /// The procedures that may go on to any Cmm procedure whose address is taken.
-    pub indirect_jumpers: FxHashSet<Symbol>,
 }
 
 /// For each symbol, the index of the section that defines it.

@@ -1,5 +1,7 @@
 //! What a compilation is asked to make, and for which processor.
 
+pub mod tuning;
+
 use clap::ValueEnum;
 
 use crate::target::Target;
@@ -43,6 +45,6 @@ pub struct Options {
     pub entry_stack: u32,
     /// Bytes of machine stack that a wipe clears for code that is not in the compilation.
     pub wipe_allowance: u32,
-    /// Run the verifiers after every pass.
+    /// Run the verifier after each pass on the SSA form.
     pub verify: bool,
 }

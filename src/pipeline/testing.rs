@@ -34,6 +34,6 @@ pub fn lowered(input: Input) -> Module {
 
 pub fn after(pass: &str, module: &Module, level: Level) -> Module {
     let mut module = module.clone();
-    pipeline::compile(&mut module, &options(level), Some(pass)).unwrap_or_else(|error| panic!("{error}"));
+    pipeline::listing(&mut module, &options(level), pass).unwrap_or_else(|error| panic!("{error}"));
     module
 }

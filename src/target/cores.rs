@@ -16,6 +16,73 @@ pub enum Cpu {
     M55,
 }
 
+/// What a core has, and how it behaves.
+pub struct Core {
+    /// The macro of Arm's C extensions that names its architecture.
+    pub architecture_macro: &'static str,
+    /// `Tag_CPU_arch` for its code: ARMv7-M is 10, and ARMv7E-M is 13. No newer instruction is used.
+    pub architecture_tag: u8,
+    /// `umaal`, `smlabb`, `uxtab` and their kin.
+    pub dsp: bool,
+    /// `mla` takes longer than an addition, and a long multiplication ends early on small operands.
+    pub slow_multiplier: bool,
+    /// The time of double-precision arithmetic depends on its operands.
+    pub variable_time_doubles: bool,
+    /// Erratum 602117: an interrupt may corrupt the base of an `ldrd` that also loads it first.
+    pub ldrd_erratum: bool,
+    pub cycles: Cycles,
+}
+
+/// The numbers of the timing model that may differ between cores.
+pub struct Cycles {
+    /// What a load takes beyond one cycle, unless it follows another load.
+    pub load_start: u8,
+    /// What an access waits if the instruction before it makes its address.
+    pub address_stall: u8,
+    pub multiply_accumulate: u8,
+    pub long_multiply: u8,
+    pub long_accumulate: u8,
+}
+
+const M3_CYCLES: Cycles =
+    Cycles { load_start: 1, address_stall: 1, multiply_accumulate: 2, long_multiply: 4, long_accumulate: 5 };
+const M4_CYCLES: Cycles =
+    Cycles { load_start: 1, address_stall: 1, multiply_accumulate: 1, long_multiply: 1, long_accumulate: 1 };
+
+impl Cpu {
+    /// The later cores are priced as an M4.
+    #[rustfmt::skip]
+    pub fn core(self) -> &'static Core {
+        match self {
+            Cpu::M3 => &Core {
+                architecture_macro: "__ARM_ARCH_7M__", architecture_tag: 10, cycles: M3_CYCLES,
+                dsp: false, slow_multiplier: true, variable_time_doubles: false, ldrd_erratum: true,
+            },
+            Cpu::M4 => &Core {
+                architecture_macro: "__ARM_ARCH_7EM__", architecture_tag: 13, cycles: M4_CYCLES,
+                dsp: true, slow_multiplier: false, variable_time_doubles: false, ldrd_erratum: false,
+            },
+            Cpu::M7 => &Core {
+                architecture_macro: "__ARM_ARCH_7EM__", architecture_tag: 13, cycles: M4_CYCLES,
+                dsp: true, slow_multiplier: false, variable_time_doubles: true, ldrd_erratum: false,
+            },
+            Cpu::M33 | Cpu::M55 => &Core {
+                architecture_macro: "__ARM_ARCH_8M_MAIN__", architecture_tag: 13, cycles: M4_CYCLES,
+                dsp: true, slow_multiplier: false, variable_time_doubles: false, ldrd_erratum: false,
+            },
+        }
+    }
+}
+
+/// What an instruction needs of the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    /// ARMv7-M.
+    Base,
+    Dsp,
+    Fpu,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum FloatAbi {
     Soft,
@@ -45,8 +112,20 @@ pub struct Target {
 }
 
 impl Target {
-    /// Whether `umaal`, `smlabb`, `uxtab` and their kin exist.
-    pub fn has_dsp(self) -> bool {
-        self.cpu != Cpu::M3
+    pub fn core(self) -> &'static Core {
+        self.cpu.core()
     }
+
+    pub fn has(self, feature: Feature) -> bool {
+        match feature {
+            Feature::Base => true,
+            Feature::Dsp => self.core().dsp,
+            Feature::Fpu => self.fpu != Fpu::None,
+        }
+    }
+}
+
+/// As the command line and GNU as spell a core or an FPU.
+pub fn spelled(value: impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }

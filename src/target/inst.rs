@@ -2,61 +2,13 @@
 
 use smallvec::SmallVec;
 
-use super::abi::FrameMap;
-use super::{AtomicOp, FloatOp, Precision, Size, SystemOp};
+use super::abi::{CallKind, FrameMap};
+use super::intrinsics::Intrinsic;
+use super::operations::{AtomicOp, FloatOp, Precision, Size, SystemOp};
+use super::properties::FlagUse;
+use super::registers::Reg;
 use crate::base::entities::{Symbol, Variable};
 use crate::base::source::Span;
-
-/// r0 to r15, or a virtual register.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Reg(pub u32);
-
-impl Reg {
-    /// Holds the Cmm stack pointer at every transfer between Cmm procedures.
-    pub const CMM_SP: Reg = Reg(7);
-    pub const IP: Reg = Reg(12);
-    pub const SP: Reg = Reg(13);
-    pub const LR: Reg = Reg(14);
-    pub const PC: Reg = Reg(15);
-    /// R1 to R10. Neither r9, which a platform may reserve, nor r12, which veneers destroy, is among them.
-    pub const WORDS: [Reg; 10] = [Reg(0), Reg(1), Reg(2), Reg(3), Reg(4), Reg(5), Reg(6), Reg(8), Reg(10), Reg(11)];
-
-    pub fn is_virtual(self) -> bool {
-        self.0 >= 16
-    }
-
-    /// Whether 16-bit encodings can name it.
-    pub fn is_low(self) -> bool {
-        self.0 < 8
-    }
-
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-
-    /// A physical register's bit in a set of them.
-    pub fn bit(self) -> u16 {
-        1 << self.0
-    }
-}
-
-impl std::fmt::Display for Reg {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.0 {
-            13 => out.write_str("sp"),
-            14 => out.write_str("lr"),
-            15 => out.write_str("pc"),
-            number @ 0..16 => write!(out, "r{number}"),
-            number => write!(out, "%{number}"),
-        }
-    }
-}
-
-impl std::fmt::Debug for Reg {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Display::fmt(self, out)
-    }
-}
 
 /// A place in a procedure's code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -105,12 +57,6 @@ pub enum Operand {
     Reg,
     /// By 1 to 31.
     Shifted(Shift, u8),
-}
-
-/// Whether a data-processing instruction can hold this constant.
-pub fn is_modified_immediate(word: u32) -> bool {
-    let [a, b, c, d] = word.to_le_bytes();
-    word < 256 || word.leading_zeros() + word.trailing_zeros() >= 24 || a == c && b == d && (a == b || a == 0 || b == 0)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -177,31 +123,6 @@ pub enum Callee {
     Linked(Symbol),
 }
 
-/// Which convention a call or jump follows, for the checks and reports that read finished code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum CallKind {
-    /// No register survives, and r7 comes back as the same word of the Cmm stack.
-    Cmm,
-    /// Only the registers of the set are destroyed, beside the results and lr.
-    Leaf(u16),
-    C,
-    /// A stack check's call of the growth stub.
-    Grow,
-}
-
-impl CallKind {
-    /// The registers that do not survive the call.
-    pub fn clobbers(self) -> u16 {
-        let linking = Reg::IP.bit() | Reg::LR.bit();
-        match self {
-            CallKind::Cmm => 0x0fff | linking,
-            CallKind::Leaf(registers) => registers | linking,
-            CallKind::C => 0x000f | linking,
-            CallKind::Grow => linking,
-        }
-    }
-}
-
 /// An FPU instruction, on numbered s registers or, for `Precision::Double`, d registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Vfp {
@@ -263,8 +184,6 @@ pub enum Op {
     MlaLong {
         signed: bool,
     },
-    /// `low, high <- low, high, n, m`
-    Umaal,
     /// `d <- n, m [, a]`: `smulxy`, or `smlaxy` with three uses.
     MulHalves {
         n_top: bool,
@@ -274,10 +193,8 @@ pub enum Op {
     Div {
         signed: bool,
     },
-    /// `d <- m`
-    Clz,
-    Rbit,
-    Rev,
+    /// As its row says.
+    Intrinsic(Intrinsic),
     /// `d <- [n,] m`: `uxtb` and its kin, or `uxtab` with two uses; m is first rotated right by 0, 8, 16 or 24.
     Extend {
         size: Size,
@@ -433,9 +350,9 @@ pub struct Inst {
 
 impl Inst {
     pub fn new(op: Op, defs: &[Reg], uses: &[Reg]) -> Self {
-        let flags = if matches!(op, Op::Compare(..) | Op::Vfp(Vfp::ReadFlags)) { Flags::Set } else { Flags::Keep };
-        let (memory, span) = (Memory::default(), Span::default());
-        Self { op, defs: defs.into(), uses: uses.into(), cond: Cond::Always, flags, memory, span, variable: None }
+        let (cond, flags, memory, span) = (Cond::Always, Flags::Keep, Memory::default(), Span::default());
+        let inst = Self { op, defs: defs.into(), uses: uses.into(), cond, flags, memory, span, variable: None };
+        if inst.record().flags == FlagUse::Sets { inst.setting_flags() } else { inst }
     }
 
     pub fn when(self, cond: Cond) -> Self {

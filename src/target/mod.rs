@@ -1,13 +1,25 @@
-//! The description of the target: cores, instructions, timing and the ABI.
+//! The description of the target: cores, registers, instructions, timing and the ABI.
+//!
+//! Passes ask these tables, and name no core. `docs/architecture.md` says how to add an instruction or a core.
 
 pub mod abi;
 pub mod boards;
 mod cores;
+pub mod immediates;
 mod inst;
+mod intrinsics;
+pub mod meaning;
 pub mod names;
 mod operations;
+mod properties;
+mod records;
+mod registers;
 pub mod timing;
 
+pub use abi::CallKind;
 pub use cores::*;
 pub use inst::*;
+pub use intrinsics::Intrinsic;
 pub use operations::*;
+pub use properties::*;
+pub use registers::*;

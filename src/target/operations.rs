@@ -1,6 +1,30 @@
 //! The kinds of operation that the IR and the machine have in common.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BinaryOp {
+    Add,
+    Sub,
+    Mul,
+    And,
+    Or,
+    Xor,
+    /// Shifts read the low byte of their count, as the processor does: 32 to 255 shift everything out.
+    Shl,
+    Shr,
+    Sar,
+    Rotr,
+    /// Division by 0 gives 0, and `MIN / -1` gives `MIN`.
+    DivU,
+    DivS,
+}
+
+impl BinaryOp {
+    pub fn is_commutative(self) -> bool {
+        matches!(self, Self::Add | Self::Mul | Self::And | Self::Or | Self::Xor)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Precision {
     /// One word.
     Single,

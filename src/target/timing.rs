@@ -1,10 +1,12 @@
 //! Modelled cycles, by the timing rules of Arm's Cortex-M3 and M4 manuals at zero wait states.
 //!
-//! The later cores are priced as an M4. An instruction whose time depends on its data takes its middle value, and one
-//! that an IT block skips is priced as executed.
+//! The records give each instruction's kind of cost, and the core's row the numbers. One whose time depends on its data
+//! takes its middle value, and one that an IT block skips is priced as executed.
 
-use super::{Address, FloatOp, Inst, Op, Operand, Pseudo, Reg, Size, SystemOp, Vfp};
-use crate::target::Cpu;
+use super::cores::{Cpu, Cycles};
+use super::inst::{Address, Inst, Op, Operand};
+use super::properties::Cost;
+use super::registers::Reg;
 
 /// How an instruction overlaps with its neighbours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,61 +36,52 @@ pub struct Timing {
     pub stores: u8,
     result: Option<Reg>,
     address: [Option<Reg>; 2],
+    address_stall: u8,
 }
 
 impl Timing {
     pub const IF_THEN: Timing = Timing::plain(Unit::IfThen, 1);
 
     const fn plain(unit: Unit, cycles: u8) -> Self {
-        Self { unit, cycles, refill: 0, loads: 0, stores: 0, result: None, address: [None; 2] }
+        Self { unit, cycles, refill: 0, loads: 0, stores: 0, result: None, address: [None; 2], address_stall: 0 }
     }
 
-    /// A `Pseudo` is priced as the instruction that it usually becomes.
     pub fn of(inst: &Inst, cpu: Cpu) -> Self {
+        let Cycles { load_start, address_stall, multiply_accumulate, long_multiply, long_accumulate } =
+            cpu.core().cycles;
         let result = inst.defs.first().copied();
-        let base = inst.uses.first().copied();
         let alu = |cycles| Self { result, ..Self::plain(Unit::Alu, cycles) };
-        let multiply = |on_m3| alu(if cpu == Cpu::M3 { on_m3 } else { 1 });
         let branch = |refill| Self { refill, ..Self::plain(Unit::Other, 1) };
-        let load = |address| Self { refill: 3, loads: 1, result, address, ..Self::plain(Unit::Load, 2) };
-        let store = |address| Self { stores: 1, address, ..Self::plain(Unit::Other, 1) };
-        let loads = |words: u8| Self { refill: 3, loads: words, ..Self::plain(Unit::Other, 1 + words) };
-        let stores = |words: u8| Self { stores: words, ..Self::plain(Unit::Other, 1 + words) };
-        match inst.op {
-            Op::Mla | Op::Mls => multiply(2),
-            Op::MulLong { .. } => multiply(4),
-            Op::MlaLong { .. } => multiply(5),
-            Op::Div { .. } => alu(7),
-            Op::Load { size: Size::Double, .. } => Self { address: [base, None], ..loads(2) },
-            Op::Store { size: Size::Double, .. } => Self { address: [base, None], ..stores(2) },
-            Op::Load { address: Address::Indexed(_), .. } => load([base, Some(inst.uses[1])]),
-            Op::Load { .. } | Op::LoadExclusive(_) => load([base, None]),
-            Op::Literal(_) | Op::Pseudo(Pseudo::FrameLoad(..)) => load([None; 2]),
-            Op::Store { address: Address::Indexed(_), .. } => {
-                Self { unit: Unit::IndexedStore, cycles: 2, ..store([base, Some(inst.uses[1])]) }
+        let mut address = [None; 2];
+        address.iter_mut().zip(address_registers(inst)).for_each(|(place, &register)| *place = Some(register));
+        let access = |unit, cycles| Self { address, address_stall, ..Self::plain(unit, cycles) };
+        let load = Self { refill: 3, loads: 1, result, ..access(Unit::Load, 1 + load_start) };
+        match inst.record().cost {
+            Cost::Alu(_) if result == Some(Reg::PC) => branch(2),
+            Cost::Alu(cycles) => alu(cycles),
+            Cost::Fixed(cycles) => Self::plain(Unit::Other, cycles),
+            Cost::MultiplyAccumulate => alu(multiply_accumulate),
+            Cost::LongMultiply => alu(long_multiply),
+            Cost::LongAccumulate => alu(long_accumulate),
+            Cost::Load => load,
+            Cost::Store if address[1].is_some() => Self { stores: 1, ..access(Unit::IndexedStore, 1 + load_start) },
+            Cost::Store => Self { stores: 1, ..access(Unit::Other, 1) },
+            Cost::StoreExclusive => Self { loads: 0, stores: 1, ..load },
+            Cost::LoadMany => {
+                let loads = if let Op::LoadMultiple { write_back } = inst.op {
+                    inst.defs.len() as u8 - u8::from(write_back)
+                } else {
+                    2
+                };
+                Self { refill: 3, loads, ..access(Unit::Other, 1 + loads) }
             }
-            Op::Store { .. } => store([base, None]),
-            Op::Pseudo(Pseudo::FrameStore(..)) => store([None; 2]),
-            Op::StoreExclusive(_) => Self { loads: 0, stores: 1, ..load([base, None]) },
-            Op::LoadMultiple { write_back } => loads(inst.defs.len() as u8 - u8::from(write_back)),
-            Op::StoreMultiple { .. } | Op::Push => stores(inst.uses.len() as u8 - 1),
-            Op::System(SystemOp::ReadSpecial(_) | SystemOp::WriteSpecial(_)) | Op::WriteFlags => alu(2),
-            Op::System(SystemOp::Isb) => alu(4),
-            Op::System(SystemOp::Semihost) => Self::plain(Unit::Other, 1),
-            Op::Vfp(Vfp::Load { .. }) => load([base, None]),
-            Op::Vfp(Vfp::Store { .. }) => store([base, None]),
-            Op::Vfp(Vfp::FromCorePair(_) | Vfp::ToCorePair(_)) => alu(2),
-            Op::Vfp(Vfp::Compute { op: FloatOp::Div | FloatOp::Sqrt, .. }) => alu(14),
-            Op::Vfp(Vfp::Compute { op: FloatOp::MulAdd, .. }) => alu(3),
-            Op::Table(_) => Self { address: [base, None], ..Self::plain(Unit::Other, 6) },
-            Op::Branch(_) | Op::BranchIfZero(..) | Op::Call(Some(_), _) | Op::Jump(Some(_), _) => branch(1),
-            Op::Call(None, _) | Op::Jump(None, _) => branch(2),
-            Op::Mov(_) | Op::Alu(..) if result == Some(Reg::PC) => branch(2),
-            Op::Bind { .. } | Op::Pseudo(Pseudo::Undefined) => Self::plain(Unit::Other, 0),
-            Op::Secrecy { .. } if result == base => Self::plain(Unit::Other, 0),
-            Op::Pseudo(Pseudo::StackCheck) => Self { loads: 1, ..Self::plain(Unit::Other, 4) },
-            Op::Pseudo(Pseudo::Atomic(..)) => Self { loads: 1, stores: 1, ..Self::plain(Unit::Other, 7) },
-            _ => alu(1),
+            Cost::StoreMany => {
+                let stores = inst.uses.len() as u8 - 1;
+                Self { stores, ..access(Unit::Other, 1 + stores) }
+            }
+            Cost::Branch => branch(1),
+            Cost::IndirectBranch => branch(2),
+            Cost::TableBranch => access(Unit::Other, 6),
         }
     }
 
@@ -100,8 +93,8 @@ impl Timing {
         let pipelines = matches!(self.unit, Unit::Load | Unit::IndexedStore) && self.result != Some(Reg::PC);
         match before.unit {
             Unit::Load if pipelines && !makes_address => 1,
-            Unit::Alu if makes_address => cycles + 1,
-            _ => cycles,
+            Unit::Alu if makes_address => cycles + u32::from(self.address_stall),
+            Unit::Alu | Unit::Load | Unit::IndexedStore | Unit::IfThen | Unit::Other => cycles,
         }
     }
 
@@ -111,15 +104,20 @@ impl Timing {
     }
 }
 
-/// Whether the time that an operation takes on a core depends on the values of its operands.
-///
-/// Branches and addresses leak on every core, and are not meant here.
-pub fn has_variable_time(op: &Op, cpu: Cpu) -> bool {
-    match op {
-        Op::Div { .. } | Op::Vfp(Vfp::Compute { op: FloatOp::Div | FloatOp::Sqrt, .. }) => true,
-        Op::MulLong { .. } | Op::MlaLong { .. } => cpu == Cpu::M3,
-        _ => false,
-    }
+/// The uses that an instruction needs a cycle early, to make an address. One with a list of registers does not wait.
+pub fn address_registers(inst: &Inst) -> &[Reg] {
+    let count = match inst.op {
+        Op::Load { address: Address::Indexed(_), .. } | Op::Store { address: Address::Indexed(_), .. } => 2,
+        Op::LoadMultiple { .. } | Op::StoreMultiple { .. } | Op::Push | Op::Literal(_) | Op::Pseudo(_) => 0,
+        _ => {
+            use Cost::*;
+            usize::from(matches!(
+                inst.record().cost,
+                Load | Store | StoreExclusive | LoadMany | StoreMany | TableBranch
+            ))
+        }
+    };
+    &inst.uses[..count.min(inst.uses.len())]
 }
 
 /// Whether an operation may stand under a secret condition. One that an IT block skips causes no stall, so on the
@@ -130,8 +128,8 @@ pub fn is_plain_move(op: &Op) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{Address, Cpu, Inst, Op, Reg, Size, Timing};
-    use crate::target::{AluOp, Label, Operand};
+    use super::{Address, Cpu, Inst, Op, Reg, Timing};
+    use crate::target::{AluOp, Label, Operand, Size};
 
     fn timing(op: Op, defs: &[Reg], uses: &[Reg], cpu: Cpu) -> Timing {
         Timing::of(&Inst::new(op, defs, uses), cpu)

@@ -8,11 +8,11 @@
 //! or jumps through a pointer may go to any Cmm procedure whose address is taken anywhere.
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashSet;
 
 use super::{Item, Procedure};
 use crate::ir::{Convention, Definition, Globals, Symbol};
-use crate::target::{CallKind, Callee, Constant, Inst, Op, Reg, abi::STACK_STUBS};
+use crate::target::abi::STACK_STUBS;
+use crate::target::{CallKind, Callee, Constant, Inst, Op, Reg};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Target {
@@ -40,8 +40,7 @@ pub struct CallGraph {
 }
 
 impl CallGraph {
-    /// `indirect_jumpers` jump or return through a pointer, which finished code does not tell from a plain return.
-    pub fn new(procedures: &[Procedure], globals: &Globals, indirect_jumpers: &FxHashSet<Symbol>) -> Self {
+    pub fn new(procedures: &[Procedure], globals: &Globals) -> Self {
         let mut homes = SecondaryMap::new();
         procedures.iter().enumerate().for_each(|(index, procedure)| homes[procedure.symbol] = Some(index));
         for (symbol, info) in &globals.symbols {
@@ -57,7 +56,7 @@ impl CallGraph {
         taken.sort_unstable();
         taken.dedup();
 
-        let builder = Builder { procedures, homes: &homes, held: &held, indirect_jumpers };
+        let builder = Builder { procedures, homes: &homes, held: &held };
         let mut edges: Vec<Vec<Edge>> = (0..procedures.len()).map(|index| builder.procedure(index)).collect();
         edges.extend(held[procedures.len()..].iter().chain([&taken]).map(|held| builder.through(held, 0).collect()));
         Self { edges, taken, any_cmm: held.len(), homes }
@@ -81,7 +80,6 @@ struct Builder<'a> {
     homes: &'a SecondaryMap<Symbol, Option<usize>>,
     /// For each procedure and block of data, the nodes whose addresses it holds.
     held: &'a [Vec<usize>],
-    indirect_jumpers: &'a FxHashSet<Symbol>,
 }
 
 impl Builder<'_> {
@@ -125,7 +123,7 @@ impl Builder<'_> {
             };
             edges.push(Edge { target, weight });
         }
-        if self.indirect_jumpers.contains(&procedure.symbol) {
+        if procedure.jumps_indirectly {
             edges.push(Edge { target: any_cmm, weight: under_cmm });
         }
         if runs_cmm {

@@ -45,4 +45,7 @@ pub struct Procedure {
     pub stack_need: Option<u32>,
     /// The registers that it may destroy, for a `Convention::Leaf`.
     pub clobbers: u16,
+    /// It jumps or returns through a pointer, which its code does not tell from an ordinary return; or it is the
+    /// runtime's, and threads or continuations run under it.
+    pub jumps_indirectly: bool,
 }

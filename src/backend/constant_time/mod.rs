@@ -25,7 +25,8 @@ use rustc_hash::FxHashMap;
 
 use crate::backend::code::{Item, Procedure};
 use crate::ir::Symbol;
-use crate::target::{Callee, Cpu, Inst, Op};
+use crate::options::Options;
+use crate::target::{Callee, Inst, Op};
 use state::Taint;
 use step::Stepper;
 
@@ -75,7 +76,7 @@ fn instructions(procedure: &Procedure) -> impl Iterator<Item = &Inst> {
     procedure.items.iter().filter_map(|item| if let Item::Inst(inst) = item { Some(inst) } else { None })
 }
 
-pub fn check(procedures: &[Procedure], cpu: Cpu) -> Result<(), Leak> {
+pub fn check(procedures: &[Procedure], options: &Options) -> Result<(), Leak> {
     if !procedures
         .iter()
         .flat_map(instructions)
@@ -101,7 +102,7 @@ pub fn check(procedures: &[Procedure], cpu: Cpu) -> Result<(), Leak> {
         next = index + 1;
         let procedure = &procedures[index];
         let known = summaries.get(&procedure.symbol).copied().unwrap_or_default();
-        let mut stepper = Stepper { cpu, callees: &summaries, summary: known, leak: None };
+        let mut stepper = Stepper { cpu: options.target.cpu, callees: &summaries, summary: known, leak: None };
         flow::analyse(procedure, &mut stepper);
         let Stepper { summary, leak, .. } = stepper;
         if let Some(sink) = leak {

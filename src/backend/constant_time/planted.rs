@@ -20,10 +20,10 @@ fn is_caught(text: &str, phrase: &str) {
         }
     }
     for level in [Level::O0, Level::O1, Level::O2, Level::Os] {
-        let error = |module: &Module| compile(&mut module.clone(), &options(level), None).err();
+        let error = |module: &Module| compile(&mut module.clone(), &options(level)).err();
         assert_eq!(error(&legal).map(|error| error.to_string()), None, "at {level:?}");
         let error = error(&leaking).unwrap_or_else(|| panic!("the leak passes at {level:?}"));
-        assert!(error.pass == "secrecy" && error.message.contains(phrase), "at {level:?}: {error}");
+        assert!(error.pass == "check-constant-time" && error.message.contains(phrase), "at {level:?}: {error}");
         assert_eq!(error.procedure.as_deref(), Some("f"));
     }
 }

@@ -23,7 +23,7 @@ impl Stepper<'_> {
     pub fn step(&mut self, inst: &Inst, state: &mut State) {
         let control = state.flags.read_by(inst.cond);
         let operands = state.taint_of(&inst.uses);
-        if timing::has_variable_time(&inst.op, self.cpu) {
+        if inst.record().time.varies_on(self.cpu.core()) {
             self.observe(Sink::VariableTime, control | operands);
         }
         match inst.op {
@@ -211,7 +211,7 @@ impl Stepper<'_> {
                 };
                 let read = sources.iter().flat_map(|&source| singles(source, from));
                 let taint = read.fold(control, |taint, single| taint | state.float[single].taint);
-                if timing::has_variable_time(&inst.op, self.cpu) {
+                if inst.record().time.varies_on(self.cpu.core()) {
                     self.observe(Sink::VariableTime, taint);
                 }
                 if matches!(op, FloatOp::Eq | FloatOp::Lt | FloatOp::Le) {

@@ -69,6 +69,7 @@ fn procedure(number: u32, body: impl IntoIterator<Item = Item>) -> Procedure {
         saved_bytes: 0,
         wiped_bytes: 0,
         stack_need: None,
+        jumps_indirectly: false,
         clobbers: 0,
     }
 }
@@ -81,7 +82,9 @@ fn items(code: &[Inst]) -> impl Iterator<Item = Item> + '_ {
 fn leak_with(cpu: Cpu, code: impl Iterator<Item = Item>, callee: &[Inst]) -> Option<Sink> {
     let classify = Item::Inst(inst(Op::Secrecy { secret: true }, &[0], &[0]));
     let procedures = [procedure(0, [classify].into_iter().chain(code)), procedure(1, items(callee))];
-    check(&procedures, cpu).err().map(|leak| leak.sink)
+    let mut options = crate::pipeline::testing::options(crate::options::Level::O2);
+    options.target.cpu = cpu;
+    check(&procedures, &options).err().map(|leak| leak.sink)
 }
 
 fn leak(code: &[Inst]) -> Option<Sink> {

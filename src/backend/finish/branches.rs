@@ -6,7 +6,7 @@ use super::{Code, reads, writes};
 use crate::backend::mir::{Node, label};
 use crate::ir::Block;
 use crate::ir::cfg::Cfg;
-use crate::options::Level;
+use crate::options::tuning;
 use crate::target::{CompareOp, Cond, Inst, Op, Operand};
 
 pub fn is_goto(inst: &Inst) -> bool {
@@ -17,7 +17,7 @@ pub fn goto(target: Block, like: &Inst) -> Node {
     Node::new(Inst::new(Op::Branch(label(target)), &[], &[]).at(like.span))
 }
 
-impl Code {
+impl Code<'_> {
     pub(super) fn exit(&self, block: Block) -> &Inst {
         &self.blocks[block].nodes[self.blocks[block].nodes.len() - 1].inst
     }
@@ -112,7 +112,7 @@ pub fn hoist_edge_moves(code: &mut Code) {
 }
 
 /// Turns branches round a few instructions into IT blocks.
-pub fn predicate(code: &mut Code, level: Level) {
+pub fn predicate(code: &mut Code) {
     let ways = code.ways_in();
     for block in code.order.clone().into_iter().rev() {
         let Some([taken, other]) = code.fork(block) else { continue };
@@ -144,7 +144,7 @@ pub fn predicate(code: &mut Code, level: Level) {
         if join != other_join
             || first.len() + second.len() > 4
             || skipped >= saved
-            || level == Level::Os && !has_compare
+            || tuning::FOR_SIZE[code.level()] && !has_compare
         {
             continue;
         }
@@ -171,7 +171,7 @@ pub fn predicate(code: &mut Code, level: Level) {
 }
 
 /// Chains blocks along their busiest edges (Pettis and Hansen), and puts the entry first and the cold chains last.
-pub fn lay_out(code: &Code, level: Level) -> Vec<Block> {
+pub fn lay_out(code: &mut Code) {
     let mut position = SecondaryMap::<Block, usize>::new();
     code.order.iter().enumerate().for_each(|(index, &block)| position[block] = index);
     let is_table = |block: Block| matches!(code.exit(block).op, Op::Table(_));
@@ -185,7 +185,7 @@ pub fn lay_out(code: &Code, level: Level) -> Vec<Block> {
             let is_backward = position[target] <= position[block];
             if !is_backward || is_jump && !has_table {
                 // For size, a cycle is best broken at a branch that can fall through to the loop's exit instead.
-                let weight = if level == Level::Os { lightest + weight / 64.0 } else { weight };
+                let weight = if tuning::FOR_SIZE[code.level()] { lightest + weight / 64.0 } else { weight };
                 edges.push((weight * if is_jump { 1.2 } else { 1.0 }, block, target));
             }
         }
@@ -210,18 +210,13 @@ pub fn lay_out(code: &Code, level: Level) -> Vec<Block> {
         let is_cold = !has_table && chain(head).all(|block| code.frequency[block] < 0.1);
         (head != code.entries[0], is_cold, chain(head).map(|block| position[block]).min())
     });
-    heads.into_iter().flat_map(chain).collect()
+    code.order = heads.into_iter().flat_map(chain).collect();
 }
 
 /// Replaces a jump to a short block with a copy of it, where the copy needs no jump of its own on its usual way out.
-pub fn repeat_short_blocks(code: &mut Code, layout: &[Block], level: Level) {
-    let (longest_return, longest_test) = match level {
-        Level::O0 | Level::Os => return,
-        Level::O1 => (2, 0),
-        Level::O2 => (2, 3),
-        Level::O3 => (4, 6),
-    };
-    for (index, &block) in layout.iter().enumerate() {
+pub fn duplicate_tails(code: &mut Code) {
+    let (longest_return, longest_test) = (tuning::COPIED_EXIT[code.level()], tuning::COPIED_TEST[code.level()]);
+    for (index, &block) in code.order.iter().enumerate() {
         let &[(target, weight)] = &code.blocks[block].edges[..] else { continue };
         let mut copy = code.blocks[target].clone();
         let longest = match code.fork(target) {
@@ -229,7 +224,7 @@ pub fn repeat_short_blocks(code: &mut Code, layout: &[Block], level: Level) {
             None if copy.edges.is_empty() => longest_return,
             _ => 0,
         };
-        let jumps = is_goto(code.exit(block)) && layout.get(index + 1) != Some(&target);
+        let jumps = is_goto(code.exit(block)) && code.order.get(index + 1) != Some(&target);
         if jumps && copy.nodes.len() <= longest {
             let total: f32 = copy.edges.iter().map(|(_, share)| share).sum();
             copy.edges.iter_mut().for_each(|(_, share)| *share *= weight / total);

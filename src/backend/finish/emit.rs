@@ -4,14 +4,15 @@ use cranelift_entity::SecondaryMap;
 
 use super::Code;
 use super::frame::{add_constant, load_word, stack_check, store_word};
-use crate::backend::Program;
-use crate::backend::code::Item;
+use crate::backend::code::{Item, Procedure};
 use crate::backend::mir::label;
+use crate::backend::module_info::ModuleInfo;
 use crate::base::source::Span;
 use crate::ir::{self, AtomicOp, Block, Convention, Size, SystemOp};
-use crate::options::Level;
+use crate::options::tuning;
+use crate::target::abi::UNBOUNDED_NEED;
 use crate::target::{
-    AluOp, CallKind, Callee, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Pseudo, Reg, abi::UNBOUNDED_NEED,
+    AluOp, CallKind, Callee, CompareOp, Cond, FlagUse, Flags, Inst, Label, Op, Operand, Pseudo, Reg, names,
 };
 
 struct Emitter {
@@ -20,9 +21,37 @@ struct Emitter {
     span: Span,
 }
 
-pub fn emit(mut code: Code, layout: &[Block], source: &ir::Function, program: &Program) -> Vec<Item> {
-    let level = program.options.level;
-    let aligns = matches!(level, Level::O2 | Level::O3);
+pub fn emit(code: Code) -> Procedure {
+    let source = code.source;
+    Procedure {
+        symbol: source.symbol,
+        name: source.name.clone(),
+        span: source.span,
+        convention: source.convention.clone(),
+        variables: source.variables.clone(),
+        machine_frame: code.frame.bytes,
+        saved_bytes: code.frame.saved_bytes,
+        wiped_bytes: 0,
+        stack_need: source.interface.stack_need,
+        clobbers: code.frame.clobbers,
+        jumps_indirectly: jumps_indirectly(source),
+        items: items(code),
+    }
+}
+
+fn jumps_indirectly(function: &ir::Function) -> bool {
+    let goes_elsewhere = match function.attributes.runtime {
+        true => names::THREAD_HOSTS.contains(&function.name.as_str()) || function.name == names::RESUME,
+        false => function.interface.returns_through_pointer,
+    };
+    let mut exits = function.blocks.values().map(|block| &block.terminator);
+    goes_elsewhere
+        || exits.any(|exit| matches!(exit.exit, ir::Exit::XJump { .. }) && function.as_symbol(exit.args[0]).is_none())
+}
+
+fn items(mut code: Code) -> Vec<Item> {
+    let Code { source, module, order: ref layout, .. } = code;
+    let aligns = tuning::ALIGNS_TARGETS[code.level()];
     code.order
         .iter()
         .for_each(|&block| free_dead_flags(code.blocks[block].nodes.iter_mut().map(|node| &mut node.inst)));
@@ -36,7 +65,7 @@ pub fn emit(mut code: Code, layout: &[Block], source: &ir::Function, program: &P
     source.interface.return_points.iter().for_each(|point| return_points[point.block] = Some(point.offset));
 
     let mut emitter = Emitter { items: Vec::new(), next_label: code.label_count, span: source.span };
-    emitter.entries(source, program, &code.blocks[layout[0]].nodes[0].inst);
+    emitter.entries(source, module, &code.blocks[layout[0]].nodes[0].inst);
     for (index, &block) in layout.iter().enumerate() {
         if aligns && jumps_to[block] > 2.0 && 2.0 * jumps_to[block] > code.frequency[block] {
             emitter.items.push(Item::Align);
@@ -79,7 +108,7 @@ pub fn emit(mut code: Code, layout: &[Block], source: &ir::Function, program: &P
 fn free_dead_flags<'a>(insts: impl DoubleEndedIterator<Item = &'a mut Inst>) {
     let mut are_live = false;
     for inst in insts.rev() {
-        let has_choice = matches!(inst.op, Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::ShiftBy(_) | Op::Mul);
+        let has_choice = matches!(inst.record().flags, FlagUse::Optional | FlagUse::Carry);
         if has_choice && !are_live && inst.cond == Cond::Always {
             inst.flags = Flags::Dead;
         }
@@ -97,7 +126,7 @@ impl Emitter {
         Label(self.next_label - 1)
     }
 
-    fn entries(&mut self, source: &ir::Function, program: &Program, first: &Inst) {
+    fn entries(&mut self, source: &ir::Function, module: &ModuleInfo, first: &Inst) {
         let interface = &source.interface;
         if matches!(source.convention, Convention::C(_)) {
             return self.items.push(Item::PublicEntry);
@@ -110,7 +139,7 @@ impl Emitter {
             if need > 0 {
                 let sp = Reg::CMM_SP;
                 let mut insts = add_constant(sp, sp, -need);
-                insts.extend(stack_check(Reg::SP, program).into_iter().chain(add_constant(sp, sp, need)));
+                insts.extend(stack_check(Reg::SP, module).into_iter().chain(add_constant(sp, sp, need)));
                 free_dead_flags(insts.iter_mut());
                 insts.into_iter().for_each(|inst| self.push(inst));
             }

@@ -15,16 +15,18 @@ use cranelift_entity::SecondaryMap;
 
 use super::wrap::shrink_wrap;
 use super::{Code, load_constant, writes};
-use crate::backend::Program;
-use crate::backend::mir::{self, ALLOCATABLE, Node, Object, Place, registers, set_of};
+use crate::backend::mir::{Node, Object, Place};
+use crate::backend::module_info::ModuleInfo;
 use crate::base::source::Span;
 use crate::ir::{self, Block, Convention, Size};
-use crate::options::Level;
-use crate::target::abi::{CHECK_STUB, GROW_IN_FRAME_STUB, GROW_STUB, context};
+use crate::options::tuning;
+use crate::target::abi::{ALLOCATABLE, CHECK_STUB, CONTEXT_SCRATCH, GROW_IN_FRAME_STUB, GROW_STUB, context};
+use crate::target::immediates::{OFFSETS, fits_addition};
 use crate::target::{
-    Address, AluOp, Area, CallKind, Callee, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, is_modified_immediate,
+    Address, AluOp, Area, CallKind, Callee, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, registers, set_of,
 };
 
+#[derive(Default)]
 pub struct Summary {
     pub bytes: u32,
     pub saved_bytes: u32,
@@ -33,7 +35,7 @@ pub struct Summary {
 
 struct Layout<'a> {
     source: &'a ir::Function,
-    program: &'a Program<'a>,
+    module: &'a ModuleInfo<'a>,
     saved: u16,
     outgoing: u32,
     working: u32,
@@ -65,8 +67,9 @@ fn uses_working_part(inst: &Inst) -> bool {
     matches!(frame_operand(inst), Some((Area::Spills | Area::Outgoing, _)))
 }
 
-pub fn expand(code: &mut Code, source: &ir::Function, function: &mir::Function, program: &Program) -> Summary {
-    let mut layout = Layout::new(code, source, function, program);
+pub fn make_frame(code: &mut Code) {
+    let source = code.source;
+    let mut layout = Layout::new(code);
     let tail_clobbers = |inst: &Inst| if let Op::Jump(_, kind) = inst.op { kind.clobbers() } else { 0 };
     let written = code
         .insts()
@@ -90,8 +93,8 @@ pub fn expand(code: &mut Code, source: &ir::Function, function: &mir::Function, 
             }
         }
     }
-    let may_wrap = matches!(program.options.level, Level::O1 | Level::O2 | Level::O3)
-        && !(layout.makes_transfers || source.interface.fills_context);
+    let may_wrap =
+        tuning::SHRINK_WRAPS_SAVES[code.level()] && !(layout.makes_transfers || source.interface.fills_context);
     let needs_frame = |inst: &Inst| {
         writes(inst) & layout.saved != 0
             || frame_operand(inst).is_some()
@@ -122,18 +125,19 @@ pub fn expand(code: &mut Code, source: &ir::Function, function: &mir::Function, 
         }
         data.nodes = std::mem::take(&mut layout.out);
     }
-    let clobbers = written & ALLOCATABLE & !function.callee_saved;
+    let clobbers = written & ALLOCATABLE & !code.callee_saved;
     // A leaf's callers count on every register that it does not destroy.
-    let kept = if source.convention == Convention::Leaf { ALLOCATABLE & !clobbers } else { function.callee_saved };
+    let kept = if source.convention == Convention::Leaf { ALLOCATABLE & !clobbers } else { code.callee_saved };
     code.blocks.values_mut().filter(|data| data.edges.is_empty()).for_each(|data| data.results |= kept);
     let saved_bytes = 4 * layout.saved.count_ones();
     // Borrowing a register to reach a far slot takes one more word.
     let bytes = saved_bytes + layout.lasting + layout.working;
-    Summary { bytes: bytes + if bytes > 4000 { 4 } else { 0 }, saved_bytes, clobbers }
+    code.frame = Summary { bytes: bytes + if bytes > 4000 { 4 } else { 0 }, saved_bytes, clobbers };
 }
 
 impl<'a> Layout<'a> {
-    fn new(code: &Code, source: &'a ir::Function, function: &mir::Function, program: &'a Program<'a>) -> Self {
+    fn new(code: &Code<'a>) -> Self {
+        let Code { source, module, .. } = *code;
         let spill_end = code
             .insts()
             .filter_map(frame_operand)
@@ -145,15 +149,16 @@ impl<'a> Layout<'a> {
         let makes_transfers =
             source.convention == Convention::Cmm || code.insts().any(|inst| is_transfer(inst, source));
         // A check in an open frame passes the context's address in the lowest word.
-        let outgoing = function.outgoing_bytes.max(if checks && spills > 0 { 4 } else { 0 });
+        let outgoing = code.outgoing_bytes.max(if checks && spills > 0 { 4 } else { 0 });
         let working = (outgoing + spills).next_multiple_of(if makes_transfers { 8 } else { 4 });
 
         let interface = &source.interface;
-        let mut saved =
-            code.insts().fold(if interface.fills_context { 0x0070 } else { 0 }, |set, inst| set | writes(inst))
-                & function.callee_saved;
+        let mut saved = code
+            .insts()
+            .fold(if interface.fills_context { CONTEXT_SCRATCH } else { 0 }, |set, inst| set | writes(inst))
+            & code.callee_saved;
         let mut lasting = interface.context_bytes + interface.entry_stack;
-        if saved != 0 && program.options.level == Level::Os {
+        if saved != 0 && tuning::FOR_SIZE[module.options.level] {
             saved |= Reg::LR.bit();
         }
         // The AAPCS wants sp eight-aligned at calls.
@@ -161,14 +166,14 @@ impl<'a> Layout<'a> {
             && calls
             && !(4 * saved.count_ones() + lasting + working).is_multiple_of(8)
         {
-            match registers(function.callee_saved & !saved).next().filter(|_| lasting + working == 0) {
+            match registers(code.callee_saved & !saved).next().filter(|_| lasting + working == 0) {
                 Some(spare) => saved |= spare.bit(),
                 None => lasting += 4,
             }
         }
         Self {
             source,
-            program,
+            module,
             saved,
             outgoing,
             working,
@@ -211,7 +216,7 @@ impl<'a> Layout<'a> {
                     self.add(base, Reg::SP, context);
                     self.push(store_word(base, Reg::SP, 0));
                 }
-                stack_check(base, self.program).into_iter().for_each(|inst| self.push(inst));
+                stack_check(base, self.module).into_iter().for_each(|inst| self.push(inst));
             }
             Op::Pseudo(Pseudo::Return) if self.source.convention == Convention::Cmm => {
                 self.push(load_word(Reg::PC, Reg::CMM_SP, 0))
@@ -244,7 +249,7 @@ impl<'a> Layout<'a> {
     fn access(&mut self, mut node: Node, offset: i32) {
         let loaded = node.inst.defs.first().copied();
         let (mut base, mut rest, mut borrowed) = (Reg::SP, offset, None);
-        if !(0..=4095).contains(&offset) {
+        if !(0..=*OFFSETS.end()).contains(&offset) {
             borrowed = registers(ALLOCATABLE & !set_of(&node.inst.uses)).next().filter(|_| loaded.is_none());
             borrowed.into_iter().for_each(|register| self.push(push(register.bit())));
             (base, rest) = (loaded.or(borrowed).unwrap_or(Reg::IP), 0);
@@ -323,8 +328,7 @@ pub fn add_constant(to: Reg, mut from: Reg, bytes: i32) -> Vec<Inst> {
     let (op, mut left) = (if bytes < 0 { AluOp::Sub } else { AluOp::Add }, bytes.unsigned_abs());
     let mut insts = Vec::new();
     while left != 0 || insts.is_empty() {
-        let piece =
-            if left < 4096 || is_modified_immediate(left) { left } else { left & 0xff00_0000 >> left.leading_zeros() };
+        let piece = if fits_addition(left) { left } else { left & 0xff00_0000 >> left.leading_zeros() };
         insts.push(Inst::new(Op::Alu(op, Operand::Imm(piece)), &[to], &[from]));
         (left, from) = (left - piece, to);
     }
@@ -332,12 +336,12 @@ pub fn add_constant(to: Reg, mut from: Reg, bytes: i32) -> Vec<Inst> {
 }
 
 /// The sign of the difference decides, so an Sp that has wrapped below zero fails too.
-pub fn stack_check(context_base: Reg, program: &Program) -> Vec<Inst> {
+pub fn stack_check(context_base: Reg, module: &ModuleInfo) -> Vec<Inst> {
     let volatile = Memory { volatile: true, ..Memory::default() };
     let call = |stub: &str| {
-        Inst::new(Op::Call(Some(Callee::Public(program.stub(stub))), CallKind::Grow), &[Reg::CMM_SP], &[Reg::CMM_SP])
+        Inst::new(Op::Call(Some(Callee::Public(module.stub(stub))), CallKind::Grow), &[Reg::CMM_SP], &[Reg::CMM_SP])
     };
-    if context_base == Reg::SP && program.options.level == Level::Os {
+    if context_base == Reg::SP && tuning::FOR_SIZE[module.options.level] {
         return vec![call(CHECK_STUB)];
     }
     let grow = call(if context_base == Reg::SP { GROW_STUB } else { GROW_IN_FRAME_STUB });

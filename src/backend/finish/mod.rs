@@ -14,93 +14,53 @@ mod wrap;
 
 use cranelift_entity::SecondaryMap;
 
-pub use self::frame::{add_constant, load_word, pop, push, store_word};
-use crate::backend::Program;
-use crate::backend::code::Procedure;
-use crate::backend::mir::{self, Node, Object, Place, clobbers, set_of, tied_use};
+pub use self::branches::{duplicate_tails, hoist_edge_moves, lay_out, predicate, skip_empty_blocks};
+pub use self::emit::emit;
+pub use self::frame::{add_constant, load_word, make_frame, pop, push, store_word};
+pub use self::peephole::{fold_steps, join_it_blocks, shorten_bit_tests, shorten_hot_bit_tests};
+pub use self::redundant::drop_repeated_spills;
+pub use self::tails::merge_tails;
+pub use self::transfers::{group_loads, merge_accesses};
+use crate::backend::mir::{self, Node, Object, Place};
+use crate::backend::module_info::ModuleInfo;
 use crate::backend::regalloc::{Allocation, Location, Move, Step};
 use crate::ir::{self, Block, Convention};
-use crate::options::Level;
-use crate::target::{
-    Area, Cond, Constant, Fpu, Inst, Memory, Op, Operand, Pseudo, Reg, Vfp, abi::CPlace, is_modified_immediate,
-};
+use crate::options::{Level, tuning};
+use crate::target::abi::CPlace;
+use crate::target::immediates::move_immediate;
+use crate::target::{Area, Cond, Constant, Fpu, Inst, Memory, Op, Operand, Pseudo, Reg, Vfp, set_of};
 
 #[derive(Clone, Default)]
-struct CodeBlock {
+pub struct CodeBlock {
     /// The last one leaves the block.
-    nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
     /// Each with how often it is taken. A conditional branch takes the first.
-    edges: Vec<(Block, f32)>,
+    pub edges: Vec<(Block, f32)>,
     /// The registers that are read after a block that leaves the procedure.
     results: u16,
 }
 
-struct Code {
-    blocks: SecondaryMap<Block, CodeBlock>,
-    /// The blocks that are left, in reverse postorder.
-    order: Vec<Block>,
+/// A procedure on physical registers, as a graph of blocks.
+pub struct Code<'a> {
+    source: &'a ir::Function,
+    module: &'a ModuleInfo<'a>,
+    pub blocks: SecondaryMap<Block, CodeBlock>,
+    /// The blocks that are left: in reverse postorder, and then as `lay_out` puts them.
+    pub order: Vec<Block>,
     /// The entry, then the return points.
     entries: Vec<Block>,
-    frequency: SecondaryMap<Block, f32>,
+    pub frequency: SecondaryMap<Block, f32>,
     /// No block has this number or a higher one.
     label_count: u32,
-}
-
-pub fn finish(
-    source: &ir::Function,
-    function: &mir::Function,
-    allocation: &Allocation,
-    program: &Program,
-) -> Procedure {
-    let level = program.options.level;
-    let mut code = Code::new(source, function, allocation, program);
-    if level != Level::O0 {
-        redundant::drop_repeated_spills(&mut code);
-    }
-    if matches!(level, Level::O2 | Level::O3) {
-        peephole::shorten_hot_bit_tests(&mut code);
-    }
-    let frame = frame::expand(&mut code, source, function, program);
-    branches::skip_empty_blocks(&mut code);
-    if level != Level::O0 {
-        branches::hoist_edge_moves(&mut code);
-        let live_in = code.live_registers();
-        for block in code.order.clone() {
-            let live_out = code.live_out(&live_in, block);
-            let nodes = &mut code.blocks[block].nodes;
-            peephole::improve(nodes, live_out, level);
-            transfers::improve(nodes, program.options);
-        }
-        branches::predicate(&mut code, level);
-        // The check of secrets would take the register to keep its old value on some path.
-        if !source.attributes.handles_secrets {
-            code.blocks.values_mut().for_each(|data| peephole::join_it_blocks(&mut data.nodes));
-        }
-    }
-    if level == Level::Os {
-        tails::share_tails(&mut code);
-        branches::skip_empty_blocks(&mut code);
-    }
-    let layout = branches::lay_out(&code, level);
-    branches::repeat_short_blocks(&mut code, &layout, level);
-    Procedure {
-        symbol: source.symbol,
-        name: source.name.clone(),
-        span: source.span,
-        convention: source.convention.clone(),
-        items: emit::emit(code, &layout, source, program),
-        variables: source.variables.clone(),
-        machine_frame: frame.bytes,
-        saved_bytes: frame.saved_bytes,
-        wiped_bytes: 0,
-        stack_need: source.interface.stack_need,
-        clobbers: frame.clobbers,
-    }
+    callee_saved: u16,
+    outgoing_bytes: u32,
+    /// Known once `make_frame` has run.
+    frame: frame::Summary,
 }
 
 /// The registers that an instruction may change.
 fn writes(inst: &Inst) -> u16 {
-    set_of(&inst.defs) | clobbers(inst)
+    set_of(&inst.defs) | inst.clobbers()
 }
 
 fn reads(inst: &Inst) -> u16 {
@@ -113,65 +73,77 @@ fn live_before(inst: &Inst, live_after: u16) -> u16 {
 
 fn load_constant(register: Reg, constant: Constant) -> Inst {
     let op = match constant {
-        Constant::Word(word) if word <= 0xffff || is_modified_immediate(word) => Op::Mov(Operand::Imm(word)),
-        Constant::Word(word) if is_modified_immediate(!word) => Op::Mvn(Operand::Imm(!word)),
+        Constant::Word(word) => move_immediate(word).unwrap_or(Op::Literal(constant)),
         Constant::Label(label) => Op::AddressOf(label),
-        _ => Op::Literal(constant),
+        Constant::Address(..) => Op::Literal(constant),
     };
     Inst::new(op, &[register], &[])
 }
 
-impl Code {
-    fn new(source: &ir::Function, function: &mir::Function, allocation: &Allocation, program: &Program) -> Self {
-        let mut order = function.cfg().order;
-        order.retain(|&block| block != source.root || block == source.entry());
-        let homes = spill_homes(source, function, allocation, program);
-        let mut blocks = SecondaryMap::<Block, CodeBlock>::new();
-        for &block in &order {
-            let data = &function.blocks[block];
-            let mut nodes: Vec<Node> = Vec::with_capacity(allocation.steps[block].len());
-            // Moves take the position in the source of the instruction that they prepare.
-            let mut span = source.span;
-            for step in allocation.steps[block].iter().rev() {
-                match step {
-                    Step::Node { index, defs, uses } => {
-                        let mut node = data.nodes[*index].clone();
-                        let inst = &mut node.inst;
-                        inst.variable = inst.defs.first().and_then(|def| function.registers[def.index()].variable);
-                        let keeps_old_value =
-                            inst.cond != Cond::Always && !defs.is_empty() && tied_use(inst, 0).is_some();
-                        (inst.defs, inst.uses, span) =
-                            (defs.clone(), uses[..uses.len() - usize::from(keeps_old_value)].into(), inst.span);
-                        nodes.push(node);
-                    }
-                    Step::Moves(moves) => nodes.extend(moves.iter().filter_map(|&step| {
-                        let mut node = move_node(step, function, &homes, source.attributes.handles_secrets)?;
-                        node.inst.span = span;
-                        Some(node)
-                    })),
+/// Puts each operand's register in its place, and makes instructions of the allocator's moves.
+pub fn rewrite_registers<'a>(
+    function: &mir::Function,
+    allocation: &Allocation,
+    source: &'a ir::Function,
+    module: &'a ModuleInfo<'a>,
+) -> Code<'a> {
+    let mut order = function.cfg().order;
+    order.retain(|&block| block != source.root || block == source.entry());
+    let homes = spill_homes(source, function, allocation, module);
+    let mut blocks = SecondaryMap::<Block, CodeBlock>::new();
+    for &block in &order {
+        let data = &function.blocks[block];
+        let mut nodes: Vec<Node> = Vec::with_capacity(allocation.steps[block].len());
+        // Moves take the position in the source of the instruction that they prepare.
+        let mut span = source.span;
+        for step in allocation.steps[block].iter().rev() {
+            match step {
+                Step::Node { index, defs, uses } => {
+                    let mut node = data.nodes[*index].clone();
+                    let inst = &mut node.inst;
+                    inst.variable = inst.defs.first().and_then(|def| function.registers[def.index()].variable);
+                    let keeps_old_value = inst.cond != Cond::Always && !defs.is_empty() && inst.tied_use(0).is_some();
+                    (inst.defs, inst.uses, span) =
+                        (defs.clone(), uses[..uses.len() - usize::from(keeps_old_value)].into(), inst.span);
+                    nodes.push(node);
                 }
+                Step::Moves(moves) => nodes.extend(moves.iter().filter_map(|&step| {
+                    let mut node = move_node(step, function, &homes, source.attributes.handles_secrets)?;
+                    node.inst.span = span;
+                    Some(node)
+                })),
             }
-            nodes.reverse();
-            keep_maps_at_return_addresses(&mut nodes);
-            let results =
-                if data.edges.is_empty() { nodes.last().map_or(0, |exit| set_of(&exit.inst.uses)) } else { 0 };
-            let taken = |target: Block| {
-                if data.edges.len() == 1 { function.frequency[block] } else { function.frequency[target] }
-            };
-            blocks[block] = CodeBlock {
-                nodes,
-                edges: data.edges.iter().map(|edge| (edge.target, taken(edge.target))).collect(),
-                results,
-            };
         }
-        let entries = std::iter::once(source.entry()).chain(source.return_points()).collect();
-        Self {
-            blocks,
-            order,
-            entries,
-            frequency: function.frequency.clone(),
-            label_count: function.blocks.len() as u32,
-        }
+        nodes.reverse();
+        keep_maps_at_return_addresses(&mut nodes);
+        let results = if data.edges.is_empty() { nodes.last().map_or(0, |exit| set_of(&exit.inst.uses)) } else { 0 };
+        let taken = |target: Block| {
+            if data.edges.len() == 1 { function.frequency[block] } else { function.frequency[target] }
+        };
+        blocks[block] = CodeBlock {
+            nodes,
+            edges: data.edges.iter().map(|edge| (edge.target, taken(edge.target))).collect(),
+            results,
+        };
+    }
+    let entries = std::iter::once(source.entry()).chain(source.return_points()).collect();
+    Code {
+        source,
+        module,
+        callee_saved: function.callee_saved,
+        outgoing_bytes: function.outgoing_bytes,
+        frame: frame::Summary::default(),
+        blocks,
+        order,
+        entries,
+        frequency: function.frequency.clone(),
+        label_count: function.blocks.len() as u32,
+    }
+}
+
+impl Code<'_> {
+    fn level(&self) -> Level {
+        self.module.options.level
     }
 
     fn insts(&self) -> impl Iterator<Item = &Inst> {
@@ -217,14 +189,14 @@ fn spill_homes(
     source: &ir::Function,
     function: &mir::Function,
     allocation: &Allocation,
-    program: &Program,
+    module: &ModuleInfo,
 ) -> Vec<SpillHome> {
     let mut nodes = function.blocks.values().flat_map(|data| &data.nodes);
-    let fpu_is_idle = program.options.target.fpu != Fpu::None
+    let fpu_is_idle = module.options.target.fpu != Fpu::None
         && !takes_floats(source)
-        && matches!(program.options.level, Level::O2 | Level::O3)
+        && tuning::SPILLS_TO_FPU[module.options.level]
         && !source.attributes.runtime
-        && !nodes.any(|node| matches!(node.inst.op, Op::Vfp(_)) || clobbers(&node.inst) != 0);
+        && !nodes.any(|node| matches!(node.inst.op, Op::Vfp(_)) || node.inst.clobbers() != 0);
     let mut words: Vec<usize> = (0..allocation.spill_words as usize).collect();
     if fpu_is_idle || words.len() > 256 {
         let mut traffic = vec![0.0; words.len()];

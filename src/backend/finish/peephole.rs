@@ -1,10 +1,11 @@
 //! Local rewrites on physical registers: write-back addressing, and shorter tests of bits.
 
 use super::{Code, live_before, reads, writes};
-use crate::backend::mir::{Node, flag_readers, registers};
+use crate::backend::mir::{Node, flag_readers};
 use crate::ir::Size;
-use crate::options::Level;
-use crate::target::{Address, AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, Reg, Shift};
+use crate::options::{Level, tuning};
+use crate::target::immediates::{OFFSETS, WRITE_BACK_STEPS};
+use crate::target::{Address, AluOp, CompareOp, Cond, Flags, Inst, LOW_REGISTERS, Op, Operand, Reg, Shift, registers};
 
 /// How far apart two instructions may be and still be combined.
 pub const WINDOW: usize = 48;
@@ -12,13 +13,16 @@ pub const WINDOW: usize = 48;
 /// Runs of a block for each entry of its procedure.
 const HOT: f32 = 16.0;
 
-pub fn improve(nodes: &mut Vec<Node>, live_out: u16, level: Level) {
-    let mut is_gone = vec![false; nodes.len()];
-    for index in 0..nodes.len() {
-        is_gone[index] = fold_step(nodes, &is_gone, index, level);
+pub fn fold_steps(code: &mut Code) {
+    let level = code.level();
+    for &block in &code.order {
+        let nodes = &mut code.blocks[block].nodes;
+        let mut is_gone = vec![false; nodes.len()];
+        for index in 0..nodes.len() {
+            is_gone[index] = fold_step(nodes, &is_gone, index, level);
+        }
+        remove(nodes, &is_gone);
     }
-    remove(nodes, &is_gone);
-    shorten_bit_tests(nodes, live_out);
 }
 
 pub fn remove(nodes: &mut Vec<Node>, is_gone: &[bool]) {
@@ -60,7 +64,9 @@ fn set_address(inst: &mut Inst, new: Address) {
 
 /// Has an access do a pointer's step, and adjusts the accesses between the two. Gives whether the step can go.
 fn fold_step(nodes: &mut [Node], is_gone: &[bool], index: usize, level: Level) -> bool {
-    let Some((base, amount @ -255..=255)) = step(&nodes[index].inst) else { return false };
+    let Some((base, amount)) = step(&nodes[index].inst).filter(|(_, amount)| WRITE_BACK_STEPS.contains(amount)) else {
+        return false;
+    };
     let touches = |at: &usize| {
         !is_gone.get(*at).is_some_and(|&gone| gone)
             && (reads(&nodes[*at].inst) | writes(&nodes[*at].inst)) & base.bit() != 0
@@ -72,7 +78,7 @@ fn fold_step(nodes: &mut [Node], is_gone: &[bool], index: usize, level: Level) -
             Some(0) => found = Some((at, Address::PostIndex(amount))),
             Some(offset) if offset == amount => found = Some((at, Address::PreIndex(amount))),
             // A negative offset needs a wide instruction.
-            Some(offset) if (-255..=4095).contains(&(offset - amount)) && level != Level::Os => {
+            Some(offset) if OFFSETS.contains(&(offset - amount)) && !tuning::FOR_SIZE[level] => {
                 between.push((at, offset - amount));
                 continue;
             }
@@ -97,7 +103,14 @@ fn fold_step(nodes: &mut [Node], is_gone: &[bool], index: usize, level: Level) -
 }
 
 /// A small constant that the next instruction may overwrite joins its IT block, where it takes 16 bits.
-pub fn join_it_blocks(nodes: &mut [Node]) {
+pub fn join_it_blocks(code: &mut Code) {
+    // The constant-time check would take the register to keep its old value on some path.
+    if !code.source.attributes.handles_secrets {
+        code.blocks.values_mut().for_each(|data| join_in_block(&mut data.nodes));
+    }
+}
+
+fn join_in_block(nodes: &mut [Node]) {
     for index in 1..nodes.len() {
         let (first, second) = (&nodes[index - 1].inst, &nodes[index].inst);
         let is_default =
@@ -117,17 +130,25 @@ pub fn shorten_hot_bit_tests(code: &mut Code) {
     for block in code.order.clone() {
         if code.frequency[block] >= HOT {
             let live_out = code.live_out(&live_in, block) | Reg::CMM_SP.bit();
-            shorten_bit_tests(&mut code.blocks[block].nodes, live_out);
+            shorten_in_block(&mut code.blocks[block].nodes, live_out);
         }
     }
 }
 
 /// `tst` of one bit, or of the lowest bits, becomes a 16-bit shift into a dead register.
-fn shorten_bit_tests(nodes: &mut [Node], live_out: u16) {
+pub fn shorten_bit_tests(code: &mut Code) {
+    let live_in = code.live_registers();
+    for block in code.order.clone() {
+        let live_out = code.live_out(&live_in, block);
+        shorten_in_block(&mut code.blocks[block].nodes, live_out);
+    }
+}
+
+fn shorten_in_block(nodes: &mut [Node], live_out: u16) {
     let mut live = live_out;
     for index in (0..nodes.len()).rev() {
         let inst = &nodes[index].inst;
-        let scratch = registers(!live & 0xff).next();
+        let scratch = registers(!live & LOW_REGISTERS).next();
         live = live_before(inst, live);
         let (Op::Compare(CompareOp::Tst, Operand::Imm(mask @ 1..0x8000_0000)), Some(scratch)) = (&inst.op, scratch)
         else {

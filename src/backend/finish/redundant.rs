@@ -6,9 +6,8 @@
 use cranelift_entity::SecondaryMap;
 
 use super::{Code, writes};
-use crate::backend::mir::registers;
 use crate::ir::Block;
-use crate::target::{Area, Inst, Op, Operand, Pseudo, Reg};
+use crate::target::{Area, Inst, Op, Operand, Pseudo, Reg, registers};
 
 /// By register, the offset of a spill word with the same value.
 type Equal = [Option<i32>; 16];

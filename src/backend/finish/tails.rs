@@ -11,7 +11,7 @@ use crate::target::{Inst, Op};
 /// Each block is compared with this many others.
 const COMPARED: usize = 32;
 
-pub fn share_tails(code: &mut Code) {
+pub fn merge_tails(code: &mut Code) {
     // By the block that they go on to, or none if they leave the procedure.
     let mut groups: BTreeMap<Option<Block>, Vec<Block>> = BTreeMap::new();
     for &block in &code.order {

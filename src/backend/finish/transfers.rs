@@ -4,23 +4,30 @@
 //! `stm`. So, except for size, only whole runs of loads are merged.
 
 use super::peephole::{WINDOW, remove, step};
-use super::{reads, writes};
+use super::{Code, reads, writes};
 use crate::backend::mir::Node;
 use crate::ir::Size;
-use crate::options::{Level, Options};
+use crate::options::{Options, tuning};
+use crate::target::immediates::{is_in_reach, is_narrow_word_access};
 use crate::target::timing::{Timing, Unit};
 use crate::target::{Address, Cond, Cpu, Inst, Op, Reg};
 
-pub fn improve(nodes: &mut Vec<Node>, options: &Options) {
-    if options.level != Level::Os {
-        move_for_speed(nodes, options.target.cpu);
+pub fn group_loads(code: &mut Code) {
+    for &block in &code.order {
+        move_for_speed(&mut code.blocks[block].nodes, code.module.options.target.cpu);
     }
-    let mut is_gone = vec![false; nodes.len()];
-    let mut start = 0;
-    while start < nodes.len() {
-        start += merge(nodes, &mut is_gone, start, options);
+}
+
+pub fn merge_accesses(code: &mut Code) {
+    for &block in &code.order {
+        let nodes = &mut code.blocks[block].nodes;
+        let mut is_gone = vec![false; nodes.len()];
+        let mut start = 0;
+        while start < nodes.len() {
+            start += merge(nodes, &mut is_gone, start, code.module.options);
+        }
+        remove(nodes, &is_gone);
     }
-    remove(nodes, &is_gone);
 }
 
 fn commute(a: &Node, b: &Node) -> bool {
@@ -137,7 +144,7 @@ fn merge(nodes: &mut [Node], is_gone: &mut [bool], start: usize, options: &Optio
             .is_some_and(|node| Timing::of(&node.inst, options.target.cpu).unit == Unit::Load)
     };
     let is_free = |length: usize| {
-        options.level == Level::Os || loads && !is_load(start.checked_sub(1)) && !is_load(Some(start + length))
+        tuning::FOR_SIZE[options.level] || loads && !is_load(start.checked_sub(1)) && !is_load(Some(start + length))
     };
     let mut sorted = run.clone();
     sorted.sort();
@@ -157,10 +164,8 @@ fn merge(nodes: &mut [Node], is_gone: &mut [bool], start: usize, options: &Optio
         };
     } else if count >= 2 && is_free(2) {
         let (low, high) = (run[0].min(run[1]), run[0].max(run[1]));
-        let reach = if base == Reg::SP { 1020 } else { 124 };
-        let is_short =
-            low.1.is_low() && high.1.is_low() && (base.is_low() || base == Reg::SP) && low.0 >= 0 && high.0 <= reach;
-        if is_short || low.0.abs() > 1020 || loads && (low.1 == base || high.1 == base) {
+        let is_short = [low, high].iter().all(|&(offset, register)| is_narrow_word_access(register, base, offset));
+        if is_short || !is_in_reach(Size::Double, low.0) || loads && (low.1 == base || high.1 == base) {
             return 1;
         }
         let address = Address::Offset(low.0);

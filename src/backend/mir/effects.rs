@@ -2,7 +2,7 @@
 
 use super::Node;
 use crate::ir::DataId;
-use crate::target::{AluOp, Area, Cond, Flags, Inst, Op, Pseudo, Reg, Vfp};
+use crate::target::{Area, Effect, Inst, Reg};
 
 /// A piece of memory that overlaps no other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,54 +40,6 @@ impl Place {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    None,
-    /// A division, which traps on zero if the firmware asks for that. Stays in order with barriers.
-    MayTrap,
-    Load,
-    Store,
-    /// Stays in order with every load, every store and every other barrier.
-    Barrier,
-}
-
-impl Inst {
-    pub fn effect(&self) -> Effect {
-        match self.op {
-            _ if self.memory.volatile => Effect::Barrier,
-            Op::Load { .. } if self.memory.constant => Effect::None,
-            Op::Load { .. } | Op::LoadMultiple { .. } | Op::Pseudo(Pseudo::FrameLoad(..)) => Effect::Load,
-            Op::Store { .. } | Op::StoreMultiple { .. } | Op::Pseudo(Pseudo::FrameStore(..)) => Effect::Store,
-            Op::Div { .. } => Effect::MayTrap,
-            Op::Pseudo(Pseudo::Constant(_) | Pseudo::FrameAddress(..) | Pseudo::Undefined) => Effect::None,
-            Op::Pseudo(_) | Op::System(_) | Op::Vfp(_) | Op::Call(..) | Op::Jump(..) | Op::Bind { .. } => {
-                Effect::Barrier
-            }
-            Op::Branch(_) | Op::BranchIfZero(..) | Op::Table(_) | Op::Trap | Op::FrameMap(_) => Effect::Barrier,
-            Op::Push | Op::LoadExclusive(_) | Op::StoreExclusive(_) => Effect::Barrier,
-            _ => Effect::None,
-        }
-    }
-
-    pub fn reads_flags(&self) -> bool {
-        self.cond != Cond::Always || matches!(self.op, Op::Alu(AluOp::Adc | AluOp::Sbc, _))
-    }
-
-    /// Whether the flags may be different afterwards.
-    pub fn writes_flags(&self) -> bool {
-        self.flags != Flags::Keep
-            || matches!(self.op, Op::Call(..) | Op::BranchIfZero(..) | Op::Table(_) | Op::FrameMap(_))
-            || matches!(self.op, Op::Pseudo(Pseudo::StackCheck | Pseudo::Atomic(..) | Pseudo::Entry))
-            || matches!(self.op, Op::System(crate::ir::SystemOp::WriteSpecial(_)))
-    }
-
-    /// Whether it may go if nothing reads what it writes.
-    pub fn is_removable(&self) -> bool {
-        matches!(self.effect(), Effect::None | Effect::MayTrap | Effect::Load)
-            || matches!(self.op, Op::Vfp(Vfp::ToCore(_) | Vfp::ToCorePair(_)))
-    }
-}
-
 impl Node {
     /// Whether it may not come before an earlier instruction, in SSA form.
     pub fn depends_on(&self, earlier: &Node) -> bool {
@@ -101,7 +53,7 @@ impl Node {
     /// Whether their effects forbid exchanging two instructions.
     pub fn conflicts_with(&self, other: &Node) -> bool {
         match (self.inst.effect(), other.inst.effect()) {
-            (Effect::None, _) | (_, Effect::None) | (Effect::Load, Effect::Load) => false,
+            (Effect::Pure, _) | (_, Effect::Pure) | (Effect::Load, Effect::Load) => false,
             (Effect::Barrier, _) | (_, Effect::Barrier) => true,
             (Effect::MayTrap, _) | (_, Effect::MayTrap) => false,
             _ => self.place.may_overlap(&other.place),

@@ -5,32 +5,14 @@
 //! are needed and keeps them while there is room, which hoists them out of loops.
 
 mod effects;
-mod print;
 
-pub use effects::{Effect, Object, Place, flag_readers};
+pub use effects::{Object, Place, flag_readers};
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Size, Variable};
-use crate::target::{CallKind, Cond, Inst, Label, Op, Pseudo, Reg, Regs};
-
-/// r0 to r12 and lr.
-pub const ALLOCATABLE: u16 = 0x5fff;
-pub const REGISTER_COUNT: usize = ALLOCATABLE.count_ones() as usize;
-
-/// The registers of a set, ascending.
-pub fn registers(mut set: u16) -> impl Iterator<Item = Reg> {
-    std::iter::from_fn(move || {
-        let lowest = (set != 0).then(|| Reg(set.trailing_zeros()))?;
-        set &= set - 1;
-        Some(lowest)
-    })
-}
-
-pub fn set_of(registers: &[Reg]) -> u16 {
-    registers.iter().fold(0, |set, register| set | register.bit())
-}
+use crate::ir::{Block, Variable};
+use crate::target::{Inst, Label, Op, Pseudo, Reg, Regs};
 
 pub fn label(block: Block) -> Label {
     Label(block.as_u32())
@@ -61,29 +43,6 @@ impl Node {
     /// Whether it only advises the allocator.
     pub fn is_advice(&self) -> bool {
         matches!(self.inst.op, Op::Pseudo(Pseudo::Evict | Pseudo::Fetch))
-    }
-}
-
-/// The use whose register a def takes over.
-pub fn tied_use(inst: &Inst, def: usize) -> Option<usize> {
-    match inst.op {
-        Op::Insert { .. } | Op::MlaLong { .. } | Op::Umaal => Some(def),
-        _ => (inst.cond != Cond::Always).then(|| inst.uses.len() - 1),
-    }
-}
-
-/// Whether the defs are written while the uses are still needed.
-pub fn clobbers_early(inst: &Inst) -> bool {
-    // An interrupted `ldrd` can corrupt a base that it also loads (Cortex-M3 erratum 602117).
-    matches!(inst.op, Op::Pseudo(Pseudo::Atomic(..)) | Op::Load { size: Size::Double, .. })
-}
-
-/// The registers that an instruction destroys, beside its defs.
-pub fn clobbers(inst: &Inst) -> u16 {
-    match inst.op {
-        Op::Call(_, kind) => kind.clobbers(),
-        Op::Pseudo(Pseudo::StackCheck) => CallKind::Grow.clobbers(),
-        _ => 0,
     }
 }
 

@@ -9,16 +9,16 @@ use smallvec::SmallVec;
 
 use super::next_use::{BEYOND_LOOP, NextUses, distance, is_moved_into_place};
 use super::state::{State, eviction_priority, home};
-use super::{Location, Move, Step};
-use crate::backend::mir::{ALLOCATABLE, Function, Node, Pins, clobbers, clobbers_early, registers, set_of, tied_use};
+use super::{Allocation, Location, Move, Step};
+use crate::backend::mir::{Function, Node, Pins};
 use crate::ir::Block;
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
-use crate::options::Level;
-use crate::target::{Op, Pseudo, Reg, Regs};
+use crate::options::{Level, tuning};
+use crate::target::abi::ALLOCATABLE;
+use crate::target::{LOW_REGISTERS, Op, Pseudo, Reg, Regs, registers, set_of};
 
 const NEVER: u32 = u32::MAX;
-const LOW: u16 = 0x00ff;
 
 /// By virtual register.
 pub struct Hints {
@@ -69,7 +69,12 @@ pub struct Assigner<'a> {
     awaited: u16,
 }
 
-pub fn assign(function: &Function, cfg: &Cfg, level: Level) -> SecondaryMap<Block, Vec<Step>> {
+pub fn assign(function: &Function, level: Level) -> Allocation {
+    let cfg = function.cfg();
+    Allocation { steps: assign_steps(function, &cfg, level), cfg, spill_words: 0 }
+}
+
+fn assign_steps(function: &Function, cfg: &Cfg, level: Level) -> SecondaryMap<Block, Vec<Step>> {
     let loops = Loops::new(cfg);
     let uses = NextUses::new(function, cfg, &loops);
     let mut assigner = Assigner {
@@ -95,7 +100,7 @@ pub fn assign(function: &Function, cfg: &Cfg, level: Level) -> SecondaryMap<Bloc
         awaited: 0,
     };
     let mut steps = assigner.walk();
-    for _ in 0..if level == Level::O0 { 0 } else { 2 } {
+    for _ in 0..tuning::ALLOCATION_RETRIES[level] {
         if assigner.learn_from_loops() {
             steps = assigner.walk();
         }
@@ -130,10 +135,10 @@ fn hints(function: &Function, cfg: &Cfg, uses: &NextUses) -> Hints {
                 .flat_map(|pins| node.inst.uses.iter().zip(&pins.uses))
                 .for_each(|(&used, &pin)| want(used, pin));
             for (index, &def) in node.inst.defs.iter().enumerate() {
-                tied_use(&node.inst, index).into_iter().for_each(|tied| want(node.inst.uses[tied], def));
+                node.inst.tied_use(index).into_iter().for_each(|tied| want(node.inst.uses[tied], def));
             }
-            if !matches!(clobbers(&node.inst), 0 | ALLOCATABLE) {
-                calls.push((position, clobbers(&node.inst)));
+            if !matches!(node.inst.clobbers(), 0 | ALLOCATABLE) {
+                calls.push((position, node.inst.clobbers()));
             }
         }
         for edge in &data.edges {
@@ -170,7 +175,7 @@ impl Assigner<'_> {
             .values()
             .flat_map(|data| &data.nodes)
             .filter(|node| matches!(node.inst.op, Op::Call(..)));
-        self.untouched = calls.fold(self.function.callee_saved, |set, call| set & !clobbers(&call.inst));
+        self.untouched = calls.fold(self.function.callee_saved, |set, call| set & !call.inst.clobbers());
         let mut steps = SecondaryMap::new();
         for &block in &self.cfg.order {
             self.state = self.entry_state(block);
@@ -246,7 +251,7 @@ impl Assigner<'_> {
             let places = pairs.filter_map(|(&arg, &param)| Some((arg, self.starts[edge.target].find(param)?)));
             Demand { position: data.nodes.len(), places: places.collect() }
         });
-        passed.chain(pinned).filter(|_| self.level != Level::O0).collect()
+        passed.chain(pinned).filter(|_| !tuning::FOR_DEBUGGING[self.level]).collect()
     }
 
     /// If a result's place is held by a value that must move anyway, moves that now, which spares the result a move.
@@ -274,7 +279,7 @@ impl Assigner<'_> {
 
     fn plain_node(&mut self, position: usize, node: &Node, after: &[u32]) {
         let inst = &node.inst;
-        let is_tied = |index: usize| (0..inst.defs.len()).any(|def| tied_use(inst, def) == Some(index));
+        let is_tied = |index: usize| (0..inst.defs.len()).any(|def| inst.tied_use(def) == Some(index));
         let mut locked =
             inst.uses.iter().filter_map(|&used| self.state.find(used)).fold(0, |set, register| set | register.bit());
         let mut uses = Regs::from_elem(Reg(0), inst.uses.len());
@@ -287,7 +292,7 @@ impl Assigner<'_> {
         // A tied operand is overwritten, so one that lives on is copied first.
         let mut defs: SmallVec<[Option<Reg>; 4]> = SmallVec::from_elem(None, inst.defs.len());
         let mut written = 0;
-        for (index, tied) in (0..inst.defs.len()).filter_map(|index| Some((index, tied_use(inst, index)?))) {
+        for (index, tied) in (0..inst.defs.len()).filter_map(|index| Some((index, inst.tied_use(index)?))) {
             let value = inst.uses[tied];
             let is_expendable = self.next[value.index()] == NEVER || self.function.constant(value).is_some();
             let register =
@@ -305,7 +310,7 @@ impl Assigner<'_> {
             (uses[tied], defs[index]) = (register, Some(register));
             (locked, written) = (locked | register.bit(), written | register.bit());
         }
-        if !clobbers_early(inst) {
+        if !inst.clobbers_early() {
             self.release_dead(&inst.uses);
             locked = written;
         }
@@ -331,7 +336,7 @@ impl Assigner<'_> {
         let mut moves: Vec<Move> = arguments()
             .map(|(value, pin)| Move { to: Location::Register(pin), from: self.state.locate(self.function, value) })
             .collect();
-        let (destroyed, pinned) = (clobbers(inst) | set_of(&pins.defs), set_of(&pins.uses));
+        let (destroyed, pinned) = (inst.clobbers() | set_of(&pins.defs), set_of(&pins.uses));
         self.untouched &= !(pinned | destroyed);
 
         // The values that are needed soonest keep a register.
@@ -428,14 +433,14 @@ impl Assigner<'_> {
             to.is_virtual().then(|| hints.wanted[to.index()]).flatten()
         });
         let wanted = chain.take(4).find_map(|to| if to.is_virtual() { hints.last[to.index()] } else { Some(to) });
-        let fresh_low_is_cheap = self.level == Level::Os;
+        let fresh_low_is_cheap = tuning::FOR_SIZE[self.level];
         let preferences = [
             !hints.avoided[value.index()],
             wanted.map_or(0, Reg::bit),
-            !self.untouched | if fresh_low_is_cheap { LOW } else { 0 },
-            !self.awaited & LOW,
+            !self.untouched | if fresh_low_is_cheap { LOW_REGISTERS } else { 0 },
+            !self.awaited & LOW_REGISTERS,
             hints.last[value.index()].map_or(0, Reg::bit),
-            LOW,
+            LOW_REGISTERS,
             !self.untouched,
         ];
         let best = preferences
@@ -443,7 +448,7 @@ impl Assigner<'_> {
             .fold(free, |set, preferred| if set & preferred != 0 { set & preferred } else { set });
         // The register that has been idle longest lets a load move up to an earlier one.
         let idle = |register: &Reg| {
-            if best & self.untouched != 0 || self.level == Level::Os { 0 } else { self.touched[register.index()] }
+            if best & self.untouched != 0 || tuning::FOR_SIZE[self.level] { 0 } else { self.touched[register.index()] }
         };
         let register = registers(best).min_by_key(idle).expect("a register is free");
         self.untouched &= !register.bit();

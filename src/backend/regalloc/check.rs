@@ -11,9 +11,10 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::{Allocation, Location, Move, Step};
-use crate::backend::mir::{ALLOCATABLE, Edge, Function, Node, clobbers, clobbers_early, registers, set_of, tied_use};
+use crate::backend::mir::{Edge, Function, Node};
 use crate::ir::Block;
-use crate::target::Reg;
+use crate::target::abi::ALLOCATABLE;
+use crate::target::{Reg, registers, set_of};
 
 #[derive(Clone, Copy)]
 enum Contents {
@@ -132,12 +133,12 @@ impl Checker<'_> {
             return fault("a register is shared or reserved");
         }
         if node.pins.as_ref().is_some_and(|pins| pins.defs[..] != *defs || pins.uses[..] != *uses)
-            || (0..defs.len()).any(|def| tied_use(inst, def).is_some_and(|tied| uses[tied] != defs[def]))
-            || clobbers_early(inst) && set_of(defs) & set_of(uses) != 0
+            || (0..defs.len()).any(|def| inst.tied_use(def).is_some_and(|tied| uses[tied] != defs[def]))
+            || inst.clobbers_early() && set_of(defs) & set_of(uses) != 0
         {
             return fault("a constraint is broken");
         }
-        let clobbered = registers(clobbers(inst)).map(|register| (register, Contents::Clobbered));
+        let clobbered = registers(inst.clobbers()).map(|register| (register, Contents::Clobbered));
         let defined = defs.iter().zip(&inst.defs).map(|(&register, &value)| (register, Contents::Value(value)));
         for (register, contents) in clobbered.chain(defined) {
             self.contents[block].insert(Location::Register(register), contents);

@@ -5,9 +5,9 @@ use smallvec::SmallVec;
 use super::assign::Assigner;
 use super::next_use::{BEYOND_LOOP, distance};
 use super::state::State;
-use crate::backend::mir::REGISTER_COUNT;
 use crate::ir::Block;
 use crate::target::Reg;
+use crate::target::abi::REGISTER_COUNT;
 
 /// An edge that has been allocated already.
 struct Arrival<'a> {

@@ -3,30 +3,32 @@
 //! 1. `next_use` finds how far each value is from its next use, across blocks (Braun and Hack).
 //! 2. `assign` walks the blocks, keeping values in the 14 registers and evicting the one whose next use is furthest
 //!    away (Belady; Stoffelen). It reconciles the states at the two ends of each edge with a parallel move.
-//! 3. `recolour` renames registers to remove moves and to allow 16-bit encodings.
+//! 3. `coalesce` renames registers to remove moves and to allow 16-bit encodings.
 //! 4. `moves` packs the spill slots and turns parallel moves into sequences.
 //!
 //! `check` confirms the result and shares no code with any of these.
 
 mod assign;
 mod check;
+mod coalesce;
 mod entry;
 mod moves;
 mod next_use;
-mod recolour;
 mod state;
 
+pub use assign::assign;
 pub use check::check;
+pub use coalesce::coalesce;
+pub use moves::{pack_slots, sequence_moves};
 pub use next_use::{BEYOND_LOOP, NextUses};
 pub use state::eviction_priority;
 
 use cranelift_entity::SecondaryMap;
 
-use crate::backend::mir::{self, Function, set_of};
+use crate::backend::mir::{self, Function};
 use crate::ir::Block;
 use crate::ir::cfg::Cfg;
-use crate::options::Level;
-use crate::target::{Reg, Regs};
+use crate::target::{Reg, Regs, set_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Location {
@@ -61,7 +63,7 @@ impl Step {
 
     fn writes(&self, nodes: &[mir::Node]) -> u16 {
         match self {
-            Step::Node { index, defs, .. } => set_of(defs) | mir::clobbers(&nodes[*index].inst),
+            Step::Node { index, defs, .. } => set_of(defs) | nodes[*index].inst.clobbers(),
             Step::Moves(moves) => moves.iter().fold(0, |set, step| set | step.to.bit()),
         }
     }
@@ -78,19 +80,9 @@ impl Location {
 }
 
 pub struct Allocation {
+    cfg: Cfg,
     pub steps: SecondaryMap<Block, Vec<Step>>,
     pub spill_words: u32,
-}
-
-pub fn allocate(function: &Function, level: Level) -> Allocation {
-    let cfg = function.cfg();
-    let mut steps = assign::assign(function, &cfg, level);
-    let packed = moves::pack_slots(function, &cfg, &mut steps);
-    if level != Level::O0 {
-        recolour::recolour(function, &cfg, &mut steps, level);
-    }
-    let spill_words = moves::sequence(function, &cfg, &mut steps, packed);
-    Allocation { steps, spill_words }
 }
 
 /// The physical registers that are live at the start of each block.

@@ -6,21 +6,23 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Location, Move, Step, live_out, live_registers};
-use crate::backend::mir::{ALLOCATABLE, Function, registers};
+use super::{Allocation, Location, Move, Step, live_out, live_registers};
+use crate::backend::mir::Function;
 use crate::ir::Block;
-use crate::ir::cfg::Cfg;
 use crate::ir::slots::{SlotEvent, pack};
-use crate::target::Reg;
+use crate::options::Level;
+use crate::target::abi::ALLOCATABLE;
+use crate::target::{Reg, registers};
 
-/// Takes the number of packed slots, and gives the number of words in the spill area.
-pub fn sequence(function: &Function, cfg: &Cfg, steps: &mut SecondaryMap<Block, Vec<Step>>, words: u32) -> u32 {
+/// The slots must be packed. A cycle of moves may add a word to the spill area.
+pub fn sequence_moves(function: &Function, allocation: &mut Allocation, _: Level) {
+    let Allocation { cfg, steps, spill_words } = allocation;
     let live_in = live_registers(function, cfg, steps);
     let used = cfg.order.iter().flat_map(|&block| steps[block].iter().map(move |step| (block, step)));
     let usable = used.fold(ALLOCATABLE & !function.callee_saved, |set, (block, step)| {
         set | step.writes(&function.blocks[block].nodes)
     });
-    let mut sequencer = Sequencer { first_spare: words, spares: 0, out: Vec::new() };
+    let mut sequencer = Sequencer { first_spare: *spill_words, spares: 0, out: Vec::new() };
     for &block in &cfg.order {
         let nodes = &function.blocks[block].nodes;
         let mut live = live_out(function, &live_in, block);
@@ -40,11 +42,12 @@ pub fn sequence(function: &Function, cfg: &Cfg, steps: &mut SecondaryMap<Block, 
         reversed.reverse();
         steps[block] = reversed;
     }
-    words + sequencer.spares
+    *spill_words += sequencer.spares;
 }
 
 /// Drops the stores that nothing loads, and renames the slots to words of the spill area.
-pub fn pack_slots(function: &Function, cfg: &Cfg, steps: &mut SecondaryMap<Block, Vec<Step>>) -> u32 {
+pub fn pack_slots(function: &Function, allocation: &mut Allocation, _: Level) {
+    let Allocation { cfg, steps, spill_words } = allocation;
     let slot = |location: Location| if let Location::Slot(slot) = location { Some(slot as usize) } else { None };
     let mut events = SecondaryMap::<Block, Vec<SlotEvent>>::new();
     let mut copies: Vec<(f32, (usize, usize))> = Vec::new();
@@ -77,7 +80,7 @@ pub fn pack_slots(function: &Function, cfg: &Cfg, steps: &mut SecondaryMap<Block
             }
         }
     }
-    packing.words
+    *spill_words = packing.words;
 }
 
 struct Sequencer {

@@ -5,11 +5,12 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use crate::backend::mir::{ALLOCATABLE, Function, Node, clobbers};
+use crate::backend::mir::{Function, Node};
 use crate::ir::Block;
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
 use crate::target::Reg;
+use crate::target::abi::ALLOCATABLE;
 
 /// No use within the loop is this far away.
 pub const BEYOND_LOOP: u32 = 1 << 22;
@@ -100,7 +101,7 @@ fn local(function: &Function, block: Block) -> Local {
             }
         }
         local.defined.extend(&node.inst.defs);
-        if clobbers(&node.inst) == ALLOCATABLE {
+        if node.inst.clobbers() == ALLOCATABLE {
             local.wipe.get_or_insert(position as u32);
         }
     }

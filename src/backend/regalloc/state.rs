@@ -1,8 +1,9 @@
 //! Where the live values are at one point of a procedure.
 
 use super::Location;
-use crate::backend::mir::{ALLOCATABLE, Function, registers};
-use crate::target::Reg;
+use crate::backend::mir::Function;
+use crate::target::abi::ALLOCATABLE;
+use crate::target::{Reg, registers};
 
 /// A live value that is in no register is a constant, or is in its slot.
 #[derive(Clone, Debug, Default)]

@@ -15,35 +15,30 @@ mod tidy;
 
 pub use check::check;
 
-use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use crate::backend::mir::Function;
+use crate::backend::module_info::ModuleInfo;
 use crate::backend::regalloc::NextUses;
 use crate::ir::loops::Loops;
-use crate::options::{Level, Options};
+use crate::ir::{self};
+use crate::options::{Options, tuning};
 use region::Region;
 use search::Candidate;
 use simulate::CYCLE;
 use solvable::Solvable;
 
-/// Independent runs of `-O3`'s search. It does not depend on the number of cores, so neither does the output.
-const CHAINS: u64 = 4;
-
-/// The instructions that one run may simulate for a whole procedure, at `-O2` and at `-O3`.
-const SHORT_WORK: u64 = 36_000_000;
-const LONG_WORK: u64 = 400_000_000;
-
-pub fn schedule(function: &mut Function, options: &Options, has_secrets: bool, progress: &ProgressBar) {
+pub fn schedule(function: &mut Function, source: &ir::Function, module: &ModuleInfo) {
+    let ModuleInfo { options, progress, .. } = module;
     let cfg = function.cfg();
     cfg.order.iter().for_each(|&block| tidy::tidy(function, block));
     let loops = Loops::new(&cfg);
     let uses = NextUses::new(function, &cfg, &loops);
-    let solvable = Solvable::new(function, &cfg, has_secrets);
+    let solvable = Solvable::new(function, &cfg, source.attributes.handles_secrets);
     let regions: Vec<Region> = cfg
         .order
         .iter()
-        .flat_map(|&block| region::regions(function, &loops, &uses, &solvable, block, options.level))
+        .flat_map(|&block| region::regions(function, &loops, &uses, &solvable, block, options))
         .collect();
     let starts: Vec<Candidate> = regions.par_iter().map(|region| paper::best_order(region, options.seed)).collect();
 
@@ -51,14 +46,14 @@ pub fn schedule(function: &mut Function, options: &Options, has_secrets: bool, p
         regions.iter().zip(&starts).map(|(region, start)| moves_wanted(region, start, options)).collect();
     let weight = |at: usize| f64::from(function.frequency[regions[at].block]) * f64::from(starts[at].cost.total);
     let total_weight: f64 = (0..regions.len()).filter(|&at| wishes[at] > 0).map(weight).sum();
-    let work = if options.level == Level::O3 { LONG_WORK / 100 * u64::from(options.effort) } else { SHORT_WORK };
+    let work = with_effort(tuning::SEARCH_WORK[options.level], options);
     let total_wish: u64 = regions.iter().zip(&wishes).map(|(region, wish)| wish * region.steps.len() as u64).sum();
     // If there is not enough for all, the hottest get most.
     let granted = |at: usize| match total_wish <= work {
         true => wishes[at],
         false => wishes[at].min((work as f64 * weight(at) / total_weight) as u64 / regions[at].steps.len() as u64),
     };
-    let chains = if options.level == Level::O3 { CHAINS } else { 1 };
+    let chains = tuning::SEARCH_RUNS[options.level];
     let budgets: Vec<u64> = (0..regions.len()).map(granted).collect();
     progress.inc_length(
         chains * regions.iter().zip(&budgets).map(|(region, moves)| moves * region.steps.len() as u64).sum::<u64>(),
@@ -69,13 +64,13 @@ pub fn schedule(function: &mut Function, options: &Options, has_secrets: bool, p
     plan::apply(function, &regions, &best);
 }
 
-/// The room for improvement grows with the square of the spills; cycles that are lost otherwise are easy to find.
 fn moves_wanted(region: &Region, start: &Candidate, options: &Options) -> u64 {
     let (spills, cycles) = (u64::from(start.cost.spills), u64::from(start.cost.total / CYCLE));
-    let size = region.steps.len() as u64;
-    match options.level {
-        Level::O0 | Level::O1 => 0,
-        Level::O2 | Level::Os => 100 * spills * spills + 4 * cycles * size.min(25),
-        Level::O3 => (2000 * spills * spills + 40 * cycles * size.min(100)) * u64::from(options.effort) / 100,
-    }
+    let size = tuning::MOVES_REGION_SIZE[options.level].min(region.steps.len() as u64);
+    let for_spills = tuning::MOVES_PER_SPILL[options.level] * spills * spills;
+    with_effort(for_spills + tuning::MOVES_PER_CYCLE[options.level] * cycles * size, options)
+}
+
+fn with_effort(budget: u64, options: &Options) -> u64 {
+    if tuning::SEARCH_IS_LONG[options.level] { budget * u64::from(options.effort) / 100 } else { budget }
 }

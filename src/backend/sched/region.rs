@@ -7,12 +7,15 @@ use smallvec::SmallVec;
 
 use super::solvable::Solvable;
 use super::tidy::successions;
-use crate::backend::mir::{Effect, Function, Node, REGISTER_COUNT, tied_use};
+use crate::backend::mir::{Function, Node};
 use crate::backend::regalloc::{BEYOND_LOOP, NextUses};
 use crate::ir::Block;
 use crate::ir::loops::Loops;
-use crate::options::Level;
-use crate::target::{Address, AluOp, Cond, Constant, Op, Operand, Pseudo, Reg, is_modified_immediate};
+use crate::options::{Options, tuning};
+use crate::target::abi::REGISTER_COUNT;
+use crate::target::immediates::move_immediate;
+use crate::target::timing::address_registers;
+use crate::target::{AluOp, Cond, Constant, Cycles, Effect, Intrinsic, Op, Operand, Pseudo, Reg};
 
 /// An index of a step or of a value of one region.
 pub type Id = u16;
@@ -104,6 +107,7 @@ pub struct Region {
     /// Otherwise: each loop parameter that it reads with the step that makes its next value.
     pub successions: Vec<(Id, Id)>,
     pub for_size: bool,
+    pub cycles: &'static Cycles,
 }
 
 /// The stretches of a block that are worth scheduling, in order.
@@ -113,17 +117,17 @@ pub fn regions(
     uses: &NextUses,
     solvable: &Solvable,
     block: Block,
-    level: Level,
+    options: &Options,
 ) -> Vec<Region> {
+    let level = options.level;
     let nodes = &function.blocks[block].nodes;
     if nodes.len() <= SHORTEST {
         return Vec::new();
     }
-    // Outside loops, grouping loads gains less than the registers for it cost to save, unless most are saved anyway.
-    let least_pressure = match level {
-        Level::O2 | Level::O3 if loops.depth(block) > 0 => 0,
-        Level::O3 => REGISTER_COUNT - 3,
-        _ => REGISTER_COUNT + 1,
+    let least_pressure = if loops.depth(block) > 0 {
+        tuning::SCHEDULED_PRESSURE_IN_LOOPS[level]
+    } else {
+        tuning::SCHEDULED_PRESSURE[level]
     };
     let mut next: FxHashMap<Reg, u32> =
         uses.at_end[block].iter().map(|&(value, distance)| (value, distance + nodes.len() as u32)).collect();
@@ -151,7 +155,7 @@ pub fn regions(
         }
         if let Some(after) = after.filter(|_| pressure >= least_pressure) {
             let mut builder = Builder { function, solvable, ids: FxHashMap::default(), values: Vec::new() };
-            found.push(builder.build(loops, block, start..end, &after, level));
+            found.push(builder.build(loops, block, start..end, &after, options));
         }
         // Constants are made afresh after a call, and must not pile up in a long block.
         let mentioned = nodes[start..end].iter().flat_map(|node| node.inst.uses.iter().copied());
@@ -177,11 +181,7 @@ impl Builder<'_> {
         *self.ids.entry(register).or_insert_with(|| {
             let origin = match self.function.constant(register) {
                 None => Origin::Before,
-                Some(Pseudo::Constant(Constant::Word(word)))
-                    if word <= 0xffff || is_modified_immediate(word) || is_modified_immediate(!word) =>
-                {
-                    Origin::Immediate
-                }
+                Some(Pseudo::Constant(Constant::Word(word))) if move_immediate(word).is_some() => Origin::Immediate,
                 Some(Pseudo::Constant(_)) => Origin::Literal,
                 Some(_) => Origin::Immediate,
             };
@@ -196,7 +196,7 @@ impl Builder<'_> {
         block: Block,
         range: Range<usize>,
         after: &FxHashMap<Reg, u32>,
-        level: Level,
+        options: &Options,
     ) -> Region {
         let data = &self.function.blocks[block];
         let nodes = &data.nodes[range.clone()];
@@ -248,7 +248,8 @@ impl Builder<'_> {
             successors,
             carried,
             successions,
-            for_size: level == Level::Os,
+            for_size: tuning::FOR_SIZE[options.level],
+            cycles: &options.target.core().cycles,
         }
     }
 
@@ -257,15 +258,11 @@ impl Builder<'_> {
         let uses: Ids = inst.uses.iter().map(|&used| self.id(used)).collect();
         let defs: Ids = inst.defs.iter().map(|&def| self.id(def)).collect();
         defs.get().iter().for_each(|&def| self.values[usize::from(def)].origin = Origin::Step(index));
-        let address_uses = match inst.op {
-            Op::Load { address, .. } | Op::Store { address, .. } => {
-                1 + u8::from(matches!(address, Address::Indexed(_)))
-            }
-            _ => 0,
-        };
-        let overwrites = inst.defs.first().and_then(|_| tied_use(inst, 0)).map(|tied| self.id(inst.uses[tied]));
-        let is_load = matches!(inst.op, Op::Load { .. } | Op::Pseudo(Pseudo::FrameLoad(..)));
-        Step { uses, defs, address_uses: address_uses.min(uses.count), is_load, overwrites }
+        // The FPU's accesses are barriers, so no order changes their cost.
+        let effect = inst.record().effect;
+        let address_uses = if effect == Effect::Barrier { 0 } else { address_registers(inst).len() as u8 };
+        let overwrites = inst.defs.first().and_then(|_| inst.tied_use(0)).map(|tied| self.id(inst.uses[tied]));
+        Step { uses, defs, address_uses: address_uses.min(uses.count), is_load: effect == Effect::Load, overwrites }
     }
 
     fn dependences(&self, nodes: &[Node], steps: &[Step]) -> (Vec<Neighbours>, Vec<Neighbours>) {
@@ -289,7 +286,7 @@ impl Builder<'_> {
             if node.inst.writes_flags() || node.inst.reads_flags() {
                 with_flags.push(index as Id);
             }
-            if node.inst.effect() != Effect::None {
+            if node.inst.effect() != Effect::Pure {
                 before.extend(
                     with_effects.iter().copied().filter(|&other| nodes[usize::from(other)].conflicts_with(node)),
                 );
@@ -310,7 +307,12 @@ impl Builder<'_> {
             let (inst, &[def]) = (&node.inst, step.defs.get()) else { continue };
             let is_simple = matches!(
                 inst.op,
-                Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Extend { .. } | Op::Extract { .. } | Op::Rev
+                Op::Alu(..)
+                    | Op::Mov(_)
+                    | Op::Mvn(_)
+                    | Op::Extend { .. }
+                    | Op::Extract { .. }
+                    | Op::Intrinsic(Intrinsic::Rev)
             );
             if !(is_simple || step.is_load)
                 || inst.effect() == Effect::Barrier

@@ -6,8 +6,8 @@
 //! since that run.
 
 use super::region::{FAR, Id, NEVER, Origin, Region};
-use crate::backend::mir::REGISTER_COUNT;
 use crate::backend::regalloc::eviction_priority;
+use crate::target::abi::REGISTER_COUNT;
 
 /// Costs are in sixteenths of a cycle. Memory traffic counts a little extra, as real memory has wait states.
 pub const CYCLE: u32 = 16;
@@ -55,6 +55,9 @@ struct Status {
 
 pub struct Simulator<'a> {
     region: &'a Region,
+    /// The timing model's two penalties. Neither costs bytes.
+    address_stall: u32,
+    load_start: u32,
     fresh: Vec<Status>,
     status: Vec<Status>,
     /// By position, where each operand is used next.
@@ -133,8 +136,11 @@ impl<'a> Simulator<'a> {
             let value = &region.values[usize::from(id)];
             value.beyond != NEVER && matches!(value.origin, Origin::Step(_) | Origin::Before) && !is_carried(id)
         };
+        let penalty = |cycles: u8| if region.for_size { 0 } else { CYCLE * u32::from(cycles) };
         Self {
             region,
+            address_stall: penalty(region.cycles.address_stall),
+            load_start: penalty(region.cycles.load_start),
             status: fresh.clone(),
             fresh,
             afterwards: vec![[0; 4]; region.steps.len()],
@@ -153,7 +159,7 @@ impl<'a> Simulator<'a> {
 
     pub fn price(&mut self, order: &[Id], boundary: &Boundary) -> Cost {
         self.start(order, boundary);
-        let (steps, for_size) = (&self.region.steps, self.region.for_size);
+        let steps = &self.region.steps;
         let mut previous_result = NO_VALUE;
         for (position, &id) in order.iter().enumerate() {
             let (step, position) = (&steps[usize::from(id)], position as u16);
@@ -173,7 +179,7 @@ impl<'a> Simulator<'a> {
                 let stalls =
                     is_adjacent && step.uses.get()[..usize::from(step.address_uses)].contains(&previous_result);
                 let starts_run = step.is_load && self.run != Some(position);
-                self.cost.total += if for_size { 0 } else { CYCLE * (u32::from(stalls) + u32::from(starts_run)) };
+                self.cost.total += self.address_stall * u32::from(stalls) + self.load_start * u32::from(starts_run);
                 self.run = if step.is_load { Some(position + 1) } else { self.run };
             }
             if step.overwrites.is_some_and(|old| self.status[usize::from(old)].next_use != NEVER) {
@@ -294,7 +300,7 @@ impl<'a> Simulator<'a> {
         if loads {
             match self.run.filter(|&run| run == position || self.touched[register].max(ready) <= run) {
                 Some(run) => at = run,
-                None => self.cost.total += if region.for_size { 0 } else { CYCLE },
+                None => self.cost.total += self.load_start,
             }
             self.run = Some(at);
             self.cost.spills += u32::from(data.origin != Origin::Literal);

@@ -2,8 +2,9 @@
 
 use super::Selector;
 use crate::ir::{self, BinaryOp, Size, UnaryOp, Value};
-use crate::options::Level;
-use crate::target::{AluOp, Cpu, Op, Operand, Reg, Shift, is_modified_immediate};
+use crate::options::tuning;
+use crate::target::immediates::{fits_addition, is_modified_immediate};
+use crate::target::{AluOp, Op, Operand, Reg, Shift};
 
 /// A second operand, with its register if it has one.
 pub type Flexible = (Operand, Option<Reg>);
@@ -85,8 +86,7 @@ impl Selector<'_> {
             let step = if subtracts { word.wrapping_neg() } else { word };
             let (near, far) = ((AluOp::Add, step), (AluOp::Sub, step.wrapping_neg()));
             let choices = if (step as i32) < 0 { [far, near] } else { [near, far] };
-            if let Some((op, word)) = choices.into_iter().find(|&(_, word)| word < 4096 || is_modified_immediate(word))
-            {
+            if let Some((op, word)) = choices.into_iter().find(|&(_, word)| fits_addition(word)) {
                 return self.alu_immediate(op, result, a, word);
             }
         }
@@ -114,8 +114,9 @@ impl Selector<'_> {
     /// Whether `mla` beats the product on its own and an addition.
     fn accumulates(&self, x: Value, y: Value) -> bool {
         let factor = self.source.as_constant(y).or(self.source.as_constant(x));
-        let is_free =
-            self.in_loop && self.program.options.target.cpu != Cpu::M3 && self.program.options.level != Level::Os;
+        let is_free = self.in_loop
+            && !self.module.options.target.core().slow_multiplier
+            && !tuning::FOR_SIZE[self.module.options.level];
         !self.exact
             && factor.is_none_or(|factor| !factor.is_power_of_two() && (is_free || shift_and_add(factor).is_none()))
     }
@@ -126,7 +127,7 @@ impl Selector<'_> {
         let inst = self
             .source
             .definition(value)
-            .filter(|_| is_private && !self.exact && self.program.options.target.has_dsp())?;
+            .filter(|_| is_private && !self.exact && self.module.options.target.core().dsp)?;
         let (size, signed) = match (&inst.op, inst.args.get(1).and_then(|&mask| self.source.as_constant(mask))) {
             (ir::Op::Unary(UnaryOp::SignExtend8), _) => (Size::Byte, true),
             (ir::Op::Unary(UnaryOp::SignExtend16), _) => (Size::Half, true),
@@ -166,7 +167,7 @@ impl Selector<'_> {
         let ((n, n_top), (m, m_top)) = (half(a)?, half(b)?);
         let saves = |half: Value, word: Value| self.registers[half] != self.registers[word];
         let pays = is_private(a) && is_private(b) && (saves(a, n) || saves(b, m));
-        (pays && !self.exact && self.program.options.target.has_dsp())
+        (pays && !self.exact && self.module.options.target.core().dsp)
             .then_some((Op::MulHalves { n_top, m_top }, [n, m]))
     }
 
@@ -284,24 +285,18 @@ impl Selector<'_> {
 
     fn shifted_result(&mut self, result: Value, from: Reg, shift: Shift, amount: u8) {
         self.compute(result, Op::Mov(Operand::Shifted(shift, amount)), &[from]);
-        if self.usage.is_only_operand(result) && self.program.options.level != Level::O0 {
+        if self.usage.is_only_operand(result) && !tuning::FOR_DEBUGGING[self.module.options.level] {
             self.shifted[result] = Some((from, shift, amount));
         }
     }
 
     pub(super) fn unary(&mut self, op: UnaryOp, result: Value, value: Value) {
         let size = if op == UnaryOp::SignExtend8 { Size::Byte } else { Size::Half };
-        let op = match op {
-            UnaryOp::Clz => Op::Clz,
-            UnaryOp::Rbit => Op::Rbit,
-            UnaryOp::Bswap => Op::Rev,
-            _ if self.source.definition(value).and_then(|load| self.signed_load(load)) == Some(size) => {
-                return self.registers[result] = self.registers[value];
-            }
-            _ => Op::Extend { size, signed: true, rotate: 0 },
-        };
+        if self.source.definition(value).and_then(|load| self.signed_load(load)) == Some(size) {
+            return self.registers[result] = self.registers[value];
+        }
         let from = self.register(value);
-        self.compute(result, op, &[from]);
+        self.compute(result, Op::Extend { size, signed: true, rotate: 0 }, &[from]);
     }
 }
 

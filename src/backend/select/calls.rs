@@ -5,15 +5,15 @@ use crate::backend::mir::{Node, Pins};
 use crate::ir::{
     self, Block, Convention, Definition, Exit, InstData, SectionKind, SystemOp, Terminator, Value, ValueDef,
 };
-use crate::options::Level;
-use crate::target::abi::{CPlace, CSignature};
+use crate::options::tuning;
+use crate::target::abi::{CPlace, CSignature, WORD_REGISTERS};
 use crate::target::{Area, CallKind, Callee, Inst, Op, Pseudo, Reg};
 
 /// Values, each with the register that it travels in.
 type Pinned = Vec<(Value, Reg)>;
 
 fn words(values: &[Value]) -> Pinned {
-    values.iter().copied().zip(Reg::WORDS).collect()
+    values.iter().copied().zip(WORD_REGISTERS).collect()
 }
 
 fn sp_and_words(values: &[Value]) -> Pinned {
@@ -105,8 +105,8 @@ impl<'a> Selector<'a> {
     /// A direct callee, or else the pointer as one more argument.
     fn callee(&self, callee: Value, arguments: &mut Pinned, may_link: bool) -> Option<Callee> {
         // Data may be out of a branch's reach, and can be the callee on a path that is never taken.
-        let is_code = |&symbol: &ir::Symbol| match self.program.globals.symbols[symbol].definition {
-            Definition::Data { block, .. } => self.program.globals.data[block].section == SectionKind::Text,
+        let is_code = |&symbol: &ir::Symbol| match self.module.globals.symbols[symbol].definition {
+            Definition::Data { block, .. } => self.module.globals.data[block].section == SectionKind::Text,
             _ => true,
         };
         let direct = self.source.as_symbol(callee).filter(is_code);
@@ -114,7 +114,7 @@ impl<'a> Selector<'a> {
             arguments.push((callee, Reg::IP));
         }
         direct.map(|symbol| {
-            if may_link && self.program.has_linked_entry(symbol) {
+            if may_link && self.module.has_linked_entry(symbol) {
                 Callee::Linked(symbol)
             } else {
                 Callee::Public(symbol)
@@ -151,10 +151,9 @@ impl<'a> Selector<'a> {
                 self.out.outgoing_bytes = self.out.outgoing_bytes.max(signature.stack_bytes);
                 (CallKind::C, self.pass_to_c(&inst.args[1..], &signature.arguments))
             }
-            None => (
-                CallKind::Leaf(self.program.leaf_clobbers(self.source.as_symbol(inst.args[0]))),
-                words(&inst.args[1..]),
-            ),
+            None => {
+                (CallKind::Leaf(self.module.leaf_clobbers(self.source.as_symbol(inst.args[0]))), words(&inst.args[1..]))
+            }
         };
         (self.callee(inst.args[0], &mut arguments, kind != CallKind::C), kind, arguments)
     }
@@ -178,7 +177,9 @@ impl<'a> Selector<'a> {
                 let interface = &self.source.interface;
                 let lends_nothing =
                     other.stack_bytes == 0 && interface.entry_stack == 0 && interface.context_bytes == 0;
-                lends_nothing && other.results.starts_with(&own.results) && self.program.options.level != Level::O0
+                lends_nothing
+                    && other.results.starts_with(&own.results)
+                    && !tuning::FOR_DEBUGGING[self.module.options.level]
             }
             _ => false,
         };

@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 use super::Selector;
 use super::arithmetic::operands;
 use crate::ir::{self, BinaryOp, Comparison, InstData, Value, ValueDef};
-use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Reg, is_modified_immediate, timing};
+use crate::target::immediates::{is_modified_immediate, move_immediate};
+use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Reg, timing};
 
 /// What the flags say after the last instruction emitted.
 #[derive(Default)]
@@ -199,9 +200,7 @@ impl Selector<'_> {
     /// The one instruction that makes a value, if it can as well run under a condition.
     fn predicable(&self, value: Value) -> Option<(Op, Vec<Reg>)> {
         if let Some(word) = self.source.as_constant(value) {
-            let fits = is_modified_immediate(word) || word <= 0xffff;
-            let op = if fits { Op::Mov(Operand::Imm(word)) } else { Op::Mvn(Operand::Imm(!word)) };
-            return (fits || is_modified_immediate(!word)).then_some((op, Vec::new()));
+            return Some((move_immediate(word)?, Vec::new()));
         }
         let index = self.definitions.get(&self.registers[value]?).filter(|_| self.usage.count(value) == 1)?;
         let inst = &self.out.blocks[self.block].nodes[*index].inst;

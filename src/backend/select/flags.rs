@@ -1,12 +1,17 @@
 //! Takes a test against zero from the instruction that made the value.
 
-use crate::backend::mir::{Node, flag_readers};
-use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, is_modified_immediate};
+use crate::backend::mir::{Function, Node, flag_readers};
+use crate::target::immediates::is_modified_immediate;
+use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Op, Operand};
 
 /// How far the two may be apart.
 const WINDOW: usize = 400;
 
-pub fn reuse_flags(nodes: &mut Vec<Node>) {
+pub fn reuse_flags(function: &mut Function) {
+    function.blocks.values_mut().for_each(|block| reuse_in_block(&mut block.nodes));
+}
+
+fn reuse_in_block(nodes: &mut Vec<Node>) {
     let mut kept: Vec<Node> = Vec::with_capacity(nodes.len());
     for (index, node) in nodes.iter().enumerate() {
         let test = &node.inst;

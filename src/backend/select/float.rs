@@ -68,7 +68,7 @@ impl Selector<'_> {
     /// Makes core copies near their uses, since the first may be in a loop that has no need of it.
     pub(super) fn open_floats(&mut self) {
         self.floats = FloatRegisters { homes: self.float_homes.taken(self.block), ..FloatRegisters::default() };
-        if self.program.options.target.fpu == Fpu::None {
+        if self.module.options.target.fpu == Fpu::None {
             return;
         }
         let data = &self.source.blocks[self.block];

@@ -3,19 +3,13 @@
 use super::Selector;
 use crate::backend::mir::{Node, Object, Place};
 use crate::ir::{self, Access, BinaryOp, Definition, InstData, SectionKind, Size, UnaryOp, Value, ValueDef};
-use crate::options::Level;
+use crate::options::tuning;
+use crate::target::immediates::is_in_reach;
 use crate::target::{Address, AluOp, Area, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Shift, Vfp};
 
 enum Mode {
     Frame(Area, i32),
     Registers(Address, Vec<Reg>),
-}
-
-fn is_in_reach(size: Size, offset: i32) -> bool {
-    match size {
-        Size::Double => offset % 4 == 0 && (-1020..=1020).contains(&offset),
-        _ => (-255..=4095).contains(&offset),
-    }
 }
 
 impl Selector<'_> {
@@ -42,7 +36,7 @@ impl Selector<'_> {
         let Mode::Registers(Address::Offset(offset), base) = mode else { return None };
         let is_plain = access.size == Size::Word
             && !(access.volatile || access.unaligned || self.source.attributes.handles_secrets);
-        (is_plain && is_in_reach(Size::Double, *offset) && self.program.options.level != Level::O0)
+        (is_plain && is_in_reach(Size::Double, *offset) && !tuning::FOR_DEBUGGING[self.module.options.level])
             .then(|| (base[0], *offset))
     }
 
@@ -73,7 +67,7 @@ impl Selector<'_> {
     }
 
     fn access(&mut self, mut inst: Inst, access: Access, place: Place) {
-        let is_read_only = |id| self.program.globals.data[id].section == SectionKind::ReadOnly;
+        let is_read_only = |id| self.module.globals.data[id].section == SectionKind::ReadOnly;
         let constant = matches!(place.object, Some(Object::Data(id)) if is_read_only(id));
         let Access { volatile, unaligned, secret, saved, .. } = access;
         inst.memory = Memory { volatile, unaligned, secret, constant, spill: saved };
@@ -108,7 +102,7 @@ impl Selector<'_> {
             }
             ValueDef::Address(symbol, start) => {
                 // Neighbours in a block of data share one base register.
-                let (anchor, distance) = self.program.anchor(symbol);
+                let (anchor, distance) = self.module.anchor(symbol);
                 let offset = start.wrapping_add(offset).wrapping_add(distance);
                 let mode = self.near_constant(size, offset, |at| Pseudo::Constant(Constant::Address(anchor, at)));
                 return (mode, self.object(address).map_or(Place::ANYWHERE, |object| within(object, offset)));
@@ -153,9 +147,9 @@ impl Selector<'_> {
 
     /// Splits an offset between a constant that nearby accesses share and the instruction.
     fn near_constant(&mut self, size: Size, offset: i32, constant: impl Fn(i32) -> Pseudo) -> Mode {
-        let rest = match (size, self.program.options.level) {
-            (Size::Double, _) => 0,
-            (_, Level::Os) => offset & 0x7f,
+        let rest = match size {
+            Size::Double => 0,
+            _ if tuning::FOR_SIZE[self.module.options.level] => offset & 0x7f,
             _ => offset & 0xfff,
         };
         Mode::Registers(Address::Offset(rest), vec![self.made(constant(offset - rest))])
@@ -164,10 +158,10 @@ impl Selector<'_> {
     /// The block of data that an access at `label + index` is sure to be in. A larger index may lead into any other.
     fn indexed_object(&self, label: Value, index: Value, access: Access) -> Option<Object> {
         let ValueDef::Address(symbol, distance) = self.source.values[label] else { return None };
-        let Definition::Data { block, offset } = self.program.globals.symbols[symbol].definition else { return None };
+        let Definition::Data { block, offset } = self.module.globals.symbols[symbol].definition else { return None };
         let first = i64::from(offset) + i64::from(distance) + i64::from(access.offset);
         let end = first + i64::from(self.largest(index, 3)) + i64::from(access.size.bytes());
-        self.object(label).filter(|_| first >= 0 && end <= i64::from(self.program.globals.data[block].size))
+        self.object(label).filter(|_| first >= 0 && end <= i64::from(self.module.globals.data[block].size))
     }
 
     /// A bound on a value, by the last few steps that made it.
@@ -186,7 +180,7 @@ impl Selector<'_> {
     /// The block of data that a label is in.
     fn object(&self, value: Value) -> Option<Object> {
         match self.source.values[value] {
-            ValueDef::Address(symbol, _) => match &self.program.globals.symbols[symbol] {
+            ValueDef::Address(symbol, _) => match &self.module.globals.symbols[symbol] {
                 ir::SymbolInfo { linkage: ir::Linkage::Weak, .. } => None,
                 ir::SymbolInfo { definition: Definition::Data { block, .. }, .. } => Some(Object::Data(*block)),
                 _ => None,

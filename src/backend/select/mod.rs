@@ -16,36 +16,37 @@ mod usage;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
-use crate::backend::Program;
 use crate::backend::mir::{self, Edge, Node, VirtualRegister, label};
+use crate::backend::module_info::ModuleInfo;
 use crate::base::source::Span;
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::{Loops, frequencies};
 use crate::ir::{self, BinaryOp, Block, Convention, Exit, InstData, Value, ValueDef};
-use crate::options::Level;
-use crate::target::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Shift};
+use crate::options::tuning;
+use crate::target::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Shift, abi};
 use conditions::KnownFlags;
+pub use flags::reuse_flags;
 use float::FloatRegisters;
 use float_homes::FloatHomes;
 use usage::Usage;
 
 /// Needs critical edges to be split.
-pub fn select(source: &ir::Function, program: &Program) -> mir::Function {
+pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
     let cfg = Cfg::new(source);
     let loops = Loops::new(&cfg);
     let callee_saved = match source.convention {
         Convention::Cmm => 0,
-        Convention::Leaf => Reg::CMM_SP.bit() | Reg::LR.bit(),
-        Convention::C(_) => 0x0ff0 | Reg::LR.bit(),
+        Convention::Leaf => abi::SAVED_BY_LEAF,
+        Convention::C(_) => abi::SAVED_BY_C_ENTRY,
     };
     let frequency = frequencies(source, &cfg, &loops);
-    let float_homes = match program.options.level {
-        Level::O0 => FloatHomes::default(),
-        _ => FloatHomes::new(source, &cfg, &loops, &frequency),
+    let float_homes = match tuning::FOR_DEBUGGING[module.options.level] {
+        true => FloatHomes::default(),
+        false => FloatHomes::new(source, &cfg, &loops, &frequency),
     };
     let mut selector = Selector {
         source,
-        program,
+        module,
         usage: Usage::new(source, &cfg),
         is_entry: ir::blocks::entry_blocks(source),
         return_points: source.interface.return_points.iter().map(|point| (point.block, point)).collect(),
@@ -74,15 +75,12 @@ pub fn select(source: &ir::Function, program: &Program) -> mir::Function {
         selector.select_block(block);
     }
     sweep(&mut selector.out, &cfg);
-    if program.options.level != Level::O0 {
-        selector.out.blocks.values_mut().for_each(|block| flags::reuse_flags(&mut block.nodes));
-    }
     selector.out
 }
 
 struct Selector<'a> {
     source: &'a ir::Function,
-    program: &'a Program<'a>,
+    module: &'a ModuleInfo<'a>,
     usage: Usage,
     is_entry: SecondaryMap<Block, bool>,
     return_points: FxHashMap<Block, &'a ir::ReturnPoint>,
@@ -164,7 +162,11 @@ impl<'a> Selector<'a> {
             ir::Op::AddCarry | ir::Op::SubBorrow => self.with_carry(inst),
             ir::Op::MulWide { signed } => self.plain(Op::MulLong { signed }, inst, &[0, 1]),
             ir::Op::MulAccumulate { signed } => self.plain(Op::MlaLong { signed }, inst, &[2, 3, 0, 1]),
-            ir::Op::MulAddAdd => self.plain(Op::Umaal, inst, &[2, 3, 0, 1]),
+            ir::Op::Intrinsic(intrinsic) => {
+                let mut order: Vec<usize> = (0..inst.args.len()).collect();
+                order.rotate_right(intrinsic.accumulators());
+                self.plain(Op::Intrinsic(intrinsic), inst, &order);
+            }
             ir::Op::Float(op, precision) => return self.float(op, precision, inst),
             ir::Op::Load(access) | ir::Op::XLoad(access) => return self.load(access, inst),
             ir::Op::Store(access) | ir::Op::XStore(access) => self.store(access, inst),

@@ -21,8 +21,9 @@ use super::residue::{Residue, singles_among};
 use crate::backend::code::{Item, Procedure};
 use crate::backend::finish::{add_constant, store_word};
 use crate::ir::SystemOp;
-use crate::options::{Level, Options};
-use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, Reg, Vfp, abi::CPlace};
+use crate::options::{Options, tuning};
+use crate::target::abi::CPlace;
+use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, Reg, Vfp};
 
 /// A C result takes at most r0 and r1.
 const ZERO: Reg = Reg(2);
@@ -44,7 +45,7 @@ pub fn insert(procedure: &mut Procedure, item: usize, residue: Residue, spared: 
     let depth = residue.depth.min(DEEPEST).next_multiple_of(4) as i32;
     let bytes = depth - spared as i32;
     let move_sp = |by: i32| if bytes == 0 { Vec::new() } else { add_constant(Reg::SP, Reg::SP, by) };
-    let step = if options.level == Level::Os { 8 } else { 64 };
+    let step = tuning::WIPE_STEP[options.level];
     // A loop of fewer than three iterations is hardly shorter than its stores.
     let unrolled = if bytes < 3 * step { bytes } else { bytes % step };
     let stores = |base: Reg, bytes: i32| (0..bytes).step_by(4).map(move |offset| store_word(ZERO, base, offset));
@@ -89,7 +90,7 @@ fn clear_registers(residue: Residue, results: &[CPlace], options: &Options) -> V
     // An addition sets all of NZCV.
     insts.push(Inst::new(Op::Alu(AluOp::Add, Operand::Imm(0)), &[CURSOR], &[ZERO]).setting_flags());
     if residue.sticky_flags {
-        let write = if options.target.has_dsp() { Op::WriteFlags } else { Op::System(SystemOp::WriteSpecial(APSR)) };
+        let write = if options.target.core().dsp { Op::WriteFlags } else { Op::System(SystemOp::WriteSpecial(APSR)) };
         insts.push(Inst::new(write, &[], &[ZERO]));
     }
     let singles = residue.singles & !singles_among(results);

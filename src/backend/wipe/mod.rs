@@ -31,7 +31,7 @@ use crate::options::Options;
 use crate::target::{CallKind, Callee, Op};
 
 /// Marks the C entries that handle secrets, themselves or in the Cmm procedures that they name, in code or by way of data.
-pub fn mark_entries(module: &mut Module) {
+pub fn mark_entries(module: &mut Module, _: &Options) {
     let handles_secrets = |function: &&Function| function.attributes.declares_secrets;
     let mut pending: Vec<Symbol> = module.functions.iter().filter(handles_secrets).map(|own| own.symbol).collect();
     if pending.is_empty() {
@@ -71,13 +71,13 @@ pub fn mark_entries(module: &mut Module) {
 }
 
 /// `procedures` are those of `module.functions`, then the runtime's stubs.
-pub fn add_wipes(procedures: &mut [Procedure], module: &Module, jumpers: &FxHashSet<Symbol>, options: &Options) {
+pub fn add_wipes(procedures: &mut Vec<Procedure>, module: &mut Module, options: &Options) {
     let functions = &module.functions;
     let marked: Vec<usize> = (0..functions.len()).filter(|&at| functions[at].attributes.wipes).collect();
     if marked.is_empty() {
         return;
     }
-    let graph = call_graph(procedures, module, jumpers);
+    let graph = call_graph(procedures, module);
     let is_recursive = recursive_c_procedures(&graph, &marked, functions);
     let is_secret_entry =
         |node: usize| functions.get(node).is_some_and(|own| own.attributes.wipes && own.attributes.secret);
@@ -106,7 +106,7 @@ pub fn add_wipes(procedures: &mut [Procedure], module: &Module, jumpers: &FxHash
     }
 
     // Some frames have grown.
-    let residues = residue::find(&call_graph(procedures, module, jumpers), procedures, &is_recursive, options);
+    let residues = residue::find(&call_graph(procedures, module), procedures, &is_recursive, options);
     for (index, exit) in returns {
         let procedure = &mut procedures[index];
         // The saved registers are the caller's own, so they hold secrets only if the caller counts on this wipe.
@@ -116,8 +116,8 @@ pub fn add_wipes(procedures: &mut [Procedure], module: &Module, jumpers: &FxHash
 }
 
 /// The graph, with one more node: a call through a pointer may reach any C procedure whose address is taken.
-fn call_graph(procedures: &[Procedure], module: &Module, jumpers: &FxHashSet<Symbol>) -> CallGraph {
-    let mut graph = CallGraph::new(procedures, &module.globals, jumpers);
+fn call_graph(procedures: &[Procedure], module: &Module) -> CallGraph {
+    let mut graph = CallGraph::new(procedures, &module.globals);
     let any_c = Target::Node(graph.edges.len());
     for edges in &mut graph.edges {
         let heaviest = edges.iter().filter(|edge| edge.target == Target::Pointer).map(|edge| edge.weight).max();

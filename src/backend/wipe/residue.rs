@@ -5,7 +5,8 @@ use crate::backend::code::call_graph::{CallGraph, Edge, Target};
 use crate::base::graph::components;
 use crate::ir::{Convention, FloatOp, Precision};
 use crate::options::{Options, Product};
-use crate::target::{Fpu, Op, Vfp, abi::CPlace};
+use crate::target::abi::CPlace;
+use crate::target::{FlagUse, Fpu, Inst, Op, Vfp};
 
 #[derive(Clone, Copy, Default)]
 pub struct Residue {
@@ -39,7 +40,7 @@ impl Residue {
                     residue.singles |= singles_written(op);
                     residue.float_flags |= matches!(op, Vfp::Compute { .. });
                 }
-                ref op => residue.sticky_flags |= !leaves_sticky_flags(op),
+                _ => residue.sticky_flags |= changes_sticky_flags(inst),
             }
         }
         residue
@@ -97,16 +98,8 @@ fn singles_written(op: Vfp) -> u16 {
     set as u16
 }
 
-/// Whether an operation is known to change neither Q nor GE. One that is missing here only costs a cycle or two.
-#[rustfmt::skip]
-fn leaves_sticky_flags(op: &Op) -> bool {
-    matches!(
-        op,
-        Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Compare(..) | Op::ShiftBy(_) | Op::Literal(_) | Op::AddressOf(_)
-            | Op::Mul | Op::Mla | Op::Mls | Op::MulLong { .. } | Op::MlaLong { .. } | Op::Umaal | Op::Div { .. }
-            | Op::Clz | Op::Rbit | Op::Rev | Op::Extend { .. } | Op::Extract { .. } | Op::Insert { .. }
-            | Op::Load { .. } | Op::Store { .. } | Op::LoadMultiple { .. } | Op::StoreMultiple { .. } | Op::Push
-            | Op::Branch(_) | Op::BranchIfZero(..) | Op::Table(_) | Op::Call(..) | Op::Jump(..) | Op::Trap
-            | Op::FrameMap(_) | Op::Bind { .. } | Op::Secrecy { .. }
-    )
+/// Whether an instruction may change Q or GE. System and exclusive ones count too, which costs a cycle or two at most.
+fn changes_sticky_flags(inst: &Inst) -> bool {
+    matches!(inst.record().flags, FlagUse::Sticky | FlagUse::WritesAll)
+        || matches!(inst.op, Op::System(_) | Op::LoadExclusive(_) | Op::StoreExclusive(_))
 }

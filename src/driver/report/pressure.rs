@@ -1,6 +1,7 @@
 //! Register pressure, from the liveness of finished instructions.
 
 use crate::backend::code::{Item, Procedure};
+use crate::target::abi::WORD_REGISTERS;
 use crate::target::{Cond, Op, Reg};
 
 /// How many registers, other than sp and pc, hold a value that is still needed on either side of each item.
@@ -39,7 +40,7 @@ fn set(registers: &[Reg]) -> u16 {
 /// A load of the pc does not name the results that it returns. They are what the code just before sets and never reads.
 fn unread_results(before: &[Item]) -> u16 {
     let insts = before.iter().rev().map_while(|item| if let Item::Inst(inst) = item { Some(inst) } else { None });
-    let (mut results, mut seen) = (0, !set(&Reg::WORDS));
+    let (mut results, mut seen) = (0, !set(&WORD_REGISTERS));
     for inst in insts.take_while(|inst| !inst.leaves() && !matches!(inst.op, Op::Call(..))) {
         results |= set(&inst.defs) & !seen;
         seen |= set(&inst.defs) | set(&inst.uses);

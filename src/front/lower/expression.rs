@@ -345,6 +345,7 @@ impl<'a> Lowerer<'a, '_> {
         let error = |wanted| Diagnostic::error(span, format!("{} takes {wanted}, not a `{ty}`", application.spelling));
         self.report(match application.operator.signature().class {
             Class::Float => error("floats").help(conversion(ty, Type::Float32)),
+            Class::Word => error("`bits32` operands"),
             Class::FloatSizedInteger => error("a `bits32` or a `bits64`"),
             _ if application.operator.on_floats().is_some() => error("integers").help("write the infix operator"),
             _ => error("integers").help(conversion(ty, ty.as_integer())),

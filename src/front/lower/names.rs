@@ -12,7 +12,8 @@ use crate::front::check::Local;
 use crate::front::syntax::ast::Name;
 use crate::ir::{Access, Op, SpMove, Value, ValueDef, Variable};
 use crate::options::Product;
-use crate::target::{abi::context, names};
+use crate::target::abi::context;
+use crate::target::names;
 
 /// Past this many errors, nobody reads the suggestions, and each takes a search of all names.
 const MAX_SUGGESTIONS: usize = 100;

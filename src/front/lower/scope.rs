@@ -16,7 +16,8 @@ use crate::base::source::Span;
 use crate::front::syntax::ast::{self, DatumKind, Item, Modifier};
 use crate::ir::{DataBlock, DataId, Definition, Globals, Linkage, SectionKind, Symbol, SymbolInfo};
 use crate::options::{Options, Product};
-use crate::target::{abi::RUNTIME_PREFIX, names};
+use crate::target::abi::RUNTIME_PREFIX;
+use crate::target::names;
 
 /// A group of files that see each other's names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -8,12 +8,12 @@ use super::if_convert::is_cheap;
 use super::rule::applied;
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Exit, Function, Inst, Op, Value, ValueDef};
+use crate::ir::{Block, Context, Exit, Function, Inst, Op, Value, ValueDef};
 
 const LONGEST_ARM: usize = 12;
 
 /// Gives whether anything moved.
-pub fn factor_arms(function: &mut Function) -> bool {
+pub fn factor_arms(function: &mut Function, _: &Context) -> bool {
     let cfg = Cfg::new(function);
     let incoming = incoming_edges(function, &cfg.order);
     let join_of = |arm: Block| {
@@ -85,7 +85,8 @@ fn sink_last_steps(
                 .copied()
                 .find(|&inst| function.insts[inst].results[..] == [passed])?;
             let data = &function.insts[inst];
-            let is_step = matches!(data.op, Op::Binary(_) | Op::Unary(_))
+            let is_step = matches!(data.op, Op::Binary(_) | Op::Unary(_) | Op::Intrinsic(_))
+                && data.results.len() == 1
                 && !function.is_immediate(data.args[0])
                 && data.args[1..].iter().all(|&arg| function.is_immediate(arg));
             (is_step && is_cheap(function, data) && uses[passed] == 1 && stack.place(data.args[0]).is_none())

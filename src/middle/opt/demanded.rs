@@ -9,9 +9,9 @@ use super::edit::{Replacements, body, entry_blocks, incoming_edges, reachable};
 use super::rule::applied;
 use super::simplify::bits::low_mask;
 use super::speculate::has_hazard;
-use crate::ir::{BinaryOp, Function, InstData, Op, UnaryOp, Value, ValueDef, eval};
+use crate::ir::{BinaryOp, Context, Function, InstData, Op, UnaryOp, Value, ValueDef, eval};
 
-pub fn remove_idle_masks(function: &mut Function) -> bool {
+pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {
     let blocks = reachable(function);
     let incoming = incoming_edges(function, &blocks);
     let entries = entry_blocks(function);

@@ -7,13 +7,14 @@ use super::rule::applied;
 use super::speculate::{Destination, can_speculate};
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
-use crate::ir::{BinaryOp, Block, Edge, Exit, Function, InstData, Op, Terminator, Value, ValueDef};
+use crate::ir::{BinaryOp, Block, Context, Edge, Exit, Function, InstData, Op, Terminator, Value, ValueDef};
+use crate::target::Cost;
 
 /// The most instructions that may run in vain, or that an arm may come to with its moves.
 const MOST_SPECULATED: usize = 2;
 
 /// Gives whether it converted any.
-pub fn convert_branches(function: &mut Function) -> bool {
+pub fn convert_branches(function: &mut Function, _: &Context) -> bool {
     let cfg = Cfg::new(function);
     if cfg.order.len() < 2 {
         return false;
@@ -70,8 +71,11 @@ pub fn convert_branches(function: &mut Function) -> bool {
 
 /// Whether an instruction may run in vain, and then takes a cycle at most.
 pub fn is_cheap(function: &Function, inst: &InstData) -> bool {
-    let is_slow = matches!(inst.op, Op::Binary(BinaryOp::DivU | BinaryOp::DivS));
-    matches!(inst.op, Op::Binary(_) | Op::Unary(_) | Op::Compare(_) | Op::Select)
+    let is_slow = match inst.op {
+        Op::Intrinsic(intrinsic) => inst.results.len() > 1 || intrinsic.row().record.cost != Cost::Alu(1),
+        ref op => matches!(op, Op::Binary(BinaryOp::DivU | BinaryOp::DivS)),
+    };
+    matches!(inst.op, Op::Binary(_) | Op::Unary(_) | Op::Intrinsic(_) | Op::Compare(_) | Op::Select)
         && !is_slow
         && !inst.exact
         && can_speculate(function, inst, Destination::default())

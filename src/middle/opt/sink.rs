@@ -11,16 +11,12 @@ use super::stretches::{Stretch, stretches};
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
 use crate::ir::stack_values::constant_step;
-use crate::ir::{Block, Exit, Function, Inst, InstData, Op, Value};
-use crate::options::Level;
+use crate::ir::{Block, Context, Exit, Function, Inst, InstData, Op, Value};
 
 /// How many blocks an instruction may move down.
 const FURTHEST: usize = 8;
 
-pub fn sink(function: &mut Function, level: Level) {
-    if level == Level::O3 {
-        split_loop_exits(function);
-    }
+pub fn sink(function: &mut Function, _: &Context) {
     let cfg = Cfg::new(function);
     if cfg.order.len() > 1 {
         repeat_comparisons(function, &cfg);
@@ -33,7 +29,7 @@ pub fn sink(function: &mut Function, level: Level) {
 }
 
 /// Gives what only an exit passes on a block to go to. Those that stay empty are tidied away.
-fn split_loop_exits(function: &mut Function) {
+pub fn split_loop_exits(function: &mut Function, _: &Context) {
     let cfg = Cfg::new(function);
     let loops = Loops::new(&cfg);
     for &block in &cfg.order {

@@ -73,7 +73,7 @@ fn hazard(inst: &InstData) -> Hazard<'_> {
         Op::Binary(Add | Sub | Mul | And | Or | Xor | Shl | Shr | Sar | Rotr) => Hazard::None,
         Op::Unary(_) | Op::Compare(_) | Op::Select | Op::AddCarry | Op::SubBorrow => Hazard::None,
         // The FPU's exceptions only set flags.
-        Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::MulAddAdd | Op::Float(..) => Hazard::None,
+        Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::Intrinsic(_) | Op::Float(..) => Hazard::None,
         Op::Context | Op::EntryStack | Op::Classify | Op::Declassify => Hazard::None,
         Op::Load(access) | Op::XLoad(access) if !access.volatile => Hazard::Load(inst.args[0], *access),
         Op::CCall(call) => match call.effect {

@@ -6,16 +6,16 @@ use rustc_hash::FxHashSet;
 use super::edit::{Replacements, body, reachable, use_counts};
 use super::rule::{Rewrite, applied, rewrite};
 use crate::ir::reciprocal::{divide_signed, divide_signed_by_power, divide_unsigned, high_product};
-use crate::ir::{BinaryOp, Builder, Function, InstData, Op, Value};
-use crate::options::{Level, Options};
+use crate::ir::{BinaryOp, Builder, Context, Function, InstData, Op, Value};
+use crate::options::tuning;
 
-pub fn reduce_strength(function: &mut Function, options: &Options) {
+pub fn reduce_strength(function: &mut Function, context: &Context) {
     let blocks = reachable(function);
     let counts = use_counts(function, &blocks);
     let mut replacements = Replacements::default();
-    // The M3's long multiply is too slow to beat its divide.
-    let has_fast_multiply = options.target.has_dsp();
-    let for_speed = options.level != Level::Os;
+    // A slow multiplier does not beat the divider.
+    let has_fast_multiply = !context.options.target.core().slow_multiplier;
+    let for_speed = !tuning::FOR_SIZE[context.level()];
     for block in blocks {
         let sums = body(function, block).filter(|inst| matches!(inst.op, Op::Binary(BinaryOp::Add | BinaryOp::Sub)));
         let addends: FxHashSet<Value> = sums.flat_map(|inst| inst.args.clone()).collect();

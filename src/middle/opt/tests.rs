@@ -8,13 +8,13 @@ use crate::options::Level;
 use crate::pipeline;
 use crate::pipeline::testing::{after, lowered};
 
-const LAST_PASS: &str = "polish";
+const LAST_PASS: &str = "return-points";
 
 #[test]
 fn every_pass_keeps_what_programs_print() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs/optimiser");
     let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let names = pipeline::pass_names();
+    let names: Vec<&str> = pipeline::pass_names().map(|(name, _)| name).collect();
     let passes = &names[..=names.iter().position(|&name| name == LAST_PASS).unwrap()];
     for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "cmm")) {
         let text = std::fs::read_to_string(&path).unwrap();

@@ -9,12 +9,12 @@ use super::edit::{
 };
 use super::rule::applied;
 use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Comparison, Exit, Function, InstData, Op, Value, eval};
-use crate::options::Level;
+use crate::ir::{Block, Comparison, Context, Exit, Function, InstData, Op, Value, eval};
+use crate::options::tuning;
 
 /// Leads an edge past a branch whose outcome it decides. Gives whether any was.
-pub fn thread_jumps(function: &mut Function, level: Level) -> bool {
-    let largest = if matches!(level, Level::O1 | Level::Os) { 2 } else { 8 };
+pub fn thread_jumps(function: &mut Function, context: &Context) -> bool {
+    let largest = tuning::THREADED_BLOCK[context.level()];
     let cfg = Cfg::new(function);
     let incoming = incoming_edges(function, &cfg.order);
     let mut decided = Vec::new();
@@ -98,14 +98,15 @@ pub fn outcome(function: &mut Function, cfg: &Cfg, from: Block, index: usize) ->
 }
 
 /// Gives each path into a small returning block its own, so that a fast path shares no exit with a slow one.
-pub fn duplicate_returns(function: &mut Function, level: Level) {
-    let largest = if level == Level::Os { 1 } else { 4 };
+pub fn duplicate_returns(function: &mut Function, context: &Context) {
+    let level = context.level();
+    let largest = tuning::DUPLICATED_RETURN[level];
     let blocks = reachable(function);
     let incoming = incoming_edges(function, &blocks);
     let mut duplicator = Duplicator::default();
     for block in blocks {
         let returns = match function.blocks[block].terminator.exit {
-            Exit::Return => level != Level::Os && !function.attributes.secret,
+            Exit::Return => !tuning::FOR_SIZE[level] && !function.attributes.secret,
             exit => matches!(exit, Exit::XRet { .. } | Exit::XJump { .. }),
         };
         if returns && size(function, &[block]) <= largest {

@@ -6,6 +6,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 
 use crate::ir::cfg::Cfg;
 use crate::ir::{Convention, Exit, Function, Module, Op, Symbol, Value};
+use crate::options::Options;
 use crate::target::abi::REGISTER_WORDS;
 
 /// A procedure's position, and the index of one of its values. Its results come after these.
@@ -20,7 +21,7 @@ struct Flows<'a> {
     selections: Vec<(usize, Value, Value)>,
 }
 
-pub fn find_secret_selections(module: &mut Module) {
+pub fn find_secret_selections(module: &mut Module, _: &Options) {
     if !module.functions.iter().any(|function| function.attributes.handles_secrets) {
         return;
     }

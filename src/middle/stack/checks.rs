@@ -16,7 +16,7 @@ use super::{Rewriter, jump_target, known_procedures};
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::{Base, StackValues, constant_step, exit_sp, sp_operand};
 use crate::ir::{Access, Block, Convention, Exit, Function, Inst, Module, Op, Symbol, Value};
-use crate::options::{Level, Options};
+use crate::options::{Level, Options, tuning};
 use crate::target::abi::{STACK_STUBS, context};
 
 pub fn place_checks(module: &mut Module, options: &Options) {
@@ -77,9 +77,9 @@ fn choose_region(
     let mut in_region = SecondaryMap::<Block, bool>::new();
     let mut doors = close_region(function, cfg, &mut in_region, blocks);
     // Each door repeats the check, so many are worth replacing by one that is earlier.
-    if doors.len() > if level == Level::Os { 1 } else { 4 } || level == Level::O0 && !doors.is_empty() {
+    if doors.len() > tuning::PROLOGUES[level] {
         let above = doors.iter().copied().reduce(|a, b| cfg.common_dominator(a, b));
-        let start = above.filter(|_| level != Level::O0).unwrap_or(function.entry());
+        let start = above.filter(|_| !tuning::FOR_DEBUGGING[level]).unwrap_or(function.entry());
         doors = close_region(function, cfg, &mut in_region, vec![start]);
     }
     (in_region, doors)

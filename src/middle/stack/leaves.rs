@@ -9,7 +9,7 @@ use super::known_procedures;
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::{StackValues, constant_step};
 use crate::ir::{Block, Convention, Exit, Function, Module, Op, Symbol, Terminator, Value, ValueDef};
-use crate::options::{Level, Options};
+use crate::options::{Options, tuning};
 use rayon::prelude::*;
 
 /// Leaves nest on the machine stack, which must stay small however long a chain of calls or jumps is.
@@ -17,7 +17,7 @@ const DEEPEST_NESTING: usize = 8;
 
 /// At `-O0` the program's own procedures keep their frames, for debuggers. The runtime counts on its leaves.
 pub fn find_leaves(module: &mut Module, options: &Options) {
-    let is_eligible = |function: &Function| options.level != Level::O0 || function.attributes.runtime;
+    let is_eligible = |function: &Function| !tuning::FOR_DEBUGGING[options.level] || function.attributes.runtime;
     let known = known_procedures(module);
     let callees: Vec<Option<Vec<usize>>> = module
         .functions

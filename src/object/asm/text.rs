@@ -13,7 +13,7 @@ use crate::backend::code::{Item, Procedure};
 use crate::base::source::SourceMap;
 use crate::ir::{Globals, Linkage, Symbol};
 use crate::options::Options;
-use crate::target::{Constant, Cpu, Fpu, Label};
+use crate::target::{Constant, Fpu, Label, spelled};
 
 /// The whole file, for these procedures and data sections.
 pub fn text(
@@ -125,19 +125,9 @@ impl<'a> Listing<'a> {
 
     fn header(&self, out: &mut String) -> fmt::Result {
         let target = self.options.target;
-        let cpu = match target.cpu {
-            Cpu::M3 => "m3",
-            Cpu::M4 => "m4",
-            Cpu::M7 => "m7",
-            Cpu::M33 => "m33",
-            Cpu::M55 => "m55",
-        };
-        writeln!(out, "\t.syntax unified\n\t.cpu    cortex-{cpu}")?;
-        match target.fpu {
-            Fpu::None => {}
-            Fpu::V4Single => writeln!(out, "\t.fpu    fpv4-sp-d16")?,
-            Fpu::V5Single => writeln!(out, "\t.fpu    fpv5-sp-d16")?,
-            Fpu::V5Double => writeln!(out, "\t.fpu    fpv5-d16")?,
+        writeln!(out, "\t.syntax unified\n\t.cpu    {}", spelled(target.cpu))?;
+        if target.fpu != Fpu::None {
+            writeln!(out, "\t.fpu    {}", spelled(target.fpu))?;
         }
         writeln!(out, "\t.thumb")
     }

@@ -14,7 +14,8 @@ use gimli::write::Expression;
 use gimli::{DwOp, constants as dw};
 
 use super::frames::{Path, register};
-use crate::target::{Reg, abi::context};
+use crate::target::Reg;
+use crate::target::abi::context;
 
 /// The context block's word for the running thread's record.
 const CURRENT: i32 = 12;

@@ -18,7 +18,7 @@ use crate::ir::{Linkage, VariableType};
 use crate::object::asm::Role;
 use crate::object::elf::DebugSection;
 use crate::object::program::Program;
-use crate::options::{Level, Options, Product};
+use crate::options::{Options, Product, tuning};
 use crate::target::Reg;
 
 const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 4 };
@@ -57,7 +57,7 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gi
         attributes.set(dw::DW_AT_high_pc, AttributeValue::Udata((section.size - entry).into()));
         attributes.set(dw::DW_AT_external, AttributeValue::Flag(is_external));
 
-        let has_variables = options.level == Level::O0 && unit.lines.position(procedure.span).is_some();
+        let has_variables = tuning::FOR_DEBUGGING[options.level] && unit.lines.position(procedure.span).is_some();
         let history = History::of(index, procedure, section, has_variables, stacks_move);
         if has_variables {
             unit.add_variables(subprogram, index, procedure, history.closed);

@@ -2,7 +2,7 @@
 //!
 //! Sizes of enums and of `wchar_t` are left unsaid: no Cmm code depends on them, and GCC and Clang disagree.
 
-use crate::target::{Cpu, FloatAbi, Fpu, Target};
+use crate::target::{FloatAbi, Fpu, Target};
 
 pub const SECTION_NAME: &str = ".ARM.attributes";
 
@@ -19,8 +19,6 @@ const UNALIGNED_ACCESS: u8 = 34;
 
 /// Unless floats pass to or from C, the code links with firmware of any float ABI.
 fn tags(target: Target, passes_c_floats: bool) -> [(u8, u8); 10] {
-    // No instruction newer than ARMv7E-M's is used.
-    let architecture = if target.cpu == Cpu::M3 { 10 } else { 13 };
     let (fp_architecture, single_only) = match target.fpu {
         Fpu::None => (0, false),
         Fpu::V4Single => (6, true),
@@ -29,7 +27,7 @@ fn tags(target: Target, passes_c_floats: bool) -> [(u8, u8); 10] {
     };
     let float_arguments = if passes_c_floats { u8::from(target.float_abi == FloatAbi::Hard) } else { 3 };
     [
-        (CPU_ARCH, architecture),
+        (CPU_ARCH, target.core().architecture_tag),
         (CPU_ARCH_PROFILE, b'M'),
         (THUMB_ISA_USE, 2),
         (FP_ARCH, fp_architecture),

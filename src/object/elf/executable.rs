@@ -1,8 +1,7 @@
 //! An executable whose addresses are all decided.
 
-use object::Endianness;
-use object::elf;
 use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
+use object::{Endianness, elf};
 
 use super::{TableEntry, attributes, section_type_and_flags};
 use crate::object::asm::Storage;

@@ -7,8 +7,10 @@ use std::io::Cursor;
 
 use ar_archive_writer::{ArchiveKind, DEFAULT_OBJECT_READER, NewArchiveMember, write_archive_to_stream};
 use object::write::{self, Comdat, Object, SectionId, SymbolId, SymbolSection};
-use object::{Architecture, BinaryFormat, ComdatKind, Endianness, FileFlags, RelocationFlags, SectionFlags};
-use object::{SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf};
+use object::{
+    Architecture, BinaryFormat, ComdatKind, Endianness, FileFlags, RelocationFlags, SectionFlags, SectionKind,
+    SymbolFlags, SymbolKind, SymbolScope, elf,
+};
 use rustc_hash::FxHashMap;
 
 use super::{DebugSection, DebugTarget, TableEntry, attributes, section_type_and_flags};

@@ -9,8 +9,7 @@ use crate::base::source::Span;
 use crate::ir::Symbol;
 use crate::object::asm::{RelocationKind, Role, Section, Storage, Target};
 use crate::object::elf::{DebugSection, DebugTarget, Executable, LoadedSection, LoadedSymbol, TableEntry};
-use crate::object::program::Program;
-use crate::object::program::named_by;
+use crate::object::program::{Program, named_by};
 
 pub struct Image {
     /// The contents of flash, from its start.

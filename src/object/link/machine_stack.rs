@@ -1,13 +1,10 @@
 //! The most machine stack that each procedure can come to use: the heaviest path from it in the call graph. There is
 //! none if a cycle weighs anything.
 
-use rustc_hash::FxHashSet;
-
 use crate::backend::code::call_graph::{CallGraph, Edge, Target};
 use crate::base::graph::components;
-use crate::ir::{Exit, Function, Symbol};
+use crate::ir::Symbol;
 use crate::object::program::Program;
-use crate::target::names;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Need {
@@ -32,24 +29,9 @@ pub struct MachineStack {
     needs: Vec<Need>,
 }
 
-/// The procedures that jump or return through a pointer, which finished code does not tell from an ordinary return, and
-/// the runtime's under which threads and continuations run.
-pub fn indirect_jumpers(functions: &[Function]) -> FxHashSet<Symbol> {
-    let jumps_indirectly = |function: &&Function| {
-        let goes_elsewhere = match function.attributes.runtime {
-            true => names::THREAD_HOSTS.contains(&function.name.as_str()) || function.name == names::RESUME,
-            false => function.interface.returns_through_pointer,
-        };
-        let mut exits = function.blocks.values().map(|block| &block.terminator);
-        goes_elsewhere
-            || exits.any(|exit| matches!(exit.exit, Exit::XJump { .. }) && function.as_symbol(exit.args[0]).is_none())
-    };
-    functions.iter().filter(jumps_indirectly).map(|function| function.symbol).collect()
-}
-
 impl MachineStack {
     pub fn new(program: &Program) -> Self {
-        let graph = CallGraph::new(&program.procedures, &program.globals, &program.indirect_jumpers);
+        let graph = CallGraph::new(&program.procedures, &program.globals);
         let count = graph.edges.len();
         let mut needs = vec![Need::default(); count];
         let mut component_of = vec![usize::MAX; count];

@@ -6,7 +6,7 @@ mod machine_stack;
 mod vectors;
 
 pub use image::Image;
-pub use machine_stack::{Beyond, MachineStack, Need, indirect_jumpers};
+pub use machine_stack::{Beyond, MachineStack, Need};
 
 use self::layout::Layout;
 use self::vectors::Vectors;

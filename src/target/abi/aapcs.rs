@@ -73,7 +73,8 @@ fn place(types: &[CType], float_registers: bool) -> (Vec<CPlace>, u32) {
 
 #[cfg(test)]
 mod tests {
-    use super::{CPlace::*, CSignature, CType};
+    use super::CPlace::*;
+    use super::{CSignature, CType};
 
     #[test]
     fn a_skipped_core_register_stays_empty() {

@@ -2,18 +2,17 @@
 
 mod aapcs;
 mod layout;
+mod registers;
 
 pub use aapcs::*;
 pub use layout::*;
+pub use registers::*;
 
 /// Changes whenever objects of the previous version would no longer work with new ones.
 pub const CONVENTION_VERSION: u32 = 1;
 
 /// Begins the ELF name of everything in the runtime, so that none clashes with the firmware's.
 pub const RUNTIME_PREFIX: &str = "__cmm1_";
-
-/// Argument and result words that travel in registers.
-pub const REGISTER_WORDS: usize = 10;
 
 /// The most argument or result words.
 pub const MAX_WORDS: usize = 64;

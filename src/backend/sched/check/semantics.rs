@@ -33,8 +33,8 @@ impl Semantics {
             }
             Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Compare(..) | Op::ShiftBy(_) => Kind::Pure,
             Op::Div { .. } => Kind::MayTrap,
-            Op::Mul | Op::Mla | Op::Mls | Op::MulLong { .. } | Op::MlaLong { .. } | Op::Umaal => Kind::Pure,
-            Op::MulHalves { .. } | Op::Clz | Op::Rbit | Op::Rev | Op::Extend { .. } | Op::Extract { .. } => Kind::Pure,
+            Op::Mul | Op::Mla | Op::Mls | Op::MulLong { .. } | Op::MlaLong { .. } | Op::Intrinsic(_) => Kind::Pure,
+            Op::MulHalves { .. } | Op::Extend { .. } | Op::Extract { .. } => Kind::Pure,
             Op::Insert { .. } | Op::Saturate { .. } | Op::Literal(_) | Op::AddressOf(_) => Kind::Pure,
             Op::Pseudo(Pseudo::Constant(_) | Pseudo::Undefined | Pseudo::FrameAddress(..)) => Kind::Pure,
             Op::Secrecy { .. } => Kind::Pure,

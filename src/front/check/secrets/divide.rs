@@ -42,9 +42,9 @@ pub fn replace(function: &mut Function, order: &[Block], is_chosen: impl Fn(Inst
 }
 
 fn quotient(ir: &mut Builder, x: Value, divisor: u32, signed: bool, cpu: Cpu) -> Value {
-    let high_product = match cpu {
-        Cpu::M3 => |ir: &mut Builder, x, y, signed| long_product(ir, &[x, y], signed)[1],
-        _ => reciprocal::high_product,
+    let high_product = match cpu.core().slow_multiplier {
+        true => |ir: &mut Builder, x, y, signed| long_product(ir, &[x, y], signed)[1],
+        false => reciprocal::high_product,
     };
     let magnitude = if signed { (divisor as i32).unsigned_abs() } else { divisor };
     let quotient = match (magnitude, signed) {

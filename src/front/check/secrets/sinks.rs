@@ -52,8 +52,11 @@ impl Leak {
             Op::Binary(BinaryOp::DivU | BinaryOp::DivS) | Op::Float(FloatOp::Div | FloatOp::Sqrt, _) => {
                 Some(Leak::Division)
             }
-            Op::MulWide { .. } | Op::MulAccumulate { .. } if cpu == Cpu::M3 => Some(Leak::LongMultiplication),
-            Op::Float(_, Precision::Double) | Op::Float(FloatOp::Resize, _) if cpu == Cpu::M7 => {
+            Op::MulWide { .. } | Op::MulAccumulate { .. } if cpu.core().slow_multiplier => {
+                Some(Leak::LongMultiplication)
+            }
+            Op::Intrinsic(intrinsic) if intrinsic.row().record.time.varies_on(cpu.core()) => Some(Leak::Routine),
+            Op::Float(_, Precision::Double) | Op::Float(FloatOp::Resize, _) if cpu.core().variable_time_doubles => {
                 Some(Leak::DoubleArithmetic)
             }
             _ => None,

@@ -5,7 +5,7 @@
 
 use super::wide::pair;
 use super::{Arith, Operand, Type};
-use crate::ir::{BinaryOp, Comparison, UnaryOp, Value};
+use crate::ir::{BinaryOp, Comparison, Intrinsic, Value};
 
 impl Arith<'_> {
     pub(super) fn shift_by(&mut self, op: BinaryOp, a: Operand, count: u32) -> Operand {
@@ -87,11 +87,11 @@ impl Arith<'_> {
     }
 
     pub(super) fn leading_zeros(&mut self, a: Operand) -> Operand {
-        let top = self.ir.unary(UnaryOp::Clz, a.high());
+        let top = self.intrinsic(Intrinsic::Clz, &[a.high()])[0];
         let count = if a.ty.words() == 1 {
             self.ir.sub(top, 32 - a.ty.bits())
         } else {
-            let bottom = self.ir.unary(UnaryOp::Clz, a.low());
+            let bottom = self.intrinsic(Intrinsic::Clz, &[a.low()])[0];
             let both = self.ir.add(bottom, 32);
             self.ir.select(a.high(), top, both)
         };
@@ -139,17 +139,17 @@ impl Arith<'_> {
     }
 
     pub(super) fn reverse_bytes(&mut self, a: Operand) -> Operand {
-        if a.ty == Type::Bits8 { a } else { self.reverse(UnaryOp::Bswap, a) }
+        if a.ty == Type::Bits8 { a } else { self.reverse(Intrinsic::Rev, a) }
     }
 
     pub(super) fn reverse_bits(&mut self, a: Operand) -> Operand {
-        self.reverse(UnaryOp::Rbit, a)
+        self.reverse(Intrinsic::Rbit, a)
     }
 
-    fn reverse(&mut self, op: UnaryOp, a: Operand) -> Operand {
-        let low = self.ir.unary(op, a.high());
+    fn reverse(&mut self, op: Intrinsic, a: Operand) -> Operand {
+        let low = self.intrinsic(op, &[a.high()])[0];
         if a.ty.words() == 2 {
-            pair(&[low, self.ir.unary(op, a.low())])
+            pair(&[low, self.intrinsic(op, &[a.low()])[0]])
         } else {
             Operand::new(a.ty, &[self.ir.shr(low, 32 - a.ty.bits())])
         }

@@ -9,6 +9,7 @@ mod bits;
 mod divide;
 mod float;
 mod integer;
+mod intrinsic;
 mod memory;
 mod operator;
 mod prim;
@@ -25,7 +26,7 @@ pub use types::{Operand, Type};
 use smallvec::SmallVec;
 
 use crate::front::check::Remarks;
-use crate::ir::{BinaryOp, Builder, Op, Value};
+use crate::ir::{BinaryOp, Builder, Intrinsic, Op, Value};
 use crate::options::Options;
 
 pub struct Arith<'a> {
@@ -66,11 +67,15 @@ impl<'a> Arith<'a> {
             Operator::Shra => self.shift(BinaryOp::Sar, a, b.low()),
             Operator::Rotl => self.rotate_left(a, b.low()),
             Operator::Rotr => self.rotate_right(a, b.low()),
-            Operator::Clz => self.leading_zeros(a),
+            Operator::Intrinsic(Intrinsic::Clz) => self.leading_zeros(a),
             Operator::Ctz => self.trailing_zeros(a),
             Operator::Popcnt => self.count_ones(a),
-            Operator::Bswap => self.reverse_bytes(a),
-            Operator::Rbit => self.reverse_bits(a),
+            Operator::Intrinsic(Intrinsic::Rev) => self.reverse_bytes(a),
+            Operator::Intrinsic(Intrinsic::Rbit) => self.reverse_bits(a),
+            Operator::Intrinsic(intrinsic) => {
+                let words: Vec<Value> = operands.iter().map(|operand| operand.low()).collect();
+                Operand::word(self.intrinsic(intrinsic, &words)[0])
+            }
             Operator::Compare(comparison) => Operand::word(self.compare(comparison, a, b)),
             Operator::ZeroExtend(_) => self.resize(a, ty),
             Operator::SignExtend(_) => self.sign_extend(a, ty),

@@ -1,7 +1,7 @@
 //! Every operator and `%op`, with the types that it takes and gives.
 
 use super::Type;
-use crate::ir::Comparison;
+use crate::ir::{Comparison, Intrinsic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
@@ -23,11 +23,10 @@ pub enum Operator {
     Shra,
     Rotl,
     Rotr,
-    Clz,
     Ctz,
     Popcnt,
-    Bswap,
-    Rbit,
+    /// One with a single result. Three of them take integers of any width, and the rest take words.
+    Intrinsic(Intrinsic),
     Compare(Comparison),
     /// Or truncate, if the type is narrower.
     ZeroExtend(Type),
@@ -66,6 +65,7 @@ pub enum FloatOperator {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Integer,
+    Word,
     /// `bits32` or `bits64`.
     FloatSizedInteger,
     Float,
@@ -77,6 +77,7 @@ impl Class {
         match self {
             Class::Integer => !ty.is_float(),
             Class::FloatSizedInteger => !ty.is_float() && ty.bits() >= 32,
+            Class::Word => !ty.is_float() && ty.bits() == 32,
             Class::Float => ty.is_float(),
             Class::Any => true,
         }
@@ -121,7 +122,7 @@ const NAMES: &[(&str, Operator)] = {
         ("add", Add), ("sub", Sub), ("mul", Mul), ("neg", Neg), ("and", And), ("or", Or), ("xor", Xor), ("com", Com),
         ("quot", Quot), ("rem", Rem), ("divu", DivU), ("modu", ModU), ("mulmayoflo", MulMayOverflow),
         ("shl", Shl), ("shrl", Shrl), ("shra", Shra), ("rotl", Rotl), ("rotr", Rotr),
-        ("clz", Clz), ("ctz", Ctz), ("popcnt", Popcnt), ("bswap", Bswap), ("rbit", Rbit),
+        ("ctz", Ctz), ("popcnt", Popcnt),
         ("eq", Compare(Eq)), ("ne", Compare(Ne)),
         ("lt", Compare(LtS)), ("le", Compare(LeS)), ("gt", Compare(GtS)), ("ge", Compare(GeS)),
         ("ltu", Compare(LtU)), ("leu", Compare(LeU)), ("gtu", Compare(GtU)), ("geu", Compare(GeU)),
@@ -149,11 +150,16 @@ const NAMES: &[(&str, Operator)] = {
 impl Operator {
     /// The `%op` of this name, given without its `%`.
     pub fn named(name: &str) -> Option<Operator> {
-        NAMES.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+        Self::all().find(|entry| entry.0 == name).map(|entry| entry.1)
     }
 
     pub fn names() -> impl Iterator<Item = &'static str> {
-        NAMES.iter().map(|entry| entry.0)
+        Self::all().map(|entry| entry.0)
+    }
+
+    fn all() -> impl Iterator<Item = (&'static str, Operator)> {
+        let intrinsics = Intrinsic::all().filter(|intrinsic| intrinsic.row().defs.len() == 1);
+        NAMES.iter().copied().chain(intrinsics.map(|intrinsic| (intrinsic.row().name, Operator::Intrinsic(intrinsic))))
     }
 
     /// What an infix or prefix operator means on floats, if anything.
@@ -175,13 +181,19 @@ impl Operator {
     }
 
     pub fn signature(self) -> Signature {
-        use {FloatOperator as F, Operator::*, Role::Shared};
+        use crate::ir::Intrinsic as I;
+        use FloatOperator as F;
+        use Operator::*;
+        use Role::Shared;
         const WORD: Gives = Gives::Fixed(Type::Bits32);
         let (operands, class, result): (&[Role], _, _) = match self {
             Add | Sub | Mul | And | Or | Xor | Quot | Rem | DivU | ModU | MulMayOverflow => {
                 (&[Shared; 2], Class::Integer, Gives::Shared)
             }
-            Neg | Com | Clz | Ctz | Popcnt | Bswap | Rbit => (&[Shared], Class::Integer, Gives::Shared),
+            Neg | Com | Ctz | Popcnt | Intrinsic(I::Clz | I::Rbit | I::Rev) => {
+                (&[Shared], Class::Integer, Gives::Shared)
+            }
+            Intrinsic(intrinsic) => (&[Shared; 4][..intrinsic.row().uses.len()], Class::Word, WORD),
             Shl | Shrl | Shra => (&[Shared, Role::ShiftCount], Class::Integer, Gives::Shared),
             Rotl | Rotr => (&[Shared, Role::Independent], Class::Integer, Gives::Shared),
             Compare(_) => (&[Shared; 2], Class::Integer, WORD),

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::memory::{Extent, size_of};
 use super::{Arith, Mode, Operand, Order, Type};
-use crate::ir::{AtomicOp, Comparison, FloatOp, Op, SystemOp, Value, Values};
+use crate::ir::{AtomicOp, Comparison, FloatOp, Intrinsic, Op, SystemOp, Value, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Prim {
@@ -27,7 +27,8 @@ pub enum Prim {
     UnsignedProduct(Type),
     Addc,
     Subb,
-    Umaal,
+    /// One with two results, which it gives as `(high, low)`.
+    Intrinsic(Intrinsic),
     /// One instruction with no operands.
     System(SystemOp),
     IrqSave,
@@ -74,11 +75,13 @@ static NAMES: LazyLock<Vec<(String, Prim)>> = LazyLock::new(|| {
         ("fabs32f", Fabs(Float32)), ("fabs64f", Fabs(Float64)), ("sqrt32f", Sqrt(Float32)), ("sqrt64f", Sqrt(Float64)),
         ("fence_acquire", System(S::Dmb)), ("fence_release", System(S::Dmb)), ("fence_seq_cst", System(S::Dmb)),
         ("read_barrier", System(S::Dmb)), ("write_barrier", System(S::Dmb)),
-        ("addc", Addc), ("subb", Subb), ("umaal", Umaal),
+        ("addc", Addc), ("subb", Subb),
         ("wfi", System(S::Wfi)), ("dmb", System(S::Dmb)), ("dsb", System(S::Dsb)), ("isb", System(S::Isb)),
         ("nop", System(S::Nop)), ("bkpt", System(S::Breakpoint)),
         ("irq_save", IrqSave), ("irq_restore", IrqRestore), ("semihost", Semihost), ("mrs", Mrs), ("msr", Msr),
     ].map(|(name, prim)| (name.to_owned(), prim)).into();
+    let long = crate::ir::Intrinsic::all().filter(|intrinsic| intrinsic.row().defs.len() == 2);
+    names.extend(long.map(|intrinsic| (intrinsic.row().name.to_owned(), Intrinsic(intrinsic))));
     for ty in [Bits8, Bits16, Bits32] {
         names.extend([
             ("popcnt", Popcnt(ty)), ("mul2_", SignedProduct(ty)), ("mul2u_", UnsignedProduct(ty)),
@@ -104,7 +107,8 @@ impl Prim {
     }
 
     pub fn parameters(self) -> Vec<Parameter> {
-        use {Parameter::*, Prim::*};
+        use Parameter::*;
+        use Prim::*;
         const WORD: Parameter = Value(Type::Bits32);
         match self {
             System(_) | IrqSave => vec![],
@@ -116,7 +120,7 @@ impl Prim {
             SignedProduct(ty) | UnsignedProduct(ty) => vec![Value(ty); 2],
             Semihost => vec![WORD; 2],
             Addc | Subb => vec![WORD; 3],
-            Umaal => vec![WORD; 4],
+            Intrinsic(intrinsic) => vec![WORD; intrinsic.row().uses.len()],
             Mrs => vec![SpecialRegister],
             Msr => vec![SpecialRegister, WORD],
         }
@@ -130,7 +134,7 @@ impl Prim {
             Bswap(ty) | Fabs(ty) | Sqrt(ty) | Load(_, ty) | Atomic(_, ty) => vec![ty],
             SignedProduct(ty) => vec![ty; 3],
             UnsignedProduct(ty) => vec![ty; 2],
-            Addc | Subb | Umaal => vec![Type::Bits32; 2],
+            Addc | Subb | Intrinsic(_) => vec![Type::Bits32; 2],
         }
     }
 }
@@ -169,9 +173,8 @@ impl Arith<'_> {
             Prim::UnsignedProduct(_) => return <[_; 2]>::from(self.full_product(args[0], args[1], false)).into(),
             Prim::Addc => return self.with_carry(Op::AddCarry, &words),
             Prim::Subb => return self.with_carry(Op::SubBorrow, &words),
-            Prim::Umaal => {
-                let sum = self.multiply_add_add([words[0], words[1], words[2], words[3]]);
-                return vec![Operand::word(sum.high()), Operand::word(sum.low())];
+            Prim::Intrinsic(intrinsic) => {
+                return self.intrinsic(intrinsic, &words).into_iter().rev().map(Operand::word).collect();
             }
             Prim::IrqSave => {
                 let mask = self.system_result(SystemOp::ReadSpecial(PRIMASK), &[]);

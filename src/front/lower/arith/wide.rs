@@ -4,7 +4,7 @@
 //! looks at how its operands were just made, because `a * b + c + d` on zero-extended words is one instruction.
 
 use super::{Arith, Operand, Type};
-use crate::ir::{BinaryOp, Comparison, Op, Value, ValueDef, Values};
+use crate::ir::{BinaryOp, Comparison, Intrinsic, Op, Value, ValueDef, Values};
 
 /// How far back in its block a product may be and still merge into a sum. One made earlier probably has other uses,
 /// or is outside the loop.
@@ -50,7 +50,7 @@ impl Arith<'_> {
         let (op, args): (_, &[Value]) = match op {
             Op::MulWide { signed } => (Op::MulAccumulate { signed }, &[args[0], args[1], addend.low(), addend.high()]),
             Op::MulAccumulate { signed: false } if is_word && self.is_zero(args[3]) => {
-                return Some(self.multiply_add_add([args[0], args[1], args[2], addend.low()]));
+                return Some(pair(&self.intrinsic(Intrinsic::Umaal, &[args[0], args[1], args[2], addend.low()])));
             }
             Op::AddCarry if is_word && self.is_zero(args[2]) => {
                 let mut terms = [args[0], args[1], addend.low()];
@@ -86,16 +86,6 @@ impl Arith<'_> {
         matches!(self.ir.as_constant(word), Some(0 | 1))
     }
 
-    /// `a * b + c + d`, which always fits two words.
-    pub(super) fn multiply_add_add(&mut self, [a, b, c, d]: [Value; 4]) -> Operand {
-        if self.options.target.has_dsp() {
-            return pair(&self.ir.emit(Op::MulAddAdd, &[a, b, c, d], 2));
-        }
-        let zero = self.ir.constant(0);
-        let sum = self.ir.emit(Op::AddCarry, &[c, d, zero], 2);
-        pair(&self.ir.emit(Op::MulAccumulate { signed: false }, &[a, b, sum[0], sum[1]], 2))
-    }
-
     pub(super) fn multiply_wide(&mut self, a: Operand, b: Operand) -> Operand {
         for (x, y) in [(a, b), (b, a)] {
             if let Some(factor) = y.as_constant(&self.ir).filter(|factor| factor.is_power_of_two()) {
@@ -129,7 +119,7 @@ impl Arith<'_> {
         let lowest = self.ir.emit(Op::MulWide { signed: false }, &[a.low(), b.low()], 2);
         let first = self.ir.emit(accumulate.clone(), &[a.high(), b.low(), lowest[1], zero], 2);
         let second = self.ir.emit(accumulate, &[a.low(), b.high(), first[0], zero], 2);
-        let mut high = self.multiply_add_add([a.high(), b.high(), first[1], second[1]]);
+        let mut high = pair(&self.intrinsic(Intrinsic::Umaal, &[a.high(), b.high(), first[1], second[1]]));
         if signed {
             // Read as unsigned, a negative factor is 2^64 too large.
             for (x, y) in [(a, b), (b, a)] {

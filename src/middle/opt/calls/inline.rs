@@ -14,9 +14,9 @@ use crate::ir::{Block, CallInfo, Context, Exit, Function, Inlining, Module, Op, 
 use crate::middle::opt::clean;
 use crate::middle::opt::edit::{reachable, size};
 use crate::middle::opt::frame::FrameUse;
-use crate::middle::opt::prune::for_each_reference;
+use crate::middle::opt::global_dce::for_each_reference;
 use crate::middle::opt::thread::duplicate_returns;
-use crate::options::{Level, Options};
+use crate::options::{Level, Options, tuning};
 use crate::target::abi::RUNTIME_PREFIX;
 
 /// A chain of procedures that are each called once would otherwise be copied a quadratic number of times.
@@ -29,9 +29,8 @@ const LARGEST_CALLER: usize = 30_000;
 /// In bytes. A chain of larger ones could add up to more than an offset holds.
 const LARGEST_FRAME: u32 = 1 << 16;
 
-/// What `-O3` lets a recursive procedure come to by inlining it into itself, and how many levels deep.
+/// What a recursive procedure may come to by being inlined into itself.
 const LARGEST_SELF_INLINED: usize = 130;
-const MOST_SELF_COPIES: usize = 3;
 
 /// What callers need to know of a finished procedure.
 #[derive(Clone)]
@@ -236,12 +235,10 @@ impl Inliner<'_> {
         let replaced = site.words + if site.position.is_some() { 3 } else { 1 };
         let is_only_use = self.graph.references[site.callee] == 1 + self.graph.own_references[site.callee]
             && summary.chain < DEEPEST_CHAIN;
-        let allowance = match (self.level, site.frequency) {
-            (Level::O2 | Level::O3, ..0.1) => 0,
-            (Level::O2, ..2.0) => 12,
-            (Level::O2, _) | (Level::O3, ..2.0) => 40,
-            (Level::O3, _) => 160,
-            _ => 0,
+        let allowance = match site.frequency {
+            ..0.1 => 0,
+            ..2.0 => tuning::INLINE_GROWTH[self.level],
+            _ => tuning::INLINE_GROWTH_IN_LOOPS[self.level],
         };
         // Constant arguments usually make part of the copy fold away.
         let allowance = allowance + allowance * site.constants.min(2) / 4;
@@ -251,7 +248,7 @@ impl Inliner<'_> {
             Inlining::Always => caller_size + summary.size <= LARGEST_CALLER,
             _ if caller_size + summary.size > LARGE_CALLER => false,
             // A cold callee's calls and spills would enlarge the frame of the paths that matter.
-            _ if is_only_use && (site.frequency >= 0.1 || self.level == Level::Os) => true,
+            _ if is_only_use && (site.frequency >= 0.1 || tuning::FOR_SIZE[self.level]) => true,
             _ if summary.has_indirect_calls && site.passed.iter().any(|&word| self.graph.index[word].is_some()) => {
                 summary.size <= replaced + 3 * allowance
             }
@@ -282,9 +279,9 @@ fn is_allowed(caller: &Function, frame: FrameUse, site: &Site, callee: &Function
 /// Makes a loop of what it can, and lets the calls that remain skip the base case, which is half of them or more.
 fn unwind_recursion(function: &mut Function, graph: &Graph, context: &Context, keeps_depth: bool) -> Option<Seed> {
     let level = context.options.level;
-    duplicate_returns(function, level);
+    duplicate_returns(function, context);
     clean(function, context);
-    let is_fast = matches!(level, Level::O2 | Level::O3) && function.attributes.inlining != Inlining::Never;
+    let is_fast = tuning::INLINES_BASE_CASE[level] && function.attributes.inlining != Inlining::Never;
     let seed = loop_recursion(function, graph.is_closed(function.symbol), keeps_depth);
     clean(function, context);
     let Some(guard) = base_case(function).filter(|_| is_fast && frame_use(function).is_self_contained()) else {
@@ -292,7 +289,7 @@ fn unwind_recursion(function: &mut Function, graph: &Graph, context: &Context, k
     };
     let whole = function.clone();
     let each = size(&whole, &reachable(&whole));
-    for _ in 0..if level == Level::O3 { MOST_SELF_COPIES } else { 0 } {
+    for _ in 0..tuning::SELF_INLINING[level] {
         if size(function, &reachable(function)) + each * own_calls(function).len() <= LARGEST_SELF_INLINED {
             replace_own_calls(function, &whole, context);
         }

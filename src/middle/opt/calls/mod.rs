@@ -14,7 +14,7 @@ pub use self::recursion::make_tail_calls;
 pub use self::slots::forward_slots;
 use super::edit::{body, reachable};
 use super::frame::FrameUse;
-use super::prune::for_each_reference;
+use super::global_dce::for_each_reference;
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
 use crate::ir::{Block, Convention, Exit, Function, Linkage, Module, Symbol, Value, Values};

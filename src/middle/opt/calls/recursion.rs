@@ -9,8 +9,8 @@ use super::{frame_use, rewrite_transfers};
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::{StackValues, exit_sp};
 use crate::ir::{
-    BinaryOp, Block, Builder, CallInfo, Convention, Edge, Exit, Function, Inst, InstData, Op, Terminator, Value,
-    ValueDef, Values,
+    BinaryOp, Block, Builder, CallInfo, Context, Convention, Edge, Exit, Function, Inst, InstData, Op, Terminator,
+    Value, ValueDef, Values,
 };
 use crate::middle::opt::edit::{add_forwarder, body, padded, reachable, use_counts};
 use crate::middle::opt::rule::applied;
@@ -69,7 +69,7 @@ impl LastCall {
 }
 
 /// Only for bounded callees: they cannot be part of a recursion that is meant to overflow.
-pub fn make_tail_calls(function: &mut Function) {
+pub fn make_tail_calls(function: &mut Function, _: &Context) {
     let cfg = Cfg::new(function);
     let calls = cfg.order.iter().filter_map(|&block| last_call(function, &cfg, block));
     let calls: Vec<LastCall> = calls.filter(|call| call.info.bounded && call.combined.is_none()).collect();

@@ -1,7 +1,7 @@
 //! Lists of all operations, which stop compiling when one is added and not listed, and the words to try them on.
 
 use crate::ir::verify::has_arity;
-use crate::ir::{BinaryOp, Comparison, FloatOp, Op, Precision, UnaryOp};
+use crate::ir::{BinaryOp, Comparison, FloatOp, Intrinsic, Op, Precision, UnaryOp};
 
 /// All variants of an enum.
 macro_rules! every {
@@ -35,10 +35,11 @@ pub fn arithmetic() -> Vec<Signature> {
     let floats = every!(FloatOp: Add Sub Mul Div Sqrt MulAdd Eq Lt Le FromInt ToInt Resize);
     let ops = cover! { Op:
         Op::Binary(_) => every!(BinaryOp: Add Sub Mul And Or Xor Shl Shr Sar Rotr DivU DivS).map(Op::Binary),
-        Op::Unary(_) => every!(UnaryOp: Clz Rbit Bswap SignExtend8 SignExtend16).map(Op::Unary),
+        Op::Unary(_) => every!(UnaryOp: SignExtend8 SignExtend16).map(Op::Unary),
         Op::Compare(_) => comparisons().map(Op::Compare),
         Op::Select => [Op::Select],
-        Op::AddCarry | Op::SubBorrow | Op::MulAddAdd => [Op::AddCarry, Op::SubBorrow, Op::MulAddAdd],
+        Op::AddCarry | Op::SubBorrow => [Op::AddCarry, Op::SubBorrow],
+        Op::Intrinsic(_) => Intrinsic::all().map(Op::Intrinsic),
         Op::MulWide { .. } => [false, true].map(|signed| Op::MulWide { signed }),
         Op::MulAccumulate { .. } => [false, true].map(|signed| Op::MulAccumulate { signed }),
         Op::Float(..) => every!(Precision: Single Double).map(|size| floats.map(|op| Op::Float(op, size))).concat(),

@@ -50,7 +50,7 @@ fn check(family: &Family, bodies: &[String]) {
     for &level in family.levels {
         let mut after: Module = before.clone();
         let options = Options { verify: false, ..options(level) };
-        pipeline::compile(&mut after, &options, Some(family.last_pass)).unwrap_or_else(|error| panic!("{error}"));
+        pipeline::listing(&mut after, &options, family.last_pass).unwrap_or_else(|error| panic!("{error}"));
         let mut judge = Judge::new(&before, &after);
         for name in (0..bodies.len()).map(|index| format!("case{index}")) {
             let [old, new] =
@@ -115,7 +115,7 @@ fn branches() -> Family {
         fill("W_ t = $0; if (b & 1) { EVENT(t) if (t) { EVENT(2) } }", &[&relations]),
         fill("W_ t = a $0; $1 if (b != 1) { EVENT(t) }", &[&steps, &["".into(), "EVENT(1)".into()]]),
     ];
-    Family { bodies: bodies.concat(), inputs: ordered_pairs, levels: &[Level::O2], last_pass: "polish" }
+    Family { bodies: bodies.concat(), inputs: ordered_pairs, levels: &[Level::O2], last_pass: "return-points" }
 }
 
 /// Loops with every test and several steps, which start and end near where they wrap.
@@ -139,7 +139,7 @@ fn counted_loops() -> Family {
         let from = |a: u32| [0, 1, 6, 12, -1, -5, -12].map(|ahead| vec![a, a.wrapping_add_signed(ahead), 5]);
         [0, 0x7fff_fff9, 0x8000_0003, 0xffff_fffa].into_iter().flat_map(from).collect()
     };
-    Family { bodies: bodies.concat(), inputs, levels: &[Level::O2, Level::O3], last_pass: "polish" }
+    Family { bodies: bodies.concat(), inputs, levels: &[Level::O2, Level::O3], last_pass: "return-points" }
 }
 
 /// Accesses of every two sizes at every overlap, from bases that are the same, may be, or are not.
@@ -176,7 +176,7 @@ fn accesses() -> Family {
         let pointers = [0, 4, 24].map(|offset| first + offset);
         tuples(&pointers, 2).flat_map(|pair| [0, 0x8765_43ff].map(|c| vec![pair[0], pair[1], c])).collect()
     };
-    Family { bodies: bodies.concat(), inputs, levels: &[Level::O2], last_pass: "polish" }
+    Family { bodies: bodies.concat(), inputs, levels: &[Level::O2], last_pass: "return-points" }
 }
 
 /// What faults if b is 0, in which case a leads nowhere.
@@ -225,7 +225,12 @@ fn guards() -> Family {
             &[&near_zero, &hazards[..3]],
         ),
     ];
-    Family { bodies: bodies.concat(), inputs: faulting_inputs, levels: &[Level::O1, Level::O3], last_pass: "polish" }
+    Family {
+        bodies: bodies.concat(),
+        inputs: faulting_inputs,
+        levels: &[Level::O1, Level::O3],
+        last_pass: "return-points",
+    }
 }
 
 /// Recursion that gathers a result by each operation, with and without a hazard after a call that may not return.
@@ -239,5 +244,10 @@ fn recursion() -> Family {
         // The body closes early, to define a procedure whose calls are all known.
         fill(&format!("jump sum_SELF(c * 2 + 1); }} {twice}"), &[&operators]),
     ];
-    Family { bodies: bodies.concat(), inputs: faulting_inputs, levels: &[Level::O2, Level::O3], last_pass: "polish" }
+    Family {
+        bodies: bodies.concat(),
+        inputs: faulting_inputs,
+        levels: &[Level::O2, Level::O3],
+        last_pass: "return-points",
+    }
 }

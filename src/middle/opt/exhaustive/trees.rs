@@ -261,9 +261,10 @@ fn has_same_code(a: &Function, b: &Function) -> bool {
 fn check(roots: &[Tree]) {
     let (module, before, words) = procedure(roots);
     let (mut after, options) = (before.clone(), options(Level::O2));
-    demanded::remove_idle_masks(&mut after);
-    simplify(&mut after, &Context { globals: &module.globals, options: &options });
-    strength::reduce_strength(&mut after, &options);
+    let context = &Context { globals: &module.globals, options: &options };
+    demanded::remove_idle_masks(&mut after, context);
+    simplify(&mut after, context);
+    strength::reduce_strength(&mut after, context);
     if !has_same_code(&before, &after) {
         let y = before.blocks[before.root].params[1];
         let reads_y = body(&before, before.root).any(|inst| inst.args.contains(&y));

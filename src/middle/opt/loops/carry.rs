@@ -4,11 +4,11 @@
 use cranelift_entity::SecondaryMap;
 
 use super::Nest;
-use crate::ir::{BinaryOp, Function, InstData, Op, Value, ValueDef};
+use crate::ir::{BinaryOp, Context, Function, InstData, Op, Value, ValueDef};
 use crate::middle::opt::edit::{body, open_definition};
 use crate::middle::opt::rule::applied;
 
-pub fn carry_rotations(function: &mut Function) {
+pub fn carry_rotations(function: &mut Function, _: &Context) {
     let is_rotation = |inst: &InstData| inst.op == Op::Binary(BinaryOp::Rotr);
     if !function.insts.values().any(is_rotation) {
         return;

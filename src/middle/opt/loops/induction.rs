@@ -8,10 +8,11 @@ use super::counter::Counter;
 use super::linear::{Linear, Term};
 use super::{Nest, Shape};
 use crate::ir::loops::frequencies;
-use crate::ir::{Block, Builder, Comparison, Function, Inst, Op, Value};
+use crate::ir::{Block, Builder, Comparison, Context, Function, Inst, Op, Value};
 use crate::middle::opt::edit::{reachable, use_counts};
 use crate::middle::opt::rule::applied;
-use crate::options::Level;
+use crate::options::tuning;
+use crate::target::immediates::{OFFSETS, WRITE_BACK_STEPS};
 
 /// More would crowd out the loop's own values.
 const MOST_POINTERS: usize = 5;
@@ -28,12 +29,12 @@ struct Stream {
 }
 
 /// Gives whether there is a loop.
-pub fn step_pointers(function: &mut Function, level: Level) -> bool {
+pub fn step_pointers(function: &mut Function, context: &Context) -> bool {
     let Some(mut nest) = Nest::new(function) else { return false };
     let frequency = frequencies(function, &nest.cfg, &nest.loops);
     for shape in nest.shapes.clone() {
         // An outer loop's index mostly lives on for the inner loop's sake, so a pointer would only add to it.
-        if nest.has_cmm_call(function, shape) || (level == Level::Os && !shape.is_innermost) {
+        if nest.has_cmm_call(function, shape) || (tuning::FOR_SIZE[context.level()] && !shape.is_innermost) {
             continue;
         }
         let share = |block: Block| match nest.cfg.dominates(block, shape.latch) {
@@ -64,7 +65,7 @@ fn find_streams(function: &mut Function, nest: &Nest, shape: Shape) -> Vec<Strea
             }
             let distance = |stream: &Stream| address.constant.wrapping_sub(stream.address.constant) as i32;
             let reaches =
-                |stream: &Stream| stream.address.terms == address.terms && (-255..4096).contains(&distance(stream));
+                |stream: &Stream| stream.address.terms == address.terms && OFFSETS.contains(&distance(stream));
             if let Some(stream) = streams.iter_mut().find(|stream| reaches(stream)) {
                 stream.accesses.push((block, inst, distance(stream)));
             } else if streams.len() <= 2 * MOST_POINTERS {
@@ -86,7 +87,7 @@ fn give_pointer(function: &mut Function, nest: &mut Nest, shape: Shape, stream: 
     });
     // In the block of an access that every turn makes, the step can become part of it.
     let blocks = stream.accesses.iter().map(|&(block, ..)| block);
-    let stride = function.as_constant(step).map(|word| word as i32).filter(|stride| stride.unsigned_abs() < 256);
+    let stride = function.as_constant(step).map(|word| word as i32).filter(|stride| WRITE_BACK_STEPS.contains(stride));
     let home = blocks.rev().find(|&block| stride.is_some() && nest.cfg.dominates(block, shape.latch));
     let (pointer, next) = nest.add_variable(function, shape, home.unwrap_or(shape.latch), start, step);
     for &(block, inst, distance) in &stream.accesses {
@@ -101,7 +102,7 @@ fn give_pointer(function: &mut Function, nest: &mut Nest, shape: Shape, stream: 
 }
 
 /// After a loop of constant length, a variable that started from a constant is one. Gives whether any was used there.
-pub fn settle_final_values(function: &mut Function) -> bool {
+pub fn replace_exit_values(function: &mut Function, _: &Context) -> bool {
     let Some(nest) = Nest::new(function) else { return false };
     let mut finals: FxHashMap<Value, (Shape, Value)> = FxHashMap::default();
     for &shape in &nest.shapes {
@@ -137,7 +138,7 @@ pub fn settle_final_values(function: &mut Function) -> bool {
 }
 
 /// Dead code must have been removed.
-pub fn count_down(function: &mut Function) {
+pub fn count_down(function: &mut Function, _: &Context) {
     let Some(mut nest) = Nest::new(function) else { return };
     let uses = use_counts(function, &nest.cfg.order);
     for shape in nest.shapes.clone() {

@@ -1,22 +1,22 @@
 //! Passes over natural loops. Cycles with several ways in are left as they are.
 
 mod carry;
-mod cells;
 mod certain;
 mod counter;
-mod hoist;
 mod induction;
+mod licm;
 mod linear;
 mod rotate;
+mod scalar_promotion;
 mod unroll;
 
 use cranelift_entity::SecondaryMap;
 
 pub use self::carry::carry_rotations;
-pub use self::cells::promote_cells;
-pub use self::hoist::hoist_invariants;
-pub use self::induction::{count_down, settle_final_values, step_pointers};
+pub use self::induction::{count_down, replace_exit_values, step_pointers};
+pub use self::licm::hoist_invariants;
 pub use self::rotate::rotate_loops;
+pub use self::scalar_promotion::promote_scalars;
 pub use self::unroll::{unroll_fully, unroll_partly};
 use super::edit::{add_forwarder, has_cmm_call, homes, incoming_edges};
 use crate::ir::cfg::Cfg;

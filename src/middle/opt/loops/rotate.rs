@@ -1,16 +1,17 @@
 //! Moves a loop's test from its top to its bottom, by giving the way in a copy of the header.
 
 use super::{Nest, Shape};
-use crate::ir::{Exit, Function};
+use crate::ir::{Context, Exit, Function};
 use crate::middle::opt::copy::Duplicator;
 use crate::middle::opt::edit::{body, size};
 use crate::middle::opt::rule::applied;
 use crate::middle::opt::thread::outcome;
-use crate::options::Level;
+use crate::options::{Level, tuning};
 
 const LARGEST_HEADER: usize = 12;
 
-pub fn rotate_loops(function: &mut Function, level: Level) -> bool {
+pub fn rotate_loops(function: &mut Function, context: &Context) -> bool {
+    let level = context.level();
     let Some(nest) = Nest::new(function) else { return false };
     let chosen: Vec<Shape> = nest.shapes.iter().copied().filter(|&shape| pays(function, &nest, shape, level)).collect();
     // A block of its own for the new header, which might otherwise be an inner loop's too.
@@ -39,6 +40,6 @@ fn pays(function: &mut Function, nest: &Nest, shape: Shape, level: Level) -> boo
         && !dispatches
         && size(function, &[shape.header]) <= LARGEST_HEADER
         && !body(function, shape.header).any(|inst| inst.op.is_call())
-        && (level != Level::Os
+        && (!tuning::FOR_SIZE[level]
             || (size(function, &[shape.header]) <= 2 && outcome(function, &nest.cfg, shape.preheader, 0).is_some()))
 }

@@ -2,18 +2,16 @@
 
 use super::counter::Counter;
 use super::{Nest, Shape};
-use crate::ir::{Block, Comparison, Edge, Exit, Function, Terminator, Value};
+use crate::ir::{Block, Comparison, Context, Edge, Exit, Function, Terminator, Value};
 use crate::middle::opt::copy::{Duplicator, Image};
 use crate::middle::opt::edit::{body, keep_edge, size};
 use crate::middle::opt::rule::applied;
-use crate::options::Level;
+use crate::options::tuning;
 
 /// The instructions that one procedure may gain in one pass.
 const MOST_GROWTH: usize = 2000;
 
-/// The turns and instructions that a partly unrolled loop may come to. At most, its test then costs a few percent.
-const LARGEST_UNROLLED: (u32, usize) = (8, 96);
-const MODESTLY_UNROLLED: (u32, usize) = (4, 24);
+/// The largest body that is unrolled though each copy keeps its test.
 const LARGEST_WITH_TESTS: usize = 16;
 
 /// Keeps the steps of a whole group far from overflowing.
@@ -30,13 +28,10 @@ fn candidates(function: &Function, nest: &Nest) -> Vec<(Shape, usize)> {
 }
 
 /// Gives whether any loop went.
-pub fn unroll_fully(function: &mut Function, level: Level) -> bool {
+pub fn unroll_fully(function: &mut Function, context: &Context) -> bool {
+    let level = context.level();
     let Some(nest) = Nest::new(function) else { return false };
-    let (most_turns, largest) = match level {
-        Level::O3 => (32, 400),
-        Level::O2 => (9, 64),
-        _ => (1, usize::MAX),
-    };
+    let (most_turns, largest) = (tuning::FULL_UNROLL_TRIP_COUNT[level], tuning::FULL_UNROLL_SIZE[level]);
     let (mut duplicator, mut growth, mut changed) = (Duplicator::default(), 0, false);
     for (shape, size) in candidates(function, &nest) {
         let turns = nest.counter(function, shape).and_then(|counter| counter.turns);
@@ -54,12 +49,12 @@ pub fn unroll_fully(function: &mut Function, level: Level) -> bool {
     changed
 }
 
-/// `-O2` takes only short loops, and only where a known count spares it a copy for the odd turns.
-pub fn unroll_partly(function: &mut Function, level: Level) {
+pub fn unroll_partly(function: &mut Function, context: &Context) {
+    let level = context.level();
     let Some(nest) = Nest::new(function) else { return };
     let (mut duplicator, mut growth) = (Duplicator::default(), 0);
     for (shape, size) in candidates(function, &nest) {
-        let (factor, body) = if level == Level::O3 { LARGEST_UNROLLED } else { MODESTLY_UNROLLED };
+        let (factor, body) = (tuning::UNROLL_FACTOR[level], tuning::UNROLL_SIZE[level]);
         let most = factor.min((body / size.saturating_sub(OVERHEAD).max(1)) as u32);
         if most < 2 || growth >= MOST_GROWTH {
             continue;
@@ -76,7 +71,7 @@ pub fn unroll_partly(function: &mut Function, level: Level) {
                 applied();
                 lengthen(function, shape, &turns_made);
             }
-            _ if level != Level::O3 => {}
+            _ if !tuning::UNROLLS_WITH_REMAINDER[level] => {}
             (Some(counter), _) if counter.has_span && stride.is_power_of_two() => {
                 unroll_after_odd_turns(function, duplicator, &nest, shape, counter, group);
             }

@@ -4,16 +4,13 @@ use super::Simplifier;
 use crate::ir::stack_values::constant_step;
 use crate::ir::{BinaryOp, Definition, Inst, Linkage, Op, SectionKind, Size, Value, ValueDef, eval};
 use crate::middle::opt::rule::{Rewrite, applied, rewrite};
-use crate::options::Level;
-
-/// The offsets that one load or store can have; the longest of a 16-bit one.
-const OFFSETS: std::ops::RangeInclusive<i32> = -255..=4095;
-const LONGEST_NARROW_OFFSET: i32 = 124;
+use crate::options::tuning;
+use crate::target::immediates::{LONGEST_NARROW_OFFSET, OFFSETS};
 
 impl Simplifier<'_> {
     /// How far from a base it is still worth reaching when a nearer one is at hand.
     pub(super) fn longest_offset(&self) -> i32 {
-        if self.context.options.level == Level::Os { LONGEST_NARROW_OFFSET } else { *OFFSETS.end() }
+        if tuning::FOR_SIZE[self.context.level()] { LONGEST_NARROW_OFFSET } else { *OFFSETS.end() }
     }
 
     /// An offset is an addressing mode rather than algebra, so this applies to `exact` code too.
@@ -25,7 +22,7 @@ impl Simplifier<'_> {
             return;
         };
         let offset = access.offset.wrapping_add(step);
-        let shortest = if is_slot || self.context.options.level == Level::Os { 0 } else { *OFFSETS.start() };
+        let shortest = if is_slot || tuning::FOR_SIZE[self.context.level()] { 0 } else { *OFFSETS.start() };
         if (shortest..=self.longest_offset()).contains(&offset)
             || (self.is_unshared(address) && OFFSETS.contains(&offset))
         {

@@ -6,7 +6,7 @@ use smallvec::smallvec;
 use super::bits::low_mask;
 use super::{Results, Simplifier};
 use crate::ir::BinaryOp::{self, *};
-use crate::ir::{Inst, InstData, Op, UnaryOp, Value, ValueDef, eval};
+use crate::ir::{Inst, InstData, Intrinsic, Op, UnaryOp, Value, ValueDef, eval};
 use crate::middle::opt::edit::open_definition;
 use crate::middle::opt::rule::{Rewrite, rewrite};
 
@@ -215,14 +215,14 @@ impl Simplifier<'_> {
         self.build(Op::Unary(op), &[a], 1)[0]
     }
 
+    /// Reversing bits or bytes twice changes nothing.
+    pub(super) fn reversal_rule(&mut self, reversal: Intrinsic, a: Value) -> Rewrite {
+        rewrite(self.open(a).filter(|inst| inst.op == Op::Intrinsic(reversal))?.args[0])
+    }
+
     pub(super) fn unary_rule(&mut self, op: UnaryOp, a: Value) -> Rewrite {
         use UnaryOp::*;
-        let width = match op {
-            SignExtend8 => 8,
-            SignExtend16 => 16,
-            Clz => return None,
-            Rbit | Bswap => return rewrite(self.open(a).filter(|inst| inst.op == Op::Unary(op))?.args[0]),
-        };
+        let width = if op == SignExtend8 { 8 } else { 16 };
         if self.bits[a].zeros >> (width - 1) & 1 == 1 {
             return rewrite(self.binary_constant(And, a, low_mask(width)));
         }
@@ -257,7 +257,9 @@ impl Simplifier<'_> {
             Op::MulAccumulate { signed } if rest_is_zero(2) => {
                 rewrite(self.build(Op::MulWide { signed }, &args[..2], 2))
             }
-            Op::MulAddAdd if rest_is_zero(2) => rewrite(self.build(Op::MulWide { signed: false }, &args[..2], 2)),
+            Op::Intrinsic(Intrinsic::Umaal) if rest_is_zero(2) => {
+                rewrite(self.build(Op::MulWide { signed: false }, &args[..2], 2))
+            }
             Op::MulAccumulate { .. } if is_low_only => {
                 let product = self.binary(Mul, args[0], args[1]);
                 rewrite(smallvec![self.binary(Add, product, args[2]), self.undefined()])

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::ir::{BinaryOp, Comparison, FloatOp, Function, Op, Size, UnaryOp, Value, eval};
+use crate::ir::{BinaryOp, Comparison, FloatOp, Function, Intrinsic, Op, Size, Value, eval};
 use crate::middle::opt::edit::open_definition;
 
 /// The default knows nothing.
@@ -96,7 +96,9 @@ pub fn transfer(op: &Op, args: &[Bits]) -> SmallVec<[Bits; 2]> {
     let flag = Bits::at_most(1);
     smallvec![match *op {
         Op::Binary(op) => binary(op, args[0], args[1]),
-        Op::Unary(UnaryOp::Clz) => Bits::at_most(32),
+        Op::Intrinsic(Intrinsic::Clz) => Bits::at_most(32),
+        Op::Intrinsic(Intrinsic::Rbit) => args[0].map(u32::reverse_bits),
+        Op::Intrinsic(Intrinsic::Rev) => args[0].map(u32::swap_bytes),
         Op::Unary(op) => args[0].map(|word| eval::unary(op, word)),
         Op::Compare(comparison) =>
             compare(comparison, args[0], args[1]).map_or(flag, |holds| Bits::constant(holds.into())),

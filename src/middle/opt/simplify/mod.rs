@@ -24,7 +24,8 @@ use super::stretches::{Stretch, stretches};
 use crate::base::source::Span;
 use crate::ir::cfg::Cfg;
 use crate::ir::{
-    BinaryOp, Block, Context, Edge, Exit, Function, Inst, InstData, Op, Terminator, Value, ValueDef, Values, eval,
+    BinaryOp, Block, Context, Edge, Exit, Function, Inst, InstData, Intrinsic, Op, Terminator, Value, ValueDef, Values,
+    eval,
 };
 
 type Results = SmallVec<[Value; 2]>;
@@ -203,6 +204,7 @@ impl Simplifier<'_> {
         let InstData { op, args, .. } = &self.function.insts[inst];
         let value = match *op {
             Op::Binary(op) => self.binary_rule(op, args[0], args[1]),
+            Op::Intrinsic(reversal @ (Intrinsic::Rbit | Intrinsic::Rev)) => self.reversal_rule(reversal, args[0]),
             Op::Unary(op) => self.unary_rule(op, args[0]),
             Op::Compare(comparison) => self.compare_rule(comparison, args[0], args[1]),
             Op::Select => self.select_rule(args[0], args[1], args[2]),
@@ -227,7 +229,8 @@ impl Simplifier<'_> {
         match op {
             Op::Compare(comparison) => *comparison = comparison.swapped(),
             Op::Binary(op) if op.is_commutative() => {}
-            Op::AddCarry | Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::MulAddAdd => {}
+            Op::AddCarry | Op::MulWide { .. } | Op::MulAccumulate { .. } => {}
+            Op::Intrinsic(intrinsic) if intrinsic.row().commutes => {}
             _ => return,
         }
         applied();

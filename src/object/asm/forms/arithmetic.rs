@@ -3,7 +3,8 @@
 use super::{all_general, all_low, is_general, require, spread_immediate};
 use crate::ir::Size;
 use crate::object::asm::encoding::{Arg, Encoding, form};
-use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, Reg, Shift, Target};
+use crate::target::immediates::modified_immediate;
+use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, Reg, Shift};
 
 pub fn narrow(inst: &Inst) -> Option<Encoding> {
     // Most narrow forms set the flags outside an IT block and leave them inside one.
@@ -99,7 +100,6 @@ fn narrow_other(inst: &Inst) -> Option<Encoding> {
         (Op::Mov(Operand::Reg), &[d], &[m]) if is_general(m) || m == Reg::SP && is_general(d) => {
             any_two(0x4600, "mov", d, m)
         }
-        (Op::Rev, &[d], &[m]) => low_two(0xba00, "rev", d, m)?,
         (&Op::Extend { size, signed, rotate: 0 }, &[d], &[m]) => {
             let kind = extension_kind(size, signed)?;
             low_two([0xb200, 0xb280, 0xb240, 0xb2c0][kind], ["sxth", "uxth", "sxtb", "uxtb"][kind], d, m)?
@@ -114,7 +114,7 @@ fn extension_kind(size: Size, signed: bool) -> Option<usize> {
     Some(2 * usize::from(size == Size::Byte) + usize::from(!signed))
 }
 
-pub fn wide(inst: &Inst, target: Target) -> Option<Encoding> {
+pub fn wide(inst: &Inst) -> Option<Encoding> {
     match inst.op {
         Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Compare(..) => flexible(inst).or_else(|| plain_immediate(inst)),
         _ if !all_general(&inst.defs) || !all_general(&inst.uses) => None,
@@ -125,23 +125,11 @@ pub fn wide(inst: &Inst, target: Target) -> Option<Encoding> {
             Some(form!(bits, WIDE_SHIFTS[shift as usize], d, n, m).flagged(sets))
         }
         _ if inst.flags == Flags::Set => None,
-        _ => multiplication(inst, target).or_else(|| bit_operation(inst, target)),
+        _ => multiplication(inst).or_else(|| bit_operation(inst)),
     }
 }
 
 const WIDE_SHIFTS: [&str; 4] = ["lsl.w", "lsr.w", "asr.w", "ror.w"];
-
-/// The 12 bits that stand for a modified immediate.
-fn modified_immediate(value: u32) -> Option<u32> {
-    let [low, second, ..] = value.to_le_bytes().map(u32::from);
-    let patterns = [(1, low), (0x0001_0001, low), (0x0100_0100, second), (0x0101_0101, low)];
-    if let Some(kind) = patterns.iter().position(|&(pattern, byte)| pattern * byte == value) {
-        return Some((kind as u32) << 8 | patterns[kind].1);
-    }
-    let rotation = value.leading_zeros() + 8;
-    let byte = value.rotate_left(rotation);
-    (byte < 256).then_some(rotation << 7 | byte & 0x7f)
-}
 
 /// A shift count or bit number, spread as `imm3:imm2`.
 fn spread_count(count: u8) -> u32 {
@@ -222,7 +210,7 @@ fn plain_immediate(inst: &Inst) -> Option<Encoding> {
     }
 }
 
-fn multiplication(inst: &Inst, target: Target) -> Option<Encoding> {
+fn multiplication(inst: &Inst) -> Option<Encoding> {
     let short = |bits: u32, mnemonic, d: Reg, n: Reg, m: Reg, a: Option<Reg>| {
         form!(bits | n.0 << 16 | a.unwrap_or(Reg::PC).0 << 12 | d.0 << 8 | m.0, mnemonic, d, n, m).with(a.map(Arg::Reg))
     };
@@ -235,34 +223,28 @@ fn multiplication(inst: &Inst, target: Target) -> Option<Encoding> {
         (Op::Mls, &[d], &[n, m, a]) => short(0xfb00_0010, "mls", d, n, m, Some(a)),
         (Op::Div { signed: true }, &[d], &[n, m]) => short(0xfb90_00f0, "sdiv", d, n, m, None),
         (Op::Div { signed: false }, &[d], &[n, m]) => short(0xfbb0_00f0, "udiv", d, n, m, None),
-        (&Op::MulHalves { n_top, m_top }, &[d], &[n, m, ref a @ ..]) if target.has_dsp() && a.len() < 2 => {
+        (&Op::MulHalves { n_top, m_top }, &[d], &[n, m, ref a @ ..]) if a.len() < 2 => {
             let halves = 2 * usize::from(n_top) + usize::from(m_top);
             let mnemonics = [["smulbb", "smulbt", "smultb", "smultt"], ["smlabb", "smlabt", "smlatb", "smlatt"]];
             short(0xfb10_0000 | (halves as u32) << 4, mnemonics[a.len()][halves], d, n, m, a.first().copied())
         }
         (Op::MulLong { signed: true }, &[low, high], &[n, m]) => long(0xfb80_0000, "smull", low, high, n, m)?,
         (Op::MulLong { signed: false }, &[low, high], &[n, m]) => long(0xfba0_0000, "umull", low, high, n, m)?,
-        (op, &[low, high], &[old_low, old_high, n, m]) if (low, high) == (old_low, old_high) => match op {
-            Op::MlaLong { signed: true } => long(0xfbc0_0000, "smlal", low, high, n, m)?,
-            Op::MlaLong { signed: false } => long(0xfbe0_0000, "umlal", low, high, n, m)?,
-            Op::Umaal if target.has_dsp() => long(0xfbe0_0060, "umaal", low, high, n, m)?,
-            _ => return None,
-        },
+        (&Op::MlaLong { signed }, &[low, high], &[old_low, old_high, n, m]) if (low, high) == (old_low, old_high) => {
+            let (bits, mnemonic) = if signed { (0xfbc0_0000, "smlal") } else { (0xfbe0_0000, "umlal") };
+            long(bits, mnemonic, low, high, n, m)?
+        }
         _ => return None,
     })
 }
 
-fn bit_operation(inst: &Inst, target: Target) -> Option<Encoding> {
+fn bit_operation(inst: &Inst) -> Option<Encoding> {
     let &[d] = &inst.defs[..] else { return None };
-    let unary = |bits: u32, mnemonic, m: Reg| form!(bits | m.0 << 16 | d.0 << 8 | m.0, mnemonic, d, m);
     let number = |value: u8| Arg::Imm(value.into());
     let is_field = |lsb: u8, width: u8| width > 0 && u32::from(lsb) + u32::from(width) <= 32;
     Some(match (&inst.op, &inst.uses[..]) {
-        (Op::Clz, &[m]) => unary(0xfab0_f080, "clz", m),
-        (Op::Rbit, &[m]) => unary(0xfa90_f0a0, "rbit", m),
-        (Op::Rev, &[m]) => unary(0xfa90_f080, "rev.w", m),
         (&Op::Extend { size, signed, rotate: rotate @ (0 | 8 | 16 | 24) }, &[ref n @ .., m]) => {
-            require(n.len() <= usize::from(target.has_dsp()))?;
+            require(n.len() <= 1)?;
             let kind = extension_kind(size, signed)?;
             let mnemonic =
                 [["sxth.w", "uxth.w", "sxtb.w", "uxtb.w"], ["sxtah", "uxtah", "sxtab", "uxtab"]][n.len()][kind];

@@ -39,7 +39,7 @@ impl FloatReg {
 }
 
 pub fn wide(op: Vfp, defs: &[Reg], uses: &[Reg], fpu: Fpu) -> Option<Encoding> {
-    require(fpu != Fpu::None && all_general(defs) && all_general(uses))?;
+    require(all_general(defs) && all_general(uses))?;
     Some(match (op, defs, uses) {
         (Vfp::FromCore(n), [], &[t]) => {
             let n = FloatReg::new(n, Precision::Single)?;

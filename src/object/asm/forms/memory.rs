@@ -112,8 +112,7 @@ impl<'a> Transfer<'a> {
             Address::PostIndex(offset) => (0x020_0000, offset),
             Address::Indexed(_) => return None,
         };
-        // Erratum 602117: an interrupt may corrupt a base that is also the first destination.
-        let may_load = t != t2 && !(cpu == Cpu::M3 && t == self.base);
+        let may_load = t != t2 && !(cpu.core().ldrd_erratum && t == self.base);
         require(all_general(&[t, t2]) && offset % 4 == 0 && offset.unsigned_abs() < 1024 && (may_load || !self.loads))?;
         let bits = 0xe840_0000 | mode | u32::from(offset >= 0) << 23 | u32::from(self.loads) << 20;
         let bits = bits | self.base.0 << 16 | t.0 << 12 | t2.0 << 8 | (offset.unsigned_abs() / 4);

@@ -6,11 +6,12 @@
 mod arithmetic;
 pub mod control;
 mod float;
+mod intrinsic;
 mod memory;
 
 use super::encoding::{Arg, Encoding, form};
 use crate::ir::SystemOp;
-use crate::target::{Cond, Flags, Inst, Op, Reg, Target};
+use crate::target::{Cond, FlagUse, Flags, Inst, Op, Reg, Target};
 
 /// The shortest encoding of an instruction that refers to no label or symbol.
 pub fn shortest(inst: &Inst, target: Target) -> Option<Encoding> {
@@ -22,6 +23,7 @@ pub fn narrow(inst: &Inst) -> Option<Encoding> {
     require(is_well_formed(inst))?;
     let encoding = match inst.op {
         Op::System(op) => narrow_system(op, inst.cond),
+        Op::Intrinsic(intrinsic) => intrinsic::narrow(intrinsic, &inst.defs, &inst.uses),
         Op::Trap => Some(form!(0xde00, "udf", Arg::Imm(0))),
         Op::Call(None, _) => inst.uses.last().filter(|&&m| is_general(m)).map(|&m| form!(0x4780 | m.0 << 3, "blx", m)),
         Op::Jump(None, _) => inst.uses.last().filter(|&&m| is_general(m)).map(|&m| form!(0x4700 | m.0 << 3, "bx", m)),
@@ -32,27 +34,23 @@ pub fn narrow(inst: &Inst) -> Option<Encoding> {
 
 /// The 32-bit encoding.
 pub fn wide(inst: &Inst, target: Target) -> Option<Encoding> {
-    require(is_well_formed(inst))?;
+    require(is_well_formed(inst) && target.has(inst.record().needs))?;
     let encoding = match inst.op {
+        Op::Intrinsic(intrinsic) => intrinsic::wide(intrinsic, &inst.defs, &inst.uses),
         Op::System(op) => wide_system(op, &inst.defs, &inst.uses),
         Op::WriteFlags => match inst.uses[..] {
-            [n] if is_general(n) && target.has_dsp() => {
-                Some(form!(0xf380_8c00 | n.0 << 16, "msr", Arg::Word("apsr_nzcvqg"), n))
-            }
+            [n] if is_general(n) => Some(form!(0xf380_8c00 | n.0 << 16, "msr", Arg::Word("apsr_nzcvqg"), n)),
             _ => None,
         },
         Op::Vfp(op) => float::wide(op, &inst.defs, &inst.uses, target.fpu),
-        _ => arithmetic::wide(inst, target).or_else(|| memory::wide(inst, target.cpu)),
+        _ => arithmetic::wide(inst).or_else(|| memory::wide(inst, target.cpu)),
     };
     Some(encoding?.when(inst.cond))
 }
 
 /// Whether its registers are physical, and its operation can set the flags if it must.
 fn is_well_formed(inst: &Inst) -> bool {
-    let may_set_flags = matches!(
-        inst.op,
-        Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Compare(..) | Op::ShiftBy(_) | Op::Mul | Op::Vfp(_) | Op::System(_)
-    ) || matches!(inst.op, Op::Call(..) | Op::Jump(..));
+    let may_set_flags = !matches!(inst.record().flags, FlagUse::Keeps | FlagUse::Sticky);
     (may_set_flags || inst.flags != Flags::Set) && !inst.defs.iter().chain(&inst.uses).any(|reg| reg.is_virtual())
 }
 

@@ -4,8 +4,9 @@ use super::{M3, M7, gnu_as, inst, single_spaced};
 use crate::ir::{FloatOp, Precision, Size, SystemOp};
 use crate::object::asm::encoding::Names;
 use crate::object::asm::{Target, forms};
+use crate::target::immediates::is_modified_immediate;
 use crate::target::{
-    Address, AluOp, CallKind, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Shift, Vfp, is_modified_immediate,
+    Address, AluOp, CallKind, CompareOp, Cond, Flags, Inst, Intrinsic, Label, Op, Operand, Shift, Vfp,
 };
 
 struct NoNames;
@@ -42,14 +43,15 @@ fn operations() -> Vec<(Op, usize, usize)> {
     operands.push((Operand::Reg, 1));
     operands.extend(SHIFTS.iter().flat_map(|&shift| [1, 31].map(|count| (Operand::Shifted(shift, count), 1))));
     for (operand, more) in operands {
-        use {AluOp::*, CompareOp::*};
+        use AluOp::*;
+        use CompareOp::*;
         all.extend([And, Bic, Orr, Orn, Eor, Add, Adc, Sbc, Sub, Rsb].map(|op| (Op::Alu(op, operand), 1, 1 + more)));
         all.extend([Cmp, Cmn, Tst, Teq].map(|op| (Op::Compare(op, operand), 0, 1 + more)));
         all.extend([(Op::Mov(operand), 1, more), (Op::Mvn(operand), 1, more)]);
     }
     all.extend(SHIFTS.map(|shift| (Op::ShiftBy(shift), 1, 2)));
-    all.extend([(Op::Mul, 1, 2), (Op::Mla, 1, 3), (Op::Mls, 1, 3), (Op::Umaal, 2, 4), (Op::Trap, 0, 0)]);
-    all.extend([Op::Clz, Op::Rbit, Op::Rev].map(|op| (op, 1, 1)));
+    all.extend([(Op::Mul, 1, 2), (Op::Mla, 1, 3), (Op::Mls, 1, 3), (Op::Trap, 0, 0)]);
+    all.extend(Intrinsic::all().map(|each| (Op::Intrinsic(each), each.row().defs.len(), each.row().uses.len())));
     all.extend([(Op::Call(None, CallKind::C), 0, 1), (Op::Jump(None, CallKind::C), 0, 1)]);
     for signed in BOTH {
         all.extend([(Op::MulLong { signed }, 2, 2), (Op::MlaLong { signed }, 2, 4), (Op::Div { signed }, 1, 2)]);
@@ -94,7 +96,8 @@ fn memory_operations() -> Vec<(Op, usize, usize)> {
 }
 
 fn system_and_float_operations() -> Vec<(Op, usize, usize)> {
-    use {FloatOp::*, SystemOp::*};
+    use FloatOp::*;
+    use SystemOp::*;
     let plain = [Wfi, Dmb, Dsb, Isb, Nop, Breakpoint, MaskInterrupts, Semihost];
     let mut all: Vec<_> = plain.map(|op| (Op::System(op), 0, 0)).into();
     all.extend([(Op::WriteFlags, 0, 1), (Op::Vfp(Vfp::ReadStatus), 1, 0), (Op::Vfp(Vfp::WriteStatus), 0, 1)]);
@@ -202,7 +205,9 @@ fn alu(op: AluOp, operand: Operand, d: u32, uses: &[u32], flags: Flags) -> Inst 
 
 #[test]
 fn the_shortest_form_respects_the_flags() {
-    use {AluOp::*, Flags::*, Operand::*};
+    use AluOp::*;
+    use Flags::*;
+    use Operand::*;
     spelled(alu(Add, Reg, 0, &[1, 2], Dead), "adds r0, r1, r2");
     spelled(alu(Add, Reg, 0, &[1, 2], Keep), "add.w r0, r1, r2");
     spelled(alu(Add, Reg, 0, &[1, 2], Keep).when(Cond::Eq), "addeq r0, r1, r2");
@@ -218,12 +223,14 @@ fn the_shortest_form_respects_the_flags() {
     spelled(inst(Op::Mov(Reg), &[0], &[1]).setting_flags().when(Cond::Ne), "movsne.w r0, r1");
     spelled(Inst { flags: Dead, ..inst(Op::Mul, &[0], &[0, 1]) }, "muls r0, r1, r0");
     spelled(inst(Op::Mul, &[0], &[1, 2]).setting_flags(), "refused");
-    spelled(inst(Op::Clz, &[0], &[1]).setting_flags(), "refused");
+    spelled(inst(Op::Intrinsic(Intrinsic::Clz), &[0], &[1]).setting_flags(), "refused");
 }
 
 #[test]
 fn immediates_change_form_at_their_edges() {
-    use {AluOp::*, Flags::*, Operand::*};
+    use AluOp::*;
+    use Flags::*;
+    use Operand::*;
     spelled(alu(Add, Imm(7), 0, &[1], Dead), "adds r0, r1, #7");
     spelled(alu(Add, Imm(8), 0, &[1], Dead), "add.w r0, r1, #8");
     spelled(alu(Sub, Imm(255), 0, &[0], Dead), "subs r0, #255");
@@ -273,7 +280,7 @@ fn what_a_core_lacks_or_cannot_predict_is_refused() {
     spelled(inst(stepping, &[0, 2], &[1]), "refused");
     spelled(inst(Op::MulLong { signed: false }, &[0, 0], &[1, 2]), "refused");
     spelled(inst(Op::MlaLong { signed: false }, &[0, 1], &[1, 0, 2, 3]), "refused");
-    spelled(inst(Op::Umaal, &[0, 1], &[0, 1, 2, 3]), "refused");
+    spelled(inst(Op::Intrinsic(Intrinsic::Umaal), &[0, 1], &[0, 1, 2, 3]), "refused");
     spelled(inst(Op::Vfp(Vfp::FromCore(0)), &[], &[0]), "refused");
     spelled(inst(Op::StoreExclusive(Size::Word), &[0], &[1, 0]), "refused");
     spelled(inst(Op::LoadMultiple { write_back: false }, &[2, 1], &[0]), "refused");

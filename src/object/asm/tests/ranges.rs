@@ -8,7 +8,7 @@ use crate::backend::code::{Item, Procedure};
 use crate::base::source::{SourceMap, Span};
 use crate::ir::{Convention, FrameMap, Globals, Symbol, SystemOp};
 use crate::object::asm::{Listing, Role, Section, assemble, text};
-use crate::target::{AluOp, CallKind, Callee, Cond, Constant, Flags, Inst, Label, Op, Operand};
+use crate::target::{AluOp, CallKind, Callee, Cond, Constant, Flags, Inst, Intrinsic, Label, Op, Operand};
 
 const HERE: Label = Label(0);
 
@@ -51,6 +51,7 @@ fn assembled(parts: &[&[Item]]) -> Assembled {
         saved_bytes: 0,
         wiped_bytes: 0,
         stack_need: None,
+        jumps_indirectly: false,
         clobbers: 0,
     }];
     let section = assemble(&procedures[0], &globals, &OPTIONS);
@@ -207,7 +208,7 @@ fn it_blocks_end_where_they_must() {
 #[test]
 fn alignment_widens_or_pads() {
     let add = Inst { flags: Flags::Dead, ..inst(Op::Alu(AluOp::Add, Operand::Imm(1)), &[0], &[0]) };
-    let (aligned, wide) = ([Item::Label(HERE), Item::Align], code([inst(Op::Clz, &[0], &[0])]));
+    let (aligned, wide) = ([Item::Label(HERE), Item::Align], code([inst(Op::Intrinsic(Intrinsic::Clz), &[0], &[0])]));
     assert_eq!(assembled(&[&code([add.clone()]), &aligned, &wide]).mnemonics(), "add.w clz");
     assert_eq!(assembled(&[&code([add.clone()]), &aligned, &code([add])]).mnemonics(), "adds adds");
     assert_eq!(assembled(&[&code([leave()]), &aligned, &wide]).mnemonics(), "bx nop clz");
@@ -262,7 +263,7 @@ fn gnu_as_agrees_on_random_procedures() {
                     )])),
                     5 => items.extend(code([inst(Op::AddressOf(to), &[below(12)], &[]).when(cond)])),
                     6 => items.extend(code([inst(Op::Mov(Operand::Reg), &[0], &[1]).when(cond)])),
-                    7 => items.extend([Item::Align, Item::Inst(inst(Op::Clz, &[0], &[0]))]),
+                    7 => items.extend([Item::Align, Item::Inst(inst(Op::Intrinsic(Intrinsic::Clz), &[0], &[0]))]),
                     8 => items.extend(code([call_other(), inst(Op::FrameMap(None), &[], &[])])),
                     9 => items.extend(code([branch(to)])),
                     _ => {

@@ -3,10 +3,10 @@
 use super::edit::{incoming_edges, reachable, test_on_edge, use_counts};
 use super::rule::applied;
 use super::simplify::bits::{Bits, Range, is_signed};
-use crate::ir::{Block, Builder, Comparison, Exit, Function, Value};
+use crate::ir::{Block, Builder, Comparison, Context, Exit, Function, Value};
 
 /// Gives whether it found any.
-pub fn merge_range_tests(function: &mut Function) -> bool {
+pub fn merge_range_tests(function: &mut Function, _: &Context) -> bool {
     let blocks = reachable(function);
     let incoming = incoming_edges(function, &blocks);
     let uses = use_counts(function, &blocks);

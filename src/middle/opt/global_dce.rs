@@ -7,7 +7,7 @@ use crate::ir::{DataId, Definition, Exit, Function, Module, Symbol, ValueDef};
 use crate::options::Options;
 
 /// A dropped block of data keeps its index, but has no bytes left, and its labels all stand at its start.
-pub fn prune(module: &mut Module, _: &Options) {
+pub fn remove_dead_procedures(module: &mut Module, _: &Options) {
     let mut procedures = SecondaryMap::<Symbol, Option<&Function>>::new();
     module.functions.iter().for_each(|function| procedures[function.symbol] = Some(function));
     let symbols = &module.globals.symbols;

@@ -6,7 +6,7 @@
 use super::certain::FiniteLoops;
 use super::{Nest, Shape};
 use crate::ir::ssa::SsaBuilder;
-use crate::ir::{Access, BinaryOp, Block, Builder, Function, Globals, Inst, InstData, Op, Size, Value};
+use crate::ir::{Access, BinaryOp, Block, Builder, Context, Function, Inst, InstData, Op, Size, Value};
 use crate::middle::opt::memory::alias::{Aliases, Location, is_barrier};
 use crate::middle::opt::rule::applied;
 use crate::middle::opt::speculate::{Destination, can_speculate};
@@ -24,7 +24,8 @@ struct Visit {
 }
 
 /// Gives whether it changed anything. A secret would not come out of a variable public, as it does out of memory.
-pub fn promote_cells(function: &mut Function, globals: &Globals) -> bool {
+pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
+    let globals = context.globals;
     let Some(nest) = Nest::new(function).filter(|_| !function.attributes.handles_secrets) else { return false };
     let aliases = Aliases::new(function, &nest.cfg, globals);
     let (mut variables, mut changed) = (SsaBuilder::default(), false);

@@ -5,7 +5,7 @@ use cranelift_entity::SecondaryMap;
 use super::certain::FiniteLoops;
 use super::{Nest, Shape};
 use crate::ir::loops::frequencies;
-use crate::ir::{BinaryOp, Block, Function, Globals, Inst, InstData, Op, Value};
+use crate::ir::{BinaryOp, Block, Context, Function, Globals, Inst, InstData, Op, Value};
 use crate::middle::opt::edit::{body, open_definition, use_counts};
 use crate::middle::opt::memory::alias::{Aliases, Location, is_barrier};
 use crate::middle::opt::rule::applied;
@@ -28,7 +28,8 @@ struct Analyses<'a> {
     finite: FiniteLoops,
 }
 
-pub fn hoist_invariants(function: &mut Function, globals: &Globals) {
+pub fn hoist_invariants(function: &mut Function, context: &Context) {
+    let globals = context.globals;
     let Some(mut nest) = Nest::new(function) else { return };
     let analyses = Analyses {
         globals,

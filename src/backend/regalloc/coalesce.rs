@@ -7,30 +7,19 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::{Location, Step, live_out, live_registers};
-use crate::backend::mir::{ALLOCATABLE, Function, clobbers, clobbers_early, registers, tied_use};
+use super::{Allocation, Location, Step, live_out, live_registers};
+use crate::backend::mir::Function;
+use crate::ir::Block;
 use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Size};
-use crate::options::Level;
-use crate::target::{Address, AluOp, Area, CompareOp, Cond, Constant, Inst, Op, Operand, Pseudo, Reg, Shift};
+use crate::options::{Level, tuning};
+use crate::target::abi::ALLOCATABLE;
+use crate::target::immediates::move_immediate;
+use crate::target::{Cond, Constant, LOW_REGISTERS, Narrow, Op, Operand, Pseudo, Reg, registers};
 
 type Web = u32;
 
-/// What a choice of registers saves.
-#[derive(Clone, Copy, PartialEq)]
-enum Wish {
-    /// A move goes if its two webs agree.
-    Same,
-    /// 16 bits if all are low.
-    Low,
-    /// 16 bits if all are low, and the first is the second or, for an operation that commutes, the third.
-    LowInPlace { commutes: bool },
-    /// `add`: 16 bits if all are low or if it works in place.
-    LowOrInPlace,
-}
-
 struct Term {
-    wish: Wish,
+    wish: Narrow,
     webs: SmallVec<[Web; 3]>,
     weight: f32,
 }
@@ -46,12 +35,9 @@ struct Graph {
     mentions: Vec<Web>,
 }
 
-pub fn recolour(function: &Function, cfg: &Cfg, steps: &mut SecondaryMap<Block, Vec<Step>>, level: Level) {
-    let (rounds, longest_chain) = match level {
-        Level::O1 => (1, 16),
-        Level::O2 => (3, 64),
-        _ => (6, 400),
-    };
+pub fn coalesce(function: &Function, allocation: &mut Allocation, level: Level) {
+    let Allocation { cfg, steps, .. } = allocation;
+    let (rounds, longest_chain) = (tuning::COALESCING_ROUNDS[level], tuning::LONGEST_KEMPE_CHAIN[level]);
     for _ in 0..rounds {
         // Without the moves that are already idle, the webs at their two ends are one, and change together.
         for step in steps.values_mut().flatten() {
@@ -105,10 +91,10 @@ impl Graph {
                 live[register.index()] = next.next();
                 next.for_each(|other| graph.unite(live[register.index()], Some(other)));
             }
-            let frequency = if level == Level::Os { 1.0 } else { function.frequency[block] };
+            let frequency = if tuning::FOR_SIZE[level] { 1.0 } else { function.frequency[block] };
             let weights = Weights {
                 copy: frequency + 0.1,
-                narrow: if level == Level::Os { 1.0 } else { 0.02 + frequency / 64.0 },
+                narrow: if tuning::FOR_SIZE[level] { 1.0 } else { 0.02 + frequency / 64.0 },
             };
             for step in steps[block].iter().rev() {
                 graph.visit(function, block, step, &mut live, weights);
@@ -181,8 +167,8 @@ impl Graph {
                     let is_wide =
                         matches!(step.from, Location::Remade(value) if !has_narrow_form(function.constant(value)));
                     match webs.len() {
-                        2 => self.terms.push(Term { wish: Wish::Same, webs, weight: weights.copy }),
-                        1 if !is_wide => self.terms.push(Term { wish: Wish::Low, webs, weight: weights.narrow }),
+                        2 => self.terms.push(Term { wish: Narrow::Same, webs, weight: weights.copy }),
+                        1 if !is_wide => self.terms.push(Term { wish: Narrow::Low, webs, weight: weights.narrow }),
                         _ => {}
                     }
                 }
@@ -193,22 +179,22 @@ impl Graph {
                     defs.iter().filter_map(def).chain(uses.iter().filter_map(used)).collect();
                 self.mentions.extend(&webs);
                 for index in 0..defs.len() {
-                    self.unite(def(&defs[index]), tied_use(&node.inst, index).and_then(|tied| used(&uses[tied])));
+                    self.unite(def(&defs[index]), node.inst.tied_use(index).and_then(|tied| used(&uses[tied])));
                 }
-                if clobbers_early(&node.inst) {
+                if node.inst.clobbers_early() {
                     let (defs, uses) = webs.split_at(defs.len());
                     self.overlaps.extend(defs.iter().flat_map(|&def| uses.iter().map(move |&used| (def, used))));
                 }
                 if node.pins.is_some() {
-                    let destroyed = registers(clobbers(&node.inst)).filter_map(|register| def(&register));
+                    let destroyed = registers(node.inst.clobbers()).filter_map(|register| def(&register));
                     webs.iter().copied().chain(destroyed).for_each(|web| self.pinned[web as usize] = true);
-                } else if let Some(wish) = wish(&node.inst) {
+                } else if node.inst.record().narrow != Narrow::Either {
                     let is_before_it = nodes
                         .get(index + 1)
                         .is_some_and(|next| !next.inst.defs.is_empty() && next.inst.cond != Cond::Always);
                     let saves_cycle = is_before_it && node.inst.cond == Cond::Always;
                     self.terms.push(Term {
-                        wish,
+                        wish: node.inst.record().narrow,
                         webs,
                         weight: if saves_cycle { weights.narrow.max(0.9 * weights.copy) } else { weights.narrow },
                     });
@@ -222,10 +208,12 @@ impl Graph {
         let all_low = || term.webs.iter().all(|&web| self.colour[web as usize].is_low());
         let in_place = |commutes: bool| colour(0) == colour(1) || commutes && colour(0) == colour(2);
         let is_granted = match term.wish {
-            Wish::Same => in_place(false),
-            Wish::Low => all_low(),
-            Wish::LowInPlace { commutes } => in_place(commutes) && all_low(),
-            Wish::LowOrInPlace => in_place(true) || all_low(),
+            Narrow::Same => in_place(false),
+            Narrow::Low => all_low(),
+            Narrow::Either => true,
+            Narrow::InPlace => in_place(false) && all_low(),
+            Narrow::Commuting => in_place(true) && all_low(),
+            Narrow::LowOrInPlace => in_place(true) || all_low(),
         };
         if is_granted { 0.0 } else { term.weight }
     }
@@ -238,39 +226,8 @@ struct Weights {
 }
 
 fn has_narrow_form(constant: Option<Pseudo>) -> bool {
-    !matches!(constant, Some(Pseudo::Constant(Constant::Word(word))) if word > 255 && (word <= 0xffff || crate::target::is_modified_immediate(word)))
-}
-
-/// When an instruction is likely to have a 16-bit encoding. The assembler has the last word.
-fn wish(inst: &Inst) -> Option<Wish> {
-    let in_place = |commutes| Some(Wish::LowInPlace { commutes });
-    let short_offset =
-        |size: Size, offset: i32| size != Size::Double && offset >= 0 && offset < 32 * size.bytes() as i32;
-    match inst.op {
-        Op::Alu(AluOp::Add, Operand::Reg) => Some(Wish::LowOrInPlace),
-        Op::Alu(AluOp::Add | AluOp::Sub, Operand::Reg | Operand::Imm(0..8)) | Op::Alu(AluOp::Rsb, Operand::Imm(0)) => {
-            Some(Wish::Low)
-        }
-        Op::Alu(AluOp::Add | AluOp::Sub, Operand::Imm(0..256))
-        | Op::Alu(AluOp::Bic | AluOp::Sbc, Operand::Reg)
-        | Op::ShiftBy(_) => in_place(false),
-        Op::Alu(AluOp::And | AluOp::Orr | AluOp::Eor | AluOp::Adc, Operand::Reg) | Op::Mul => in_place(true),
-        Op::Secrecy { .. } => Some(Wish::Same),
-        Op::Mov(Operand::Imm(0..256) | Operand::Shifted(Shift::Lsl | Shift::Lsr | Shift::Asr, _))
-        | Op::Mvn(Operand::Reg) => Some(Wish::Low),
-        Op::Compare(CompareOp::Cmp, Operand::Imm(0..256)) | Op::Compare(CompareOp::Tst, Operand::Reg) => {
-            Some(Wish::Low)
-        }
-        Op::Rev | Op::BranchIfZero(..) => Some(Wish::Low),
-        Op::Extend { rotate: 0, .. } if inst.uses.len() == 1 => Some(Wish::Low),
-        Op::Load { address: Address::Indexed(0), .. } | Op::Store { address: Address::Indexed(0), .. } => {
-            Some(Wish::Low)
-        }
-        Op::Load { size, signed: false, address: Address::Offset(offset) }
-        | Op::Store { size, address: Address::Offset(offset) } => short_offset(size, offset).then_some(Wish::Low),
-        Op::Pseudo(Pseudo::FrameLoad(area, _) | Pseudo::FrameStore(area, _)) if area != Area::Spills => Some(Wish::Low),
-        _ => None,
-    }
+    let Some(Pseudo::Constant(Constant::Word(word))) = constant else { return true };
+    !matches!(move_immediate(word), Some(Op::Mov(Operand::Imm(256..))))
 }
 
 struct Search<'a> {
@@ -324,7 +281,7 @@ impl<'a> Search<'a> {
             }
             let colour = |web: Web| self.graph.colour[web as usize];
             let mut trials: SmallVec<[(Web, Reg); 16]> = SmallVec::new();
-            if term.wish != Wish::Low {
+            if term.wish != Narrow::Low {
                 trials.extend(
                     term.webs[1..]
                         .iter()
@@ -332,9 +289,9 @@ impl<'a> Search<'a> {
                 );
             }
             // Searching all low registers is for the slower levels.
-            if term.wish != Wish::Same && longest_chain > 16 {
+            if term.wish != Narrow::Same && longest_chain > 16 {
                 let high = term.webs.iter().filter(|&&web| !colour(web).is_low());
-                trials.extend(high.flat_map(|&web| registers(self.allowed & 0xff).map(move |low| (web, low))));
+                trials.extend(high.flat_map(|&web| registers(self.allowed & LOW_REGISTERS).map(move |low| (web, low))));
             }
             for (web, register) in trials {
                 improved |=

@@ -1,0 +1,92 @@
+//! What the back end knows of the whole module while it compiles one procedure.
+
+use cranelift_entity::SecondaryMap;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::backend::code::Procedure;
+use crate::ir::{self, Convention, DataId, Definition, Globals, Linkage, Module, Op, Symbol};
+use crate::options::{Options, tuning};
+
+pub struct ModuleInfo<'a> {
+    pub globals: &'a Globals,
+    pub options: &'a Options,
+    pub progress: ProgressBar,
+    linked: FxHashSet<Symbol>,
+    /// The runtime's symbols, by name.
+    runtime: FxHashMap<&'a str, Symbol>,
+    /// The first symbol of each data block, with its offset.
+    anchors: SecondaryMap<DataId, Option<(Symbol, u32)>>,
+    /// Of the leaves that have been compiled.
+    clobbers: FxHashMap<Symbol, u16>,
+}
+
+impl<'a> ModuleInfo<'a> {
+    pub fn new(module: &'a Module, options: &'a Options) -> Self {
+        let mut anchors = SecondaryMap::<DataId, Option<(Symbol, u32)>>::new();
+        for (symbol, info) in module.globals.symbols.iter().filter(|(_, info)| info.linkage != Linkage::Weak) {
+            if let Definition::Data { block, offset } = info.definition {
+                anchors[block] = anchors[block].or(Some((symbol, offset)));
+            }
+        }
+        let linked = module.functions.iter().filter(|function| function.interface.linked_entry);
+        let names = module.globals.symbols.iter().map(|(symbol, info)| (info.name.as_str(), symbol));
+        Self {
+            runtime: names.filter(|(name, _)| name.starts_with(crate::target::abi::RUNTIME_PREFIX)).collect(),
+            globals: &module.globals,
+            options,
+            linked: linked.map(|function| function.symbol).collect(),
+            progress: progress_bar(options),
+            anchors,
+            clobbers: FxHashMap::default(),
+        }
+    }
+
+    pub fn has_linked_entry(&self, symbol: Symbol) -> bool {
+        self.linked.contains(&symbol)
+    }
+
+    /// The symbol from which a symbol's whole block is addressed, and the distance between the two.
+    pub fn anchor(&self, symbol: Symbol) -> (Symbol, i32) {
+        let info = &self.globals.symbols[symbol];
+        match info.definition {
+            Definition::Data { block, offset } if info.linkage != Linkage::Weak => {
+                self.anchors[block].map_or((symbol, 0), |(anchor, start)| (anchor, offset.wrapping_sub(start) as i32))
+            }
+            _ => (symbol, 0),
+        }
+    }
+
+    pub fn stub(&self, name: &str) -> Symbol {
+        *self.runtime.get(name).expect("the growth stubs are declared with the checks")
+    }
+
+    pub fn leaf_clobbers(&self, leaf: Option<Symbol>) -> u16 {
+        *leaf.and_then(|leaf| self.clobbers.get(&leaf)).expect("a leaf is compiled before its callers")
+    }
+
+    /// Whether all the leaves that a procedure calls have been compiled.
+    pub fn is_ready_for(&self, function: &ir::Function) -> bool {
+        let blocks = ir::cfg::Cfg::new(function).order;
+        let insts = blocks.iter().flat_map(|&block| &function.blocks[block].insts).map(|&inst| &function.insts[inst]);
+        let mut leaves =
+            insts.filter(|inst| inst.op == Op::LeafCall).filter_map(|call| function.as_symbol(call.args[0]));
+        leaves.all(|leaf| self.clobbers.contains_key(&leaf))
+    }
+
+    pub fn note(&mut self, procedure: &Procedure) {
+        if procedure.convention == Convention::Leaf {
+            self.clobbers.insert(procedure.symbol, procedure.clobbers);
+        }
+    }
+}
+
+/// Of `-O3`'s search. It shows only on a terminal.
+fn progress_bar(options: &Options) -> ProgressBar {
+    match ProgressStyle::with_template("scheduling {wide_bar} {percent:>3}%") {
+        Ok(style) if tuning::SEARCH_IS_LONG[options.level] => {
+            ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear)
+        }
+        _ => ProgressBar::hidden(),
+    }
+}

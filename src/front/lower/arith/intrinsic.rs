@@ -1,0 +1,41 @@
+//! An instruction of `target/intrinsics.rs`, or its meaning in basic operations on a core that lacks it.
+
+use std::cell::RefCell;
+
+use smallvec::SmallVec;
+
+use super::Arith;
+use crate::ir::{BinaryOp, Builder, Intrinsic, Op, Value};
+use crate::target::meaning::{Reading, WideOp};
+
+impl Arith<'_> {
+    pub(super) fn intrinsic(&mut self, intrinsic: Intrinsic, operands: &[Value]) -> SmallVec<[Value; 2]> {
+        if self.options.target.has(intrinsic.row().record.needs) {
+            return self.ir.emit(Op::Intrinsic(intrinsic), operands, intrinsic.row().defs.len());
+        }
+        let expansion = Expansion(RefCell::new(&mut self.ir));
+        intrinsic
+            .read(&expansion, operands.iter().map(|value| value.as_u32()))
+            .into_iter()
+            .map(Value::from_u32)
+            .collect()
+    }
+}
+
+/// Emits what it reads. Its handles are the numbers of values.
+struct Expansion<'a, 'f>(RefCell<&'a mut Builder<'f>>);
+
+impl Reading for Expansion<'_, '_> {
+    fn constant(&self, word: u32) -> u32 {
+        self.0.borrow_mut().constant(word).as_u32()
+    }
+
+    fn binary(&self, op: BinaryOp, a: u32, b: u32) -> u32 {
+        self.0.borrow_mut().binary(op, Value::from_u32(a), Value::from_u32(b)).as_u32()
+    }
+
+    fn wide(&self, op: WideOp, args: &[u32]) -> SmallVec<[u32; 2]> {
+        let args: Vec<Value> = args.iter().copied().map(Value::from_u32).collect();
+        self.0.borrow_mut().emit(op.into(), &args, 2).iter().map(|value| value.as_u32()).collect()
+    }
+}

@@ -1,0 +1,33 @@
+//! Faults of the compiler's own, with the pass and the procedure in which they arose.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+#[derive(Debug)]
+pub struct InternalError {
+    pub pass: &'static str,
+    pub procedure: Option<String>,
+    pub message: String,
+}
+
+impl std::fmt::Display for InternalError {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "in the pass `{}`", self.pass)?;
+        if let Some(procedure) = &self.procedure {
+            write!(out, ", on the procedure `{procedure}`")?;
+        }
+        write!(out, ": {}", self.message)
+    }
+}
+
+/// Runs a step, and turns its failure or its panic into an error that says where.
+pub fn guarded<T>(
+    pass: &'static str,
+    procedure: Option<&str>,
+    step: impl FnOnce() -> Result<T, String>,
+) -> Result<T, InternalError> {
+    let outcome = catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Err(text.unwrap_or("it panicked").to_owned())
+    });
+    outcome.map_err(|message| InternalError { pass, procedure: procedure.map(str::to_owned), message })
+}
