@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 
 use crate::backend::code::Procedure;
 use crate::ir::{Globals, Symbol};
-use crate::object::asm::{Role, Section, Target};
+use crate::object::asm::{Referent, Role, Section};
 
 pub struct Program {
     pub globals: Globals,
@@ -68,9 +68,9 @@ pub fn references(section: &Section) -> impl Iterator<Item = Symbol> {
     section.relocations.iter().filter_map(|relocation| named_by(relocation.target))
 }
 
-pub fn named_by(target: Target) -> Option<Symbol> {
+pub fn named_by(target: Referent) -> Option<Symbol> {
     match target {
-        Target::Symbol(symbol) | Target::Linked(symbol) => Some(symbol),
-        Target::OwnSection => None,
+        Referent::Symbol(symbol) | Referent::Linked(symbol) => Some(symbol),
+        Referent::OwnSection => None,
     }
 }

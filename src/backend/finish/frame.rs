@@ -15,7 +15,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::wrap::shrink_wrap;
 use super::{Code, load_constant, writes};
-use crate::backend::mir::{Node, Object, Place};
+use crate::backend::mir::{MemoryRef, Node, Object};
 use crate::backend::module_info::ModuleInfo;
 use crate::base::source::Span;
 use crate::ir::{self, Block, Convention, Size};
@@ -284,10 +284,10 @@ impl<'a> Layout<'a> {
     }
 
     fn store(&mut self, register: Reg, offset: i32, area: Area) {
-        let place = Place { object: Some(Object::Frame(area)), ..Place::ANYWHERE };
+        let memory_ref = MemoryRef { object: Some(Object::Frame(area)), ..MemoryRef::ANYWHERE };
         let memory = Memory { spill: area != Area::Context, ..Memory::default() };
         let store = Inst::new(Op::Pseudo(Pseudo::FrameStore(area, offset)), &[], &[register]).at(self.span);
-        self.access(Node { place, ..Node::new(Inst { memory, ..store }) }, offset);
+        self.access(Node { memory_ref, ..Node::new(Inst { memory, ..store }) }, offset);
     }
 
     fn epilogue(&mut self, exit: &Inst, returns: bool) {

@@ -21,7 +21,7 @@ pub use self::peephole::{fold_steps, join_it_blocks, shorten_bit_tests, shorten_
 pub use self::redundant::drop_repeated_spills;
 pub use self::tails::merge_tails;
 pub use self::transfers::{group_loads, merge_accesses};
-use crate::backend::mir::{self, Node, Object, Place};
+use crate::backend::mir::{self, MemoryRef, Node, Object};
 use crate::backend::module_info::ModuleInfo;
 use crate::backend::regalloc::{Allocation, Location, Move, Step};
 use crate::ir::{self, Block, Convention};
@@ -228,9 +228,9 @@ fn move_node(step: Move, function: &mir::Function, homes: &[SpillHome], has_secr
             (SpillHome::Frame(offset), []) => (Op::Pseudo(Pseudo::FrameStore(Area::Spills, offset)), Some(offset)),
             (SpillHome::Frame(offset), _) => (Op::Pseudo(Pseudo::FrameLoad(Area::Spills, offset)), Some(offset)),
         };
-        let place = Place { object: Some(Object::Frame(Area::Spills)), base: None, offset, bytes: 4 };
+        let memory_ref = MemoryRef { object: Some(Object::Frame(Area::Spills)), base: None, offset, bytes: 4 };
         Node {
-            place,
+            memory_ref,
             ..Node::new(Inst { memory: Memory { spill: true, ..Memory::default() }, ..Inst::new(op, defs, uses) })
         }
     };

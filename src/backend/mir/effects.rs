@@ -12,7 +12,7 @@ pub enum Object {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct MemoryRef {
     pub object: Option<Object>,
     /// What the offset counts from; `None` for the object itself.
     pub base: Option<Reg>,
@@ -20,7 +20,7 @@ pub struct Place {
     pub bytes: u8,
 }
 
-impl Place {
+impl MemoryRef {
     pub const ANYWHERE: Self = Self { object: None, base: None, offset: None, bytes: 0 };
 
     pub fn may_overlap(&self, other: &Self) -> bool {
@@ -56,7 +56,7 @@ impl Node {
             (Effect::Pure, _) | (_, Effect::Pure) | (Effect::Load, Effect::Load) => false,
             (Effect::Barrier, _) | (_, Effect::Barrier) => true,
             (Effect::MayTrap, _) | (_, Effect::MayTrap) => false,
-            _ => self.place.may_overlap(&other.place),
+            _ => self.memory_ref.may_overlap(&other.memory_ref),
         }
     }
 }

@@ -6,7 +6,7 @@
 
 mod effects;
 
-pub use effects::{Object, Place, flag_readers};
+pub use effects::{MemoryRef, Object, flag_readers};
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
@@ -30,14 +30,14 @@ pub struct Node {
     pub inst: Inst,
     pub pins: Option<Box<Pins>>,
     /// What a load or store touches.
-    pub place: Place,
+    pub memory_ref: MemoryRef,
     /// From an `exact` procedure, so not to be derived from other values.
     pub exact: bool,
 }
 
 impl Node {
     pub fn new(inst: Inst) -> Self {
-        Self { inst, pins: None, place: Place::ANYWHERE, exact: false }
+        Self { inst, pins: None, memory_ref: MemoryRef::ANYWHERE, exact: false }
     }
 
     /// Whether it only advises the allocator.

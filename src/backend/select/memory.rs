@@ -1,7 +1,7 @@
 //! Loads and stores: addressing modes, and what each access may touch.
 
 use super::Selector;
-use crate::backend::mir::{Node, Object, Place};
+use crate::backend::mir::{MemoryRef, Node, Object};
 use crate::ir::{self, Access, BinaryOp, Definition, InstData, SectionKind, Size, UnaryOp, Value, ValueDef};
 use crate::options::tuning;
 use crate::target::immediates::is_in_reach;
@@ -15,11 +15,11 @@ enum Mode {
 impl Selector<'_> {
     pub(super) fn load(&mut self, access: Access, inst: &InstData) {
         let signed = self.signed_load(inst).is_some();
-        let (mode, place) = self.mode(access, inst.args[0]);
+        let (mode, memory_ref) = self.mode(access, inst.args[0]);
         if let Some((base, offset)) = self.float_address(access, &mode)
             && let Some(t) = self.float_destination(inst.results[0])
         {
-            self.access(Inst::new(Op::Vfp(Vfp::Load { t, offset }), &[], &[base]), access, place);
+            self.access(Inst::new(Op::Vfp(Vfp::Load { t, offset }), &[], &[base]), access, memory_ref);
             return self.copy_to_core(t, &inst.results);
         }
         let defs: Vec<Reg> = inst.results.iter().map(|&result| self.define(result)).collect();
@@ -27,7 +27,7 @@ impl Selector<'_> {
             Mode::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameLoad(area, offset)), &defs, &[]),
             Mode::Registers(address, uses) => Inst::new(Op::Load { size: access.size, signed, address }, &defs, &uses),
         };
-        self.access(load, access, place);
+        self.access(load, access, memory_ref);
         self.bring_home(&inst.results);
     }
 
@@ -52,9 +52,9 @@ impl Selector<'_> {
     }
 
     pub(super) fn store(&mut self, access: Access, inst: &InstData) {
-        let (mode, place) = self.mode(access, inst.args[0]);
+        let (mode, memory_ref) = self.mode(access, inst.args[0]);
         if let Some(((base, offset), t)) = self.float_address(access, &mode).zip(self.single(inst.args[1])) {
-            return self.access(Inst::new(Op::Vfp(Vfp::Store { t, offset }), &[], &[base]), access, place);
+            return self.access(Inst::new(Op::Vfp(Vfp::Store { t, offset }), &[], &[base]), access, memory_ref);
         }
         let values = self.registers_of(&inst.args[1..]);
         let store = match mode {
@@ -63,28 +63,28 @@ impl Selector<'_> {
                 Inst::new(Op::Store { size: access.size, address }, &[], &[uses, values].concat())
             }
         };
-        self.access(store, access, place);
+        self.access(store, access, memory_ref);
     }
 
-    fn access(&mut self, mut inst: Inst, access: Access, place: Place) {
+    fn access(&mut self, mut inst: Inst, access: Access, memory_ref: MemoryRef) {
         let is_read_only = |id| self.module.globals.data[id].section == SectionKind::ReadOnly;
-        let constant = matches!(place.object, Some(Object::Data(id)) if is_read_only(id));
+        let constant = matches!(memory_ref.object, Some(Object::Data(id)) if is_read_only(id));
         let Access { volatile, unaligned, secret, saved, .. } = access;
         inst.memory = Memory { volatile, unaligned, secret, constant, spill: saved };
-        self.push_node(Node { place, ..Node::new(inst) });
+        self.push_node(Node { memory_ref, ..Node::new(inst) });
     }
 
     /// A word of the machine frame that only the calling convention uses.
     pub(super) fn frame_access(&mut self, inst: Inst, area: Area, offset: i32) {
-        let place = Place { object: Some(Object::Frame(area)), base: None, offset: Some(offset), bytes: 4 };
-        self.push_node(Node { place, ..Node::new(inst) });
+        let memory_ref = MemoryRef { object: Some(Object::Frame(area)), base: None, offset: Some(offset), bytes: 4 };
+        self.push_node(Node { memory_ref, ..Node::new(inst) });
     }
 
-    fn mode(&mut self, access: Access, address: Value) -> (Mode, Place) {
+    fn mode(&mut self, access: Access, address: Value) -> (Mode, MemoryRef) {
         let Access { size, offset, .. } = access;
         let bytes = size.bytes() as u8;
         let within =
-            |object: Object, offset: i32| Place { object: Some(object), base: None, offset: Some(offset), bytes };
+            |object: Object, offset: i32| MemoryRef { object: Some(object), base: None, offset: Some(offset), bytes };
         if let Some((area, start)) = self.frame_address(address) {
             let offset = start.wrapping_add(offset);
             let mode = match size {
@@ -98,14 +98,14 @@ impl Selector<'_> {
                 let mode = self.near_constant(size, offset.wrapping_add(word as i32), |at| {
                     Pseudo::Constant(Constant::Word(at as u32))
                 });
-                return (mode, Place::ANYWHERE);
+                return (mode, MemoryRef::ANYWHERE);
             }
             ValueDef::Address(symbol, start) => {
                 // Neighbours in a block of data share one base register.
                 let (anchor, distance) = self.module.anchor(symbol);
                 let offset = start.wrapping_add(offset).wrapping_add(distance);
                 let mode = self.near_constant(size, offset, |at| Pseudo::Constant(Constant::Address(anchor, at)));
-                return (mode, self.object(address).map_or(Place::ANYWHERE, |object| within(object, offset)));
+                return (mode, self.object(address).map_or(MemoryRef::ANYWHERE, |object| within(object, offset)));
             }
             _ => {}
         }
@@ -126,13 +126,13 @@ impl Selector<'_> {
             };
             if let Some((base, (index, amount))) = indexed {
                 let mode = Mode::Registers(Address::Indexed(amount), vec![self.register(base), index]);
-                return (mode, Place { object, base: self.registers[address], offset: Some(0), bytes });
+                return (mode, MemoryRef { object, base: self.registers[address], offset: Some(0), bytes });
             }
         }
         let base = self.register(address);
-        let place = Place { object, base: Some(base), offset: Some(offset), bytes };
+        let memory_ref = MemoryRef { object, base: Some(base), offset: Some(offset), bytes };
         if is_in_reach(size, offset) {
-            return (Mode::Registers(Address::Offset(offset), vec![base]), place);
+            return (Mode::Registers(Address::Offset(offset), vec![base]), memory_ref);
         }
         let distance = self.word(offset as u32);
         let mode = match size {
@@ -142,7 +142,7 @@ impl Selector<'_> {
             }
             _ => Mode::Registers(Address::Indexed(0), vec![base, distance]),
         };
-        (mode, place)
+        (mode, memory_ref)
     }
 
     /// Splits an offset between a constant that nearby accesses share and the instruction.

@@ -1,7 +1,7 @@
 //! A procedure as a section.
 
 use super::layout::{Atom, Layout};
-use super::{Placed, Relocation, RelocationKind, Role, Section, SectionSymbol, Storage, Target};
+use super::{Placed, Referent, Relocation, RelocationKind, Role, Section, SectionSymbol, Storage};
 use crate::backend::code::{Item, Procedure};
 use crate::ir::Globals;
 use crate::options::Options;
@@ -66,7 +66,7 @@ pub fn entry_roles(procedure: &Procedure) -> (Role, Option<Role>) {
 }
 
 /// Appends an atom's bytes, and gives the relocation that they need.
-fn write(atom: &Atom, layout: &Layout, bytes: &mut Vec<u8>) -> Option<(RelocationKind, Target)> {
+fn write(atom: &Atom, layout: &Layout, bytes: &mut Vec<u8>) -> Option<(RelocationKind, Referent)> {
     let (value, target) = match *atom {
         Atom::Inst(ref machine) => {
             machine.encoding.write_bytes(bytes);
@@ -75,8 +75,8 @@ fn write(atom: &Atom, layout: &Layout, bytes: &mut Vec<u8>) -> Option<(Relocatio
         Atom::Label(_) | Atom::PublicEntry | Atom::LinkedEntry | Atom::Padding(_) => (0, None),
         Atom::Entry { value, .. } | Atom::Word(Constant::Word(value)) => (value, None),
         Atom::Halfword(value) => (value.into(), None),
-        Atom::Word(Constant::Address(symbol, offset)) => (offset as u32, Some(Target::Symbol(symbol))),
-        Atom::Word(Constant::Label(label)) => (layout.label_offset(label) + 1, Some(Target::OwnSection)),
+        Atom::Word(Constant::Address(symbol, offset)) => (offset as u32, Some(Referent::Symbol(symbol))),
+        Atom::Word(Constant::Label(label)) => (layout.label_offset(label) + 1, Some(Referent::OwnSection)),
     };
     bytes.extend(&value.to_le_bytes()[..atom.size() as usize]);
     Some((RelocationKind::Word, target?))

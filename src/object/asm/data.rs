@@ -2,7 +2,7 @@
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
-use super::{Relocation, RelocationKind, Role, Section, SectionSymbol, Storage, Target};
+use super::{Referent, Relocation, RelocationKind, Role, Section, SectionSymbol, Storage};
 use crate::ir::{DataBlock, DataId, Definition, Globals, SectionKind, Symbol};
 
 /// A section for every data block, used or not.
@@ -36,7 +36,7 @@ fn section(block: &DataBlock, name: &str, labels: &[(u32, Symbol)]) -> Section {
         bytes.resize(block.size as usize, 0);
         for address in &block.addresses {
             bytes[address.at as usize..][..4].copy_from_slice(&address.offset.to_le_bytes());
-            let target = Target::Symbol(address.symbol);
+            let target = Referent::Symbol(address.symbol);
             relocations.push(Relocation { offset: address.at, kind: RelocationKind::Word, target });
         }
         relocations.sort_by_key(|relocation| relocation.offset);

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use smallvec::SmallVec;
 
-use super::Target;
+use super::Referent;
 use crate::target::{Address, Cond, Label, Reg, Shift};
 
 /// An operand as GNU as spells it.
@@ -26,7 +26,7 @@ pub enum Arg {
     ThumbLabel(Label),
     /// So many bytes after the start of this instruction.
     Ahead(u8),
-    Target(Target),
+    Referent(Referent),
 }
 
 impl From<Reg> for Arg {
@@ -38,7 +38,7 @@ impl From<Reg> for Arg {
 /// Spells the operands that mean nothing without their module.
 pub trait Names {
     fn label(&self, label: Label) -> String;
-    fn target(&self, target: Target) -> String;
+    fn target(&self, target: Referent) -> String;
 }
 
 #[derive(Clone, Debug)]
@@ -131,7 +131,7 @@ impl Arg {
             Arg::Label(label) => out.write_str(&names.label(label)),
             Arg::ThumbLabel(label) => write!(out, "{} + 1", names.label(label)),
             Arg::Ahead(bytes) => write!(out, ". + {bytes}"),
-            Arg::Target(target) => out.write_str(&names.target(target)),
+            Arg::Referent(target) => out.write_str(&names.target(target)),
         }
     }
 }

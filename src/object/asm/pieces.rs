@@ -4,18 +4,18 @@ use rustc_hash::FxHashSet;
 
 use super::encoding::{Arg, Encoding};
 use super::forms::{self, control};
-use super::{RelocationKind, Target};
+use super::{Referent, RelocationKind};
 use crate::backend::code::{Item, Procedure};
 use crate::ir::{Definition, FrameMap, Globals, Linkage, Size};
 use crate::target::timing::Timing;
-use crate::target::{Address, AluOp, Callee, CompareOp, Cond, Constant, Flags, Inst, Label, Op, Operand, Reg};
+use crate::target::{Address, AluOp, Callee, CompareOp, Cond, Constant, Flags, Inst, Label, Op, Operand, Reg, Target};
 
 /// A machine instruction whose bits do not depend on where it is.
 #[derive(Clone, Debug)]
 pub struct Machine {
     pub encoding: Encoding,
     pub timing: Timing,
-    pub relocation: Option<(RelocationKind, Target)>,
+    pub relocation: Option<(RelocationKind, Referent)>,
 }
 
 #[derive(Clone, Debug)]
@@ -78,7 +78,7 @@ impl Pieces {
 }
 
 /// `far` holds the items whose `AddressOf` must be a literal.
-pub fn build(procedure: &Procedure, globals: &Globals, target: crate::target::Target, far: &FxHashSet<u32>) -> Pieces {
+pub fn build(procedure: &Procedure, globals: &Globals, target: Target, far: &FxHashSet<u32>) -> Pieces {
     let highest =
         procedure.items.iter().filter_map(|item| if let Item::Label(label) = item { Some(label.0) } else { None });
     let mut pieces = Pieces {
@@ -125,7 +125,7 @@ const WIDENING_REACH: usize = 8;
 struct Builder<'a> {
     procedure: &'a Procedure,
     globals: &'a Globals,
-    target: crate::target::Target,
+    target: Target,
     pieces: Pieces,
     public: Label,
     linked: Label,
@@ -234,12 +234,12 @@ impl Builder<'_> {
     /// A conditional jump is an IT block and a `b.w`, which reaches further than a conditional branch.
     fn relocated(&mut self, inst: &Inst, kind: RelocationKind, callee: Callee) {
         let target = match callee {
-            Callee::Public(symbol) => Target::Symbol(symbol),
-            Callee::Linked(symbol) => Target::Linked(symbol),
+            Callee::Public(symbol) => Referent::Symbol(symbol),
+            Callee::Linked(symbol) => Referent::Linked(symbol),
         };
         let encoding = match kind {
-            RelocationKind::Call => control::call(-4, Arg::Target(target)),
-            _ => control::wide_branch(Cond::Always, -4, Arg::Target(target)),
+            RelocationKind::Call => control::call(-4, Arg::Referent(target)),
+            _ => control::wide_branch(Cond::Always, -4, Arg::Referent(target)),
         };
         let encoding = encoding.expect("the addend is in range").when(inst.cond);
         let timing = Timing::of(inst, self.target.cpu);
@@ -349,7 +349,7 @@ fn leads_into_next(kind: &Kind) -> bool {
     matches!(kind, Kind::Label(_) | Kind::PublicEntry | Kind::LinkedEntry | Kind::Halfwords(_) | Kind::Align { .. })
 }
 
-pub fn machine(inst: &Inst, target: crate::target::Target) -> Option<Machine> {
+pub fn machine(inst: &Inst, target: Target) -> Option<Machine> {
     Some(Machine { encoding: forms::shortest(inst, target)?, timing: Timing::of(inst, target.cpu), relocation: None })
 }
 

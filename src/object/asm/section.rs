@@ -70,7 +70,7 @@ pub fn linked_name(name: &str) -> String {
 pub struct Relocation {
     pub offset: u32,
     pub kind: RelocationKind,
-    pub target: Target,
+    pub target: Referent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +84,7 @@ pub enum RelocationKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Target {
+pub enum Referent {
     Symbol(Symbol),
     /// The procedure's `Role::Linked` symbol if it has one, else its own.
     Linked(Symbol),

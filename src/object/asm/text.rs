@@ -8,7 +8,7 @@ use super::code::entry_roles;
 use super::encoding::Names;
 use super::layout::{Atom, Layout};
 use super::names::quoted;
-use super::{Role, Section, Storage, Target, linked_name};
+use super::{Referent, Role, Section, Storage, linked_name};
 use crate::backend::code::{Item, Procedure};
 use crate::base::source::SourceMap;
 use crate::ir::{Globals, Linkage, Symbol};
@@ -64,7 +64,7 @@ impl Names for ProcedureNames<'_> {
         format!(".L{}_{}", self.1.as_u32(), label.0)
     }
 
-    fn target(&self, target: Target) -> String {
+    fn target(&self, target: Referent) -> String {
         self.0.target(target)
     }
 }
@@ -109,7 +109,7 @@ impl<'a> Listing<'a> {
                 Atom::Halfword(value) => data(".hword", value.to_string()),
                 Atom::Word(Constant::Word(value)) => data(".word", format!("{value:#010x}")),
                 Atom::Word(Constant::Address(symbol, addend)) => {
-                    data(".word", self.address(Target::Symbol(symbol), addend))
+                    data(".word", self.address(Referent::Symbol(symbol), addend))
                 }
                 Atom::Word(Constant::Label(label)) => data(".word", format!("{} + 1", names.label(label))),
             };
@@ -217,21 +217,21 @@ impl<'a> Listing<'a> {
 
     fn name_of(&self, role: Role) -> String {
         match role {
-            Role::Function(symbol) | Role::Object(symbol) => self.target(Target::Symbol(symbol)),
-            Role::Linked(symbol) => self.target(Target::Linked(symbol)),
+            Role::Function(symbol) | Role::Object(symbol) => self.target(Referent::Symbol(symbol)),
+            Role::Linked(symbol) => self.target(Referent::Linked(symbol)),
             Role::CodeStart | Role::DataStart => unreachable!("GNU as makes the mapping symbols"),
         }
     }
 
-    fn target(&self, target: Target) -> String {
+    fn target(&self, target: Referent) -> String {
         match target {
-            Target::Linked(symbol) if self.linked.contains_key(&symbol) => quoted(&self.linked[&symbol]),
-            Target::Linked(symbol) | Target::Symbol(symbol) => quoted(&self.globals.symbols[symbol].name),
-            Target::OwnSection => unreachable!("such a word is written with its label"),
+            Referent::Linked(symbol) if self.linked.contains_key(&symbol) => quoted(&self.linked[&symbol]),
+            Referent::Linked(symbol) | Referent::Symbol(symbol) => quoted(&self.globals.symbols[symbol].name),
+            Referent::OwnSection => unreachable!("such a word is written with its label"),
         }
     }
 
-    fn address(&self, target: Target, addend: i32) -> String {
+    fn address(&self, target: Referent, addend: i32) -> String {
         match addend {
             0 => self.target(target),
             1.. => format!("{} + {addend}", self.target(target)),

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::{DebugSection, DebugTarget, TableEntry, attributes, section_type_and_flags};
 use crate::ir::{Definition, Globals};
-use crate::object::asm::{RelocationKind, Role, Section, Storage, Target};
+use crate::object::asm::{Referent, RelocationKind, Role, Section, Storage};
 use crate::object::program::{Program, references};
 use crate::options::{Options, Product};
 use crate::target::abi;
@@ -80,7 +80,7 @@ pub fn archive(member_name: &str, object: &[u8]) -> Result<Vec<u8>, String> {
 struct Writer<'a> {
     object: Object<'a>,
     globals: &'a Globals,
-    symbols: FxHashMap<Target, SymbolId>,
+    symbols: FxHashMap<Referent, SymbolId>,
 }
 
 impl<'a> Writer<'a> {
@@ -99,8 +99,8 @@ impl<'a> Writer<'a> {
         for symbol in &section.symbols {
             let added = self.add_symbol(&TableEntry::new(symbol, self.globals), SymbolSection::Section(id));
             match symbol.role {
-                Role::Function(own) | Role::Object(own) => self.symbols.insert(Target::Symbol(own), added),
-                Role::Linked(owner) => self.symbols.insert(Target::Linked(owner), added),
+                Role::Function(own) | Role::Object(own) => self.symbols.insert(Referent::Symbol(own), added),
+                Role::Linked(owner) => self.symbols.insert(Referent::Linked(owner), added),
                 Role::CodeStart | Role::DataStart => None,
             };
         }
@@ -129,14 +129,14 @@ impl<'a> Writer<'a> {
     }
 
     /// What a relocation in the section `own` refers to.
-    fn symbol(&mut self, target: Target, own: SectionId) -> Result<SymbolId, String> {
+    fn symbol(&mut self, target: Referent, own: SectionId) -> Result<SymbolId, String> {
         if let Some(&known) = self.symbols.get(&target) {
             return Ok(known);
         }
         match target {
-            Target::OwnSection => Ok(self.object.section_symbol(own)),
-            Target::Linked(symbol) => self.symbol(Target::Symbol(symbol), own),
-            Target::Symbol(symbol) => {
+            Referent::OwnSection => Ok(self.object.section_symbol(own)),
+            Referent::Linked(symbol) => self.symbol(Referent::Symbol(symbol), own),
+            Referent::Symbol(symbol) => {
                 let info = &self.globals.symbols[symbol];
                 if info.definition != Definition::External {
                     return Err(format!("`{}` is used, but was not compiled", info.name));
@@ -163,7 +163,7 @@ impl<'a> Writer<'a> {
                 let symbol = match target {
                     DebugTarget::Section(index) => self.object.section_symbol(loaded[index]),
                     DebugTarget::Debug(index) => self.object.section_symbol(ids[index]),
-                    DebugTarget::Symbol(symbol) => self.symbol(Target::Symbol(symbol), id)?,
+                    DebugTarget::Symbol(symbol) => self.symbol(Referent::Symbol(symbol), id)?,
                 };
                 self.relocate(id, offset, elf::R_ARM_ABS32, symbol)?;
             }

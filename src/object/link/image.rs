@@ -7,7 +7,7 @@ use super::layout::Layout;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::ir::Symbol;
-use crate::object::asm::{RelocationKind, Role, Section, Storage, Target};
+use crate::object::asm::{Referent, RelocationKind, Role, Section, Storage};
 use crate::object::elf::{DebugSection, DebugTarget, Executable, LoadedSection, LoadedSymbol, TableEntry};
 use crate::object::program::{Program, named_by};
 
@@ -19,7 +19,7 @@ pub struct Image {
     layout: Layout,
     entry: u32,
     /// With the Thumb bit of a procedure.
-    values: FxHashMap<Target, u32>,
+    values: FxHashMap<Referent, u32>,
 }
 
 impl Image {
@@ -32,18 +32,18 @@ impl Image {
     ) -> Result<Self, Box<Diagnostic>> {
         let mut values = FxHashMap::default();
         for (name, address) in layout.bounds {
-            values.extend(program.globals.find(name).map(|symbol| (Target::Symbol(symbol), address)));
+            values.extend(program.globals.find(name).map(|symbol| (Referent::Symbol(symbol), address)));
         }
         for (section, &base) in program.sections.iter().zip(&layout.addresses) {
             values.extend(section.symbols.iter().filter_map(|symbol| match symbol.role {
-                Role::Function(own) => Some((Target::Symbol(own), base + symbol.offset + 1)),
-                Role::Linked(owner) => Some((Target::Linked(owner), base + symbol.offset + 1)),
-                Role::Object(own) => Some((Target::Symbol(own), base + symbol.offset)),
+                Role::Function(own) => Some((Referent::Symbol(own), base + symbol.offset + 1)),
+                Role::Linked(owner) => Some((Referent::Linked(owner), base + symbol.offset + 1)),
+                Role::Object(own) => Some((Referent::Symbol(own), base + symbol.offset)),
                 Role::CodeStart | Role::DataStart => None,
             }));
         }
         let flash_start = layout.groups[0].extent.start as u32;
-        let entry = values[&Target::Symbol(reset)];
+        let entry = values[&Referent::Symbol(reset)];
         let mut image = Self { flash: Vec::new(), stack, flash_start, layout, entry, values };
         let mut flash = vec![0; (image.layout.flash_end - flash_start) as usize];
         for group in image.layout.groups.iter().filter(|group| group.storage != Storage::Bss) {
@@ -69,9 +69,9 @@ impl Image {
         if storage == Storage::Data { self.layout.data_load } else { group_start }
     }
 
-    fn value(&self, target: Target, own_section: u32) -> u32 {
+    fn value(&self, target: Referent, own_section: u32) -> u32 {
         let Some(symbol) = named_by(target) else { return own_section };
-        *self.values.get(&target).unwrap_or_else(|| &self.values[&Target::Symbol(symbol)])
+        *self.values.get(&target).unwrap_or_else(|| &self.values[&Referent::Symbol(symbol)])
     }
 
     fn relocate(&self, section: &Section, at: u32, bytes: &mut [u8]) -> Result<(), Box<Diagnostic>> {
@@ -135,7 +135,7 @@ impl Image {
                 DebugTarget::Section(index) => self.address_of_section(index),
                 DebugTarget::Debug(_) => 0,
                 // As other linkers do for what they have dropped.
-                DebugTarget::Symbol(symbol) => self.values.get(&Target::Symbol(symbol)).copied().unwrap_or(0),
+                DebugTarget::Symbol(symbol) => self.values.get(&Referent::Symbol(symbol)).copied().unwrap_or(0),
             };
             add_to_word(&mut bytes, offset, value);
         }

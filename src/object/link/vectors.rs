@@ -1,7 +1,7 @@
 //! The vector table, which is the root of an image.
 
 use crate::ir::{Convention, Symbol};
-use crate::object::asm::{Relocation, RelocationKind, Role, Section, SectionSymbol, Storage, Target};
+use crate::object::asm::{Referent, Relocation, RelocationKind, Role, Section, SectionSymbol, Storage};
 use crate::object::program::Program;
 use crate::target::names;
 
@@ -49,7 +49,7 @@ impl Vectors {
         let word = |(index, &symbol)| Relocation {
             offset: 4 * index as u32,
             kind: RelocationKind::Word,
-            target: Target::Symbol(symbol),
+            target: Referent::Symbol(symbol),
         };
         Section {
             name: ".vectors".to_owned(),

@@ -8,7 +8,7 @@ use std::num::Wrapping;
 
 use rustc_hash::FxHashMap;
 
-use crate::backend::mir::{Object, Place};
+use crate::backend::mir::{MemoryRef, Object};
 use crate::target::{Area, Reg};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,11 +30,11 @@ pub struct Stores {
 }
 
 impl Stores {
-    pub fn add(&mut self, place: &Place, store: u64) {
+    pub fn add(&mut self, memory_ref: &MemoryRef, store: u64) {
         self.all += store;
-        let own = place.object.map_or(Set::Unknown, Set::Object);
-        let addressable = place.object.is_none_or(is_addressable).then_some(Set::Addressable);
-        for set in [own].into_iter().chain(addressable).chain(base(place)).chain(bytes(place)) {
+        let own = memory_ref.object.map_or(Set::Unknown, Set::Object);
+        let addressable = memory_ref.object.is_none_or(is_addressable).then_some(Set::Addressable);
+        for set in [own].into_iter().chain(addressable).chain(base(memory_ref)).chain(bytes(memory_ref)) {
             *self.sums.entry(set).or_default() += store;
         }
     }
@@ -43,15 +43,15 @@ impl Stores {
         self.all.0
     }
 
-    pub fn overlapping(&self, place: &Place) -> u64 {
+    pub fn overlapping(&self, memory_ref: &MemoryRef) -> u64 {
         let sum = |set: Set| self.sums.get(&set).copied().unwrap_or_default();
-        let mut seen = match place.object {
+        let mut seen = match memory_ref.object {
             None => sum(Set::Addressable),
             Some(object) if is_addressable(object) => sum(Set::Object(object)) + sum(Set::Unknown),
             Some(object) => sum(Set::Object(object)),
         };
-        seen -= base(place).map(sum).unwrap_or_default();
-        bytes(place).map(sum).fold(seen, |seen, byte| seen + byte).0
+        seen -= base(memory_ref).map(sum).unwrap_or_default();
+        bytes(memory_ref).map(sum).fold(seen, |seen, byte| seen + byte).0
     }
 }
 
@@ -63,11 +63,11 @@ fn is_addressable(object: Object) -> bool {
     }
 }
 
-fn base(place: &Place) -> Option<Set> {
-    place.offset.map(|_| Set::Base(place.object, place.base))
+fn base(memory_ref: &MemoryRef) -> Option<Set> {
+    memory_ref.offset.map(|_| Set::Base(memory_ref.object, memory_ref.base))
 }
 
-fn bytes(&Place { object, base, offset, bytes }: &Place) -> impl Iterator<Item = Set> {
+fn bytes(&MemoryRef { object, base, offset, bytes }: &MemoryRef) -> impl Iterator<Item = Set> {
     (0..bytes).filter_map(move |byte| Some(Set::Byte(object, base, offset?.wrapping_add(byte.into()))))
 }
 
@@ -84,7 +84,7 @@ mod tests {
         for object in data.into_iter().chain(frame).map(Some).chain([None]) {
             for base in [None, Some(Reg(16)), Some(Reg(17))] {
                 for offset in [-4, 0, 1, 4, 8, i32::MAX, i32::MIN].map(Some).into_iter().chain([None]) {
-                    places.extend([1, 4, 8].map(|bytes| Place { object, base, offset, bytes }));
+                    places.extend([1, 4, 8].map(|bytes| MemoryRef { object, base, offset, bytes }));
                 }
             }
         }

@@ -53,13 +53,13 @@ pub fn check(before: &Function, after: &Function) -> Result<(), String> {
 fn run(nodes: &[Node], values: &mut [Option<u64>]) -> (u64, u64) {
     // `history` is everything up to the last barrier, and `stores` are those since.
     let (mut flags, mut history, mut stores) = (0, 0, Stores::default());
-    for Node { inst, place, .. } in nodes {
+    for Node { inst, memory_ref, .. } in nodes {
         let Semantics { kind, reads_flags, writes_flags } = Semantics::of(inst);
         let memory = match kind {
             Kind::Advice => continue,
             Kind::Pure => None,
             Kind::MayTrap => Some((history, 0)),
-            Kind::Load | Kind::Store => Some((history, stores.overlapping(place))),
+            Kind::Load | Kind::Store => Some((history, stores.overlapping(memory_ref))),
             Kind::Barrier => Some((history, stores.all())),
         };
         let value = |used: &Reg| values[used.index()].unwrap_or_else(|| hash(used));
@@ -73,7 +73,7 @@ fn run(nodes: &[Node], values: &mut [Option<u64>]) -> (u64, u64) {
             flags = outcome;
         }
         match kind {
-            Kind::Store => stores.add(place, outcome),
+            Kind::Store => stores.add(memory_ref, outcome),
             Kind::Barrier => (history, stores) = (outcome, Stores::default()),
             Kind::Advice | Kind::Pure | Kind::MayTrap | Kind::Load => {}
         }

@@ -3,7 +3,7 @@
 use super::{M3, M7, gnu_as, inst, single_spaced};
 use crate::ir::{FloatOp, Precision, Size, SystemOp};
 use crate::object::asm::encoding::Names;
-use crate::object::asm::{Target, forms};
+use crate::object::asm::{Referent, forms};
 use crate::target::immediates::is_modified_immediate;
 use crate::target::{
     Address, AluOp, CallKind, CompareOp, Cond, Flags, Inst, Intrinsic, Label, Op, Operand, Shift, Vfp,
@@ -16,7 +16,7 @@ impl Names for NoNames {
         unreachable!()
     }
 
-    fn target(&self, _: Target) -> String {
+    fn target(&self, _: Referent) -> String {
         unreachable!()
     }
 }
