@@ -1,12 +1,12 @@
 //! A procedure as Thumb-2 instructions in SSA form, on virtual registers.
 //!
 //! Critical edges are split, so a block with several edges passes no arguments. The flags are an implicit value that
-//! never outlives its block. Constants are virtual registers with no definition: the allocator makes them where they
-//! are needed and keeps them while there is room, which hoists them out of loops.
+//! never outlives its block. Constants are virtual registers with no definition: the allocator rematerialises them where
+//! they are needed and keeps them while there is room, which hoists them out of loops.
 
-mod effects;
+mod dependences;
 
-pub use effects::{MemoryRef, Object, flag_readers};
+pub use dependences::{MemoryRef, Object, flag_readers};
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
@@ -29,7 +29,6 @@ pub struct Pins {
 pub struct Node {
     pub inst: Inst,
     pub pins: Option<Box<Pins>>,
-    /// What a load or store touches.
     pub memory_ref: MemoryRef,
     /// From an `exact` procedure, so not to be derived from other values.
     pub exact: bool,

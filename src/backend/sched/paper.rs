@@ -6,28 +6,28 @@
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::SeedableRng;
 
-use super::region::{Id, Origin, Region};
-use super::search::{Candidate, below};
+use super::region::{Id, Producer, Region};
+use super::search::{Schedule, below};
 use super::simulate::{Boundary, Simulator};
 
 /// Shared among the runs on one region, in instructions.
 const WORK: usize = 6000;
 
-pub fn best_order(region: &Region, seed: u64) -> Candidate {
+pub fn best_order(region: &Region, seed: u64) -> Schedule {
     let mut simulator = Simulator::new(region);
-    let written: Vec<Id> = (0..region.steps.len() as Id).collect();
-    let mut best = Candidate::settled(&mut simulator, written.clone(), Boundary::first_guess(region));
+    let written: Vec<Id> = (0..region.insts.len() as Id).collect();
+    let mut best = Schedule::settled(&mut simulator, written.clone(), Boundary::first_guess(region));
     let mut readers: Vec<Vec<Id>> = vec![Vec::new(); region.values.len()];
-    for (step, data) in region.steps.iter().enumerate() {
-        data.uses.get().iter().for_each(|&used| readers[usize::from(used)].push(step as Id));
+    for (inst, data) in region.insts.iter().enumerate() {
+        data.uses.get().iter().for_each(|&used| readers[usize::from(used)].push(inst as Id));
     }
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let runs = (WORK / region.steps.len()).clamp(2, 2 + 2 * best.cost.spills as usize);
+    let runs = (WORK / region.insts.len()).clamp(2, 2 + 2 * best.cost.spills as usize);
     for run in 0..runs {
         if best.cost.spills == 0 {
             break;
         }
-        let mut order = Order::new(region, if run % 4 == 3 { &best.order } else { &written });
+        let mut order = Reordering::new(region, if run % 4 == 3 { &best.order } else { &written });
         for pass in run % 2..run % 2 + 4 {
             let mut values: Vec<usize> = (0..region.values.len()).collect();
             if run >= 2 {
@@ -36,13 +36,13 @@ pub fn best_order(region: &Region, seed: u64) -> Candidate {
                 values.reverse();
             }
             for value in values {
-                match (pass % 2, region.values[value].origin) {
-                    (0, Origin::Step(maker)) => order.push_down(maker),
-                    (1, Origin::Step(_) | Origin::Before) => order.push_up(&mut readers[value]),
+                match (pass % 2, region.values[value].producer) {
+                    (0, Producer::Inst(producer)) => order.push_down(producer),
+                    (1, Producer::Inst(_) | Producer::LiveIn) => order.push_up(&mut readers[value]),
                     _ => {}
                 }
             }
-            let candidate = Candidate::settled(&mut simulator, order.steps.clone(), best.boundary.clone());
+            let candidate = Schedule::settled(&mut simulator, order.insts.clone(), best.boundary.clone());
             if candidate.cost < best.cost {
                 best = candidate;
             }
@@ -51,21 +51,21 @@ pub fn best_order(region: &Region, seed: u64) -> Candidate {
     best
 }
 
-struct Order<'a> {
+struct Reordering<'a> {
     region: &'a Region,
-    steps: Vec<Id>,
+    insts: Vec<Id>,
     position: Vec<usize>,
 }
 
-impl<'a> Order<'a> {
-    fn new(region: &'a Region, steps: &[Id]) -> Self {
-        let mut order = Self { region, steps: steps.to_vec(), position: vec![0; steps.len()] };
-        order.renumber(0, steps.len() - 1);
+impl<'a> Reordering<'a> {
+    fn new(region: &'a Region, insts: &[Id]) -> Self {
+        let mut order = Self { region, insts: insts.to_vec(), position: vec![0; insts.len()] };
+        order.renumber(0, insts.len() - 1);
         order
     }
 
     fn renumber(&mut self, first: usize, last: usize) {
-        (first..=last).for_each(|position| self.position[usize::from(self.steps[position])] = position);
+        (first..=last).for_each(|position| self.position[usize::from(self.insts[position])] = position);
     }
 
     fn push_up(&mut self, readers: &mut [Id]) {
@@ -77,16 +77,16 @@ impl<'a> Order<'a> {
                 stops.map(|&stop| self.position[usize::from(stop)] + 1).max().unwrap_or(0),
                 self.position[usize::from(reader)],
             );
-            self.steps[to..=from].rotate_right(1);
+            self.insts[to..=from].rotate_right(1);
             self.renumber(to, from);
             previous = Some(reader);
         }
     }
 
-    fn push_down(&mut self, maker: Id) {
-        let stops = self.region.successors[usize::from(maker)].iter().map(|&stop| self.position[usize::from(stop)]);
-        let (from, to) = (self.position[usize::from(maker)], stops.min().unwrap_or(self.steps.len()) - 1);
-        self.steps[from..=to].rotate_left(1);
+    fn push_down(&mut self, producer: Id) {
+        let stops = self.region.successors[usize::from(producer)].iter().map(|&stop| self.position[usize::from(stop)]);
+        let (from, to) = (self.position[usize::from(producer)], stops.min().unwrap_or(self.insts.len()) - 1);
+        self.insts[from..=to].rotate_left(1);
         self.renumber(from, to);
     }
 }

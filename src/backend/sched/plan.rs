@@ -1,15 +1,15 @@
 //! Writes a region's chosen order back into its block, with the simulation's decisions as advice to the allocator.
 //!
-//! A recomputed value gets a new name, so the block stays in SSA form.
+//! A rematerialised value gets a new name, so the block stays in SSA form.
 
 use super::region::Region;
-use super::search::Candidate;
-use super::simulate::{Event, Simulator};
+use super::search::Schedule;
+use super::simulate::{Simulator, SpillEvent};
 use crate::backend::mir::{Function, Node};
 use crate::target::{Inst, Op, Pseudo, Reg};
 
 /// A block's regions are side by side, and in order.
-pub fn apply(function: &mut Function, regions: &[Region], candidates: &[Candidate]) {
+pub fn apply(function: &mut Function, regions: &[Region], candidates: &[Schedule]) {
     let mut candidates = candidates.iter().rev();
     for of_block in regions.chunk_by(|a, b| a.block == b.block).rev() {
         let block = of_block[0].block;
@@ -24,20 +24,20 @@ pub fn apply(function: &mut Function, regions: &[Region], candidates: &[Candidat
     }
 }
 
-fn planned(function: &mut Function, region: &Region, candidate: &Candidate, original: &[Node]) -> Vec<Node> {
+fn planned(function: &mut Function, region: &Region, candidate: &Schedule, original: &[Node]) -> Vec<Node> {
     let mut simulator = Simulator::new(region);
     simulator.events = Some(Vec::new());
     simulator.price(&candidate.order, &candidate.boundary);
     let mut events = simulator.events.take().unwrap_or_default();
     events.sort_by_key(|&(position, _)| position);
-    let is_tight = events.iter().any(|(_, event)| matches!(event, Event::Evict(_)));
+    let is_tight = events.iter().any(|(_, event)| matches!(event, SpillEvent::Evict(_)));
 
     let mut names: Vec<Reg> = region.values.iter().map(|value| value.register).collect();
     let mut name_in_slot: Vec<Option<Reg>> = vec![None; names.len()];
-    let renamed = |step: usize, names: &[Reg]| {
-        let mut node = original[step].clone();
+    let renamed = |inst: usize, names: &[Reg]| {
+        let mut node = original[inst].clone();
         for used in &mut node.inst.uses {
-            let id = region.steps[step].uses.get().iter().find(|&&id| region.values[usize::from(id)].register == *used);
+            let id = region.insts[inst].uses.get().iter().find(|&&id| region.values[usize::from(id)].register == *used);
             *used = id.map_or(*used, |&id| names[usize::from(id)]);
         }
         node
@@ -46,22 +46,22 @@ fn planned(function: &mut Function, region: &Region, candidate: &Candidate, orig
 
     let mut nodes = Vec::with_capacity(original.len() + events.len());
     let mut events = events.into_iter().peekable();
-    for (position, &step) in candidate.order.iter().enumerate() {
+    for (position, &inst) in candidate.order.iter().enumerate() {
         while let Some((_, event)) = events.next_if(|&(before, _)| usize::from(before) == position) {
             match event {
-                Event::Evict(value) => nodes.push(advice(Pseudo::Evict, names[usize::from(value)])),
-                Event::Fetch(value) => {
+                SpillEvent::Evict(value) => nodes.push(advice(Pseudo::Evict, names[usize::from(value)])),
+                SpillEvent::Fetch(value) => {
                     let value = usize::from(value);
                     names[value] = *name_in_slot[value].get_or_insert(names[value]);
                     nodes.push(advice(Pseudo::Fetch, names[value]));
                 }
-                Event::Remake(value, recipe) => {
+                SpillEvent::Rematerialise(value, remat) => {
                     let data = &region.values[usize::from(value)];
-                    let recipe = &data.recipes[recipe];
-                    let mut node = renamed(usize::from(recipe.step), &names);
-                    if recipe.solves {
+                    let remat = &data.remats[remat];
+                    let mut node = renamed(usize::from(remat.inst), &names);
+                    if remat.inverts {
                         node.inst.uses =
-                            recipe.operands.get().iter().map(|&operand| names[usize::from(operand)]).collect();
+                            remat.operands.get().iter().map(|&operand| names[usize::from(operand)]).collect();
                     }
                     names[usize::from(value)] =
                         function.new_register(function.registers[data.register.index()].clone());
@@ -70,7 +70,7 @@ fn planned(function: &mut Function, region: &Region, candidate: &Candidate, orig
                 }
             }
         }
-        nodes.push(renamed(usize::from(step), &names));
+        nodes.push(renamed(usize::from(inst), &names));
     }
     if region.carried.is_some() && is_tight {
         function.blocks[region.block].planned_entry =

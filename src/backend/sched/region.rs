@@ -1,12 +1,14 @@
-//! A stretch of a block in the compact form that the search works on.
+//! A scheduling region, as a dependence graph in the compact form that the search works on.
+//!
+//! A region is a run of a block's instructions with no call and no pinned operand among them.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::solvable::Solvable;
-use super::tidy::successions;
+use super::local::next_values;
+use super::xor_inversion::Invertible;
 use crate::backend::mir::{Function, Node};
 use crate::backend::regalloc::{BEYOND_LOOP, NextUses};
 use crate::ir::Block;
@@ -17,12 +19,12 @@ use crate::target::immediates::move_immediate;
 use crate::target::timing::address_registers;
 use crate::target::{AluOp, Cond, Constant, Cycles, Effect, Intrinsic, Op, Operand, Pseudo, Reg};
 
-/// An index of a step or of a value of one region.
+/// An index of an instruction or of a value of one region.
 pub type Id = u16;
 
 pub type Neighbours = SmallVec<[Id; 4]>;
 
-/// Longer stretches are cut, which keeps compile time linear.
+/// Longer regions are cut, which keeps compile time linear.
 const LONGEST: usize = 800;
 /// Shorter ones stay as they are.
 const SHORTEST: usize = 3;
@@ -31,6 +33,7 @@ const SHORTEST: usize = 3;
 pub const FAR: u32 = 1 << 20;
 pub const NEVER: u32 = u32::MAX;
 
+/// A set of at most four, with no branch on the search's hot path as a `SmallVec` has.
 #[derive(Clone, Copy, Default)]
 pub struct Ids {
     items: [Id; 4],
@@ -57,7 +60,7 @@ impl FromIterator<Id> for Ids {
 }
 
 #[derive(Clone, Copy)]
-pub struct Step {
+pub struct RegionInst {
     pub uses: Ids,
     pub defs: Ids,
     /// How many of the first uses make an address.
@@ -67,55 +70,55 @@ pub struct Step {
     pub overwrites: Option<Id>,
 }
 
-/// A way to make a value again without its slot.
+/// A way to rematerialise a value: to make it again, rather than reload it from a spill slot.
 #[derive(Clone)]
-pub struct Recipe {
-    /// The step to repeat; with `solves`, the `eor` to solve for one of its operands.
-    pub step: Id,
-    pub solves: bool,
+pub struct Rematerialisation {
+    /// The instruction to repeat; with `inverts`, an `eor` that read the value, whose result and other operand give it back.
+    pub inst: Id,
+    pub inverts: bool,
     pub operands: Ids,
-    /// For a load: the steps after which memory may no longer hold the value.
+    /// For a load: the stores after which memory may no longer hold the value.
     pub blockers: SmallVec<[Id; 2]>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
-    Step(Id),
-    Before,
+pub enum Producer {
+    Inst(Id),
+    LiveIn,
     Immediate,
     Literal,
 }
 
 #[derive(Clone)]
-pub struct Value {
+pub struct RegionValue {
     pub register: Reg,
-    pub origin: Origin,
+    pub producer: Producer,
     /// The position of its next use after the region.
     pub beyond: u32,
-    pub recipes: Vec<Recipe>,
+    pub remats: Vec<Rematerialisation>,
 }
 
 pub struct Region {
     pub block: Block,
     pub range: Range<usize>,
-    pub steps: Vec<Step>,
-    pub values: Vec<Value>,
+    pub insts: Vec<RegionInst>,
+    pub values: Vec<RegionValue>,
     pub predecessors: Vec<Neighbours>,
     pub successors: Vec<Neighbours>,
-    /// If the region is a whole loop: each value at its start with the value that takes its place in the next turn.
+    /// If the region is a whole loop: each value at its start with the value that takes its place in the next iteration.
     pub carried: Option<Vec<(Id, Id)>>,
-    /// Otherwise: each loop parameter that it reads with the step that makes its next value.
-    pub successions: Vec<(Id, Id)>,
+    /// Otherwise: each loop parameter that it reads with the instruction that makes its next value.
+    pub next_values: Vec<(Id, Id)>,
     pub for_size: bool,
     pub cycles: &'static Cycles,
 }
 
-/// The stretches of a block that are worth scheduling, in order.
+/// The regions of a block that are worth scheduling, in order.
 pub fn regions(
     function: &Function,
     loops: &Loops,
     uses: &NextUses,
-    solvable: &Solvable,
+    invertible: &Invertible,
     block: Block,
     options: &Options,
 ) -> Vec<Region> {
@@ -153,11 +156,13 @@ pub fn regions(
             next.extend(in_registers.map(|&used| (used, (start + position) as u32)));
             pressure = pressure.max(next.len());
         }
-        if let Some(after) = after.filter(|_| pressure >= least_pressure) {
-            let mut builder = Builder { function, solvable, ids: FxHashMap::default(), values: Vec::new() };
+        if pressure >= least_pressure
+            && let Some(after) = after
+        {
+            let mut builder = RegionBuilder { function, invertible, ids: FxHashMap::default(), values: Vec::new() };
             found.push(builder.build(loops, block, start..end, &after, options));
         }
-        // Constants are made afresh after a call, and must not pile up in a long block.
+        // Constants are rematerialised after a call, and must not pile up in a long block.
         let mentioned = nodes[start..end].iter().flat_map(|node| node.inst.uses.iter().copied());
         for value in mentioned.chain(from_beyond.by_ref()).filter(|&value| function.constant(value).is_some()) {
             next.remove(&value);
@@ -169,23 +174,23 @@ pub fn regions(
     found
 }
 
-struct Builder<'a> {
+struct RegionBuilder<'a> {
     function: &'a Function,
-    solvable: &'a Solvable,
+    invertible: &'a Invertible,
     ids: FxHashMap<Reg, Id>,
-    values: Vec<Value>,
+    values: Vec<RegionValue>,
 }
 
-impl Builder<'_> {
+impl RegionBuilder<'_> {
     fn id(&mut self, register: Reg) -> Id {
         *self.ids.entry(register).or_insert_with(|| {
-            let origin = match self.function.constant(register) {
-                None => Origin::Before,
-                Some(Pseudo::Constant(Constant::Word(word))) if move_immediate(word).is_some() => Origin::Immediate,
-                Some(Pseudo::Constant(_)) => Origin::Literal,
-                Some(_) => Origin::Immediate,
+            let producer = match self.function.constant(register) {
+                None => Producer::LiveIn,
+                Some(Pseudo::Constant(Constant::Word(word))) if move_immediate(word).is_some() => Producer::Immediate,
+                Some(Pseudo::Constant(_)) => Producer::Literal,
+                Some(_) => Producer::Immediate,
             };
-            self.values.push(Value { register, origin, beyond: NEVER, recipes: Vec::new() });
+            self.values.push(RegionValue { register, producer, beyond: NEVER, remats: Vec::new() });
             self.values.len() as Id - 1
         })
     }
@@ -200,7 +205,8 @@ impl Builder<'_> {
     ) -> Region {
         let data = &self.function.blocks[block];
         let nodes = &data.nodes[range.clone()];
-        let steps: Vec<Step> = nodes.iter().enumerate().map(|(index, node)| self.step(index as Id, node)).collect();
+        let insts: Vec<RegionInst> =
+            nodes.iter().enumerate().map(|(index, node)| self.describe(index as Id, node)).collect();
         let back_edge = loops.headed_by(block).and_then(|id| match loops.all[id].blocks[..] {
             [_, latch] if self.function.blocks[latch].nodes.len() == 1 && range.len() + 1 == data.nodes.len() => {
                 Some(&self.function.blocks[latch].edges[0])
@@ -221,8 +227,9 @@ impl Builder<'_> {
             self.id(value);
         }
         let carried = back_edge.map(|edge| {
-            let is_invariant =
-                |value: &&Value| !matches!(value.origin, Origin::Step(_)) && !data.params.contains(&value.register);
+            let is_invariant = |value: &&RegionValue| {
+                !matches!(value.producer, Producer::Inst(_)) && !data.params.contains(&value.register)
+            };
             let invariants: Vec<(Reg, Reg)> =
                 self.values.iter().filter(is_invariant).map(|value| (value.register, value.register)).collect();
             let pairs = data.params.iter().copied().zip(edge.args.iter().copied()).take(LONGEST).chain(invariants);
@@ -232,49 +239,56 @@ impl Builder<'_> {
             value.beyond =
                 after.get(&value.register).map_or(NEVER, |position| (position - range.start as u32).min(FAR));
         }
-        let succession = |(old, new): (Reg, Reg)| match self.values[usize::from(*self.ids.get(&new)?)].origin {
-            Origin::Step(step) if carried.is_none() => Some((*self.ids.get(&old)?, step)),
+        let next_value = |(old, new): (Reg, Reg)| match self.values[usize::from(*self.ids.get(&new)?)].producer {
+            Producer::Inst(producer) if carried.is_none() => Some((*self.ids.get(&old)?, producer)),
             _ => None,
         };
-        let successions = successions(self.function, block).into_iter().filter_map(succession).collect();
-        let (predecessors, successors) = self.dependences(nodes, &steps);
-        self.find_recipes(nodes, &steps, &successors);
+        let next_values = next_values(self.function, block).into_iter().filter_map(next_value).collect();
+        let (predecessors, successors) = self.dependences(nodes, &insts);
+        self.find_rematerialisations(nodes, &insts, &successors);
         Region {
             block,
             range,
-            steps,
+            insts,
             values: std::mem::take(&mut self.values),
             predecessors,
             successors,
             carried,
-            successions,
+            next_values,
             for_size: tuning::FOR_SIZE[options.level],
             cycles: &options.target.core().cycles,
         }
     }
 
-    fn step(&mut self, index: Id, node: &Node) -> Step {
+    fn describe(&mut self, index: Id, node: &Node) -> RegionInst {
         let inst = &node.inst;
         let uses: Ids = inst.uses.iter().map(|&used| self.id(used)).collect();
         let defs: Ids = inst.defs.iter().map(|&def| self.id(def)).collect();
-        defs.get().iter().for_each(|&def| self.values[usize::from(def)].origin = Origin::Step(index));
+        defs.get().iter().for_each(|&def| self.values[usize::from(def)].producer = Producer::Inst(index));
         // The FPU's accesses are barriers, so no order changes their cost.
         let effect = inst.record().effect;
         let address_uses = if effect == Effect::Barrier { 0 } else { address_registers(inst).len() as u8 };
         let overwrites = inst.defs.first().and_then(|_| inst.tied_use(0)).map(|tied| self.id(inst.uses[tied]));
-        Step { uses, defs, address_uses: address_uses.min(uses.count), is_load: effect == Effect::Load, overwrites }
+        RegionInst {
+            uses,
+            defs,
+            address_uses: address_uses.min(uses.count),
+            is_load: effect == Effect::Load,
+            overwrites,
+        }
     }
 
-    fn dependences(&self, nodes: &[Node], steps: &[Step]) -> (Vec<Neighbours>, Vec<Neighbours>) {
+    fn dependences(&self, nodes: &[Node], insts: &[RegionInst]) -> (Vec<Neighbours>, Vec<Neighbours>) {
         let mut predecessors = vec![Neighbours::new(); nodes.len()];
         let mut successors = predecessors.clone();
-        // Both since the last instruction that orders all of their kind, which comes first.
+        // The users of the flags since these were last written, and the accesses since the last barrier. Each list begins
+        // with that writer or barrier, which already depends on all earlier ones.
         let (mut with_flags, mut with_effects) = (Vec::<Id>::new(), Vec::<Id>::new());
         for (index, node) in nodes.iter().enumerate() {
             let before = &mut predecessors[index];
-            for &used in steps[index].uses.get() {
-                if let Origin::Step(maker) = self.values[usize::from(used)].origin {
-                    before.push(maker);
+            for &used in insts[index].uses.get() {
+                if let Producer::Inst(producer) = self.values[usize::from(used)].producer {
+                    before.push(producer);
                 }
             }
             if node.inst.writes_flags() {
@@ -300,11 +314,12 @@ impl Builder<'_> {
         (predecessors, successors)
     }
 
-    /// A value that is needed after the region keeps its name there, so it has none.
-    fn find_recipes(&mut self, nodes: &[Node], steps: &[Step], successors: &[Neighbours]) {
-        let is_solvable: Vec<bool> = self.values.iter().map(|value| self.solvable.contains(value.register)).collect();
-        for (index, (node, step)) in nodes.iter().zip(steps).enumerate() {
-            let (inst, &[def]) = (&node.inst, step.defs.get()) else { continue };
+    /// Rematerialising gives a value a new name, so one that is needed after the region is never rematerialised.
+    fn find_rematerialisations(&mut self, nodes: &[Node], insts: &[RegionInst], successors: &[Neighbours]) {
+        let is_invertible: Vec<bool> =
+            self.values.iter().map(|value| self.invertible.contains(value.register)).collect();
+        for (index, (node, described)) in nodes.iter().zip(insts).enumerate() {
+            let (inst, &[def]) = (&node.inst, described.defs.get()) else { continue };
             let is_simple = matches!(
                 inst.op,
                 Op::Alu(..)
@@ -314,7 +329,7 @@ impl Builder<'_> {
                     | Op::Extract { .. }
                     | Op::Intrinsic(Intrinsic::Rev)
             );
-            if !(is_simple || step.is_load)
+            if !(is_simple || described.is_load)
                 || inst.effect() == Effect::Barrier
                 || inst.cond != Cond::Always
                 || inst.reads_flags()
@@ -327,25 +342,25 @@ impl Builder<'_> {
                 .copied()
                 .filter(|&later| node.conflicts_with(&nodes[usize::from(later)]))
                 .collect();
-            let mut add = |value: Id, recipe: Recipe| {
+            let mut add = |value: Id, remat: Rematerialisation| {
                 let value = &mut self.values[usize::from(value)];
                 if value.beyond == NEVER
-                    && recipe.blockers.len() <= 32
-                    && matches!(value.origin, Origin::Step(_) | Origin::Before)
+                    && remat.blockers.len() <= 32
+                    && matches!(value.producer, Producer::Inst(_) | Producer::LiveIn)
                 {
-                    value.recipes.push(recipe);
+                    value.remats.push(remat);
                 }
             };
-            add(def, Recipe { step: index as Id, solves: false, operands: step.uses, blockers });
-            if let (Op::Alu(AluOp::Eor, Operand::Reg), &[a, b], false) = (&inst.op, step.uses.get(), node.exact) {
+            add(def, Rematerialisation { inst: index as Id, inverts: false, operands: described.uses, blockers });
+            if let (Op::Alu(AluOp::Eor, Operand::Reg), &[a, b], false) = (&inst.op, described.uses.get(), node.exact) {
                 for (unknown, known) in
-                    [(a, b), (b, a)].into_iter().filter(|(unknown, _)| is_solvable[usize::from(*unknown)])
+                    [(a, b), (b, a)].into_iter().filter(|(unknown, _)| is_invertible[usize::from(*unknown)])
                 {
                     add(
                         unknown,
-                        Recipe {
-                            step: index as Id,
-                            solves: true,
+                        Rematerialisation {
+                            inst: index as Id,
+                            inverts: true,
                             operands: [def, known].into_iter().collect(),
                             blockers: SmallVec::new(),
                         },

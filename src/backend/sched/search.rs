@@ -9,7 +9,7 @@ use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use rayon::prelude::*;
 
 use super::region::{Id, Region};
-use super::simulate::{Boundary, CYCLE, Cost, Simulator};
+use super::simulate::{Boundary, CYCLE, Price, Simulator};
 
 /// The temperature at the start and at the end, in 256ths of a cycle.
 const HOT: u64 = 200;
@@ -24,14 +24,14 @@ const PILOT_SHARE: u64 = 64;
 const SHORTEST_PILOT: u64 = 2000;
 
 #[derive(Clone)]
-pub struct Candidate {
+pub struct Schedule {
     pub order: Vec<Id>,
     pub boundary: Boundary,
-    pub cost: Cost,
+    pub cost: Price,
 }
 
-impl Candidate {
-    /// A loop's turn starts with the registers that the last one left, so a few turns are played.
+impl Schedule {
+    /// An iteration starts with the registers that the last one left, so a few are played, towards a steady state.
     pub fn settled(simulator: &mut Simulator, order: Vec<Id>, boundary: Boundary) -> Self {
         let mut best = Self { cost: simulator.price(&order, &boundary), order, boundary };
         let mut last = best.boundary.clone();
@@ -52,19 +52,19 @@ pub fn below(random: &mut Xoshiro256PlusPlus, limit: usize) -> usize {
 }
 
 struct Chain {
-    current: Candidate,
-    best: Candidate,
+    current: Schedule,
+    best: Schedule,
     random: Xoshiro256PlusPlus,
 }
 
 pub fn anneal(
     region: &Region,
-    start: Candidate,
+    start: Schedule,
     moves: u64,
     chains: u64,
     seed: u64,
     progress: &ProgressBar,
-) -> Candidate {
+) -> Schedule {
     if moves == 0 {
         return start;
     }
@@ -79,9 +79,9 @@ pub fn anneal(
             chain.run(region, 0..moves / PILOT_SHARE, moves / PILOT_SHARE, &ProgressBar::hidden());
             chain.best
         };
-        let mut found: Vec<Candidate> = (0..PILOTS).into_par_iter().map(pilot).collect();
+        let mut found: Vec<Schedule> = (0..PILOTS).into_par_iter().map(pilot).collect();
         if found.iter().all(|candidate| candidate.cost == found[0].cost) {
-            progress.inc(chains * moves * region.steps.len() as u64);
+            progress.inc(chains * moves * region.insts.len() as u64);
             return found.swap_remove(0);
         }
     }
@@ -90,10 +90,8 @@ pub fn anneal(
         let range = moves * stage / STAGES..moves * (stage + 1) / STAGES;
         chains.par_iter_mut().for_each(|chain| chain.run(region, range.clone(), moves, progress));
         chains.sort_by_key(|chain| chain.best.cost);
-        let (better, worse) = {
-            let half = chains.len().div_ceil(2);
-            chains.split_at_mut(half)
-        };
+        let half = chains.len().div_ceil(2);
+        let (better, worse) = chains.split_at_mut(half);
         worse.iter_mut().zip(&*better).for_each(|(chain, model)| chain.current = model.best.clone());
     }
     chains.swap_remove(0).best
@@ -104,7 +102,7 @@ impl Chain {
         const REPORT_EVERY: u64 = 4096;
         let mut simulator = Simulator::new(region);
         let mut mover =
-            Mover { region, marks: vec![0; region.steps.len()], stamp: 0, moved: Vec::new(), passed: Vec::new() };
+            Mover { region, marks: vec![0; region.insts.len()], stamp: 0, moved: Vec::new(), passed: Vec::new() };
         let mut trial = self.current.order.clone();
         for number in range {
             if number % REPORT_EVERY == REPORT_EVERY - 1 {
@@ -114,7 +112,7 @@ impl Chain {
                 continue;
             }
             if number % 64 == 0 && region.carried.is_some() {
-                self.current = Candidate::settled(&mut simulator, trial.clone(), self.current.boundary.clone());
+                self.current = Schedule::settled(&mut simulator, trial.clone(), self.current.boundary.clone());
             }
             let Some(window) = mover.shift(&mut trial, &mut self.random) else { continue };
             let cost = simulator.price(&trial, &self.current.boundary);
@@ -142,7 +140,7 @@ fn tolerance(random: &mut Xoshiro256PlusPlus, temperature: u64) -> u32 {
 
 struct Mover<'a> {
     region: &'a Region,
-    /// The steps that the moving ones may not pass carry the current stamp.
+    /// The instructions that the moving ones may not pass carry the current stamp.
     marks: Vec<u32>,
     stamp: u32,
     moved: Vec<Id>,
@@ -160,25 +158,25 @@ impl Mover<'_> {
         let window =
             if goes_up { start.saturating_sub(distance)..end } else { start..(end + distance).min(order.len()) };
         let ties = if goes_up { &self.region.predecessors } else { &self.region.successors };
-        let steps = &mut order[window.clone()];
+        let insts = &mut order[window.clone()];
         if goes_up {
-            steps.reverse();
+            insts.reverse();
         }
         self.stamp += 1;
         self.moved.clear();
         self.passed.clear();
-        for (index, &step) in steps.iter().enumerate() {
-            if index < end - start || self.marks[usize::from(step)] == self.stamp {
-                ties[usize::from(step)].iter().for_each(|&tied| self.marks[usize::from(tied)] = self.stamp);
-                self.moved.push(step);
+        for (index, &inst) in insts.iter().enumerate() {
+            if index < end - start || self.marks[usize::from(inst)] == self.stamp {
+                ties[usize::from(inst)].iter().for_each(|&tied| self.marks[usize::from(tied)] = self.stamp);
+                self.moved.push(inst);
             } else {
-                self.passed.push(step);
+                self.passed.push(inst);
             }
         }
-        steps[..self.passed.len()].copy_from_slice(&self.passed);
-        steps[self.passed.len()..].copy_from_slice(&self.moved);
+        insts[..self.passed.len()].copy_from_slice(&self.passed);
+        insts[self.passed.len()..].copy_from_slice(&self.moved);
         if goes_up {
-            steps.reverse();
+            insts.reverse();
         }
         (!self.passed.is_empty()).then_some(window)
     }

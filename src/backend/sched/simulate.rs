@@ -1,11 +1,14 @@
 //! Prices an order of a region by the cycles that it adds to the instructions themselves.
 //!
-//! It plays the allocator's greedy spilling: when no register is free, the value whose next use is furthest away leaves.
-//! A value that is needed again is recomputed if a recipe's operands happen to be in registers, and else loaded; only
-//! then is its store counted. A load joins the previous run of loads, and saves a cycle, if its register has been idle
-//! since that run.
+//! It plays the allocator's greedy spilling (Belady): when no register is free, the value whose next use is furthest away
+//! leaves. A value that is needed again is rematerialised if the operands for that happen to be in registers. Otherwise
+//! it is reloaded, and only then is its store counted. A reload joins the previous run of loads, and so pipelines, if its
+//! register has been idle since that run.
+//!
+//! The penalties for a load that begins a run and for a late address are the timing model's. Unlike the model, it also
+//! charges a store whose address has just been loaded.
 
-use super::region::{FAR, Id, NEVER, Origin, Region};
+use super::region::{FAR, Id, NEVER, Producer, Region};
 use crate::backend::regalloc::eviction_priority;
 use crate::target::abi::REGISTER_COUNT;
 
@@ -17,7 +20,7 @@ const NOWHERE: u8 = u8::MAX;
 const NO_VALUE: Id = Id::MAX;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cost {
+pub struct Price {
     pub total: u32,
     /// Loads and stores that the program did not ask for.
     pub spills: u32,
@@ -32,17 +35,17 @@ pub struct Boundary {
     pub beyond: Vec<u32>,
 }
 
-/// Something that happens just before the step at a position.
+/// Something that happens just before the instruction at a position.
 #[derive(Clone, Copy)]
-pub enum Event {
+pub enum SpillEvent {
     Evict(Id),
     Fetch(Id),
-    /// With the index of the value's recipe.
-    Remake(Id, usize),
+    /// With the index of one of the value's rematerialisations.
+    Rematerialise(Id, usize),
 }
 
 #[derive(Clone, Copy)]
-struct Status {
+struct ValueStatus {
     next_use: u32,
     /// One past the position at which it was last in a register, and of its last reload.
     touched: u16,
@@ -58,8 +61,8 @@ pub struct Simulator<'a> {
     /// The timing model's two penalties. Neither costs bytes.
     address_stall: u32,
     load_start: u32,
-    fresh: Vec<Status>,
-    status: Vec<Status>,
+    fresh: Vec<ValueStatus>,
+    status: Vec<ValueStatus>,
     /// By position, where each operand is used next.
     afterwards: Vec<[u32; 4]>,
     position_of: Vec<u16>,
@@ -72,21 +75,22 @@ pub struct Simulator<'a> {
     free: u16,
     /// The position before which the last run of loads ends.
     run: Option<u16>,
-    cost: Cost,
+    cost: Price,
     victim: Option<Id>,
-    pub events: Option<Vec<(u16, Event)>>,
+    pub events: Option<Vec<(u16, SpillEvent)>>,
 }
 
 impl Boundary {
     /// The values that come from before the region and are needed soonest.
     pub fn first_guess(region: &Region) -> Self {
         let mut boundary = Self { entry: Vec::new(), beyond: region.values.iter().map(|value| value.beyond).collect() };
-        let order: Vec<Id> = (0..region.steps.len() as Id).collect();
+        let order: Vec<Id> = (0..region.insts.len() as Id).collect();
         let first_use = boundary.follow_loop(region, &order);
-        let is_there =
-            |origin: Origin| origin == Origin::Before || region.carried.is_some() && !matches!(origin, Origin::Step(_));
+        let is_there = |producer: Producer| {
+            producer == Producer::LiveIn || region.carried.is_some() && !matches!(producer, Producer::Inst(_))
+        };
         boundary.entry =
-            (0..region.values.len() as Id).filter(|&id| is_there(region.values[usize::from(id)].origin)).collect();
+            (0..region.values.len() as Id).filter(|&id| is_there(region.values[usize::from(id)].producer)).collect();
         boundary.entry.sort_by_key(|&id| first_use[usize::from(id)]);
         boundary.entry.truncate(REGISTER_COUNT);
         boundary
@@ -95,8 +99,8 @@ impl Boundary {
     /// Sets the next uses of what a loop carries round, and gives each value's first use.
     fn follow_loop(&mut self, region: &Region, order: &[Id]) -> Vec<u32> {
         let mut first_use: Vec<u32> = region.values.iter().map(|value| value.beyond).collect();
-        for (position, &step) in order.iter().enumerate().rev() {
-            region.steps[usize::from(step)]
+        for (position, &inst) in order.iter().enumerate().rev() {
+            region.insts[usize::from(inst)]
                 .uses
                 .get()
                 .iter()
@@ -114,27 +118,27 @@ impl Boundary {
 
 impl<'a> Simulator<'a> {
     pub fn new(region: &'a Region) -> Self {
-        let fresh: Vec<Status> = (region.values.iter())
+        let fresh: Vec<ValueStatus> = (region.values.iter())
             .map(|value| {
-                let stored = !matches!(value.origin, Origin::Step(_));
-                let has_home = value
-                    .recipes
+                let stored = !matches!(value.producer, Producer::Inst(_));
+                let is_in_memory = value
+                    .remats
                     .iter()
-                    .any(|recipe| region.steps[usize::from(recipe.step)].is_load && recipe.blockers.len() < 2);
-                Status {
+                    .any(|remat| region.insts[usize::from(remat.inst)].is_load && remat.blockers.len() < 2);
+                ValueStatus {
                     next_use: NEVER,
                     touched: 0,
                     reloaded: 0,
                     register: NOWHERE,
                     stored,
-                    is_cheap: stored || has_home,
+                    is_cheap: stored || is_in_memory,
                 }
             })
             .collect();
         let is_carried = |id: Id| region.carried.iter().flatten().any(|&(_, new)| new == id);
         let is_output = |&id: &Id| {
             let value = &region.values[usize::from(id)];
-            value.beyond != NEVER && matches!(value.origin, Origin::Step(_) | Origin::Before) && !is_carried(id)
+            value.beyond != NEVER && matches!(value.producer, Producer::Inst(_) | Producer::LiveIn) && !is_carried(id)
         };
         let penalty = |cycles: u8| if region.for_size { 0 } else { CYCLE * u32::from(cycles) };
         Self {
@@ -143,51 +147,51 @@ impl<'a> Simulator<'a> {
             load_start: penalty(region.cycles.load_start),
             status: fresh.clone(),
             fresh,
-            afterwards: vec![[0; 4]; region.steps.len()],
-            position_of: vec![0; region.steps.len()],
+            afterwards: vec![[0; 4]; region.insts.len()],
+            position_of: vec![0; region.insts.len()],
             outputs: (0..region.values.len() as Id).filter(is_output).collect(),
             holder: [NO_VALUE; REGISTER_COUNT],
             touched: [0; REGISTER_COUNT],
             filled: [0; REGISTER_COUNT],
             free: 0,
             run: None,
-            cost: Cost::default(),
+            cost: Price::default(),
             victim: None,
             events: None,
         }
     }
 
-    pub fn price(&mut self, order: &[Id], boundary: &Boundary) -> Cost {
+    pub fn price(&mut self, order: &[Id], boundary: &Boundary) -> Price {
         self.start(order, boundary);
-        let steps = &self.region.steps;
+        let insts = &self.region.insts;
         let mut previous_result = NO_VALUE;
         for (position, &id) in order.iter().enumerate() {
-            let (step, position) = (&steps[usize::from(id)], position as u16);
+            let (inst, position) = (&insts[usize::from(id)], position as u16);
             let mut is_adjacent = true;
-            for &used in step.uses.get() {
+            for &used in inst.uses.get() {
                 if self.status[usize::from(used)].register == NOWHERE {
-                    is_adjacent &= !self.bring(used, position);
+                    is_adjacent &= !self.restore(used, position);
                 }
             }
-            for (&used, &next_use) in step.uses.get().iter().zip(&self.afterwards[usize::from(position)]) {
+            for (&used, &next_use) in inst.uses.get().iter().zip(&self.afterwards[usize::from(position)]) {
                 let status = &mut self.status[usize::from(used)];
                 (status.next_use, status.touched) = (next_use, position + 1);
                 self.touched[usize::from(status.register)] = position + 1;
                 self.free |= u16::from(next_use == NEVER) << status.register;
             }
-            if step.address_uses > 0 || step.is_load {
+            if inst.address_uses > 0 || inst.is_load {
                 let stalls =
-                    is_adjacent && step.uses.get()[..usize::from(step.address_uses)].contains(&previous_result);
-                let starts_run = step.is_load && self.run != Some(position);
+                    is_adjacent && inst.uses.get()[..usize::from(inst.address_uses)].contains(&previous_result);
+                let starts_run = inst.is_load && self.run != Some(position);
                 self.cost.total += self.address_stall * u32::from(stalls) + self.load_start * u32::from(starts_run);
-                self.run = if step.is_load { Some(position + 1) } else { self.run };
+                self.run = if inst.is_load { Some(position + 1) } else { self.run };
             }
-            if step.overwrites.is_some_and(|old| self.status[usize::from(old)].next_use != NEVER) {
+            if inst.overwrites.is_some_and(|old| self.status[usize::from(old)].next_use != NEVER) {
                 self.cost.total += CYCLE;
             }
             let mut locked = 0;
             previous_result = NO_VALUE;
-            for &def in step.defs.get() {
+            for &def in inst.defs.get() {
                 let register = self.take(position, locked, false);
                 self.record(position, None);
                 self.put(def, register, position + 1);
@@ -205,13 +209,13 @@ impl<'a> Simulator<'a> {
         for (position, &id) in order.iter().enumerate().rev() {
             self.position_of[usize::from(id)] = position as u16;
             for (&used, after) in
-                self.region.steps[usize::from(id)].uses.get().iter().zip(&mut self.afterwards[position])
+                self.region.insts[usize::from(id)].uses.get().iter().zip(&mut self.afterwards[position])
             {
                 *after = std::mem::replace(&mut self.status[usize::from(used)].next_use, position as u32);
             }
         }
         (self.holder, self.touched) = ([NO_VALUE; REGISTER_COUNT], [0; REGISTER_COUNT]);
-        (self.free, self.run, self.cost) = ((1 << REGISTER_COUNT) - 1, None, Cost::default());
+        (self.free, self.run, self.cost) = ((1 << REGISTER_COUNT) - 1, None, Price::default());
         for (register, &value) in boundary.entry.iter().enumerate() {
             self.put(value, register, 0);
             let is_invariant = self.region.carried.as_ref().is_some_and(|carried| carried.contains(&(value, value)));
@@ -266,26 +270,28 @@ impl<'a> Simulator<'a> {
 
     /// An eviction is recorded just before whatever takes the register.
     #[inline]
-    fn record(&mut self, position: u16, event: Option<Event>) {
+    fn record(&mut self, position: u16, event: Option<SpillEvent>) {
         if let Some(events) = &mut self.events {
-            events.extend(self.victim.take().map(Event::Evict).into_iter().chain(event).map(|event| (position, event)));
+            events.extend(
+                self.victim.take().map(SpillEvent::Evict).into_iter().chain(event).map(|event| (position, event)),
+            );
         }
     }
 
-    /// Gives whether the instruction that does it comes straight before the step.
-    fn bring(&mut self, value: Id, position: u16) -> bool {
+    /// Reloads or rematerialises a value. Gives whether the instruction that does it comes straight before the one at `position`.
+    fn restore(&mut self, value: Id, position: u16) -> bool {
         let region = self.region;
         let data = &region.values[usize::from(value)];
-        // The allocator would not evict an operand of this step either: its distance is 0.
-        let (mut event, mut locked, mut ready) = (Event::Fetch(value), 0, self.status[usize::from(value)].touched);
-        let mut loads = data.origin != Origin::Immediate;
-        let usable = data.recipes.iter().enumerate().filter(|(_, recipe)| {
-            recipe.operands.get().iter().all(|&operand| self.status[usize::from(operand)].register != NOWHERE)
-                && recipe.blockers.iter().all(|&blocker| self.position_of[usize::from(blocker)] >= position)
+        // The allocator would not evict an operand of this instruction either: its distance is 0.
+        let (mut event, mut locked, mut ready) = (SpillEvent::Fetch(value), 0, self.status[usize::from(value)].touched);
+        let mut loads = data.producer != Producer::Immediate;
+        let usable = data.remats.iter().enumerate().filter(|(_, remat)| {
+            remat.operands.get().iter().all(|&operand| self.status[usize::from(operand)].register != NOWHERE)
+                && remat.blockers.iter().all(|&blocker| self.position_of[usize::from(blocker)] >= position)
         });
-        if let Some((index, recipe)) = usable.min_by_key(|(_, recipe)| region.steps[usize::from(recipe.step)].is_load) {
-            (event, loads) = (Event::Remake(value, index), region.steps[usize::from(recipe.step)].is_load);
-            for &operand in recipe.operands.get() {
+        if let Some((index, remat)) = usable.min_by_key(|(_, remat)| region.insts[usize::from(remat.inst)].is_load) {
+            (event, loads) = (SpillEvent::Rematerialise(value, index), region.insts[usize::from(remat.inst)].is_load);
+            for &operand in remat.operands.get() {
                 let register = usize::from(self.status[usize::from(operand)].register);
                 (locked, ready) = (locked | 1 << register, ready.max(self.filled[register]));
                 (self.touched[register], self.status[usize::from(operand)].touched) = (position + 1, position + 1);
@@ -303,7 +309,7 @@ impl<'a> Simulator<'a> {
                 None => self.cost.total += self.load_start,
             }
             self.run = Some(at);
-            self.cost.spills += u32::from(data.origin != Origin::Literal);
+            self.cost.spills += u32::from(data.producer != Producer::Literal);
         }
         self.cost.total += if loads || region.for_size { TRANSFER } else { CYCLE };
         self.record(at, Some(event));
@@ -336,14 +342,14 @@ impl<'a> Simulator<'a> {
                 }
             }
         }
-        for &(old, step) in &region.successions {
+        for &(old, inst) in &region.next_values {
             self.cost.total +=
-                CYCLE * u32::from(self.position_of[usize::from(step)] + 1 < self.status[usize::from(old)].touched);
+                CYCLE * u32::from(self.position_of[usize::from(inst)] + 1 < self.status[usize::from(old)].touched);
         }
         for &(old, new) in region.carried.iter().flatten() {
             let (before, after) = (self.status[usize::from(old)], self.status[usize::from(new)]);
-            let made = match region.values[usize::from(new)].origin {
-                Origin::Step(step) => self.position_of[usize::from(step)] + 1,
+            let made = match region.values[usize::from(new)].producer {
+                Producer::Inst(inst) => self.position_of[usize::from(inst)] + 1,
                 _ => 0,
             };
             match (boundary.entry.contains(&old), after.register != NOWHERE) {
@@ -363,7 +369,7 @@ impl<'a> Simulator<'a> {
         }
     }
 
-    /// For a loop: the boundary that the order just priced leaves for its next turn.
+    /// For a loop: the boundary that the order just priced leaves for its next iteration.
     pub fn next_boundary(&self, order: &[Id], boundary: &Boundary) -> Option<Boundary> {
         let carried = self.region.carried.as_ref()?;
         let mut next = Boundary { entry: Vec::new(), beyond: boundary.beyond.clone() };

@@ -92,14 +92,14 @@ impl Selector<'_> {
         }
         for (product, other) in [(b, a), (a, b)].into_iter().take(if subtracts { 1 } else { 2 }) {
             if let Some((x, y)) = self.absorbable(product, BinaryOp::Mul).filter(|&(x, y)| self.accumulates(x, y)) {
-                if let Some((op, [x, y])) = self.product_of_halves(x, y).filter(|_| !subtracts) {
+                if !subtracts && let Some((op, [x, y])) = self.product_of_halves(x, y) {
                     let uses = self.registers_of(&[x, y, other]);
                     return self.compute(result, op, &uses);
                 }
                 let uses = self.registers_of(&[x, y, other]);
                 return self.compute(result, if subtracts { Op::Mls } else { Op::Mla }, &uses);
             }
-            if let Some((op, from)) = self.extension(product).filter(|_| !subtracts) {
+            if !subtracts && let Some((op, from)) = self.extension(product) {
                 let uses = self.registers_of(&[other, from]);
                 return self.compute(result, op, &uses);
             }
@@ -123,11 +123,10 @@ impl Selector<'_> {
 
     /// An extension that an addition can do on the way.
     fn extension(&self, value: Value) -> Option<(Op, Value)> {
-        let is_private = self.usage.count(value) == 1 && self.usage.home(value) == Some(self.block);
-        let inst = self
-            .source
-            .definition(value)
-            .filter(|_| is_private && !self.exact && self.module.options.target.core().dsp)?;
+        if !self.has_one_local_use(value) || self.exact || !self.module.options.target.core().dsp {
+            return None;
+        }
+        let inst = self.source.definition(value)?;
         let (size, signed) = match (&inst.op, inst.args.get(1).and_then(|&mask| self.source.as_constant(mask))) {
             (ir::Op::Unary(UnaryOp::SignExtend8), _) => (Size::Byte, true),
             (ir::Op::Unary(UnaryOp::SignExtend16), _) => (Size::Half, true),
@@ -163,10 +162,9 @@ impl Selector<'_> {
             }
             _ => None,
         };
-        let is_private = |value: Value| self.usage.count(value) == 1 && self.usage.home(value) == Some(self.block);
         let ((n, n_top), (m, m_top)) = (half(a)?, half(b)?);
         let saves = |half: Value, word: Value| self.registers[half] != self.registers[word];
-        let pays = is_private(a) && is_private(b) && (saves(a, n) || saves(b, m));
+        let pays = self.has_one_local_use(a) && self.has_one_local_use(b) && (saves(a, n) || saves(b, m));
         (pays && !self.exact && self.module.options.target.core().dsp)
             .then_some((Op::MulHalves { n_top, m_top }, [n, m]))
     }
@@ -185,17 +183,20 @@ impl Selector<'_> {
             if op == BinaryOp::And && self.mask(result, a, word) {
                 return;
             }
-            return match complemented.filter(|_| !is_modified_immediate(word) && is_modified_immediate(!word)) {
-                Some(op) => self.alu_immediate(op, result, a, !word),
-                None => self.alu(plain, result, a, b),
+            return match complemented {
+                Some(op) if !is_modified_immediate(word) && is_modified_immediate(!word) => {
+                    self.alu_immediate(op, result, a, !word)
+                }
+                _ => self.alu(plain, result, a, b),
             };
         }
-        if op == BinaryOp::Or && (self.insert(result, a, b) || self.insert(result, b, a)) {
+        if op == BinaryOp::Or && !self.exact && (self.insert(result, a, b) || self.insert(result, b, a)) {
             return;
         }
         let complement = |(kept, value): (Value, Value)| {
-            let (from, ones) = self.operands(value, BinaryOp::Xor).filter(|_| self.usage.is_only_mask(value))?;
-            Some((complemented?, kept, from)).filter(|_| self.source.as_constant(ones) == Some(u32::MAX))
+            let (from, ones) = self.operands(value, BinaryOp::Xor)?;
+            let is_complement = self.source.as_constant(ones) == Some(u32::MAX);
+            (is_complement && self.usage.is_only_mask(value)).then_some((complemented?, kept, from))
         };
         let (op, a, b) = [(a, b), (b, a)].into_iter().find_map(complement).unwrap_or((plain, a, b));
         // Rotation commutes with bitwise operations, so one of two rotations can be left to the result's users.
@@ -227,9 +228,9 @@ impl Selector<'_> {
             (Some(8), _) => (Op::Extend { size: Size::Byte, signed: false, rotate: 0 }, self.register(value)),
             (Some(16), _) => (Op::Extend { size: Size::Half, signed: false, rotate: 0 }, self.register(value)),
             (Some(width), _) if !fits => (Op::Extract { signed: false, lsb: 0, width }, self.register(value)),
-            _ => match field(!mask).filter(|_| !fits) {
-                Some((lsb, width)) => (Op::Insert { lsb, width }, self.register(value)),
-                None => return false,
+            _ => match field(!mask) {
+                Some((lsb, width)) if !fits => (Op::Insert { lsb, width }, self.register(value)),
+                _ => return false,
             },
         };
         self.compute(result, op, &[from]);
@@ -245,7 +246,7 @@ impl Selector<'_> {
             Some((x, count)) if constant(count) == Some(lsb.into()) => Some(x),
             _ => (lsb == 0).then_some(value),
         };
-        let found = masked(cleared).filter(|_| !self.exact).and_then(|(x, kept)| {
+        let found = masked(cleared).and_then(|(x, kept)| {
             let (lsb, width) = field(!kept)?;
             let y = match masked(inserted) {
                 Some((y, mask)) if mask == !kept => shifted(y, lsb)?,

@@ -168,16 +168,18 @@ impl<'a> Selector<'a> {
     /// The call that ends a leaf or a C entry and gives its very results, if it can be a jump.
     pub(super) fn tail_call(&self, block: Block) -> Option<ir::Inst> {
         let data = &self.source.blocks[block];
-        let last =
-            *data.insts.last().filter(|_| data.terminator.exit == Exit::Return && !self.source.attributes.wipes)?;
+        if data.terminator.exit != Exit::Return || self.source.attributes.wipes {
+            return None;
+        }
+        let last = *data.insts.last()?;
         let call = &self.source.insts[last];
         let fits = match (&self.source.convention, c_signature(call)) {
             (Convention::Leaf, _) => call.op == ir::Op::LeafCall,
             (Convention::C(own), Some(other)) => {
                 let interface = &self.source.interface;
-                let lends_nothing =
+                let needs_no_frame =
                     other.stack_bytes == 0 && interface.entry_stack == 0 && interface.context_bytes == 0;
-                lends_nothing
+                needs_no_frame
                     && other.results.starts_with(&own.results)
                     && !tuning::FOR_DEBUGGING[self.module.options.level]
             }

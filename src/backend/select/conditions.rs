@@ -56,9 +56,9 @@ impl Selector<'_> {
 
     /// The comparison behind a condition, where it is better to repeat that than to test its result.
     fn comparison(&self, value: Value) -> Option<(Comparison, Value, Value)> {
-        let inst = self.source.definition(value).filter(|_| self.usage.is_only_condition(value))?;
+        let inst = self.source.definition(value)?;
         let ir::Op::Compare(comparison) = inst.op else { return None };
-        Some((comparison, inst.args[0], inst.args[1]))
+        self.usage.is_only_condition(value).then(|| (comparison, inst.args[0], inst.args[1]))
     }
 
     /// Looks through tests against zero: gives a value, and whether the condition is that it is zero.
@@ -156,17 +156,13 @@ impl Selector<'_> {
     }
 
     /// A comparison whose result is needed as a word.
-    pub(super) fn boolean(&mut self, result: Value) {
-        let Some(inst) = self.source.definition(result).filter(|_| !self.usage.is_only_condition(result)) else {
-            return;
-        };
-        let ir::Op::Compare(comparison) = inst.op else { return };
+    pub(super) fn boolean(&mut self, comparison: Comparison, inst: &InstData) {
         let cond = match (comparison, self.source.as_constant(inst.args[1])) {
             (Comparison::Ne, Some(0)) => self.condition(inst.args[0]),
             (Comparison::Eq, Some(0)) => self.condition(inst.args[0]).negated(),
             _ => self.compare(comparison, inst.args[0], inst.args[1]),
         };
-        self.boolean_from_flags(result, cond);
+        self.boolean_from_flags(inst.results[0], cond);
     }
 
     pub(super) fn boolean_from_flags(&mut self, result: Value, cond: Cond) {
@@ -202,10 +198,11 @@ impl Selector<'_> {
         if let Some(word) = self.source.as_constant(value) {
             return Some((move_immediate(word)?, Vec::new()));
         }
-        let index = self.definitions.get(&self.registers[value]?).filter(|_| self.usage.count(value) == 1)?;
+        let index = self.definitions.get(&self.registers[value]?)?;
         let inst = &self.out.blocks[self.block].nodes[*index].inst;
         let is_simple = matches!(inst.op, Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::ShiftBy(_) | Op::Extend { .. });
-        (is_simple && !inst.reads_flags() && inst.flags == Flags::Keep).then(|| (inst.op.clone(), inst.uses.to_vec()))
+        (is_simple && self.usage.count(value) == 1 && !inst.reads_flags() && inst.flags == Flags::Keep)
+            .then(|| (inst.op.clone(), inst.uses.to_vec()))
     }
 
     /// A select that is the signed minimum (true) or maximum of a value and a constant.

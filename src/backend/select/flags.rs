@@ -1,4 +1,9 @@
-//! Takes a test against zero from the instruction that made the value.
+//! Compare elimination: the instruction that makes a value sets the flags, in sunk_to of a later test against zero.
+//!
+//! ```text
+//! %18 = sub %17, #1        %18 = subs %17, #1
+//! cbnz %18, block1         b block1 if ne
+//! ```
 
 use crate::backend::mir::{Function, Node, flag_readers};
 use crate::target::immediates::is_modified_immediate;
@@ -23,7 +28,7 @@ fn reuse_in_block(nodes: &mut Vec<Node>) {
             }),
             _ => false,
         };
-        if !needs_only_sign_and_zero || !have_maker_set_flags(&mut kept, test) {
+        if !needs_only_sign_and_zero || !set_flags_at_definition(&mut kept, test) {
             kept.push(node.clone());
         } else if let Op::BranchIfZero(cond, label) = test.op {
             kept.push(Node::new(Inst::new(Op::Branch(label), &[], &[]).when(cond).at(test.span)));
@@ -32,24 +37,25 @@ fn reuse_in_block(nodes: &mut Vec<Node>) {
     *nodes = kept;
 }
 
-/// The maker first sinks as far as it can, since what stands between it and the test must keep the flags.
-fn have_maker_set_flags(before: &mut [Node], test: &Inst) -> bool {
+/// The definition first sinks as far as it can, since what stands between it and the test must keep the flags.
+fn set_flags_at_definition(before: &mut [Node], test: &Inst) -> bool {
     let start = before.len().saturating_sub(WINDOW);
-    let Some(maker) = (start..before.len()).rev().find(|&at| before[at].inst.defs[..] == test.uses[..]) else {
+    let Some(definition) = (start..before.len()).rev().find(|&at| before[at].inst.defs[..] == test.uses[..]) else {
         return false;
     };
-    let can_set = match before[maker].inst.op {
+    let can_set = match before[definition].inst.op {
         Op::Alu(_, Operand::Imm(word)) => is_modified_immediate(word),
         Op::Alu(..) | Op::Mov(Operand::Shifted(..)) | Op::Mvn(_) | Op::ShiftBy(_) => true,
         _ => false,
     };
-    let passed = before[maker + 1..].iter().take_while(|node| node.pins.is_none() && !node.depends_on(&before[maker]));
-    let place = maker + passed.count();
+    let passed =
+        before[definition + 1..].iter().take_while(|node| node.pins.is_none() && !node.depends_on(&before[definition]));
+    let sunk_to = definition + passed.count();
     let uses_flags = |node: &Node| node.inst.writes_flags() || node.inst.reads_flags();
-    if !can_set || before[maker].inst.cond != Cond::Always || before[place + 1..].iter().any(uses_flags) {
+    if !can_set || before[definition].inst.cond != Cond::Always || before[sunk_to + 1..].iter().any(uses_flags) {
         return false;
     }
-    before[maker].inst.flags = Flags::Set;
-    before[maker..=place].rotate_left(1);
+    before[definition].inst.flags = Flags::Set;
+    before[definition..=sunk_to].rotate_left(1);
     true
 }

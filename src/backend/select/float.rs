@@ -1,14 +1,14 @@
-//! FPU instructions.
+//! FPU instructions, with the allocation of FPU registers within a block.
 //!
-//! A float that `float_homes` has given a register is always in that. The other s registers remember, within a block, the
-//! operands and results of recent operations. Every float also gets a copy in a core register as soon as it is made, so
-//! forgetting one is always safe; the copies that nothing reads are swept away.
+//! A float that `fpu_allocation` has assigned a register is always in that. The other s registers are a cache of the
+//! block's recent operands and results. Every float is also copied to a core register as soon as it is made, so dropping
+//! it from the cache is always safe. The copies that nothing reads go as dead code.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::Selector;
-use super::float_homes::takes_and_gives_singles;
+use super::fpu_allocation::takes_and_gives_singles;
 use crate::ir::{self, BinaryOp, FloatOp, InstData, Precision, Value};
 use crate::target::{Cond, Fpu, Inst, Op, Reg, Vfp};
 
@@ -17,16 +17,17 @@ const SINGLES: usize = 16;
 /// The state of s0 to s15 within one block.
 #[derive(Default)]
 pub struct FloatRegisters {
-    /// The word in each that is no home, and when it was last used.
+    /// For each that is not reserved: the word in it, and when that was last used.
     held: [(Option<Value>, u32); SINGLES],
     clock: u32,
-    homes: u16,
+    /// Those that `FpuAllocation` has given to some value in this block.
+    reserved: u16,
     /// Of the instruction being selected.
     pub position: usize,
     last_uses: FxHashMap<Value, usize>,
     /// The values that the block computes with as single floats.
     operands: FxHashSet<Value>,
-    /// The core copies that the block's own have replaced.
+    /// Copies in core registers that were made in other blocks, and that this block has made again.
     shadowed: Vec<(Value, Option<Reg>)>,
 }
 
@@ -41,15 +42,16 @@ impl FloatRegisters {
                 .max()
         };
         let free =
-            (0..SINGLES).step_by(words.len()).filter(|first| self.homes >> first & ((1 << words.len()) - 1) == 0);
-        let first = free.min_by_key(worth).expect("some registers are never homes") as u8;
+            (0..SINGLES).step_by(words.len()).filter(|first| self.reserved >> first & ((1 << words.len()) - 1) == 0);
+        let first = free.min_by_key(worth).expect("some registers are never reserved") as u8;
         self.hold(first, words);
         first
     }
 
     pub fn hold(&mut self, first: u8, words: &[Value]) {
         self.clock += 1;
-        for (number, &word) in (usize::from(first)..).zip(words).filter(|(number, _)| self.homes >> number & 1 == 0) {
+        for (number, &word) in (usize::from(first)..).zip(words).filter(|(number, _)| self.reserved >> number & 1 == 0)
+        {
             self.held[number] = (Some(word), self.clock);
         }
     }
@@ -66,8 +68,8 @@ impl FloatRegisters {
 
 impl Selector<'_> {
     /// Makes core copies near their uses, since the first may be in a loop that has no need of it.
-    pub(super) fn open_floats(&mut self) {
-        self.floats = FloatRegisters { homes: self.float_homes.taken(self.block), ..FloatRegisters::default() };
+    pub(super) fn begin_block_floats(&mut self) {
+        self.floats = FloatRegisters { reserved: self.fpu_allocation.taken(self.block), ..FloatRegisters::default() };
         if self.module.options.target.fpu == Fpu::None {
             return;
         }
@@ -78,32 +80,40 @@ impl Selector<'_> {
         let in_insts = insts.flat_map(|(at, inst)| inst.args.iter().map(move |&arg| (arg, at)));
         for (value, position) in in_insts.chain(data.terminator.uses().map(|value| (value, data.insts.len()))) {
             let is_first = self.floats.last_uses.insert(value, position).is_none();
-            let is_from_elsewhere = self.usage.home(value).is_some_and(|home| home != self.block);
-            if let Some(home) = self.home(value).filter(|_| is_first && is_from_elsewhere) {
+            let is_from_elsewhere = self.usage.defining_block(value).is_some_and(|block| block != self.block);
+            if is_first
+                && is_from_elsewhere
+                && let Some(assigned) = self.assigned(value)
+            {
                 self.floats.shadowed.push((value, self.registers[value]));
-                self.copy_to_core(home, &[value]);
+                self.copy_to_core(assigned, &[value]);
             }
         }
     }
 
-    pub(super) fn close_floats(&mut self) {
+    pub(super) fn end_block_floats(&mut self) {
         self.floats.shadowed.drain(..).for_each(|(value, register)| self.registers[value] = register);
     }
 
-    pub(super) fn home(&self, value: Value) -> Option<u8> {
-        self.float_homes.home(value, self.block)
+    pub(super) fn assigned(&self, value: Value) -> Option<u8> {
+        self.fpu_allocation.register(value, self.block)
+    }
+
+    /// The same for the words of a float. A double has no register of its own.
+    fn assigned_single(&self, words: &[Value]) -> Option<u8> {
+        if let &[word] = words { self.assigned(word) } else { None }
     }
 
     /// The s register that a word is in now.
     pub(super) fn single(&self, word: Value) -> Option<u8> {
-        self.home(word).or_else(|| self.floats.find(&[word]))
+        self.assigned(word).or_else(|| self.floats.find(&[word]))
     }
 
-    /// Puts values that have just been made in the core into their homes.
-    pub(super) fn bring_home(&mut self, values: &[Value]) {
+    /// Puts values that have just been made in the core into their assigned registers.
+    pub(super) fn move_to_assigned(&mut self, values: &[Value]) {
         for &value in values {
-            if let Some(home) = self.home(value) {
-                self.copy_from_core(home, &[value]);
+            if let Some(assigned) = self.assigned(value) {
+                self.copy_from_core(assigned, &[value]);
             }
         }
     }
@@ -111,19 +121,19 @@ impl Selector<'_> {
     /// The register in which to make a word, if it is wanted as a float.
     pub(super) fn float_destination(&mut self, word: Value) -> Option<u8> {
         let is_operand = self.floats.operands.contains(&word);
-        self.home(word).or_else(|| is_operand.then(|| self.floats.take(&[word], self.floats.position)))
+        self.assigned(word).or_else(|| is_operand.then(|| self.floats.take(&[word], self.floats.position)))
     }
 
     /// Gives an edge's arguments for the parameters that live in the core, and moves the others.
     pub(super) fn pass_on_edge(&mut self, edge: &ir::Edge) -> Vec<Reg> {
         let (mut args, mut moves) = (Vec::new(), Vec::new());
         for (&arg, &param) in edge.args.iter().zip(&self.source.blocks[edge.target].params) {
-            match self.float_homes.home(param, edge.target) {
-                Some(home) => moves.push((arg, home)),
+            match self.fpu_allocation.register(param, edge.target) {
+                Some(assigned) => moves.push((arg, assigned)),
                 None => args.push(self.register(arg)),
             }
         }
-        moves.extend(&self.float_homes.preloads[self.block]);
+        moves.extend(&self.fpu_allocation.preloads[self.block]);
         self.move_floats(&moves);
         args
     }
@@ -164,19 +174,19 @@ impl Selector<'_> {
             self.push(compute(n));
             self.push(Inst::new(Op::Vfp(Vfp::ReadFlags), &[], &[]));
             self.boolean_from_flags(inst.results[0], cond);
-            return self.bring_home(&inst.results);
+            return self.move_to_assigned(&inst.results);
         }
         let results = &inst.results[..];
-        let home = self.home(results[0]).filter(|_| results.len() == 1);
-        let first = match (operands.get(2), home) {
-            (Some(&accumulator), _) => self.accumulator(accumulator, home, results),
-            (None, Some(home)) => home,
+        let assigned = self.assigned_single(results);
+        let first = match (operands.get(2), assigned) {
+            (Some(&accumulator), _) => self.accumulator(accumulator, assigned, results),
+            (None, Some(assigned)) => assigned,
             (None, None) => self.floats.take(results, self.floats.position + 1),
         };
         self.push(compute(first / results.len() as u8));
         self.copy_to_core(first, results);
         for (m, &word) in (first..).zip(results) {
-            if let Some(d) = self.home(word).filter(|&home| home != m) {
+            if let Some(d) = self.assigned(word).filter(|&assigned| assigned != m) {
                 self.push(Inst::new(Op::Vfp(Vfp::Copy { d, m }), &[], &[]));
             }
         }
@@ -197,8 +207,8 @@ impl Selector<'_> {
     }
 
     /// The register in which a fused multiply-add may overwrite its addend, which is now in `addend`.
-    fn accumulator(&mut self, addend: u8, home: Option<u8>, results: &[Value]) -> u8 {
-        if home == Some(addend) || self.floats.homes >> addend & 1 == 0 {
+    fn accumulator(&mut self, addend: u8, assigned: Option<u8>, results: &[Value]) -> u8 {
+        if assigned == Some(addend) || self.floats.reserved >> addend & 1 == 0 {
             self.floats.hold(addend, results);
             return addend;
         }
@@ -209,7 +219,7 @@ impl Selector<'_> {
 
     /// The first s register of a single or a double.
     fn in_fpu(&mut self, words: &[Value]) -> u8 {
-        if let Some(first) = self.home(words[0]).filter(|_| words.len() == 1).or_else(|| self.floats.find(words)) {
+        if let Some(first) = self.assigned_single(words).or_else(|| self.floats.find(words)) {
             self.floats.hold(first, words);
             return first;
         }

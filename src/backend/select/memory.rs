@@ -7,7 +7,7 @@ use crate::options::tuning;
 use crate::target::immediates::is_in_reach;
 use crate::target::{Address, AluOp, Area, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Shift, Vfp};
 
-enum Mode {
+enum Addressing {
     Frame(Area, i32),
     Registers(Address, Vec<Reg>),
 }
@@ -24,16 +24,19 @@ impl Selector<'_> {
         }
         let defs: Vec<Reg> = inst.results.iter().map(|&result| self.define(result)).collect();
         let load = match mode {
-            Mode::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameLoad(area, offset)), &defs, &[]),
-            Mode::Registers(address, uses) => Inst::new(Op::Load { size: access.size, signed, address }, &defs, &uses),
+            Addressing::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameLoad(area, offset)), &defs, &[]),
+            Addressing::Registers(address, uses) => {
+                Inst::new(Op::Load { size: access.size, signed, address }, &defs, &uses)
+            }
         };
         self.access(load, access, memory_ref);
-        self.bring_home(&inst.results);
+        self.move_to_assigned(&inst.results);
     }
 
-    /// The base and offset of an access that the FPU can make. The check of secrets follows no spill through one.
-    fn float_address(&self, access: Access, mode: &Mode) -> Option<(Reg, i32)> {
-        let Mode::Registers(Address::Offset(offset), base) = mode else { return None };
+    /// The base and offset of an access that the FPU can make. The constant-time check cannot follow a secret
+    /// through a slot that the FPU stores or loads.
+    fn float_address(&self, access: Access, mode: &Addressing) -> Option<(Reg, i32)> {
+        let Addressing::Registers(Address::Offset(offset), base) = mode else { return None };
         let is_plain = access.size == Size::Word
             && !(access.volatile || access.unaligned || self.source.attributes.handles_secrets);
         (is_plain && is_in_reach(Size::Double, *offset) && !tuning::FOR_DEBUGGING[self.module.options.level])
@@ -42,7 +45,7 @@ impl Selector<'_> {
 
     /// The size of a load whose every user sign-extends it.
     pub(super) fn signed_load(&self, inst: &InstData) -> Option<Size> {
-        let size = inst.op.access().filter(|_| inst.op.is_load())?.size;
+        let (ir::Op::Load(Access { size, .. }) | ir::Op::XLoad(Access { size, .. })) = inst.op else { return None };
         let extension = match size {
             Size::Byte => UnaryOp::SignExtend8,
             Size::Half => UnaryOp::SignExtend16,
@@ -58,8 +61,8 @@ impl Selector<'_> {
         }
         let values = self.registers_of(&inst.args[1..]);
         let store = match mode {
-            Mode::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameStore(area, offset)), &[], &values),
-            Mode::Registers(address, uses) => {
+            Addressing::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameStore(area, offset)), &[], &values),
+            Addressing::Registers(address, uses) => {
                 Inst::new(Op::Store { size: access.size, address }, &[], &[uses, values].concat())
             }
         };
@@ -80,7 +83,7 @@ impl Selector<'_> {
         self.push_node(Node { memory_ref, ..Node::new(inst) });
     }
 
-    fn mode(&mut self, access: Access, address: Value) -> (Mode, MemoryRef) {
+    fn mode(&mut self, access: Access, address: Value) -> (Addressing, MemoryRef) {
         let Access { size, offset, .. } = access;
         let bytes = size.bytes() as u8;
         let within =
@@ -88,7 +91,7 @@ impl Selector<'_> {
         if let Some((area, start)) = self.frame_address(address) {
             let offset = start.wrapping_add(offset);
             let mode = match size {
-                Size::Word => Mode::Frame(area, offset),
+                Size::Word => Addressing::Frame(area, offset),
                 _ => self.near_constant(size, offset, |at| Pseudo::FrameAddress(area, at)),
             };
             return (mode, within(Object::Frame(area), offset));
@@ -125,34 +128,34 @@ impl Selector<'_> {
                 _ => None,
             };
             if let Some((base, (index, amount))) = indexed {
-                let mode = Mode::Registers(Address::Indexed(amount), vec![self.register(base), index]);
+                let mode = Addressing::Registers(Address::Indexed(amount), vec![self.register(base), index]);
                 return (mode, MemoryRef { object, base: self.registers[address], offset: Some(0), bytes });
             }
         }
         let base = self.register(address);
         let memory_ref = MemoryRef { object, base: Some(base), offset: Some(offset), bytes };
         if is_in_reach(size, offset) {
-            return (Mode::Registers(Address::Offset(offset), vec![base]), memory_ref);
+            return (Addressing::Registers(Address::Offset(offset), vec![base]), memory_ref);
         }
         let distance = self.word(offset as u32);
         let mode = match size {
             Size::Double => {
                 let sum = self.intermediate(Op::Alu(AluOp::Add, Operand::Reg), &[base, distance]);
-                Mode::Registers(Address::Offset(0), vec![sum])
+                Addressing::Registers(Address::Offset(0), vec![sum])
             }
-            _ => Mode::Registers(Address::Indexed(0), vec![base, distance]),
+            _ => Addressing::Registers(Address::Indexed(0), vec![base, distance]),
         };
         (mode, memory_ref)
     }
 
     /// Splits an offset between a constant that nearby accesses share and the instruction.
-    fn near_constant(&mut self, size: Size, offset: i32, constant: impl Fn(i32) -> Pseudo) -> Mode {
+    fn near_constant(&mut self, size: Size, offset: i32, constant: impl Fn(i32) -> Pseudo) -> Addressing {
         let rest = match size {
             Size::Double => 0,
             _ if tuning::FOR_SIZE[self.module.options.level] => offset & 0x7f,
             _ => offset & 0xfff,
         };
-        Mode::Registers(Address::Offset(rest), vec![self.made(constant(offset - rest))])
+        Addressing::Registers(Address::Offset(rest), vec![self.constant_register(constant(offset - rest))])
     }
 
     /// The block of data that an access at `label + index` is sure to be in. A larger index may lead into any other.
@@ -161,12 +164,13 @@ impl Selector<'_> {
         let Definition::Data { block, offset } = self.module.globals.symbols[symbol].definition else { return None };
         let first = i64::from(offset) + i64::from(distance) + i64::from(access.offset);
         let end = first + i64::from(self.largest(index, 3)) + i64::from(access.size.bytes());
-        self.object(label).filter(|_| first >= 0 && end <= i64::from(self.module.globals.data[block].size))
+        let is_inside = first >= 0 && end <= i64::from(self.module.globals.data[block].size);
+        if is_inside { self.object(label) } else { None }
     }
 
     /// A bound on a value, by the last few steps that made it.
     fn largest(&self, value: Value, steps: u32) -> u32 {
-        let Some(inst) = self.source.definition(value).filter(|_| steps > 0) else { return u32::MAX };
+        let (Some(inst), 1..) = (self.source.definition(value), steps) else { return u32::MAX };
         let operand = || self.largest(inst.args[0], steps - 1);
         match (&inst.op, inst.args.get(1).and_then(|&arg| self.source.as_constant(arg))) {
             (ir::Op::Load(Access { size: Size::Byte, .. }), _) => 0xff,

@@ -1,15 +1,21 @@
-//! Instruction selection.
+//! Instruction selection, by greedy pattern matching in one forward pass.
 //!
-//! One forward pass emits an instruction for every operation. An operation also looks through its operands for a shift,
-//! a product, a complement or an address sum that it can do itself, if `Usage` says that no other user needs that
-//! value in a register. Instructions that are left without readers are swept away at the end.
+//! Every operation gets an instruction. An operation also looks through its operands for a shift, a product, a complement
+//! or an address sum that it can do itself, if `Usage` says that no other user needs that value in a register.
+//! Instructions that are then left without readers go as dead code.
+//!
+//! ```text
+//! v3 = shl v2, 2
+//! v4 = add v1, v3        %19 = ldr [%17, %18, lsl #2]
+//! v5 = load v4
+//! ```
 
 mod arithmetic;
 mod calls;
 mod conditions;
 mod flags;
 mod float;
-mod float_homes;
+mod fpu_allocation;
 mod memory;
 mod usage;
 
@@ -27,7 +33,7 @@ use crate::target::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Shift, abi};
 use conditions::KnownFlags;
 pub use flags::reuse_flags;
 use float::FloatRegisters;
-use float_homes::FloatHomes;
+use fpu_allocation::FpuAllocation;
 use usage::Usage;
 
 /// Needs critical edges to be split.
@@ -40,9 +46,9 @@ pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
         Convention::C(_) => abi::SAVED_BY_C_ENTRY,
     };
     let frequency = frequencies(source, &cfg, &loops);
-    let float_homes = match tuning::FOR_DEBUGGING[module.options.level] {
-        true => FloatHomes::default(),
-        false => FloatHomes::new(source, &cfg, &loops, &frequency),
+    let fpu_allocation = match tuning::FOR_DEBUGGING[module.options.level] {
+        true => FpuAllocation::default(),
+        false => FpuAllocation::new(source, &cfg, &loops, &frequency),
     };
     let mut selector = Selector {
         source,
@@ -68,13 +74,13 @@ pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
         exact: false,
         flags: KnownFlags::default(),
         floats: FloatRegisters::default(),
-        float_homes,
+        fpu_allocation,
     };
     for &block in &cfg.order {
         selector.in_loop = loops.depth(block) > 0;
         selector.select_block(block);
     }
-    sweep(&mut selector.out, &cfg);
+    remove_dead_instructions(&mut selector.out, &cfg);
     selector.out
 }
 
@@ -97,7 +103,7 @@ struct Selector<'a> {
     exact: bool,
     flags: KnownFlags,
     floats: FloatRegisters,
-    float_homes: FloatHomes,
+    fpu_allocation: FpuAllocation,
 }
 
 impl<'a> Selector<'a> {
@@ -105,10 +111,10 @@ impl<'a> Selector<'a> {
         let data = &self.source.blocks[block];
         (self.block, self.flags) = (block, KnownFlags::default());
         self.definitions.clear();
-        self.open_floats();
+        self.begin_block_floats();
         if data.terminator.exit != Exit::Enter && self.is_entry[block] {
             self.enter(block);
-            self.bring_home(&data.params);
+            self.move_to_assigned(&data.params);
         } else {
             self.receive(&data.params);
         }
@@ -136,13 +142,13 @@ impl<'a> Selector<'a> {
             Exit::XRet { .. } | Exit::XJump { .. } | Exit::Return => self.leave(&data.terminator, tail_call),
         }
         self.out.blocks[block].edges = edges;
-        self.close_floats();
+        self.end_block_floats();
     }
 
     fn receive(&mut self, params: &[Value]) {
         for &param in params {
-            match self.home(param) {
-                Some(home) => self.copy_to_core(home, &[param]),
+            match self.assigned(param) {
+                Some(assigned) => self.copy_to_core(assigned, &[param]),
                 None => {
                     let register = self.define(param);
                     self.out.blocks[self.block].params.push(register);
@@ -157,7 +163,9 @@ impl<'a> Selector<'a> {
             ir::Op::Binary(_) if self.change_sign(inst) => return,
             ir::Op::Binary(op) => self.binary(op, inst.results[0], inst.args[0], inst.args[1]),
             ir::Op::Unary(op) => self.unary(op, inst.results[0], inst.args[0]),
-            ir::Op::Compare(_) => self.boolean(inst.results[0]),
+            // Each user of a mere condition compares for itself.
+            ir::Op::Compare(_) if self.usage.is_only_condition(inst.results[0]) => {}
+            ir::Op::Compare(comparison) => self.boolean(comparison, inst),
             ir::Op::Select => self.choose(inst),
             ir::Op::AddCarry | ir::Op::SubBorrow => self.with_carry(inst),
             ir::Op::MulWide { signed } => self.plain(Op::MulLong { signed }, inst, &[0, 1]),
@@ -185,7 +193,7 @@ impl<'a> Selector<'a> {
             ir::Op::Context | ir::Op::EntryStack | ir::Op::ReturnAddress | ir::Op::Claim { .. } => {}
             ir::Op::Call(_) => unreachable!("every call has its frame by now"),
         }
-        self.bring_home(&inst.results);
+        self.move_to_assigned(&inst.results);
     }
 
     /// An instruction with the operation's results, and its arguments in the given order.
@@ -231,13 +239,14 @@ impl<'a> Selector<'a> {
         *self.registers[value].insert(register)
     }
 
-    fn made(&mut self, constant: Pseudo) -> Reg {
+    /// The virtual register of a constant. It has no definition: the allocator rematerialises it.
+    fn constant_register(&mut self, constant: Pseudo) -> Reg {
         let info = VirtualRegister { constant: Some(constant), variable: None };
         *self.constants.entry(constant).or_insert_with(|| self.out.new_register(info))
     }
 
     fn word(&mut self, word: u32) -> Reg {
-        self.made(Pseudo::Constant(Constant::Word(word)))
+        self.constant_register(Pseudo::Constant(Constant::Word(word)))
     }
 
     fn register(&mut self, value: Value) -> Reg {
@@ -252,7 +261,7 @@ impl<'a> Selector<'a> {
                 (None, None) => unreachable!("{value} is used before it is computed"),
             },
         };
-        self.made(constant)
+        self.constant_register(constant)
     }
 
     fn registers_of(&mut self, values: &[Value]) -> Vec<Reg> {
@@ -273,10 +282,14 @@ impl<'a> Selector<'a> {
         }
     }
 
-    /// The operands of a binary operation that no other user needs, and that is in this block.
+    /// Whether a value is made in this block and has no other user, so that its user may compute it on the way.
+    fn has_one_local_use(&self, value: Value) -> bool {
+        self.usage.count(value) == 1 && self.usage.defining_block(value) == Some(self.block)
+    }
+
+    /// The operands of such a value, if it is this binary operation.
     fn absorbable(&self, value: Value, op: BinaryOp) -> Option<(Value, Value)> {
-        let is_private = self.usage.count(value) == 1 && self.usage.home(value) == Some(self.block);
-        self.operands(value, op).filter(|_| is_private)
+        if self.has_one_local_use(value) { self.operands(value, op) } else { None }
     }
 
     fn operands(&self, value: Value, op: BinaryOp) -> Option<(Value, Value)> {
@@ -287,7 +300,7 @@ impl<'a> Selector<'a> {
 
 /// Removes the instructions whose results and flags nothing reads. Uses come after definitions in reverse postorder,
 /// except for block arguments, which the middle end has left only where they are needed.
-fn sweep(function: &mut mir::Function, cfg: &Cfg) {
+fn remove_dead_instructions(function: &mut mir::Function, cfg: &Cfg) {
     let mut is_read = vec![false; function.registers.len()];
     for &block in cfg.order.iter().rev() {
         let data = &mut function.blocks[block];

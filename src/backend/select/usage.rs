@@ -6,7 +6,7 @@ use crate::ir::cfg::Cfg;
 use crate::ir::{BinaryOp, Block, Comparison, Exit, Function, InstData, Op, UnaryOp, Value};
 
 #[derive(Clone, Copy, Default)]
-pub struct Uses {
+struct Uses {
     all: u32,
     /// By instructions that can shift it.
     as_operand: u32,
@@ -18,7 +18,7 @@ pub struct Uses {
     as_condition: u32,
     sign_extended_from_8: u32,
     sign_extended_from_16: u32,
-    home: Option<Block>,
+    defining_block: Option<Block>,
 }
 
 pub struct Usage(SecondaryMap<Value, Uses>);
@@ -28,9 +28,9 @@ impl Usage {
         let mut usage = SecondaryMap::<Value, Uses>::new();
         for &block in &cfg.order {
             let data = &function.blocks[block];
-            data.params.iter().for_each(|&param| usage[param].home = Some(block));
+            data.params.iter().for_each(|&param| usage[param].defining_block = Some(block));
             for inst in data.insts.iter().map(|&inst| &function.insts[inst]) {
-                inst.results.iter().for_each(|&result| usage[result].home = Some(block));
+                inst.results.iter().for_each(|&result| usage[result].defining_block = Some(block));
                 (0..inst.args.len()).for_each(|index| note(function, &mut usage[inst.args[index]], inst, index, block));
             }
             data.terminator.uses().for_each(|value| usage[value].all += 1);
@@ -45,8 +45,8 @@ impl Usage {
         self.0[value].all
     }
 
-    pub fn home(&self, value: Value) -> Option<Block> {
-        self.0[value].home
+    pub fn defining_block(&self, value: Value) -> Option<Block> {
+        self.0[value].defining_block
     }
 
     pub fn is_only_operand(&self, value: Value) -> bool {
@@ -89,7 +89,7 @@ fn note(function: &Function, uses: &mut Uses, inst: &InstData, index: usize, blo
         Op::Select if index == 0 => uses.as_condition += 1,
         Op::Unary(UnaryOp::SignExtend8) => uses.sign_extended_from_8 += 1,
         Op::Unary(UnaryOp::SignExtend16) => uses.sign_extended_from_16 += 1,
-        _ if index == 0 && uses.home == Some(block) => {
+        _ if index == 0 && uses.defining_block == Some(block) => {
             uses.as_address += u32::from(inst.op.access().is_some_and(|access| access.offset == 0));
         }
         _ => {}

@@ -1,6 +1,7 @@
 //! A procedure as a section.
 
-use super::layout::{Atom, Layout};
+use super::layout::{Atom, CodeLayout};
+use super::pieces::Encoded;
 use super::{Placed, Referent, Relocation, RelocationKind, Role, Section, SectionSymbol, Storage};
 use crate::backend::code::{Item, Procedure};
 use crate::ir::Globals;
@@ -8,7 +9,7 @@ use crate::options::Options;
 use crate::target::{Constant, Op};
 
 pub fn assemble(procedure: &Procedure, globals: &Globals, options: &Options) -> Section {
-    let layout = Layout::new(procedure, globals, options.target);
+    let layout = CodeLayout::new(procedure, globals, options.target);
     let name = format!(".text.{}", globals.symbols[procedure.symbol].name);
     let mut section = Section::empty(name, Storage::Code, layout.alignment());
     let (public_role, linked_role) = entry_roles(procedure);
@@ -25,13 +26,8 @@ pub fn assemble(procedure: &Procedure, globals: &Globals, options: &Options) -> 
         section.symbols.extend(role.map(|role| SectionSymbol { role, offset, size: 0 }));
         let relocation = write(&atom, &layout, &mut section.bytes);
         section.relocations.extend(relocation.map(|(kind, target)| Relocation { offset, kind, target }));
-        if let Atom::Inst(machine) = atom {
-            section.instructions.push(Placed {
-                offset,
-                size: machine.encoding.size() as u8,
-                item,
-                timing: machine.timing,
-            });
+        if let Atom::Inst(Encoded { encoding, timing, .. }) = atom {
+            section.instructions.push(Placed { offset, size: encoding.size() as u8, item, timing });
         }
     });
     section.size = section.bytes.len() as u32;
@@ -66,11 +62,11 @@ pub fn entry_roles(procedure: &Procedure) -> (Role, Option<Role>) {
 }
 
 /// Appends an atom's bytes, and gives the relocation that they need.
-fn write(atom: &Atom, layout: &Layout, bytes: &mut Vec<u8>) -> Option<(RelocationKind, Referent)> {
+fn write(atom: &Atom, layout: &CodeLayout, bytes: &mut Vec<u8>) -> Option<(RelocationKind, Referent)> {
     let (value, target) = match *atom {
-        Atom::Inst(ref machine) => {
-            machine.encoding.write_bytes(bytes);
-            return machine.relocation;
+        Atom::Inst(ref encoded) => {
+            encoded.encoding.write_bytes(bytes);
+            return encoded.relocation;
         }
         Atom::Label(_) | Atom::PublicEntry | Atom::LinkedEntry | Atom::Padding(_) => (0, None),
         Atom::Entry { value, .. } | Atom::Word(Constant::Word(value)) => (value, None),

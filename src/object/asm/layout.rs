@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::encoding::{Arg, Encoding};
 use super::forms::control;
-use super::pieces::{self, Kind, Machine, Piece};
+use super::pieces::{self, Encoded, Piece, PieceKind};
 use super::pools;
 use crate::backend::code::Procedure;
 use crate::ir::{Globals, SystemOp};
@@ -26,7 +26,7 @@ pub enum Atom {
     Label(Label),
     PublicEntry,
     LinkedEntry,
-    Inst(Machine),
+    Inst(Encoded),
     /// A table's entry, of one or two bytes: the halfwords from its start to a target.
     Entry {
         bytes: u32,
@@ -44,7 +44,7 @@ impl Atom {
     pub fn size(&self) -> u32 {
         match *self {
             Atom::Label(_) | Atom::PublicEntry | Atom::LinkedEntry => 0,
-            Atom::Inst(ref machine) => machine.encoding.size(),
+            Atom::Inst(ref encoded) => encoded.encoding.size(),
             Atom::Entry { bytes, .. } | Atom::Padding(bytes) => bytes,
             Atom::Halfword(_) => 2,
             Atom::Word(_) => 4,
@@ -52,12 +52,15 @@ impl Atom {
     }
 }
 
-impl Kind {
+impl PieceKind {
     fn top_rung(&self) -> u8 {
         match self {
-            Kind::BranchIfZero(..) => 3,
-            Kind::Branch(Cond::Always, _) | Kind::Literal { .. } | Kind::Align { .. } | Kind::PoolStart => 1,
-            Kind::Branch(..) | Kind::Table { .. } => 2,
+            PieceKind::BranchIfZero(..) => 3,
+            PieceKind::Branch(Cond::Always, _)
+            | PieceKind::Literal { .. }
+            | PieceKind::Align { .. }
+            | PieceKind::PoolStart => 1,
+            PieceKind::Branch(..) | PieceKind::Table { .. } => 2,
             _ => 0,
         }
     }
@@ -65,14 +68,14 @@ impl Kind {
     pub fn size(&self, rung: u8) -> u32 {
         let steps = 2 * u32::from(rung);
         match self {
-            Kind::Label(_) | Kind::PublicEntry | Kind::LinkedEntry => 0,
-            Kind::Align { .. } | Kind::PoolStart => steps,
-            Kind::Fixed(machine) => machine.encoding.size(),
-            Kind::BranchIfZero(_, n, _) if rung > 0 && !n.is_low() => 4 + steps,
-            Kind::Branch(..) | Kind::BranchIfZero(..) | Kind::Literal { .. } => 2 + steps,
-            Kind::Halfwords(values) => 2 * values.len() as u32,
-            Kind::SelfCall(..) | Kind::AddressOf(..) | Kind::Word(_) => 4,
-            Kind::Table { targets, .. } => {
+            PieceKind::Label(_) | PieceKind::PublicEntry | PieceKind::LinkedEntry => 0,
+            PieceKind::Align { .. } | PieceKind::PoolStart => steps,
+            PieceKind::Fixed(encoded) => encoded.encoding.size(),
+            PieceKind::BranchIfZero(_, n, _) if rung > 0 && !n.is_low() => 4 + steps,
+            PieceKind::Branch(..) | PieceKind::BranchIfZero(..) | PieceKind::Literal { .. } => 2 + steps,
+            PieceKind::Halfwords(values) => 2 * values.len() as u32,
+            PieceKind::SelfCall(..) | PieceKind::AddressOf(..) | PieceKind::Word(_) => 4,
+            PieceKind::Table { targets, .. } => {
                 let count = targets.len() as u32;
                 [4 + count.next_multiple_of(2), 4 + 2 * count, 8 + 4 * count][usize::from(rung)]
             }
@@ -85,7 +88,7 @@ impl Kind {
 }
 
 /// A procedure whose pieces have their final sizes.
-pub struct Layout<'a> {
+pub struct CodeLayout<'a> {
     procedure: &'a Procedure,
     target: Target,
     pieces: Vec<Piece>,
@@ -94,7 +97,7 @@ pub struct Layout<'a> {
     labels: Vec<Option<u32>>,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> CodeLayout<'a> {
     pub fn new(procedure: &'a Procedure, globals: &Globals, target: Target) -> Self {
         let mut far = FxHashSet::default();
         loop {
@@ -116,7 +119,8 @@ impl<'a> Layout<'a> {
     }
 
     fn far_addresses(&self, margin: i32) -> impl Iterator<Item = u32> {
-        let addresses = self.pieces.iter().enumerate().filter(|(_, piece)| matches!(piece.kind, Kind::AddressOf(..)));
+        let addresses =
+            self.pieces.iter().enumerate().filter(|(_, piece)| matches!(piece.kind, PieceKind::AddressOf(..)));
         addresses.filter(move |&(index, _)| !self.fits(index, margin)).map(|(_, piece)| piece.item)
     }
 
@@ -127,8 +131,9 @@ impl<'a> Layout<'a> {
 
     /// The alignment that the section needs.
     pub fn alignment(&self) -> u32 {
-        let counts_in_words =
-            |piece: &Piece| matches!(piece.kind, Kind::PoolStart | Kind::AddressOf(..) | Kind::Align { .. });
+        let counts_in_words = |piece: &Piece| {
+            matches!(piece.kind, PieceKind::PoolStart | PieceKind::AddressOf(..) | PieceKind::Align { .. })
+        };
         if self.pieces.iter().any(counts_in_words) { 4 } else { 2 }
     }
 
@@ -152,7 +157,8 @@ impl<'a> Layout<'a> {
     }
 
     fn relax(&mut self) {
-        let can_grow = |kind: &Kind| kind.top_rung() > 0 && !matches!(kind, Kind::Align { .. } | Kind::PoolStart);
+        let can_grow =
+            |kind: &PieceKind| kind.top_rung() > 0 && !matches!(kind, PieceKind::Align { .. } | PieceKind::PoolStart);
         let mut growing: Vec<usize> =
             (0..self.pieces.len()).filter(|&index| can_grow(&self.pieces[index].kind)).collect();
         for round in 0u32.. {
@@ -173,10 +179,10 @@ impl<'a> Layout<'a> {
         for index in 0..self.pieces.len() {
             self.offsets[index] = offset;
             match self.pieces[index].kind {
-                Kind::Label(label) => self.labels[label.0 as usize] = Some(offset),
-                Kind::Table { start, .. } => self.labels[start.0 as usize] = Some(offset + 4),
-                Kind::PoolStart => self.rungs[index] = u8::from(offset % 4 != 0),
-                Kind::Align { ahead, .. } => {
+                PieceKind::Label(label) => self.labels[label.0 as usize] = Some(offset),
+                PieceKind::Table { start, .. } => self.labels[start.0 as usize] = Some(offset + 4),
+                PieceKind::PoolStart => self.rungs[index] = u8::from(offset % 4 != 0),
+                PieceKind::Align { ahead, .. } => {
                     let between: u32 = (index + 1..index + ahead).map(|index| self.size(index)).sum();
                     self.rungs[index] =
                         u8::from(!(offset + between).is_multiple_of(4) && self.size(index + ahead) == 4);
@@ -194,64 +200,63 @@ impl<'a> Layout<'a> {
     /// The wide encoding that the `Align` before a piece has chosen for it.
     fn widened(&self, index: usize) -> Option<&Encoding> {
         let before = index.checked_sub(1).filter(|&before| self.rungs[before] == 1)?;
-        if let Kind::Align { widened, .. } = &self.pieces[before].kind { widened.as_ref() } else { None }
+        if let PieceKind::Align { widened, .. } = &self.pieces[before].kind { widened.as_ref() } else { None }
     }
 
     /// Gives a piece's atoms, or `None` if its present form will not do.
     fn expand(&self, index: usize, margin: i32, emit: &mut dyn FnMut(Atom)) -> Option<()> {
         let rung = self.rungs[index];
-        let mut out = Expansion { layout: self, offset: self.offsets[index], margin, emit };
+        let mut out = PieceWriter { layout: self, offset: self.offsets[index], margin, emit };
         match self.pieces[index].kind {
-            Kind::Label(label) => out.atom(Atom::Label(label)),
-            Kind::PublicEntry => out.atom(Atom::PublicEntry),
-            Kind::LinkedEntry => out.atom(Atom::LinkedEntry),
-            Kind::Halfwords(ref values) => values.iter().for_each(|&value| out.atom(Atom::Halfword(value))),
-            Kind::Word(constant) => out.atom(Atom::Word(constant)),
-            Kind::Fixed(ref machine) => {
-                let encoding = self.widened(index).unwrap_or(&machine.encoding).clone();
-                out.atom(Atom::Inst(Machine { encoding, ..*machine }));
+            PieceKind::Label(label) => out.atom(Atom::Label(label)),
+            PieceKind::PublicEntry => out.atom(Atom::PublicEntry),
+            PieceKind::LinkedEntry => out.atom(Atom::LinkedEntry),
+            PieceKind::Halfwords(ref values) => values.iter().for_each(|&value| out.atom(Atom::Halfword(value))),
+            PieceKind::Word(constant) => out.atom(Atom::Word(constant)),
+            PieceKind::Fixed(ref encoded) => {
+                let encoding = self.widened(index).unwrap_or(&encoded.encoding).clone();
+                out.atom(Atom::Inst(Encoded { encoding, ..*encoded }));
             }
-            Kind::Align { widened: None, .. } if rung == 1 => out.fixed(Op::System(SystemOp::Nop), &[], &[])?,
-            Kind::PoolStart if rung == 1 => out.atom(Atom::Padding(2)),
-            Kind::Align { .. } | Kind::PoolStart => {}
-            Kind::Branch(cond, label) => out.branch(cond, label, rung)?,
-            Kind::BranchIfZero(cond, n, label) if rung == 0 => {
+            PieceKind::Align { widened: None, .. } if rung == 1 => out.fixed(Op::System(SystemOp::Nop), &[], &[])?,
+            PieceKind::PoolStart if rung == 1 => out.atom(Atom::Padding(2)),
+            PieceKind::Align { .. } | PieceKind::PoolStart => {}
+            PieceKind::Branch(cond, label) => out.branch(cond, label, rung)?,
+            PieceKind::BranchIfZero(cond, n, label) if rung == 0 => {
                 out.inst(control::branch_if_zero(cond, n, out.distance(label), label)?, Op::Branch(label), &[]);
             }
-            Kind::BranchIfZero(cond, n, label) => {
+            PieceKind::BranchIfZero(cond, n, label) => {
                 out.fixed(Op::Compare(CompareOp::Cmp, Operand::Imm(0)), &[], &[n])?;
                 out.branch(cond, label, rung - 1)?;
             }
-            Kind::SelfCall(cond, label) => {
+            PieceKind::SelfCall(cond, label) => {
                 out.inst(control::call(out.distance(label), Arg::Label(label))?.when(cond), Op::Branch(label), &[]);
             }
-            Kind::Literal { cond, t, constant, entry } => {
+            PieceKind::Literal { cond, t, constant, entry } => {
                 let load = if rung == 0 { control::narrow_literal } else { control::wide_literal };
                 out.inst(load(t, out.word_distance(entry?), entry?)?.when(cond), Op::Literal(constant), &[t]);
             }
-            Kind::AddressOf(cond, d, label) => {
-                out.inst(
-                    control::address_of(d, out.word_distance(label), label)?.when(cond),
-                    Op::AddressOf(label),
-                    &[d],
-                );
+            PieceKind::AddressOf(cond, d, label) => {
+                let encoding = control::address_of(d, out.word_distance(label), label)?;
+                out.inst(encoding.when(cond), Op::AddressOf(label), &[d]);
             }
-            Kind::Table { index, start, ref targets, .. } if rung < 2 => out.table(index, start, targets, 1 << rung)?,
-            Kind::Table { index, scratch, ref targets, .. } => out.table_of_branches(index, scratch?, targets)?,
+            PieceKind::Table { index, start, ref targets, .. } if rung < 2 => {
+                out.table(index, start, targets, 1 << rung)?
+            }
+            PieceKind::Table { index, scratch, ref targets, .. } => out.table_of_branches(index, scratch?, targets)?,
         }
         Some(())
     }
 }
 
 /// Emits one piece.
-struct Expansion<'a> {
-    layout: &'a Layout<'a>,
+struct PieceWriter<'a> {
+    layout: &'a CodeLayout<'a>,
     offset: u32,
     margin: i32,
     emit: &'a mut dyn FnMut(Atom),
 }
 
-impl Expansion<'_> {
+impl PieceWriter<'_> {
     fn atom(&mut self, atom: Atom) {
         self.offset += atom.size();
         (self.emit)(atom);
@@ -263,11 +268,11 @@ impl Expansion<'_> {
     }
 
     fn timed(&mut self, encoding: Encoding, like: &Inst) {
-        self.atom(Atom::Inst(Machine { encoding, timing: Timing::of(like, self.layout.target.cpu), relocation: None }));
+        self.atom(Atom::Inst(Encoded { encoding, timing: Timing::of(like, self.layout.target.cpu), relocation: None }));
     }
 
     fn fixed(&mut self, op: Op, defs: &[Reg], uses: &[Reg]) -> Option<()> {
-        self.atom(Atom::Inst(pieces::machine(&Inst::new(op, defs, uses), self.layout.target)?));
+        self.atom(Atom::Inst(pieces::encode(&Inst::new(op, defs, uses), self.layout.target)?));
         Some(())
     }
 

@@ -1,4 +1,5 @@
-//! A procedure's items as pieces: parts of code whose size is fixed, or is one of a few that relaxation chooses from.
+//! A procedure's items as pieces (an assembler's fragments): code whose size is fixed, or is one of a few that relaxation
+//! chooses from. Runs of conditional instructions become IT blocks here.
 
 use rustc_hash::FxHashSet;
 
@@ -12,18 +13,18 @@ use crate::target::{Address, AluOp, Callee, CompareOp, Cond, Constant, Flags, In
 
 /// A machine instruction whose bits do not depend on where it is.
 #[derive(Clone, Debug)]
-pub struct Machine {
+pub struct Encoded {
     pub encoding: Encoding,
     pub timing: Timing,
     pub relocation: Option<(RelocationKind, Referent)>,
 }
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum PieceKind {
     Label(Label),
     PublicEntry,
     LinkedEntry,
-    Fixed(Machine),
+    Fixed(Encoded),
     /// Takes two more bytes if that 4-aligns a wide instruction so many pieces `ahead`: by a `nop`, or by giving the
     /// next piece this wide encoding.
     Align {
@@ -55,7 +56,7 @@ pub enum Kind {
 
 #[derive(Clone, Debug)]
 pub struct Piece {
-    pub kind: Kind,
+    pub kind: PieceKind,
     /// The index of the item that it is made for.
     pub item: u32,
     /// No pool may come between it and the piece before it.
@@ -87,7 +88,7 @@ pub fn build(procedure: &Procedure, globals: &Globals, target: Target, far: &FxH
     };
     let (public, linked) = (pieces.new_label(), pieces.new_label());
     let has = |wanted: fn(&Item) -> bool| procedure.items.iter().any(wanted);
-    let mut builder = Builder {
+    let mut builder = PieceBuilder {
         procedure,
         globals,
         target,
@@ -103,16 +104,12 @@ pub fn build(procedure: &Procedure, globals: &Globals, target: Target, far: &FxH
     for (index, item) in procedure.items.iter().enumerate() {
         builder.item = index as u32;
         match item {
-            Item::Label(label) => builder.push(Kind::Label(*label)),
-            Item::PublicEntry => {
-                [Kind::PublicEntry, Kind::Label(public)].into_iter().for_each(|kind| builder.push(kind))
-            }
-            Item::LinkedEntry => {
-                [Kind::LinkedEntry, Kind::Label(linked)].into_iter().for_each(|kind| builder.push(kind))
-            }
+            Item::Label(label) => builder.push(PieceKind::Label(*label)),
+            Item::PublicEntry => builder.entry(PieceKind::PublicEntry, public),
+            Item::LinkedEntry => builder.entry(PieceKind::LinkedEntry, linked),
             Item::ReturnPoint(_) | Item::AfterCall => {}
             Item::Align => builder.aligns_next = true,
-            Item::Halfword(value) => builder.push(Kind::Halfwords([*value].into())),
+            Item::Halfword(value) => builder.push(PieceKind::Halfwords([*value].into())),
             Item::Inst(inst) => builder.instruction(inst, far.contains(&(index as u32))),
         }
     }
@@ -122,7 +119,7 @@ pub fn build(procedure: &Procedure, globals: &Globals, target: Target, far: &FxH
 /// How many pieces back an instruction to widen is looked for.
 const WIDENING_REACH: usize = 8;
 
-struct Builder<'a> {
+struct PieceBuilder<'a> {
     procedure: &'a Procedure,
     globals: &'a Globals,
     target: Target,
@@ -138,7 +135,7 @@ struct Builder<'a> {
     aligned_up_to: usize,
 }
 
-impl Builder<'_> {
+impl PieceBuilder<'_> {
     fn instruction(&mut self, inst: &Inst, is_far: bool) {
         match inst.op {
             Op::Bind { .. } => return,
@@ -150,26 +147,26 @@ impl Builder<'_> {
         }
         let cond = inst.cond;
         match (&inst.op, &inst.defs[..], &inst.uses[..]) {
-            (&Op::Branch(label), ..) => self.push(Kind::Branch(cond, label)),
+            (&Op::Branch(label), ..) => self.push(PieceKind::Branch(cond, label)),
             (&Op::BranchIfZero(test @ (Cond::Eq | Cond::Ne), label), [], &[n]) if cond == Cond::Always => {
-                self.push(Kind::BranchIfZero(test, n, label));
+                self.push(PieceKind::BranchIfZero(test, n, label));
             }
             (Op::Table(targets), scratch, &[index]) if cond == Cond::Always => {
                 let (scratch, start) = (scratch.first().copied(), self.pieces.new_label());
-                self.push(Kind::Table { index, scratch, start, targets: targets.clone() });
+                self.push(PieceKind::Table { index, scratch, start, targets: targets.clone() });
             }
             (&Op::Call(Some(callee), _), ..) => match self.own_entry(callee) {
-                Some(label) => self.push_conditional(cond, Kind::SelfCall(cond, label)),
+                Some(label) => self.push_conditional(cond, PieceKind::SelfCall(cond, label)),
                 None => self.relocated(inst, RelocationKind::Call, callee),
             },
             (&Op::Jump(Some(callee), _), ..) => match self.own_entry(callee) {
-                Some(label) => self.push(Kind::Branch(cond, label)),
+                Some(label) => self.push(PieceKind::Branch(cond, label)),
                 None => self.relocated(inst, RelocationKind::Jump, callee),
             },
             (Op::FrameMap(map), ..) => self.frame_map(map.as_deref()),
             (&Op::Literal(constant), &[t], []) => self.literal(cond, t, constant),
             (&Op::AddressOf(label), &[d], []) if is_far => self.literal(cond, d, Constant::Label(label)),
-            (&Op::AddressOf(label), &[d], []) => self.push_conditional(cond, Kind::AddressOf(cond, d, label)),
+            (&Op::AddressOf(label), &[d], []) => self.push_conditional(cond, PieceKind::AddressOf(cond, d, label)),
             (Op::Secrecy { .. }, ..) => self.fixed(&Inst { op: Op::Mov(Operand::Reg), ..inst.clone() }),
             _ => self.fixed(single_transfer(inst).as_ref().unwrap_or(inst)),
         }
@@ -179,15 +176,20 @@ impl Builder<'_> {
         self.pieces.list.last_mut().expect("a piece was added").is_barrier = inst.leaves() && cond == Cond::Always;
     }
 
+    fn entry(&mut self, entry: PieceKind, label: Label) {
+        self.push(entry);
+        self.push(PieceKind::Label(label));
+    }
+
     /// Adds a piece outside any IT block.
-    fn push(&mut self, kind: Kind) {
+    fn push(&mut self, kind: PieceKind) {
         self.block.clear();
         let list = &mut self.pieces.list;
         let glued = list.last().is_some_and(|last| leads_into_next(&last.kind));
         list.push(Piece { kind, item: self.item, glued, is_barrier: false });
     }
 
-    fn push_conditional(&mut self, cond: Cond, kind: Kind) {
+    fn push_conditional(&mut self, cond: Cond, kind: PieceKind) {
         if cond == Cond::Always {
             return self.push(kind);
         }
@@ -201,10 +203,10 @@ impl Builder<'_> {
     }
 
     fn fixed(&mut self, inst: &Inst) {
-        let machine = machine(inst, self.target);
-        let machine = machine
+        let encoded = encode(inst, self.target);
+        let encoded = encoded
             .unwrap_or_else(|| panic!("`{}` has an instruction with no encoding: {inst:?}", self.procedure.name));
-        self.push_conditional(inst.cond, Kind::Fixed(machine));
+        self.push_conditional(inst.cond, PieceKind::Fixed(encoded));
     }
 
     fn literal(&mut self, cond: Cond, t: Reg, constant: Constant) {
@@ -216,7 +218,7 @@ impl Builder<'_> {
             self.literal(cond, t, Constant::Address(symbol, offset - 1));
             return self.fixed(&Inst::new(Op::Alu(AluOp::Add, Operand::Imm(1)), &[t], &[t]).when(cond));
         }
-        self.push_conditional(cond, Kind::Literal { cond, t, constant, entry: None });
+        self.push_conditional(cond, PieceKind::Literal { cond, t, constant, entry: None });
     }
 
     /// The label of an entry of this very procedure, unless the linker may replace it.
@@ -243,7 +245,10 @@ impl Builder<'_> {
         };
         let encoding = encoding.expect("the addend is in range").when(inst.cond);
         let timing = Timing::of(inst, self.target.cpu);
-        self.push_conditional(inst.cond, Kind::Fixed(Machine { encoding, timing, relocation: Some((kind, target)) }));
+        self.push_conditional(
+            inst.cond,
+            PieceKind::Fixed(Encoded { encoding, timing, relocation: Some((kind, target)) }),
+        );
     }
 
     /// The format is in `docs/architecture.md`.
@@ -271,9 +276,11 @@ impl Builder<'_> {
         let encoding = direct.unwrap_or_else(|| self.relay(after));
         let inserted = self.pieces.list.len() - before;
         let timing = Timing::of(&Inst::new(Op::Branch(after), &[], &[]), self.target.cpu);
-        self.push(Kind::Fixed(Machine { encoding, timing, relocation: None }));
-        self.push(Kind::Halfwords([map.words, count].iter().chain(&map.roots).map(|&number| number as u16).collect()));
-        self.push(Kind::Label(after));
+        self.push(PieceKind::Fixed(Encoded { encoding, timing, relocation: None }));
+        self.push(PieceKind::Halfwords(
+            [map.words, count].iter().chain(&map.roots).map(|&number| number as u16).collect(),
+        ));
+        self.push(PieceKind::Label(after));
         inserted
     }
 
@@ -287,8 +294,12 @@ impl Builder<'_> {
         assert!(is_unconditional, "`{}` has a frame map after a conditional call", self.procedure.name);
         let at = last + usize::from(is_barrier);
         let between: u32 = self.pieces.list[at..].iter().map(|piece| piece.kind.size(0)).sum();
-        let kinds =
-            [Kind::Branch(Cond::Always, call), Kind::Label(relay), Kind::Branch(Cond::Always, to), Kind::Label(call)];
+        let kinds = [
+            PieceKind::Branch(Cond::Always, call),
+            PieceKind::Label(relay),
+            PieceKind::Branch(Cond::Always, to),
+            PieceKind::Label(call),
+        ];
         let mut pieces = kinds.map(|kind| Piece { kind, item, glued: true, is_barrier: false });
         pieces[0].glued = glued && !is_barrier;
         self.pieces.list.splice(at..at, pieces);
@@ -308,7 +319,7 @@ impl Builder<'_> {
         self.block.clear();
         let next = self.pieces.list.len();
         let mut at = self.start_of_lead_in(next);
-        let is_map_data = |piece: &Piece| matches!(piece.kind, Kind::Halfwords(_));
+        let is_map_data = |piece: &Piece| matches!(piece.kind, PieceKind::Halfwords(_));
         if at > 0 && !self.pieces.list[at - 1].is_barrier && self.pieces.list[at..].iter().any(is_map_data) {
             return;
         }
@@ -320,7 +331,10 @@ impl Builder<'_> {
         let list = &mut self.pieces.list;
         let (item, glued) = list.get(at).map_or((self.item, false), |piece| (piece.item, piece.glued));
         list[at..].iter_mut().for_each(|piece| piece.glued = true);
-        list.insert(at, Piece { kind: Kind::Align { ahead: next + 1 - at, widened }, item, glued, is_barrier: false });
+        list.insert(
+            at,
+            Piece { kind: PieceKind::Align { ahead: next + 1 - at, widened }, item, glued, is_barrier: false },
+        );
     }
 
     /// An instruction in the straight code before `end` that takes no longer for being wide.
@@ -330,31 +344,38 @@ impl Builder<'_> {
         let mut candidates =
             (self.aligned_up_to..end).rev().take(WIDENING_REACH).take_while(|&index| is_straight(&list[index]));
         candidates.find_map(|index| {
-            let (Kind::Fixed(narrow), Item::Inst(inst)) =
+            let (PieceKind::Fixed(narrow), Item::Inst(inst)) =
                 (&list[index].kind, &self.procedure.items[list[index].item as usize])
             else {
                 return None;
             };
             let folds_if_then = list
                 .get(index + 1)
-                .is_some_and(|next| matches!(&next.kind, Kind::Fixed(next) if next.timing == Timing::IF_THEN));
+                .is_some_and(|next| matches!(&next.kind, PieceKind::Fixed(next) if next.timing == Timing::IF_THEN));
             let is_free = narrow.encoding.size() == 2 && inst.cond == Cond::Always && !folds_if_then;
-            Some((index, forms::wide(inst, self.target).filter(|_| is_free)?))
+            if is_free { Some((index, forms::wide(inst, self.target)?)) } else { None }
         })
     }
 }
 
 /// Whether a piece says something of the one after it, so that nothing may come between them.
-fn leads_into_next(kind: &Kind) -> bool {
-    matches!(kind, Kind::Label(_) | Kind::PublicEntry | Kind::LinkedEntry | Kind::Halfwords(_) | Kind::Align { .. })
+fn leads_into_next(kind: &PieceKind) -> bool {
+    matches!(
+        kind,
+        PieceKind::Label(_)
+            | PieceKind::PublicEntry
+            | PieceKind::LinkedEntry
+            | PieceKind::Halfwords(_)
+            | PieceKind::Align { .. }
+    )
 }
 
-pub fn machine(inst: &Inst, target: Target) -> Option<Machine> {
-    Some(Machine { encoding: forms::shortest(inst, target)?, timing: Timing::of(inst, target.cpu), relocation: None })
+pub fn encode(inst: &Inst, target: Target) -> Option<Encoded> {
+    Some(Encoded { encoding: forms::shortest(inst, target)?, timing: Timing::of(inst, target.cpu), relocation: None })
 }
 
-fn if_then(conds: &[Cond]) -> Kind {
-    Kind::Fixed(Machine { encoding: control::if_then(conds), timing: Timing::IF_THEN, relocation: None })
+fn if_then(conds: &[Cond]) -> PieceKind {
+    PieceKind::Fixed(Encoded { encoding: control::if_then(conds), timing: Timing::IF_THEN, relocation: None })
 }
 
 /// The plain load or store for a list of one register that has no narrow form, since it has no wide one either.

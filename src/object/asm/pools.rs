@@ -7,7 +7,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::pieces::{Kind, Piece, Pieces};
+use super::pieces::{Piece, PieceKind, Pieces};
 use crate::target::{Cond, Constant, Label};
 
 /// The wide load's reach, less the rounding of the pc, an island's branch and the padding.
@@ -17,19 +17,19 @@ const WIDE_REACH: u32 = 4095 - 12;
 const LIKELY_NARROW_REACH: u32 = 960;
 
 pub fn place(pieces: &mut Pieces) {
-    if !pieces.list.iter().any(|piece| matches!(piece.kind, Kind::Literal { .. })) {
+    if !pieces.list.iter().any(|piece| matches!(piece.kind, PieceKind::Literal { .. })) {
         return;
     }
     let list = std::mem::take(&mut pieces.list);
     let groups = list.chunk_by(|_, next| next.glued);
     let groups: Vec<(usize, u32)> =
         groups.map(|group| (group.len(), group.iter().map(|piece| piece.kind.largest()).sum())).collect();
-    let stretches = list.split_inclusive(|piece| piece.is_barrier);
-    let stretches: Vec<u32> = stretches.map(|stretch| stretch.iter().map(|piece| piece.kind.size(0)).sum()).collect();
-    let mut later_stretches = stretches.into_iter().skip(1);
+    let runs = list.split_inclusive(|piece| piece.is_barrier);
+    let runs: Vec<u32> = runs.map(|run| run.iter().map(|piece| piece.kind.size(0)).sum()).collect();
+    let mut later_runs = runs.into_iter().skip(1);
 
     let mut placer =
-        Placer { pieces, most: 0, least: 0, waiting: Vec::new(), first_use: (0, 0), entries: FxHashMap::default() };
+        PoolPlacer { pieces, most: 0, least: 0, waiting: Vec::new(), first_use: (0, 0), entries: FxHashMap::default() };
     let mut list = list.into_iter();
     for (count, largest) in groups {
         if !placer.waiting.is_empty() && placer.most + largest - placer.first_use.0 > WIDE_REACH {
@@ -39,7 +39,7 @@ pub fn place(pieces: &mut Pieces) {
             let is_barrier = piece.is_barrier;
             placer.add(piece);
             if is_barrier {
-                let next_barrier = placer.least + later_stretches.next().unwrap_or(0);
+                let next_barrier = placer.least + later_runs.next().unwrap_or(0);
                 if next_barrier + 4 * placer.waiting.len() as u32 - placer.first_use.1 > LIKELY_NARROW_REACH {
                     placer.flush(true);
                 }
@@ -49,7 +49,7 @@ pub fn place(pieces: &mut Pieces) {
     placer.flush(false);
 }
 
-struct Placer<'a> {
+struct PoolPlacer<'a> {
     pieces: &'a mut Pieces,
     /// Bounds on the size of what has been placed.
     most: u32,
@@ -61,9 +61,9 @@ struct Placer<'a> {
     entries: FxHashMap<Constant, (Label, Option<u32>)>,
 }
 
-impl Placer<'_> {
+impl PoolPlacer<'_> {
     fn add(&mut self, mut piece: Piece) {
-        if let Kind::Literal { constant, entry, .. } = &mut piece.kind {
+        if let PieceKind::Literal { constant, entry, .. } = &mut piece.kind {
             *entry = Some(self.entry_for(*constant));
         }
         self.most += piece.kind.largest();
@@ -87,21 +87,21 @@ impl Placer<'_> {
     }
 
     fn flush(&mut self, code_follows: bool) {
-        let Some(last) = self.pieces.list.last().filter(|_| !self.waiting.is_empty()) else { return };
+        let (Some(last), false) = (self.pieces.list.last(), self.waiting.is_empty()) else { return };
         let (item, is_island) = (last.item, code_follows && !last.is_barrier);
         let piece = |kind| Piece { kind, item, glued: true, is_barrier: false };
         let after = self.pieces.new_label();
         if is_island {
-            self.add(piece(Kind::Branch(Cond::Always, after)));
+            self.add(piece(PieceKind::Branch(Cond::Always, after)));
         }
-        self.add(piece(Kind::PoolStart));
+        self.add(piece(PieceKind::PoolStart));
         for (label, constant) in std::mem::take(&mut self.waiting) {
             self.entries.insert(constant, (label, Some(self.most)));
-            self.add(piece(Kind::Label(label)));
-            self.add(piece(Kind::Word(constant)));
+            self.add(piece(PieceKind::Label(label)));
+            self.add(piece(PieceKind::Word(constant)));
         }
         if is_island {
-            self.add(piece(Kind::Label(after)));
+            self.add(piece(PieceKind::Label(after)));
         }
     }
 }

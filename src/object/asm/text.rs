@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::entry_roles;
 use super::encoding::Names;
-use super::layout::{Atom, Layout};
+use super::layout::{Atom, CodeLayout};
 use super::names::quoted;
 use super::{Referent, Role, Section, Storage, linked_name};
 use crate::backend::code::{Item, Procedure};
@@ -83,10 +83,10 @@ impl<'a> Listing<'a> {
 
     /// A procedure's lines, without the labels that nothing refers to.
     pub fn lines(&self, procedure: &Procedure) -> Vec<Line> {
-        self.lines_of(procedure, &Layout::new(procedure, self.globals, self.options.target))
+        self.lines_of(procedure, &CodeLayout::new(procedure, self.globals, self.options.target))
     }
 
-    fn lines_of(&self, procedure: &Procedure, layout: &Layout) -> Vec<Line> {
+    fn lines_of(&self, procedure: &Procedure, layout: &CodeLayout) -> Vec<Line> {
         let names = ProcedureNames(self, procedure.symbol);
         let (public, linked) = entry_roles(procedure);
         let symbol = |role| (LineKind::Symbol(role), format!("{}:", self.name_of(role)));
@@ -100,7 +100,7 @@ impl<'a> Listing<'a> {
                     Some(role) => symbol(role),
                     None => return,
                 },
-                Atom::Inst(machine) => (LineKind::Instruction, machine.encoding.text(&names)),
+                Atom::Inst(encoded) => (LineKind::Instruction, encoded.encoding.text(&names)),
                 Atom::Entry { bytes, start, target, .. } => {
                     let halfwords = format!("({} - {}) / 2", names.label(target), names.label(start));
                     data(if bytes == 1 { ".byte" } else { ".hword" }, halfwords)
@@ -133,7 +133,7 @@ impl<'a> Listing<'a> {
     }
 
     fn procedure(&self, procedure: &Procedure, sources: &SourceMap, out: &mut String) -> fmt::Result {
-        let layout = Layout::new(procedure, self.globals, self.options.target);
+        let layout = CodeLayout::new(procedure, self.globals, self.options.target);
         let name = quoted(&format!(".text.{}", self.globals.symbols[procedure.symbol].name));
         writeln!(out, "\n\t.section {name}, \"ax\", %progbits\n\t.balign {}", layout.alignment())?;
         let (mut shown, mut symbols) = (None, Vec::new());
@@ -150,16 +150,15 @@ impl<'a> Listing<'a> {
                         && shown.replace((at.path, at.line)) != Some((at.path, at.line))
                     {
                         let file = at.path.file_name().unwrap_or_default().to_string_lossy();
-                        writeln!(
-                            out,
-                            "\t@ {}",
-                            comment(&format!("{file}:{}: {}", at.line, sources.line_text(inst.span).trim()))
-                        )?;
+                        let source = comment(&format!("{file}:{}: {}", at.line, sources.line_text(inst.span).trim()));
+                        writeln!(out, "\t@ {source}")?;
                     }
-                    match inst.variable.filter(|_| !line.text.starts_with("it")) {
-                        Some(variable) => writeln!(out, "\t{:39} @ {}", line.text, procedure.variables[variable].name)?,
-                        None if inst.memory.spill => writeln!(out, "\t{:39} @ spill", line.text)?,
-                        None => writeln!(out, "\t{}", line.text)?,
+                    match inst.variable {
+                        Some(variable) if !line.text.starts_with("it") => {
+                            writeln!(out, "\t{:39} @ {}", line.text, procedure.variables[variable].name)?
+                        }
+                        _ if inst.memory.spill => writeln!(out, "\t{:39} @ spill", line.text)?,
+                        _ => writeln!(out, "\t{}", line.text)?,
                     }
                 }
                 _ => writeln!(out, "\t{}", line.text)?,
@@ -249,11 +248,8 @@ fn write_bytes(bytes: &[u8], size: usize, out: &mut String) -> fmt::Result {
         }
     } else {
         for line in bytes.chunks(16) {
-            writeln!(
-                out,
-                "\t.byte   {}",
-                line.iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(", ")
-            )?;
+            let numbers: Vec<String> = line.iter().map(|byte| format!("{byte:#04x}")).collect();
+            writeln!(out, "\t.byte   {}", numbers.join(", "))?;
         }
     }
     if size > bytes.len() { writeln!(out, "\t.zero   {}", size - bytes.len()) } else { Ok(()) }

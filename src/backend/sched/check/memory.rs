@@ -12,7 +12,7 @@ use crate::backend::mir::{MemoryRef, Object};
 use crate::target::{Area, Reg};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Set {
+enum StoreSet {
     /// Through a pointer into no known object.
     Unknown,
     /// All that such a pointer may reach.
@@ -26,14 +26,14 @@ enum Set {
 #[derive(Default)]
 pub struct Stores {
     all: Wrapping<u64>,
-    sums: FxHashMap<Set, Wrapping<u64>>,
+    sums: FxHashMap<StoreSet, Wrapping<u64>>,
 }
 
 impl Stores {
     pub fn add(&mut self, memory_ref: &MemoryRef, store: u64) {
         self.all += store;
-        let own = memory_ref.object.map_or(Set::Unknown, Set::Object);
-        let addressable = memory_ref.object.is_none_or(is_addressable).then_some(Set::Addressable);
+        let own = memory_ref.object.map_or(StoreSet::Unknown, StoreSet::Object);
+        let addressable = memory_ref.object.is_none_or(is_addressable).then_some(StoreSet::Addressable);
         for set in [own].into_iter().chain(addressable).chain(base(memory_ref)).chain(bytes(memory_ref)) {
             *self.sums.entry(set).or_default() += store;
         }
@@ -44,11 +44,11 @@ impl Stores {
     }
 
     pub fn overlapping(&self, memory_ref: &MemoryRef) -> u64 {
-        let sum = |set: Set| self.sums.get(&set).copied().unwrap_or_default();
+        let sum = |set: StoreSet| self.sums.get(&set).copied().unwrap_or_default();
         let mut seen = match memory_ref.object {
-            None => sum(Set::Addressable),
-            Some(object) if is_addressable(object) => sum(Set::Object(object)) + sum(Set::Unknown),
-            Some(object) => sum(Set::Object(object)),
+            None => sum(StoreSet::Addressable),
+            Some(object) if is_addressable(object) => sum(StoreSet::Object(object)) + sum(StoreSet::Unknown),
+            Some(object) => sum(StoreSet::Object(object)),
         };
         seen -= base(memory_ref).map(sum).unwrap_or_default();
         bytes(memory_ref).map(sum).fold(seen, |seen, byte| seen + byte).0
@@ -63,12 +63,12 @@ fn is_addressable(object: Object) -> bool {
     }
 }
 
-fn base(memory_ref: &MemoryRef) -> Option<Set> {
-    memory_ref.offset.map(|_| Set::Base(memory_ref.object, memory_ref.base))
+fn base(memory_ref: &MemoryRef) -> Option<StoreSet> {
+    memory_ref.offset.map(|_| StoreSet::Base(memory_ref.object, memory_ref.base))
 }
 
-fn bytes(&MemoryRef { object, base, offset, bytes }: &MemoryRef) -> impl Iterator<Item = Set> {
-    (0..bytes).filter_map(move |byte| Some(Set::Byte(object, base, offset?.wrapping_add(byte.into()))))
+fn bytes(&MemoryRef { object, base, offset, bytes }: &MemoryRef) -> impl Iterator<Item = StoreSet> {
+    (0..bytes).filter_map(move |byte| Some(StoreSet::Byte(object, base, offset?.wrapping_add(byte.into()))))
 }
 
 #[cfg(test)]

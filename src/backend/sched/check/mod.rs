@@ -1,11 +1,11 @@
 //! Confirms a schedule by running each block symbolically before and after it.
 //!
 //! A value is a hash of its operation and operands, except that `eor` is the exclusive or of its operands' values, so
-//! that a value solved from a later one comes out equal. A load's value also covers the stores and barriers before it
+//! that a value rematerialised by undoing one comes out equal. A load's value also covers the stores and barriers before it
 //! that may affect it, and a store's the stores that it may overwrite. Both runs must give every original register the
 //! same value, and make the same stores and the same sequence of barriers.
 //!
-//! The scheduler takes its dependences from `mir::effects`. Nothing here may call that: `semantics` says again what
+//! The scheduler takes its dependences from `mir::dependences` and the target's records. Nothing here may use those: `semantics` says again what
 //! each operation reads and writes, and `memory` which accesses may overlap, so a mistake must be made twice to pass.
 
 mod memory;
@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 use crate::backend::mir::{Function, Node};
 use crate::target::{AluOp, Cond, Op, Operand, Reg};
 use memory::Stores;
-use semantics::{Kind, Semantics};
+use semantics::{Behaviour, Semantics};
 
 /// Mixed once more, since hashes are added up, and the sums of Fx's own would coincide.
 fn hash(what: impl Hash) -> u64 {
@@ -54,13 +54,13 @@ fn run(nodes: &[Node], values: &mut [Option<u64>]) -> (u64, u64) {
     // `history` is everything up to the last barrier, and `stores` are those since.
     let (mut flags, mut history, mut stores) = (0, 0, Stores::default());
     for Node { inst, memory_ref, .. } in nodes {
-        let Semantics { kind, reads_flags, writes_flags } = Semantics::of(inst);
-        let memory = match kind {
-            Kind::Advice => continue,
-            Kind::Pure => None,
-            Kind::MayTrap => Some((history, 0)),
-            Kind::Load | Kind::Store => Some((history, stores.overlapping(memory_ref))),
-            Kind::Barrier => Some((history, stores.all())),
+        let Semantics { behaviour, reads_flags, writes_flags } = Semantics::of(inst);
+        let memory = match behaviour {
+            Behaviour::Advice => continue,
+            Behaviour::Pure => None,
+            Behaviour::MayTrap => Some((history, 0)),
+            Behaviour::Load | Behaviour::Store => Some((history, stores.overlapping(memory_ref))),
+            Behaviour::Barrier => Some((history, stores.all())),
         };
         let value = |used: &Reg| values[used.index()].unwrap_or_else(|| hash(used));
         let operands: SmallVec<[u64; 4]> = inst.uses.iter().map(value).collect();
@@ -72,10 +72,10 @@ fn run(nodes: &[Node], values: &mut [Option<u64>]) -> (u64, u64) {
         if writes_flags {
             flags = outcome;
         }
-        match kind {
-            Kind::Store => stores.add(memory_ref, outcome),
-            Kind::Barrier => (history, stores) = (outcome, Stores::default()),
-            Kind::Advice | Kind::Pure | Kind::MayTrap | Kind::Load => {}
+        match behaviour {
+            Behaviour::Store => stores.add(memory_ref, outcome),
+            Behaviour::Barrier => (history, stores) = (outcome, Stores::default()),
+            Behaviour::Advice | Behaviour::Pure | Behaviour::MayTrap | Behaviour::Load => {}
         }
     }
     (history, stores.all())

@@ -4,7 +4,7 @@ use crate::ir::SystemOp;
 use crate::target::{AluOp, Cond, Flags, Inst, Op, Pseudo};
 
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum Behaviour {
     /// For the allocator, and no instruction.
     Advice,
     Pure,
@@ -17,7 +17,7 @@ pub enum Kind {
 }
 
 pub struct Semantics {
-    pub kind: Kind,
+    pub behaviour: Behaviour,
     pub reads_flags: bool,
     pub writes_flags: bool,
 }
@@ -25,22 +25,22 @@ pub struct Semantics {
 impl Semantics {
     pub fn of(inst: &Inst) -> Self {
         let (mut reads_flags, mut writes_flags) = (inst.cond != Cond::Always, inst.flags != Flags::Keep);
-        let kind = match inst.op {
-            Op::Pseudo(Pseudo::Evict | Pseudo::Fetch) => Kind::Advice,
+        let behaviour = match inst.op {
+            Op::Pseudo(Pseudo::Evict | Pseudo::Fetch) => Behaviour::Advice,
             Op::Alu(AluOp::Adc | AluOp::Sbc, _) => {
                 reads_flags = true;
-                Kind::Pure
+                Behaviour::Pure
             }
-            Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Compare(..) | Op::ShiftBy(_) => Kind::Pure,
-            Op::Div { .. } => Kind::MayTrap,
-            Op::Mul | Op::Mla | Op::Mls | Op::MulLong { .. } | Op::MlaLong { .. } | Op::Intrinsic(_) => Kind::Pure,
-            Op::MulHalves { .. } | Op::Extend { .. } | Op::Extract { .. } => Kind::Pure,
-            Op::Insert { .. } | Op::Saturate { .. } | Op::Literal(_) | Op::AddressOf(_) => Kind::Pure,
-            Op::Pseudo(Pseudo::Constant(_) | Pseudo::Undefined | Pseudo::FrameAddress(..)) => Kind::Pure,
-            Op::Secrecy { .. } => Kind::Pure,
-            Op::Load { .. } if inst.memory.constant => Kind::Pure,
-            Op::Load { .. } | Op::LoadMultiple { .. } | Op::Pseudo(Pseudo::FrameLoad(..)) => Kind::Load,
-            Op::Store { .. } | Op::StoreMultiple { .. } | Op::Pseudo(Pseudo::FrameStore(..)) => Kind::Store,
+            Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Compare(..) | Op::ShiftBy(_) => Behaviour::Pure,
+            Op::Div { .. } => Behaviour::MayTrap,
+            Op::Mul | Op::Mla | Op::Mls | Op::MulLong { .. } | Op::MlaLong { .. } | Op::Intrinsic(_) => Behaviour::Pure,
+            Op::MulHalves { .. } | Op::Extend { .. } | Op::Extract { .. } => Behaviour::Pure,
+            Op::Insert { .. } | Op::Saturate { .. } | Op::Literal(_) | Op::AddressOf(_) => Behaviour::Pure,
+            Op::Pseudo(Pseudo::Constant(_) | Pseudo::Undefined | Pseudo::FrameAddress(..)) => Behaviour::Pure,
+            Op::Secrecy { .. } => Behaviour::Pure,
+            Op::Load { .. } if inst.memory.constant => Behaviour::Pure,
+            Op::Load { .. } | Op::LoadMultiple { .. } | Op::Pseudo(Pseudo::FrameLoad(..)) => Behaviour::Load,
+            Op::Store { .. } | Op::StoreMultiple { .. } | Op::Pseudo(Pseudo::FrameStore(..)) => Behaviour::Store,
             Op::Call(..)
             | Op::BranchIfZero(..)
             | Op::Table(_)
@@ -49,11 +49,13 @@ impl Semantics {
             | Op::System(SystemOp::WriteSpecial(_))
             | Op::Pseudo(Pseudo::Entry | Pseudo::StackCheck | Pseudo::Atomic(..)) => {
                 writes_flags = true;
-                Kind::Barrier
+                Behaviour::Barrier
             }
-            Op::System(_) | Op::Vfp(_) | Op::Push | Op::LoadExclusive(_) | Op::StoreExclusive(_) => Kind::Barrier,
-            Op::Branch(_) | Op::Jump(..) | Op::Trap | Op::Bind { .. } | Op::Pseudo(Pseudo::Return) => Kind::Barrier,
+            Op::System(_) | Op::Vfp(_) | Op::Push | Op::LoadExclusive(_) | Op::StoreExclusive(_) => Behaviour::Barrier,
+            Op::Branch(_) | Op::Jump(..) | Op::Trap | Op::Bind { .. } | Op::Pseudo(Pseudo::Return) => {
+                Behaviour::Barrier
+            }
         };
-        Self { kind: if inst.memory.volatile { Kind::Barrier } else { kind }, reads_flags, writes_flags }
+        Self { behaviour: if inst.memory.volatile { Behaviour::Barrier } else { behaviour }, reads_flags, writes_flags }
     }
 }

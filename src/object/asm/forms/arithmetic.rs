@@ -45,14 +45,8 @@ fn narrow_usual(inst: &Inst) -> Option<Encoding> {
         (&Op::Mov(Operand::Imm(value @ ..256)), []) => form!(0x2000 | d.0 << 8 | value, "mov", d, Arg::Imm(value)),
         (Op::Mov(Operand::Reg), &[m]) if inst.flags == Flags::Set => form!(m.0 << 3 | d.0, "mov", d, m),
         (&Op::Mov(Operand::Shifted(shift, count @ 1..32)), &[m]) if shift != Shift::Ror => {
-            let (kind, count) = (shift as u32, u32::from(count));
-            form!(
-                kind << 11 | count << 6 | m.0 << 3 | d.0,
-                ["lsl", "lsr", "asr"][shift as usize],
-                d,
-                m,
-                Arg::Imm(count)
-            )
+            let (mnemonic, count) = (["lsl", "lsr", "asr"][shift as usize], u32::from(count));
+            form!((shift as u32) << 11 | count << 6 | m.0 << 3 | d.0, mnemonic, d, m, Arg::Imm(count))
         }
         (Op::Mvn(Operand::Reg), &[m]) => two(15, "mvn", m),
         (&Op::ShiftBy(shift), &[n, m]) if d == n => {
@@ -140,7 +134,8 @@ fn spread_count(count: u8) -> u32 {
 fn flexible(inst: &Inst) -> Option<Encoding> {
     let (operand, d, n, rest, (opcode, mnemonic)) = match (&inst.op, &inst.defs[..], &inst.uses[..]) {
         (&Op::Alu(op, operand), &[d], &[n, m]) if (op, operand, m) == (AluOp::Add, Operand::Reg, Reg::SP) && n != m => {
-            return flexible(&Inst { uses: [m, n][..].into(), ..inst.clone() }).filter(|_| d != Reg::SP);
+            require(d != Reg::SP)?;
+            return flexible(&Inst { uses: [m, n][..].into(), ..inst.clone() });
         }
         (&Op::Alu(op, operand), &[d], &[n, ref rest @ ..]) => (operand, Some(d), Some(n), rest, alu_opcode(op)),
         (&Op::Mov(operand), &[d], rest) => (operand, Some(d), None, rest, (2, "mov.w")),
@@ -200,12 +195,10 @@ fn plain_immediate(inst: &Inst) -> Option<Encoding> {
             let (bits, mnemonic) = if op == AluOp::Add { (0xf200_0000, "addw") } else { (0xf2a0_0000, "subw") };
             Some(form!(bits | n.0 << 16 | d.0 << 8 | spread_immediate(value), mnemonic, d, n, Arg::Imm(value)))
         }
-        (&Op::Mov(Operand::Imm(value @ ..0x1_0000)), &[d], []) if is_general(d) => Some(form!(
-            0xf240_0000 | (value >> 12) << 16 | d.0 << 8 | spread_immediate(value),
-            "movw",
-            d,
-            Arg::Imm(value)
-        )),
+        (&Op::Mov(Operand::Imm(value @ ..0x1_0000)), &[d], []) if is_general(d) => {
+            let bits = 0xf240_0000 | (value >> 12) << 16 | d.0 << 8 | spread_immediate(value);
+            Some(form!(bits, "movw", d, Arg::Imm(value)))
+        }
         _ => None,
     }
 }

@@ -25,10 +25,8 @@ pub fn wide_branch(cond: Cond, distance: i32, to: Arg) -> Option<Encoding> {
     }
     let count = halfwords(distance, 20)?;
     let high = (count >> 19) << 26 | (count >> 18 & 1) << 11 | (count >> 17 & 1) << 13;
-    Some(
-        form!(0xf000_8000 | (cond as u32) << 22 | high | (count >> 11 & 0x3f) << 16 | count & 0x7ff, "b.w", to)
-            .when(cond),
-    )
+    let bits = 0xf000_8000 | (cond as u32) << 22 | high | (count >> 11 & 0x3f) << 16 | count & 0x7ff;
+    Some(form!(bits, "b.w", to).when(cond))
 }
 
 pub fn call(distance: i32, to: Arg) -> Option<Encoding> {
@@ -85,9 +83,6 @@ pub fn if_then(conds: &[Cond]) -> Encoding {
     let first = conds[0];
     let spelling = conds[1..].iter().fold(1, |path, &cond| 2 * path + usize::from(cond != first));
     let mask = conds[1..].iter().fold(0, |mask, &cond| mask << 1 | cond as u32 & 1) << 1 | 1;
-    form!(
-        0xbf00 | (first as u32) << 4 | mask << (4 - conds.len()),
-        MNEMONICS[spelling - 1],
-        Arg::Word(cond_name(first))
-    )
+    let bits = 0xbf00 | (first as u32) << 4 | mask << (4 - conds.len());
+    form!(bits, MNEMONICS[spelling - 1], Arg::Word(cond_name(first)))
 }

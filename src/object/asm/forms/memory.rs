@@ -6,24 +6,24 @@ use crate::object::asm::encoding::{Arg, Encoding, form};
 use crate::target::{Address, Cpu, Inst, Op, Reg};
 
 pub fn narrow(inst: &Inst) -> Option<Encoding> {
-    Transfer::of(inst).map_or_else(|| Multiple::of(inst)?.narrow(), |transfer| transfer.narrow())
+    SingleAccess::of(inst).map_or_else(|| Multiple::of(inst)?.narrow(), |access| access.narrow())
 }
 
 pub fn wide(inst: &Inst, cpu: Cpu) -> Option<Encoding> {
-    match Transfer::of(inst) {
-        Some(transfer) if transfer.size == Size::Double => transfer.pair(cpu),
-        Some(transfer) => transfer.wide(),
+    match SingleAccess::of(inst) {
+        Some(access) if access.size == Size::Double => access.pair(cpu),
+        Some(access) => access.wide(),
         None => Multiple::of(inst).map_or_else(|| exclusive(inst), |multiple| multiple.wide()),
     }
 }
 
 /// The defs that are not the written-back base.
 fn without_base(defs: &[Reg], base: Reg, write_back: bool) -> Option<&[Reg]> {
-    if write_back { defs.strip_suffix(&[base]).filter(|_| base != Reg::PC) } else { Some(defs) }
+    if write_back { defs.strip_suffix(&[base]) } else { Some(defs) }
 }
 
 /// A load or store of one register or a pair.
-struct Transfer<'a> {
+struct SingleAccess<'a> {
     loads: bool,
     size: Size,
     signed: bool,
@@ -34,7 +34,7 @@ struct Transfer<'a> {
     registers: &'a [Reg],
 }
 
-impl<'a> Transfer<'a> {
+impl<'a> SingleAccess<'a> {
     fn of(inst: &'a Inst) -> Option<Self> {
         let (loads, size, signed, address) = match inst.op {
             Op::Load { size, signed, address } => (true, size, signed && size < Size::Word, address),
@@ -116,13 +116,8 @@ impl<'a> Transfer<'a> {
         require(all_general(&[t, t2]) && offset % 4 == 0 && offset.unsigned_abs() < 1024 && (may_load || !self.loads))?;
         let bits = 0xe840_0000 | mode | u32::from(offset >= 0) << 23 | u32::from(self.loads) << 20;
         let bits = bits | self.base.0 << 16 | t.0 << 12 | t2.0 << 8 | (offset.unsigned_abs() / 4);
-        Some(form!(
-            bits,
-            if self.loads { "ldrd" } else { "strd" },
-            t,
-            t2,
-            Arg::Memory(self.base, self.base, self.address)
-        ))
+        let address = Arg::Memory(self.base, self.base, self.address);
+        Some(form!(bits, if self.loads { "ldrd" } else { "strd" }, t, t2, address))
     }
 }
 

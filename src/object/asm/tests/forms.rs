@@ -6,7 +6,7 @@ use crate::object::asm::encoding::Names;
 use crate::object::asm::{Referent, forms};
 use crate::target::immediates::is_modified_immediate;
 use crate::target::{
-    Address, AluOp, CallKind, CompareOp, Cond, Flags, Inst, Intrinsic, Label, Op, Operand, Shift, Vfp,
+    Address, AluOp, CallKind, CompareOp, Cond, Flags, Inst, Intrinsic, Label, Narrow, Op, Operand, Operands, Shift, Vfp,
 };
 
 struct NoNames;
@@ -174,8 +174,31 @@ fn gnu_as_agrees_with_every_form() {
     }
 }
 
+/// The allocator aims for the registers that a record promises a 16-bit form for. Only unaligned offsets deceive it.
 #[test]
-fn selection_and_encoding_agree_on_modified_immediates() {
+fn the_records_agree_with_the_encoder() {
+    for (op, defs, uses) in operations() {
+        let is_aligned = match op {
+            Op::Load { size, address: Address::Offset(offset), .. }
+            | Op::Store { size, address: Address::Offset(offset) } => offset % size.bytes() as i32 == 0,
+            _ => true,
+        };
+        let apart = inst(op.clone(), &[0, 1, 2][..defs], &[3, 4, 5, 6][..uses]);
+        let in_place = inst(op, &[0, 1, 2][..defs], &[0, 1, 2, 3][..uses]);
+        let is_narrow = |inst: &Inst| forms::narrow(&Inst { flags: Flags::Dead, ..inst.clone() }).is_some();
+        match apart.record().narrow {
+            Narrow::Low | Narrow::LowOrInPlace => assert_eq!(is_narrow(&apart), is_aligned, "{apart:?}"),
+            Narrow::InPlace | Narrow::Commuting => assert!(is_narrow(&in_place) && !is_narrow(&apart), "{apart:?}"),
+            Narrow::Either | Narrow::Same => {}
+        }
+        let is_tied = forms::wide(&in_place, M7).is_some() && forms::wide(&apart, M7).is_none();
+        assert!(is_tied || apart.record().operands != Operands::Tied, "{apart:?}");
+        assert!(M3.has(apart.record().needs) || forms::shortest(&in_place, M3).is_none(), "{apart:?}");
+    }
+}
+
+#[test]
+fn gnu_as_agrees_on_modified_immediates() {
     let spread = |byte: u32| {
         (0..32)
             .map(move |count| byte.rotate_left(count))

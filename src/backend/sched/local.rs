@@ -1,4 +1,10 @@
-//! Two reorderings that never hurt, for every block.
+//! Two reorderings that never hurt, made in every block before any search: stores of values that cross a call move up,
+//! and the step of a loop's variable moves down, past the last use of its old value.
+//!
+//! ```text
+//! %18 = add %17, #4          %19 = ldr [%17, #0]
+//! %19 = ldr [%17, #0]        %18 = add %17, #4      ; can now share a register with %17
+//! ```
 
 use crate::backend::mir::{Function, Node};
 use crate::ir::Block;
@@ -7,7 +13,7 @@ use crate::target::{Op, Reg};
 const FURTHEST: usize = 64;
 
 /// The parameters that a block's edges set, each with its next value. An empty block on an edge is looked through.
-pub fn successions(function: &Function, block: Block) -> Vec<(Reg, Reg)> {
+pub fn next_values(function: &Function, block: Block) -> Vec<(Reg, Reg)> {
     let next = |block: Block| function.blocks[block].edges.iter();
     let beyond =
         next(block).filter(|edge| function.blocks[edge.target].nodes.len() == 1).flat_map(|edge| next(edge.target));
@@ -15,9 +21,9 @@ pub fn successions(function: &Function, block: Block) -> Vec<(Reg, Reg)> {
     pairs.map(|(&old, &new)| (old, new)).take(FURTHEST).collect()
 }
 
-pub fn tidy(function: &mut Function, block: Block) {
+pub fn reorder(function: &mut Function, block: Block) {
     save_early(&mut function.blocks[block].nodes);
-    let carried = successions(function, block);
+    let carried = next_values(function, block);
     let nodes = &mut function.blocks[block].nodes;
     // A parameter's next value can share its register only if it is made after the old one's last use.
     for (old, new) in carried {
@@ -30,7 +36,7 @@ pub fn tidy(function: &mut Function, block: Block) {
             .take_while(|node| node.pins.is_none() && !node.depends_on(&nodes[made]));
         let last_use = reachable.enumerate().filter(|(_, node)| node.inst.uses.contains(&old)).last();
         let is_step = nodes[made].inst.uses.iter().all(|&used| used == old);
-        if let Some((distance, _)) = last_use.filter(|_| is_step) {
+        if is_step && let Some((distance, _)) = last_use {
             nodes[made..=made + 1 + distance].rotate_left(1);
         }
     }

@@ -1,4 +1,4 @@
-//! What orders instructions, apart from their operands.
+//! Which instructions must stay in order: through registers, through the flags and through memory.
 
 use super::Node;
 use crate::ir::DataId;
@@ -11,6 +11,7 @@ pub enum Object {
     Frame(Area),
 }
 
+/// The bytes that an access touches, as far as they are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MemoryRef {
     pub object: Option<Object>,

@@ -1,8 +1,15 @@
-//! Gives an s register of its own to each single float that outlives its block, where that saves moves.
+//! Global allocation of FPU registers: a single float that outlives its block gets an s register, where that saves moves.
 //!
-//! A value *stays* in each block where it is live, from one position to another; a constant stays throughout a loop that
-//! uses it. The values that save most choose first, each taking a register in which none of its stays overlaps another's,
-//! if possible one that an edge links it to. Calls destroy every such register, so no stay may span one.
+//! It is priority-based allocation over live ranges. A value's range has one segment in each block where it is live; a
+//! constant's covers a loop that uses it. The values that save most choose first. Each takes a register in which none of
+//! its segments overlaps another's, if possible one that coalesces it with a value across an edge. Calls destroy all of
+//! s0 to s15, so no range may span one.
+//!
+//! ```text
+//! loop: s0 = vmov sum          loop: s15 = vadd s15, s0
+//!       s0 = vadd s0, s1
+//!       sum = vmov s0
+//! ```
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,98 +21,99 @@ use crate::ir::loops::{Loop, Loops};
 use crate::ir::{Block, Exit, FloatOp, Function, InstData, Op, Precision, Value, ValueDef};
 
 /// s0 to s5 are left for the three operands of a double operation, and s16 upwards would have to be saved for C.
-const HOMES: u16 = 0xffc0;
+const ASSIGNABLE: u16 = 0xffc0;
 
 /// Bounds the work on a large procedure.
 const MOST_CANDIDATES: usize = 256;
 
 #[derive(Default)]
-pub struct FloatHomes {
+pub struct FpuAllocation {
     of_value: FxHashMap<Value, u8>,
     /// The constants that are at hand throughout each block.
     constants: SecondaryMap<Block, Vec<(Value, u8)>>,
     /// The constants to load at the end of each block that leads into a loop.
     pub preloads: SecondaryMap<Block, Vec<(Value, u8)>>,
-    stays: SecondaryMap<Block, Vec<(Stay, u8)>>,
+    segments: SecondaryMap<Block, Vec<(LiveSegment, u8)>>,
 }
 
 /// Parameters are at position 0, and instructions count from 1. A value may begin where another ends.
 #[derive(Clone, Copy)]
-struct Stay {
+struct LiveSegment {
     start: usize,
     end: usize,
 }
 
-const THROUGHOUT: Stay = Stay { start: 0, end: usize::MAX };
+const THROUGHOUT: LiveSegment = LiveSegment { start: 0, end: usize::MAX };
 
 /// A value, or a constant in a loop.
-type Candidate = (Value, Option<Loop>);
+type LiveRangeKey = (Value, Option<Loop>);
 
-impl FloatHomes {
+impl FpuAllocation {
     pub fn new(function: &Function, cfg: &Cfg, loops: &Loops, frequency: &SecondaryMap<Block, f32>) -> Self {
-        let mut homes = Self::default();
+        let mut allocation = Self::default();
         if cfg.order.len() < 2 || !function.insts.values().any(|inst| matches!(inst.op, Op::Float(..))) {
-            return homes;
+            return allocation;
         }
         let links = links(function, cfg);
-        let mut candidates: Vec<(Candidate, f32)> =
+        let mut candidates: Vec<(LiveRangeKey, f32)> =
             savings(function, cfg, loops, frequency, &links).into_iter().collect();
         let liveness = Liveness::with_binds(function, cfg);
-        let travelling: FxHashSet<Value> =
+        let live_across_blocks: FxHashSet<Value> =
             cfg.order.iter().flat_map(|&block| liveness.live_in(block)).copied().collect();
         candidates.retain(|&((value, id), saved)| {
-            saved > 0.0 && (id.is_some() || travelling.contains(&value) || links.contains_key(&value))
+            saved > 0.0 && (id.is_some() || live_across_blocks.contains(&value) || links.contains_key(&value))
         });
         candidates.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
         candidates.truncate(MOST_CANDIDATES);
-        let mut stays = stays(function, cfg, &liveness, candidates.iter().map(|&((value, _), _)| value));
+        let mut segments = segments(function, cfg, &liveness, candidates.iter().map(|&((value, _), _)| value));
         for ((value, id), _) in candidates {
             match id {
-                Some(id) => homes.keep_constant(cfg, loops, value, id),
+                Some(id) => allocation.keep_constant(cfg, loops, value, id),
                 None => {
-                    let Some(stays) = stays.remove(&value) else { continue };
-                    let linked = links.get(&value).into_iter().flatten().filter_map(|other| homes.of_value.get(other));
+                    let Some(segments) = segments.remove(&value) else { continue };
+                    let linked =
+                        links.get(&value).into_iter().flatten().filter_map(|other| allocation.of_value.get(other));
                     let wanted = linked.fold(0, |set, register| set | 1 << register);
-                    let register = homes.take(&stays, wanted);
-                    homes.of_value.extend(register.map(|register| (value, register)));
+                    let register = allocation.take(&segments, wanted);
+                    allocation.of_value.extend(register.map(|register| (value, register)));
                 }
             }
         }
-        homes
+        allocation
     }
 
     /// The register that holds a value wherever this block uses it.
-    pub fn home(&self, value: Value, block: Block) -> Option<u8> {
+    pub fn register(&self, value: Value, block: Block) -> Option<u8> {
         let constant = || self.constants[block].iter().find(|&&(held, _)| held == value).map(|&(_, register)| register);
         self.of_value.get(&value).copied().or_else(constant)
     }
 
-    /// The registers that are some value's home anywhere in a block.
+    /// The registers that are assigned to some value anywhere in a block.
     pub fn taken(&self, block: Block) -> u16 {
-        self.stays[block].iter().fold(0, |set, (_, register)| set | 1 << register)
+        self.segments[block].iter().fold(0, |set, (_, register)| set | 1 << register)
     }
 
-    fn take(&mut self, stays: &[(Block, Stay)], wanted: u16) -> Option<u8> {
-        let rivals = stays.iter().flat_map(|&(block, stay)| {
-            self.stays[block].iter().filter(move |(other, _)| stay.start < other.end && other.start < stay.end)
+    fn take(&mut self, segments: &[(Block, LiveSegment)], wanted: u16) -> Option<u8> {
+        let rivals = segments.iter().flat_map(|&(block, segment)| {
+            self.segments[block].iter().filter(move |(other, _)| segment.start < other.end && other.start < segment.end)
         });
-        let free = rivals.fold(HOMES, |set, (_, register)| set & !(1 << register));
+        let free = rivals.fold(ASSIGNABLE, |set, (_, register)| set & !(1 << register));
         let register = if free & wanted != 0 { free & wanted } else { free }.checked_ilog2()? as u8;
-        stays.iter().for_each(|&(block, stay)| self.stays[block].push((stay, register)));
+        segments.iter().for_each(|&(block, segment)| self.segments[block].push((segment, register)));
         Some(register)
     }
 
     fn keep_constant(&mut self, cfg: &Cfg, loops: &Loops, constant: Value, id: Loop) {
         let blocks = &loops.all[id].blocks;
-        let stays: Vec<(Block, Stay)> = blocks.iter().map(|&block| (block, THROUGHOUT)).collect();
-        if let Some(register) = self.take(&stays, 0) {
+        let segments: Vec<(Block, LiveSegment)> = blocks.iter().map(|&block| (block, THROUGHOUT)).collect();
+        if let Some(register) = self.take(&segments, 0) {
             blocks.iter().for_each(|&block| self.constants[block].push((constant, register)));
-            ways_in(cfg, loops, id).for_each(|block| self.preloads[block].push((constant, register)));
+            entering_blocks(cfg, loops, id).for_each(|block| self.preloads[block].push((constant, register)));
         }
     }
 }
 
-fn ways_in<'a>(cfg: &'a Cfg, loops: &'a Loops, id: Loop) -> impl Iterator<Item = Block> + 'a {
+fn entering_blocks<'a>(cfg: &'a Cfg, loops: &'a Loops, id: Loop) -> impl Iterator<Item = Block> + 'a {
     cfg.predecessors(loops.all[id].header).iter().copied().filter(move |&from| !loops.contains(id, from))
 }
 
@@ -140,7 +148,12 @@ fn links(function: &Function, cfg: &Cfg) -> FxHashMap<Value, Vec<Value>> {
         }
         for inst in data.insts.iter().map(|&inst| &function.insts[inst]) {
             let (takes, gives) = takes_and_gives_singles(inst);
-            pending.extend(inst.args.iter().filter(|_| takes).chain(inst.results.iter().filter(|_| gives)));
+            if takes {
+                pending.extend(&inst.args);
+            }
+            if gives {
+                pending.extend(&inst.results);
+            }
         }
     }
     let mut floats = FxHashMap::default();
@@ -153,22 +166,22 @@ fn links(function: &Function, cfg: &Cfg) -> FxHashMap<Value, Vec<Value>> {
     floats
 }
 
-/// The moves between the core and the FPU that a home would save each value, less those that it would add.
+/// The moves between the core and the FPU that a register would save each value, less those that it would add.
 fn savings(
     function: &Function,
     cfg: &Cfg,
     loops: &Loops,
     frequency: &SecondaryMap<Block, f32>,
     links: &FxHashMap<Value, Vec<Value>>,
-) -> FxHashMap<Candidate, f32> {
+) -> FxHashMap<LiveRangeKey, f32> {
     let insts = |block: Block| function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]);
     let can_preload = |id: Loop| {
         !loops.all[id].blocks.iter().any(|&block| insts(block).any(is_call))
-            && ways_in(cfg, loops, id).all(|from| function.blocks[from].terminator.exit == Exit::Goto)
+            && entering_blocks(cfg, loops, id).all(|from| function.blocks[from].terminator.exit == Exit::Goto)
     };
     let preloadable: FxHashSet<Loop> = loops.all.keys().filter(|&id| can_preload(id)).collect();
     let is_entry = entry_blocks(function);
-    let mut saved: FxHashMap<Candidate, f32> = FxHashMap::default();
+    let mut saved: FxHashMap<LiveRangeKey, f32> = FxHashMap::default();
     for &block in &cfg.order {
         let outermost = loops.around(block).filter(|id| preloadable.contains(id)).last();
         let mut note = |value: Value, moves: f32| {
@@ -177,18 +190,17 @@ fn savings(
                 ValueDef::Const(_) if moves > 0.0 => outermost.map(|id| (value, Some(id))),
                 _ => None,
             };
-            candidate
-                .into_iter()
-                .for_each(|candidate| *saved.entry(candidate).or_default() += moves * frequency[block]);
+            if let Some(candidate) = candidate {
+                *saved.entry(candidate).or_default() += moves * frequency[block];
+            }
         };
         for inst in insts(block) {
             let (takes, gives) = takes_and_gives_singles(inst);
             let operands = &inst.args[..inst.args.len() - usize::from(inst.op.is_store())];
             operands.iter().for_each(|&arg| note(arg, if takes { 1.0 } else { -1.0 }));
-            inst.results
-                .iter()
-                .filter(|_| !inst.op.is_load())
-                .for_each(|&result| note(result, if gives { 1.0 } else { -1.0 }));
+            if !inst.op.is_load() {
+                inst.results.iter().for_each(|&result| note(result, if gives { 1.0 } else { -1.0 }));
+            }
         }
         let data = &function.blocks[block];
         if is_entry[block] {
@@ -200,14 +212,14 @@ fn savings(
     saved
 }
 
-/// Of the wanted values that cross no call.
-fn stays(
+/// The live ranges of those wanted values that cross no call.
+fn segments(
     function: &Function,
     cfg: &Cfg,
     liveness: &Liveness,
     wanted: impl Iterator<Item = Value>,
-) -> FxHashMap<Value, Vec<(Block, Stay)>> {
-    let mut all: FxHashMap<Value, Vec<(Block, Stay)>> = wanted.map(|value| (value, Vec::new())).collect();
+) -> FxHashMap<Value, Vec<(Block, LiveSegment)>> {
+    let mut all: FxHashMap<Value, Vec<(Block, LiveSegment)>> = wanted.map(|value| (value, Vec::new())).collect();
     for &block in &cfg.order {
         let data = &function.blocks[block];
         let insts = || (1..).zip(data.insts.iter().map(|&inst| &function.insts[inst]));
@@ -218,11 +230,11 @@ fn stays(
         let arriving = liveness.live_in(block).iter().chain(&data.params).map(|&value| (value, 0));
         let made = insts().flat_map(|(position, inst)| inst.results.iter().map(move |&result| (result, position)));
         for (value, start) in arriving.chain(made) {
-            let stay = Stay { start, end: ends.get(&value).copied().unwrap_or(start + 1) };
-            if calls.get(calls.partition_point(|&call| call <= start)).is_some_and(|&call| call < stay.end) {
+            let segment = LiveSegment { start, end: ends.get(&value).copied().unwrap_or(start + 1) };
+            if calls.get(calls.partition_point(|&call| call <= start)).is_some_and(|&call| call < segment.end) {
                 all.remove(&value);
             }
-            all.entry(value).and_modify(|stays| stays.push((block, stay)));
+            all.entry(value).and_modify(|segments| segments.push((block, segment)));
         }
     }
     all
