@@ -1,6 +1,21 @@
-//! Strongly connected components of a graph whose nodes are numbers.
+//! Searches of a graph whose nodes are numbers.
 
-/// Tarjan's algorithm, without recursion. Every component comes after those that it leads to.
+/// For each node, whether it is one of `starts` or they lead to it.
+pub fn reached<I: IntoIterator<Item = usize>>(
+    nodes: usize,
+    starts: impl IntoIterator<Item = usize>,
+    successors: impl Fn(usize) -> I,
+) -> Vec<bool> {
+    let (mut is_reached, mut pending) = (vec![false; nodes], Vec::from_iter(starts));
+    while let Some(node) = pending.pop() {
+        if !std::mem::replace(&mut is_reached[node], true) {
+            pending.extend(successors(node));
+        }
+    }
+    is_reached
+}
+
+/// The strongly connected components, by Tarjan's algorithm without recursion. Every component comes after those that it leads to.
 pub fn components<I: Iterator<Item = usize>>(nodes: usize, successors: impl Fn(usize) -> I) -> Vec<Vec<usize>> {
     const UNSEEN: usize = usize::MAX;
     const FINISHED: usize = usize::MAX - 1;

@@ -1,26 +1,48 @@
 //! The shape of a control-flow graph: order, predecessors and dominators.
 
+use std::sync::Arc;
+
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::{Block, Function};
+use super::{Analysis, Block, Function};
 
 /// Describes only the blocks that the root reaches. A change to any edge invalidates it.
+#[derive(PartialEq)]
 pub struct Cfg {
     /// Reverse postorder: every block comes after its dominators.
     pub order: Vec<Block>,
     nodes: SecondaryMap<Block, Node>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 struct Node {
     position: Option<u32>,
     predecessors: SmallVec<[Block; 2]>,
+    successors: SmallVec<[Block; 2]>,
     parent: Option<Block>,
     children: SmallVec<[Block; 2]>,
     /// Its subtree's range in a preorder of the dominator tree.
     first: u32,
     size: u32,
+}
+
+impl Function {
+    pub fn cfg(&self) -> Arc<Cfg> {
+        self.analysis()
+    }
+}
+
+impl Analysis<Function> for Cfg {
+    fn compute(function: &Function) -> Self {
+        Self::new(function)
+    }
+
+    /// Most edits leave the edges alone.
+    fn still_holds(&self, function: &Function) -> bool {
+        let is_same = |&block: &Block| function.successors(block).eq(self.successors(block).iter().copied());
+        self.order[0] == function.root && self.order.iter().all(is_same)
+    }
 }
 
 impl Cfg {
@@ -51,6 +73,7 @@ impl Cfg {
             cfg.nodes[block].position = Some(position as u32);
             for next in successors(block) {
                 cfg.nodes[next].predecessors.push(block);
+                cfg.nodes[block].successors.push(next);
             }
         }
         cfg.find_dominators();
@@ -97,6 +120,16 @@ impl Cfg {
     /// One for each edge, in `order`: a block with two edges here is listed twice, side by side.
     pub fn predecessors(&self, block: Block) -> &[Block] {
         &self.nodes[block].predecessors
+    }
+
+    /// One for each edge.
+    pub fn successors(&self, block: Block) -> &[Block] {
+        &self.nodes[block].successors
+    }
+
+    /// The block itself, and then its dominators up to the root.
+    pub fn dominators(&self, block: Block) -> impl Iterator<Item = Block> + '_ {
+        std::iter::successors(Some(block), |&block| self.nodes[block].parent)
     }
 
     pub fn immediate_dominator(&self, block: Block) -> Option<Block> {

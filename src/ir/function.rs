@@ -1,9 +1,12 @@
 //! A procedure in SSA form.
 
+use std::sync::Arc;
+
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::cache::{Analysis, Cache, Tracked, Versions};
 use super::{Exit, Frame, FrameMap, Op, Symbol, Variable};
 use crate::base::source::Span;
 use crate::target::abi::CSignature;
@@ -200,14 +203,15 @@ pub struct Function {
     pub interface: Interface,
     /// The entry, unless it ends in `Exit::Enter`. No edge but `Enter`'s leads to the root or to an entry.
     pub root: Block,
-    pub blocks: PrimaryMap<Block, BlockData>,
-    pub insts: PrimaryMap<Inst, InstData>,
-    pub values: PrimaryMap<Value, ValueDef>,
+    pub blocks: Tracked<PrimaryMap<Block, BlockData>>,
+    pub insts: Tracked<PrimaryMap<Inst, InstData>>,
+    pub values: Tracked<PrimaryMap<Value, ValueDef>>,
     pub variables: PrimaryMap<Variable, VariableInfo>,
     /// The variable that a value was first assigned to, for listings.
     pub value_names: SecondaryMap<Value, Option<Variable>>,
-    pub arrivals: SecondaryMap<Block, Option<Arrival>>,
+    pub arrivals: Tracked<SecondaryMap<Block, Option<Arrival>>>,
     immediates: FxHashMap<ValueDef, Value>,
+    cache: Cache<Function>,
 }
 
 impl Function {
@@ -221,16 +225,35 @@ impl Function {
             attributes: Attributes::default(),
             interface: Interface::default(),
             root: Block::from_u32(0),
-            blocks: PrimaryMap::new(),
-            insts: PrimaryMap::new(),
-            values: PrimaryMap::new(),
+            blocks: Tracked::default(),
+            insts: Tracked::default(),
+            values: Tracked::default(),
             variables: PrimaryMap::new(),
             value_names: SecondaryMap::new(),
-            arrivals: SecondaryMap::new(),
+            arrivals: Tracked::default(),
             immediates: FxHashMap::default(),
+            cache: Cache::default(),
         };
         function.add_block();
         function
+    }
+
+    /// An analysis of the procedure as it now is, computed only if no earlier result still holds. A pass may keep the
+    /// handle while it edits: it then describes the procedure as it was.
+    pub fn analysis<A: Analysis<Self>>(&self) -> Arc<A> {
+        self.cache.get(self, self.versions())
+    }
+
+    /// Whether the cached result of an analysis, if there is one, is what computing it again gives.
+    pub(super) fn cache_agrees<A: Analysis<Self> + PartialEq>(&self) -> bool {
+        self.cache.find::<A>(self, self.versions()).is_none_or(|cached| *cached == A::compute(self))
+    }
+
+    /// Covers all that an analysis may read.
+    fn versions(&self) -> Versions {
+        let Self { blocks, insts, values, arrivals, .. } = self;
+        let (root, is_cmm) = (self.root.as_u32().into(), (self.convention == Convention::Cmm).into());
+        [blocks.version(), insts.version(), values.version(), arrivals.version(), root, is_cmm]
     }
 
     /// A new block that ends in `Exit::Unreachable`.
@@ -262,7 +285,8 @@ impl Function {
     /// Makes a value the result of `op` of a new one, at the end of a block. Gives the new one, which the caller puts
     /// in the old one's place among its definition's results or parameters.
     pub fn define_through(&mut self, block: Block, op: Op, value: Value, span: Span) -> Value {
-        let operand = self.values.push(self.values[value]);
+        let def = self.values[value];
+        let operand = self.values.push(def);
         let inst = self.append(block, op, &[operand], 0, span);
         self.insts[inst].results.push(value);
         self.values[value] = ValueDef::Result(inst);
@@ -327,6 +351,44 @@ impl Function {
         self.blocks[block].terminator.edges.iter().map(|edge| edge.target)
     }
 
+    /// A block's instructions.
+    pub fn body(&self, block: Block) -> impl DoubleEndedIterator<Item = &InstData> + ExactSizeIterator + Clone {
+        self.blocks[block].insts.iter().map(|&inst| &self.insts[inst])
+    }
+
+    /// The operands of a block's instructions, and then of its terminator and edges.
+    pub fn uses(&self, block: Block) -> impl Iterator<Item = Value> + '_ {
+        self.body(block).flat_map(|inst| &inst.args).copied().chain(self.blocks[block].terminator.uses())
+    }
+
+    /// A block's parameters, and then its instructions' results.
+    pub fn definitions(&self, block: Block) -> impl Iterator<Item = Value> + '_ {
+        self.blocks[block].params.iter().chain(self.body(block).flat_map(|inst| &inst.results)).copied()
+    }
+
+    pub fn use_counts(&self, blocks: &[Block]) -> SecondaryMap<Value, u32> {
+        let mut counts = SecondaryMap::with_capacity(self.values.len());
+        blocks.iter().flat_map(|&block| self.uses(block)).for_each(|value| counts[value] += 1);
+        counts
+    }
+
+    /// Which of these blocks defines each value. An immediate has none.
+    pub fn defining_blocks(&self, blocks: &[Block]) -> SecondaryMap<Value, Option<Block>> {
+        let mut defining = SecondaryMap::with_capacity(self.values.len());
+        for &block in blocks {
+            self.definitions(block).for_each(|value| defining[value] = Some(block));
+        }
+        defining
+    }
+
+    pub fn edge(&self, from: Block, index: usize) -> &Edge {
+        &self.blocks[from].terminator.edges[index]
+    }
+
+    pub fn edge_mut(&mut self, from: Block, index: usize) -> &mut Edge {
+        &mut self.blocks[from].terminator.edges[index]
+    }
+
     /// Replaces every use of every value by what `replacement` gives for it.
     pub fn substitute(&mut self, mut replacement: impl FnMut(Value) -> Value) {
         for block in self.blocks.values_mut() {
@@ -350,7 +412,7 @@ impl Function {
     /// Gives each edge from a block with several to a block with parameters or several ways in a block of its own, so
     /// that code can be put on any edge. Equal edges of a switch share one.
     pub fn split_critical_edges(&mut self) {
-        let cfg = super::cfg::Cfg::new(self);
+        let cfg = self.cfg();
         for &block in &cfg.order {
             if self.blocks[block].terminator.edges.len() < 2 || self.blocks[block].terminator.exit == Exit::Enter {
                 continue;

@@ -1,14 +1,17 @@
 //! Natural loops, and estimates of how often each block runs.
 
+use std::sync::Arc;
+
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 
 use super::cfg::Cfg;
-use super::{BinaryOp, Block, Comparison, Exit, Function, Op, Value};
+use super::{Analysis, BinaryOp, Block, Comparison, Exit, Function, Op, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Loop(u32);
 entity_impl!(Loop, "loop");
 
+#[derive(PartialEq)]
 pub struct LoopData {
     pub header: Block,
     pub parent: Option<Loop>,
@@ -22,10 +25,36 @@ pub struct LoopData {
 }
 
 /// A cycle with several ways in is no loop here.
+#[derive(PartialEq)]
 pub struct Loops {
     /// Inner loops come before the loops around them.
     pub all: PrimaryMap<Loop, LoopData>,
     innermost: SecondaryMap<Block, Option<Loop>>,
+}
+
+/// How often each block runs for one entry of its procedure.
+pub type Frequencies = SecondaryMap<Block, f32>;
+
+impl Function {
+    pub fn loops(&self) -> Arc<Loops> {
+        self.analysis()
+    }
+
+    pub fn frequencies(&self) -> Arc<Frequencies> {
+        self.analysis()
+    }
+}
+
+impl Analysis<Function> for Loops {
+    fn compute(function: &Function) -> Self {
+        Self::new(&function.cfg())
+    }
+}
+
+impl Analysis<Function> for Frequencies {
+    fn compute(function: &Function) -> Self {
+        frequencies(function, &function.cfg(), &function.loops())
+    }
 }
 
 impl Loops {

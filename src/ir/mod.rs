@@ -5,7 +5,11 @@
 
 pub mod blocks;
 mod builder;
+mod cache;
+pub mod call_graph;
+mod calls;
 pub mod cfg;
+pub mod dataflow;
 pub mod dead_code;
 pub mod eval;
 mod function;
@@ -25,6 +29,8 @@ pub mod stack_weights;
 pub mod verify;
 
 pub use builder::Builder;
+pub use cache::{Analysis, Tracked};
+pub use calls::*;
 pub use function::*;
 pub use module::*;
 pub use op::*;

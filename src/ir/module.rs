@@ -1,6 +1,6 @@
 //! A whole compilation: symbols, data and procedures.
 
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashSet;
 
 use super::{Function, Symbol};
@@ -102,6 +102,11 @@ impl Globals {
         self.symbols.iter().find(|(_, info)| info.name == name).map(|(symbol, _)| symbol)
     }
 
+    /// The symbol in each word of data that holds an address.
+    pub fn addresses_in_data(&self) -> impl Iterator<Item = Symbol> + '_ {
+        self.data.values().flat_map(|block| &block.addresses).map(|address| address.symbol)
+    }
+
     /// The symbol of this name, which is declared external if there is none.
     pub fn find_or_declare(&mut self, name: &str) -> Symbol {
         self.find(name).unwrap_or_else(|| {
@@ -120,4 +125,13 @@ impl Globals {
 pub struct Module {
     pub globals: Globals,
     pub functions: Vec<Function>,
+}
+
+impl Module {
+    /// Where each procedure is in `functions`.
+    pub fn positions(&self) -> SecondaryMap<Symbol, Option<usize>> {
+        let mut positions = SecondaryMap::new();
+        self.functions.iter().enumerate().for_each(|(position, function)| positions[function.symbol] = Some(position));
+        positions
+    }
 }

@@ -42,6 +42,10 @@ impl Comparison {
         }
     }
 
+    pub fn is_signed(self) -> bool {
+        matches!(self, Self::LtS | Self::LeS | Self::GtS | Self::GeS)
+    }
+
     /// The same comparison with its operands exchanged.
     pub fn swapped(self) -> Self {
         use Comparison::*;

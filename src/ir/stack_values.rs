@@ -7,11 +7,13 @@
 //! return point the place at which its label is stored. Parameters that another edge contradicts are marked as merges,
 //! and the walk is repeated until none is. Once a return point has an `Arrival`, that gives its place.
 
+use std::sync::Arc;
+
 use cranelift_entity::SecondaryMap;
 
 use super::cfg::Cfg;
 use super::labels::Labels;
-use super::{BinaryOp, Block, Convention, Exit, Function, InstData, Op, Value, ValueDef};
+use super::{Analysis, BinaryOp, Block, Convention, Function, InstData, Op, Value, ValueDef};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Base {
@@ -58,11 +60,24 @@ impl Place {
     }
 }
 
+#[derive(PartialEq)]
 pub struct StackValues {
     places: SecondaryMap<Value, Option<Place>>,
     serves_as_sp: SecondaryMap<Value, bool>,
     /// Whether Sp is always at a constant distance from its entry value.
     pub is_constant: bool,
+}
+
+impl Function {
+    pub fn stack_values(&self) -> Arc<StackValues> {
+        self.analysis()
+    }
+}
+
+impl Analysis<Function> for StackValues {
+    fn compute(function: &Function) -> Self {
+        Self::new(function, &function.cfg())
+    }
 }
 
 impl StackValues {
@@ -113,21 +128,12 @@ impl StackValues {
 
 /// The operand that an instruction takes as Sp.
 pub fn sp_operand(inst: &InstData) -> Option<Value> {
-    match inst.op {
-        Op::Call(_) | Op::XCall(..) => Some(inst.args[1]),
-        Op::XLoad(_) | Op::XStore(_) | Op::StackCheck | Op::Claim { .. } => Some(inst.args[0]),
-        _ => None,
-    }
+    inst.sp()
 }
 
 /// The Sp with which a block leaves its procedure.
 pub fn exit_sp(function: &Function, block: Block) -> Option<Value> {
-    let terminator = &function.blocks[block].terminator;
-    match terminator.exit {
-        Exit::XRet { .. } => Some(terminator.args[0]),
-        Exit::XJump { .. } => Some(terminator.args[1]),
-        _ => None,
-    }
+    function.blocks[block].terminator.sp()
 }
 
 /// The operand and constant of `x + c` or `x - c`.

@@ -8,8 +8,11 @@
 
 use cranelift_entity::SecondaryMap;
 
+use super::call_graph::References;
 use super::cfg::Cfg;
 use super::liveness::Liveness;
+use super::loops::{Frequencies, Loops};
+use super::stack_values::StackValues;
 use super::{
     AtomicOp, Block, Convention, Exit, FloatOp, Function, Globals, Inst, InstData, Op, Precision, Size, SystemOp,
     Value, ValueDef, print,
@@ -18,7 +21,7 @@ use crate::target::abi::REGISTER_WORDS;
 
 /// Gives the first fault, with a listing of the procedure.
 pub fn function(function: &Function, globals: &Globals) -> Result<(), String> {
-    let cfg = Cfg::new(function);
+    let cfg = function.cfg();
     let mut verifier = Verifier { function, globals, cfg: &cfg, homes: SecondaryMap::new() };
     verifier.run().map_err(|(block, fault)| {
         format!("block{}: {fault}\n{}", cfg.position(block), print::function(function, globals))
@@ -45,7 +48,7 @@ struct Verifier<'a> {
 impl Verifier<'_> {
     fn run(&mut self) -> Result<(), (Block, String)> {
         let (function, cfg) = (self.function, self.cfg);
-        self.entries().map_err(|fault| (function.root, fault))?;
+        cached_analyses(function).and_then(|()| self.entries()).map_err(|fault| (function.root, fault))?;
         for &block in &cfg.order {
             self.block(block).and_then(|()| self.exit(block)).map_err(|fault| (block, fault))?;
         }
@@ -157,6 +160,15 @@ impl Verifier<'_> {
         }
         Ok(())
     }
+}
+
+fn cached_analyses(function: &Function) -> Result<(), String> {
+    ensure!(function.cache_agrees::<Cfg>(), "the cached CFG is stale");
+    ensure!(function.cache_agrees::<Loops>(), "the cached loops are stale");
+    ensure!(function.cache_agrees::<Frequencies>(), "the cached frequencies are stale");
+    ensure!(function.cache_agrees::<StackValues>(), "the cached stack values are stale");
+    ensure!(function.cache_agrees::<References>(), "the cached references are stale");
+    Ok(())
 }
 
 pub(crate) fn has_arity(op: &Op, args: usize, results: usize) -> bool {

@@ -1,0 +1,136 @@
+//! Which procedures call, or take the address of, which symbols.
+
+use std::sync::Arc;
+
+use cranelift_entity::SecondaryMap;
+use rayon::prelude::*;
+
+use super::blocks::reachable;
+use super::cache::Analysis;
+use super::{Function, Linkage, Module, Op, Symbol, Value, ValueDef};
+use crate::base::graph;
+
+/// How code mentions a symbol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mention {
+    /// As the callee of a `Call`, an `XCall`, a `LeafCall` or an `XJump`.
+    CmmCall,
+    CCall,
+    /// As a call's `CallInfo::onward`.
+    Onward,
+    /// As any other operand.
+    Address,
+}
+
+/// Every mention of a symbol in a procedure's reachable code, with the blocks in breadth-first order.
+#[derive(Default, PartialEq)]
+pub struct References {
+    pub all: Vec<(Symbol, Mention)>,
+    /// It calls or jumps to a Cmm procedure through a pointer.
+    pub has_indirect_calls: bool,
+}
+
+impl Function {
+    pub fn references(&self) -> Arc<References> {
+        self.analysis()
+    }
+}
+
+impl Analysis<Function> for References {
+    fn compute(function: &Function) -> Self {
+        let mut found = Self::default();
+        for block in reachable(function) {
+            for inst in function.body(block) {
+                let kind = if let Op::CCall(_) = inst.op { Mention::CCall } else { Mention::CmmCall };
+                found.add(function, inst.op.is_call().then_some(kind), inst.args.iter().copied());
+                found.all.extend(inst.op.call_info().and_then(|info| Some((info.onward?, Mention::Onward))));
+            }
+            let terminator = &function.blocks[block].terminator;
+            found.add(function, terminator.jump().and(Some(Mention::CmmCall)), terminator.uses());
+            found.all.extend(terminator.jump().and_then(|jump| Some((jump.info.onward?, Mention::Onward))));
+        }
+        found
+    }
+}
+
+impl References {
+    /// With `call`, the first operand is a callee.
+    fn add(&mut self, function: &Function, mut call: Option<Mention>, operands: impl Iterator<Item = Value>) {
+        for operand in operands {
+            let (call, def) = (call.take(), function.values[operand]);
+            self.has_indirect_calls |= call == Some(Mention::CmmCall) && function.as_symbol(operand).is_none();
+            match (call, def) {
+                (Some(kind), ValueDef::Address(symbol, 0)) => self.all.push((symbol, kind)),
+                (_, ValueDef::Address(symbol, _)) => self.all.push((symbol, Mention::Address)),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol> + '_ {
+        self.all.iter().map(|&(symbol, _)| symbol)
+    }
+
+    /// The symbols that are mentioned in one of these ways, once for each mention.
+    pub fn of_kind<'a>(&'a self, kinds: &'a [Mention]) -> impl Iterator<Item = Symbol> + 'a {
+        self.all.iter().filter(|(_, kind)| kinds.contains(kind)).map(|&(symbol, _)| symbol)
+    }
+}
+
+/// A snapshot of a module. Its nodes are positions in `Module::functions`, and its edges are the mentions of the
+/// kinds that it was built from.
+pub struct CallGraph {
+    pub references: Vec<Arc<References>>,
+    /// One for each mention, in the order of `References`. A weak procedure is nobody's callee.
+    pub callees: Vec<Vec<usize>>,
+    pub callers: Vec<Vec<usize>>,
+    positions: SecondaryMap<Symbol, Option<usize>>,
+    is_address_taken: SecondaryMap<Symbol, bool>,
+}
+
+impl CallGraph {
+    pub fn new(module: &Module, edges: &[Mention]) -> Self {
+        let references: Vec<_> = module.functions.par_iter().map(Function::references).collect();
+        let mut positions = module.positions();
+        let weak = module.globals.symbols.iter().filter(|(_, info)| info.linkage == Linkage::Weak);
+        weak.for_each(|(symbol, _)| positions[symbol] = None);
+        let callees: Vec<Vec<usize>> =
+            references.iter().map(|own| own.of_kind(edges).filter_map(|callee| positions[callee]).collect()).collect();
+        let mut callers = vec![Vec::new(); callees.len()];
+        for (caller, callees) in callees.iter().enumerate() {
+            callees.iter().for_each(|&callee| callers[callee].push(caller));
+        }
+        let is_address_taken = address_taken(module, |_| true);
+        Self { references, callees, callers, positions, is_address_taken }
+    }
+
+    /// The procedure that a direct call is sure to reach: not one of another object, nor a weak one.
+    pub fn position(&self, symbol: Symbol) -> Option<usize> {
+        self.positions[symbol]
+    }
+
+    pub fn is_address_taken(&self, symbol: Symbol) -> bool {
+        self.is_address_taken[symbol]
+    }
+
+    /// The strongly connected components, callees first.
+    pub fn components(&self) -> Vec<Vec<usize>> {
+        graph::components(self.callees.len(), |node| self.callees[node].iter().copied())
+    }
+
+    /// For each procedure, whether it has a property or leads to one that has.
+    pub fn leads_to(&self, has_property: impl Fn(usize) -> bool) -> Vec<bool> {
+        let starts = (0..self.callers.len()).filter(|&node| has_property(node));
+        graph::reached(self.callers.len(), starts, |node| self.callers[node].iter().copied())
+    }
+}
+
+/// The symbols whose addresses are in data, or are taken by one of the procedures that `counts` picks.
+pub fn address_taken(module: &Module, counts: impl Fn(&Function) -> bool) -> SecondaryMap<Symbol, bool> {
+    let mut is_taken = SecondaryMap::new();
+    module.globals.addresses_in_data().for_each(|symbol| is_taken[symbol] = true);
+    for function in module.functions.iter().filter(|function| counts(function)) {
+        function.references().of_kind(&[Mention::Address]).for_each(|symbol| is_taken[symbol] = true);
+    }
+    is_taken
+}
