@@ -15,6 +15,15 @@ pub fn reached<I: IntoIterator<Item = usize>>(
     is_reached
 }
 
+/// The find of union-find, with path halving. A set's leader is its own parent.
+pub fn leader(parents: &mut [usize], mut member: usize) -> usize {
+    while parents[member] != member {
+        parents[member] = parents[parents[member]];
+        member = parents[member];
+    }
+    member
+}
+
 /// The strongly connected components, by Tarjan's algorithm without recursion. Every component comes after those that it leads to.
 pub fn components<I: Iterator<Item = usize>>(nodes: usize, successors: impl Fn(usize) -> I) -> Vec<Vec<usize>> {
     const UNSEEN: usize = usize::MAX;

@@ -18,17 +18,17 @@ pub struct Builder<'f> {
 }
 
 /// An argument of an instruction: a value, or a `u32` for that constant.
-pub trait Word: Copy {
+pub trait IntoValue: Copy {
     fn value(self, function: &mut Function) -> Value;
 }
 
-impl Word for Value {
+impl IntoValue for Value {
     fn value(self, _: &mut Function) -> Value {
         self
     }
 }
 
-impl Word for u32 {
+impl IntoValue for u32 {
     fn value(self, function: &mut Function) -> Value {
         function.constant(self)
     }
@@ -36,7 +36,7 @@ impl Word for u32 {
 
 macro_rules! binary_shorthands {
     ($($name:ident: $op:ident),*) => {
-        $(pub fn $name(&mut self, a: impl Word, b: impl Word) -> Value {
+        $(pub fn $name(&mut self, a: impl IntoValue, b: impl IntoValue) -> Value {
             self.binary(BinaryOp::$op, a, b)
         })*
     };
@@ -65,7 +65,7 @@ impl<'f> Builder<'f> {
         self.function.insts[inst].results.clone()
     }
 
-    pub fn binary(&mut self, op: BinaryOp, a: impl Word, b: impl Word) -> Value {
+    pub fn binary(&mut self, op: BinaryOp, a: impl IntoValue, b: impl IntoValue) -> Value {
         let mut args = [a.value(self.function), b.value(self.function)];
         if op.is_commutative() && self.as_constant(args[0]).is_some() {
             args.reverse();
@@ -79,12 +79,12 @@ impl<'f> Builder<'f> {
         self.emit(Op::Unary(op), &[a], 1)[0]
     }
 
-    pub fn compare(&mut self, comparison: Comparison, a: impl Word, b: impl Word) -> Value {
+    pub fn compare(&mut self, comparison: Comparison, a: impl IntoValue, b: impl IntoValue) -> Value {
         let args = [a.value(self.function), b.value(self.function)];
         self.emit(Op::Compare(comparison), &args, 1)[0]
     }
 
-    pub fn select(&mut self, condition: Value, if_set: impl Word, if_zero: impl Word) -> Value {
+    pub fn select(&mut self, condition: Value, if_set: impl IntoValue, if_zero: impl IntoValue) -> Value {
         let args = [condition, if_set.value(self.function), if_zero.value(self.function)];
         self.emit(Op::Select, &args, 1)[0]
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::{Analysis, Block, Function};
+use super::{Analysis, Block, Function, InstData};
 
 /// Describes only the blocks that the root reaches. A change to any edge invalidates it.
 #[derive(PartialEq)]
@@ -106,6 +106,11 @@ impl Cfg {
             };
             self.nodes[parent].children.push(block);
         }
+    }
+
+    /// The instructions of all reachable blocks, in `order`.
+    pub fn insts<'a>(&self, function: &'a Function) -> impl Iterator<Item = &'a InstData> {
+        self.order.iter().flat_map(|&block| function.body(block))
     }
 
     pub fn is_reachable(&self, block: Block) -> bool {

@@ -132,10 +132,23 @@ pub struct CCallInfo {
     pub routine: Option<RoutineKind>,
 }
 
+impl CCallInfo {
+    pub fn new(signature: CSignature, routine: Option<RoutineKind>) -> Self {
+        let effect = match routine {
+            Some(RoutineKind::Arithmetic) => CEffect::Pure,
+            Some(RoutineKind::Division) => CEffect::Division,
+            _ => CEffect::Any,
+        };
+        Self { signature, effect, routine }
+    }
+}
+
 /// What a routine that stands in for an operator or a prim does with its arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RoutineKind {
+    /// Gives results, and does nothing else.
     Arithmetic,
+    /// The same, but it divides by its last two words, so the processor may trap if they are 0.
     Division,
     /// `(to, from, length)`
     Copy,
@@ -249,7 +262,7 @@ impl Op {
             Op::Binary(_) | Op::Unary(_) | Op::Compare(_) | Op::Select | Op::AddCarry | Op::SubBorrow => true,
             Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::Intrinsic(_) | Op::Float(..) => true,
             Op::Context | Op::EntryStack | Op::Classify | Op::Declassify => true,
-            Op::CCall(call) => call.effect != CEffect::Any,
+            Op::CCall(call) => matches!(call.routine, Some(RoutineKind::Arithmetic | RoutineKind::Division)),
             _ => false,
         }
     }

@@ -14,6 +14,7 @@ use cranelift_entity::SecondaryMap;
 use super::cfg::Cfg;
 use super::labels::Labels;
 use super::{Analysis, BinaryOp, Block, Convention, Function, InstData, Op, Value, ValueDef};
+use crate::target::abi::context;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Base {
@@ -26,7 +27,7 @@ pub enum Base {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct StackAddress {
     pub base: Base,
     /// Bytes from the base, if constant.
     pub offset: Option<i32>,
@@ -36,7 +37,7 @@ pub struct Place {
     pub uncertain: bool,
 }
 
-impl Place {
+impl StackAddress {
     fn at(base: Base, switched: bool) -> Self {
         Self { base, offset: Some(0), switched, uncertain: false }
     }
@@ -62,7 +63,7 @@ impl Place {
 
 #[derive(PartialEq)]
 pub struct StackValues {
-    places: SecondaryMap<Value, Option<Place>>,
+    places: SecondaryMap<Value, Option<StackAddress>>,
     serves_as_sp: SecondaryMap<Value, bool>,
     /// Whether Sp is always at a constant distance from its entry value.
     pub is_constant: bool,
@@ -105,8 +106,18 @@ impl StackValues {
         self.serves_as_sp[value]
     }
 
-    pub fn place(&self, value: Value) -> Option<Place> {
+    pub fn address(&self, value: Value) -> Option<StackAddress> {
         self.places[value]
+    }
+
+    /// The former name of `address`.
+    pub fn place(&self, value: Value) -> Option<StackAddress> {
+        self.address(value)
+    }
+
+    /// Whether a value points into a stack, at least on some paths.
+    pub fn is_address(&self, value: Value) -> bool {
+        self.places[value].is_some()
     }
 
     /// The base and the constant distance from it.
@@ -144,6 +155,12 @@ pub fn constant_step(function: &Function, inst: &InstData) -> Option<(Value, i32
         Op::Binary(BinaryOp::Sub) => Some((inst.args[0], constant(1)?.wrapping_neg())),
         _ => None,
     }
+}
+
+/// Whether a load or store is of `SpLim`, in the context block.
+pub fn accesses_sp_limit(function: &Function, inst: &InstData) -> bool {
+    inst.op.access().is_some_and(|access| access.offset == context::SP_LIM)
+        && function.definition(inst.args[0]).is_some_and(|base| base.op == Op::Context)
 }
 
 /// The address among the operands of some arithmetic, if the result may be an address near it.
@@ -193,10 +210,10 @@ struct Walk<'a> {
     labels: Option<&'a Labels>,
     serves_as_sp: SecondaryMap<Value, bool>,
     /// The join of what reaches each parameter known to be a merge. It lasts from one walk to the next.
-    merged: SecondaryMap<Value, Option<Place>>,
-    places: SecondaryMap<Value, Option<Place>>,
+    merged: SecondaryMap<Value, Option<StackAddress>>,
+    places: SecondaryMap<Value, Option<StackAddress>>,
     /// What has reached each parameter in this walk.
-    arrived: SecondaryMap<Value, Option<Place>>,
+    arrived: SecondaryMap<Value, Option<StackAddress>>,
     reached: SecondaryMap<Block, bool>,
     pending: Vec<Block>,
     contradicted: bool,
@@ -210,7 +227,7 @@ impl Walk<'_> {
         self.reached.clear();
         let entry = function.entry();
         if function.convention == Convention::Cmm {
-            self.places[function.blocks[entry].params[0]] = Some(Place::at(Base::Entry, false));
+            self.places[function.blocks[entry].params[0]] = Some(StackAddress::at(Base::Entry, false));
         }
         self.pending.push(entry);
         let mut points = function.return_points();
@@ -221,7 +238,7 @@ impl Walk<'_> {
             match points.find(|&point| !self.reached[point]) {
                 Some(point) => {
                     let offset = function.arrivals[point].and_then(|arrival| arrival.offset);
-                    self.reach_return_point(point, Some(Place::at(Base::Entry, false).plus(offset)));
+                    self.reach_return_point(point, Some(StackAddress::at(Base::Entry, false).plus(offset)));
                 }
                 None => return std::mem::take(&mut self.contradicted),
             }
@@ -245,7 +262,7 @@ impl Walk<'_> {
             passed.for_each(|&point| self.reach_return_point(point, None));
         }
         for edge in &terminator.edges {
-            let places: Vec<Option<Place>> = edge.args.iter().map(|&arg| self.places[arg]).collect();
+            let places: Vec<Option<StackAddress>> = edge.args.iter().map(|&arg| self.places[arg]).collect();
             self.reach(edge.target, &places);
         }
     }
@@ -264,21 +281,21 @@ impl Walk<'_> {
         }
     }
 
-    fn reach_return_point(&mut self, point: Block, slot: Option<Place>) {
-        let anywhere = Place::at(Base::Entry, false).plus(None);
+    fn reach_return_point(&mut self, point: Block, slot: Option<StackAddress>) {
+        let anywhere = StackAddress::at(Base::Entry, false).plus(None);
         self.reach(point, &[Some(slot.filter(|slot| slot.base == Base::Entry).unwrap_or(anywhere))]);
     }
 
-    fn reach(&mut self, block: Block, arguments: &[Option<Place>]) {
+    fn reach(&mut self, block: Block, arguments: &[Option<StackAddress>]) {
         let first = !std::mem::replace(&mut self.reached[block], true);
         for (&param, &argument) in self.function.blocks[block].params.iter().zip(arguments) {
             if first {
                 let merged = self.merged[param];
-                self.arrived[param] = if merged.is_some() { Place::join(merged, argument) } else { argument };
+                self.arrived[param] = if merged.is_some() { StackAddress::join(merged, argument) } else { argument };
                 self.settle(param, self.arrived[param]);
                 continue;
             }
-            let joined = Place::join(self.arrived[param], argument);
+            let joined = StackAddress::join(self.arrived[param], argument);
             if joined != self.arrived[param] {
                 self.arrived[param] = joined;
                 self.merged[param] = joined;
@@ -291,26 +308,26 @@ impl Walk<'_> {
     }
 
     /// An Sp at no constant distance from a base is a base.
-    fn settle(&mut self, value: Value, place: Option<Place>) {
+    fn settle(&mut self, value: Value, place: Option<StackAddress>) {
         self.places[value] = match place {
             _ if !self.serves_as_sp[value] => place,
-            Some(Place { offset: Some(_), .. }) => place,
-            Some(place) => Some(Place::at(Base::Moved(value), place.switched)),
-            None => Some(Place::at(Base::Switched(value), true)),
+            Some(StackAddress { offset: Some(_), .. }) => place,
+            Some(place) => Some(StackAddress::at(Base::Moved(value), place.switched)),
+            None => Some(StackAddress::at(Base::Switched(value), true)),
         };
     }
 
-    fn result_place(&self, inst: &InstData) -> Option<Place> {
+    fn result_place(&self, inst: &InstData) -> Option<StackAddress> {
         let argument = |index: usize| self.places[inst.args[index]];
         if let Some((from, step)) = constant_step(self.function, inst) {
             return self.places[from].map(|place| place.plus(Some(step)));
         }
         let somewhere_near = match inst.op {
-            Op::EntryStack => return Some(Place::at(Base::Entry, false)),
+            Op::EntryStack => return Some(StackAddress::at(Base::Entry, false)),
             Op::SetSp | Op::StackCheck => return argument(0),
             Op::Call(_) | Op::XCall(..) => return argument(1),
-            Op::Select => return Place::join(argument(1), argument(2)),
-            Op::InStack => Some(Place::at(Base::Entry, false)),
+            Op::Select => return StackAddress::join(argument(1), argument(2)),
+            Op::InStack => Some(StackAddress::at(Base::Entry, false)),
             _ => nearby_operand(self.function, inst, |value| self.places[value].is_some())
                 .and_then(|near| self.places[near]),
         };

@@ -120,7 +120,7 @@ impl<'a> StackWeights<'a> {
     }
 
     pub fn of(&self, value: Value) -> Weight {
-        match (self.stack.place(value), self.function.values[value]) {
+        match (self.stack.address(value), self.function.values[value]) {
             (Some(place), _) if place.offset.is_some() && place.switched == self.switched => self.sp,
             (Some(place), _) if place.offset.is_some() => Weight::PLAIN,
             (_, ValueDef::Const(_) | ValueDef::Address(..) | ValueDef::Label(_)) => Weight::PLAIN,

@@ -37,8 +37,7 @@ pub fn fix_stacks(module: &mut Module, options: &Options) {
 fn frame_ceiling(function: &Function) -> u64 {
     let stack = StackValues::new(function, &Cfg::new(function));
     let depth = function.values.keys().filter_map(|value| stack.entry_offset(value)).min().unwrap_or(0);
-    let accesses =
-        function.insts.values().filter(|inst| inst.op.access().is_some() && stack.place(inst.args[0]).is_some());
+    let accesses = function.insts.values().filter(|inst| inst.op.access().is_some() && stack.is_address(inst.args[0]));
     let reach = accesses.filter_map(|inst| inst.op.access()).map(|access| access.offset).min().unwrap_or(0);
     u64::from(depth.unsigned_abs()) + u64::from(reach.unsigned_abs()) + 8 * function.values.len() as u64
 }

@@ -88,7 +88,7 @@ fn worth_keeping(function: &Function, cfg: &Cfg) -> Vec<Key> {
         match inst.op {
             Op::Bind { variable, word } => {
                 keys.push((variable, word));
-                in_stack[variable] |= stack_values.place(inst.args[0]).is_some();
+                in_stack[variable] |= stack_values.is_address(inst.args[0]);
             }
             Op::XCall(..) | Op::Call(_) => places += 1,
             _ => {}

@@ -268,7 +268,7 @@ fn returns_through_pointer(function: &Function, cfg: &Cfg, stack: &StackValues) 
     let slots: FxHashSet<i32> = computed.filter_map(|store| stack.entry_slot(store)).collect();
     let mut exits = cfg.order.iter().filter_map(|&block| exit_sp(function, block));
     exits.any(|sp| {
-        stack.place(sp).is_none_or(|place| place.switched)
+        stack.address(sp).is_none_or(|place| place.switched)
             || stack.entry_offset(sp).is_some_and(|at| slots.contains(&at))
     })
 }

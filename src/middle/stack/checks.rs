@@ -159,7 +159,7 @@ fn shows_stack(
 ) -> bool {
     // The runtime leaves stacks that it has freed, or whose return address it has replaced, and must not write to them.
     let is_address =
-        |value: &Value| stack.place(*value).is_some_and(|at| !(at.switched && function.attributes.runtime));
+        |value: &Value| stack.address(*value).is_some_and(|at| !(at.switched && function.attributes.runtime));
     let in_insts = function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]).any(|inst| {
         let is_limit = inst.op.access().is_some_and(|access| access.offset == context::SP_LIM)
             && function.definition(inst.args[0]).is_some_and(|made| made.op == Op::Context);
@@ -168,7 +168,7 @@ fn shows_stack(
         !is_step && (inst.args.iter().any(is_address) || makes_base) || is_limit && may_move
     });
     let terminator = &function.blocks[block].terminator;
-    let sp = exit_sp(function, block).filter(|sp| is_address(sp) || stack.place(*sp).is_none());
+    let sp = exit_sp(function, block).filter(|sp| is_address(sp) || stack.address(*sp).is_none());
     let is_linked_jump = |callee: Value| function.as_symbol(callee).is_some_and(|symbol| known.contains_key(&symbol));
     let loses_track = |param: Value| stack.entry_offset(param).is_none();
     let receives_address = function.blocks[block].params.iter().any(|param| is_address(param) && loses_track(*param));
@@ -198,7 +198,7 @@ fn check_other_bases(function: &mut Function, needs: &Needs) {
             continue;
         }
         let is_fixed = match used.base {
-            Base::Moved(base) => stack.place(base).is_some_and(|place| place.switched),
+            Base::Moved(base) => stack.address(base).is_some_and(|place| place.switched),
             _ => true,
         };
         let mut same_base = wanted.iter_mut().rev().filter(|(earlier, _)| earlier.base == used.base);

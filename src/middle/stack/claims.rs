@@ -15,7 +15,7 @@ pub fn settle_claims(function: &mut Function, _: &Context) {
     }
     let cfg = Cfg::new(function);
     let stack = StackValues::new(function, &cfg);
-    let addresses = |inst: &InstData| inst.args.iter().filter(|&&arg| stack.place(arg).is_some()).count();
+    let addresses = |inst: &InstData| inst.args.iter().filter(|&&arg| stack.is_address(arg)).count();
     let computes_address = |inst: &InstData| {
         let is_step = constant_step(function, inst).is_some() || matches!(inst.op, Op::Bind { .. } | Op::SetSp);
         !is_step && addresses(inst) > usize::from(sp_operand(inst).is_some())
@@ -28,7 +28,7 @@ pub fn settle_claims(function: &mut Function, _: &Context) {
         for &inst in &function.blocks[block].insts {
             let data = &function.insts[inst];
             let Op::Claim(step) = data.op else {
-                if data.op.is_call() || data.op.access().is_some() && stack.place(data.args[0]).is_some() {
+                if data.op.is_call() || data.op.access().is_some() && stack.is_address(data.args[0]) {
                     kept.append(&mut waiting);
                 }
                 kept.push(inst);
@@ -38,7 +38,7 @@ pub fn settle_claims(function: &mut Function, _: &Context) {
                 Some((Base::Moved(_), offset)) => offset <= 0,
                 other => other.is_some_and(|(_, offset)| offset < 0),
             };
-            match stack.place(data.args[0]) {
+            match stack.address(data.args[0]) {
                 _ if !(are_needed && is_lowered && step == SpMove::Down) => {}
                 Some(place) if place.switched => waiting.push(inst),
                 Some(_) => kept.push(inst),

@@ -348,7 +348,7 @@ impl Frames<'_> {
         let slot = |index: usize| saved(-4 * (index as i32 + 1));
         // An address in the same stack is kept as a distance, so that it stays one to `stack_values` and follows moves.
         let (stack, factors) = (self.stack, self.factors);
-        let factor = |value: Value| factors.of(value, stack.place(original_sp)?);
+        let factor = |value: Value| factors.of(value, stack.address(original_sp)?);
         for (index, &value) in values.iter().enumerate() {
             let mut word = self.current(block, value);
             if let Some(factor) = factor(value) {

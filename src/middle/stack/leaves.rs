@@ -48,7 +48,7 @@ fn callees_of_candidate(function: &Function, known: &FxHashMap<Symbol, usize>) -
     }
     let cfg = Cfg::new(function);
     let stack = StackValues::new(function, &cfg);
-    let is_plain = |values: &[Value]| values.iter().all(|&value| stack.place(value).is_none());
+    let is_plain = |values: &[Value]| values.iter().all(|&value| stack.address(value).is_none());
     let index = |callee: Value| known.get(&function.as_symbol(callee)?).copied();
     let mut callees = Vec::new();
     for &block in &cfg.order {

@@ -7,7 +7,7 @@ use super::Rewriter;
 use crate::ir::cfg::Cfg;
 use crate::ir::liveness::Liveness;
 use crate::ir::ssa::SsaBuilder;
-use crate::ir::stack_values::{Place, StackValues};
+use crate::ir::stack_values::{StackAddress, StackValues};
 use crate::ir::stack_weights::StackWeights;
 use crate::ir::{BinaryOp, Function, Inst, Op, Value};
 
@@ -24,7 +24,7 @@ impl Factors {
     }
 
     /// For a move of the stack that `sp` is in.
-    pub fn of(&self, value: Value, sp: Place) -> Option<u32> {
+    pub fn of(&self, value: Value, sp: StackAddress) -> Option<u32> {
         self.0[usize::from(sp.switched)][value]
     }
 }
@@ -38,7 +38,7 @@ pub fn follow_moves(function: &mut Function, cfg: &Cfg) {
     let mut moved: FxHashMap<Inst, Vec<(Value, u32)>> = FxHashMap::default();
     for &block in &cfg.order {
         for (check, values) in liveness.across(function, block, |inst| inst.op == Op::StackCheck) {
-            let Some(own) = stack.place(function.result(check)) else { continue };
+            let Some(own) = stack.address(function.result(check)) else { continue };
             let others = values.into_iter().filter(|&value| stack.exact(value).is_none_or(|at| at.0 != own.base));
             moved.insert(check, others.filter_map(|value| Some((value, factors.of(value, own)?))).collect());
         }
