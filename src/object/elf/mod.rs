@@ -1,15 +1,17 @@
 //! ELF files: relocatable objects, archives of them, and executables.
 
+mod archive;
 mod attributes;
 mod executable;
 mod relocatable;
 
 use std::borrow::Cow;
 
+pub use archive::archive;
 pub use attributes::directives as attribute_directives;
 pub use executable::{Executable, LoadedSection, LoadedSymbol};
 use object::elf;
-pub use relocatable::{archive, relocatable, version_directives};
+pub use relocatable::{relocatable, version_directives};
 
 use crate::ir::{Globals, Linkage, Symbol};
 use crate::object::asm::{Role, SectionSymbol, Storage, linked_name};

@@ -1,11 +1,8 @@
-//! Objects for other linkers, and archives of them.
+//! Objects for other linkers.
 //!
 //! Each procedure and data block has a section of its own, and every reference between sections is a relocation
 //! against a typed symbol, so `--gc-sections` and veneers work. There is no `.note.GNU-stack`, as in GCC's objects.
 
-use std::io::Cursor;
-
-use ar_archive_writer::{ArchiveKind, DEFAULT_OBJECT_READER, NewArchiveMember, write_archive_to_stream};
 use object::write::{self, Comdat, Object, SectionId, SymbolId, SymbolSection};
 use object::{
     Architecture, BinaryFormat, ComdatKind, Endianness, FileFlags, RelocationFlags, SectionFlags, SectionKind,
@@ -67,14 +64,6 @@ pub fn version_directives(program: &Program) -> String {
     let section = format!("\n\t.section {VERSION_SECTION}, \"G\", %progbits, {group}, comdat\n");
     let runtime = if uses_runtime(program) { format!("\t.global {ANY_RUNTIME}\n") } else { String::new() };
     format!("{section}\t.global {VERSION_CLASH}\n{VERSION_CLASH}:\n\t.byte   {version}\n{runtime}")
-}
-
-/// An archive of one object, with an index.
-pub fn archive(member_name: &str, object: &[u8]) -> Result<Vec<u8>, String> {
-    let members = [NewArchiveMember::new(object, &DEFAULT_OBJECT_READER, member_name.to_owned())];
-    let mut file = Cursor::new(Vec::new());
-    write_archive_to_stream(&mut file, &members, ArchiveKind::Gnu, false, None).map_err(|error| error.to_string())?;
-    Ok(file.into_inner())
 }
 
 struct Writer<'a> {
