@@ -67,11 +67,9 @@ impl<'a> ModuleInfo<'a> {
 
     /// Whether all the leaves that a procedure calls have been compiled.
     pub fn is_ready_for(&self, function: &ir::Function) -> bool {
-        let blocks = ir::cfg::Cfg::new(function).order;
-        let insts = blocks.iter().flat_map(|&block| &function.blocks[block].insts).map(|&inst| &function.insts[inst]);
-        let mut leaves =
-            insts.filter(|inst| inst.op == Op::LeafCall).filter_map(|call| function.as_symbol(call.args[0]));
-        leaves.all(|leaf| self.clobbers.contains_key(&leaf))
+        let cfg = function.cfg();
+        let calls = cfg.insts(function).filter(|inst| inst.op == Op::LeafCall);
+        calls.filter_map(|call| function.direct_callee(call)).all(|leaf| self.clobbers.contains_key(&leaf))
     }
 
     pub fn note(&mut self, procedure: &Procedure) {

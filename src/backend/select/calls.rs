@@ -16,8 +16,8 @@ fn words(values: &[Value]) -> Pinned {
     values.iter().copied().zip(WORD_REGISTERS).collect()
 }
 
-fn sp_and_words(values: &[Value]) -> Pinned {
-    [words(&values[1..]), vec![(values[0], Reg::CMM_SP)]].concat()
+fn words_and_sp(values: &[Value], sp: Value) -> Pinned {
+    [words(values), vec![(sp, Reg::CMM_SP)]].concat()
 }
 
 fn in_core_registers(values: &[Value], places: &[CPlace]) -> Pinned {
@@ -27,7 +27,7 @@ fn in_core_registers(values: &[Value], places: &[CPlace]) -> Pinned {
     values.iter().zip(places).filter_map(core).collect()
 }
 
-impl<'a> Selector<'a> {
+impl Selector<'_> {
     /// Leaves out the results that nothing reads and the arguments that nothing has set.
     fn pinned(&mut self, op: Op, mut results: Pinned, mut arguments: Pinned) {
         results.retain(|&(value, _)| {
@@ -53,7 +53,8 @@ impl<'a> Selector<'a> {
             Convention::Cmm => {
                 let link = data.insts.iter().find(|&&inst| self.source.insts[inst].op == ir::Op::ReturnAddress);
                 let link = link.map(|&inst| (self.source.result(inst), Reg::LR));
-                self.pinned(entry, sp_and_words(&data.params).into_iter().chain(link).collect(), Vec::new());
+                let params = words_and_sp(&data.params[1..], data.params[0]);
+                self.pinned(entry, params.into_iter().chain(link).collect(), Vec::new());
             }
             Convention::Leaf => self.pinned(entry, words(&data.params), Vec::new()),
             Convention::C(signature) => {
@@ -122,40 +123,38 @@ impl<'a> Selector<'a> {
         })
     }
 
-    pub(super) fn call(&mut self, inst: &'a InstData) {
-        match &inst.op {
-            ir::Op::StackCheck => {
-                self.pinned(Op::Pseudo(Pseudo::StackCheck), sp_and_words(&inst.results), sp_and_words(&inst.args));
-            }
-            ir::Op::XCall(_, map) => {
-                let mut arguments = sp_and_words(&inst.args[1..]);
-                let callee = self.callee(inst.args[0], &mut arguments, true);
-                self.pinned(Op::Call(callee, CallKind::Cmm), sp_and_words(&inst.results), arguments);
-                self.frame_map(map.as_deref());
-            }
-            _ => {
-                let (callee, kind, arguments) = self.machine_call(inst);
-                let signature = c_signature(inst);
-                let results = signature
-                    .map_or(words(&inst.results), |signature| in_core_registers(&inst.results, &signature.results));
-                self.pinned(Op::Call(callee, kind), results, arguments);
-                self.receive_elsewhere(&inst.results, signature.map_or(&[], |signature| &signature.results));
-            }
-        }
+    pub(super) fn stack_check(&mut self, inst: &InstData) {
+        let [after, before] = [inst.results[0], inst.args[0]].map(|sp| words_and_sp(&[], sp));
+        self.pinned(Op::Pseudo(Pseudo::StackCheck), after, before);
     }
 
-    /// Prepares a call of a leaf or of C.
-    fn machine_call(&mut self, inst: &InstData) -> (Option<Callee>, CallKind, Pinned) {
+    pub(super) fn xcall(&mut self, inst: &InstData, map: Option<&ir::FrameMap>) {
+        let (call, results) = inst.cmm_call().zip(inst.cmm_results()).expect("it is an xcall");
+        let mut arguments = words_and_sp(call.words, call.sp);
+        let callee = self.callee(call.callee, &mut arguments, true);
+        self.pinned(Op::Call(callee, CallKind::Cmm), words_and_sp(results.words, results.sp), arguments);
+        self.frame_map(map);
+    }
+
+    /// A call of a leaf or of C, which passes no Sp.
+    pub(super) fn machine_call(&mut self, inst: &InstData) {
+        let (callee, kind, arguments) = self.prepare_machine_call(inst);
+        let signature = c_signature(inst);
+        let results = signature.map_or(words(&inst.results), |own| in_core_registers(&inst.results, &own.results));
+        self.pinned(Op::Call(callee, kind), results, arguments);
+        self.receive_elsewhere(&inst.results, signature.map_or(&[], |signature| &signature.results));
+    }
+
+    fn prepare_machine_call(&mut self, inst: &InstData) -> (Option<Callee>, CallKind, Pinned) {
+        let call = inst.call().expect("it is a call");
         let (kind, mut arguments) = match c_signature(inst) {
             Some(signature) => {
                 self.out.outgoing_bytes = self.out.outgoing_bytes.max(signature.stack_bytes);
-                (CallKind::C, self.pass_to_c(&inst.args[1..], &signature.arguments))
+                (CallKind::C, self.pass_to_c(call.words, &signature.arguments))
             }
-            None => {
-                (CallKind::Leaf(self.module.leaf_clobbers(self.source.as_symbol(inst.args[0]))), words(&inst.args[1..]))
-            }
+            None => (CallKind::Leaf(self.module.leaf_clobbers(self.source.direct_callee(inst))), words(call.words)),
         };
-        (self.callee(inst.args[0], &mut arguments, kind != CallKind::C), kind, arguments)
+        (self.callee(call.callee, &mut arguments, kind != CallKind::C), kind, arguments)
     }
 
     /// `finish` keeps it at the return address, whatever the allocator puts after the call.
@@ -190,22 +189,23 @@ impl<'a> Selector<'a> {
 
     pub(super) fn leave(&mut self, terminator: &Terminator, tail_call: Option<ir::Inst>) {
         if let Some(call) = tail_call {
-            let (callee, kind, arguments) = self.machine_call(&self.source.insts[call]);
+            let (callee, kind, arguments) = self.prepare_machine_call(&self.source.insts[call]);
             return self.pinned(Op::Jump(callee, kind), Vec::new(), arguments);
         }
-        let is_linked = matches!(terminator.exit, Exit::XRet { linked: true } | Exit::XJump { linked: true, .. });
-        let (args, link) = terminator.args.split_at(terminator.args.len() - usize::from(is_linked));
-        let (op, mut arguments) = match (terminator.exit, &self.source.convention) {
-            (Exit::XJump { .. }, _) => {
-                let mut arguments = sp_and_words(&args[1..]);
-                (Op::Jump(self.callee(args[0], &mut arguments, true), CallKind::Cmm), arguments)
-            }
-            (Exit::XRet { .. }, _) if is_linked => (Op::Jump(None, CallKind::Cmm), sp_and_words(args)),
-            (Exit::XRet { .. }, _) => (Op::Pseudo(Pseudo::Return), sp_and_words(args)),
-            (_, Convention::C(signature)) => (Op::Pseudo(Pseudo::Return), self.pass_to_c(args, &signature.results)),
-            _ => (Op::Pseudo(Pseudo::Return), words(args)),
+        let Some(exit) = terminator.cmm_exit() else {
+            let results = match &self.source.convention {
+                Convention::C(signature) => self.pass_to_c(&terminator.args, &signature.results),
+                Convention::Cmm | Convention::Leaf => words(&terminator.args),
+            };
+            return self.pinned(Op::Pseudo(Pseudo::Return), Vec::new(), results);
         };
-        arguments.extend(link.iter().map(|&link| (link, Reg::LR)));
+        let mut arguments = words_and_sp(exit.words, exit.sp);
+        let op = match (terminator.jump(), exit.link) {
+            (Some(jump), _) => Op::Jump(self.callee(jump.callee, &mut arguments, true), CallKind::Cmm),
+            (None, Some(_)) => Op::Jump(None, CallKind::Cmm),
+            (None, None) => Op::Pseudo(Pseudo::Return),
+        };
+        arguments.extend(exit.link.map(|link| (link, Reg::LR)));
         self.pinned(op, Vec::new(), arguments);
     }
 

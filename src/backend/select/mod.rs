@@ -26,7 +26,6 @@ use crate::backend::mir::{self, Edge, Node, VirtualRegister, label};
 use crate::backend::module_info::ModuleInfo;
 use crate::base::source::Span;
 use crate::ir::cfg::Cfg;
-use crate::ir::loops::{Loops, frequencies};
 use crate::ir::{self, BinaryOp, Block, Convention, Exit, InstData, Value, ValueDef};
 use crate::options::tuning;
 use crate::target::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Shift, abi};
@@ -38,14 +37,14 @@ use usage::Usage;
 
 /// Needs critical edges to be split.
 pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
-    let cfg = Cfg::new(source);
-    let loops = Loops::new(&cfg);
+    let cfg = source.cfg();
+    let loops = source.loops();
     let callee_saved = match source.convention {
         Convention::Cmm => 0,
         Convention::Leaf => abi::SAVED_BY_LEAF,
         Convention::C(_) => abi::SAVED_BY_C_ENTRY,
     };
-    let frequency = frequencies(source, &cfg, &loops);
+    let frequency = source.frequencies();
     let fpu_allocation = match tuning::FOR_DEBUGGING[module.options.level] {
         true => FpuAllocation::default(),
         false => FpuAllocation::new(source, &cfg, &loops, &frequency),
@@ -59,7 +58,7 @@ pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
         out: mir::Function {
             root: source.root,
             blocks: source.blocks.keys().map(|_| mir::BlockData::default()).collect::<PrimaryMap<_, _>>(),
-            frequency,
+            frequency: (*frequency).clone(),
             registers: vec![VirtualRegister::default(); 16],
             callee_saved,
             outgoing_bytes: 0,
@@ -184,7 +183,9 @@ impl<'a> Selector<'a> {
                 self.push(Inst::new(Op::Pseudo(Pseudo::Atomic(op, size)), &defs, &uses));
             }
             ir::Op::System(op) => self.system(op, inst),
-            ir::Op::XCall(..) | ir::Op::LeafCall | ir::Op::CCall(_) | ir::Op::StackCheck => self.call(inst),
+            ir::Op::XCall(_, ref map) => self.xcall(inst, map.as_deref()),
+            ir::Op::LeafCall | ir::Op::CCall(_) => self.machine_call(inst),
+            ir::Op::StackCheck => self.stack_check(inst),
             ir::Op::SetSp | ir::Op::InStack => self.registers[inst.results[0]] = Some(self.register(inst.args[0])),
             ir::Op::Classify => self.plain(Op::Secrecy { secret: true }, inst, &[0]),
             ir::Op::Declassify => self.plain(Op::Secrecy { secret: false }, inst, &[0]),
