@@ -1,4 +1,5 @@
-// Byte offsets in the runtime's shared structures.
+// Byte offsets in the runtime's shared structures. The compiler reads the numbers that it needs from this file
+// (src/target/abi/layout.rs), and a test there holds cmm-gdb.py to them.
 
 // ---- The context block, at the machine sp. A C entry sets the first three words; the rest are the scheduler's.
 #define CONTEXT_SP_LIM 0
@@ -9,14 +10,20 @@
 #define CURRENT 12
 // The thread whose LINK is CURRENT.
 #define TAIL 16
-// The LINK of a thread that does not exist, which holds the run queue while the processor idles.
+// The LINK of a dummy thread, which is the front of the run queue while the processor idles.
 #define IDLE_LINK 28
+// Argument and result words past the tenth.
+#define EXTRA_WORDS 32
 
 // ---- A heap block is known by the address after its header, which is 8-aligned. Its size counts the header.
-#define HEADER(block) W_[(block) - 4]
-#define BLOCK_SIZE(block) (HEADER(block) & ~7)
-#define BLOCK_END(block) ((block) - 4 + BLOCK_SIZE(block))
-#define BLOCK_KIND(block) (HEADER(block) & 6)
+#define HEADER_BYTES 4
+// The bits of a header that are not its size: AFTER_FREE, and the two that hold the block's kind.
+#define FLAG_BITS 7
+#define KIND_BITS 6
+#define HEADER(block) W_[(block) - HEADER_BYTES]
+#define BLOCK_SIZE(block) (HEADER(block) & ~FLAG_BITS)
+#define BLOCK_END(block) ((block) - HEADER_BYTES + BLOCK_SIZE(block))
+#define BLOCK_KIND(block) (HEADER(block) & KIND_BITS)
 #define SIZE_FOR(bytes) (((bytes) + 11) & ~7)
 #define AFTER_FREE 1
 #define FREE_BLOCK 0
@@ -114,7 +121,7 @@
 #define NEXT_SELECTOR 0
 #define PREVIOUS_SELECTOR 4
 #define CHANNEL_ARRAY 8
-// How many of the array's channels know of it.
+// How many of the array's channels count it among their SELECTORS.
 #define ENROLLED 12
 // A wait queue of one.
 #define WAITER 16
@@ -129,4 +136,4 @@
 
 // ---- Before a procedure's entry: the words of stack that it needs below its return address.
 #define NEED(proc) %zx32(bits16[(proc) - 3])
-#define UNBOUNDED 0xffff
+#define UNBOUNDED 65535

@@ -5,7 +5,7 @@
 //!
 //! - A thread's stack may lie below the machine stack, on which the C that it calls runs. An Sp below sp therefore gets
 //!   its top bit set.
-//! - A stack that grows moves. There the CFA is the frame's depth, taken from a number that stands for the thread.
+//! - A stack that grows moves. There the CFA is a number that stands for the thread, less the frame's depth.
 //!
 //! A stack that can move is a plain heap block that begins at SpLim. The word below a stack that shares a block with its
 //! record is a field of that record, and none of those has the bit that marks a plain block (`runtime/layout.h`).
@@ -15,20 +15,15 @@ use gimli::{DwOp, constants as dw};
 
 use super::frames::{Path, register};
 use crate::target::Reg;
-use crate::target::abi::context;
-
-/// The context block's word for the running thread's record.
-const CURRENT: i32 = 12;
-/// In a heap block's header.
-const PLAIN_BLOCK: u64 = 2;
-const SIZE_MASK: u64 = 0xffff_fff8;
+use crate::target::abi::{context, heap};
 
 /// Frames further than this many bits from either end of a stack are taken to be on another.
-const STACK_BITS: u64 = 24;
+const STACK_BITS: u32 = 24;
 
-/// Puts records, which are 8 bytes apart or more, a megabyte apart, and above any machine stack.
-const THREAD_SHIFT: u64 = 17;
-const THREADS_BASE: u64 = 0xc000_0000;
+/// A thread's number is `record << THREAD_SHIFT | THREADS_BASE`. Records are 8 bytes apart or more, so the numbers are
+/// a megabyte apart, and above any machine stack.
+const THREAD_SHIFT: u32 = 17;
+const THREADS_BASE: u32 = 0xc000_0000;
 
 /// `context` is given only if stacks can move, and SpLim therefore follows them.
 pub fn of(entry_sp: Path, context: Option<Path>) -> Expression {
@@ -40,8 +35,9 @@ pub fn of(entry_sp: Path, context: Option<Path>) -> Expression {
     let limit = |formula: &mut Formula| _ = formula.word(context, context::SP_LIM);
     let header = |formula: &mut Formula| {
         limit(formula);
-        formula.with(4, dw::DW_OP_minus).op(dw::DW_OP_deref);
+        formula.with(heap::HEADER_BYTES, dw::DW_OP_minus).op(dw::DW_OP_deref);
     };
+    // Each of these branches is taken if the frame is not on a stack that can move.
     let mut exits = Vec::new();
 
     // A C entry that has no use for a context block makes none, and other words stand in its place.
@@ -54,11 +50,11 @@ pub fn of(entry_sp: Path, context: Option<Path>) -> Expression {
     limit(formula.value(entry_sp));
     exits.push(formula.op(dw::DW_OP_minus).exit_if_any_bit_from(STACK_BITS));
     header(&mut formula);
-    exits.push(formula.op(dw::DW_OP_not).with(PLAIN_BLOCK, dw::DW_OP_and).exit_if_any_bit_from(0));
+    exits.push(formula.op(dw::DW_OP_not).with(heap::PLAIN_BLOCK, dw::DW_OP_and).exit_if_any_bit_from(0));
 
-    formula.word(context, CURRENT).with(THREAD_SHIFT, dw::DW_OP_shl).with(THREADS_BASE, dw::DW_OP_or);
+    formula.word(context, context::CURRENT).with(THREAD_SHIFT, dw::DW_OP_shl).with(THREADS_BASE, dw::DW_OP_or);
     header(&mut formula);
-    limit(formula.with(SIZE_MASK, dw::DW_OP_and));
+    limit(formula.with(heap::SIZE_MASK, dw::DW_OP_and));
     formula.op(dw::DW_OP_plus).value(entry_sp).op(dw::DW_OP_minus);
     exits.push(formula.op(dw::DW_OP_dup).exit_if_any_bit_from(STACK_BITS));
     let done = formula.op(dw::DW_OP_minus).0.op_skip();
@@ -81,8 +77,8 @@ impl Formula {
         self
     }
 
-    fn with(&mut self, constant: u64, op: DwOp) -> &mut Self {
-        self.0.op_constu(constant);
+    fn with(&mut self, constant: u32, op: DwOp) -> &mut Self {
+        self.0.op_constu(constant.into());
         self.op(op)
     }
 
@@ -97,7 +93,7 @@ impl Formula {
     }
 
     /// Takes the last value, and gives the index of a branch that has no target yet.
-    fn exit_if_any_bit_from(&mut self, lowest: u64) -> usize {
+    fn exit_if_any_bit_from(&mut self, lowest: u32) -> usize {
         self.with(lowest, dw::DW_OP_shr).0.op_bra()
     }
 
