@@ -25,7 +25,7 @@
 // Something other than a timer may make a thread ready while none runs, so no deadlock is certain.
 #define SIGNALS (USES_try_send || USES_cmm_try_send || USES_sem_signal || USES_cmm_sem_signal)
 #define WAKERS (HOSTED || HAS_INTERRUPT_HANDLERS || (DEFINES_cmm_idle && SIGNALS))
-// Nothing can look at the clock while no thread runs, so ticks at which none is due can be left out.
+// Nothing can read the clock while no thread runs, so the ticks at which no timer is due can be skipped.
 #define TICKLESS (TIMERS && !HOSTED && !HAS_INTERRUPT_HANDLERS && !DEFINES_cmm_idle)
 
 // Whether any stack can move. The compiler reads this as 0 in an image whose procedures are all bounded.
