@@ -63,7 +63,7 @@ impl<'a> Compilation<'a> {
         warn: &mut dyn FnMut(&str),
     ) -> Result<Checked, Failure> {
         let mut diagnostics = std::mem::take(&mut self.diagnostics);
-        // What a file that could not be read at all would have defined is anybody's guess.
+        // If a file could not be read at all, its definitions are unknown, and further errors would be noise.
         if diagnostics.has_errors() && files.iter().any(|file| file.items.is_empty()) {
             return Err(self.refusal(&diagnostics));
         }
@@ -78,7 +78,9 @@ impl<'a> Compilation<'a> {
         } else if self.args.messages.deny_warnings {
             diagnostics.deny_warnings();
         }
-        let lowered = lowered.filter(|_| !diagnostics.has_errors()).ok_or_else(|| self.refusal(&diagnostics))?;
+        let (Some(lowered), false) = (lowered, diagnostics.has_errors()) else {
+            return Err(self.refusal(&diagnostics));
+        };
         warn(&self.render(&diagnostics));
         let (declarations, stack_roots) = (header::declarations(&lowered), stacks::roots(&lowered));
         let Lowered { module, passes_c_floats, .. } = lowered;

@@ -17,17 +17,14 @@ pub fn declarations(lowered: &Lowered) -> Declarations {
     let procedures = lowered.module.functions.iter().filter(|function| {
         function.convention == Convention::Cmm && !function.attributes.runtime && is_visible(function.symbol)
     });
+    let names = procedures.map(|function| symbols[function.symbol].name.clone());
     Declarations {
         functions: entries.map(|entry| prototype(&symbols[entry.symbol].name, entry)).collect(),
-        procedures: procedures
-            .map(|function| &symbols[function.symbol].name)
-            .filter(|&name| name != "main")
-            .cloned()
-            .collect(),
+        procedures: names.filter(|name| name != "main").collect(),
     }
 }
 
-/// It has no guard, as declarations may be repeated.
+/// The header has no include guard, as declarations may be repeated.
 pub fn text(declarations: &Declarations) -> String {
     let mut text = String::from("/* Written by cmmc from the Cmm sources; edit those. */\n#include <stdint.h>\n\n");
     text += "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";

@@ -45,62 +45,45 @@ pub fn refuse_as_name(name: &Name) -> Option<Diagnostic> {
 }
 
 /// A procedure of the runtime that programs may call.
-pub struct Service {
+pub struct ServiceEntry {
     pub name: &'static str,
     /// How many words it gives, if it returns.
     pub results: Option<usize>,
+    /// It may scan for roots, or let other code run that does.
+    may_scan: bool,
 }
 
-impl Service {
+impl ServiceEntry {
     pub fn promise(&self, symbol: Symbol) -> check::Service {
         let gives = |words: usize| Returns::Words(words, (words > 0).then_some(Type::Bits32));
-        let may_scan = matches!(
-            self.name,
-            "gc_alloc"
-                | "gc_collect"
-                | "for_each_root"
-                | "resume"
-                | "suspend"
-                | "yield"
-                | "join"
-                | "join_for"
-                | "sleep_ms"
-                | "sleep_until"
-                | "send"
-                | "recv"
-                | "recv_for"
-                | "select"
-                | "sem_wait"
-                | "sem_wait_for"
-        );
-        check::Service {
-            symbol,
-            returns: self.results.map_or(Returns::Never, gives),
-            handling: Handling::of(self.name),
-            may_scan,
-        }
+        let returns = self.results.map_or(Returns::Never, gives);
+        check::Service { symbol, returns, handling: Handling::of(self.name), may_scan: self.may_scan }
     }
 }
 
-const fn gives(results: usize, name: &'static str) -> Service {
-    Service { name, results: Some(results) }
+const fn gives(results: usize, name: &'static str) -> ServiceEntry {
+    ServiceEntry { name, results: Some(results), may_scan: false }
 }
 
-const fn never_returns(name: &'static str) -> Service {
-    Service { name, results: None }
+const fn scans(results: usize, name: &'static str) -> ServiceEntry {
+    ServiceEntry { may_scan: true, ..gives(results, name) }
+}
+
+const fn never_returns(name: &'static str) -> ServiceEntry {
+    ServiceEntry { name, results: None, may_scan: false }
 }
 
 #[rustfmt::skip]
-const SERVICES: &[Service] = &[
-    gives(1, "spawn"), gives(1, "spawn_fixed"), gives(1, "join"), gives(2, "join_for"), gives(0, "detach"),
-    gives(0, "cancel"), gives(0, "yield"), gives(0, "sleep_ms"), gives(0, "sleep_until"), gives(1, "now_ms"),
-    gives(1, "chan_new"), gives(0, "chan_close"), gives(0, "chan_free"), gives(1, "send"), gives(2, "recv"),
-    gives(1, "try_send"), gives(2, "try_recv"), gives(3, "recv_for"), gives(3, "select"),
-    gives(1, "sem_new"), gives(0, "sem_wait"), gives(1, "sem_wait_for"), gives(0, "sem_signal"), gives(0, "sem_free"),
-    gives(1, "cont_new"), gives(0, "cont_free"), gives(2, "resume"), gives(1, "suspend"),
+const SERVICES: &[ServiceEntry] = &[
+    gives(1, "spawn"), gives(1, "spawn_fixed"), scans(1, "join"), scans(2, "join_for"), gives(0, "detach"),
+    gives(0, "cancel"), scans(0, "yield"), scans(0, "sleep_ms"), scans(0, "sleep_until"), gives(1, "now_ms"),
+    gives(1, "chan_new"), gives(0, "chan_close"), gives(0, "chan_free"), scans(1, "send"), scans(2, "recv"),
+    gives(1, "try_send"), gives(2, "try_recv"), scans(3, "recv_for"), scans(3, "select"),
+    gives(1, "sem_new"), scans(0, "sem_wait"), scans(1, "sem_wait_for"), gives(0, "sem_signal"), gives(0, "sem_free"),
+    gives(1, "cont_new"), gives(0, "cont_free"), scans(2, "resume"), scans(1, "suspend"),
     gives(2, "try"), never_returns("throw"), gives(0, "set_stack_limit"),
-    gives(1, "alloc"), gives(0, "free"), gives(1, "heap_used"), gives(0, "for_each_root"),
-    gives(1, "gc_init"), gives(1, "gc_alloc"), gives(0, "gc_collect"), gives(1, "gc_live"), gives(0, "gc_root"),
+    gives(1, "alloc"), gives(0, "free"), gives(1, "heap_used"), scans(0, "for_each_root"),
+    gives(1, "gc_init"), scans(1, "gc_alloc"), scans(0, "gc_collect"), gives(1, "gc_live"), gives(0, "gc_root"),
     gives(1, "spawn_gc"), gives(1, "chan_new_gc"), gives(0, "dump_threads"),
     gives(0, "print_str"), gives(0, "print_char"), gives(0, "print_u32"), gives(0, "print_i32"), gives(0, "print_hex"),
     never_returns("exit"), never_returns("panic"),
@@ -109,7 +92,7 @@ const SERVICES: &[Service] = &[
 const CONSTANTS: [(&str, i32); 4] =
     [("FOREVER", -1), ("STACK_OVERFLOW", -4), ("OUT_OF_MEMORY", -8), ("CANCELLED", -12)];
 
-pub fn service(name: &str) -> Option<&'static Service> {
+pub fn service(name: &str) -> Option<&'static ServiceEntry> {
     SERVICES.iter().find(|service| service.name == name)
 }
 
@@ -127,7 +110,7 @@ pub fn is_hook(name: &str) -> bool {
     matches!(name, "cmm_write" | "cmm_idle" | "cmm_exit" | "cmm_wake")
 }
 
-/// Comparing two names takes the product of their lengths.
+/// Longer names get no suggestion, since an edit distance takes quadratic time.
 const LONGEST_MISSPELLING: usize = 100;
 
 /// The candidate that a misspelt name most likely stands for.

@@ -1,29 +1,36 @@
 //! Calls of Cmm procedures, and what jumps and C calls share with them: targets and arguments.
 
 use super::arith::{Operand, Type};
-use super::declarations::{PointerUse, bare};
-use super::expression::conversion;
+use super::builtins::ServiceEntry;
+use super::declarations::PointerUse;
+use super::lowerer::{Lowerer, Lowering, Reported, SsaVar};
 use super::names::Position;
-use super::procedure::{Lowerer, Lowering, Reported, Slot, parameter_words};
-use super::scope::Callee;
+use super::procedure::parameter_words;
+use super::scope::KnownProcedure;
 use crate::base::diagnostic::{Diagnostic, count};
 use crate::base::source::Span;
 use crate::front::check::{CallKind, Local, WantedResults};
-use crate::front::syntax::ast::{self, Expr, ExprKind};
+use crate::front::syntax::ast::{self, CallForm, Expr, ExprKind};
 use crate::ir::{Access, CallInfo, Definition, Exit, Inst, Op, SectionKind, Symbol, Value, Variable};
 use crate::target::abi::{REGISTER_WORDS, context};
 
 /// Where a call or jump goes.
 #[derive(Clone, Copy)]
-pub struct Target<'a> {
+pub struct CallTarget<'a> {
     pub address: Value,
     /// Present if the source names the procedure, and the compilation has it.
-    pub known: Option<(Symbol, Callee<'a>)>,
+    pub known: Option<(Symbol, KnownProcedure<'a>)>,
 }
 
-/// A transfer's target with its argument words.
-pub struct Transfer<'a> {
-    pub target: Target<'a>,
+impl CallTarget<'_> {
+    pub fn service(self) -> Option<&'static ServiceEntry> {
+        self.known?.1.service
+    }
+}
+
+/// A call or jump whose target and arguments have been lowered.
+pub struct PreparedCall<'a> {
+    pub target: CallTarget<'a>,
     /// Until `check::bounds` decides, `bounded` says only that the callee is reached directly.
     pub info: CallInfo,
     pub words: Vec<Value>,
@@ -33,22 +40,19 @@ impl<'a> Lowerer<'a, '_> {
     pub fn call(&mut self, call: &'a ast::Call, span: Span) -> Lowering<()> {
         let types: Vec<_> = call.results.iter().map(|result| self.result_type(result)).collect();
         let types = types.into_iter().collect::<Lowering<Vec<Type>>>()?;
-        if !matches!(call.callee, ast::Callee::Foreign { .. }) {
+        if !matches!(call.form, CallForm::Foreign { .. }) {
             self.refuse_c_annotations(call)?;
         }
-        let (results, mut never_returns) = match &call.callee {
-            ast::Callee::Call(callee) => self.cmm_call(call, callee, CallKind::Call, &types, span)?,
-            ast::Callee::XCall(callee) => self.cmm_call(call, callee, CallKind::XCall, &types, span)?,
-            ast::Callee::Foreign { convention, target } => {
-                (self.c_call(call, convention, target, &types, span)?, false)
-            }
-            ast::Callee::Prim(name) => (self.prim(call, name, &types, span)?, false),
+        let (results, never_returns) = match &call.form {
+            CallForm::Call(callee) => self.cmm_call(call, callee, CallKind::Call, &types, span)?,
+            CallForm::XCall(callee) => self.cmm_call(call, callee, CallKind::XCall, &types, span)?,
+            CallForm::Foreign { convention, target } => (self.c_call(call, convention, target, &types, span)?, false),
+            CallForm::Prim(name) => (self.prim(call, name, &types, span)?, false),
         };
         for (result, value) in call.results.iter().zip(results) {
             self.assign_name(&result.name.text, result.name.span, Ok(value), result.name.span)?;
         }
-        never_returns |= call.never_returns;
-        if never_returns {
+        if never_returns || call.never_returns {
             self.leave(Exit::Unreachable, &[], Vec::new(), span);
         }
         Ok(())
@@ -64,30 +68,28 @@ impl<'a> Lowerer<'a, '_> {
     fn refuse_c_annotations(&mut self, call: &ast::Call) -> Lowering<()> {
         let results = call.results.iter().map(|result| &result.hint);
         let mut strings = call.arguments.iter().map(|argument| &argument.hint).chain(results).chain([&call.safety]);
-        let is_prim = matches!(call.callee, ast::Callee::Prim(_));
-        // GHC's prims share the result list of its C calls, hints and all.
-        let string = strings.find_map(|string| string.as_ref().filter(|_| !is_prim).map(|string| string.span));
-        match string.or(call.variadic_from.map(|dots| dots.1)) {
-            Some(span) => {
-                let error = Diagnostic::error(span, "this has a meaning only in a call to C");
-                let help = string
-                    .map(|_| "a string after an argument is a hint: strings are not joined, and arguments need commas");
-                Err(self.report(help.into_iter().fold(error, Diagnostic::help)))
+        let error = |span| Diagnostic::error(span, "this has a meaning only in a call to C");
+        match (strings.find_map(Option::as_ref), call.variadic_from) {
+            // GHC's prims share the result list of its C calls, hints and all.
+            (Some(string), _) if !matches!(call.form, CallForm::Prim(_)) => {
+                let help = "a string after an argument is a hint: strings are not joined, and arguments need commas";
+                self.fail(error(string.span).help(help))
             }
-            None => Ok(()),
+            (_, Some((_, dots))) => self.fail(error(dots)),
+            _ => Ok(()),
         }
     }
 
-    pub fn target(&mut self, callee: &'a Expr, position: Position) -> Lowering<Target<'a>> {
+    pub fn target(&mut self, callee: &'a Expr, position: Position) -> Lowering<CallTarget<'a>> {
         let reads = self.reads;
         let address = self.expression_at(callee, position, Type::Bits32)?;
         let address = self.expect_type(address, Type::Bits32, callee.span, "a procedure's address")?.low();
-        let Some(symbol) = self.function.as_symbol(address).filter(|_| self.reads == reads) else {
-            return Ok(Target { address, known: None });
+        let (Some(symbol), true) = (self.function.as_symbol(address), self.reads == reads) else {
+            return Ok(CallTarget { address, known: None });
         };
         let (known, info) = (self.scope.callees[symbol], &self.scope.globals.symbols[symbol]);
         let error = match (known, info.definition) {
-            (Some(known), _) if known.source.convention.is_some() != (position == Position::CFunction) => {
+            (Some(known), _) if known.source.is_foreign() != (position == Position::CFunction) => {
                 let name = &known.source.name.text;
                 let (kind, word) = match known.source.convention {
                     Some(_) => ("a `foreign \"C\"` procedure", "ccall"),
@@ -102,16 +104,16 @@ impl<'a> Lowerer<'a, '_> {
                 Diagnostic::error(callee.span, "this is the address of data, not of a procedure")
                     .help("to call the procedure whose address is stored there, write `(W_[...])(...)`")
             }
-            _ => return Ok(Target { address, known: known.map(|known| (symbol, known)) }),
+            _ => return Ok(CallTarget { address, known: known.map(|known| (symbol, known)) }),
         };
         let definition = info.span;
-        Err(self.report(error.related(definition, "defined here")))
+        self.fail(error.related(definition, "defined here"))
     }
 
-    /// Lowers arguments, whose bare literals take the types of a known callee's parameters.
+    /// Lowers arguments, whose untyped literals take the types of a known callee's parameters.
     pub fn arguments(
         &mut self,
-        target: Lowering<Target<'a>>,
+        target: Lowering<CallTarget<'a>>,
         arguments: &[&'a Expr],
         span: Span,
     ) -> Lowering<Vec<Operand>> {
@@ -125,36 +127,30 @@ impl<'a> Lowerer<'a, '_> {
             {
                 (rest, parameter_start) = (later, parameter_start + first.ty.words());
             }
-            let parameter = rest.first().filter(|_| parameter_start == words);
+            let parameter = if parameter_start == words { rest.first() } else { None };
             let value = self.expression(argument, parameter.map(|parameter| parameter.ty));
-            if let (Ok(value), Some(parameter)) = (value, parameter)
-                && value.ty.is_float() != parameter.ty.is_float()
-            {
-                let message =
-                    format!("`{}` is a `{}`, but gets the bits of a `{}`", parameter.name.text, parameter.ty, value.ty);
-                self.report(Diagnostic::warning(argument.span, message).help(conversion(value.ty, parameter.ty)));
-            }
-            if let (Ok(value), Some(Type::GcPtr)) = (value, parameter.map(|parameter| parameter.ty)) {
-                self.note_gcptr_load(value.low());
+            if let (Ok(value), Some(ast::Parameter { name, ty, .. })) = (value, parameter) {
+                if value.ty.is_float() != ty.is_float() {
+                    let message = format!("`{}` is a `{ty}`, but gets the bits of a `{}`", name.text, value.ty);
+                    self.report(Diagnostic::warning(argument.span, message).help(value.ty.how_to_convert(*ty)));
+                }
+                if *ty == Type::GcPtr {
+                    self.note_gcptr_load(value.low());
+                }
             }
             words += value.map_or(parameter.map_or(1, |parameter| parameter.ty.words()), |value| value.ty.words());
             values.push(value);
         }
         let values = values.into_iter().collect::<Lowering<Vec<Operand>>>()?;
         target?;
-        if let Some((known, parameters)) = known.zip(parameters).filter(|known| parameter_words(known.1) != words) {
-            return Err(self.wrong_argument_count(known, parameters, words, span));
+        if let Some((known, _)) = known.zip(parameters).filter(|known| parameter_words(known.1) != words) {
+            return Err(self.wrong_argument_count(known, words, span));
         }
         Ok(values)
     }
 
-    pub fn wrong_argument_count(
-        &mut self,
-        callee: Callee,
-        parameters: &[ast::Parameter],
-        given: usize,
-        span: Span,
-    ) -> Reported {
+    pub fn wrong_argument_count(&mut self, callee: KnownProcedure, given: usize, span: Span) -> Reported {
+        let parameters = callee.source.parameters.as_deref().unwrap_or_default();
         let name = &callee.source.name;
         let wanted = count(parameter_words(parameters), "argument word");
         let list: Vec<_> =
@@ -166,34 +162,31 @@ impl<'a> Lowerer<'a, '_> {
         })
     }
 
-    pub fn transfer(&mut self, callee: &'a Expr, arguments: &[&'a Expr], span: Span) -> Lowering<Transfer<'a>> {
+    pub fn prepare_call(&mut self, callee: &'a Expr, arguments: &[&'a Expr], span: Span) -> Lowering<PreparedCall<'a>> {
         let target = self.target(callee, Position::Callee);
         let values = self.arguments(target, arguments, span)?;
         let target = target?;
         let mut info = CallInfo { bounded: target.known.is_some(), ..CallInfo::default() };
-        match target.known.and_then(|known| known.1.service).map(|service| service.name) {
+        match target.service().map(|service| service.name) {
             Some("try") => {
                 let is_named =
-                    matches!(&bare(arguments[0]).kind, ExprKind::Name(name) if self.declared(name).is_none());
-                let is_procedure = |&symbol: &Symbol| {
-                    self.scope.callees[symbol].is_some_and(|callee| callee.source.convention.is_none())
-                };
-                let symbol = self.function.as_symbol(values[0].low()).filter(is_procedure);
-                info.onward = symbol.filter(|_| is_named && values[0].low() != target.address);
+                    matches!(&arguments[0].unwrapped().kind, ExprKind::Name(name) if self.declared(name).is_none());
+                if is_named && values[0].low() != target.address {
+                    let is_cmm =
+                        |&symbol: &Symbol| self.scope.callees[symbol].is_some_and(|it| !it.source.is_foreign());
+                    info.onward = self.function.as_symbol(values[0].low()).filter(is_cmm);
+                }
                 info.bounded = info.onward.is_some();
             }
             Some(spawn @ ("spawn" | "spawn_fixed")) if values.get(1).is_some_and(|value| value.ty == Type::GcPtr) => {
-                let error = Diagnostic::error(
-                    arguments[1].span,
-                    format!("`{spawn}` would hide this `gcptr` from the collector"),
-                );
-                return Err(self.report(error.help("use `spawn_gc`")));
+                let message = format!("`{spawn}` would hide this `gcptr` from the collector");
+                return self.fail(Diagnostic::error(arguments[1].span, message).help("use `spawn_gc`"));
             }
             _ => {}
         }
-        let words: Vec<Value> = values.iter().flat_map(|value| value.words()).copied().collect();
+        let words = Operand::all_words(&values);
         self.check_word_count(words.len(), "arguments", span)?;
-        Ok(Transfer { target, info, words })
+        Ok(PreparedCall { target, info, words })
     }
 
     /// Gives the results, and whether the callee never returns.
@@ -206,17 +199,17 @@ impl<'a> Lowerer<'a, '_> {
         span: Span,
     ) -> Lowering<(Vec<Operand>, bool)> {
         let arguments: Vec<&Expr> = call.arguments.iter().map(|argument| &argument.value).collect();
-        let transfer = self.transfer(callee, &arguments, span)?;
-        let (known, wanted) = (transfer.target.known, types.iter().map(|ty| ty.words()).sum());
+        let prepared = self.prepare_call(callee, &arguments, span)?;
+        let (target, wanted) = (prepared.target, types.iter().map(|ty| ty.words()).sum());
         self.check_word_count(wanted, "results", span)?;
         if kind == CallKind::XCall {
             self.written_sp(span)?;
         }
-        if let Some((callee, _)) = known.filter(|_| wanted > 0) {
-            self.facts.wanted_results.push(WantedResults { callee, words: wanted, first: types[0], span });
+        if let Some(((callee, _), &first)) = target.known.zip(types.first()) {
+            self.facts.wanted_results.push(WantedResults { callee, words: wanted, first, span });
         }
-        let words = self.emit_call(transfer, kind, wanted, span);
-        let never_returns = known.and_then(|known| known.1.service).is_some_and(|service| service.results.is_none());
+        let words = self.emit_call(prepared, kind, wanted, span);
+        let never_returns = target.service().is_some_and(|service| service.results.is_none());
         Ok((self.receive_all(types, &words, span), never_returns))
     }
 
@@ -226,9 +219,9 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// Gives `wanted` result words.
-    pub fn emit_call(&mut self, transfer: Transfer, kind: CallKind, wanted: usize, span: Span) -> Vec<Value> {
-        let Transfer { target, info, mut words } = transfer;
-        let sp = self.get(Slot::Sp);
+    pub fn emit_call(&mut self, prepared: PreparedCall, kind: CallKind, wanted: usize, span: Span) -> Vec<Value> {
+        let PreparedCall { target, info, mut words } = prepared;
+        let sp = self.get(SsaVar::Sp);
         let stepped = self.stepped_pointers(sp, span);
         self.store_extra_words(&mut words, span);
         let args = [&[target.address, sp], &words[..]].concat();
@@ -237,26 +230,27 @@ impl<'a> Lowerer<'a, '_> {
         self.note_call(inst, kind);
 
         let results = self.function.insts[inst].results.clone();
-        self.set(Slot::Sp, results[0]);
+        self.set(SsaVar::Sp, results[0]);
         let mut words = results[1..].to_vec();
         self.load_extra_words(&mut words, wanted, span);
         if kind == CallKind::Call {
-            self.await_roots(inst, span);
+            self.split_after_call(inst, span);
         }
         for (variable, distance) in stepped {
             let pointer = self.builder(span).add(results[0], distance);
-            self.set(Slot::Word(variable, 0), pointer);
+            self.set(SsaVar::Word(variable, 0), pointer);
             self.facts.write(Local::Variable(variable), self.block, span, None);
         }
         words
     }
 
-    /// Each pointer of an open `reserve` that the block steps, with its distance from Sp, which survives a move.
+    /// The pointers that open `reserve` blocks add to or subtract from, each with its distance from Sp. A call may move
+    /// the stack, and the distance lets the pointer be recomputed afterwards.
     fn stepped_pointers(&mut self, sp: Value, span: Span) -> Vec<(Variable, Value)> {
         let stepped = self.reserves.iter().filter(|reserve| reserve.pointer_use == PointerUse::Stepped);
         let variables: Vec<Variable> = stepped.filter_map(|reserve| reserve.pointer).collect();
         let with_distance = |variable| {
-            let pointer = self.get(Slot::Word(variable, 0));
+            let pointer = self.get(SsaVar::Word(variable, 0));
             (variable, self.builder(span).sub(pointer, sp))
         };
         variables.into_iter().map(with_distance).collect()
@@ -266,13 +260,13 @@ impl<'a> Lowerer<'a, '_> {
     pub fn note_call(&mut self, inst: Inst, kind: CallKind) {
         self.facts.call(inst, self.block, kind);
         let undefined = self.undefined();
-        (0..REGISTER_WORDS).for_each(|index| self.set(Slot::Register(index), undefined));
+        (0..REGISTER_WORDS).for_each(|index| self.set(SsaVar::Register(index), undefined));
     }
 
     /// A call that the compiler makes itself, of a procedure that neither moves the stack nor collects.
     pub fn call_runtime(&mut self, name: &str, results: usize, span: Span) -> Vec<Value> {
         let symbol = self.scope.runtime(name);
-        let args = [self.address_of(symbol), self.get(Slot::Sp)];
+        let args = [self.address_of(symbol), self.get(SsaVar::Sp)];
         let info = CallInfo { bounded: true, ..CallInfo::default() };
         self.builder(span).emit(Op::Call(info), &args, 1 + results)[1..].to_vec()
     }
@@ -291,10 +285,9 @@ impl<'a> Lowerer<'a, '_> {
     pub fn load_extra_words(&mut self, words: &mut Vec<Value>, wanted: usize, span: Span) {
         if wanted > REGISTER_WORDS {
             let block = self.context(span);
-            let mut builder = self.builder(span);
-            words.extend(
-                (0..wanted - REGISTER_WORDS).map(|index| builder.emit(Op::Load(extra_word(index)), &[block], 1)[0]),
-            );
+            for index in 0..wanted - REGISTER_WORDS {
+                words.push(self.builder(span).emit(Op::Load(extra_word(index)), &[block], 1)[0]);
+            }
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Literals, and expressions whose values must be known when compiling.
 
 use super::arith::{Operand, Type};
-use super::declarations::{self, bare, is_additive};
-use super::procedure::{Lowerer, Lowering, Reported};
+use super::declarations::{self, is_additive};
+use super::lowerer::{Lowerer, Lowering, Reported};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::syntax::ast::{BinaryOperator, Expr, ExprKind, FloatLiteral};
@@ -18,14 +18,12 @@ impl<'a> Lowerer<'a, '_> {
             _ => {
                 let error = Diagnostic::error(span, format!("{value} does not fit a `{ty}`"))
                     .note(format!("a `{ty}` holds {least} to {most}"));
-                let error = match ty.bits() {
-                    32 => error
-                        .help(format!("a bare literal is a word unless its context is wider: write `{value}::bits64`")),
-                    64 => error,
-                    bits => error
-                        .help(format!("widen the rest with `%zx32(...)`, or truncate this with `%lobits{bits}(...)`")),
+                let help = match ty.bits() {
+                    32 => format!("a bare literal is a word unless its context is wider: write `{value}::bits64`"),
+                    64 => return self.fail(error),
+                    bits => format!("widen the rest with `%zx32(...)`, or truncate this with `%lobits{bits}(...)`"),
                 };
-                return Err(self.report(error));
+                return self.fail(error.help(help));
             }
         };
         Ok(Operand::constant(&mut self.builder(span), ty, bits))
@@ -46,11 +44,11 @@ impl<'a> Lowerer<'a, '_> {
         };
         if let Some(narrow) = written.filter(|written| written.bits() < 32) {
             let error = Diagnostic::error(span, format!("a float literal cannot be a `{narrow}`"));
-            return Err(self.report(error.help("write `::float32` or `::float64`")));
+            return self.fail(error.help("write `::float32` or `::float64`"));
         }
         if !is_finite {
             let error = Diagnostic::error(span, format!("this number is too large for a `{ty}`"));
-            return Err(self.report(error.help("for infinity, write `1.0 / 0.0`")));
+            return self.fail(error.help("for infinity, write `1.0 / 0.0`"));
         }
         Ok(Operand::constant(&mut self.builder(span), ty, bits))
     }
@@ -69,8 +67,10 @@ impl<'a> Lowerer<'a, '_> {
     pub fn number(&mut self, expression: &'a Expr, context: Type, what: &str) -> Lowering<u64> {
         let reads = self.reads;
         let operand = self.integer(expression, Some(context), what)?;
-        let number = operand.as_constant(&self.builder(expression.span)).filter(|_| self.reads == reads);
-        number.ok_or_else(|| self.not_constant(expression.span, what))
+        match operand.as_constant(&self.builder(expression.span)) {
+            Some(number) if self.reads == reads => Ok(number),
+            _ => Err(self.not_constant(expression.span, what)),
+        }
     }
 
     pub fn not_constant(&mut self, span: Span, what: &str) -> Reported {
@@ -84,7 +84,7 @@ impl<'a> Lowerer<'a, '_> {
 
     /// Whether an expression is Sp plus a constant.
     pub fn is_near_sp(&self, expression: &Expr) -> bool {
-        match &bare(expression).kind {
+        match &expression.unwrapped().kind {
             ExprKind::Name(name) => name == "Sp",
             ExprKind::Binary(operator, left, right) if is_additive(*operator) => match self.is_constant(right) {
                 true => self.is_near_sp(left),
@@ -96,7 +96,7 @@ impl<'a> Lowerer<'a, '_> {
 
     /// That constant, for an expression that `is_near_sp`.
     pub fn distance_from_sp(&mut self, expression: &'a Expr) -> Lowering<i32> {
-        let ExprKind::Binary(operator, left, right) = &bare(expression).kind else { return Ok(0) };
+        let ExprKind::Binary(operator, left, right) = &expression.unwrapped().kind else { return Ok(0) };
         let (rest, step) = if self.is_constant(right) { (left, right) } else { (right, left) };
         Ok(self.distance_from_sp(rest)?.wrapping_add(self.sp_step(*operator, step)?))
     }

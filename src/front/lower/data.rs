@@ -1,8 +1,8 @@
 //! Data sections. Their layout comes first, so that their values can use the distance between two labels.
 
 use super::arith::Type;
-use super::procedure::{Lowerer, Lowering};
-use super::scope::Realm;
+use super::lowerer::{Lowerer, Lowering};
+use super::scope::Namespace;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::syntax::ast::{self, Contents, DatumKind, Expr};
@@ -17,18 +17,23 @@ const MAX_STORED_BYTES: u64 = 64 << 20;
 const MAX_ALIGNMENT: u64 = 1 << 16;
 
 /// Something to write at an offset of a block.
-pub enum Piece<'a> {
+pub enum Initialiser<'a> {
     Value(Type, &'a Expr),
     Bytes(&'a ast::StringLiteral),
 }
 
 impl<'a> Lowerer<'a, '_> {
     /// Gives each label its offset, and the block its size. `stored` counts towards `MAX_STORED_BYTES`.
-    pub fn lay_out(&mut self, block: DataId, section: &'a ast::Section, stored: &mut u64) -> Vec<(u32, Piece<'a>)> {
+    pub fn lay_out(
+        &mut self,
+        block: DataId,
+        section: &'a ast::Section,
+        stored: &mut u64,
+    ) -> Vec<(u32, Initialiser<'a>)> {
         let kind = self.section_kind(&section.name).unwrap_or(SectionKind::Data);
-        // A block takes room in an object from its next boundary, even if it is `bss` and none follows that.
-        let (before, is_counted, is_stored) = (*stored, self.unit.realm == Realm::Program, !is_bss(&kind));
-        let (mut size, mut align, mut pieces) = (0u64, 8, Vec::new());
+        // The padding that aligns a block takes room in an object file, even if the block is `bss`.
+        let (before, is_counted, is_stored) = (*stored, self.unit.namespace == Namespace::Program, !is_bss(&kind));
+        let (mut size, mut align, mut items) = (0u64, 8, Vec::new());
         for datum in &section.items {
             let offset = size as u32;
             match &datum.kind {
@@ -43,16 +48,16 @@ impl<'a> Lowerer<'a, '_> {
                     align = align.max(boundary as u32);
                 }
                 DatumKind::Scalar(ty, value) => {
-                    pieces.extend(value.iter().map(|value| (offset, Piece::Value(*ty, value))));
+                    items.extend(value.iter().map(|value| (offset, Initialiser::Value(*ty, value))));
                     size += u64::from(ty.bytes());
                 }
                 DatumKind::Array { ty, length, contents } => {
                     let count = self.array_length(*ty, length.as_ref(), contents.as_ref(), datum.span);
                     match (contents, &count) {
-                        (Some(Contents::String(text)), Ok(_)) => pieces.push((offset, Piece::Bytes(text))),
+                        (Some(Contents::String(text)), Ok(_)) => items.push((offset, Initialiser::Bytes(text))),
                         (Some(Contents::List(values)), Ok(_)) => {
                             let offsets = (offset..).step_by(ty.bytes() as usize);
-                            pieces.extend(offsets.zip(values.iter().map(|value| Piece::Value(*ty, value))));
+                            items.extend(offsets.zip(values.iter().map(|value| Initialiser::Value(*ty, value))));
                         }
                         _ => {}
                     }
@@ -73,12 +78,12 @@ impl<'a> Lowerer<'a, '_> {
         // The limit is reported once, and no later block is filled.
         if *stored > MAX_STORED_BYTES {
             *stored = MAX_STORED_BYTES + 1;
-            pieces.clear();
+            items.clear();
         }
         let data = &mut self.scope.globals.data[block];
         (data.section, data.size, data.align) = (kind, size as u32, align);
         self.scope.laid_out[block] = true;
-        pieces
+        items
     }
 
     fn section_kind(&mut self, name: &ast::StringLiteral) -> Lowering<SectionKind> {
@@ -96,7 +101,7 @@ impl<'a> Lowerer<'a, '_> {
                 let error = Diagnostic::error(name.span, format!("there is no section {text:?}")).help(
                     "write \"data\", \"rodata\", \"relrodata\", \"text\", \"bss\", or an ELF name that begins with a dot",
                 );
-                return Err(self.report(error));
+                return self.fail(error);
             }
         })
     }
@@ -105,7 +110,7 @@ impl<'a> Lowerer<'a, '_> {
         let bytes = self.number(boundary, Type::Bits32, "an alignment")?;
         if !bytes.is_power_of_two() || bytes > MAX_ALIGNMENT {
             let message = format!("an alignment must be a power of two up to {MAX_ALIGNMENT}");
-            return Err(self.report(Diagnostic::error(boundary.span, message).label(format!("this is {bytes}"))));
+            return self.fail(Diagnostic::error(boundary.span, message).label(format!("this is {bytes}")));
         }
         Ok(bytes)
     }
@@ -120,7 +125,7 @@ impl<'a> Lowerer<'a, '_> {
         let given = match contents {
             Some(Contents::String(text)) if ty != Type::Bits8 => {
                 let error = Diagnostic::error(text.span, format!("a string is an array of `bits8`, not of `{ty}`"));
-                return Err(self.report(error.help("write `bits8[] \"...\";`, or `W_ \"...\";` for its address")));
+                return self.fail(error.help("write `bits8[] \"...\";`, or `W_ \"...\";` for its address"));
             }
             Some(Contents::String(text)) => Some(text.bytes.len() as u64 + 1),
             Some(Contents::List(values)) => Some(values.len() as u64),
@@ -134,16 +139,16 @@ impl<'a> Lowerer<'a, '_> {
         if let Some(given) = given.filter(|&given| given > count) {
             let with_nul = if matches!(contents, Some(Contents::String(_))) { ", counting the NUL" } else { "" };
             let message = format!("this array needs a length of {given}{with_nul}, but has room for {count}");
-            return Err(self.report(Diagnostic::error(length.span, message).help("leave the length out")));
+            return self.fail(Diagnostic::error(length.span, message).help("leave the length out"));
         }
         Ok(count)
     }
 
-    pub fn fill(&mut self, block: DataId, pieces: Vec<(u32, Piece<'a>)>) {
-        for (offset, piece) in pieces {
-            let (span, written) = match piece {
-                Piece::Bytes(text) => (text.span, Ok(self.write_bytes(block, offset, &text.bytes))),
-                Piece::Value(ty, value) => (value.span, self.write_value(block, offset, ty, value)),
+    pub fn fill(&mut self, block: DataId, items: Vec<(u32, Initialiser<'a>)>) {
+        for (offset, item) in items {
+            let (span, written) = match item {
+                Initialiser::Bytes(text) => (text.span, Ok(self.write_bytes(block, offset, &text.bytes))),
+                Initialiser::Value(ty, value) => (value.span, self.write_value(block, offset, ty, value)),
             };
             if written.is_ok_and(|is_zero| !is_zero) && is_bss(&self.scope.globals.data[block].section) {
                 self.report(Diagnostic::error(span, "`bss` holds only zeros").help("put this in `section \"data\"`"));
@@ -168,10 +173,10 @@ impl<'a> Lowerer<'a, '_> {
         if let ValueDef::Address(symbol, offset) = self.function.values[operand.low()] {
             if ty.as_integer() != Type::Bits32 || ty.is_float() {
                 let error = Diagnostic::error(value.span, format!("an address does not fit `{ty}`"));
-                return Err(self.report(error.help(match value.kind {
+                return self.fail(error.help(match value.kind {
                     ast::ExprKind::String(_) => "for the string's bytes, write `bits8[] \"...\";`",
                     _ => "make this item a `bits32`",
-                })));
+                }));
             }
             self.scope.globals.data[block].addresses.push(DataAddress { at, symbol, offset });
             return Ok(false);

@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 use super::arith::Type;
 use super::builtins::{self, Register};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::source::Span;
 use crate::front::syntax::ast::{self, BinaryOperator, Expr, ExprKind, Name, Statement, StatementKind};
 use crate::ir::Variable;
 
@@ -16,14 +15,14 @@ pub enum Declared {
     Label(usize),
 }
 
-pub struct Local<'a> {
+pub struct LocalVariable<'a> {
     pub name: &'a Name,
     pub ty: Type,
     pub is_secret: bool,
     pub is_parameter: bool,
 }
 
-pub struct Label<'a> {
+pub struct DeclaredLabel<'a> {
     pub name: &'a Name,
     /// The innermost `reserve` around it, as an index into `Declarations::reserves`.
     pub reserve: Option<usize>,
@@ -39,7 +38,7 @@ pub enum PointerUse {
     Replaced,
 }
 
-pub struct Reserve<'a> {
+pub struct DeclaredReserve<'a> {
     pub pointer: &'a Name,
     pub pointer_use: PointerUse,
 }
@@ -48,10 +47,10 @@ pub struct Reserve<'a> {
 pub struct Declarations<'a> {
     pub names: FxHashMap<&'a str, Declared>,
     /// In the order of their `Variable`s.
-    pub locals: Vec<Local<'a>>,
-    pub labels: Vec<Label<'a>>,
+    pub locals: Vec<LocalVariable<'a>>,
+    pub labels: Vec<DeclaredLabel<'a>>,
     /// In the order of the source.
-    pub reserves: Vec<Reserve<'a>>,
+    pub reserves: Vec<DeclaredReserve<'a>>,
     /// Whether anything but `Sp[...]` could reach a slot of the frame.
     pub sp_escapes: bool,
     open_reserves: Vec<usize>,
@@ -76,15 +75,8 @@ impl<'a> Declarations<'a> {
         declarations
     }
 
-    pub fn local(&self, variable: Variable) -> &Local<'a> {
+    pub fn local(&self, variable: Variable) -> &LocalVariable<'a> {
         &self.locals[variable.as_u32() as usize]
-    }
-
-    fn span_of(&self, declared: Declared) -> Span {
-        match declared {
-            Declared::Variable(variable) => self.local(variable).name.span,
-            Declared::Label(index) => self.labels[index].name.span,
-        }
     }
 
     fn variable(&mut self, name: &'a Name, ty: Type, is_secret: bool) {
@@ -92,7 +84,7 @@ impl<'a> Declarations<'a> {
             None => {
                 self.errors.extend(builtins::refuse_as_name(name));
                 self.names.insert(&name.text, Declared::Variable(Variable::from_u32(self.locals.len() as u32)));
-                self.locals.push(Local { name, ty, is_secret, is_parameter: false });
+                self.locals.push(LocalVariable { name, ty, is_secret, is_parameter: false });
             }
             Some(&Declared::Variable(variable)) => {
                 let first = &mut self.locals[variable.as_u32() as usize];
@@ -116,7 +108,7 @@ impl<'a> Declarations<'a> {
             None => {
                 self.errors.extend(builtins::refuse_as_name(name));
                 self.names.insert(&name.text, Declared::Label(self.labels.len()));
-                self.labels.push(Label { name, reserve: self.open_reserves.last().copied() });
+                self.labels.push(DeclaredLabel { name, reserve: self.open_reserves.last().copied() });
             }
             Some(&first @ Declared::Label(_)) => self.clash(name, first, "labels two places"),
             Some(&first) => self.clash(name, first, "is both a variable and a label"),
@@ -124,8 +116,12 @@ impl<'a> Declarations<'a> {
     }
 
     fn clash(&mut self, name: &Name, first: Declared, problem: &str) {
+        let first = match first {
+            Declared::Variable(variable) => self.local(variable).name,
+            Declared::Label(index) => self.labels[index].name,
+        };
         let error = Diagnostic::error(name.span, format!("`{}` {problem}", name.text));
-        self.errors.push(error.related(self.span_of(first), "first declared here").help("rename one of them"));
+        self.errors.push(error.related(first.span, "first declared here").help("rename one of them"));
     }
 
     fn assigned(&mut self, name: &str, how: PointerUse) {
@@ -172,9 +168,8 @@ impl<'a> Declarations<'a> {
             }
             // In the order in which they are lowered.
             StatementKind::Loop(the_loop) => {
-                [&the_loop.start, &the_loop.body.statements, &the_loop.step]
-                    .iter()
-                    .for_each(|part| self.statements(part));
+                let parts = [&the_loop.start, &the_loop.body.statements, &the_loop.step];
+                parts.iter().for_each(|part| self.statements(part));
             }
             StatementKind::Block(block) => self.statements(&block.statements),
             StatementKind::Call(call) => {
@@ -190,7 +185,7 @@ impl<'a> Declarations<'a> {
             StatementKind::Reserve { pointer, body, .. } => {
                 self.assigned(&pointer.text, PointerUse::Replaced);
                 self.open_reserves.push(self.reserves.len());
-                self.reserves.push(Reserve { pointer, pointer_use: PointerUse::Fixed });
+                self.reserves.push(DeclaredReserve { pointer, pointer_use: PointerUse::Fixed });
                 self.statements(&body.statements);
                 self.open_reserves.pop();
             }
@@ -198,7 +193,7 @@ impl<'a> Declarations<'a> {
         }
     }
 
-    /// Looks for Sp as a value.
+    /// Notes whether the expression uses Sp as a value, and so lets it escape.
     fn expression(&mut self, expression: &Expr) {
         match &expression.kind {
             ExprKind::Name(name) => {
@@ -214,7 +209,7 @@ impl<'a> Declarations<'a> {
 
     /// The same in an address, where Sp plus a constant names a slot and lets nothing escape.
     fn address(&mut self, address: &Expr) {
-        match &bare(address).kind {
+        match &address.unwrapped().kind {
             ExprKind::Name(name) if name == "Sp" => {}
             ExprKind::Binary(operator, left, right) if is_additive(*operator) && is_constant(right, &|_| false) => {
                 self.address(left);
@@ -222,14 +217,6 @@ impl<'a> Declarations<'a> {
             _ => self.expression(address),
         }
     }
-}
-
-/// An expression without the parentheses around it.
-pub fn bare(mut expression: &Expr) -> &Expr {
-    while let ExprKind::Parenthesised(inner) = &expression.kind {
-        expression = inner;
-    }
-    expression
 }
 
 pub fn is_additive(operator: BinaryOperator) -> bool {
@@ -250,7 +237,7 @@ pub fn is_constant(expression: &Expr, is_known: &impl Fn(&str) -> bool) -> bool 
 
 /// Whether a value has the form `name + a - b`.
 fn steps_from(value: &Expr, name: &str) -> bool {
-    match &bare(value).kind {
+    match &value.unwrapped().kind {
         ExprKind::Name(first) => first == name,
         ExprKind::Binary(operator, left, _) => is_additive(*operator) && steps_from(left, name),
         _ => false,

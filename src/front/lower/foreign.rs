@@ -1,15 +1,14 @@
-//! Calls to C, and prims, which GHC writes in the same way.
+//! Calls to C, and the signatures of `foreign "C"` procedures.
 
-use super::arith::{Operand, Operator, Parameter, Prim, Type, special_register, special_register_names};
+use super::arith::{Operand, Operator, Type};
+use super::lowerer::{Lowerer, Lowering};
 use super::names::Position;
-use super::procedure::{Lowerer, Lowering};
-use super::scope::Realm;
-use super::{builtins, ghc};
-use crate::base::diagnostic::{Diagnostic, count};
+use super::scope::Namespace;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
-use crate::front::check::{CallKind, WantedResults};
-use crate::front::syntax::ast::{self, Expr, ExprKind, Name, StringLiteral};
-use crate::ir::{CCallInfo, CEffect, Op};
+use crate::front::check::{CallKind, Facts, Returns, WantedResults};
+use crate::front::syntax::ast::{self, Expr, StringLiteral};
+use crate::ir::{CCallInfo, Convention, Exit, Function, Op, ValueDef};
 use crate::options::Options;
 use crate::target::FloatAbi;
 use crate::target::abi::{CSignature, CType};
@@ -17,7 +16,7 @@ use crate::target::abi::{CSignature, CType};
 /// The most argument words of a C function, which keeps them within reach of the machine's stack pointer.
 const MAX_C_WORDS: usize = 255;
 
-pub fn signature(arguments: &[Type], result: Option<Type>, is_variadic: bool, options: &Options) -> CSignature {
+fn signature(arguments: &[Type], result: Option<Type>, is_variadic: bool, options: &Options) -> CSignature {
     let arguments: Vec<CType> = arguments.iter().map(|ty| ty.c_type()).collect();
     let float_registers = options.target.float_abi == FloatAbi::Hard && !is_variadic;
     CSignature::new(&arguments, result.map(Type::c_type).as_slice(), float_registers)
@@ -26,7 +25,7 @@ pub fn signature(arguments: &[Type], result: Option<Type>, is_variadic: bool, op
 impl<'a> Lowerer<'a, '_> {
     pub fn c_signature(&mut self, arguments: &[Type], result: Option<Type>, is_variadic: bool) -> CSignature {
         let has_float = arguments.iter().chain(&result).any(|ty| ty.is_float());
-        self.scope.passes_c_floats |= has_float && !is_variadic && self.unit.realm == Realm::Program;
+        self.scope.passes_c_floats |= has_float && !is_variadic && self.unit.namespace == Namespace::Program;
         signature(arguments, result, is_variadic, self.scope.options)
     }
 
@@ -46,9 +45,8 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn check_choice(&mut self, written: Option<&StringLiteral>, what: &str, choices: &[&str]) {
-        if let Some(written) =
-            written.filter(|written| !choices.iter().any(|choice| choice.as_bytes() == written.bytes))
-        {
+        let Some(written) = written else { return };
+        if !choices.iter().any(|choice| choice.as_bytes() == written.bytes) {
             let message = format!("{:?} is not {what}", String::from_utf8_lossy(&written.bytes));
             let choices: Vec<String> = choices.iter().map(|choice| format!("{choice:?}")).collect();
             self.report(Diagnostic::error(written.span, message).help(format!("write {}", choices.join(" or "))));
@@ -69,7 +67,7 @@ impl<'a> Lowerer<'a, '_> {
             call.arguments.iter().map(|argument| &argument.hint).chain(call.results.iter().map(|result| &result.hint));
         hints.for_each(|hint| self.check_choice(hint.as_ref(), "a hint", &["ptr", "signed"]));
         if let Some(second) = call.results.get(1) {
-            return Err(self.report(Diagnostic::error(second.name.span, "a C function gives at most one result")));
+            return self.fail(Diagnostic::error(second.name.span, "a C function gives at most one result"));
         }
         let target = self.target(callee, Position::CFunction);
         let sources: Vec<&Expr> = call.arguments.iter().map(|argument| &argument.value).collect();
@@ -92,92 +90,40 @@ impl<'a> Lowerer<'a, '_> {
         let signature = self.c_signature(&argument_types, result, call.variadic_from.is_some());
         self.check_c_word_count(signature.arguments.len(), span);
         if let Some((callee, known)) = target.known {
-            let declared: Vec<Type> = known.source.parameters.iter().flatten().map(|parameter| parameter.ty).collect();
+            let declared = known.source.parameter_types();
             if self::signature(&declared, None, false, self.scope.options).arguments != signature.arguments {
                 let name = &known.source.name;
                 let error = Diagnostic::error(span, format!("`{}` expects arguments of other types", name.text));
-                return Err(self.report(error.related(name.span, "defined here")));
+                return self.fail(error.related(name.span, "defined here"));
             }
-            self.facts.wanted_results.extend(result.map(|first| WantedResults {
-                callee,
-                words: first.words(),
-                first,
-                span,
-            }));
+            let wanted = result.map(|first| WantedResults { callee, words: first.words(), first, span });
+            self.facts.wanted_results.extend(wanted);
         }
-        let words = values.iter().flat_map(|value| value.words()).copied();
-        let (args, results): (Vec<_>, _) =
-            (std::iter::once(target.address).chain(words).collect(), signature.results.len());
-        let op = Op::CCall(Box::new(CCallInfo { signature, effect: CEffect::Any, routine: None }));
+        let (args, results) = ([vec![target.address], Operand::all_words(&values)].concat(), signature.results.len());
+        let op = Op::CCall(Box::new(CCallInfo::new(signature, None)));
         let inst = self.function.append(self.block, op, &args, results, span);
         self.note_call(inst, CallKind::Foreign);
         let words = self.function.insts[inst].results.clone();
         Ok(self.receive_all(types, &words, span))
     }
-
-    pub fn prim(&mut self, call: &'a ast::Call, name: &Name, types: &[Type], span: Span) -> Lowering<Vec<Operand>> {
-        let text = name.text.as_str();
-        let prim = Prim::named(text).ok_or_else(|| self.report(unknown_prim(name)))?;
-        let (parameters, gives) = (prim.parameters(), prim.results().len());
-        if call.arguments.len() != parameters.len() {
-            let wanted = count(parameters.len(), "argument");
-            let message = format!("`%{text}` takes {wanted}, but is given {}", call.arguments.len());
-            return Err(self.report(Diagnostic::error(span, message)));
-        }
-        if let Some(extra) = call.results.get(gives) {
-            let message = format!("`%{text}` gives {}, not {}", count(gives, "result"), types.len());
-            return Err(self.report(Diagnostic::error(extra.name.span, message)));
-        }
-        let arguments = call.arguments.iter().zip(parameters);
-        let arguments: Vec<_> =
-            arguments.map(|(argument, parameter)| self.prim_argument(&argument.value, parameter)).collect();
-        let (arguments, secret) =
-            (arguments.into_iter().collect::<Lowering<Vec<_>>>()?, self.function.attributes.secret);
-        let first = self.function.insts.next_key();
-        let results = self.arith(span).prim(prim, &arguments, secret);
-        for argument in arguments.iter().skip(1).filter(|argument| argument.ty == Type::GcPtr) {
-            self.note_gcptr_stores(first, argument.low());
-        }
-        let mut arith = self.arith(span);
-        // GHC checks no prim's types, so an integer takes the width of its variable.
-        let fit = |(value, &ty): (Operand, &Type)| {
-            if value.ty.is_float() || ty.is_float() { value } else { arith.resize(value, ty) }
-        };
-        Ok(results.into_iter().zip(types).map(fit).collect())
-    }
-
-    fn prim_argument(&mut self, argument: &'a Expr, parameter: Parameter) -> Lowering<Operand> {
-        let word = match (parameter, &argument.kind) {
-            (Parameter::Value(ty), _) if ty.is_float() => return self.typed(argument, ty, "this argument"),
-            (Parameter::Value(ty), _) => return self.integer(argument, Some(ty), "this argument"),
-            (Parameter::Alignment, _) if self.is_constant(argument) => self.alignment(argument)?,
-            // GHC lets a variable through, which promises nothing.
-            (Parameter::Alignment, _) => self.integer(argument, None, "an alignment").map(|_| 1)?,
-            (Parameter::SpecialRegister, kind) => {
-                let number = match kind {
-                    ExprKind::String(name) => special_register(&String::from_utf8_lossy(name)),
-                    _ => None,
-                };
-                let Some(number) = number else {
-                    let names: Vec<_> = special_register_names().collect();
-                    let error = Diagnostic::error(argument.span, "this is not a special register's name in quotes");
-                    return Err(self.report(error.note(format!("they are {}", names.join(", ")))));
-                };
-                number.into()
-            }
-        };
-        Ok(Operand::constant(&mut self.builder(argument.span), Type::Bits32, word))
-    }
 }
 
-fn unknown_prim(name: &Name) -> Diagnostic {
-    let text = &name.text;
-    ghc::prim(name).unwrap_or_else(|| {
-        let error = Diagnostic::error(name.span, format!("there is no prim `%{text}`"));
-        match (Operator::named(text), builtins::nearest(text, Prim::names())) {
-            (Some(_), _) => error.help(format!("it is an operator: write `r = %{text}(...);`")),
-            (None, Some(nearest)) => error.help(format!("did you mean `%{nearest}`?")),
-            (None, None) => error,
-        }
-    })
+/// Gives a `foreign "C"` procedure the result that its `return`s, or else its jumps, give it. What a jump gives is
+/// known only once every procedure has been lowered.
+pub fn settle_result(function: &mut Function, facts: &Facts, returns: Returns, options: &Options) -> Option<Type> {
+    let through_jumps = match returns {
+        Returns::Never | Returns::Words(0, _) => None,
+        Returns::Words(_, Some(ty)) => Some(ty),
+        Returns::Words(_, None) | Returns::Unknown => Some(Type::Bits32),
+    };
+    let result = facts.first_result.map(|first| first.0).or(through_jumps);
+    let places = signature(&[], result, false, options).results;
+    let undefined = function.immediate(ValueDef::Undefined);
+    for block in function.blocks.values_mut().filter(|block| block.terminator.exit == Exit::Return) {
+        block.terminator.args.resize(places.len(), undefined);
+    }
+    if let Convention::C(signature) = &mut function.convention {
+        signature.results = places;
+    }
+    result
 }

@@ -2,11 +2,11 @@
 
 use super::arith::{Operand, Type};
 use super::builtins::Register;
-use super::call::Transfer;
-use super::declarations::bare;
+use super::call::PreparedCall;
 use super::ghc;
+use super::lowerer::{Lowerer, Lowering, SsaVar};
 use super::names::Position;
-use super::procedure::{Lowerer, Lowering, Slot, parameter_words};
+use super::procedure::parameter_words;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::check::CallKind;
@@ -20,36 +20,38 @@ impl<'a> Lowerer<'a, '_> {
         if self.is_return_address(callee)? {
             return self.jump_to_return_address(callee, arguments, span);
         }
-        let mut transfer = match arguments {
-            JumpArguments::Values(values) => self.transfer(callee, &values.iter().collect::<Vec<_>>(), span)?,
-            _ => self.register_transfer(callee, arguments, span)?,
+        let mut prepared = match arguments {
+            JumpArguments::Values(values) => self.prepare_call(callee, &values.iter().collect::<Vec<_>>(), span)?,
+            _ => self.prepare_with_registers(callee, arguments, span)?,
         };
         if self.is_c_entry() {
-            self.facts.jumps.push(transfer.target.known.map(|known| known.0));
+            self.facts.jumps.push(prepared.target.known.map(|known| known.0));
             // How many of these words are its result is decided once the callee has been lowered.
-            let words = self.emit_call(transfer, CallKind::Call, 2, span);
+            let words = self.emit_call(prepared, CallKind::Call, 2, span);
             self.leave(Exit::Return, &words, Vec::new(), span);
             return Ok(());
         }
         self.release_reserves(0, span);
-        let sp = self.get(Slot::Sp);
-        if let Some(label) = self.makes_xcalls.then(|| self.take_stored_return_point(sp)).flatten() {
+        let sp = self.get(SsaVar::Sp);
+        if self.makes_xcalls
+            && let Some(label) = self.take_stored_return_point(sp)
+        {
             self.facts.paired_points.extend(self.labels[label].entry);
-            let results = self.emit_call(transfer, CallKind::StoredReturn, REGISTER_WORDS, span);
-            results.into_iter().enumerate().for_each(|(index, word)| self.set(Slot::Register(index), word));
+            let results = self.emit_call(prepared, CallKind::StoredReturn, REGISTER_WORDS, span);
+            results.into_iter().enumerate().for_each(|(index, word)| self.set(SsaVar::Register(index), word));
             let block = self.label_block(label);
             self.goto(block, span);
             return Ok(());
         }
-        self.store_extra_words(&mut transfer.words, span);
-        let args = [&[transfer.target.address, sp], &transfer.words[..]].concat();
-        self.leave(Exit::XJump { info: transfer.info, linked: false }, &args, Vec::new(), span);
+        self.store_extra_words(&mut prepared.words, span);
+        let args = [&[prepared.target.address, sp], &prepared.words[..]].concat();
+        self.leave(Exit::XJump { info: prepared.info, linked: false }, &args, Vec::new(), span);
         Ok(())
     }
 
     /// Whether a jump's target is `Sp[0]`, as in `%ENTRY_CODE(Sp(0))`.
     fn is_return_address(&mut self, callee: &'a Expr) -> Lowering<bool> {
-        match &bare(callee).kind {
+        match &callee.unwrapped().kind {
             ExprKind::Primitive(name, operands) if name.text == "ENTRY_CODE" && operands.len() == 1 => {
                 self.is_return_address(&operands[0])
             }
@@ -64,7 +66,7 @@ impl<'a> Lowerer<'a, '_> {
         self.written_sp(callee.span)?;
         if self.is_c_entry() {
             let error = Diagnostic::error(callee.span, "a `foreign \"C\"` procedure has no return address in `Sp[0]`");
-            return Err(self.report(error.help("write `return`")));
+            return self.fail(error.help("write `return`"));
         }
         let values = match arguments {
             JumpArguments::Values(values) => self.all_values(values)?,
@@ -73,31 +75,33 @@ impl<'a> Lowerer<'a, '_> {
         self.return_values(&values, span)
     }
 
-    fn register_transfer(&mut self, callee: &'a Expr, arguments: &JumpArguments, span: Span) -> Lowering<Transfer<'a>> {
+    fn prepare_with_registers(
+        &mut self,
+        callee: &'a Expr,
+        arguments: &JumpArguments,
+        span: Span,
+    ) -> Lowering<PreparedCall<'a>> {
         let (target, mut words) = (self.target(callee, Position::Callee)?, self.register_words(arguments)?);
         if let Some((_, known)) = target.known
             && let Some(parameters) = &known.source.parameters
         {
             if words.len() < parameter_words(parameters) {
-                return Err(self.wrong_argument_count(known, parameters, words.len(), span));
+                return Err(self.wrong_argument_count(known, words.len(), span));
             }
             words.truncate(parameter_words(parameters));
         }
-        let is_try = target.known.and_then(|known| known.1.service).is_some_and(|service| service.name == "try");
-        Ok(Transfer {
-            target,
-            info: CallInfo { bounded: target.known.is_some() && !is_try, ..CallInfo::default() },
-            words,
-        })
+        let is_try = target.service().is_some_and(|service| service.name == "try");
+        let info = CallInfo { bounded: target.known.is_some() && !is_try, ..CallInfo::default() };
+        Ok(PreparedCall { target, info, words })
     }
 
     /// The words of `[R1, R3]`, with an undefined one for each register that it skips.
     fn register_words(&mut self, arguments: &JumpArguments) -> Lowering<Vec<Value>> {
         let is_all = |name: &Name| name.text.ends_with("_ARG_REGS");
         let names = match arguments {
-            JumpArguments::GhcFrame(frame) => return Err(self.report(ghc::jump_frame(*frame))),
+            JumpArguments::GhcFrame(frame) => return self.fail(ghc::jump_frame(*frame)),
             JumpArguments::Registers(names) if !names.iter().any(is_all) => names,
-            _ => return Ok((0..REGISTER_WORDS).map(|index| self.get(Slot::Register(index))).collect()),
+            _ => return Ok((0..REGISTER_WORDS).map(|index| self.get(SsaVar::Register(index))).collect()),
         };
         let mut words = Vec::new();
         for name in names {
@@ -114,7 +118,7 @@ impl<'a> Lowerer<'a, '_> {
                         Diagnostic::error(name.span, format!("`{}` is not a register", name.text))
                             .help("to pass values, put them in parentheses: `jump f(a, b);`")
                     });
-                    return Err(self.report(error));
+                    return self.fail(error);
                 }
             }
         }

@@ -1,8 +1,8 @@
 //! Loads and stores, of the explicit stack's slots and of all other memory.
 
-use super::arith::{Mode, Operand, Order, Type};
+use super::arith::{AccessMode, Operand, Type};
 use super::ghc;
-use super::procedure::{Lowerer, Lowering};
+use super::lowerer::{Lowerer, Lowering};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::syntax::ast::{Memory, MemoryOrder};
@@ -10,93 +10,81 @@ use crate::ir::{Access, Op, Value, Values};
 
 /// A typed piece of memory whose address has been computed.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct Lvalue {
     pub ty: Type,
     address: Value,
     /// For whole words at a constant distance from Sp, that distance; `address` is then Sp.
     pub slot: Option<i32>,
-    mode: Mode,
+    mode: AccessMode,
     span: Span,
 }
 
 impl<'a> Lowerer<'a, '_> {
-    pub fn place(&mut self, memory: &'a Memory, span: Span) -> Lowering<Place> {
-        let order = match memory.order {
-            None => Order::Plain,
-            Some(MemoryOrder::Volatile) => Order::Volatile,
-            Some(MemoryOrder::Relaxed) => Order::Relaxed,
-            Some(MemoryOrder::Acquire) => Order::Acquire,
-            Some(MemoryOrder::Release) => Order::Release,
-            Some(MemoryOrder::SeqCst) => Order::SeqCst,
-        };
-        let (ty, unaligned) = (memory.ty, memory.is_unaligned);
-        let is_atomic = !matches!(order, Order::Plain | Order::Volatile);
+    pub fn lvalue(&mut self, memory: &'a Memory, span: Span) -> Lowering<Lvalue> {
+        let Memory { ty, order, is_unaligned: unaligned, is_public: public, .. } = *memory;
+        let is_atomic = order.is_some_and(|order| order != MemoryOrder::Volatile);
         if is_atomic && ty.words() > 1 {
             let error = Diagnostic::error(span, "a Cortex-M has no atomic access of 64 bits");
-            return Err(self.report(error.help(ghc::WIDE_ATOMICS)));
+            return self.fail(error.help(ghc::WIDE_ATOMICS));
         }
-        if unaligned && (is_atomic || (order == Order::Volatile && ty.words() > 1)) {
+        if unaligned && (is_atomic || (order.is_some() && ty.words() > 1)) {
             let error = Diagnostic::error(span, "an unaligned access like this cannot be made in one piece");
-            return Err(self.report(error.help("leave out the `^`, and align the address")));
+            return self.fail(error.help("leave out the `^`, and align the address"));
         }
-        let public = memory.is_public;
-        let mode = Mode { order, unaligned, secret: self.function.attributes.secret && !public, public };
+        let mode = AccessMode { order, unaligned, secret: self.function.attributes.secret && !public, public };
         if !self.is_near_sp(&memory.address) {
             let address = self.typed(&memory.address, Type::Bits32, "an address")?.low();
-            return Ok(Place { ty, address, slot: None, mode, span });
+            return Ok(Lvalue { ty, address, slot: None, mode, span });
         }
         let (distance, sp) = (self.distance_from_sp(&memory.address)?, self.written_sp(span)?);
-        if order == Order::Plain && !unaligned && ty.bits() >= 32 && distance % 4 == 0 {
-            return Ok(Place { ty, address: sp, slot: Some(distance), mode, span });
+        if order.is_none() && !unaligned && ty.bits() >= 32 && distance % 4 == 0 {
+            return Ok(Lvalue { ty, address: sp, slot: Some(distance), mode, span });
         }
-        Ok(Place { ty, address: self.builder(span).add(sp, distance as u32), slot: None, mode, span })
+        Ok(Lvalue { ty, address: self.builder(span).add(sp, distance as u32), slot: None, mode, span })
     }
 
     /// `%acquire` is for loads and `%release` for stores.
-    pub fn check_order(&mut self, place: Place, refused: Order) -> Lowering<()> {
-        if place.mode.order != refused {
+    fn check_order(&mut self, lvalue: Lvalue, refused: MemoryOrder) -> Lowering<()> {
+        if lvalue.mode.order != Some(refused) {
             return Ok(());
         }
         let (access, written, meant) = match refused {
-            Order::Release => ("load", "%release", "%acquire"),
+            MemoryOrder::Release => ("load", "%release", "%acquire"),
             _ => ("store", "%acquire", "%release"),
         };
-        let error = Diagnostic::error(place.span, format!("a {access} cannot be `{written}`"));
-        Err(self.report(error.help(format!("write `{meant}` or `%seq_cst`"))))
+        let error = Diagnostic::error(lvalue.span, format!("a {access} cannot be `{written}`"));
+        self.fail(error.help(format!("write `{meant}` or `%seq_cst`")))
     }
 
-    pub fn load(&mut self, place: Place) -> Operand {
-        let value = self.load_words(place);
-        if place.ty == Type::GcPtr {
+    pub fn load(&mut self, lvalue: Lvalue) -> Operand {
+        let value = self.load_words(lvalue);
+        if lvalue.ty == Type::GcPtr {
             self.note_gcptr_load(value.low());
         }
         value
     }
 
-    fn load_words(&mut self, place: Place) -> Operand {
-        _ = self.check_order(place, Order::Release);
-        let Some(distance) = place.slot else {
-            return self.arith(place.span).load(place.ty, place.address, place.mode);
+    fn load_words(&mut self, lvalue: Lvalue) -> Operand {
+        _ = self.check_order(lvalue, MemoryOrder::Release);
+        let Some(distance) = lvalue.slot else {
+            return self.arith(lvalue.span).load(lvalue.ty, lvalue.address, lvalue.mode);
         };
-        let mut builder = self.builder(place.span);
-        let words: Values = slot_accesses(distance, place)
-            .map(|access| {
-                builder.emit(Op::XLoad(Access { secret: place.mode.secret, ..access }), &[place.address], 1)[0]
-            })
-            .collect();
-        Operand::new(place.ty, &words)
+        let (mut builder, secret) = (self.builder(lvalue.span), lvalue.mode.secret);
+        let load = |access| builder.emit(Op::XLoad(Access { secret, ..access }), &[lvalue.address], 1)[0];
+        let words: Values = slot_accesses(distance, lvalue).map(load).collect();
+        Operand::new(lvalue.ty, &words)
     }
 
-    pub fn store(&mut self, place: Place, value: Operand, value_span: Span) -> Lowering<()> {
-        self.check_order(place, Order::Acquire)?;
-        let is_gcptr = (value.ty == Type::GcPtr || place.ty == Type::GcPtr) && place.ty.words() == 1;
-        let value = self.fit_store(value, place.ty, value_span)?;
+    pub fn store(&mut self, lvalue: Lvalue, value: Operand, value_span: Span) -> Lowering<()> {
+        self.check_order(lvalue, MemoryOrder::Acquire)?;
+        let is_gcptr = (value.ty == Type::GcPtr || lvalue.ty == Type::GcPtr) && lvalue.ty.words() == 1;
+        let value = self.fit_store(value, lvalue.ty, value_span)?;
         let first = self.function.insts.next_key();
-        match place.slot {
-            None => self.arith(place.span).store(place.address, value, place.mode),
+        match lvalue.slot {
+            None => self.arith(lvalue.span).store(lvalue.address, value, lvalue.mode),
             Some(distance) => {
-                for (access, &word) in slot_accesses(distance, place).zip(value.words()) {
-                    self.builder(place.span).emit(Op::XStore(access), &[place.address, word], 0);
+                for (access, &word) in slot_accesses(distance, lvalue).zip(value.words()) {
+                    self.builder(lvalue.span).emit(Op::XStore(access), &[lvalue.address, word], 0);
                 }
             }
         }
@@ -115,7 +103,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 }
 
-fn slot_accesses(distance: i32, place: Place) -> impl Iterator<Item = Access> {
-    let slot = move |word: i32| Access { public: place.mode.public, ..Access::word(distance.wrapping_add(4 * word)) };
-    (0..place.ty.words() as i32).map(slot)
+fn slot_accesses(distance: i32, lvalue: Lvalue) -> impl Iterator<Item = Access> {
+    let slot = move |word: i32| Access { public: lvalue.mode.public, ..Access::word(distance.wrapping_add(4 * word)) };
+    (0..lvalue.ty.words() as i32).map(slot)
 }

@@ -1,21 +1,23 @@
-//! Gives 0 in place of the results that a procedure leaves out, where that matters.
+//! Gives 0 in place of the results that a procedure leaves out, where a leftover word would do harm.
+//!
+//! That is `main`'s result, which is the exit status, and any result that may become a root, where garbage would mislead
+//! the collector. A worklist starts from those procedures and follows their jumps, since a tail callee returns on its
+//! caller's behalf. The runtime's procedures are left as they are where that can be done, by calling them instead:
+//!
+//! ```text
+//! main() { return (); }           =>   main() { return (0); }
+//! main() { jump print_u32(1); }   =>   main() { call print_u32(1); return (0); }
+//! ```
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::front::check::Returns;
-use crate::ir::cfg::Cfg;
 use crate::ir::labels::merges;
-use crate::ir::stack_values::{StackValues, exit_sp};
-use crate::ir::{
-    Block, Convention, Exit, Function, InstData, Module, Op, Symbol, Value, ValueDef, Values, VariableType,
-};
+use crate::ir::{Block, Convention, Exit, Function, Module, Op, Symbol, Value, ValueDef, Values, VariableType};
 use crate::options::Product;
 use crate::target::abi::{REGISTER_WORDS, RUNTIME_PREFIX};
 
-/// Gives 0 in place of each missing result that someone takes: `main`'s, which is the exit status, and any that may
-/// become a root, where a leftover word would mislead the collector. Whatever returns on such a procedure's behalf, by
-/// way of jumps, does the same.
 pub fn default_to_zero(
     module: &mut Module,
     main: Option<Symbol>,
@@ -24,29 +26,29 @@ pub fn default_to_zero(
 ) {
     let mut pending = results_taken_as_roots(module, product);
     let functions = &mut module.functions;
-    // Where the way back to the runtime cannot be followed, any procedure may be on it, even the runtime's own.
-    let is_lost = main.is_some_and(|main| returns[main] == Returns::Unknown);
+    // If `main` jumps to unknown code, any procedure may be the one that returns for it, even the runtime's own.
+    let pads_all = main.is_some_and(|main| returns[main] == Returns::Unknown);
     let mut positions = SecondaryMap::<Symbol, Option<usize>>::new();
     for (position, function) in functions.iter().enumerate().filter(|(_, it)| it.convention == Convention::Cmm) {
         positions[function.symbol] = Some(position);
-        pending.extend((is_lost || Some(function.symbol) == main).then_some((function.symbol, 1)));
+        pending.extend((pads_all || Some(function.symbol) == main).then_some((function.symbol, 1)));
     }
     let mut padded = SecondaryMap::<Symbol, usize>::new();
     while let Some((symbol, words)) = pending.pop() {
-        let Some(position) = positions[symbol].filter(|_| words > padded[symbol]) else { continue };
+        let (Some(position), true) = (positions[symbol], words > padded[symbol]) else { continue };
         padded[symbol] = words;
         for (block, is_at_entry_sp) in exits_to_callers(&functions[position]) {
             let exit = functions[position].blocks[block].terminator.clone();
-            let callee = exit.args.first().and_then(|&callee| functions[position].as_symbol(callee));
+            let callee = exit.jump().and_then(|jump| functions[position].as_symbol(jump.callee));
             // A call in place of a jump needs a frame map, which is sure only at the entry Sp.
-            let pads_runtime = is_lost || !is_at_entry_sp || functions[position].attributes.runtime;
+            let pads_runtime = pads_all || !is_at_entry_sp || functions[position].attributes.runtime;
             let may_change = |at: usize| pads_runtime || !functions[at].attributes.runtime;
             match (exit.exit, callee, callee.map(|callee| returns[callee])) {
                 (Exit::XRet { .. }, ..) => return_words(&mut functions[position], block, &exit.args, words),
                 (Exit::XJump { .. }, Some(callee), _) if positions[callee].is_some_and(may_change) => {
                     pending.push((callee, words));
                 }
-                // The runtime never jumps back, so this call keeps the stack constant.
+                // The runtime never jumps back into the program, so this call cannot make a loop of jumps use up the stack.
                 (Exit::XJump { info, .. }, _, Some(Returns::Words(given, _))) if given < words && is_at_entry_sp => {
                     let function = &mut functions[position];
                     let call = function.append(block, Op::Call(info), &exit.args, 1 + given, exit.span);
@@ -62,11 +64,13 @@ pub fn default_to_zero(
 /// The blocks that leave a procedure, but for those whose results surely come back to its own return points. With
 /// each, whether Sp is as on entry.
 fn exits_to_callers(function: &Function) -> Vec<(Block, bool)> {
-    let cfg = Cfg::new(function);
-    let stack = StackValues::new(function, &cfg);
+    let (cfg, stack) = (function.cfg(), function.stack_values());
     let points = function.return_points().filter_map(|point| stack.entry_offset(function.blocks[point].params[0]));
     let own: FxHashSet<i32> = points.filter(|&offset| offset < 0).collect();
-    let exits = cfg.order.iter().filter_map(|&block| Some((block, stack.entry_offset(exit_sp(function, block)?))));
+    let exits = cfg
+        .order
+        .iter()
+        .filter_map(|&block| Some((block, stack.entry_offset(function.blocks[block].terminator.sp()?))));
     let outward = exits.filter(|(_, offset)| offset.is_none_or(|offset| !own.contains(&offset)));
     outward.map(|(block, offset)| (block, offset == Some(0))).collect()
 }
@@ -96,22 +100,18 @@ fn results_taken_as_roots(module: &Module, product: Product) -> Vec<(Symbol, usi
             indirect = indirect.max(words);
         }
     }
-    let runtime: FxHashSet<Symbol> = module
-        .functions
-        .iter()
-        .filter(|function| function.attributes.runtime)
-        .map(|function| function.symbol)
-        .collect();
+    let runtime = module.functions.iter().filter(|function| function.attributes.runtime);
+    let runtime: FxHashSet<Symbol> = runtime.map(|function| function.symbol).collect();
     taken.retain(|(callee, _)| !runtime.contains(callee));
     if indirect == 0 {
         return taken;
     }
-    let in_data = module.globals.data.values().flat_map(|block| &block.addresses).map(|address| address.symbol);
-    taken.extend(in_data.chain(program().flat_map(addresses_taken)).map(|symbol| (symbol, indirect)));
+    let escaping = module.globals.addresses_in_data().chain(program().flat_map(addresses_taken));
+    taken.extend(escaping.map(|symbol| (symbol, indirect)));
     // Another object may take any result that some path gives.
     for function in program().filter(|it| product == Product::Object && module.globals.symbols[it.symbol].exported) {
-        let exits = function.blocks.values().map(|block| &block.terminator);
-        let most = exits.filter(|exit| matches!(exit.exit, Exit::XRet { .. })).map(|exit| exit.args.len() - 1).max();
+        let most =
+            function.blocks.values().filter_map(|block| block.terminator.xret()).map(|exit| exit.words.len()).max();
         taken.push((function.symbol, if has_gcptrs(function) { most.unwrap_or(0).max(indirect) } else { indirect }));
     }
     taken
@@ -128,14 +128,13 @@ fn gcptrs(function: &Function) -> impl Iterator<Item = Value> {
 
 /// The callee of each jump, if it is named.
 fn jumps(function: &Function) -> impl Iterator<Item = Option<Symbol>> {
-    let exits = function.blocks.values().map(|block| &block.terminator);
-    exits.filter(|exit| matches!(exit.exit, Exit::XJump { .. })).map(|exit| function.as_symbol(exit.args[0]))
+    function.blocks.values().filter_map(|block| block.terminator.jump()).map(|jump| function.as_symbol(jump.callee))
 }
 
 /// The callees whose results a procedure takes as gcptrs, each with the number of words up to that one.
 fn callees_of_gcptrs(function: &Function) -> Vec<(Option<Symbol>, usize)> {
     let mut inputs: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
-    for (input, merged) in merges(function, &Cfg::new(function)) {
+    for (input, merged) in merges(function, &function.cfg()) {
         merged.into_iter().for_each(|merged| inputs.entry(merged).or_default().push(input));
     }
     let points: FxHashSet<Block> = function.return_points().collect();
@@ -145,15 +144,14 @@ fn callees_of_gcptrs(function: &Function) -> Vec<(Option<Symbol>, usize)> {
         if !seen.insert(value) {
             continue;
         }
-        let word = |values: &[Value]| values.iter().take(1 + REGISTER_WORDS).position(|&other| other == value);
+        let count = |words: &[Value]| Some(1 + words.iter().take(REGISTER_WORDS).position(|&word| word == value)?);
         match function.values[value] {
             ValueDef::Param(block) if points.contains(&block) => {
-                at_points = at_points.max(word(&function.blocks[block].params).unwrap_or(0));
+                at_points = at_points.max(count(&function.blocks[block].params[1..]).unwrap_or(0));
             }
-            ValueDef::Result(call) if let Some(info) = function.insts[call].op.call_info() => {
-                let InstData { args, results, .. } = &function.insts[call];
-                let words = word(&results[..results.len() - usize::from(info.roots)]);
-                callees.extend(words.map(|words| (function.as_symbol(args[0]), words)));
+            ValueDef::Result(inst) if let Some(results) = function.insts[inst].cmm_results() => {
+                let callee = function.direct_callee(&function.insts[inst]);
+                callees.extend(count(results.words).map(|words| (callee, words)));
             }
             _ => pending.extend(inputs.get(&value).into_iter().flatten()),
         }
@@ -164,10 +162,10 @@ fn callees_of_gcptrs(function: &Function) -> Vec<(Option<Symbol>, usize)> {
     callees
 }
 
-/// The symbols that a procedure uses other than as callees.
+/// The symbols that a procedure uses other than as callees, even in unreachable code.
 fn addresses_taken(function: &Function) -> impl Iterator<Item = Symbol> {
     let insts = function.insts.values().flat_map(|inst| inst.args.iter().copied().skip(inst.op.is_call().into()));
     let exits = function.blocks.values().map(|block| &block.terminator);
-    let exits = exits.flat_map(|exit| exit.uses().skip(matches!(exit.exit, Exit::XJump { .. }).into()));
+    let exits = exits.flat_map(|exit| exit.uses().skip(exit.jump().is_some().into()));
     insts.chain(exits).filter_map(|value| function.as_symbol(value))
 }

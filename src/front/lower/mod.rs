@@ -1,11 +1,25 @@
 //! From the syntax trees to a checked module in SSA form.
 //!
 //! `scope` resolves names across files and queues what they reach. A `Lowerer` types and translates one procedure or
-//! section, and notes the facts that `check` needs. Errors never stop it, so one run finds them all.
+//! section, and notes the facts that `check` needs. Errors never stop it, so one run finds them all. SSA form is built on
+//! the way (`ir::ssa`), with Sp as one more variable:
+//!
+//! ```text
+//! f(W_ n) {                      block0(sp, n.1):  goto block1(n.1)
+//!   while (n > 9) {              block1(n.2):      v3 = gtu n.2, 9;  branch v3, block2, block3
+//!     (n) = call g(n);     =>    block2:           v4, n.5 = call @g(sp, n.2) bounded;  goto block1(n.5)
+//!   }
+//!   return (n);                  block3:           xret sp, n.2
+//! }
+//! ```
+//!
+//! Once the whole module has passed `check`, `missing_results`, `cleanup` and `frames` finish its procedures.
 
+mod application;
 pub mod arith;
 mod builtins;
 mod call;
+mod cleanup;
 mod constant;
 mod data;
 mod declarations;
@@ -14,16 +28,16 @@ mod foreign;
 mod frames;
 mod ghc;
 mod jump;
+mod lowerer;
 mod memory;
 mod missing_results;
 mod names;
+mod prim;
 mod procedure;
-mod results;
 mod roots;
 mod scope;
 mod statement;
 mod switch;
-mod tidy;
 
 use rayon::prelude::*;
 
@@ -35,8 +49,8 @@ use crate::front::syntax::ast::{self, Type};
 use crate::front::syntax::{self, Input, ParseOptions};
 use crate::ir::{Function, Module, Symbol};
 use crate::options::{Options, Product};
-use procedure::Lowerer;
-use scope::{Realm, Scope};
+use lowerer::Lowerer;
+use scope::{Namespace, Scope};
 
 #[derive(Clone, Copy)]
 pub struct Files<'a> {
@@ -85,9 +99,9 @@ pub fn lower_program(files: Files, options: &Options, diagnostics: &mut Diagnost
     let mut c_entries = Vec::new();
     for (function, facts) in module.functions.iter_mut().zip(&facts) {
         let symbol = function.symbol;
-        let Some(callee) = callees[symbol].filter(|callee| callee.source.convention.is_some()) else { continue };
-        let result = results::settle_c_result(function, facts, findings.returns[symbol], options);
-        if callee.realm == Realm::Program {
+        let Some(callee) = callees[symbol].filter(|callee| callee.source.is_foreign()) else { continue };
+        let result = foreign::settle_result(function, facts, findings.returns[symbol], options);
+        if callee.namespace == Namespace::Program {
             let parameters = callee.source.parameters.iter().flatten();
             let parameters = parameters.map(|parameter| (parameter.name.text.clone(), parameter.ty)).collect();
             passes_c_floats |= result.is_some_and(Type::is_float);
@@ -95,7 +109,7 @@ pub fn lower_program(files: Files, options: &Options, diagnostics: &mut Diagnost
         }
     }
     missing_results::default_to_zero(&mut module, main, &findings.returns, options.product);
-    module.functions.par_iter_mut().zip(&facts).for_each(|(function, facts)| tidy::tidy(function, facts));
+    module.functions.par_iter_mut().zip(&facts).for_each(|(function, facts)| cleanup::clean_up(function, facts));
     frames::decide(&mut module, (&facts, &findings.given_back), &services, options.product, diagnostics);
     Some(Lowered { module, unbounded: findings.unbounded, c_entries, passes_c_floats })
 }
@@ -103,25 +117,25 @@ pub fn lower_program(files: Files, options: &Options, diagnostics: &mut Diagnost
 /// Queues the whole program and the runtime's roots, and marks what is used from outside. Gives `main`.
 fn request_roots(scope: &mut Scope) -> Option<Symbol> {
     let product = scope.options.product;
-    let mut exported = scope.request_all(Realm::Program);
-    let main = scope.shared(Realm::Program, "main");
+    let mut exported = scope.request_all(Namespace::Program);
+    let main = scope.shared(Namespace::Program, "main");
     match product {
         Product::Image => {
             check_main(scope, main);
             exported = scope.request_handlers();
             exported.extend(main);
         }
-        Product::Runtime => exported = scope.request_all(Realm::Runtime),
+        Product::Runtime => exported = scope.request_all(Namespace::Runtime),
         Product::Object => {}
     }
-    exported.extend(runtime::roots(product).iter().filter_map(|name| scope.shared(Realm::Runtime, name)));
+    exported.extend(runtime::roots(product).iter().filter_map(|name| scope.shared(Namespace::Runtime, name)));
     exported.into_iter().for_each(|symbol| scope.globals.symbols[symbol].exported = true);
     main
 }
 
 fn check_main(scope: &mut Scope, main: Option<Symbol>) {
     let fault = match main.map(|main| (scope.globals.symbols[main].span, scope.callees[main])) {
-        Some((_, Some(main))) if main.source.convention.is_none() => match main.source.parameters.as_deref() {
+        Some((_, Some(main))) if !main.source.is_foreign() => match main.source.parameters.as_deref() {
             Some([first, ..]) => {
                 Diagnostic::warning(first.name.span, "`main` is given no arguments, so this holds no value")
                     .help("write `main() { ... }`")
@@ -145,17 +159,14 @@ fn lower_queue(scope: &mut Scope) -> (Vec<Function>, Vec<Facts>) {
     loop {
         let mut contents = Vec::new();
         while let Some((unit, block, section)) = scope.waiting_sections.pop_front() {
-            contents.push((
-                unit,
-                block,
-                Lowerer::for_constants(scope, unit).lay_out(block, section, &mut stored_bytes),
-            ));
+            let initialisers = Lowerer::for_constants(scope, unit).lay_out(block, section, &mut stored_bytes);
+            contents.push((unit, block, initialisers));
         }
         if contents.is_empty() {
             let Some((unit, symbol, source)) = scope.waiting_procedures.pop_front() else { break };
             procedures.push(procedure::lower_procedure(scope, unit, symbol, source));
         }
-        contents.into_iter().for_each(|(unit, block, pieces)| Lowerer::for_constants(scope, unit).fill(block, pieces));
+        contents.into_iter().for_each(|(unit, block, items)| Lowerer::for_constants(scope, unit).fill(block, items));
     }
     procedures.into_iter().unzip()
 }

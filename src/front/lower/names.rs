@@ -4,8 +4,8 @@ use super::arith::{Operand, Type};
 use super::builtins::{self, Register};
 use super::declarations::{Declared, PointerUse};
 use super::ghc;
-use super::procedure::{Lowerer, Lowering, Reported, Slot};
-use super::scope::{Meaning, Realm};
+use super::lowerer::{Lowerer, Lowering, Reported, SsaVar};
+use super::scope::{Namespace, Resolution};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::check::Local;
@@ -42,15 +42,18 @@ impl<'a> Lowerer<'a, '_> {
         if let Some(register) = Register::named(name) {
             return self.read_register(register, span).map(Operand::word);
         }
-        if let Some(error) = ghc::value(name, span).filter(|_| !self.scope.defines(self.unit, name)) {
-            return Err(self.report(error));
+        if let Some(error) = ghc::value(name, span)
+            && !self.scope.defines(self.unit, name)
+        {
+            return self.fail(error);
         }
         let value = match self.scope.look_up(self.unit, name, position == Position::CFunction) {
-            Meaning::Symbol(symbol) => self.address_of(symbol),
-            Meaning::Constant(word) => self.function.constant(word),
-            Meaning::Unknown if self.unit.realm == Realm::Runtime && name == "Context" => self.context(span),
-            Meaning::Unknown => {
-                let must_be_defined = self.scope.options.product == Product::Image && self.unit.realm == Realm::Program;
+            Resolution::Symbol(symbol) => self.address_of(symbol),
+            Resolution::Constant(word) => self.function.constant(word),
+            Resolution::Unknown if self.unit.namespace == Namespace::Runtime && name == "Context" => self.context(span),
+            Resolution::Unknown => {
+                let must_be_defined =
+                    self.scope.options.product == Product::Image && self.unit.namespace == Namespace::Program;
                 if must_be_defined && !names::DEFINED.contains(&name) {
                     return Err(self.undefined_name(name, position, span));
                 }
@@ -76,15 +79,14 @@ impl<'a> Lowerer<'a, '_> {
             return Reported;
         }
         let error = Diagnostic::error(span, format!("nothing defines `{name}`"));
+        let visible = || self.declarations.names.keys().copied().chain(self.scope.visible_names(self.unit));
         let error = if let Some(hidden) = self.scope.hidden_definition(name) {
             error.related(hidden, "this one is `static`, so only its own file sees it")
         } else if position == Position::CFunction && builtins::service(name).is_some() {
             error.help(format!("the runtime's `{name}` is a Cmm procedure: write `call {name}(...)`"))
-        } else if let Some(help) = self.habit(name) {
+        } else if let Some(help) = self.hint_for_name(name) {
             error.help(help)
-        } else if let Some(nearest) =
-            self.nearest(name, || self.declarations.names.keys().copied().chain(self.scope.visible_names(self.unit)))
-        {
+        } else if let Some(nearest) = self.nearest(name, visible()) {
             error.help(format!("did you mean `{nearest}`?"))
         } else if position == Position::CFunction {
             error.help("an image has no C library; to link with C, make an object with `-c`")
@@ -95,7 +97,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// What to write for a name that C or GHC would know.
-    fn habit(&self, name: &str) -> Option<&'static str> {
+    fn hint_for_name(&self, name: &str) -> Option<&'static str> {
         let is_field = name.split_once('.').is_some_and(|(record, _)| self.declared(record).is_some());
         Some(match name {
             "true" | "false" => "write 1 or 0",
@@ -108,8 +110,8 @@ impl<'a> Lowerer<'a, '_> {
         })
     }
 
-    fn nearest<I: Iterator<Item = &'a str>>(&self, name: &str, candidates: impl FnOnce() -> I) -> Option<&'a str> {
-        (self.scope.diagnostics.error_count() < MAX_SUGGESTIONS).then(|| builtins::nearest(name, candidates()))?
+    fn nearest(&self, name: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+        if self.scope.diagnostics.error_count() < MAX_SUGGESTIONS { builtins::nearest(name, candidates) } else { None }
     }
 
     /// `&name`.
@@ -122,14 +124,14 @@ impl<'a> Lowerer<'a, '_> {
             }
             _ => {
                 let error = Diagnostic::error(name.span, format!("`{text}` has no address"));
-                Err(self.report(error.help("`reserve 1 = p { ... }` gives a word of stack that has one")))
+                self.fail(error.help("`reserve 1 = p { ... }` gives a word of stack that has one"))
             }
         }
     }
 
     fn label_address(&mut self, label: usize, span: Span) -> Lowering<Operand> {
         let declared = &self.declarations.labels[label];
-        let place = if self.is_c_entry() {
+        let enclosure = if self.is_c_entry() {
             "a `foreign \"C\"` procedure"
         } else if declared.reserve.is_some() {
             "a `reserve` block"
@@ -137,10 +139,10 @@ impl<'a> Lowerer<'a, '_> {
             let entry = self.return_point(label);
             return Ok(Operand::word(self.function.immediate(ValueDef::Label(entry))));
         };
-        let error = Diagnostic::error(span, format!("a label in {place} cannot be a return point"))
+        let error = Diagnostic::error(span, format!("a label in {enclosure} cannot be a return point"))
             .label("used as a value here")
             .related(declared.name.span, "the label");
-        Err(self.report(error))
+        self.fail(error)
     }
 
     pub fn find_label(&mut self, name: &Name) -> Lowering<usize> {
@@ -149,7 +151,7 @@ impl<'a> Lowerer<'a, '_> {
         }
         let text = &name.text;
         let error = Diagnostic::error(name.span, format!("`{}` has no label `{text}`", self.function.name));
-        let labels = || self.declarations.labels.iter().map(|label| label.name.text.as_str());
+        let labels = self.declarations.labels.iter().map(|label| label.name.text.as_str());
         let error = match self.nearest(text, labels) {
             Some(nearest) => error.help(format!("did you mean `{nearest}`?")),
             None if self.declared(text).is_some() || self.scope.defines(self.unit, text) => {
@@ -157,7 +159,7 @@ impl<'a> Lowerer<'a, '_> {
             }
             None => error,
         };
-        Err(self.report(error))
+        self.fail(error)
     }
 
     pub fn read_variable(&mut self, variable: Variable, span: Span) -> Operand {
@@ -165,11 +167,11 @@ impl<'a> Lowerer<'a, '_> {
         let reserve = self.reserves.iter().rposition(|reserve| reserve.pointer == Some(variable));
         if let Some(depth) = reserve.filter(|&depth| self.reserves[depth].pointer_use == PointerUse::Fixed) {
             // Computed afresh from Sp, it follows every move.
-            let (sp, inner) = (self.get(Slot::Sp), self.reserved_bytes(depth + 1));
+            let (sp, inner) = (self.get(SsaVar::Sp), self.reserved_bytes(depth + 1));
             return Operand::new(ty, &[self.builder(span).add(sp, inner)]);
         }
         self.facts.read(Local::Variable(variable), self.block, span);
-        let words = [0, ty.words() as u8 - 1].map(|word| self.get(Slot::Word(variable, word)));
+        let words = [0, ty.words() as u8 - 1].map(|word| self.get(SsaVar::Word(variable, word)));
         Operand::new(ty, &words[..ty.words()])
     }
 
@@ -177,19 +179,19 @@ impl<'a> Lowerer<'a, '_> {
         self.builder(span).emit(Op::Context, &[], 1)[0]
     }
 
-    /// Sp, where the source names it.
+    /// Sp, for a use that the source spells out, which a `reserve` block may not have.
     pub fn written_sp(&mut self, span: Span) -> Lowering<Value> {
         if let Some(reserve) = self.reserves.last() {
             let error = Diagnostic::error(span, "a `reserve` block may not use `Sp`")
                 .related(reserve.span, "the block")
                 .help("address the reserved words through its pointer");
-            return Err(self.report(error));
+            return self.fail(error);
         }
-        Ok(self.get(Slot::Sp))
+        Ok(self.get(SsaVar::Sp))
     }
 
     /// The word of memory that stands for `SpLim`, `Hp` or `HpLim`.
-    fn home(&mut self, register: Register, span: Span) -> (Value, Access) {
+    fn register_address(&mut self, register: Register, span: Span) -> (Value, Access) {
         match register {
             Register::Heap(name) => {
                 let symbol = self.scope.runtime(name);
@@ -208,10 +210,10 @@ impl<'a> Lowerer<'a, '_> {
             }
             Register::Argument(index) => {
                 self.facts.read(Local::Register(index), self.block, span);
-                self.get(Slot::Register(index))
+                self.get(SsaVar::Register(index))
             }
             Register::SpLim | Register::Heap(_) => {
-                let (address, access) = self.home(register, span);
+                let (address, access) = self.register_address(register, span);
                 self.builder(span).emit(Op::Load(access), &[address], 1)[0]
             }
         })
@@ -235,14 +237,14 @@ impl<'a> Lowerer<'a, '_> {
             }
             _ => ghc::value(name, span).unwrap_or_else(|| {
                 self.undeclared.insert(name.to_owned());
-                let variables = || self.declarations.locals.iter().map(|local| local.name.text.as_str());
+                let variables = self.declarations.locals.iter().map(|local| local.name.text.as_str());
                 error(format!("there is no variable `{name}`")).help(match self.nearest(name, variables) {
                     Some(nearest) => format!("did you mean `{nearest}`?"),
                     None => format!("declare it with its type, as in `W_ {name}`"),
                 })
             }),
         };
-        Err(self.report(error))
+        self.fail(error)
     }
 
     /// Assigns a variable or register. One whose value had an error counts as set, so that no second error follows.
@@ -256,14 +258,14 @@ impl<'a> Lowerer<'a, '_> {
                 self.written_sp(span)?;
                 let sp = self.builder(span).emit(Op::SetSp, value.words(), 1)[0];
                 self.builder(span).emit(Op::Claim(SpMove::Down), &[sp], 0);
-                self.set(Slot::Sp, sp);
+                self.set(SsaVar::Sp, sp);
             }
             (_, Some(Register::Argument(index))) => {
                 self.facts.write(Local::Register(index), self.block, span, None);
-                self.set(Slot::Register(index), value.low());
+                self.set(SsaVar::Register(index), value.low());
             }
             (_, register) => {
-                let (address, access) = self.home(register.ok_or(Reported)?, span);
+                let (address, access) = self.register_address(register.ok_or(Reported)?, span);
                 self.builder(span).emit(Op::Store(access), &[address, value.low()], 0);
             }
         }
@@ -277,7 +279,7 @@ impl<'a> Lowerer<'a, '_> {
         let bind = self.function.insts.next_key();
         for (word, &part) in (0..).zip(value.words()) {
             self.function.append(self.block, Op::Bind { variable, word }, &[part], 0, span);
-            self.set(Slot::Word(variable, word), part);
+            self.set(SsaVar::Word(variable, word), part);
             if !self.function.is_immediate(part) {
                 self.function.value_names[part].get_or_insert(variable);
             }

@@ -1,178 +1,47 @@
-//! The state of lowering one procedure; its way in, and its ways out.
+//! A procedure's entry, return points and returns.
 
-use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashSet;
-
-use super::arith::{Arith, Operand, Type};
-use super::declarations::{Declarations, PointerUse};
-use super::roots::Roots;
-use super::scope::{Realm, Scope, Unit, has_modifier};
+use super::arith::{Operand, Type};
+use super::declarations::Declarations;
+use super::lowerer::{LabelBlocks, Lowerer, Lowering, SsaVar};
+use super::scope::{Namespace, Scope, SourceUnit};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::check::{self, Facts};
 use crate::front::syntax::ast::{self, Body, Modifier};
-use crate::ir::ssa::SsaBuilder;
-use crate::ir::{
-    Block, Builder, Convention, Edge, Exit, Function, Inlining, Op, Symbol, Terminator, Value, ValueDef, Variable,
-    VariableInfo,
-};
+use crate::ir::{Block, Convention, Exit, Function, Inlining, Op, Symbol, Value, VariableInfo};
 use crate::target::abi::{MAX_WORDS, REGISTER_WORDS};
 
-/// Stands for an error that is already among the diagnostics.
-#[derive(Clone, Copy, Debug)]
-pub struct Reported;
-
-pub type Lowering<T> = Result<T, Reported>;
-
-/// A word that the source can assign.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Slot {
-    Sp,
-    Register(usize),
-    Word(Variable, u8),
-}
-
-/// Where a label leads.
-#[derive(Clone, Copy, Default)]
-pub struct LabelBlocks {
-    pub body: Option<Block>,
-    /// The way in from outside, once the label has been used as a value.
-    pub entry: Option<Block>,
-}
-
-pub struct OpenLoop {
-    pub next_turn: Block,
-    pub after: Block,
-    /// How many `reserve` blocks are open around it.
-    pub reserves: usize,
-}
-
-pub struct OpenReserve {
-    /// Its index in the declarations and in the facts.
-    pub index: usize,
-    pub bytes: u32,
-    pub pointer: Option<Variable>,
-    pub pointer_use: PointerUse,
-    pub span: Span,
-}
-
-pub struct Lowerer<'a, 's> {
-    pub scope: &'s mut Scope<'a>,
-    pub unit: Unit,
-    pub function: Function,
-    /// Where code goes. After a jump it is a block that nothing leads to, since dead code is checked too.
-    pub block: Block,
-    pub ssa: SsaBuilder<Slot>,
-    pub declarations: Declarations<'a>,
-    pub facts: Facts,
-    pub labels: Vec<LabelBlocks>,
-    /// The label that each return point leads to.
-    pub entered_labels: SecondaryMap<Block, Option<usize>>,
-    pub loops: Vec<OpenLoop>,
-    pub reserves: Vec<OpenReserve>,
-    pub roots: Roots,
-    /// The `switch` that a `break` here would leave in C.
-    pub innermost_switch: Option<Span>,
-    /// Names that have been assigned without a declaration, so that reading them needs no second error.
-    pub undeclared: FxHashSet<String>,
-    /// Counts reads of variables, to tell a constant as written from one that a variable happens to hold.
-    pub reads: u32,
-    pub is_exact: bool,
-    /// Whether a stored return point and a `jump` become an xcall.
-    pub makes_xcalls: bool,
-}
-
-impl<'a, 's> Lowerer<'a, 's> {
-    /// One with no procedure, for constant expressions.
-    pub fn for_constants(scope: &'s mut Scope<'a>, unit: Unit) -> Self {
-        Self::new(scope, unit, Function::new(Symbol::from_u32(0), String::new(), Span::default(), Convention::Cmm))
-    }
-
-    fn new(scope: &'s mut Scope<'a>, unit: Unit, function: Function) -> Self {
-        Self {
-            scope,
-            unit,
-            block: function.root,
-            function,
-            ssa: SsaBuilder::default(),
-            declarations: Declarations::default(),
-            facts: Facts::default(),
-            labels: Vec::new(),
-            entered_labels: SecondaryMap::new(),
-            loops: Vec::new(),
-            reserves: Vec::new(),
-            roots: Roots::default(),
-            innermost_switch: None,
-            undeclared: FxHashSet::default(),
-            reads: 0,
-            is_exact: false,
-            makes_xcalls: true,
-        }
-    }
-
-    pub fn report(&mut self, diagnostic: Diagnostic) -> Reported {
-        self.scope.diagnostics.push(diagnostic);
-        Reported
-    }
-
-    pub fn builder(&mut self, span: Span) -> Builder<'_> {
-        Builder::new(&mut self.function, self.block, span, self.is_exact)
-    }
-
-    pub fn arith(&mut self, span: Span) -> Arith<'_> {
-        let options = self.scope.options;
-        let builder = Builder::new(&mut self.function, self.block, span, self.is_exact);
-        Arith::new(builder, options, self.scope, &mut self.facts.remarks)
-    }
-
-    pub fn undefined(&mut self) -> Value {
-        self.function.immediate(ValueDef::Undefined)
-    }
-
-    pub fn address_of(&mut self, symbol: Symbol) -> Value {
-        self.function.immediate(ValueDef::Address(symbol, 0))
-    }
-
-    pub fn get(&mut self, slot: Slot) -> Value {
-        self.reads += 1;
-        self.ssa.read(&mut self.function, self.block, slot)
-    }
-
-    pub fn set(&mut self, slot: Slot, value: Value) {
-        self.ssa.define(self.block, slot, value);
-    }
-
-    pub fn is_c_entry(&self) -> bool {
-        self.function.convention != Convention::Cmm
-    }
-
-    /// Ends the current block, and goes on in `next`.
-    pub fn end_block(&mut self, terminator: Terminator, next: Block) {
-        self.function.blocks[self.block].terminator = terminator;
-        self.block = next;
-    }
-
-    /// Ends the current block, and goes on in one that nothing leads to.
-    pub fn leave(&mut self, exit: Exit, args: &[Value], edges: Vec<Edge>, span: Span) {
-        let dead = self.function.add_block();
-        self.end_block(Terminator::new(exit, args, edges, span), dead);
-    }
-
-    pub fn goto(&mut self, target: Block, span: Span) {
-        self.leave(Exit::Goto, &[], vec![Edge::to(target)], span);
-    }
-
-    /// Goes to `target`, and on in `next`.
-    pub fn goto_then(&mut self, target: Block, next: Block, span: Span) {
-        self.end_block(Terminator::goto(Edge::to(target), span), next);
+impl<'a> Lowerer<'a, '_> {
+    fn procedure(mut self, source: &'a ast::Procedure, makes_xcalls: bool) -> (Function, Facts) {
+        let name = &source.name;
+        let (body, end) = match &source.body {
+            Body::Block(block) => (&block.statements[..], block.end),
+            Body::Absent(span) => {
+                let error = Diagnostic::error(*span, format!("`{}` has no body", name.text))
+                    .note("there are no prototypes: a name may be used before its definition, or without one");
+                self.report(error.help(format!("leave this out, or write `import {};`", name.text)));
+                (&[][..], *span)
+            }
+            Body::Broken => (&[][..], name.span),
+        };
+        self.facts.is_incomplete = !matches!(source.body, Body::Block(_));
+        self.makes_xcalls = makes_xcalls;
+        self.read_head(source);
+        self.declare(source, body);
+        self.enter(source);
+        self.statements(body);
+        // In `main`, no result means 0.
+        self.facts.closing_brace = (name.text != "main").then_some((self.block, end));
+        _ = self.return_values(&[], end);
+        self.finish()
     }
 
     fn read_head(&mut self, source: &'a ast::Procedure) {
         let attributes = &mut self.function.attributes;
-        attributes.secret = has_modifier(source, Modifier::Secret);
-        attributes.runtime = self.unit.realm == Realm::Runtime;
-        self.is_exact = has_modifier(source, Modifier::Exact);
-        self.facts.is_pinned = has_modifier(source, Modifier::Pinned);
+        attributes.secret = source.has(Modifier::Secret);
+        attributes.runtime = self.unit.namespace == Namespace::Runtime;
+        self.is_exact = source.has(Modifier::Exact);
+        self.facts.is_pinned = source.has(Modifier::Pinned);
         for &(modifier, span) in &source.modifiers {
             let inlining = match modifier {
                 Modifier::Inline => Inlining::Always,
@@ -186,8 +55,7 @@ impl<'a, 's> Lowerer<'a, 's> {
         }
         if let Some(convention) = &source.convention {
             self.check_convention(convention);
-            let types: Vec<Type> = source.parameters.iter().flatten().map(|parameter| parameter.ty).collect();
-            self.function.convention = Convention::C(self.c_signature(&types, None, false));
+            self.function.convention = Convention::C(self.c_signature(&source.parameter_types(), None, false));
         }
     }
 
@@ -198,16 +66,16 @@ impl<'a, 's> Lowerer<'a, 's> {
             let (name, span) = (local.name.text.clone(), local.name.span);
             let info = VariableInfo { name, ty: local.ty.variable_type(), is_parameter: local.is_parameter, span };
             let variable = self.function.variables.push(info);
-            self.roots.variables.extend((local.ty == Type::GcPtr).then_some(variable));
+            self.gc_variables.extend((local.ty == Type::GcPtr).then_some(variable));
         }
     }
 
-    /// Gives the current block the parameters of a way in from Cmm, and gives their words.
+    /// Gives the current block the parameters of an entry from Cmm, and gives their words.
     fn enter_from_cmm(&mut self) -> Vec<Value> {
         let sp = self.function.add_param(self.block);
         let words: Vec<Value> = (0..REGISTER_WORDS).map(|_| self.function.add_param(self.block)).collect();
-        self.set(Slot::Sp, sp);
-        words.iter().enumerate().for_each(|(index, &word)| self.set(Slot::Register(index), word));
+        self.set(SsaVar::Sp, sp);
+        words.iter().enumerate().for_each(|(index, &word)| self.set(SsaVar::Register(index), word));
         words
     }
 
@@ -219,7 +87,7 @@ impl<'a, 's> Lowerer<'a, 's> {
             self.check_c_word_count(count, span);
             words = (0..count).map(|_| self.function.add_param(self.block)).collect();
             let sp = self.builder(span).emit(Op::EntryStack, &[], 1)[0];
-            self.set(Slot::Sp, sp);
+            self.set(SsaVar::Sp, sp);
         } else {
             _ = self.check_word_count(count, "parameters", span);
             words = self.enter_from_cmm();
@@ -243,7 +111,7 @@ impl<'a, 's> Lowerer<'a, 's> {
             return Ok(());
         }
         let error = Diagnostic::error(span, format!("these {what} take {words} words, but the limit is {MAX_WORDS}"));
-        Err(self.report(error.help("pass the address of a block of memory")))
+        self.fail(error.help("pass the address of a block of memory"))
     }
 
     /// The block at which a label is entered from outside.
@@ -269,11 +137,11 @@ impl<'a, 's> Lowerer<'a, 's> {
         if let Some(first) = values.first() {
             self.note_result(first.ty, span)?;
         }
-        let mut words: Vec<Value> = values.iter().flat_map(|value| value.words()).copied().collect();
+        let mut words = Operand::all_words(values);
         if self.is_c_entry() {
             if values.len() > 1 {
                 let error = Diagnostic::error(span, "a `foreign \"C\"` procedure returns at most one value");
-                return Err(self.report(error.help("store the others through pointers")));
+                return self.fail(error.help("store the others through pointers"));
             }
             self.leave(Exit::Return, &words, Vec::new(), span);
             return Ok(());
@@ -282,7 +150,7 @@ impl<'a, 's> Lowerer<'a, 's> {
         self.facts.returned_words = self.facts.returned_words.max(words.len());
         self.release_reserves(0, span);
         self.store_extra_words(&mut words, span);
-        words.insert(0, self.get(Slot::Sp));
+        words.insert(0, self.get(SsaVar::Sp));
         self.leave(Exit::XRet { linked: false }, &words, Vec::new(), span);
         Ok(())
     }
@@ -295,7 +163,7 @@ impl<'a, 's> Lowerer<'a, 's> {
                 .label(format!("`{ty}` here"))
                 .related(first_span, format!("`{first}` here"))
                 .help("convert one of them; a literal takes a type as in `0::bits64`");
-            return Err(self.report(error));
+            return self.fail(error);
         }
         if self.is_c_entry() && ty.bits() > first.bits() {
             self.facts.first_result = Some((ty, span));
@@ -312,7 +180,7 @@ impl<'a, 's> Lowerer<'a, 's> {
         }
         self.add_roots();
         for (value, slot) in self.ssa.finish(&mut self.function) {
-            if let Slot::Word(variable, _) = slot {
+            if let SsaVar::Word(variable, _) = slot {
                 self.function.value_names[value] = Some(variable);
             }
         }
@@ -322,52 +190,20 @@ impl<'a, 's> Lowerer<'a, 's> {
 
 pub fn lower_procedure<'a>(
     scope: &mut Scope<'a>,
-    unit: Unit,
+    unit: SourceUnit,
     symbol: Symbol,
     source: &'a ast::Procedure,
 ) -> (Function, Facts) {
-    let (function, facts) = lower_once(scope, unit, symbol, source, true);
+    let empty = || Function::new(symbol, source.name.text.clone(), source.name.span, Convention::Cmm);
+    let (function, facts) = Lowerer::new(scope, unit, empty()).procedure(source, true);
     if !check::needs_stored_points(&function, &facts) {
         return (function, facts);
     }
-    // The second time brings no new messages.
+    // It makes other use of a stored return point, so it is lowered again as written. That brings no new messages.
     let diagnostics = std::mem::take(&mut scope.diagnostics);
-    let as_written = lower_once(scope, unit, symbol, source, false);
+    let as_written = Lowerer::new(scope, unit, empty()).procedure(source, false);
     scope.diagnostics = diagnostics;
     as_written
-}
-
-fn lower_once<'a>(
-    scope: &mut Scope<'a>,
-    unit: Unit,
-    symbol: Symbol,
-    source: &'a ast::Procedure,
-    makes_xcalls: bool,
-) -> (Function, Facts) {
-    let name = &source.name;
-    let mut lowerer = Lowerer::new(scope, unit, Function::new(symbol, name.text.clone(), name.span, Convention::Cmm));
-    let (body, end) = match &source.body {
-        Body::Block(block) => (&block.statements[..], block.end),
-        Body::Absent(span) => {
-            lowerer.report(
-                Diagnostic::error(*span, format!("`{}` has no body", name.text))
-                    .note("there are no prototypes: a name may be used before its definition, or without one")
-                    .help(format!("leave this out, or write `import {};`", name.text)),
-            );
-            (&[][..], *span)
-        }
-        Body::Broken => (&[][..], name.span),
-    };
-    lowerer.facts.is_incomplete = !matches!(source.body, Body::Block(_));
-    lowerer.makes_xcalls = makes_xcalls;
-    lowerer.read_head(source);
-    lowerer.declare(source, body);
-    lowerer.enter(source);
-    lowerer.statements(body);
-    // In `main`, no result means 0.
-    lowerer.facts.closing_brace = (name.text != "main").then_some((lowerer.block, end));
-    _ = lowerer.return_values(&[], end);
-    lowerer.finish()
 }
 
 pub fn parameter_words(parameters: &[ast::Parameter]) -> usize {

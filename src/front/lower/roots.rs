@@ -1,31 +1,21 @@
 //! The gcptr variables that live across a `call` become extra arguments and results of it.
 //!
 //! Which those are is known only when the whole procedure has been lowered. So each such call ends its block, where
-//! a variable can still be given a new value that the reads after the call will see.
+//! a variable can still be given a new value that the reads after the call will see. To the optimiser that value is
+//! unrelated to the old one, so it cannot keep a derived address across a collection.
 
-use cranelift_entity::SecondaryMap;
-
-use super::procedure::{Lowerer, Slot};
+use super::lowerer::{Lowerer, SsaVar};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::check::Local;
-use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Inst, Op, Size, Value, ValueDef, Variable};
-
-#[derive(Default)]
-pub struct Roots {
-    /// The procedure's gcptr variables.
-    pub variables: Vec<Variable>,
-    /// For the block that follows a call, the call and its own block.
-    calls: SecondaryMap<Block, Option<(Inst, Block)>>,
-}
+use crate::ir::{Inst, Op, Size, Value, ValueDef};
 
 impl Lowerer<'_, '_> {
     /// A collector must not meet garbage in a gcptr that only some paths set.
     pub fn clear_gc_variables(&mut self) {
         let null = self.function.constant(0);
-        for &variable in &self.roots.variables {
-            self.ssa.define(self.block, Slot::Word(variable, 0), null);
+        for &variable in &self.gc_variables {
+            self.ssa.define(self.block, SsaVar::Word(variable, 0), null);
         }
     }
 
@@ -49,27 +39,27 @@ impl Lowerer<'_, '_> {
         }
     }
 
-    /// For the call that has just been made.
-    pub fn await_roots(&mut self, call: Inst, span: Span) {
-        if !self.roots.variables.is_empty() {
+    /// Ends the block after the call that has just been made, so that `add_roots` can redefine variables there.
+    pub fn split_after_call(&mut self, call: Inst, span: Span) {
+        if !self.gc_variables.is_empty() {
             let after = self.function.add_block();
-            self.roots.calls[after] = Some((call, self.block));
+            self.calls_before[after] = Some((call, self.block));
             self.goto_then(after, after, span);
         }
     }
 
     pub fn add_roots(&mut self) {
-        if self.roots.variables.is_empty() {
+        if self.gc_variables.is_empty() {
             return;
         }
-        let cfg = Cfg::new(&self.function);
-        for &variable in &self.roots.variables {
-            let (slot, live_in) = (Slot::Word(variable, 0), self.facts.live_in(Local::Variable(variable), &cfg));
+        let cfg = self.function.cfg();
+        for &variable in &self.gc_variables {
+            let (slot, live_in) = (SsaVar::Word(variable, 0), self.facts.live_in(Local::Variable(variable), &cfg));
             let null = self.function.constant(0);
             for &point in live_in.iter().filter(|&&block| self.entered_labels[block].is_some()) {
                 self.ssa.define(point, slot, null);
             }
-            for (next, (call, block)) in live_in.into_iter().filter_map(|next| Some((next, self.roots.calls[next]?))) {
+            for (next, (call, block)) in live_in.into_iter().filter_map(|next| Some((next, self.calls_before[next]?))) {
                 let before = self.ssa.read(&mut self.function, block, slot);
                 let after = self.function.values.push(ValueDef::Result(call));
                 let call = &mut self.function.insts[call];

@@ -1,16 +1,15 @@
 //! Assignments and control flow within a procedure.
 
 use super::arith::{Operand, Type};
-use super::declarations::{Declared, bare, is_additive};
-use super::expression::is_assignable;
+use super::declarations::{Declared, is_additive};
 use super::ghc;
+use super::lowerer::{Lowerer, Lowering, OpenLoop, OpenReserve, Reported, SsaVar};
 use super::names::Position;
-use super::procedure::{Lowerer, Lowering, OpenLoop, OpenReserve, Reported, Slot};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::check;
 use crate::front::syntax::ast::{self, BinaryOperator, Expr, ExprKind, Name, Statement, StatementKind, UnaryOperator};
-use crate::ir::{Block, Edge, Exit, Op, SpMove, Terminator};
+use crate::ir::{Block, Op, SpMove};
 
 /// The most stack that the `reserve` blocks open at one place may take.
 const MAX_RESERVED_WORDS: u64 = 1 << 24;
@@ -18,11 +17,8 @@ const MAX_RESERVED_WORDS: u64 = 1 << 24;
 impl<'a> Lowerer<'a, '_> {
     pub fn statements(&mut self, statements: &'a [Statement]) {
         for statement in statements {
-            if self.statement(statement).is_ok() {
-                continue;
-            }
-            // What the statement would have done is unknown, so checks of the flow would report errors that are none.
-            self.facts.is_incomplete = true;
+            // After an error the procedure's flow is unknown, and checks of it would report errors that are none.
+            self.facts.is_incomplete |= self.statement(statement).is_err();
         }
     }
 
@@ -40,10 +36,10 @@ impl<'a> Lowerer<'a, '_> {
             StatementKind::Label(name) => self.place_label(name)?,
             StatementKind::Goto(name) => self.goto_label(name, span)?,
             StatementKind::If { arms, otherwise } => self.conditional(arms, otherwise.as_ref()),
-            StatementKind::Switch(switch) => self.switch(switch, span)?,
-            StatementKind::Loop(the_loop) => self.the_loop(the_loop, span),
-            StatementKind::Break => self.leave_turn(true, span)?,
-            StatementKind::Continue => self.leave_turn(false, span)?,
+            StatementKind::Switch(switch) => self.switch(switch)?,
+            StatementKind::Loop(the_loop) => self.loop_statement(the_loop, span),
+            StatementKind::Break => self.break_or_continue(true, span)?,
+            StatementKind::Continue => self.break_or_continue(false, span)?,
             StatementKind::Block(block) => self.statements(&block.statements),
             StatementKind::Return(values) => {
                 let values = self.all_values(values)?;
@@ -52,10 +48,8 @@ impl<'a> Lowerer<'a, '_> {
             StatementKind::Call(call) => self.call(call, span)?,
             StatementKind::Jump { target, arguments } => self.jump(target, arguments, span)?,
             StatementKind::Reserve { words, pointer, body } => self.reserve(words, pointer, body, span)?,
-            StatementKind::Macro(name) => {
-                return Err(self.report(ghc::statement(name).unwrap_or_else(|| bare_call(name))));
-            }
-            StatementKind::Ghc(word) => return Err(self.report(ghc::unwind(word))),
+            StatementKind::Macro(name) => return self.fail(call_without_keyword(name)),
+            StatementKind::Ghc(word) => return self.fail(ghc::unwind(word)),
         }
         Ok(())
     }
@@ -86,7 +80,7 @@ impl<'a> Lowerer<'a, '_> {
         value: &'a Expr,
         span: Span,
     ) -> Lowering<()> {
-        match &bare(target).kind {
+        match &target.unwrapped().kind {
             ExprKind::Name(name) if name == "Sp" && self.is_sp_step(operator, value) => {
                 let bytes = match operator {
                     Some(operator) => self.sp_step(operator, value)?,
@@ -110,20 +104,20 @@ impl<'a> Lowerer<'a, '_> {
                 self.assign_name(name, target.span, operand, value.span)
             }
             ExprKind::Memory(memory) => {
-                let place = self.place(memory, target.span)?;
+                let lvalue = self.lvalue(memory, target.span)?;
                 let operand = match operator {
                     Some(operator) => {
-                        let old = self.load(place);
+                        let old = self.load(lvalue);
                         self.update(target, old, operator, value, span)?
                     }
-                    None if place.slot.is_some() => self.expression_at(value, Position::StackSlot, place.ty)?,
-                    None => self.expression(value, Some(place.ty))?,
+                    None if lvalue.slot.is_some() => self.expression_at(value, Position::StackSlot, lvalue.ty)?,
+                    None => self.expression(value, Some(lvalue.ty))?,
                 };
-                self.store(place, operand, value.span)
+                self.store(lvalue, operand, value.span)
             }
             _ => {
                 let error = Diagnostic::error(target.span, "only a variable, a register or memory can be assigned");
-                Err(self.report(error.help("to store at an address, write `W_[address] = ...;`")))
+                self.fail(error.help("to store at an address, write `W_[address] = ...;`"))
             }
         }
     }
@@ -133,13 +127,13 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn move_sp(&mut self, bytes: i32, span: Span) {
-        let sp = self.get(Slot::Sp);
+        let sp = self.get(SsaVar::Sp);
         let mut builder = self.builder(span);
         let moved = if bytes < 0 { builder.sub(sp, bytes.unsigned_abs()) } else { builder.add(sp, bytes as u32) };
         if bytes != 0 {
             builder.emit(Op::Claim(if bytes < 0 { SpMove::Down } else { SpMove::Up }), &[moved], 0);
         }
-        self.set(Slot::Sp, moved);
+        self.set(SsaVar::Sp, moved);
     }
 
     fn place_label(&mut self, name: &Name) -> Lowering<()> {
@@ -155,16 +149,13 @@ impl<'a> Lowerer<'a, '_> {
 
     fn goto_label(&mut self, name: &Name, span: Span) -> Lowering<()> {
         let label = self.find_label(name)?;
-        let depth = match self.declarations.labels[label].reserve {
+        let declared = &self.declarations.labels[label];
+        let depth = match declared.reserve.map(|index| self.reserves.iter().position(|open| open.index == index)) {
             None => 0,
-            Some(index) => {
-                let Some(position) = self.reserves.iter().position(|reserve| reserve.index == index) else {
-                    let error = Diagnostic::error(span, "`goto` cannot enter a `reserve` block");
-                    return Err(
-                        self.report(error.related(self.declarations.labels[label].name.span, "the label is in one"))
-                    );
-                };
-                position + 1
+            Some(Some(position)) => position + 1,
+            Some(None) => {
+                let error = Diagnostic::error(span, "`goto` cannot enter a `reserve` block");
+                return self.fail(error.related(declared.name.span, "the label is in one"));
             }
         };
         self.release_reserves(depth, span);
@@ -190,7 +181,7 @@ impl<'a> Lowerer<'a, '_> {
 
     /// Goes to `yes` or `no`, and on in `next`.
     fn branch(&mut self, condition: &'a Expr, likely: Option<bool>, yes: Block, no: Block, next: Block) {
-        match &bare(condition).kind {
+        match &condition.unwrapped().kind {
             ExprKind::Unary(UnaryOperator::Not, inner) => {
                 self.branch(inner, likely.map(|likely| !likely), no, yes, next)
             }
@@ -207,53 +198,49 @@ impl<'a> Lowerer<'a, '_> {
                     Err(Reported) => self.undefined(),
                 };
                 // What is legal must not depend on the value that a variable happens to hold.
-                let terminator = match self.function.as_constant(word).filter(|_| self.reads == reads) {
-                    Some(word) => Terminator::goto(Edge::to(if word != 0 { yes } else { no }), span),
-                    None => Terminator::new(Exit::Branch { likely }, &[word], vec![Edge::to(yes), Edge::to(no)], span),
-                };
-                self.end_block(terminator, next);
+                match self.function.as_constant(word) {
+                    Some(word) if self.reads == reads => self.goto_then(if word != 0 { yes } else { no }, next, span),
+                    _ => self.branch_then(word, likely, [yes, no], next, span),
+                }
             }
         }
     }
 
-    fn the_loop(&mut self, the_loop: &'a ast::Loop, span: Span) {
+    fn loop_statement(&mut self, the_loop: &'a ast::Loop, span: Span) {
         self.statements(&the_loop.start);
         let (head, after) = (self.function.add_block(), self.function.add_block());
-        let next_turn = if the_loop.step.is_empty() { head } else { self.function.add_block() };
+        let next_iteration = if the_loop.step.is_empty() { head } else { self.function.add_block() };
         self.goto_then(head, head, span);
         if let Some(condition) = &the_loop.condition {
             let body = self.function.add_block();
             self.branch(condition, the_loop.likely, body, after, body);
         }
-        self.loops.push(OpenLoop { next_turn, after, reserves: self.reserves.len() });
-        let switch = self.innermost_switch.take();
+        self.loops.push(OpenLoop { next_iteration, after, reserves: self.reserves.len() });
+        let was_in_switch = std::mem::take(&mut self.is_in_switch);
         self.statements(&the_loop.body.statements);
-        self.innermost_switch = switch;
+        self.is_in_switch = was_in_switch;
         self.loops.pop();
-        if next_turn != head {
-            self.goto_then(next_turn, next_turn, the_loop.body.end);
+        if next_iteration != head {
+            self.goto_then(next_iteration, next_iteration, the_loop.body.end);
             self.statements(&the_loop.step);
         }
         self.goto_then(head, after, the_loop.body.end);
     }
 
-    /// `break` or `continue`.
-    fn leave_turn(&mut self, is_break: bool, span: Span) -> Lowering<()> {
+    fn break_or_continue(&mut self, is_break: bool, span: Span) -> Lowering<()> {
         const ARMS_END: &str = "an arm that reaches its `}` leaves the switch, so it needs no `break`";
-        let switch = self.innermost_switch.filter(|_| is_break);
-        let Some(&OpenLoop { next_turn, after, reserves }) = self.loops.last() else {
-            let error = Diagnostic::error(
-                span,
-                format!("`{}` is outside any loop", if is_break { "break" } else { "continue" }),
-            );
-            return Err(self.report(if switch.is_some() { error.help(ARMS_END) } else { error }));
+        let is_in_switch = is_break && self.is_in_switch;
+        let Some(&OpenLoop { next_iteration, after, reserves }) = self.loops.last() else {
+            let word = if is_break { "break" } else { "continue" };
+            let error = Diagnostic::error(span, format!("`{word}` is outside any loop"));
+            return self.fail(if is_in_switch { error.help(ARMS_END) } else { error });
         };
-        if switch.is_some() {
+        if is_in_switch {
             let warning = Diagnostic::warning(span, "this `break` leaves the loop, not just the switch");
             self.report(warning.note(ARMS_END).help("to leave the loop, `goto` a label after it"));
         }
         self.release_reserves(reserves, span);
-        self.goto(if is_break { after } else { next_turn }, span);
+        self.goto(if is_break { after } else { next_iteration }, span);
         Ok(())
     }
 
@@ -262,7 +249,7 @@ impl<'a> Lowerer<'a, '_> {
         self.reserves[kept..].iter().map(|reserve| reserve.bytes).sum()
     }
 
-    /// Gives those bytes back.
+    /// Raises Sp past the open `reserve` blocks, but for the outermost `kept`.
     pub fn release_reserves(&mut self, kept: usize, span: Span) {
         if kept < self.reserves.len() {
             self.move_sp(self.reserved_bytes(kept) as i32, span);
@@ -271,20 +258,20 @@ impl<'a> Lowerer<'a, '_> {
 
     fn reserve(&mut self, words: &'a Expr, pointer: &'a Name, body: &'a ast::Block, span: Span) -> Lowering<()> {
         let bytes = self.reserve_size(words);
-        let above = self.get(Slot::Sp);
+        let above = self.get(SsaVar::Sp);
         self.builder(span).emit(Op::Claim(SpMove::Reserve), &[above], 0);
         self.move_sp(-(bytes.unwrap_or(0) as i32), span);
-        let (sp, bind) = (self.get(Slot::Sp), self.function.insts.next_key());
+        let (sp, bind) = (self.get(SsaVar::Sp), self.function.insts.next_key());
         let variable = match self.declared(&pointer.text) {
             Some(Declared::Variable(variable)) => Some(variable),
             _ => None,
         };
         // The assignment reports any other type.
-        let variable = variable.filter(|&variable| is_assignable(Type::Bits32, self.declarations.local(variable).ty));
+        let variable = variable.filter(|&variable| Type::Bits32.is_assignable_to(self.declarations.local(variable).ty));
         let assigned = self.assign_name(&pointer.text, pointer.span, Ok(Operand::word(sp)), pointer.span);
         let (index, start) = (self.facts.reserves.len(), self.function.insts.next_key());
         let pointer_use = self.declarations.reserves[index].pointer_use;
-        let bind = variable.filter(|_| bind != start).map(|_| bind);
+        let bind = (variable.is_some() && bind != start).then_some(bind);
         let (bytes, outcome) = (bytes.unwrap_or(0), bytes.and(assigned));
         self.facts.reserves.push(check::Reserve { bind, bytes, insts: start..start, span: pointer.span });
         self.reserves.push(OpenReserve { index, bytes, pointer: variable, pointer_use, span: pointer.span });
@@ -299,16 +286,17 @@ impl<'a> Lowerer<'a, '_> {
         let count = self.number(words, Type::Bits32, "the size of a `reserve`")?;
         if count.saturating_add((self.reserved_bytes(0) / 4).into()) > MAX_RESERVED_WORDS {
             let message = format!("`reserve` can take up to {MAX_RESERVED_WORDS} words, but this is {count}");
-            return Err(self.report(Diagnostic::error(words.span, message)));
+            return self.fail(Diagnostic::error(words.span, message));
         }
         Ok(4 * count as u32)
     }
 }
 
 /// The error for `name(...)` as a statement.
-fn bare_call(name: &Name) -> Diagnostic {
+fn call_without_keyword(name: &Name) -> Diagnostic {
     let unknown = || Diagnostic::error(name.span, format!("Cmm has no `{}`", name.text));
     match name.text.as_str() {
+        _ if let Some(refusal) = ghc::statement(name) => refusal,
         "elif" | "elsif" | "elseif" => unknown().help("write `else if`"),
         "asm" | "__asm" | "__asm__" => {
             unknown().help("write a prim, such as `prim %wfi();`, or `ccall` a function in assembly")

@@ -1,13 +1,22 @@
-//! `switch`: dense runs of cases become tables, and a binary search finds the run.
+//! `switch`: dense clusters of cases become jump tables, and a binary search finds the cluster.
+//!
+//! Neighbouring values with one target form a range, and ranges that are close enough together form a cluster. Up to
+//! `LINEAR_CLUSTERS` are tested one after another. A 64-bit value is dispatched on its high word, and then on its low one.
+//!
+//! ```text
+//! case 1: a;  case 2: b;  case 4: c;  case 5: d;  case 900, 901: e;  default: z
+//!
+//! if x - 1 <= 4 { table[x - 1] of a, b, z, c, d } else if x - 900 <= 1 { e } else { z }
+//! ```
 
 use rustc_hash::FxHashMap;
 
 use super::arith::{Operand, Type};
-use super::procedure::{Lowerer, Lowering};
+use super::lowerer::{Lowerer, Lowering};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::syntax::ast::{Expr, Switch};
-use crate::ir::{Block, Comparison, Edge, Exit, Terminator, Value};
+use crate::ir::{Block, Comparison, Edge, Exit, Value};
 
 /// With fewer ranges than this, comparisons beat a table.
 const LEAST_TABLE_RANGES: usize = 4;
@@ -15,20 +24,20 @@ const LEAST_TABLE_RANGES: usize = 4;
 /// A table may have this many entries for each of its ranges, which is about what comparing with one takes in bytes.
 const ENTRIES_PER_RANGE: u64 = 8;
 
-/// Up to this many clusters are tried in turn.
+/// Up to this many clusters are tested one after another.
 const LINEAR_CLUSTERS: usize = 3;
 
 /// Consecutive values that lead to one block.
 #[derive(Clone, Copy)]
-struct Range {
+struct CaseRange {
     low: u32,
     high: u32,
     target: Block,
 }
 
-/// What is being searched for.
+/// The word that is dispatched on.
 #[derive(Clone, Copy)]
-struct Search {
+struct Scrutinee {
     word: Value,
     /// Where a value with no case goes, unless the source promises that there is none.
     otherwise: Option<Block>,
@@ -36,11 +45,11 @@ struct Search {
 }
 
 impl<'a> Lowerer<'a, '_> {
-    pub fn switch(&mut self, switch: &'a Switch, span: Span) -> Lowering<()> {
+    pub fn switch(&mut self, switch: &'a Switch) -> Lowering<()> {
         let value = self.integer(&switch.value, None, "the value of a `switch`");
         let ty = value.map_or(Type::Bits64, |value| value.ty.as_integer());
         let range = switch.range.as_ref().map(|(low, high)| self.switch_range(low, high, ty)).transpose();
-        let promise = range.unwrap_or(None).filter(|_| switch.default.is_none());
+        let promise = if switch.default.is_none() { range.unwrap_or(None) } else { None };
         let arms: Vec<Block> = switch.arms.iter().map(|_| self.function.add_block()).collect();
         let cases = self.cases(switch, &arms, ty, promise);
         let after = self.function.add_block();
@@ -49,13 +58,13 @@ impl<'a> Lowerer<'a, '_> {
             let otherwise = default.map(|default| default.0).or(promise.is_none().then_some(after));
             self.dispatch(value, &cases, otherwise, switch.value.span);
         }
-        let outer = self.innermost_switch.replace(span);
+        let outer = std::mem::replace(&mut self.is_in_switch, true);
         for (block, body) in arms.into_iter().zip(switch.arms.iter().map(|arm| &arm.body)).chain(default) {
             self.block = block;
             self.statements(&body.statements);
             self.goto_then(after, after, body.end);
         }
-        self.innermost_switch = outer;
+        self.is_in_switch = outer;
         self.block = after;
         value.and(range).map(drop)
     }
@@ -63,7 +72,7 @@ impl<'a> Lowerer<'a, '_> {
     fn case_value(&mut self, expression: &'a Expr, ty: Type, what: &str) -> Lowering<u64> {
         let value = self.number(expression, ty, what)?;
         if value > ty.mask() {
-            return Err(self.report(Diagnostic::error(expression.span, format!("{value} does not fit a `{ty}`"))));
+            return self.fail(Diagnostic::error(expression.span, format!("{value} does not fit a `{ty}`")));
         }
         Ok(value)
     }
@@ -73,7 +82,7 @@ impl<'a> Lowerer<'a, '_> {
         let range = (self.case_value(low, ty, what)?, self.case_value(high, ty, what)?);
         if range.0 > range.1 {
             let error = Diagnostic::error(low.span, format!("the range {} to {} is empty", range.0, range.1));
-            return Err(self.report(error.note("a `switch` compares unsigned")));
+            return self.fail(error.note("a `switch` compares unsigned"));
         }
         Ok(range)
     }
@@ -111,98 +120,96 @@ impl<'a> Lowerer<'a, '_> {
 
     fn dispatch(&mut self, value: Operand, cases: &[(u64, Block)], otherwise: Option<Block>, span: Span) {
         let low_words = |cases: &[(u64, Block)]| cases.iter().map(|case| (case.0 as u32, case.1)).collect::<Vec<_>>();
-        let low = Search { word: value.low(), otherwise, span };
+        let low = Scrutinee { word: value.low(), otherwise, span };
         if value.ty.words() == 1 {
             return self.search_word(low, &low_words(cases), value.ty.mask() as u32);
         }
         let groups: Vec<_> = cases.chunk_by(|a, b| a.0 >> 32 == b.0 >> 32).collect();
         let high_words: Vec<_> =
             groups.iter().map(|group| ((group[0].0 >> 32) as u32, self.function.add_block())).collect();
-        self.search_word(Search { word: value.high(), ..low }, &high_words, u32::MAX);
+        self.search_word(Scrutinee { word: value.high(), ..low }, &high_words, u32::MAX);
         for (group, (_, block)) in groups.into_iter().zip(high_words) {
             self.block = block;
             self.search_word(low, &low_words(group), u32::MAX);
         }
     }
 
-    fn search_word(&mut self, search: Search, cases: &[(u32, Block)], most: u32) {
-        // Under a promise, the values between two cases of one arm may as well lead there.
-        let are_one = |a: &(u32, Block), b: &(u32, Block)| a.1 == b.1 && (a.0 + 1 == b.0 || search.otherwise.is_none());
-        let ranges: Vec<Range> = cases
+    fn search_word(&mut self, on: Scrutinee, cases: &[(u32, Block)], most: u32) {
+        // If every value is promised to have a case, the values between two cases of one arm may as well lead there.
+        let are_one = |a: &(u32, Block), b: &(u32, Block)| a.1 == b.1 && (a.0 + 1 == b.0 || on.otherwise.is_none());
+        let ranges: Vec<CaseRange> = cases
             .chunk_by(are_one)
-            .map(|run| Range { low: run[0].0, high: run[run.len() - 1].0, target: run[0].1 })
+            .map(|run| CaseRange { low: run[0].0, high: run[run.len() - 1].0, target: run[0].1 })
             .collect();
-        self.search(search, &clusters(&ranges), 0, most);
+        self.search(on, &clusters(&ranges), 0, most);
     }
 
     /// Ends the current block. The word is known to lie in `least..=most`.
-    fn search(&mut self, search: Search, clusters: &[&[Range]], mut least: u32, most: u32) {
+    fn search(&mut self, on: Scrutinee, clusters: &[&[CaseRange]], mut least: u32, most: u32) {
         if clusters.len() > LINEAR_CLUSTERS {
             let (below, above) = clusters.split_at(clusters.len() / 2);
             let (pivot, lower, upper) = (above[0][0].low, self.function.add_block(), self.function.add_block());
-            let is_below = self.builder(search.span).compare(Comparison::LtU, search.word, pivot);
-            self.two_way(is_below, lower, upper, lower, search.span);
-            self.search(search, below, least, pivot - 1);
+            let is_below = self.builder(on.span).compare(Comparison::LtU, on.word, pivot);
+            self.branch_then(is_below, None, [lower, upper], lower, on.span);
+            self.search(on, below, least, pivot - 1);
             self.block = upper;
-            return self.search(search, above, pivot, most);
+            return self.search(on, above, pivot, most);
         }
         for (index, cluster) in clusters.iter().enumerate() {
             let (low, high, is_last) = (cluster[0].low, cluster[cluster.len() - 1].high, index + 1 == clusters.len());
-            let mut builder = self.builder(search.span);
-            if (least, most) == (low, high) || (is_last && search.otherwise.is_none()) {
-                return self.enter_cluster(search, cluster);
+            let mut builder = self.builder(on.span);
+            if (least, most) == (low, high) || (is_last && on.otherwise.is_none()) {
+                return self.enter_cluster(on, cluster);
             }
             let is_inside = if low == high {
-                builder.compare(Comparison::Eq, search.word, low)
+                builder.compare(Comparison::Eq, on.word, low)
             } else if low == least && cluster.len() == 1 {
-                builder.compare(Comparison::LeU, search.word, high)
+                builder.compare(Comparison::LeU, on.word, high)
             } else {
-                let offset = builder.sub(search.word, low);
+                let offset = builder.sub(on.word, low);
                 builder.compare(Comparison::LeU, offset, high - low)
             };
-            let outside = search.otherwise.filter(|_| is_last).unwrap_or_else(|| self.function.add_block());
+            let outside = match on.otherwise {
+                Some(otherwise) if is_last => otherwise,
+                _ => self.function.add_block(),
+            };
             if let [range] = cluster {
-                self.two_way(is_inside, range.target, outside, outside, search.span);
+                self.branch_then(is_inside, None, [range.target, outside], outside, on.span);
             } else {
                 let inside = self.function.add_block();
-                self.two_way(is_inside, inside, outside, inside, search.span);
-                self.enter_cluster(search, cluster);
+                self.branch_then(is_inside, None, [inside, outside], inside, on.span);
+                self.enter_cluster(on, cluster);
                 self.block = outside;
             }
             if low == least {
                 least = high.wrapping_add(1);
             }
         }
-        if let (Some(otherwise), []) = (search.otherwise, clusters) {
-            self.goto(otherwise, search.span);
+        if let (Some(otherwise), []) = (on.otherwise, clusters) {
+            self.goto(otherwise, on.span);
         }
-    }
-
-    fn two_way(&mut self, condition: Value, yes: Block, no: Block, next: Block, span: Span) {
-        let edges = vec![Edge::to(yes), Edge::to(no)];
-        self.end_block(Terminator::new(Exit::Branch { likely: None }, &[condition], edges, span), next);
     }
 
     /// Ends the current block, where the word is known to lie within the cluster.
-    fn enter_cluster(&mut self, search: Search, cluster: &[Range]) {
+    fn enter_cluster(&mut self, on: Scrutinee, cluster: &[CaseRange]) {
         if let [range] = cluster {
-            return self.goto(range.target, search.span);
+            return self.goto(range.target, on.span);
         }
         let (start, mut edges) = (cluster[0].low, Vec::new());
         for range in cluster {
-            edges.resize((range.low - start) as usize, Edge::to(search.otherwise.unwrap_or(range.target)));
+            edges.resize((range.low - start) as usize, Edge::to(on.otherwise.unwrap_or(range.target)));
             edges.resize((range.high - start) as usize + 1, Edge::to(range.target));
         }
-        let index = self.builder(search.span).sub(search.word, start);
-        self.leave(Exit::Switch, &[index], edges, search.span);
+        let index = self.builder(on.span).sub(on.word, start);
+        self.leave(Exit::Switch, &[index], edges, on.span);
     }
 }
 
 /// Divides ranges into runs that are worth a table, and single ones.
-fn clusters(mut ranges: &[Range]) -> Vec<&[Range]> {
+fn clusters(mut ranges: &[CaseRange]) -> Vec<&[CaseRange]> {
     let mut clusters = Vec::new();
     while let Some(first) = ranges.first() {
-        let is_dense = |&(index, range): &(usize, &Range)| {
+        let is_dense = |&(index, range): &(usize, &CaseRange)| {
             u64::from(range.high - first.low) < ENTRIES_PER_RANGE * (index + 1).max(LEAST_TABLE_RANGES) as u64
         };
         let dense = ranges.iter().enumerate().take_while(is_dense).count();

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::front::syntax::ast::{
-    Block, Body, Callee, Contents, DatumKind, Expr, ExprKind, File, Item, JumpArguments, Statement, StatementKind,
+    Block, Body, CallForm, Contents, DatumKind, Expr, ExprKind, File, Item, JumpArguments, Statement, StatementKind,
 };
 use crate::target::names;
 
@@ -89,7 +89,8 @@ impl<'a> Usage<'a> {
             StatementKind::Block(body) | StatementKind::Reserve { body, .. } => self.block(body),
             StatementKind::Return(values) => self.expressions(values),
             StatementKind::Call(call) => {
-                if let Callee::Call(target) | Callee::XCall(target) | Callee::Foreign { target, .. } = &call.callee {
+                if let CallForm::Call(target) | CallForm::XCall(target) | CallForm::Foreign { target, .. } = &call.form
+                {
                     self.expression(target);
                 }
                 self.expressions(call.arguments.iter().map(|argument| &argument.value));

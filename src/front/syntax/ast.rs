@@ -6,9 +6,8 @@
 //! The tree's depth is bounded (see `limits`), so passes may recurse over it.
 
 use crate::base::source::Span;
-use std::fmt;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub struct File {
     pub items: Vec<Item>,
     /// After a syntax error: definitions may be missing, so a name that nothing defines is no further error.
@@ -16,14 +15,12 @@ pub struct File {
 }
 
 /// An identifier. Registers such as `Sp` and `R1` are identifiers too.
-#[derive(Clone, Debug)]
 pub struct Name {
     pub text: String,
     pub span: Span,
 }
 
 /// A string literal with its escapes decoded, and no NUL added.
-#[derive(Clone, Debug)]
 pub struct StringLiteral {
     pub bytes: Vec<u8>,
     pub span: Span,
@@ -40,28 +37,35 @@ pub enum Type {
     GcPtr,
 }
 
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Type::Bits8 => "bits8",
-            Type::Bits16 => "bits16",
-            Type::Bits32 => "bits32",
-            Type::Bits64 => "bits64",
-            Type::Float32 => "float32",
-            Type::Float64 => "float64",
-            Type::GcPtr => "gcptr",
-        })
+impl Type {
+    pub fn bits(self) -> u32 {
+        match self {
+            Type::Bits8 => 8,
+            Type::Bits16 => 16,
+            Type::Bits32 | Type::Float32 | Type::GcPtr => 32,
+            Type::Bits64 | Type::Float64 => 64,
+        }
+    }
+
+    pub fn bytes(self) -> u32 {
+        self.bits() / 8
+    }
+
+    pub fn words(self) -> usize {
+        self.bits().div_ceil(32) as usize
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Type::Float32 | Type::Float64)
     }
 }
 
-#[derive(Clone, Debug)]
 pub struct Import {
     pub name: Name,
     /// `import constant_time f;`: the program vouches that its time depends on no secret.
     pub is_constant_time: bool,
 }
 
-#[derive(Clone, Debug)]
 pub enum Item {
     Procedure(Procedure),
     Section(Section),
@@ -74,7 +78,6 @@ pub enum Item {
     Ghc(Name),
 }
 
-#[derive(Clone, Debug)]
 pub struct Procedure {
     pub modifiers: Vec<(Modifier, Span)>,
     /// The `"C"` of `foreign "C"`.
@@ -85,7 +88,20 @@ pub struct Procedure {
     pub body: Body,
 }
 
-#[derive(Clone, Debug)]
+impl Procedure {
+    pub fn has(&self, modifier: Modifier) -> bool {
+        self.modifiers.iter().any(|written| written.0 == modifier)
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        self.convention.is_some()
+    }
+
+    pub fn parameter_types(&self) -> Vec<Type> {
+        self.parameters.iter().flatten().map(|parameter| parameter.ty).collect()
+    }
+}
+
 pub enum Body {
     Block(Block),
     /// A `;` in place of the body. GHC reads that as an empty body, not as a prototype.
@@ -104,26 +120,22 @@ pub enum Modifier {
     Pinned,
 }
 
-#[derive(Clone, Debug)]
 pub struct Parameter {
     pub is_secret: bool,
     pub ty: Type,
     pub name: Name,
 }
 
-#[derive(Clone, Debug)]
 pub struct Section {
     pub name: StringLiteral,
     pub items: Vec<Datum>,
 }
 
-#[derive(Clone, Debug)]
 pub struct Datum {
     pub kind: DatumKind,
     pub span: Span,
 }
 
-#[derive(Clone, Debug)]
 pub enum DatumKind {
     Label {
         name: Name,
@@ -142,27 +154,23 @@ pub enum DatumKind {
     Ghc(Name),
 }
 
-#[derive(Clone, Debug)]
 pub enum Contents {
     String(StringLiteral),
     List(Vec<Expr>),
 }
 
-#[derive(Clone, Debug)]
 pub struct Block {
     pub statements: Vec<Statement>,
     /// The closing brace.
     pub end: Span,
 }
 
-#[derive(Clone, Debug)]
 pub struct Statement {
     pub kind: StatementKind,
     pub span: Span,
 }
 
 /// Empty statements are left out of the tree.
-#[derive(Clone, Debug)]
 pub enum StatementKind {
     Declare(Declaration),
     /// `target = value;`, or with `operator`, `target += value;`. A store's target is an `ExprKind::Memory`.
@@ -202,7 +210,6 @@ pub enum StatementKind {
     Ghc(Name),
 }
 
-#[derive(Clone, Debug)]
 pub struct Declaration {
     pub is_secret: bool,
     pub ty: Type,
@@ -210,14 +217,12 @@ pub struct Declaration {
     pub variables: Vec<(Name, Option<Expr>)>,
 }
 
-#[derive(Clone, Debug)]
 pub struct IfArm {
     pub condition: Expr,
     pub likely: Option<bool>,
     pub body: Block,
 }
 
-#[derive(Clone, Debug)]
 pub struct Switch {
     pub range: Option<(Expr, Expr)>,
     pub value: Expr,
@@ -226,13 +231,11 @@ pub struct Switch {
     pub default: Option<Block>,
 }
 
-#[derive(Clone, Debug)]
 pub struct SwitchArm {
     pub cases: Vec<Expr>,
     pub body: Block,
 }
 
-#[derive(Clone, Debug)]
 pub struct Loop {
     /// Declarations and assignments.
     pub start: Vec<Statement>,
@@ -243,10 +246,9 @@ pub struct Loop {
     pub body: Block,
 }
 
-#[derive(Clone, Debug)]
 pub struct Call {
     pub results: Vec<CallResult>,
-    pub callee: Callee,
+    pub form: CallForm,
     pub arguments: Vec<Argument>,
     /// For `...`: how many arguments stand before it, and where it is.
     pub variadic_from: Option<(usize, Span)>,
@@ -255,8 +257,8 @@ pub struct Call {
     pub never_returns: bool,
 }
 
-#[derive(Clone, Debug)]
-pub enum Callee {
+/// The keyword of a call, with what it calls.
+pub enum CallForm {
     Call(Expr),
     XCall(Expr),
     Foreign {
@@ -267,7 +269,6 @@ pub enum Callee {
     Prim(Name),
 }
 
-#[derive(Clone, Debug)]
 pub struct CallResult {
     pub hint: Option<StringLiteral>,
     pub is_secret: bool,
@@ -276,31 +277,34 @@ pub struct CallResult {
     pub name: Name,
 }
 
-#[derive(Clone, Debug)]
 pub struct Argument {
     pub value: Expr,
     pub hint: Option<StringLiteral>,
 }
 
-#[derive(Clone, Debug)]
 pub enum JumpArguments {
     /// `jump f(a, b);`
     Values(Vec<Expr>),
-    /// `jump f [R1, R2];`. GHC's `GP_ARG_REGS` and its kin arrive here as names.
+    /// `jump f [R1, R2];`. GHC's `GP_ARG_REGS` and similar macros arrive here as names.
     Registers(Vec<Name>),
     /// `jump f [*];`
     AllRegisters,
-    /// GHC's `jump f(frame)(arguments);`, with the place of the frame.
+    /// GHC's `jump f(frame)(arguments);`, with the span of the frame.
     GhcFrame(Span),
 }
 
-#[derive(Clone, Debug)]
 pub struct Expr {
     pub kind: ExprKind,
     pub span: Span,
 }
 
-#[derive(Clone, Debug)]
+impl Expr {
+    /// The expression inside any parentheses.
+    pub fn unwrapped(&self) -> &Expr {
+        if let ExprKind::Parenthesised(inner) = &self.kind { inner.unwrapped() } else { self }
+    }
+}
+
 pub enum ExprKind {
     /// A number or a character, with the type after `::`.
     Integer(u64, Option<Type>),
@@ -309,7 +313,7 @@ pub enum ExprKind {
     Name(String),
     /// `&name`.
     AddressOf(Name),
-    /// `(e)`, kept so that warnings about precedence can tell.
+    /// `(e)`, kept so that a warning about precedence can see the parentheses.
     Parenthesised(Box<Expr>),
     Unary(UnaryOperator, Box<Expr>),
     Binary(BinaryOperator, Box<Expr>, Box<Expr>),
@@ -320,13 +324,12 @@ pub enum ExprKind {
 }
 
 /// A float literal, rounded once to each width.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct FloatLiteral {
     pub single: f32,
     pub double: f64,
 }
 
-#[derive(Clone, Debug)]
 pub struct Memory {
     pub ty: Type,
     pub address: Expr,
@@ -380,30 +383,4 @@ pub enum BinaryOperator {
     LogicalAnd,
     /// `||`, which associates to the right.
     LogicalOr,
-}
-
-impl fmt::Display for BinaryOperator {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        use BinaryOperator::*;
-        f.write_str(match self {
-            Multiply => "*",
-            Divide => "/",
-            Remainder => "%",
-            Add => "+",
-            Subtract => "-",
-            ShiftLeft => "<<",
-            ShiftRight => ">>",
-            And => "&",
-            Xor => "^",
-            Or => "|",
-            Equal => "==",
-            NotEqual => "!=",
-            Less => "<",
-            LessOrEqual => "<=",
-            Greater => ">",
-            GreaterOrEqual => ">=",
-            LogicalAnd => "&&",
-            LogicalOr => "||",
-        })
-    }
 }

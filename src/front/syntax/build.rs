@@ -2,7 +2,7 @@
 
 use super::ast::*;
 use super::literal::{self, Decoded, Number};
-use super::token::{Kind, Spellings, Token};
+use super::token::{Spellings, Token, TokenKind};
 use super::{explain, limits};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::source::{SourceMap, Span};
@@ -14,16 +14,22 @@ pub type SyntaxError = ParseError<usize, Token, TooManyErrors>;
 #[derive(Debug)]
 pub struct TooManyErrors;
 
-pub struct Builder<'a> {
-    spellings: &'a Spellings,
-    sources: &'a SourceMap,
-    tokens: &'a [Token],
-    diagnostics: &'a mut Diagnostics,
+pub struct TreeBuilder<'a> {
+    pub spellings: &'a Spellings,
+    pub sources: &'a SourceMap,
+    pub tokens: &'a [Token],
+    pub diagnostics: &'a mut Diagnostics,
+    pub progress: Progress,
+}
+
+/// The tree so far, and the state of error recovery.
+#[derive(Default)]
+pub struct Progress {
     file: File,
     /// Whether the item being parsed has an error.
     is_broken: bool,
     recoveries: usize,
-    /// The file and line of the last syntax error. Another on that line is most likely its echo.
+    /// The file and line of the last syntax error. Another on that line most likely follows from it.
     last_error_line: Option<(usize, usize)>,
 }
 
@@ -46,45 +52,26 @@ pub enum Arm {
     Default(Span, Block),
 }
 
-impl<'a> Builder<'a> {
-    pub fn new(
-        spellings: &'a Spellings,
-        sources: &'a SourceMap,
-        tokens: &'a [Token],
-        diagnostics: &'a mut Diagnostics,
-    ) -> Self {
-        let file = File::default();
-        Builder {
-            spellings,
-            sources,
-            tokens,
-            diagnostics,
-            file,
-            is_broken: false,
-            recoveries: 0,
-            last_error_line: None,
-        }
-    }
-
+impl TreeBuilder<'_> {
     pub fn finish(mut self, outcome: Result<(), SyntaxError>) -> File {
         if let Err(error) = outcome {
             _ = self.recover(error);
-            self.file.is_partial = true;
+            self.progress.file.is_partial = true;
         }
-        self.file
+        self.progress.file
     }
 
     /// Reports a syntax error, and fails if there have been too many to go on.
     pub fn recover(&mut self, error: SyntaxError) -> Result<(), SyntaxError> {
-        self.is_broken = true;
-        self.recoveries += 1;
+        self.progress.is_broken = true;
+        self.progress.recoveries += 1;
         let (position, expected) = match error {
             ParseError::UnrecognizedToken { token: (position, ..), expected } => (position, expected),
             ParseError::UnrecognizedEof { expected, .. } => (self.tokens.len(), expected),
             _ => return Err(error),
         };
         if expected.iter().any(|terminal| terminal == "STRAY") {
-            // The rest of a broken phrase has ended in a way that only an enclosing rule can take.
+            // Only the rules that skip text after an error accept a stray token, so this error is the same one again.
             return Ok(());
         }
         let found = self.tokens.get(position);
@@ -93,26 +80,25 @@ impl<'a> Builder<'a> {
             let file = &self.sources.files()[index];
             (index, file.line_index(span.start - file.start))
         });
-        let is_reported = found.is_some_and(|token| token.kind == Kind::Stray);
-        if std::mem::replace(&mut self.last_error_line, line) != line && !is_reported {
+        let is_reported = found.is_some_and(|token| token.kind == TokenKind::Stray);
+        if std::mem::replace(&mut self.progress.last_error_line, line) != line && !is_reported {
             let (before, after) = self.tokens.split_at(position);
-            let mistake = explain::Mistake {
-                spellings: self.spellings,
-                sources: self.sources,
-                before,
-                after,
-                expected: &expected,
-            };
-            self.diagnostics.push(mistake.explain());
+            let Self { spellings, sources, .. } = *self;
+            self.diagnostics
+                .push(explain::Mistake { spellings, sources, before, after, expected: &expected }.explain());
         }
-        if self.recoveries < limits::ERRORS { Ok(()) } else { Err(ParseError::User { error: TooManyErrors }) }
+        if self.progress.recoveries < limits::ERRORS { Ok(()) } else { Err(ParseError::User { error: TooManyErrors }) }
     }
 
     fn error(&mut self, error: Diagnostic) {
-        self.is_broken = true;
+        self.progress.is_broken = true;
         if self.diagnostics.error_count() < limits::ERRORS {
             self.diagnostics.push(error);
         }
+    }
+
+    fn repeated(&mut self, span: Span, first: Span, message: &str) {
+        self.error(Diagnostic::error(span, message).related(first, "the first"));
     }
 
     fn or_report<T>(&mut self, decoded: Decoded<T>) -> Option<T> {
@@ -125,18 +111,18 @@ impl<'a> Builder<'a> {
 
     /// Adds an item to the file; `None` is one that was not understood.
     pub fn item(&mut self, mut item: Option<Item>) {
-        let is_broken = std::mem::take(&mut self.is_broken);
+        let is_broken = std::mem::take(&mut self.progress.is_broken);
         match &mut item {
             Some(Item::Procedure(procedure)) if is_broken => procedure.body = Body::Broken,
-            Some(_) => self.file.is_partial |= is_broken,
-            None => self.file.is_partial = true,
+            Some(_) => self.progress.file.is_partial |= is_broken,
+            None => self.progress.file.is_partial = true,
         }
-        self.file.items.extend(item);
+        self.progress.file.items.extend(item);
     }
 
     /// Gives an `import` or `export` among statements to the whole file.
     pub fn hoist(&mut self, statements: Vec<Statement>, linkage: Item) -> Vec<Statement> {
-        self.file.items.push(linkage);
+        self.progress.file.items.push(linkage);
         statements
     }
 
@@ -178,9 +164,7 @@ impl<'a> Builder<'a> {
 
     pub fn declaration(
         &self,
-        first: Span,
-        is_secret: bool,
-        ty: Type,
+        (is_secret, ty, first): (bool, Type, Span),
         variables: Vec<(Name, Option<Expr>)>,
     ) -> Statement {
         let last = variables.last().map_or(first, |(name, value)| value.as_ref().map_or(name.span, |value| value.span));
@@ -188,7 +172,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn assignment(&self, target: Expr, sign: Token, value: Expr) -> Statement {
-        let operator = if let Kind::AssignWith(operator) = sign.kind { Some(operator) } else { None };
+        let operator = if let TokenKind::AssignWith(operator) = sign.kind { Some(operator) } else { None };
         self.statement(target.span, value.span, StatementKind::Assign { target, operator, value })
     }
 
@@ -222,9 +206,7 @@ impl<'a> Builder<'a> {
                 (Arm::Cases(arm), _) => switch.arms.push(arm),
                 (Arm::Default(span, body), None) => (first_default, switch.default) = (Some(span), Some(body)),
                 (Arm::Default(span, _), Some(first)) => {
-                    self.error(
-                        Diagnostic::error(span, "this switch already has a `default`").related(first, "the first"),
-                    );
+                    self.repeated(span, first, "this switch already has a `default`")
                 }
             }
         }
@@ -233,22 +215,22 @@ impl<'a> Builder<'a> {
 
     pub fn call(
         &mut self,
-        callee: Callee,
+        form: CallForm,
         passed: Vec<Passed>,
         safety: Option<StringLiteral>,
         never_returns: bool,
-    ) -> Box<Call> {
-        let mut call = Call { results: vec![], callee, arguments: vec![], variadic_from: None, safety, never_returns };
+    ) -> Call {
+        let mut call = Call { results: vec![], form, arguments: vec![], variadic_from: None, safety, never_returns };
         for passed in passed {
             match (passed, call.variadic_from) {
                 (Passed::Argument(argument), _) => call.arguments.push(argument),
                 (Passed::Ellipsis(span), None) => call.variadic_from = Some((call.arguments.len(), span)),
                 (Passed::Ellipsis(span), Some((_, first))) => {
-                    self.error(Diagnostic::error(span, "a call has at most one `...`").related(first, "the first"));
+                    self.repeated(span, first, "a call has at most one `...`")
                 }
             }
         }
-        Box::new(call)
+        call
     }
 
     pub fn expr(&self, first: Span, last: Span, kind: ExprKind) -> Expr {
@@ -271,8 +253,8 @@ impl<'a> Builder<'a> {
 
     pub fn unary(&self, sign: Token, operand: Expr) -> Expr {
         let operator = match sign.kind {
-            Kind::Minus => UnaryOperator::Negate,
-            Kind::Tilde => UnaryOperator::Complement,
+            TokenKind::Minus => UnaryOperator::Negate,
+            TokenKind::Tilde => UnaryOperator::Complement,
             _ => UnaryOperator::Not,
         };
         self.expr(sign.span, operand.span, ExprKind::Unary(operator, Box::new(operand)))
@@ -286,8 +268,8 @@ impl<'a> Builder<'a> {
     /// `type[address]`, with `^` or `!` as `mark`.
     pub fn memory(&self, (ty, first): (Type, Span), mark: Option<Token>, address: Expr, close: Token) -> Expr {
         let mark = mark.map(|mark| mark.kind);
-        let order = (mark == Some(Kind::Bang)).then_some(MemoryOrder::Relaxed);
-        let memory = Memory { ty, address, is_unaligned: mark == Some(Kind::Caret), is_public: false, order };
+        let order = (mark == Some(TokenKind::Bang)).then_some(MemoryOrder::Relaxed);
+        let memory = Memory { ty, address, is_unaligned: mark == Some(TokenKind::Caret), is_public: false, order };
         self.expr(first, close.span, ExprKind::Memory(Box::new(memory)))
     }
 
@@ -297,10 +279,10 @@ impl<'a> Builder<'a> {
         self.memory((Type::Bits32, sp.span), None, self.expr(sp.span, close.span, address), close)
     }
 
-    /// An access after `%public`, or after `%volatile` or its kin.
+    /// An access after `%public`, or after a memory order such as `%volatile`.
     pub fn marked(&self, prefix: Token, mut access: Expr) -> Expr {
         match (prefix.kind, &mut access.kind) {
-            (Kind::Order(order), ExprKind::Memory(memory)) => memory.order = Some(order),
+            (TokenKind::Order(order), ExprKind::Memory(memory)) => memory.order = Some(order),
             (_, ExprKind::Memory(memory)) => memory.is_public = true,
             _ => unreachable!("the grammar passes an access"),
         }
@@ -313,14 +295,14 @@ pub fn variable(name: Name) -> Expr {
 }
 
 pub fn type_of(token: Token) -> (Type, Span) {
-    let Kind::Type(ty) = token.kind else { unreachable!("the grammar passes a type") };
+    let TokenKind::Type(ty) = token.kind else { unreachable!("the grammar passes a type") };
     (ty, token.span)
 }
 
 pub fn modifier_of(token: Token) -> (Modifier, Span) {
     let modifier = match token.kind {
-        Kind::Modifier(modifier) => modifier,
-        Kind::Static => Modifier::Static,
+        TokenKind::Modifier(modifier) => modifier,
+        TokenKind::Static => Modifier::Static,
         _ => Modifier::Secret,
     };
     (modifier, token.span)

@@ -1,10 +1,10 @@
 //! From bytes to tokens.
 //!
 //! The lexer works on bytes, since comments may hold any. It joins spliced lines first and maps offsets back afterwards.
-//! Text that is no token becomes `Kind::Stray`, to be reported only if it reaches the parser.
+//! Text that is no token becomes `TokenKind::Stray`, to be reported only if it reaches the parser.
 
 use super::limits;
-use super::token::{Kind, Spellings, Token};
+use super::token::{Spellings, Token, TokenKind};
 use crate::base::source::Span;
 use logos::{Lexer, Logos};
 use std::borrow::Cow;
@@ -108,7 +108,7 @@ pub fn lex(bytes: &[u8], start: u32, spellings: &mut Spellings) -> Result<Lexed,
         let lexeme = lexer.next();
         let kind = match lexeme {
             None | Some(Ok(Lexeme::Newline)) => {
-                if lexed.tokens.get(line_start).is_some_and(|first| first.kind == Kind::Hash) {
+                if lexed.tokens.get(line_start).is_some_and(|first| first.kind == TokenKind::Hash) {
                     lexed.directives.push(line_start..lexed.tokens.len());
                 }
                 if lexeme.is_none() {
@@ -124,13 +124,13 @@ pub fn lex(bytes: &[u8], start: u32, spellings: &mut Spellings) -> Result<Lexed,
             Some(Ok(Lexeme::Comment(Ending::Missing))) => {
                 return Err(Unreadable::UnclosedComment(span_of(lexer.span().start..lexer.span().start + 2)));
             }
-            Some(Ok(Lexeme::Word)) => Kind::Name,
-            Some(Ok(Lexeme::Number)) => Kind::Number,
-            Some(Ok(Lexeme::Quoted(Ending::Found))) if lexer.slice()[0] == b'"' => Kind::String,
-            Some(Ok(Lexeme::Quoted(Ending::Found))) => Kind::Number,
+            Some(Ok(Lexeme::Word)) => TokenKind::Name,
+            Some(Ok(Lexeme::Number)) => TokenKind::Number,
+            Some(Ok(Lexeme::Quoted(Ending::Found))) if lexer.slice()[0] == b'"' => TokenKind::String,
+            Some(Ok(Lexeme::Quoted(Ending::Found))) => TokenKind::Number,
             _ if lexer.slice().contains(&0) => return Err(Unreadable::Binary),
             // The table of spellings gives punctuation its kind.
-            _ => Kind::Stray,
+            _ => TokenKind::Stray,
         };
         let span = span_of(lexer.span());
         if lexed.tokens.len() == limits::TOKENS {
@@ -138,7 +138,7 @@ pub fn lex(bytes: &[u8], start: u32, spellings: &mut Spellings) -> Result<Lexed,
         }
         let token = match std::str::from_utf8(lexer.slice()) {
             Ok(text) => spellings.token(text, kind, span),
-            Err(_) => spellings.token(NOT_UTF8, Kind::Stray, span),
+            Err(_) => spellings.token(NOT_UTF8, TokenKind::Stray, span),
         };
         lexed.tokens.push(Token { follows_space, ..token });
         follows_space = false;

@@ -70,6 +70,7 @@ pub fn string(text: &str, span: Span) -> Decoded<Vec<u8>> {
 
 /// The byte that the text after a backslash stands for and the length of that text, or else a message and help.
 fn escape(text: &str) -> Result<(u8, usize), (String, String)> {
+    let hex_digit = |byte: &u8| char::from(*byte).to_digit(16);
     let byte = match text.as_bytes() {
         [b'a', ..] => 7,
         [b'b', ..] => 8,
@@ -79,12 +80,11 @@ fn escape(text: &str) -> Result<(u8, usize), (String, String)> {
         [b't', ..] => b'\t',
         [byte @ (b'\\' | b'\'' | b'"'), ..] => *byte,
         [b'0', rest @ ..] if !rest.first().is_some_and(u8::is_ascii_digit) => 0,
-        [b'x', rest @ ..] => {
-            let digits = text.get(1..3).filter(|_| rest.iter().take(2).all(u8::is_ascii_hexdigit));
-            return match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-                Some(byte) => Ok((byte, 3)),
-                None => Err(("the escape `\\x` takes two hexadecimal digits".into(), "write it as in `\\x0a`".into())),
-            };
+        [b'x', high, low, ..] if let Some((high, low)) = hex_digit(high).zip(hex_digit(low)) => {
+            return Ok(((high << 4 | low) as u8, 3));
+        }
+        [b'x', ..] => {
+            return Err(("the escape `\\x` takes two hexadecimal digits".into(), "write it as in `\\x0a`".into()));
         }
         [b'0'..=b'9', ..] => {
             let digits = &text[..text.bytes().take(3).take_while(u8::is_ascii_digit).count()];

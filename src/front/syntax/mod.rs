@@ -1,4 +1,5 @@
-//! From text to a tree: lexer, preprocessor and parser.
+//! From text to a syntax tree: `lexer`, `preprocess`, the token `prepass`, and the LALRPOP parser of `grammar/`, whose
+//! actions are in `build`. `explain` puts the parser's errors into words.
 
 pub mod ast;
 mod build;
@@ -6,8 +7,8 @@ mod explain;
 mod lexer;
 mod limits;
 mod literal;
+mod prepass;
 mod preprocess;
-mod screen;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -63,9 +64,10 @@ fn parse(
     diagnostics: &mut Diagnostics,
 ) -> Result<ast::File, preprocess::GaveUp> {
     let spellings = &mut token::Spellings::default();
-    let mut tokens = preprocess::Preprocessor::new(options, sources, spellings, diagnostics).run(input)?;
-    screen::Screen { spellings, sources, diagnostics }.run(&mut tokens)?;
-    let mut builder = build::Builder::new(spellings, sources, &tokens, diagnostics);
+    let mut tokens = preprocess::preprocess(input, options, sources, spellings, diagnostics)?;
+    prepass::TokenPrepass { spellings, sources, diagnostics }.run(&mut tokens)?;
+    let mut builder =
+        build::TreeBuilder { spellings, sources, tokens: &tokens, diagnostics, progress: Default::default() };
     let numbered = tokens.iter().enumerate().map(|(index, &token)| Ok((index, token, index + 1)));
     let outcome = grammar::FileParser::new().parse(&mut builder, numbered);
     Ok(builder.finish(outcome))

@@ -6,7 +6,7 @@ mod mutate;
 mod rng;
 
 use super::ast::{Body, Expr, ExprKind, File, Item, StatementKind, UnaryOperator};
-use super::preprocess::Preprocessor;
+use super::preprocess::preprocess;
 use super::token::Spellings;
 use super::{Input, ParseOptions, limits, parse_file};
 use crate::base::diagnostic::{Diagnostics, Format, Style};
@@ -31,7 +31,7 @@ fn messages(text: impl AsRef<[u8]>) -> String {
 fn preprocessed_with(input: Input, options: &ParseOptions) -> String {
     let (mut sources, mut diagnostics, mut spellings) =
         (SourceMap::default(), Diagnostics::default(), Spellings::default());
-    let tokens = Preprocessor::new(options, &mut sources, &mut spellings, &mut diagnostics).run(input);
+    let tokens = preprocess(input, options, &mut sources, &mut spellings, &mut diagnostics);
     assert_eq!(diagnostics.render(&sources, Style::default()), "");
     tokens.unwrap_or_default().iter().map(|&token| spellings.text(token)).collect::<Vec<_>>().join(" ")
 }
@@ -68,7 +68,7 @@ fn grouped(expression: &str) -> String {
     {
         return show(value);
     }
-    panic!("not an assignment: {file:?}")
+    panic!("not an assignment: {expression}")
 }
 
 #[test]

@@ -3,20 +3,21 @@
 use super::ast::{BinaryOperator, MemoryOrder, Modifier, Type};
 use crate::base::source::Span;
 use rustc_hash::FxHashMap;
+use std::fmt;
 use std::rc::Rc;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token {
-    pub kind: Kind,
-    pub symbol: Symbol,
+    pub kind: TokenKind,
+    pub spelling: Spelling,
     pub span: Span,
     pub follows_space: bool,
-    /// The name of a macro, met within that macro's own expansion. It is never expanded.
+    /// The name of a macro, met within that macro's own expansion, and so never expanded ("painted blue").
     pub is_inert: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     Name,
     /// Also a character in quotes.
     Number,
@@ -89,97 +90,116 @@ pub enum Kind {
     Tilde,
     Bang,
 
-    // Made from their context, by `screen`.
+    // Given by the token prepass, from the neighbouring tokens.
     /// `Sp` before `[`.
     IndexedSp,
-    /// `%volatile` and its kin.
+    /// `%volatile`, `%acquire` and the other memory orders.
     Order(MemoryOrder),
     /// `%public`
     Public,
-    /// `GP_ARG_REGS` and its kin, at the end of a `jump`.
+    /// `GP_ARG_REGS` or a similar macro of GHC's, at the end of a `jump`.
     AllRegisters,
     /// A word of GHC's, standing for itself and its operands.
     Ghc,
 
     // Marks among the preprocessor's pending tokens.
-    /// The end of an expansion of the macro that `symbol` names.
+    /// The end of an expansion of the macro that `spelling` names.
     EndOfMacro,
     /// The end of a list that is being expanded by itself.
     EndOfList,
 }
 
-impl Kind {
+impl TokenKind {
+    /// Whether this is `;` or a brace, at which error recovery resumes and any expression ends.
+    pub fn is_boundary(self) -> bool {
+        matches!(self, Self::Semicolon | Self::OpenBrace | Self::CloseBrace)
+    }
+
+    /// What this token adds to the number of open parentheses.
+    pub fn paren_change(self) -> i32 {
+        i32::from(self == Self::OpenParen) - i32::from(self == Self::CloseParen)
+    }
+
     /// The meaning of this token between two operands.
     pub fn binary_operator(self) -> Option<BinaryOperator> {
         Some(match self {
-            Kind::Star => BinaryOperator::Multiply,
-            Kind::Slash => BinaryOperator::Divide,
-            Kind::Percent => BinaryOperator::Remainder,
-            Kind::Plus => BinaryOperator::Add,
-            Kind::Minus => BinaryOperator::Subtract,
-            Kind::Ampersand => BinaryOperator::And,
-            Kind::Caret => BinaryOperator::Xor,
-            Kind::Bar => BinaryOperator::Or,
-            Kind::AndAnd => BinaryOperator::LogicalAnd,
-            Kind::BarBar => BinaryOperator::LogicalOr,
-            Kind::Shift(operator) | Kind::Comparison(operator) => operator,
+            Self::Star => BinaryOperator::Multiply,
+            Self::Slash => BinaryOperator::Divide,
+            Self::Percent => BinaryOperator::Remainder,
+            Self::Plus => BinaryOperator::Add,
+            Self::Minus => BinaryOperator::Subtract,
+            Self::Ampersand => BinaryOperator::And,
+            Self::Caret => BinaryOperator::Xor,
+            Self::Bar => BinaryOperator::Or,
+            Self::AndAnd => BinaryOperator::LogicalAnd,
+            Self::BarBar => BinaryOperator::LogicalOr,
+            Self::Shift(operator) | Self::Comparison(operator) => operator,
             _ => return None,
         })
     }
 }
 
+/// Keywords and punctuation. Messages use the first spelling of a type.
 #[rustfmt::skip]
-const FIXED_SPELLINGS: &[(&str, Kind)] = {
-    use BinaryOperator::*;
+const FIXED_SPELLINGS: &[(&str, TokenKind)] = {
+    use {BinaryOperator as B, TokenKind::*, super::ast::{Modifier as M, Type as T}};
     &[
-        ("bits8", Kind::Type(Type::Bits8)), ("b8", Kind::Type(Type::Bits8)),
-        ("bits16", Kind::Type(Type::Bits16)), ("b16", Kind::Type(Type::Bits16)),
-        ("bits32", Kind::Type(Type::Bits32)), ("b32", Kind::Type(Type::Bits32)),
-        ("bits64", Kind::Type(Type::Bits64)), ("b64", Kind::Type(Type::Bits64)),
-        ("float32", Kind::Type(Type::Float32)), ("f32", Kind::Type(Type::Float32)),
-        ("float64", Kind::Type(Type::Float64)), ("f64", Kind::Type(Type::Float64)),
-        ("gcptr", Kind::Type(Type::GcPtr)),
-        ("True", Kind::Truth(true)), ("False", Kind::Truth(false)),
-        ("call", Kind::Call), ("case", Kind::Case), ("default", Kind::Default), ("else", Kind::Else),
-        ("export", Kind::Export), ("foreign", Kind::Foreign), ("goto", Kind::Goto), ("if", Kind::If),
-        ("import", Kind::Import), ("jump", Kind::Jump), ("likely", Kind::Likely), ("never", Kind::Never),
-        ("prim", Kind::Prim), ("reserve", Kind::Reserve), ("return", Kind::Return), ("returns", Kind::Returns),
-        ("section", Kind::Section), ("switch", Kind::Switch),
-        ("align", Kind::Align), ("break", Kind::Break), ("continue", Kind::Continue), ("for", Kind::For),
-        ("secret", Kind::Secret), ("static", Kind::Static), ("while", Kind::While), ("xcall", Kind::XCall),
-        ("inline", Kind::Modifier(Modifier::Inline)), ("noinline", Kind::Modifier(Modifier::NoInline)),
-        ("exact", Kind::Modifier(Modifier::Exact)), ("pinned", Kind::Modifier(Modifier::Pinned)),
-        ("(", Kind::OpenParen), (")", Kind::CloseParen), ("[", Kind::OpenBracket), ("]", Kind::CloseBracket),
-        ("{", Kind::OpenBrace), ("}", Kind::CloseBrace), (",", Kind::Comma), (";", Kind::Semicolon),
-        (":", Kind::Colon), ("::", Kind::DoubleColon), ("..", Kind::DotDot), ("...", Kind::Ellipsis),
-        ("`", Kind::Backtick), ("?", Kind::Question), ("#", Kind::Hash), ("##", Kind::HashHash),
-        ("=", Kind::Assign), ("*=", Kind::AssignWith(Multiply)), ("/=", Kind::AssignWith(Divide)),
-        ("%=", Kind::AssignWith(Remainder)), ("+=", Kind::AssignWith(Add)), ("-=", Kind::AssignWith(Subtract)),
-        ("<<=", Kind::AssignWith(ShiftLeft)), (">>=", Kind::AssignWith(ShiftRight)),
-        ("&=", Kind::AssignWith(And)), ("^=", Kind::AssignWith(Xor)), ("|=", Kind::AssignWith(Or)),
-        ("*", Kind::Star), ("/", Kind::Slash), ("%", Kind::Percent), ("+", Kind::Plus), ("-", Kind::Minus),
-        ("<<", Kind::Shift(ShiftLeft)), (">>", Kind::Shift(ShiftRight)),
-        ("&", Kind::Ampersand), ("^", Kind::Caret), ("|", Kind::Bar),
-        ("==", Kind::Comparison(Equal)), ("!=", Kind::Comparison(NotEqual)),
-        ("<", Kind::Comparison(Less)), ("<=", Kind::Comparison(LessOrEqual)),
-        (">", Kind::Comparison(Greater)), (">=", Kind::Comparison(GreaterOrEqual)),
-        ("&&", Kind::AndAnd), ("||", Kind::BarBar), ("~", Kind::Tilde), ("!", Kind::Bang),
+        ("bits8", Type(T::Bits8)), ("bits16", Type(T::Bits16)), ("bits32", Type(T::Bits32)), ("bits64", Type(T::Bits64)),
+        ("b8", Type(T::Bits8)), ("b16", Type(T::Bits16)), ("b32", Type(T::Bits32)), ("b64", Type(T::Bits64)),
+        ("float32", Type(T::Float32)), ("float64", Type(T::Float64)), ("gcptr", Type(T::GcPtr)),
+        ("f32", Type(T::Float32)), ("f64", Type(T::Float64)),
+        ("True", Truth(true)), ("False", Truth(false)),
+        ("call", Call), ("case", Case), ("default", Default), ("else", Else), ("export", Export), ("foreign", Foreign),
+        ("goto", Goto), ("if", If), ("import", Import), ("jump", Jump), ("likely", Likely), ("never", Never),
+        ("prim", Prim), ("reserve", Reserve), ("return", Return), ("returns", Returns), ("section", Section),
+        ("switch", Switch), ("align", Align), ("break", Break), ("continue", Continue), ("for", For),
+        ("secret", Secret), ("static", Static), ("while", While), ("xcall", XCall),
+        ("inline", Modifier(M::Inline)), ("noinline", Modifier(M::NoInline)),
+        ("exact", Modifier(M::Exact)), ("pinned", Modifier(M::Pinned)),
+        ("(", OpenParen), (")", CloseParen), ("[", OpenBracket), ("]", CloseBracket), ("{", OpenBrace), ("}", CloseBrace),
+        (",", Comma), (";", Semicolon), (":", Colon), ("::", DoubleColon), ("..", DotDot), ("...", Ellipsis),
+        ("`", Backtick), ("?", Question), ("#", Hash), ("##", HashHash),
+        ("=", Assign), ("*=", AssignWith(B::Multiply)), ("/=", AssignWith(B::Divide)), ("%=", AssignWith(B::Remainder)),
+        ("+=", AssignWith(B::Add)), ("-=", AssignWith(B::Subtract)),
+        ("<<=", AssignWith(B::ShiftLeft)), (">>=", AssignWith(B::ShiftRight)),
+        ("&=", AssignWith(B::And)), ("^=", AssignWith(B::Xor)), ("|=", AssignWith(B::Or)),
+        ("*", Star), ("/", Slash), ("%", Percent), ("+", Plus), ("-", Minus),
+        ("<<", Shift(B::ShiftLeft)), (">>", Shift(B::ShiftRight)), ("&", Ampersand), ("^", Caret), ("|", Bar),
+        ("==", Comparison(B::Equal)), ("<", Comparison(B::Less)), ("<=", Comparison(B::LessOrEqual)),
+        ("!=", Comparison(B::NotEqual)), (">", Comparison(B::Greater)), (">=", Comparison(B::GreaterOrEqual)),
+        ("&&", AndAnd), ("||", BarBar), ("~", Tilde), ("!", Bang),
     ]
 };
 
+fn write_spelling(out: &mut fmt::Formatter, is_wanted: impl Fn(TokenKind) -> bool) -> fmt::Result {
+    out.write_str(FIXED_SPELLINGS.iter().find(|fixed| is_wanted(fixed.1)).ok_or(fmt::Error)?.0)
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write_spelling(out, |kind| kind == TokenKind::Type(*self))
+    }
+}
+
+impl fmt::Display for BinaryOperator {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write_spelling(out, |kind| kind.binary_operator() == Some(*self))
+    }
+}
+
 /// An interned spelling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Symbol(u32);
-cranelift_entity::entity_impl!(Symbol);
+pub struct Spelling(u32);
+cranelift_entity::entity_impl!(Spelling);
 
 pub struct Spellings {
-    symbols: FxHashMap<Rc<str>, Symbol>,
-    texts: cranelift_entity::PrimaryMap<Symbol, Rc<str>>,
+    interned: FxHashMap<Rc<str>, Spelling>,
+    texts: cranelift_entity::PrimaryMap<Spelling, Rc<str>>,
 }
 
 impl Default for Spellings {
     fn default() -> Self {
-        let mut spellings = Spellings { symbols: FxHashMap::default(), texts: cranelift_entity::PrimaryMap::new() };
+        let mut spellings = Spellings { interned: FxHashMap::default(), texts: cranelift_entity::PrimaryMap::new() };
         for (text, _) in FIXED_SPELLINGS {
             spellings.intern(text);
         }
@@ -188,29 +208,30 @@ impl Default for Spellings {
 }
 
 impl Spellings {
-    pub fn intern(&mut self, text: &str) -> Symbol {
-        self.symbols.get(text).copied().unwrap_or_else(|| {
+    pub fn intern(&mut self, text: &str) -> Spelling {
+        self.interned.get(text).copied().unwrap_or_else(|| {
             let text: Rc<str> = text.into();
-            let symbol = self.texts.push(text.clone());
-            self.symbols.insert(text, symbol);
-            symbol
+            let spelling = self.texts.push(text.clone());
+            self.interned.insert(text, spelling);
+            spelling
         })
     }
 
     /// A token of the kind that its spelling has if that is fixed, and else of the given kind.
-    pub fn token(&mut self, text: &str, kind: Kind, span: Span) -> Token {
-        let symbol = self.intern(text);
-        let kind = FIXED_SPELLINGS.get(symbol.0 as usize).map_or(kind, |&(_, fixed)| fixed);
-        Token { kind, symbol, span, follows_space: false, is_inert: false }
+    pub fn token(&mut self, text: &str, kind: TokenKind, span: Span) -> Token {
+        let spelling = self.intern(text);
+        let kind = FIXED_SPELLINGS.get(spelling.0 as usize).map_or(kind, |&(_, fixed)| fixed);
+        Token { kind, spelling, span, follows_space: false, is_inert: false }
     }
 
     pub fn text(&self, token: Token) -> &str {
-        &self.texts[token.symbol]
+        &self.texts[token.spelling]
     }
 
     /// Whether a token is a name or a keyword, which are alike to the preprocessor.
     pub fn is_word(&self, token: Token) -> bool {
-        token.kind == Kind::Name || token.kind != Kind::Stray && self.text(token).starts_with(char::is_alphabetic)
+        token.kind == TokenKind::Name
+            || token.kind != TokenKind::Stray && self.text(token).starts_with(char::is_alphabetic)
     }
 
     pub fn quote(&self, token: Token) -> String {

@@ -2,7 +2,7 @@
 
 use super::routine::Routine::{self, Own, Standard};
 use super::{Arith, FloatOperator, Operand, Type};
-use crate::ir::{BinaryOp, Comparison, FloatOp, Op, Precision, Values};
+use crate::ir::{BinaryOp, Comparison, FloatOp, Op, Precision};
 use crate::target::Fpu;
 
 /// The routine for an instruction that the processor lacks.
@@ -66,7 +66,7 @@ impl Arith<'_> {
             Fpu::V4Single | Fpu::V5Single => ty == Type::Float32 && op != FloatOp::Resize,
             Fpu::V5Double => true,
         };
-        let words: Values = operands.iter().flat_map(Operand::words).copied().collect();
+        let words = Operand::all_words(operands);
         if exists || words.iter().all(|&word| self.ir.as_constant(word).is_some()) {
             Operand::new(result, &self.ir.emit(Op::Float(op, ty.precision()), &words, result.words()))
         } else {

@@ -13,7 +13,7 @@ impl Arith<'_> {
         if self.options.target.has(intrinsic.row().record.needs) {
             return self.ir.emit(Op::Intrinsic(intrinsic), operands, intrinsic.row().defs.len());
         }
-        let expansion = Expansion(RefCell::new(&mut self.ir));
+        let expansion = Emitter(RefCell::new(&mut self.ir));
         intrinsic
             .read(&expansion, operands.iter().map(|value| value.as_u32()))
             .into_iter()
@@ -23,9 +23,9 @@ impl Arith<'_> {
 }
 
 /// Emits what it reads. Its handles are the numbers of values.
-struct Expansion<'a, 'f>(RefCell<&'a mut Builder<'f>>);
+struct Emitter<'a, 'f>(RefCell<&'a mut Builder<'f>>);
 
-impl Reading for Expansion<'_, '_> {
+impl Reading for Emitter<'_, '_> {
     fn constant(&self, word: u32) -> u32 {
         self.0.borrow_mut().constant(word).as_u32()
     }

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::routine::Routine;
 use super::{Arith, Operand, Type};
+use crate::front::syntax::ast::MemoryOrder::{self, Acquire, Release, SeqCst};
 use crate::ir::{Access, Op, RoutineKind, Size, SystemOp, Value, Values};
 
 /// The most accesses into which a block prim of constant length is expanded.
@@ -12,20 +13,10 @@ const MAX_PIECES: usize = 8;
 /// How many words of a copy are loaded before they are stored: enough to pipeline, and few enough for the registers.
 const COPY_GROUP: usize = 4;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Order {
-    #[default]
-    Plain,
-    Volatile,
-    Relaxed,
-    Acquire,
-    Release,
-    SeqCst,
-}
-
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Mode {
-    pub order: Order,
+pub struct AccessMode {
+    /// `None` for a plain access.
+    pub order: Option<MemoryOrder>,
     pub unaligned: bool,
     /// What is loaded is secret.
     pub secret: bool,
@@ -33,16 +24,20 @@ pub struct Mode {
     pub public: bool,
 }
 
-impl Mode {
+impl AccessMode {
+    pub(super) fn ordered(order: MemoryOrder) -> Self {
+        Self { order: Some(order), ..Self::default() }
+    }
+
     fn access(self, size: Size, offset: i32) -> Access {
-        let (volatile, unaligned) = (self.order != Order::Plain, self.unaligned && size != Size::Byte);
+        let (volatile, unaligned) = (self.order.is_some(), self.unaligned && size != Size::Byte);
         Access { volatile, unaligned, secret: self.secret, public: self.public, ..Access::new(size, offset) }
     }
 
     /// The accesses that make up one of a type.
     fn accesses(self, ty: Type) -> SmallVec<[Access; 2]> {
         match size_of(ty) {
-            Size::Double if self.order == Order::Plain || self.unaligned => {
+            Size::Double if self.order.is_none() || self.unaligned => {
                 [0, 4].map(|offset| self.access(Size::Word, offset)).into()
             }
             size => SmallVec::from_slice(&[self.access(size, 0)]),
@@ -67,23 +62,23 @@ pub(super) struct Extent {
 }
 
 impl Arith<'_> {
-    pub fn load(&mut self, ty: Type, address: Value, mode: Mode) -> Operand {
-        self.barrier_if(mode.order == Order::SeqCst);
+    pub fn load(&mut self, ty: Type, address: Value, mode: AccessMode) -> Operand {
+        self.barrier_if(mode.order == Some(SeqCst));
         let mut words = Values::new();
         for access in mode.accesses(ty) {
             words.extend(self.ir.emit(Op::Load(access), &[address], words_in(access)));
         }
-        self.barrier_if(matches!(mode.order, Order::Acquire | Order::SeqCst));
+        self.barrier_if(matches!(mode.order, Some(Acquire | SeqCst)));
         Operand::new(ty, &words)
     }
 
-    pub fn store(&mut self, address: Value, value: Operand, mode: Mode) {
-        self.barrier_if(matches!(mode.order, Order::Release | Order::SeqCst));
-        let accesses = Mode { secret: false, ..mode }.accesses(value.ty);
+    pub fn store(&mut self, address: Value, value: Operand, mode: AccessMode) {
+        self.barrier_if(matches!(mode.order, Some(Release | SeqCst)));
+        let accesses = AccessMode { secret: false, ..mode }.accesses(value.ty);
         for (&access, words) in accesses.iter().zip(value.words().chunks(words_in(accesses[0]))) {
             self.ir.emit(Op::Store(access), &[&[address], words].concat(), 0);
         }
-        self.barrier_if(mode.order == Order::SeqCst);
+        self.barrier_if(mode.order == Some(SeqCst));
     }
 
     fn barrier_if(&mut self, needed: bool) {
@@ -103,7 +98,7 @@ impl Arith<'_> {
         while offset < length {
             let size = [Size::Word, Size::Half, Size::Byte].into_iter().find(|size| size.bytes() <= length - offset)?;
             let unaligned = extent.alignment == 0 || !extent.alignment.is_multiple_of(size.bytes());
-            pieces.push(Mode { unaligned, ..Mode::default() }.access(size, offset as i32));
+            pieces.push(AccessMode { unaligned, ..AccessMode::default() }.access(size, offset as i32));
             offset += size.bytes();
             if pieces.len() > MAX_PIECES {
                 return None;
@@ -114,11 +109,8 @@ impl Arith<'_> {
 
     pub(super) fn copy(&mut self, to: Operand, from: Operand, extent: Extent, may_overlap: bool) {
         let Some(pieces) = self.pieces(extent) else {
-            self.call_on_block(
-                if may_overlap { "memmove" } else { "memcpy" },
-                RoutineKind::Copy,
-                [to, from, extent.length],
-            );
+            let name = if may_overlap { "memmove" } else { "memcpy" };
+            self.call_on_block(name, RoutineKind::Copy, [to, from, extent.length]);
             return;
         };
         for group in pieces.chunks(if may_overlap { MAX_PIECES } else { COPY_GROUP }) {

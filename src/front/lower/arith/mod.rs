@@ -4,6 +4,8 @@
 //! floats without an FPU, long block moves) is a call of a routine, and all else takes the same time for any data.
 //! Constant operands give a constant and emit nothing. What is emitted never depends on the optimisation level, since
 //! the check of secrets reads it.
+//!
+//! This is type legalisation: narrow integers are promoted to a word, and 64-bit ones expanded into two.
 
 mod bits;
 mod divide;
@@ -17,9 +19,9 @@ mod routine;
 mod types;
 mod wide;
 
-pub use memory::{Mode, Order};
-pub use operator::{Class, FloatOperator, Gives, Operator, Role};
-pub use prim::{Parameter, Prim, special_register, special_register_names};
+pub use memory::AccessMode;
+pub use operator::{FloatOperator, OperandRole, Operator, ResultType, TypeClass};
+pub use prim::{Prim, PrimParameter, special_register, special_register_names};
 pub use routine::{Routines, SUPPORT_FILES};
 pub use types::{Operand, Type};
 
@@ -30,22 +32,13 @@ use crate::ir::{BinaryOp, Builder, Intrinsic, Op, Value};
 use crate::options::Options;
 
 pub struct Arith<'a> {
-    ir: Builder<'a>,
-    options: &'a Options,
-    routines: &'a mut dyn Routines,
-    remarks: &'a mut Remarks,
+    pub ir: Builder<'a>,
+    pub options: &'a Options,
+    pub routines: &'a mut dyn Routines,
+    pub remarks: &'a mut Remarks,
 }
 
-impl<'a> Arith<'a> {
-    pub fn new(
-        ir: Builder<'a>,
-        options: &'a Options,
-        routines: &'a mut dyn Routines,
-        remarks: &'a mut Remarks,
-    ) -> Self {
-        Self { ir, options, routines, remarks }
-    }
-
+impl Arith<'_> {
     /// Applies an operator to operands that fit its signature.
     pub fn apply(&mut self, operator: Operator, operands: &[Operand]) -> Operand {
         let (a, b) = (operands[0], operands[operands.len() - 1]);

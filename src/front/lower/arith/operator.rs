@@ -63,7 +63,7 @@ pub enum FloatOperator {
 
 /// The types that an operator works on. A gcptr counts as `bits32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
+pub enum TypeClass {
     Integer,
     Word,
     /// `bits32` or `bits64`.
@@ -72,20 +72,20 @@ pub enum Class {
     Any,
 }
 
-impl Class {
+impl TypeClass {
     pub fn admits(self, ty: Type) -> bool {
         match self {
-            Class::Integer => !ty.is_float(),
-            Class::FloatSizedInteger => !ty.is_float() && ty.bits() >= 32,
-            Class::Word => !ty.is_float() && ty.bits() == 32,
-            Class::Float => ty.is_float(),
-            Class::Any => true,
+            TypeClass::Integer => !ty.is_float(),
+            TypeClass::FloatSizedInteger => !ty.is_float() && ty.bits() >= 32,
+            TypeClass::Word => !ty.is_float() && ty.bits() == 32,
+            TypeClass::Float => ty.is_float(),
+            TypeClass::Any => true,
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum OperandRole {
     /// All such operands have one type, of the operator's class, which bare literals among them take.
     Shared,
     /// Any integer type, whatever the others have; a literal one must be less than their width.
@@ -96,7 +96,7 @@ pub enum Role {
 
 /// The type of an operator's result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Gives {
+pub enum ResultType {
     /// That of its shared operands, so the context's type reaches them.
     Shared,
     Fixed(Type),
@@ -105,10 +105,10 @@ pub enum Gives {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Signature {
-    pub operands: &'static [Role],
-    pub class: Class,
-    pub result: Gives,
+pub struct OperatorType {
+    pub operands: &'static [OperandRole],
+    pub class: TypeClass,
+    pub result: ResultType,
 }
 
 const fn fused(negate_product: bool, negate_addend: bool) -> Operator {
@@ -180,48 +180,50 @@ impl Operator {
         }))
     }
 
-    pub fn signature(self) -> Signature {
+    pub fn signature(self) -> OperatorType {
         use crate::ir::Intrinsic as I;
         use FloatOperator as F;
+        use OperandRole::Shared;
         use Operator::*;
-        use Role::Shared;
-        const WORD: Gives = Gives::Fixed(Type::Bits32);
-        let (operands, class, result): (&[Role], _, _) = match self {
+        const WORD: ResultType = ResultType::Fixed(Type::Bits32);
+        let (operands, class, result): (&[OperandRole], _, _) = match self {
             Add | Sub | Mul | And | Or | Xor | Quot | Rem | DivU | ModU | MulMayOverflow => {
-                (&[Shared; 2], Class::Integer, Gives::Shared)
+                (&[Shared; 2], TypeClass::Integer, ResultType::Shared)
             }
             Neg | Com | Ctz | Popcnt | Intrinsic(I::Clz | I::Rbit | I::Rev) => {
-                (&[Shared], Class::Integer, Gives::Shared)
+                (&[Shared], TypeClass::Integer, ResultType::Shared)
             }
-            Intrinsic(intrinsic) => (&[Shared; 4][..intrinsic.row().uses.len()], Class::Word, WORD),
-            Shl | Shrl | Shra => (&[Shared, Role::ShiftCount], Class::Integer, Gives::Shared),
-            Rotl | Rotr => (&[Shared, Role::Independent], Class::Integer, Gives::Shared),
-            Compare(_) => (&[Shared; 2], Class::Integer, WORD),
-            ZeroExtend(ty) | SignExtend(ty) | IntToFloat(ty) => (&[Shared], Class::Integer, Gives::Fixed(ty)),
-            FloatToFloat(ty) | FloatToInt(ty) => (&[Shared], Class::Float, Gives::Fixed(ty)),
-            Float(F::Neg) => (&[Shared], Class::Float, Gives::Shared),
-            Float(F::Add | F::Sub | F::Mul | F::Quot | F::Min | F::Max) => (&[Shared; 2], Class::Float, Gives::Shared),
-            Float(F::MulAdd { .. }) => (&[Shared; 3], Class::Float, Gives::Shared),
-            Float(F::Eq | F::Ne | F::Lt | F::Le | F::Gt | F::Ge) => (&[Shared; 2], Class::Float, WORD),
-            BitsAsFloat => (&[Shared], Class::FloatSizedInteger, Gives::OtherKind),
-            FloatAsBits => (&[Shared], Class::Float, Gives::OtherKind),
-            Select => (&[Role::Independent, Shared, Shared], Class::Any, Gives::Shared),
-            Declassify => (&[Shared], Class::Any, Gives::Shared),
-            ConstantTime => (&[Shared], Class::Integer, Gives::Shared),
+            Intrinsic(intrinsic) => (&[Shared; 4][..intrinsic.row().uses.len()], TypeClass::Word, WORD),
+            Shl | Shrl | Shra => (&[Shared, OperandRole::ShiftCount], TypeClass::Integer, ResultType::Shared),
+            Rotl | Rotr => (&[Shared, OperandRole::Independent], TypeClass::Integer, ResultType::Shared),
+            Compare(_) => (&[Shared; 2], TypeClass::Integer, WORD),
+            ZeroExtend(ty) | SignExtend(ty) | IntToFloat(ty) => (&[Shared], TypeClass::Integer, ResultType::Fixed(ty)),
+            FloatToFloat(ty) | FloatToInt(ty) => (&[Shared], TypeClass::Float, ResultType::Fixed(ty)),
+            Float(F::Neg) => (&[Shared], TypeClass::Float, ResultType::Shared),
+            Float(F::Add | F::Sub | F::Mul | F::Quot | F::Min | F::Max) => {
+                (&[Shared; 2], TypeClass::Float, ResultType::Shared)
+            }
+            Float(F::MulAdd { .. }) => (&[Shared; 3], TypeClass::Float, ResultType::Shared),
+            Float(F::Eq | F::Ne | F::Lt | F::Le | F::Gt | F::Ge) => (&[Shared; 2], TypeClass::Float, WORD),
+            BitsAsFloat => (&[Shared], TypeClass::FloatSizedInteger, ResultType::OtherKind),
+            FloatAsBits => (&[Shared], TypeClass::Float, ResultType::OtherKind),
+            Select => (&[OperandRole::Independent, Shared, Shared], TypeClass::Any, ResultType::Shared),
+            Declassify => (&[Shared], TypeClass::Any, ResultType::Shared),
+            ConstantTime => (&[Shared], TypeClass::Integer, ResultType::Shared),
         };
-        Signature { operands, class, result }
+        OperatorType { operands, class, result }
     }
 
     /// The result's type, given that of the shared operands.
     pub fn result_type(self, shared: Type) -> Type {
         let signature = self.signature();
         match signature.result {
-            Gives::Shared if signature.class == Class::Integer => shared.as_integer(),
-            Gives::Shared => shared,
-            Gives::Fixed(ty) => ty,
-            Gives::OtherKind if shared.is_float() => shared.as_integer(),
-            Gives::OtherKind if shared == Type::Bits64 => Type::Float64,
-            Gives::OtherKind => Type::Float32,
+            ResultType::Shared if signature.class == TypeClass::Integer => shared.as_integer(),
+            ResultType::Shared => shared,
+            ResultType::Fixed(ty) => ty,
+            ResultType::OtherKind if shared.is_float() => shared.as_integer(),
+            ResultType::OtherKind if shared == Type::Bits64 => Type::Float64,
+            ResultType::OtherKind => Type::Float32,
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 
 use super::memory::{Extent, size_of};
-use super::{Arith, Mode, Operand, Order, Type};
+use super::{AccessMode, Arith, Operand, Type};
+use crate::front::syntax::ast::MemoryOrder;
 use crate::ir::{AtomicOp, Comparison, FloatOp, Intrinsic, Op, SystemOp, Value, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,14 +13,14 @@ pub enum Prim {
     Memmove,
     Memset,
     Memcmp,
-    /// No Cortex-M gains from it, so it is no instruction.
+    /// No Cortex-M gains from it, so it emits nothing.
     Prefetch,
     Popcnt(Type),
     Bswap(Type),
     Fabs(Type),
     Sqrt(Type),
-    Load(Order, Type),
-    Store(Order, Type),
+    Load(MemoryOrder, Type),
+    Store(MemoryOrder, Type),
     Atomic(AtomicOp, Type),
     /// Gives `(overflowed, high, low)`.
     SignedProduct(Type),
@@ -39,7 +40,7 @@ pub enum Prim {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Parameter {
+pub enum PrimParameter {
     /// An integer of another width is truncated or zero-extended, since GHC checks no prim's types.
     Value(Type),
     /// A constant word.
@@ -57,17 +58,17 @@ const SPECIAL_REGISTERS: [(&str, u8); 14] = [
 ];
 
 /// The SYSm number of a register that `%mrs` and `%msr` can name.
-pub fn special_register(name: &str) -> Option<u8> {
-    SPECIAL_REGISTERS.iter().find(|entry| entry.0.eq_ignore_ascii_case(name)).map(|entry| entry.1)
+pub fn special_register(name: &[u8]) -> Option<u8> {
+    SPECIAL_REGISTERS.iter().find(|entry| entry.0.as_bytes().eq_ignore_ascii_case(name)).map(|entry| entry.1)
 }
 
-pub fn special_register_names() -> impl Iterator<Item = &'static str> {
-    SPECIAL_REGISTERS.iter().map(|entry| entry.0)
+pub fn special_register_names() -> Vec<&'static str> {
+    SPECIAL_REGISTERS.iter().map(|entry| entry.0).collect()
 }
 
 #[rustfmt::skip]
 static NAMES: LazyLock<Vec<(String, Prim)>> = LazyLock::new(|| {
-    use {AtomicOp::*, Order::*, Prim::*, SystemOp as S, Type::*};
+    use {AtomicOp::*, MemoryOrder::*, Prim::*, SystemOp as S, Type::*};
     let mut names: Vec<_> = [
         ("memcpy", Memcpy), ("memmove", Memmove), ("memset", Memset), ("memcmp", Memcmp),
         ("prefetch0", Prefetch), ("prefetch1", Prefetch), ("prefetch2", Prefetch), ("prefetch3", Prefetch),
@@ -106,10 +107,10 @@ impl Prim {
         NAMES.iter().map(|entry| entry.0.as_str())
     }
 
-    pub fn parameters(self) -> Vec<Parameter> {
-        use Parameter::*;
+    pub fn parameters(self) -> Vec<PrimParameter> {
         use Prim::*;
-        const WORD: Parameter = Value(Type::Bits32);
+        use PrimParameter::*;
+        const WORD: PrimParameter = Value(Type::Bits32);
         match self {
             System(_) | IrqSave => vec![],
             Memcpy | Memmove | Memset | Memcmp => vec![WORD, WORD, WORD, Alignment],
@@ -143,8 +144,8 @@ impl Arith<'_> {
     /// Performs a prim on one argument for each of its parameters. With `secret`, what it loads is secret.
     pub fn prim(&mut self, prim: Prim, arguments: &[Operand], secret: bool) -> Vec<Operand> {
         let fit = |(parameter, &argument)| match parameter {
-            Parameter::Value(ty) => self.resize(argument, ty),
-            Parameter::Alignment | Parameter::SpecialRegister => argument,
+            PrimParameter::Value(ty) => self.resize(argument, ty),
+            PrimParameter::Alignment | PrimParameter::SpecialRegister => argument,
         };
         let args: Vec<Operand> = prim.parameters().into_iter().zip(arguments).map(fit).collect();
         let words: Values = args.iter().map(|argument| argument.low()).collect();
@@ -154,7 +155,7 @@ impl Arith<'_> {
             Prim::Memcpy | Prim::Memmove => self.copy(args[0], args[1], extent(), prim == Prim::Memmove),
             Prim::Memset => self.fill(args[0], args[1], extent()),
             Prim::Prefetch => {}
-            Prim::Store(order, _) => self.store(words[0], args[1], Mode { order, ..Mode::default() }),
+            Prim::Store(order, _) => self.store(words[0], args[1], AccessMode::ordered(order)),
             Prim::System(op) => self.system(op),
             Prim::IrqRestore => self.write_special(PRIMASK, words[0]),
             Prim::Msr => self.write_special(constants[0] as u8, words[1]),
@@ -163,7 +164,9 @@ impl Arith<'_> {
             Prim::Bswap(_) => return vec![self.reverse_bytes(args[0])],
             Prim::Fabs(_) => return vec![self.magnitude(args[0])],
             Prim::Sqrt(ty) => return vec![self.instruction(FloatOp::Sqrt, ty, &args)],
-            Prim::Load(order, ty) => return vec![self.load(ty, words[0], Mode { order, secret, ..Mode::default() })],
+            Prim::Load(order, ty) => {
+                return vec![self.load(ty, words[0], AccessMode { secret, ..AccessMode::ordered(order) })];
+            }
             Prim::Atomic(op, ty) => return vec![self.atomic(op, ty, &words, secret)],
             Prim::SignedProduct(ty) => {
                 let (high, low) = self.full_product(args[0], args[1], true);

@@ -1,7 +1,7 @@
 //! Calls of the routines that stand in for instructions.
 
 use super::{Arith, Operand, Type};
-use crate::ir::{CCallInfo, CEffect, Op, RoutineKind, Symbol, ValueDef, Values};
+use crate::ir::{CCallInfo, Op, RoutineKind, Symbol, ValueDef, Values};
 use crate::options::Product;
 use crate::target::abi::CSignature;
 
@@ -46,13 +46,8 @@ impl Arith<'_> {
         let types: Vec<_> = arguments.iter().map(|argument| argument.ty.c_type()).collect();
         let signature = CSignature::new(&types, &[result.c_type()], false);
         let mut words = Values::from_slice(&[self.ir.function.immediate(ValueDef::Address(symbol, 0))]);
-        words.extend(arguments.iter().flat_map(Operand::words).copied());
-        let effect = match kind {
-            RoutineKind::Arithmetic => CEffect::Pure,
-            RoutineKind::Division => CEffect::Division,
-            RoutineKind::Copy | RoutineKind::Fill | RoutineKind::Compare => CEffect::Any,
-        };
-        let op = Op::CCall(Box::new(CCallInfo { signature, effect, routine: Some(kind) }));
+        words.extend(Operand::all_words(arguments));
+        let op = Op::CCall(Box::new(CCallInfo::new(signature, Some(kind))));
         Operand::new(result, &self.ir.emit(op, &words, result.words()))
     }
 }

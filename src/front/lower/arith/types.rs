@@ -1,31 +1,10 @@
-//! The source's types, and a value of one as words of the IR.
+//! How the source's types convert, and a value of one as words of the IR.
 
 pub use crate::front::syntax::ast::Type;
 use crate::ir::{Builder, Precision, Value, VariableType};
 use crate::target::abi::CType;
 
 impl Type {
-    pub fn bits(self) -> u32 {
-        match self {
-            Type::Bits8 => 8,
-            Type::Bits16 => 16,
-            Type::Bits32 | Type::Float32 | Type::GcPtr => 32,
-            Type::Bits64 | Type::Float64 => 64,
-        }
-    }
-
-    pub fn bytes(self) -> u32 {
-        self.bits() / 8
-    }
-
-    pub fn words(self) -> usize {
-        self.bits().div_ceil(32) as usize
-    }
-
-    pub fn is_float(self) -> bool {
-        matches!(self, Type::Float32 | Type::Float64)
-    }
-
     /// The integer type of the same width, as which a gcptr takes part in arithmetic.
     pub fn as_integer(self) -> Type {
         match self {
@@ -38,6 +17,26 @@ impl Type {
     /// The bits that a value of this type can have set.
     pub fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
+    }
+
+    pub fn is_assignable_to(self, to: Type) -> bool {
+        self.is_float() == to.is_float() && self.bits() == to.bits()
+    }
+
+    /// Says how to convert a value of this type to another.
+    pub fn how_to_convert(self, to: Type) -> String {
+        let bits = to.bits();
+        let same_bits = |operator| match self.bits() == bits {
+            true => format!(", or keep its bits with `%{operator}(...)`"),
+            false => String::new(),
+        };
+        match (self.is_float(), to.is_float()) {
+            (false, false) if self.bits() > bits => format!("truncate it with `%lobits{bits}(...)`"),
+            (false, false) => format!("widen it with `%zx{bits}(...)`, or with `%sx{bits}(...)` if it is signed"),
+            (false, true) => format!("convert it with `%i2f{bits}(...)`{}", same_bits("w2f_bitcast")),
+            (true, false) => format!("convert it with `%f2i{bits}(...)`{}", same_bits("f2w_bitcast")),
+            (true, true) => format!("convert it with `%f2f{bits}(...)`"),
+        }
     }
 
     pub fn c_type(self) -> CType {
@@ -90,6 +89,10 @@ impl Operand {
 
     pub fn words(&self) -> &[Value] {
         &self.words[..self.ty.words()]
+    }
+
+    pub fn all_words(operands: &[Operand]) -> Vec<Value> {
+        operands.iter().flat_map(Operand::words).copied().collect()
     }
 
     pub fn low(self) -> Value {

@@ -63,7 +63,7 @@ impl Arith<'_> {
         Some(pair(&self.ir.emit(op, args, 2)))
     }
 
-    /// The instruction that has just given both words, where algebra is allowed.
+    /// The instruction that has just given both words, unless it or the current code is `exact`.
     fn recent_definition(&self, a: Operand) -> Option<(Op, Values)> {
         let function = &self.ir.function;
         let ValueDef::Result(inst) = function.values[a.low()] else { return None };

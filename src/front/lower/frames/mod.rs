@@ -3,29 +3,28 @@
 //! The results are written into the IR, as `CallInfo::frame`, `Function::arrivals`, `Op::InStack` and `Op::Claim`. The
 //! optimiser carries them along and cannot change them, so they are the same at every level.
 
-mod below;
 mod effects;
-mod flow;
-mod frame;
-mod pairs;
-mod slots;
+mod indexed_claims;
+mod lattice;
+mod root_slots;
+mod shape;
+mod stored_labels;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use self::effects::Callees;
-use self::flow::Decision;
+use self::effects::EffectSummaries;
+use self::root_slots::FrameRoots;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::source::Span;
 use crate::front::check::{Addresses, Facts, Service};
 use crate::ir::blocks::entry_blocks;
-use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
 use crate::ir::stack_weights::Weight;
 use crate::ir::{Arrival, Block, Frame, FrameLayout, Function, InstData, Module, Op, Value};
 use crate::options::Product;
 
-/// `facts` and `given_back` run parallel to the module's procedures, which have been checked and tidied.
+/// `facts` and `given_back` run parallel to the module's procedures, which have been checked and cleaned up.
 pub fn decide(
     module: &mut Module,
     (facts, given_back): (&[Facts], &[Addresses]),
@@ -33,9 +32,9 @@ pub fn decide(
     product: Product,
     diagnostics: &mut Diagnostics,
 ) {
-    let callees = Callees::new(module, services, product);
+    let callees = EffectSummaries::new(module, services, product);
     let procedures = module.functions.par_iter_mut().zip(facts).zip(given_back);
-    let decisions: Vec<Decision> =
+    let decisions: Vec<FrameRoots> =
         procedures.map(|((function, facts), given_back)| decide_one(function, facts, given_back, &callees)).collect();
 
     let mut known: FxHashMap<FrameLayout, Frame> = FxHashMap::default();
@@ -55,39 +54,30 @@ pub fn decide(
     }
 }
 
-fn decide_one(function: &mut Function, facts: &Facts, given_back: &Addresses, callees: &Callees) -> Decision {
-    let analyse = |function: &Function| {
-        let cfg = Cfg::new(function);
-        let stack = StackValues::new(function, &cfg);
-        (cfg, stack)
-    };
-    let (mut cfg, mut stack) = analyse(function);
-    // Only the check of an Sp that is not constant moves the stack under a live address.
-    if !stack.is_constant && mark_given_back(function, &cfg, given_back) {
-        stack = StackValues::new(function, &cfg);
+fn decide_one(function: &mut Function, facts: &Facts, given_back: &Addresses, callees: &EffectSummaries) -> FrameRoots {
+    // The stack can move under a live address only at the check that follows a variable change of Sp.
+    if !given_back.is_empty() && !function.stack_values().is_constant {
+        mark_given_back(function, given_back);
     }
-    let spent = pairs::store_labels(function, facts, &cfg, &stack, callees);
-    if !spent.is_empty() {
-        (cfg, stack) = analyse(function);
-    }
-    let decision = flow::decide(function, &cfg, &stack, callees, &spent);
+    let spent = stored_labels::store_labels(function, facts, callees);
+    let decision = root_slots::decide(function, callees, &spent);
+    let (cfg, stack) = (function.cfg(), function.stack_values());
     unmark_other_accesses(function, &stack);
-    below::claim_indexed_words(function, facts, &cfg, &stack);
+    indexed_claims::claim_indexed_words(function, facts, &cfg, &stack);
     decision
 }
 
-/// Puts an `Op::InStack` after each result of a call that points into the stack. Gives whether there was one.
-fn mark_given_back(function: &mut Function, cfg: &Cfg, given_back: &Addresses) -> bool {
-    let (entries, mut marked) = (entry_blocks(function), false);
+/// Puts an `Op::InStack` after each result of a call that points into the stack.
+fn mark_given_back(function: &mut Function, given_back: &Addresses) {
+    let entries = entry_blocks(function);
     // Gives the new value that the definition is to have, and makes the old one its marked copy.
-    let mut mark = |function: &mut Function, block: Block, address: Value, span: Span| {
+    let mark = |function: &mut Function, block: Block, address: Value, span: Span| {
         if given_back.get(&address) != Some(&Weight::ADDRESS) {
             return address;
         }
-        marked = true;
         function.define_through(block, Op::InStack, address, span)
     };
-    for &block in &cfg.order {
+    for &block in &function.cfg().order {
         let insts = std::mem::take(&mut function.blocks[block].insts);
         for index in 0..if entries[block] { function.blocks[block].params.len() } else { 0 } {
             function.blocks[block].params[index] =
@@ -104,7 +94,6 @@ fn mark_given_back(function: &mut Function, cfg: &Cfg, given_back: &Addresses) -
             }
         }
     }
-    marked
 }
 
 /// Lowering has marked every access of a gcptr. Later passes care only for the stores into slots.

@@ -1,8 +1,8 @@
 //! Puts a syntax error into words: what was expected, and where.
 
-mod habits;
+mod hints;
 
-use super::token::{Kind, Spellings, Token, quote};
+use super::token::{Spellings, Token, TokenKind, quote};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::{Origin, SourceMap, Span};
 
@@ -23,7 +23,7 @@ const PUNCTUATION: [&str; 16] =
 impl Mistake<'_> {
     pub fn explain(&self) -> Diagnostic {
         let (previous, found) = (self.before.last().copied(), self.after.first().copied());
-        if let Some(error) = previous.zip(found).and_then(|(previous, found)| self.well_known(previous, found)) {
+        if let Some(error) = previous.zip(found).and_then(|(previous, found)| self.known_mistake(previous, found)) {
             return error;
         }
         let expected = self.expectation();
@@ -38,21 +38,22 @@ impl Mistake<'_> {
                 Diagnostic::error(previous.map_or(Span::default(), |last| self.just_after(last)), message)
             }
         };
-        match found.and_then(|found| self.hint(found)) {
-            Some(hint) => error.help(hint),
-            None => error,
-        }
+        Diagnostic { help: Vec::from_iter(found.and_then(|found| self.hint(found))), ..error }
     }
 
+    /// A terminal also tells where the parser is: `jump` can only begin a statement, and `section` only an item.
     fn expects(&self, terminal: &str) -> bool {
         self.expected.iter().any(|expected| expected.trim_matches('"') == terminal)
     }
 
+    fn expects_any(&self, terminals: &[&str]) -> bool {
+        terminals.iter().any(|terminal| self.expects(terminal))
+    }
+
     /// Whether an expression has just ended.
     fn follows_operand(&self) -> bool {
-        use Kind::{CloseBracket, CloseParen, Name, Number};
-        let starts_statement =
-            |token: &Token| matches!(token.kind, Kind::Semicolon | Kind::OpenBrace | Kind::CloseBrace | Kind::Type(_));
+        use TokenKind::{CloseBracket, CloseParen, Name, Number};
+        let starts_statement = |token: &Token| token.kind.is_boundary() || matches!(token.kind, TokenKind::Type(_));
         match self.before {
             _ if self.expects("/") => true,
             [.., earlier, last] if last.kind == Name => !starts_statement(earlier) && !self.expects("return"),
@@ -63,10 +64,7 @@ impl Mistake<'_> {
 
     /// Whether something was left unfinished, so that the fault is at its end rather than at what follows.
     fn lacks_ending(&self) -> bool {
-        !self.expects("jump")
-            && !self.expects("section")
-            && !self.expects("NAME")
-            && [";", ")", "]"].iter().any(|end| self.expects(end))
+        !self.expects_any(&["jump", "section", "NAME"]) && self.expects_any(&[";", ")", "]"])
     }
 
     fn expectation(&self) -> String {
@@ -101,12 +99,14 @@ impl Mistake<'_> {
         }
     }
 
-    /// A token in backticks, with `W_` and its kin as they were before expansion.
+    /// A token in backticks, with predefined macros such as `W_` as they were before expansion.
     fn as_written(&self, token: Token) -> String {
         let is_predefined = self.sources.file(token.span).is_some_and(|file| file.origin == Origin::Predefined);
         match self.sources.macro_use(token.span).map(|used_at| self.sources.text(used_at)) {
             Some(name) if is_predefined && !name.contains('(') => quote(name),
-            _ if matches!(token.kind, Kind::Order(_) | Kind::Public) => format!("`%{}`", self.spellings.text(token)),
+            _ if matches!(token.kind, TokenKind::Order(_) | TokenKind::Public) => {
+                format!("`%{}`", self.spellings.text(token))
+            }
             _ => self.spellings.quote(token),
         }
     }

@@ -6,7 +6,7 @@ use crate::base::source::Span;
 use crate::front::syntax::ast::BinaryOperator::{self, *};
 use crate::front::syntax::limits;
 use crate::front::syntax::literal::{self, Decoded, Number};
-use crate::front::syntax::token::{Kind, Spellings, Token};
+use crate::front::syntax::token::{Spellings, Token, TokenKind};
 
 impl Preprocessor<'_> {
     pub(super) fn condition(&mut self, operands: &[Token], at: Span) -> Result<bool, GaveUp> {
@@ -23,27 +23,28 @@ impl Preprocessor<'_> {
         let token = self.next_expanded()?;
         let Some(defined) = token.filter(|&token| self.spellings.text(token) == "defined") else { return Ok(token) };
         let mut name = self.next_unexpanded()?;
-        if name.is_some_and(|open| open.kind == Kind::OpenParen) {
+        if name.is_some_and(|open| open.kind == TokenKind::OpenParen) {
             name = self.next_unexpanded()?;
-            let close = self.next_unexpanded()?;
-            name = name.filter(|_| close.is_some_and(|close| close.kind == Kind::CloseParen));
+            if self.next_unexpanded()?.is_none_or(|close| close.kind != TokenKind::CloseParen) {
+                name = None;
+            }
         }
         let Some(name) = name.filter(|&name| self.spellings.is_word(name)) else {
             return Err(self.give_up(Diagnostic::error(defined.span, "expected `defined NAME` or `defined(NAME)`")));
         };
-        Ok(Some(self.number(self.macros[name.symbol].is_some().into(), defined.span)))
+        Ok(Some(self.number(self.macros[name.spelling].is_some().into(), defined.span)))
     }
 }
 
 #[derive(Clone, Copy)]
-struct Value {
+struct Integer {
     bits: u64,
     is_unsigned: bool,
 }
 
-impl Value {
-    fn truth(holds: bool) -> Value {
-        Value { bits: holds.into(), is_unsigned: false }
+impl Integer {
+    fn truth(holds: bool) -> Integer {
+        Integer { bits: holds.into(), is_unsigned: false }
     }
 
     fn holds(self) -> bool {
@@ -64,27 +65,27 @@ struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    fn whole(mut self) -> Decoded<Value> {
+    fn whole(mut self) -> Decoded<Integer> {
         let value = self.conditional(true)?;
         if self.rest.is_empty() { Ok(value) } else { Err(self.expected("an operator")) }
     }
 
-    fn conditional(&mut self, is_needed: bool) -> Decoded<Value> {
+    fn conditional(&mut self, is_needed: bool) -> Decoded<Integer> {
         let condition = self.binary(0, is_needed)?;
-        if !self.take(Kind::Question) {
+        if !self.take(TokenKind::Question) {
             return Ok(condition);
         }
         let then = self.nested(|this| this.conditional(is_needed && condition.holds()))?;
-        if !self.take(Kind::Colon) {
+        if !self.take(TokenKind::Colon) {
             return Err(self.expected("`:`"));
         }
         let otherwise = self.nested(|this| this.conditional(is_needed && !condition.holds()))?;
         let bits = if condition.holds() { then.bits } else { otherwise.bits };
-        Ok(Value { bits, is_unsigned: then.is_unsigned || otherwise.is_unsigned })
+        Ok(Integer { bits, is_unsigned: then.is_unsigned || otherwise.is_unsigned })
     }
 
     /// Takes the operators that bind tighter than `floor`.
-    fn binary(&mut self, floor: u8, is_needed: bool) -> Decoded<Value> {
+    fn binary(&mut self, floor: u8, is_needed: bool) -> Decoded<Integer> {
         let mut left = self.operand(is_needed)?;
         while let Some(token) = self.rest.first()
             && let Some(operator) = token.kind.binary_operator().filter(|&operator| precedence(operator) > floor)
@@ -100,44 +101,44 @@ impl Evaluator<'_> {
         Ok(left)
     }
 
-    fn operand(&mut self, is_needed: bool) -> Decoded<Value> {
-        use Kind::{Bang, Minus, OpenParen, Plus, Tilde};
+    fn operand(&mut self, is_needed: bool) -> Decoded<Integer> {
+        use TokenKind::{Bang, Minus, OpenParen, Plus, Tilde};
         let is_operand = |token: &&Token| {
-            matches!(token.kind, Kind::Number | OpenParen | Plus | Minus | Tilde | Bang)
+            matches!(token.kind, TokenKind::Number | OpenParen | Plus | Minus | Tilde | Bang)
                 || self.spellings.is_word(**token)
         };
         let Some(&token) = self.rest.first().filter(is_operand) else { return Err(self.expected("an integer")) };
         self.rest = &self.rest[1..];
         let text = self.spellings.text(token);
         match token.kind {
-            Kind::Number if text.starts_with('\'') => {
-                Ok(Value { bits: literal::character(text, token.span)?.into(), is_unsigned: false })
+            TokenKind::Number if text.starts_with('\'') => {
+                Ok(Integer { bits: literal::character(text, token.span)?.into(), is_unsigned: false })
             }
-            Kind::Number => match literal::number(text, token.span)? {
+            TokenKind::Number => match literal::number(text, token.span)? {
                 Number::Integer { value, has_unsigned_suffix } => {
-                    Ok(Value { bits: value, is_unsigned: has_unsigned_suffix || value > i64::MAX as u64 })
+                    Ok(Integer { bits: value, is_unsigned: has_unsigned_suffix || value > i64::MAX as u64 })
                 }
                 Number::Float(_) => Err(Diagnostic::error(token.span, "`#if` works on integers alone").into()),
             },
             OpenParen => {
                 let value = self.nested(|this| this.conditional(is_needed))?;
-                if self.take(Kind::CloseParen) { Ok(value) } else { Err(self.expected("`)`")) }
+                if self.take(TokenKind::CloseParen) { Ok(value) } else { Err(self.expected("`)`")) }
             }
             Plus | Minus | Tilde | Bang => {
                 let value = self.nested(|this| this.operand(is_needed))?;
                 Ok(match token.kind {
-                    Minus => Value { bits: value.bits.wrapping_neg(), ..value },
-                    Tilde => Value { bits: !value.bits, ..value },
-                    Bang => Value::truth(!value.holds()),
+                    Minus => Integer { bits: value.bits.wrapping_neg(), ..value },
+                    Tilde => Integer { bits: !value.bits, ..value },
+                    Bang => Integer::truth(!value.holds()),
                     _ => value,
                 })
             }
             // A name that is no macro.
-            _ => Ok(Value::truth(false)),
+            _ => Ok(Integer::truth(false)),
         }
     }
 
-    fn nested(&mut self, inner: impl FnOnce(&mut Self) -> Decoded<Value>) -> Decoded<Value> {
+    fn nested(&mut self, inner: impl FnOnce(&mut Self) -> Decoded<Integer>) -> Decoded<Integer> {
         if self.depth == limits::MACRO_DEPTH {
             let message = format!("this condition is nested more than {} deep", limits::MACRO_DEPTH);
             return Err(Diagnostic::error(self.end, message).into());
@@ -148,7 +149,7 @@ impl Evaluator<'_> {
         value
     }
 
-    fn take(&mut self, kind: Kind) -> bool {
+    fn take(&mut self, kind: TokenKind) -> bool {
         let is_next = self.rest.first().is_some_and(|token| token.kind == kind);
         self.rest = &self.rest[usize::from(is_next)..];
         is_next
@@ -178,9 +179,9 @@ fn precedence(operator: BinaryOperator) -> u8 {
     }
 }
 
-fn apply(operator: BinaryOperator, left: Value, right: Value) -> Value {
+fn apply(operator: BinaryOperator, left: Integer, right: Integer) -> Integer {
     let is_unsigned = left.is_unsigned || right.is_unsigned && !matches!(operator, ShiftLeft | ShiftRight);
-    let (a, b) = (Value { is_unsigned, ..left }.exact(), Value { is_unsigned, ..right }.exact());
+    let (a, b) = (Integer { is_unsigned, ..left }.exact(), Integer { is_unsigned, ..right }.exact());
     let count = right.bits.min(64);
     let exact = match operator {
         Multiply => a.wrapping_mul(b),
@@ -193,14 +194,14 @@ fn apply(operator: BinaryOperator, left: Value, right: Value) -> Value {
         And => a & b,
         Xor => a ^ b,
         Or => a | b,
-        Equal => return Value::truth(a == b),
-        NotEqual => return Value::truth(a != b),
-        Less => return Value::truth(a < b),
-        LessOrEqual => return Value::truth(a <= b),
-        Greater => return Value::truth(a > b),
-        GreaterOrEqual => return Value::truth(a >= b),
-        LogicalAnd => return Value::truth(a != 0 && b != 0),
-        LogicalOr => return Value::truth(a != 0 || b != 0),
+        Equal => return Integer::truth(a == b),
+        NotEqual => return Integer::truth(a != b),
+        Less => return Integer::truth(a < b),
+        LessOrEqual => return Integer::truth(a <= b),
+        Greater => return Integer::truth(a > b),
+        GreaterOrEqual => return Integer::truth(a >= b),
+        LogicalAnd => return Integer::truth(a != 0 && b != 0),
+        LogicalOr => return Integer::truth(a != 0 || b != 0),
     };
-    Value { bits: exact as u64, is_unsigned }
+    Integer { bits: exact as u64, is_unsigned }
 }

@@ -4,7 +4,7 @@ use super::{GaveUp, OpenFile, Preprocessor};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::syntax::literal;
-use crate::front::syntax::token::{Kind, Token};
+use crate::front::syntax::token::{Token, TokenKind};
 
 const DIRECTIVES: [&str; 15] = [
     "include", "define", "undef", "if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif", "error",
@@ -15,11 +15,11 @@ const DIRECTIVES: [&str; 15] = [
 pub struct Conditional {
     opened_at: Span,
     else_at: Option<Span>,
-    state: State,
+    state: GroupState,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum GroupState {
     /// No condition has held yet.
     Seeking,
     Reading,
@@ -29,7 +29,7 @@ enum State {
 
 impl OpenFile {
     pub(super) fn is_skipping(&self) -> bool {
-        self.conditionals.last().is_some_and(|conditional| conditional.state != State::Reading)
+        self.conditionals.last().is_some_and(|conditional| conditional.state != GroupState::Reading)
     }
 }
 
@@ -45,7 +45,7 @@ impl Preprocessor<'_> {
         let is_skipping = self.current_file().is_skipping();
         match name {
             "if" | "ifdef" | "ifndef" => {
-                let state = if is_skipping { State::Finished } else { self.test(name, operands, at)? };
+                let state = if is_skipping { GroupState::Finished } else { self.test(name, operands, at)? };
                 self.current_file().conditionals.push(Conditional { opened_at: at, else_at: None, state });
             }
             "elif" | "elifdef" | "elifndef" | "else" | "endif" => self.end_group(name, operands, at)?,
@@ -54,7 +54,7 @@ impl Preprocessor<'_> {
             "define" => self.define(operands, at)?,
             "undef" => {
                 if let Some(name) = self.macro_name(operands, at)? {
-                    self.macros[name.symbol] = None;
+                    self.macros[name.spelling] = None;
                 }
             }
             "error" => {
@@ -72,7 +72,7 @@ impl Preprocessor<'_> {
             }
             "line" => self.renumber(operands, self.span_of(line))?,
             // The marker that another preprocessor leaves.
-            _ if word.kind == Kind::Number => self.renumber(&line[1..], self.span_of(line))?,
+            _ if word.kind == TokenKind::Number => self.renumber(&line[1..], self.span_of(line))?,
             _ => self.unknown_directive(*word, at)?,
         }
         Ok(())
@@ -87,8 +87,8 @@ impl Preprocessor<'_> {
         self.error(Diagnostic::error(at, message).help(help))
     }
 
-    /// The state after an `#if` or one of its kin whose turn has come.
-    fn test(&mut self, directive: &str, operands: &[Token], at: Span) -> Result<State, GaveUp> {
+    /// Evaluates an `#if`, `#elif`, `#else` or the like, where no earlier group of the conditional has been read.
+    fn test(&mut self, directive: &str, operands: &[Token], at: Span) -> Result<GroupState, GaveUp> {
         let holds = if directive == "else" {
             true
         } else if directive.ends_with("def") {
@@ -96,11 +96,11 @@ impl Preprocessor<'_> {
             if name.is_some() {
                 self.expect_end(&operands[1..]);
             }
-            name.is_some_and(|name| self.macros[name.symbol].is_some()) != directive.ends_with("ndef")
+            name.is_some_and(|name| self.macros[name.spelling].is_some()) != directive.ends_with("ndef")
         } else {
             self.condition(operands, at)?
         };
-        Ok(if holds { State::Reading } else { State::Seeking })
+        Ok(if holds { GroupState::Reading } else { GroupState::Seeking })
     }
 
     fn end_group(&mut self, directive: &str, operands: &[Token], at: Span) -> Result<(), GaveUp> {
@@ -114,17 +114,15 @@ impl Preprocessor<'_> {
             return Ok(());
         }
         if let Some(else_at) = conditional.else_at {
-            self.error(
-                Diagnostic::error(at, format!("`#{directive}` after `#else`"))
-                    .related(else_at, "the last group begins here"),
-            )?;
+            let error = Diagnostic::error(at, format!("`#{directive}` after `#else`"));
+            self.error(error.related(else_at, "the last group begins here"))?;
         }
         if directive == "else" {
             conditional.else_at = Some(at);
         }
         conditional.state = match conditional.state {
-            State::Seeking => self.test(directive, operands, at)?,
-            State::Reading | State::Finished => State::Finished,
+            GroupState::Seeking => self.test(directive, operands, at)?,
+            GroupState::Reading | GroupState::Finished => GroupState::Finished,
         };
         self.current_file().conditionals.push(conditional);
         Ok(())
@@ -158,20 +156,21 @@ impl Preprocessor<'_> {
         let is_computed = operands.first().is_some_and(|&first| self.spellings.is_word(first));
         let operands = if is_computed { self.expand_list(operands, at)? } else { operands.to_vec() };
         let text = self.spellings.join(&operands);
-        let quoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).filter(|_| operands.len() == 1);
-        match quoted.or_else(|| text.strip_prefix('<')?.strip_suffix('>')) {
-            Some(name) => self.include(name, quoted.is_some(), self.span_of(&operands)),
-            None => {
-                Err(self.give_up(Diagnostic::error(at, "expected a file's name").help("write `#include \"name.h\"`")))
-            }
-        }
+        let is_quoted = operands.len() == 1 && text.starts_with('"');
+        let (open, close) = if is_quoted { ('"', '"') } else { ('<', '>') };
+        let Some(name) = text.strip_prefix(open).and_then(|rest| rest.strip_suffix(close)) else {
+            return Err(
+                self.give_up(Diagnostic::error(at, "expected a file's name").help("write `#include \"name.h\"`"))
+            );
+        };
+        self.include(name, is_quoted, self.span_of(&operands))
     }
 
     fn renumber(&mut self, operands: &[Token], line: Span) -> Result<(), GaveUp> {
         let operands = self.expand_list(operands, line)?;
         let number = operands.first().and_then(|&number| self.spellings.text(number).parse().ok());
         let name = operands.get(1).map(|&name| match name.kind {
-            Kind::String => literal::string(self.spellings.text(name), name.span).ok(),
+            TokenKind::String => literal::string(self.spellings.text(name), name.span).ok(),
             _ => None,
         });
         match (number, name) {

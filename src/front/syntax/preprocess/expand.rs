@@ -1,17 +1,17 @@
 //! The expansion of macros.
 //!
-//! A token of a macro's body keeps its place in the definition and gains the expansion's number. A token of an argument
+//! A token of a macro's body keeps its offsets in the definition and gains the expansion's number. A token of an argument
 //! keeps its span, so a fault in an argument is shown where the argument was written.
 
 use super::macros::{Macro, PieceKind};
 use super::{GaveUp, Preprocessor};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
-use crate::front::syntax::token::{Kind, Token};
+use crate::front::syntax::token::{Token, TokenKind};
 use crate::front::syntax::{lexer, limits};
 
 #[derive(Default)]
-struct Argument {
+struct MacroArgument {
     written: Vec<Token>,
     /// Made when first needed, since an argument that is only quoted or pasted must not be expanded.
     expanded: Option<Vec<Token>>,
@@ -20,7 +20,7 @@ struct Argument {
 impl Preprocessor<'_> {
     pub(super) fn next_expanded(&mut self) -> Result<Option<Token>, GaveUp> {
         while let Some(token) = self.next_unexpanded()? {
-            if token.is_inert || self.macros[token.symbol].is_none() || !self.expand(token)? {
+            if token.is_inert || self.macros[token.spelling].is_none() || !self.expand(token)? {
                 return Ok(Some(token));
             }
         }
@@ -29,7 +29,7 @@ impl Preprocessor<'_> {
 
     /// Expands a list as if nothing followed it.
     pub(super) fn expand_list(&mut self, tokens: &[Token], at: Span) -> Result<Vec<Token>, GaveUp> {
-        if tokens.iter().all(|token| self.macros[token.symbol].is_none()) {
+        if tokens.iter().all(|token| self.macros[token.spelling].is_none()) {
             return Ok(tokens.to_vec());
         }
         self.read_list(tokens, at, Self::next_expanded)
@@ -45,7 +45,7 @@ impl Preprocessor<'_> {
         let Some(&first) = tokens.first() else { return Ok(vec![]) };
         self.list_depth += 1;
         self.check_depth(self.list_depth, at)?;
-        self.pending.push(Token { kind: Kind::EndOfList, ..first });
+        self.pending.push(Token { kind: TokenKind::EndOfList, ..first });
         self.pending.extend(tokens.iter().rev());
         let mut expanded = vec![];
         while let Some(token) = next(self)? {
@@ -65,11 +65,11 @@ impl Preprocessor<'_> {
 
     /// Replaces a use of a macro, and says whether it was one: a macro with parameters needs a `(`.
     fn expand(&mut self, name: Token) -> Result<bool, GaveUp> {
-        let Some(definition) = self.macros[name.symbol].clone() else { return Ok(false) };
+        let Some(definition) = self.macros[name.spelling].clone() else { return Ok(false) };
         let (mut arguments, mut used_at) = (vec![], name.span);
         if let Some(wanted) = definition.parameter_count {
             let next = self.next_unexpanded()?;
-            if next.is_none_or(|next| next.kind != Kind::OpenParen) {
+            if next.is_none_or(|next| next.kind != TokenKind::OpenParen) {
                 self.pending.extend(next);
                 return Ok(false);
             }
@@ -77,12 +77,12 @@ impl Preprocessor<'_> {
             if wanted == 0 && arguments.len() == 1 && arguments[0].written.is_empty() {
                 arguments.clear();
             } else if definition.is_variadic && arguments.len() + 1 == wanted {
-                arguments.push(Argument::default());
+                arguments.push(MacroArgument::default());
             }
             if arguments.len() != wanted {
                 self.wrong_count(name, &definition, arguments.len(), used_at)?;
                 // The parser passes over a stray token that has no text without a further message.
-                let hole = self.spellings.token("", Kind::Stray, used_at);
+                let hole = self.spellings.token("", TokenKind::Stray, used_at);
                 self.pending.push(hole);
                 return Ok(true);
             }
@@ -92,8 +92,8 @@ impl Preprocessor<'_> {
         if let Some(first) = body.first_mut() {
             first.follows_space = name.follows_space;
         }
-        self.is_active[name.symbol] = true;
-        self.pending.push(Token { kind: Kind::EndOfMacro, ..name });
+        self.is_active[name.spelling] = true;
+        self.pending.push(Token { kind: TokenKind::EndOfMacro, ..name });
         self.pending.extend(body.into_iter().rev());
         Ok(true)
     }
@@ -115,18 +115,18 @@ impl Preprocessor<'_> {
     }
 
     /// Reads up to the closing parenthesis, making at most `most` arguments. Also gives the span of the whole use.
-    fn read_arguments(&mut self, name: Token, most: Option<usize>) -> Result<(Vec<Argument>, Span), GaveUp> {
+    fn read_arguments(&mut self, name: Token, most: Option<usize>) -> Result<(Vec<MacroArgument>, Span), GaveUp> {
         let (mut arguments, mut written, mut depth) = (vec![], vec![], 0);
         while let Some(token) = self.next_unexpanded()? {
             self.charge(&[token], name.span)?;
-            let is_end = depth == 0 && token.kind == Kind::CloseParen;
-            if is_end || depth == 0 && token.kind == Kind::Comma && Some(arguments.len() + 1) != most {
-                arguments.push(Argument { written: std::mem::take(&mut written), expanded: None });
+            let is_end = depth == 0 && token.kind == TokenKind::CloseParen;
+            if is_end || depth == 0 && token.kind == TokenKind::Comma && Some(arguments.len() + 1) != most {
+                arguments.push(MacroArgument { written: std::mem::take(&mut written), expanded: None });
                 if is_end {
                     return Ok((arguments, self.sources.join(name.span, token.span)));
                 }
             } else {
-                depth += i32::from(token.kind == Kind::OpenParen) - i32::from(token.kind == Kind::CloseParen);
+                depth += token.kind.paren_change();
                 written.push(token);
             }
         }
@@ -137,7 +137,7 @@ impl Preprocessor<'_> {
     fn substitute(
         &mut self,
         definition: &Macro,
-        arguments: &mut [Argument],
+        arguments: &mut [MacroArgument],
         used_at: Span,
     ) -> Result<Vec<Token>, GaveUp> {
         let expansion = self.sources.add_expansion(used_at);
@@ -157,7 +157,7 @@ impl Preprocessor<'_> {
                 PieceKind::Token => output.push(Token { span, ..piece.token }),
                 PieceKind::Parameter(position) if is_operand => output.extend(&arguments[position].written),
                 PieceKind::Parameter(position) => {
-                    let Argument { written, expanded } = &mut arguments[position];
+                    let MacroArgument { written, expanded } = &mut arguments[position];
                     if expanded.is_none() {
                         *expanded = Some(self.expand_list(written, used_at)?);
                     }
@@ -187,7 +187,7 @@ impl Preprocessor<'_> {
                 continue;
             }
             let is_variadic = definition.is_variadic && piece.kind == PieceKind::Parameter(arguments.len() - 1);
-            if is_variadic && output[start - 1].kind == Kind::Comma {
+            if is_variadic && output[start - 1].kind == TokenKind::Comma {
                 // GNU's `, ## __VA_ARGS__` pastes nothing, but drops the comma before an empty list.
                 output.truncate(output.len() - usize::from(!has_variadic_arguments));
             } else if start < output.len() {
@@ -209,14 +209,18 @@ impl Preprocessor<'_> {
         }
         let (left, right) = (self.spellings.quote(left), self.spellings.quote(right));
         self.error(Diagnostic::error(span, format!("pasting {left} and {right} does not make one token")))?;
-        Ok(self.spellings.token("", Kind::Stray, span))
+        Ok(self.spellings.token("", TokenKind::Stray, span))
     }
 
     fn string(&mut self, text: &str, span: Span) -> Token {
-        self.spellings.token(&format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")), Kind::String, span)
+        self.spellings.token(
+            &format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")),
+            TokenKind::String,
+            span,
+        )
     }
 
     pub(super) fn number(&mut self, value: u32, span: Span) -> Token {
-        self.spellings.token(&value.to_string(), Kind::Number, span)
+        self.spellings.token(&value.to_string(), TokenKind::Number, span)
     }
 }

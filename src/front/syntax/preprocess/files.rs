@@ -13,52 +13,52 @@ use std::rc::Rc;
 
 const PREDEFINED_PATH: &str = "<Cmm.h>";
 
-pub struct File {
+pub struct LexedFile {
     pub path: PathBuf,
     pub lexed: Lexed,
     /// It has said `#pragma once`.
     pub is_once: Cell<bool>,
 }
 
-impl File {
+impl LexedFile {
     pub fn is_predefined(&self) -> bool {
         self.path.as_os_str() == PREDEFINED_PATH
     }
 }
 
 #[derive(Default)]
-pub struct Library {
-    /// By canonical path.
-    files: FxHashMap<PathBuf, Rc<File>>,
+pub struct FileCache {
+    /// The paths are canonical.
+    by_path: FxHashMap<PathBuf, Rc<LexedFile>>,
     includes: usize,
     tokens: usize,
 }
 
 impl Preprocessor<'_> {
-    pub(super) fn main_file(&mut self, input: Input) -> Result<Rc<File>, GaveUp> {
+    pub(super) fn main_file(&mut self, input: Input) -> Result<Rc<LexedFile>, GaveUp> {
         match input {
             Input::Path(path) => self.disk_file(path, Span::default()),
             Input::Text { name, text } => self.memory_file(name, Origin::Memory, text),
         }
     }
 
-    pub(super) fn predefined_file(&mut self) -> Result<Rc<File>, GaveUp> {
+    pub(super) fn predefined_file(&mut self) -> Result<Rc<LexedFile>, GaveUp> {
         self.memory_file(PREDEFINED_PATH, Origin::Predefined, include_bytes!("Cmm.h"))
     }
 
-    pub(super) fn option_file(&mut self, text: &str) -> Result<Rc<File>, GaveUp> {
+    pub(super) fn option_file(&mut self, text: &str) -> Result<Rc<LexedFile>, GaveUp> {
         self.load(Path::new("<command line>"), Origin::Predefined, text.as_bytes(), Span::default())
     }
 
     /// Opens the file that an `#include` names. Only a name in quotes is looked for beside the including file.
     pub(super) fn include(&mut self, name: &str, is_quoted: bool, at: Span) -> Result<(), GaveUp> {
-        self.library.includes += 1;
+        self.files.includes += 1;
         if self.open_files.len() > limits::INCLUDE_DEPTH {
             let message = format!("`#include` is nested more than {} deep", limits::INCLUDE_DEPTH);
             let help = "if files include one another, begin each with `#pragma once`";
             return Err(self.give_up(Diagnostic::error(at, message).help(help)));
         }
-        if self.library.includes > limits::INCLUDES {
+        if self.files.includes > limits::INCLUDES {
             let message = format!("this file reaches more than {} `#include` lines", limits::INCLUDES);
             return Err(self.give_up(Diagnostic::error(at, message)));
         }
@@ -69,9 +69,9 @@ impl Preprocessor<'_> {
         Ok(())
     }
 
-    fn find(&mut self, name: &str, is_quoted: bool, at: Span) -> Result<Rc<File>, GaveUp> {
+    fn find(&mut self, name: &str, is_quoted: bool, at: Span) -> Result<Rc<LexedFile>, GaveUp> {
         let including = self.open_files.last().map(|open| open.file.clone());
-        let beside = including.as_ref().and_then(|file| file.path.parent()).filter(|_| is_quoted);
+        let beside = if is_quoted { including.as_ref().and_then(|file| file.path.parent()) } else { None };
         for wanted in [without_dots(&beside.unwrap_or(Path::new("")).join(name)), name.into()] {
             if let Some((name, text)) = self.options.embedded.iter().find(|(name, _)| Path::new(name) == wanted) {
                 return self.memory_file(name, Origin::Memory, text.as_bytes());
@@ -92,55 +92,51 @@ impl Preprocessor<'_> {
             let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
             error = error.note(format!("it is not in `{}`", folder.display()));
         }
-        let is_of_c = ["std", "string.h", "math.h", "limits.h", "assert.h", "inttypes.h"]
-            .iter()
-            .any(|start| name.starts_with(start));
+        let c_headers = ["std", "string.h", "math.h", "limits.h", "assert.h", "inttypes.h"];
+        let is_of_c = c_headers.iter().any(|start| name.starts_with(start));
         Err(self.give_up(error.help(match is_of_c && !is_quoted {
             true => "leave it out: Cmm cannot read C's declarations, and `ccall f(...)` needs none",
             false => "name its folder with `-I`",
         })))
     }
 
-    fn memory_file(&mut self, name: &str, origin: Origin, bytes: &[u8]) -> Result<Rc<File>, GaveUp> {
+    fn memory_file(&mut self, name: &str, origin: Origin, bytes: &[u8]) -> Result<Rc<LexedFile>, GaveUp> {
         self.cached(name.into(), |this| this.load(Path::new(name), origin, bytes, Span::default()))
     }
 
-    fn disk_file(&mut self, path: &Path, at: Span) -> Result<Rc<File>, GaveUp> {
+    fn disk_file(&mut self, path: &Path, at: Span) -> Result<Rc<LexedFile>, GaveUp> {
         self.cached(path.canonicalize().unwrap_or_else(|_| path.into()), |this| {
             let mut bytes = vec![];
-            match std::fs::File::open(path)
+            std::fs::File::open(path)
                 .and_then(|file| file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-            {
-                Ok(_) => this.load(path, Origin::Disk, &bytes, at),
-                Err(error) => {
-                    Err(this.give_up(Diagnostic::error(at, format!("cannot read `{}`: {error}", path.display()))))
-                }
-            }
+                .map_err(|error| {
+                    this.give_up(Diagnostic::error(at, format!("cannot read `{}`: {error}", path.display())))
+                })?;
+            this.load(path, Origin::Disk, &bytes, at)
         })
     }
 
     fn cached(
         &mut self,
         key: PathBuf,
-        load: impl FnOnce(&mut Self) -> Result<Rc<File>, GaveUp>,
-    ) -> Result<Rc<File>, GaveUp> {
-        if let Some(file) = self.library.files.get(&key) {
+        load: impl FnOnce(&mut Self) -> Result<Rc<LexedFile>, GaveUp>,
+    ) -> Result<Rc<LexedFile>, GaveUp> {
+        if let Some(file) = self.files.by_path.get(&key) {
             return Ok(file.clone());
         }
         let file = load(self)?;
-        self.library.files.insert(key, file.clone());
+        self.files.by_path.insert(key, file.clone());
         Ok(file)
     }
 
-    fn load(&mut self, path: &Path, origin: Origin, bytes: &[u8], at: Span) -> Result<Rc<File>, GaveUp> {
+    fn load(&mut self, path: &Path, origin: Origin, bytes: &[u8], at: Span) -> Result<Rc<LexedFile>, GaveUp> {
         let about_file = |fault: String| Diagnostic::error(at, format!("`{}` {fault}", path.display()));
         if let Some(encoding) = lexer::wide_encoding(bytes) {
             return Err(self.give_up(about_file(format!("is encoded as {encoding}")).help("save it as UTF-8")));
         }
         if bytes.len() > limits::FILE_BYTES {
-            return Err(
-                self.give_up(about_file(format!("is larger than the limit of {} MB", limits::FILE_BYTES >> 20)))
-            );
+            let fault = format!("is larger than the limit of {} MB", limits::FILE_BYTES >> 20);
+            return Err(self.give_up(about_file(fault)));
         }
         let start = self.sources.next_offset();
         if start as usize + bytes.len() > limits::TOTAL_BYTES {
@@ -158,11 +154,11 @@ impl Preprocessor<'_> {
             }
             Unreadable::TooManyTokens(span) => self.too_many_tokens(span),
         })?;
-        self.library.tokens += lexed.tokens.len();
-        if self.library.tokens > limits::TOKENS {
+        self.files.tokens += lexed.tokens.len();
+        if self.files.tokens > limits::TOKENS {
             return Err(self.too_many_tokens(at));
         }
-        Ok(Rc::new(File { path: path.into(), lexed, is_once: Cell::new(false) }))
+        Ok(Rc::new(LexedFile { path: path.into(), lexed, is_once: Cell::new(false) }))
     }
 }
 

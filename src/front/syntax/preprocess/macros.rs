@@ -4,7 +4,7 @@ use super::{GaveUp, Preprocessor};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::syntax::literal::Decoded;
-use crate::front::syntax::token::{Kind, Symbol, Token};
+use crate::front::syntax::token::{Spelling, Token, TokenKind};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
@@ -15,7 +15,7 @@ pub struct Macro {
     pub parameter_count: Option<usize>,
     pub is_variadic: bool,
     pub body: Vec<Piece>,
-    /// It is cmmc's, and gives way to any other definition in silence.
+    /// It comes from `Cmm.h` or is built in, so any other definition replaces it without a warning.
     pub is_predefined: bool,
 }
 
@@ -41,25 +41,29 @@ pub enum PieceKind {
 
 #[derive(Default)]
 struct Parameters {
-    positions: FxHashMap<Symbol, usize>,
+    positions: FxHashMap<Spelling, usize>,
     is_variadic: bool,
 }
 
 impl Macro {
     fn means_the_same_as(&self, other: &Macro) -> bool {
-        let meaning = |piece: &Piece| (piece.kind, piece.token.symbol, piece.is_pasted);
+        let meaning = |piece: &Piece| (piece.kind, piece.token.spelling, piece.is_pasted);
         self.parameter_count == other.parameter_count
             && self.body.iter().map(meaning).eq(other.body.iter().map(meaning))
     }
+}
+
+fn fail<T>(span: Span, message: &str) -> Decoded<T> {
+    Err(Diagnostic::error(span, message).into())
 }
 
 impl Preprocessor<'_> {
     pub(super) fn define_built_ins(&mut self) {
         use PieceKind::*;
         for (name, kind) in [("__FILE__", FileName), ("__LINE__", LineNumber), ("__COUNTER__", Counter)] {
-            let token = self.spellings.token(name, Kind::Name, Span::default());
+            let token = self.spellings.token(name, TokenKind::Name, Span::default());
             let body = vec![Piece { kind, token, is_pasted: false, needs_variadic_arguments: false }];
-            self.macros[token.symbol] = Some(Rc::new(Macro { body, is_predefined: true, ..Macro::default() }));
+            self.macros[token.spelling] = Some(Rc::new(Macro { body, is_predefined: true, ..Macro::default() }));
         }
     }
 
@@ -69,7 +73,7 @@ impl Preprocessor<'_> {
             Ok(new) => new,
             Err(error) => return self.error(*error),
         };
-        if let Some(old) = self.macros[name.symbol].as_ref().filter(|old| !old.is_predefined) {
+        if let Some(old) = self.macros[name.spelling].as_ref().filter(|old| !old.is_predefined) {
             if new.is_predefined {
                 return Ok(());
             }
@@ -79,13 +83,15 @@ impl Preprocessor<'_> {
                 self.warn(warning.related(old.defined_at, "its earlier definition").help("`#undef` it first"));
             }
         }
-        self.macros[name.symbol] = Some(Rc::new(new));
+        self.macros[name.spelling] = Some(Rc::new(new));
         Ok(())
     }
 
     fn read_macro(&mut self, name: Token, mut rest: &[Token]) -> Decoded<Macro> {
         let parameters = match rest.first() {
-            Some(open) if open.kind == Kind::OpenParen && !open.follows_space => Some(self.read_parameters(&mut rest)?),
+            Some(open) if open.kind == TokenKind::OpenParen && !open.follows_space => {
+                Some(self.read_parameters(&mut rest)?)
+            }
             _ => None,
         };
         Ok(Macro {
@@ -99,65 +105,65 @@ impl Preprocessor<'_> {
 
     /// Takes a list in parentheses from the front of `rest`.
     fn read_parameters(&mut self, rest: &mut &[Token]) -> Decoded<Parameters> {
-        let Some(close) = rest.iter().position(|token| token.kind == Kind::CloseParen) else {
-            return Err(Diagnostic::error(rest[0].span, "the macro's parameters have no closing `)`").into());
+        let Some(close) = rest.iter().position(|token| token.kind == TokenKind::CloseParen) else {
+            return fail(rest[0].span, "the macro's parameters have no closing `)`");
         };
         let (list, whole) = (&rest[1..close], self.span_of(&rest[..=close]));
         *rest = &rest[close + 1..];
         let mut parameters = Parameters::default();
-        for written in list.split(|token| token.kind == Kind::Comma).filter(|_| !list.is_empty()) {
-            let is_variadic = written.last().is_some_and(|last| last.kind == Kind::Ellipsis);
-            let symbol = match written[..written.len() - usize::from(is_variadic)] {
+        if list.is_empty() {
+            return Ok(parameters);
+        }
+        for written in list.split(|token| token.kind == TokenKind::Comma) {
+            let is_variadic = written.last().is_some_and(|last| last.kind == TokenKind::Ellipsis);
+            let spelling = match written[..written.len() - usize::from(is_variadic)] {
                 [] if is_variadic && !parameters.is_variadic => self.spellings.intern("__VA_ARGS__"),
-                [name] if self.spellings.is_word(name) && !parameters.is_variadic => name.symbol,
+                [name] if self.spellings.is_word(name) && !parameters.is_variadic => name.spelling,
                 _ => {
-                    return Err(Diagnostic::error(whole, "a macro's parameters are names, and then perhaps `...`")
+                    let error = Diagnostic::error(whole, "a macro's parameters are names, and then perhaps `...`");
+                    return Err(error
                         .help("if these parentheses begin the macro's body, put a space before them")
                         .into());
                 }
             };
             parameters.is_variadic = is_variadic;
-            if parameters.positions.insert(symbol, parameters.positions.len()).is_some() {
-                return Err(Diagnostic::error(written[0].span, "the macro already has a parameter of this name").into());
+            if parameters.positions.insert(spelling, parameters.positions.len()).is_some() {
+                return fail(written[0].span, "the macro already has a parameter of this name");
             }
         }
         Ok(parameters)
     }
 
     fn read_body(&self, tokens: &[Token], parameters: Option<&Parameters>) -> Decoded<Vec<Piece>> {
-        let position = |token: &Token| parameters?.positions.get(&token.symbol).copied();
+        let position = |token: &Token| parameters?.positions.get(&token.spelling).copied();
         let is_variadic = parameters.is_some_and(|parameters| parameters.is_variadic);
         let mut body = vec![];
-        let mut paste: Option<Token> = None;
+        let mut is_pasted = false;
         // The parentheses that are open since `__VA_OPT__`, its own included.
         let mut optional_depth = 0;
         let mut rest = tokens.iter().peekable();
         while let Some(&token) = rest.next() {
             let kind = match token.kind {
-                Kind::HashHash if body.is_empty() || rest.peek().is_none() => {
-                    return Err(Diagnostic::error(token.span, "`##` needs a token on each side").into());
+                TokenKind::HashHash if body.is_empty() || rest.peek().is_none() => {
+                    return fail(token.span, "`##` needs a token on each side");
                 }
-                Kind::HashHash => {
-                    paste = Some(token);
+                TokenKind::HashHash => {
+                    is_pasted = true;
                     continue;
                 }
-                Kind::Hash if parameters.is_some() => match rest.next().and_then(position) {
+                TokenKind::Hash if parameters.is_some() => match rest.next().and_then(position) {
                     Some(index) => PieceKind::Quoted(index),
-                    None => {
-                        return Err(
-                            Diagnostic::error(token.span, "`#` must be followed by a parameter of the macro").into()
-                        );
-                    }
+                    None => return fail(token.span, "`#` must be followed by a parameter of the macro"),
                 },
-                Kind::Name if is_variadic && optional_depth == 0 && self.spellings.text(token) == "__VA_OPT__" => {
-                    if rest.next_if(|open| open.kind == Kind::OpenParen).is_none() {
-                        return Err(Diagnostic::error(token.span, "expected `(` after `__VA_OPT__`").into());
+                TokenKind::Name if is_variadic && optional_depth == 0 && self.spellings.text(token) == "__VA_OPT__" => {
+                    if rest.next_if(|open| open.kind == TokenKind::OpenParen).is_none() {
+                        return fail(token.span, "expected `(` after `__VA_OPT__`");
                     }
                     optional_depth = 1;
                     continue;
                 }
-                Kind::OpenParen | Kind::CloseParen if optional_depth > 0 => {
-                    optional_depth += if token.kind == Kind::OpenParen { 1 } else { -1 };
+                TokenKind::OpenParen | TokenKind::CloseParen if optional_depth > 0 => {
+                    optional_depth += token.kind.paren_change();
                     if optional_depth == 0 {
                         continue;
                     }
@@ -165,15 +171,11 @@ impl Preprocessor<'_> {
                 }
                 _ => position(&token).map_or(PieceKind::Token, PieceKind::Parameter),
             };
-            body.push(Piece {
-                kind,
-                token,
-                is_pasted: paste.take().is_some(),
-                needs_variadic_arguments: optional_depth > 0,
-            });
+            body.push(Piece { kind, token, is_pasted, needs_variadic_arguments: optional_depth > 0 });
+            is_pasted = false;
         }
         if optional_depth > 0 {
-            return Err(Diagnostic::error(self.span_of(tokens), "`__VA_OPT__` has no closing `)`").into());
+            return fail(self.span_of(tokens), "`__VA_OPT__` has no closing `)`");
         }
         Ok(body)
     }

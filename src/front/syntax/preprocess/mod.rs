@@ -2,7 +2,12 @@
 //!
 //! Tokens come from a stack of pending ones, and when that is empty from the innermost open file, whose directives are
 //! obeyed on the way. Expanding a macro pushes its body onto the pending stack over an end mark; the macro is *active*
-//! until that mark is popped, and its name, met meanwhile, becomes inert for good.
+//! until that mark is popped. Its name, met meanwhile, becomes inert for good, which is how C ends recursion:
+//!
+//! ```text
+//! #define a b + 1
+//! #define b a * 2      a   =>   b + 1   =>   a * 2 + 1, where `a` is inert
+//! ```
 //!
 //! Every token read or made is charged to one budget, which bounds time and memory whatever the macros do.
 
@@ -13,7 +18,7 @@ mod files;
 mod macros;
 
 use super::lexer::Lexed;
-use super::token::{Kind, Spellings, Symbol, Token};
+use super::token::{Spelling, Spellings, Token, TokenKind};
 use super::{Input, ParseOptions, limits};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::source::{SourceMap, Span};
@@ -24,56 +29,58 @@ use std::rc::Rc;
 /// An error after which the rest of the file cannot be understood has been reported.
 pub struct GaveUp;
 
-pub struct Preprocessor<'a> {
+struct Preprocessor<'a> {
     options: &'a ParseOptions<'a>,
     sources: &'a mut SourceMap,
     spellings: &'a mut Spellings,
     diagnostics: &'a mut Diagnostics,
-    library: files::Library,
+    files: files::FileCache,
     open_files: Vec<OpenFile>,
-    /// The next token is the last.
+    /// A stack: the next token is the last.
     pending: Vec<Token>,
-    macros: SecondaryMap<Symbol, Option<Rc<Macro>>>,
-    is_active: SecondaryMap<Symbol, bool>,
+    macros: SecondaryMap<Spelling, Option<Rc<Macro>>>,
+    is_active: SecondaryMap<Spelling, bool>,
     /// How many lists, such as arguments, are being expanded within one another.
     list_depth: usize,
     tokens_charged: usize,
-    errors: usize,
+    /// The next value of `__COUNTER__`.
     counter: u32,
 }
 
 struct OpenFile {
-    file: Rc<files::File>,
+    file: Rc<files::LexedFile>,
     next_token: usize,
     next_directive: usize,
     conditionals: Vec<directive::Conditional>,
 }
 
-impl<'a> Preprocessor<'a> {
-    pub fn new(
-        options: &'a ParseOptions<'a>,
-        sources: &'a mut SourceMap,
-        spellings: &'a mut Spellings,
-        diagnostics: &'a mut Diagnostics,
-    ) -> Self {
-        Preprocessor {
-            options,
-            sources,
-            spellings,
-            diagnostics,
-            library: files::Library::default(),
-            open_files: vec![],
-            pending: vec![],
-            macros: SecondaryMap::new(),
-            is_active: SecondaryMap::new(),
-            list_depth: 0,
-            tokens_charged: 0,
-            errors: 0,
-            counter: 0,
-        }
-    }
+/// `diagnostics` must be empty, as the limit on errors counts all of them.
+pub fn preprocess(
+    input: Input,
+    options: &ParseOptions,
+    sources: &mut SourceMap,
+    spellings: &mut Spellings,
+    diagnostics: &mut Diagnostics,
+) -> Result<Vec<Token>, GaveUp> {
+    let preprocessor = Preprocessor {
+        options,
+        sources,
+        spellings,
+        diagnostics,
+        files: files::FileCache::default(),
+        open_files: vec![],
+        pending: vec![],
+        macros: SecondaryMap::new(),
+        is_active: SecondaryMap::new(),
+        list_depth: 0,
+        tokens_charged: 0,
+        counter: 0,
+    };
+    preprocessor.run(input)
+}
 
-    pub fn run(mut self, input: Input) -> Result<Vec<Token>, GaveUp> {
+impl Preprocessor<'_> {
+    fn run(mut self, input: Input) -> Result<Vec<Token>, GaveUp> {
         self.define_built_ins();
         // `-D` precedes the predefined macros, which depend on `DEBUG`, and `-U` follows them.
         for definition in &self.options.defines {
@@ -94,7 +101,7 @@ impl<'a> Preprocessor<'a> {
         self.read_all(file).map(drop)
     }
 
-    fn read_all(&mut self, file: Rc<files::File>) -> Result<Vec<Token>, GaveUp> {
+    fn read_all(&mut self, file: Rc<files::LexedFile>) -> Result<Vec<Token>, GaveUp> {
         let mut output = Vec::with_capacity(file.lexed.tokens.len());
         self.open(file);
         while let Some(token) = self.next_expanded()? {
@@ -103,18 +110,18 @@ impl<'a> Preprocessor<'a> {
         Ok(output)
     }
 
-    fn open(&mut self, file: Rc<files::File>) {
+    fn open(&mut self, file: Rc<files::LexedFile>) {
         self.open_files.push(OpenFile { file, next_token: 0, next_directive: 0, conditionals: vec![] });
     }
 
     /// The next token as it stands. `None` is the end of the input, or of the list being expanded, whose mark stays.
     fn next_unexpanded(&mut self) -> Result<Option<Token>, GaveUp> {
-        while let Some(mut token) = self.pending.pop_if(|token| token.kind != Kind::EndOfList) {
-            if token.kind != Kind::EndOfMacro {
-                token.is_inert |= self.is_active[token.symbol];
+        while let Some(mut token) = self.pending.pop_if(|token| token.kind != TokenKind::EndOfList) {
+            if token.kind != TokenKind::EndOfMacro {
+                token.is_inert |= self.is_active[token.spelling];
                 return Ok(Some(token));
             }
-            self.is_active[token.symbol] = false;
+            self.is_active[token.spelling] = false;
         }
         if self.pending.is_empty() { self.next_from_files() } else { Ok(None) }
     }
@@ -149,20 +156,17 @@ impl<'a> Preprocessor<'a> {
     }
 
     fn too_many_tokens(&mut self, at: Span) -> GaveUp {
-        let message = format!(
-            "with its includes and macro expansion, this file is larger than the limit of {} tokens",
-            limits::TOKENS
-        );
-        self.give_up(
-            Diagnostic::error(at, message).help("split the file, or look for a macro that doubles at each level"),
-        )
+        let most = limits::TOKENS;
+        let message =
+            format!("with its includes and macro expansion, this file is larger than the limit of {most} tokens");
+        let help = "split the file, or look for a macro that doubles at each level";
+        self.give_up(Diagnostic::error(at, message).help(help))
     }
 
     /// Reports an error after which reading goes on, unless there have been too many.
     fn error(&mut self, diagnostic: Diagnostic) -> Result<(), GaveUp> {
         self.diagnostics.push(diagnostic);
-        self.errors += 1;
-        if self.errors < limits::ERRORS { Ok(()) } else { Err(GaveUp) }
+        if self.diagnostics.error_count() < limits::ERRORS { Ok(()) } else { Err(GaveUp) }
     }
 
     /// Keeps only the first warnings, as a file included over and over could make millions.

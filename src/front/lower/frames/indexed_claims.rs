@@ -1,6 +1,6 @@
 //! Claims the words below Sp that a procedure reaches by a constant negative offset and an index.
 //!
-//! An access at a constant place shows how much stack it uses. One through a computed address does not, so the constant
+//! An access at a constant offset shows how much stack it uses. One through a computed address does not, so the constant
 //! part of that address is claimed: 128 bytes for `W_[Sp - 128 + i]`, for `Sp[i - 128]`, for a pointer that walks from
 //! or to `Sp - 128`, and for a call that is given one.
 
@@ -43,7 +43,7 @@ pub fn claim_indexed_words(function: &mut Function, facts: &Facts, cfg: &Cfg, st
     }
 }
 
-/// The addresses into the stack that are used other than at a constant place, each with its access's offset.
+/// The addresses into the stack that are used other than at a constant offset, each with its access's offset.
 fn computed_uses(function: &Function, facts: &Facts, cfg: &Cfg, stack: &StackValues) -> Vec<(Value, i32)> {
     // A `reserve` block has claimed all that it may use. The blocks are in order, outer ones first.
     let mut reserves: Vec<std::ops::Range<Inst>> = facts.reserves.iter().map(|reserve| reserve.insts.clone()).collect();
@@ -51,7 +51,7 @@ fn computed_uses(function: &Function, facts: &Facts, cfg: &Cfg, stack: &StackVal
     let is_reserved = |inst: Inst| {
         reserves.get(reserves.partition_point(|range| range.end <= inst)).is_some_and(|it| it.start <= inst)
     };
-    let is_computed = |value: Value| stack.place(value).is_some_and(|place| place.offset.is_none());
+    let is_computed = |value: Value| stack.address(value).is_some_and(|address| address.offset.is_none());
     let mut uses = Vec::new();
     for &inst in cfg.order.iter().flat_map(|&block| &function.blocks[block].insts).filter(|&&inst| !is_reserved(inst)) {
         let InstData { op, args, .. } = &function.insts[inst];
@@ -61,18 +61,19 @@ fn computed_uses(function: &Function, facts: &Facts, cfg: &Cfg, stack: &StackVal
                 continue;
             }
             (Op::Atomic(..), _) => &args[..1],
-            (Op::CCall(_), _) => &args[1..],
-            (Op::Call(_), _) => &args[2..],
+            (Op::CCall(_) | Op::Call(_), _) => function.insts[inst].call().map_or(&[][..], |call| call.words),
             (Op::Compare(_), _) if is_computed(args[0]) => &args[1..],
             (Op::Compare(_), _) if is_computed(args[1]) => &args[..1],
             _ => continue,
         };
-        uses.extend(addresses.iter().filter(|&&address| stack.place(address).is_some()).map(|&address| (address, 0)));
+        let addresses = addresses.iter().copied().chain(function.insts[inst].roots().map(|root| root.0));
+        uses.extend(addresses.filter(|&address| stack.is_address(address)).map(|address| (address, 0)));
     }
     uses
 }
 
-/// Follows addresses back to the Sps that they come from, and gives the lowest negative offset from each.
+/// Follows addresses back to their origins, the values of Sp that they are computed from, and gives the lowest negative
+/// offset from each origin.
 fn lowest_from_origins(
     function: &Function,
     cfg: &Cfg,
@@ -81,17 +82,17 @@ fn lowest_from_origins(
 ) -> FxHashMap<Value, i32> {
     let (incoming, entries) = (incoming_edges(function, &cfg.order), entry_blocks(function));
     let (mut is_claimed, mut index) = (SecondaryMap::<Value, bool>::new(), SecondaryMap::<Value, usize>::new());
-    for data in cfg.order.iter().map(|&block| &function.blocks[block]) {
-        let claims =
-            data.insts.iter().map(|&inst| &function.insts[inst]).filter(|inst| inst.op == Op::Claim(SpMove::Down));
-        claims.for_each(|claim| is_claimed[claim.args[0]] = true);
-        data.params.iter().enumerate().for_each(|(at, &param)| index[param] = at);
+    cfg.insts(function)
+        .filter(|inst| inst.op == Op::Claim(SpMove::Down))
+        .for_each(|claim| is_claimed[claim.args[0]] = true);
+    for &block in &cfg.order {
+        function.blocks[block].params.iter().enumerate().for_each(|(at, &param)| index[param] = at);
     }
-    let is_address = |value: Value| stack.place(value).is_some();
+    let is_address = |value: Value| stack.is_address(value);
     let starts = |param: Value| match function.values[param] {
         ValueDef::Param(block) if !entries[block] => {
             let edges = incoming[block].iter().filter(|&&(from, _)| cfg.position(from) < cfg.position(block));
-            edges.map(|&(from, edge)| function.blocks[from].terminator.edges[edge].args[index[param]]).collect()
+            edges.map(|&(from, edge)| function.edge(from, edge).args[index[param]]).collect()
         }
         _ => Vec::new(),
     };
@@ -109,7 +110,7 @@ fn lowest_from_origins(
         seen.insert(value, offset);
         let is_indexed = stack.exact(value).is_none();
         let is_sp = stack.exact(value).is_some() && stack.serves_as_sp(value);
-        let is_on_own_stack = !is_indexed && stack.place(value).is_some_and(|place| place.switched);
+        let is_on_own_stack = !is_indexed && stack.address(value).is_some_and(|address| address.switched);
         let mut found_origin = || {
             if offset < 0 && offset.unsigned_abs() <= MAX_DISTANCE && stack.exact(value).is_some() {
                 lowest.insert(value, offset);
@@ -141,10 +142,11 @@ fn lowest_from_origins(
     lowest
 }
 
-/// The least and the greatest constant term of an index, over the ways in which it starts.
+/// The least and the greatest constant term of an index, over its initial values. The constant term of
+/// `4 * (i - 3)` is -12 if i starts at 0.
 struct Terms<'a> {
     function: &'a Function,
-    /// What each block parameter is first given.
+    /// What a block parameter is given on the edges that are not back edges.
     starts: &'a dyn Fn(Value) -> Vec<Value>,
     known: FxHashMap<Value, [i32; 2]>,
 }

@@ -1,7 +1,8 @@
-//! Stores the label of a paired return point after all, where later code can choose it.
+//! Puts a return point's label back in its slot after an xcall, where a later callee may return to it.
 //!
 //! `Sp[0] = retry; jump f();` is lowered as an xcall, which leaves nothing of use in `Sp[0]`. If that word then stays in
-//! the frame during a call that may look at it, it is given a way to the code after the xcall:
+//! the frame during a call that may look at it, it is given the label of a new return point, which leads to the code
+//! after the xcall:
 //!
 //! ```text
 //! sp, r1 = xcall f(sp0)          sp', r1' = xcall f(sp0); xstore [sp'], &again; goto after(sp', r1')
@@ -11,57 +12,50 @@
 
 use rustc_hash::FxHashSet;
 
-use super::effects::{Callees, Effects, reaches_any_slot};
+use super::effects::{EffectSummaries, FrameEffects, reaches_any_slot};
 use crate::front::check::{CallKind, Facts};
-use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::{StackValues, exit_sp};
+use crate::ir::stack_values::StackValues;
 use crate::ir::{Access, Block, Edge, Function, Inst, InstData, Op, SpMove, Terminator, Value, ValueDef};
 
 /// Gives the new return points.
-pub fn store_labels(
-    function: &mut Function,
-    facts: &Facts,
-    cfg: &Cfg,
-    stack: &StackValues,
-    callees: &Callees,
-) -> FxHashSet<Block> {
+pub fn store_labels(function: &mut Function, facts: &Facts, callees: &EffectSummaries) -> FxHashSet<Block> {
     if facts.paired_points.is_empty() {
         return FxHashSet::default();
     }
-    let search = Search { function, stack, callees };
-    let mut insts = cfg.order.iter().flat_map(|&block| &function.blocks[block].insts);
-    let is_watched = insts.any(|&inst| search.looks(&function.insts[inst]))
-        || cfg.order.iter().any(|&block| looks(callees.of_exit(function, stack, block)));
+    let (cfg, stack) = (function.cfg(), &*function.stack_values());
+    let readers = LabelReaders { function, stack, callees };
+    let is_watched = cfg.insts(function).any(|inst| readers.may_read_label(inst))
+        || cfg.order.iter().any(|&block| sees_frame(callees.of_exit(function, stack, block)));
     let pairs = facts.calls.iter().filter(|site| site.kind == CallKind::StoredReturn && cfg.is_reachable(site.block));
-    let wanted: Vec<_> = pairs.filter(|site| is_watched && search.is_seen_later(site.block, site.inst)).collect();
+    let wanted: Vec<_> = pairs.filter(|site| is_watched && readers.is_seen_later(site.block, site.inst)).collect();
     wanted.into_iter().map(|site| add_return_point(function, site.block, site.inst)).collect()
 }
 
-fn looks(effects: Effects) -> bool {
+fn sees_frame(effects: FrameEffects) -> bool {
     effects.chooses || effects.touches
 }
 
-struct Search<'a> {
+struct LabelReaders<'a> {
     function: &'a Function,
     stack: &'a StackValues,
-    callees: &'a Callees,
+    callees: &'a EffectSummaries,
 }
 
-impl Search<'_> {
+impl LabelReaders<'_> {
     /// Whether an instruction may find a label in a slot that it does not name.
-    fn looks(&self, inst: &InstData) -> bool {
-        let callee = inst.op.call_info().map(|info| self.callees.of_call(self.function, inst.args[0], info));
-        callee.is_some_and(looks) || reaches_any_slot(inst, self.stack)
+    fn may_read_label(&self, inst: &InstData) -> bool {
+        let callee = inst.cmm_call().map(|call| self.callees.of_call(self.function, call));
+        callee.is_some_and(sees_frame) || reaches_any_slot(inst, self.stack)
     }
 
     /// Whether a path from the xcall comes to such an instruction before the word is overwritten or popped.
     fn is_seen_later(&self, block: Block, xcall: Inst) -> bool {
         let (function, stack) = (self.function, self.stack);
-        let Some((base, slot)) = stack.exact(function.insts[xcall].args[1]) else { return true };
+        let Some((base, slot)) = function.insts[xcall].sp().and_then(|sp| stack.exact(sp)) else { return true };
         let distance = |address: Value| stack.exact(address).filter(|at| at.0 == base).map(|at| at.1 - slot);
         let ends = |inst: &InstData| match inst.op {
             Op::Store(access) | Op::XStore(access) => distance(inst.args[0]) == Some(access.offset.wrapping_neg()),
-            Op::XCall(..) => distance(inst.args[1]).is_some_and(|above| above >= 0),
+            Op::XCall(..) => inst.sp().and_then(distance).is_some_and(|above| above >= 0),
             Op::Claim(SpMove::Up) => distance(inst.args[0]).is_some_and(|above| above > 0),
             _ => false,
         };
@@ -72,14 +66,14 @@ impl Search<'_> {
                 if ends(inst) {
                     continue 'blocks;
                 }
-                if self.looks(inst) {
+                if self.may_read_label(inst) {
                     return true;
                 }
             }
             let mut next: Vec<Block> = function.successors(block).collect();
-            if exit_sp(function, block).is_some_and(|sp| distance(sp).is_none_or(|above| above < 0)) {
+            if function.blocks[block].terminator.sp().is_some_and(|sp| distance(sp).is_none_or(|above| above < 0)) {
                 // It comes back at a return point, or at a procedure that may be stored in its place.
-                if looks(self.callees.of_exit(function, stack, block).or(self.callees.of_unknown())) {
+                if sees_frame(self.callees.of_exit(function, stack, block).or(self.callees.of_unknown())) {
                     return true;
                 }
                 next.extend((function.root != function.entry()).then_some(function.root));

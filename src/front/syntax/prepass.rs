@@ -1,24 +1,35 @@
-//! Between the preprocessor and the parser: what is easier to see in a row of tokens than in the grammar.
+//! The token prepass, between the preprocessor and the parser. It does what is easier on a list of tokens than in an
+//! LR(1) grammar.
 //!
-//! Afterwards every stray token has been reported, braces match, nesting is within its limits, and the few tokens whose
-//! kind depends on their neighbours have that kind.
+//! Afterwards every stray token has been reported, braces match, and nesting is within its limits. The few tokens whose
+//! kind depends on their neighbours have that kind, which keeps words such as `volatile` free for use as names:
+//!
+//! ```text
+//! x = % volatile bits32 [ p ]    =>   Name Assign Order(Volatile) Type OpenBracket Name CloseBracket
+//! x = a % volatile               =>   Name Assign Name Percent Name
+//! ```
 
 use super::ast::MemoryOrder;
 use super::preprocess::GaveUp;
-use super::token::{Kind, Spellings, Token};
+use super::token::{Spellings, Token, TokenKind};
 use super::{lexer, limits};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::source::SourceMap;
 
-pub struct Screen<'a> {
+const GHC_HEADS: [&str; 6] =
+    ["CLOSURE", "INFO_TABLE", "INFO_TABLE_RET", "INFO_TABLE_FUN", "INFO_TABLE_CONSTR", "INFO_TABLE_SELECTOR"];
+const GHC_REGISTER_SETS: [&str; 5] = ["GP_ARG_REGS", "SCALAR_ARG_REGS", "V16_ARG_REGS", "V32_ARG_REGS", "V64_ARG_REGS"];
+const GHC_VECTOR_TYPES: [&str; 6] = ["vec128", "vec256", "vec512", "bits128", "bits256", "bits512"];
+
+pub struct TokenPrepass<'a> {
     pub spellings: &'a Spellings,
     pub sources: &'a SourceMap,
     pub diagnostics: &'a mut Diagnostics,
 }
 
-/// An open bracket. The tree within it is no deeper than `operators + deepest_inner`.
+/// The operators counted in an open bracket. The tree within it is no deeper than `operators + deepest_inner`.
 #[derive(Default)]
-struct Level {
+struct Nesting {
     /// The operators of the enclosing chains.
     outer: usize,
     /// The operators since the last comma.
@@ -29,9 +40,9 @@ struct Level {
     deepest_earlier: usize,
 }
 
-impl Screen<'_> {
+impl TokenPrepass<'_> {
     pub fn run(mut self, tokens: &mut Vec<Token>) -> Result<(), GaveUp> {
-        let strays = tokens.iter().filter(|token| token.kind == Kind::Stray);
+        let strays = tokens.iter().filter(|token| token.kind == TokenKind::Stray);
         let errors: Vec<_> = strays.clone().filter_map(|&token| self.stray(token)).take(limits::ERRORS).collect();
         self.diagnostics.extend(errors);
         if let Some(error) = self.unmatched_brace(tokens) {
@@ -55,7 +66,7 @@ impl Screen<'_> {
         Ok(())
     }
 
-    /// `None` for the hole that an error in a macro leaves.
+    /// The error for a stray token, or `None` for the empty one that stands in for a macro use that had an error.
     fn stray(&self, token: Token) -> Option<Diagnostic> {
         let error = |message: &str| Diagnostic::error(token.span, message);
         let text = self.spellings.text(token);
@@ -81,12 +92,12 @@ impl Screen<'_> {
         let (mut open, mut pairs, mut extra) = (vec![], vec![], None);
         for token in tokens {
             match token.kind {
-                Kind::OpenBrace => open.push(token.span),
-                Kind::CloseBrace if open.is_empty() => {
+                TokenKind::OpenBrace => open.push(token.span),
+                TokenKind::CloseBrace if open.is_empty() => {
                     extra = Some(token.span);
                     break;
                 }
-                Kind::CloseBrace => pairs.extend(open.pop().map(|start| (start, token.span))),
+                TokenKind::CloseBrace => pairs.extend(open.pop().map(|start| (start, token.span))),
                 _ => {}
             }
         }
@@ -94,10 +105,8 @@ impl Screen<'_> {
             Some(extra) => Diagnostic::error(extra, "this `}` closes nothing"),
             None => Diagnostic::error(*open.last()?, "this `{` has no closing `}`"),
         };
-        let indentation = |span| {
-            let line = self.sources.line_text(span);
-            line.bytes().take(200).take_while(u8::is_ascii_whitespace).count()
-        };
+        let indentation =
+            |span| self.sources.line_text(span).bytes().take(200).take_while(u8::is_ascii_whitespace).count();
         let in_unclosed = |(start, _): &(_, _)| {
             extra.is_some() || self.sources.outermost(*start) > self.sources.outermost(error.span)
         };
@@ -112,30 +121,30 @@ impl Screen<'_> {
     }
 
     fn too_deep(&self, tokens: &[Token]) -> Option<Diagnostic> {
-        let (mut enclosing, mut level) = (Vec::<Level>::new(), Level::default());
+        let (mut enclosing, mut level) = (Vec::<Nesting>::new(), Nesting::default());
         let mut braces = 0;
         for token in tokens {
             match token.kind {
-                Kind::OpenParen | Kind::OpenBracket => {
-                    let inner = Level { outer: level.outer + level.operators, ..Level::default() };
+                TokenKind::OpenParen | TokenKind::OpenBracket => {
+                    let inner = Nesting { outer: level.outer + level.operators, ..Nesting::default() };
                     enclosing.push(std::mem::replace(&mut level, inner));
                 }
-                Kind::CloseParen | Kind::CloseBracket => {
+                TokenKind::CloseParen | TokenKind::CloseBracket => {
                     let depth = level.deepest_earlier.max(level.operators + level.deepest_inner);
                     level = enclosing.pop().unwrap_or_default();
                     level.deepest_inner = level.deepest_inner.max(depth);
                 }
-                Kind::Comma => {
+                TokenKind::Comma => {
                     let deepest_earlier = level.deepest_earlier.max(level.operators + level.deepest_inner);
-                    level = Level { outer: level.outer, deepest_earlier, ..Level::default() };
+                    level = Nesting { outer: level.outer, deepest_earlier, ..Nesting::default() };
                 }
-                Kind::Semicolon | Kind::OpenBrace | Kind::CloseBrace => {
-                    braces = braces + usize::from(token.kind == Kind::OpenBrace)
-                        - usize::from(token.kind == Kind::CloseBrace);
+                kind if kind.is_boundary() => {
+                    braces =
+                        braces + usize::from(kind == TokenKind::OpenBrace) - usize::from(kind == TokenKind::CloseBrace);
                     enclosing.clear();
-                    level = Level::default();
+                    level = Nesting::default();
                 }
-                Kind::Tilde | Kind::Bang => level.operators += 1,
+                TokenKind::Tilde | TokenKind::Bang => level.operators += 1,
                 other => level.operators += usize::from(other.binary_operator().is_some()),
             }
             if braces + enclosing.len() > limits::NESTING {
@@ -150,13 +159,18 @@ impl Screen<'_> {
         None
     }
 
-    /// What the first two tokens would be before a memory access, as `%volatile` is.
-    fn access_mark(&self, tokens: &[Token]) -> Option<Kind> {
-        let [Token { kind: Kind::Percent, .. }, word, ..] = *tokens else { return None };
-        match self.spellings.text(word) {
-            "public" => Some(Kind::Public),
-            word => memory_order(word).map(Kind::Order),
-        }
+    /// The kind that the first two tokens have together if a memory access follows: `%volatile` or `%public`, say.
+    fn access_mark(&self, tokens: &[Token]) -> Option<TokenKind> {
+        let [Token { kind: TokenKind::Percent, .. }, word, ..] = *tokens else { return None };
+        Some(match self.spellings.text(word) {
+            "public" => TokenKind::Public,
+            "relaxed" => TokenKind::Order(MemoryOrder::Relaxed),
+            "acquire" => TokenKind::Order(MemoryOrder::Acquire),
+            "release" => TokenKind::Order(MemoryOrder::Release),
+            "seq_cst" => TokenKind::Order(MemoryOrder::SeqCst),
+            "volatile" => TokenKind::Order(MemoryOrder::Volatile),
+            _ => return None,
+        })
     }
 
     /// The first token as the parser should see it, and how many tokens it stands for.
@@ -165,70 +179,39 @@ impl Screen<'_> {
         let with_kind = |kind| Token { kind, ..token };
         if let Some(kind) = self.access_mark(rest)
             && let Some(&accessed) = rest.get(if self.access_mark(&rest[2..]).is_some() { 4 } else { 2 })
-            && (matches!(accessed.kind, Kind::Type(_)) || self.spellings.text(accessed) == "Sp")
+            && (matches!(accessed.kind, TokenKind::Type(_)) || self.spellings.text(accessed) == "Sp")
         {
             return (Token { kind, span: self.sources.join(token.span, rest[1].span), ..rest[1] }, 2);
         }
-        if token.kind != Kind::Name {
+        if token.kind != TokenKind::Name {
             return (token, 1);
         }
-        let starts_statement = || {
-            previous.is_some_and(|last| {
-                matches!(last.kind, Kind::Semicolon | Kind::OpenBrace | Kind::CloseBrace | Kind::Colon)
-            })
-        };
-        let operands = || {
-            rest.iter().take_while(|token| !matches!(token.kind, Kind::Semicolon | Kind::OpenBrace | Kind::CloseBrace))
-        };
-        match (self.spellings.text(token), next) {
-            ("Sp", Some(Kind::OpenBracket)) => (with_kind(Kind::IndexedSp), 1),
-            (
-                "CLOSURE"
-                | "INFO_TABLE"
-                | "INFO_TABLE_RET"
-                | "INFO_TABLE_FUN"
-                | "INFO_TABLE_CONSTR"
-                | "INFO_TABLE_SELECTOR"
-                | "__attribute__",
-                Some(Kind::OpenParen),
-            ) => {
+        let starts_statement = previous.is_some_and(|last| last.kind.is_boundary() || last.kind == TokenKind::Colon);
+        let operands = || rest.iter().take_while(|token| !token.kind.is_boundary());
+        let word = self.spellings.text(token);
+        match next {
+            Some(TokenKind::OpenBracket) if word == "Sp" => (with_kind(TokenKind::IndexedSp), 1),
+            Some(TokenKind::OpenParen) if GHC_HEADS.contains(&word) || word == "__attribute__" => {
                 let mut depth = 0;
                 let last = operands().position(|token| {
-                    depth += i32::from(token.kind == Kind::OpenParen) - i32::from(token.kind == Kind::CloseParen);
-                    depth == 0 && token.kind == Kind::CloseParen
+                    depth += token.kind.paren_change();
+                    depth == 0 && token.kind == TokenKind::CloseParen
                 });
-                (with_kind(Kind::Ghc), last.map_or_else(|| operands().count(), |last| last + 1))
+                (with_kind(TokenKind::Ghc), last.map_or_else(|| operands().count(), |last| last + 1))
             }
-            (
-                "GP_ARG_REGS" | "SCALAR_ARG_REGS" | "V16_ARG_REGS" | "V32_ARG_REGS" | "V64_ARG_REGS",
-                Some(Kind::Semicolon),
-            ) => (with_kind(Kind::AllRegisters), 1),
-            ("unwind", Some(Kind::Name)) if starts_statement() => (with_kind(Kind::Ghc), operands().count()),
-            (
-                "vec128" | "vec256" | "vec512" | "bits128" | "bits256" | "bits512",
-                Some(Kind::Name | Kind::OpenBracket),
-            ) => {
-                let message =
-                    format!("{} is one of GHC's vector types, which cmmc does not have", self.spellings.quote(token));
+            Some(TokenKind::Semicolon) if GHC_REGISTER_SETS.contains(&word) => (with_kind(TokenKind::AllRegisters), 1),
+            Some(TokenKind::Name) if word == "unwind" && starts_statement => {
+                (with_kind(TokenKind::Ghc), operands().count())
+            }
+            Some(TokenKind::Name | TokenKind::OpenBracket) if GHC_VECTOR_TYPES.contains(&word) => {
+                let message = format!("`{word}` is one of GHC's vector types, which cmmc does not have");
+                let error = Diagnostic::error(token.span, message).help("keep each element in a variable of its own");
                 if self.diagnostics.error_count() < limits::ERRORS {
-                    self.diagnostics.push(
-                        Diagnostic::error(token.span, message).help("keep each element in a variable of its own"),
-                    );
+                    self.diagnostics.push(error);
                 }
-                (with_kind(Kind::Stray), 1)
+                (with_kind(TokenKind::Stray), 1)
             }
             _ => (token, 1),
         }
     }
-}
-
-fn memory_order(word: &str) -> Option<MemoryOrder> {
-    Some(match word {
-        "relaxed" => MemoryOrder::Relaxed,
-        "acquire" => MemoryOrder::Acquire,
-        "release" => MemoryOrder::Release,
-        "seq_cst" => MemoryOrder::SeqCst,
-        "volatile" => MemoryOrder::Volatile,
-        _ => return None,
-    })
 }

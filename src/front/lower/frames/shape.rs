@@ -1,17 +1,17 @@
-//! What is known of a procedure's frame before `flow` follows its paths.
+//! What is known of a procedure's frame before `root_slots` follows its paths.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use super::slots::State;
+use super::lattice::FrameState;
 use crate::ir::cfg::Cfg;
 use crate::ir::labels::{Labels, merges};
-use crate::ir::stack_values::{StackValues, exit_sp, nearby_operand};
+use crate::ir::stack_values::{StackValues, nearby_operand};
 use crate::ir::{Function, InstData, Op, Value, ValueDef, VariableType};
 
-pub struct Frame<'a> {
+pub struct FrameShape<'a> {
     pub function: &'a Function,
     pub cfg: &'a Cfg,
     pub stack: &'a StackValues,
@@ -25,10 +25,9 @@ pub struct Frame<'a> {
     pub exits: BTreeSet<i32>,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> FrameShape<'a> {
     pub fn new(function: &'a Function, cfg: &'a Cfg, stack: &'a StackValues) -> Self {
-        let insts =
-            || cfg.order.iter().flat_map(|&block| &function.blocks[block].insts).map(|&inst| &function.insts[inst]);
+        let insts = || cfg.insts(function);
         let gcptrs = insts().filter_map(|inst| match inst.op {
             Op::Bind { variable, .. } if function.variables[variable].ty == VariableType::GcPtr => Some(inst.args[0]),
             Op::Load(access) | Op::XLoad(access) if access.root => Some(inst.results[0]),
@@ -41,7 +40,7 @@ impl<'a> Frame<'a> {
         let slots = insts().filter(is_of_gcptr).filter_map(|inst| stack.entry_slot(inst)).filter(|slot| slot % 4 == 0);
         let slots: Vec<i32> = slots.collect::<BTreeSet<i32>>().into_iter().collect();
 
-        let exits = cfg.order.iter().filter_map(|&block| stack.entry_offset(exit_sp(function, block)?));
+        let exits = cfg.order.iter().filter_map(|&block| stack.entry_offset(function.blocks[block].terminator.sp()?));
         let mut exits: BTreeSet<i32> = exits.filter(|&offset| offset >= 0).collect();
         let stored = insts().filter(|inst| inst.op.is_store()).filter_map(|inst| stack.entry_slot(inst));
         stored.filter(|&slot| slot > 0).for_each(|slot| _ = exits.remove(&slot));
@@ -57,16 +56,17 @@ impl<'a> Frame<'a> {
 
     /// The offset that an index is added to.
     pub fn first_element(&self, access: &InstData) -> Option<i32> {
-        let is_address = |value: Value| self.stack.place(value).is_some();
+        let is_address = |value: Value| self.stack.is_address(value);
         let back = |&value: &Value| nearby_operand(self.function, self.function.definition(value)?, is_address);
         std::iter::successors(Some(access.args[0]), back).take(8).find_map(|value| self.stack.entry_offset(value))
     }
 
     /// Where the return address is that ends a frame which reaches down to `lowest`.
     ///
-    /// A procedure that serves as a return address pops itself, and then has the one above it. A word counts as a
-    /// return address if the procedure leaves through it, or if no exit can tell.
-    pub fn top(&self, state: &State, lowest: i32) -> Option<i32> {
+    /// That is offset 0, unless the procedure itself serves as a return address: it then pops its own word, and its frame
+    /// ends at the next return address above. That is a word through which it exits or, if no exit shows one, the
+    /// word that it has popped up to.
+    pub fn top(&self, state: &FrameState, lowest: i32) -> Option<i32> {
         let lowest = lowest.max(state.intact);
         match self.exits.range(lowest..).next() {
             Some(&exit) if exit <= state.popped => Some(exit),

@@ -8,18 +8,18 @@ use crate::ir::dead_code::{find_return_points, remove_dead_code};
 use crate::ir::{Block, CallInfo, Convention, Edge, Exit, Function, Op, Terminator, Value};
 
 /// For a procedure that has been checked, and whose calls are known to be bounded or not.
-pub fn tidy(function: &mut Function, facts: &Facts) {
+pub fn clean_up(function: &mut Function, facts: &Facts) {
     decide_constant_branches(function);
     if function.root != function.entry() {
         find_return_points(function);
     }
-    let cfg = Cfg::new(function);
+    let cfg = function.cfg();
     keep_sp_across_bounded_calls(function, &cfg);
     remove_dead_code(function);
     remove_unused_registers(function, &cfg, facts.parameter_words);
 }
 
-/// Lowering keeps those that are constant only by way of a variable.
+/// Lowering keeps a branch whose condition is constant only by way of a variable, so that the checks see both arms.
 fn decide_constant_branches(function: &mut Function) {
     for block in function.blocks.keys() {
         let exit = &function.blocks[block].terminator;
@@ -32,7 +32,8 @@ fn decide_constant_branches(function: &mut Function) {
     }
 }
 
-/// Also drops the block parameters that then always get the same value.
+/// A bounded call cannot move the stack, so the Sp that it gives is replaced by the Sp that it was given. Block
+/// parameters that then always get the same value (trivial φs) are replaced by that value.
 fn keep_sp_across_bounded_calls(function: &mut Function, cfg: &Cfg) {
     let mut same = SecondaryMap::<Value, Option<Value>>::new();
     let resolve = |same: &SecondaryMap<Value, Option<Value>>, mut value: Value| {
@@ -42,15 +43,11 @@ fn keep_sp_across_bounded_calls(function: &mut Function, cfg: &Cfg) {
         value
     };
     let mut incoming = SecondaryMap::<Block, Vec<&Edge>>::new();
-    for data in cfg.order.iter().map(|&block| &function.blocks[block]) {
-        for inst in data.insts.iter().map(|&inst| &function.insts[inst]) {
-            if let Op::Call(CallInfo { bounded: true, .. }) = inst.op {
-                same[inst.results[0]] = Some(resolve(&same, inst.args[1]));
-            }
-        }
-        let edges = data.terminator.edges.iter().filter(|edge| !edge.args.is_empty());
-        edges.for_each(|edge| incoming[edge.target].push(edge));
+    for inst in cfg.insts(function).filter(|inst| matches!(inst.op, Op::Call(CallInfo { bounded: true, .. }))) {
+        same[inst.results[0]] = inst.sp().map(|sp| resolve(&same, sp));
     }
+    let edges = cfg.order.iter().flat_map(|&block| &function.blocks[block].terminator.edges);
+    edges.filter(|edge| !edge.args.is_empty()).for_each(|edge| incoming[edge.target].push(edge));
     let mut has_changed = true;
     while std::mem::take(&mut has_changed) {
         for &block in &cfg.order {
@@ -69,14 +66,11 @@ fn keep_sp_across_bounded_calls(function: &mut Function, cfg: &Cfg) {
     function.substitute(|value| resolve(&same, value));
 }
 
-/// Every way in, and every xcall to a return point, begins with all ten R registers.
+/// Lowering gives all ten R registers to every entry, and to every xcall that stands for a stored return point. This
+/// drops those after the last that is used.
 fn remove_unused_registers(function: &mut Function, cfg: &Cfg, parameter_words: usize) {
-    let mut is_used = SecondaryMap::<Value, bool>::new();
-    for data in cfg.order.iter().map(|&block| &function.blocks[block]) {
-        let args = data.insts.iter().flat_map(|&inst| &function.insts[inst].args).copied();
-        args.chain(data.terminator.uses()).for_each(|value| is_used[value] = true);
-    }
-    let needed = |values: &[Value]| 1 + values.iter().rposition(|&value| is_used[value]).unwrap_or(0);
+    let uses = function.use_counts(&cfg.order);
+    let needed = |values: &[Value]| 1 + values.iter().rposition(|&value| uses[value] > 0).unwrap_or(0);
     for &block in &cfg.order {
         for &inst in &function.blocks[block].insts {
             let inst = &mut function.insts[inst];

@@ -1,4 +1,4 @@
-//! What the slots of a frame may hold at one point of a procedure: the lattice of `flow`.
+//! What the slots of a frame may hold at one point of a procedure: the lattice of `root_slots`.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -6,29 +6,29 @@ use std::rc::Rc;
 use crate::ir::Block;
 
 /// A set of these bits, one for each thing that some path has left in a slot.
-pub type Content = u8;
+pub type SlotContent = u8;
 
-pub const GCPTR: Content = 1;
+pub const GCPTR: SlotContent = 1;
 /// Any other word, or nothing.
-pub const PLAIN: Content = 2;
-/// The same, but only by way of a doubtful path.
-pub const DOUBTFUL: Content = 4;
+pub const PLAIN: SlotContent = 2;
+/// A plain word, but only by way of a doubtful path.
+pub const DOUBTFUL: SlotContent = 4;
 /// It was no root during a call that may have collected.
-pub const STALE: Content = 8;
-pub const CONSTANT: Content = 16;
+pub const STALE: SlotContent = 8;
+pub const CONSTANT: SlotContent = 16;
 /// A callee, or a store by an index, may have written it since.
-pub const EXPOSED: Content = 32;
+pub const EXPOSED: SlotContent = 32;
 
 /// The contents of the slots that are followed. Most blocks change none, and share them.
 #[derive(Clone, PartialEq)]
-pub struct Words(Rc<Vec<Content>>);
+pub struct SlotContents(Rc<Vec<SlotContent>>);
 
-impl Words {
-    pub fn get(&self, index: usize) -> Content {
+impl SlotContents {
+    pub fn get(&self, index: usize) -> SlotContent {
         self.0[index]
     }
 
-    fn update(&mut self, indices: std::ops::Range<usize>, change: &impl Fn(usize, Content) -> Content) {
+    fn update(&mut self, indices: std::ops::Range<usize>, change: &impl Fn(usize, SlotContent) -> SlotContent) {
         if indices.clone().any(|index| change(index, self.0[index]) != self.0[index]) {
             let words = Rc::make_mut(&mut self.0);
             indices.for_each(|index| words[index] = change(index, words[index]));
@@ -47,29 +47,35 @@ impl Words {
 pub struct StoredLabel {
     /// On all of them it has been returned to, or popped.
     pub is_spent: bool,
-    /// The slots on those paths alone, if they differ from `State::words`.
-    words: Option<Words>,
+    /// The slots on those paths alone, if they differ from `FrameState::words`.
+    words: Option<SlotContents>,
 }
 
 #[derive(Clone, PartialEq)]
-pub struct State {
-    pub words: Words,
+pub struct FrameState {
+    pub words: SlotContents,
     /// By slot and return point.
     pub labels: Rc<BTreeMap<(i32, Block), StoredLabel>>,
     /// Stands for all the slots in which gcptrs were stored by an index.
-    pub indexed: Content,
-    /// Words from here up are as the procedure was given them.
+    pub indexed: SlotContent,
+    /// The words from this offset up are as the procedure was given them.
     pub intact: i32,
-    /// Sp has been this high on every path.
+    /// Sp has been raised to this offset on every path.
     pub popped: i32,
 }
 
-impl State {
+impl FrameState {
     pub fn on_entry(slots: usize) -> Self {
-        Self { words: Words(Rc::new(vec![PLAIN; slots])), labels: Rc::default(), indexed: 0, intact: 0, popped: 0 }
+        Self {
+            words: SlotContents(Rc::new(vec![PLAIN; slots])),
+            labels: Rc::default(),
+            indexed: 0,
+            intact: 0,
+            popped: 0,
+        }
     }
 
-    pub fn update(&mut self, indices: std::ops::Range<usize>, change: impl Fn(usize, Content) -> Content) {
+    pub fn update(&mut self, indices: std::ops::Range<usize>, change: impl Fn(usize, SlotContent) -> SlotContent) {
         self.words.update(indices.clone(), &change);
         if !indices.is_empty() && self.labels.values().any(|label| label.words.is_some()) {
             let views = Rc::make_mut(&mut self.labels).values_mut().filter_map(|label| label.words.as_mut());
@@ -125,7 +131,7 @@ impl State {
     }
 
     /// The slots on the paths that have stored this label.
-    pub fn words_given(&self, slot: i32, point: Block) -> Words {
+    pub fn words_given(&self, slot: i32, point: Block) -> SlotContents {
         self.labels[&(slot, point)].words.as_ref().unwrap_or(&self.words).clone()
     }
 

@@ -1,0 +1,249 @@
+//! The names of a whole compilation, and the symbols that they stand for.
+//!
+//! A name gets its symbol when it is first needed, and its definition then joins the queue of things to lower. So of
+//! the runtime and the support routines, only what a program reaches costs any time.
+
+mod declare;
+mod symbols;
+
+use std::collections::VecDeque;
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Files;
+use super::arith::Routines;
+use super::builtins::{self, ServiceEntry};
+use crate::base::diagnostic::Diagnostics;
+use crate::base::source::Span;
+use crate::front::syntax::ast;
+use crate::ir::{DataId, Globals, Symbol};
+use crate::options::{Options, Product};
+use crate::target::abi::RUNTIME_PREFIX;
+
+/// A group of files that see each other's names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Namespace {
+    Program,
+    Runtime,
+    Support,
+}
+
+/// A file, by its position among all files.
+#[derive(Clone, Copy)]
+pub struct SourceUnit {
+    index: usize,
+    pub namespace: Namespace,
+}
+
+#[derive(Clone, Copy)]
+enum EntityKind<'a> {
+    Procedure(&'a ast::Procedure),
+    /// With the index of its section.
+    Label(usize),
+    /// Its declaration is an error, so its uses need none.
+    Refused,
+}
+
+/// A procedure or a data label.
+struct Entity<'a> {
+    name: &'a ast::Name,
+    unit: SourceUnit,
+    is_static: bool,
+    kind: EntityKind<'a>,
+    symbol: Option<Symbol>,
+}
+
+#[derive(Default)]
+struct FileScope<'a> {
+    /// The entities that the file defines.
+    own: FxHashMap<&'a str, usize>,
+    imports: FxHashSet<&'a str>,
+}
+
+/// What a call can know of a procedure whose source is at hand.
+#[derive(Clone, Copy)]
+pub struct KnownProcedure<'a> {
+    pub source: &'a ast::Procedure,
+    pub namespace: Namespace,
+    /// Present for the runtime's procedures that programs may call.
+    pub service: Option<&'static ServiceEntry>,
+}
+
+/// What a name in an expression stands for, if it is not local.
+#[derive(Clone, Copy)]
+pub enum Resolution {
+    Symbol(Symbol),
+    Constant(u32),
+    /// Nothing in the compilation defines it.
+    Unknown,
+}
+
+pub struct Scope<'a> {
+    pub options: &'a Options,
+    pub diagnostics: Diagnostics,
+    pub globals: Globals,
+    pub waiting_procedures: VecDeque<(SourceUnit, Symbol, &'a ast::Procedure)>,
+    pub waiting_sections: VecDeque<(SourceUnit, DataId, &'a ast::Section)>,
+    /// An error may have hidden definitions.
+    pub is_partial: bool,
+    /// The blocks whose labels have their offsets.
+    pub laid_out: SecondaryMap<DataId, bool>,
+    pub callees: SecondaryMap<Symbol, Option<KnownProcedure<'a>>>,
+    pub passes_c_floats: bool,
+    files: Vec<FileScope<'a>>,
+    entities: Vec<Entity<'a>>,
+    /// Each section with the entities that are its labels.
+    sections: Vec<(&'a ast::Section, Vec<usize>)>,
+    /// The entities that are not `static`.
+    shared: FxHashMap<(Namespace, &'a str), usize>,
+    externals: FxHashMap<String, Symbol>,
+    strings: FxHashMap<&'a [u8], Symbol>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(files: Files<'a>, options: &'a Options, diagnostics: Diagnostics) -> Self {
+        let mut scope = Self {
+            options,
+            diagnostics,
+            globals: Globals::default(),
+            waiting_procedures: VecDeque::new(),
+            waiting_sections: VecDeque::new(),
+            is_partial: files.program.iter().any(|file| file.is_partial),
+            laid_out: SecondaryMap::new(),
+            callees: SecondaryMap::new(),
+            passes_c_floats: false,
+            files: Vec::new(),
+            entities: Vec::new(),
+            sections: Vec::new(),
+            shared: FxHashMap::default(),
+            externals: FxHashMap::default(),
+            strings: FxHashMap::default(),
+        };
+        let namespaces = [
+            (Namespace::Program, files.program),
+            (Namespace::Runtime, files.runtime),
+            (Namespace::Support, files.support),
+        ];
+        for (namespace, files) in namespaces {
+            for file in files {
+                let unit = SourceUnit { index: scope.files.len(), namespace };
+                scope.files.push(FileScope::default());
+                file.items.iter().for_each(|item| scope.declare_item(unit, item));
+            }
+        }
+        scope
+    }
+
+    /// The definition of this name that a namespace's files share.
+    pub fn shared(&mut self, namespace: Namespace, name: &str) -> Option<Symbol> {
+        let id = *self.shared.get(&(namespace, name))?;
+        Some(self.request(id))
+    }
+
+    /// Something of the runtime's that the compiler itself refers to.
+    pub fn runtime(&mut self, name: &str) -> Symbol {
+        let known = self.replacement(name).or_else(|| self.shared(Namespace::Runtime, name));
+        known.unwrap_or_else(|| self.declare_external(&library_name(Namespace::Runtime, name), Span::default()))
+    }
+
+    /// The program's own version of a runtime function that goes by its C name.
+    fn replacement(&mut self, name: &str) -> Option<Symbol> {
+        if has_c_name(name) { self.shared(Namespace::Program, name) } else { None }
+    }
+
+    /// Resolves a name that is not local. The file's own definition comes first; then, unless the file imports the name,
+    /// the runtime's constants and services; then the other files. `as_c_function` skips the services, which are Cmm.
+    pub fn look_up(&mut self, unit: SourceUnit, name: &str, as_c_function: bool) -> Resolution {
+        let file = &self.files[unit.index];
+        let (own, is_imported) = (file.own.get(name).copied(), file.imports.contains(name));
+        if unit.namespace == Namespace::Runtime
+            && let Some(symbol) = self.replacement(name)
+        {
+            return Resolution::Symbol(symbol);
+        }
+        if let Some(id) = own {
+            return Resolution::Symbol(self.request(id));
+        }
+        if !is_imported && let Some(word) = builtins::constant(name) {
+            return Resolution::Constant(word);
+        }
+        let is_image = self.options.product == Product::Image;
+        let symbol = match unit.namespace {
+            Namespace::Program if !is_imported && !as_c_function && builtins::service(name).is_some() => {
+                Some(self.runtime(name))
+            }
+            Namespace::Program if let Some(symbol) = self.shared(Namespace::Program, name) => Some(symbol),
+            // An object leaves these two to the linker.
+            Namespace::Program
+                if is_image
+                    && has_c_name(name)
+                    && let Some(symbol) = self.shared(Namespace::Runtime, name) =>
+            {
+                Some(symbol)
+            }
+            Namespace::Program if is_image && as_c_function => self.shared(Namespace::Support, name),
+            Namespace::Program => None,
+            Namespace::Runtime => {
+                self.shared(Namespace::Runtime, name).or_else(|| self.shared(Namespace::Program, name))
+            }
+            Namespace::Support => self.shared(Namespace::Support, name),
+        };
+        symbol.map_or(Resolution::Unknown, Resolution::Symbol)
+    }
+
+    /// Whether a name stands for one of the runtime's constants.
+    pub fn is_constant(&self, unit: SourceUnit, name: &str) -> bool {
+        let file = &self.files[unit.index];
+        builtins::constant(name).is_some() && !file.own.contains_key(name) && !file.imports.contains(name)
+    }
+
+    /// Whether a file, or another of its namespace, defines this name.
+    pub fn defines(&self, unit: SourceUnit, name: &str) -> bool {
+        self.files[unit.index].own.contains_key(name) || self.shared.contains_key(&(unit.namespace, name))
+    }
+
+    /// Whether this name's declaration has had an error.
+    pub fn is_refused(&self, unit: SourceUnit, name: &str) -> bool {
+        self.files[unit.index].own.get(name).is_some_and(|&id| matches!(self.entities[id].kind, EntityKind::Refused))
+    }
+
+    /// Where another file of the program keeps this name to itself.
+    pub fn hidden_definition(&self, name: &str) -> Option<Span> {
+        let mut own = self.files.iter().filter_map(|file| Some(&self.entities[*file.own.get(name)?]));
+        own.find(|entity| entity.unit.namespace == Namespace::Program).map(|entity| entity.name.span)
+    }
+
+    /// The names that a file of the program can see.
+    pub fn visible_names(&self, unit: SourceUnit) -> impl Iterator<Item = &'a str> {
+        let visible = move |entity: &&Entity| {
+            entity.unit.index == unit.index || (entity.unit.namespace == unit.namespace && !entity.is_static)
+        };
+        self.entities.iter().filter(visible).map(|entity| entity.name.text.as_str()).chain(builtins::names())
+    }
+}
+
+impl Routines for Scope<'_> {
+    fn external(&mut self, name: &str) -> Symbol {
+        self.shared(Namespace::Program, name).unwrap_or_else(|| self.declare_external(name, Span::default()))
+    }
+
+    fn support(&mut self, name: &str) -> Symbol {
+        let known = self.shared(Namespace::Support, name);
+        known.unwrap_or_else(|| self.declare_external(&library_name(Namespace::Support, name), Span::default()))
+    }
+}
+
+/// Whether C knows something of the runtime's by this very name.
+fn has_c_name(name: &str) -> bool {
+    name.starts_with("cmm_") || name.starts_with("__aeabi_") || name == "_assertFail"
+}
+
+/// A definition's name in the ELF file.
+fn library_name(namespace: Namespace, name: &str) -> String {
+    match namespace {
+        Namespace::Program => name.to_owned(),
+        Namespace::Runtime if has_c_name(name) || name.starts_with(RUNTIME_PREFIX) => name.to_owned(),
+        Namespace::Runtime | Namespace::Support => format!("{RUNTIME_PREFIX}{name}"),
+    }
+}

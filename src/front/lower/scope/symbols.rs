@@ -1,0 +1,142 @@
+//! Gives definitions their symbols, and queues them to be lowered.
+
+use rustc_hash::FxHashSet;
+
+use super::{Entity, EntityKind, KnownProcedure, Namespace, Scope, SourceUnit, library_name};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::source::Span;
+use crate::front::lower::builtins;
+use crate::front::syntax::ast;
+use crate::ir::{DataBlock, Definition, Globals, Linkage, SectionKind, Symbol, SymbolInfo};
+use crate::options::Product;
+use crate::target::names;
+
+impl<'a> Scope<'a> {
+    /// Queues every definition of a namespace, and gives the symbols of those that are not `static`.
+    pub fn request_all(&mut self, namespace: Namespace) -> Vec<Symbol> {
+        let mut shared = Vec::new();
+        for id in 0..self.entities.len() {
+            if self.entities[id].unit.namespace == namespace {
+                let symbol = self.request(id);
+                shared.extend((!self.entities[id].is_static).then_some(symbol));
+            }
+        }
+        shared
+    }
+
+    /// The procedures of the program that go into an image's vector table.
+    pub fn request_handlers(&mut self) -> Vec<Symbol> {
+        let mut handlers = Vec::new();
+        for id in 0..self.entities.len() {
+            let Entity { name, unit, is_static, kind, .. } = self.entities[id];
+            let EntityKind::Procedure(source) = kind else { continue };
+            if unit.namespace != Namespace::Program || !(names::is_handler(&name.text) || builtins::is_hook(&name.text))
+            {
+                continue;
+            }
+            if !source.is_foreign() || is_static {
+                let text = &name.text;
+                let message =
+                    format!("`{text}` is called from outside Cmm, so it must be `foreign \"C\"` and not `static`");
+                self.diagnostics.push(Diagnostic::error(name.span, message));
+            } else if !builtins::is_hook(&name.text) {
+                handlers.push(self.request(id));
+            }
+        }
+        handlers
+    }
+
+    pub fn declare_external(&mut self, name: &str, span: Span) -> Symbol {
+        if let Some(&symbol) = self.externals.get(name) {
+            return symbol;
+        }
+        let symbol = self.add_symbol(name.to_owned(), Linkage::Global, Definition::External, span);
+        self.externals.insert(name.to_owned(), symbol);
+        symbol
+    }
+
+    /// The address of a string literal. Equal ones share their bytes.
+    pub fn string(&mut self, text: &'a [u8], span: Span) -> Symbol {
+        if let Some(&symbol) = self.strings.get(text) {
+            return symbol;
+        }
+        let bytes = [text, &[0]].concat();
+        let (section, size) = (SectionKind::ReadOnly, bytes.len() as u32);
+        let block = self.globals.data.push(DataBlock { section, align: 1, size, bytes, addresses: Vec::new(), span });
+        let name = format!("string.{}", self.strings.len());
+        let symbol = self.add_symbol(name, Linkage::Local, Definition::Data { block, offset: 0 }, span);
+        self.strings.insert(text, symbol);
+        symbol
+    }
+
+    /// The symbol of a label in a section that has been queued.
+    pub fn label(&self, unit: SourceUnit, name: &ast::Name) -> Option<Symbol> {
+        let entity = &self.entities[*self.files[unit.index].own.get(name.text.as_str())?];
+        if std::ptr::eq(entity.name, name) { entity.symbol } else { None }
+    }
+
+    fn add_symbol(&mut self, name: String, linkage: Linkage, definition: Definition, span: Span) -> Symbol {
+        self.globals.symbols.push(SymbolInfo { name, linkage, definition, exported: false, span })
+    }
+
+    pub(super) fn request(&mut self, id: usize) -> Symbol {
+        let Entity { unit, kind, symbol, name, .. } = self.entities[id];
+        if let Some(symbol) = symbol {
+            return symbol;
+        }
+        let is_in_archive = unit.namespace == Namespace::Runtime && self.options.product == Product::Object;
+        match kind {
+            EntityKind::Procedure(source) => {
+                let symbol = self.define(id, if is_in_archive { Definition::External } else { Definition::Procedure });
+                let service = if unit.namespace == Namespace::Runtime { builtins::service(&name.text) } else { None };
+                self.callees[symbol] = Some(KnownProcedure { source, namespace: unit.namespace, service });
+                self.waiting_procedures.extend((!is_in_archive).then_some((unit, symbol, source)));
+                symbol
+            }
+            EntityKind::Label(section) if !is_in_archive => {
+                self.request_section(unit, section);
+                self.request(id)
+            }
+            EntityKind::Label(_) | EntityKind::Refused => self.define(id, Definition::External),
+        }
+    }
+
+    pub(super) fn request_section(&mut self, unit: SourceUnit, index: usize) {
+        let (source, labels) = (self.sections[index].0, std::mem::take(&mut self.sections[index].1));
+        let (section, span) = (SectionKind::Data, source.name.span);
+        let empty = DataBlock { section, align: 8, size: 0, bytes: Vec::new(), addresses: Vec::new(), span };
+        let block = self.globals.data.push(empty);
+        for label in labels {
+            self.define(label, Definition::Data { block, offset: 0 });
+        }
+        self.waiting_sections.push_back((unit, block, source));
+    }
+
+    fn define(&mut self, id: usize, definition: Definition) -> Symbol {
+        let Entity { name, unit, is_static, .. } = self.entities[id];
+        let linkage = match unit.namespace {
+            _ if is_static => Linkage::Local,
+            Namespace::Support => Linkage::Local,
+            Namespace::Runtime if self.options.product == Product::Runtime && builtins::is_hook(&name.text) => {
+                Linkage::Weak
+            }
+            _ => Linkage::Global,
+        };
+        let symbol = self.add_symbol(library_name(unit.namespace, &name.text), linkage, definition, name.span);
+        self.entities[id].symbol = Some(symbol);
+        symbol
+    }
+
+    /// Renames local symbols until no two symbols share a name.
+    pub fn into_globals(mut self) -> Globals {
+        let is_local = |info: &SymbolInfo| info.linkage == Linkage::Local;
+        let mut taken: FxHashSet<String> =
+            self.globals.symbols.values().filter(|info| !is_local(info)).map(|info| info.name.clone()).collect();
+        for (symbol, info) in self.globals.symbols.iter_mut().filter(|(_, info)| is_local(info)) {
+            while !taken.insert(info.name.clone()) {
+                info.name = format!("{}.{}", info.name, symbol.as_u32());
+            }
+        }
+        self.globals
+    }
+}
