@@ -1,8 +1,8 @@
-//! Drops the procedures and data that no exported symbol leads to.
+//! Global dead-code elimination: drops the procedures and data that no exported symbol leads to.
 
 use cranelift_entity::SecondaryMap;
 
-use super::edit::reachable;
+use crate::ir::blocks::reachable;
 use crate::ir::{DataId, Definition, Exit, Function, Module, Symbol, ValueDef};
 use crate::options::Options;
 

@@ -1,14 +1,17 @@
-//! Turns a branch around a few cheap instructions into selections.
+//! If-conversion: turns a branch around a few cheap instructions into selections.
 //!
 //! A branch costs only one or two cycles on these cores, so this pays just for the smallest triangles and diamonds.
+//!
+//! ```text
+//! before:  if (a < b) { a = a + 1; }
+//! after:   a = %select(a < b, a + 1, a);
+//! ```
 
-use super::edit::{body, incoming_edges};
+use super::analysis::{arm_exit, body, is_cheap_to_speculate};
 use super::rule::applied;
-use super::speculate::{Destination, can_speculate};
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
-use crate::ir::{BinaryOp, Block, Context, Edge, Exit, Function, InstData, Op, Terminator, Value, ValueDef};
-use crate::target::Cost;
+use crate::ir::{Context, Edge, Exit, Function, Op, Terminator, Value, ValueDef};
 
 /// The most instructions that may run in vain, or that an arm may come to with its moves.
 const MOST_SPECULATED: usize = 2;
@@ -19,7 +22,6 @@ pub fn convert_branches(function: &mut Function, _: &Context) -> bool {
     if cfg.order.len() < 2 {
         return false;
     }
-    let incoming = incoming_edges(function, &cfg.order);
     let stack = StackValues::new(function, &cfg);
     let mut converted = false;
     for &block in cfg.order.iter().rev() {
@@ -28,20 +30,18 @@ pub fn convert_branches(function: &mut Function, _: &Context) -> bool {
             continue;
         };
         let (condition, span) = (args[0], *span);
-        let follow = |edge: &Edge| -> (Option<Block>, Edge) {
-            let data = &function.blocks[edge.target];
-            let is_arm =
-                incoming[edge.target].len() == 1 && data.params.is_empty() && data.terminator.exit == Exit::Goto;
-            match is_arm && body(function, edge.target).all(|inst| is_cheap(function, inst)) {
-                true => (Some(edge.target), data.terminator.edges[0].clone()),
-                false => (None, edge.clone()),
+        let follow = |edge: &Edge| match arm_exit(function, &cfg, edge.target) {
+            Some(onward) if body(function, edge.target).all(is_cheap_to_speculate) => {
+                (Some(edge.target), onward.clone())
             }
+            _ => (None, edge.clone()),
         };
         let ((first_arm, first), (second_arm, second)) = (follow(&edges[0]), follow(&edges[1]));
         let arms = [first_arm, second_arm].into_iter().flatten();
         let choices: Vec<(Value, Value)> = first.args.iter().copied().zip(second.args).collect();
         let differing = || choices.iter().filter(|(a, b)| a != b);
         let speculated: usize = arms.clone().map(|arm| function.blocks[arm].insts.len()).sum();
+        // The analyses of the stack would lose track of a selected address, and an undefined word needs no move.
         let is_opaque = |value| stack.place(value).is_some() || function.values[value] == ValueDef::Undefined;
         if first.target != second.target
             || speculated.max(differing().count()) > MOST_SPECULATED
@@ -54,12 +54,12 @@ pub fn convert_branches(function: &mut Function, _: &Context) -> bool {
             let mut insts = std::mem::take(&mut function.blocks[arm].insts);
             function.blocks[block].insts.append(&mut insts);
         }
-        let select = |(a, b): (Value, Value)| match a == b {
-            true => a,
-            false => {
-                let inst = function.append(block, Op::Select, &[condition, a, b], 1, span);
-                function.result(inst)
+        let select = |(a, b): (Value, Value)| {
+            if a == b {
+                return a;
             }
+            let inst = function.append(block, Op::Select, &[condition, a, b], 1, span);
+            function.result(inst)
         };
         let args = choices.into_iter().map(select).collect();
         function.blocks[block].terminator = Terminator::goto(Edge { target: first.target, args }, span);
@@ -67,16 +67,4 @@ pub fn convert_branches(function: &mut Function, _: &Context) -> bool {
         converted = true;
     }
     converted
-}
-
-/// Whether an instruction may run in vain, and then takes a cycle at most.
-pub fn is_cheap(function: &Function, inst: &InstData) -> bool {
-    let is_slow = match inst.op {
-        Op::Intrinsic(intrinsic) => inst.results.len() > 1 || intrinsic.row().record.cost != Cost::Alu(1),
-        ref op => matches!(op, Op::Binary(BinaryOp::DivU | BinaryOp::DivS)),
-    };
-    matches!(inst.op, Op::Binary(_) | Op::Unary(_) | Op::Intrinsic(_) | Op::Compare(_) | Op::Select)
-        && !is_slow
-        && !inst.exact
-        && can_speculate(function, inst, Destination::default())
 }

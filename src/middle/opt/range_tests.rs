@@ -1,8 +1,13 @@
-//! Turns `low <= x && x <= high`, and its opposite, into one unsigned test of `x - low`.
+//! Merges two branches that test a range, or its opposite, into one unsigned comparison.
+//!
+//! ```text
+//! before:  if (c >= 48 && c <= 57) { ... }
+//! after:   if (c - 48 <= 9) { ... }
+//! ```
 
-use super::edit::{incoming_edges, reachable, test_on_edge, use_counts};
+use super::analysis::{Interval, KnownBits, condition_on_edge, is_signed, use_counts};
 use super::rule::applied;
-use super::simplify::bits::{Bits, Range, is_signed};
+use crate::ir::blocks::{incoming_edges, reachable};
 use crate::ir::{Block, Builder, Comparison, Context, Exit, Function, Value};
 
 /// Gives whether it found any.
@@ -21,15 +26,12 @@ pub fn merge_range_tests(function: &mut Function, _: &Context) -> bool {
             && function.blocks[second].params.is_empty()
             && function.insts[test].results[..] == inner.args[..]
             && uses[inner.args[0]] == 1;
-        let Some(outward) = inner.edges.iter().position(|edge| is_chain && *edge == outer.edges[1 - inward]) else {
-            continue;
-        };
+        // Both branches must leave the range by the same edge.
+        let outward = inner.edges.iter().position(|edge| is_chain && *edge == outer.edges[1 - inward]);
+        let Some(outward) = outward else { continue };
         let (inside, span) = (inner.edges[1 - outward].clone(), outer.span);
-        let (Some((x, a, signed)), Some((y, b, also_signed))) =
-            (passing_range(function, first, inward), passing_range(function, second, 1 - outward))
-        else {
-            continue;
-        };
+        let ranges = (passing_range(function, first, inward), passing_range(function, second, 1 - outward));
+        let (Some((x, a, signed)), Some((y, b, also_signed))) = ranges else { continue };
         let (low, high) = (a.0.max(b.0), a.1.min(b.1));
         if x != y || signed != also_signed || low > high {
             continue;
@@ -46,11 +48,11 @@ pub fn merge_range_tests(function: &mut Function, _: &Context) -> bool {
 }
 
 /// The value that a branch compares with a constant, the range in which it takes an edge, and whether that is signed.
-fn passing_range(function: &mut Function, block: Block, edge: usize) -> Option<(Value, Range, bool)> {
+fn passing_range(function: &mut Function, block: Block, edge: usize) -> Option<(Value, Interval, bool)> {
     use Comparison::*;
-    let (comparison, x, bound) = test_on_edge(function, block, edge)?;
-    let ((least, most), (bound, _)) =
-        (Bits::default().range(comparison), Bits::constant(function.as_constant(bound)?).range(comparison));
+    let (comparison, x, bound) = condition_on_edge(function, block, edge)?;
+    let (least, most) = KnownBits::default().interval(comparison);
+    let (bound, _) = KnownBits::constant(function.as_constant(bound)?).interval(comparison);
     let range = match comparison {
         LtU | LtS => (least, bound - 1),
         LeU | LeS => (least, bound),

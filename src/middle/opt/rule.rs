@@ -6,6 +6,12 @@
 
 use crate::ir::Value;
 
+#[cfg(test)]
+thread_local! {
+    /// The calls that this thread has reached.
+    pub static REACHED: std::cell::RefCell<rustc_hash::FxHashSet<&'static std::panic::Location<'static>>> = Default::default();
+}
+
 /// What a rule makes of some code; `None` if it does not apply.
 pub type Rewrite<T = Value> = Option<Rewritten<T>>;
 
@@ -26,5 +32,8 @@ pub fn rewrite<T>(result: T) -> Rewrite<T> {
 #[cfg_attr(test, track_caller)]
 pub fn applied() {
     #[cfg(test)]
-    super::exhaustive::note_rule(std::panic::Location::caller());
+    {
+        let caller = std::panic::Location::caller();
+        REACHED.with_borrow_mut(|reached| reached.insert(caller));
+    }
 }

@@ -1,21 +1,36 @@
-//! Tidies the control-flow graph: needless branches, empty blocks, needless parameters, and chains of blocks.
+//! CFG simplification: bypasses empty blocks, drops branches that have only one way to go, removes redundant block
+//! parameters (trivial φs), and merges straight chains of blocks.
+//!
+//! ```text
+//! before:  block0(a, b): branch a, block1, block2      after:  block0(a, b): return b
+//!          block1:       goto block3(b)
+//!          block2:       goto block3(b)
+//!          block3(x):    return x
+//! ```
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::edit::{Replacements, entry_blocks, incoming_edges, keep_edge, reachable, retain_params, use_counts};
+use super::analysis::use_counts;
+use super::edit::{Replacements, keep_edge};
 use crate::base::source::Span;
+use crate::ir::blocks::{entry_blocks, incoming_edges, reachable, retain_params};
 use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Edge, Exit, Function, Terminator, Value};
+use crate::ir::{Block, Context, Edge, Exit, Function, Terminator, Value};
+
+/// `simplify_cfg` with the signature of a row in the table of passes.
+pub fn pass(function: &mut Function, _: &Context) {
+    simplify_cfg(function);
+}
 
 /// Gives whether some value was replaced, so that more may fold.
-pub fn tidy_flow(function: &mut Function) -> bool {
+pub fn simplify_cfg(function: &mut Function) -> bool {
     if function.blocks[function.root].terminator.edges.is_empty() {
         return false;
     }
     bypass_empty_blocks(function);
-    let replaced = remove_needless_params(function);
-    join_chains(function);
+    let replaced = remove_redundant_params(function);
+    merge_chains(function);
     replaced
 }
 
@@ -54,7 +69,7 @@ fn bypass_empty_blocks(function: &mut Function) {
     }
 }
 
-/// The edge of a branch or switch whose others are the same, or are promised not to be taken.
+/// The one edge that a branch or switch needs, if each other is the same or leads straight to `unreachable`.
 fn only_choice(function: &Function, terminator: &Terminator) -> Option<usize> {
     let is_possible = |edge: &Edge| {
         let target = &function.blocks[edge.target];
@@ -66,7 +81,7 @@ fn only_choice(function: &Function, terminator: &Terminator) -> Option<usize> {
 }
 
 /// Removes parameters that always get one value, or the same values as an earlier parameter.
-fn remove_needless_params(function: &mut Function) -> bool {
+fn remove_redundant_params(function: &mut Function) -> bool {
     let order = Cfg::new(function).order;
     let incoming = incoming_edges(function, &order);
     let entries = entry_blocks(function);
@@ -102,7 +117,7 @@ fn remove_needless_params(function: &mut Function) -> bool {
 }
 
 /// Appends each block that has one way in, by a plain `goto`, to the block before it.
-fn join_chains(function: &mut Function) {
+fn merge_chains(function: &mut Function) {
     let blocks = reachable(function);
     let incoming = incoming_edges(function, &blocks);
     for block in blocks {

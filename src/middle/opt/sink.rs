@@ -1,13 +1,20 @@
-//! Moves computations towards their uses: off the paths that do not need them, and comparisons next to their tests.
+//! Code sinking: moves computations off the paths that do not need them.
+//!
+//! ```text
+//! before:  t = a * b; if (a) { return (t); } return (0);
+//! after:   if (a) { return (a * b); } return (0);
+//! ```
+//!
+//! The pass also arranges two things for instruction selection: comparisons stand in the block that tests them, and a
+//! pointer's old value dies where its increment is made.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::edit::{body, has_cmm_call};
-use super::memory::alias::is_barrier;
+use super::analysis::{
+    CallFreeRegion, InsertionPoint, body, call_free_regions, can_speculate, has_cmm_call, is_barrier,
+};
 use super::rule::applied;
-use super::speculate::{Destination, can_speculate};
-use super::stretches::{Stretch, stretches};
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
 use crate::ir::stack_values::constant_step;
@@ -19,16 +26,17 @@ const FURTHEST: usize = 8;
 pub fn sink(function: &mut Function, _: &Context) {
     let cfg = Cfg::new(function);
     if cfg.order.len() > 1 {
-        repeat_comparisons(function, &cfg);
+        rematerialise_comparisons(function, &cfg);
         sink_past_branches(function, &cfg);
         for &block in &cfg.order {
-            use_stepped_pointers(function, block);
-            delay_steps(function, block);
+            rebase_on_increments(function, block);
+            delay_increments(function, block);
         }
     }
 }
 
-/// Gives what only an exit passes on a block to go to. Those that stay empty are tidied away.
+/// Puts a block on each loop exit that has arguments, so that `sink` can move their computation out of the loop.
+/// `simplify_cfg` removes the blocks that stay empty.
 pub fn split_loop_exits(function: &mut Function, _: &Context) {
     let cfg = Cfg::new(function);
     let loops = Loops::new(&cfg);
@@ -42,8 +50,9 @@ pub fn split_loop_exits(function: &mut Function, _: &Context) {
     }
 }
 
-/// Once a block has accessed `p + c`, which it passes on, it goes by that rather than by `p`.
-fn use_stepped_pointers(function: &mut Function, block: Block) {
+/// Once a block has accessed `p + c` and passes that on instead of `p`, its later accesses of `p` use `p + c` as their
+/// base. The increment can then become a write-back.
+fn rebase_on_increments(function: &mut Function, block: Block) {
     let passed: FxHashSet<Value> = function.blocks[block].terminator.uses().collect();
     let mut stepped: FxHashMap<Value, (Value, i32)> = FxHashMap::default();
     for &inst in &function.blocks[block].insts {
@@ -65,7 +74,7 @@ fn use_stepped_pointers(function: &mut Function, block: Block) {
 }
 
 /// Puts `p + c`, which only later blocks use, after the block's last use of `p`, so that both can have one register.
-fn delay_steps(function: &mut Function, block: Block) {
+fn delay_increments(function: &mut Function, block: Block) {
     let insts = &function.blocks[block].insts;
     let mut last_use = FxHashMap::default();
     let mut next_call = usize::MAX;
@@ -75,11 +84,10 @@ fn delay_steps(function: &mut Function, block: Block) {
         if data.op.call_info().is_some() {
             next_call = position;
         }
-        let step = constant_step(function, data).filter(|_| !last_use.contains_key(&data.results[0]));
-        let goal = step
-            .and_then(|(from, _)| last_use.get(&from).copied())
-            .filter(|&last| last < next_call)
-            .unwrap_or(position);
+        let goal = match constant_step(function, data).and_then(|(from, _)| last_use.get(&from)) {
+            Some(&last) if last < next_call && !last_use.contains_key(&data.results[0]) => last,
+            _ => position,
+        };
         order.push((goal, goal > position, position, inst));
         data.args.iter().for_each(|&arg| _ = last_use.entry(arg).or_insert(position));
     }
@@ -88,38 +96,36 @@ fn delay_steps(function: &mut Function, block: Block) {
 }
 
 /// The flags do not outlast a block, and comparing again is cheaper than keeping a 0 or 1.
-fn repeat_comparisons(function: &mut Function, cfg: &Cfg) {
-    let starts = stretches(function, cfg);
-    let mut comparisons = SecondaryMap::<Value, Option<(Block, Stretch)>>::new();
+fn rematerialise_comparisons(function: &mut Function, cfg: &Cfg) {
+    let starts = call_free_regions(function, cfg);
+    let mut comparisons = SecondaryMap::<Value, Option<(Block, CallFreeRegion)>>::new();
     for &block in &cfg.order {
-        let mut stretch = starts[block];
-        let local = |function: &mut Function, made: Option<(Block, Stretch)>, stretch, condition: Value| {
-            let is_distant = made.is_some_and(|(home, made_in)| home != block && made_in == stretch);
-            let Some(InstData { op, args, span, .. }) = function.definition(condition).filter(|_| is_distant).cloned()
-            else {
-                return condition;
-            };
+        let mut region = starts[block];
+        let local = |function: &mut Function, made: Option<(Block, CallFreeRegion)>, region, condition: Value| {
+            let is_distant = made.is_some_and(|made| made.0 != block && made.1 == region);
+            let (true, Some(original)) = (is_distant, function.definition(condition)) else { return condition };
             applied();
+            let InstData { op, args, span, .. } = original.clone();
             let again = function.append(block, op, &args, 1, span);
             function.result(again)
         };
         for inst in std::mem::take(&mut function.blocks[block].insts) {
             match function.insts[inst] {
                 InstData { op: Op::Compare(_), exact: false, .. } => {
-                    comparisons[function.result(inst)] = Some((block, stretch));
+                    comparisons[function.result(inst)] = Some((block, region));
                 }
                 InstData { op: Op::Select, ref args, .. } => {
                     let condition = args[0];
-                    function.insts[inst].args[0] = local(function, comparisons[condition], stretch, condition);
+                    function.insts[inst].args[0] = local(function, comparisons[condition], region, condition);
                 }
                 _ => {}
             }
             function.blocks[block].insts.push(inst);
-            stretch = stretch.after(function, inst);
+            region = region.after(function, inst);
         }
         if let Exit::Branch { .. } = function.blocks[block].terminator.exit {
             let condition = function.blocks[block].terminator.args[0];
-            function.blocks[block].terminator.args[0] = local(function, comparisons[condition], stretch, condition);
+            function.blocks[block].terminator.args[0] = local(function, comparisons[condition], region, condition);
         }
     }
 }
@@ -149,22 +155,22 @@ fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
             is_before_call |= data.op.call_info().is_some();
             is_before_barrier |= is_barrier(&data.op);
             // What may trap stays on its side of a barrier, which may be what turns the trap on.
-            let (is_held, stops) = match can_speculate(function, data, Destination::default()) {
+            let (is_held, stops) = match can_speculate(function, data, InsertionPoint::default()) {
                 true => (is_before_call, &calls),
                 false => (is_before_barrier, &barriers),
             };
-            // An access can make its pointer's step for nothing.
+            // The increment of a pointer that this block accesses is free here, as a write-back.
             let is_free = constant_step(function, data).is_some_and(|(from, _)| pointers.contains(&from));
             let can_move = data.op.is_pure() && !data.exact && data.results.len() == 1 && !is_held && !is_free;
-            let goal = can_move.then(|| needed[data.results[0]]).flatten().unwrap_or(block);
-            let home = lowest_on_the_way(cfg, stops, block, goal);
-            if home == block {
+            let goal = if can_move { needed[data.results[0]].unwrap_or(block) } else { block };
+            let chosen = lowest_on_the_way(cfg, stops, block, goal);
+            if chosen == block {
                 kept.push(inst)
             } else {
                 applied();
-                arrivals[home].push(inst)
+                arrivals[chosen].push(inst)
             }
-            data.args.iter().copied().filter(is_computed).for_each(|value| note(&mut needed, value, home));
+            data.args.iter().copied().filter(is_computed).for_each(|value| note(&mut needed, value, chosen));
         }
         kept.reverse();
         function.blocks[block].insts = kept;
@@ -174,7 +180,7 @@ fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
     }
 }
 
-/// The last block towards `goal` that `start` leads to by no merge and past no block that `stops`.
+/// Walks down the dominator tree from `start` towards `goal`, into no merge and past no block that `stops`.
 fn lowest_on_the_way(cfg: &Cfg, stops: &SecondaryMap<Block, bool>, start: Block, goal: Block) -> Block {
     let mut block = start;
     for _ in 0..FURTHEST {

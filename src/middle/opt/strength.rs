@@ -1,12 +1,21 @@
-//! Replaces division and multiplication by constants, and arithmetic on truth values, with cheaper instructions. It runs
-//! late, since the other passes understand the plain forms best.
+//! Strength reduction of multiplication and division by constants, and of arithmetic on the 0 or 1 of a comparison. It
+//! runs late, since the other passes understand the plain forms best.
+//!
+//! ```text
+//! x * 9         becomes  (x << 3) + x
+//! x / 10        becomes  (the high word of x * 0xcccccccd) >> 3
+//! x + (a < b)   becomes  %select(a < b, x + 1, x)
+//! ```
 
 use rustc_hash::FxHashSet;
 
-use super::edit::{Replacements, body, reachable, use_counts};
-use super::rule::{Rewrite, applied, rewrite};
+use super::analysis::{body, use_counts};
+use super::edit::Replacements;
+use super::rule::{Rewrite, rewrite};
+use crate::ir::BinaryOp::{self, *};
+use crate::ir::blocks::reachable;
 use crate::ir::reciprocal::{divide_signed, divide_signed_by_power, divide_unsigned, high_product};
-use crate::ir::{BinaryOp, Builder, Context, Function, InstData, Op, Value};
+use crate::ir::{Builder, Context, Function, InstData, Op, Value};
 use crate::options::tuning;
 
 pub fn reduce_strength(function: &mut Function, context: &Context) {
@@ -17,7 +26,7 @@ pub fn reduce_strength(function: &mut Function, context: &Context) {
     let has_fast_multiply = !context.options.target.core().slow_multiplier;
     let for_speed = !tuning::FOR_SIZE[context.level()];
     for block in blocks {
-        let sums = body(function, block).filter(|inst| matches!(inst.op, Op::Binary(BinaryOp::Add | BinaryOp::Sub)));
+        let sums = body(function, block).filter(|inst| matches!(inst.op, Op::Binary(Add | Sub)));
         let addends: FxHashSet<Value> = sums.flat_map(|inst| inst.args.clone()).collect();
         let comparisons = body(function, block).filter(|inst| matches!(inst.op, Op::Compare(_)) && !inst.exact);
         let tests: FxHashSet<Value> = comparisons.map(|inst| inst.results[0]).collect();
@@ -27,32 +36,22 @@ pub fn reduce_strength(function: &mut Function, context: &Context) {
                 continue;
             };
             let (x, y, result) = (args[0], args[1], function.result(inst));
-            let Some(constant) = function.as_constant(y) else {
-                let orders = [(x, y), (y, x)].into_iter().take(if op.is_commutative() { 2 } else { 1 });
-                let mut stepped = orders.filter(|&(_, truth)| tests.contains(&truth) && counts[truth] == 1);
-                if let (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Or | BinaryOp::Xor, Some((x, truth))) =
-                    (op, stepped.next())
-                {
-                    let ir = &mut Builder::new(function, block, span, false);
-                    applied();
-                    let changed = ir.binary(op, x, 1);
-                    let chosen = ir.select(truth, changed, x);
-                    replacements.set(function, result, chosen);
-                }
-                continue;
-            };
+            // A product that only feeds a sum becomes part of an `mla`.
             let accumulates = has_fast_multiply && counts[result] == 1 && addends.contains(&result);
+            let is_flag = |value: Value| tests.contains(&value) && counts[value] == 1;
             let ir = &mut Builder::new(function, block, span, false);
-            let cheaper = match op {
-                BinaryOp::Mul if !accumulates => multiply(ir, x, constant),
-                BinaryOp::DivS if for_speed && constant.is_power_of_two() && (2..1 << 31).contains(&constant) => {
-                    rewrite(divide_signed_by_power(ir, x, constant.ilog2()))
+            let cheaper = match (op, ir.as_constant(y)) {
+                (Add | Sub | Or | Xor, None) if is_flag(y) => select_on_flag(ir, op, x, y),
+                (Add | Or | Xor, None) if is_flag(x) => select_on_flag(ir, op, y, x),
+                (Mul, Some(c)) if !accumulates => multiply(ir, x, c),
+                (DivS, Some(c)) if for_speed && c.is_power_of_two() && (2..1 << 31).contains(&c) => {
+                    rewrite(divide_signed_by_power(ir, x, c.ilog2()))
                 }
-                BinaryOp::DivS if for_speed && has_fast_multiply && constant as i32 > 2 => {
-                    rewrite(divide_signed(ir, x, constant, high_product))
+                (DivS, Some(c)) if for_speed && has_fast_multiply && c as i32 > 2 => {
+                    rewrite(divide_signed(ir, x, c, high_product))
                 }
-                BinaryOp::DivU if for_speed && has_fast_multiply && constant > 2 && !constant.is_power_of_two() => {
-                    rewrite(divide_unsigned(ir, x, constant, high_product))
+                (DivU, Some(c)) if for_speed && has_fast_multiply && c > 2 && !c.is_power_of_two() => {
+                    rewrite(divide_unsigned(ir, x, c, high_product))
                 }
                 _ => None,
             };
@@ -64,9 +63,15 @@ pub fn reduce_strength(function: &mut Function, context: &Context) {
     replacements.apply(function);
 }
 
+/// `x op flag` as one conditional instruction, so that the flag need not become a 0 or 1 in a register.
+fn select_on_flag(ir: &mut Builder, op: BinaryOp, x: Value, flag: Value) -> Rewrite {
+    let changed = ir.binary(op, x, 1);
+    rewrite(ir.select(flag, changed, x))
+}
+
 /// One addition or subtraction with a shifted operand, which needs no register for the constant.
 fn multiply(ir: &mut Builder, x: Value, factor: u32) -> Rewrite {
-    let near = [(factor.wrapping_sub(1), BinaryOp::Add), (factor.wrapping_add(1), BinaryOp::Sub)];
+    let near = [(factor.wrapping_sub(1), Add), (factor.wrapping_add(1), Sub)];
     let (power, op) = near.into_iter().find(|(power, _)| power.is_power_of_two())?;
     let shifted = ir.shl(x, power.ilog2());
     rewrite(ir.binary(op, shifted, x))

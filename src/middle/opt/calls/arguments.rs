@@ -4,8 +4,10 @@
 use cranelift_entity::SecondaryMap;
 
 use super::{Graph, rewrite_transfers, transfers};
+use crate::ir::blocks::reachable;
 use crate::ir::{Function, Module, Symbol, ValueDef, Values};
-use crate::middle::opt::edit::{Replacements, reachable, use_counts};
+use crate::middle::opt::analysis::use_counts;
+use crate::middle::opt::edit::Replacements;
 use crate::options::Options;
 use crate::target::abi::REGISTER_WORDS;
 

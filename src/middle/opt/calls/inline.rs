@@ -3,19 +3,19 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::recursion::{Seed, base_case, loop_recursion};
 use super::splice::{splice_call, splice_jump};
+use super::tail_recursion::{Seed, base_case, loop_recursion};
 use super::{Graph, callees, frame_use, rewrite_transfers, transfers};
 use crate::base::graph::components;
+use crate::ir::blocks::reachable;
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::{Loops, frequencies};
 use crate::ir::stack_values::StackValues;
 use crate::ir::{Block, CallInfo, Context, Exit, Function, Inlining, Module, Op, SpMove, Symbol, Value};
-use crate::middle::opt::clean;
-use crate::middle::opt::edit::{reachable, size};
-use crate::middle::opt::frame::FrameUse;
+use crate::middle::opt::analysis::{FrameUse, size};
+use crate::middle::opt::clean::clean;
+use crate::middle::opt::duplicate_returns::duplicate_returns;
 use crate::middle::opt::global_dce::for_each_reference;
-use crate::middle::opt::thread::duplicate_returns;
 use crate::options::{Level, Options, tuning};
 use crate::target::abi::RUNTIME_PREFIX;
 

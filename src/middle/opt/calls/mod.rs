@@ -2,22 +2,23 @@
 
 mod arguments;
 mod inline;
-mod recursion;
 mod slots;
 mod splice;
+mod tail_recursion;
 
 use cranelift_entity::SecondaryMap;
 
-pub use self::arguments::propagate_arguments;
-pub use self::inline::inline;
-pub use self::recursion::make_tail_calls;
-pub use self::slots::forward_slots;
-use super::edit::{body, reachable};
-use super::frame::FrameUse;
+use super::analysis::{FrameUse, body};
 use super::global_dce::for_each_reference;
+use crate::ir::blocks::reachable;
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
 use crate::ir::{Block, Convention, Exit, Function, Linkage, Module, Symbol, Value, Values};
+
+pub use self::arguments::propagate_arguments;
+pub use self::inline::inline;
+pub use self::slots::forward_slots;
+pub use self::tail_recursion::make_tail_calls;
 
 /// The Cmm procedures whose code is final, and how each is used.
 #[derive(Default)]

@@ -3,9 +3,10 @@
 use cranelift_entity::SecondaryMap;
 
 use super::{Graph, callees, frame_use};
+use crate::ir::blocks::reachable;
 use crate::ir::{Function, Module, Op, Symbol};
-use crate::middle::opt::edit::{body, reachable};
-use crate::middle::opt::memory::forward_memory;
+use crate::middle::opt::analysis::body;
+use crate::middle::opt::memory::optimise_memory;
 use crate::options::Options;
 
 pub fn forward_slots(module: &mut Module, _: &Options) {
@@ -17,7 +18,7 @@ pub fn forward_slots(module: &mut Module, _: &Options) {
     }
     let spares = spares_frames(module);
     for function in module.functions.iter_mut().filter(|function| makes_xcalls(function)) {
-        forward_memory(function, &module.globals, &|symbol| spares[symbol]);
+        optimise_memory(function, &module.globals, &|symbol| spares[symbol]);
     }
 }
 
@@ -32,7 +33,7 @@ fn spares_frames(module: &Module) -> SecondaryMap<Symbol, bool> {
         spares[function.symbol] = true;
         callees.iter().flatten().for_each(|&callee| callers[callee].push(function.symbol));
         let calls_unknown = callees.iter().any(|callee| callee.is_none_or(|callee| graph.index[callee].is_none()));
-        if frame.looks_above || frame.leaks || calls_unknown {
+        if frame.looks_above || frame.escapes || calls_unknown {
             pending.push(function.symbol);
         }
     }

@@ -2,14 +2,16 @@
 
 use cranelift_entity::SecondaryMap;
 
+use crate::ir::blocks::reachable;
 use crate::ir::{Block, CallInfo, Edge, Exit, Function, InstData, Op, Terminator, Value, ValueDef, Values};
-use crate::middle::opt::copy::{Image, copy_blocks};
-use crate::middle::opt::edit::{definitions, padded, reachable};
+use crate::middle::opt::analysis::definitions;
+use crate::middle::opt::duplicate::{Copies, copy_blocks};
+use crate::middle::opt::edit::padded;
 
 /// Ends `block` with a `goto` into a copy of the callee. `args` are Sp and the words.
 fn enter(function: &mut Function, block: Block, callee: &Function, args: &[Value]) -> Vec<Block> {
     let blocks = reachable(callee);
-    let Image { blocks: copies, values } = copy_blocks(function, Some(callee), &blocks);
+    let Copies { blocks: copies, values } = copy_blocks(function, Some(callee), &blocks);
     let mut variables = SecondaryMap::<_, Option<_>>::new();
     for value in blocks.iter().flat_map(|&block| definitions(callee, block)) {
         if let Some(name) = callee.value_names[value] {

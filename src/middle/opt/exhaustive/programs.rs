@@ -3,11 +3,11 @@
 
 use rayon::prelude::*;
 
-use super::Judge;
-use super::ops::{ENDS, comparisons, tuples};
+use super::judge::Judge;
 use crate::front::syntax::Input;
 use crate::ir::Module;
 use crate::ir::interpret::{DEVICES, Machine};
+use crate::middle::opt::test_operands::{ENDS, comparisons, tuples};
 use crate::options::{Level, Options};
 use crate::pipeline;
 use crate::pipeline::testing::{lowered, options};
@@ -123,7 +123,7 @@ fn counted_loops() -> Family {
     let steps = ["1", "-1", "3", "4", "-4"].map(String::from);
     let ends = ["", "a = 0;", "b = a + 12;", "a = 2; b = 14;", "a = 5; b = -7;", "a = 0x7ffffff4; b = 0x7fffffff;"];
     let (ends, goes_on) = (ends.map(String::from), tests("a", "b"));
-    let turns = ["EVENT(a)", "EVENT(c ^ a) c = %rotl(c ^ b, 5);", "%volatile W_[c + 8 * a + (a + 1) * b] = 1;"]
+    let iterations = ["EVENT(a)", "EVENT(c ^ a) c = %rotl(c ^ b, 5);", "%volatile W_[c + 8 * a + (a + 1) * b] = 1;"]
         .map(String::from);
     let bodies = [
         fill("$0 while ($1) { EVENT(c) a += $2; } return (c);", &[&ends, &goes_on, &steps]),
@@ -133,7 +133,7 @@ fn counted_loops() -> Family {
         fill("if ($0) { again: EVENT(c) a += $1; if ($2) { goto again; } }", &[&goes_on, &steps[..2], &goes_on]),
         fill("if ($0) { again: EVENT(c) W_ t = $0; a += $1; if (t) { goto again; } }", &[&goes_on, &steps]),
         fill("if (a < b) { again: EVENT(c) a += 1; if (a + $0 < b) { goto again; } }", &[&steps]),
-        fill("$0 while (a < b) { $1 a += $2; }", &[&ends, &turns, &steps]),
+        fill("$0 while (a < b) { $1 a += $2; }", &[&ends, &iterations, &steps]),
     ];
     let inputs = |_| {
         let from = |a: u32| [0, 1, 6, 12, -1, -5, -12].map(|ahead| vec![a, a.wrapping_add_signed(ahead), 5]);
@@ -151,7 +151,7 @@ fn accesses() -> Family {
          {one} = r + 1; s += %zx32({other}); {one} = 7; return (r, s);"
     );
     let in_a_loop = "W_ s = 0; for (W_ i = 0; i < (c & 3); i += 1) { $0 } return (s);";
-    let turns = [
+    let iterations = [
         "s += W_[$1 + 4]; $2[$3 + 4] = s;",
         "W_[$1 + 4] += i + 1; s += %zx32($2[$3 + 4]);",
         "W_[$1 + 4] += c; $2[$3] = i;",
@@ -169,7 +169,7 @@ fn accesses() -> Family {
     let bodies = [
         fill(&straight, &[&types, &["a"], &types, &["a"], &["0", "1", "2", "3", "4", "5", "6", "7", "8"]]),
         fill(&straight, &[&["W_"], &bases, &types[1..], &bases, &["0", "4", "6"]]),
-        fill(in_a_loop, &[&turns, &bases[..3], &types[1..], &bases]),
+        fill(in_a_loop, &[&iterations, &bases[..3], &types[1..], &bases]),
         others.map(String::from).into(),
     ];
     let inputs = |first: u32| {
@@ -179,7 +179,7 @@ fn accesses() -> Family {
     Family { bodies: bodies.concat(), inputs, levels: &[Level::O2], last_pass: "return-points" }
 }
 
-/// What faults if b is 0, in which case a leads nowhere.
+/// Statements that fault if b is 0. The inputs then make a an address that cannot be read.
 const HAZARDS: [&str; 7] = [
     "s += c / b;",
     "s += %rem(c, b);",
@@ -197,7 +197,7 @@ fn faulting_inputs(first: u32) -> Vec<Vec<u32>> {
 
 /// Every hazard in a loop, behind every kind of thing that may keep control from reaching it.
 fn guards() -> Family {
-    let mut turns: Vec<String> = [
+    let mut iterations: Vec<String> = [
         "$1",
         "if (i == 1) { $1 }",
         "if (b == 0) { break; } $1",
@@ -215,11 +215,11 @@ fn guards() -> Family {
     .map(String::from)
     .into();
     let near_zero = [tests("b", "0"), tests("1", "b"), tests("b", "-1"), tests("b", "c")].concat();
-    turns.extend(fill("if ($0) { $1 }", &[&near_zero[..10]]));
+    iterations.extend(fill("if ($0) { $1 }", &[&near_zero[..10]]));
     let hazards = HAZARDS.map(String::from);
-    let repeated = |turn: &str| format!("for (W_ i = 0; i < c; i += 1) {{ {turn} }}");
+    let repeated = |iteration: &str| format!("for (W_ i = 0; i < c; i += 1) {{ {iteration} }}");
     let bodies = [
-        fill(&format!("W_ s = c; {} return (s);", repeated("$0")), &[&turns, &hazards]),
+        fill(&format!("W_ s = c; {} return (s);", repeated("$0")), &[&iterations, &hazards]),
         fill(
             &format!("W_ s = c; if ($0) {{ {} }} return (s);", repeated("if (i) { $1 }")),
             &[&near_zero, &hazards[..3]],

@@ -4,12 +4,14 @@ use rand_xoshiro::Xoshiro128PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use rayon::prelude::*;
 
-use super::Judge;
-use super::ops::{ENDS, Signature, arithmetic, comparisons, constants, edge_words, tuples};
+use super::judge::Judge;
 use crate::base::source::Span;
 use crate::ir::{BinaryOp, Context, Convention, Exit, Function, Module, Op, Terminator, UnaryOp, Value, Values};
-use crate::middle::opt::edit::body;
-use crate::middle::opt::{demanded, simplify, strength};
+use crate::middle::opt::analysis::body;
+use crate::middle::opt::demanded_bits::remove_idle_masks;
+use crate::middle::opt::simplify::simplify;
+use crate::middle::opt::strength::reduce_strength;
+use crate::middle::opt::test_operands::{ENDS, OpSignature, arithmetic, comparisons, constants, edge_words, tuples};
 use crate::options::Level;
 use crate::pipeline::testing::options;
 
@@ -45,7 +47,7 @@ fn leaves(words: &[u32]) -> Vec<Tree> {
 
 /// The operations on integers that take so many operands and give one result.
 fn integer_ops(operands: usize) -> Vec<Op> {
-    let fits = |it: &Signature| (it.operands, it.results) == (operands, 1) && !matches!(it.op, Op::Float(..));
+    let fits = |it: &OpSignature| (it.operands, it.results) == (operands, 1) && !matches!(it.op, Op::Float(..));
     arithmetic().into_iter().filter(fits).map(|it| it.op).collect()
 }
 
@@ -61,7 +63,7 @@ pub fn check_all() {
 
 /// Every operation on every list of leaves, with all of its results in use and with each alone.
 fn single_operations() {
-    arithmetic().into_par_iter().for_each(|Signature { op, operands, results }| {
+    arithmetic().into_par_iter().for_each(|OpSignature { op, operands, results }| {
         let choices = match (&op, operands) {
             (Op::Float(..), ..=3) => leaves(&FLOATS),
             (Op::Float(..), 4) => leaves(&[0, FLOATS[1], FLOATS[5]]),
@@ -74,7 +76,9 @@ fn single_operations() {
         };
         for operands in tuples(&choices, operands) {
             let whole = Tree::Apply(op.clone(), operands, results);
-            (0..results).filter(|_| results > 1).for_each(|index| check(&[Tree::Pick(whole.clone().into(), index)]));
+            if results > 1 {
+                (0..results).for_each(|index| check(&[Tree::Pick(whole.clone().into(), index)]));
+            }
             check(&[whole]);
         }
     });
@@ -86,7 +90,7 @@ fn operations_on(operand: &Tree, others: &[Tree]) -> Vec<Tree> {
     let mut trees: Vec<Tree> = integer_ops(1).into_iter().map(|op| apply(op, [operand])).collect();
     for op in integer_ops(2) {
         let is_ordered = matches!(op, Op::Binary(op) if !op.is_commutative());
-        // Nothing sets a count of shifts apart in a comparison.
+        // These constants are special only as shift counts, so comparisons skip them.
         let is_count = |other: &&Tree| matches!(other, Tree::Word(3..=32));
         for other in others.iter().filter(|other| !(matches!(op, Op::Compare(_)) && is_count(other))) {
             trees.push(apply(op.clone(), [operand, other]));
@@ -100,7 +104,7 @@ fn operations_on(operand: &Tree, others: &[Tree]) -> Vec<Tree> {
 
 fn pairs_of_operations() {
     let others = leaves(&constants());
-    // What the simplifier changes, no outer operation gets to see.
+    // An outer operation never sees an inner one that the simplifier rewrites.
     let mut inner = operations_on(&X, &others);
     inner.retain(|tree| {
         let (module, before, _) = procedure(std::slice::from_ref(tree));
@@ -174,17 +178,17 @@ fn selections() {
 
 /// Deeper trees with shared parts. Each draws on a few operations and constants only, so that they often recur, as the
 /// patterns of rules need.
-fn sample(ops: &[Signature], seed: u64) -> Vec<Tree> {
+fn sample(ops: &[OpSignature], seed: u64) -> Vec<Tree> {
     let mut random = Xoshiro128PlusPlus::seed_from_u64(seed);
     let mut below = |limit: usize| random.next_u32() as usize % limit;
-    let binaries: Vec<&Signature> = ops.iter().filter(|it| matches!(it.op, Op::Binary(_))).collect();
+    let binaries: Vec<&OpSignature> = ops.iter().filter(|it| matches!(it.op, Op::Binary(_))).collect();
     let palette = [binaries[below(binaries.len())], binaries[below(binaries.len())], &ops[below(ops.len())]];
     let words = edge_words();
     let (first, second) = (words[below(words.len())], words[below(words.len())]);
     let leaves = leaves(&[first, second, [0, 32u32.wrapping_sub(first), first.wrapping_neg(), !first][below(4)]]);
     let mut made: Vec<Tree> = vec![X, Y];
     for _ in 0..3 + below(3) {
-        let Signature { op, operands, results } = palette[below(palette.len())].clone();
+        let OpSignature { op, operands, results } = palette[below(palette.len())].clone();
         let mut operand = |index: usize| match below(4) {
             0 => made[made.len() - 1 - index % 2].clone(),
             1 => made[below(made.len())].clone(),
@@ -262,9 +266,9 @@ fn check(roots: &[Tree]) {
     let (module, before, words) = procedure(roots);
     let (mut after, options) = (before.clone(), options(Level::O2));
     let context = &Context { globals: &module.globals, options: &options };
-    demanded::remove_idle_masks(&mut after, context);
+    remove_idle_masks(&mut after, context);
     simplify(&mut after, context);
-    strength::reduce_strength(&mut after, context);
+    reduce_strength(&mut after, context);
     if !has_same_code(&before, &after) {
         let y = before.blocks[before.root].params[1];
         let reads_y = body(&before, before.root).any(|inst| inst.args.contains(&y));

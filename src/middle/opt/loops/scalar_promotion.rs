@@ -1,126 +1,103 @@
-//! Keeps a word of memory that a loop reads and writes in a variable, if nothing else in the loop can write it.
+//! Scalar promotion: keeps a word that an innermost loop reads and writes in a variable, if nothing else there writes it.
 //!
-//! The word is loaded once before the loop. Its stores move to the loop's exits too, if one is sure to have been made by
-//! then and no other load can tell.
+//! ```text
+//! before:  do { W_[p] += n; n >>= 1; } while (n != 0);
+//! after:   t = W_[p]; do { t += n; n >>= 1; } while (n != 0); W_[p] = t;
+//! ```
+//!
+//! The word is loaded once before the loop. Its stores move to the loop's exits only if one of them runs in every
+//! iteration and no other load may see the word; otherwise they stay.
 
-use super::certain::FiniteLoops;
-use super::{Nest, Shape};
+use smallvec::smallvec;
+
+use super::must_execute::FiniteLoops;
+use super::nest::LoopNest;
 use crate::ir::ssa::SsaBuilder;
-use crate::ir::{Access, BinaryOp, Block, Builder, Context, Function, Inst, InstData, Op, Size, Value};
-use crate::middle::opt::memory::alias::{Aliases, Location, is_barrier};
+use crate::ir::{Access, BinaryOp, Context, Function, InstData, Op};
+use crate::middle::opt::analysis::{Aliases, InsertionPoint, LocatedAccess, MemoryLocation, can_speculate};
 use crate::middle::opt::rule::applied;
-use crate::middle::opt::speculate::{Destination, can_speculate};
 
 /// Each holds a register all through the loop.
-const MOST_CELLS: usize = 4;
+const MOST_PROMOTED: usize = 4;
 const MOST_ACCESSES: usize = 64;
 
-#[derive(Clone, Copy)]
-struct Visit {
-    block: Block,
-    inst: Inst,
-    location: Location,
-    is_store: bool,
-}
-
-/// Gives whether it changed anything. A secret would not come out of a variable public, as it does out of memory.
+/// Gives whether it changed anything.
 pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
-    let globals = context.globals;
-    let Some(nest) = Nest::new(function).filter(|_| !function.attributes.handles_secrets) else { return false };
-    let aliases = Aliases::new(function, &nest.cfg, globals);
+    let Some(nest) = LoopNest::new(function) else { return false };
+    // A load decides whether its value is secret, whatever was stored. A variable would keep the stored value's secrecy.
+    if function.attributes.handles_secrets {
+        return false;
+    }
+    let aliases = Aliases::new(function, &nest.cfg, context.globals);
+    // Each word's variable is named by its first load.
     let (mut variables, mut changed) = (SsaBuilder::default(), false);
-    let mut late_stores = Vec::new();
+    let mut exit_stores = Vec::new();
     for &shape in nest.shapes.iter().filter(|shape| shape.is_innermost) {
-        let Some(visits) = visits(function, nest.blocks(shape), &aliases) else { continue };
-        let exits: Vec<Block> =
-            nest.blocks(shape).iter().copied().filter(|&block| nest.leaves_from(function, shape, block)).collect();
-        let is_certain =
-            |visit: &&Visit| exits.iter().chain([&shape.latch]).all(|&end| nest.cfg.dominates(visit.block, end));
+        let Some(all) = aliases.accesses(function, nest.insts(function, shape), |_| true, MOST_ACCESSES) else {
+            continue;
+        };
+        let (exits, last_common) = (nest.exiting_blocks(function, shape), nest.last_common_block(function, shape));
+        let always_runs = |access: &LocatedAccess| nest.cfg.dominates(access.block, last_common);
         // An innermost loop holds no other.
         let sure = nest.sure_to_run(function, shape, &FiniteLoops::default());
-        let mut done: Vec<Location> = Vec::new();
-        for &first in visits.iter().filter(|visit| !visit.is_store).filter(is_certain) {
-            let (own, others): (Vec<Visit>, Vec<Visit>) = (visits.iter().copied())
-                .filter(|visit| aliases.may_overlap(visit.location, first.location))
-                .partition(|visit| visit.location == first.location);
-            let InstData { op, args, span, .. } = function.insts[first.inst].clone();
-            let to = Destination { reaches_it: sure.contains(&first.inst), block: None, globals: Some(globals) };
-            let is_cell = nest.is_invariant(shape, args[0])
-                && can_speculate(function, &function.insts[first.inst], to)
-                && own.iter().any(|visit| visit.is_store)
-                && own.iter().all(|visit| is_plain(function, &function.insts[visit.inst], &aliases))
-                && !others.iter().any(|visit| visit.is_store);
-            if !is_cell || done.contains(&first.location) || done.len() == MOST_CELLS {
+        let mut promoted: Vec<MemoryLocation> = Vec::new();
+        for first in all.iter().filter(|access| !access.is_store && always_runs(access)) {
+            let overlapping = all.iter().filter(|access| aliases.may_overlap(access.location, first.location));
+            let (own, others): (Vec<LocatedAccess>, Vec<_>) = overlapping.partition(|it| it.location == first.location);
+            let load = function.insts[first.inst].clone();
+            let to =
+                InsertionPoint { reaches_it: sure.contains(&first.inst), block: None, globals: Some(context.globals) };
+            let can_promote = nest.is_invariant(shape, load.args[0])
+                && can_speculate(function, &load, to)
+                && own.iter().any(|access| access.is_store)
+                && own.iter().all(|access| is_plain(function, &function.insts[access.inst], &aliases))
+                && !others.iter().any(|access| access.is_store);
+            if !can_promote || promoted.contains(&first.location) || promoted.len() == MOST_PROMOTED {
                 continue;
             }
             applied();
-            done.push(first.location);
+            promoted.push(first.location);
             changed = true;
-            let initial = Builder::new(function, shape.preheader, span, false).emit(op.clone(), &args, 1)[0];
-            variables.define(shape.preheader, first.inst, initial);
-            let stores_late =
-                others.is_empty() && !exits.is_empty() && own.iter().filter(is_certain).any(|visit| visit.is_store);
-            for visit in own {
-                if visit.is_store {
-                    variables.define(visit.block, first.inst, function.insts[visit.inst].args[1]);
+            let initial = function.append(shape.preheader, load.op, &load.args, 1, load.span);
+            variables.define(shape.preheader, first.inst, function.result(initial));
+            let sinks_stores =
+                others.is_empty() && !exits.is_empty() && own.iter().any(|it| it.is_store && always_runs(it));
+            for LocatedAccess { block, inst, is_store, .. } in own {
+                if is_store {
+                    variables.define(block, first.inst, function.insts[inst].args[1]);
                 } else {
-                    // A copy, which cleaning removes.
-                    let operands = [variables.read(function, visit.block, first.inst), function.constant(0)];
-                    let load = &mut function.insts[visit.inst];
-                    (load.op, load.args) = (Op::Binary(BinaryOp::Add), operands[..].into());
+                    // A copy, which `clean` removes.
+                    function.insts[inst].args =
+                        smallvec![variables.read(function, block, first.inst), function.constant(0)];
+                    function.insts[inst].op = Op::Binary(BinaryOp::Add);
                 }
-                function.blocks[visit.block]
-                    .insts
-                    .retain(|&inst| inst != visit.inst || !(visit.is_store && stores_late));
+                if is_store && sinks_stores {
+                    function.blocks[block].insts.retain(|&other| other != inst);
+                }
             }
-            late_stores.extend(exits.iter().filter(|_| stores_late).map(|&exit| (shape, exit, first.inst, initial)));
+            if sinks_stores {
+                exit_stores.extend(exits.iter().map(|&exit| (shape, exit, first.inst, initial)));
+            }
         }
     }
-    store_on_exits(function, &nest, &mut variables, late_stores);
-    variables.finish(function);
-    changed
-}
-
-/// Each cell is named by its first load, and comes with the value that was loaded before the loop.
-fn store_on_exits(
-    function: &mut Function,
-    nest: &Nest,
-    variables: &mut SsaBuilder<Inst>,
-    stores: Vec<(Shape, Block, Inst, Value)>,
-) {
-    for (shape, exit, cell, initial) in stores {
-        let Some(&InstData { op: Op::Load(access), ref args, span, .. }) = function.definition(initial) else {
-            continue;
-        };
-        let (address, value) = (args[0], variables.read(function, exit, cell));
+    for (shape, exit, variable, initial) in exit_stores {
+        let InstData { op: Op::Load(access), ref args, span, .. } = function.insts[initial] else { continue };
+        let operands = [args[0], variables.read(function, exit, variable)];
         for index in 0..function.blocks[exit].terminator.edges.len() {
             if !nest.contains(shape, function.blocks[exit].terminator.edges[index].target) {
                 applied();
                 let landing = function.split_edge(exit, index);
-                function.append(landing, Op::Store(access), &[address, value], 0, span);
+                function.append(landing, Op::Store(access), &operands, 0, span);
             }
         }
     }
+    variables.finish(function);
+    changed
 }
 
+/// Whether an access is of an ordinary word, whose value a variable can stand for.
 fn is_plain(function: &Function, inst: &InstData, aliases: &Aliases) -> bool {
-    matches!(inst.op, Op::Load(access) | Op::Store(access) if access == Access::new(Size::Word, access.offset))
+    matches!(inst.op, Op::Load(access) | Op::Store(access) if access == Access::word(access.offset))
         && !inst.exact
         && inst.args[1..].iter().all(|&stored| aliases.can_forward(function, stored))
-}
-
-/// In reverse postorder. `None` if they are too many, or must stay in order with something.
-fn visits(function: &Function, blocks: &[Block], aliases: &Aliases) -> Option<Vec<Visit>> {
-    let mut visits = Vec::new();
-    for (block, &inst) in
-        blocks.iter().flat_map(|&block| function.blocks[block].insts.iter().map(move |inst| (block, inst)))
-    {
-        let data = &function.insts[inst];
-        if is_barrier(&data.op) || matches!(data.op, Op::Claim { .. }) || visits.len() > MOST_ACCESSES {
-            return None;
-        }
-        let is_store = data.op.is_store();
-        visits.extend(aliases.location(function, data).map(|location| Visit { block, inst, location, is_store }));
-    }
-    Some(visits)
 }

@@ -1,10 +1,23 @@
-//! Unrolls innermost loops wholly if they make a few turns, and otherwise in part.
+//! Loop unrolling, of innermost loops without calls. A loop with a small constant trip count is unrolled fully:
+//!
+//! ```text
+//! before:  for (i = 0; i < 3; i += 1) { W_[p + 4 * i] = i; }
+//! after:   W_[p] = 0; W_[p + 4] = 1; W_[p + 8] = 2;
+//! ```
+//!
+//! Another is unrolled in part, in the first of these ways that applies:
+//!
+//! 1. A factor divides its constant trip count, so only the last copy keeps its test.
+//! 2. Its trip count can be computed on entry, and a remainder loop runs before the unrolled one.
+//! 3. Its counter moves towards a bound. The unrolled loop runs while that is far, and the original finishes.
+//! 4. Every copy keeps its test.
 
-use super::counter::Counter;
-use super::{Nest, Shape};
+use super::nest::{LoopNest, LoopShape};
+use super::trip_count::ExitTest;
 use crate::ir::{Block, Comparison, Context, Edge, Exit, Function, Terminator, Value};
-use crate::middle::opt::copy::{Duplicator, Image};
-use crate::middle::opt::edit::{body, keep_edge, size};
+use crate::middle::opt::analysis::{has_call, size};
+use crate::middle::opt::duplicate::{Copies, Duplicator};
+use crate::middle::opt::edit::keep_edge;
 use crate::middle::opt::rule::applied;
 use crate::options::tuning;
 
@@ -14,34 +27,34 @@ const MOST_GROWTH: usize = 2000;
 /// The largest body that is unrolled though each copy keeps its test.
 const LARGEST_WITH_TESTS: usize = 16;
 
-/// Keeps the steps of a whole group far from overflowing.
+/// Keeps the steps of all copies together far from overflowing.
 const LONGEST_STRIDE: u32 = 1 << 24;
 
-/// The counter and the test, which unrolling removes.
+/// The increment, test and branch, which unrolling removes.
 const OVERHEAD: usize = 3;
 
 /// Each innermost loop without calls, with its size.
-fn candidates(function: &Function, nest: &Nest) -> Vec<(Shape, usize)> {
-    let has_call = |&block: &Block| body(function, block).any(|inst| inst.op.is_call());
-    let plain = nest.shapes.iter().filter(|&&shape| shape.is_innermost && !nest.blocks(shape).iter().any(has_call));
+fn candidates(function: &Function, nest: &LoopNest) -> Vec<(LoopShape, usize)> {
+    let makes_calls = |shape| nest.blocks(shape).iter().any(|&block| has_call(function, block));
+    let plain = nest.shapes.iter().filter(|&&shape| shape.is_innermost && !makes_calls(shape));
     plain.map(|&shape| (shape, size(function, nest.blocks(shape)))).collect()
 }
 
-/// Gives whether any loop went.
+/// Gives whether it unrolled any.
 pub fn unroll_fully(function: &mut Function, context: &Context) -> bool {
     let level = context.level();
-    let Some(nest) = Nest::new(function) else { return false };
-    let (most_turns, largest) = (tuning::FULL_UNROLL_TRIP_COUNT[level], tuning::FULL_UNROLL_SIZE[level]);
+    let Some(nest) = LoopNest::new(function) else { return false };
     let (mut duplicator, mut growth, mut changed) = (Duplicator::default(), 0, false);
     for (shape, size) in candidates(function, &nest) {
-        let turns = nest.counter(function, shape).and_then(|counter| counter.turns);
-        let Some(turns) = turns.filter(|&turns| turns <= most_turns) else { continue };
-        if turns == 1 || (turns as usize * size.saturating_sub(OVERHEAD) <= largest && growth < MOST_GROWTH) {
+        let Some(ExitTest { trip_count: Some(trips), .. }) = nest.exit_test(function, shape) else { continue };
+        let fits = || trips as usize * size.saturating_sub(OVERHEAD) <= tuning::FULL_UNROLL_SIZE[level];
+        if trips <= tuning::FULL_UNROLL_TRIP_COUNT[level] && (trips == 1 || fits() && growth < MOST_GROWTH) {
             applied();
-            let turns_made = repeat(function, &mut duplicator, &nest, shape, turns - 1);
-            chain(function, shape, &turns_made);
+            let mut unroller = Unroller { function, duplicator: &mut duplicator, blocks: nest.blocks(shape), shape };
+            let copies = unroller.copy(trips - 1);
+            unroller.peel(&copies);
             keep_edge(function, shape.latch, 1 - shape.back);
-            growth += turns as usize * size;
+            growth += trips as usize * size;
             changed = true;
         }
     }
@@ -51,144 +64,133 @@ pub fn unroll_fully(function: &mut Function, context: &Context) -> bool {
 
 pub fn unroll_partly(function: &mut Function, context: &Context) {
     let level = context.level();
-    let Some(nest) = Nest::new(function) else { return };
+    let Some(nest) = LoopNest::new(function) else { return };
     let (mut duplicator, mut growth) = (Duplicator::default(), 0);
     for (shape, size) in candidates(function, &nest) {
-        let (factor, body) = (tuning::UNROLL_FACTOR[level], tuning::UNROLL_SIZE[level]);
-        let most = factor.min((body / size.saturating_sub(OVERHEAD).max(1)) as u32);
+        let fitting = tuning::UNROLL_SIZE[level] / size.saturating_sub(OVERHEAD).max(1);
+        let most = tuning::UNROLL_FACTOR[level].min(fitting as u32);
         if most < 2 || growth >= MOST_GROWTH {
             continue;
         }
         growth += most as usize * size;
-        let (duplicator, group) = (&mut duplicator, 1 << most.min(4).ilog2());
-        let counter = nest.counter(function, shape);
-        let stride = counter.map_or(0, |counter| (counter.variable.step as i32).unsigned_abs());
-        let divisor =
-            counter.and_then(|counter| counter.turns).and_then(|turns| (2..=most).rfind(|factor| turns % factor == 0));
-        match (counter.filter(|_| stride < LONGEST_STRIDE), divisor) {
-            (_, Some(factor)) => {
-                let turns_made = repeat(function, duplicator, &nest, shape, factor - 1);
-                applied();
-                lengthen(function, shape, &turns_made);
-            }
+        let test = nest.exit_test(function, shape);
+        let divisor = test.and_then(|test| test.trip_count).and_then(|trips| (2..=most).rfind(|it| trips % it == 0));
+        let factor = if most < 4 { 2 } else { 4 };
+        let mut unroller = Unroller { function, duplicator: &mut duplicator, blocks: nest.blocks(shape), shape };
+        match (divisor, test.filter(|test| test.variable.stride() < LONGEST_STRIDE)) {
+            (Some(divisor), _) => _ = unroller.evenly(divisor),
             _ if !tuning::UNROLLS_WITH_REMAINDER[level] => {}
-            (Some(counter), _) if counter.has_span && stride.is_power_of_two() => {
-                unroll_after_odd_turns(function, duplicator, &nest, shape, counter, group);
+            (_, Some(test)) if test.has_distance && test.variable.stride().is_power_of_two() => {
+                unroller.after_remainder(test, factor)
             }
-            (Some(counter), _) if counter.approaches_bound() => {
-                unroll_while_far(function, duplicator, &nest, shape, counter, group);
-            }
-            _ if size <= LARGEST_WITH_TESTS => unroll_with_tests(function, duplicator, &nest, shape, group),
+            (_, Some(test)) if test.approaches_bound() => unroller.while_far(test, factor),
+            _ if size <= LARGEST_WITH_TESTS => unroller.with_tests(factor),
             _ => {}
         }
     }
     duplicator.finish(function);
 }
 
-fn repeat(function: &mut Function, duplicator: &mut Duplicator, nest: &Nest, shape: Shape, times: u32) -> Vec<Image> {
-    (0..times).map(|_| duplicator.copy(function, nest.blocks(shape))).collect()
+/// Works on one loop.
+struct Unroller<'a> {
+    function: &'a mut Function,
+    duplicator: &'a mut Duplicator,
+    blocks: &'a [Block],
+    shape: LoopShape,
 }
 
-/// Leads the way into the loop through copies of it, each of which goes on without a test.
-fn chain(function: &mut Function, shape: Shape, turns: &[Image]) {
-    let mut previous = shape.preheader;
-    for turn in turns {
-        function.blocks[previous].terminator.edges[0].target = turn.blocks[&shape.header];
-        previous = turn.blocks[&shape.latch];
-        keep_edge(function, previous, shape.back);
+impl Unroller<'_> {
+    fn copy(&mut self, times: u32) -> Vec<Copies> {
+        (0..times).map(|_| self.duplicator.copy(self.function, self.blocks)).collect()
     }
-}
 
-/// Makes the loop run through the copies before each of its own turns. Gives its new header.
-fn lengthen(function: &mut Function, shape: Shape, turns: &[Image]) -> Block {
-    chain(function, shape, turns);
-    let header = turns[0].blocks[&shape.header];
-    function.blocks[shape.latch].terminator.edges[shape.back].target = header;
-    header
-}
-
-/// Makes the odd turns first, one at a time, and then the others in groups of `factor`, a power of two.
-fn unroll_after_odd_turns(
-    function: &mut Function,
-    duplicator: &mut Duplicator,
-    nest: &Nest,
-    shape: Shape,
-    counter: Counter,
-    factor: u32,
-) {
-    applied();
-    let group = (counter.variable.step as i32).unsigned_abs() * factor;
-    let single = duplicator.copy(function, nest.blocks(shape));
-    let turns_made = repeat(function, duplicator, nest, shape, factor - 1);
-    let header = lengthen(function, shape, &turns_made);
-    let (odd_header, odd_latch) = (single.blocks[&shape.header], single.blocks[&shape.latch]);
-
-    let ir = &mut shape.builder(function, shape.preheader);
-    let span = counter.span(ir);
-    let is_rising = counter.variable.step as i32 > 0;
-    let length = if is_rising { span } else { ir.sub(0, span) };
-    let odd = ir.and(length, group - 1);
-    let odd_end = if is_rising { ir.add(counter.variable.start, odd) } else { ir.sub(counter.variable.start, odd) };
-    ir.block = odd_latch;
-    let next = ir.add(single.values[&counter.variable.param], counter.variable.step);
-    let more_are_odd = ir.compare(Comparison::Ne, next, odd_end);
-
-    let entry = function.blocks[shape.preheader].terminator.edges[0].clone();
-    branch(function, shape.preheader, odd, Edge::new(odd_header, &entry.args), entry);
-    function.blocks[odd_latch].terminator.edges[shape.back].target = header;
-    repeat_if(function, shape, odd_latch, more_are_odd, odd_header);
-}
-
-/// Makes groups of `factor` turns while the bound is too far for one to reach it, and leaves the rest to the loop.
-fn unroll_while_far(
-    function: &mut Function,
-    duplicator: &mut Duplicator,
-    nest: &Nest,
-    shape: Shape,
-    counter: Counter,
-    factor: u32,
-) {
-    applied();
-    let Counter { variable, comparison, bound, .. } = counter;
-    let turns_made = repeat(function, duplicator, nest, shape, factor);
-    let (header, last) = (turns_made[0].blocks[&shape.header], &turns_made[turns_made.len() - 1]);
-    let (latch, entry) = (last.blocks[&shape.latch], function.blocks[shape.preheader].terminator.edges[0].clone());
-    let test = function.blocks[latch].terminator.clone();
-    chain(function, shape, &turns_made);
-    function.blocks[latch].terminator = test;
-
-    let second_test = function.add_block();
-    let ir = &mut shape.builder(function, shape.preheader);
-    let limit = ir.sub(bound, variable.step.wrapping_mul(factor - 1));
-    let has_not_wrapped = ir.compare(comparison, limit, bound);
-    ir.block = second_test;
-    let first = ir.add(variable.start, counter.lead);
-    let starts_far = ir.compare(comparison, first, limit);
-    ir.block = latch;
-    let is_far = ir.compare(comparison, last.values[&counter.tested], limit);
-    branch(function, shape.preheader, has_not_wrapped, Edge::to(second_test), entry.clone());
-    branch(function, second_test, starts_far, Edge::new(header, &entry.args), entry);
-    repeat_if(function, shape, latch, is_far, header);
-}
-
-/// All tests stay, but most of their branches fall through, and values that take each other's places need no moves.
-fn unroll_with_tests(function: &mut Function, duplicator: &mut Duplicator, nest: &Nest, shape: Shape, factor: u32) {
-    applied();
-    let mut latch = shape.latch;
-    for turn in repeat(function, duplicator, nest, shape, factor - 1) {
-        function.blocks[latch].terminator.edges[shape.back].target = turn.blocks[&shape.header];
-        latch = turn.blocks[&shape.latch];
+    /// Leads the way into the loop through the copies, each of which goes on without a test.
+    fn peel(&mut self, copies: &[Copies]) {
+        let mut previous = self.shape.preheader;
+        for copy in copies {
+            self.function.blocks[previous].terminator.edges[0].target = copy.blocks[&self.shape.header];
+            previous = copy.blocks[&self.shape.latch];
+            keep_edge(self.function, previous, self.shape.back);
+        }
     }
-}
 
-fn branch(function: &mut Function, block: Block, condition: Value, taken: Edge, otherwise: Edge) {
-    let terminator = &mut function.blocks[block].terminator;
-    *terminator = Terminator::new(Exit::Branch { likely: None }, &[condition], vec![taken, otherwise], terminator.span);
-}
+    /// For a trip count that is a multiple of `factor`. Gives the loop's new header.
+    fn evenly(&mut self, factor: u32) -> Block {
+        applied();
+        let copies = self.copy(factor - 1);
+        self.peel(&copies);
+        let header = copies[0].blocks[&self.shape.header];
+        self.shape.back_edge(self.function).target = header;
+        header
+    }
 
-/// Has a copy of the latch go back to `header` on a condition, and only otherwise make its own test.
-fn repeat_if(function: &mut Function, shape: Shape, latch: Block, condition: Value, header: Block) {
-    let (rest, test) = (function.add_block(), function.blocks[latch].terminator.clone());
-    branch(function, latch, condition, Edge::new(header, &test.edges[shape.back].args), Edge::to(rest));
-    function.blocks[rest].terminator = test;
+    /// First runs single iterations, until those that are left are a multiple of `factor`, a power of two.
+    fn after_remainder(&mut self, test: ExitTest, factor: u32) {
+        applied();
+        let (shape, variable) = (self.shape, test.variable);
+        let single = self.duplicator.copy(self.function, self.blocks);
+        let (single_header, single_latch) = (single.blocks[&shape.header], single.blocks[&shape.latch]);
+        let header = self.evenly(factor);
+
+        let ir = &mut shape.builder(self.function, shape.preheader);
+        let distance = test.distance(ir);
+        let remainder = ir.and(distance, variable.stride() * factor - 1);
+        let end = if variable.rises() { ir.add(variable.start, remainder) } else { ir.sub(variable.start, remainder) };
+        ir.block = single_latch;
+        let next = ir.add(single.values[&variable.param], variable.step);
+        let more_remain = ir.compare(Comparison::Ne, next, end);
+
+        let entry = self.function.blocks[shape.preheader].terminator.edges[0].clone();
+        self.branch(shape.preheader, remainder, Edge::new(single_header, &entry.args), entry);
+        self.function.blocks[single_latch].terminator.edges[shape.back].target = header;
+        self.repeat_if(single_latch, more_remain, single_header);
+    }
+
+    /// Runs `factor` iterations at a time while the bound is too far for them to reach it, and then the original loop.
+    fn while_far(&mut self, test: ExitTest, factor: u32) {
+        applied();
+        let (shape, ExitTest { variable, comparison, bound, .. }) = (self.shape, test);
+        let copies = self.copy(factor);
+        let (header, last) = (copies[0].blocks[&shape.header], &copies[copies.len() - 1]);
+        let (latch, entry) =
+            (last.blocks[&shape.latch], self.function.blocks[shape.preheader].terminator.edges[0].clone());
+        let own_test = self.function.blocks[latch].terminator.clone();
+        self.peel(&copies);
+        self.function.blocks[latch].terminator = own_test;
+
+        let second_test = self.function.add_block();
+        let ir = &mut shape.builder(self.function, shape.preheader);
+        let limit = ir.sub(bound, variable.step.wrapping_mul(factor - 1));
+        let has_not_wrapped = ir.compare(comparison, limit, bound);
+        ir.block = second_test;
+        let first = ir.add(variable.start, test.lead);
+        let starts_far = ir.compare(comparison, first, limit);
+        ir.block = latch;
+        let is_far = ir.compare(comparison, last.values[&test.tested], limit);
+        self.branch(shape.preheader, has_not_wrapped, Edge::to(second_test), entry.clone());
+        self.branch(second_test, starts_far, Edge::new(header, &entry.args), entry);
+        self.repeat_if(latch, is_far, header);
+    }
+
+    /// All tests stay, but most of their branches fall through, and variables that swap values need no moves.
+    fn with_tests(&mut self, factor: u32) {
+        applied();
+        let mut latch = self.shape.latch;
+        for copy in self.copy(factor - 1) {
+            self.function.blocks[latch].terminator.edges[self.shape.back].target = copy.blocks[&self.shape.header];
+            latch = copy.blocks[&self.shape.latch];
+        }
+    }
+
+    fn branch(&mut self, block: Block, condition: Value, taken: Edge, otherwise: Edge) {
+        let old = &mut self.function.blocks[block].terminator;
+        *old = Terminator::new(Exit::Branch { likely: None }, &[condition], vec![taken, otherwise], old.span);
+    }
+
+    /// Has a copy of the latch go back to `header` on a condition, and only otherwise make its own test.
+    fn repeat_if(&mut self, latch: Block, condition: Value, header: Block) {
+        let (rest, test) = (self.function.add_block(), self.function.blocks[latch].terminator.clone());
+        self.branch(latch, condition, Edge::new(header, &test.edges[self.shape.back].args), Edge::to(rest));
+        self.function.blocks[rest].terminator = test;
+    }
 }

@@ -1,4 +1,4 @@
-//! Moves the constant part of an address into its access, and reads constant data.
+//! Addressing modes: moves the constant part of an address into its access. Also folds loads of read-only data.
 
 use super::Simplifier;
 use crate::ir::stack_values::constant_step;
@@ -8,7 +8,7 @@ use crate::options::tuning;
 use crate::target::immediates::{LONGEST_NARROW_OFFSET, OFFSETS};
 
 impl Simplifier<'_> {
-    /// How far from a base it is still worth reaching when a nearer one is at hand.
+    /// The longest offset worth using where the address is in a register anyway.
     pub(super) fn longest_offset(&self) -> i32 {
         if tuning::FOR_SIZE[self.context.level()] { LONGEST_NARROW_OFFSET } else { *OFFSETS.end() }
     }
@@ -18,9 +18,7 @@ impl Simplifier<'_> {
         let data = &self.function.insts[inst];
         let (Some(access), address) = (data.op.access(), data.args[0]) else { return };
         let is_slot = matches!(data.op, Op::XLoad(_) | Op::XStore(_));
-        let Some((base, step)) = self.split_address(address) else {
-            return;
-        };
+        let Some((base, step)) = self.split_address(address) else { return };
         let offset = access.offset.wrapping_add(step);
         let shortest = if is_slot || tuning::FOR_SIZE[self.context.level()] { 0 } else { *OFFSETS.start() };
         if (shortest..=self.longest_offset()).contains(&offset)
@@ -36,8 +34,10 @@ impl Simplifier<'_> {
 
     /// A base that other accesses are likely to share, and the address's distance from it.
     fn split_address(&mut self, address: Value) -> Option<(Value, i32)> {
-        let is_near = self.made_in[address].0 == self.stretch && !self.has_taken_over(address);
-        let sum = self.function.definition(address).filter(|_| is_near)?;
+        if self.made_in[address].0 != self.region || self.replaces_its_operand(address) {
+            return None;
+        }
+        let sum = self.function.definition(address)?;
         constant_step(self.function, sum).or_else(|| self.split_index(address))
     }
 

@@ -1,13 +1,12 @@
-//! Rules for arithmetic. Each gives a value that is no dearer than the instruction that it replaces. A constant operand
-//! of a commutative operation is on the right, and `x - c` is written `x + -c`.
+//! Algebraic simplification of arithmetic. Each rule gives a value that costs no more than the instruction it replaces.
+//! In canonical form, a commutative operation has its constant on the right, and `x - c` is written `x + -c`.
 
 use smallvec::smallvec;
 
-use super::bits::low_mask;
 use super::{Results, Simplifier};
 use crate::ir::BinaryOp::{self, *};
 use crate::ir::{Inst, InstData, Intrinsic, Op, UnaryOp, Value, ValueDef, eval};
-use crate::middle::opt::edit::open_definition;
+use crate::middle::opt::analysis::{binary_operands, low_mask};
 use crate::middle::opt::rule::{Rewrite, rewrite};
 
 impl Simplifier<'_> {
@@ -18,14 +17,14 @@ impl Simplifier<'_> {
             (Sub, Some(c)) => rewrite(self.binary_constant(Add, a, c.wrapping_neg())),
             (Sub, None) => self.subtract(a, b),
             (Mul, Some(c)) => self.multiply_constant(a, c),
-            (And | Or | Xor, Some(c)) => self.idle_operand(op, a, b).or_else(|| self.bitwise_constant(op, a, c)),
+            (And | Or | Xor, Some(c)) => self.dominant_operand(op, a, b).or_else(|| self.bitwise_constant(op, a, c)),
             (Shl | Shr | Sar | Rotr, Some(count)) => self.shift(op, a, count),
             (DivU, Some(c)) if c.is_power_of_two() => rewrite(self.binary_constant(Shr, a, c.ilog2())),
             (DivS, _) if (self.bits[a].possible() | self.bits[b].possible()) >> 31 == 0 => {
                 rewrite(self.binary(DivU, a, b))
             }
             (Add | And | Or | Xor, None) => self
-                .idle_operand(op, a, b)
+                .dominant_operand(op, a, b)
                 .or_else(|| self.commutative(op, a, b))
                 .or_else(|| self.commutative(op, b, a)),
             _ => None,
@@ -33,7 +32,7 @@ impl Simplifier<'_> {
     }
 
     /// The one operand that matters, as the other can change none of its bits.
-    fn idle_operand(&self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
+    fn dominant_operand(&self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
         let covers = |large: Value, small: Value| self.bits[small].possible() & !self.bits[large].ones == 0;
         [(a, b), (b, a)].into_iter().find_map(|(x, y)| match op {
             And if x == y || covers(y, x) => rewrite(x),
@@ -47,10 +46,14 @@ impl Simplifier<'_> {
             return rewrite(self.function.immediate(ValueDef::Address(symbol, offset.wrapping_add(c as i32))));
         }
         if let Some((x, first)) = self.with_constant(a, Add) {
-            // A shared sum is a base from which other addresses are near.
+            // A shared sum may be the base of nearby addresses, so it is bypassed only if the total still fits an offset.
             let total = first.wrapping_add(c);
             let pays = self.is_unshared(a) || (total as i32).unsigned_abs() <= self.longest_offset() as u32;
-            return if pays && !self.has_taken_over(a) { rewrite(self.binary_constant(Add, x, total)) } else { None };
+            return if pays && !self.replaces_its_operand(a) {
+                rewrite(self.binary_constant(Add, x, total))
+            } else {
+                None
+            };
         }
         if let Some((x, u32::MAX)) = self.with_constant(a, Xor) {
             return rewrite(self.subtract_from(c.wrapping_sub(1), x));
@@ -67,8 +70,7 @@ impl Simplifier<'_> {
     /// The constant `a - b`, where both are offsets from one value or symbol.
     pub(super) fn distance(&self, a: Value, b: Value) -> Option<u32> {
         let split = |value: Value| {
-            let sum = open_definition(self.function, value).filter(|inst| inst.op == Op::Binary(Add));
-            let parts = sum.and_then(|inst| Some((inst.args[0], self.known(inst.args[1])?)));
+            let parts = binary_operands(self.function, value, Add).and_then(|(x, c)| Some((x, self.known(c)?)));
             parts.unwrap_or((value, 0))
         };
         if let (ValueDef::Address(x, first), ValueDef::Address(y, second)) =
@@ -134,12 +136,9 @@ impl Simplifier<'_> {
         }
         let (x, first) = self.with_constant(a, op)?;
         let merged = eval::binary(op, first, c);
-        // Keeps a shared complement, which folds into its users.
-        if self.is_unshared(a) || op != Xor || merged == 0 {
-            rewrite(self.binary_constant(op, x, merged))
-        } else {
-            None
-        }
+        // A shared complement stays, since it folds into its users.
+        let pays = self.is_unshared(a) || op != Xor || merged == 0;
+        if pays { rewrite(self.binary_constant(op, x, merged)) } else { None }
     }
 
     /// Rules for two computed operands, which are tried in both orders.
@@ -166,7 +165,8 @@ impl Simplifier<'_> {
         if self.is_unshared(a) { self.reassociate(op, a, b) } else { None }
     }
 
-    /// Regroups so that constants meet, and so that each operation has one shifted operand at most, which is free.
+    /// Reassociation: regroups so that constants meet, and so that each operation has at most one shifted operand, which
+    /// the instruction takes for free.
     fn reassociate(&mut self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
         let both = |inner: BinaryOp| self.with_constant(a, inner).zip(self.with_constant(b, inner));
         if let (Add | Xor, Some(((x, first), (y, second))), true) = (op, both(op), self.is_unshared(b)) {
@@ -198,7 +198,7 @@ impl Simplifier<'_> {
         if count != written {
             return rewrite(self.binary_constant(op, a, count));
         }
-        let InstData { op: Op::Binary(inner), ref args, .. } = *self.open(a)? else { return None };
+        let InstData { op: Op::Binary(inner), ref args, .. } = *self.visible(a)? else { return None };
         let (x, first) = (args[0], self.known(args[1])?);
         match (inner, op) {
             _ if inner == op && first < 32 => rewrite(self.binary_constant(op, x, first + count)),
@@ -217,7 +217,7 @@ impl Simplifier<'_> {
 
     /// Reversing bits or bytes twice changes nothing.
     pub(super) fn reversal_rule(&mut self, reversal: Intrinsic, a: Value) -> Rewrite {
-        rewrite(self.open(a).filter(|inst| inst.op == Op::Intrinsic(reversal))?.args[0])
+        rewrite(self.visible(a).filter(|inst| inst.op == Op::Intrinsic(reversal))?.args[0])
     }
 
     pub(super) fn unary_rule(&mut self, op: UnaryOp, a: Value) -> Rewrite {
@@ -226,14 +226,14 @@ impl Simplifier<'_> {
         if self.bits[a].zeros >> (width - 1) & 1 == 1 {
             return rewrite(self.binary_constant(And, a, low_mask(width)));
         }
-        if self.open(a).is_some_and(|inst| [Op::Unary(op), Op::Unary(SignExtend8)].contains(&inst.op)) {
+        if self.visible(a).is_some_and(|inst| [Op::Unary(op), Op::Unary(SignExtend8)].contains(&inst.op)) {
             return rewrite(a);
         }
         let (_, count) = self.with_constant(a, Sar)?;
         if (32 - width..32).contains(&count) { rewrite(a) } else { None }
     }
 
-    /// Rules for operations with two results. None makes a long multiply out of anything else.
+    /// Rules for operations with two results. None may introduce a long multiply, whose time can depend on secrets.
     pub(super) fn wide_rule(&mut self, inst: Inst) -> Rewrite<Results> {
         let InstData { op, args, results, .. } = self.function.insts[inst].clone();
         let &[_, high] = &results[..] else { return None };
@@ -262,7 +262,7 @@ impl Simplifier<'_> {
             }
             Op::MulAccumulate { .. } if is_low_only => {
                 let product = self.binary(Mul, args[0], args[1]);
-                rewrite(smallvec![self.binary(Add, product, args[2]), self.undefined()])
+                rewrite(smallvec![self.binary(Add, product, args[2]), self.function.immediate(ValueDef::Undefined)])
             }
             _ => None,
         }

@@ -1,18 +1,17 @@
-//! Rules for comparisons and selections, and what the branches taken on the way to a block say about them.
+//! Rules for comparisons and selections, and correlated branches: what the branches on the way to a block imply there.
+//!
+//! ```text
+//! before:  if (a < 10) { if (a < 20) { jump g(); } }
+//! after:   if (a < 10) { jump g(); }
+//! ```
 
-use super::Simplifier;
-use super::bits::{Bits, Range, decide, is_signed};
+use super::{BranchFact, Simplifier};
 use crate::ir::Comparison::{self, *};
-use crate::ir::{BinaryOp, Block, InstData, Op, Value, eval};
-use crate::middle::opt::edit::{as_test, test_on_entry};
+use crate::ir::{BinaryOp, InstData, Op, Value, eval};
+use crate::middle::opt::analysis::{
+    Condition, Interval, KnownBits, as_condition, both_ways, condition_on_entry, decide, is_signed,
+};
 use crate::middle::opt::rule::{Rewrite, Rewritten, rewrite};
-
-/// `value comparison other` holds in all blocks that `from` dominates.
-pub struct Fact {
-    from: Block,
-    comparison: Comparison,
-    other: Value,
-}
 
 /// Bounds the work for a value that a long chain of branches tests.
 const FACTS_CONSULTED: usize = 8;
@@ -38,24 +37,24 @@ fn is_equality(comparison: Comparison) -> bool {
 
 impl Simplifier<'_> {
     pub(super) fn learn_from_edge(&mut self) {
-        let Some((comparison, a, b)) = test_on_entry(self.function, self.cfg, self.block) else { return };
-        for (value, comparison, other) in [(a, comparison, b), (b, comparison.swapped(), a)] {
+        let Some(condition) = condition_on_entry(self.function, self.cfg, self.block) else { return };
+        for (comparison, value, other) in both_ways(condition) {
             if self.known(value).is_none() {
-                self.facts.entry(value).or_default().push(Fact { from: self.block, comparison, other });
+                self.facts.entry(value).or_default().push(BranchFact { from: self.block, comparison, other });
             }
         }
     }
 
     /// Whether a value is not 0 here, if earlier branches have settled that.
     pub(super) fn known_truth(&mut self, condition: Value) -> Option<bool> {
-        let (comparison, a, b) = as_test(self.function, condition);
+        let (comparison, a, b) = as_condition(self.function, condition);
         self.known_outcome(comparison, a, b).map(Rewritten::into_inner)
     }
 
     fn known_outcome(&self, asked: Comparison, a: Value, b: Value) -> Rewrite<bool> {
         let recent = self.facts.get(&a)?.iter().rev().take(FACTS_CONSULTED);
-        let range_of = |value: Value| self.known(value).map_or(self.bits[value], Bits::constant).range(asked);
-        let (mut possible, mut range): (u8, Range) = (relations(Eq) | relations(Ne), range_of(a));
+        let range_of = |value: Value| self.known(value).map_or(self.bits[value], KnownBits::constant).interval(asked);
+        let (mut possible, mut range): (u8, Interval) = (relations(Eq) | relations(Ne), range_of(a));
         for fact in recent.filter(|fact| self.cfg.dominates(fact.from, self.block)) {
             if fact.other == b {
                 possible &= relations(fact.comparison);
@@ -84,8 +83,8 @@ impl Simplifier<'_> {
     }
 
     /// The opposite of the comparison that gives a value.
-    pub(super) fn negation(&self, value: Value) -> Option<(Comparison, Value, Value)> {
-        let InstData { op: Op::Compare(comparison), args, .. } = self.open(value)? else { return None };
+    pub(super) fn negation(&self, value: Value) -> Option<Condition> {
+        let InstData { op: Op::Compare(comparison), args, .. } = self.visible(value)? else { return None };
         Some((comparison.negated(), args[0], args[1]))
     }
 
@@ -98,8 +97,8 @@ impl Simplifier<'_> {
         if let Some(holds) = self.known_outcome(comparison, a, b) {
             return rewrite(self.constant(holds.into_inner().into()));
         }
-        if let (Some((x, mask)), Some((y, same))) =
-            (self.with_constant(a, BinaryOp::And), self.with_constant(b, BinaryOp::And))
+        if let Some((x, mask)) = self.with_constant(a, BinaryOp::And)
+            && let Some((y, same)) = self.with_constant(b, BinaryOp::And)
             && is_equality(comparison)
             && mask == same
             && self.is_unshared(a)
@@ -125,7 +124,10 @@ impl Simplifier<'_> {
                 return rewrite(self.compare(negated, x, y));
             }
         }
-        let InstData { op, args, .. } = self.open(a).filter(|_| self.is_unshared(a))?.clone();
+        if !self.is_unshared(a) {
+            return None;
+        }
+        let InstData { op, args, .. } = self.visible(a)?.clone();
         match (op, args.get(1).and_then(|&arg| self.known(arg))) {
             (Op::Binary(BinaryOp::Add), Some(c)) if word != 0 || c.wrapping_neg() < 256 => {
                 rewrite(self.compare_constant(comparison, args[0], word.wrapping_sub(c)))
@@ -153,15 +155,16 @@ impl Simplifier<'_> {
         }
     }
 
-    /// Of two clamps of a value from opposite sides, has the outer test the inner's result, which is a saturation.
+    /// Where a value is clamped from both sides, makes the outer clamp test the inner one's result instead of the value.
+    /// Selection recognises that form as a saturation.
     fn chain_clamps(&mut self, condition: Value, bound: Value, inner: Value) -> Rewrite {
-        let test = |condition: Value| match self.open(condition)? {
+        let test = |condition: Value| match self.visible(condition)? {
             &InstData { op: Op::Compare(comparison @ (LtS | LeS | GtS | GeS)), ref args, .. } => {
                 Some((comparison, args[0], self.known(args[1])?))
             }
             _ => None,
         };
-        let select = self.open(inner).filter(|inst| inst.op == Op::Select)?;
+        let select = self.visible(inner).filter(|inst| inst.op == Op::Select)?;
         let ((outer, x, limit), (other, y, other_limit)) = (test(condition)?, test(select.args[0])?);
         let are_apart = relations(outer) & relations(other) & relations(Ne) == 0
             && [other_limit, self.known(select.args[1])?].iter().all(|&word| !eval::compare(outer, word, limit));

@@ -1,31 +1,33 @@
-//! Constant folding, algebra and value numbering, in one walk down the dominator tree.
+//! Global value numbering (GVN), constant folding and algebraic simplification, in one walk down the dominator tree.
 //!
-//! Each block's instructions are built anew from operands that are already simple. An instruction becomes a constant
-//! if its bits are known, else what a rule makes of it, else an equal instruction that dominates it, else itself. Rules
-//! build through the same steps. Both rules and reuse stay within a stretch, so no value comes to cross a call, and
-//! both leave `exact` instructions alone.
+//! ```text
+//! before:  x = a + b; y = b + a; return (x ^ y, (x + 1) + 2);
+//! after:   x = a + b; return (0, x + 3);
+//! ```
+//!
+//! `sccp` first finds each value's known bits. Each block is then rebuilt from operands that are already simplified. An
+//! instruction becomes a constant if all its bits are known, else what a rule makes of it, else an equal instruction that
+//! dominates it, else itself. What a rule builds goes through the same steps. Both rules and reuse stay within a call-free
+//! region, so no value becomes live across a call, and both leave `exact` instructions alone.
 
 mod address;
 mod algebra;
-pub(super) mod bits;
 mod conditions;
-mod propagate;
+mod sccp;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use self::bits::{Bits, transfer};
-use self::conditions::Fact;
-use self::propagate::{chosen_edge, known_bits};
-use super::edit::{Replacements, keep_edge, open_definition, use_counts};
+use self::sccp::{chosen_edge, known_bits};
+use super::analysis::{CallFreeRegion, KnownBits, algebraic_definition, call_free_regions, transfer, use_counts};
+use super::edit::{Replacements, keep_edge};
 use super::rule::{Rewrite, Rewritten, applied, rewrite};
-use super::stretches::{Stretch, stretches};
 use crate::base::source::Span;
 use crate::ir::cfg::Cfg;
 use crate::ir::{
-    BinaryOp, Block, Context, Edge, Exit, Function, Inst, InstData, Intrinsic, Op, Terminator, Value, ValueDef, Values,
-    eval,
+    BinaryOp, Block, Comparison, Context, Edge, Exit, Function, Inst, InstData, Intrinsic, Op, Terminator, Value,
+    Values, eval,
 };
 
 type Results = SmallVec<[Value; 2]>;
@@ -33,7 +35,7 @@ type Results = SmallVec<[Value; 2]>;
 /// Gives whether a branch was decided.
 pub fn simplify(function: &mut Function, context: &Context) -> bool {
     let cfg = Cfg::new(function);
-    let stretches = stretches(function, &cfg);
+    let regions = call_free_regions(function, &cfg);
     let mut is_passed = SecondaryMap::new();
     for &block in &cfg.order {
         let terminator = &function.blocks[block].terminator;
@@ -48,7 +50,7 @@ pub fn simplify(function: &mut Function, context: &Context) -> bool {
         function,
         context,
         cfg: &cfg,
-        stretch: Stretch::Entry,
+        region: CallFreeRegion::Entry,
         span: Span::default(),
         depth: 0,
         made_in: SecondaryMap::new(),
@@ -60,7 +62,7 @@ pub fn simplify(function: &mut Function, context: &Context) -> bool {
     let mut decided = false;
     let mut pending = vec![cfg.order[0]];
     while let Some(block) = pending.pop() {
-        (simplifier.block, simplifier.stretch) = (block, stretches[block]);
+        (simplifier.block, simplifier.region) = (block, regions[block]);
         simplifier.rebuild_block();
         decided |= simplifier.fold_exit();
         pending.extend(cfg.children(block).iter().rev());
@@ -73,21 +75,30 @@ struct Simplifier<'a> {
     context: &'a Context<'a>,
     cfg: &'a Cfg,
     block: Block,
-    stretch: Stretch,
+    region: CallFreeRegion,
     span: Span,
     /// How many rules are building the present instruction.
     depth: u32,
-    bits: SecondaryMap<Value, Bits>,
-    /// Only a guide to what pays, except for an instruction's own results when it is reached.
+    bits: SecondaryMap<Value, KnownBits>,
+    /// Exact for the results of the instruction being visited. For other values it is an estimate, which only decides
+    /// whether a rule pays.
     uses: SecondaryMap<Value, u32>,
-    made_in: SecondaryMap<Value, (Stretch, Option<Block>)>,
-    /// Arguments of edges, other than the forward ones of branches.
+    made_in: SecondaryMap<Value, (CallFreeRegion, Option<Block>)>,
+    /// The arguments of `goto`s and back edges: values that carry a variable on to a later block.
     is_passed: SecondaryMap<Value, bool>,
-    /// Plainly computed from a secret, so that marking it again would only hide it from the rules.
+    /// Known to be computed from a secret. A `classify` of such a value adds nothing, and would hide it from the rules.
     is_secret: SecondaryMap<Value, bool>,
     replacements: Replacements,
-    available: FxHashMap<(Stretch, Op, Values), (Block, Inst)>,
-    facts: FxHashMap<Value, Vec<Fact>>,
+    /// The value-numbering table, with the block of each instruction.
+    available: FxHashMap<(CallFreeRegion, Op, Values), (Block, Inst)>,
+    facts: FxHashMap<Value, Vec<BranchFact>>,
+}
+
+/// `value comparison other` holds in all blocks that `from` dominates.
+struct BranchFact {
+    from: Block,
+    comparison: Comparison,
+    other: Value,
 }
 
 const MOST_NESTED_RULES: u32 = 12;
@@ -105,14 +116,14 @@ impl Simplifier<'_> {
         for inst in std::mem::take(&mut self.function.blocks[self.block].insts) {
             self.replacements.resolve_all(&mut self.function.insts[inst].args);
             self.span = self.function.insts[inst].span;
-            for (index, new) in self.place(inst).into_iter().enumerate() {
+            for (index, new) in self.insert(inst).into_iter().enumerate() {
                 let old = self.function.insts[inst].results[index];
                 if old != new {
                     self.uses[new] += self.uses[old];
                     self.replacements.set(self.function, old, new);
                 }
             }
-            self.stretch = self.stretch.after(self.function, inst);
+            self.region = self.region.after(self.function, inst);
         }
         self.replacements.resolve_all(self.function.blocks[self.block].terminator.uses_mut());
     }
@@ -132,22 +143,20 @@ impl Simplifier<'_> {
     }
 
     /// Appends an instruction to the block unless other values will do, and gives the values to use.
-    fn place(&mut self, inst: Inst) -> Results {
-        if let Some(results) = self.without(inst) {
+    fn insert(&mut self, inst: Inst) -> Results {
+        if let Some(results) = self.fold(inst) {
             return results;
         }
         let data = &self.function.insts[inst];
         if data.op.is_pure() && !data.exact {
-            let key = (self.stretch, data.op.clone(), ordered_operands(data));
-            match self.available.get(&key) {
-                Some(&(home, earlier))
-                    if self.cfg.dominates(home, self.block)
-                        && self.function.insts[earlier].results.len() == data.results.len() =>
-                {
-                    return self.function.insts[earlier].results.clone();
-                }
-                _ => self.available.insert(key, (self.block, inst)),
-            };
+            let key = (self.region, data.op.clone(), ordered_operands(data));
+            if let Some(&(block, earlier)) = self.available.get(&key)
+                && self.cfg.dominates(block, self.block)
+                && self.function.insts[earlier].results.len() == data.results.len()
+            {
+                return self.function.insts[earlier].results.clone();
+            }
+            self.available.insert(key, (self.block, inst));
         }
         let is_secret = match data.op {
             Op::Classify => true,
@@ -156,14 +165,14 @@ impl Simplifier<'_> {
             _ => data.op.access().is_some_and(|access| access.secret),
         };
         for &result in &data.results {
-            (self.made_in[result], self.is_secret[result]) = ((self.stretch, Some(self.block)), is_secret);
+            (self.made_in[result], self.is_secret[result]) = ((self.region, Some(self.block)), is_secret);
         }
         self.function.blocks[self.block].insts.push(inst);
         data.results.clone()
     }
 
     /// The results of an instruction that folds, or that a rule replaces.
-    fn without(&mut self, inst: Inst) -> Option<Results> {
+    fn fold(&mut self, inst: Inst) -> Option<Results> {
         if self.function.insts[inst].op.access().is_some() {
             self.fold_address(inst);
             if let Some(constant) = self.read_constant_data(inst) {
@@ -179,7 +188,7 @@ impl Simplifier<'_> {
         if data.exact && !data.args.iter().all(is_constant) {
             return None;
         }
-        let args: SmallVec<[Bits; 4]> = data.args.iter().map(|&arg| self.bits[arg]).collect();
+        let args: SmallVec<[KnownBits; 4]> = data.args.iter().map(|&arg| self.bits[arg]).collect();
         for (&result, bits) in data.results.iter().zip(transfer(&data.op, &args)) {
             self.bits[result] = self.bits[result].both(bits);
         }
@@ -214,9 +223,9 @@ impl Simplifier<'_> {
         Some(smallvec![value?.into_inner()])
     }
 
-    /// A mark of secrecy says nothing of a constant, nor when it is repeated.
+    /// A `classify` or `declassify` is redundant on an immediate, and on the result of the same operation.
     fn mark_rule(&self, mark: &Op, value: Value) -> Rewrite {
-        let is_idle = self.function.is_immediate(value) || self.open(value).is_some_and(|inner| inner.op == *mark);
+        let is_idle = self.function.is_immediate(value) || self.visible(value).is_some_and(|inner| inner.op == *mark);
         if is_idle { rewrite(value) } else { None }
     }
 
@@ -239,7 +248,7 @@ impl Simplifier<'_> {
 
     fn build(&mut self, op: Op, args: &[Value], results: usize) -> Results {
         let inst = self.function.add_inst(op, args, results, self.span);
-        self.place(inst)
+        self.insert(inst)
     }
 
     fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> Value {
@@ -253,12 +262,8 @@ impl Simplifier<'_> {
 
     fn constant(&mut self, word: u32) -> Value {
         let value = self.function.constant(word);
-        self.bits[value] = Bits::constant(word);
+        self.bits[value] = KnownBits::constant(word);
         value
-    }
-
-    fn undefined(&mut self) -> Value {
-        self.function.immediate(ValueDef::Undefined)
     }
 
     fn known(&self, value: Value) -> Option<u32> {
@@ -273,19 +278,19 @@ impl Simplifier<'_> {
         self.made_in[value].1 == Some(self.block)
     }
 
-    /// Whether a sum has taken over from its operand, as a variable's next value does: going back to the operand from
-    /// another block would keep both alive.
-    fn has_taken_over(&self, sum: Value) -> bool {
+    /// Whether a sum from an earlier block has replaced its operand as the value of a variable, as `i + 1` replaces `i`.
+    /// Using the operand here would keep both alive.
+    fn replaces_its_operand(&self, sum: Value) -> bool {
         self.is_passed[sum] && !self.is_in_this_block(sum)
     }
 
     /// The instruction behind a value, if a rule may use its operands here.
-    fn open(&self, value: Value) -> Option<&InstData> {
-        open_definition(self.function, value).filter(|_| self.made_in[value].0 == self.stretch)
+    fn visible(&self, value: Value) -> Option<&InstData> {
+        if self.made_in[value].0 == self.region { algebraic_definition(self.function, value) } else { None }
     }
 
     fn operands(&self, value: Value, op: BinaryOp) -> Option<(Value, Value)> {
-        self.open(value).filter(|inst| inst.op == Op::Binary(op)).map(|inst| (inst.args[0], inst.args[1]))
+        self.visible(value).filter(|inst| inst.op == Op::Binary(op)).map(|inst| (inst.args[0], inst.args[1]))
     }
 
     /// The `x` and `c` of `x op c`.

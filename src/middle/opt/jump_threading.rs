@@ -1,18 +1,28 @@
-//! Copies small blocks into the paths that lead to them, where that saves a branch.
+//! Jump threading: where the edge into a small block decides the block's own branch, that edge gets a copy of the block
+//! without the branch.
+//!
+//! ```text
+//! before:  ok = 0; if (W_[p]) { W_[p] = 0; ok = 1; } if (ok) { jump g(); }
+//! after:   if (W_[p]) { W_[p] = 0; jump g(); }
+//! ```
+//!
+//! The block is run symbolically on the edge's arguments, under the conditions of the last few branches before it.
 
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::copy::Duplicator;
-use super::edit::{
-    body, incoming_edges, keep_edge, open_definition, reachable, size, strip_steps, test_on_edge, test_on_entry,
+use super::analysis::{
+    algebraic_definition, body, both_ways, condition_on_edge, condition_on_entry, has_call, split_offset,
 };
+use super::duplicate::Duplicator;
+use super::edit::keep_edge;
 use super::rule::applied;
+use crate::ir::blocks::incoming_edges;
 use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Comparison, Context, Exit, Function, InstData, Op, Value, eval};
 use crate::options::tuning;
 
-/// Leads an edge past a branch whose outcome it decides. Gives whether any was.
+/// Gives whether any edge was threaded.
 pub fn thread_jumps(function: &mut Function, context: &Context) -> bool {
     let largest = tuning::THREADED_BLOCK[context.level()];
     let cfg = Cfg::new(function);
@@ -23,10 +33,10 @@ pub fn thread_jumps(function: &mut Function, context: &Context) -> bool {
         let is_join = incoming[block].iter().all(|&(from, _)| cfg.position(from) < cfg.position(block));
         let is_small = function.blocks[block].terminator.edges.len() > 1
             && body(function, block).count() < largest
-            && !body(function, block).any(|inst| inst.op.is_call());
+            && !has_call(function, block);
         if incoming[block].len() > 1 && is_join && is_small {
             let outcomes =
-                incoming[block].iter().map(|&(from, index)| (from, index, outcome(function, &cfg, from, index)));
+                incoming[block].iter().map(|&(from, index)| (from, index, decided_exit(function, &cfg, from, index)));
             decided.extend(outcomes.filter_map(|(from, index, chosen)| Some((from, index, chosen?))));
         }
     }
@@ -44,25 +54,25 @@ pub fn thread_jumps(function: &mut Function, context: &Context) -> bool {
 /// A constant, or a constant distance from a value.
 type Symbolic = (Option<Value>, u32);
 
-/// How many blocks before an edge are searched for tests that hold on it.
-const TESTS_RECALLED: usize = 4;
+/// How many blocks before an edge are searched for conditions that hold on it.
+const BLOCKS_CONSULTED: usize = 4;
 
 /// The edge by which a block is always left when it is entered by this one.
-pub fn outcome(function: &mut Function, cfg: &Cfg, from: Block, index: usize) -> Option<usize> {
-    let above = std::iter::successors(Some(from), |&block| cfg.immediate_dominator(block)).take(TESTS_RECALLED);
-    let mut tests: Vec<_> = above.filter_map(|block| test_on_entry(function, cfg, block)).collect();
-    tests.extend(test_on_edge(function, from, index));
+pub fn decided_exit(function: &mut Function, cfg: &Cfg, from: Block, index: usize) -> Option<usize> {
+    let above = std::iter::successors(Some(from), |&block| cfg.immediate_dominator(block)).take(BLOCKS_CONSULTED);
+    let mut conditions: Vec<_> = above.filter_map(|block| condition_on_entry(function, cfg, block)).collect();
+    conditions.extend(condition_on_edge(function, from, index));
     let function = &*function;
     let outside = |value: Value| -> Symbolic {
-        let (base, offset) = strip_steps(function, value);
+        let (base, offset) = split_offset(function, value);
         function.as_constant(value).map_or((Some(base), offset), |word| (None, word))
     };
     let compare = |asked: Comparison, a: Symbolic, b: Symbolic| {
         if a.0 == b.0 && (a.0.is_none() || matches!(asked, Comparison::Eq | Comparison::Ne)) {
             return Some(eval::compare(asked, a.1, b.1));
         }
-        let both_ways = tests.iter().flat_map(|&(held, x, y)| [(held, x, y), (held.swapped(), y, x)]);
-        let mut alike = both_ways.filter(|&(_, x, y)| (outside(x), outside(y)) == (a, b));
+        let known = conditions.iter().flat_map(|&condition| both_ways(condition));
+        let mut alike = known.filter(|&(_, x, y)| (outside(x), outside(y)) == (a, b));
         alike.find(|&(held, ..)| held == asked || held == asked.negated()).map(|(held, ..)| held == asked)
     };
 
@@ -82,41 +92,17 @@ pub fn outcome(function: &mut Function, cfg: &Cfg, from: Block, index: usize) ->
         local.extend(inst.results.iter().zip(known.unwrap_or_default()).map(|(&result, word)| (result, (None, word))));
     }
     let operand = meaning(&local, *target.terminator.args.first()?);
+    // The condition may have been computed before the block.
+    let by_definition = || {
+        let (Some(value), 0) = operand else { return None };
+        let InstData { op: Op::Compare(test), args, .. } = algebraic_definition(function, value)? else { return None };
+        compare(*test, outside(args[0]), outside(args[1]))
+    };
     match (target.terminator.exit, operand) {
         (Exit::Branch { .. }, _) => {
-            let by_definition = || match open_definition(function, operand.0.filter(|_| operand.1 == 0)?)? {
-                InstData { op: Op::Compare(comparison), args, .. } => {
-                    compare(*comparison, outside(args[0]), outside(args[1]))
-                }
-                _ => None,
-            };
             compare(Comparison::Ne, operand, (None, 0)).or_else(by_definition).map(|taken| usize::from(!taken))
         }
-        (Exit::Switch, (None, word)) => Some(word as usize).filter(|&word| word < target.terminator.edges.len()),
+        (Exit::Switch, (None, word)) if (word as usize) < target.terminator.edges.len() => Some(word as usize),
         _ => None,
     }
-}
-
-/// Gives each path into a small returning block its own, so that a fast path shares no exit with a slow one.
-pub fn duplicate_returns(function: &mut Function, context: &Context) {
-    let level = context.level();
-    let largest = tuning::DUPLICATED_RETURN[level];
-    let blocks = reachable(function);
-    let incoming = incoming_edges(function, &blocks);
-    let mut duplicator = Duplicator::default();
-    for block in blocks {
-        let returns = match function.blocks[block].terminator.exit {
-            Exit::Return => !tuning::FOR_SIZE[level] && !function.attributes.secret,
-            exit => matches!(exit, Exit::XRet { .. } | Exit::XJump { .. }),
-        };
-        if returns && size(function, &[block]) <= largest {
-            for &(from, index) in incoming[block].iter().skip(1) {
-                if function.blocks[from].terminator.exit != Exit::Switch {
-                    applied();
-                    duplicator.copy_target(function, from, index);
-                }
-            }
-        }
-    }
-    duplicator.finish(function);
 }

@@ -1,12 +1,17 @@
-//! Values in a loop as sums of its stepping variables and its invariants, modulo 2^32.
+//! Induction variables, and the values of a loop as affine sums of those and of invariants, modulo 2^32.
+//!
+//! This is a small scalar evolution: `p + ((i + 1) << 2)` is `1 * p + 4 * i + 4`.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::{Nest, Shape};
+use super::nest::{LoopNest, LoopShape};
 use crate::ir::{BinaryOp, Builder, Function, Op, Value, ValueDef, eval};
-use crate::middle::opt::edit::{open_definition, strip_steps};
+use crate::middle::opt::analysis::{algebraic_definition, split_offset};
 
-/// `scale * value * factor`, where the value is an invariant or a stepping variable, and the factor an invariant.
+/// Bounds the work for one value.
+const MOST_EXPANDED: u32 = 24;
+
+/// `scale * value * factor`, where the value is an invariant or an induction variable, and the factor an invariant.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Term {
     pub value: Value,
@@ -15,34 +20,57 @@ pub struct Term {
 }
 
 #[derive(Clone, Default)]
-pub struct Linear {
+pub struct Affine {
     /// Sorted, and none of scale 0.
     pub terms: SmallVec<[Term; 4]>,
     pub constant: u32,
 }
 
-/// A header parameter that gains a constant each turn.
+/// A header parameter that gains a constant in each iteration.
 #[derive(Clone, Copy)]
-pub struct Stepping {
+pub struct InductionVariable {
     pub param: Value,
     pub start: Value,
     pub step: u32,
 }
 
-impl Shape {
-    pub(super) fn stepping(self, function: &Function, param: Value) -> Option<Stepping> {
+impl InductionVariable {
+    pub fn rises(self) -> bool {
+        self.step as i32 > 0
+    }
+
+    /// The size of the step.
+    pub fn stride(self) -> u32 {
+        (self.step as i32).unsigned_abs()
+    }
+}
+
+/// A value as a base, if it has one, and a constant. All offsets from one symbol have the same base.
+pub fn split_base(function: &mut Function, value: Value) -> (Option<Value>, u32) {
+    let (base, offset) = split_offset(function, value);
+    match function.values[base] {
+        ValueDef::Const(word) => (None, word.wrapping_add(offset)),
+        ValueDef::Address(symbol, distance) => {
+            (Some(function.immediate(ValueDef::Address(symbol, 0))), offset.wrapping_add_signed(distance))
+        }
+        _ => (Some(base), offset),
+    }
+}
+
+impl LoopShape {
+    pub fn induction_variable(self, function: &Function, param: Value) -> Option<InductionVariable> {
         if function.values[param] != ValueDef::Param(self.header) {
             return None;
         }
         let (start, next) = self.arguments(function, param)?;
-        let (from, step) = strip_steps(function, next);
-        (from == param && step != 0).then_some(Stepping { param, start, step })
+        let (from, step) = split_offset(function, next);
+        (from == param && step != 0).then_some(InductionVariable { param, start, step })
     }
 }
 
-impl Linear {
+impl Affine {
     fn of(value: Value) -> Self {
-        Self { terms: [Term { value, factor: None, scale: 1 }].into_iter().collect(), constant: 0 }
+        Self { terms: smallvec![Term { value, factor: None, scale: 1 }], constant: 0 }
     }
 
     /// `self + scale * other`
@@ -79,34 +107,34 @@ impl Linear {
     }
 }
 
-impl Nest {
-    pub(super) fn linear(&self, function: &mut Function, shape: Shape, value: Value) -> Option<Linear> {
-        self.expand(function, shape, value, &mut 24)
+impl LoopNest {
+    pub fn affine(&self, function: &mut Function, shape: LoopShape, value: Value) -> Option<Affine> {
+        let mut budget = MOST_EXPANDED;
+        self.expand(function, shape, value, &mut budget)
     }
 
-    fn expand(&self, function: &mut Function, shape: Shape, value: Value, budget: &mut u32) -> Option<Linear> {
+    fn expand(&self, function: &mut Function, shape: LoopShape, value: Value, budget: &mut u32) -> Option<Affine> {
         *budget = budget.checked_sub(1)?;
-        let (value, constant) = strip_steps(function, value);
-        let rest = match function.values[value] {
-            ValueDef::Const(word) => Linear { constant: word, ..Linear::default() },
-            ValueDef::Address(symbol, offset) => {
-                Linear { constant: offset as u32, ..Linear::of(function.immediate(ValueDef::Address(symbol, 0))) }
+        let (base, constant) = split_base(function, value);
+        let rest = match base {
+            None => Affine::default(),
+            Some(value) if self.is_invariant(shape, value) || shape.induction_variable(function, value).is_some() => {
+                Affine::of(value)
             }
-            _ if self.is_invariant(shape, value) || shape.stepping(function, value).is_some() => Linear::of(value),
-            _ => {
-                let inst = open_definition(function, value)?;
+            Some(value) => {
+                let inst = algebraic_definition(function, value)?;
                 let (&Op::Binary(op), &[a, b]) = (&inst.op, &inst.args[..]) else { return None };
                 let (a, b) = if op == BinaryOp::Mul && !self.is_invariant(shape, b) { (b, a) } else { (a, b) };
                 let first = self.expand(function, shape, a, budget)?;
                 match (op, function.as_constant(b)) {
                     (BinaryOp::Add, _) => first.plus(&self.expand(function, shape, b, budget)?, 1),
                     (BinaryOp::Sub, _) => first.plus(&self.expand(function, shape, b, budget)?, u32::MAX),
-                    (BinaryOp::Shl | BinaryOp::Mul, Some(c)) => Linear::default().plus(&first, eval::binary(op, 1, c)),
+                    (BinaryOp::Shl | BinaryOp::Mul, Some(c)) => Affine::default().plus(&first, eval::binary(op, 1, c)),
                     (BinaryOp::Mul, None) if self.is_invariant(shape, b) => first.times(b)?,
                     _ => return None,
                 }
             }
         };
-        Some(Linear { constant: rest.constant.wrapping_add(constant), ..rest })
+        Some(Affine { constant: rest.constant.wrapping_add(constant), ..rest })
     }
 }

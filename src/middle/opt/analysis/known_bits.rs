@@ -1,13 +1,13 @@
-//! What is known of a word's bits, and how operations pass that on.
+//! Known bits: which bits of a word are certainly 0 or 1, and the transfer function of each operation.
 
 use smallvec::{SmallVec, smallvec};
 
+use super::patterns::algebraic_definition;
 use crate::ir::{BinaryOp, Comparison, FloatOp, Function, Intrinsic, Op, Size, Value, eval};
-use crate::middle::opt::edit::open_definition;
 
 /// The default knows nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Bits {
+pub struct KnownBits {
     pub zeros: u32,
     pub ones: u32,
 }
@@ -17,7 +17,7 @@ pub fn low_mask(count: u32) -> u32 {
     u32::MAX.checked_shl(count).map_or(u32::MAX, |high| !high)
 }
 
-impl Bits {
+impl KnownBits {
     pub fn constant(word: u32) -> Self {
         Self { zeros: !word, ones: word }
     }
@@ -59,7 +59,7 @@ impl Bits {
     }
 
     /// The smallest and largest values, in the order that a comparison uses.
-    pub fn range(self, comparison: Comparison) -> Range {
+    pub fn interval(self, comparison: Comparison) -> Interval {
         if !is_signed(comparison) {
             return (self.ones.into(), self.possible().into());
         }
@@ -69,14 +69,14 @@ impl Bits {
 }
 
 /// Both ends are included.
-pub type Range = (i64, i64);
+pub type Interval = (i64, i64);
 
 pub fn is_signed(comparison: Comparison) -> bool {
     matches!(comparison, Comparison::LtS | Comparison::LeS | Comparison::GtS | Comparison::GeS)
 }
 
 /// A comparison's outcome, if it is the same all over its operands' ranges.
-pub fn decide(comparison: Comparison, a: Range, b: Range) -> Option<bool> {
+pub fn decide(comparison: Comparison, a: Interval, b: Interval) -> Option<bool> {
     use Comparison::*;
     let (always, never) = match comparison {
         Eq => (a.0 == a.1 && a == b, a.1 < b.0 || b.1 < a.0),
@@ -88,89 +88,88 @@ pub fn decide(comparison: Comparison, a: Range, b: Range) -> Option<bool> {
 }
 
 /// What is known of an operation's first results; nothing is of any others.
-pub fn transfer(op: &Op, args: &[Bits]) -> SmallVec<[Bits; 2]> {
+pub fn transfer(op: &Op, args: &[KnownBits]) -> SmallVec<[KnownBits; 2]> {
     let constants: Option<SmallVec<[u32; 6]>> = args.iter().map(|arg| arg.as_constant()).collect();
     if let Some(words) = constants.and_then(|constants| eval::operation(op, &constants)) {
-        return words.into_iter().map(Bits::constant).collect();
+        return words.into_iter().map(KnownBits::constant).collect();
     }
-    let flag = Bits::at_most(1);
+    let flag = KnownBits::at_most(1);
     smallvec![match *op {
         Op::Binary(op) => binary(op, args[0], args[1]),
-        Op::Intrinsic(Intrinsic::Clz) => Bits::at_most(32),
+        Op::Intrinsic(Intrinsic::Clz) => KnownBits::at_most(32),
         Op::Intrinsic(Intrinsic::Rbit) => args[0].map(u32::reverse_bits),
         Op::Intrinsic(Intrinsic::Rev) => args[0].map(u32::swap_bytes),
         Op::Unary(op) => args[0].map(|word| eval::unary(op, word)),
-        Op::Compare(comparison) =>
-            compare(comparison, args[0], args[1]).map_or(flag, |holds| Bits::constant(holds.into())),
+        Op::Compare(test) => compare(test, args[0], args[1]).map_or(flag, |holds| KnownBits::constant(holds.into())),
         Op::Select => match args[0].truth() {
             Some(first) => args[if first { 1 } else { 2 }],
             None => args[1].either(args[2]),
         },
-        Op::AddCarry | Op::SubBorrow => return smallvec![Bits::default(), flag],
+        Op::AddCarry | Op::SubBorrow => return smallvec![KnownBits::default(), flag],
         Op::Float(FloatOp::Eq | FloatOp::Lt | FloatOp::Le, _) => flag,
         Op::Load(access) | Op::XLoad(access) => loaded(access.size),
         Op::Atomic(_, size) => loaded(size),
         Op::Classify | Op::Declassify => args[0],
-        _ => Bits::default(),
+        _ => KnownBits::default(),
     }]
 }
 
-/// What the last few instructions that compute a value say of it.
-pub fn nearby_bits(function: &Function, value: Value, depth: u32) -> Bits {
-    match open_definition(function, value) {
+/// The known bits of one value, from at most `depth` levels of the instructions that compute it.
+pub fn nearby_bits(function: &Function, value: Value, depth: u32) -> KnownBits {
+    match algebraic_definition(function, value) {
         Some(inst) if depth > 0 && inst.results.len() == 1 && !inst.op.is_call() => {
-            let args: Vec<Bits> = inst.args.iter().map(|&arg| nearby_bits(function, arg, depth - 1)).collect();
+            let args: Vec<KnownBits> = inst.args.iter().map(|&arg| nearby_bits(function, arg, depth - 1)).collect();
             transfer(&inst.op, &args)[0]
         }
-        _ => function.as_constant(value).map(Bits::constant).unwrap_or_default(),
+        _ => function.as_constant(value).map(KnownBits::constant).unwrap_or_default(),
     }
 }
 
-fn loaded(size: Size) -> Bits {
-    Bits { zeros: !low_mask(8 * size.bytes()), ones: 0 }
+fn loaded(size: Size) -> KnownBits {
+    KnownBits { zeros: !low_mask(8 * size.bytes()), ones: 0 }
 }
 
-fn compare(comparison: Comparison, a: Bits, b: Bits) -> Option<bool> {
+fn compare(comparison: Comparison, a: KnownBits, b: KnownBits) -> Option<bool> {
     if matches!(comparison, Comparison::Eq | Comparison::Ne) && (a.ones & b.zeros | a.zeros & b.ones) != 0 {
         return Some(comparison == Comparison::Ne);
     }
-    decide(comparison, a.range(comparison), b.range(comparison))
+    decide(comparison, a.interval(comparison), b.interval(comparison))
 }
 
-fn binary(op: BinaryOp, a: Bits, b: Bits) -> Bits {
+fn binary(op: BinaryOp, a: KnownBits, b: KnownBits) -> KnownBits {
     use BinaryOp::*;
-    let low_zeros = |count: u32| Bits { zeros: low_mask(count), ones: 0 };
+    let low_zeros = |count: u32| KnownBits { zeros: low_mask(count), ones: 0 };
     match (op, b.as_constant()) {
         (Add, _) => sum(a, b, 0),
         (Sub, _) => sum(a, b.complement(), 1),
-        (Mul, _) => Bits::at_most(u64::from(a.possible()) * u64::from(b.possible()))
+        (Mul, _) => KnownBits::at_most(u64::from(a.possible()) * u64::from(b.possible()))
             .both(low_zeros(a.zeros.trailing_ones() + b.zeros.trailing_ones())),
-        (And, _) => Bits { zeros: a.zeros | b.zeros, ones: a.ones & b.ones },
-        (Or, _) => Bits { zeros: a.zeros & b.zeros, ones: a.ones | b.ones },
-        (Xor, _) => Bits { zeros: a.zeros & b.zeros | a.ones & b.ones, ones: a.zeros & b.ones | a.ones & b.zeros },
+        (And, _) => KnownBits { zeros: a.zeros | b.zeros, ones: a.ones & b.ones },
+        (Or, _) => KnownBits { zeros: a.zeros & b.zeros, ones: a.ones | b.ones },
+        (Xor, _) => KnownBits { zeros: a.zeros & b.zeros | a.ones & b.ones, ones: a.zeros & b.ones | a.ones & b.zeros },
         (Shl | Shr | Sar | Rotr, Some(count)) => {
-            Bits { zeros: !eval::binary(op, a.possible(), count), ones: eval::binary(op, a.ones, count) }
+            KnownBits { zeros: !eval::binary(op, a.possible(), count), ones: eval::binary(op, a.ones, count) }
         }
         (Shl, None) => low_zeros(a.zeros.trailing_ones()),
-        (Shr, None) => Bits::at_most(a.possible().into()),
-        (DivU, _) => Bits::at_most((a.possible() / b.ones.max(1)).into()),
-        _ => Bits::default(),
+        (Shr, None) => KnownBits::at_most(a.possible().into()),
+        (DivU, _) => KnownBits::at_most((a.possible() / b.ones.max(1)).into()),
+        _ => KnownBits::default(),
     }
 }
 
 /// A carry into a bit is known where the smallest and the largest sum agree on it.
-fn sum(a: Bits, b: Bits, carry: u32) -> Bits {
+fn sum(a: KnownBits, b: KnownBits, carry: u32) -> KnownBits {
     let smallest = a.ones.wrapping_add(b.ones).wrapping_add(carry);
     let largest = a.possible().wrapping_add(b.possible()).wrapping_add(carry);
     let open_carries = (smallest ^ a.ones ^ b.ones) ^ (largest ^ a.possible() ^ b.possible());
     let known = (a.zeros | a.ones) & (b.zeros | b.ones) & !open_carries;
-    Bits { zeros: known & !smallest, ones: known & smallest }
+    KnownBits { zeros: known & !smallest, ones: known & smallest }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::middle::opt::exhaustive::ops::{arithmetic, edge_words, tuples};
+    use crate::middle::opt::test_operands::{ENDS, arithmetic, edge_words, tuples};
 
     /// Which bits are known.
     const MASKS: [u32; 8] = [0, u32::MAX, 1, !1, 0xff, !0xff, 1 << 31, !(1 << 31)];
@@ -180,24 +179,22 @@ mod tests {
         for signature in arithmetic() {
             let (words, masks) = match signature.operands {
                 1 | 2 => (edge_words(), &MASKS[..]),
-                3 => (vec![0, 1, 0x7fff_ffff, 0x8000_0000, u32::MAX], &MASKS[..4]),
+                3 => (ENDS.into(), &MASKS[..4]),
                 _ => (vec![0, 1, u32::MAX], &MASKS[..2]),
             };
-            let partly =
-                |word: u32| masks.iter().map(move |known| (word, Bits { zeros: !word & known, ones: word & known }));
-            let operands: Vec<(u32, Bits)> = words.into_iter().flat_map(partly).collect();
+            let partly = |word: u32| {
+                masks.iter().map(move |known| (word, KnownBits { zeros: !word & known, ones: word & known }))
+            };
+            let operands: Vec<(u32, KnownBits)> = words.into_iter().flat_map(partly).collect();
             for tuple in tuples(&operands, signature.operands) {
-                let (op, (words, known)): (_, (Vec<u32>, Vec<Bits>)) = (&signature.op, tuple.into_iter().unzip());
+                let (op, (words, known)): (_, (Vec<u32>, Vec<KnownBits>)) = (&signature.op, tuple.into_iter().unzip());
                 let Some(results) = eval::operation(op, &words) else { continue };
                 if matches!(op, Op::AddCarry | Op::SubBorrow) && words[2] > 1 {
                     continue;
                 }
                 for (result, bits) in results.into_iter().zip(transfer(op, &known)) {
-                    assert_eq!(
-                        (result & bits.zeros, !result & bits.ones),
-                        (0, 0),
-                        "{op:?} of {words:x?} as {known:x?}"
-                    );
+                    let wrong = result & bits.zeros | !result & bits.ones;
+                    assert_eq!(wrong, 0, "{op:?} of {words:x?} as {known:x?}");
                 }
             }
         }

@@ -1,23 +1,24 @@
-//! Copies blocks, and mends SSA form where a value then has several definitions.
+//! Copies blocks, and repairs SSA form where a value then has several definitions.
 
 use rustc_hash::FxHashMap;
 
-use super::edit::{definitions, reachable};
+use super::analysis::definitions;
+use crate::ir::blocks::reachable;
 use crate::ir::ssa::SsaBuilder;
 use crate::ir::{Block, Function, Value};
 
 /// What became of each block and value.
 #[derive(Default)]
-pub struct Image {
+pub struct Copies {
     pub blocks: FxHashMap<Block, Block>,
     pub values: FxHashMap<Value, Value>,
 }
 
-/// Copies blocks of `source`, or of `function` itself, listed after their dominators. Edges to the first block, and
-/// to blocks that are not listed, keep their targets.
-pub fn copy_blocks(function: &mut Function, source: Option<&Function>, blocks: &[Block]) -> Image {
-    let mut image = Image::default();
-    image.blocks.extend(blocks.iter().map(|&block| (block, function.add_block())));
+/// Copies blocks of `source`, or of `function` itself. Each must be listed after its dominators. Edges to the first
+/// block, and to blocks that are not listed, keep their targets.
+pub fn copy_blocks(function: &mut Function, source: Option<&Function>, blocks: &[Block]) -> Copies {
+    let mut copies = Copies::default();
+    copies.blocks.extend(blocks.iter().map(|&block| (block, function.add_block())));
     let map = |function: &mut Function, values: &FxHashMap<Value, Value>, value: &mut Value| {
         *value = match (values.get(value), source) {
             (Some(&copy), _) => copy,
@@ -26,22 +27,22 @@ pub fn copy_blocks(function: &mut Function, source: Option<&Function>, blocks: &
         }
     };
     for block in blocks {
-        let (mut data, copy) = (source.unwrap_or(function).blocks[*block].clone(), image.blocks[block]);
-        image.values.extend(data.params.iter().map(|&param| (param, function.add_param(copy))));
+        let (mut data, copy) = (source.unwrap_or(function).blocks[*block].clone(), copies.blocks[block]);
+        copies.values.extend(data.params.iter().map(|&param| (param, function.add_param(copy))));
         for &inst in &data.insts {
             let mut inst = source.unwrap_or(function).insts[inst].clone();
-            inst.args.iter_mut().for_each(|arg| map(function, &image.values, arg));
+            inst.args.iter_mut().for_each(|arg| map(function, &copies.values, arg));
             let new = function.append(copy, inst.op, &inst.args, inst.results.len(), inst.span);
             function.insts[new].exact = inst.exact;
-            image.values.extend(inst.results.into_iter().zip(function.insts[new].results.clone()));
+            copies.values.extend(inst.results.into_iter().zip(function.insts[new].results.clone()));
         }
-        data.terminator.uses_mut().for_each(|value| map(function, &image.values, value));
+        data.terminator.uses_mut().for_each(|value| map(function, &copies.values, value));
         for edge in data.terminator.edges.iter_mut().filter(|edge| edge.target != blocks[0]) {
-            edge.target = *image.blocks.get(&edge.target).unwrap_or(&edge.target);
+            edge.target = *copies.blocks.get(&edge.target).unwrap_or(&edge.target);
         }
         function.blocks[copy].terminator = data.terminator;
     }
-    image
+    copies
 }
 
 /// Copies parts of one procedure, none of which may be a copy itself. Until `finish`, uses outside the copies still
@@ -49,24 +50,24 @@ pub fn copy_blocks(function: &mut Function, source: Option<&Function>, blocks: &
 #[derive(Default)]
 pub struct Duplicator {
     definitions: SsaBuilder<Value>,
-    /// The blocks of the original values.
-    homes: FxHashMap<Value, Block>,
+    /// Of the original values.
+    defining_blocks: FxHashMap<Value, Block>,
 }
 
 impl Duplicator {
     /// The copy may be entered only at its first block.
-    pub fn copy(&mut self, function: &mut Function, blocks: &[Block]) -> Image {
-        let image = copy_blocks(function, None, blocks);
+    pub fn copy(&mut self, function: &mut Function, blocks: &[Block]) -> Copies {
+        let copies = copy_blocks(function, None, blocks);
         for &block in blocks {
             for value in definitions(function, block).collect::<Vec<_>>() {
-                let copy = image.values[&value];
+                let copy = copies.values[&value];
                 function.value_names[copy] = function.value_names[value];
-                self.homes.insert(value, block);
+                self.defining_blocks.insert(value, block);
                 self.definitions.define(block, value, value);
-                self.definitions.define(image.blocks[&block], value, copy);
+                self.definitions.define(copies.blocks[&block], value, copy);
             }
         }
-        image
+        copies
     }
 
     /// Gives an edge a copy of its target for itself.
@@ -78,22 +79,22 @@ impl Duplicator {
     }
 
     pub fn finish(mut self, function: &mut Function) {
-        if self.homes.is_empty() {
+        if self.defining_blocks.is_empty() {
             return;
         }
         for block in reachable(function) {
-            let mut mend = |function: &mut Function, value: &mut Value| {
-                if self.homes.get(value).is_some_and(|&home| home != block) {
+            let mut repair = |function: &mut Function, value: &mut Value| {
+                if self.defining_blocks.get(value).is_some_and(|&defining| defining != block) {
                     *value = self.definitions.read(function, block, *value);
                 }
             };
             for inst in function.blocks[block].insts.clone() {
                 let mut args = std::mem::take(&mut function.insts[inst].args);
-                args.iter_mut().for_each(|arg| mend(function, arg));
+                args.iter_mut().for_each(|arg| repair(function, arg));
                 function.insts[inst].args = args;
             }
             let mut terminator = function.blocks[block].terminator.clone();
-            terminator.uses_mut().for_each(|value| mend(function, value));
+            terminator.uses_mut().for_each(|value| repair(function, value));
             function.blocks[block].terminator = terminator;
         }
         for (param, original) in self.definitions.finish(function) {

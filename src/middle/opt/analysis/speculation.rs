@@ -1,4 +1,4 @@
-//! Says what may run early: on a path where the source does not run it, or ahead of something that it follows there.
+//! Speculation: what may run on a path where the source does not run it, or ahead of something that it follows there.
 //!
 //! Every pass that moves an instruction up asks `can_speculate`. Arithmetic always may, and an effect never. In between
 //! are loads, which may fault, and divisions, which trap on zero if the firmware has set `CCR.DIV_0_TRP`. Such an
@@ -8,24 +8,25 @@
 //! ```text
 //! for (...) { if (d != 0) { W_[p] = x / d; } }      the division stays under its guard
 //! for (...) { if (d != 0) { W_[p] = x / 10; } }     it may go before the loop
-//! for (...) { W_[p] = x / d; }                      so may this one, once the loop is known to make a turn
+//! for (...) { W_[p] = x / d; }                      so may this one, once the loop is known to run
 //! ```
 
-use super::edit::open_definition;
-use super::simplify::bits::nearby_bits;
+use super::known_bits::nearby_bits;
+use super::patterns::{algebraic_definition, both_ways};
 use crate::ir::cfg::Cfg;
 use crate::ir::{
     Access, BinaryOp, Block, CEffect, Comparison, Definition, Exit, Function, Globals, InstData, Linkage, Op,
     SectionKind, Value, ValueDef, eval,
 };
+use crate::target::Cost;
 
 /// How many instructions back a divisor's bits are followed, and how many blocks up its guard is looked for.
 const BITS_DEPTH: u32 = 3;
 const GUARDS_CONSULTED: usize = 12;
 
-/// What a pass knows of the place to which an instruction would move. The default knows nothing.
+/// What a pass knows of the point to which an instruction would move. The default knows nothing.
 #[derive(Clone, Copy, Default)]
-pub struct Destination<'a> {
+pub struct InsertionPoint<'a> {
     /// From there, control is sure to reach the instruction, and passes no barrier.
     pub reaches_it: bool,
     /// The block, in which the tests that lead to it hold.
@@ -36,7 +37,7 @@ pub struct Destination<'a> {
 
 /// Whether running an instruction at `to` can do no harm that the program would not have done. That its operands are
 /// available there, and that a load finds the same value, is for the pass to see to.
-pub fn can_speculate(function: &Function, inst: &InstData, to: Destination) -> bool {
+pub fn can_speculate(function: &Function, inst: &InstData, to: InsertionPoint) -> bool {
     match hazard(inst) {
         Hazard::None => true,
         Hazard::Effect => false,
@@ -49,6 +50,16 @@ pub fn can_speculate(function: &Function, inst: &InstData, to: Destination) -> b
             to.globals.is_some_and(|globals| is_dereferenceable(function, globals, address, access))
         }
     }
+}
+
+/// Whether an instruction may run in vain anywhere, and then takes a cycle at most.
+pub fn is_cheap_to_speculate(inst: &InstData) -> bool {
+    let is_quick = match inst.op {
+        Op::Binary(op) => !matches!(op, BinaryOp::DivU | BinaryOp::DivS),
+        Op::Intrinsic(intrinsic) => inst.results.len() <= 1 && intrinsic.row().record.cost == Cost::Alu(1),
+        ref op => matches!(op, Op::Unary(_) | Op::Compare(_) | Op::Select),
+    };
+    is_quick && !inst.exact && !has_hazard(inst)
 }
 
 /// Whether an instruction's operands can matter even where its result does not.
@@ -102,9 +113,10 @@ fn truth_at_zero(function: &Function, condition: Value, word: Value) -> Option<b
     if condition == word {
         return Some(false);
     }
-    let InstData { op: Op::Compare(comparison), args, .. } = open_definition(function, condition)? else { return None };
-    let orders = [(*comparison, args[0], args[1]), (comparison.swapped(), args[1], args[0])];
-    match orders.into_iter().find(|&(_, tested, _)| tested == word)? {
+    let InstData { op: Op::Compare(comparison), args, .. } = algebraic_definition(function, condition)? else {
+        return None;
+    };
+    match both_ways((*comparison, args[0], args[1])).into_iter().find(|&(_, tested, _)| tested == word)? {
         (Comparison::GtU, ..) => Some(false),
         (Comparison::LeU, ..) => Some(true),
         (comparison, _, other) => Some(eval::compare(comparison, 0, function.as_constant(other)?)),

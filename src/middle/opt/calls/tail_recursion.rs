@@ -6,19 +6,20 @@
 use cranelift_entity::SecondaryMap;
 
 use super::{frame_use, rewrite_transfers};
+use crate::ir::blocks::reachable;
 use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::{StackValues, exit_sp};
 use crate::ir::{
     BinaryOp, Block, Builder, CallInfo, Context, Convention, Edge, Exit, Function, Inst, InstData, Op, Terminator,
     Value, ValueDef, Values,
 };
-use crate::middle::opt::edit::{add_forwarder, body, padded, reachable, use_counts};
+use crate::middle::opt::analysis::{InsertionPoint, body, can_speculate, use_counts};
+use crate::middle::opt::edit::{add_forwarder, padded};
 use crate::middle::opt::rule::applied;
-use crate::middle::opt::speculate::{Destination, can_speculate};
 use crate::target::abi::REGISTER_WORDS;
 
 /// A `call` after which its block only returns.
-struct LastCall {
+struct TailCall {
     block: Block,
     position: usize,
     info: CallInfo,
@@ -28,12 +29,12 @@ struct LastCall {
     combined: Option<(BinaryOp, Value)>,
 }
 
-fn last_call(function: &Function, cfg: &Cfg, block: Block) -> Option<LastCall> {
+fn tail_call(function: &Function, cfg: &Cfg, block: Block) -> Option<TailCall> {
     let terminator = &function.blocks[block].terminator;
     let (Exit::XRet { .. }, [sp, returned @ ..]) = (terminator.exit, &terminator.args[..]) else { return None };
     let insts: Vec<&InstData> = body(function, block).collect();
     // What follows the call comes to run before it, and the call may not return.
-    let before_call = Destination { block: Some((cfg, block)), ..Destination::default() };
+    let before_call = InsertionPoint { block: Some((cfg, block)), ..InsertionPoint::default() };
     let position = insts.iter().rposition(|inst| !(inst.op.is_pure() && can_speculate(function, inst, before_call)))?;
     let (call, later) = (insts[position], &insts[position + 1..]);
     let Op::Call(info @ CallInfo { roots: 0, .. }) = call.op else { return None };
@@ -51,10 +52,10 @@ fn last_call(function: &Function, cfg: &Cfg, block: Block) -> Option<LastCall> {
         }
         _ => return None,
     };
-    Some(LastCall { block, position, info, args: call.args.clone(), combined })
+    Some(TailCall { block, position, info, args: call.args.clone(), combined })
 }
 
-impl LastCall {
+impl TailCall {
     /// Leaves what the call's operands and the combined value need.
     fn remove(&self, function: &mut Function) {
         applied();
@@ -71,8 +72,8 @@ impl LastCall {
 /// Only for bounded callees: they cannot be part of a recursion that is meant to overflow.
 pub fn make_tail_calls(function: &mut Function, _: &Context) {
     let cfg = Cfg::new(function);
-    let calls = cfg.order.iter().filter_map(|&block| last_call(function, &cfg, block));
-    let calls: Vec<LastCall> = calls.filter(|call| call.info.bounded && call.combined.is_none()).collect();
+    let calls = cfg.order.iter().filter_map(|&block| tail_call(function, &cfg, block));
+    let calls: Vec<TailCall> = calls.filter(|call| call.info.bounded && call.combined.is_none()).collect();
     if !calls.is_empty() && !frame_use(function).looks_above {
         calls.iter().for_each(|call| call.remove(function));
     }
@@ -186,9 +187,9 @@ fn neutral(op: BinaryOp) -> u32 {
 }
 
 /// The last calls of itself that can become jumps, and the operation of the accumulator that they need.
-fn removable_self_calls(function: &Function) -> (Vec<LastCall>, Option<BinaryOp>) {
+fn removable_self_calls(function: &Function) -> (Vec<TailCall>, Option<BinaryOp>) {
     let (cfg, blocks) = (Cfg::new(function), reachable(function));
-    let mut calls: Vec<LastCall> = blocks.iter().filter_map(|&block| last_call(function, &cfg, block)).collect();
+    let mut calls: Vec<TailCall> = blocks.iter().filter_map(|&block| tail_call(function, &cfg, block)).collect();
     calls.retain(|call| function.as_symbol(call.args[0]) == Some(function.symbol));
     let exits = || blocks.iter().map(|&block| (block, &function.blocks[block].terminator));
     if calls.is_empty() || !has_way_out(function, &cfg) || !frame_use(function).is_self_contained() {

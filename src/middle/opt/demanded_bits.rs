@@ -1,14 +1,19 @@
-//! Removes masks and extensions that change only bits which nothing looks at.
+//! Demanded bits: removes masks and extensions that change only bits which nothing looks at.
 //!
 //! Narrow arithmetic arrives with a mask after every operation. Walking back from effects, exits and whatever may fault
 //! finds the bits of each value that can matter.
+//!
+//! ```text
+//! before:  bits8[p] = (((a + 3) & 255) * a) & 255;
+//! after:   bits8[p] = (a + 3) * a;
+//! ```
 
 use cranelift_entity::SecondaryMap;
 
-use super::edit::{Replacements, body, entry_blocks, incoming_edges, reachable};
+use super::analysis::{body, has_hazard, low_mask};
+use super::edit::Replacements;
 use super::rule::applied;
-use super::simplify::bits::low_mask;
-use super::speculate::has_hazard;
+use crate::ir::blocks::{entry_blocks, incoming_edges, reachable};
 use crate::ir::{BinaryOp, Context, Function, InstData, Op, UnaryOp, Value, ValueDef, eval};
 
 pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {

@@ -1,12 +1,17 @@
-//! Turns the words of a frame that nothing else can see into variables.
+//! Promotes the words of a frame whose address never escapes to SSA values (mem2reg). It takes all of them or none.
+//!
+//! ```text
+//! before:  reserve 1 = p { W_[p] = 1; if (x) { W_[p] = x; } return (W_[p]); }
+//! after:   t = 1; if (x) { t = x; } return (t);
+//! ```
 
 use rustc_hash::FxHashSet;
 
-use super::alias::Aliases;
 use crate::ir::cfg::Cfg;
 use crate::ir::ssa::SsaBuilder;
 use crate::ir::{Function, InstData, Op, Size};
-use crate::middle::opt::edit::{Replacements, body};
+use crate::middle::opt::analysis::{Aliases, body};
+use crate::middle::opt::edit::Replacements;
 use crate::middle::opt::rule::applied;
 
 /// More would only be spilled again.
@@ -14,7 +19,7 @@ const MOST_WORDS: usize = 32;
 
 /// Gives whether it did, which leaves the procedure without a frame.
 pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases) -> bool {
-    if aliases.frame.leaks || !aliases.frame.is_self_contained() {
+    if aliases.frame.escapes || !aliases.frame.is_self_contained() {
         return false;
     }
     let slot = |function: &Function, inst: &InstData| aliases.location(function, inst)?.in_own_frame();
@@ -41,13 +46,12 @@ pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases) -> b
         for inst in std::mem::take(&mut function.blocks[block].insts) {
             let data = &function.insts[inst];
             match slot(function, data) {
-                Some(offset) if data.op.is_store() => {
-                    variables.define(block, offset, replacements.resolve(data.args[1]))
-                }
+                Some(at) if data.op.is_store() => variables.define(block, at, replacements.resolve(data.args[1])),
                 Some(offset) => {
                     let (loaded, value) = (data.results[0], variables.read(function, block, offset));
                     replacements.set(function, loaded, value);
                 }
+                // The frame is gone, and so is the need to claim it.
                 None if matches!(data.op, Op::Claim(_)) && aliases.stack.entry_offset(data.args[0]) != Some(0) => {}
                 None => function.blocks[block].insts.push(inst),
             }

@@ -1,21 +1,25 @@
-//! Wegman and Zadeck's conditional constant propagation, over known bits rather than whole constants.
+//! Sparse conditional constant propagation (SCCP; Wegman and Zadeck), over known bits rather than whole constants.
+//!
+//! ```text
+//! before:  for (i = 0; i < n; i += 4) { if (i & 1) { W_[p] = 0; } }
+//! after:   for (i = 0; i < n; i += 4) { }
+//! ```
 //!
 //! It is optimistic: a block counts only once an edge into it can be taken, and a parameter knows what all such edges
-//! agree on. A parameter that keeps changing is coarsened, so a counter costs a few turns and not one for each bit.
+//! agree on. A parameter that keeps changing is widened, so a counter costs a few visits and not one for each bit.
 
 use std::collections::BTreeSet;
 
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::bits::{Bits, low_mask, transfer};
 use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Edge, Exit, Function, Value};
-use crate::middle::opt::edit::{body, uses};
+use crate::middle::opt::analysis::{KnownBits, body, low_mask, transfer, uses};
 
 /// What holds of each value whenever it is computed.
-pub fn known_bits(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, Bits> {
-    let mut walk = Walk {
+pub fn known_bits(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, KnownBits> {
+    let mut solver = SccpSolver {
         function,
         cfg,
         bits: SecondaryMap::with_capacity(function.values.len()),
@@ -25,18 +29,18 @@ pub fn known_bits(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, Bits> {
         pending: BTreeSet::from([0]),
     };
     for value in function.values.keys() {
-        walk.bits[value] = function.as_constant(value).map(Bits::constant).unwrap_or_default();
+        solver.bits[value] = function.as_constant(value).map(KnownBits::constant).unwrap_or_default();
     }
-    while let Some(position) = walk.pending.pop_first() {
-        walk.visit(cfg.order[position]);
+    while let Some(position) = solver.pending.pop_first() {
+        solver.visit(cfg.order[position]);
     }
-    walk.bits
+    solver.bits
 }
 
-struct Walk<'a> {
+struct SccpSolver<'a> {
     function: &'a Function,
     cfg: &'a Cfg,
-    bits: SecondaryMap<Value, Bits>,
+    bits: SecondaryMap<Value, KnownBits>,
     /// The visited blocks that use each value.
     readers: SecondaryMap<Value, SmallVec<[Block; 4]>>,
     reached: SecondaryMap<Block, bool>,
@@ -45,17 +49,17 @@ struct Walk<'a> {
     pending: BTreeSet<usize>,
 }
 
-/// How often a block is visited before its parameters are coarsened, and before they are given up.
+/// How often a block is visited before its parameters are widened, and before they are given up.
 const PRECISE_VISITS: u32 = 2;
 const MOST_VISITS: u32 = 10;
 
-impl Walk<'_> {
+impl SccpSolver<'_> {
     fn visit(&mut self, block: Block) {
         let function = self.function;
         for inst in body(function, block).filter(|inst| !inst.exact) {
-            let args: SmallVec<[Bits; 4]> = inst.args.iter().map(|&arg| self.bits[arg]).collect();
+            let args: SmallVec<[KnownBits; 4]> = inst.args.iter().map(|&arg| self.bits[arg]).collect();
             // A result that `transfer` leaves out must lose what an earlier visit believed of it.
-            let known = transfer(&inst.op, &args).into_iter().chain(std::iter::repeat(Bits::default()));
+            let known = transfer(&inst.op, &args).into_iter().chain(std::iter::repeat(KnownBits::default()));
             for (&result, bits) in inst.results.iter().zip(known) {
                 self.update(result, bits, block);
             }
@@ -75,10 +79,10 @@ impl Walk<'_> {
         }
     }
 
-    fn update(&mut self, value: Value, bits: Bits, home: Block) -> bool {
+    fn update(&mut self, value: Value, bits: KnownBits, defining: Block) -> bool {
         let changed = std::mem::replace(&mut self.bits[value], bits) != bits;
         if changed {
-            let readers = self.readers[value].iter().filter(|&&reader| reader != home);
+            let readers = self.readers[value].iter().filter(|&&reader| reader != defining);
             self.pending.extend(readers.map(|&reader| self.cfg.position(reader)));
         }
         changed
@@ -92,9 +96,9 @@ impl Walk<'_> {
             let merged = if is_first { self.bits[arg] } else { self.bits[arg].either(self.bits[param]) };
             let bits = match self.visits[target] {
                 ..PRECISE_VISITS => merged,
-                MOST_VISITS.. => Bits::default(),
+                MOST_VISITS.. => KnownBits::default(),
                 _ if merged == self.bits[param] => merged,
-                _ => coarsened(merged),
+                _ => widened(merged),
             };
             changed |= self.update(param, bits, target);
         }
@@ -105,13 +109,13 @@ impl Walk<'_> {
 }
 
 /// Keeps alignment, and the zeros above a byte or a halfword.
-fn coarsened(bits: Bits) -> Bits {
+fn widened(bits: KnownBits) -> KnownBits {
     let width = (32 - bits.zeros.leading_ones()).next_power_of_two().max(8);
-    Bits { zeros: !low_mask(width) | low_mask(bits.zeros.trailing_ones()), ones: 0 }
+    KnownBits { zeros: !low_mask(width) | low_mask(bits.zeros.trailing_ones()), ones: 0 }
 }
 
 /// The edge that an exit takes, if its operand's bits decide that. A switch's may be out of range.
-pub fn chosen_edge(exit: Exit, operand: Bits) -> Option<usize> {
+pub fn chosen_edge(exit: Exit, operand: KnownBits) -> Option<usize> {
     match exit {
         Exit::Branch { .. } => operand.truth().map(|taken| usize::from(!taken)),
         Exit::Switch => operand.as_constant().map(|index| index as usize),

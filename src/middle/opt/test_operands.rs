@@ -1,4 +1,4 @@
-//! Lists of all operations, which stop compiling when one is added and not listed, and the words to try them on.
+//! For tests: lists of all operations, which stop compiling when one is missing, and the words to try them on.
 
 use crate::ir::verify::has_arity;
 use crate::ir::{BinaryOp, Comparison, FloatOp, Intrinsic, Op, Precision, UnaryOp};
@@ -24,14 +24,14 @@ pub fn comparisons() -> [Comparison; 10] {
 }
 
 #[derive(Clone)]
-pub struct Signature {
+pub struct OpSignature {
     pub op: Op,
     pub operands: usize,
     pub results: usize,
 }
 
 /// Every operation whose results are a function of its operands.
-pub fn arithmetic() -> Vec<Signature> {
+pub fn arithmetic() -> Vec<OpSignature> {
     let floats = every!(FloatOp: Add Sub Mul Div Sqrt MulAdd Eq Lt Le FromInt ToInt Resize);
     let ops = cover! { Op:
         Op::Binary(_) => every!(BinaryOp: Add Sub Mul And Or Xor Shl Shr Sar Rotr DivU DivS).map(Op::Binary),
@@ -51,7 +51,7 @@ pub fn arithmetic() -> Vec<Signature> {
     let signature = |op: Op| {
         let mut arities = (1..=6).flat_map(|operands| [(operands, 1), (operands, 2)]);
         let (operands, results) = arities.find(|&(operands, results)| has_arity(&op, operands, results)).unwrap();
-        Signature { op, operands, results }
+        OpSignature { op, operands, results }
     };
     ops.map(signature).collect()
 }

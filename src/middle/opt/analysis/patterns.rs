@@ -1,0 +1,71 @@
+//! Recognises constant offsets from a value, and the comparisons that branches establish.
+
+use crate::ir::cfg::Cfg;
+use crate::ir::stack_values::constant_step;
+use crate::ir::{BinaryOp, Block, Comparison, Exit, Function, InstData, Op, Terminator, Value};
+
+/// Bounds the work on a long chain of additions.
+const LONGEST_CHAIN: usize = 16;
+
+/// `(comparison, a, b)` says that `a comparison b` holds.
+pub type Condition = (Comparison, Value, Value);
+
+/// The instruction that computes a value, if algebra may look at it: that is, unless it is `exact`.
+pub fn algebraic_definition(function: &Function, value: Value) -> Option<&InstData> {
+    function.definition(value).filter(|inst| !inst.exact)
+}
+
+/// The operands of a value that is the result of `op`, if algebra may look at them.
+pub fn binary_operands(function: &Function, value: Value, op: BinaryOp) -> Option<(Value, Value)> {
+    let inst = algebraic_definition(function, value)?;
+    (inst.op == Op::Binary(op)).then(|| (inst.args[0], inst.args[1]))
+}
+
+/// A value as a base plus a constant, for algebra.
+pub fn split_offset(function: &Function, value: Value) -> (Value, u32) {
+    split_through(function, value, algebraic_definition)
+}
+
+/// The same for telling addresses apart, which may look into `exact` code too.
+pub fn split_address_offset(function: &Function, value: Value) -> (Value, u32) {
+    split_through(function, value, Function::definition)
+}
+
+fn split_through(
+    function: &Function,
+    value: Value,
+    definition: fn(&Function, Value) -> Option<&InstData>,
+) -> (Value, u32) {
+    let back = |&(value, total): &(Value, u32)| {
+        let (from, step) = constant_step(function, definition(function, value)?)?;
+        Some((from, total.wrapping_add_signed(step)))
+    };
+    std::iter::successors(Some((value, 0)), back).take(LONGEST_CHAIN).last().unwrap_or((value, 0))
+}
+
+/// A condition as it is written, and with its operands exchanged.
+pub fn both_ways((comparison, a, b): Condition) -> [Condition; 2] {
+    [(comparison, a, b), (comparison.swapped(), b, a)]
+}
+
+/// The condition under which a value is not 0.
+pub fn as_condition(function: &mut Function, value: Value) -> Condition {
+    match algebraic_definition(function, value) {
+        Some(InstData { op: Op::Compare(comparison), args, .. }) => (*comparison, args[0], args[1]),
+        _ => (Comparison::Ne, value, function.constant(0)),
+    }
+}
+
+/// The condition that holds on an edge, if it is a branch's.
+pub fn condition_on_edge(function: &mut Function, from: Block, index: usize) -> Option<Condition> {
+    let Terminator { exit: Exit::Branch { .. }, args, .. } = &function.blocks[from].terminator else { return None };
+    let (comparison, a, b) = as_condition(function, args[0]);
+    Some((if index == 0 { comparison } else { comparison.negated() }, a, b))
+}
+
+/// The condition that holds on the only edge into a block.
+pub fn condition_on_entry(function: &mut Function, cfg: &Cfg, block: Block) -> Option<Condition> {
+    let &[from] = cfg.predecessors(block) else { return None };
+    let index = function.successors(from).position(|next| next == block)?;
+    condition_on_edge(function, from, index)
+}

@@ -1,0 +1,62 @@
+//! Moves a bit rotation from the end of an iteration to the start of the next, where its users take it for free as a
+//! shifted operand. The value then goes round the loop unrotated.
+//!
+//! ```text
+//! before:                     do { t = x ^ n; ...; x = %rotr(t, 7); } while (...);
+//! after:   t = %rotr(x, 25);  do { t = %rotr(t, 7) ^ n; ...; } while (...);
+//! ```
+
+use cranelift_entity::SecondaryMap;
+
+use super::nest::LoopNest;
+use crate::ir::BinaryOp::*;
+use crate::ir::{Context, Function, InstData, Op, Value};
+use crate::middle::opt::analysis::{algebraic_definition, body};
+use crate::middle::opt::edit::compute_param;
+use crate::middle::opt::rule::applied;
+
+pub fn carry_rotations(function: &mut Function, _: &Context) {
+    let is_rotation = |inst: &InstData| inst.op == Op::Binary(Rotr);
+    if !function.insts.values().any(is_rotation) {
+        return;
+    }
+    let Some(nest) = LoopNest::new(function) else { return };
+    // Uses that need the value in a register as it is.
+    let mut plain_uses = SecondaryMap::<Value, u32>::new();
+    for &block in &nest.cfg.order {
+        for inst in body(function, block) {
+            let shiftable = matches!(inst.op, Op::Binary(Add | Sub | And | Or | Xor));
+            for (index, &arg) in inst.args.iter().enumerate() {
+                plain_uses[arg] += u32::from(!shiftable || !is_plain_register(function, inst.args[1 - index]));
+            }
+        }
+        function.blocks[block].terminator.uses().for_each(|value| plain_uses[value] += 1);
+    }
+    for &shape in &nest.shapes {
+        if nest.has_cmm_call(function, shape) {
+            continue;
+        }
+        for (position, param) in function.blocks[shape.header].params.clone().into_iter().enumerate() {
+            let Some((start, next)) = shape.arguments(function, param) else { continue };
+            let Some(rotation) = algebraic_definition(function, next).filter(|inst| is_rotation(inst)) else {
+                continue;
+            };
+            let InstData { args, span, .. } = rotation.clone();
+            let (Some(count), 0, 1) = (function.as_constant(args[1]), plain_uses[param], plain_uses[next]) else {
+                continue;
+            };
+            applied();
+            let undone = shape.builder(function, shape.preheader).binary(Rotr, start, count.wrapping_neg() % 32);
+            function.blocks[shape.preheader].terminator.edges[0].args[position] = undone;
+            shape.back_edge(function).args[position] = args[0];
+            let again = function.add_inst(Op::Binary(Rotr), &args, 0, span);
+            compute_param(function, shape.header, position, again);
+        }
+    }
+}
+
+/// An operand that leaves the other free to be shifted.
+fn is_plain_register(function: &Function, value: Value) -> bool {
+    let is_shift = |inst: &InstData| matches!(inst.op, Op::Binary(Shl | Shr | Sar | Rotr));
+    !function.is_immediate(value) && !function.definition(value).is_some_and(is_shift)
+}

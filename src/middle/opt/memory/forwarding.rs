@@ -1,0 +1,166 @@
+//! Store-to-load forwarding and redundant-load elimination. A store of what memory already holds goes too.
+//!
+//! ```text
+//! before:  W_[p] = x; W_[p + 4] = 0; return (W_[p]);
+//! after:   W_[p] = x; W_[p + 4] = 0; return (x);
+//! ```
+//!
+//! A walk in reverse postorder keeps a short list of the values that memory is known to hold. At a merge, only what all
+//! paths agree on stays, so each value in the list dominates the point. Reusing a value keeps it in a register, so an old
+//! one is loaded again, and only constants are carried into a long loop.
+
+use cranelift_entity::SecondaryMap;
+
+use crate::ir::cfg::Cfg;
+use crate::ir::loops::Loops;
+use crate::ir::{Access, Block, Builder, Function, Inst, Op, Size, Symbol, Value};
+use crate::middle::opt::analysis::{Aliases, MemoryLocation, is_barrier, low_mask};
+use crate::middle::opt::edit::Replacements;
+use crate::middle::opt::rule::applied;
+
+/// Bounds the work for each access.
+const MOST_KNOWN: usize = 48;
+
+/// Instructions after which a value is cheaper to load again than to keep.
+const LONGEST_KEPT: usize = 64;
+
+/// Gives whether a load was replaced.
+pub fn forward_to_loads(
+    function: &mut Function,
+    cfg: &Cfg,
+    aliases: &Aliases,
+    spares_frames: &dyn Fn(Symbol) -> bool,
+) -> bool {
+    let replacements = Replacements::default();
+    let mut forwarder = Forwarder { function, aliases, spares_frames, known: Vec::new(), clock: 0, replacements };
+    let loops = Loops::new(cfg);
+    let mut at_end = SecondaryMap::<Block, Vec<Available>>::new();
+    for &block in &cfg.order {
+        forwarder.enter(block, cfg, &loops, &at_end);
+        for inst in std::mem::take(&mut forwarder.function.blocks[block].insts) {
+            forwarder.visit(block, inst);
+        }
+        at_end[block] = std::mem::take(&mut forwarder.known);
+    }
+    forwarder.replacements.apply(function)
+}
+
+/// The low bytes of `value` are at `location`.
+#[derive(Clone, Copy)]
+struct Available {
+    location: MemoryLocation,
+    value: Value,
+    /// The load that gave the value, if it was not stored.
+    loaded: Option<Access>,
+    is_root: bool,
+    since: usize,
+}
+
+struct Forwarder<'a> {
+    function: &'a mut Function,
+    aliases: &'a Aliases<'a>,
+    spares_frames: &'a dyn Fn(Symbol) -> bool,
+    known: Vec<Available>,
+    /// The instructions visited so far.
+    clock: usize,
+    replacements: Replacements,
+}
+
+impl Forwarder<'_> {
+    fn enter(&mut self, block: Block, cfg: &Cfg, loops: &Loops, at_end: &SecondaryMap<Block, Vec<Available>>) {
+        // A block that closes an irreducible cycle has not been visited, and so knows nothing.
+        let mut sources = cfg.predecessors(block).iter().filter(|&&from| !cfg.dominates(block, from));
+        self.known = sources.next().map(|&from| at_end[from].clone()).unwrap_or_default();
+        let essence = |content: &Available| (content.location, content.value, content.loaded, content.is_root);
+        for &from in sources {
+            self.known.retain(|content| at_end[from].iter().any(|other| essence(other) == essence(content)));
+        }
+        if let Some(id) = loops.headed_by(block) {
+            let members = &loops.all[id].blocks;
+            let length: usize = members.iter().map(|&member| self.function.blocks[member].insts.len()).sum();
+            self.known.retain(|content| length <= LONGEST_KEPT / 2 || self.function.is_immediate(content.value));
+            for &member in members {
+                if self.known.is_empty() {
+                    break;
+                }
+                self.function.blocks[member].insts.clone().into_iter().for_each(|inst| self.forget_changed(inst));
+            }
+        }
+    }
+
+    fn forget_changed(&mut self, inst: Inst) {
+        let (function, aliases) = (&*self.function, self.aliases);
+        let data = &function.insts[inst];
+        if matches!(data.op, Op::XCall(..))
+            && function.as_symbol(data.args[0]).is_some_and(self.spares_frames)
+            && let Some(sp) = aliases.stack.entry_offset(data.args[1])
+        {
+            // The callee cannot change the slots above its return address. Only constants can cross the call for free.
+            self.known.retain(|content| {
+                let is_above = content.location.in_own_frame().is_some_and(|offset| offset >= sp + 4);
+                is_above
+                    && aliases.is_private(content.location)
+                    && function.is_immediate(content.value)
+                    && !content.is_root
+            });
+        } else if is_barrier(&data.op) {
+            self.known.clear();
+        } else if data.op.is_store()
+            && let Some(written) = aliases.location(function, data)
+        {
+            self.known.retain(|content| !aliases.may_overlap(content.location, written));
+        }
+    }
+
+    fn visit(&mut self, block: Block, inst: Inst) {
+        self.clock += 1;
+        self.replacements.resolve_all(&mut self.function.insts[inst].args);
+        let data = &self.function.insts[inst];
+        let access = data.op.access().filter(|access| !access.volatile && access.size != Size::Double && !data.exact);
+        let Some((access, location)) = access.zip(self.aliases.location(self.function, data)) else {
+            self.forget_changed(inst);
+            return self.function.blocks[block].insts.push(inst);
+        };
+        let held = self.known.iter().find(|content| content.location == location).copied();
+        let (value, loaded) = if data.op.is_load() { (data.results[0], Some(access)) } else { (data.args[1], None) };
+        match held {
+            Some(held) if loaded.is_some() && self.is_worth_reusing(held) => {
+                applied();
+                let reused = self.as_loaded(block, inst, access, held);
+                return self.replacements.set(self.function, value, reused);
+            }
+            // Storing a word again may change whether its slot is a root.
+            Some(held) if held.value == value && !self.aliases.frame.stores_roots => return applied(),
+            _ => self.forget_changed(inst),
+        }
+        self.function.blocks[block].insts.push(inst);
+        self.known.retain(|content| content.location != location);
+        if self.aliases.can_forward(self.function, value) {
+            if self.known.len() == MOST_KNOWN {
+                self.known.remove(0);
+            }
+            self.known.push(Available { location, value, loaded, is_root: access.root, since: self.clock });
+        }
+    }
+
+    fn is_worth_reusing(&self, content: Available) -> bool {
+        self.clock - content.since <= LONGEST_KEPT
+            || self.function.is_immediate(content.value)
+            || self.aliases.is_private(content.location)
+    }
+
+    /// What a load would give, made from the value that memory holds.
+    fn as_loaded(&mut self, block: Block, load: Inst, access: Access, held: Available) -> Value {
+        let span = self.function.insts[load].span;
+        let mut ir = Builder::new(self.function, block, span, false);
+        let value =
+            if held.loaded.is_some() { held.value } else { ir.and(held.value, low_mask(8 * access.size.bytes())) };
+        // A load decides whether its value is secret, whatever was stored, so its replacement needs the same mark. Where
+        // nothing is secret, the mark would only hide the value from algebra.
+        let is_marked = held.loaded.is_some_and(|earlier| earlier.secret == access.secret);
+        if !ir.function.attributes.handles_secrets || is_marked {
+            return value;
+        }
+        ir.emit(if access.secret { Op::Classify } else { Op::Declassify }, &[value], 1)[0]
+    }
+}
