@@ -10,7 +10,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::analysis::{body, has_hazard, low_mask};
+use super::analysis::{has_hazard, low_mask};
 use super::edit::Replacements;
 use super::rule::applied;
 use crate::ir::blocks::{entry_blocks, incoming_edges, reachable};
@@ -25,7 +25,7 @@ pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {
     for &block in &blocks {
         let data = &function.blocks[block];
         data.params.iter().enumerate().for_each(|(position, &param)| positions[param] = position);
-        body(function, block).filter(|inst| has_hazard(inst)).for_each(|inst| demand(function, inst, 0, &mut pending));
+        function.body(block).filter(|inst| has_hazard(inst)).for_each(|inst| demand(function, inst, 0, &mut pending));
         pending.extend(data.terminator.args.iter().map(|&arg| (arg, u32::MAX)));
     }
     let mut demanded = SecondaryMap::<Value, u32>::with_capacity(function.values.len());
@@ -37,14 +37,14 @@ pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {
         match function.values[value] {
             ValueDef::Result(inst) => demand(function, &function.insts[inst], demanded[value], &mut pending),
             ValueDef::Param(block) if !entries[block] => {
-                let edges = incoming[block].iter().map(|&(from, index)| &function.blocks[from].terminator.edges[index]);
+                let edges = incoming[block].iter().map(|&(from, index)| function.edge(from, index));
                 pending.extend(edges.map(|edge| (edge.args[positions[value]], demanded[value])));
             }
             _ => {}
         }
     }
 
-    let insts = blocks.iter().flat_map(|&block| body(function, block));
+    let insts = blocks.iter().flat_map(|&block| function.body(block));
     let idle: Vec<(Value, Value)> = insts
         .filter(|inst| changed_bits(function, inst).is_some_and(|changed| changed & demanded[inst.results[0]] == 0))
         .map(|inst| (inst.results[0], inst.args[0]))

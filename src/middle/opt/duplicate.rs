@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashMap;
 
-use super::analysis::definitions;
 use crate::ir::blocks::reachable;
 use crate::ir::ssa::SsaBuilder;
 use crate::ir::{Block, Function, Value};
@@ -59,7 +58,7 @@ impl Duplicator {
     pub fn copy(&mut self, function: &mut Function, blocks: &[Block]) -> Copies {
         let copies = copy_blocks(function, None, blocks);
         for &block in blocks {
-            for value in definitions(function, block).collect::<Vec<_>>() {
+            for value in function.definitions(block).collect::<Vec<_>>() {
                 let copy = copies.values[&value];
                 function.value_names[copy] = function.value_names[value];
                 self.defining_blocks.insert(value, block);
@@ -72,9 +71,9 @@ impl Duplicator {
 
     /// Gives an edge a copy of its target for itself.
     pub fn copy_target(&mut self, function: &mut Function, from: Block, index: usize) -> Block {
-        let target = function.blocks[from].terminator.edges[index].target;
+        let target = function.edge(from, index).target;
         let copy = self.copy(function, &[target]).blocks[&target];
-        function.blocks[from].terminator.edges[index].target = copy;
+        function.edge_mut(from, index).target = copy;
         copy
     }
 

@@ -8,10 +8,9 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::analysis::{arm_exit, body, has_call, is_cheap_to_speculate, use_counts};
+use super::analysis::{arm_exit, has_call, is_cheap_to_speculate};
 use super::edit::{Replacements, compute_param};
 use super::rule::applied;
-use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
 use crate::ir::{Block, Context, Exit, Function, InstData, Op, Value};
 
@@ -19,7 +18,7 @@ const LONGEST_ARM: usize = 12;
 
 /// Gives whether anything moved.
 pub fn factor_arms(function: &mut Function, _: &Context) -> bool {
-    let cfg = Cfg::new(function);
+    let cfg = function.cfg();
     let join_of = |arm: Block| {
         let edge = arm_exit(function, &cfg, arm)?;
         (function.blocks[arm].insts.len() <= LONGEST_ARM && !has_call(function, arm)).then_some(edge.target)
@@ -34,7 +33,7 @@ pub fn factor_arms(function: &mut Function, _: &Context) -> bool {
     if diamonds.is_empty() {
         return false;
     }
-    let (stack, uses) = (StackValues::new(function, &cfg), use_counts(function, &cfg.order));
+    let (stack, uses) = (function.stack_values(), function.use_counts(&cfg.order));
     let (mut replacements, mut sunk) = (Replacements::default(), false);
     for (fork, arms, join) in diamonds {
         if cfg.predecessors(join).len() == 2 {
@@ -51,7 +50,7 @@ fn hoist_common(function: &mut Function, fork: Block, [first, second]: [Block; 2
         replacements.resolve_all(&mut function.insts[inst].args);
         let data = &function.insts[inst];
         let is_twin = |other: &InstData| is_cheap_to_speculate(other) && other.op == data.op && other.args == data.args;
-        let (Some(at), true) = (body(function, first).position(is_twin), is_cheap_to_speculate(data)) else { continue };
+        let (Some(at), true) = (function.body(first).position(is_twin), is_cheap_to_speculate(data)) else { continue };
         applied();
         let twin = function.blocks[first].insts.remove(at);
         function.blocks[second].insts.retain(|&other| other != inst);
@@ -72,7 +71,7 @@ fn sink_common(
     let mut sunk = false;
     for position in 0..function.blocks[join].params.len() {
         let candidate = |arm: Block| {
-            let passed = function.blocks[arm].terminator.edges[0].args[position];
+            let passed = function.edge(arm, 0).args[position];
             let inst = *function.blocks[arm].insts.iter().find(|&&it| function.insts[it].results[..] == [passed])?;
             let data = &function.insts[inst];
             let can_sink = matches!(data.op, Op::Binary(_) | Op::Unary(_) | Op::Intrinsic(_))
@@ -89,7 +88,7 @@ fn sink_common(
         applied();
         for (arm, inst) in arms.into_iter().zip([first, second]) {
             function.blocks[arm].insts.retain(|&other| other != inst);
-            function.blocks[arm].terminator.edges[0].args[position] = function.insts[inst].args[0];
+            function.edge_mut(arm, 0).args[position] = function.insts[inst].args[0];
         }
         compute_param(function, join, position, first);
         sunk = true;

@@ -2,14 +2,12 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::blocks::reachable;
-use crate::ir::{DataId, Definition, Exit, Function, Module, Symbol, ValueDef};
+use crate::ir::{DataId, Definition, Module, Symbol};
 use crate::options::Options;
 
 /// A dropped block of data keeps its index, but has no bytes left, and its labels all stand at its start.
 pub fn remove_dead_procedures(module: &mut Module, _: &Options) {
-    let mut procedures = SecondaryMap::<Symbol, Option<&Function>>::new();
-    module.functions.iter().for_each(|function| procedures[function.symbol] = Some(function));
+    let positions = module.positions();
     let symbols = &module.globals.symbols;
     let mut pending: Vec<Symbol> = symbols.keys().filter(|&symbol| symbols[symbol].exported).collect();
     let mut needed = SecondaryMap::<Symbol, bool>::new();
@@ -18,8 +16,8 @@ pub fn remove_dead_procedures(module: &mut Module, _: &Options) {
         if std::mem::replace(&mut needed[symbol], true) {
             continue;
         }
-        if let Some(function) = procedures[symbol] {
-            for_each_reference(function, |symbol| pending.push(symbol));
+        if let Some(position) = positions[symbol] {
+            pending.extend(module.functions[position].references().symbols());
         } else if let Definition::Data { block, .. } = symbols[symbol].definition
             && !std::mem::replace(&mut needed_data[block], true)
         {
@@ -36,19 +34,5 @@ pub fn remove_dead_procedures(module: &mut Module, _: &Options) {
         {
             *offset = 0;
         }
-    }
-}
-
-/// Visits a symbol once for each time that a procedure mentions it.
-pub(super) fn for_each_reference(function: &Function, mut visit: impl FnMut(Symbol)) {
-    let symbol_of = |value| if let ValueDef::Address(symbol, _) = function.values[value] { Some(symbol) } else { None };
-    for block in reachable(function) {
-        let data = &function.blocks[block];
-        for inst in data.insts.iter().map(|&inst| &function.insts[inst]) {
-            let onward = inst.op.call_info().and_then(|info| info.onward);
-            inst.args.iter().copied().filter_map(symbol_of).chain(onward).for_each(&mut visit);
-        }
-        let onward = if let Exit::XJump { info, .. } = data.terminator.exit { info.onward } else { None };
-        data.terminator.uses().filter_map(symbol_of).chain(onward).for_each(&mut visit);
     }
 }

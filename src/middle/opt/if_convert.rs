@@ -7,10 +7,8 @@
 //! after:   a = %select(a < b, a + 1, a);
 //! ```
 
-use super::analysis::{arm_exit, body, is_cheap_to_speculate};
+use super::analysis::{arm_exit, is_cheap_to_speculate};
 use super::rule::applied;
-use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::StackValues;
 use crate::ir::{Context, Edge, Exit, Function, Op, Terminator, Value, ValueDef};
 
 /// The most instructions that may run in vain, or that an arm may come to with its moves.
@@ -18,11 +16,11 @@ const MOST_SPECULATED: usize = 2;
 
 /// Gives whether it converted any.
 pub fn convert_branches(function: &mut Function, _: &Context) -> bool {
-    let cfg = Cfg::new(function);
+    let cfg = function.cfg();
     if cfg.order.len() < 2 {
         return false;
     }
-    let stack = StackValues::new(function, &cfg);
+    let stack = function.stack_values();
     let mut converted = false;
     for &block in cfg.order.iter().rev() {
         let Terminator { exit: Exit::Branch { likely: None }, args, edges, span } = &function.blocks[block].terminator
@@ -31,7 +29,7 @@ pub fn convert_branches(function: &mut Function, _: &Context) -> bool {
         };
         let (condition, span) = (args[0], *span);
         let follow = |edge: &Edge| match arm_exit(function, &cfg, edge.target) {
-            Some(onward) if body(function, edge.target).all(is_cheap_to_speculate) => {
+            Some(onward) if function.body(edge.target).all(is_cheap_to_speculate) => {
                 (Some(edge.target), onward.clone())
             }
             _ => (None, edge.clone()),

@@ -11,9 +11,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::analysis::{
-    algebraic_definition, body, both_ways, condition_on_edge, condition_on_entry, has_call, split_offset,
-};
+use super::analysis::{algebraic_definition, both_ways, condition_on_edge, condition_on_entry, has_call, split_offset};
 use super::duplicate::Duplicator;
 use super::edit::keep_edge;
 use super::rule::applied;
@@ -25,14 +23,14 @@ use crate::options::tuning;
 /// Gives whether any edge was threaded.
 pub fn thread_jumps(function: &mut Function, context: &Context) -> bool {
     let largest = tuning::THREADED_BLOCK[context.level()];
-    let cfg = Cfg::new(function);
+    let cfg = function.cfg();
     let incoming = incoming_edges(function, &cfg.order);
     let mut decided = Vec::new();
     for &block in &cfg.order {
         // A way past a loop's header would be a second way into the loop.
         let is_join = incoming[block].iter().all(|&(from, _)| cfg.position(from) < cfg.position(block));
         let is_small = function.blocks[block].terminator.edges.len() > 1
-            && body(function, block).count() < largest
+            && function.body(block).count() < largest
             && !has_call(function, block);
         if incoming[block].len() > 1 && is_join && is_small {
             let outcomes =
@@ -59,7 +57,7 @@ const BLOCKS_CONSULTED: usize = 4;
 
 /// The edge by which a block is always left when it is entered by this one.
 pub fn decided_exit(function: &mut Function, cfg: &Cfg, from: Block, index: usize) -> Option<usize> {
-    let above = std::iter::successors(Some(from), |&block| cfg.immediate_dominator(block)).take(BLOCKS_CONSULTED);
+    let above = cfg.dominators(from).take(BLOCKS_CONSULTED);
     let mut conditions: Vec<_> = above.filter_map(|block| condition_on_entry(function, cfg, block)).collect();
     conditions.extend(condition_on_edge(function, from, index));
     let function = &*function;
@@ -76,13 +74,13 @@ pub fn decided_exit(function: &mut Function, cfg: &Cfg, from: Block, index: usiz
         alike.find(|&(held, ..)| held == asked || held == asked.negated()).map(|(held, ..)| held == asked)
     };
 
-    let edge = &function.blocks[from].terminator.edges[index];
+    let edge = function.edge(from, index);
     let target = &function.blocks[edge.target];
     let mut local: FxHashMap<Value, Symbolic> =
         target.params.iter().zip(&edge.args).map(|(&param, &arg)| (param, outside(arg))).collect();
     let meaning =
         |local: &FxHashMap<Value, Symbolic>, value: Value| local.get(&value).copied().unwrap_or_else(|| outside(value));
-    for inst in body(function, edge.target).filter(|inst| !inst.exact) {
+    for inst in function.body(edge.target).filter(|inst| !inst.exact) {
         let args: Vec<Symbolic> = inst.args.iter().map(|&arg| meaning(&local, arg)).collect();
         let words: Option<Vec<u32>> = args.iter().map(|&(base, word)| base.is_none().then_some(word)).collect();
         let known = match inst.op {

@@ -5,7 +5,7 @@
 //! after:   if (c - 48 <= 9) { ... }
 //! ```
 
-use super::analysis::{Interval, KnownBits, condition_on_edge, is_signed, use_counts};
+use super::analysis::{Interval, KnownBits, condition_on_edge};
 use super::rule::applied;
 use crate::ir::blocks::{incoming_edges, reachable};
 use crate::ir::{Block, Builder, Comparison, Context, Exit, Function, Value};
@@ -14,7 +14,7 @@ use crate::ir::{Block, Builder, Comparison, Context, Exit, Function, Value};
 pub fn merge_range_tests(function: &mut Function, _: &Context) -> bool {
     let blocks = reachable(function);
     let incoming = incoming_edges(function, &blocks);
-    let uses = use_counts(function, &blocks);
+    let uses = function.use_counts(&blocks);
     let mut merged = false;
     for second in blocks {
         let (&[(first, inward)], &[test]) = (&incoming[second][..], &function.blocks[second].insts[..]) else {
@@ -41,7 +41,7 @@ pub fn merge_range_tests(function: &mut Function, _: &Context) -> bool {
         let distance = ir.add(x, (low as u32).wrapping_neg());
         let comparison = if inward == 0 { Comparison::LeU } else { Comparison::GtU };
         function.blocks[first].terminator.args[0] = ir.compare(comparison, distance, (high - low) as u32);
-        function.blocks[first].terminator.edges[inward] = inside;
+        *function.edge_mut(first, inward) = inside;
         merged = true;
     }
     merged
@@ -60,5 +60,5 @@ fn passing_range(function: &mut Function, block: Block, edge: usize) -> Option<(
         GeU | GeS => (bound, most),
         Eq | Ne => return None,
     };
-    Some((x, range, is_signed(comparison)))
+    Some((x, range, comparison.is_signed()))
 }

@@ -11,11 +11,9 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::analysis::use_counts;
 use super::edit::{Replacements, keep_edge};
 use crate::base::source::Span;
 use crate::ir::blocks::{entry_blocks, incoming_edges, reachable, retain_params};
-use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Context, Edge, Exit, Function, Terminator, Value};
 
 /// `simplify_cfg` with the signature of a row in the table of passes.
@@ -35,8 +33,8 @@ pub fn simplify_cfg(function: &mut Function) -> bool {
 }
 
 fn bypass_empty_blocks(function: &mut Function) {
-    let cfg = Cfg::new(function);
-    let counts = use_counts(function, &cfg.order);
+    let cfg = function.cfg();
+    let counts = function.use_counts(&cfg.order);
     let mut can_bypass = SecondaryMap::<Block, bool>::new();
     let mut own_uses = SecondaryMap::<Value, u32>::new();
     for &block in &cfg.order {
@@ -54,13 +52,13 @@ fn bypass_empty_blocks(function: &mut Function) {
             continue;
         }
         for index in 0..function.blocks[block].terminator.edges.len() {
-            let edge = &function.blocks[block].terminator.edges[index];
+            let edge = function.edge(block, index);
             let middle = &function.blocks[edge.target];
             if can_bypass[edge.target] && middle.terminator.exit == Exit::Goto {
                 let onward = &middle.terminator.edges[0];
                 let passed: FxHashMap<Value, Value> = middle.params.iter().copied().zip(edge.args.clone()).collect();
                 let args = onward.args.iter().map(|arg| *passed.get(arg).unwrap_or(arg)).collect();
-                function.blocks[block].terminator.edges[index] = Edge { target: onward.target, args };
+                *function.edge_mut(block, index) = Edge { target: onward.target, args };
             }
         }
         if let Some(index) = only_choice(function, &function.blocks[block].terminator) {
@@ -82,13 +80,13 @@ fn only_choice(function: &Function, terminator: &Terminator) -> Option<usize> {
 
 /// Removes parameters that always get one value, or the same values as an earlier parameter.
 fn remove_redundant_params(function: &mut Function) -> bool {
-    let order = Cfg::new(function).order;
-    let incoming = incoming_edges(function, &order);
+    let cfg = function.cfg();
+    let incoming = incoming_edges(function, &cfg.order);
     let entries = entry_blocks(function);
     let mut replacements = Replacements::default();
     let mut changed = true;
     while std::mem::take(&mut changed) {
-        for &block in order.iter().filter(|&&block| !entries[block]) {
+        for &block in cfg.order.iter().filter(|&&block| !entries[block]) {
             let mut seen: FxHashMap<Vec<Option<Value>>, Value> = FxHashMap::default();
             for position in 0..function.blocks[block].params.len() {
                 let param = function.blocks[block].params[position];
@@ -97,7 +95,7 @@ fn remove_redundant_params(function: &mut Function) -> bool {
                 }
                 let arguments: Vec<Option<Value>> = incoming[block]
                     .iter()
-                    .map(|&(from, index)| function.blocks[from].terminator.edges[index].args[position])
+                    .map(|&(from, index)| function.edge(from, index).args[position])
                     .map(|arg| Some(replacements.resolve(arg)).filter(|&arg| arg != param))
                     .collect();
                 let mut others = arguments.iter().flatten().copied();
@@ -110,7 +108,7 @@ fn remove_redundant_params(function: &mut Function) -> bool {
             }
         }
     }
-    for block in order {
+    for &block in &cfg.order {
         retain_params(function, block, &incoming[block], |param| !replacements.contains(param));
     }
     replacements.apply(function)

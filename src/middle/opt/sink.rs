@@ -11,12 +11,9 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::analysis::{
-    CallFreeRegion, InsertionPoint, body, call_free_regions, can_speculate, has_cmm_call, is_barrier,
-};
+use super::analysis::{CallFreeRegion, InsertionPoint, call_free_regions, can_speculate, has_cmm_call, is_barrier};
 use super::rule::applied;
 use crate::ir::cfg::Cfg;
-use crate::ir::loops::Loops;
 use crate::ir::stack_values::constant_step;
 use crate::ir::{Block, Context, Exit, Function, Inst, InstData, Op, Value};
 
@@ -24,7 +21,7 @@ use crate::ir::{Block, Context, Exit, Function, Inst, InstData, Op, Value};
 const FURTHEST: usize = 8;
 
 pub fn sink(function: &mut Function, _: &Context) {
-    let cfg = Cfg::new(function);
+    let cfg = function.cfg();
     if cfg.order.len() > 1 {
         rematerialise_comparisons(function, &cfg);
         sink_past_branches(function, &cfg);
@@ -38,11 +35,10 @@ pub fn sink(function: &mut Function, _: &Context) {
 /// Puts a block on each loop exit that has arguments, so that `sink` can move their computation out of the loop.
 /// `simplify_cfg` removes the blocks that stay empty.
 pub fn split_loop_exits(function: &mut Function, _: &Context) {
-    let cfg = Cfg::new(function);
-    let loops = Loops::new(&cfg);
+    let (cfg, loops) = (function.cfg(), function.loops());
     for &block in &cfg.order {
         for index in 0..function.blocks[block].terminator.edges.len() {
-            let edge = &function.blocks[block].terminator.edges[index];
+            let edge = function.edge(block, index);
             if loops.is_exit(block, edge.target) && !edge.args.is_empty() {
                 function.split_edge(block, index);
             }
@@ -134,13 +130,12 @@ fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
     let (mut calls, mut barriers) = (SecondaryMap::<Block, bool>::new(), SecondaryMap::<Block, bool>::new());
     for &block in &cfg.order {
         calls[block] = has_cmm_call(function, block);
-        barriers[block] = body(function, block).any(|inst| is_barrier(&inst.op));
+        barriers[block] = function.body(block).any(|inst| is_barrier(&inst.op));
     }
     // The nearest block that dominates all uses of each value.
     let mut needed = SecondaryMap::<Value, Option<Block>>::new();
     let note = |needed: &mut SecondaryMap<Value, Option<Block>>, value: Value, user: Block| {
-        let mut above = std::iter::successors(needed[value].or(Some(user)), |&block| cfg.immediate_dominator(block));
-        needed[value] = above.find(|&block| cfg.dominates(block, user));
+        needed[value] = cfg.dominators(needed[value].unwrap_or(user)).find(|&block| cfg.dominates(block, user));
     };
     let mut arrivals = SecondaryMap::<Block, Vec<Inst>>::new();
     for &block in cfg.order.iter().rev() {
@@ -148,7 +143,7 @@ fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
         function.blocks[block].terminator.uses().filter(is_computed).for_each(|value| note(&mut needed, value, block));
         let mut kept = Vec::new();
         let (mut is_before_call, mut is_before_barrier) = (false, false);
-        let accesses = body(function, block).filter(|inst| inst.op.access().is_some_and(|access| access.offset == 0));
+        let accesses = function.body(block).filter(|inst| inst.op.access().is_some_and(|access| access.offset == 0));
         let pointers: FxHashSet<Value> = accesses.map(|inst| inst.args[0]).collect();
         for &inst in function.blocks[block].insts.iter().rev() {
             let data = &function.insts[inst];

@@ -9,7 +9,6 @@
 
 use rustc_hash::FxHashSet;
 
-use super::analysis::{body, use_counts};
 use super::edit::Replacements;
 use super::rule::{Rewrite, rewrite};
 use crate::ir::BinaryOp::{self, *};
@@ -20,15 +19,15 @@ use crate::options::tuning;
 
 pub fn reduce_strength(function: &mut Function, context: &Context) {
     let blocks = reachable(function);
-    let counts = use_counts(function, &blocks);
+    let counts = function.use_counts(&blocks);
     let mut replacements = Replacements::default();
     // A slow multiplier does not beat the divider.
     let has_fast_multiply = !context.options.target.core().slow_multiplier;
     let for_speed = !tuning::FOR_SIZE[context.level()];
     for block in blocks {
-        let sums = body(function, block).filter(|inst| matches!(inst.op, Op::Binary(Add | Sub)));
+        let sums = function.body(block).filter(|inst| matches!(inst.op, Op::Binary(Add | Sub)));
         let addends: FxHashSet<Value> = sums.flat_map(|inst| inst.args.clone()).collect();
-        let comparisons = body(function, block).filter(|inst| matches!(inst.op, Op::Compare(_)) && !inst.exact);
+        let comparisons = function.body(block).filter(|inst| matches!(inst.op, Op::Compare(_)) && !inst.exact);
         let tests: FxHashSet<Value> = comparisons.map(|inst| inst.results[0]).collect();
         for inst in std::mem::take(&mut function.blocks[block].insts) {
             function.blocks[block].insts.push(inst);

@@ -3,9 +3,10 @@
 //! Cmm has no types or provenance to go by, so only constant distances from known bases tell accesses apart. `W_[p]` and
 //! `W_[p + 4]` are apart, and so are two blocks of data; `W_[p]` and `W_[q]` may overlap.
 
+use std::sync::Arc;
+
 use super::frame_use::FrameUse;
 use super::patterns::split_address_offset;
-use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::{self, StackValues};
 use crate::ir::{
     Block, DataId, Definition, Function, Globals, Inst, InstData, Op, SectionKind, Symbol, Value, ValueDef,
@@ -51,14 +52,13 @@ pub struct LocatedAccess {
 
 pub struct Aliases<'a> {
     globals: &'a Globals,
-    pub stack: StackValues,
+    pub stack: Arc<StackValues>,
     pub frame: FrameUse,
 }
 
 impl<'a> Aliases<'a> {
-    pub fn new(function: &Function, cfg: &Cfg, globals: &'a Globals) -> Self {
-        let stack = StackValues::new(function, cfg);
-        Self { globals, frame: FrameUse::new(function, cfg, &stack), stack }
+    pub fn new(function: &Function, globals: &'a Globals) -> Self {
+        Self { globals, frame: FrameUse::of(function), stack: function.stack_values() }
     }
 
     /// Where a load or store goes.

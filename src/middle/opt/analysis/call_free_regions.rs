@@ -5,9 +5,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::blocks::body;
 use crate::ir::cfg::Cfg;
-use crate::ir::loops::Loops;
 use crate::ir::{Block, Function, Inst, InstData, Op};
 
 /// Named by where it begins.
@@ -32,7 +30,7 @@ fn may_move_stack(function: &Function, inst: &InstData) -> bool {
 }
 
 pub fn ends_region(function: &Function, block: Block) -> bool {
-    body(function, block).any(|inst| may_move_stack(function, inst))
+    function.body(block).any(|inst| may_move_stack(function, inst))
 }
 
 /// The region in which each block begins.
@@ -41,7 +39,7 @@ pub fn call_free_regions(function: &Function, cfg: &Cfg) -> SecondaryMap<Block, 
     if !cfg.order.iter().any(|&block| ends_region(function, block)) {
         return first;
     }
-    let loops = Loops::new(cfg);
+    let loops = function.loops();
     let mut last = SecondaryMap::<Block, CallFreeRegion>::new();
     for &block in &cfg.order {
         // The back edges of a loop without calls stay in the region of its header.

@@ -1,9 +1,7 @@
 //! Escape analysis for the explicit stack: what a procedure does with addresses into it.
 
-use super::blocks::body;
-use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::{StackValues, constant_step, exit_sp};
-use crate::ir::{Block, Exit, Function, InstData, Op, Value};
+use crate::ir::stack_values::{StackValues, constant_step};
+use crate::ir::{Analysis, Function, InstData, Op, Terminator, Value};
 
 #[derive(Clone, Copy, Default)]
 pub struct FrameUse {
@@ -17,17 +15,22 @@ pub struct FrameUse {
     pub depth: u32,
 }
 
-impl FrameUse {
-    pub fn new(function: &Function, cfg: &Cfg, stack: &StackValues) -> Self {
-        let mut found = Self::default();
-        if function.return_points().next().is_some() || !stack.is_constant {
-            (found.looks_above, found.escapes) = (true, true);
-        }
-        for &block in &cfg.order {
-            body(function, block).for_each(|inst| found.note_inst(function, stack, inst));
-            found.note_exit(function, stack, block);
+impl Analysis<Function> for FrameUse {
+    fn compute(function: &Function) -> Self {
+        let stack = function.stack_values();
+        let is_opaque = function.return_points().next().is_some() || !stack.is_constant;
+        let mut found = Self { looks_above: is_opaque, escapes: is_opaque, ..Self::default() };
+        for &block in &function.cfg().order {
+            function.body(block).for_each(|inst| found.note_inst(function, &stack, inst));
+            found.note_exit(function, &stack, &function.blocks[block].terminator);
         }
         found
+    }
+}
+
+impl FrameUse {
+    pub fn of(function: &Function) -> Self {
+        *function.analysis()
     }
 
     /// Whether it would work the same from any Sp, even one that does not point at a return address.
@@ -46,40 +49,37 @@ impl FrameUse {
         self.depth = offsets.map(|offset| offset.wrapping_add(extra).unsigned_abs()).fold(self.depth, u32::max);
         let reaches =
             |value: Value, bytes: i32| stack.entry_offset(value).map(|offset| offset.saturating_add(bytes) > 0);
-        // The operand whose use is accounted for here. A stack address in any other escapes.
-        let understood = match inst.op {
-            Op::Claim { .. } => return,
-            _ if constant_step(function, inst).is_some() => return,
-            Op::Call(_) | Op::XCall(..) => {
-                let is_xcall = matches!(inst.op, Op::XCall(..));
+        // A stack address escapes from any operand but the base of an access at a constant place, and the Sp of a call.
+        let others: &[Value] = match (&inst.op, inst.cmm_call(), inst.op.access()) {
+            (Op::Claim(_), ..) => &[],
+            _ if constant_step(function, inst).is_some() => &[],
+            (op, Some(call), _) => {
+                let is_xcall = matches!(op, Op::XCall(..));
                 self.makes_xcalls |= is_xcall;
-                self.looks_above |= reaches(inst.args[1], if is_xcall { 4 } else { 0 }) != Some(false);
-                Some(1)
+                self.looks_above |= reaches(call.sp, if is_xcall { 4 } else { 0 }) != Some(false);
+                [call.callee].iter().chain(call.roots).for_each(|&arg| self.note_escape(stack, arg));
+                call.words
             }
-            Op::SetSp | Op::InStack => {
+            (Op::SetSp | Op::InStack, ..) => {
                 (self.looks_above, self.escapes) = (true, true);
-                None
+                &inst.args
             }
-            _ => inst.op.access().and_then(|access| {
+            (.., Some(access)) => {
                 self.stores_roots |= access.root;
-                self.looks_above |= reaches(inst.args[0], access.offset.saturating_add(access.size.bytes() as i32))?;
-                Some(0)
-            }),
+                let is_above = reaches(inst.args[0], access.offset.saturating_add(access.size.bytes() as i32));
+                self.looks_above |= is_above == Some(true);
+                if is_above.is_some() { &inst.args[1..] } else { &inst.args }
+            }
+            _ => &inst.args,
         };
-        let others = inst.args.iter().enumerate().filter(|(index, _)| Some(*index) != understood);
-        others.for_each(|(_, &arg)| self.note_escape(stack, arg));
+        others.iter().for_each(|&arg| self.note_escape(stack, arg));
     }
 
-    fn note_exit(&mut self, function: &Function, stack: &StackValues, block: Block) {
-        let terminator = &function.blocks[block].terminator;
-        self.looks_above |= exit_sp(function, block).is_some_and(|sp| stack.entry_offset(sp) != Some(0));
-        let understood = match terminator.exit {
-            Exit::XRet { .. } => Some(0),
-            Exit::XJump { .. } => Some(1),
-            _ => None,
-        };
-        let others = terminator.args.iter().enumerate().filter(|(index, _)| Some(*index) != understood);
-        others.for_each(|(_, &arg)| self.note_escape(stack, arg));
+    fn note_exit(&mut self, function: &Function, stack: &StackValues, terminator: &Terminator) {
+        self.looks_above |= terminator.sp().is_some_and(|sp| stack.entry_offset(sp) != Some(0));
+        let words = terminator.cmm_exit().map_or(&terminator.args[..], |exit| exit.words);
+        let callee = terminator.jump().map(|jump| jump.callee);
+        words.iter().chain(&callee).for_each(|&arg| self.note_escape(stack, arg));
         for edge in &terminator.edges {
             let passed = edge.args.iter().zip(&function.blocks[edge.target].params);
             passed

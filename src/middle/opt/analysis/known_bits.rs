@@ -60,7 +60,7 @@ impl KnownBits {
 
     /// The smallest and largest values, in the order that a comparison uses.
     pub fn interval(self, comparison: Comparison) -> Interval {
-        if !is_signed(comparison) {
+        if !comparison.is_signed() {
             return (self.ones.into(), self.possible().into());
         }
         let open_sign = !(self.zeros | self.ones) & 1 << 31;
@@ -70,10 +70,6 @@ impl KnownBits {
 
 /// Both ends are included.
 pub type Interval = (i64, i64);
-
-pub fn is_signed(comparison: Comparison) -> bool {
-    matches!(comparison, Comparison::LtS | Comparison::LeS | Comparison::GtS | Comparison::GeS)
-}
 
 /// A comparison's outcome, if it is the same all over its operands' ranges.
 pub fn decide(comparison: Comparison, a: Interval, b: Interval) -> Option<bool> {

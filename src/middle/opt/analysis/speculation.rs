@@ -98,8 +98,7 @@ fn hazard(inst: &InstData) -> Hazard<'_> {
 
 /// Whether a branch on the way to a block goes the other way when `word` is 0.
 fn is_guarded(function: &Function, cfg: &Cfg, block: Block, word: Value) -> bool {
-    let above = std::iter::successors(Some(block), |&block| cfg.immediate_dominator(block));
-    above.take(GUARDS_CONSULTED).any(|block| {
+    cfg.dominators(block).take(GUARDS_CONSULTED).any(|block| {
         let &[from] = cfg.predecessors(block) else { return false };
         let branch = &function.blocks[from].terminator;
         matches!(branch.exit, Exit::Branch { .. })

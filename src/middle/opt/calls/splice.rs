@@ -1,73 +1,125 @@
-//! Puts a copy of a procedure in the place of a call or jump to it.
+//! The mechanics of inlining: finds the direct calls and jumps, and puts a copy of a procedure in the place of one.
 
 use cranelift_entity::SecondaryMap;
 
+use super::uses::all_cmm_calls;
+use crate::base::source::Span;
 use crate::ir::blocks::reachable;
-use crate::ir::{Block, CallInfo, Edge, Exit, Function, InstData, Op, Terminator, Value, ValueDef, Values};
-use crate::middle::opt::analysis::definitions;
-use crate::middle::opt::duplicate::{Copies, copy_blocks};
+use crate::ir::{Block, CallInfo, CmmCall, Edge, Function, Op, SpMove, Symbol, Terminator, Value, ValueDef, Values};
+use crate::middle::opt::duplicate::copy_blocks;
 use crate::middle::opt::edit::padded;
 
-/// Ends `block` with a `goto` into a copy of the callee. `args` are Sp and the words.
-fn enter(function: &mut Function, block: Block, callee: &Function, args: &[Value]) -> Vec<Block> {
-    let blocks = reachable(callee);
-    let Copies { blocks: copies, values } = copy_blocks(function, Some(callee), &blocks);
-    let mut variables = SecondaryMap::<_, Option<_>>::new();
-    for value in blocks.iter().flat_map(|&block| definitions(callee, block)) {
-        if let Some(name) = callee.value_names[value] {
-            let copy = variables[name].get_or_insert_with(|| function.variables.push(callee.variables[name].clone()));
-            function.value_names[values[&value]] = Some(*copy);
+/// A `call` at a position in a block, or the jump that ends it.
+pub struct InlineSite {
+    block: Block,
+    position: Option<usize>,
+    span: Span,
+    sp: Value,
+    pub callee: Symbol,
+    pub words: Values,
+    pub has_roots: bool,
+    pub has_entry_sp: bool,
+    /// For one entry of the caller.
+    pub frequency: f32,
+}
+
+/// Last first within a block, so that splicing one leaves the positions of the rest as they are.
+pub fn inline_sites(function: &Function) -> Vec<InlineSite> {
+    if all_cmm_calls(function).next().is_none() {
+        return Vec::new();
+    }
+    let (frequency, stack) = (function.frequencies(), function.stack_values());
+    let mut sites = Vec::new();
+    for &block in &function.cfg().order {
+        let terminator = &function.blocks[block].terminator;
+        let calls = function.body(block).enumerate().rev().filter(|(_, inst)| matches!(inst.op, Op::Call(_)));
+        let calls = calls.filter_map(|(position, inst)| Some((Some(position), inst.span, inst.cmm_call()?)));
+        for (position, span, call) in
+            terminator.jump().map(|jump| (None, terminator.span, jump)).into_iter().chain(calls)
+        {
+            let (Some(callee), None) = (function.as_symbol(call.callee), call.info.onward) else { continue };
+            let (sp, words, frequency) = (call.sp, call.words.into(), frequency[block]);
+            let (has_roots, has_entry_sp) = (!call.roots.is_empty(), stack.entry_offset(sp) == Some(0));
+            sites.push(InlineSite { block, position, span, sp, callee, words, has_roots, has_entry_sp, frequency });
         }
     }
-    let args = padded(function, args, callee.blocks[callee.root].params.len());
-    let terminator = &mut function.blocks[block].terminator;
-    *terminator = Terminator::goto(Edge { target: copies[&callee.root], args }, terminator.span);
-    blocks.iter().map(|block| copies[block]).collect()
+    sites
 }
 
-/// The block ends in a jump to the callee, which has no return points.
-pub fn splice_jump(function: &mut Function, block: Block, callee: &Function) {
-    let args = function.blocks[block].terminator.args.clone();
-    enter(function, block, callee, &args[1..]);
-}
+impl InlineSite {
+    pub fn is_call(&self) -> bool {
+        self.position.is_some()
+    }
 
-/// The block's instruction at `position` calls the callee, whose frame is self-contained. What follows moves to a new
-/// block, which takes the call's results as parameters.
-pub fn splice_call(function: &mut Function, block: Block, position: usize, callee: &Function) {
-    let after = function.add_block();
-    function.blocks[after].insts = function.blocks[block].insts.split_off(position + 1);
-    function.blocks[after].terminator = function.blocks[block].terminator.clone();
-    let call = function.blocks[block].insts.remove(position);
-    let InstData { op, args, results, .. } = function.insts[call].clone();
-    results.iter().for_each(|&result| function.values[result] = ValueDef::Param(after));
-    function.blocks[after].params = results.to_vec();
+    /// Makes the caller's stack check come before the site, rather than somewhere in the code that replaces it.
+    pub fn claim_stack(&mut self, function: &mut Function) {
+        let claim = function.add_inst(Op::Claim(SpMove::Down), &[self.sp], 0, self.span);
+        let insts = &mut function.blocks[self.block].insts;
+        insts.insert(self.position.unwrap_or(insts.len()), claim);
+        self.position = self.position.map(|at| at + 1);
+    }
 
-    let root_count = op.call_info().map_or(0, |info| usize::from(info.roots));
-    let (args, roots) = args.split_at(args.len() - root_count);
-    let count = results.len() - root_count;
-    // The callee stores no roots, so during its calls the frame has those of this one.
-    let frame = op.call_info().and_then(|info| info.frame);
-    for copy in enter(function, block, callee, &args[1..]) {
-        for &inst in &function.blocks[copy].insts {
-            if let Op::Call(info) = &mut function.insts[inst].op {
-                info.frame = info.frame.and(frame);
+    /// The callee has no return points. If the site is a call, the callee's frame is self-contained.
+    pub fn splice(&self, function: &mut Function, callee: &Function) {
+        match self.position {
+            Some(position) => self.splice_call(function, position, callee),
+            None => _ = self.enter_copy(function, callee),
+        }
+    }
+
+    /// Ends the block with a `goto` into a copy of the callee, and gives the copy's blocks.
+    fn enter_copy(&self, function: &mut Function, callee: &Function) -> Vec<Block> {
+        let blocks = reachable(callee);
+        let copies = copy_blocks(function, Some(callee), &blocks);
+        let mut variables = SecondaryMap::<_, Option<_>>::new();
+        for value in blocks.iter().flat_map(|&block| callee.definitions(block)) {
+            if let Some(name) = callee.value_names[value] {
+                let copy =
+                    variables[name].get_or_insert_with(|| function.variables.push(callee.variables[name].clone()));
+                function.value_names[copies.values[&value]] = Some(*copy);
             }
         }
-        let Terminator { exit, args, span, .. } = function.blocks[copy].terminator.clone();
-        let returned = match exit {
-            Exit::XRet { .. } => args,
-            Exit::XJump { info, .. } => {
-                let call = function.append(copy, Op::Call(CallInfo { frame, ..info }), &args, count, span);
+        let args = padded(function, &[&[self.sp], &self.words[..]].concat(), callee.blocks[callee.root].params.len());
+        let terminator = &mut function.blocks[self.block].terminator;
+        *terminator = Terminator::goto(Edge { target: copies.blocks[&callee.root], args }, terminator.span);
+        blocks.iter().map(|block| copies.blocks[block]).collect()
+    }
+
+    /// What follows the call moves to a new block, which takes the call's results as parameters.
+    fn splice_call(&self, function: &mut Function, position: usize, callee: &Function) {
+        let after = function.add_block();
+        function.blocks[after].insts = function.blocks[self.block].insts.split_off(position + 1);
+        function.blocks[after].terminator = function.blocks[self.block].terminator.clone();
+        let call = function.blocks[self.block].insts.remove(position);
+        let call = function.insts[call].clone();
+        call.results.iter().for_each(|&result| function.values[result] = ValueDef::Param(after));
+        function.blocks[after].params = call.results.to_vec();
+
+        let CmmCall { roots, info: CallInfo { frame, .. }, .. } = call.cmm_call().expect("the site is a call");
+        let count = call.results.len() - roots.len();
+        for copy in self.enter_copy(function, callee) {
+            // The callee stores no roots, so during its calls the frame has the roots of the inlined call.
+            for &inst in &function.blocks[copy].insts {
+                if let Op::Call(info) = &mut function.insts[inst].op {
+                    info.frame = info.frame.and(frame);
+                }
+            }
+            let exit = function.blocks[copy].terminator.clone();
+            let returned = if let Some(CmmCall { info, sp, .. }) = exit.jump() {
+                let call = function.append(copy, Op::Call(CallInfo { frame, ..info }), &exit.args, count, exit.span);
                 let mut returned = Values::from(&function.insts[call].results[..]);
                 if info.bounded {
-                    returned[0] = args[1];
+                    returned[0] = sp;
                 }
                 returned
-            }
-            _ => continue,
-        };
-        let mut args = padded(function, &returned, count);
-        args.extend_from_slice(roots);
-        function.blocks[copy].terminator = Terminator::goto(Edge { target: after, args }, span);
+            } else if exit.xret().is_some() {
+                exit.args
+            } else {
+                continue;
+            };
+            let mut args = padded(function, &returned, count);
+            args.extend_from_slice(roots);
+            function.blocks[copy].terminator = Terminator::goto(Edge { target: after, args }, exit.span);
+        }
     }
 }

@@ -7,7 +7,6 @@ use rayon::prelude::*;
 use super::judge::Judge;
 use crate::base::source::Span;
 use crate::ir::{BinaryOp, Context, Convention, Exit, Function, Module, Op, Terminator, UnaryOp, Value, Values};
-use crate::middle::opt::analysis::body;
 use crate::middle::opt::demanded_bits::remove_idle_masks;
 use crate::middle::opt::simplify::simplify;
 use crate::middle::opt::strength::reduce_strength;
@@ -258,8 +257,8 @@ fn procedure(roots: &[Tree]) -> (Module, Function, Vec<u32>) {
 }
 
 fn has_same_code(a: &Function, b: &Function) -> bool {
-    let code = |function| body(function, a.root).map(|inst| (&inst.op, &inst.args));
-    code(a).eq(code(b)) && a.blocks[a.root].terminator.args == b.blocks[b.root].terminator.args
+    let [old, new] = [a, b].map(|function| function.body(a.root).map(|inst| (&inst.op, &inst.args)));
+    old.eq(new) && a.blocks[a.root].terminator.args == b.blocks[b.root].terminator.args
 }
 
 fn check(roots: &[Tree]) {
@@ -271,7 +270,7 @@ fn check(roots: &[Tree]) {
     reduce_strength(&mut after, context);
     if !has_same_code(&before, &after) {
         let y = before.blocks[before.root].params[1];
-        let reads_y = body(&before, before.root).any(|inst| inst.args.contains(&y));
+        let reads_y = before.body(before.root).any(|inst| inst.args.contains(&y));
         Judge::new(&module, &module).compare(&before, &after, &inputs(&words, reads_y));
     }
 }

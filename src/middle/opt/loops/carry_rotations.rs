@@ -11,7 +11,7 @@ use cranelift_entity::SecondaryMap;
 use super::nest::LoopNest;
 use crate::ir::BinaryOp::*;
 use crate::ir::{Context, Function, InstData, Op, Value};
-use crate::middle::opt::analysis::{algebraic_definition, body};
+use crate::middle::opt::analysis::algebraic_definition;
 use crate::middle::opt::edit::compute_param;
 use crate::middle::opt::rule::applied;
 
@@ -24,7 +24,7 @@ pub fn carry_rotations(function: &mut Function, _: &Context) {
     // Uses that need the value in a register as it is.
     let mut plain_uses = SecondaryMap::<Value, u32>::new();
     for &block in &nest.cfg.order {
-        for inst in body(function, block) {
+        for inst in function.body(block) {
             let shiftable = matches!(inst.op, Op::Binary(Add | Sub | And | Or | Xor));
             for (index, &arg) in inst.args.iter().enumerate() {
                 plain_uses[arg] += u32::from(!shiftable || !is_plain_register(function, inst.args[1 - index]));
@@ -47,7 +47,7 @@ pub fn carry_rotations(function: &mut Function, _: &Context) {
             };
             applied();
             let undone = shape.builder(function, shape.preheader).binary(Rotr, start, count.wrapping_neg() % 32);
-            function.blocks[shape.preheader].terminator.edges[0].args[position] = undone;
+            function.edge_mut(shape.preheader, 0).args[position] = undone;
             shape.back_edge(function).args[position] = args[0];
             let again = function.add_inst(Op::Binary(Rotr), &args, 0, span);
             compute_param(function, shape.header, position, again);

@@ -8,13 +8,12 @@
 
 use super::nest::LoopNest;
 use crate::ir::{Comparison, Context, Function};
-use crate::middle::opt::analysis::use_counts;
 use crate::middle::opt::rule::applied;
 
 /// Dead code must have been removed.
 pub fn count_down(function: &mut Function, _: &Context) {
     let Some(mut nest) = LoopNest::new(function) else { return };
-    let uses = use_counts(function, &nest.cfg.order);
+    let uses = function.use_counts(&nest.cfg.order);
     for shape in nest.shapes.clone() {
         let Some(test) = nest.exit_test(function, shape).filter(|test| test.has_distance) else { continue };
         let condition = function.blocks[shape.latch].terminator.args[0];

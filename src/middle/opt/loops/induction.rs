@@ -9,7 +9,6 @@
 
 use super::affine::{Affine, Term};
 use super::nest::{LoopNest, LoopShape};
-use crate::ir::loops::frequencies;
 use crate::ir::{Access, Block, Context, Function, Inst, Op};
 use crate::middle::opt::rule::applied;
 use crate::options::tuning;
@@ -32,7 +31,7 @@ struct AccessGroup {
 /// Gives whether there is a loop.
 pub fn step_pointers(function: &mut Function, context: &Context) -> bool {
     let Some(mut nest) = LoopNest::new(function) else { return false };
-    let frequency = frequencies(function, &nest.cfg, &nest.loops);
+    let frequency = function.frequencies();
     for shape in nest.shapes.clone() {
         // The inner loop usually needs an outer loop's index anyway, so there a pointer would only add code.
         if nest.has_cmm_call(function, shape) || (tuning::FOR_SIZE[context.level()] && !shape.is_innermost) {

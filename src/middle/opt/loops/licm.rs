@@ -8,14 +8,16 @@
 //! Inner loops come first, so an instruction may move out level by level. One that can fault moves only if
 //! `can_speculate` allows it, and a load only if no store in the loop may overlap it.
 
+use std::sync::Arc;
+
 use cranelift_entity::SecondaryMap;
 
 use super::must_execute::FiniteLoops;
 use super::nest::{LoopNest, LoopShape};
-use crate::ir::loops::frequencies;
-use crate::ir::{BinaryOp, Block, Context, Function, Globals, Inst, InstData, Op, Value};
+use crate::ir::loops::Frequencies;
+use crate::ir::{BinaryOp, Context, Function, Globals, Inst, InstData, Op, Value};
 use crate::middle::opt::analysis::{
-    Aliases, InsertionPoint, LocatedAccess, binary_operands, can_speculate, ends_region, use_counts,
+    Aliases, InsertionPoint, LocatedAccess, binary_operands, can_speculate, ends_region,
 };
 use crate::middle::opt::rule::applied;
 
@@ -30,9 +32,9 @@ pub fn hoist_invariants(function: &mut Function, context: &Context) {
     let Some(mut nest) = LoopNest::new(function) else { return };
     let licm = Licm {
         globals: context.globals,
-        aliases: Aliases::new(function, &nest.cfg, context.globals),
-        frequency: frequencies(function, &nest.cfg, &nest.loops),
-        uses: use_counts(function, &nest.cfg.order),
+        aliases: Aliases::new(function, context.globals),
+        frequency: function.frequencies(),
+        uses: function.use_counts(&nest.cfg.order),
         finite: nest.finite_loops(function),
     };
     for shape in nest.shapes.clone() {
@@ -46,7 +48,7 @@ pub fn hoist_invariants(function: &mut Function, context: &Context) {
 struct Licm<'a> {
     globals: &'a Globals,
     aliases: Aliases<'a>,
-    frequency: SecondaryMap<Block, f32>,
+    frequency: Arc<Frequencies>,
     uses: SecondaryMap<Value, u32>,
     finite: FiniteLoops,
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::nest::{LoopNest, LoopShape};
 use crate::ir::{Block, Function, Inst};
-use crate::middle::opt::analysis::{body, is_barrier};
+use crate::middle::opt::analysis::is_barrier;
 
 /// The headers of the inner loops that are sure to end, and hold no barrier.
 #[derive(Default)]
@@ -20,7 +20,7 @@ impl LoopNest {
         let mut finite = FiniteLoops::default();
         for &shape in self.shapes.iter().filter(|shape| self.loops.all[shape.id].parent.is_some()) {
             let is_passable = |&block: &Block| {
-                !self.may_spin(shape, &finite, block) && !body(function, block).any(|inst| is_barrier(&inst.op))
+                !self.may_spin(shape, &finite, block) && !function.body(block).any(|inst| is_barrier(&inst.op))
             };
             finite.0[shape.header] = self.blocks(shape).iter().all(is_passable)
                 && self.exit_test(function, shape).is_some_and(|test| test.is_finite());

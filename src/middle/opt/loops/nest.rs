@@ -1,17 +1,19 @@
 //! Canonical loop form: each loop has a preheader, whose `goto` is the only edge in, and a latch with the only back edge.
 
+use std::sync::Arc;
+
 use cranelift_entity::SecondaryMap;
 
 use crate::ir::blocks::incoming_edges;
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::{Loop, Loops};
 use crate::ir::{Block, Builder, Edge, Exit, Function, Inst, Value};
-use crate::middle::opt::analysis::{defining_blocks, has_cmm_call};
+use crate::middle::opt::analysis::has_cmm_call;
 use crate::middle::opt::edit::add_forwarder;
 
 pub struct LoopNest {
-    pub cfg: Cfg,
-    pub loops: Loops,
+    pub cfg: Arc<Cfg>,
+    pub loops: Arc<Loops>,
     /// Inner loops first.
     pub shapes: Vec<LoopShape>,
     pub defining_blocks: SecondaryMap<Value, Option<Block>>,
@@ -35,8 +37,7 @@ const DEEPEST: u32 = 16;
 impl LoopNest {
     /// Adds the missing preheaders and latches; `None` if there is no loop.
     pub fn new(function: &mut Function) -> Option<Self> {
-        let cfg = Cfg::new(function);
-        let loops = Loops::new(&cfg);
+        let (cfg, loops) = (function.cfg(), function.loops());
         if loops.all.is_empty() {
             return None;
         }
@@ -53,15 +54,14 @@ impl LoopNest {
             ends[header] = Some((preheader, latch));
         }
 
-        let cfg = Cfg::new(function);
-        let loops = Loops::new(&cfg);
+        let (cfg, loops) = (function.cfg(), function.loops());
         let mut has_inner = SecondaryMap::<Loop, bool>::new();
         loops.all.values().filter_map(|data| data.parent).for_each(|parent| has_inner[parent] = true);
         let shapes = loops.all.iter().filter(|(_, data)| data.depth <= DEEPEST).filter_map(|(id, data)| {
             let (preheader, (latch, back)) = ends[data.header]?;
             Some(LoopShape { id, header: data.header, preheader, latch, back, is_innermost: !has_inner[id] })
         });
-        Some(Self { shapes: shapes.collect(), defining_blocks: defining_blocks(function, &cfg.order), cfg, loops })
+        Some(Self { shapes: shapes.collect(), defining_blocks: function.defining_blocks(&cfg.order), cfg, loops })
     }
 
     pub fn blocks(&self, shape: LoopShape) -> &[Block] {
@@ -106,7 +106,7 @@ impl LoopNest {
     ) -> (Value, Value) {
         let param = function.add_param(shape.header);
         let next = shape.builder(function, block).add(param, step);
-        function.blocks[shape.preheader].terminator.edges[0].args.push(start);
+        function.edge_mut(shape.preheader, 0).args.push(start);
         shape.back_edge(function).args.push(next);
         self.defining_blocks[next] = Some(block);
         self.defining_blocks[param] = Some(shape.header);
@@ -136,7 +136,7 @@ fn merge_edges(function: &mut Function, target: Block, edges: &[(Block, usize)])
         return function.split_edge(from, index);
     }
     let block = add_forwarder(function, target);
-    edges.iter().for_each(|&(from, index)| function.blocks[from].terminator.edges[index].target = block);
+    edges.iter().for_each(|&(from, index)| function.edge_mut(from, index).target = block);
     block
 }
 
@@ -144,12 +144,12 @@ impl LoopShape {
     /// A header parameter's arguments on the way in and on the back edge.
     pub fn arguments(self, function: &Function, param: Value) -> Option<(Value, Value)> {
         let position = function.blocks[self.header].params.iter().position(|&other| other == param)?;
-        let argument = |block: Block, index: usize| function.blocks[block].terminator.edges[index].args[position];
+        let argument = |block: Block, index: usize| function.edge(block, index).args[position];
         Some((argument(self.preheader, 0), argument(self.latch, self.back)))
     }
 
     pub fn back_edge(self, function: &mut Function) -> &mut Edge {
-        &mut function.blocks[self.latch].terminator.edges[self.back]
+        function.edge_mut(self.latch, self.back)
     }
 
     /// Appends to a block, under the source position of the loop's test.

@@ -28,7 +28,7 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
     if function.attributes.handles_secrets {
         return false;
     }
-    let aliases = Aliases::new(function, &nest.cfg, context.globals);
+    let aliases = Aliases::new(function, context.globals);
     // Each word's variable is named by its first load.
     let (mut variables, mut changed) = (SsaBuilder::default(), false);
     let mut exit_stores = Vec::new();
@@ -84,7 +84,7 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
         let InstData { op: Op::Load(access), ref args, span, .. } = function.insts[initial] else { continue };
         let operands = [args[0], variables.read(function, exit, variable)];
         for index in 0..function.blocks[exit].terminator.edges.len() {
-            if !nest.contains(shape, function.blocks[exit].terminator.edges[index].target) {
+            if !nest.contains(shape, function.edge(exit, index).target) {
                 applied();
                 let landing = function.split_edge(exit, index);
                 function.append(landing, Op::Store(access), &operands, 0, span);

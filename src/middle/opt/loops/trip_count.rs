@@ -13,8 +13,7 @@ use super::nest::{LoopNest, LoopShape};
 use crate::ir::Comparison::{self, *};
 use crate::ir::{BinaryOp, Builder, Function, Value, eval};
 use crate::middle::opt::analysis::{
-    Condition, binary_operands, both_ways, condition_on_edge, condition_on_entry, decide, is_signed, nearby_bits,
-    split_offset,
+    Condition, binary_operands, both_ways, condition_on_edge, condition_on_entry, decide, nearby_bits, split_offset,
 };
 
 /// How many instructions back an operand's bits are followed, and how many blocks up a guard is looked for.
@@ -100,7 +99,7 @@ impl LoopNest {
             unequal.extend([(a, b), (base, function.constant(offset.wrapping_neg()))]);
             unequal.extend(binary_operands(function, b, BinaryOp::Sub));
         }
-        let above = std::iter::successors(Some(shape.preheader), |&block| self.cfg.immediate_dominator(block));
+        let above = self.cfg.dominators(shape.preheader);
         let mut known = above
             .take(BLOCKS_CONSULTED)
             .filter_map(|block| condition_on_entry(function, &self.cfg, block))
@@ -111,7 +110,7 @@ impl LoopNest {
 
 /// How many of `first`, `first + step`, ... are tested until one fails, unless they wrap first.
 fn trip_count(comparison: Comparison, first: u32, step: u32, limit: u32) -> Option<u32> {
-    let widen = |word: u32| if is_signed(comparison) { i64::from(word as i32) } else { i64::from(word) };
+    let widen = |word: u32| if comparison.is_signed() { i64::from(word as i32) } else { i64::from(word) };
     let (step, direction) = (i64::from(step as i32), i64::from((step as i32).signum()));
     let ahead = (widen(limit) - widen(first)) * direction;
     let stride = step.abs();

@@ -108,7 +108,7 @@ impl Unroller<'_> {
     fn peel(&mut self, copies: &[Copies]) {
         let mut previous = self.shape.preheader;
         for copy in copies {
-            self.function.blocks[previous].terminator.edges[0].target = copy.blocks[&self.shape.header];
+            self.function.edge_mut(previous, 0).target = copy.blocks[&self.shape.header];
             previous = copy.blocks[&self.shape.latch];
             keep_edge(self.function, previous, self.shape.back);
         }
@@ -140,9 +140,9 @@ impl Unroller<'_> {
         let next = ir.add(single.values[&variable.param], variable.step);
         let more_remain = ir.compare(Comparison::Ne, next, end);
 
-        let entry = self.function.blocks[shape.preheader].terminator.edges[0].clone();
+        let entry = self.function.edge(shape.preheader, 0).clone();
         self.branch(shape.preheader, remainder, Edge::new(single_header, &entry.args), entry);
-        self.function.blocks[single_latch].terminator.edges[shape.back].target = header;
+        self.function.edge_mut(single_latch, shape.back).target = header;
         self.repeat_if(single_latch, more_remain, single_header);
     }
 
@@ -152,8 +152,7 @@ impl Unroller<'_> {
         let (shape, ExitTest { variable, comparison, bound, .. }) = (self.shape, test);
         let copies = self.copy(factor);
         let (header, last) = (copies[0].blocks[&shape.header], &copies[copies.len() - 1]);
-        let (latch, entry) =
-            (last.blocks[&shape.latch], self.function.blocks[shape.preheader].terminator.edges[0].clone());
+        let (latch, entry) = (last.blocks[&shape.latch], self.function.edge(shape.preheader, 0).clone());
         let own_test = self.function.blocks[latch].terminator.clone();
         self.peel(&copies);
         self.function.blocks[latch].terminator = own_test;
@@ -177,7 +176,7 @@ impl Unroller<'_> {
         applied();
         let mut latch = self.shape.latch;
         for copy in self.copy(factor - 1) {
-            self.function.blocks[latch].terminator.edges[self.shape.back].target = copy.blocks[&self.shape.header];
+            self.function.edge_mut(latch, self.shape.back).target = copy.blocks[&self.shape.header];
             latch = copy.blocks[&self.shape.latch];
         }
     }

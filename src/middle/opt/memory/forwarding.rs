@@ -25,18 +25,13 @@ const MOST_KNOWN: usize = 48;
 const LONGEST_KEPT: usize = 64;
 
 /// Gives whether a load was replaced.
-pub fn forward_to_loads(
-    function: &mut Function,
-    cfg: &Cfg,
-    aliases: &Aliases,
-    spares_frames: &dyn Fn(Symbol) -> bool,
-) -> bool {
+pub fn forward_to_loads(function: &mut Function, aliases: &Aliases, spares_frames: &dyn Fn(Symbol) -> bool) -> bool {
+    let (cfg, loops) = (function.cfg(), function.loops());
     let replacements = Replacements::default();
     let mut forwarder = Forwarder { function, aliases, spares_frames, known: Vec::new(), clock: 0, replacements };
-    let loops = Loops::new(cfg);
     let mut at_end = SecondaryMap::<Block, Vec<Available>>::new();
     for &block in &cfg.order {
-        forwarder.enter(block, cfg, &loops, &at_end);
+        forwarder.enter(block, &cfg, &loops, &at_end);
         for inst in std::mem::take(&mut forwarder.function.blocks[block].insts) {
             forwarder.visit(block, inst);
         }
@@ -91,9 +86,9 @@ impl Forwarder<'_> {
     fn forget_changed(&mut self, inst: Inst) {
         let (function, aliases) = (&*self.function, self.aliases);
         let data = &function.insts[inst];
-        if matches!(data.op, Op::XCall(..))
-            && function.as_symbol(data.args[0]).is_some_and(self.spares_frames)
-            && let Some(sp) = aliases.stack.entry_offset(data.args[1])
+        if let (Op::XCall(..), Some(call)) = (&data.op, data.cmm_call())
+            && function.as_symbol(call.callee).is_some_and(self.spares_frames)
+            && let Some(sp) = aliases.stack.entry_offset(call.sp)
         {
             // The callee cannot change the slots above its return address. Only constants can cross the call for free.
             self.known.retain(|content| {

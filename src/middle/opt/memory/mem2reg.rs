@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use crate::ir::cfg::Cfg;
 use crate::ir::ssa::SsaBuilder;
 use crate::ir::{Function, InstData, Op, Size};
-use crate::middle::opt::analysis::{Aliases, body};
+use crate::middle::opt::analysis::Aliases;
 use crate::middle::opt::edit::Replacements;
 use crate::middle::opt::rule::applied;
 
@@ -24,8 +24,8 @@ pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases) -> b
     }
     let slot = |function: &Function, inst: &InstData| aliases.location(function, inst)?.in_own_frame();
     let mut slots = FxHashSet::default();
-    for inst in cfg.order.iter().flat_map(|&block| body(function, block)) {
-        if matches!(inst.op, Op::Call(_)) && aliases.stack.entry_offset(inst.args[1]) != Some(0) {
+    for inst in cfg.order.iter().flat_map(|&block| function.body(block)) {
+        if inst.cmm_call().is_some_and(|call| aliases.stack.entry_offset(call.sp) != Some(0)) {
             return false;
         }
         if let Some((offset, access)) = slot(function, inst).zip(inst.op.access()) {

@@ -4,22 +4,21 @@ mod dead_stores;
 mod forwarding;
 mod mem2reg;
 
-use super::analysis::{Aliases, body};
-use crate::ir::cfg::Cfg;
+use super::analysis::Aliases;
 use crate::ir::{Function, Globals, Symbol};
 
 /// `spares_frames` says which callees leave their callers' slots alone. Gives whether a load was replaced.
 pub fn optimise_memory(function: &mut Function, globals: &Globals, spares_frames: &dyn Fn(Symbol) -> bool) -> bool {
-    let cfg = Cfg::new(function);
-    if !cfg.order.iter().any(|&block| body(function, block).any(|inst| inst.op.access().is_some())) {
+    let cfg = function.cfg();
+    if !cfg.order.iter().any(|&block| function.body(block).any(|inst| inst.op.access().is_some())) {
         return false;
     }
-    let aliases = Aliases::new(function, &cfg, globals);
+    let aliases = Aliases::new(function, globals);
     // A load decides whether its value is secret, whatever was stored. A variable would keep the stored value's secrecy.
     if !function.attributes.handles_secrets && mem2reg::promote_frame(function, &cfg, &aliases) {
         return true;
     }
-    let replaced = forwarding::forward_to_loads(function, &cfg, &aliases, spares_frames);
+    let replaced = forwarding::forward_to_loads(function, &aliases, spares_frames);
     cfg.order.iter().for_each(|&block| dead_stores::remove_dead_stores(function, block, &aliases));
     replaced
 }

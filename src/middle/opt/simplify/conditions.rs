@@ -9,7 +9,7 @@ use super::{BranchFact, Simplifier};
 use crate::ir::Comparison::{self, *};
 use crate::ir::{BinaryOp, InstData, Op, Value, eval};
 use crate::middle::opt::analysis::{
-    Condition, Interval, KnownBits, as_condition, both_ways, condition_on_entry, decide, is_signed,
+    Condition, Interval, KnownBits, as_condition, both_ways, condition_on_entry, decide,
 };
 use crate::middle::opt::rule::{Rewrite, Rewritten, rewrite};
 
@@ -59,7 +59,7 @@ impl Simplifier<'_> {
             if fact.other == b {
                 possible &= relations(fact.comparison);
             }
-            if is_equality(fact.comparison) || is_signed(fact.comparison) == is_signed(asked) {
+            if is_equality(fact.comparison) || fact.comparison.is_signed() == asked.is_signed() {
                 let [less, equal, greater] = outcomes(fact.comparison);
                 let (other, gap) = (range_of(fact.other), i64::from(!equal));
                 range.0 = if less { range.0 } else { range.0.max(other.0 + gap) };

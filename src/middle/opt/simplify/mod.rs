@@ -20,7 +20,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use self::sccp::{chosen_edge, known_bits};
-use super::analysis::{CallFreeRegion, KnownBits, algebraic_definition, call_free_regions, transfer, use_counts};
+use super::analysis::{CallFreeRegion, KnownBits, algebraic_definition, call_free_regions, transfer};
 use super::edit::{Replacements, keep_edge};
 use super::rule::{Rewrite, Rewritten, applied, rewrite};
 use crate::base::source::Span;
@@ -34,7 +34,7 @@ type Results = SmallVec<[Value; 2]>;
 
 /// Gives whether a branch was decided.
 pub fn simplify(function: &mut Function, context: &Context) -> bool {
-    let cfg = Cfg::new(function);
+    let cfg = function.cfg();
     let regions = call_free_regions(function, &cfg);
     let mut is_passed = SecondaryMap::new();
     for &block in &cfg.order {
@@ -45,7 +45,7 @@ pub fn simplify(function: &mut Function, context: &Context) -> bool {
     let mut simplifier = Simplifier {
         is_passed,
         bits: known_bits(function, &cfg),
-        uses: use_counts(function, &cfg.order),
+        uses: function.use_counts(&cfg.order),
         block: function.root,
         function,
         context,

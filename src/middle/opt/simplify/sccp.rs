@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Edge, Exit, Function, Value};
-use crate::middle::opt::analysis::{KnownBits, body, low_mask, transfer, uses};
+use crate::middle::opt::analysis::{KnownBits, low_mask, transfer};
 
 /// What holds of each value whenever it is computed.
 pub fn known_bits(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, KnownBits> {
@@ -56,7 +56,7 @@ const MOST_VISITS: u32 = 10;
 impl SccpSolver<'_> {
     fn visit(&mut self, block: Block) {
         let function = self.function;
-        for inst in body(function, block).filter(|inst| !inst.exact) {
+        for inst in function.body(block).filter(|inst| !inst.exact) {
             let args: SmallVec<[KnownBits; 4]> = inst.args.iter().map(|&arg| self.bits[arg]).collect();
             // A result that `transfer` leaves out must lose what an earlier visit believed of it.
             let known = transfer(&inst.op, &args).into_iter().chain(std::iter::repeat(KnownBits::default()));
@@ -66,7 +66,7 @@ impl SccpSolver<'_> {
         }
         self.visits[block] += 1;
         if self.visits[block] == 1 {
-            for value in uses(function, block).filter(|&value| !function.is_immediate(value)) {
+            for value in function.uses(block).filter(|&value| !function.is_immediate(value)) {
                 if self.readers[value].last() != Some(&block) {
                     self.readers[value].push(block);
                 }
