@@ -9,7 +9,7 @@
 use super::code::{Item, Procedure};
 use super::finish::Code;
 use super::mir::Function;
-use super::regalloc::{Allocation, Location, Step};
+use super::regalloc::{AllocatedOp, Allocation, Location};
 use crate::ir::{Block, Globals};
 use crate::target::{
     Address, Callee, Cond, Constant, FlagUse, Flags, Inst, Op, Operand, Pseudo, Reg, Size, SystemOp, Vfp,
@@ -33,18 +33,20 @@ pub fn allocated(function: &Function, allocation: &Allocation, globals: &Globals
     let name = |location: Location| match location {
         Location::Register(register) => register.to_string(),
         Location::Slot(slot) => format!("slot{slot}"),
-        Location::Remade(value) => function.constant(value).map(|made| pseudo(made, globals)).unwrap_or_default(),
+        Location::Rematerialised(value) => {
+            function.constant(value).map(|made| pseudo(made, globals)).unwrap_or_default()
+        }
     };
     let mut out = String::new();
     for block in function.cfg().order {
         let data = &function.blocks[block];
         out += &heading(block, "", function.frequency[block]);
-        out.extend(allocation.steps[block].iter().map(|step| match step {
-            Step::Node { index, defs, uses } => physical_line(
+        out.extend(allocation.ops[block].iter().map(|op| match op {
+            AllocatedOp::Node { index, defs, uses } => physical_line(
                 &Inst { defs: defs.clone(), uses: uses.clone(), ..data.nodes[*index].inst.clone() },
                 globals,
             ),
-            Step::Moves(moves) => {
+            AllocatedOp::Moves(moves) => {
                 let (to, from): (Vec<_>, Vec<_>) = moves.iter().map(|each| (name(each.to), name(each.from))).unzip();
                 format!("    {} = copy {}\n", to.join(", "), from.join(", "))
             }

@@ -2,7 +2,7 @@
 
 use crate::backend::mir::Function;
 use crate::backend::module_info::ModuleInfo;
-use crate::backend::regalloc::{self, Location, Move, Step};
+use crate::backend::regalloc::{self, AllocatedOp, Location, Move};
 use crate::backend::{sched, select};
 use crate::front::syntax::Input;
 use crate::ir::{Block, Module};
@@ -72,20 +72,20 @@ fn the_allocation_checker_misses_no_wrong_register_and_no_lost_reload() {
     let mut allocation = allocate(&function);
     assert_eq!(regalloc::check(&function, &allocation), Ok(()));
 
-    let right = allocation.steps[block].clone();
+    let right = allocation.ops[block].clone();
     let mut reloads = 0;
-    for (index, step) in right.iter().enumerate() {
+    for (index, op) in right.iter().enumerate() {
         let mut wrong = right.clone();
-        match (step, &mut wrong[index]) {
-            (_, Step::Node { uses, .. }) if !uses.is_empty() => uses[0] = Reg((uses[0].0 + 1) % 13),
-            (Step::Moves(moves), _) if matches!(moves[..], [Move { from: Location::Slot(_), .. }]) => {
+        match (op, &mut wrong[index]) {
+            (_, AllocatedOp::Node { uses, .. }) if !uses.is_empty() => uses[0] = Reg((uses[0].0 + 1) % 13),
+            (AllocatedOp::Moves(moves), _) if matches!(moves[..], [Move { from: Location::Slot(_), .. }]) => {
                 wrong.remove(index);
                 reloads += 1;
             }
             _ => continue,
         }
-        allocation.steps[block] = wrong;
-        assert!(regalloc::check(&function, &allocation).is_err(), "step {index}: {step:?}");
+        allocation.ops[block] = wrong;
+        assert!(regalloc::check(&function, &allocation).is_err(), "op {index}: {op:?}");
     }
     assert!(reloads > 0);
 }
@@ -96,12 +96,12 @@ fn the_allocation_checker_follows_values_across_edges() {
     let mut allocation = allocate(&function);
     let mut stores = 0;
     for block in function.cfg().order {
-        let right = allocation.steps[block].clone();
-        for (index, step) in right.iter().enumerate() {
-            if matches!(step, Step::Moves(moves) if matches!(moves[0].to, Location::Slot(_))) {
-                allocation.steps[block].remove(index);
-                assert!(regalloc::check(&function, &allocation).is_err(), "{block}: {step:?}");
-                allocation.steps[block] = right.clone();
+        let right = allocation.ops[block].clone();
+        for (index, op) in right.iter().enumerate() {
+            if matches!(op, AllocatedOp::Moves(moves) if matches!(moves[0].to, Location::Slot(_))) {
+                allocation.ops[block].remove(index);
+                assert!(regalloc::check(&function, &allocation).is_err(), "{block}: {op:?}");
+                allocation.ops[block] = right.clone();
                 stores += 1;
             }
         }

@@ -3,6 +3,7 @@
 use cranelift_entity::SecondaryMap;
 
 use crate::backend::code::Procedure;
+use crate::base::graph;
 use crate::ir::{Globals, Symbol};
 use crate::object::asm::{Referent, Role, Section};
 
@@ -15,34 +16,25 @@ pub struct Program {
     pub passes_c_floats: bool,
 }
 
-/// For each symbol, the index of the section that defines it.
-pub type Homes = SecondaryMap<Symbol, Option<usize>>;
-
 impl Program {
-    pub fn homes(&self) -> Homes {
-        let mut homes = Homes::new();
+    /// For each symbol, the index of the section that defines it.
+    pub fn defining_sections(&self) -> SecondaryMap<Symbol, Option<usize>> {
+        let mut defining = SecondaryMap::new();
         for (index, section) in self.sections.iter().enumerate() {
-            labels(section).for_each(|symbol| homes[symbol] = Some(index));
+            labels(section).for_each(|symbol| defining[symbol] = Some(index));
         }
-        homes
+        defining
     }
 
-    /// Which sections the roots lead to.
-    fn reached_from(&self, roots: impl IntoIterator<Item = usize>) -> Vec<bool> {
-        let homes = self.homes();
-        let mut reached = vec![false; self.sections.len()];
-        let mut pending: Vec<usize> = roots.into_iter().collect();
-        while let Some(index) = pending.pop() {
-            if !std::mem::replace(&mut reached[index], true) {
-                pending.extend(references(&self.sections[index]).filter_map(|symbol| homes[symbol]));
-            }
-        }
-        reached
+    pub fn homes(&self) -> SecondaryMap<Symbol, Option<usize>> {
+        self.defining_sections()
     }
 
-    /// Drops the sections, and the procedures, that the roots do not lead to.
+    /// Drops the sections, and the procedures, that these sections do not lead to.
     pub fn keep_only(&mut self, roots: impl IntoIterator<Item = usize>) {
-        let reached = self.reached_from(roots);
+        let defining = self.defining_sections();
+        let referred = |index: usize| references(&self.sections[index]).filter_map(|symbol| defining[symbol]);
+        let reached = graph::reached(self.sections.len(), roots, referred);
         let (mut procedures, mut sections) = (reached.iter(), reached.iter());
         self.procedures.retain(|_| procedures.next() == Some(&true));
         self.sections.retain(|_| sections.next() == Some(&true));

@@ -1,7 +1,16 @@
-//! Finished code: what the back end gives the assembler, and the analyses that read it.
+//! Finished code: what the back end gives the assembler, and the one way to read it.
+//!
+//! The constant-time check, the wipes, DWARF and the reports all analyse a procedure's final instructions. They share
+//! `decode`, which says what an instruction does, and `control_flow`, which says where it leads.
 
+pub mod build;
 pub mod call_graph;
-mod control;
+mod control_flow;
+mod decode;
+mod liveness;
 mod procedure;
 
-pub use procedure::*;
+pub use control_flow::{ControlFlow, ForwardSolver, Worklist};
+pub use decode::{Action, MemoryAccess, StackAddress, Transfer, singles};
+pub use liveness::LiveRegisters;
+pub use procedure::{Item, Procedure};

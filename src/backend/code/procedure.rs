@@ -1,7 +1,10 @@
 //! A procedure's finished instructions, in order: what the back end gives the assembler.
 
+use std::ops::Range;
+
 use cranelift_entity::PrimaryMap;
 
+use super::decode::{Action, Transfer};
 use crate::base::source::Span;
 use crate::ir::{Convention, Symbol, Variable, VariableInfo};
 use crate::target::{Inst, Label};
@@ -26,6 +29,12 @@ pub enum Item {
     Inst(Inst),
 }
 
+impl Item {
+    pub fn inst(&self) -> Option<&Inst> {
+        if let Item::Inst(inst) = self { Some(inst) } else { None }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Procedure {
     pub symbol: Symbol,
@@ -48,4 +57,62 @@ pub struct Procedure {
     /// It jumps or returns through a pointer, which its code does not tell from an ordinary return; or it is the
     /// runtime's, and threads or continuations run under it.
     pub jumps_indirectly: bool,
+}
+
+impl Procedure {
+    /// One that has no source and takes no stack.
+    pub fn new(symbol: Symbol, name: &str, convention: Convention, items: Vec<Item>) -> Self {
+        Self {
+            symbol,
+            name: name.to_owned(),
+            span: Span::default(),
+            convention,
+            items,
+            variables: PrimaryMap::new(),
+            machine_frame: 0,
+            saved_bytes: 0,
+            wiped_bytes: 0,
+            stack_need: Some(0),
+            clobbers: 0,
+            jumps_indirectly: false,
+        }
+    }
+
+    pub fn is_c(&self) -> bool {
+        matches!(self.convention, Convention::C(_))
+    }
+
+    pub fn insts(&self) -> impl Iterator<Item = &Inst> {
+        self.items.iter().filter_map(Item::inst)
+    }
+
+    /// The instructions among these items, each with its index and what it does.
+    pub fn actions(&self, items: Range<usize>) -> impl Iterator<Item = (usize, &Inst, Action<'_>)> {
+        items.filter_map(|index| {
+            let inst = self.items[index].inst()?;
+            let mut action = inst.action();
+            if let Action::Transfer(transfer) = &mut action {
+                transfer.is_call |= matches!(self.items.get(index + 1), Some(Item::AfterCall));
+            }
+            Some((index, inst, action))
+        })
+    }
+
+    /// The index of its `Item::LinkedEntry`.
+    pub fn linked_entry(&self) -> Option<usize> {
+        self.items.iter().position(|item| matches!(item, Item::LinkedEntry))
+    }
+
+    pub fn unused_label(&self) -> Label {
+        let above = |item: &Item| if let Item::Label(label) = item { label.0 + 1 } else { 0 };
+        Label(self.items.iter().map(above).max().unwrap_or(0))
+    }
+
+    /// Every call and tail call among the items from `start` on.
+    pub fn transfers(&self, start: usize) -> impl Iterator<Item = Transfer> {
+        self.actions(start..self.items.len()).filter_map(|(_, inst, action)| match action {
+            Action::Transfer(transfer) if !inst.returns_to_lr() => Some(transfer),
+            _ => None,
+        })
+    }
 }

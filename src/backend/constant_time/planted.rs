@@ -58,12 +58,12 @@ fn from_a_callee() {
 }
 
 #[test]
-fn after_a_stay_in_a_cmm_frame() {
+fn through_a_cmm_frame() {
     is_caught("f(secret W_ k, W_ g) { call g(); call g(); return (W_[%declassify(k)]); }", "an address");
 }
 
 #[test]
-fn after_a_stay_in_a_spill_slot() {
+fn through_a_spill_slot() {
     let each = |statement: &str| (0..20).map(|i| statement.replace('#', &i.to_string())).collect::<String>();
     let (load, store) = (each("W_ x# = %volatile W_[p]; "), each("%volatile W_[p] = x#; "));
     let text = format!("f(W_ p) {{ secret W_ k = %volatile W_[p]; {load} {store} return (W_[%declassify(k)]); }}");

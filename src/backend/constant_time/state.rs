@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use crate::backend::code::StackAddress;
+use crate::ir::dataflow::Lattice;
 use crate::target::{Cond, Reg};
 
 /// What a word was computed from: one bit for each core register as it was at the entry, and `SECRET`.
@@ -11,40 +13,30 @@ pub type Taint = u32;
 pub const PUBLIC: Taint = 0;
 pub const SECRET: Taint = 1 << 16;
 
-/// A byte of a stack, by its distance from where that stack's pointer was at the entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
-    Machine(i32),
-    Cmm(i32),
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Meaning {
     #[default]
     Unknown,
-    Address(Place),
+    Address(StackAddress),
     /// Where this procedure returns to, which tells a return from a jump through a pointer.
     ReturnAddress,
 }
 
+/// What is known of a word in a register or a slot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Word {
+pub struct Tracked {
     pub taint: Taint,
     pub meaning: Meaning,
 }
 
-impl Word {
+impl Tracked {
     pub fn tainted(taint: Taint) -> Self {
         Self { taint, meaning: Meaning::Unknown }
     }
 
     pub fn plus(self, bytes: i32) -> Self {
-        let meaning = match self.meaning {
-            Meaning::Address(Place::Machine(at)) => Meaning::Address(Place::Machine(at.wrapping_add(bytes))),
-            Meaning::Address(Place::Cmm(at)) => Meaning::Address(Place::Cmm(at.wrapping_add(bytes))),
-            _ => Meaning::Unknown,
-        };
-        Self { meaning, ..self }
+        let Meaning::Address(address) = self.meaning else { return Self::tainted(self.taint) };
+        Self { meaning: Meaning::Address(address.plus(bytes)), ..self }
     }
 
     fn joined(self, other: Self) -> Self {
@@ -53,7 +45,7 @@ impl Word {
     }
 }
 
-/// Apart, because many instructions set some flags and keep the others.
+/// Each flag has a taint of its own, because many instructions set some flags and keep the others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FlagTaints {
     pub sign_and_zero: Taint,
@@ -79,25 +71,25 @@ impl FlagTaints {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct State {
-    pub core: [Word; 16],
+pub struct TaintState {
+    pub core: [Tracked; 16],
     /// s0 to s31, which may hold spills as well as floats.
-    pub float: [Word; 32],
+    pub float: [Tracked; 32],
     pub flags: FlagTaints,
     pub float_flags: Taint,
     /// Shared, since most copies of a state never store. A slot that is absent is public.
-    slots: Rc<BTreeMap<Place, Word>>,
+    slots: Rc<BTreeMap<StackAddress, Tracked>>,
 }
 
-impl State {
+impl TaintState {
     /// With nothing secret, and the Cmm stack pointer this far from its value at the entry.
     pub fn at_return_point(distance: Option<i32>) -> Self {
         let mut state = Self::default();
-        state.core[Reg::SP.index()].meaning = Meaning::Address(Place::Machine(0));
+        state.core[Reg::SP.index()].meaning = Meaning::Address(StackAddress::Machine(0));
         if let Some(distance) = distance {
-            state.core[Reg::CMM_SP.index()].meaning = Meaning::Address(Place::Cmm(distance));
+            state.core[Reg::CMM_SP.index()].meaning = Meaning::Address(StackAddress::Cmm(distance));
         }
-        state.set_slot(Place::Cmm(0), Word { taint: PUBLIC, meaning: Meaning::ReturnAddress });
+        state.set_slot(StackAddress::Cmm(0), Tracked { taint: PUBLIC, meaning: Meaning::ReturnAddress });
         state
     }
 
@@ -115,24 +107,27 @@ impl State {
     }
 
     /// The word at an address; public unless that is a known slot.
-    pub fn slot(&self, address: Word) -> Word {
-        let Meaning::Address(place) = address.meaning else { return Word::default() };
-        self.slots.get(&place).copied().unwrap_or_default()
+    pub fn slot(&self, address: Tracked) -> Tracked {
+        let Meaning::Address(slot) = address.meaning else { return Tracked::default() };
+        self.slots.get(&slot).copied().unwrap_or_default()
     }
 
-    pub fn set_slot(&mut self, place: Place, word: Word) {
-        if word != Word::default() {
-            Rc::make_mut(&mut self.slots).insert(place, word);
-        } else if self.slots.contains_key(&place) {
-            Rc::make_mut(&mut self.slots).remove(&place);
+    pub fn set_slot(&mut self, slot: StackAddress, word: Tracked) {
+        if word != Tracked::default() {
+            Rc::make_mut(&mut self.slots).insert(slot, word);
+        } else if self.slots.contains_key(&slot) {
+            Rc::make_mut(&mut self.slots).remove(&slot);
         }
     }
 
     pub fn forget_slots(&mut self) {
         self.slots = Rc::default();
     }
+}
 
-    pub fn join(&mut self, other: &Self) {
+impl Lattice for TaintState {
+    fn join(&mut self, other: &Self) -> bool {
+        let before = self.clone();
         for (word, &other) in self.core.iter_mut().chain(&mut self.float).zip(other.core.iter().chain(&other.float)) {
             *word = word.joined(other);
         }
@@ -141,10 +136,11 @@ impl State {
         self.flags.overflow |= other.flags.overflow;
         self.float_flags |= other.float_flags;
         if self.slots != other.slots {
-            let word = |state: &Self, place| state.slots.get(place).copied().unwrap_or_default();
-            let places = self.slots.keys().chain(other.slots.keys());
-            let joined = places.map(|place| (*place, word(self, place).joined(word(other, place))));
-            self.slots = Rc::new(joined.filter(|&(_, word)| word != Word::default()).collect());
+            let word = |state: &Self, slot| state.slots.get(slot).copied().unwrap_or_default();
+            let slots = self.slots.keys().chain(other.slots.keys());
+            let joined = slots.map(|slot| (*slot, word(self, slot).joined(word(other, slot))));
+            self.slots = Rc::new(joined.filter(|&(_, word)| word != Tracked::default()).collect());
         }
+        *self != before
     }
 }

@@ -1,10 +1,7 @@
 //! Leaks planted in machine code, each beside the nearest code that does not leak.
 
-use cranelift_entity::PrimaryMap;
-
 use super::{Sink, check};
 use crate::backend::code::{Item, Procedure};
-use crate::base::source::Span;
 use crate::ir::{Convention, FloatOp, Precision, Size, Symbol};
 use crate::target::{
     Address, AluOp, CallKind, Callee, CompareOp, Cond, Cpu, Inst, Label, Op, Operand, Reg, Shift, Vfp,
@@ -58,20 +55,8 @@ fn call() -> Inst {
 
 fn procedure(number: u32, body: impl IntoIterator<Item = Item>) -> Procedure {
     let leave = inst(Op::Jump(None, CallKind::Cmm), &[], &[0, 7, Reg::LR.0]);
-    Procedure {
-        symbol: Symbol::from_u32(number),
-        name: format!("procedure{number}"),
-        span: Span::default(),
-        convention: Convention::Cmm,
-        items: [Item::LinkedEntry].into_iter().chain(body).chain([Item::Label(END), Item::Inst(leave)]).collect(),
-        variables: PrimaryMap::new(),
-        machine_frame: 0,
-        saved_bytes: 0,
-        wiped_bytes: 0,
-        stack_need: None,
-        jumps_indirectly: false,
-        clobbers: 0,
-    }
+    let items = [Item::LinkedEntry].into_iter().chain(body).chain([Item::Label(END), Item::Inst(leave)]);
+    Procedure::new(Symbol::from_u32(number), &format!("procedure{number}"), Convention::Cmm, items.collect())
 }
 
 fn items(code: &[Inst]) -> impl Iterator<Item = Item> + '_ {

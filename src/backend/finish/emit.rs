@@ -2,8 +2,9 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::Code;
-use super::frame::{add_constant, load_word, stack_check, store_word};
+use super::frame::stack_check;
+use super::graph::Code;
+use crate::backend::code::build::{add_constant, branch, compare, load_word, store_word};
 use crate::backend::code::{Item, Procedure};
 use crate::backend::mir::label;
 use crate::backend::module_info::ModuleInfo;
@@ -11,9 +12,7 @@ use crate::base::source::Span;
 use crate::ir::{self, AtomicOp, Block, Convention, Size, SystemOp};
 use crate::options::tuning;
 use crate::target::abi::UNBOUNDED_NEED;
-use crate::target::{
-    AluOp, CallKind, Callee, CompareOp, Cond, FlagUse, Flags, Inst, Label, Op, Operand, Pseudo, Reg, names,
-};
+use crate::target::{AluOp, CallKind, Callee, Cond, FlagUse, Flags, Inst, Label, Op, Operand, Pseudo, Reg, names};
 
 struct Emitter {
     items: Vec<Item>,
@@ -52,11 +51,9 @@ fn jumps_indirectly(function: &ir::Function) -> bool {
 fn items(mut code: Code) -> Vec<Item> {
     let Code { source, module, order: ref layout, .. } = code;
     let aligns = tuning::ALIGNS_TARGETS[code.level()];
-    code.order
-        .iter()
-        .for_each(|&block| free_dead_flags(code.blocks[block].nodes.iter_mut().map(|node| &mut node.inst)));
     let mut jumps_to = SecondaryMap::<Block, f32>::new();
     for (index, &block) in layout.iter().enumerate() {
+        free_dead_flags(code.blocks[block].nodes.iter_mut().map(|node| &mut node.inst));
         let taken = code.blocks[block].edges.iter().filter(|(target, _)| layout.get(index + 1) != Some(target));
         taken.for_each(|&(target, weight)| jumps_to[target] += weight);
     }
@@ -77,7 +74,7 @@ fn items(mut code: Code) -> Vec<Item> {
         body.iter().for_each(|node| emitter.inst(&node.inst));
         emitter.span = exit.inst.span;
         let next = layout.get(index + 1).copied();
-        let mut last = data.edges.first().map(|&(target, _)| target);
+        let mut last = data.successors().next();
         match (&exit.inst.op, &data.edges[..]) {
             (Op::Branch(_) | Op::BranchIfZero(..), &[(taken, first), (other, second)]) => {
                 let inverts = next == Some(taken) || next != Some(other) && second > first;
@@ -87,7 +84,7 @@ fn items(mut code: Code) -> Vec<Item> {
                     Op::BranchIfZero(cond, _) => {
                         Inst { op: Op::BranchIfZero(sense(cond), label(target)), ..exit.inst.clone() }
                     }
-                    _ => Inst::new(Op::Branch(label(target)), &[], &[]).when(sense(exit.inst.cond)),
+                    _ => branch(label(target)).when(sense(exit.inst.cond)),
                 });
                 last = Some(otherwise);
             }
@@ -98,7 +95,7 @@ fn items(mut code: Code) -> Vec<Item> {
             }
         }
         if let Some(target) = last.filter(|&target| Some(target) != next) {
-            emitter.push(Inst::new(Op::Branch(label(target)), &[], &[]));
+            emitter.push(branch(label(target)));
         }
     }
     emitter.items
@@ -135,8 +132,9 @@ impl Emitter {
         if interface.public_entry {
             let words = interface.stack_need.and_then(|need| u16::try_from(need / 4).ok());
             self.items.extend([Item::Halfword(words.unwrap_or(UNBOUNDED_NEED)), Item::PublicEntry]);
-            let need = interface.stack_need.filter(|_| is_linked).unwrap_or(0) as i32;
-            if need > 0 {
+            // Callers of the linked entry have made room for a bounded procedure. Others may not have.
+            let need = interface.stack_need.unwrap_or(0) as i32;
+            if is_linked && need > 0 {
                 let sp = Reg::CMM_SP;
                 let mut insts = add_constant(sp, sp, -need);
                 insts.extend(stack_check(Reg::SP, module).into_iter().chain(add_constant(sp, sp, need)));
@@ -174,11 +172,8 @@ impl Emitter {
 
     /// An exception between the two exclusive accesses fails the store, so the sequence repeats until it succeeds.
     fn atomic(&mut self, op: AtomicOp, size: Size, inst: &Inst) {
-        let (&[previous, mut new, status], address, operand) =
-            (&inst.defs[..], inst.uses[0], inst.uses[inst.uses.len() - 1])
-        else {
-            unreachable!("an atomic operation has three defs")
-        };
+        let &[previous, new, status] = &inst.defs[..] else { unreachable!("an atomic operation has three defs") };
+        let (address, operand) = (inst.uses[0], inst.uses[inst.uses.len() - 1]);
         let (again, done) = (self.new_label(), self.new_label());
         self.items.push(Item::Label(again));
         self.push(Inst::new(Op::LoadExclusive(size), &[previous], &[address]));
@@ -190,21 +185,22 @@ impl Emitter {
             AtomicOp::Xor => Some(AluOp::Eor),
             AtomicOp::Exchange | AtomicOp::CompareExchange => None,
         };
-        match alu {
-            Some(alu) => self.push(Inst {
-                flags: Flags::Dead,
-                ..Inst::new(Op::Alu(alu, Operand::Reg), &[new], &[previous, operand])
-            }),
-            None => new = operand,
+        let mut compute = |op: Op, uses: &[Reg]| self.push(Inst { flags: Flags::Dead, ..Inst::new(op, &[new], uses) });
+        if let Some(alu) = alu {
+            compute(Op::Alu(alu, Operand::Reg), &[previous, operand]);
         }
         if op == AtomicOp::Nand {
-            self.push(Inst { flags: Flags::Dead, ..Inst::new(Op::Mvn(Operand::Reg), &[new], &[new]) });
+            compute(Op::Mvn(Operand::Reg), &[new]);
         }
         if op == AtomicOp::CompareExchange {
-            self.push(Inst::new(Op::Compare(CompareOp::Cmp, Operand::Reg), &[], &[previous, inst.uses[1]]));
-            self.push(Inst::new(Op::Branch(done), &[], &[]).when(Cond::Ne));
+            self.push(compare(previous, inst.uses[1]));
+            self.push(branch(done).when(Cond::Ne));
         }
-        self.push(Inst::new(Op::StoreExclusive(size), &[status], &[address, new]));
+        self.push(Inst::new(
+            Op::StoreExclusive(size),
+            &[status],
+            &[address, if alu.is_some() { new } else { operand }],
+        ));
         self.push(Inst::new(Op::BranchIfZero(Cond::Ne, again), &[], &[status]));
         self.items.push(Item::Label(done));
     }

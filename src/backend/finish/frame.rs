@@ -1,4 +1,4 @@
-//! The machine frame.
+//! Frame lowering: lays out the machine frame, adds prologues and epilogues, and expands the accesses of the frame.
 //!
 //! ```text
 //! incoming arguments
@@ -11,29 +11,22 @@
 //! sp must point at the context block at every Cmm transfer. So a procedure that makes one *opens* the working part
 //! where it first needs it, and closes it before the transfer. Any other has it open throughout.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntityRef, SecondaryMap};
 
-use super::wrap::shrink_wrap;
-use super::{Code, load_constant, writes};
+use super::graph::{Code, FrameSummary};
+use super::shrink_wrap::shrink_wrap;
+use crate::backend::code::build::{add_constant, compare, load_constant, load_word, move_sp, pop, push, store_word};
 use crate::backend::mir::{MemoryRef, Node, Object};
 use crate::backend::module_info::ModuleInfo;
 use crate::base::source::Span;
-use crate::ir::{self, Block, Convention, Size};
+use crate::ir::{self, Block, Convention};
 use crate::options::tuning;
 use crate::target::abi::{ALLOCATABLE, CHECK_STUB, CONTEXT_SCRATCH, GROW_IN_FRAME_STUB, GROW_STUB, context};
-use crate::target::immediates::{OFFSETS, fits_addition};
-use crate::target::{
-    Address, AluOp, Area, CallKind, Callee, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, registers, set_of,
-};
+use crate::target::immediates::OFFSETS;
+use crate::target::{Area, CallKind, Callee, Cond, Constant, Inst, Memory, Op, Pseudo, Reg, registers, set_of};
 
-#[derive(Default)]
-pub struct Summary {
-    pub bytes: u32,
-    pub saved_bytes: u32,
-    pub clobbers: u16,
-}
-
-struct Layout<'a> {
+/// A frame's sizes, in bytes, and the state of the block that is being expanded.
+struct FrameLowering<'a> {
     source: &'a ir::Function,
     module: &'a ModuleInfo<'a>,
     saved: u16,
@@ -44,7 +37,7 @@ struct Layout<'a> {
     /// Whether the working part is opened and closed.
     makes_transfers: bool,
     /// Whether the block being expanded runs before the frame is made.
-    is_bare: bool,
+    is_frameless: bool,
     out: Vec<Node>,
     span: Span,
 }
@@ -55,10 +48,9 @@ fn is_transfer(inst: &Inst, source: &ir::Function) -> bool {
 }
 
 fn frame_operand(inst: &Inst) -> Option<(Area, i32)> {
+    use Pseudo::{FrameAddress, FrameLoad, FrameStore};
     match inst.op {
-        Op::Pseudo(
-            Pseudo::FrameLoad(area, offset) | Pseudo::FrameStore(area, offset) | Pseudo::FrameAddress(area, offset),
-        ) => Some((area, offset)),
+        Op::Pseudo(FrameLoad(area, at) | FrameStore(area, at) | FrameAddress(area, at)) => Some((area, at)),
         _ => None,
     }
 }
@@ -67,83 +59,79 @@ fn uses_working_part(inst: &Inst) -> bool {
     matches!(frame_operand(inst), Some((Area::Spills | Area::Outgoing, _)))
 }
 
-pub fn make_frame(code: &mut Code) {
-    let source = code.source;
-    let mut layout = Layout::new(code);
-    let tail_clobbers = |inst: &Inst| if let Op::Jump(_, kind) = inst.op { kind.clobbers() } else { 0 };
-    let written = code
-        .insts()
-        .filter(|inst| inst.op != Op::Pseudo(Pseudo::Entry))
-        .fold(0, |set, inst| set | writes(inst) | tail_clobbers(inst));
-
-    // A block starts open if any way into it is, and all the ways out of a block agree.
-    let mut starts_open = SecondaryMap::<Block, bool>::with_default(!layout.makes_transfers);
-    let mut changed = layout.makes_transfers && layout.working > 0;
+/// The blocks that start with the working part open: those that any edge enters so. All edges out of a block agree.
+fn open_blocks(code: &Code, frame: &FrameLowering) -> SecondaryMap<Block, bool> {
+    let mut starts_open = SecondaryMap::with_default(!frame.makes_transfers);
+    let mut changed = frame.makes_transfers && frame.working > 0;
+    let after = |is_open: bool, node: &Node| {
+        (is_open || uses_working_part(&node.inst)) && !is_transfer(&node.inst, code.source)
+    };
     while std::mem::take(&mut changed) {
         for &block in &code.order {
-            let step = |is_open: bool, node: &Node| {
-                (is_open || uses_working_part(&node.inst)) && !is_transfer(&node.inst, source)
-            };
-            let must_end_open = code.blocks[block].edges.iter().any(|&(target, _)| starts_open[target]);
-            if must_end_open || code.blocks[block].nodes.iter().fold(starts_open[block], step) {
-                code.blocks[block]
-                    .edges
-                    .iter()
-                    .for_each(|&(target, _)| changed |= !std::mem::replace(&mut starts_open[target], true));
+            let data = &code.blocks[block];
+            if data.successors().any(|target| starts_open[target]) || data.nodes.iter().fold(starts_open[block], after)
+            {
+                data.successors().for_each(|target| changed |= !std::mem::replace(&mut starts_open[target], true));
             }
         }
     }
+    starts_open
+}
+
+pub fn make_frame(code: &mut Code) {
+    let source = code.source;
+    let mut frame = FrameLowering::new(code);
+    let tail_clobbers = |inst: &Inst| if let Op::Jump(_, kind) = inst.op { kind.clobbers() } else { 0 };
+    let after_entry = code.insts().filter(|inst| inst.op != Op::Pseudo(Pseudo::Entry));
+    let written = after_entry.fold(0, |set, inst| set | inst.writes() | tail_clobbers(inst));
+    let starts_open = open_blocks(code, &frame);
     let may_wrap =
-        tuning::SHRINK_WRAPS_SAVES[code.level()] && !(layout.makes_transfers || source.interface.fills_context);
+        tuning::SHRINK_WRAPS_SAVES[code.level()] && !(frame.makes_transfers || source.interface.fills_context);
     let needs_frame = |inst: &Inst| {
-        writes(inst) & layout.saved != 0
+        inst.writes() & frame.saved != 0
             || frame_operand(inst).is_some()
             || matches!(inst.op, Op::Call(..) | Op::Pseudo(Pseudo::StackCheck))
     };
-    let wrapping = may_wrap.then(|| shrink_wrap(code, needs_frame)).flatten();
+    let wrapping = if may_wrap { shrink_wrap(code, needs_frame) } else { None };
     for &block in &code.order {
         let data = &mut code.blocks[block];
-        layout.is_bare = wrapping.as_ref().is_some_and(|wrapping| wrapping.is_bare[block]);
-        if wrapping.as_ref().is_some_and(|wrapping| wrapping.door == block) {
-            layout.span = data.nodes[0].inst.span;
-            layout.prologue();
+        frame.is_frameless = wrapping.as_ref().is_some_and(|(_, has_frame)| !has_frame[block.index()]);
+        if wrapping.as_ref().is_some_and(|&(prologue, _)| prologue == block) {
+            frame.span = data.nodes[0].inst.span;
+            frame.prologue();
         }
-        let must_end_open = data.edges.iter().any(|&(target, _)| starts_open[target]);
+        let must_end_open = data.successors().any(|target| starts_open[target]);
         let (mut is_open, count) = (starts_open[block], data.nodes.len());
         for (index, node) in std::mem::take(&mut data.nodes).into_iter().enumerate() {
-            layout.span = node.inst.span;
+            frame.span = node.inst.span;
             let is_wanted = uses_working_part(&node.inst) || index + 1 == count && must_end_open;
             let is_exit =
                 matches!(node.inst.op, Op::Pseudo(Pseudo::Return) | Op::Jump(_, CallKind::C | CallKind::Leaf(_)));
-            let must_close = is_transfer(&node.inst, source) || is_exit && layout.makes_transfers;
+            let must_close = is_transfer(&node.inst, source) || is_exit && frame.makes_transfers;
             let will_be_open = (is_open || is_wanted) && !must_close;
             if will_be_open != is_open {
-                layout.move_sp(if will_be_open { -(layout.working as i32) } else { layout.working as i32 });
+                frame.extend(move_sp(if will_be_open { -(frame.working as i32) } else { frame.working as i32 }));
                 is_open = will_be_open;
             }
-            layout.expand(node, is_open);
+            frame.expand(node, is_open);
         }
-        data.nodes = std::mem::take(&mut layout.out);
+        data.nodes = std::mem::take(&mut frame.out);
     }
     let clobbers = written & ALLOCATABLE & !code.callee_saved;
     // A leaf's callers count on every register that it does not destroy.
     let kept = if source.convention == Convention::Leaf { ALLOCATABLE & !clobbers } else { code.callee_saved };
     code.blocks.values_mut().filter(|data| data.edges.is_empty()).for_each(|data| data.results |= kept);
-    let saved_bytes = 4 * layout.saved.count_ones();
+    let saved_bytes = 4 * frame.saved.count_ones();
     // Borrowing a register to reach a far slot takes one more word.
-    let bytes = saved_bytes + layout.lasting + layout.working;
-    code.frame = Summary { bytes: bytes + if bytes > 4000 { 4 } else { 0 }, saved_bytes, clobbers };
+    let bytes = saved_bytes + frame.lasting + frame.working;
+    code.frame = FrameSummary { bytes: bytes + if bytes > 4000 { 4 } else { 0 }, saved_bytes, clobbers };
 }
 
-impl<'a> Layout<'a> {
+impl<'a> FrameLowering<'a> {
     fn new(code: &Code<'a>) -> Self {
         let Code { source, module, .. } = *code;
-        let spill_end = code
-            .insts()
-            .filter_map(frame_operand)
-            .filter(|&(area, _)| area == Area::Spills)
-            .map(|(_, offset)| offset as u32 + 4);
-        let spills = spill_end.max().unwrap_or(0);
+        let spill_end = |inst| if let Some((Area::Spills, at)) = frame_operand(inst) { at as u32 + 4 } else { 0 };
+        let spills = code.insts().map(spill_end).max().unwrap_or(0);
         let checks = code.insts().any(|inst| inst.op == Op::Pseudo(Pseudo::StackCheck));
         let calls = checks || code.insts().any(|inst| matches!(inst.op, Op::Call(..)));
         let makes_transfers =
@@ -153,40 +141,30 @@ impl<'a> Layout<'a> {
         let working = (outgoing + spills).next_multiple_of(if makes_transfers { 8 } else { 4 });
 
         let interface = &source.interface;
-        let mut saved = code
-            .insts()
-            .fold(if interface.fills_context { CONTEXT_SCRATCH } else { 0 }, |set, inst| set | writes(inst))
-            & code.callee_saved;
+        let scratch = if interface.fills_context { CONTEXT_SCRATCH } else { 0 };
+        let mut saved = code.insts().fold(scratch, |set, inst| set | inst.writes()) & code.callee_saved;
         let mut lasting = interface.context_bytes + interface.entry_stack;
         if saved != 0 && tuning::FOR_SIZE[module.options.level] {
             saved |= Reg::LR.bit();
         }
         // The AAPCS wants sp eight-aligned at calls.
-        if source.convention != Convention::Cmm
-            && calls
-            && !(4 * saved.count_ones() + lasting + working).is_multiple_of(8)
-        {
-            match registers(code.callee_saved & !saved).next().filter(|_| lasting + working == 0) {
-                Some(spare) => saved |= spare.bit(),
-                None => lasting += 4,
+        let is_aligned = (4 * saved.count_ones() + lasting + working).is_multiple_of(8);
+        if source.convention != Convention::Cmm && calls && !is_aligned {
+            match registers(code.callee_saved & !saved).next() {
+                Some(spare) if lasting + working == 0 => saved |= spare.bit(),
+                _ => lasting += 4,
             }
         }
-        Self {
-            source,
-            module,
-            saved,
-            outgoing,
-            working,
-            lasting,
-            makes_transfers,
-            is_bare: false,
-            out: Vec::new(),
-            span: source.span,
-        }
+        let (is_frameless, out, span) = (false, Vec::new(), source.span);
+        Self { source, module, saved, outgoing, working, lasting, makes_transfers, is_frameless, out, span }
     }
 
     fn push(&mut self, inst: Inst) {
         self.out.push(Node::new(inst.at(self.span)));
+    }
+
+    fn extend(&mut self, insts: Vec<Inst>) {
+        insts.into_iter().for_each(|inst| self.push(inst));
     }
 
     fn offset(&self, area: Area, offset: i32, is_open: bool) -> i32 {
@@ -204,19 +182,19 @@ impl<'a> Layout<'a> {
     fn expand(&mut self, mut node: Node, is_open: bool) {
         let offset = frame_operand(&node.inst).map_or(0, |(area, offset)| self.offset(area, offset, is_open));
         match node.inst.op {
-            Op::Pseudo(Pseudo::Entry) if self.is_bare => {}
+            Op::Pseudo(Pseudo::Entry) if self.is_frameless => {}
             Op::Pseudo(Pseudo::Entry) => self.prologue(),
-            Op::Pseudo(Pseudo::FrameAddress(..)) => self.add(node.inst.defs[0], Reg::SP, offset),
+            Op::Pseudo(Pseudo::FrameAddress(..)) => self.extend(add_constant(node.inst.defs[0], Reg::SP, offset)),
             Op::Pseudo(Pseudo::FrameLoad(..) | Pseudo::FrameStore(..)) => self.access(node, offset),
             Op::Pseudo(Pseudo::StackCheck) => {
                 let context = self.offset(Area::Context, 0, is_open);
                 let mut base = Reg::SP;
                 if context != 0 {
                     base = Reg::LR;
-                    self.add(base, Reg::SP, context);
+                    self.extend(add_constant(base, Reg::SP, context));
                     self.push(store_word(base, Reg::SP, 0));
                 }
-                stack_check(base, self.module).into_iter().for_each(|inst| self.push(inst));
+                self.extend(stack_check(base, self.module));
             }
             Op::Pseudo(Pseudo::Return) if self.source.convention == Convention::Cmm => {
                 self.push(load_word(Reg::PC, Reg::CMM_SP, 0))
@@ -235,25 +213,15 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// `to = from + bytes`, leaving the flags alone.
-    fn add(&mut self, to: Reg, from: Reg, bytes: i32) {
-        add_constant(to, from, bytes).into_iter().for_each(|inst| self.push(inst));
-    }
-
-    fn move_sp(&mut self, bytes: i32) {
-        if bytes != 0 {
-            self.add(Reg::SP, Reg::SP, bytes);
-        }
-    }
-
+    /// A word that is out of reach is addressed through the loaded register, or for a store through a borrowed one.
     fn access(&mut self, mut node: Node, offset: i32) {
         let loaded = node.inst.defs.first().copied();
         let (mut base, mut rest, mut borrowed) = (Reg::SP, offset, None);
         if !(0..=*OFFSETS.end()).contains(&offset) {
-            borrowed = registers(ALLOCATABLE & !set_of(&node.inst.uses)).next().filter(|_| loaded.is_none());
+            borrowed = if loaded.is_none() { registers(ALLOCATABLE & !set_of(&node.inst.uses)).next() } else { None };
             borrowed.into_iter().for_each(|register| self.push(push(register.bit())));
             (base, rest) = (loaded.or(borrowed).unwrap_or(Reg::IP), 0);
-            self.add(base, Reg::SP, offset + if borrowed.is_some() { 4 } else { 0 });
+            self.extend(add_constant(base, Reg::SP, offset + if borrowed.is_some() { 4 } else { 0 }));
         }
         let real =
             loaded.map_or_else(|| store_word(node.inst.uses[0], base, rest), |loaded| load_word(loaded, base, rest));
@@ -271,29 +239,27 @@ impl<'a> Layout<'a> {
         if self.saved != 0 {
             self.push(push(self.saved));
         }
-        self.move_sp(-self.standing_bytes());
-        if self.source.interface.fills_context {
-            let offset = |layout: &Self, area: Area, offset: i32| layout.offset(area, offset, !layout.makes_transfers);
-            self.add(Reg(4), Reg::SP, offset(self, Area::EntryStack, -(self.source.interface.entry_stack as i32)));
-            self.push(load_constant(Reg(5), Constant::Word(0)));
-            self.add(Reg(6), Reg::SP, offset(self, Area::EntryStack, 0));
-            for (register, word) in [(4, context::SP_LIM), (5, context::CALM), (6, context::ENTRY_TOP)] {
-                self.store(Reg(register), offset(self, Area::Context, word), Area::Context);
-            }
+        self.extend(move_sp(-self.standing_bytes()));
+        if !self.source.interface.fills_context {
+            return;
         }
-    }
-
-    fn store(&mut self, register: Reg, offset: i32, area: Area) {
-        let memory_ref = MemoryRef { object: Some(Object::Frame(area)), ..MemoryRef::ANYWHERE };
-        let memory = Memory { spill: area != Area::Context, ..Memory::default() };
-        let store = Inst::new(Op::Pseudo(Pseudo::FrameStore(area, offset)), &[], &[register]).at(self.span);
-        self.access(Node { memory_ref, ..Node::new(Inst { memory, ..store }) }, offset);
+        let is_open = !self.makes_transfers;
+        let top = self.offset(Area::EntryStack, 0, is_open);
+        let scratch: Vec<Reg> = registers(CONTEXT_SCRATCH).collect();
+        self.extend(add_constant(scratch[0], Reg::SP, top - self.source.interface.entry_stack as i32));
+        self.push(load_constant(scratch[1], Constant::Word(0)));
+        self.extend(add_constant(scratch[2], Reg::SP, top));
+        for (register, word) in scratch.into_iter().zip([context::SP_LIM, context::CALM, context::ENTRY_TOP]) {
+            let memory_ref = MemoryRef { object: Some(Object::Frame(Area::Context)), ..MemoryRef::ANYWHERE };
+            let store = Inst::new(Op::Pseudo(Pseudo::FrameStore(Area::Context, word)), &[], &[register]);
+            self.expand(Node { memory_ref, ..Node::new(store.at(self.span)) }, is_open);
+        }
     }
 
     fn epilogue(&mut self, exit: &Inst, returns: bool) {
         let source = self.source;
-        let (saved, standing) = if self.is_bare { (0, 0) } else { (self.saved, self.standing_bytes()) };
-        self.move_sp(standing);
+        let (saved, standing) = if self.is_frameless { (0, 0) } else { (self.saved, self.standing_bytes()) };
+        self.extend(move_sp(standing));
         let pops_pc = returns && saved & Reg::LR.bit() != 0;
         if saved != 0 {
             self.push(pop(if pops_pc { saved & !Reg::LR.bit() | Reg::PC.bit() } else { saved }));
@@ -305,37 +271,7 @@ impl<'a> Layout<'a> {
     }
 }
 
-pub fn load_word(register: Reg, base: Reg, offset: i32) -> Inst {
-    Inst::new(Op::Load { size: Size::Word, signed: false, address: Address::Offset(offset) }, &[register], &[base])
-}
-
-pub fn store_word(register: Reg, base: Reg, offset: i32) -> Inst {
-    Inst::new(Op::Store { size: Size::Word, address: Address::Offset(offset) }, &[], &[base, register])
-}
-
-pub fn push(set: u16) -> Inst {
-    let uses: Vec<Reg> = std::iter::once(Reg::SP).chain(registers(set)).collect();
-    Inst::new(Op::Push, &[Reg::SP], &uses)
-}
-
-pub fn pop(set: u16) -> Inst {
-    let defs: Vec<Reg> = registers(set).chain([Reg::SP]).collect();
-    Inst::new(Op::LoadMultiple { write_back: true }, &defs, &[Reg::SP])
-}
-
-/// In pieces of eight bits if need be. The high pieces come first, so sp stays aligned.
-pub fn add_constant(to: Reg, mut from: Reg, bytes: i32) -> Vec<Inst> {
-    let (op, mut left) = (if bytes < 0 { AluOp::Sub } else { AluOp::Add }, bytes.unsigned_abs());
-    let mut insts = Vec::new();
-    while left != 0 || insts.is_empty() {
-        let piece = if fits_addition(left) { left } else { left & 0xff00_0000 >> left.leading_zeros() };
-        insts.push(Inst::new(Op::Alu(op, Operand::Imm(piece)), &[to], &[from]));
-        (left, from) = (left - piece, to);
-    }
-    insts
-}
-
-/// The sign of the difference decides, so an Sp that has wrapped below zero fails too.
+/// Compares Sp with SpLim. The sign of the difference decides, so an Sp that has wrapped below zero fails too.
 pub fn stack_check(context_base: Reg, module: &ModuleInfo) -> Vec<Inst> {
     let volatile = Memory { volatile: true, ..Memory::default() };
     let call = |stub: &str| {
@@ -347,7 +283,7 @@ pub fn stack_check(context_base: Reg, module: &ModuleInfo) -> Vec<Inst> {
     let grow = call(if context_base == Reg::SP { GROW_STUB } else { GROW_IN_FRAME_STUB });
     vec![
         Inst { memory: volatile, ..load_word(Reg::LR, context_base, context::SP_LIM) },
-        Inst::new(Op::Compare(crate::target::CompareOp::Cmp, Operand::Reg), &[], &[Reg::CMM_SP, Reg::LR]),
-        grow.when(crate::target::Cond::Mi),
+        compare(Reg::CMM_SP, Reg::LR),
+        grow.when(Cond::Mi),
     ]
 }

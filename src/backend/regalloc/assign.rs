@@ -2,14 +2,15 @@
 //!
 //! Blocks come in reverse postorder. A value takes a register when it is defined or needed, and if none is free, the
 //! value whose next use is furthest away gives up its own. That value is stored only if its slot does not hold it yet,
-//! just after it was last touched, so that later passes can move the next load up.
+//! just after it was last touched, so that later passes can move the next load up. A constant needs no store at all: it
+//! is rematerialised.
 
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::next_use::{BEYOND_LOOP, NextUses, distance, is_moved_into_place};
-use super::state::{State, eviction_priority, home};
-use super::{Allocation, Location, Move, Step};
+use super::next_use::{BEYOND_LOOP, NextUses, distance};
+use super::state::{RegisterFile, eviction_priority, spill_location};
+use super::{AllocatedOp, Allocation, Location, Move};
 use crate::backend::mir::{Function, Node, Pins};
 use crate::ir::Block;
 use crate::ir::cfg::Cfg;
@@ -30,10 +31,10 @@ pub struct Hints {
     pub last: Vec<Option<Reg>>,
 }
 
-/// Values that must be in certain registers at a position in a block.
+/// Values that must be in certain registers at a position in a block, as pairs of a value and its register.
 struct Demand {
     position: usize,
-    places: SmallVec<[(Reg, Reg); 4]>,
+    pairs: SmallVec<[(Reg, Reg); 4]>,
 }
 
 /// How many instructions before a demand the choice of registers heeds it.
@@ -45,8 +46,8 @@ pub struct Assigner<'a> {
     pub(super) loops: &'a Loops,
     pub(super) uses: &'a NextUses,
     pub(super) hints: Hints,
-    pub(super) starts: SecondaryMap<Block, State>,
-    pub(super) ends: SecondaryMap<Block, Option<State>>,
+    pub(super) starts: SecondaryMap<Block, RegisterFile>,
+    pub(super) ends: SecondaryMap<Block, Option<RegisterFile>>,
     /// The values that an earlier pass found it best for a loop's header to have in registers.
     pub(super) learned: SecondaryMap<Block, Option<Vec<Reg>>>,
     pub(super) evicts: SecondaryMap<Block, bool>,
@@ -58,11 +59,12 @@ pub struct Assigner<'a> {
     /// The position of each value's next use in this block, or beyond it.
     next: Vec<u32>,
     block: Block,
-    state: State,
-    steps: Vec<Step>,
-    /// For each register, the number of steps up to the last one that touched it.
+    state: RegisterFile,
+    ops: Vec<AllocatedOp>,
+    /// For each register, the number of ops up to the last one that touched it.
     touched: [usize; 16],
-    stores: Vec<(usize, Move)>,
+    /// The block's spills, each with the number of ops that come before it.
+    stores: Vec<(usize, AllocatedOp)>,
     /// The values that the scheduler has chosen to make room for the next instruction.
     victims: Vec<Reg>,
     /// The registers that the block's next call, or its edge, needs values in.
@@ -71,18 +73,14 @@ pub struct Assigner<'a> {
 
 pub fn assign(function: &Function, level: Level) -> Allocation {
     let cfg = function.cfg();
-    Allocation { steps: assign_steps(function, &cfg, level), cfg, spill_words: 0 }
-}
-
-fn assign_steps(function: &Function, cfg: &Cfg, level: Level) -> SecondaryMap<Block, Vec<Step>> {
-    let loops = Loops::new(cfg);
-    let uses = NextUses::new(function, cfg, &loops);
+    let loops = Loops::new(&cfg);
+    let uses = NextUses::new(function, &cfg, &loops);
     let mut assigner = Assigner {
         function,
-        cfg,
+        cfg: &cfg,
         loops: &loops,
         uses: &uses,
-        hints: hints(function, cfg, &uses),
+        hints: hints(function, &cfg, &uses),
         starts: SecondaryMap::new(),
         ends: SecondaryMap::new(),
         learned: SecondaryMap::new(),
@@ -92,27 +90,27 @@ fn assign_steps(function: &Function, cfg: &Cfg, level: Level) -> SecondaryMap<Bl
         untouched: 0,
         next: vec![NEVER; function.registers.len()],
         block: function.root,
-        state: State::default(),
-        steps: Vec::new(),
+        state: RegisterFile::default(),
+        ops: Vec::new(),
         touched: [0; 16],
         stores: Vec::new(),
         victims: Vec::new(),
         awaited: 0,
     };
-    let mut steps = assigner.walk();
+    let mut ops = assigner.walk();
     for _ in 0..tuning::ALLOCATION_RETRIES[level] {
         if assigner.learn_from_loops() {
-            steps = assigner.walk();
+            ops = assigner.walk();
         }
     }
     for &block in &cfg.order {
         let moves = assigner.edge_moves(block);
         if !moves.is_empty() {
-            let before_exit = steps[block].len() - 1;
-            steps[block].insert(before_exit, Step::Moves(moves));
+            let before_exit = ops[block].len() - 1;
+            ops[block].insert(before_exit, AllocatedOp::Moves(moves));
         }
     }
-    steps
+    Allocation { cfg, ops, spill_words: 0 }
 }
 
 fn hints(function: &Function, cfg: &Cfg, uses: &NextUses) -> Hints {
@@ -130,10 +128,9 @@ fn hints(function: &Function, cfg: &Cfg, uses: &NextUses) -> Hints {
         let mut calls: Vec<(usize, u16)> = Vec::new();
         for (position, node) in data.nodes.iter().enumerate() {
             node.inst.uses.iter().for_each(|used| last_use[used.index()] = position);
-            node.pins
-                .iter()
-                .flat_map(|pins| node.inst.uses.iter().zip(&pins.uses))
-                .for_each(|(&used, &pin)| want(used, pin));
+            if let Some(pins) = &node.pins {
+                node.inst.uses.iter().zip(&pins.uses).for_each(|(&used, &pin)| want(used, pin));
+            }
             for (index, &def) in node.inst.defs.iter().enumerate() {
                 node.inst.tied_use(index).into_iter().for_each(|tied| want(node.inst.uses[tied], def));
             }
@@ -148,45 +145,37 @@ fn hints(function: &Function, cfg: &Cfg, uses: &NextUses) -> Hints {
             continue;
         }
         uses.at_end[block].iter().for_each(|(value, _)| last_use[value.index()] = usize::MAX);
-        let defs = data
-            .nodes
-            .iter()
-            .enumerate()
-            .flat_map(|(position, node)| node.inst.defs.iter().map(move |&def| (def, position + 1)));
+        let defs =
+            data.nodes.iter().zip(1..).flat_map(|(node, born)| node.inst.defs.iter().map(move |&def| (def, born)));
         for (value, born) in uses.at_start[block].iter().map(|&(value, _)| (value, 0)).chain(defs) {
-            let crossed = calls[calls.partition_point(|&(position, _)| position < born)..].iter().take(8);
-            crossed
-                .take_while(|&&(position, _)| position < last_use[value.index()])
-                .for_each(|(_, set)| hints.avoided[value.index()] |= set);
+            let later = calls[calls.partition_point(|&(position, _)| position < born)..].iter().take(8);
+            let crossed = later.take_while(|&&(position, _)| position < last_use[value.index()]);
+            crossed.for_each(|(_, set)| hints.avoided[value.index()] |= set);
         }
     }
     hints
 }
 
 impl Assigner<'_> {
-    fn walk(&mut self) -> SecondaryMap<Block, Vec<Step>> {
+    fn walk(&mut self) -> SecondaryMap<Block, Vec<AllocatedOp>> {
         self.ends.clear();
         self.evicts.clear();
         self.wasted.clear();
         self.hints.last.fill(None);
-        let calls = self
-            .function
-            .blocks
-            .values()
-            .flat_map(|data| &data.nodes)
-            .filter(|node| matches!(node.inst.op, Op::Call(..)));
+        let nodes = self.function.blocks.values().flat_map(|data| &data.nodes);
+        let calls = nodes.filter(|node| matches!(node.inst.op, Op::Call(..)));
         self.untouched = calls.fold(self.function.callee_saved, |set, call| set & !call.inst.clobbers());
-        let mut steps = SecondaryMap::new();
+        let mut ops = SecondaryMap::new();
         for &block in &self.cfg.order {
             self.state = self.entry_state(block);
             self.starts[block] = self.state.clone();
-            steps[block] = self.walk_block(block);
+            ops[block] = self.walk_block(block);
             self.ends[block] = Some(self.state.clone());
         }
-        steps
+        ops
     }
 
-    fn walk_block(&mut self, block: Block) -> Vec<Step> {
+    fn walk_block(&mut self, block: Block) -> Vec<AllocatedOp> {
         let nodes = &self.function.blocks[block].nodes;
         (self.block, self.touched) = (block, [0; 16]);
         self.starts[block].held().for_each(|(register, value)| self.hints.last[value.index()] = Some(register));
@@ -200,18 +189,18 @@ impl Assigner<'_> {
         let mut afterwards: Vec<u32> = Vec::new();
         for (position, node) in nodes.iter().enumerate().rev() {
             afterwards.extend(node.inst.uses.iter().map(|used| self.next[used.index()]));
-            for &used in node.inst.uses.iter().filter(|_| !node.is_advice()) {
-                if !is_moved_into_place(node) || self.function.constant(used).is_none() {
+            for &used in &node.inst.uses {
+                if !node.is_advice() && (node.pins.is_none() || self.function.constant(used).is_none()) {
                     self.next[used.index()] = position as u32;
                 }
             }
         }
-        let mut demands = self.demands(block);
+        let mut demands = if tuning::FOR_DEBUGGING[self.level] { Vec::new() } else { self.demands(block) };
         for (position, node) in nodes.iter().enumerate() {
             while demands.pop_if(|demand| demand.position < position).is_some() {}
             let demand = demands.last().filter(|demand| demand.position <= position + NEAR);
             self.awaited =
-                demand.map_or(0, |demand| demand.places.iter().fold(0, |set, (_, register)| set | register.bit()));
+                demand.map_or(0, |demand| demand.pairs.iter().fold(0, |set, (_, register)| set | register.bit()));
             demand.into_iter().for_each(|demand| self.make_way(node, demand));
             let after: SmallVec<[u32; 4]> = afterwards.drain(afterwards.len() - node.inst.uses.len()..).collect();
             match (&node.inst.op, &node.pins) {
@@ -228,55 +217,56 @@ impl Assigner<'_> {
         self.awaited = 0;
         let mut stores = std::mem::take(&mut self.stores);
         stores.sort_by_key(|&(position, _)| std::cmp::Reverse(position));
-        let mut steps = Vec::with_capacity(self.steps.len() + stores.len());
-        for (position, step) in self.steps.drain(..).enumerate() {
+        let mut ops = Vec::with_capacity(self.ops.len() + stores.len());
+        for (position, op) in self.ops.drain(..).enumerate() {
             while let Some((_, store)) = stores.pop_if(|(before, _)| *before == position) {
-                steps.push(Step::Moves(vec![store]));
+                ops.push(store);
             }
-            steps.push(step);
+            ops.push(op);
         }
-        steps
+        ops
     }
 
-    /// Last first.
+    /// Those of the block's calls and back edges, the last first.
     fn demands(&self, block: Block) -> Vec<Demand> {
         let data = &self.function.blocks[block];
         let pinned = data.nodes.iter().enumerate().rev().filter_map(|(position, node)| {
-            let places = node.inst.uses.iter().copied().zip(node.pins.as_ref()?.uses.iter().copied());
-            Some(Demand { position, places: places.collect() })
+            let pairs = node.inst.uses.iter().copied().zip(node.pins.as_ref()?.uses.iter().copied());
+            Some(Demand { position, pairs: pairs.collect() })
         });
         let settled = data.edges.iter().filter(|edge| self.cfg.position(edge.target) <= self.cfg.position(block));
         let passed = settled.map(|edge| {
-            let pairs = edge.args.iter().zip(&self.function.blocks[edge.target].params);
-            let places = pairs.filter_map(|(&arg, &param)| Some((arg, self.starts[edge.target].find(param)?)));
-            Demand { position: data.nodes.len(), places: places.collect() }
+            let passed = edge.args.iter().zip(&self.function.blocks[edge.target].params);
+            let pairs = passed.filter_map(|(&arg, &param)| Some((arg, self.starts[edge.target].find(param)?)));
+            Demand { position: data.nodes.len(), pairs: pairs.collect() }
         });
-        passed.chain(pinned).filter(|_| !tuning::FOR_DEBUGGING[self.level]).collect()
+        passed.chain(pinned).collect()
     }
 
-    /// If a result's place is held by a value that must move anyway, moves that now, which spares the result a move.
+    /// If the register that a result is demanded in is held by a value that must move anyway, moves that now, which spares the result a move.
     fn make_way(&mut self, node: &Node, demand: &Demand) {
-        let place_of = |value: Reg| demand.places.iter().find(|&&(placed, _)| placed == value).map(|&(_, place)| place);
+        let demanded = |value: Reg| demand.pairs.iter().find(|&&(placed, _)| placed == value).map(|&(_, place)| place);
         let (&[def], None) = (&node.inst.defs[..], &node.pins) else { return };
-        let Some((from, holder)) = place_of(def).and_then(|place| Some((place, self.state.holder[place.index()]?)))
+        let Some((from, holder)) = demanded(def).and_then(|place| Some((place, self.state.holder[place.index()]?)))
         else {
             return;
         };
-        if let Some(to) = place_of(holder).filter(|to| self.state.free() & to.bit() != 0) {
+        if let Some(to) = demanded(holder).filter(|to| self.state.free() & to.bit() != 0) {
             let stored = self.state.is_stored(holder);
-            self.emit(Step::Moves(vec![Move { to: Location::Register(to), from: Location::Register(from) }]));
+            self.emit(AllocatedOp::single(Location::Register(to), Location::Register(from)));
             self.state.release(from);
             self.place(to, holder, stored);
             self.untouched &= !to.bit();
         }
     }
 
-    fn emit(&mut self, step: Step) {
-        let touched = step.reads() | step.writes(&self.function.blocks[self.block].nodes);
-        self.steps.push(step);
-        registers(touched).for_each(|register| self.touched[register.index()] = self.steps.len());
+    fn emit(&mut self, op: AllocatedOp) {
+        let touched = op.reads() | op.writes(&self.function.blocks[self.block].nodes);
+        self.ops.push(op);
+        registers(touched).for_each(|register| self.touched[register.index()] = self.ops.len());
     }
 
+    /// `after` has, for each use, the position of that value's next use.
     fn plain_node(&mut self, position: usize, node: &Node, after: &[u32]) {
         let inst = &node.inst;
         let is_tied = |index: usize| (0..inst.defs.len()).any(|def| inst.tied_use(def) == Some(index));
@@ -295,18 +285,12 @@ impl Assigner<'_> {
         for (index, tied) in (0..inst.defs.len()).filter_map(|index| Some((index, inst.tied_use(index)?))) {
             let value = inst.uses[tied];
             let is_expendable = self.next[value.index()] == NEVER || self.function.constant(value).is_some();
-            let register =
-                match self.state.find(value).filter(|register| is_expendable && written & register.bit() == 0) {
-                    Some(register) => register,
-                    None => {
-                        let register = self.take(inst.defs[index], locked, position);
-                        self.emit(Step::Moves(vec![Move {
-                            to: Location::Register(register),
-                            from: self.state.locate(self.function, value),
-                        }]));
-                        register
-                    }
-                };
+            let own = self.state.find(value).filter(|register| is_expendable && written & register.bit() == 0);
+            let register = own.unwrap_or_else(|| {
+                let register = self.take(inst.defs[index], locked, position);
+                self.emit(AllocatedOp::single(Location::Register(register), self.state.locate(self.function, value)));
+                register
+            });
             (uses[tied], defs[index]) = (register, Some(register));
             (locked, written) = (locked | register.bit(), written | register.bit());
         }
@@ -316,19 +300,21 @@ impl Assigner<'_> {
         }
         for (index, &def) in inst.defs.iter().enumerate() {
             let register = defs[index].unwrap_or_else(|| {
-                let dying = uses.first().filter(|_| self.hints.wanted[def.index()].is_none()).copied();
-                self.hints.last[def.index()] = dying;
+                // With no other hint, it follows its first operand, for the 16-bit forms that work in place.
+                let has_hint = self.hints.wanted[def.index()].is_some();
+                self.hints.last[def.index()] = if has_hint { None } else { uses.first().copied() };
                 self.take(def, locked, position)
             });
             locked |= register.bit();
             defs[index] = Some(register);
             self.place(register, def, false);
         }
-        self.emit(Step::Node { index: position, defs: defs.into_iter().flatten().collect(), uses });
+        self.emit(AllocatedOp::Node { index: position, defs: defs.into_iter().flatten().collect(), uses });
         self.release_dead(&inst.uses);
         self.release_dead(&inst.defs);
     }
 
+    /// A call, an entry or an exit, whose operands have fixed registers. One parallel move sets them all up.
     fn pinned_node(&mut self, position: usize, node: &Node, pins: &Pins, after: &[u32]) {
         let inst = &node.inst;
         inst.uses.iter().zip(after).for_each(|(used, &next)| self.next[used.index()] = next);
@@ -344,7 +330,7 @@ impl Assigner<'_> {
             self.state.held().filter(|(_, value)| self.next[value.index()] != NEVER).collect();
         survivors.sort_by_key(|&(_, value)| (self.function.constant(value).is_some(), self.next[value.index()]));
         let (mut room, mut displaced) = ((ALLOCATABLE & !destroyed & !pinned).count_ones(), Vec::new());
-        let mut afterwards = State::default();
+        let mut afterwards = RegisterFile::default();
         for (register, value) in survivors {
             let stored = self.state.is_stored(value);
             let is_safe = register.bit() & (destroyed | pinned) == 0;
@@ -367,10 +353,10 @@ impl Assigner<'_> {
             afterwards.put(refuge, value, stored);
         }
         if !moves.is_empty() {
-            self.emit(Step::Moves(moves));
+            self.emit(AllocatedOp::Moves(moves));
         }
         self.state = afterwards;
-        self.emit(Step::Node { index: position, defs: pins.defs.clone(), uses: pins.uses.clone() });
+        self.emit(AllocatedOp::Node { index: position, defs: pins.defs.clone(), uses: pins.uses.clone() });
         inst.defs.iter().zip(&pins.defs).for_each(|(&def, &pin)| self.place(pin, def, false));
         self.release_dead(&inst.defs);
     }
@@ -389,7 +375,7 @@ impl Assigner<'_> {
     fn fetch(&mut self, value: Reg, locked: u16, position: usize) -> Reg {
         self.state.find(value).unwrap_or_else(|| {
             let register = self.take(value, locked, position);
-            self.emit(Step::Moves(vec![Move { to: Location::Register(register), from: home(self.function, value) }]));
+            self.emit(AllocatedOp::single(Location::Register(register), spill_location(self.function, value)));
             self.place(register, value, true);
             register
         })
@@ -413,12 +399,10 @@ impl Assigner<'_> {
 
     fn evict(&mut self, register: Reg) {
         let Some(value) = self.state.holder[register.index()] else { return };
-        if !self.state.is_stored(value) && self.function.constant(value).is_none() && self.next[value.index()] != NEVER
-        {
-            self.stores.push((
-                self.touched[register.index()],
-                Move { to: Location::Slot(value.0), from: Location::Register(register) },
-            ));
+        let needs_spill = !self.state.is_stored(value) && self.function.constant(value).is_none();
+        if needs_spill && self.next[value.index()] != NEVER {
+            let store = AllocatedOp::single(Location::Slot(value.0), Location::Register(register));
+            self.stores.push((self.touched[register.index()], store));
         }
         if self.touched[register.index()] == 0 {
             self.wasted[self.block].push(value);
@@ -429,9 +413,8 @@ impl Assigner<'_> {
 
     pub(super) fn choose_among(&mut self, free: u16, value: Reg) -> Reg {
         let hints = &self.hints;
-        let chain = std::iter::successors(hints.wanted[value.index()], |to| {
-            to.is_virtual().then(|| hints.wanted[to.index()]).flatten()
-        });
+        let onward = |to: &Reg| if to.is_virtual() { hints.wanted[to.index()] } else { None };
+        let chain = std::iter::successors(hints.wanted[value.index()], onward);
         let wanted = chain.take(4).find_map(|to| if to.is_virtual() { hints.last[to.index()] } else { Some(to) });
         let fresh_low_is_cheap = tuning::FOR_SIZE[self.level];
         let preferences = [
@@ -443,9 +426,8 @@ impl Assigner<'_> {
             LOW_REGISTERS,
             !self.untouched,
         ];
-        let best = preferences
-            .into_iter()
-            .fold(free, |set, preferred| if set & preferred != 0 { set & preferred } else { set });
+        let narrowed = |set: u16, preferred: u16| if set & preferred != 0 { set & preferred } else { set };
+        let best = preferences.into_iter().fold(free, narrowed);
         // The register that has been idle longest lets a load move up to an earlier one.
         let idle = |register: &Reg| {
             if best & self.untouched != 0 || tuning::FOR_SIZE[self.level] { 0 } else { self.touched[register.index()] }

@@ -4,13 +4,13 @@
 //! One pass over each block finds where the contents of each location came from. An operand that was made in the block
 //! is checked at once. Any other becomes a *claim*, such as "r2 holds v7 at the start of this block", which is followed
 //! backwards through each predecessor's moves and each edge's arguments, until it meets the definition that settles it.
-//! A claim that reaches the root is false. That also catches a value left from an earlier turn of a loop, which the
-//! first turn's path lacks. The work is the sum of the values' live ranges, in blocks.
+//! A claim that reaches the root is false. That also catches a value left from an earlier iteration of a loop: the
+//! path of the first iteration lacks it. The work is the sum of the values' live ranges, in blocks.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::{Allocation, Location, Move, Step};
+use super::{AllocatedOp, Allocation, Location, Move};
 use crate::backend::mir::{Edge, Function, Node};
 use crate::ir::Block;
 use crate::target::abi::ALLOCATABLE;
@@ -24,7 +24,7 @@ enum Contents {
     Clobbered,
 }
 
-struct Checker<'a> {
+struct AllocationChecker<'a> {
     function: &'a Function,
     /// Of the locations that a block has written so far, which in the end is all that it does.
     contents: SecondaryMap<Block, FxHashMap<Location, Contents>>,
@@ -35,8 +35,12 @@ struct Checker<'a> {
 }
 
 pub fn check(function: &Function, allocation: &Allocation) -> Result<(), String> {
-    let mut checker =
-        Checker { function, contents: SecondaryMap::new(), claims: Vec::new(), claimed: FxHashMap::default() };
+    let mut checker = AllocationChecker {
+        function,
+        contents: SecondaryMap::new(),
+        claims: Vec::new(),
+        claimed: FxHashMap::default(),
+    };
     let mut incoming = SecondaryMap::<Block, Vec<(Block, &Edge)>>::new();
     let mut parameters = vec![None; function.registers.len()];
     let mut pending = vec![function.root];
@@ -54,7 +58,7 @@ pub fn check(function: &Function, allocation: &Allocation) -> Result<(), String>
     }
     while let Some((block, location, value)) = checker.claims.pop() {
         let holds_after = |&(from, edge): &(Block, &Edge)| match parameters[value.index()] {
-            Some((home, index)) if home == block => checker.claim(from, location, edge.args[index]),
+            Some((owner, index)) if owner == block => checker.claim(from, location, edge.args[index]),
             _ => checker.claim(from, location, value),
         };
         if block == function.root || !incoming[block].iter().all(holds_after) {
@@ -64,11 +68,11 @@ pub fn check(function: &Function, allocation: &Allocation) -> Result<(), String>
     Ok(())
 }
 
-impl Checker<'_> {
+impl AllocationChecker<'_> {
     fn contents(&self, block: Block, location: Location) -> Contents {
         match location {
-            Location::Remade(value) if self.function.constant(value).is_some() => Contents::Value(value),
-            Location::Remade(_) => Contents::Clobbered,
+            Location::Rematerialised(value) if self.function.constant(value).is_some() => Contents::Value(value),
+            Location::Rematerialised(_) => Contents::Clobbered,
             _ => self.contents[block].get(&location).copied().unwrap_or(Contents::Initial(location)),
         }
     }
@@ -91,20 +95,20 @@ impl Checker<'_> {
     }
 
     fn run_block(&mut self, block: Block, allocation: &Allocation) -> Result<(), String> {
-        let (nodes, steps) = (&self.function.blocks[block].nodes, &allocation.steps[block]);
+        let (nodes, ops) = (&self.function.blocks[block].nodes, &allocation.ops[block]);
         let mut expected = (0..nodes.len()).filter(|&index| !nodes[index].is_advice());
-        for step in steps {
-            match step {
-                Step::Node { index, defs, uses } if expected.next() == Some(*index) => {
+        for op in ops {
+            match op {
+                AllocatedOp::Node { index, defs, uses } if expected.next() == Some(*index) => {
                     self.run_node(block, &nodes[*index], defs, uses)?
                 }
-                Step::Node { index, .. } => return Err(format!("instruction {index} is out of order")),
-                Step::Moves(moves) => {
+                AllocatedOp::Node { index, .. } => return Err(format!("instruction {index} is out of order")),
+                AllocatedOp::Moves(moves) => {
                     let &[Move { to, from }] = &moves[..] else { return Err("a parallel move is left".to_owned()) };
                     let is_possible = match to {
                         Location::Register(register) => register.bit() & ALLOCATABLE != 0,
                         Location::Slot(word) => word < allocation.spill_words && matches!(from, Location::Register(_)),
-                        Location::Remade(_) => false,
+                        Location::Rematerialised(_) => false,
                     };
                     if !is_possible {
                         return Err(format!("there can be no move from {from:?} to {to:?}"));
@@ -114,8 +118,8 @@ impl Checker<'_> {
                 }
             }
         }
-        match (expected.next(), steps.last()) {
-            (None, Some(Step::Node { .. })) => Ok(()),
+        match (expected.next(), ops.last()) {
+            (None, Some(AllocatedOp::Node { .. })) => Ok(()),
             _ => Err("the block does not end with its exit".to_owned()),
         }
     }

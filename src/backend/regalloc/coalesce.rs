@@ -1,16 +1,21 @@
-//! Renames registers after allocation, to remove moves and to allow 16-bit encodings.
+//! Coalescing by recolouring: renames registers after allocation, to remove moves and to allow 16-bit encodings.
 //!
-//! A *web* is a value's stay in one register, from its writes to its reads. Giving a web another register forces the
-//! webs that overlap it there to take its old one, and so on: a Kempe chain. Exchanging the two registers along a whole
+//! A *web* is a live range in one register, from its writes to its reads. Giving a web another register forces the webs
+//! that interfere with it there to take its old one, and so on: a Kempe chain. Exchanging the two registers along a whole
 //! chain is always valid unless a convention pins one of its webs, so the pass keeps each exchange that lowers the cost.
+//!
+//! ```text
+//! r2 = add r0, r1         r0 = add r0, r1
+//! r0 = copy r2            r0 = copy r0      @ dropped later
+//! ```
 
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::{Allocation, Location, Step, live_out, live_registers};
-use crate::backend::mir::Function;
+use super::{AllocatedOp, Allocation, Location};
+use crate::backend::code::LiveRegisters;
+use crate::backend::mir::{Function, Node};
 use crate::ir::Block;
-use crate::ir::cfg::Cfg;
 use crate::options::{Level, tuning};
 use crate::target::abi::ALLOCATABLE;
 use crate::target::immediates::move_immediate;
@@ -18,74 +23,79 @@ use crate::target::{Cond, Constant, LOW_REGISTERS, Narrow, Op, Operand, Pseudo, 
 
 type Web = u32;
 
-struct Term {
+/// By register.
+type Webs = [Option<Web>; 16];
+
+/// Some webs would like registers that remove a move, or that allow a 16-bit encoding. `weight` is the gain.
+struct Affinity {
     wish: Narrow,
     webs: SmallVec<[Web; 3]>,
     weight: f32,
 }
 
 #[derive(Default)]
-struct Graph {
+struct Interference {
+    /// A union-find forest, which merges the pieces of each web.
     leader: Vec<Web>,
     colour: Vec<Reg>,
     pinned: Vec<bool>,
-    overlaps: Vec<(Web, Web)>,
-    terms: Vec<Term>,
+    conflicts: Vec<(Web, Web)>,
+    terms: Vec<Affinity>,
     /// The web of each operand, in the order of `operands`.
     mentions: Vec<Web>,
 }
 
 pub fn coalesce(function: &Function, allocation: &mut Allocation, level: Level) {
-    let Allocation { cfg, steps, .. } = allocation;
     let (rounds, longest_chain) = (tuning::COALESCING_ROUNDS[level], tuning::LONGEST_KEMPE_CHAIN[level]);
     for _ in 0..rounds {
-        // Without the moves that are already idle, the webs at their two ends are one, and change together.
-        for step in steps.values_mut().flatten() {
-            if let Step::Moves(moves) = step {
-                moves.retain(|step| step.to != step.from);
+        // Without the moves from a register to itself, the webs at their two ends are one, and change together.
+        for op in allocation.ops.values_mut().flatten() {
+            if let AllocatedOp::Moves(moves) = op {
+                moves.retain(|copy| copy.to != copy.from);
             }
         }
-        let mut graph = Graph::new(function, cfg, steps, level);
+        let mut graph = Interference::new(function, allocation, level);
         let in_use = graph.colour.iter().fold(0, |set, register| set | register.bit());
-        if !Search::new(&mut graph, ALLOCATABLE & (in_use | !function.callee_saved)).improve(longest_chain) {
+        if !KempeSearch::new(&mut graph, ALLOCATABLE & (in_use | !function.callee_saved)).improve(longest_chain) {
             break;
         }
         let mut webs = graph.mentions.iter();
-        for &block in &cfg.order {
-            for (register, &web) in steps[block].iter_mut().rev().flat_map(operands).zip(&mut webs) {
+        for &block in &allocation.cfg.order {
+            for (register, &web) in allocation.ops[block].iter_mut().rev().flat_map(operands).zip(&mut webs) {
                 *register = graph.colour[web as usize];
             }
         }
     }
 }
 
-/// A step's written registers, then those that it reads.
-fn operands(step: &mut Step) -> SmallVec<[&mut Reg; 4]> {
+/// An op's written registers, then those that it reads.
+fn operands(op: &mut AllocatedOp) -> SmallVec<[&mut Reg; 4]> {
     fn register(location: &mut Location) -> Option<&mut Reg> {
         if let Location::Register(register) = location { Some(register) } else { None }
     }
-    match step {
-        Step::Node { defs, uses, .. } => defs.iter_mut().chain(uses).collect(),
-        Step::Moves(moves) => {
+    match op {
+        AllocatedOp::Node { defs, uses, .. } => defs.iter_mut().chain(uses).collect(),
+        AllocatedOp::Moves(moves) => {
             let (to, from): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
-                moves.iter_mut().map(|step| (&mut step.to, &mut step.from)).unzip();
+                moves.iter_mut().map(|copy| (&mut copy.to, &mut copy.from)).unzip();
             to.into_iter().chain(from).filter_map(register).collect()
         }
     }
 }
 
-impl Graph {
-    fn new(function: &Function, cfg: &Cfg, steps: &SecondaryMap<Block, Vec<Step>>, level: Level) -> Self {
+impl Interference {
+    fn new(function: &Function, allocation: &Allocation, level: Level) -> Self {
         let mut graph = Self::default();
-        let live_in = live_registers(function, cfg, steps);
-        let mut at_start = SecondaryMap::<Block, [Option<Web>; 16]>::new();
+        let Allocation { cfg, ops, .. } = allocation;
+        let LiveRegisters { live_in, live_out } = allocation.live_registers(function);
+        let mut at_start = SecondaryMap::<Block, Webs>::new();
         for &block in &cfg.order {
             registers(live_in[block])
                 .for_each(|register| at_start[block][register.index()] = Some(graph.add(register)));
         }
         for &block in &cfg.order {
             let mut live = [None; 16];
-            for register in registers(live_out(function, &live_in, block)) {
+            for register in registers(live_out[block]) {
                 let mut next =
                     function.blocks[block].edges.iter().filter_map(|edge| at_start[edge.target][register.index()]);
                 live[register.index()] = next.next();
@@ -96,8 +106,8 @@ impl Graph {
                 copy: frequency + 0.1,
                 narrow: if tuning::FOR_SIZE[level] { 1.0 } else { 0.02 + frequency / 64.0 },
             };
-            for step in steps[block].iter().rev() {
-                graph.visit(function, block, step, &mut live, weights);
+            for op in ops[block].iter().rev() {
+                graph.visit(&function.blocks[block].nodes, function, op, &mut live, weights);
             }
             (0..16).for_each(|number| graph.unite(live[number], at_start[block][number]));
         }
@@ -106,7 +116,7 @@ impl Graph {
             graph.leader[web] = leader;
             graph.pinned[leader as usize] |= graph.pinned[web];
         }
-        let pairs = graph.overlaps.iter_mut().flat_map(|(a, b)| [a, b]);
+        let pairs = graph.conflicts.iter_mut().flat_map(|(a, b)| [a, b]);
         for web in pairs.chain(&mut graph.mentions).chain(graph.terms.iter_mut().flat_map(|term| &mut term.webs)) {
             *web = graph.leader[*web as usize];
         }
@@ -135,45 +145,36 @@ impl Graph {
         }
     }
 
-    /// Steps backwards over a step.
-    fn visit(
-        &mut self,
-        function: &Function,
-        block: Block,
-        step: &Step,
-        live: &mut [Option<Web>; 16],
-        weights: Weights,
-    ) {
-        let nodes = &function.blocks[block].nodes;
-        let written = step.writes(nodes);
+    /// Takes `live`, the web in each register, from after an op to before it.
+    fn visit(&mut self, nodes: &[Node], function: &Function, op: &AllocatedOp, live: &mut Webs, weights: Weights) {
+        let written = op.writes(nodes);
         let mut after = *live;
         for register in registers(written) {
             let web = *after[register.index()].get_or_insert_with(|| self.add(register));
-            self.overlaps.extend(after.iter().flatten().filter(|&&other| other != web).map(|&other| (web, other)));
+            self.conflicts.extend(after.iter().flatten().filter(|&&other| other != web).map(|&other| (web, other)));
             live[register.index()] = None;
         }
-        for register in registers(step.reads()) {
+        for register in registers(op.reads()) {
             live[register.index()].get_or_insert_with(|| self.add(register));
         }
         let (def, used) = (|register: &Reg| after[register.index()], |register: &Reg| live[register.index()]);
-        match step {
-            Step::Moves(moves) => {
-                self.mentions.extend(moves.iter().filter_map(|step| def(&step.to.register()?)));
-                self.mentions.extend(moves.iter().filter_map(|step| used(&step.from.register()?)));
-                for step in moves {
-                    let (to, from) =
-                        (step.to.register().and_then(|to| def(&to)), step.from.register().and_then(|from| used(&from)));
+        match op {
+            AllocatedOp::Moves(moves) => {
+                self.mentions.extend(moves.iter().filter_map(|copy| def(&copy.to.register()?)));
+                self.mentions.extend(moves.iter().filter_map(|copy| used(&copy.from.register()?)));
+                for copy in moves {
+                    let to = copy.to.register().and_then(|to| def(&to));
+                    let from = copy.from.register().and_then(|from| used(&from));
                     let webs: SmallVec<[Web; 3]> = to.into_iter().chain(from).collect();
-                    let is_wide =
-                        matches!(step.from, Location::Remade(value) if !has_narrow_form(function.constant(value)));
+                    let is_wide = matches!(copy.from, Location::Rematerialised(value) if !has_narrow_form(function.constant(value)));
                     match webs.len() {
-                        2 => self.terms.push(Term { wish: Narrow::Same, webs, weight: weights.copy }),
-                        1 if !is_wide => self.terms.push(Term { wish: Narrow::Low, webs, weight: weights.narrow }),
+                        2 => self.terms.push(Affinity { wish: Narrow::Same, webs, weight: weights.copy }),
+                        1 if !is_wide => self.terms.push(Affinity { wish: Narrow::Low, webs, weight: weights.narrow }),
                         _ => {}
                     }
                 }
             }
-            Step::Node { index, defs, uses } => {
+            AllocatedOp::Node { index, defs, uses } => {
                 let node = &nodes[*index];
                 let webs: SmallVec<[Web; 3]> =
                     defs.iter().filter_map(def).chain(uses.iter().filter_map(used)).collect();
@@ -183,27 +184,23 @@ impl Graph {
                 }
                 if node.inst.clobbers_early() {
                     let (defs, uses) = webs.split_at(defs.len());
-                    self.overlaps.extend(defs.iter().flat_map(|&def| uses.iter().map(move |&used| (def, used))));
+                    self.conflicts.extend(defs.iter().flat_map(|&def| uses.iter().map(move |&used| (def, used))));
                 }
                 if node.pins.is_some() {
                     let destroyed = registers(node.inst.clobbers()).filter_map(|register| def(&register));
                     webs.iter().copied().chain(destroyed).for_each(|web| self.pinned[web as usize] = true);
                 } else if node.inst.record().narrow != Narrow::Either {
-                    let is_before_it = nodes
-                        .get(index + 1)
-                        .is_some_and(|next| !next.inst.defs.is_empty() && next.inst.cond != Cond::Always);
-                    let saves_cycle = is_before_it && node.inst.cond == Cond::Always;
-                    self.terms.push(Term {
-                        wish: node.inst.record().narrow,
-                        webs,
-                        weight: if saves_cycle { weights.narrow.max(0.9 * weights.copy) } else { weights.narrow },
-                    });
+                    // An `it` is free after a 16-bit instruction.
+                    let is_predicated = |next: &Node| !next.inst.defs.is_empty() && next.inst.cond != Cond::Always;
+                    let saves_cycle = node.inst.cond == Cond::Always && nodes.get(index + 1).is_some_and(is_predicated);
+                    let weight = if saves_cycle { weights.narrow.max(0.9 * weights.copy) } else { weights.narrow };
+                    self.terms.push(Affinity { wish: node.inst.record().narrow, webs, weight });
                 }
             }
         }
     }
 
-    fn cost(&self, term: &Term) -> f32 {
+    fn cost(&self, term: &Affinity) -> f32 {
         let colour = |index: usize| term.webs.get(index).map(|&web| self.colour[web as usize]);
         let all_low = || term.webs.iter().all(|&web| self.colour[web as usize].is_low());
         let in_place = |commutes: bool| colour(0) == colour(1) || commutes && colour(0) == colour(2);
@@ -230,8 +227,8 @@ fn has_narrow_form(constant: Option<Pseudo>) -> bool {
     !matches!(move_immediate(word), Some(Op::Mov(Operand::Imm(256..))))
 }
 
-struct Search<'a> {
-    graph: &'a mut Graph,
+struct KempeSearch<'a> {
+    graph: &'a mut Interference,
     allowed: u16,
     neighbours: Vec<Vec<Web>>,
     terms_of: Vec<SmallVec<[u32; 4]>>,
@@ -243,11 +240,11 @@ struct Search<'a> {
     affected: Vec<u32>,
 }
 
-impl<'a> Search<'a> {
-    fn new(graph: &'a mut Graph, allowed: u16) -> Self {
+impl<'a> KempeSearch<'a> {
+    fn new(graph: &'a mut Interference, allowed: u16) -> Self {
         let count = graph.leader.len();
         let (mut neighbours, mut terms_of) = (vec![Vec::new(); count], vec![SmallVec::new(); count]);
-        for (a, b) in std::mem::take(&mut graph.overlaps) {
+        for (a, b) in std::mem::take(&mut graph.conflicts) {
             for (web, other) in [(a, b), (b, a)].into_iter().filter(|&(web, _)| !graph.pinned[web as usize]) {
                 neighbours[web as usize].push(other);
             }
@@ -256,17 +253,8 @@ impl<'a> Search<'a> {
             term.webs.iter().for_each(|&web| terms_of[web as usize].push(index as u32));
         }
         let (web_marks, term_marks) = (vec![0; count], vec![0; graph.terms.len()]);
-        Self {
-            graph,
-            allowed,
-            neighbours,
-            terms_of,
-            web_marks,
-            term_marks,
-            chains: 0,
-            chain: Vec::new(),
-            affected: Vec::new(),
-        }
+        let (chains, chain, affected) = Default::default();
+        Self { graph, allowed, neighbours, terms_of, web_marks, term_marks, chains, chain, affected }
     }
 
     /// Tries to grant each wish, the weightiest first. Gives whether anything changed.
@@ -282,13 +270,11 @@ impl<'a> Search<'a> {
             let colour = |web: Web| self.graph.colour[web as usize];
             let mut trials: SmallVec<[(Web, Reg); 16]> = SmallVec::new();
             if term.wish != Narrow::Low {
-                trials.extend(
-                    term.webs[1..]
-                        .iter()
-                        .flat_map(|&other| [(term.webs[0], colour(other)), (other, colour(term.webs[0]))]),
-                );
+                let first = term.webs[0];
+                trials
+                    .extend(term.webs[1..].iter().flat_map(|&other| [(first, colour(other)), (other, colour(first))]));
             }
-            // Searching all low registers is for the slower levels.
+            // Only a search that may follow long chains also spends time on trying every low register.
             if term.wish != Narrow::Same && longest_chain > 16 {
                 let high = term.webs.iter().filter(|&&web| !colour(web).is_low());
                 trials.extend(high.flat_map(|&web| registers(self.allowed & LOW_REGISTERS).map(move |low| (web, low))));
@@ -312,10 +298,12 @@ impl<'a> Search<'a> {
                 self.affected.push(term);
             }
         }
-        let cost =
-            |graph: &Graph| -> f32 { self.affected.iter().map(|&term| graph.cost(&graph.terms[term as usize])).sum() };
-        let exchange =
-            |graph: &mut Graph| self.chain.iter().for_each(|&web| graph.colour[web as usize].0 ^= own.0 ^ other.0);
+        let cost = |graph: &Interference| -> f32 {
+            self.affected.iter().map(|&term| graph.cost(&graph.terms[term as usize])).sum()
+        };
+        let exchange = |graph: &mut Interference| {
+            self.chain.iter().for_each(|&web| graph.colour[web as usize].0 ^= own.0 ^ other.0)
+        };
         let before = cost(self.graph);
         exchange(self.graph);
         let is_better = cost(self.graph) < before * 0.9999;

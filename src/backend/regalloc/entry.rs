@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::assign::Assigner;
 use super::next_use::{BEYOND_LOOP, distance};
-use super::state::State;
+use super::state::RegisterFile;
 use crate::ir::Block;
 use crate::target::Reg;
 use crate::target::abi::REGISTER_COUNT;
@@ -12,30 +12,25 @@ use crate::target::abi::REGISTER_COUNT;
 /// An edge that has been allocated already.
 struct Arrival<'a> {
     frequency: f32,
-    state: &'a State,
+    state: &'a RegisterFile,
     args: &'a [Reg],
 }
 
 impl Assigner<'_> {
-    pub(super) fn entry_state(&mut self, block: Block) -> State {
+    pub(super) fn entry_state(&mut self, block: Block) -> RegisterFile {
         let (function, start) = (self.function, &self.uses.at_start[block]);
         let params = &function.blocks[block].params;
         let mut arrivals: SmallVec<[Arrival; 2]> = SmallVec::new();
         for &from in self.cfg.predecessors(block) {
             if let Some(state) = &self.ends[from] {
-                arrivals.push(Arrival {
-                    frequency: function.frequency[from],
-                    state,
-                    args: &function.blocks[from].edges[0].args,
-                });
+                let args = &function.blocks[from].edges[0].args;
+                arrivals.push(Arrival { frequency: function.frequency[from], state, args });
             }
         }
         if let ([only], true) = (&arrivals[..], self.cfg.predecessors(block).len() == 1 && params.is_empty()) {
             let mut state = only.state.clone();
-            only.state
-                .held()
-                .filter(|&(_, value)| distance(start, value).is_none())
-                .for_each(|(register, _)| state.release(register));
+            let dead = only.state.held().filter(|&(_, value)| distance(start, value).is_none());
+            dead.for_each(|(register, _)| state.release(register));
             return state;
         }
         arrivals.sort_by(|a, b| b.frequency.total_cmp(&a.frequency));
@@ -65,32 +60,32 @@ impl Assigner<'_> {
         wanted.sort_by_key(|&(value, distance)| (distance >= BEYOND_LOOP, is_constant(value), distance, value));
         wanted.truncate(REGISTER_COUNT);
 
-        let mut state = State::default();
+        let mut state = RegisterFile::default();
         let is_stored = |value: Reg| {
-            // A loop's invariants are stored before it; `moves` drops the stores that turn out to be needless.
+            // A loop's invariants are stored before it; `slots` drops the stores that turn out to be needless.
             params.binary_search(&value).is_err()
                 && (is_header || arrivals.iter().all(|arrival| arrival.state.is_stored(value)))
         };
-        let mut homeless = Vec::new();
+        let mut unplaced = Vec::new();
         wanted.sort_by_key(|&(value, _)| params.binary_search(&value).is_ok());
         for (value, _) in wanted {
             let avoided = if is_header { self.hints.avoided[value.index()] } else { 0 };
             let mut former = arrivals.iter().filter_map(|arrival| arrival.state.find(sent(arrival, value)));
             match former.find(|register| state.free() & !avoided & register.bit() != 0) {
                 Some(register) => state.put(register, value, is_stored(value)),
-                None => homeless.push((value, is_stored(value))),
+                None => unplaced.push((value, is_stored(value))),
             }
         }
         drop(arrivals);
-        for (value, stored) in homeless {
+        for (value, stored) in unplaced {
             let register = self.choose_among(state.free(), value);
             state.put(register, value, stored);
         }
         state
     }
 
-    /// After a pass in which a loop ran out of registers: what its hottest back edge had in them, less what the pass
-    /// evicted before any use. Gives whether that changes anything.
+    /// Picks better starting registers for each loop that had to evict: the values that its hottest back edge had in
+    /// registers, less those that were evicted before any use. Gives whether another walk would differ.
     pub(super) fn learn_from_loops(&mut self) -> bool {
         let mut changed = false;
         for data in self.loops.all.values() {
@@ -109,12 +104,9 @@ impl Assigner<'_> {
                 Ok(index) => end.find(args[index]).is_some() || function.constant(args[index]).is_some(),
                 Err(_) => end.find(value).is_some(),
             };
-            let is_wasted = |value: Reg| self.wasted[header].contains(&value);
-            let kept: Vec<Reg> = self.uses.at_start[header]
-                .iter()
-                .map(|&(value, _)| value)
-                .filter(|&value| arrives(value) && !is_wasted(value))
-                .collect();
+            let live = self.uses.at_start[header].iter().map(|&(value, _)| value);
+            let kept: Vec<Reg> =
+                live.filter(|&value| arrives(value) && !self.wasted[header].contains(&value)).collect();
             let had = &self.starts[header];
             changed |= kept.len() != had.held().count() || kept.iter().any(|&value| had.find(value).is_none());
             self.learned[header] = Some(kept);

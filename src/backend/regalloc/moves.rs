@@ -1,86 +1,52 @@
-//! Packs the spill slots, and turns each parallel move into single ones that the processor can do.
+//! Sequentialises parallel moves: turns each into single ones that the processor can do.
+//!
+//! A move goes once no other reads what it overwrites. A cycle is broken in a dead register, or else in a spare slot:
+//!
+//! ```text
+//! r0, r1 = copy r1, r0    becomes    r2 = copy r0;  r0 = copy r1;  r1 = copy r2
+//! ```
 
 use std::collections::BTreeSet;
 
-use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Allocation, Location, Move, Step, live_out, live_registers};
+use super::{AllocatedOp, Allocation, Location, Move};
 use crate::backend::mir::Function;
-use crate::ir::Block;
-use crate::ir::slots::{SlotEvent, pack};
 use crate::options::Level;
 use crate::target::abi::ALLOCATABLE;
 use crate::target::{Reg, registers};
 
 /// The slots must be packed. A cycle of moves may add a word to the spill area.
 pub fn sequence_moves(function: &Function, allocation: &mut Allocation, _: Level) {
-    let Allocation { cfg, steps, spill_words } = allocation;
-    let live_in = live_registers(function, cfg, steps);
-    let used = cfg.order.iter().flat_map(|&block| steps[block].iter().map(move |step| (block, step)));
-    let usable = used.fold(ALLOCATABLE & !function.callee_saved, |set, (block, step)| {
-        set | step.writes(&function.blocks[block].nodes)
-    });
+    let live_out = allocation.live_registers(function).live_out;
+    let Allocation { cfg, ops, spill_words } = allocation;
+    // A callee-saved register serves as scratch only if it has to be saved anyway.
+    let mut usable = ALLOCATABLE & !function.callee_saved;
+    for &block in &cfg.order {
+        ops[block].iter().for_each(|op| usable |= op.writes(&function.blocks[block].nodes));
+    }
     let mut sequencer = Sequencer { first_spare: *spill_words, spares: 0, out: Vec::new() };
     for &block in &cfg.order {
         let nodes = &function.blocks[block].nodes;
-        let mut live = live_out(function, &live_in, block);
-        let mut reversed = Vec::with_capacity(steps[block].len());
-        for step in std::mem::take(&mut steps[block]).into_iter().rev() {
+        let mut live = live_out[block];
+        let mut reversed = Vec::with_capacity(ops[block].len());
+        for op in std::mem::take(&mut ops[block]).into_iter().rev() {
             let live_after = live;
-            live = live & !step.writes(nodes) | step.reads();
-            match step {
-                Step::Moves(mut moves) => {
-                    moves.retain(|step| step.to != step.from);
+            live = live & !op.writes(nodes) | op.reads();
+            match op {
+                AllocatedOp::Moves(mut moves) => {
+                    moves.retain(|copy| copy.to != copy.from);
                     sequencer.run(moves, live_after, usable);
-                    reversed.extend(sequencer.out.drain(..).rev().map(|step| Step::Moves(vec![step])));
+                    reversed.extend(sequencer.out.drain(..).rev().map(|copy| AllocatedOp::Moves(vec![copy])));
                 }
-                Step::Node { .. } => reversed.push(step),
+                AllocatedOp::Node { .. } => reversed.push(op),
             }
         }
         reversed.reverse();
-        steps[block] = reversed;
+        ops[block] = reversed;
     }
     *spill_words += sequencer.spares;
-}
-
-/// Drops the stores that nothing loads, and renames the slots to words of the spill area.
-pub fn pack_slots(function: &Function, allocation: &mut Allocation, _: Level) {
-    let Allocation { cfg, steps, spill_words } = allocation;
-    let slot = |location: Location| if let Location::Slot(slot) = location { Some(slot as usize) } else { None };
-    let mut events = SecondaryMap::<Block, Vec<SlotEvent>>::new();
-    let mut copies: Vec<(f32, (usize, usize))> = Vec::new();
-    for &block in &cfg.order {
-        for moves in
-            steps[block].iter().filter_map(|step| if let Step::Moves(moves) = step { Some(moves) } else { None })
-        {
-            events[block].extend(moves.iter().filter_map(|step| slot(step.from)).map(SlotEvent::Read));
-            events[block].extend(moves.iter().filter_map(|step| slot(step.to)).map(SlotEvent::Write));
-            copies.extend(
-                moves.iter().filter_map(|step| Some((function.frequency[block], slot(step.to).zip(slot(step.from))?))),
-            );
-        }
-    }
-    copies.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let copies: Vec<(usize, usize)> = copies.into_iter().map(|(_, pair)| pair).collect();
-    let packing = pack(cfg, &events, function.registers.len(), &copies);
-    for &block in &cfg.order {
-        let mut event = 0;
-        for moves in
-            steps[block].iter_mut().filter_map(|step| if let Step::Moves(moves) = step { Some(moves) } else { None })
-        {
-            event += moves.iter().filter_map(|step| slot(step.from)).count();
-            moves.retain(|step| {
-                event += usize::from(slot(step.to).is_some());
-                slot(step.to).is_none() || !packing.dead_writes.contains(&(block, event - 1))
-            });
-            for location in moves.iter_mut().flat_map(|step| [&mut step.to, &mut step.from]) {
-                *location = slot(*location).map_or(*location, |slot| Location::Slot(packing.word[slot]));
-            }
-        }
-    }
-    *spill_words = packing.words;
 }
 
 struct Sequencer {
@@ -96,15 +62,15 @@ impl Sequencer {
             return self.single(only, registers(usable & !only.from.bit() & !(live_after & !only.to.bit())).next());
         }
         // Stores free registers, and loads that come last and together pipeline.
-        moves.sort_by_key(|step| {
-            (step.to.register().is_some(), step.from.register().is_none(), matches!(step.from, Location::Slot(_)))
+        moves.sort_by_key(|copy| {
+            (copy.to.register().is_some(), copy.from.register().is_none(), matches!(copy.from, Location::Slot(_)))
         });
         let (mut readers, mut writers) = (FxHashMap::<Location, BTreeSet<usize>>::default(), FxHashMap::default());
         let (mut read, mut unwritten) = (0, 0);
-        for (index, step) in moves.iter().enumerate() {
-            readers.entry(step.from).or_default().insert(index);
-            writers.entry(step.to).or_insert_with(SmallVec::<[usize; 1]>::new).push(index);
-            (read, unwritten) = (read | step.from.bit(), unwritten | step.to.bit());
+        for (index, copy) in moves.iter().enumerate() {
+            readers.entry(copy.from).or_default().insert(index);
+            writers.entry(copy.to).or_insert_with(SmallVec::<[usize; 1]>::new).push(index);
+            (read, unwritten) = (read | copy.from.bit(), unwritten | copy.to.bit());
         }
         // A move is ready once none that is pending reads what it overwrites.
         let mut pending: BTreeSet<usize> = (0..moves.len()).collect();
@@ -112,19 +78,19 @@ impl Sequencer {
         while let Some(&first) = pending.first() {
             let scratch = registers(usable & !read & !(live_after & !unwritten)).next();
             let freed = if let Some(index) = ready.pop_first() {
-                let step = moves[index];
-                self.single(step, scratch);
+                let copy = moves[index];
+                self.single(copy, scratch);
                 pending.remove(&index);
-                unwritten &= !step.to.bit();
-                let others = readers.entry(step.from).or_default();
+                unwritten &= !copy.to.bit();
+                let others = readers.entry(copy.from).or_default();
                 others.remove(&index);
                 if !others.is_empty() {
                     continue;
                 }
-                step.from
+                copy.from
             } else {
-                // Only cycles are left. A register can hold one of registers alone, which needs no other scratch;
-                // stores come first, so there are none if the first move is none.
+                // Only cycles are left. Stores are sorted first, so if the first move writes a register then all do.
+                // None then needs the scratch register, which is free to break the cycle.
                 let saved = moves[first].to;
                 let spare = match scratch {
                     Some(register) if saved.register().is_some() => Location::Register(register),
@@ -147,14 +113,14 @@ impl Sequencer {
         Location::Slot(self.first_spare + index)
     }
 
-    fn single(&mut self, step: Move, scratch: Option<Reg>) {
-        if step.to.register().is_some() || step.from.register().is_some() {
-            return self.out.push(step);
+    fn single(&mut self, copy: Move, scratch: Option<Reg>) {
+        if copy.to.register().is_some() || copy.from.register().is_some() {
+            return self.out.push(copy);
         }
         let through = Location::Register(scratch.unwrap_or(Reg(0)));
         let parked = scratch.is_none().then(|| self.spare(1));
         self.out.extend(parked.map(|to| Move { to, from: through }));
-        self.out.extend([Move { to: through, from: step.from }, Move { to: step.to, from: through }]);
+        self.out.extend([Move { to: through, from: copy.from }, Move { to: copy.to, from: through }]);
         self.out.extend(parked.map(|from| Move { to: through, from }));
     }
 }

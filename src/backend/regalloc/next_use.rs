@@ -5,7 +5,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use crate::backend::mir::{Function, Node};
+use crate::backend::mir::Function;
 use crate::ir::Block;
 use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
@@ -29,16 +29,11 @@ pub struct NextUses {
     pub at_end: SecondaryMap<Block, Distances>,
 }
 
-/// Whether a use is best served straight from the constant or the slot, without a register of its own beforehand.
-pub fn is_moved_into_place(node: &Node) -> bool {
-    node.pins.is_some() || node.is_advice()
-}
-
 struct Local {
     first_use: FxHashMap<Reg, u32>,
     defined: Vec<Reg>,
-    /// Where the first call that destroys every register is.
-    wipe: Option<u32>,
+    /// Whether it has a call that destroys every register.
+    clobbers_all: bool,
 }
 
 impl NextUses {
@@ -93,17 +88,17 @@ pub fn distance(distances: &Distances, value: Reg) -> Option<u32> {
 }
 
 fn local(function: &Function, block: Block) -> Local {
-    let mut local = Local { first_use: FxHashMap::default(), defined: Vec::new(), wipe: None };
+    let mut local = Local { first_use: FxHashMap::default(), defined: Vec::new(), clobbers_all: false };
     for (position, node) in function.blocks[block].nodes.iter().enumerate() {
+        // A constant that is pinned to a register is made there, and needs no register beforehand.
+        let wants_constants = !local.clobbers_all && node.pins.is_none() && !node.is_advice();
         for &used in &node.inst.uses {
-            if function.constant(used).is_none() || local.wipe.is_none() && !is_moved_into_place(node) {
+            if function.constant(used).is_none() || wants_constants {
                 local.first_use.entry(used).or_insert(position as u32);
             }
         }
         local.defined.extend(&node.inst.defs);
-        if node.inst.clobbers() == ALLOCATABLE {
-            local.wipe.get_or_insert(position as u32);
-        }
+        local.clobbers_all |= node.inst.clobbers() == ALLOCATABLE;
     }
     for def in &local.defined {
         local.first_use.remove(def);
@@ -116,12 +111,9 @@ fn at_start(function: &Function, block: Block, local: &Local, at_end: &Distances
     let length = function.blocks[block].nodes.len() as u32;
     let is_constant = |value: Reg| function.constant(value).is_some();
     let passes =
-        |value: Reg| local.defined.binary_search(&value).is_err() && !(is_constant(value) && local.wipe.is_some());
-    let mut distances: Distances = at_end
-        .iter()
-        .filter(|(value, _)| passes(*value))
-        .map(|&(value, distance)| (value, distance + length))
-        .collect();
+        |value: Reg| local.defined.binary_search(&value).is_err() && !(is_constant(value) && local.clobbers_all);
+    let passing = at_end.iter().filter(|(value, _)| passes(*value));
+    let mut distances: Distances = passing.map(|&(value, distance)| (value, distance + length)).collect();
     distances.extend(local.first_use.iter().map(|(&value, &position)| (value, position)));
     distances.sort();
     distances.dedup_by_key(|(value, _)| *value);

@@ -7,14 +7,14 @@ use crate::target::{Reg, registers};
 
 /// A live value that is in no register is a constant, or is in its slot.
 #[derive(Clone, Debug, Default)]
-pub struct State {
+pub struct RegisterFile {
     /// By physical register. No value is in two.
     pub holder: [Option<Reg>; 16],
     /// The registers whose values are in their slots too.
     pub stored: u16,
 }
 
-impl State {
+impl RegisterFile {
     pub fn find(&self, value: Reg) -> Option<Reg> {
         self.holder.iter().position(|&held| held == Some(value)).map(|number| Reg(number as u32))
     }
@@ -43,13 +43,13 @@ impl State {
     }
 
     pub fn locate(&self, function: &Function, value: Reg) -> Location {
-        self.find(value).map_or_else(|| home(function, value), Location::Register)
+        self.find(value).map_or_else(|| spill_location(function, value), Location::Register)
     }
 }
 
 /// Where a value is when it is in no register.
-pub fn home(function: &Function, value: Reg) -> Location {
-    if function.constant(value).is_some() { Location::Remade(value) } else { Location::Slot(value.0) }
+pub fn spill_location(function: &Function, value: Reg) -> Location {
+    if function.constant(value).is_some() { Location::Rematerialised(value) } else { Location::Slot(value.0) }
 }
 
 /// The value with the highest is evicted: the furthest, leaning three to two towards one that needs no store.

@@ -16,14 +16,14 @@
 //! On the M3 and M4 a `str` takes one cycle and an `stm` one more than its words, and the `str` needs only one
 //! register of zeros.
 
-use super::exits::{core_registers, new_label, placed, signature};
+use super::exits::{at_span, core_registers, signature};
 use super::residue::{Residue, singles_among};
+use crate::backend::code::build::{add_constant, branch, compare, copy, move_sp, store_word};
 use crate::backend::code::{Item, Procedure};
-use crate::backend::finish::{add_constant, store_word};
 use crate::ir::SystemOp;
 use crate::options::{Options, tuning};
 use crate::target::abi::CPlace;
-use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, Reg, Vfp};
+use crate::target::{AluOp, Cond, Flags, Inst, Op, Operand, Reg, Vfp};
 
 /// A C result takes at most r0 and r1.
 const ZERO: Reg = Reg(2);
@@ -44,36 +44,31 @@ pub fn insert(procedure: &mut Procedure, item: usize, residue: Residue, spared: 
     let Item::Inst(Inst { span, .. }) = procedure.items[item] else { unreachable!("an exit is an instruction") };
     let depth = residue.depth.min(DEEPEST).next_multiple_of(4) as i32;
     let bytes = depth - spared as i32;
-    let move_sp = |by: i32| if bytes == 0 { Vec::new() } else { add_constant(Reg::SP, Reg::SP, by) };
+    let lowered = if bytes == 0 { 0 } else { depth };
     let step = tuning::WIPE_STEP[options.level];
     // A loop of fewer than three iterations is hardly shorter than its stores.
     let unrolled = if bytes < 3 * step { bytes } else { bytes % step };
     let stores = |base: Reg, bytes: i32| (0..bytes).step_by(4).map(move |offset| store_word(ZERO, base, offset));
 
-    let mut insts = move_sp(-depth);
+    let mut insts = move_sp(-lowered);
     insts.extend(clear_registers(residue, &signature(procedure).results, options));
     insts.extend(stores(Reg::SP, unrolled));
-    let mut items: Vec<Item> = placed(insts, span).collect();
+    let mut items: Vec<Item> = at_span(insts, span).collect();
     if unrolled < bytes {
-        let again = new_label(procedure);
-        items.extend(placed(
-            [add_constant(CURSOR, Reg::SP, unrolled), add_constant(END, Reg::SP, bytes)].concat(),
-            span,
-        ));
+        let again = procedure.unused_label();
+        let bounds = [add_constant(CURSOR, Reg::SP, unrolled), add_constant(END, Reg::SP, bytes)];
+        items.extend(at_span(bounds.concat(), span));
         items.push(Item::Label(again));
-        let advance = [
-            Inst::new(Op::Alu(AluOp::Add, Operand::Imm(step as u32)), &[CURSOR], &[CURSOR]).setting_flags(),
-            Inst::new(Op::Compare(CompareOp::Cmp, Operand::Reg), &[], &[CURSOR, END]),
-            Inst::new(Op::Branch(again), &[], &[]).when(Cond::Ne),
-        ];
-        items.extend(placed(stores(CURSOR, step).chain(advance).collect(), span));
+        let advance = Inst::new(Op::Alu(AluOp::Add, Operand::Imm(step as u32)), &[CURSOR], &[CURSOR]).setting_flags();
+        let body = stores(CURSOR, step).chain([advance, compare(CURSOR, END), branch(again).when(Cond::Ne)]);
+        items.extend(at_span(body.collect(), span));
     }
-    items.extend(placed(move_sp(depth), span));
+    items.extend(at_span(move_sp(lowered), span));
     procedure.items.splice(item..item, items);
     procedure.wiped_bytes = depth as u32;
 }
 
-/// lr holds the return address by now.
+/// Clears the scratch registers and the flags. lr needs no clearing: it holds the return address by now.
 fn clear_registers(residue: Residue, results: &[CPlace], options: &Options) -> Vec<Inst> {
     let mut insts = Vec::new();
     if residue.float_flags {
@@ -86,7 +81,7 @@ fn clear_registers(residue: Residue, results: &[CPlace], options: &Options) -> V
     for register in [Reg(0), Reg(1), ZERO].into_iter().filter(|register| !kept.contains(register)) {
         insts.push(Inst { flags: Flags::Dead, ..Inst::new(Op::Mov(Operand::Imm(0)), &[register], &[]) });
     }
-    insts.push(Inst::new(Op::Mov(Operand::Reg), &[END], &[ZERO]));
+    insts.push(copy(END, ZERO));
     // An addition sets all of NZCV.
     insts.push(Inst::new(Op::Alu(AluOp::Add, Operand::Imm(0)), &[CURSOR], &[ZERO]).setting_flags());
     if residue.sticky_flags {

@@ -1,17 +1,17 @@
 //! Gives a C procedure one `bx lr` that every return to its caller passes, with sp and r4-r11 already restored.
 
+use crate::backend::code::build::{branch, load_word, move_sp, pop, push, store_word};
 use crate::backend::code::{Item, Procedure};
-use crate::backend::finish::{add_constant, load_word, pop, push, store_word};
 use crate::base::source::Span;
 use crate::ir::Convention;
 use crate::target::abi::{CPlace, CSignature};
-use crate::target::{CallKind, Callee, Cond, Inst, Label, Op, Reg};
+use crate::target::{CallKind, Callee, Cond, Inst, Op, Reg};
 
 /// r4 keeps sp aligned.
-const LINK_AND_PADDING: u16 = 1 << 4 | 1 << 14;
+const LINK_AND_PADDING: u16 = Reg(4).bit() | Reg::LR.bit();
 const LINK_BYTES: u32 = 8;
 
-pub struct Exit {
+pub struct SoleReturn {
     /// The index of the `bx lr`.
     pub item: usize,
     /// The bytes at the top of the frame that only ever hold the caller's registers.
@@ -19,10 +19,9 @@ pub struct Exit {
 }
 
 /// Makes the procedure's entry its linked one, and adds a public one that calls that.
-pub fn wrap(procedure: &mut Procedure) -> Exit {
+pub fn wrap(procedure: &mut Procedure) -> SoleReturn {
     let own = signature(procedure);
     let copied = own.stack_bytes.next_multiple_of(8) as i32;
-    let move_sp = |bytes: i32| if bytes == 0 { Vec::new() } else { add_constant(Reg::SP, Reg::SP, bytes) };
     let mut insts = [vec![push(LINK_AND_PADDING)], move_sp(-copied)].concat();
     for offset in (0..own.stack_bytes as i32).step_by(4) {
         insts.push(load_word(Reg::IP, Reg::SP, copied + LINK_BYTES as i32 + offset));
@@ -33,27 +32,24 @@ pub fn wrap(procedure: &mut Procedure) -> Exit {
     insts.extend(move_sp(copied).into_iter().chain([pop(LINK_AND_PADDING), return_to_lr(own)]));
 
     let (item, span) = (insts.len(), procedure.span);
-    procedure.items.splice(1..1, placed(insts, span).chain([Item::LinkedEntry]));
+    procedure.items.splice(1..1, at_span(insts, span).chain([Item::LinkedEntry]));
     procedure.machine_frame += LINK_BYTES + copied as u32;
-    Exit { item, saved_bytes: LINK_BYTES }
+    SoleReturn { item, saved_bytes: LINK_BYTES }
 }
 
 /// Leads all returns to the last, and makes calls of the tail calls. Gives `None` if the procedure never returns.
-pub fn merge(procedure: &mut Procedure) -> Option<Exit> {
+pub fn merge(procedure: &mut Procedure) -> Option<SoleReturn> {
     let is_exit = |inst: &Inst| matches!(inst.op, Op::Jump(_, CallKind::C)) || inst.defs.contains(&Reg::PC);
-    let last = procedure.items.iter().rposition(|item| matches!(item, Item::Inst(inst) if is_exit(inst)))?;
-    let (shared, own) = (new_label(procedure), signature(procedure).clone());
-    let mut exit = Exit { item: 0, saved_bytes: procedure.saved_bytes };
+    let last = procedure.items.iter().rposition(|item| item.inst().is_some_and(is_exit))?;
+    let (shared, own) = (procedure.unused_label(), signature(procedure).clone());
+    let mut exit = SoleReturn { item: 0, saved_bytes: procedure.saved_bytes };
     for (index, item) in std::mem::take(&mut procedure.items).into_iter().enumerate() {
-        let inst = match item {
-            Item::Inst(inst) if is_exit(&inst) => inst,
-            _ => {
-                procedure.items.push(item);
-                continue;
-            }
+        let Some(inst) = item.inst().filter(|inst| is_exit(inst)) else {
+            procedure.items.push(item);
+            continue;
         };
         let restore = match inst.op {
-            Op::Jump(None, _) if inst.uses.last() == Some(&Reg::LR) => Vec::new(),
+            _ if inst.returns_to_lr() => Vec::new(),
             Op::Jump(callee, kind) => {
                 procedure.machine_frame = procedure.machine_frame.max(LINK_BYTES);
                 exit.saved_bytes = 0;
@@ -66,12 +62,12 @@ pub fn merge(procedure: &mut Procedure) -> Option<Exit> {
             }
         };
         assert!(inst.leaves() && inst.cond == Cond::Always, "a return is never conditional");
-        procedure.items.extend(placed(restore, inst.span));
+        procedure.items.extend(at_span(restore, inst.span));
         if index == last {
             procedure.items.push(Item::Label(shared));
             exit.item = procedure.items.len();
         }
-        let onward = if index == last { return_to_lr(&own) } else { Inst::new(Op::Branch(shared), &[], &[]) };
+        let onward = if index == last { return_to_lr(&own) } else { branch(shared) };
         procedure.items.push(Item::Inst(onward.at(inst.span)));
     }
     Some(exit)
@@ -87,11 +83,7 @@ pub fn core_registers(places: &[CPlace]) -> Vec<Reg> {
     places.iter().filter_map(core).collect()
 }
 
-pub fn new_label(procedure: &Procedure) -> Label {
-    Label(procedure.label_indices().keys().map(|label| label.0 + 1).max().unwrap_or(0))
-}
-
-pub fn placed(insts: Vec<Inst>, span: Span) -> impl Iterator<Item = Item> {
+pub fn at_span(insts: Vec<Inst>, span: Span) -> impl Iterator<Item = Item> {
     insts.into_iter().map(move |inst| Item::Inst(inst.at(span)))
 }
 

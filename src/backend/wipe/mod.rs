@@ -23,9 +23,9 @@ mod residue;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use crate::backend::code::call_graph::{CallGraph, Edge, Target};
+use crate::backend::code::call_graph::{CallGraph, Destination, Edge};
 use crate::backend::code::{Item, Procedure};
-use crate::base::graph::components;
+use crate::base::graph::reached;
 use crate::ir::{Convention, Definition, Function, Module, Symbol, ValueDef};
 use crate::options::Options;
 use crate::target::{CallKind, Callee, Op};
@@ -37,7 +37,7 @@ pub fn mark_entries(module: &mut Module, _: &Options) {
     if pending.is_empty() {
         return;
     }
-    // A block of data goes by its first label.
+    // A block of data goes by its first label. An address counts even in dead code, unlike in `Function::references`.
     let mut first_labels = SecondaryMap::<_, Option<Symbol>>::new();
     let mut owner = |symbol: Symbol| match module.globals.symbols[symbol].definition {
         Definition::Data { block, .. } => *first_labels[block].get_or_insert(symbol),
@@ -78,11 +78,12 @@ pub fn add_wipes(procedures: &mut Vec<Procedure>, module: &mut Module, options: 
         return;
     }
     let graph = call_graph(procedures, module);
-    let is_recursive = recursive_c_procedures(&graph, &marked, functions);
+    let is_recursive = recursive_c_procedures(&graph, &marked, procedures);
     let is_secret_entry =
         |node: usize| functions.get(node).is_some_and(|own| own.attributes.wipes && own.attributes.secret);
     let exported = (0..procedures.len()).filter(|&at| module.globals.symbols[procedures[at].symbol].exported);
-    let is_exposed = reached(&graph, exported.chain(graph.taken.iter().copied()).collect(), is_secret_entry);
+    let uncovered = |node: usize| if is_secret_entry(node) { Vec::new() } else { graph.successors(node).collect() };
+    let is_exposed = reached(graph.edges.len(), exported.chain(graph.taken.iter().copied()), uncovered);
 
     let mut wipes = is_recursive.clone();
     marked.iter().for_each(|&entry| wipes[entry] |= is_exposed[entry]);
@@ -92,7 +93,7 @@ pub fn add_wipes(procedures: &mut Vec<Procedure>, module: &mut Module, options: 
             if let Item::Inst(inst) = item
                 && let Op::Call(Some(callee), CallKind::C) | Op::Jump(Some(callee), CallKind::C) = &mut inst.op
                 && let Callee::Public(symbol) = *callee
-                && let Some(entry) = graph.node(symbol).filter(|&entry| wipes[entry] && !is_recursive[entry])
+                && let Some(entry) = graph.nodes[symbol].filter(|&entry| wipes[entry] && !is_recursive[entry])
             {
                 *callee = Callee::Linked(symbol);
                 has_covered_callers[entry] = true;
@@ -118,39 +119,28 @@ pub fn add_wipes(procedures: &mut Vec<Procedure>, module: &mut Module, options: 
 /// The graph, with one more node: a call through a pointer may reach any C procedure whose address is taken.
 fn call_graph(procedures: &[Procedure], module: &Module) -> CallGraph {
     let mut graph = CallGraph::new(procedures, &module.globals);
-    let any_c = Target::Node(graph.edges.len());
+    let any_c = Destination::Node(graph.edges.len());
     for edges in &mut graph.edges {
-        let heaviest = edges.iter().filter(|edge| edge.target == Target::Pointer).map(|edge| edge.weight).max();
-        edges.extend(heaviest.map(|weight| Edge { target: any_c, weight }));
+        let heaviest = edges.iter().filter(|edge| edge.to == Destination::Pointer).map(|edge| edge.weight).max();
+        edges.extend(heaviest.map(|weight| Edge { to: any_c, weight }));
     }
     let taken = graph.taken.iter().filter(|&&node| procedures[node].is_c());
-    graph.edges.push(taken.map(|&node| Edge { target: Target::Node(node), weight: 0 }).collect());
+    graph.edges.push(taken.map(|&node| Edge { to: Destination::Node(node), weight: 0 }).collect());
     graph
 }
 
-/// The nodes that `pending` lead to, without going on from one at which the search `stops`.
-fn reached(graph: &CallGraph, mut pending: Vec<usize>, stops: impl Fn(usize) -> bool) -> Vec<bool> {
-    let mut is_reached = vec![false; graph.edges.len()];
-    while let Some(node) = pending.pop() {
-        if !std::mem::replace(&mut is_reached[node], true) && !stops(node) {
-            pending.extend(graph.successors(node).map(|(target, _)| target));
-        }
-    }
-    is_reached
-}
-
 /// The C procedures under the marked entries that are on a cycle which takes stack. Every such cycle has one.
-fn recursive_c_procedures(graph: &CallGraph, marked: &[usize], functions: &[Function]) -> Vec<bool> {
-    let is_under_entry = reached(graph, marked.to_vec(), |_| false);
+fn recursive_c_procedures(graph: &CallGraph, marked: &[usize], procedures: &[Procedure]) -> Vec<bool> {
+    let is_under_entry = reached(graph.edges.len(), marked.iter().copied(), |node| graph.successors(node));
     let mut is_recursive = vec![false; graph.edges.len()];
-    for members in components(graph.edges.len(), |node| graph.successors(node).map(|(target, _)| target)) {
+    for members in graph.components() {
         let inside: FxHashSet<usize> = members.iter().copied().collect();
-        let mut edges = members.iter().flat_map(|&member| graph.successors(member));
-        if is_under_entry[members[0]] && edges.any(|(target, weight)| weight > 0 && inside.contains(&target)) {
-            for member in members {
-                is_recursive[member] =
-                    functions.get(member).is_some_and(|own| matches!(own.convention, Convention::C(_)));
-            }
+        let takes_stack =
+            |edge: &Edge| edge.weight > 0 && matches!(edge.to, Destination::Node(to) if inside.contains(&to));
+        if is_under_entry[members[0]] && members.iter().flat_map(|&member| &graph.edges[member]).any(takes_stack) {
+            members
+                .iter()
+                .for_each(|&member| is_recursive[member] = procedures.get(member).is_some_and(Procedure::is_c));
         }
     }
     is_recursive

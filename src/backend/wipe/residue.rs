@@ -1,12 +1,12 @@
 //! What a procedure and all that it calls can leave behind, beside the core's scratch registers and NZCV.
 
-use crate::backend::code::Procedure;
-use crate::backend::code::call_graph::{CallGraph, Edge, Target};
+use crate::backend::code::call_graph::{CallGraph, Destination, Edge};
+use crate::backend::code::{Action, Procedure, singles};
 use crate::base::graph::components;
-use crate::ir::{Convention, FloatOp, Precision};
+use crate::ir::{Convention, FloatOp};
 use crate::options::{Options, Product};
 use crate::target::abi::CPlace;
-use crate::target::{FlagUse, Fpu, Inst, Op, Vfp};
+use crate::target::{FlagUse, Fpu, Op, Vfp};
 
 #[derive(Clone, Copy, Default)]
 pub struct Residue {
@@ -34,14 +34,20 @@ impl Residue {
         if let Convention::C(signature) = &procedure.convention {
             residue.singles = singles_among(&signature.arguments);
         }
-        for inst in procedure.insts() {
-            match inst.op {
-                Op::Vfp(op) => {
-                    residue.singles |= singles_written(op);
-                    residue.float_flags |= matches!(op, Vfp::Compute { .. });
+        for (_, inst, action) in procedure.actions(0..procedure.items.len()) {
+            residue.sticky_flags |= matches!(inst.record().flags, FlagUse::Sticky | FlagUse::WritesAll);
+            match action {
+                // A comparison writes no register, but its operand may be a result that a recursive callee left there.
+                Action::Float(Vfp::Compute { op: FloatOp::Eq | FloatOp::Lt | FloatOp::Le, precision, d, .. }) => {
+                    residue.singles |= singles(d, precision) as u16
                 }
-                _ => residue.sticky_flags |= changes_sticky_flags(inst),
+                Action::Float(op) => residue.singles |= op.reads_and_writes().1 as u16,
+                // These two kinds count as a precaution, which costs a cycle or two at most.
+                Action::Memory(access) => residue.sticky_flags |= access.is_exclusive,
+                Action::Compute => residue.sticky_flags |= matches!(inst.op, Op::System(_)),
+                Action::Branch | Action::Transfer(_) => {}
             }
+            residue.float_flags |= matches!(inst.op, Op::Vfp(Vfp::Compute { .. }));
         }
         residue
     }
@@ -59,7 +65,7 @@ impl Residue {
 pub fn find(graph: &CallGraph, procedures: &[Procedure], is_recursive: &[bool], options: &Options) -> Vec<Residue> {
     let (unseen, count) = (Residue::of_unseen(options), graph.edges.len());
     let mut residues = vec![Residue::default(); count];
-    let followed = |node: usize| graph.successors(node).map(|(target, _)| target).filter(|&to| !is_recursive[to]);
+    let followed = |node: usize| graph.successors(node).filter(|&to| !is_recursive[to]);
     for members in components(count, followed) {
         let mut residue = Residue::default();
         for &member in &members {
@@ -68,11 +74,11 @@ pub fn find(graph: &CallGraph, procedures: &[Procedure], is_recursive: &[bool], 
             } else if member == graph.any_cmm && options.product != Product::Image {
                 residue.add(0, unseen);
             }
-            for &Edge { target, weight } in &graph.edges[member] {
-                match target {
-                    Target::Node(node) if is_recursive[node] => {}
-                    Target::Node(node) => residue.add(weight, residues[node]),
-                    Target::External(_) | Target::Pointer => residue.add(weight, unseen),
+            for &Edge { to, weight } in &graph.edges[member] {
+                match to {
+                    Destination::Node(node) if is_recursive[node] => {}
+                    Destination::Node(node) => residue.add(weight, residues[node]),
+                    Destination::External(_) | Destination::Pointer => residue.add(weight, unseen),
                 }
             }
         }
@@ -83,23 +89,4 @@ pub fn find(graph: &CallGraph, procedures: &[Procedure], is_recursive: &[bool], 
 
 pub fn singles_among(places: &[CPlace]) -> u16 {
     places.iter().fold(0, |set, place| if let CPlace::Float(number) = place { set | 1 << number } else { set })
-}
-
-fn singles_written(op: Vfp) -> u16 {
-    let (number, precision) = match op {
-        Vfp::FromCore(d) | Vfp::Copy { d, .. } | Vfp::Sign { d, .. } | Vfp::Load { t: d, .. } => (d, Precision::Single),
-        Vfp::FromCorePair(d) => (d, Precision::Double),
-        Vfp::Compute { op: FloatOp::ToInt, d, .. } => (d, Precision::Single),
-        Vfp::Compute { precision, d, .. } => (d, precision),
-        Vfp::ToCore(_) | Vfp::ToCorePair(_) | Vfp::Store { .. } => return 0,
-        Vfp::ReadFlags | Vfp::ReadStatus | Vfp::WriteStatus => return 0,
-    };
-    let set: u32 = if precision == Precision::Single { 1 << number } else { 3 << (2 * number) };
-    set as u16
-}
-
-/// Whether an instruction may change Q or GE. System and exclusive ones count too, which costs a cycle or two at most.
-fn changes_sticky_flags(inst: &Inst) -> bool {
-    matches!(inst.record().flags, FlagUse::Sticky | FlagUse::WritesAll)
-        || matches!(inst.op, Op::System(_) | Op::LoadExclusive(_) | Op::StoreExclusive(_))
 }

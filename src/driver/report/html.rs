@@ -8,19 +8,20 @@ use rustc_hash::FxHashMap;
 
 use super::pressure::pressure;
 use super::stats::{Counts, straight_cycles};
-use crate::backend::code::{Item, Procedure};
+use crate::backend::code::Procedure;
 use crate::base::source::{Origin, SourceMap, Span};
 use crate::ir::{Function, Symbol, print};
 use crate::object::asm::{LineKind, Listing, Section};
 use crate::object::program::Program;
 use crate::options::Options;
 use crate::target::Inst;
+use crate::target::abi::REGISTER_COUNT;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
-
-/// r0 to r12, and lr.
-const REGISTERS: u32 = 14;
+const LEGEND: &str =
+    "Hover to link the columns; click to bring them together. <span class=spill>Spills and reloads</span>
+are marked. Cycles are modelled, for each instruction once and with no branch taken.";
 
 /// `functions` are the program's procedures as they were before instruction selection. The runtime is left out.
 pub fn html(program: &Program, functions: &[Function], options: &Options, sources: &SourceMap) -> String {
@@ -44,14 +45,7 @@ impl Page<'_> {
         let title = escaped(&format!("{first_file}, -{:?}, Cortex-{:?}", options.level, options.target.cpu));
         writeln!(self.out, "<!DOCTYPE html>\n<html lang=en>\n<meta charset=utf-8>\n<title>{title}</title>")?;
         writeln!(self.out, "<style>\n{STYLE}</style>\n<header><b>{title}</b>")?;
-        writeln!(
-            self.out,
-            "Hover to link the columns; click to bring them together. <span class=spill>Spills and reloads</span>"
-        )?;
-        writeln!(
-            self.out,
-            "are marked. Cycles are modelled, for each instruction once and with no branch taken.</header>"
-        )?;
+        writeln!(self.out, "{LEGEND}</header>")?;
 
         writeln!(self.out, "<main>\n<section id=source>\n<h1>Source</h1>")?;
         self.source()?;
@@ -64,10 +58,8 @@ impl Page<'_> {
                 writeln!(self.out, "<p{}>{}</p>", self.link(line.span), escaped(&line.text))?;
             }
         }
-        writeln!(
-            self.out,
-            "</section>\n<section id=assembly>\n<h1>Assembly <small>the numbers are live registers and cycles</small></h1>"
-        )?;
+        writeln!(self.out, "</section>\n<section id=assembly>")?;
+        writeln!(self.out, "<h1>Assembly <small>the numbers are live registers and cycles</small></h1>")?;
         let listing = Listing::new(procedures, globals, options);
         shown.iter().try_for_each(|(procedure, section)| self.assembly(procedure, section, &listing))?;
         writeln!(self.out, "</section>\n</main>\n<script>\n{SCRIPT}</script>")
@@ -99,14 +91,13 @@ impl Page<'_> {
         writeln!(self.out, "<h2>{} <small>{figures}</small></h2>", escaped(&procedure.name))?;
 
         let pressure = pressure(procedure);
-        let inst_of =
-            |item: u32| if let Item::Inst(inst) = &procedure.items[item as usize] { Some(inst) } else { None };
-        let size = format!("0 0 {} {REGISTERS}", section.instructions.len().max(60));
+        let inst_of = |item: u32| procedure.items[item as usize].inst();
+        let size = format!("0 0 {} {REGISTER_COUNT}", section.instructions.len().max(60));
         writeln!(self.out, "<svg viewBox='{size}' preserveAspectRatio=none role=img>")?;
-        writeln!(self.out, "<title>Live registers at each instruction, of {REGISTERS}</title>")?;
+        writeln!(self.out, "<title>Live registers at each instruction, of {REGISTER_COUNT}</title>")?;
         for (x, placed) in section.instructions.iter().enumerate() {
             let (live, marks) = (pressure[placed.item as usize], self.marks(inst_of(placed.item)));
-            writeln!(self.out, "<rect x={x} y={} width=1 height={live}{marks} />", REGISTERS - live)?;
+            writeln!(self.out, "<rect x={x} y={} width=1 height={live}{marks} />", REGISTER_COUNT as u32 - live)?;
         }
         writeln!(self.out, "</svg>")?;
 
@@ -130,9 +121,8 @@ impl Page<'_> {
     }
 
     fn marks(&self, inst: Option<&Inst>) -> String {
-        inst.map_or_else(String::new, |inst| {
-            self.link(inst.span) + if inst.memory.spill { " class='spill'" } else { "" }
-        })
+        let Some(inst) = inst else { return String::new() };
+        self.link(inst.span) + if inst.memory.spill { " class='spill'" } else { "" }
     }
 }
 

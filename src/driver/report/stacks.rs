@@ -2,11 +2,13 @@
 
 use std::fmt::Write;
 
+use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::front::lower::Lowered;
-use crate::ir::{Convention, Exit, Function, Module, Symbol, ValueDef};
-use crate::object::link::{Beyond, MachineStack, Need, StackBudget};
+use crate::ir::call_graph::address_taken;
+use crate::ir::{Convention, Function, InstData, Module, Symbol};
+use crate::object::link::{MachineStack, StackBudget, StackNeed, Uncounted};
 use crate::object::program::Program;
 use crate::target::{abi, names};
 
@@ -33,7 +35,7 @@ pub fn roots(lowered: &Lowered) -> Vec<Root> {
             Convention::C(_) if !entries.contains(&symbol) => return None,
             Convention::C(_) if names::is_handler(&info.name) => "handler",
             Convention::C(_) => "C entry",
-            _ if info.exported || started.contains(&symbol) => "thread",
+            _ if info.exported || started[symbol] => "thread",
             _ => return None,
         };
         let unbounded = lowered.unbounded.explain(globals, symbol);
@@ -43,32 +45,22 @@ pub fn roots(lowered: &Lowered) -> Vec<Root> {
 }
 
 /// What is handed to a starter. If that is ever not a constant, it may be anything whose address is taken.
-fn started_procedures(module: &Module) -> FxHashSet<Symbol> {
+fn started_procedures(module: &Module) -> SecondaryMap<Symbol, bool> {
     let starters = STARTERS.map(|name| module.globals.find(&format!("{}{name}", abi::RUNTIME_PREFIX)));
-    let mut started = FxHashSet::default();
-    let mut taken: FxHashSet<Symbol> =
-        module.globals.data.values().flat_map(|block| &block.addresses).map(|address| address.symbol).collect();
-    let mut all_known = true;
-    for function in module.functions.iter().filter(|function| !function.attributes.runtime) {
-        let insts = function.insts.values().map(|inst| (inst.op.is_call(), &inst.args));
-        let exits = function.blocks.values().map(|block| &block.terminator);
-        let edges = exits.clone().flat_map(|exit| &exit.edges).map(|edge| (false, &edge.args));
-        let exits = exits.map(|exit| (matches!(exit.exit, Exit::XJump { .. }), &exit.args));
-        for (is_call, args) in insts.chain(exits).chain(edges) {
-            taken.extend(args[usize::from(is_call)..].iter().filter_map(|&value| match function.values[value] {
-                ValueDef::Address(symbol, _) => Some(symbol),
-                _ => None,
-            }));
-            // The callee and Sp come before the arguments.
-            if let (true, [callee, _, procedure, ..]) = (is_call, &args[..])
-                && function.as_symbol(*callee).is_some_and(|callee| starters.contains(&Some(callee)))
+    let is_own = |function: &Function| !function.attributes.runtime;
+    let mut started = SecondaryMap::new();
+    for function in module.functions.iter().filter(|function| is_own(function)) {
+        let jumps = function.blocks.values().filter_map(|block| block.terminator.jump());
+        for call in function.insts.values().filter_map(InstData::cmm_call).chain(jumps) {
+            if function.as_symbol(call.callee).is_some_and(|callee| starters.contains(&Some(callee)))
+                && let Some(&first) = call.words.first()
             {
-                started.extend(function.as_symbol(*procedure));
-                all_known &= function.as_symbol(*procedure).is_some();
+                let Some(procedure) = function.as_symbol(first) else { return address_taken(module, is_own) };
+                started[procedure] = true;
             }
         }
     }
-    if all_known { started } else { taken }
+    started
 }
 
 pub fn text(program: &Program, roots: &[Root], image: Option<StackBudget>) -> String {
@@ -86,8 +78,8 @@ pub fn text(program: &Program, roots: &[Root], image: Option<StackBudget>) -> St
             }
         };
         let need = stacks.need(root.symbol);
-        if let Some(beyond) = need.beyond {
-            _ = writeln!(notes, "The machine stack of `{name}` {}.", explain(beyond, program));
+        if let Some(uncounted) = need.uncounted {
+            _ = writeln!(notes, "The machine stack of `{name}` {}.", explain(uncounted, program));
         }
         rows.push([name.clone(), root.kind.to_owned(), cmm, figure(need)]);
     }
@@ -98,33 +90,33 @@ pub fn text(program: &Program, roots: &[Root], image: Option<StackBudget>) -> St
     text +=
         "\nSizes are in bytes. A C entry's machine stack includes its Cmm stack; threads share one machine stack.\n";
     text += &notes;
-    if let Some(StackBudget { threads, handlers, beyond, reserved }) = image {
-        let worst = figure(Need { bytes: threads.saturating_add(handlers), beyond });
+    if let Some(StackBudget { threads, handlers, uncounted, reserved }) = image {
+        let worst = figure(StackNeed { bytes: threads.saturating_add(handlers), uncounted });
         _ = writeln!(text, "The image's machine stack is {reserved} bytes.");
         _ = writeln!(
             text,
             "Its worst case is {worst}: {threads} from reset, {handlers} for handlers and their frames."
         );
-        if let Some(beyond) = beyond {
-            _ = writeln!(text, "It {}.", explain(beyond, program));
+        if let Some(uncounted) = uncounted {
+            _ = writeln!(text, "It {}.", explain(uncounted, program));
         }
     }
     text
 }
 
-fn figure(need: Need) -> String {
-    match need.beyond {
+fn figure(need: StackNeed) -> String {
+    match need.uncounted {
         None => need.bytes.to_string(),
-        Some(Beyond::External(_)) => format!("{}+", need.bytes),
-        Some(Beyond::IndirectCall(_) | Beyond::Cycle(_)) => "unbounded".to_owned(),
+        Some(Uncounted::External(_)) => format!("{}+", need.bytes),
+        Some(Uncounted::IndirectCall(_) | Uncounted::Cycle(_)) => "unbounded".to_owned(),
     }
 }
 
-fn explain(beyond: Beyond, program: &Program) -> String {
+fn explain(uncounted: Uncounted, program: &Program) -> String {
     let name = |symbol: Symbol| program.globals.symbols[symbol].name.trim_start_matches(abi::RUNTIME_PREFIX);
-    match beyond {
-        Beyond::External(callee) => format!("leaves out what other objects need, as for `{}`", name(callee)),
-        Beyond::IndirectCall(caller) => format!("is unbounded: `{}` makes an indirect call of C", name(caller)),
-        Beyond::Cycle(member) => format!("is unbounded: `{}` is in a cycle of calls through C", name(member)),
+    match uncounted {
+        Uncounted::External(callee) => format!("leaves out what other objects need, as for `{}`", name(callee)),
+        Uncounted::IndirectCall(caller) => format!("is unbounded: `{}` makes an indirect call of C", name(caller)),
+        Uncounted::Cycle(member) => format!("is unbounded: `{}` is in a cycle of calls through C", name(member)),
     }
 }

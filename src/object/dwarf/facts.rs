@@ -4,21 +4,17 @@ use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
 
+use crate::backend::code::StackAddress;
+use crate::ir::dataflow::Lattice;
 use crate::ir::{Symbol, Variable};
 use crate::target::Reg;
 
-/// The two stacks. Offsets count from their pointers' values at the procedure's entry.
+/// Something that has a word in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stack {
-    Machine,
-    Cmm,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
+pub enum Holder {
     Reg(Reg),
-    Slot(Stack, i32),
-    /// The place of a variable whose value is constant, which the code makes anew for each use.
+    Slot(StackAddress),
+    /// Holds a variable whose value is constant, which the code rematerialises for each use.
     Immediate(Immediate),
 }
 
@@ -28,16 +24,16 @@ pub enum Immediate {
     Address(Symbol, i32),
 }
 
-/// Places of which the same fact holds have the same contents.
+/// Holders of which the same fact holds have the same contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fact {
     ReturnAddress,
     /// What the caller had in this register.
     Saved(Reg),
-    Address(Stack, i32),
+    Address(StackAddress),
     Immediate(Immediate),
-    /// What the item of this index last copied out of this place, of which nothing else was known.
-    Copied(u32, Place),
+    /// What the item of this index last copied out of this holder, of which nothing else was known.
+    Copied(u32, Holder),
     Variable(Variable, u8),
 }
 
@@ -51,32 +47,32 @@ impl Fact {
     }
 }
 
-const FIRST_PLACE: Place = Place::Reg(Reg(0));
+const FIRST_HOLDER: Holder = Holder::Reg(Reg(0));
 const FIRST_FACT: Fact = Fact::ReturnAddress;
 
 pub type Facts = SmallVec<[Fact; 2]>;
 
 /// A set of pairs, kept in both orders.
 #[derive(Clone, Debug, Default)]
-pub struct Knowledge {
-    by_place: BTreeSet<(Place, Fact)>,
-    by_fact: BTreeSet<(Fact, Place)>,
-    /// The facts that have gained or lost a place since `take_changes`.
+pub struct KnownFacts {
+    by_holder: BTreeSet<(Holder, Fact)>,
+    by_fact: BTreeSet<(Fact, Holder)>,
+    /// The facts that have gained or lost a holder since `take_changes`.
     changes: Vec<Fact>,
 }
 
-impl Knowledge {
-    pub fn add(&mut self, place: Place, fact: Fact) {
-        if self.by_place.insert((place, fact)) {
-            self.by_fact.insert((fact, place));
+impl KnownFacts {
+    pub fn add(&mut self, holder: Holder, fact: Fact) {
+        if self.by_holder.insert((holder, fact)) {
+            self.by_fact.insert((fact, holder));
             self.changes.push(fact);
         }
     }
 
-    fn remove_all(&mut self, pairs: Vec<(Place, Fact)>) {
-        for (place, fact) in pairs {
-            self.by_place.remove(&(place, fact));
-            self.by_fact.remove(&(fact, place));
+    fn remove_all(&mut self, pairs: Vec<(Holder, Fact)>) {
+        for (holder, fact) in pairs {
+            self.by_holder.remove(&(holder, fact));
+            self.by_fact.remove(&(fact, holder));
             self.changes.push(fact);
         }
     }
@@ -86,74 +82,81 @@ impl Knowledge {
     }
 
     pub fn size(&self) -> usize {
-        self.by_place.len()
+        self.by_holder.len()
     }
 
     /// Forgets what serves only to find variables, until at most this many pairs are left: first what links slots, and then
     /// the variables that were declared last.
     pub fn trim(&mut self, most: usize) {
         if self.size() > most {
-            self.retain(|place, fact| {
-                !matches!((place, fact), (Place::Slot(..), Fact::Copied(..) | Fact::Immediate(_)))
+            self.retain(|holder, fact| {
+                !matches!((holder, fact), (Holder::Slot(_), Fact::Copied(..) | Fact::Immediate(_)))
             });
             let last = self.by_fact.iter().rev().take_while(|pair| matches!(pair.0, Fact::Variable(..)));
-            self.remove_all(last.take(self.size().saturating_sub(most)).map(|&(fact, place)| (place, fact)).collect());
+            self.remove_all(
+                last.take(self.size().saturating_sub(most)).map(|&(fact, holder)| (holder, fact)).collect(),
+            );
         }
     }
 
-    pub fn facts_of(&self, place: Place) -> Facts {
-        let pairs = self.by_place.range((place, FIRST_FACT)..);
-        pairs.take_while(|pair| pair.0 == place).map(|pair| pair.1).collect()
+    pub fn facts_of(&self, holder: Holder) -> Facts {
+        let pairs = self.by_holder.range((holder, FIRST_FACT)..);
+        pairs.take_while(|pair| pair.0 == holder).map(|pair| pair.1).collect()
     }
 
     /// Registers come first.
-    pub fn places_of(&self, fact: Fact) -> impl Iterator<Item = Place> {
-        self.by_fact.range((fact, FIRST_PLACE)..).take_while(move |pair| pair.0 == fact).map(|pair| pair.1)
+    pub fn holders_of(&self, fact: Fact) -> impl Iterator<Item = Holder> {
+        self.by_fact.range((fact, FIRST_HOLDER)..).take_while(move |pair| pair.0 == fact).map(|pair| pair.1)
     }
 
-    /// Each place that holds an address in a stack, with that address's offset.
-    pub fn addresses_in(&self, stack: Stack) -> impl Iterator<Item = (Place, i32)> {
-        let pairs = self.by_fact.range((Fact::Address(stack, i32::MIN), FIRST_PLACE)..);
-        pairs.map_while(move |&(fact, place)| match fact {
-            Fact::Address(own, offset) if own == stack => Some((place, offset)),
+    /// Each holder that has an address in the same stack as this one, with that address's offset.
+    pub fn addresses_beside(&self, address: StackAddress) -> impl Iterator<Item = (Holder, i32)> {
+        let lowest = address.with_offset(i32::MIN);
+        self.by_fact.range((Fact::Address(lowest), FIRST_HOLDER)..).map_while(move |&(fact, holder)| match fact {
+            Fact::Address(own) if own.with_offset(i32::MIN) == lowest => Some((holder, own.offset())),
             _ => None,
         })
     }
 
-    /// The variables that have a place, once for each place and word.
+    pub fn address_in(&self, register: Reg) -> Option<StackAddress> {
+        let facts = self.facts_of(Holder::Reg(register));
+        facts.iter().find_map(|&fact| if let Fact::Address(address) = fact { Some(address) } else { None })
+    }
+
+    /// The variables that have a holder, once for each holder and word.
     pub fn variables(&self) -> impl Iterator<Item = Variable> {
-        let pairs = self.by_fact.range((Fact::Variable(Variable::from_u32(0), 0), FIRST_PLACE)..);
+        let pairs = self.by_fact.range((Fact::Variable(Variable::from_u32(0), 0), FIRST_HOLDER)..);
         pairs.filter_map(|pair| pair.0.variable())
     }
 
     /// The variables that have a word in a slot of the Cmm stack.
     pub fn variables_in_cmm_stack(&self) -> impl Iterator<Item = Variable> {
-        let pairs = self.by_place.range((Place::Slot(Stack::Cmm, i32::MIN), FIRST_FACT)..);
-        let in_stack = pairs.take_while(|pair| matches!(pair.0, Place::Slot(..)));
+        let pairs = self.by_holder.range((Holder::Slot(StackAddress::Cmm(i32::MIN)), FIRST_FACT)..);
+        let in_stack = pairs.take_while(|pair| matches!(pair.0, Holder::Slot(..)));
         in_stack.filter_map(|pair| pair.1.variable())
     }
 
     /// A write that may or may not happen leaves only what holds either way.
-    pub fn write(&mut self, place: Place, facts: &[Fact], is_certain: bool) {
-        let old = self.facts_of(place).into_iter();
-        self.remove_all(old.filter(|fact| !facts.contains(fact)).map(|fact| (place, fact)).collect());
+    pub fn write(&mut self, holder: Holder, facts: &[Fact], is_certain: bool) {
+        let old = self.facts_of(holder).into_iter();
+        self.remove_all(old.filter(|fact| !facts.contains(fact)).map(|fact| (holder, fact)).collect());
         if is_certain {
-            facts.iter().for_each(|&fact| self.add(place, fact));
+            facts.iter().for_each(|&fact| self.add(holder, fact));
         }
     }
 
     pub fn forget(&mut self, fact: Fact) {
-        self.remove_all(self.places_of(fact).map(|place| (place, fact)).collect());
+        self.remove_all(self.holders_of(fact).map(|holder| (holder, fact)).collect());
     }
 
-    pub fn retain(&mut self, keep: impl Fn(Place, Fact) -> bool) {
-        self.remove_all(self.by_place.iter().copied().filter(|&(place, fact)| !keep(place, fact)).collect());
+    pub fn retain(&mut self, keep: impl Fn(Holder, Fact) -> bool) {
+        self.remove_all(self.by_holder.iter().copied().filter(|&(holder, fact)| !keep(holder, fact)).collect());
     }
+}
 
-    /// Keeps what also holds in `other`, and tells whether anything went.
-    pub fn meet(&mut self, other: &Knowledge) -> bool {
-        let lost: Vec<(Place, Fact)> = self.by_place.difference(&other.by_place).copied().collect();
-        self.remove_all(lost);
+impl Lattice for KnownFacts {
+    fn join(&mut self, other: &Self) -> bool {
+        self.remove_all(self.by_holder.difference(&other.by_holder).copied().collect());
         !self.take_changes().is_empty()
     }
 }

@@ -3,97 +3,56 @@
 //! The canonical frame address (CFA) of a C or leaf procedure is its entry sp. That of a Cmm procedure is no address
 //! (see `frame_address`), and therefore no rule counts from it.
 
+use gimli::constants;
 use gimli::write::{CallFrameInstruction, Expression};
-use gimli::{Register, constants};
 
-use super::facts::{Fact, Immediate, Knowledge, Place, Stack};
+use super::facts::{Fact, Holder, Immediate, KnownFacts};
+use super::stack_path::StackPath;
+pub use super::stack_path::{StackPath as Path, register};
 use super::{flow, frame_address, writer};
 use crate::backend::code::Procedure;
+use crate::backend::code::StackAddress::{Cmm, Machine};
 use crate::ir::{Convention, Variable};
 use crate::target::Reg;
 
-pub fn register(register: Reg) -> Register {
-    Register(register.0 as u16)
-}
-
-/// How to compute an address in a stack: a register plus a constant, or the word there plus another.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Path {
-    base: Reg,
-    offset: i64,
-    after_load: Option<i64>,
-}
-
-impl Path {
-    pub fn to(known: &Knowledge, stack: Stack, offset: i32) -> Option<Self> {
-        let usual = Place::Reg(if stack == Stack::Cmm { Reg::CMM_SP } else { Reg::SP });
-        let is_usable =
-            |place| matches!((place, stack), (Place::Reg(_), _) | (Place::Slot(Stack::Machine, _), Stack::Cmm));
-        let anchors = known.addresses_in(stack).filter(|&(place, _)| is_usable(place));
-        let (place, held) = anchors.min_by_key(|&(place, _)| (place != usual, place))?;
-        let distance = i64::from(offset) - i64::from(held);
-        Some(match place {
-            Place::Reg(base) => Self { base, offset: distance, after_load: None },
-            Place::Slot(_, slot) => Self { after_load: Some(distance), ..Self::to(known, Stack::Machine, slot)? },
-            Place::Immediate(_) => return None,
-        })
-    }
-
-    pub fn append_to(self, expression: &mut Expression) {
-        expression.op_breg(register(self.base), self.offset);
-        if let Some(distance) = self.after_load {
-            expression.op_deref();
-            expression.op_consts(distance);
-            expression.op(constants::DW_OP_plus);
-        }
-    }
-
-    pub fn expression(self) -> Expression {
-        let mut expression = Expression::new();
-        self.append_to(&mut expression);
-        expression
-    }
-}
-
-enum Whereabouts {
+enum LocationRule {
     In(Reg),
-    At(Path),
+    At(StackPath),
     /// Of a variable, from the frame base. That is the entry sp, so the location stays the same when sp moves.
     InFrame(i32),
     Is(Immediate),
 }
 
 /// A register is preferred, since a debugger's assignment to a variable is likeliest to take effect there.
-fn find(known: &Knowledge, fact: Fact) -> Option<Whereabouts> {
-    known.places_of(fact).find_map(|place| match place {
-        Place::Reg(register) => Some(Whereabouts::In(register)),
-        Place::Slot(Stack::Machine, offset) if fact.variable().is_some() => Some(Whereabouts::InFrame(offset)),
-        Place::Slot(stack, offset) => Path::to(known, stack, offset).map(Whereabouts::At),
-        Place::Immediate(immediate) => Some(Whereabouts::Is(immediate)),
+fn find(known: &KnownFacts, fact: Fact) -> Option<LocationRule> {
+    known.holders_of(fact).find_map(|holder| match holder {
+        Holder::Reg(register) => Some(LocationRule::In(register)),
+        Holder::Slot(Machine(offset)) if fact.variable().is_some() => Some(LocationRule::InFrame(offset)),
+        Holder::Slot(slot) => StackPath::to(known, slot).map(LocationRule::At),
+        Holder::Immediate(immediate) => Some(LocationRule::Is(immediate)),
     })
 }
 
 /// The rule for the CFA, then one for each of the same registers at every point of a procedure.
-pub fn rules(procedure: &Procedure, known: &Knowledge, stacks_move: bool) -> Vec<CallFrameInstruction> {
-    let entry_sp = Path::to(known, Stack::Machine, 0);
+pub fn rules(procedure: &Procedure, known: &KnownFacts, stacks_move: bool) -> Vec<CallFrameInstruction> {
+    let entry_sp = StackPath::to(known, Machine(0));
     let is_cmm = procedure.convention == Convention::Cmm;
-    let entry_cmm_sp = Path::to(known, Stack::Cmm, 0).filter(|_| is_cmm);
-    let value = |own: Reg, value: Option<Path>| match value {
+    let entry_cmm_sp = if is_cmm { StackPath::to(known, Cmm(0)) } else { None };
+    let value = |own: Reg, value: Option<StackPath>| match value {
         Some(value) => CallFrameInstruction::ValExpression(register(own), value.expression()),
         None => CallFrameInstruction::Undefined(register(own)),
     };
     let saved = |own: Reg, fact| match find(known, fact) {
-        _ if known.facts_of(Place::Reg(own)).contains(&fact) => CallFrameInstruction::SameValue(register(own)),
-        Some(Whereabouts::In(other)) => CallFrameInstruction::Register(register(own), register(other)),
-        Some(Whereabouts::At(path)) => CallFrameInstruction::Expression(register(own), path.expression()),
-        Some(Whereabouts::Is(_) | Whereabouts::InFrame(_)) | None => CallFrameInstruction::Undefined(register(own)),
+        _ if known.facts_of(Holder::Reg(own)).contains(&fact) => CallFrameInstruction::SameValue(register(own)),
+        Some(LocationRule::In(other)) => CallFrameInstruction::Register(register(own), register(other)),
+        Some(LocationRule::At(path)) => CallFrameInstruction::Expression(register(own), path.expression()),
+        Some(LocationRule::Is(_) | LocationRule::InFrame(_)) | None => CallFrameInstruction::Undefined(register(own)),
     };
-    let depth = known.addresses_in(Stack::Machine).find(|&(place, _)| place == Place::Reg(Reg::SP));
+    let depth = if let Some(Machine(offset)) = known.address_in(Reg::SP) { 0.max(-offset) } else { 0 };
+    let context = if stacks_move { entry_sp } else { None };
     let frame = match entry_cmm_sp {
-        Some(cmm_sp) => {
-            CallFrameInstruction::CfaExpression(frame_address::of(cmm_sp, entry_sp.filter(|_| stacks_move)))
-        }
-        None => CallFrameInstruction::Cfa(register(Reg::SP), depth.map_or(0, |(_, offset)| 0.max(-offset))),
+        Some(cmm_sp) => CallFrameInstruction::CfaExpression(frame_address::of(cmm_sp, context)),
+        None => CallFrameInstruction::Cfa(register(Reg::SP), depth),
     };
     let mut rules = vec![frame, value(Reg::SP, entry_sp), saved(Reg::LR, Fact::ReturnAddress)];
     if is_cmm {
@@ -104,14 +63,14 @@ pub fn rules(procedure: &Procedure, known: &Knowledge, stacks_move: bool) -> Vec
 }
 
 /// Where a variable of one or two words is, if all of it is somewhere.
-pub fn location(known: &Knowledge, variable: Variable, words: u8) -> Option<Expression> {
+pub fn location(known: &KnownFacts, variable: Variable, words: u8) -> Option<Expression> {
     let mut whole = Expression::new();
     for word in 0..words {
         match find(known, Fact::Variable(variable, word))? {
-            Whereabouts::In(own) => whole.op_reg(register(own)),
-            Whereabouts::At(path) => path.append_to(&mut whole),
-            Whereabouts::InFrame(offset) => whole.op_fbreg(offset.into()),
-            Whereabouts::Is(immediate) => {
+            LocationRule::In(own) => whole.op_reg(register(own)),
+            LocationRule::At(path) => path.append_to(&mut whole),
+            LocationRule::InFrame(offset) => whole.op_fbreg(offset.into()),
+            LocationRule::Is(immediate) => {
                 match immediate {
                     Immediate::Word(value) => whole.op_constu(value.into()),
                     Immediate::Address(symbol, offset) => whole.op_addr(writer::symbol_address(symbol, offset)),

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use gimli::write::{CallFrameInstruction, Expression, FrameDescriptionEntry, Location};
 
-use super::facts::{Fact, Knowledge, Stack};
+use super::facts::{Fact, KnownFacts};
 use super::flow::{self, Changes, Moment};
-use super::frames::{self, Path};
-use super::unit::bytes_of;
+use super::frames;
+use super::stack_path::StackPath;
 use super::writer::address;
 use crate::backend::code::Procedure;
-use crate::ir::Variable;
+use crate::backend::code::StackAddress::{Cmm, Machine};
+use crate::ir::{Variable, VariableType};
 use crate::object::asm::Section;
 
 /// How many locations in the Cmm stack one procedure may work out again because Sp has moved.
@@ -23,19 +24,19 @@ pub enum Subject {
     Variable(Variable),
 }
 
-/// For each, the ranges of code in which it stays in one place.
-pub type Stays = BTreeMap<Subject, Vec<Location>>;
+/// For each, the ranges of code in which its location does not change.
+pub type LocationLists = BTreeMap<Subject, Vec<Location>>;
 
 pub struct History<'a> {
     pub frame: FrameDescriptionEntry,
-    pub closed: Stays,
+    pub closed: LocationLists,
     procedure: &'a Procedure,
     stacks_move: bool,
     rules: Vec<CallFrameInstruction>,
     /// Where each is now, and since which offset.
     open: BTreeMap<Subject, (u32, Expression)>,
     /// How the Cmm stack is found now.
-    cmm_stack: Option<Path>,
+    cmm_stack: Option<StackPath>,
     relocated: usize,
 }
 
@@ -54,12 +55,12 @@ impl<'a> History<'a> {
             frame,
             rules: Vec::new(),
             open: BTreeMap::new(),
-            closed: Stays::new(),
+            closed: LocationLists::new(),
             cmm_stack: None,
             relocated: 0,
         };
         // What stands before the entry is looked up when the procedure serves as a return point, and ends the backtrace.
-        history.note_rules(0, &Knowledge::default());
+        history.note_rules(0, &KnownFacts::default());
         let mut last = 0;
         flow::interpret(procedure, with_variables, |item, moment, known, changes| {
             let start = section.item_offsets[item];
@@ -77,11 +78,11 @@ impl<'a> History<'a> {
                 history.note_variables(last, known, changes);
             }
         });
-        history.note_variables(section.size, &Knowledge::default(), Changes::All);
+        history.note_variables(section.size, &KnownFacts::default(), Changes::All);
         history
     }
 
-    fn note_rules(&mut self, offset: u32, known: &Knowledge) {
+    fn note_rules(&mut self, offset: u32, known: &KnownFacts) {
         let rules = frames::rules(self.procedure, known, self.stacks_move);
         for (_, rule) in rules.iter().enumerate().filter(|&(column, rule)| self.rules.get(column) != Some(rule)) {
             self.frame.add_instruction(offset, rule.clone());
@@ -89,12 +90,12 @@ impl<'a> History<'a> {
         self.rules = rules;
     }
 
-    fn note_variables(&mut self, offset: u32, known: &Knowledge, changes: Changes) {
+    fn note_variables(&mut self, offset: u32, known: &KnownFacts, changes: Changes) {
         let mut changed: Vec<Variable> = match changes {
             Changes::All => self.located().chain(known.variables()).collect(),
             Changes::Of(facts) => facts.into_iter().filter_map(Fact::variable).collect(),
         };
-        let cmm_stack = Path::to(known, Stack::Cmm, 0);
+        let cmm_stack = StackPath::to(known, Cmm(0));
         if std::mem::replace(&mut self.cmm_stack, cmm_stack) != cmm_stack {
             if self.relocated < MOST_RELOCATED {
                 changed.extend(known.variables_in_cmm_stack().inspect(|_| self.relocated += 1));
@@ -109,7 +110,7 @@ impl<'a> History<'a> {
             let words = bytes_of(self.procedure.variables[variable].ty).div_ceil(4);
             self.locate(offset, Subject::Variable(variable), frames::location(known, variable, words));
         }
-        self.locate(offset, Subject::FrameBase, Path::to(known, Stack::Machine, 0).map(Path::expression));
+        self.locate(offset, Subject::FrameBase, StackPath::to(known, Machine(0)).map(StackPath::expression));
     }
 
     fn located(&self) -> impl Iterator<Item = Variable> {
@@ -121,9 +122,16 @@ impl<'a> History<'a> {
             return;
         }
         if let Some((since, data)) = self.open.remove(&subject).filter(|&(since, _)| since != offset) {
-            let stay = Location::OffsetPair { begin: since.into(), end: offset.into(), data };
-            self.closed.entry(subject).or_default().push(stay);
+            let range = Location::OffsetPair { begin: since.into(), end: offset.into(), data };
+            self.closed.entry(subject).or_default().push(range);
         }
         self.open.extend(now.map(|now| (subject, (offset, now))));
+    }
+}
+
+pub fn bytes_of(ty: VariableType) -> u8 {
+    match ty {
+        VariableType::Bits(bits) | VariableType::Float(bits) => bits / 8,
+        VariableType::GcPtr => 4,
     }
 }

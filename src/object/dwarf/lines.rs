@@ -42,7 +42,7 @@ impl<'a> Lines<'a> {
     /// The prologue goes on past the linked entry, so that a breakpoint at its end stops every call.
     pub fn add_procedure(&mut self, index: usize, procedure: &Procedure, section: &Section, entry: u32) {
         let Some(header) = self.position(procedure.span) else { return };
-        let linked_entry = procedure.items.iter().position(|item| matches!(item, Item::LinkedEntry)).unwrap_or(0);
+        let linked_entry = procedure.linked_entry().unwrap_or(0);
         self.program.begin_sequence(Some(address(index, entry)));
         self.add_row(0, header, false);
         // Where the linked entry has its own symbol, GDB takes the first row from there as the prologue.

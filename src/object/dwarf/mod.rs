@@ -5,7 +5,9 @@ mod flow;
 mod frame_address;
 mod frames;
 mod history;
+mod interpret;
 mod lines;
+mod stack_path;
 mod unit;
 mod writer;
 

@@ -8,9 +8,9 @@ use gimli::write::{
 };
 use gimli::{DwAt, DwTag, Encoding, Format, constants as dw};
 
-use super::frames;
-use super::history::{History, Stays, Subject};
+use super::history::{History, LocationLists, Subject, bytes_of};
 use super::lines::{Lines, path_bytes};
+use super::stack_path::register;
 use super::writer::{self, address};
 use crate::backend::code::Procedure;
 use crate::base::source::{Origin, SourceMap, Span};
@@ -35,12 +35,8 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gi
 
     // A rule may begin at an odd address: a caller's frame is looked up at its return address less one.
     let mut table = FrameTable::default();
-    let cie = table.add_cie(CommonInformationEntry::new(
-        Encoding { version: 1, ..ENCODING },
-        1,
-        -4,
-        frames::register(Reg::LR),
-    ));
+    let common = CommonInformationEntry::new(Encoding { version: 1, ..ENCODING }, 1, -4, register(Reg::LR));
+    let cie = table.add_cie(common);
     let grows = |procedure: &Procedure| procedure.stack_need.is_none() && unit.lines.position(procedure.span).is_some();
     let stacks_move = options.product != Product::Image || program.procedures.iter().any(grows);
     let mut ranges = Vec::new();
@@ -100,19 +96,25 @@ impl Unit<'_> {
         id
     }
 
-    fn add_variables(&mut self, subprogram: UnitEntryId, section: usize, procedure: &Procedure, mut stays: Stays) {
-        self.set_location(subprogram, dw::DW_AT_frame_base, section, stays.remove(&Subject::FrameBase));
+    fn add_variables(
+        &mut self,
+        subprogram: UnitEntryId,
+        section: usize,
+        procedure: &Procedure,
+        mut lists: LocationLists,
+    ) {
+        self.set_location(subprogram, dw::DW_AT_frame_base, section, lists.remove(&Subject::FrameBase));
         for (variable, info) in &procedure.variables {
             let tag = if info.is_parameter { dw::DW_TAG_formal_parameter } else { dw::DW_TAG_variable };
             let (id, ty) = (self.declare(subprogram, tag, &info.name, info.span), self.type_entry(info.ty));
             self.dwarf.unit.get_mut(id).set(dw::DW_AT_type, AttributeValue::UnitRef(ty));
-            self.set_location(id, dw::DW_AT_location, section, stays.remove(&Subject::Variable(variable)));
+            self.set_location(id, dw::DW_AT_location, section, lists.remove(&Subject::Variable(variable)));
         }
     }
 
-    fn set_location(&mut self, id: UnitEntryId, attribute: DwAt, section: usize, stays: Option<Vec<Location>>) {
-        let Some(stays) = stays else { return };
-        let list = std::iter::once(Location::BaseAddress { address: address(section, 0) }).chain(stays);
+    fn set_location(&mut self, id: UnitEntryId, attribute: DwAt, section: usize, ranges: Option<Vec<Location>>) {
+        let Some(ranges) = ranges else { return };
+        let list = std::iter::once(Location::BaseAddress { address: address(section, 0) }).chain(ranges);
         let list = self.dwarf.unit.locations.add(LocationList(list.collect()));
         self.dwarf.unit.get_mut(id).set(attribute, AttributeValue::LocationListRef(list));
     }
@@ -140,12 +142,5 @@ impl Unit<'_> {
         }
         self.types.push((ty, id));
         id
-    }
-}
-
-pub fn bytes_of(ty: VariableType) -> u8 {
-    match ty {
-        VariableType::Bits(bits) | VariableType::Float(bits) => bits / 8,
-        VariableType::GcPtr => 4,
     }
 }

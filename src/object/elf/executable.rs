@@ -56,14 +56,10 @@ impl Executable<'_> {
             parts.push((section.name, section.bytes, header));
         }
         let debug = self.unloaded.iter().map(|(name, bytes)| (*name, &bytes[..], elf::SHT_PROGBITS));
-        for (name, bytes, sh_type) in
-            debug.chain([(attributes::SECTION_NAME, &attributes[..], elf::SHT_ARM_ATTRIBUTES)])
-        {
-            parts.push((
-                name,
-                bytes,
-                SectionHeader { sh_type, sh_size: bytes.len() as u64, ..SectionHeader::default() },
-            ));
+        let others = debug.chain([(attributes::SECTION_NAME, &attributes[..], elf::SHT_ARM_ATTRIBUTES)]);
+        for (name, bytes, sh_type) in others {
+            let header = SectionHeader { sh_type, sh_size: bytes.len() as u64, ..SectionHeader::default() };
+            parts.push((name, bytes, header));
         }
 
         let mut writer = Writer::new(Endianness::Little, false, file);

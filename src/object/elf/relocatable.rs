@@ -28,7 +28,7 @@ const VERSION_SECTION: &str = ".cmmc.convention";
 pub fn relocatable(program: &Program, debug: &[DebugSection], options: &Options) -> Result<Vec<u8>, String> {
     let mut object = Object::new(BinaryFormat::Elf, Architecture::Arm, Endianness::Little);
     object.flags = FileFlags::Elf { os_abi: elf::ELFOSABI_NONE, abi_version: 0, e_flags: elf::EF_ARM_EABI_VER5 };
-    let mut writer = Writer { object, globals: &program.globals, symbols: FxHashMap::default() };
+    let mut writer = ObjectWriter { object, globals: &program.globals, symbols: FxHashMap::default() };
 
     let sections: Vec<SectionId> = program.sections.iter().map(|section| writer.add_section(section)).collect();
     for (section, &id) in program.sections.iter().zip(&sections) {
@@ -66,13 +66,13 @@ pub fn version_directives(program: &Program) -> String {
     format!("{section}\t.global {VERSION_CLASH}\n{VERSION_CLASH}:\n\t.byte   {version}\n{runtime}")
 }
 
-struct Writer<'a> {
+struct ObjectWriter<'a> {
     object: Object<'a>,
     globals: &'a Globals,
     symbols: FxHashMap<Referent, SymbolId>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> ObjectWriter<'a> {
     fn add_section(&mut self, section: &'a Section) -> SectionId {
         let is_bss = section.storage == Storage::Bss;
         let kind = if is_bss { SectionKind::UninitializedData } else { SectionKind::Data };

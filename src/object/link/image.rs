@@ -2,21 +2,22 @@
 
 use rustc_hash::FxHashMap;
 
-use super::StackBudget;
-use super::layout::Layout;
+use super::layout::{Group, ImageLayout};
+use super::machine_stack::StackBudget;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::ir::Symbol;
 use crate::object::asm::{Referent, RelocationKind, Role, Section, Storage};
 use crate::object::elf::{DebugSection, DebugTarget, Executable, LoadedSection, LoadedSymbol, TableEntry};
 use crate::object::program::{Program, named_by};
+use crate::target::Target;
 
 pub struct Image {
     /// The contents of flash, from its start.
     pub flash: Vec<u8>,
     pub stack: StackBudget,
     flash_start: u32,
-    layout: Layout,
+    layout: ImageLayout,
     entry: u32,
     /// With the Thumb bit of a procedure.
     values: FxHashMap<Referent, u32>,
@@ -26,7 +27,7 @@ impl Image {
     /// Every symbol that the program refers to is defined, in it or by the layout.
     pub(super) fn new(
         program: &Program,
-        layout: Layout,
+        layout: ImageLayout,
         reset: Symbol,
         stack: StackBudget,
     ) -> Result<Self, Box<Diagnostic>> {
@@ -91,12 +92,7 @@ impl Image {
         Ok(())
     }
 
-    pub fn elf(
-        &self,
-        program: &Program,
-        debug: &[DebugSection],
-        target: crate::target::Target,
-    ) -> Result<Vec<u8>, String> {
+    pub fn elf(&self, program: &Program, debug: &[DebugSection], target: Target) -> Result<Vec<u8>, String> {
         let (mut sections, mut symbols) = (Vec::new(), Vec::new());
         for (number, group) in self.layout.groups.iter().enumerate() {
             let (address, size) = (group.extent.start as u32, (group.extent.end - group.extent.start) as u32);
@@ -106,14 +102,8 @@ impl Image {
                 _ if size == 0 => &[][..],
                 _ => &self.flash[(load_address - self.flash_start) as usize..][..size as usize],
             };
-            sections.push(LoadedSection {
-                name: group.name,
-                storage: group.storage,
-                address,
-                load_address,
-                size,
-                bytes,
-            });
+            let Group { name, storage, .. } = *group;
+            sections.push(LoadedSection { name, storage, address, load_address, size, bytes });
             for &index in &group.members {
                 symbols.extend(program.sections[index].symbols.iter().map(|symbol| LoadedSymbol {
                     entry: TableEntry::new(symbol, &program.globals),

@@ -21,7 +21,7 @@ pub struct Group {
     pub extent: Range<u64>,
 }
 
-pub struct Layout {
+pub struct ImageLayout {
     /// Of each of `Program::sections`.
     pub addresses: Vec<u32>,
     pub groups: Vec<Group>,
@@ -37,7 +37,7 @@ const LARGEST_SHOWN: usize = 5;
 /// The runtime's marks at the two ends of a heap, and one block. With less it could not even report that memory is short.
 const LEAST_HEAP: u32 = 24;
 
-impl Layout {
+impl ImageLayout {
     /// The last section is the vector table.
     pub fn new(program: &Program, chip: &Chip, machine_stack: u32) -> Result<Self, Box<Diagnostic>> {
         let in_first_ram = Self::in_ram(program, chip, chip.ram, machine_stack);

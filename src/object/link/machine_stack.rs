@@ -1,21 +1,20 @@
 //! The most machine stack that each procedure can come to use: the heaviest path from it in the call graph. There is
 //! none if a cycle weighs anything.
 
-use crate::backend::code::call_graph::{CallGraph, Edge, Target};
-use crate::base::graph::components;
+use crate::backend::code::call_graph::{CallGraph, Destination, Edge};
 use crate::ir::Symbol;
 use crate::object::program::Program;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Need {
-    /// All that is known of it.
+pub struct StackNeed {
+    /// The part that can be counted.
     pub bytes: u32,
-    pub beyond: Option<Beyond>,
+    pub uncounted: Option<Uncounted>,
 }
 
 /// Why more may be needed than is known, from the mildest cause on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Beyond {
+pub enum Uncounted {
     /// This function is in another object.
     External(Symbol),
     /// This procedure calls C through a pointer.
@@ -24,43 +23,50 @@ pub enum Beyond {
     Cycle(Symbol),
 }
 
+/// How an image's machine stack is made up.
+#[derive(Clone, Copy, Debug)]
+pub struct StackBudget {
+    /// From reset, with all threads.
+    pub threads: u32,
+    /// With every handler active at once, and the frames that the processor pushes for them.
+    pub handlers: u32,
+    pub uncounted: Option<Uncounted>,
+    pub reserved: u32,
+}
+
 pub struct MachineStack {
     graph: CallGraph,
-    needs: Vec<Need>,
+    needs: Vec<StackNeed>,
 }
 
 impl MachineStack {
     pub fn new(program: &Program) -> Self {
         let graph = CallGraph::new(&program.procedures, &program.globals);
-        let count = graph.edges.len();
-        let mut needs = vec![Need::default(); count];
-        let mut component_of = vec![usize::MAX; count];
-        let successors = |node: usize| graph.successors(node).map(|(target, _)| target);
-        for (number, members) in components(count, successors).iter().enumerate() {
+        let mut needs = vec![StackNeed::default(); graph.edges.len()];
+        let mut component_of = vec![usize::MAX; graph.edges.len()];
+        for (number, members) in graph.components().iter().enumerate() {
             members.iter().for_each(|&member| component_of[member] = number);
-            let mut need = Need::default();
+            let mut need = StackNeed::default();
             // One lap of a cycle passes no member twice.
             let mut lap = 0u32;
             for &member in members {
                 let symbol = || program.procedures[member].symbol;
-                let unknown = |cause: Beyond| Need { bytes: 0, beyond: Some(cause) };
+                let unknown = |cause: Uncounted| StackNeed { bytes: 0, uncounted: Some(cause) };
                 if let Some(procedure) = program.procedures.get(member) {
                     need.bytes = need.bytes.max(procedure.machine_frame).max(procedure.wiped_bytes);
                 }
-                let mut heaviest_inside = 0;
-                for &Edge { target, weight } in &graph.edges[member] {
-                    match target {
-                        Target::Node(node) if component_of[node] == number => {
-                            heaviest_inside = heaviest_inside.max(weight)
-                        }
-                        Target::Node(node) => need.raise(weight, needs[node]),
-                        Target::External(callee) => need.raise(weight, unknown(Beyond::External(callee))),
-                        Target::Pointer => need.raise(weight, unknown(Beyond::IndirectCall(symbol()))),
+                let mut heaviest = 0;
+                for &Edge { to, weight } in &graph.edges[member] {
+                    match to {
+                        Destination::Node(node) if component_of[node] == number => heaviest = heaviest.max(weight),
+                        Destination::Node(node) => need.raise(weight, needs[node]),
+                        Destination::External(callee) => need.raise(weight, unknown(Uncounted::External(callee))),
+                        Destination::Pointer => need.raise(weight, unknown(Uncounted::IndirectCall(symbol()))),
                     }
                 }
-                if heaviest_inside > 0 {
-                    lap = lap.saturating_add(heaviest_inside);
-                    need.beyond = need.beyond.max(Some(Beyond::Cycle(symbol())));
+                if heaviest > 0 {
+                    lap = lap.saturating_add(heaviest);
+                    need.uncounted = need.uncounted.max(Some(Uncounted::Cycle(symbol())));
                 }
             }
             need.bytes = need.bytes.saturating_add(lap);
@@ -70,14 +76,14 @@ impl MachineStack {
     }
 
     /// From the sp at which a procedure is entered.
-    pub fn need(&self, procedure: Symbol) -> Need {
-        self.graph.node(procedure).map_or_else(Need::default, |node| self.needs[node])
+    pub fn need(&self, procedure: Symbol) -> StackNeed {
+        self.graph.nodes[procedure].map_or_else(StackNeed::default, |node| self.needs[node])
     }
 }
 
-impl Need {
-    fn raise(&mut self, under: u32, callee: Need) {
+impl StackNeed {
+    fn raise(&mut self, under: u32, callee: StackNeed) {
         self.bytes = self.bytes.max(under.saturating_add(callee.bytes));
-        self.beyond = self.beyond.max(callee.beyond);
+        self.uncounted = self.uncounted.max(callee.uncounted);
     }
 }

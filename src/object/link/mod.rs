@@ -6,9 +6,9 @@ mod machine_stack;
 mod vectors;
 
 pub use image::Image;
-pub use machine_stack::{Beyond, MachineStack, Need};
+pub use machine_stack::{MachineStack, StackBudget, StackNeed, Uncounted};
 
-use self::layout::Layout;
+use self::layout::ImageLayout;
 use self::vectors::Vectors;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::source::Span;
@@ -20,27 +20,16 @@ use crate::target::{Fpu, Target, names};
 /// The largest machine stack that an image gets unasked when it has no worst case.
 const LARGEST_GUESSED_STACK: u32 = 64 << 10;
 
-/// How an image's machine stack is made up.
-#[derive(Clone, Copy, Debug)]
-pub struct StackBudget {
-    /// From reset, with all threads.
-    pub threads: u32,
-    /// With every handler active at once, and the frames that the processor pushes for them.
-    pub handlers: u32,
-    pub beyond: Option<Beyond>,
-    pub reserved: u32,
-}
-
 /// Removes from the program what the image does not use, and adds the vector table as its last section.
 pub fn link(program: &mut Program, chip: &Chip, target: Target, stack: Option<u32>) -> Result<Image, Diagnostics> {
     let vectors = Vectors::choose(program).map_err(|message| Diagnostic::error(Span::default(), message))?;
     let table = vectors.section();
-    let homes = program.homes();
-    program.keep_only(program::references(&table).filter_map(|handler| homes[handler]));
+    let defining = program.defining_sections();
+    program.keep_only(program::references(&table).filter_map(|handler| defining[handler]));
     check_defined(program)?;
     let stack = budget_stack(program, &vectors, chip, target, stack);
     program.sections.push(table);
-    let layout = Layout::new(program, chip, stack.reserved).map_err(|error| *error)?;
+    let layout = ImageLayout::new(program, chip, stack.reserved).map_err(|error| *error)?;
     Ok(Image::new(program, layout, vectors.reset(), stack).map_err(|error| *error)?)
 }
 
@@ -48,22 +37,22 @@ fn budget_stack(program: &Program, vectors: &Vectors, chip: &Chip, target: Targe
     // Eight registers; the FPU's eighteen words once it has been used; a word to align sp.
     let exception_frame = if target.fpu == Fpu::None { 32 + 4 } else { 104 + 4 };
     let stacks = MachineStack::new(program);
-    let Need { bytes: threads, mut beyond } = stacks.need(vectors.reset());
+    let StackNeed { bytes: threads, mut uncounted } = stacks.need(vectors.reset());
     let mut handlers = 0u32;
     for handler in vectors.nesting_handlers(program) {
         let need = stacks.need(handler);
         handlers = handlers.saturating_add(need.bytes).saturating_add(exception_frame);
-        beyond = beyond.max(need.beyond);
+        uncounted = uncounted.max(need.uncounted);
     }
-    let guess = if beyond.is_some() { (chip.ram.size / 8).min(LARGEST_GUESSED_STACK) } else { 0 };
+    let guess = if uncounted.is_some() { (chip.ram.size / 8).min(LARGEST_GUESSED_STACK) } else { 0 };
     let reserved = asked.unwrap_or(threads.saturating_add(handlers).max(guess));
-    StackBudget { threads, handlers, beyond, reserved: reserved.saturating_add(7) & !7 }
+    StackBudget { threads, handlers, uncounted, reserved: reserved.saturating_add(7) & !7 }
 }
 
 fn check_defined(program: &Program) -> Result<(), Diagnostics> {
-    let (homes, symbols) = (program.homes(), &program.globals.symbols);
+    let (defining, symbols) = (program.defining_sections(), &program.globals.symbols);
     let mut undefined: Vec<Symbol> = program.sections.iter().flat_map(program::references).collect();
-    undefined.retain(|&symbol| homes[symbol].is_none() && !names::DEFINED.contains(&symbols[symbol].name.as_str()));
+    undefined.retain(|&symbol| defining[symbol].is_none() && !names::DEFINED.contains(&symbols[symbol].name.as_str()));
     undefined.sort_unstable();
     undefined.dedup();
     let mut errors = Diagnostics::default();

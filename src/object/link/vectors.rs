@@ -1,6 +1,6 @@
 //! The vector table, which is the root of an image.
 
-use crate::ir::{Convention, Symbol};
+use crate::ir::Symbol;
 use crate::object::asm::{Referent, Relocation, RelocationKind, Role, Section, SectionSymbol, Storage};
 use crate::object::program::Program;
 use crate::target::names;
@@ -11,8 +11,8 @@ pub struct Vectors(Vec<Symbol>);
 impl Vectors {
     pub fn choose(program: &mut Program) -> Result<Self, String> {
         let stack_top = program.globals.find_or_declare(names::STACK_TOP);
-        let homes = program.homes();
-        let defined = |name| program.globals.find(name).filter(|&symbol| homes[symbol].is_some());
+        let defining = program.defining_sections();
+        let defined = |name| program.globals.find(name).filter(|&symbol| defining[symbol].is_some());
         let required = |name| defined(name).ok_or_else(|| format!("the runtime has no `{name}`"));
         let fault = required(names::FAULT)?;
         let mut table = vec![stack_top, required(names::RESET)?, fault, fault];
@@ -20,8 +20,7 @@ impl Vectors {
             table.resize(table.len().max(vector + 1), fault);
             table[vector] = handler;
         };
-        for procedure in program.procedures.iter().filter(|procedure| matches!(procedure.convention, Convention::C(_)))
-        {
+        for procedure in program.procedures.iter().filter(|procedure| procedure.is_c()) {
             if let Some(vector) = names::vector_of(&program.globals.symbols[procedure.symbol].name) {
                 set(&mut table, vector, procedure.symbol);
             }
@@ -52,15 +51,11 @@ impl Vectors {
             target: Referent::Symbol(symbol),
         };
         Section {
-            name: ".vectors".to_owned(),
-            storage: Storage::Code,
-            align: 4,
             size: 4 * self.0.len() as u32,
             bytes: vec![0; 4 * self.0.len()],
             symbols: vec![SectionSymbol { role: Role::DataStart, offset: 0, size: 0 }],
             relocations: self.0.iter().enumerate().map(word).collect(),
-            instructions: Vec::new(),
-            item_offsets: Vec::new(),
+            ..Section::empty(".vectors".to_owned(), Storage::Code, 4)
         }
     }
 }

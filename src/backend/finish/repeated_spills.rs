@@ -1,13 +1,14 @@
-//! Drops the spill loads and stores that repeat what is already so.
+//! Drops the spill loads and stores whose register and slot are already equal.
 //!
 //! The allocator knows slots by value, so it does not see that two values have come to share a word. This pass follows
 //! which spill word each register equals, through each block and on into blocks that have no other way in.
 
 use cranelift_entity::SecondaryMap;
 
-use super::{Code, writes};
+use super::graph::Code;
+use crate::backend::code::build::copy;
 use crate::ir::Block;
-use crate::target::{Area, Inst, Op, Operand, Pseudo, Reg, registers};
+use crate::target::{Area, Inst, Op, Pseudo, Reg, registers};
 
 /// By register, the offset of a spill word with the same value.
 type Equal = [Option<i32>; 16];
@@ -18,7 +19,7 @@ pub fn drop_repeated_spills(code: &mut Code) {
     for &block in &code.order {
         let (data, mut equal) = (&mut code.blocks[block], at_start[block]);
         data.nodes.retain_mut(|node| is_needed(&mut node.inst, &mut equal));
-        data.edges.iter().filter(|&&(target, _)| ways[target] == 1).for_each(|&(target, _)| at_start[target] = equal);
+        data.successors().filter(|&target| ways[target] == 1).for_each(|target| at_start[target] = equal);
     }
 }
 
@@ -38,11 +39,11 @@ fn is_needed(inst: &mut Inst, equal: &mut Equal) -> bool {
                 return false;
             }
             if let Some(other) = equal.iter().position(|&word| word == Some(offset)) {
-                *inst = Inst::new(Op::Mov(Operand::Reg), &[register], &[Reg(other as u32)]).at(inst.span);
+                *inst = copy(register, Reg(other as u32)).at(inst.span);
             }
             equal[register.index()] = Some(offset);
         }
-        _ => registers(writes(inst)).for_each(|register| equal[register.index()] = None),
+        _ => registers(inst.writes()).for_each(|register| equal[register.index()] = None),
     }
     true
 }

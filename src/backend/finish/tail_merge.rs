@@ -1,10 +1,10 @@
-//! For size: blocks that end alike share one copy of their ending.
+//! Tail merging (cross-jumping), for size: blocks that end alike share one copy of their ending.
 
 use std::collections::BTreeMap;
 
-use super::branches::{goto, is_goto};
-use super::{Code, CodeBlock};
-use crate::backend::mir::Node;
+use cranelift_entity::SecondaryMap;
+
+use super::graph::{Code, CodeBlock, goto, is_goto};
 use crate::ir::Block;
 use crate::target::{Inst, Op};
 
@@ -21,22 +21,30 @@ pub fn merge_tails(code: &mut Code) {
             _ => {}
         }
     }
+    // In the order, a new block goes just after the block that it was split from.
+    let mut follower = SecondaryMap::<Block, Option<Block>>::new();
     for mut group in groups.into_values() {
         while let Some(block) = group.pop() {
             let lengths =
                 group.iter().enumerate().rev().take(COMPARED).map(|(at, &other)| (common_tail(code, block, other), at));
             // The exit itself only pays for the jump to the shared copy.
             if let Some((length @ 2.., at)) = lengths.max() {
-                let shared = split_off(code, group[at], length);
-                lead_to(code, block, length, shared);
-                group[at] = shared;
+                let other = group[at];
+                if code.blocks[other].nodes.len() > length || code.is_entry[other] {
+                    group[at] = split_off(code, other, length);
+                    follower[group[at]] = follower[other].replace(group[at]);
+                }
+                lead_to(code, block, length, group[at]);
             }
         }
     }
+    let with_followers = |&block: &Block| std::iter::successors(Some(block), |&block| follower[block]);
+    code.order = code.order.iter().flat_map(with_followers).collect();
     code.drop_unreachable();
 }
 
-/// The flags never outlive a block, and a call stays with its frame map.
+/// How many of their last instructions two blocks can share. The flags never outlive a block, and a call
+/// stays with its frame map.
 fn common_tail(code: &Code, a: Block, b: Block) -> usize {
     let is_same = |a: &Inst, b: &Inst| {
         let is_movable = !matches!(a.op, Op::Call(..) | Op::FrameMap(_)) && !a.reads_flags();
@@ -48,16 +56,11 @@ fn common_tail(code: &Code, a: Block, b: Block) -> usize {
 
 fn split_off(code: &mut Code, block: Block, length: usize) -> Block {
     let data = &code.blocks[block];
-    if data.nodes.len() == length && !code.entries.contains(&block) {
-        return block;
-    }
-    let nodes: Vec<Node> = data.nodes[data.nodes.len() - length..].to_vec();
+    let nodes = data.nodes[data.nodes.len() - length..].to_vec();
     let tail = Block::from_u32(code.label_count);
     code.label_count += 1;
     code.blocks[tail] = CodeBlock { nodes, edges: data.edges.clone(), results: data.results };
     code.frequency[tail] = code.frequency[block];
-    let position = code.order.iter().position(|&other| other == block).unwrap_or(0);
-    code.order.insert(position + 1, tail);
     lead_to(code, block, length, tail);
     tail
 }

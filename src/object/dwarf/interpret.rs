@@ -1,0 +1,136 @@
+//! What one instruction does to the facts that a debugger can use.
+
+use super::facts::{Fact, Facts, Holder, Immediate, KnownFacts};
+use crate::backend::code::StackAddress::{Cmm, Machine};
+use crate::backend::code::{Action, MemoryAccess, Transfer};
+use crate::target::{AluOp, CallKind, Constant, Inst, Op, Operand, Reg};
+
+/// The most facts that one holder is given, and the most holders that one fact is looked for or put in.
+const MOST_ALIASES: usize = 64;
+
+pub struct FactInterpreter<'a> {
+    pub known: &'a mut KnownFacts,
+    pub inst: &'a Inst,
+    /// Of the instruction's item.
+    pub index: u32,
+    /// Whether it is known to be executed.
+    pub is_certain: bool,
+    pub with_variables: bool,
+}
+
+impl FactInterpreter<'_> {
+    pub fn call(&mut self, call: Transfer) {
+        let (cmm_sp, sp) = (self.known.address_in(Reg::CMM_SP), self.known.address_in(Reg::SP));
+        self.known.retain(|holder, fact| match (holder, fact) {
+            (Holder::Reg(Reg::CMM_SP), Fact::Address(_)) if call.keeps_cmm_sp() => true,
+            // The stack may move.
+            (_, Fact::Address(Cmm(_))) if call.keeps_cmm_sp() => false,
+            (Holder::Reg(register), _) => call.kind.clobbers() & register.bit() == 0,
+            (Holder::Immediate(_), _) => true,
+            (Holder::Slot(Machine(offset)), _) if sp.is_some_and(|top| offset < top.offset()) => false,
+            // A Cmm callee may write `Sp[0]` and all below it.
+            (Holder::Slot(slot), _) => {
+                call.kind != CallKind::Cmm
+                    || cmm_sp.is_none_or(|top| !(top.with_offset(i32::MIN)..=top).contains(&slot))
+            }
+        });
+    }
+
+    /// Of what is not understood here, the defs lose all their facts, which is safe.
+    pub fn execute(&mut self, action: Action) {
+        let Inst { op, defs, uses, .. } = self.inst;
+        let mut results: Vec<Facts> = match *op {
+            Op::Bind { variable, word } => return self.bind(Fact::Variable(variable, word)),
+            Op::Mov(Operand::Reg) | Op::Secrecy { .. } => vec![self.copy_of(Holder::Reg(uses[0]))],
+            Op::Mov(Operand::Imm(word)) | Op::Literal(Constant::Word(word)) => vec![self.made(Immediate::Word(word))],
+            Op::Mvn(Operand::Imm(word)) => vec![self.made(Immediate::Word(!word))],
+            Op::Literal(Constant::Address(symbol, offset)) => vec![self.made(Immediate::Address(symbol, offset))],
+            Op::Alu(AluOp::Add, Operand::Reg) => vec![self.stepped(uses[0], self.word_in(uses[1]))],
+            Op::Alu(AluOp::Sub, Operand::Reg) => {
+                vec![self.stepped(uses[0], self.word_in(uses[1]).map(i32::wrapping_neg))]
+            }
+            Op::Alu(..) => vec![self.stepped(uses[0], self.inst.added_constant())],
+            _ => match action {
+                Action::Memory(access) => self.access(access).unwrap_or_default(),
+                Action::Compute | Action::Float(_) | Action::Branch | Action::Transfer(_) => Vec::new(),
+            },
+        };
+        results.resize(defs.len(), Facts::new());
+        for (&def, facts) in defs.iter().zip(&results) {
+            self.known.write(Holder::Reg(def), facts, self.is_certain);
+        }
+    }
+
+    /// The variable is now in the instruction's register, and in every holder that is known to equal it.
+    fn bind(&mut self, variable: Fact) {
+        let source = self.inst.uses.first().map(|&register| Holder::Reg(register));
+        let facts = source.map_or_else(Facts::new, |source| self.known.facts_of(source));
+        let copies = facts.iter().flat_map(|&fact| self.known.holders_of(fact).take(MOST_ALIASES));
+        let constants = facts.iter().filter_map(|fact| fact.immediate().map(Holder::Immediate));
+        let mut equal: Vec<Holder> = copies.chain(source).chain(constants).collect();
+        equal.sort_unstable();
+        equal.dedup();
+        self.known.forget(variable);
+        for holder in equal.into_iter().take(MOST_ALIASES) {
+            if self.known.facts_of(holder).len() < MOST_ALIASES {
+                self.known.add(holder, variable);
+            }
+        }
+    }
+
+    /// The facts for a copy of a holder, which link the two for a variable that is bound to either.
+    fn copy_of(&mut self, source: Holder) -> Facts {
+        if self.with_variables && self.known.facts_of(source).is_empty() {
+            self.known.forget(Fact::Copied(self.index, source));
+            self.known.add(source, Fact::Copied(self.index, source));
+        }
+        self.known.facts_of(source)
+    }
+
+    /// The facts for a register that gets a constant, which some variables may be known to have.
+    fn made(&self, immediate: Immediate) -> Facts {
+        let mut facts = self.known.facts_of(Holder::Immediate(immediate));
+        facts.push(Fact::Immediate(immediate));
+        facts
+    }
+
+    fn word_in(&self, register: Reg) -> Option<i32> {
+        let immediate = self.known.facts_of(Holder::Reg(register)).iter().find_map(|fact| fact.immediate());
+        if let Some(Immediate::Word(word)) = immediate { Some(word as i32) } else { None }
+    }
+
+    /// The facts for the sum of a register and a step, which say something only if that is a stack address.
+    fn stepped(&self, register: Reg, step: Option<i32>) -> Facts {
+        let address = step.and_then(|step| Some(self.known.address_in(register)?.plus(step)));
+        address.map(Fact::Address).into_iter().collect()
+    }
+
+    /// Gives the facts for the registers that are loaded from a stack, then for the base.
+    fn access(&mut self, access: MemoryAccess) -> Option<Vec<Facts>> {
+        let start = self.known.address_in(access.base)?.plus(access.offset?);
+        if access.is_partial && !access.is_exclusive && !access.stored.is_empty() {
+            self.known.write(Holder::Slot(start.with_offset(start.offset() & !3)), &[], true);
+        }
+        if access.is_partial || access.is_exclusive {
+            return None;
+        }
+        let slot = |index: usize| Holder::Slot(start.plus(4 * index as i32));
+        // The program may change its own slots through any pointer, so only the compiler's are trusted with variables.
+        let is_private = self.inst.memory.spill;
+        for (index, &register) in access.stored.iter().enumerate() {
+            let mut facts = self.copy_of(Holder::Reg(register));
+            facts.retain(|fact| match *fact {
+                Fact::ReturnAddress | Fact::Saved(_) => true,
+                Fact::Address(address) => {
+                    is_private && self.known.addresses_beside(address).nth(MOST_ALIASES).is_none()
+                }
+                Fact::Immediate(_) | Fact::Copied(..) | Fact::Variable(..) => is_private,
+            });
+            self.known.write(slot(index), &facts, self.is_certain);
+        }
+        let load = |index| if is_private { self.copy_of(slot(index)) } else { self.known.facts_of(slot(index)) };
+        let mut results: Vec<Facts> = (0..access.loaded.len()).map(load).collect();
+        results.push(self.stepped(access.base, access.write_back));
+        Some(results)
+    }
+}
