@@ -1,10 +1,11 @@
-//! A procedure's blocks and their parameters, without the analyses of `cfg`.
+//! Queries and edits of a procedure's blocks, edges and block parameters.
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 
-use super::{Block, Function, Value};
+use super::{Block, Edge, Exit, Function, Terminator, Value, Values};
 
-/// The blocks that the root reaches, each after its dominators.
+/// The blocks that the root reaches, in breadth-first order, which puts each after its dominators.
 pub fn reachable(function: &Function) -> Vec<Block> {
     let mut seen = SecondaryMap::<Block, bool>::with_capacity(function.blocks.len());
     seen[function.root] = true;
@@ -44,6 +45,38 @@ pub fn retain_params(function: &mut Function, block: Block, edges: &[(Block, usi
     function.blocks[block].params.retain(|&param| keep(param));
     for &(from, index) in edges {
         let mut flags = kept.iter();
-        function.blocks[from].terminator.edges[index].args.retain(|_| flags.next() == Some(&true));
+        function.edge_mut(from, index).args.retain(|_| flags.next() == Some(&true));
+    }
+}
+
+impl Function {
+    /// Puts a new, empty block on an edge; it passes the edge's arguments on.
+    pub fn split_edge(&mut self, block: Block, index: usize) -> Block {
+        let middle = self.add_block();
+        let terminator = &mut self.blocks[block].terminator;
+        let span = terminator.span;
+        let edge = std::mem::replace(&mut terminator.edges[index], Edge::to(middle));
+        self.blocks[middle].terminator = Terminator::goto(edge, span);
+        middle
+    }
+
+    /// Makes room for code on every edge. An edge needs a block of its own if its source has other edges, and its
+    /// target has parameters or other predecessors. Equal edges of a switch share one.
+    pub fn split_critical_edges(&mut self) {
+        let cfg = self.cfg();
+        for &block in &cfg.order {
+            if self.blocks[block].terminator.edges.len() < 2 || self.blocks[block].terminator.exit == Exit::Enter {
+                continue;
+            }
+            let mut made: FxHashMap<(Block, Values), Block> = FxHashMap::default();
+            for index in 0..self.blocks[block].terminator.edges.len() {
+                let Edge { target, args } = self.edge(block, index).clone();
+                if args.is_empty() && cfg.predecessors(target).iter().all(|&from| from == block) {
+                    continue;
+                }
+                let middle = *made.entry((target, args)).or_insert_with(|| self.split_edge(block, index));
+                *self.edge_mut(block, index) = Edge::to(middle);
+            }
+        }
     }
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::blocks::reachable;
 use super::cache::Analysis;
-use super::{Function, Linkage, Module, Op, Symbol, Value, ValueDef};
+use super::{Function, Module, Op, Symbol, Value, ValueDef};
 use crate::base::graph;
 
 /// How code mentions a symbol.
@@ -91,9 +91,7 @@ pub struct CallGraph {
 impl CallGraph {
     pub fn new(module: &Module, edges: &[Mention]) -> Self {
         let references: Vec<_> = module.functions.par_iter().map(Function::references).collect();
-        let mut positions = module.positions();
-        let weak = module.globals.symbols.iter().filter(|(_, info)| info.linkage == Linkage::Weak);
-        weak.for_each(|(symbol, _)| positions[symbol] = None);
+        let positions = module.strong_positions();
         let callees: Vec<Vec<usize>> =
             references.iter().map(|own| own.of_kind(edges).filter_map(|callee| positions[callee]).collect()).collect();
         let mut callers = vec![Vec::new(); callees.len()];
@@ -107,6 +105,12 @@ impl CallGraph {
     /// The procedure that a direct call is sure to reach: not one of another object, nor a weak one.
     pub fn position(&self, symbol: Symbol) -> Option<usize> {
         self.positions[symbol]
+    }
+
+    /// Whether a procedure calls or jumps to Cmm code that is not a node: through a pointer, weak, or external.
+    pub fn calls_unknown_code(&self, node: usize) -> bool {
+        let own = &self.references[node];
+        own.has_indirect_calls || own.of_kind(&[Mention::CmmCall]).any(|callee| self.positions[callee].is_none())
     }
 
     pub fn is_address_taken(&self, symbol: Symbol) -> bool {

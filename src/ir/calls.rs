@@ -1,8 +1,8 @@
-//! The operands and results of calls, jumps and returns, by name. Only this file knows their positions.
+//! The operands and results of calls, jumps and returns, by name.
 
 use std::ops::Range;
 
-use super::function::{Block, Function, InstData, Terminator, Value};
+use super::function::{Block, Function, InstData, Terminator, Value, Values};
 use super::op::{CallInfo, Exit, Op};
 use crate::base::entities::Symbol;
 
@@ -74,7 +74,7 @@ impl InstData {
     }
 
     /// Each gcptr that lives across a `Call`, before and after it. Any other instruction has none.
-    pub fn roots(&self) -> impl DoubleEndedIterator<Item = (Value, Value)> + '_ {
+    pub fn roots(&self) -> impl DoubleEndedIterator<Item = (Value, Value)> + ExactSizeIterator + '_ {
         let info = self.op.call_info().unwrap_or_default();
         let (before, after) = (split_roots(&self.args, info).1, split_roots(&self.results, info).1);
         before.iter().copied().zip(after.iter().copied())
@@ -82,26 +82,34 @@ impl InstData {
 
     /// Removes a `Call`'s roots, and gives them as `roots` does.
     pub fn take_roots(&mut self) -> Vec<(Value, Value)> {
-        let roots: Vec<_> = self.roots().collect();
-        self.set_roots(&[]);
+        let roots = self.roots().collect();
+        self.retain_roots(|_| false);
         roots
     }
 
-    /// Replaces a `Call`'s roots. Any other instruction is left alone.
-    pub fn set_roots(&mut self, roots: &[(Value, Value)]) {
+    /// Keeps the roots of a `Call` whose values after it `keep` accepts.
+    pub fn retain_roots(&mut self, keep: impl Fn(Value) -> bool) {
         let Op::Call(info) = &mut self.op else { return };
-        let old = usize::from(std::mem::replace(&mut info.roots, roots.len() as u16));
-        self.args.truncate(self.args.len() - old);
-        self.results.truncate(self.results.len() - old);
-        self.args.extend(roots.iter().map(|&(before, _)| before));
-        self.results.extend(roots.iter().map(|&(_, after)| after));
+        let count = usize::from(std::mem::take(&mut info.roots));
+        let before: Values = self.args.drain(self.args.len() - count..).collect();
+        let after: Values = self.results.drain(self.results.len() - count..).collect();
+        for (before, after) in before.into_iter().zip(after).filter(|&(_, after)| keep(after)) {
+            self.args.push(before);
+            self.results.push(after);
+            info.roots += 1;
+        }
     }
 
     /// The operand that is taken as Sp, by a call or any other instruction.
     pub fn sp(&self) -> Option<Value> {
+        self.sp_position().map(|position| self.args[position])
+    }
+
+    pub fn sp_position(&self) -> Option<usize> {
         match self.op {
-            Op::XLoad(_) | Op::XStore(_) | Op::StackCheck | Op::Claim(_) => Some(self.args[0]),
-            _ => self.cmm_call().map(|call| call.sp),
+            Op::XLoad(_) | Op::XStore(_) | Op::StackCheck | Op::Claim(_) => Some(0),
+            Op::Call(_) | Op::XCall(..) => Some(1),
+            _ => None,
         }
     }
 }

@@ -155,7 +155,7 @@ pub struct Interface {
     /// Whether anything may read the first words of a C entry's context block.
     pub fills_context: bool,
     pub return_points: Vec<ReturnPoint>,
-    /// The results of the selections whose conditions may be secret, from `secrecy`.
+    /// The results of the selections whose conditions may be secret, from `middle::secrets`.
     pub secret_selections: FxHashSet<Value>,
 }
 
@@ -396,36 +396,6 @@ impl Function {
                 self.insts[inst].args.iter_mut().for_each(|arg| *arg = replacement(*arg));
             }
             block.terminator.uses_mut().for_each(|arg| *arg = replacement(*arg));
-        }
-    }
-
-    /// Puts a new, empty block on an edge; it passes the edge's arguments on.
-    pub fn split_edge(&mut self, block: Block, index: usize) -> Block {
-        let middle = self.add_block();
-        let terminator = &mut self.blocks[block].terminator;
-        let span = terminator.span;
-        let edge = std::mem::replace(&mut terminator.edges[index], Edge::to(middle));
-        self.blocks[middle].terminator = Terminator::goto(edge, span);
-        middle
-    }
-
-    /// Gives each edge from a block with several to a block with parameters or several ways in a block of its own, so
-    /// that code can be put on any edge. Equal edges of a switch share one.
-    pub fn split_critical_edges(&mut self) {
-        let cfg = self.cfg();
-        for &block in &cfg.order {
-            if self.blocks[block].terminator.edges.len() < 2 || self.blocks[block].terminator.exit == Exit::Enter {
-                continue;
-            }
-            let mut made: FxHashMap<(Block, Values), Block> = FxHashMap::default();
-            for index in 0..self.blocks[block].terminator.edges.len() {
-                let Edge { target, args } = self.blocks[block].terminator.edges[index].clone();
-                if args.is_empty() && cfg.predecessors(target).iter().all(|&from| from == block) {
-                    continue;
-                }
-                let middle = *made.entry((target, args)).or_insert_with(|| self.split_edge(block, index));
-                self.blocks[block].terminator.edges[index] = Edge::to(middle);
-            }
         }
     }
 }

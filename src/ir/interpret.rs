@@ -106,8 +106,7 @@ impl<'a> Activation<'a> {
             None => self.assign(&block.params, words),
             Some(call) => {
                 let call = &self.function.insts[block.insts[call]];
-                let roots = call.op.call_info().map_or(0, |info| usize::from(info.roots));
-                self.assign(&call.results[..call.results.len() - roots], words);
+                self.assign(&call.results[..call.results.len() - call.roots().len()], words);
             }
         }
         self
@@ -139,7 +138,7 @@ pub struct Machine<'a> {
     memory: FxHashMap<u32, u8>,
     return_addresses: Vec<ReturnAddress<'a>>,
     /// The return address that stands for a place in the code.
-    places: FxHashMap<(Symbol, Block, usize), u32>,
+    code_addresses: FxHashMap<(Symbol, Block, usize), u32>,
     c_depth: u32,
     output: Vec<u8>,
     events: Vec<(u32, u32)>,
@@ -159,7 +158,7 @@ impl<'a> Machine<'a> {
             first_data_bytes: Vec::new(),
             memory: FxHashMap::default(),
             return_addresses: Vec::new(),
-            places: FxHashMap::default(),
+            code_addresses: FxHashMap::default(),
             c_depth: 0,
             output: Vec::new(),
             events: Vec::new(),
@@ -193,7 +192,7 @@ impl<'a> Machine<'a> {
         self.data_bytes.clone_from(&self.first_data_bytes);
         self.memory.clear();
         self.return_addresses.clear();
-        self.places.clear();
+        self.code_addresses.clear();
         let results = match function.convention {
             Convention::Cmm => self.call_from_outside(self.address(function.symbol), words),
             _ => self.finish(Next::Run(Activation::at(function, function.entry(), 0).receive(words))),
@@ -231,20 +230,20 @@ impl<'a> Machine<'a> {
         RETURN_ADDRESSES + 2 * self.return_addresses.len() as u32 - 1
     }
 
-    fn place(&mut self, function: &'a Function, block: Block, position: usize) -> u32 {
+    fn code_address(&mut self, function: &'a Function, block: Block, position: usize) -> u32 {
         let key = (function.symbol, block, position);
-        let address = self.places.get(&key).copied();
-        let address = address.unwrap_or_else(|| {
-            self.new_return_address(ReturnAddress::Reusable(Activation::at(function, block, position)))
-        });
-        *self.places.entry(key).or_insert(address)
+        if !self.code_addresses.contains_key(&key) {
+            let address = self.new_return_address(ReturnAddress::Reusable(Activation::at(function, block, position)));
+            self.code_addresses.insert(key, address);
+        }
+        self.code_addresses[&key]
     }
 
     fn words(&mut self, now: &Activation<'a>, values: &[Value]) -> Result<Words, Stop> {
         let word = |&value: &Value| match now.function.values[value] {
             ValueDef::Const(word) => Ok(word),
             ValueDef::Address(symbol, offset) => Ok(self.address(symbol).wrapping_add_signed(offset)),
-            ValueDef::Label(block) => Ok(self.place(now.function, block, 0)),
+            ValueDef::Label(block) => Ok(self.code_address(now.function, block, 0)),
             ValueDef::Undefined => Ok(UNDEFINED),
             _ => now.values[value].map_or_else(|| fault(format!("{} lost {value}", now.function.name)), Ok),
         };
@@ -319,22 +318,22 @@ impl<'a> Machine<'a> {
         let (function, block) = (now.function, &now.function.blocks[now.block]);
         for inst in block.insts[now.position..].iter().map(|&inst| &function.insts[inst]) {
             now.position += 1;
-            if matches!(inst.op, Op::Bind { .. } | Op::Claim { .. }) {
+            if matches!(inst.op, Op::Bind { .. } | Op::Claim(_)) {
                 continue;
             }
             self.steps += 1;
             let mut args = self.words(&now, &inst.args)?;
-            let Some(info) = inst.op.call_info() else {
+            let Some(results) = inst.cmm_results() else {
                 now.assign(&inst.results, &self.operate(inst, &args)?);
                 continue;
             };
-            let roots: Words = args.drain(args.len() - usize::from(info.roots)..).collect();
-            now.assign(&inst.results[inst.results.len() - roots.len()..], &roots);
+            let roots: Words = args.drain(args.len() - results.roots.len()..).collect();
+            now.assign(results.roots, &roots);
             let return_address = if let Op::Call(_) = inst.op {
                 args[1] = args[1].wrapping_sub(4);
                 self.new_return_address(ReturnAddress::Once(Some(now)))
             } else {
-                self.place(function, now.block, now.position)
+                self.code_address(function, now.block, now.position)
             };
             self.write(args[1], 4, return_address);
             return Ok(Next::Jump(args.remove(0), args));
@@ -379,16 +378,17 @@ impl<'a> Machine<'a> {
         if let Some(results) = eval::operation(&inst.op, args) {
             return Ok(results[..].into());
         }
-        let cell = |access: Access, word: usize| {
+        let location = |access: Access, word: usize| {
             (args[0].wrapping_add_signed(access.offset).wrapping_add(4 * word as u32), access.size.bytes().min(4))
         };
         Ok(match inst.op {
-            Op::Load(access) | Op::XLoad(access) => {
-                (0..inst.results.len()).map(|word| cell(access, word)).map(|(at, bytes)| self.read(at, bytes)).collect()
-            }
+            Op::Load(access) | Op::XLoad(access) => (0..inst.results.len())
+                .map(|word| location(access, word))
+                .map(|(at, bytes)| self.read(at, bytes))
+                .collect(),
             Op::Store(access) | Op::XStore(access) => {
                 for (word, &value) in args[1..].iter().enumerate() {
-                    let (at, bytes) = cell(access, word);
+                    let (at, bytes) = location(access, word);
                     self.write(at, bytes, value);
                 }
                 Words::new()

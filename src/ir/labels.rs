@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::cfg::Cfg;
 use super::{Block, Function, Op, Value, ValueDef};
+use crate::base::graph::leader;
 
 #[derive(Default)]
 pub struct Labels {
@@ -26,8 +27,8 @@ impl Labels {
             ValueDef::Label(point) => Some((value, point)),
             _ => None,
         });
-        // Each label's flood stops where an earlier one has been, and joins that one's class.
-        let mut flood = SecondaryMap::<Value, Option<usize>>::new();
+        // Follow each label through the merges. Where an earlier label has been, stop and unite their classes.
+        let mut reached_by = SecondaryMap::<Value, Option<usize>>::new();
         let (mut leaders, mut members): (Vec<usize>, Vec<(Value, Block)>) = (Vec::new(), Vec::new());
         for (own, (value, point)) in points.enumerate() {
             leaders.push(own);
@@ -35,13 +36,13 @@ impl Labels {
             let mut pending = vec![value];
             while let Some(value) = pending.pop() {
                 for &merged in merges.get(&value).into_iter().flatten() {
-                    match flood[merged] {
+                    match reached_by[merged] {
                         Some(other) => {
                             let other = leader(&mut leaders, other);
                             leaders[other] = own;
                         }
                         None => {
-                            flood[merged] = Some(own);
+                            reached_by[merged] = Some(own);
                             pending.push(merged);
                         }
                     }
@@ -54,7 +55,7 @@ impl Labels {
             labels.class[value] = Some(labels.classes.len());
             labels.classes.push(vec![point]);
         }
-        for (value, own) in flood.iter().filter_map(|(value, &own)| Some((value, own?))) {
+        for (value, own) in reached_by.iter().filter_map(|(value, &own)| Some((value, own?))) {
             labels.class[value] = Some(leader(&mut leaders, own));
         }
         labels
@@ -68,23 +69,14 @@ impl Labels {
 /// The parameters and selections that each value is an input of.
 pub fn merges(function: &Function, cfg: &Cfg) -> FxHashMap<Value, Vec<Value>> {
     let mut merges: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
-    for data in cfg.order.iter().map(|&block| &function.blocks[block]) {
-        for inst in data.insts.iter().map(|&inst| &function.insts[inst]).filter(|inst| inst.op == Op::Select) {
+    for &block in &cfg.order {
+        for inst in function.body(block).filter(|inst| inst.op == Op::Select) {
             inst.args[1..].iter().for_each(|&arg| merges.entry(arg).or_default().push(inst.results[0]));
         }
-        for edge in &data.terminator.edges {
+        for edge in &function.blocks[block].terminator.edges {
             let passed = edge.args.iter().zip(&function.blocks[edge.target].params);
             passed.for_each(|(&arg, &param)| merges.entry(arg).or_default().push(param));
         }
     }
     merges
-}
-
-/// Union-find, with path halving.
-fn leader(leaders: &mut [usize], mut member: usize) -> usize {
-    while leaders[member] != member {
-        leaders[member] = leaders[leaders[member]];
-        member = leaders[member];
-    }
-    member
 }

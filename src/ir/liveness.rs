@@ -4,11 +4,10 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
 use super::cfg::Cfg;
-use super::{Block, Function, Inst, InstData, Op, Value};
+use super::{Block, Function, Inst, InstData, Op, Value, dataflow};
 
 pub struct Liveness {
     live_in: SecondaryMap<Block, Vec<Value>>,
-    home: SecondaryMap<Value, Option<Block>>,
     binds_count: bool,
 }
 
@@ -24,30 +23,16 @@ impl Liveness {
     }
 
     fn compute(function: &Function, cfg: &Cfg, binds_count: bool) -> Self {
-        let mut liveness = Self { live_in: SecondaryMap::new(), home: SecondaryMap::new(), binds_count };
-        let mut uses: Vec<(Value, Block)> = Vec::new();
+        let mut liveness = Self { live_in: SecondaryMap::new(), binds_count };
+        let defining = function.defining_blocks(&cfg.order);
+        let mut exposed: Vec<(Value, Block)> = Vec::new();
         for &block in &cfg.order {
-            let data = &function.blocks[block];
-            let insts = || data.insts.iter().map(|&inst| &function.insts[inst]);
-            for &value in data.params.iter().chain(insts().flat_map(|inst| &inst.results)) {
-                liveness.home[value] = Some(block);
-            }
-            let read = insts().flat_map(|inst| liveness.reads(inst)).copied().chain(data.terminator.uses());
-            let from_elsewhere = |&value: &Value| !function.is_immediate(value) && liveness.home[value] != Some(block);
-            uses.extend(read.filter(from_elsewhere).map(|value| (value, block)));
+            let operands = function.body(block).flat_map(|inst| liveness.reads(inst)).copied();
+            let read = operands.chain(function.blocks[block].terminator.uses());
+            let from_elsewhere = |&value: &Value| !function.is_immediate(value) && defining[value] != Some(block);
+            exposed.extend(read.filter(from_elsewhere).map(|value| (value, block)));
         }
-        // One value at a time, from its uses back to its definition, which leaves each list sorted.
-        uses.sort_unstable();
-        let mut pending = Vec::new();
-        for (value, block) in uses {
-            pending.push(block);
-            while let Some(block) = pending.pop() {
-                if liveness.home[value] != Some(block) && liveness.live_in[block].last() != Some(&value) {
-                    liveness.live_in[block].push(value);
-                    pending.extend(cfg.predecessors(block));
-                }
-            }
-        }
+        liveness.live_in = dataflow::live_in(cfg, exposed, |value, block| defining[value] == Some(block));
         liveness
     }
 
@@ -64,6 +49,11 @@ impl Liveness {
     pub fn live_at_end(&self, function: &Function, block: Block) -> FxHashSet<Value> {
         let read = function.blocks[block].terminator.uses().filter(|&value| !function.is_immediate(value));
         function.successors(block).flat_map(|next| self.live_in(next)).copied().chain(read).collect()
+    }
+
+    /// `across` for every reachable block.
+    pub fn all_across(&self, function: &Function, wanted: impl Fn(&InstData) -> bool) -> Vec<(Inst, Vec<Value>)> {
+        function.cfg().order.iter().flat_map(|&block| self.across(function, block, &wanted)).collect()
     }
 
     /// For each instruction of a block that `wanted` picks, in order, the sorted values that live across it.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 
 use super::cfg::Cfg;
 use super::{Analysis, BinaryOp, Block, Comparison, Exit, Function, Op, Value};
+use crate::base::graph::leader;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Loop(u32);
@@ -24,7 +25,7 @@ pub struct LoopData {
     size: u32,
 }
 
-/// A cycle with several ways in is no loop here.
+/// An irreducible cycle, which has several ways in, is not among them.
 #[derive(PartialEq)]
 pub struct Loops {
     /// Inner loops come before the loops around them.
@@ -61,7 +62,7 @@ impl Loops {
     pub fn new(cfg: &Cfg) -> Self {
         let mut loops = Self { all: PrimaryMap::new(), innermost: SecondaryMap::new() };
         // For each loop, one around it, or itself if none is known yet: a union-find forest.
-        let mut outer = PrimaryMap::<Loop, Loop>::new();
+        let mut outer: Vec<usize> = Vec::new();
         for &header in cfg.order.iter().rev() {
             let latches = cfg.predecessors(header).iter().filter(|&&from| cfg.dominates(header, from));
             let mut pending: Vec<Block> = latches.copied().collect();
@@ -70,10 +71,10 @@ impl Loops {
             }
             let this =
                 loops.all.push(LoopData { header, parent: None, blocks: Vec::new(), depth: 1, first: 0, size: 1 });
-            outer.push(this);
+            outer.push(this.index());
             loops.innermost[header] = Some(this);
             while let Some(block) = pending.pop() {
-                match loops.innermost[block].map(|id| outermost(&mut outer, id)) {
+                match loops.innermost[block].map(|id| Loop::new(leader(&mut outer, id.index()))) {
                     None => {
                         loops.innermost[block] = Some(this);
                         pending.extend(cfg.predecessors(block));
@@ -81,7 +82,7 @@ impl Loops {
                     Some(inner) if inner != this => {
                         loops.all[inner].parent = Some(this);
                         loops.all[this].size += loops.all[inner].size;
-                        outer[inner] = this;
+                        outer[inner.index()] = this.index();
                         pending.extend(cfg.predecessors(loops.all[inner].header));
                     }
                     Some(_) => {}
@@ -135,15 +136,7 @@ impl Loops {
     }
 }
 
-fn outermost(outer: &mut PrimaryMap<Loop, Loop>, mut id: Loop) -> Loop {
-    while outer[id] != id {
-        outer[id] = outer[outer[id]];
-        id = outer[id];
-    }
-    id
-}
-
-const TURNS_OF_A_LOOP: f32 = 8.0;
+const ASSUMED_TRIP_COUNT: f32 = 8.0;
 
 /// The edge that a branch takes if two words are equal, which they mostly are not (Ball and Larus).
 fn edge_for_equality(function: &Function, condition: Value) -> Option<usize> {
@@ -158,28 +151,28 @@ fn edge_for_equality(function: &Function, condition: Value) -> Option<usize> {
     }
 }
 
-/// How often each block runs for one entry: loops turn eight times, and hints, dead ends, loops ahead and equalities tilt a branch.
+/// Static branch prediction. A branch is unlikely to go against the source's hint, to unreachable code, out of a loop,
+/// or where two words are equal; it is likely to enter a loop.
 pub fn frequencies(function: &Function, cfg: &Cfg, loops: &Loops) -> SecondaryMap<Block, f32> {
     let mut frequency = SecondaryMap::<Block, f32>::new();
     frequency[function.root] = 1.0;
     let enters_loop = |from: Block, to: Block| {
-        let is_preheader = function.blocks[to].terminator.exit == Exit::Goto;
-        let mut headers = std::iter::once(to).chain(function.successors(to).filter(|_| is_preheader));
-        headers.any(|header| loops.headed_by(header).is_some_and(|id| !loops.contains(id, from)))
+        let is_entered = |header: Block| loops.headed_by(header).is_some_and(|id| !loops.contains(id, from));
+        is_entered(to) || function.blocks[to].terminator.exit == Exit::Goto && function.successors(to).any(is_entered)
     };
     for &block in &cfg.order {
         if loops.headed_by(block).is_some() {
-            frequency[block] *= TURNS_OF_A_LOOP;
+            frequency[block] *= ASSUMED_TRIP_COUNT;
         }
         // Several exits each take a share, so no block may come out hotter than its depth allows.
-        let ceiling = TURNS_OF_A_LOOP.powi(loops.depth(block).min(12) as i32);
+        let ceiling = ASSUMED_TRIP_COUNT.powi(loops.depth(block).min(12) as i32);
         frequency[block] = frequency[block].clamp(ceiling / 4096.0, ceiling);
         let terminator = &function.blocks[block].terminator;
         let weight = |index: usize, target: Block| match terminator.exit {
             Exit::Branch { likely: Some(first) } if first != (index == 0) => 1.0 / 64.0,
             Exit::Branch { likely: Some(_) } => 1.0,
             _ if function.blocks[target].terminator.exit == Exit::Unreachable => 1.0 / 64.0,
-            _ if loops.is_exit(block, target) => 1.0 / (TURNS_OF_A_LOOP - 1.0),
+            _ if loops.is_exit(block, target) => 1.0 / (ASSUMED_TRIP_COUNT - 1.0),
             Exit::Branch { .. } if enters_loop(block, target) => 3.0,
             Exit::Branch { .. } if edge_for_equality(function, terminator.args[0]) == Some(index) => 0.6,
             _ => 1.0,

@@ -2,6 +2,8 @@
 //!
 //! Every value is one 32-bit word: narrow integers are kept zero-extended, 64-bit values are two words, and floats are
 //! their bits. Blocks take parameters instead of φs. Sp is an ordinary value, which calls take and give back.
+//!
+//! A pass gets analyses from the procedure itself, as in `function.cfg()`, and `cache` keeps them until the next edit.
 
 pub mod blocks;
 mod builder;
@@ -13,12 +15,12 @@ pub mod dataflow;
 pub mod dead_code;
 pub mod eval;
 mod function;
+mod globals;
 #[cfg(test)]
 pub mod interpret;
 pub mod labels;
 pub mod liveness;
 pub mod loops;
-mod module;
 mod op;
 pub mod print;
 pub mod reciprocal;
@@ -29,16 +31,41 @@ pub mod stack_weights;
 pub mod verify;
 
 pub use builder::Builder;
-pub use cache::{Analysis, Tracked};
+pub use cache::Analysis;
 pub use calls::*;
 pub use function::*;
-pub use module::*;
+pub use globals::*;
 pub use op::*;
+
+use cranelift_entity::SecondaryMap;
 
 pub use crate::base::entities::{Symbol, Variable};
 use crate::options::{Level, Options};
 pub use crate::target::abi::FrameMap;
 pub use crate::target::{AtomicOp, BinaryOp, FloatOp, Intrinsic, Precision, Size, SystemOp};
+
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub globals: Globals,
+    pub functions: Vec<Function>,
+}
+
+impl Module {
+    /// Where each procedure is in `functions`.
+    pub fn positions(&self) -> SecondaryMap<Symbol, Option<usize>> {
+        let mut positions = SecondaryMap::new();
+        self.functions.iter().enumerate().for_each(|(position, function)| positions[function.symbol] = Some(position));
+        positions
+    }
+
+    /// Where each procedure is that a direct call is sure to reach. A weak one may be replaced, so it is left out.
+    pub fn strong_positions(&self) -> SecondaryMap<Symbol, Option<usize>> {
+        let mut positions = self.positions();
+        let weak = self.globals.symbols.iter().filter(|(_, info)| info.linkage == Linkage::Weak);
+        weak.for_each(|(symbol, _)| positions[symbol] = None);
+        positions
+    }
+}
 
 /// What a pass over one procedure may read.
 pub struct Context<'a> {

@@ -77,12 +77,12 @@ pub struct Access {
     pub public: bool,
     /// A store puts a gcptr in a slot of the stack. Until `lower::frames` has run, any access of a gcptr has it.
     pub root: bool,
-    /// A slot of the compiler's own, in which a value crosses a call.
+    /// A slot of the compiler's own, to which a value is spilled across a call.
     pub saved: bool,
 }
 
 impl Access {
-    pub fn new(size: Size, offset: i32) -> Self {
+    pub const fn new(size: Size, offset: i32) -> Self {
         Self {
             size,
             offset,
@@ -95,7 +95,7 @@ impl Access {
         }
     }
 
-    pub fn word(offset: i32) -> Self {
+    pub const fn word(offset: i32) -> Self {
         Self::new(Size::Word, offset)
     }
 }
@@ -113,7 +113,7 @@ pub struct CallInfo {
     pub frame: Option<Frame>,
 }
 
-/// Why an `Op::Claim` was made. Only `Down` outlasts `stack::claims`.
+/// How the source has moved Sp at an `Op::Claim`. Only `Down` is left after `stack::claims`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SpMove {
     /// Sp is lowered or assigned, or words below it are in use.
@@ -227,8 +227,8 @@ pub enum Op {
     SetSp,
     /// `(address) -> (address)`: says that its operand points into the current stack, as `SpTop` does.
     InStack,
-    /// `(Sp)`: the stack is in use down to here, however the addresses into it are rewritten. It touches no memory.
-    /// See `stack::claims`.
+    /// `(Sp)`: a marker that the stack is in use down to here, so that the overflow check covers it however the
+    /// addresses into it are rewritten. It touches no memory. See `stack::claims`.
     Claim(SpMove),
     /// `() -> (address)`: where the procedure returns to. Made by `stack::checks`, first in the entry block.
     ReturnAddress,

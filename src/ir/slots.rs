@@ -1,7 +1,12 @@
-//! Packs stack slots: two share a word if neither is written while the other still has a read to come.
+//! Stack slot colouring: two slots share a word if neither is written while the other still has a read to come.
 //!
-//! Both the Cmm frame and the machine frame use it. Each slot's lifetime is a list of segments of one line through all
-//! the blocks. Slots that are copied to each other are merged first, and the rest are placed in order of their starts.
+//! Both the Cmm frame and the machine frame use it. The reads and writes are numbered through all blocks in reverse
+//! postorder, so a slot's lifetime is a list of intervals. Slots that are copied to each other are coalesced first.
+//! Then each, in order of their starts, takes the first word that is free for all its lifetime.
+//!
+//! ```text
+//! write a; write b; read a; write c; read b; read c      a and c share word 0, and b has word 1
+//! ```
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -9,8 +14,9 @@ use std::collections::BinaryHeap;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use crate::ir::Block;
-use crate::ir::cfg::Cfg;
+use super::cfg::Cfg;
+use super::{Block, dataflow};
+use crate::base::graph::leader;
 
 #[derive(Clone, Copy, Debug)]
 pub enum SlotEvent {
@@ -40,19 +46,16 @@ pub fn pack(
     copies: &[(usize, usize)],
 ) -> Packing {
     let (mut lifetimes, dead_writes) = lifetimes(cfg, events, slots);
-    let mut leader: Vec<usize> = (0..slots).collect();
-    let find = |leader: &[usize], slot: usize| {
-        std::iter::successors(Some(slot), |&slot| (leader[slot] != slot).then(|| leader[slot])).last().unwrap_or(slot)
-    };
+    let mut merged: Vec<usize> = (0..slots).collect();
     for &(a, b) in copies {
-        let (mut a, mut b) = (find(&leader, a), find(&leader, b));
+        let (mut a, mut b) = (leader(&mut merged, a), leader(&mut merged, b));
         if a != b && !overlap(&lifetimes[a], &lifetimes[b]) {
             if lifetimes[a].len() < lifetimes[b].len() {
                 std::mem::swap(&mut a, &mut b);
             }
             let moved = std::mem::take(&mut lifetimes[b]);
             absorb(&mut lifetimes[a], &moved);
-            leader[b] = a;
+            merged[b] = a;
         }
     }
 
@@ -76,7 +79,7 @@ pub fn pack(
         }
         word[slot] = chosen as u32;
     }
-    let word = (0..slots).map(|slot| word[find(&leader, slot)]).collect();
+    let word = (0..slots).map(|slot| word[leader(&mut merged, slot)]).collect();
     Packing { word, words: occupied.len() as u32, dead_writes }
 }
 
@@ -108,20 +111,7 @@ fn lifetimes(
             }
         }
     }
-    exposed.sort_unstable();
-    let mut live_out = SecondaryMap::<Block, Vec<u32>>::new();
-    let mut pending = Vec::new();
-    for (slot, block) in exposed {
-        pending.extend(cfg.predecessors(block));
-        while let Some(block) = pending.pop() {
-            if live_out[block].last() != Some(&(slot as u32)) {
-                live_out[block].push(slot as u32);
-                if !written.contains(&(block, slot)) {
-                    pending.extend(cfg.predecessors(block));
-                }
-            }
-        }
-    }
+    let live_in = dataflow::live_in(cfg, exposed, |slot, block| written.contains(&(block, slot)));
 
     let mut lifetimes: Vec<Segments> = vec![Vec::new(); slots];
     let mut dead_writes = FxHashSet::default();
@@ -134,14 +124,14 @@ fn lifetimes(
     let mut end: u32 = cfg.order.iter().map(|&block| events[block].len() as u32 + 1).sum();
     for &block in cfg.order.iter().rev() {
         let start = end - events[block].len() as u32 - 1;
-        let mut live = std::mem::take(&mut live_out[block]);
-        live.iter().for_each(|&slot| live_until[slot as usize] = Some(end));
+        let mut live: Vec<usize> = cfg.successors(block).iter().flat_map(|&next| &live_in[next]).copied().collect();
+        live.iter().for_each(|&slot| live_until[slot] = Some(end));
         for (index, &event) in events[block].iter().enumerate().rev() {
             let here = start + index as u32 + 1;
             match event {
                 SlotEvent::Read(slot) => {
                     live_until[slot].get_or_insert(here);
-                    live.push(slot as u32);
+                    live.push(slot);
                 }
                 SlotEvent::Write(slot) => match live_until[slot].take() {
                     Some(until) => add(slot, here - 1, until),
@@ -149,7 +139,7 @@ fn lifetimes(
                 },
             }
         }
-        for slot in live.into_iter().map(|slot| slot as usize) {
+        for slot in live {
             live_until[slot].take().into_iter().for_each(|until| add(slot, start, until));
         }
         end = start;

@@ -5,7 +5,7 @@
 //! edges exist, `finish` follows placeholders back through predecessors, keeps as block parameters those at which
 //! different values really meet, and replaces the others. A variable that no path has set reads as `Undefined`.
 //!
-//! A variable that merely passes through a stretch of blocks gets no placeholders there: the search jumps up the
+//! A variable that merely passes through some blocks gets no placeholders there: the search jumps up the
 //! dominator tree as far as `Shortcuts` can show that nothing assigns it on the way.
 
 use std::hash::Hash;
@@ -62,22 +62,22 @@ impl<Key: Copy + Eq + Hash> SsaBuilder<Key> {
         if self.placeholders.is_empty() {
             return Vec::new();
         }
-        let cfg = Cfg::new(function);
+        let cfg = function.cfg();
         let undefined = function.immediate(ValueDef::Undefined);
         self.find_inputs(function, &cfg, undefined);
         self.placeholders.sort_by_key(|placeholder| cfg.position(placeholder.block));
 
-        let meaning = self.resolve(function, undefined);
+        let replacements = self.resolve(function, undefined);
         let incoming = incoming_edges(function, &cfg.order);
         let mut parameters = Vec::new();
-        for placeholder in self.placeholders.iter().filter(|placeholder| meaning[placeholder.value].is_none()) {
+        for placeholder in self.placeholders.iter().filter(|placeholder| replacements[placeholder.value].is_none()) {
             function.blocks[placeholder.block].params.push(placeholder.value);
             parameters.push((placeholder.value, placeholder.key));
             for (&(from, index), &input) in incoming[placeholder.block].iter().zip(placeholder.inputs.iter().cycle()) {
-                function.blocks[from].terminator.edges[index].args.push(input);
+                function.edge_mut(from, index).args.push(input);
             }
         }
-        function.substitute(|value| meaning[value].unwrap_or(value));
+        function.substitute(|value| replacements[value].unwrap_or(value));
         parameters
     }
 
@@ -109,48 +109,51 @@ impl<Key: Copy + Eq + Hash> SsaBuilder<Key> {
     /// What each needless placeholder stands for. The iteration is optimistic, so it sees through cycles of them.
     fn resolve(&self, function: &Function, undefined: Value) -> SecondaryMap<Value, Option<Value>> {
         #[derive(Clone, Copy, Default, PartialEq)]
-        enum State {
+        enum Resolution {
             #[default]
             Itself,
             Unknown,
             Same(Value),
         }
-        let mut states = SecondaryMap::<Value, State>::new();
+        let mut states = SecondaryMap::<Value, Resolution>::new();
         states.resize(function.values.len());
-        self.placeholders.iter().for_each(|placeholder| states[placeholder.value] = State::Unknown);
+        self.placeholders.iter().for_each(|placeholder| states[placeholder.value] = Resolution::Unknown);
         let mut rounds = 0;
         let mut changed = true;
         while std::mem::take(&mut changed) {
             rounds += 1;
             for placeholder in &self.placeholders {
                 let known = placeholder.inputs.iter().filter_map(|&input| match states[input] {
-                    State::Itself => Some(input),
-                    State::Unknown => None,
-                    State::Same(value) => Some(value),
+                    Resolution::Itself => Some(input),
+                    Resolution::Unknown => None,
+                    Resolution::Same(value) => Some(value),
                 });
                 let mut others = known.filter(|&value| value != placeholder.value);
                 let state = match others.next() {
                     None => continue,
-                    Some(first) if others.all(|value| value == first) => State::Same(first),
-                    Some(_) => State::Itself,
+                    Some(first) if others.all(|value| value == first) => Resolution::Same(first),
+                    Some(_) => Resolution::Itself,
                 };
-                // A stale input can make a meeting seem real, so that verdict may be taken back, but not for ever.
-                if states[placeholder.value] != state && (rounds < 32 || states[placeholder.value] != State::Itself) {
+                // An input that is out of date can make a parameter seem needed, so that verdict may be taken back.
+                // After 32 rounds it stands, which ensures an end.
+                if states[placeholder.value] != state
+                    && (rounds < 32 || states[placeholder.value] != Resolution::Itself)
+                {
                     states[placeholder.value] = state;
                     changed = true;
                 }
             }
         }
-        let mut meaning = SecondaryMap::new();
-        meaning.resize(function.values.len());
+        let mut replacements = SecondaryMap::new();
+        replacements.resize(function.values.len());
         for placeholder in &self.placeholders {
-            meaning[placeholder.value] = match states[placeholder.value] {
-                State::Itself => None,
-                State::Unknown => Some(undefined),
-                State::Same(value) => Some(value),
+            replacements[placeholder.value] = match states[placeholder.value] {
+                Resolution::Itself => None,
+                Resolution::Unknown => Some(undefined),
+                Resolution::Same(value) => Some(value),
             };
         }
-        meaning
+        replacements
     }
 }
 

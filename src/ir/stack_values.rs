@@ -3,9 +3,16 @@
 //! Distances are logical: the Sp that a call gives back is at the distance of the Sp that it took, though the stack may
 //! have moved. Where Sp takes a value at no constant distance, that value becomes a *base* of its own.
 //!
-//! The method is optimistic. A walk from the entry gives each block parameter the place of its first argument, and a
-//! return point the place at which its label is stored. Parameters that another edge contradicts are marked as merges,
-//! and the walk is repeated until none is. Once a return point has an `Arrival`, that gives its place.
+//! ```text
+//! v1 = add v0, -8       Entry - 8
+//! v2 = call @g(v1)      Entry - 8
+//! v3 = sub v2, n        in the stack, at no constant distance
+//! v4 = setsp v3         Moved(v4) + 0
+//! ```
+//!
+//! The method is optimistic. A walk from the entry gives each block parameter the address of its first argument, and a
+//! return point the address at which its label is stored. Parameters that another edge contradicts are marked as
+//! merges, and the walk is repeated until none is. Once a return point has an `Arrival`, that gives its Sp.
 
 use std::sync::Arc;
 
@@ -46,7 +53,7 @@ impl StackAddress {
         Self { offset: self.offset.zip(bytes).map(|(offset, bytes)| offset.wrapping_add(bytes)), ..self }
     }
 
-    /// A place that covers both; `None` is a value that is no stack address.
+    /// An address that covers both; `None` is a value that is no stack address.
     fn join(a: Option<Self>, b: Option<Self>) -> Option<Self> {
         match (a, b) {
             _ if a == b => a,
@@ -56,14 +63,14 @@ impl StackAddress {
                 switched: a.switched && b.switched,
                 uncertain: a.uncertain || b.uncertain,
             }),
-            _ => a.or(b).map(|place| Self { offset: None, uncertain: true, ..place }),
+            _ => a.or(b).map(|address| Self { offset: None, uncertain: true, ..address }),
         }
     }
 }
 
 #[derive(PartialEq)]
 pub struct StackValues {
-    places: SecondaryMap<Value, Option<StackAddress>>,
+    addresses: SecondaryMap<Value, Option<StackAddress>>,
     serves_as_sp: SecondaryMap<Value, bool>,
     /// Whether Sp is always at a constant distance from its entry value.
     pub is_constant: bool,
@@ -90,15 +97,15 @@ impl StackValues {
             labels: labels.as_ref(),
             serves_as_sp: find_sp_values(function, cfg),
             merged: SecondaryMap::new(),
-            places: SecondaryMap::new(),
+            addresses: SecondaryMap::new(),
             arrived: SecondaryMap::new(),
             reached: SecondaryMap::new(),
             pending: Vec::new(),
             contradicted: false,
         };
         while walk.run() {}
-        let is_constant = walk.places.values().flatten().all(|place| place.base == Base::Entry);
-        Self { places: walk.places, serves_as_sp: walk.serves_as_sp, is_constant }
+        let is_constant = walk.addresses.values().flatten().all(|address| address.base == Base::Entry);
+        Self { addresses: walk.addresses, serves_as_sp: walk.serves_as_sp, is_constant }
     }
 
     /// Whether a value is, or leads by constant steps to, an operand that is taken as Sp.
@@ -107,7 +114,7 @@ impl StackValues {
     }
 
     pub fn address(&self, value: Value) -> Option<StackAddress> {
-        self.places[value]
+        self.addresses[value]
     }
 
     /// The former name of `address`.
@@ -117,12 +124,12 @@ impl StackValues {
 
     /// Whether a value points into a stack, at least on some paths.
     pub fn is_address(&self, value: Value) -> bool {
-        self.places[value].is_some()
+        self.addresses[value].is_some()
     }
 
     /// The base and the constant distance from it.
     pub fn exact(&self, value: Value) -> Option<(Base, i32)> {
-        self.places[value].and_then(|place| Some((place.base, place.offset?)))
+        self.addresses[value].and_then(|address| Some((address.base, address.offset?)))
     }
 
     /// The constant distance from Sp on entry.
@@ -180,10 +187,10 @@ pub fn nearby_operand(function: &Function, inst: &InstData, is_address: impl Fn(
 fn find_sp_values(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, bool> {
     let mut pending: Vec<Value> = Vec::new();
     for &block in &cfg.order {
-        for inst in function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]) {
-            pending.extend(sp_operand(inst).or_else(|| (inst.op == Op::SetSp).then(|| inst.results[0])));
+        for inst in function.body(block) {
+            pending.extend(inst.sp().or_else(|| (inst.op == Op::SetSp).then(|| inst.results[0])));
         }
-        pending.extend(exit_sp(function, block));
+        pending.extend(function.blocks[block].terminator.sp());
     }
     pending.extend(function.return_points().filter_map(|point| function.blocks[point].params.first()));
     let mut marked = SecondaryMap::new();
@@ -206,12 +213,12 @@ fn find_sp_values(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, bool> {
 
 struct Walk<'a> {
     function: &'a Function,
-    /// Present while the return points' places are still to be found.
+    /// Present while the return points' addresses are still to be found.
     labels: Option<&'a Labels>,
     serves_as_sp: SecondaryMap<Value, bool>,
     /// The join of what reaches each parameter known to be a merge. It lasts from one walk to the next.
     merged: SecondaryMap<Value, Option<StackAddress>>,
-    places: SecondaryMap<Value, Option<StackAddress>>,
+    addresses: SecondaryMap<Value, Option<StackAddress>>,
     /// What has reached each parameter in this walk.
     arrived: SecondaryMap<Value, Option<StackAddress>>,
     reached: SecondaryMap<Block, bool>,
@@ -223,11 +230,11 @@ impl Walk<'_> {
     /// Gives whether an assumption was contradicted.
     fn run(&mut self) -> bool {
         let function = self.function;
-        self.places.clear();
+        self.addresses.clear();
         self.reached.clear();
         let entry = function.entry();
         if function.convention == Convention::Cmm {
-            self.places[function.blocks[entry].params[0]] = Some(StackAddress::at(Base::Entry, false));
+            self.addresses[function.blocks[entry].params[0]] = Some(StackAddress::at(Base::Entry, false));
         }
         self.pending.push(entry);
         let mut points = function.return_points();
@@ -247,10 +254,10 @@ impl Walk<'_> {
 
     fn visit(&mut self, block: Block) {
         let function = self.function;
-        for inst in function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]) {
+        for inst in function.body(block) {
             if let Some(&result) = inst.results.first() {
-                let place = self.result_place(inst);
-                self.settle(result, place);
+                let address = self.result_address(inst);
+                self.settle(result, address);
             }
             if let Some(labels) = self.labels {
                 self.follow_labels(labels, inst);
@@ -262,19 +269,21 @@ impl Walk<'_> {
             passed.for_each(|&point| self.reach_return_point(point, None));
         }
         for edge in &terminator.edges {
-            let places: Vec<Option<StackAddress>> = edge.args.iter().map(|&arg| self.places[arg]).collect();
-            self.reach(edge.target, &places);
+            let addresses: Vec<Option<StackAddress>> = edge.args.iter().map(|&arg| self.addresses[arg]).collect();
+            self.reach(edge.target, &addresses);
         }
     }
 
-    /// A label that is stored gives its return point a place. One that is put to any other use may turn up anywhere.
+    /// A label that is stored gives its return point a address. One that is put to any other use may turn up anywhere.
     fn follow_labels(&mut self, labels: &Labels, inst: &InstData) {
         if matches!(inst.op, Op::Bind { .. } | Op::Select | Op::Compare(_)) {
             return;
         }
         for (index, &arg) in inst.args.iter().enumerate() {
             let slot = match inst.op.access() {
-                Some(access) if index == 1 => self.places[inst.args[0]].map(|place| place.plus(Some(access.offset))),
+                Some(access) if index == 1 => {
+                    self.addresses[inst.args[0]].map(|address| address.plus(Some(access.offset)))
+                }
                 _ => None,
             };
             labels.of(arg).iter().for_each(|&point| self.reach_return_point(point, slot));
@@ -308,29 +317,29 @@ impl Walk<'_> {
     }
 
     /// An Sp at no constant distance from a base is a base.
-    fn settle(&mut self, value: Value, place: Option<StackAddress>) {
-        self.places[value] = match place {
-            _ if !self.serves_as_sp[value] => place,
-            Some(StackAddress { offset: Some(_), .. }) => place,
-            Some(place) => Some(StackAddress::at(Base::Moved(value), place.switched)),
+    fn settle(&mut self, value: Value, address: Option<StackAddress>) {
+        self.addresses[value] = match address {
+            _ if !self.serves_as_sp[value] => address,
+            Some(StackAddress { offset: Some(_), .. }) => address,
+            Some(address) => Some(StackAddress::at(Base::Moved(value), address.switched)),
             None => Some(StackAddress::at(Base::Switched(value), true)),
         };
     }
 
-    fn result_place(&self, inst: &InstData) -> Option<StackAddress> {
-        let argument = |index: usize| self.places[inst.args[index]];
+    fn result_address(&self, inst: &InstData) -> Option<StackAddress> {
+        let argument = |index: usize| self.addresses[inst.args[index]];
         if let Some((from, step)) = constant_step(self.function, inst) {
-            return self.places[from].map(|place| place.plus(Some(step)));
+            return self.addresses[from].map(|address| address.plus(Some(step)));
         }
         let somewhere_near = match inst.op {
             Op::EntryStack => return Some(StackAddress::at(Base::Entry, false)),
             Op::SetSp | Op::StackCheck => return argument(0),
-            Op::Call(_) | Op::XCall(..) => return argument(1),
+            Op::Call(_) | Op::XCall(..) => return self.addresses[inst.sp()?],
             Op::Select => return StackAddress::join(argument(1), argument(2)),
             Op::InStack => Some(StackAddress::at(Base::Entry, false)),
-            _ => nearby_operand(self.function, inst, |value| self.places[value].is_some())
-                .and_then(|near| self.places[near]),
+            _ => nearby_operand(self.function, inst, |value| self.addresses[value].is_some())
+                .and_then(|near| self.addresses[near]),
         };
-        somewhere_near.map(|place| place.plus(None))
+        somewhere_near.map(|address| address.plus(None))
     }
 }

@@ -1,8 +1,8 @@
-//! How each value changes when the stack moves.
+//! How each value changes when the stack moves, as it does when it grows.
 //!
-//! If the stack moves by `d`, a value of *weight* `w` must gain `w * d`. An address into the stack has weight 1, and a
-//! distance between two such addresses weight 0. Weights add up as the values do, so they stay right however the
-//! optimiser regroups a sum:
+//! Think of a value as `weight * (the stack's address) + something else`. If the stack moves by `d`, the value must gain
+//! `weight * d`. An address into the stack has weight 1. A *plain* word has weight 0, and so has the distance between
+//! two addresses. Weights add up as the values do, so they stay right however the optimiser regroups a sum:
 //!
 //! ```text
 //! log + (low - start)    0 + (1 - 1)   = 0
@@ -11,16 +11,15 @@
 //!
 //! They are fixed-point numbers, so that `(p >> 3) << 3` and `(p + q) / 2` come back to 1.
 //!
-//! A word that was loaded or passed in counts as plain, though it may be an address that the program has stored. Taking
-//! an address from such a word is assumed to give a distance. Sums with such a difference may not be regrouped, and
-//! `stack::distances` sees to that.
+//! A word that was loaded or passed in counts as plain, though it may be an address that the program has stored.
+//! Subtracting an address from such a word is assumed to give a distance. Sums with such a difference may not be
+//! regrouped, and `stack::distances` sees to that.
 
 use cranelift_entity::SecondaryMap;
 
 use super::cfg::Cfg;
-use super::stack_values::StackValues;
+use super::stack_values::{StackValues, accesses_sp_limit};
 use super::{BinaryOp, Block, Function, InstData, Op, Value, ValueDef};
-use crate::target::abi::context;
 
 const ONE: i64 = 1 << 16;
 
@@ -91,7 +90,7 @@ pub struct StackWeights<'a> {
     function: &'a Function,
     stack: &'a StackValues,
     switched: bool,
-    /// Of that stack's Sp.
+    /// The weight of that stack's Sp.
     sp: Weight,
     weights: SecondaryMap<Value, Weight>,
 }
@@ -103,7 +102,7 @@ impl<'a> StackWeights<'a> {
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for &block in &cfg.order {
-                function.blocks[block].insts.iter().for_each(|&inst| weights.visit(&function.insts[inst]));
+                function.body(block).for_each(|inst| weights.visit(inst));
                 changed |= weights.visit_edges(cfg, block);
             }
         }
@@ -121,8 +120,8 @@ impl<'a> StackWeights<'a> {
 
     pub fn of(&self, value: Value) -> Weight {
         match (self.stack.address(value), self.function.values[value]) {
-            (Some(place), _) if place.offset.is_some() && place.switched == self.switched => self.sp,
-            (Some(place), _) if place.offset.is_some() => Weight::PLAIN,
+            (Some(address), _) if address.offset.is_some() && address.switched == self.switched => self.sp,
+            (Some(address), _) if address.offset.is_some() => Weight::PLAIN,
             (_, ValueDef::Const(_) | ValueDef::Address(..) | ValueDef::Label(_)) => Weight::PLAIN,
             _ => self.weights[value],
         }
@@ -154,10 +153,7 @@ impl<'a> StackWeights<'a> {
     /// Whether `a - b` is between an address and a word that is presumably another.
     fn is_distance(&self, a: Value, b: Value) -> bool {
         let function = self.function;
-        let is_limit = function.definition(b).is_some_and(|load| {
-            load.op.access().is_some_and(|access| access.offset == context::SP_LIM)
-                && function.definition(load.args[0]).is_some_and(|made| made.op == Op::Context)
-        });
+        let is_limit = function.definition(b).is_some_and(|load| accesses_sp_limit(function, load));
         let is_unknown = || self.of(a) == Weight::PLAIN && !function.is_immediate(a) && !is_in_data(function, a, 4);
         is_limit || matches!(self.of(b), Weight::Fixed(1..)) && is_unknown()
     }
@@ -175,7 +171,7 @@ impl<'a> StackWeights<'a> {
             Op::Binary(op) => match (op, self.function.as_constant(inst.args[1])) {
                 (Mul, Some(factor)) => weight(0).scaled((factor as i32).into(), 1),
                 (Shl, Some(count @ ..32)) => weight(0).scaled(1 << count, 1),
-                // As the mask that the optimiser makes of it.
+                // The optimiser turns such a pair of shifts into a mask, which gives a plain word below.
                 (Shr, Some(3..))
                     if self.function.definition(inst.args[0]).is_some_and(|it| it.op == Op::Binary(Shl)) =>
                 {

@@ -4,6 +4,7 @@
 //! - each value is defined once, where `Function::values` says, and its definition dominates its uses;
 //! - an edge has an argument for each parameter, and only `Exit::Enter` leads to a block entered from outside;
 //! - entries and exits fit the procedure's convention;
+//! - each cached analysis is what computing it again gives;
 //! - nothing is live across an xcall. Nothing is live into a return point either, as only the empty root dominates one.
 
 use cranelift_entity::SecondaryMap;
@@ -22,7 +23,7 @@ use crate::target::abi::REGISTER_WORDS;
 /// Gives the first fault, with a listing of the procedure.
 pub fn function(function: &Function, globals: &Globals) -> Result<(), String> {
     let cfg = function.cfg();
-    let mut verifier = Verifier { function, globals, cfg: &cfg, homes: SecondaryMap::new() };
+    let mut verifier = Verifier { function, globals, cfg: &cfg, defining: SecondaryMap::new() };
     verifier.run().map_err(|(block, fault)| {
         format!("block{}: {fault}\n{}", cfg.position(block), print::function(function, globals))
     })
@@ -42,7 +43,7 @@ struct Verifier<'a> {
     globals: &'a Globals,
     cfg: &'a Cfg,
     /// The block of each definition met so far.
-    homes: SecondaryMap<Value, Option<Block>>,
+    defining: SecondaryMap<Value, Option<Block>>,
 }
 
 impl Verifier<'_> {
@@ -112,14 +113,14 @@ impl Verifier<'_> {
 
     fn define(&mut self, value: Value, def: ValueDef, block: Block) -> Result<(), String> {
         ensure!(self.function.values[value] == def, "{} is recorded as defined elsewhere", self.describe(value));
-        ensure!(self.homes[value].replace(block).is_none(), "{} is defined twice", self.describe(value));
+        ensure!(self.defining[value].replace(block).is_none(), "{} is defined twice", self.describe(value));
         Ok(())
     }
 
     fn read(&self, value: Value, block: Block) -> Result<(), String> {
         match self.function.values[value] {
             ValueDef::Result(_) | ValueDef::Param(_) => {
-                let dominated = self.homes[value].is_some_and(|home| self.cfg.dominates(home, block));
+                let dominated = self.defining[value].is_some_and(|defining| self.cfg.dominates(defining, block));
                 ensure!(dominated, "the definition of {} does not dominate its use", self.describe(value));
             }
             ValueDef::Label(label) => {
@@ -186,7 +187,7 @@ pub(crate) fn has_arity(op: &Op, args: usize, results: usize) -> bool {
         Op::Store(access) | Op::XStore(access) => (1 + words(access.size), 0),
         Op::Atomic(op, _) => (2 + usize::from(*op == AtomicOp::CompareExchange), 1),
         Op::System(SystemOp::ReadSpecial(_)) | Op::Context | Op::EntryStack | Op::ReturnAddress => (0, 1),
-        Op::System(SystemOp::WriteSpecial(_)) | Op::Bind { .. } | Op::Claim { .. } => (1, 0),
+        Op::System(SystemOp::WriteSpecial(_)) | Op::Bind { .. } | Op::Claim(_) => (1, 0),
         Op::System(SystemOp::Semihost) => (2, 1),
         Op::System(_) => (0, 0),
         Op::Call(info) | Op::XCall(info, _) => {
@@ -218,6 +219,8 @@ fn float_arity(op: FloatOp, precision: Precision) -> (usize, usize) {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
     use crate::base::source::Span;
     use crate::ir::{BinaryOp, CallInfo, Edge, Terminator};
@@ -255,6 +258,23 @@ mod tests {
             (join, vec![sp, f.result(sum)])
         });
         assert_eq!(found.unwrap(), "block2: the definition of v2 does not dominate its use");
+    }
+
+    #[test]
+    fn analyses_last_until_an_edit_that_affects_them() {
+        let found = fault(|f, sp, _| {
+            let (cfg, stack) = (f.cfg(), f.stack_values());
+            assert!(Arc::ptr_eq(&stack, &f.stack_values()));
+            let four = f.constant(4);
+            let step = f.append(f.root, Op::Binary(BinaryOp::Add), &[sp, four], 1, Span::default());
+            assert_eq!(f.stack_values().entry_offset(f.result(step)), Some(4));
+            assert!(Arc::ptr_eq(&cfg, &f.cfg()));
+            let (root, next) = (f.root, f.add_block());
+            f.blocks[root].terminator = Terminator::goto(Edge::to(next), Span::default());
+            assert_eq!((cfg.order.len(), f.cfg().order.len()), (1, 2));
+            (next, vec![sp])
+        });
+        assert_eq!(found, None);
     }
 
     #[test]

@@ -2,8 +2,6 @@
 //!
 //! The sources load the word `stacks_move`, which holds 1. If every thread will get its exact need, the loads become 0.
 
-use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::StackValues;
 use crate::ir::{BinaryOp, Function, Module, Op};
 use crate::options::{Options, Product};
 use crate::target::abi::{RUNTIME_PREFIX, UNBOUNDED_NEED};
@@ -33,11 +31,12 @@ pub fn fix_stacks(module: &mut Module, options: &Options) {
     }
 }
 
-/// At least the procedure's frame: all that it takes explicitly, and two slots for each of its values.
+/// An upper bound on a procedure's frame, before it is laid out: all that it takes explicitly, and two slots for each of its values.
 fn frame_ceiling(function: &Function) -> u64 {
-    let stack = StackValues::new(function, &Cfg::new(function));
+    let stack = function.stack_values();
     let depth = function.values.keys().filter_map(|value| stack.entry_offset(value)).min().unwrap_or(0);
-    let accesses = function.insts.values().filter(|inst| inst.op.access().is_some() && stack.is_address(inst.args[0]));
-    let reach = accesses.filter_map(|inst| inst.op.access()).map(|access| access.offset).min().unwrap_or(0);
+    let accesses = function.insts.values().filter_map(|inst| Some((inst.op.access()?, inst.args[0])));
+    let reach =
+        accesses.filter(|&(_, base)| stack.is_address(base)).map(|(access, _)| access.offset).min().unwrap_or(0);
     u64::from(depth.unsigned_abs()) + u64::from(reach.unsigned_abs()) + 8 * function.values.len() as u64
 }

@@ -3,6 +3,13 @@
 //! Each gets one more `Op::Bind` of its current value wherever that value's life could end: before the next assignment,
 //! an xcall, an exit, and the jump back in a loop. The pass runs with or without `-g`, which must not change the code.
 //! Nothing is kept across an xcall; nor are gcptrs, which would hold on to garbage, nor addresses in a stack that may move.
+//!
+//! ```text
+//! bind x, v1              bind x, v1
+//! v2 = mul v1, v1         v2 = mul v1, v1
+//! xret v0, v2             bind x, v1
+//!                         xret v0, v2
+//! ```
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
@@ -10,8 +17,7 @@ use rustc_hash::FxHashSet;
 use crate::base::source::Span;
 use crate::ir::cfg::Cfg;
 use crate::ir::ssa::SsaBuilder;
-use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Context, Exit, Function, Inst, InstData, Op, ValueDef, Variable, VariableType};
+use crate::ir::{Block, Context, Exit, Function, Inst, Op, ValueDef, Variable, VariableType};
 
 /// A word of a variable.
 type Key = (Variable, u8);
@@ -24,7 +30,7 @@ pub fn keep_variables_alive(function: &mut Function, _: &Context) {
     if function.attributes.runtime {
         return;
     }
-    let cfg = Cfg::new(function);
+    let cfg = function.cfg();
     unbind_excess_roots(function, &cfg);
     let keys = worth_keeping(function, &cfg);
     let mut keeper = Keeper { function, ssa: SsaBuilder::default(), added: SecondaryMap::new() };
@@ -66,38 +72,36 @@ pub fn keep_variables_alive(function: &mut Function, _: &Context) {
     }
 }
 
-/// A root is bound anew after each call, which loads it. That is code for each call times each root, so only a call's
-/// first roots are. A debugger still finds the others in their slots, which a collector keeps up to date.
+/// Binding a root after a call costs a load, so the code would grow with calls times roots. Only a call's first roots
+/// stay bound. A debugger still finds the others in their slots, which a collector keeps up to date.
 fn unbind_excess_roots(function: &mut Function, cfg: &Cfg) {
     let mut excess = FxHashSet::default();
     for &block in &cfg.order {
         function.blocks[block].insts.retain(|&inst| {
-            let InstData { op, args, results, .. } = &function.insts[inst];
-            if let Op::Call(info) = op {
-                excess.extend(results[results.len() - usize::from(info.roots)..].iter().skip(MOST_WORDS).copied());
-            }
-            !(matches!(op, Op::Bind { .. }) && excess.remove(&args[0]))
+            let data = &function.insts[inst];
+            excess.extend(data.roots().skip(MOST_WORDS).map(|(_, after)| after));
+            !(matches!(data.op, Op::Bind { .. }) && excess.remove(&data.args[0]))
         });
     }
 }
 
 fn worth_keeping(function: &Function, cfg: &Cfg) -> Vec<Key> {
-    let stack_values = StackValues::new(function, cfg);
-    let (mut keys, mut in_stack, mut places) = (Vec::new(), SecondaryMap::<Variable, bool>::new(), cfg.order.len());
-    for inst in cfg.order.iter().flat_map(|&block| &function.blocks[block].insts).map(|&inst| &function.insts[inst]) {
+    let stack_values = function.stack_values();
+    let (mut keys, mut in_stack, mut points) = (Vec::new(), SecondaryMap::<Variable, bool>::new(), cfg.order.len());
+    for inst in cfg.insts(function) {
         match inst.op {
             Op::Bind { variable, word } => {
                 keys.push((variable, word));
                 in_stack[variable] |= stack_values.is_address(inst.args[0]);
             }
-            Op::XCall(..) | Op::Call(_) => places += 1,
+            Op::XCall(..) | Op::Call(_) => points += 1,
             _ => {}
         }
     }
     keys.retain(|&(variable, _)| !in_stack[variable] && function.variables[variable].ty != VariableType::GcPtr);
     keys.sort_unstable();
     keys.dedup();
-    keys.truncate(MOST_WORDS.min(BUDGET / places));
+    keys.truncate(MOST_WORDS.min(BUDGET / points));
     keys
 }
 

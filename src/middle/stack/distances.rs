@@ -4,8 +4,6 @@
 //! negated address, which a move of the stack would change. So where the stack can move under live values, each such
 //! subtraction is marked `exact`.
 
-use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::StackValues;
 use crate::ir::stack_weights::{StackWeights, Weight};
 use crate::ir::{BinaryOp, Context, Function, Inst, Op};
 
@@ -13,8 +11,7 @@ pub fn pin_distances(function: &mut Function, _: &Context) {
     if function.attributes.bounded {
         return;
     }
-    let cfg = Cfg::new(function);
-    let stack = StackValues::new(function, &cfg);
+    let (cfg, stack) = (function.cfg(), function.stack_values());
     if stack.is_constant {
         return;
     }

@@ -1,43 +1,45 @@
 //! Expresses every address at a constant distance from an Sp through the Sp that is current where it is used.
 //!
-//! Each base of `stack_values` becomes a variable, which xcalls and stack checks assign. The entry base's variable
-//! holds the entry Sp plus a *bias*. The bias follows the xcalls, so a procedure lowers Sp once, reaches its slots
-//! with short positive offsets, and raises it when it leaves. A C entry's stack never moves, so its addresses stay
-//! `Op::EntryStack` plus a constant, which the back end reaches from the machine sp.
+//! An xcall or a stack check may move the stack, and gives a new Sp. So each base of `stack_values` becomes a variable
+//! that they assign. The entry base's variable holds the entry Sp plus a *bias*. The bias follows the xcalls, so a
+//! procedure lowers Sp once, reaches its slots with short positive offsets, and raises it when it leaves:
+//!
+//! ```text
+//! xstore [entry-4], x         v2 = add v0, -12
+//! xcall @g(entry-12)          xstore [v2+8], x
+//! x.8 = xload [entry-4]       v3 = xcall @g(v2)
+//!                             x.8 = xload [v3+8]
+//! ```
+//!
+//! A C entry's stack never moves, so its addresses stay `Op::EntryStack` plus a constant, which the back end reaches
+//! from the machine sp.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Rewriter;
+use super::rewriter::Rewriter;
 use crate::ir::blocks::entry_blocks;
-use crate::ir::cfg::Cfg;
+use crate::ir::dead_code::remove_dead_code;
 use crate::ir::liveness::Liveness;
-use crate::ir::loops::{Loops, frequencies};
 use crate::ir::ssa::SsaBuilder;
-use crate::ir::stack_values::{Base, StackValues, constant_step, exit_sp, sp_operand};
-use crate::ir::{Block, Convention, Function, Inst, InstData, Op, Value};
+use crate::ir::stack_values::{Base, StackValues, constant_step};
+use crate::ir::{BinaryOp, Block, Convention, Function, Inst, InstData, Op, Value};
 
 /// Needs critical edges to be split.
 pub fn rebase(function: &mut Function) {
     if function.convention == Convention::Leaf {
         return;
     }
-    let cfg = Cfg::new(function);
-    let stack = StackValues::new(function, &cfg);
-    let liveness = Liveness::with_binds(function, &cfg);
-    let mut stale: FxHashSet<Value> = FxHashSet::default();
-    for &block in &cfg.order {
-        stale.extend(liveness.across(function, block, gives_new_sp).into_iter().flat_map(|(_, values)| values));
-    }
-    let loops = Loops::new(&cfg);
-    let frequency = frequencies(function, &cfg, &loops);
+    let (cfg, stack) = (function.cfg(), function.stack_values());
+    let (loops, frequency) = (function.loops(), function.frequencies());
+    let across = Liveness::with_binds(function, &cfg).all_across(function, gives_new_sp);
     let is_entry_from_c = function.convention != Convention::Cmm;
     let mut pass = Rebase {
         is_entry: entry_blocks(function),
         rewriter: Rewriter::new(function),
         ssa: SsaBuilder::default(),
         stack: &stack,
-        stale,
+        stale: across.into_iter().flat_map(|(_, values)| values).collect(),
         is_entry_from_c,
         block: cfg.order[0],
         current: FxHashMap::default(),
@@ -71,7 +73,7 @@ pub fn rebase(function: &mut Function) {
         }
     }
     pass.ssa.finish(function);
-    crate::ir::dead_code::remove_dead_code(function);
+    remove_dead_code(function);
 }
 
 fn gives_new_sp(inst: &InstData) -> bool {
@@ -83,7 +85,7 @@ fn wanted_bias(function: &Function, stack: &StackValues, insts: impl Iterator<It
     let mut lowest = bias;
     for inst in insts.map(|inst| &function.insts[inst]) {
         if gives_new_sp(inst) {
-            return stack.entry_offset(sp_operand(inst)?);
+            return stack.entry_offset(inst.sp()?);
         }
         if let Some(slot) = stack.entry_slot(inst) {
             lowest = lowest.min(slot & !3);
@@ -96,7 +98,7 @@ struct Rebase<'a> {
     rewriter: Rewriter<'a>,
     ssa: SsaBuilder<Base>,
     stack: &'a StackValues,
-    /// The values that would be out of date at some use.
+    /// The values that live across an xcall or a check, and so are out of date if they are addresses.
     stale: FxHashSet<Value>,
     is_entry: SecondaryMap<Block, bool>,
     is_entry_from_c: bool,
@@ -119,8 +121,8 @@ impl Rebase<'_> {
         for (position, &inst) in insts.iter().enumerate() {
             self.rewrite_inst(inst, &insts[position..]);
         }
-        let sp = exit_sp(self.rewriter.function, block);
         let mut terminator = self.rewriter.function.blocks[block].terminator.clone();
+        let sp = terminator.sp();
         self.rewriter.span = terminator.span;
         terminator.uses_mut().for_each(|value| *value = self.operand(*value, Some(*value) == sp));
         self.rewriter.function.blocks[block].terminator = terminator;
@@ -142,30 +144,28 @@ impl Rebase<'_> {
     fn rewrite_inst(&mut self, inst: Inst, from_here: &[Inst]) {
         let data = self.rewriter.function.insts[inst].clone();
         self.rewriter.span = data.span;
-        let result = data.results.first().copied();
         let is_step =
             constant_step(self.rewriter.function, &data).is_some() || matches!(data.op, Op::EntryStack | Op::SetSp);
-        if let Some((result, (base, offset))) =
-            result.filter(|_| is_step).and_then(|result| Some((result, self.stack.exact(result)?)))
+        if is_step
+            && let result = data.results[0]
+            && let Some((base, offset)) = self.stack.exact(result)
             && !is_base(base, result)
         {
             // Operands taken as Sp are derived afresh, so this serves only the program's own pointers.
             if !self.is_stale(result) {
                 let (from, distance) = self.current(base);
                 let step = self.rewriter.function.constant(offset.wrapping_sub(distance) as u32);
-                let add = self.rewriter.inst(Op::Binary(crate::ir::BinaryOp::Add), &[from, step], 1);
+                let add = self.rewriter.inst(Op::Binary(BinaryOp::Add), &[from, step], 1);
                 self.rewriter.give_result(add, result);
             }
             return;
         }
-        let sp_index = sp_operand(&data).map(|_| usize::from(data.op.is_call()));
         for (index, &arg) in data.args.iter().enumerate() {
-            let address = data.op.access().filter(|_| index == 0).zip(self.stack.exact(arg));
-            self.rewriter.function.insts[inst].args[index] = match address {
-                Some((access, (base, offset))) => {
+            self.rewriter.function.insts[inst].args[index] = match (index, data.op.access(), self.stack.exact(arg)) {
+                (0, Some(access), Some((base, offset))) => {
                     self.address(inst, base, offset.wrapping_add(access.offset), from_here)
                 }
-                None => self.operand(arg, Some(index) == sp_index),
+                _ => self.operand(arg, Some(index) == data.sp_position()),
             };
         }
         self.rewriter.insts.push(inst);
@@ -174,7 +174,7 @@ impl Rebase<'_> {
         }
     }
 
-    /// The base for an access, whose own offset is set to the rest.
+    /// Gives an access its address operand, and sets its offset to match.
     fn address(&mut self, inst: Inst, base: Base, offset: i32, from_here: &[Inst]) -> Value {
         let (mut from, mut distance) = self.current(base);
         if base == Base::Entry && offset < distance && !self.is_entry_from_c {
@@ -191,11 +191,13 @@ impl Rebase<'_> {
     }
 
     fn operand(&mut self, value: Value, as_sp: bool) -> Value {
-        let Some((base, offset)) = self.stack.exact(value).filter(|_| as_sp || self.is_stale(value)) else {
-            return value;
-        };
-        let (from, distance) = self.current(base);
-        self.rewriter.plus(from, offset.wrapping_sub(distance))
+        match self.stack.exact(value) {
+            Some((base, offset)) if as_sp || self.is_stale(value) => {
+                let (from, distance) = self.current(base);
+                self.rewriter.plus(from, offset.wrapping_sub(distance))
+            }
+            _ => value,
+        }
     }
 
     fn is_stale(&self, value: Value) -> bool {

@@ -1,65 +1,44 @@
 //! Checks each finished frame map: it ends at the return address, and its roots are those that lowering decided and
 //! the gcptrs that the compiler saved. Such a gcptr may be reloaded only if every map since its store had it.
 
-use cranelift_entity::SecondaryMap;
 use fixedbitset::FixedBitSet;
 
 use super::Slots;
-use crate::ir::cfg::Cfg;
 use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Context, Frame, FrameMap, Function, Op};
+use crate::ir::{Block, Context, Frame, FrameMap, Function, Op, dataflow};
 
 pub fn check_maps(function: &Function, context: &Context) -> Result<(), String> {
     let has_maps = function.insts.values().any(|inst| matches!(inst.op, Op::XCall(..)));
     if !has_maps && function.interface.return_points.is_empty() {
         return Ok(());
     }
-    let cfg = Cfg::new(function);
-    let stack = StackValues::new(function, &cfg);
-    let checker = Checker {
-        function,
-        context,
-        slots: Slots::new(function, &cfg, &stack, |access| access.saved && access.root),
-        stack,
-    };
+    let slots = Slots::new(function, |access| access.saved && access.root);
+    let checker = MapChecker { function, context, stack: &function.stack_values(), slots };
     let mut lost = FixedBitSet::with_capacity(checker.slots.0.len());
     lost.insert_range(..);
     for point in &function.interface.return_points {
         let frame = function.arrivals[point.block].and_then(|arrival| arrival.frame);
         let sp = checker.stack.entry_offset(function.blocks[point.block].params[0]);
-        checker.pass_map(point.map.as_ref(), frame, sp, &mut lost.clone())?;
+        checker.check_map(point.map.as_ref(), frame, sp, &mut lost.clone())?;
     }
-    // Slots only ever join this set, so a fault that shows before it has settled is one.
-    let mut lost_at = SecondaryMap::<Block, FixedBitSet>::with_default(FixedBitSet::with_capacity(lost.len()));
-    lost_at[function.root] = lost;
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for &block in &cfg.order {
-            let mut lost = lost_at[block].clone();
-            checker.visit(block, &mut lost)?;
-            for next in function.successors(block) {
-                changed |= !lost.is_subset(&lost_at[next]) && cfg.position(next) <= cfg.position(block);
-                lost_at[next].union_with(&lost);
-            }
-        }
-    }
-    Ok(())
+    // Slots only ever join this set, so a fault that shows before it has settled is a real one.
+    dataflow::forward(&function.cfg(), lost, |block, lost| checker.visit(block, lost)).map(drop)
 }
 
-struct Checker<'a> {
+struct MapChecker<'a> {
     function: &'a Function,
     context: &'a Context<'a>,
-    stack: StackValues,
+    stack: &'a StackValues,
     /// Where the compiler saves gcptrs.
     slots: Slots,
 }
 
-impl Checker<'_> {
+impl MapChecker<'_> {
     /// `lost` has the slots that may not hold a saved gcptr that the collector has kept up to date.
     fn visit(&self, block: Block, lost: &mut FixedBitSet) -> Result<(), String> {
-        for inst in self.function.blocks[block].insts.iter().map(|&inst| &self.function.insts[inst]) {
-            if let Op::XCall(info, map) = &inst.op {
-                self.pass_map(map.as_deref(), info.frame, self.stack.entry_offset(inst.args[1]), lost)?;
+        for inst in self.function.body(block) {
+            if let (Op::XCall(info, map), Some(sp)) = (&inst.op, inst.sp()) {
+                self.check_map(map.as_deref(), info.frame, self.stack.entry_offset(sp), lost)?;
             }
             let Some((access, slot)) = inst.op.access().zip(self.stack.entry_slot(inst)) else { continue };
             let is_saved_gcptr = access.saved && access.root;
@@ -74,7 +53,8 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn pass_map(
+    /// Checks one map. Afterwards every slot is lost but those that it lists.
+    fn check_map(
         &self,
         map: Option<&FrameMap>,
         frame: Option<Frame>,

@@ -1,7 +1,8 @@
 //! Checks the frame maps against the first SSA form, in every build.
 //!
 //! `layouts` checks what lowering decided against the stores of that form, and `maps` checks each finished map against
-//! that decision and the compiler's own saves. Neither shares code with what it checks, but for `StackValues`.
+//! that decision and the compiler's own saves. Neither shares code with what it checks, but for the
+//! analyses of `ir`.
 
 mod layouts;
 mod maps;
@@ -11,8 +12,6 @@ mod tests;
 pub use layouts::check_layouts;
 pub use maps::check_maps;
 
-use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::StackValues;
 use crate::ir::{Access, Function, InstData, Op};
 
 /// Offsets from the entry Sp, ascending.
@@ -20,10 +19,9 @@ struct Slots(Vec<i32>);
 
 impl Slots {
     /// The whole words that some of a procedure's stores write.
-    fn new(function: &Function, cfg: &Cfg, stack: &StackValues, is_wanted: impl Fn(Access) -> bool) -> Self {
-        let insts =
-            cfg.order.iter().flat_map(|&block| &function.blocks[block].insts).map(|&inst| &function.insts[inst]);
-        let stores = insts.filter(|inst| inst.op.is_store() && inst.op.access().is_some_and(&is_wanted));
+    fn new(function: &Function, is_wanted: impl Fn(Access) -> bool) -> Self {
+        let (cfg, stack) = (function.cfg(), function.stack_values());
+        let stores = cfg.insts(function).filter(|inst| inst.op.is_store() && inst.op.access().is_some_and(&is_wanted));
         let mut slots: Vec<i32> =
             stores.filter_map(|inst| stack.entry_slot(inst)).filter(|slot| slot % 4 == 0).collect();
         slots.sort_unstable();

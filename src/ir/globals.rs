@@ -1,9 +1,9 @@
-//! A whole compilation: symbols, data and procedures.
+//! All of a module but its code: symbols, data and the layouts of frames.
 
-use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashSet;
 
-use super::{Function, Symbol};
+use super::Symbol;
 use crate::base::source::Span;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -87,7 +87,7 @@ pub struct DataBlock {
     pub span: Span,
 }
 
-/// All of a module but its code, so that procedures can be changed in parallel while this is read.
+/// Kept apart from the procedures, so that they can be changed in parallel while this is read.
 #[derive(Clone, Debug, Default)]
 pub struct Globals {
     pub symbols: PrimaryMap<Symbol, SymbolInfo>,
@@ -118,20 +118,5 @@ impl Globals {
                 span: Span::default(),
             })
         })
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Module {
-    pub globals: Globals,
-    pub functions: Vec<Function>,
-}
-
-impl Module {
-    /// Where each procedure is in `functions`.
-    pub fn positions(&self) -> SecondaryMap<Symbol, Option<usize>> {
-        let mut positions = SecondaryMap::new();
-        self.functions.iter().enumerate().for_each(|(position, function)| positions[function.symbol] = Some(position));
-        positions
     }
 }
