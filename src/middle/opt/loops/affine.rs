@@ -2,9 +2,10 @@
 //!
 //! This is a small scalar evolution: `p + ((i + 1) << 2)` is `1 * p + 4 * i + 4`.
 
+use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
-use super::nest::{LoopNest, LoopShape};
+use super::canonical::CanonicalLoop;
 use crate::ir::{BinaryOp, Builder, Function, Op, Value, ValueDef, eval};
 use crate::middle::opt::analysis::{algebraic_definition, split_offset};
 
@@ -31,6 +32,8 @@ pub struct Affine {
 pub struct InductionVariable {
     pub param: Value,
     pub start: Value,
+    /// Its value in the next iteration.
+    pub next: Value,
     pub step: u32,
 }
 
@@ -57,14 +60,14 @@ pub fn split_base(function: &mut Function, value: Value) -> (Option<Value>, u32)
     }
 }
 
-impl LoopShape {
-    pub fn induction_variable(self, function: &Function, param: Value) -> Option<InductionVariable> {
+impl CanonicalLoop {
+    pub fn induction_variable(&self, function: &Function, param: Value) -> Option<InductionVariable> {
         if function.values[param] != ValueDef::Param(self.header) {
             return None;
         }
         let (start, next) = self.arguments(function, param)?;
         let (from, step) = split_offset(function, next);
-        (from == param && step != 0).then_some(InductionVariable { param, start, step })
+        (from == param && step != 0).then_some(InductionVariable { param, start, next, step })
     }
 }
 
@@ -89,8 +92,7 @@ impl Affine {
     }
 
     fn times(&self, factor: Value) -> Option<Self> {
-        let terms =
-            self.terms.iter().map(|&term| term.factor.is_none().then_some(Term { factor: Some(factor), ..term }));
+        let terms = self.terms.iter().map(|&it| it.factor.is_none().then_some(Term { factor: Some(factor), ..it }));
         Some(Self { terms: terms.collect::<Option<_>>()?, constant: 0 }.plus(&Self::of(factor), self.constant))
     }
 
@@ -107,34 +109,37 @@ impl Affine {
     }
 }
 
-impl LoopNest {
-    pub fn affine(&self, function: &mut Function, shape: LoopShape, value: Value) -> Option<Affine> {
+/// Writes the values of one loop as affine sums.
+pub struct AffineForms<'a> {
+    pub lp: &'a CanonicalLoop,
+    /// `lp.definitions()`
+    pub varying: FxHashSet<Value>,
+}
+
+impl AffineForms<'_> {
+    pub fn of(&self, function: &mut Function, value: Value) -> Option<Affine> {
         let mut budget = MOST_EXPANDED;
-        self.expand(function, shape, value, &mut budget)
+        self.expand(function, value, &mut budget)
     }
 
-    fn expand(&self, function: &mut Function, shape: LoopShape, value: Value, budget: &mut u32) -> Option<Affine> {
+    fn expand(&self, function: &mut Function, value: Value, budget: &mut u32) -> Option<Affine> {
         *budget = budget.checked_sub(1)?;
         let (base, constant) = split_base(function, value);
-        let rest = match base {
-            None => Affine::default(),
-            Some(value) if self.is_invariant(shape, value) || shape.induction_variable(function, value).is_some() => {
-                Affine::of(value)
-            }
-            Some(value) => {
-                let inst = algebraic_definition(function, value)?;
-                let (&Op::Binary(op), &[a, b]) = (&inst.op, &inst.args[..]) else { return None };
-                let (a, b) = if op == BinaryOp::Mul && !self.is_invariant(shape, b) { (b, a) } else { (a, b) };
-                let first = self.expand(function, shape, a, budget)?;
-                match (op, function.as_constant(b)) {
-                    (BinaryOp::Add, _) => first.plus(&self.expand(function, shape, b, budget)?, 1),
-                    (BinaryOp::Sub, _) => first.plus(&self.expand(function, shape, b, budget)?, u32::MAX),
-                    (BinaryOp::Shl | BinaryOp::Mul, Some(c)) => Affine::default().plus(&first, eval::binary(op, 1, c)),
-                    (BinaryOp::Mul, None) if self.is_invariant(shape, b) => first.times(b)?,
-                    _ => return None,
-                }
-            }
-        };
-        Some(Affine { constant: rest.constant.wrapping_add(constant), ..rest })
+        let offset = Affine { constant, ..Affine::default() };
+        let Some(base) = base else { return Some(offset) };
+        if !self.varying.contains(&base) || self.lp.induction_variable(function, base).is_some() {
+            return Some(offset.plus(&Affine::of(base), 1));
+        }
+        let inst = algebraic_definition(function, base)?;
+        let (&Op::Binary(op), &[a, b]) = (&inst.op, &inst.args[..]) else { return None };
+        let (a, b) = if op == BinaryOp::Mul && self.varying.contains(&b) { (b, a) } else { (a, b) };
+        let first = self.expand(function, a, budget)?;
+        Some(match (op, function.as_constant(b)) {
+            (BinaryOp::Add, _) => offset.plus(&first, 1).plus(&self.expand(function, b, budget)?, 1),
+            (BinaryOp::Sub, _) => offset.plus(&first, 1).plus(&self.expand(function, b, budget)?, u32::MAX),
+            (BinaryOp::Shl | BinaryOp::Mul, Some(c)) => offset.plus(&first, eval::binary(op, 1, c)),
+            (BinaryOp::Mul, None) if !self.varying.contains(&b) => offset.plus(&first.times(b)?, 1),
+            _ => return None,
+        })
     }
 }

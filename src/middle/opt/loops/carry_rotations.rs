@@ -8,7 +8,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::nest::LoopNest;
+use super::canonical::canonical_loops;
 use crate::ir::BinaryOp::*;
 use crate::ir::{Context, Function, InstData, Op, Value};
 use crate::middle::opt::analysis::algebraic_definition;
@@ -20,10 +20,11 @@ pub fn carry_rotations(function: &mut Function, _: &Context) {
     if !function.insts.values().any(is_rotation) {
         return;
     }
-    let Some(nest) = LoopNest::new(function) else { return };
+    let mut loops = canonical_loops(function);
+    loops.retain(|lp| !lp.has_cmm_call(function));
     // Uses that need the value in a register as it is.
     let mut plain_uses = SecondaryMap::<Value, u32>::new();
-    for &block in &nest.cfg.order {
+    for &block in &function.cfg().order {
         for inst in function.body(block) {
             let shiftable = matches!(inst.op, Op::Binary(Add | Sub | And | Or | Xor));
             for (index, &arg) in inst.args.iter().enumerate() {
@@ -32,12 +33,9 @@ pub fn carry_rotations(function: &mut Function, _: &Context) {
         }
         function.blocks[block].terminator.uses().for_each(|value| plain_uses[value] += 1);
     }
-    for &shape in &nest.shapes {
-        if nest.has_cmm_call(function, shape) {
-            continue;
-        }
-        for (position, param) in function.blocks[shape.header].params.clone().into_iter().enumerate() {
-            let Some((start, next)) = shape.arguments(function, param) else { continue };
+    for lp in &loops {
+        for (position, param) in function.blocks[lp.header].params.clone().into_iter().enumerate() {
+            let Some((start, next)) = lp.arguments(function, param) else { continue };
             let Some(rotation) = algebraic_definition(function, next).filter(|inst| is_rotation(inst)) else {
                 continue;
             };
@@ -46,11 +44,11 @@ pub fn carry_rotations(function: &mut Function, _: &Context) {
                 continue;
             };
             applied();
-            let undone = shape.builder(function, shape.preheader).binary(Rotr, start, count.wrapping_neg() % 32);
-            function.edge_mut(shape.preheader, 0).args[position] = undone;
-            shape.back_edge(function).args[position] = args[0];
+            let undone = lp.builder(function, lp.preheader).binary(Rotr, start, count.wrapping_neg() % 32);
+            function.edge_mut(lp.preheader, 0).args[position] = undone;
+            function.edge_mut(lp.latch, lp.back).args[position] = args[0];
             let again = function.add_inst(Op::Binary(Rotr), &args, 0, span);
-            compute_param(function, shape.header, position, again);
+            compute_param(function, lp.header, position, again);
         }
     }
 }

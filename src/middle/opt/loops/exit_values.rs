@@ -7,7 +7,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::nest::{LoopNest, LoopShape};
+use super::canonical::{CanonicalLoop, canonical_loops};
 use super::trip_count::ExitTest;
 use crate::ir::blocks::reachable;
 use crate::ir::{Block, Context, Function, Value};
@@ -15,25 +15,24 @@ use crate::middle::opt::rule::applied;
 
 /// Gives whether it replaced any use.
 pub fn replace_exit_values(function: &mut Function, _: &Context) -> bool {
-    let Some(nest) = LoopNest::new(function) else { return false };
-    let mut finals: FxHashMap<Value, (LoopShape, Value)> = FxHashMap::default();
-    for &shape in &nest.shapes {
-        if nest.exiting_blocks(function, shape).iter().any(|&block| block != shape.latch) {
-            continue;
-        }
-        let Some(ExitTest { variable, trip_count: Some(trips), .. }) = nest.exit_test(function, shape) else {
-            continue;
-        };
-        if let Some(start) = function.as_constant(variable.start)
-            && let Some((_, next)) = shape.arguments(function, variable.param)
+    let loops = canonical_loops(function);
+    let mut finals: FxHashMap<Value, (&CanonicalLoop, Value)> = FxHashMap::default();
+    for lp in &loops {
+        if lp.exiting_blocks(function) == [lp.latch]
+            && let Some(ExitTest { variable, trip_count: Some(trips), .. }) = lp.exit_test(function)
+            && let Some(start) = function.as_constant(variable.start)
         {
-            finals.insert(next, (shape, function.constant(start.wrapping_add(trips.wrapping_mul(variable.step)))));
+            let last = start.wrapping_add(trips.wrapping_mul(variable.step));
+            finals.insert(variable.next, (lp, function.constant(last)));
         }
+    }
+    if finals.is_empty() {
+        return false;
     }
     let mut changed = false;
     for block in reachable(function) {
         let mut replace = |value: &mut Value, at: Block| {
-            if let Some(&(_, constant)) = finals.get(value).filter(|(shape, _)| !nest.contains(*shape, at)) {
+            if let Some(&(_, constant)) = finals.get(value).filter(|(lp, _)| !lp.contains(at)) {
                 applied();
                 (*value, changed) = (constant, true);
             }

@@ -7,8 +7,8 @@
 //!
 //! The step is usually free, as a write-back of an access. If the index then has no other use, `count_down` removes it.
 
-use super::affine::{Affine, Term};
-use super::nest::{LoopNest, LoopShape};
+use super::affine::{Affine, AffineForms, Term};
+use super::canonical::{CanonicalLoop, canonical_loops};
 use crate::ir::{Access, Block, Context, Function, Inst, Op};
 use crate::middle::opt::rule::applied;
 use crate::options::tuning;
@@ -30,35 +30,35 @@ struct AccessGroup {
 
 /// Gives whether there is a loop.
 pub fn step_pointers(function: &mut Function, context: &Context) -> bool {
-    let Some(mut nest) = LoopNest::new(function) else { return false };
+    let loops = canonical_loops(function);
+    if loops.is_empty() {
+        return false;
+    }
     let frequency = function.frequencies();
-    for shape in nest.shapes.clone() {
+    for lp in &loops {
         // The inner loop usually needs an outer loop's index anyway, so there a pointer would only add code.
-        if nest.has_cmm_call(function, shape) || (tuning::FOR_SIZE[context.level()] && !shape.is_innermost) {
+        if lp.has_cmm_call(function) || (tuning::FOR_SIZE[context.level()] && !lp.is_innermost()) {
             continue;
         }
-        let share = |block: Block| match nest.cfg.dominates(block, shape.latch) {
-            true => 1.0,
-            false => frequency[block] / frequency[shape.header],
-        };
-        let mut groups = group_accesses(function, &nest, shape);
+        let share = |at| if lp.cfg.dominates(at, lp.latch) { 1.0 } else { frequency[at] / frequency[lp.header] };
+        let mut groups = group_accesses(function, lp);
         groups.retain(|group| group.accesses.iter().map(|&(block, ..)| share(block)).sum::<f32>() >= LEAST_ACCESSES);
         if groups.len() <= MOST_POINTERS {
-            groups.iter().for_each(|group| give_pointer(function, &mut nest, shape, group));
+            groups.iter().for_each(|group| give_pointer(function, lp, group));
         }
     }
     true
 }
 
-fn group_accesses(function: &mut Function, nest: &LoopNest, shape: LoopShape) -> Vec<AccessGroup> {
-    let insts = nest.insts(function, shape).filter(|&(block, _)| nest.loops.innermost(block) == Some(shape.id));
+fn group_accesses(function: &mut Function, lp: &CanonicalLoop) -> Vec<AccessGroup> {
+    let forms = AffineForms { lp, varying: lp.definitions(function) };
     let mut groups: Vec<AccessGroup> = Vec::new();
-    for (block, inst) in insts.collect::<Vec<_>>() {
+    for (block, inst) in lp.insts(function).filter(|&(block, _)| lp.owns(block)).collect::<Vec<_>>() {
         let Some(access) = function.insts[inst].op.access() else { continue };
-        let Some(mut address) = nest.affine(function, shape, function.insts[inst].args[0]) else { continue };
+        let Some(mut address) = forms.of(function, function.insts[inst].args[0]) else { continue };
         address.constant = address.constant.wrapping_add_signed(access.offset);
         let is_pointer = matches!(address.terms[..], [Term { factor: None, scale: 1, .. }]);
-        if is_pointer || address.terms.iter().all(|term| nest.is_invariant(shape, term.value)) {
+        if is_pointer || address.terms.iter().all(|term| !forms.varying.contains(&term.value)) {
             continue;
         }
         let distance = |group: &AccessGroup| address.constant.wrapping_sub(group.address.constant) as i32;
@@ -72,25 +72,20 @@ fn group_accesses(function: &mut Function, nest: &LoopNest, shape: LoopShape) ->
     groups
 }
 
-fn give_pointer(function: &mut Function, nest: &mut LoopNest, shape: LoopShape, group: &AccessGroup) {
+fn give_pointer(function: &mut Function, lp: &CanonicalLoop, group: &AccessGroup) {
     applied();
-    let (start, step) = nest.append(function, shape, shape.preheader, |ir| {
-        let start = group
-            .address
-            .emit(ir, |ir, value| Some(shape.induction_variable(ir.function, value).map_or(value, |it| it.start)));
-        let step = group
-            .address
-            .emit(ir, |ir, value| shape.induction_variable(ir.function, value).map(|it| ir.constant(it.step)));
-        (ir.add(start, group.address.constant), step)
-    });
+    let (address, ir) = (&group.address, &mut lp.builder(function, lp.preheader));
+    let start = address.emit(ir, |ir, term| Some(lp.induction_variable(ir.function, term).map_or(term, |it| it.start)));
+    let step = address.emit(ir, |ir, term| lp.induction_variable(ir.function, term).map(|it| ir.constant(it.step)));
+    let start = ir.add(start, address.constant);
     // In the block of an access that every iteration makes, the step can become a write-back.
     let blocks = group.accesses.iter().map(|&(block, ..)| block);
     let stride = function.as_constant(step).map(|word| word as i32).filter(|stride| WRITE_BACK_STEPS.contains(stride));
-    let step_block = blocks.rev().find(|&block| stride.is_some() && nest.cfg.dominates(block, shape.latch));
-    let (pointer, next) = nest.add_variable(function, shape, step_block.unwrap_or(shape.latch), start, step);
+    let step_block = blocks.rev().find(|&block| stride.is_some() && lp.cfg.dominates(block, lp.latch));
+    let (pointer, next) = lp.add_variable(function, step_block.unwrap_or(lp.latch), start, step);
     for &(block, inst, distance) in &group.accesses {
         let (base, ahead) = match stride.zip(step_block) {
-            Some((stride, above)) if above != block && nest.cfg.dominates(above, block) => (next, stride),
+            Some((stride, above)) if above != block && lp.cfg.dominates(above, block) => (next, stride),
             _ => (pointer, 0),
         };
         let data = &mut function.insts[inst];

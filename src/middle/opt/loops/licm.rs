@@ -8,17 +8,14 @@
 //! Inner loops come first, so an instruction may move out level by level. One that can fault moves only if
 //! `can_speculate` allows it, and a load only if no store in the loop may overlap it.
 
-use std::sync::Arc;
-
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
+use smallvec::smallvec;
 
-use super::must_execute::FiniteLoops;
-use super::nest::{LoopNest, LoopShape};
-use crate::ir::loops::Frequencies;
-use crate::ir::{BinaryOp, Context, Function, Globals, Inst, InstData, Op, Value};
-use crate::middle::opt::analysis::{
-    Aliases, InsertionPoint, LocatedAccess, binary_operands, can_speculate, ends_region,
-};
+use super::canonical::{CanonicalLoop, canonical_loops};
+use super::must_execute::finite_loops;
+use crate::ir::{BinaryOp, Context, Function, Inst, Op, Value};
+use crate::middle::opt::analysis::{Aliases, InsertionPoint, binary_operands, can_speculate, ends_region};
 use crate::middle::opt::rule::applied;
 
 /// Each hoisted load holds a register all through the loop, so more would only be spilled.
@@ -29,94 +26,64 @@ const MOST_STORES_COMPARED: usize = 32;
 const LEAST_SHARE: f32 = 0.2;
 
 pub fn hoist_invariants(function: &mut Function, context: &Context) {
-    let Some(mut nest) = LoopNest::new(function) else { return };
-    let licm = Licm {
-        globals: context.globals,
-        aliases: Aliases::new(function, context.globals),
-        frequency: function.frequencies(),
-        uses: function.use_counts(&nest.cfg.order),
-        finite: nest.finite_loops(function),
-    };
-    for shape in nest.shapes.clone() {
-        if !nest.blocks(shape).iter().any(|&block| ends_region(function, block)) {
-            hoist(function, &mut nest, shape, &licm);
-        }
+    let loops = canonical_loops(function);
+    if loops.is_empty() {
+        return;
     }
-}
-
-/// What is worked out once for all of a procedure's loops.
-struct Licm<'a> {
-    globals: &'a Globals,
-    aliases: Aliases<'a>,
-    frequency: Arc<Frequencies>,
-    uses: SecondaryMap<Value, u32>,
-    finite: FiniteLoops,
-}
-
-fn hoist(function: &mut Function, nest: &mut LoopNest, shape: LoopShape, licm: &Licm) {
-    let Licm { globals, aliases, frequency, uses, finite } = licm;
-    let stores = aliases.accesses(function, nest.insts(function, shape), Op::is_store, MOST_STORES_COMPARED);
-    let sure = nest.sure_to_run(function, shape, finite);
-    // A load that some iterations skip is not worth a register.
-    let last_common = nest.last_common_block(function, shape);
-    let mut loads = 0;
-    for block in nest.blocks(shape).to_vec() {
-        let is_hot =
-            frequency[block] >= LEAST_SHARE * frequency[shape.header] || nest.cfg.dominates(block, shape.latch);
-        if nest.loops.innermost(block) != Some(shape.id) || !is_hot {
+    let (aliases, frequency) = (Aliases::new(function, context.globals), function.frequencies());
+    let (uses, finite) = (function.use_counts(&function.cfg().order), finite_loops(function, &loops));
+    for lp in &loops {
+        if lp.blocks().iter().any(|&block| ends_region(function, block)) {
             continue;
         }
-        for inst in std::mem::take(&mut function.blocks[block].insts) {
-            reassociate(function, nest, shape, inst, uses);
-            let data = &function.insts[inst];
-            let is_worth_hoisting = |data: &InstData| match aliases.location(function, data) {
-                Some(read) => {
-                    let is_apart = |store: &LocatedAccess| !aliases.may_overlap(read, store.location);
-                    let is_unchanged = stores.as_ref().is_some_and(|stores| stores.iter().all(is_apart));
-                    is_unchanged && loads < MOST_LOADS && nest.cfg.dominates(block, last_common)
+        let stores = aliases.accesses(function, lp.insts(function), Op::is_store, MOST_STORES_COMPARED);
+        let is_unchanged =
+            |read| stores.as_ref().is_some_and(|all| all.iter().all(|it| !aliases.may_overlap(read, it.location)));
+        let is_hot =
+            |block| frequency[block] >= LEAST_SHARE * frequency[lp.header] || lp.cfg.dominates(block, lp.latch);
+        let (sure, last_common) = (lp.sure_to_run(function, &finite), lp.last_common_block(function));
+        let (mut varying, mut loads) = (lp.definitions(function), 0);
+        for &block in lp.blocks().iter().filter(|&&block| lp.owns(block) && is_hot(block)) {
+            for inst in std::mem::take(&mut function.blocks[block].insts) {
+                reassociate(function, lp, inst, &varying, &uses);
+                let data = &function.insts[inst];
+                let pays = || match aliases.location(function, data) {
+                    // A load that some iterations skip is not worth a register.
+                    Some(read) => loads < MOST_LOADS && lp.cfg.dominates(block, last_common) && is_unchanged(read),
+                    // A hoisted carry would have to leave the flags for a register.
+                    None => !matches!(data.op, Op::AddCarry | Op::SubBorrow),
+                };
+                let (reaches_it, globals) = (sure.contains(&inst), Some(context.globals));
+                let to = InsertionPoint { reaches_it, block: Some((&lp.cfg, lp.preheader)), globals };
+                let is_invariant = !data.exact && !data.args.iter().any(|arg| varying.contains(arg));
+                if is_invariant && can_speculate(function, data, to) && pays() {
+                    applied();
+                    loads += usize::from(data.op.is_load());
+                    data.results.iter().for_each(|result| _ = varying.remove(result));
+                    function.blocks[lp.preheader].insts.push(inst);
+                } else {
+                    function.blocks[block].insts.push(inst);
                 }
-                // A hoisted carry would have to leave the flags for a register.
-                None => !matches!(data.op, Op::AddCarry | Op::SubBorrow),
-            };
-            let to = InsertionPoint {
-                reaches_it: sure.contains(&inst),
-                block: Some((&nest.cfg, shape.preheader)),
-                globals: Some(globals),
-            };
-            let moves = data.args.iter().all(|&arg| nest.is_invariant(shape, arg))
-                && !data.exact
-                && can_speculate(function, data, to)
-                && is_worth_hoisting(data);
-            if moves {
-                applied();
-                loads += usize::from(data.op.is_load());
             }
-            let chosen = if moves { shape.preheader } else { block };
-            data.results.iter().for_each(|&result| nest.defining_blocks[result] = Some(chosen));
-            function.blocks[chosen].insts.push(inst);
         }
     }
 }
 
-/// Makes `a + (b + x)` into `(a + b) + x` where only `x` changes, as in the address of an element of a row.
+/// Makes `a + (b + x)` into `(a + b) + x` where only `x` varies, as in the address of an element of a row.
 fn reassociate(
     function: &mut Function,
-    nest: &mut LoopNest,
-    shape: LoopShape,
+    lp: &CanonicalLoop,
     inst: Inst,
+    varying: &FxHashSet<Value>,
     uses: &SecondaryMap<Value, u32>,
 ) {
     let split = |sum: Value| {
         let (x, y) = binary_operands(function, sum, BinaryOp::Add)?;
-        [(x, y), (y, x)].into_iter().find(|&(fixed, changing)| {
-            nest.is_invariant(shape, fixed)
-                && !nest.is_invariant(shape, changing)
-                && function.as_constant(fixed).is_none()
-        })
+        let is_fixed = |value: Value| !varying.contains(&value) && function.as_constant(value).is_none();
+        [(x, y), (y, x)].into_iter().find(|&(fixed, other)| is_fixed(fixed) && varying.contains(&other))
     };
     let Some((a, inner)) = function.insts[inst].results.first().and_then(|&sum| split(sum)) else { return };
     let (Some((b, x)), 1) = (split(inner), uses[inner]) else { return };
     applied();
-    let fixed = nest.append(function, shape, shape.preheader, |ir| ir.add(a, b));
-    function.insts[inst].args = [fixed, x][..].into();
+    function.insts[inst].args = smallvec![lp.builder(function, lp.preheader).add(a, b), x];
 }

@@ -1,15 +1,15 @@
 //! Passes over natural loops. Irreducible cycles, which have several ways in, are left as they are.
 //!
-//! `nest` puts loops in canonical form. `affine`, `trip_count` and `must_execute` analyse them, and the rest are passes.
+//! `canonical` puts loops in one form. `affine`, `trip_count` and `must_execute` analyse them, and the rest are passes.
 
 mod affine;
+mod canonical;
 mod carry_rotations;
 mod count_down;
 mod exit_values;
 mod induction;
 mod licm;
 mod must_execute;
-mod nest;
 mod rotate;
 mod scalar_promotion;
 mod trip_count;

@@ -7,44 +7,43 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use super::nest::{LoopNest, LoopShape};
+use super::canonical::CanonicalLoop;
 use crate::ir::{Block, Function, Inst};
 use crate::middle::opt::analysis::is_barrier;
 
-/// The headers of the inner loops that are sure to end, and hold no barrier.
-#[derive(Default)]
-pub struct FiniteLoops(SecondaryMap<Block, bool>);
+/// The headers of the loops that are sure to end, and hold no barrier.
+pub type FiniteLoops = SecondaryMap<Block, bool>;
 
-impl LoopNest {
-    pub fn finite_loops(&self, function: &mut Function) -> FiniteLoops {
-        let mut finite = FiniteLoops::default();
-        for &shape in self.shapes.iter().filter(|shape| self.loops.all[shape.id].parent.is_some()) {
-            let is_passable = |&block: &Block| {
-                !self.may_spin(shape, &finite, block) && !function.body(block).any(|inst| is_barrier(&inst.op))
-            };
-            finite.0[shape.header] = self.blocks(shape).iter().all(is_passable)
-                && self.exit_test(function, shape).is_some_and(|test| test.is_finite());
-        }
-        finite
+/// Outermost loops are left out, since they are on the way to nothing in another.
+pub fn finite_loops(function: &mut Function, loops: &[CanonicalLoop]) -> FiniteLoops {
+    let (mut finite, nesting) = (FiniteLoops::new(), function.loops());
+    for lp in loops.iter().filter(|lp| nesting.depth(lp.header) > 1) {
+        let is_passable =
+            |&block: &Block| !lp.may_spin(&finite, block) && !function.body(block).any(|inst| is_barrier(&inst.op));
+        finite[lp.header] =
+            lp.blocks().iter().all(is_passable) && lp.exit_test(function).is_some_and(|test| test.is_finite());
     }
+    finite
+}
 
+impl CanonicalLoop {
     /// The last block that every iteration passes, whichever way it ends.
-    pub fn last_common_block(&self, function: &Function, shape: LoopShape) -> Block {
-        self.exiting_blocks(function, shape).into_iter().fold(shape.latch, |a, b| self.cfg.common_dominator(a, b))
+    pub fn last_common_block(&self, function: &Function) -> Block {
+        self.exiting_blocks(function).into_iter().fold(self.latch, |a, b| self.cfg.common_dominator(a, b))
     }
 
-    pub fn sure_to_run(&self, function: &Function, shape: LoopShape, finite: &FiniteLoops) -> FxHashSet<Inst> {
-        let last = self.last_common_block(function, shape);
-        let blocks = self.blocks(shape).iter().take_while(|&&block| !self.may_spin(shape, finite, block));
+    pub fn sure_to_run(&self, function: &Function, finite: &FiniteLoops) -> FxHashSet<Inst> {
+        let last = self.last_common_block(function);
+        let blocks = self.blocks().iter().take_while(|&&block| !self.may_spin(finite, block));
         let insts = blocks.flat_map(|&block| function.blocks[block].insts.iter().map(move |&inst| (block, inst)));
         let unhindered = insts.take_while(|&(_, inst)| !is_barrier(&function.insts[inst].op));
         unhindered.filter(|&(block, _)| self.cfg.dominates(block, last)).map(|(_, inst)| inst).collect()
     }
 
     /// Whether a block begins a cycle, within the loop, that control may never leave.
-    fn may_spin(&self, shape: LoopShape, finite: &FiniteLoops, block: Block) -> bool {
+    fn may_spin(&self, finite: &FiniteLoops, block: Block) -> bool {
         let goes_back = |from: Block| self.cfg.position(from) >= self.cfg.position(block);
-        let is_counted = |from: Block| finite.0[block] && self.cfg.dominates(block, from);
-        block != shape.header && self.cfg.predecessors(block).iter().any(|&from| goes_back(from) && !is_counted(from))
+        let is_counted = |from: Block| finite[block] && self.cfg.dominates(block, from);
+        block != self.header && self.cfg.predecessors(block).iter().any(|&from| goes_back(from) && !is_counted(from))
     }
 }

@@ -10,8 +10,8 @@
 
 use smallvec::smallvec;
 
+use super::canonical::canonical_loops;
 use super::must_execute::FiniteLoops;
-use super::nest::LoopNest;
 use crate::ir::ssa::SsaBuilder;
 use crate::ir::{Access, BinaryOp, Context, Function, InstData, Op};
 use crate::middle::opt::analysis::{Aliases, InsertionPoint, LocatedAccess, MemoryLocation, can_speculate};
@@ -23,23 +23,23 @@ const MOST_ACCESSES: usize = 64;
 
 /// Gives whether it changed anything.
 pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
-    let Some(nest) = LoopNest::new(function) else { return false };
+    let loops = canonical_loops(function);
     // A load decides whether its value is secret, whatever was stored. A variable would keep the stored value's secrecy.
-    if function.attributes.handles_secrets {
+    if loops.is_empty() || function.attributes.handles_secrets {
         return false;
     }
     let aliases = Aliases::new(function, context.globals);
     // Each word's variable is named by its first load.
     let (mut variables, mut changed) = (SsaBuilder::default(), false);
     let mut exit_stores = Vec::new();
-    for &shape in nest.shapes.iter().filter(|shape| shape.is_innermost) {
-        let Some(all) = aliases.accesses(function, nest.insts(function, shape), |_| true, MOST_ACCESSES) else {
+    for lp in loops.iter().filter(|lp| lp.is_innermost()) {
+        let Some(all) = aliases.accesses(function, lp.insts(function), |_| true, MOST_ACCESSES) else {
             continue;
         };
-        let (exits, last_common) = (nest.exiting_blocks(function, shape), nest.last_common_block(function, shape));
-        let always_runs = |access: &LocatedAccess| nest.cfg.dominates(access.block, last_common);
+        let (exits, last_common) = (lp.exiting_blocks(function), lp.last_common_block(function));
+        let always_runs = |access: &LocatedAccess| lp.cfg.dominates(access.block, last_common);
         // An innermost loop holds no other.
-        let sure = nest.sure_to_run(function, shape, &FiniteLoops::default());
+        let (sure, varying) = (lp.sure_to_run(function, &FiniteLoops::new()), lp.definitions(function));
         let mut promoted: Vec<MemoryLocation> = Vec::new();
         for first in all.iter().filter(|access| !access.is_store && always_runs(access)) {
             let overlapping = all.iter().filter(|access| aliases.may_overlap(access.location, first.location));
@@ -47,7 +47,7 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
             let load = function.insts[first.inst].clone();
             let to =
                 InsertionPoint { reaches_it: sure.contains(&first.inst), block: None, globals: Some(context.globals) };
-            let can_promote = nest.is_invariant(shape, load.args[0])
+            let can_promote = !varying.contains(&load.args[0])
                 && can_speculate(function, &load, to)
                 && own.iter().any(|access| access.is_store)
                 && own.iter().all(|access| is_plain(function, &function.insts[access.inst], &aliases))
@@ -58,8 +58,8 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
             applied();
             promoted.push(first.location);
             changed = true;
-            let initial = function.append(shape.preheader, load.op, &load.args, 1, load.span);
-            variables.define(shape.preheader, first.inst, function.result(initial));
+            let initial = function.append(lp.preheader, load.op, &load.args, 1, load.span);
+            variables.define(lp.preheader, first.inst, function.result(initial));
             let sinks_stores =
                 others.is_empty() && !exits.is_empty() && own.iter().any(|it| it.is_store && always_runs(it));
             for LocatedAccess { block, inst, is_store, .. } in own {
@@ -76,15 +76,15 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
                 }
             }
             if sinks_stores {
-                exit_stores.extend(exits.iter().map(|&exit| (shape, exit, first.inst, initial)));
+                exit_stores.extend(exits.iter().map(|&exit| (lp, exit, first.inst, initial)));
             }
         }
     }
-    for (shape, exit, variable, initial) in exit_stores {
+    for (lp, exit, variable, initial) in exit_stores {
         let InstData { op: Op::Load(access), ref args, span, .. } = function.insts[initial] else { continue };
         let operands = [args[0], variables.read(function, exit, variable)];
         for index in 0..function.blocks[exit].terminator.edges.len() {
-            if !nest.contains(shape, function.edge(exit, index).target) {
+            if !lp.contains(function.edge(exit, index).target) {
                 applied();
                 let landing = function.split_edge(exit, index);
                 function.append(landing, Op::Store(access), &operands, 0, span);

@@ -9,7 +9,7 @@
 //! ```
 
 use super::affine::{InductionVariable, split_base};
-use super::nest::{LoopNest, LoopShape};
+use super::canonical::CanonicalLoop;
 use crate::ir::Comparison::{self, *};
 use crate::ir::{BinaryOp, Builder, Function, Value, eval};
 use crate::middle::opt::analysis::{
@@ -60,13 +60,14 @@ impl ExitTest {
     }
 }
 
-impl LoopNest {
-    pub fn exit_test(&self, function: &mut Function, shape: LoopShape) -> Option<ExitTest> {
-        let condition = condition_on_edge(function, shape.latch, shape.back)?;
-        let (comparison, tested, bound) = both_ways(condition).into_iter().find(|it| self.is_invariant(shape, it.2))?;
+impl CanonicalLoop {
+    pub fn exit_test(&self, function: &mut Function) -> Option<ExitTest> {
+        let condition = condition_on_edge(function, self.latch, self.back)?;
+        let varying = self.definitions(function);
+        let (comparison, tested, bound) = both_ways(condition).into_iter().find(|it| !varying.contains(&it.2))?;
         let (param, lead) = split_offset(function, tested);
-        let variable = shape.induction_variable(function, param)?;
-        if !self.is_exiting(function, shape, shape.latch) {
+        let variable = self.induction_variable(function, param)?;
+        if !self.is_exiting(function, self.latch) {
             return None;
         }
         let (start_base, start) = split_base(function, variable.start);
@@ -78,7 +79,7 @@ impl LoopNest {
             _ if is_constant => trip_count.is_some(),
             (Ne, _) => true,
             (LtU | LtS, 1) | (GtU | GtS, -1) => {
-                lead == variable.step && self.holds_on_entry(function, shape, (comparison, variable.start, bound))
+                lead == variable.step && self.holds_on_entry(function, (comparison, variable.start, bound))
             }
             _ => false,
         };
@@ -86,7 +87,7 @@ impl LoopNest {
     }
 
     /// Whether known bits, or one of the last few branches before the loop, prove a condition.
-    fn holds_on_entry(&self, function: &mut Function, shape: LoopShape, condition: Condition) -> bool {
+    fn holds_on_entry(&self, function: &mut Function, condition: Condition) -> bool {
         let (comparison, a, b) = condition;
         let range = |value: Value| nearby_bits(function, value, BITS_DEPTH).interval(comparison);
         if decide(comparison, range(a), range(b)) == Some(true) {
@@ -99,11 +100,8 @@ impl LoopNest {
             unequal.extend([(a, b), (base, function.constant(offset.wrapping_neg()))]);
             unequal.extend(binary_operands(function, b, BinaryOp::Sub));
         }
-        let above = self.cfg.dominators(shape.preheader);
-        let mut known = above
-            .take(BLOCKS_CONSULTED)
-            .filter_map(|block| condition_on_entry(function, &self.cfg, block))
-            .flat_map(both_ways);
+        let above = self.cfg.dominators(self.preheader).take(BLOCKS_CONSULTED);
+        let mut known = above.filter_map(|block| condition_on_entry(function, &self.cfg, block)).flat_map(both_ways);
         known.any(|(held, x, y)| (held, x, y) == condition || held == Ne && unequal.contains(&(x, y)))
     }
 }
@@ -137,14 +135,10 @@ mod tests {
         for comparison in comparisons() {
             for (first, limit) in words.into_iter().flat_map(|first| words.map(|limit| (first, limit))) {
                 for step in [1, 3, 4, -1, -3].map(|step: i32| step as u32) {
-                    let Some(trip_count) = trip_count(comparison, first, step, limit) else { continue };
+                    let Some(trips) = trip_count(comparison, first, step, limit) else { continue };
                     let tested = |index: u32| first.wrapping_add(index.wrapping_mul(step));
                     let failed = (0..100).find(|&index| !eval::compare(comparison, tested(index), limit));
-                    assert_eq!(
-                        failed,
-                        Some(trip_count - 1).filter(|&index| index < 100),
-                        "{first} {comparison:?} {limit}"
-                    );
+                    assert_eq!(failed, (trips <= 100).then_some(trips - 1), "{first} {comparison:?} {limit}");
                     counted += 1;
                 }
             }

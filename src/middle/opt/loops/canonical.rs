@@ -1,0 +1,129 @@
+//! Canonical loop form: each loop has a preheader, whose `goto` is the only edge in, and a latch with the only back edge.
+
+use std::sync::Arc;
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
+
+use crate::ir::blocks::incoming_edges;
+use crate::ir::cfg::Cfg;
+use crate::ir::loops::{Loop, Loops};
+use crate::ir::{Block, Builder, Exit, Function, Inst, Value};
+use crate::middle::opt::analysis::has_cmm_call;
+use crate::middle::opt::edit::add_forwarder;
+
+/// Work on a loop is proportional to all that it holds, so deeper nests would make it quadratic.
+const DEEPEST: u32 = 16;
+
+pub struct CanonicalLoop {
+    pub cfg: Arc<Cfg>,
+    loops: Arc<Loops>,
+    id: Loop,
+    pub header: Block,
+    pub preheader: Block,
+    pub latch: Block,
+    /// Which of the latch's edges leads back.
+    pub back: usize,
+}
+
+/// Adds the missing preheaders and latches, and gives the loops, inner ones first.
+pub fn canonical_loops(function: &mut Function) -> Vec<CanonicalLoop> {
+    let (cfg, loops) = (function.cfg(), function.loops());
+    if loops.all.is_empty() {
+        return Vec::new();
+    }
+    let incoming = incoming_edges(function, &cfg.order);
+    let mut ends = SecondaryMap::<Block, Option<(Block, (Block, usize))>>::new();
+    for header in loops.all.values().map(|data| data.header) {
+        let (back, into): (Vec<_>, Vec<_>) =
+            incoming[header].iter().partition(|(from, _)| cfg.dominates(header, *from));
+        let preheader = match into[..] {
+            [(from, _)] if function.blocks[from].terminator.exit == Exit::Goto => from,
+            _ => merge_edges(function, header, &into),
+        };
+        let latch = if let [only] = back[..] { only } else { (merge_edges(function, header, &back), 0) };
+        ends[header] = Some((preheader, latch));
+    }
+
+    let (cfg, loops) = (function.cfg(), function.loops());
+    let canonical = loops.all.iter().filter(|(_, data)| data.depth <= DEEPEST).filter_map(|(id, data)| {
+        let (preheader, (latch, back)) = ends[data.header]?;
+        Some(CanonicalLoop { cfg: cfg.clone(), loops: loops.clone(), id, header: data.header, preheader, latch, back })
+    });
+    canonical.collect()
+}
+
+/// Leads edges to `target` through one new block.
+fn merge_edges(function: &mut Function, target: Block, edges: &[(Block, usize)]) -> Block {
+    if let [(from, index)] = *edges {
+        return function.split_edge(from, index);
+    }
+    let block = add_forwarder(function, target);
+    edges.iter().for_each(|&(from, index)| function.edge_mut(from, index).target = block);
+    block
+}
+
+impl CanonicalLoop {
+    /// In reverse postorder, those of inner loops included.
+    pub fn blocks(&self) -> &[Block] {
+        &self.loops.all[self.id].blocks
+    }
+
+    pub fn contains(&self, block: Block) -> bool {
+        self.loops.contains(self.id, block)
+    }
+
+    /// Whether a block is in this loop and in no inner one.
+    pub fn owns(&self, block: Block) -> bool {
+        self.loops.innermost(block) == Some(self.id)
+    }
+
+    pub fn is_innermost(&self) -> bool {
+        self.blocks().iter().all(|&block| self.owns(block))
+    }
+
+    /// The instructions with their blocks, in reverse postorder.
+    pub fn insts(&self, function: &Function) -> impl Iterator<Item = (Block, Inst)> {
+        self.blocks().iter().flat_map(|&block| function.blocks[block].insts.iter().map(move |&inst| (block, inst)))
+    }
+
+    /// The values that are not invariant.
+    pub fn definitions(&self, function: &Function) -> FxHashSet<Value> {
+        self.blocks().iter().flat_map(|&block| function.definitions(block)).collect()
+    }
+
+    /// In such a loop, each further live value costs a slot and a reload.
+    pub fn has_cmm_call(&self, function: &Function) -> bool {
+        self.blocks().iter().any(|&block| has_cmm_call(function, block))
+    }
+
+    /// The blocks with an edge out of the loop.
+    pub fn exiting_blocks(&self, function: &Function) -> Vec<Block> {
+        self.blocks().iter().copied().filter(|&block| self.is_exiting(function, block)).collect()
+    }
+
+    pub fn is_exiting(&self, function: &Function, block: Block) -> bool {
+        function.successors(block).any(|next| !self.contains(next))
+    }
+
+    /// A header parameter's arguments on the way in and on the back edge.
+    pub fn arguments(&self, function: &Function, param: Value) -> Option<(Value, Value)> {
+        let position = function.blocks[self.header].params.iter().position(|&other| other == param)?;
+        Some((function.edge(self.preheader, 0).args[position], function.edge(self.latch, self.back).args[position]))
+    }
+
+    /// A new induction variable, which gains `step` at the end of `block`. Gives its value before and after that.
+    pub fn add_variable(&self, function: &mut Function, block: Block, start: Value, step: Value) -> (Value, Value) {
+        let param = function.add_param(self.header);
+        let next = self.builder(function, block).add(param, step);
+        function.edge_mut(self.preheader, 0).args.push(start);
+        function.edge_mut(self.latch, self.back).args.push(next);
+        (param, next)
+    }
+
+    /// Appends to a block, under the source position of the loop's test.
+    pub fn builder<'f>(&self, function: &'f mut Function, block: Block) -> Builder<'f> {
+        let span = function.blocks[self.latch].terminator.span;
+        Builder::new(function, block, span, false)
+    }
+}
