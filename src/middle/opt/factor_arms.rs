@@ -78,7 +78,7 @@ fn sink_common(
                 && is_cheap_to_speculate(data)
                 && !function.is_immediate(data.args[0])
                 && data.args[1..].iter().all(|&arg| function.is_immediate(arg));
-            (can_sink && uses[passed] == 1 && stack.place(data.args[0]).is_none()).then_some(inst)
+            (can_sink && uses[passed] == 1 && !stack.is_address(data.args[0])).then_some(inst)
         };
         let [Some(first), Some(second)] = arms.map(candidate) else { continue };
         let (a, b) = (&function.insts[first], &function.insts[second]);

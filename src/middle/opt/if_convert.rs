@@ -40,7 +40,7 @@ pub fn convert_branches(function: &mut Function, _: &Context) -> bool {
         let differing = || choices.iter().filter(|(a, b)| a != b);
         let speculated: usize = arms.clone().map(|arm| function.blocks[arm].insts.len()).sum();
         // The analyses of the stack would lose track of a selected address, and an undefined word needs no move.
-        let is_opaque = |value| stack.place(value).is_some() || function.values[value] == ValueDef::Undefined;
+        let is_opaque = |value| stack.is_address(value) || function.values[value] == ValueDef::Undefined;
         if first.target != second.target
             || speculated.max(differing().count()) > MOST_SPECULATED
             || speculated + differing().count() > MOST_SPECULATED + 1

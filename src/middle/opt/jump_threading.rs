@@ -30,7 +30,7 @@ pub fn thread_jumps(function: &mut Function, context: &Context) -> bool {
         // A way past a loop's header would be a second way into the loop.
         let is_join = incoming[block].iter().all(|&(from, _)| cfg.position(from) < cfg.position(block));
         let is_small = function.blocks[block].terminator.edges.len() > 1
-            && function.body(block).count() < largest
+            && function.body(block).len() < largest
             && !has_call(function, block);
         if incoming[block].len() > 1 && is_join && is_small {
             let outcomes =
@@ -78,8 +78,7 @@ pub fn decided_exit(function: &mut Function, cfg: &Cfg, from: Block, index: usiz
     let target = &function.blocks[edge.target];
     let mut local: FxHashMap<Value, Symbolic> =
         target.params.iter().zip(&edge.args).map(|(&param, &arg)| (param, outside(arg))).collect();
-    let meaning =
-        |local: &FxHashMap<Value, Symbolic>, value: Value| local.get(&value).copied().unwrap_or_else(|| outside(value));
+    let meaning = |local: &FxHashMap<_, _>, value| local.get(&value).copied().unwrap_or_else(|| outside(value));
     for inst in function.body(edge.target).filter(|inst| !inst.exact) {
         let args: Vec<Symbolic> = inst.args.iter().map(|&arg| meaning(&local, arg)).collect();
         let words: Option<Vec<u32>> = args.iter().map(|&(base, word)| base.is_none().then_some(word)).collect();

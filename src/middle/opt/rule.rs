@@ -4,12 +4,15 @@
 //! that edits in place calls `applied()`. `exhaustive/` finds these calls in the source, compares small programs
 //! before and after optimisation, and fails if there is a call that none of them reached.
 
+#[cfg(test)]
+use std::{cell::RefCell, collections::HashSet, panic::Location};
+
 use crate::ir::Value;
 
 #[cfg(test)]
 thread_local! {
     /// The calls that this thread has reached.
-    pub static REACHED: std::cell::RefCell<rustc_hash::FxHashSet<&'static std::panic::Location<'static>>> = Default::default();
+    pub static REACHED: RefCell<HashSet<&'static Location<'static>>> = RefCell::default();
 }
 
 /// What a rule makes of some code; `None` if it does not apply.
@@ -33,7 +36,7 @@ pub fn rewrite<T>(result: T) -> Rewrite<T> {
 pub fn applied() {
     #[cfg(test)]
     {
-        let caller = std::panic::Location::caller();
+        let caller = Location::caller();
         REACHED.with_borrow_mut(|reached| reached.insert(caller));
     }
 }

@@ -1,7 +1,7 @@
 //! Alias analysis: which accesses may touch the same bytes.
 //!
-//! Cmm has no types or provenance to go by, so only constant distances from known bases tell accesses apart. `W_[p]` and
-//! `W_[p + 4]` are apart, and so are two blocks of data; `W_[p]` and `W_[q]` may overlap.
+//! Cmm has no types or provenance to go by, so only constant distances from known bases tell accesses apart. `W_[p]`
+//! and `W_[p + 4]` are apart, and so are two blocks of data; `W_[p]` and `W_[q]` may overlap.
 
 use std::sync::Arc;
 
@@ -122,7 +122,7 @@ impl<'a> Aliases<'a> {
     /// Whether a load may be replaced by this stored value. A stack address or label may not: once loaded it is a
     /// plain word, and forwarding it would change what the analyses of the stack see.
     pub fn can_forward(&self, function: &Function, stored: Value) -> bool {
-        self.stack.place(stored).is_none() && !matches!(function.values[stored], ValueDef::Label(_))
+        !self.stack.is_address(stored) && !matches!(function.values[stored], ValueDef::Label(_))
     }
 
     /// Whether it is in a frame whose address never escapes.

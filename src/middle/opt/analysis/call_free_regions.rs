@@ -36,7 +36,7 @@ pub fn ends_region(function: &Function, block: Block) -> bool {
 /// The region in which each block begins.
 pub fn call_free_regions(function: &Function, cfg: &Cfg) -> SecondaryMap<Block, CallFreeRegion> {
     let mut first = SecondaryMap::new();
-    if !cfg.order.iter().any(|&block| ends_region(function, block)) {
+    if !cfg.insts(function).any(|inst| may_move_stack(function, inst)) {
         return first;
     }
     let loops = function.loops();

@@ -7,7 +7,7 @@ use crate::ir::{Analysis, Function, InstData, Op, Terminator, Value};
 pub struct FrameUse {
     /// It may touch or reveal its return address or what lies above, or may leave with another Sp than it came with.
     pub looks_above: bool,
-    /// Some stack address is used for more than an access at a constant place.
+    /// Some stack address is used for more than an access at a constant offset.
     pub escapes: bool,
     pub makes_xcalls: bool,
     pub stores_roots: bool,
@@ -39,7 +39,7 @@ impl FrameUse {
     }
 
     fn note_escape(&mut self, stack: &StackValues, value: Value) {
-        self.escapes |= stack.place(value).is_some();
+        self.escapes |= stack.is_address(value);
         self.looks_above |= stack.entry_offset(value).is_some_and(|offset| offset >= 0);
     }
 
@@ -47,9 +47,9 @@ impl FrameUse {
         let offsets = inst.args.iter().filter_map(|&arg| stack.entry_offset(arg));
         let extra = inst.op.access().map_or(0, |access| access.offset);
         self.depth = offsets.map(|offset| offset.wrapping_add(extra).unsigned_abs()).fold(self.depth, u32::max);
-        let reaches =
-            |value: Value, bytes: i32| stack.entry_offset(value).map(|offset| offset.saturating_add(bytes) > 0);
-        // A stack address escapes from any operand but the base of an access at a constant place, and the Sp of a call.
+        let reaches = |value, bytes| stack.entry_offset(value).map(|offset| offset.saturating_add(bytes) > 0);
+        // A stack address escapes from any operand but the base of an access at a constant offset, and the Sp of a
+        // call.
         let others: &[Value] = match (&inst.op, inst.cmm_call(), inst.op.access()) {
             (Op::Claim(_), ..) => &[],
             _ if constant_step(function, inst).is_some() => &[],

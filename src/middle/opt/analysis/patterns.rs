@@ -31,11 +31,9 @@ pub fn split_address_offset(function: &Function, value: Value) -> (Value, u32) {
     split_through(function, value, Function::definition)
 }
 
-fn split_through(
-    function: &Function,
-    value: Value,
-    definition: fn(&Function, Value) -> Option<&InstData>,
-) -> (Value, u32) {
+type DefinitionOf = fn(&Function, Value) -> Option<&InstData>;
+
+fn split_through(function: &Function, value: Value, definition: DefinitionOf) -> (Value, u32) {
     let back = |&(value, total): &(Value, u32)| {
         let (from, step) = constant_step(function, definition(function, value)?)?;
         Some((from, total.wrapping_add_signed(step)))

@@ -15,7 +15,7 @@ use super::known_bits::nearby_bits;
 use super::patterns::{algebraic_definition, both_ways};
 use crate::ir::cfg::Cfg;
 use crate::ir::{
-    Access, BinaryOp, Block, CEffect, Comparison, Definition, Exit, Function, Globals, InstData, Linkage, Op,
+    Access, BinaryOp, Block, Comparison, Definition, Exit, Function, Globals, InstData, Linkage, Op, RoutineKind,
     SectionKind, Value, ValueDef, eval,
 };
 use crate::target::Cost;
@@ -87,10 +87,11 @@ fn hazard(inst: &InstData) -> Hazard<'_> {
         Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::Intrinsic(_) | Op::Float(..) => Hazard::None,
         Op::Context | Op::EntryStack | Op::Classify | Op::Declassify => Hazard::None,
         Op::Load(access) | Op::XLoad(access) if !access.volatile => Hazard::Load(inst.args[0], *access),
-        Op::CCall(call) => match call.effect {
-            CEffect::Pure => Hazard::None,
-            CEffect::Division => Hazard::Division(&inst.args[inst.args.len() - 2..]),
-            CEffect::Any => Hazard::Effect,
+        Op::CCall(call) => match call.routine {
+            Some(RoutineKind::Arithmetic) => Hazard::None,
+            // The divisor is the last two words.
+            Some(RoutineKind::Division) => Hazard::Division(&inst.args[inst.args.len() - 2..]),
+            _ => Hazard::Effect,
         },
         _ => Hazard::Effect,
     }
@@ -112,10 +113,10 @@ fn truth_at_zero(function: &Function, condition: Value, word: Value) -> Option<b
     if condition == word {
         return Some(false);
     }
-    let InstData { op: Op::Compare(comparison), args, .. } = algebraic_definition(function, condition)? else {
+    let InstData { op: Op::Compare(test), args, .. } = algebraic_definition(function, condition)? else {
         return None;
     };
-    match both_ways((*comparison, args[0], args[1])).into_iter().find(|&(_, tested, _)| tested == word)? {
+    match both_ways((*test, args[0], args[1])).into_iter().find(|&(_, tested, _)| tested == word)? {
         (Comparison::GtU, ..) => Some(false),
         (Comparison::LeU, ..) => Some(true),
         (comparison, _, other) => Some(eval::compare(comparison, 0, function.as_constant(other)?)),

@@ -8,6 +8,8 @@
 //!
 //! `is_allowed` has the rules, and `Inliner::pays` the cost model.
 
+use std::iter::once;
+
 use cranelift_entity::SecondaryMap;
 
 use super::base_case::inline_recursion;
@@ -132,8 +134,7 @@ fn may_expect_overflow(module: &Module) -> bool {
 fn callees_first(functions: &[Function], uses: &ProcedureUses) -> Vec<usize> {
     let called = |index: usize| {
         let function = &functions[index];
-        let operands =
-            all_cmm_calls(function).flat_map(|call| std::iter::once(call.callee).chain(call.words.iter().copied()));
+        let operands = all_cmm_calls(function).flat_map(|call| once(call.callee).chain(call.words.iter().copied()));
         operands.filter_map(|operand| uses.position[function.as_symbol(operand)?])
     };
     components(functions.len(), called).into_iter().flat_map(|members| members.into_iter().rev()).collect()

@@ -5,7 +5,6 @@
 //! after:   Sp[4] = 7; xcall g(); x = 7;
 //! ```
 
-use crate::ir::blocks::reachable;
 use crate::ir::call_graph::{CallGraph, Mention};
 use crate::ir::{Convention, Function, Module, Op};
 use crate::middle::opt::analysis::FrameUse;
@@ -13,14 +12,13 @@ use crate::middle::opt::memory::optimise_memory;
 use crate::options::Options;
 
 pub fn forward_slots(module: &mut Module, _: &Options) {
-    let makes_xcalls = |function: &Function| {
-        reachable(function).into_iter().any(|block| function.body(block).any(|inst| matches!(inst.op, Op::XCall(..))))
-    };
+    let makes_xcalls =
+        |function: &Function| function.cfg().insts(function).any(|inst| matches!(inst.op, Op::XCall(..)));
     if !module.functions.iter().any(|function| !function.attributes.runtime && makes_xcalls(function)) {
         return;
     }
     let graph = CallGraph::new(module, &[Mention::CmmCall]);
-    // A callee is harmless if it, and all that it calls, keep to constant places in their own frames.
+    // A callee is harmless if it, and all that it calls, keep to constant offsets in their own frames.
     let may_see_slots = graph.leads_to(|node| {
         let (function, references) = (&module.functions[node], &graph.references[node]);
         let calls_unknown = references.has_indirect_calls

@@ -1,5 +1,5 @@
-//! Families of small procedures, through the real table of passes: facts from branches, counted loops, accesses that may
-//! overlap, and guards around what may fault.
+//! Families of small procedures, through the real table of passes: facts from branches, counted loops, accesses that
+//! may overlap, and guards around what may fault.
 
 use rayon::prelude::*;
 
@@ -13,6 +13,9 @@ use crate::pipeline;
 use crate::pipeline::testing::{lowered, options};
 
 const PROCEDURES_IN_A_MODULE: usize = 100;
+
+/// The last pass that rewrites a procedure.
+const LAST: &str = "return-points";
 
 /// `EVENT` is a barrier that the judge sees.
 const PRELUDE: &str = r#"
@@ -115,7 +118,7 @@ fn branches() -> Family {
         fill("W_ t = $0; if (b & 1) { EVENT(t) if (t) { EVENT(2) } }", &[&relations]),
         fill("W_ t = a $0; $1 if (b != 1) { EVENT(t) }", &[&steps, &["".into(), "EVENT(1)".into()]]),
     ];
-    Family { bodies: bodies.concat(), inputs: ordered_pairs, levels: &[Level::O2], last_pass: "return-points" }
+    Family { bodies: bodies.concat(), inputs: ordered_pairs, levels: &[Level::O2], last_pass: LAST }
 }
 
 /// Loops with every test and several steps, which start and end near where they wrap.
@@ -139,7 +142,7 @@ fn counted_loops() -> Family {
         let from = |a: u32| [0, 1, 6, 12, -1, -5, -12].map(|ahead| vec![a, a.wrapping_add_signed(ahead), 5]);
         [0, 0x7fff_fff9, 0x8000_0003, 0xffff_fffa].into_iter().flat_map(from).collect()
     };
-    Family { bodies: bodies.concat(), inputs, levels: &[Level::O2, Level::O3], last_pass: "return-points" }
+    Family { bodies: bodies.concat(), inputs, levels: &[Level::O2, Level::O3], last_pass: LAST }
 }
 
 /// Accesses of every two sizes at every overlap, from bases that are the same, may be, or are not.
@@ -176,7 +179,7 @@ fn accesses() -> Family {
         let pointers = [0, 4, 24].map(|offset| first + offset);
         tuples(&pointers, 2).flat_map(|pair| [0, 0x8765_43ff].map(|c| vec![pair[0], pair[1], c])).collect()
     };
-    Family { bodies: bodies.concat(), inputs, levels: &[Level::O2], last_pass: "return-points" }
+    Family { bodies: bodies.concat(), inputs, levels: &[Level::O2], last_pass: LAST }
 }
 
 /// Statements that fault if b is 0. The inputs then make a an address that cannot be read.
@@ -225,12 +228,7 @@ fn guards() -> Family {
             &[&near_zero, &hazards[..3]],
         ),
     ];
-    Family {
-        bodies: bodies.concat(),
-        inputs: faulting_inputs,
-        levels: &[Level::O1, Level::O3],
-        last_pass: "return-points",
-    }
+    Family { bodies: bodies.concat(), inputs: faulting_inputs, levels: &[Level::O1, Level::O3], last_pass: LAST }
 }
 
 /// Recursion that gathers a result by each operation, with and without a hazard after a call that may not return.
@@ -244,10 +242,5 @@ fn recursion() -> Family {
         // The body closes early, to define a procedure whose calls are all known.
         fill(&format!("jump sum_SELF(c * 2 + 1); }} {twice}"), &[&operators]),
     ];
-    Family {
-        bodies: bodies.concat(),
-        inputs: faulting_inputs,
-        levels: &[Level::O2, Level::O3],
-        last_pass: "return-points",
-    }
+    Family { bodies: bodies.concat(), inputs: faulting_inputs, levels: &[Level::O2, Level::O3], last_pass: LAST }
 }

@@ -1,4 +1,4 @@
-//! Canonical loop form: each loop has a preheader, whose `goto` is the only edge in, and a latch with the only back edge.
+//! Canonical loop form: a loop has a preheader, whose `goto` is the only edge in, and a latch with the one back edge.
 
 use std::sync::Arc;
 

@@ -16,8 +16,7 @@ use crate::middle::opt::edit::compute_param;
 use crate::middle::opt::rule::applied;
 
 pub fn carry_rotations(function: &mut Function, _: &Context) {
-    let is_rotation = |inst: &InstData| inst.op == Op::Binary(Rotr);
-    if !function.insts.values().any(is_rotation) {
+    if !function.insts.values().any(|inst| inst.op == Op::Binary(Rotr)) {
         return;
     }
     let mut loops = canonical_loops(function);
@@ -36,13 +35,12 @@ pub fn carry_rotations(function: &mut Function, _: &Context) {
     for lp in &loops {
         for (position, param) in function.blocks[lp.header].params.clone().into_iter().enumerate() {
             let Some((start, next)) = lp.arguments(function, param) else { continue };
-            let Some(rotation) = algebraic_definition(function, next).filter(|inst| is_rotation(inst)) else {
+            let Some(InstData { op: Op::Binary(Rotr), args, span, .. }) = algebraic_definition(function, next).cloned()
+            else {
                 continue;
             };
-            let InstData { args, span, .. } = rotation.clone();
-            let (Some(count), 0, 1) = (function.as_constant(args[1]), plain_uses[param], plain_uses[next]) else {
-                continue;
-            };
+            let is_free = plain_uses[param] == 0 && plain_uses[next] == 1;
+            let (Some(count), true) = (function.as_constant(args[1]), is_free) else { continue };
             applied();
             let undone = lp.builder(function, lp.preheader).binary(Rotr, start, count.wrapping_neg() % 32);
             function.edge_mut(lp.preheader, 0).args[position] = undone;

@@ -1,4 +1,4 @@
-//! Exit-value replacement: after a loop with a constant trip count, a counter that starts from a constant is a constant.
+//! Exit-value replacement: after a loop with a constant trip count, a counter with a constant start is a constant.
 //!
 //! ```text
 //! before:  for (i = 0; i < 100; i += 1) { ... } return (i);
@@ -18,7 +18,7 @@ pub fn replace_exit_values(function: &mut Function, _: &Context) -> bool {
     let loops = canonical_loops(function);
     let mut finals: FxHashMap<Value, (&CanonicalLoop, Value)> = FxHashMap::default();
     for lp in &loops {
-        if lp.exiting_blocks(function) == [lp.latch]
+        if lp.exiting_blocks(function).iter().all(|&block| block == lp.latch)
             && let Some(ExitTest { variable, trip_count: Some(trips), .. }) = lp.exit_test(function)
             && let Some(start) = function.as_constant(variable.start)
         {

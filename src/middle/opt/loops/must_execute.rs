@@ -1,4 +1,4 @@
-//! Must-execute analysis: what a loop's first iteration is sure to run, which may run before the loop even if it faults.
+//! Must-execute analysis: what a loop's first iteration is sure to run, and so may be hoisted even if it can fault.
 //!
 //! An instruction is sure to run if its block dominates the latch and every exit, and nothing before it in reverse
 //! postorder can hold control up: neither a barrier, nor a cycle that is not known to end. That order misses nothing: a

@@ -1,5 +1,5 @@
-//! Loop rotation: moves a loop's test from its top to its bottom, by giving the way in a copy of the header. An iteration
-//! then takes one branch rather than two, and the body is sure to run once the loop is entered.
+//! Loop rotation: moves a loop's test from its top to its bottom, by giving the way in a copy of the header. An
+//! iteration then takes one branch rather than two, and the body is sure to run once the loop is entered.
 //!
 //! ```text
 //! before:  while (p < n) { W_[p] = 0; p += 4; }

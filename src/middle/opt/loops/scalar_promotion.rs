@@ -1,4 +1,4 @@
-//! Scalar promotion: keeps a word that an innermost loop reads and writes in a variable, if nothing else there writes it.
+//! Scalar promotion: keeps a word that an innermost loop updates in a variable, if nothing else there writes it.
 //!
 //! ```text
 //! before:  do { W_[p] += n; n >>= 1; } while (n != 0);
@@ -24,7 +24,7 @@ const MOST_ACCESSES: usize = 64;
 /// Gives whether it changed anything.
 pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
     let loops = canonical_loops(function);
-    // A load decides whether its value is secret, whatever was stored. A variable would keep the stored value's secrecy.
+    // A load decides whether its value is secret, whatever was stored, but a variable would pass secrecy on.
     if loops.is_empty() || function.attributes.handles_secrets {
         return false;
     }
@@ -45,10 +45,9 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
             let overlapping = all.iter().filter(|access| aliases.may_overlap(access.location, first.location));
             let (own, others): (Vec<LocatedAccess>, Vec<_>) = overlapping.partition(|it| it.location == first.location);
             let load = function.insts[first.inst].clone();
-            let to =
-                InsertionPoint { reaches_it: sure.contains(&first.inst), block: None, globals: Some(context.globals) };
+            let (reaches_it, globals) = (sure.contains(&first.inst), Some(context.globals));
             let can_promote = !varying.contains(&load.args[0])
-                && can_speculate(function, &load, to)
+                && can_speculate(function, &load, InsertionPoint { reaches_it, block: None, globals })
                 && own.iter().any(|access| access.is_store)
                 && own.iter().all(|access| is_plain(function, &function.insts[access.inst], &aliases))
                 && !others.iter().any(|access| access.is_store);
@@ -67,9 +66,8 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
                     variables.define(block, first.inst, function.insts[inst].args[1]);
                 } else {
                     // A copy, which `clean` removes.
-                    function.insts[inst].args =
-                        smallvec![variables.read(function, block, first.inst), function.constant(0)];
-                    function.insts[inst].op = Op::Binary(BinaryOp::Add);
+                    let args = smallvec![variables.read(function, block, first.inst), function.constant(0)];
+                    (function.insts[inst].op, function.insts[inst].args) = (Op::Binary(BinaryOp::Add), args);
                 }
                 if is_store && sinks_stores {
                     function.blocks[block].insts.retain(|&other| other != inst);

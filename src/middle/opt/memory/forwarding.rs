@@ -6,8 +6,8 @@
 //! ```
 //!
 //! A walk in reverse postorder keeps a short list of the values that memory is known to hold. At a merge, only what all
-//! paths agree on stays, so each value in the list dominates the point. Reusing a value keeps it in a register, so an old
-//! one is loaded again, and only constants are carried into a long loop.
+//! paths agree on stays, so each value in the list dominates the point. Reusing a value keeps it in a register, so an
+//! old one is loaded again, and only constants are carried into a long loop.
 
 use cranelift_entity::SecondaryMap;
 
@@ -150,8 +150,8 @@ impl Forwarder<'_> {
         let mut ir = Builder::new(self.function, block, span, false);
         let value =
             if held.loaded.is_some() { held.value } else { ir.and(held.value, low_mask(8 * access.size.bytes())) };
-        // A load decides whether its value is secret, whatever was stored, so its replacement needs the same mark. Where
-        // nothing is secret, the mark would only hide the value from algebra.
+        // A load decides whether its value is secret, whatever was stored, so its replacement needs the same mark.
+        // Where nothing is secret, the mark would only hide the value from algebra.
         let is_marked = held.loaded.is_some_and(|earlier| earlier.secret == access.secret);
         if !ir.function.attributes.handles_secrets || is_marked {
             return value;

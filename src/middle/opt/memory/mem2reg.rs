@@ -24,7 +24,7 @@ pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases) -> b
     }
     let slot = |function: &Function, inst: &InstData| aliases.location(function, inst)?.in_own_frame();
     let mut slots = FxHashSet::default();
-    for inst in cfg.order.iter().flat_map(|&block| function.body(block)) {
+    for inst in cfg.insts(function) {
         if inst.cmm_call().is_some_and(|call| aliases.stack.entry_offset(call.sp) != Some(0)) {
             return false;
         }

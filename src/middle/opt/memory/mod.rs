@@ -10,11 +10,11 @@ use crate::ir::{Function, Globals, Symbol};
 /// `spares_frames` says which callees leave their callers' slots alone. Gives whether a load was replaced.
 pub fn optimise_memory(function: &mut Function, globals: &Globals, spares_frames: &dyn Fn(Symbol) -> bool) -> bool {
     let cfg = function.cfg();
-    if !cfg.order.iter().any(|&block| function.body(block).any(|inst| inst.op.access().is_some())) {
+    if !cfg.insts(function).any(|inst| inst.op.access().is_some()) {
         return false;
     }
     let aliases = Aliases::new(function, globals);
-    // A load decides whether its value is secret, whatever was stored. A variable would keep the stored value's secrecy.
+    // A load decides whether its value is secret, whatever was stored, but a variable would pass secrecy on.
     if !function.attributes.handles_secrets && mem2reg::promote_frame(function, &cfg, &aliases) {
         return true;
     }

@@ -46,7 +46,7 @@ impl Simplifier<'_> {
             return rewrite(self.function.immediate(ValueDef::Address(symbol, offset.wrapping_add(c as i32))));
         }
         if let Some((x, first)) = self.with_constant(a, Add) {
-            // A shared sum may be the base of nearby addresses, so it is bypassed only if the total still fits an offset.
+            // A shared sum may be the base of nearby addresses, so bypass it only if the total fits an offset.
             let total = first.wrapping_add(c);
             let pays = self.is_unshared(a) || (total as i32).unsigned_abs() <= self.longest_offset() as u32;
             return if pays && !self.replaces_its_operand(a) {
@@ -165,8 +165,8 @@ impl Simplifier<'_> {
         if self.is_unshared(a) { self.reassociate(op, a, b) } else { None }
     }
 
-    /// Reassociation: regroups so that constants meet, and so that each operation has at most one shifted operand, which
-    /// the instruction takes for free.
+    /// Reassociation: regroups so that constants meet, and so that each operation has at most one shifted operand,
+    /// which the instruction takes for free.
     fn reassociate(&mut self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
         let both = |inner: BinaryOp| self.with_constant(a, inner).zip(self.with_constant(b, inner));
         if let (Add | Xor, Some(((x, first), (y, second))), true) = (op, both(op), self.is_unshared(b)) {

@@ -155,8 +155,8 @@ impl Simplifier<'_> {
         }
     }
 
-    /// Where a value is clamped from both sides, makes the outer clamp test the inner one's result instead of the value.
-    /// Selection recognises that form as a saturation.
+    /// Where a value is clamped from both sides, makes the outer clamp test the inner one's result instead of the
+    /// value. Selection recognises that form as a saturation.
     fn chain_clamps(&mut self, condition: Value, bound: Value, inner: Value) -> Rewrite {
         let test = |condition: Value| match self.visible(condition)? {
             &InstData { op: Op::Compare(comparison @ (LtS | LeS | GtS | GeS)), ref args, .. } => {

@@ -6,9 +6,9 @@
 //! ```
 //!
 //! `sccp` first finds each value's known bits. Each block is then rebuilt from operands that are already simplified. An
-//! instruction becomes a constant if all its bits are known, else what a rule makes of it, else an equal instruction that
-//! dominates it, else itself. What a rule builds goes through the same steps. Both rules and reuse stay within a call-free
-//! region, so no value becomes live across a call, and both leave `exact` instructions alone.
+//! instruction becomes a constant if all its bits are known, else what a rule makes of it, else an equal instruction
+//! that dominates it, else itself. What a rule builds goes through the same steps. Both rules and reuse stay within a
+//! call-free region, so no value becomes live across a call, and both leave `exact` instructions alone.
 
 mod address;
 mod algebra;
@@ -131,7 +131,8 @@ impl Simplifier<'_> {
     fn fold_exit(&mut self) -> bool {
         let Terminator { exit, ref args, ref edges, span } = self.function.blocks[self.block].terminator;
         let (Some(&operand), count @ 1..) = (args.first(), edges.len()) else { return false };
-        let by_fact = self.known_truth(operand).filter(|_| exit != Exit::Switch).map(|taken| usize::from(!taken));
+        let truth = self.known_truth(operand);
+        let by_fact = if exit == Exit::Switch { None } else { truth.map(|taken| usize::from(!taken)) };
         match chosen_edge(exit, self.bits[operand]).or(by_fact) {
             Some(index) if index < count => keep_edge(self.function, self.block, index),
             Some(_) => {
@@ -278,8 +279,8 @@ impl Simplifier<'_> {
         self.made_in[value].1 == Some(self.block)
     }
 
-    /// Whether a sum from an earlier block has replaced its operand as the value of a variable, as `i + 1` replaces `i`.
-    /// Using the operand here would keep both alive.
+    /// Whether a sum from an earlier block has replaced its operand as the value of a variable, as `i + 1` replaces
+    /// `i`. Using the operand here would keep both alive.
     fn replaces_its_operand(&self, sum: Value) -> bool {
         self.is_passed[sum] && !self.is_in_this_block(sum)
     }
