@@ -48,8 +48,7 @@ impl FrameUse {
         let extra = inst.op.access().map_or(0, |access| access.offset);
         self.depth = offsets.map(|offset| offset.wrapping_add(extra).unsigned_abs()).fold(self.depth, u32::max);
         let reaches = |value, bytes| stack.entry_offset(value).map(|offset| offset.saturating_add(bytes) > 0);
-        // A stack address escapes from any operand but the base of an access at a constant offset, and the Sp of a
-        // call.
+        // A stack address escapes from any operand but a call's Sp and the base of an access at a constant offset.
         let others: &[Value] = match (&inst.op, inst.cmm_call(), inst.op.access()) {
             (Op::Claim(_), ..) => &[],
             _ if constant_step(function, inst).is_some() => &[],
