@@ -1,13 +1,23 @@
 //! Which procedures use a bounded amount of stack, and why the others do not.
+//!
+//! A procedure is unbounded for a cause of its own, or if it leads to one that is. The strongly connected components of
+//! the direct calls are visited callees first. A cycle is a cause unless all of it is jumps that hold no stack:
+//!
+//! ```text
+//! even(W_ n) { ... jump odd(n - 1); }     odd(W_ n) { ... jump even(n - 1); }     both are bounded
+//! sum(W_ n) { ... call sum(n - 1); ... }                                          "`sum` calls itself"
+//! ```
+
+use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
-use super::frames::Destination;
-use super::{Analysis, CallKind, Positions, instructions};
+use super::exits::Destination;
+use super::facts::CallKind;
+use super::program::{Procedure, Program};
 use crate::base::graph;
 use crate::base::source::Span;
-use crate::ir::stack_values::{exit_sp, sp_operand};
-use crate::ir::{CallInfo, Definition, Exit, Function, Globals, Module, Op, Symbol, Value};
+use crate::ir::{CallInfo, CmmCall, Definition, Exit, Function, Globals, Op, Symbol, ValueDef};
 use crate::target::abi::RUNTIME_PREFIX;
 
 /// The most procedures that a message lists.
@@ -20,10 +30,10 @@ enum Cause {
     External(Symbol),
     VariableSp,
     StoresProcedure,
-    /// It leads back to itself through this one, in a cycle that takes stack at each turn.
+    /// It leads back to itself through this one, in a cycle that takes more stack each time round.
     Cycle(Symbol),
     /// It calls or jumps to this one, which is not bounded.
-    Callee(Symbol),
+    Calls(Symbol),
 }
 
 /// Why each procedure that is not bounded is not, and where that shows.
@@ -31,19 +41,20 @@ enum Cause {
 pub struct Unbounded(FxHashMap<Symbol, (Cause, Span)>);
 
 impl Unbounded {
-    /// The procedure in which the reason lies, and those that lead there.
+    /// The chain of calls to the procedure in which the cause lies.
     fn trace(&self, mut symbol: Symbol) -> Option<(Vec<Symbol>, Cause, Span)> {
         let mut chain = vec![symbol];
         loop {
             match *self.0.get(&symbol)? {
-                (Cause::Callee(next), _) => symbol = next,
+                (Cause::Calls(next), _) => symbol = next,
                 (cause, span) => return Some((chain, cause, span)),
             }
             chain.push(symbol);
         }
     }
 
-    pub fn place(&self, symbol: Symbol) -> Option<Span> {
+    /// Where the cause lies.
+    pub fn span(&self, symbol: Symbol) -> Option<Span> {
         self.trace(symbol).map(|(_, _, span)| span)
     }
 
@@ -51,9 +62,8 @@ impl Unbounded {
     pub fn explain(&self, globals: &Globals, symbol: Symbol) -> Option<String> {
         let name = |symbol: Symbol| format!("`{}`", globals.symbols[symbol].name.trim_start_matches(RUNTIME_PREFIX));
         let list = |symbols: &[Symbol]| {
-            let mut names: Vec<String> = symbols.iter().take(LONGEST_CHAIN).map(|&symbol| name(symbol)).collect();
-            names.extend((symbols.len() > LONGEST_CHAIN).then(|| "...".to_owned()));
-            names.join(" -> ")
+            let names: Vec<String> = symbols.iter().take(LONGEST_CHAIN).map(|&symbol| name(symbol)).collect();
+            names.join(" -> ") + if symbols.len() > LONGEST_CHAIN { " -> ..." } else { "" }
         };
         let (chain, cause, _) = self.trace(symbol)?;
         let culprit = chain[chain.len() - 1];
@@ -63,7 +73,10 @@ impl Unbounded {
             Cause::VariableSp => "moves `Sp` by an amount that is not constant".to_owned(),
             Cause::StoresProcedure => "stores another procedure as a return address".to_owned(),
             Cause::Cycle(next) if next == culprit => "calls itself".to_owned(),
-            Cause::Cycle(next) | Cause::Callee(next) => format!("is in the cycle {}", list(&self.cycle(culprit, next))),
+            Cause::Cycle(next) | Cause::Calls(next) => {
+                // The other members of a cycle lead to the one that has its cause.
+                format!("is in the cycle {}", list(&[vec![culprit], self.trace(next)?.0].concat()))
+            }
         };
         Some(match chain.len() {
             1 => format!("{} {fault}", name(culprit)),
@@ -72,15 +85,32 @@ impl Unbounded {
         })
     }
 
-    /// The others of a cycle lead to its first procedure.
-    fn cycle(&self, first: Symbol, next: Symbol) -> Vec<Symbol> {
-        let rest = self.trace(next).map(|(chain, ..)| chain).unwrap_or_default();
-        std::iter::once(first).chain(rest).collect()
+    /// Whether a call is bounded. Until `mark` has run, `CallInfo::bounded` says only that it is direct.
+    pub(super) fn allows(&self, callee: ValueDef, info: CallInfo) -> bool {
+        let ValueDef::Address(callee, _) = callee else { return info.bounded };
+        info.bounded && !info.onward.iter().chain([&callee]).any(|symbol| self.0.contains_key(symbol))
+    }
+
+    pub(super) fn mark(&self, function: &mut Function) {
+        function.attributes.bounded = !self.0.contains_key(&function.symbol);
+        for inst in function.insts.values_mut() {
+            let Some(CmmCall { callee, .. }) = inst.cmm_call() else { continue };
+            if let Op::Call(info) | Op::XCall(info, _) = &mut inst.op {
+                info.bounded = self.allows(function.values[callee], *info);
+            }
+        }
+        for exit in function.blocks.values_mut().map(|block| &mut block.terminator) {
+            let Some(CmmCall { callee, .. }) = exit.jump() else { continue };
+            if let Exit::XJump { info, .. } = &mut exit.exit {
+                info.bounded = self.allows(function.values[callee], *info);
+            }
+        }
     }
 }
 
-/// A direct call or jump to a procedure of the module.
-struct Link {
+/// A direct call or jump to a procedure of the module. It says more than an edge of `ir::call_graph`, and the order of
+/// these edges decides which cause a message names.
+struct CallEdge {
     callee: usize,
     span: Span,
     /// Whether the caller holds stack meanwhile.
@@ -88,135 +118,94 @@ struct Link {
 }
 
 #[derive(Default)]
-struct Node {
-    links: Vec<Link>,
-    fault: Option<(Cause, Span)>,
+struct StackUse {
+    edges: Vec<CallEdge>,
+    /// The first that is the procedure's own.
+    cause: Option<(Cause, Span)>,
 }
 
-impl Node {
-    fn new(function: &Function, analysis: &Analysis, module: &Module, positions: &Positions) -> Self {
-        let mut node = Node::default();
-        // The runtime's procedures are bounded by decree.
+impl StackUse {
+    fn new(program: &Program, Procedure { function, facts, cfg, stack, exits }: &Procedure) -> Self {
+        let mut this = Self::default();
+        // The runtime's procedures are trusted to be bounded.
         if function.attributes.runtime {
-            return node;
+            return this;
         }
-        let stack = &analysis.stack;
         let has_return_points = function.return_points().next().is_some()
-            || analysis.facts.calls.iter().any(|site| site.kind == CallKind::StoredReturn);
-        for &block in &analysis.cfg.order {
-            for (_, inst) in instructions(function, block) {
-                let sp = if inst.op == Op::SetSp { Some(inst.results[0]) } else { sp_operand(inst) };
-                if sp.is_some_and(|sp| stack.entry_offset(sp).is_none()) {
-                    node.fault.get_or_insert((Cause::VariableSp, inst.span));
-                }
-                if let Some(info) = inst.op.call_info() {
-                    node.add_transfer(function, module, positions, (inst.args[0], info), inst.span, true);
-                }
-                // The callee may choose any return address in the frame.
-                if has_return_points
-                    && matches!(inst.op, Op::XStore(_))
-                    && function.as_symbol(inst.args[1]).is_some_and(|symbol| positions[symbol].is_some())
-                {
-                    node.fault.get_or_insert((Cause::StoresProcedure, inst.span));
-                }
+            || facts.calls.iter().any(|site| site.kind == CallKind::StoredReturn);
+        let is_procedure = |value| function.as_symbol(value).is_some_and(|symbol| program.positions[symbol].is_some());
+        for inst in cfg.insts(function) {
+            let sp = if inst.op == Op::SetSp { Some(inst.results[0]) } else { inst.sp() };
+            if sp.is_some_and(|sp| stack.entry_offset(sp).is_none()) {
+                this.blame(Cause::VariableSp, inst.span);
+            }
+            if let Some(call) = inst.cmm_call() {
+                this.add_call(program, function, call, inst.span, true);
+            }
+            // The callee may choose any return address in the frame.
+            if has_return_points && matches!(inst.op, Op::XStore(_)) && is_procedure(inst.args[1]) {
+                this.blame(Cause::StoresProcedure, inst.span);
             }
         }
-        for &(block, destination) in &analysis.exits.0 {
+        for (block, destination) in exits.iter() {
             let exit = &function.blocks[block].terminator;
             match destination {
-                Destination::Unknown => _ = node.fault.get_or_insert((Cause::VariableSp, exit.span)),
-                Destination::Stored(span) => _ = node.fault.get_or_insert((Cause::StoresProcedure, span)),
+                Destination::Unknown => this.blame(Cause::VariableSp, exit.span),
+                Destination::Stored(span) => this.blame(Cause::StoresProcedure, span),
                 _ => {}
             }
-            if let Exit::XJump { info, .. } = exit.exit {
-                let offset = exit_sp(function, block).and_then(|sp| stack.entry_offset(sp));
-                let takes_stack = offset.is_none_or(|offset| offset < 0);
-                node.add_transfer(function, module, positions, (exit.args[0], info), exit.span, takes_stack);
+            if let Some(jump) = exit.jump() {
+                let takes_stack = stack.entry_offset(jump.sp).is_none_or(|offset| offset < 0);
+                this.add_call(program, function, jump, exit.span, takes_stack);
             }
         }
         if !stack.is_constant {
-            node.fault.get_or_insert((Cause::VariableSp, function.span));
+            this.blame(Cause::VariableSp, function.span);
         }
-        node
+        this
     }
 
-    fn add_transfer(
-        &mut self,
-        function: &Function,
-        module: &Module,
-        positions: &Positions,
-        (callee, info): (Value, CallInfo),
-        span: Span,
-        takes_stack: bool,
-    ) {
-        let symbol = function.as_symbol(callee);
-        if !info.bounded {
-            let external = symbol.filter(|&symbol| module.globals.symbols[symbol].definition == Definition::External);
-            self.fault.get_or_insert((external.map_or(Cause::IndirectCall, Cause::External), span));
-            return;
+    fn blame(&mut self, cause: Cause, span: Span) {
+        self.cause.get_or_insert((cause, span));
+    }
+
+    fn add_call(&mut self, program: &Program, caller: &Function, call: CmmCall, span: Span, takes_stack: bool) {
+        let symbol = caller.as_symbol(call.callee);
+        if !call.info.bounded {
+            let external = symbol.filter(|&it| program.module.globals.symbols[it].definition == Definition::External);
+            return self.blame(external.map_or(Cause::IndirectCall, Cause::External), span);
         }
-        // A direct callee that the module lacks is the runtime's.
-        self.links.extend(symbol.and_then(|symbol| positions[symbol]).map(|callee| Link { callee, span, takes_stack }));
-        self.links.extend(info.onward.and_then(|symbol| positions[symbol]).map(|callee| Link {
-            callee,
-            span,
-            takes_stack: true,
-        }));
+        for (symbol, takes_stack) in [(symbol, takes_stack), (call.info.onward, true)] {
+            // A direct callee that the module lacks is the runtime's.
+            let callee = symbol.and_then(|symbol| program.positions[symbol]);
+            self.edges.extend(callee.map(|callee| CallEdge { callee, span, takes_stack }));
+        }
     }
 }
 
-/// On entry, `CallInfo::bounded` says whether a call is direct.
-pub fn decide(module: &mut Module, analyses: &[Analysis], positions: &Positions) -> Unbounded {
-    let functions = module.functions.iter().zip(analyses);
-    let nodes: Vec<Node> =
-        functions.map(|(function, analysis)| Node::new(function, analysis, module, positions)).collect();
-    let symbols: Vec<Symbol> = module.functions.iter().map(|function| function.symbol).collect();
-    let mut faults: Vec<Option<(Cause, Span)>> = vec![None; nodes.len()];
-    for members in graph::components(nodes.len(), |node| nodes[node].links.iter().map(|link| link.callee)) {
-        let mut callers: FxHashMap<usize, Vec<(usize, Span)>> =
-            members.iter().map(|&node| (node, Vec::new())).collect();
-        let links = || members.iter().flat_map(|&node| nodes[node].links.iter().map(move |link| (node, link)));
-        for (node, link) in links() {
-            callers.entry(link.callee).and_modify(|callers| callers.push((node, link.span)));
+pub fn find(program: &Program) -> Unbounded {
+    let uses: Vec<_> = program.procedures.iter().map(|procedure| StackUse::new(program, procedure)).collect();
+    let symbol = |position: usize| program.module.functions[position].symbol;
+    let mut causes = FxHashMap::default();
+    for members in graph::components(uses.len(), |node| uses[node].edges.iter().map(|edge| edge.callee)) {
+        let edges = || members.iter().flat_map(|&node| uses[node].edges.iter().map(move |edge| (node, edge)));
+        let mut callers: FxHashMap<usize, Vec<_>> = members.iter().map(|&node| (node, Vec::new())).collect();
+        for (node, edge) in edges() {
+            callers.entry(edge.callee).and_modify(|to| to.push((node, (Cause::Calls(symbol(edge.callee)), edge.span))));
         }
-        // One fault is enough for the whole component: the others lead to it by the shortest way.
-        let cycle = links().find(|(_, link)| link.takes_stack && callers.contains_key(&link.callee));
-        let first = cycle.map(|(node, link)| (node, (Cause::Cycle(symbols[link.callee]), link.span)));
-        let first = first.or_else(|| members.iter().find_map(|&node| Some((node, nodes[node].fault?))));
-        let onward = || links().find(|(_, link)| faults[link.callee].is_some());
-        let first =
-            first.or_else(|| onward().map(|(node, link)| (node, (Cause::Callee(symbols[link.callee]), link.span))));
-        let mut pending = std::collections::VecDeque::from_iter(first);
-        while let Some((node, fault)) = pending.pop_front() {
-            if faults[node].is_none() {
-                faults[node] = Some(fault);
-                pending.extend(
-                    callers[&node].iter().map(|&(caller, span)| (caller, (Cause::Callee(symbols[node]), span))),
-                );
-            }
+        let blame = |cause: fn(Symbol) -> Cause, is_guilty: &dyn Fn(&CallEdge) -> bool| {
+            let (node, edge) = edges().find(|(_, edge)| is_guilty(edge))?;
+            Some((node, (cause(symbol(edge.callee)), edge.span)))
+        };
+        // One cause is enough for the whole component: the other members lead to it by the shortest way.
+        let first = blame(Cause::Cycle, &|edge| edge.takes_stack && callers.contains_key(&edge.callee))
+            .or_else(|| members.iter().find_map(|&node| Some((node, uses[node].cause?))))
+            .or_else(|| blame(Cause::Calls, &|edge| causes.contains_key(&symbol(edge.callee))));
+        let mut worklist = VecDeque::from_iter(first);
+        while let Some((node, cause)) = worklist.pop_front() {
+            causes.entry(symbol(node)).or_insert(cause);
+            worklist.extend(callers.remove(&node).unwrap_or_default());
         }
     }
-    let unbounded =
-        Unbounded(symbols.into_iter().zip(faults).filter_map(|(symbol, fault)| Some((symbol, fault?))).collect());
-    module.functions.iter_mut().for_each(|function| mark(function, &unbounded));
-    unbounded
-}
-
-fn mark(function: &mut Function, unbounded: &Unbounded) {
-    function.attributes.bounded = !unbounded.0.contains_key(&function.symbol);
-    let values = &function.values;
-    let settle = |info: &mut CallInfo, callee: Value| {
-        let crate::ir::ValueDef::Address(callee, _) = values[callee] else { return };
-        info.bounded &= !info.onward.iter().chain([&callee]).any(|symbol| unbounded.0.contains_key(symbol));
-    };
-    for inst in function.insts.values_mut() {
-        if let Op::Call(info) | Op::XCall(info, _) = &mut inst.op {
-            settle(info, inst.args[0]);
-        }
-    }
-    for exit in function.blocks.values_mut().map(|block| &mut block.terminator) {
-        if let Exit::XJump { info, .. } = &mut exit.exit {
-            settle(info, exit.args[0]);
-        }
-    }
+    Unbounded(causes)
 }

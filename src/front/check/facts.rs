@@ -1,4 +1,4 @@
-//! What the source says of a procedure and its SSA form does not show. Lowering writes it down.
+//! What the source says of a procedure and its SSA form does not show. Lowering records it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -17,11 +17,11 @@ pub enum Local {
     Register(usize),
 }
 
-/// A read or an assignment of a local.
+/// A use or a definition of a local.
 #[derive(Clone, Copy)]
-pub struct Touch {
+pub struct LocalAccess {
     pub block: Block,
-    /// Orders the touches and calls of a block.
+    /// Orders the accesses and calls of a block.
     pub time: u32,
     pub span: Span,
     pub is_write: bool,
@@ -39,7 +39,7 @@ pub enum CallKind {
 }
 
 /// A call that the source makes itself.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct CallSite {
     pub inst: Inst,
     pub block: Block,
@@ -64,6 +64,29 @@ pub struct WantedResults {
     pub span: Span,
 }
 
+/// Runs of instructions that the taint analysis treats specially. Each list is in order.
+#[derive(Default)]
+pub struct Remarks {
+    /// Those of each 64-bit division by a constant.
+    pub wide_divisions: Vec<Range<Inst>>,
+    /// Those of each `%constant_time`.
+    pub vouched_targets: Vec<Range<Inst>>,
+}
+
+impl Remarks {
+    pub(super) fn is_in_wide_division(&self, inst: Inst) -> bool {
+        covers(&self.wide_divisions, inst)
+    }
+
+    pub(super) fn vouches(&self, inst: Inst) -> bool {
+        covers(&self.vouched_targets, inst)
+    }
+}
+
+fn covers(ranges: &[Range<Inst>], inst: Inst) -> bool {
+    ranges.get(ranges.partition_point(|range| range.end <= inst)).is_some_and(|range| range.contains(&inst))
+}
+
 #[derive(Default)]
 pub struct Facts {
     /// An error has left part of the procedure out, so its flow is not to be trusted.
@@ -73,7 +96,7 @@ pub struct Facts {
     /// The most words that a `return` gives.
     pub returned_words: usize,
     pub first_result: Option<(Type, Span)>,
-    /// The block that reaches it, and its place.
+    /// The block that reaches the body's closing brace, and where that is.
     pub closing_brace: Option<(Block, Span)>,
     /// Where a `foreign "C"` procedure's jumps go, if that is known.
     pub jumps: Vec<Option<Symbol>>,
@@ -81,22 +104,22 @@ pub struct Facts {
     pub reserves: Vec<Reserve>,
     /// The return points of the `StoredReturn` calls.
     pub paired_points: Vec<Block>,
-    /// In order of time, in which each block's stand together.
-    pub touches: BTreeMap<Local, Vec<Touch>>,
+    /// In order of time. Those of one block are adjacent.
+    pub accesses: BTreeMap<Local, Vec<LocalAccess>>,
     pub calls: Vec<CallSite>,
-    pub remarks: super::Remarks,
+    pub remarks: Remarks,
     clock: u32,
 }
 
 impl Facts {
     pub fn read(&mut self, local: Local, block: Block, span: Span) {
         let time = self.tick();
-        self.touches.entry(local).or_default().push(Touch { block, time, span, is_write: false, bind: None });
+        self.accesses.entry(local).or_default().push(LocalAccess { block, time, span, is_write: false, bind: None });
     }
 
     pub fn write(&mut self, local: Local, block: Block, span: Span, bind: Option<Inst>) {
         let time = self.tick();
-        self.touches.entry(local).or_default().push(Touch { block, time, span, is_write: true, bind });
+        self.accesses.entry(local).or_default().push(LocalAccess { block, time, span, is_write: true, bind });
     }
 
     pub fn call(&mut self, inst: Inst, block: Block, kind: CallKind) {
@@ -106,13 +129,11 @@ impl Facts {
 
     /// The reachable blocks at whose start a local holds a value that may be read.
     pub fn live_in(&self, local: Local, cfg: &Cfg) -> Vec<Block> {
-        let touches = self.touches.get(&local).map_or(&[][..], Vec::as_slice);
-        let first_touches = touches.chunk_by(|a, b| a.block == b.block).map(|run| run[0]);
-        let mut live: Vec<Block> = first_touches
-            .filter(|touch| !touch.is_write && cfg.is_reachable(touch.block))
-            .map(|touch| touch.block)
-            .collect();
-        let mut is_settled: FxHashSet<Block> = touches.iter().map(|touch| touch.block).collect();
+        let accesses = self.accesses.get(&local).map_or(&[][..], Vec::as_slice);
+        let firsts = accesses.chunk_by(|a, b| a.block == b.block).map(|run| run[0]);
+        let exposed = firsts.filter(|first| !first.is_write && cfg.is_reachable(first.block));
+        let mut live: Vec<Block> = exposed.map(|first| first.block).collect();
+        let mut is_settled: FxHashSet<Block> = accesses.iter().map(|access| access.block).collect();
         let mut next = 0;
         while let Some(&block) = live.get(next) {
             live.extend(cfg.predecessors(block).iter().filter(|&&from| is_settled.insert(from)));

@@ -1,23 +1,27 @@
-//! What each read of a variable or register can find there: nothing, a value that a call has destroyed, or an address
-//! that a move of the stack has made stale.
+//! Reaching definitions for the source's variables and R registers. A read must not find nothing, a value that a call
+//! has destroyed, or an address that a move of the stack has made stale.
 //!
-//! This works on the source's variables rather than on SSA values, so a constant is no more alive after an xcall than
-//! anything else. For each local, a walk back from its reads finds the blocks that it is live into, and the states of
-//! its assignments then flow forwards through only those. The time taken is the sum of the live ranges.
+//! ```text
+//! W_ x = 1; Sp = Sp - 4; xcall g(); Sp = Sp + 4; return (x);      "`x` is live across an `xcall`"
+//! ```
+//!
+//! SSA values would not do: there x is a constant, and nothing is live. For each local, a walk back from its reads
+//! finds the blocks that it is live into, and its states then flow forwards through only those. The time taken is the
+//! sum of the live ranges.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::Analysis;
-use super::facts::{CallKind, CallSite, Local, Touch};
-use super::moves::Moves;
+use super::facts::{CallKind, CallSite, Local, LocalAccess};
+use super::program::Procedure;
+use super::stack_moves::StackMoves;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::source::Span;
 use crate::ir::{Block, Convention, Function};
 
 /// What a local may hold, on some path. The spans are those of assignments.
-#[derive(Clone, Copy, Default)]
-struct State {
+#[derive(Clone, Copy, Default, PartialEq)]
+struct LocalState {
     is_unset: bool,
     set: Option<Span>,
     /// A return point has been entered since, at this label.
@@ -27,49 +31,45 @@ struct State {
     stale: Option<(Span, CallSite)>,
 }
 
-impl State {
+impl LocalState {
     /// Gives whether it has gained anything.
-    fn join(&mut self, other: &State) -> bool {
-        fn gain<T: Copy>(own: &mut Option<T>, other: Option<T>) -> bool {
-            own.is_none() && other.is_some() && std::mem::replace(own, other).is_none()
-        }
-        let gains_unset = other.is_unset && !std::mem::replace(&mut self.is_unset, true);
-        gains_unset
-            | gain(&mut self.set, other.set)
-            | gain(&mut self.entered, other.entered)
-            | gain(&mut self.destroyed, other.destroyed)
-            | gain(&mut self.in_stack, other.in_stack)
-            | gain(&mut self.stale, other.stale)
+    fn join(&mut self, other: &Self) -> bool {
+        let joined = Self {
+            is_unset: self.is_unset | other.is_unset,
+            set: self.set.or(other.set),
+            entered: self.entered.or(other.entered),
+            destroyed: self.destroyed.or(other.destroyed),
+            in_stack: self.in_stack.or(other.in_stack),
+            stale: self.stale.or(other.stale),
+        };
+        std::mem::replace(self, joined) != joined
     }
 }
 
 /// Some of each block's calls, in order.
 type Calls = SecondaryMap<Block, Vec<CallSite>>;
 
-struct Checker<'a> {
+struct LocalsCheck<'a> {
     function: &'a Function,
-    analysis: &'a Analysis<'a>,
-    moves: &'a Moves<'a>,
+    procedure: &'a Procedure<'a>,
+    moves: &'a StackMoves<'a>,
     all_calls: Calls,
     xcalls: Calls,
     moving_calls: Calls,
 }
 
-pub fn check(function: &Function, analysis: &Analysis, moves: &Moves, diagnostics: &mut Diagnostics) {
+pub fn check(procedure: &Procedure, moves: &StackMoves, diagnostics: &mut Diagnostics) {
+    let Procedure { function, facts, .. } = procedure;
     let gather = |wanted: &dyn Fn(&CallSite) -> bool| {
         let mut calls = Calls::new();
-        analysis.facts.calls.iter().filter(|site| wanted(site)).for_each(|&site| calls[site.block].push(site));
+        facts.calls.iter().filter(|site| wanted(site)).for_each(|&site| calls[site.block].push(site));
         calls
     };
-    let checker = Checker {
-        function,
-        analysis,
-        moves,
-        all_calls: gather(&|_| true),
-        xcalls: gather(&|site| matches!(site.kind, CallKind::XCall | CallKind::StoredReturn)),
-        moving_calls: gather(&|site| moves.may_move(&function.insts[site.inst])),
-    };
-    diagnostics.extend(analysis.facts.touches.iter().filter_map(|(&local, touches)| checker.check(local, touches)));
+    let all_calls = gather(&|_| true);
+    let xcalls = gather(&|site| matches!(site.kind, CallKind::XCall | CallKind::StoredReturn));
+    let moving_calls = gather(&|site| function.insts[site.inst].cmm_call().is_some_and(|call| moves.may_move(&call)));
+    let check = LocalsCheck { function, procedure, moves, all_calls, xcalls, moving_calls };
+    diagnostics.extend(facts.accesses.iter().filter_map(|(&local, accesses)| check.local(local, accesses)));
 }
 
 /// The calls strictly between two times.
@@ -77,34 +77,36 @@ fn between(calls: &[CallSite], after: u32, before: u32) -> &[CallSite] {
     &calls[calls.partition_point(|site| site.time <= after)..calls.partition_point(|site| site.time < before)]
 }
 
-impl Checker<'_> {
+impl LocalsCheck<'_> {
     /// Gives a local's first error, or else its first warning.
-    fn check(&self, local: Local, touches: &[Touch]) -> Option<Diagnostic> {
-        let cfg = &self.analysis.cfg;
-        let runs = || touches.chunk_by(|a, b| a.block == b.block).filter(|run| cfg.is_reachable(run[0].block));
-        let by_block: FxHashMap<Block, &[Touch]> = runs().map(|run| (run[0].block, run)).collect();
+    fn local(&self, local: Local, accesses: &[LocalAccess]) -> Option<Diagnostic> {
+        let cfg = &self.procedure.cfg;
+        let runs = || accesses.chunk_by(|a, b| a.block == b.block).filter(|run| cfg.is_reachable(run[0].block));
+        let by_block: FxHashMap<Block, &[LocalAccess]> = runs().map(|run| (run[0].block, run)).collect();
 
-        let mut live_in: FxHashMap<Block, State> = FxHashMap::default();
+        let mut live_in: FxHashMap<Block, LocalState> = FxHashMap::default();
         let mut sources: Vec<Block> = runs().map(|run| run[0].block).collect();
-        for block in self.analysis.facts.live_in(local, cfg) {
+        for block in self.procedure.facts.live_in(local, cfg) {
             let from_outside = self.state_from_outside(local, block);
             live_in.insert(block, from_outside.unwrap_or_default());
-            sources.extend(from_outside.map(|_| block));
+            if from_outside.is_some() {
+                sources.push(block);
+            }
         }
 
-        let mut pending = if live_in.is_empty() { Vec::new() } else { sources };
-        while let Some(block) = pending.pop() {
+        let mut worklist = if live_in.is_empty() { Vec::new() } else { sources };
+        while let Some(block) = worklist.pop() {
             let (before, run) = (live_in.get(&block).copied(), by_block.get(&block).copied());
             let after = self.transfer(local, block, before.unwrap_or_default(), run.unwrap_or_default(), |_, _| {});
             let gains = |next: &Block| live_in.get_mut(next).is_some_and(|state| state.join(&after));
-            pending.extend(self.function.successors(block).filter(gains));
+            worklist.extend(self.function.successors(block).filter(gains));
         }
 
         let (mut error, mut warning) = (None, None);
         for run in runs() {
             let before = live_in.get(&run[0].block).copied().unwrap_or_default();
             self.transfer(local, run[0].block, before, run, |state, read| {
-                error = error.take().or_else(|| self.error(local, state, read, touches));
+                error = error.take().or_else(|| self.error(local, state, read, accesses));
                 warning = warning.take().or_else(|| state.is_unset.then(|| self.maybe_unset(local, state, read)));
             });
         }
@@ -112,20 +114,19 @@ impl Checker<'_> {
     }
 
     /// The state at the procedure's entry and at its return points.
-    fn state_from_outside(&self, local: Local, block: Block) -> Option<State> {
+    fn state_from_outside(&self, local: Local, block: Block) -> Option<LocalState> {
         let function = self.function;
         let is_entry = block == function.entry();
-        let is_return_point =
-            function.root != function.entry() && self.analysis.cfg.predecessors(block) == [function.root];
-        if !is_entry && !is_return_point {
+        let has_return_points = function.root != function.entry();
+        if !is_entry && (!has_return_points || self.procedure.cfg.predecessors(block) != [function.root]) {
             return None;
         }
         Some(match local {
             Local::Register(_) if function.convention == Convention::Cmm => {
-                State { set: Some(function.span), ..State::default() }
+                LocalState { set: Some(function.span), ..LocalState::default() }
             }
-            _ if is_entry => State { is_unset: true, ..State::default() },
-            _ => State { entered: Some(function.blocks[block].terminator.span), ..State::default() },
+            _ if is_entry => LocalState { is_unset: true, ..LocalState::default() },
+            _ => LocalState { entered: Some(function.blocks[block].terminator.span), ..LocalState::default() },
         })
     }
 
@@ -133,31 +134,32 @@ impl Checker<'_> {
         &self,
         local: Local,
         block: Block,
-        mut state: State,
-        run: &[Touch],
-        mut on_read: impl FnMut(&State, Span),
-    ) -> State {
+        mut state: LocalState,
+        run: &[LocalAccess],
+        mut on_read: impl FnMut(&LocalState, Span),
+    ) -> LocalState {
         let mut time = 0;
-        for touch in run {
-            self.pass_calls(local, block, &mut state, time, touch.time);
-            time = touch.time;
-            if !touch.is_write {
-                on_read(&state, touch.span);
+        for access in run {
+            self.pass_calls(local, block, &mut state, time, access.time);
+            time = access.time;
+            if !access.is_write {
+                on_read(&state, access.span);
                 continue;
             }
-            let is_address = touch.bind.is_some_and(|bind| self.moves.is_movable(self.function.insts[bind].args[0]));
-            state = State { set: Some(touch.span), in_stack: is_address.then_some(touch.span), ..State::default() };
+            let is_address = access.bind.is_some_and(|bind| self.moves.is_movable(self.function.insts[bind].args[0]));
+            let set = Some(access.span);
+            state = LocalState { set, in_stack: if is_address { set } else { None }, ..LocalState::default() };
         }
         self.pass_calls(local, block, &mut state, time, u32::MAX);
         state
     }
 
-    fn pass_calls(&self, local: Local, block: Block, state: &mut State, after: u32, before: u32) {
+    fn pass_calls(&self, local: Local, block: Block, state: &mut LocalState, after: u32, before: u32) {
         if let Local::Register(_) = local {
             if let Some(&site) = between(&self.all_calls[block], after, before).last() {
                 let span = self.function.insts[site.inst].span;
                 let destroyed = (site.kind != CallKind::StoredReturn).then_some((span, site));
-                *state = State { set: Some(span), destroyed, ..State::default() };
+                *state = LocalState { set: Some(span), destroyed, ..LocalState::default() };
             }
             return;
         }
@@ -173,11 +175,11 @@ impl Checker<'_> {
         }
     }
 
-    fn error(&self, local: Local, state: &State, read: Span, touches: &[Touch]) -> Option<Diagnostic> {
+    fn error(&self, local: Local, state: &LocalState, read: Span, accesses: &[LocalAccess]) -> Option<Diagnostic> {
         const SAVE_IT: &str = "store it in a slot such as `Sp[4]` before, and load it after";
         const ONLY_REGISTERS: &str = "only `Sp` and the R registers are set at a return point";
         let span_of = |site: CallSite| self.function.insts[site.inst].span;
-        let mut writes = touches.iter().filter(|touch| touch.is_write);
+        let mut writes = accesses.iter().filter(|access| access.is_write);
         let live_into = |definition| {
             Diagnostic::error(read, format!("`{}` is live into a return point", self.name(local)))
                 .label("used here")
@@ -207,11 +209,11 @@ impl Checker<'_> {
             let message = format!("`{}` points into the stack, which this call may move", self.name(local));
             let error =
                 Diagnostic::error(span_of(site), message).related(definition, "set here").related(read, "used here");
-            let error = self.moves.explain(error, &self.function.insts[site.inst]);
+            let error = self.moves.explain(error, self.function.insts[site.inst].cmm_call()?);
             return Some(error.help("compute the address again after the call, or make the procedure `pinned`"));
         }
         // An assignment that a constant condition rules out leaves it at a warning, as in `if (DEBUG) { x = 1; }`.
-        if state.set.is_some() || writes.any(|write| !self.analysis.cfg.is_reachable(write.block)) {
+        if state.set.is_some() || writes.any(|write| !self.procedure.cfg.is_reachable(write.block)) {
             return None;
         }
         let error = Diagnostic::error(read, format!("`{}` is read, but no path has set it", self.name(local)));
@@ -221,7 +223,7 @@ impl Checker<'_> {
         })
     }
 
-    fn maybe_unset(&self, local: Local, state: &State, read: Span) -> Diagnostic {
+    fn maybe_unset(&self, local: Local, state: &LocalState, read: Span) -> Diagnostic {
         let warning =
             Diagnostic::warning(read, format!("`{}` is read, but only some paths have set it", self.name(local)));
         state.set.into_iter().fold(warning, |warning, set| warning.related(set, "set here"))

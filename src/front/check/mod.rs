@@ -1,31 +1,41 @@
-//! The checks that need a procedure's flow or the whole program, made on the first SSA form.
+//! The checks that need a procedure's control flow or the whole program, made on the first SSA form.
 //!
 //! Nothing has been optimised yet, so what is legal never depends on the level.
+//!
+//! | File | |
+//! |---|---|
+//! | `facts`, `services`, `program` | the input: what lowering has recorded, models of the runtime, shared analyses |
+//! | `exits`, `frames` | where each `return` and `jump` goes, and whether `Sp[0]` holds a return address there |
+//! | `results` | how many words each procedure returns, and whether a caller takes more |
+//! | `locals` | reads of variables and registers that are unset, destroyed by a call, or stale |
+//! | `bounds` | which procedures need only a bounded stack, so that calling them cannot move it |
+//! | `escapes`, `stack_moves` | addresses into the stack that outlive a move of it |
+//! | `secrets` | the taint analysis for constant-time code |
 
 mod bounds;
+mod escapes;
+mod exits;
 mod facts;
 mod frames;
-mod lent;
 mod locals;
-mod moves;
+mod program;
 mod results;
 mod secrets;
+mod services;
+mod stack_moves;
 
 pub use bounds::Unbounded;
-pub use facts::{CallKind, Facts, Local, Reserve, WantedResults};
-pub use frames::{MAX_DISTANCE, needs_stored_points};
-pub use lent::Addresses;
-pub use results::Returns;
-pub use secrets::{Handling, Remarks, Start};
-
 use cranelift_entity::SecondaryMap;
+pub use escapes::Addresses;
+pub use facts::{CallKind, Facts, Local, Remarks, Reserve, WantedResults};
+pub use frames::{MAX_DISTANCE, needs_stored_points};
+pub use services::{Handling, Returns, Service, Start};
 
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Function, Inst, InstData, Module, Op, Symbol};
+use self::program::Program;
+use self::stack_moves::StackMoves;
+use crate::base::diagnostic::Diagnostics;
+use crate::ir::{Module, Symbol};
 use crate::target::Target;
-use crate::target::abi::{REGISTER_WORDS, context};
 
 /// What the checks find out for later stages.
 pub struct Findings {
@@ -35,27 +45,8 @@ pub struct Findings {
     pub given_back: Vec<Addresses>,
 }
 
-/// What is promised of one of the runtime's procedures, whose code an object does not have.
-pub struct Service {
-    pub symbol: Symbol,
-    pub returns: Returns,
-    pub handling: Handling,
-    /// It may scan for roots, or let other code run that does.
-    pub may_scan: bool,
-}
-
-/// What several checks need to know of one procedure.
-struct Analysis<'a> {
-    facts: &'a Facts,
-    cfg: Cfg,
-    stack: StackValues,
-    exits: frames::Exits,
-}
-
-/// The position of each procedure in `Module::functions`.
-type Positions = SecondaryMap<Symbol, Option<usize>>;
-
-/// `facts` run parallel to the module's procedures. Decides `Attributes::bounded` and every `CallInfo::bounded`.
+/// `facts` run parallel to the module's procedures. The checks only read the module; afterwards it is marked with
+/// which procedures and calls are bounded, and which values are secret.
 pub fn check_module(
     module: &mut Module,
     facts: &[Facts],
@@ -63,52 +54,27 @@ pub fn check_module(
     target: Target,
     diagnostics: &mut Diagnostics,
 ) -> Findings {
-    let mut positions = Positions::new();
-    let mut analyses = Vec::new();
-    for (position, (function, facts)) in module.functions.iter().zip(facts).enumerate() {
-        positions[function.symbol] = Some(position);
-        let cfg = Cfg::new(function);
-        let stack = StackValues::new(function, &cfg);
-        let exits = frames::Exits::new(function, &cfg, &stack);
-        analyses.push(Analysis { facts, cfg, stack, exits });
+    for function in &mut module.functions {
+        function.attributes.declares_secrets =
+            function.attributes.secret || function.insts.values().any(|inst| inst.op.makes_secret());
     }
-    let returns = results::find(module, &analyses, &positions, services);
-    let unbounded = bounds::decide(module, &analyses, &positions);
-    let given_back = lent::given_back(module, &analyses, &positions);
-    for (position, (function, analysis)) in module.functions.iter().zip(&analyses).enumerate() {
-        results::check(module, analysis.facts, &positions, &returns, diagnostics);
-        if analysis.facts.is_incomplete {
-            continue;
+    let program = Program::new(module, facts, services);
+    let returns = results::find(&program);
+    let unbounded = bounds::find(&program);
+    let given_back = escapes::find(&program);
+    for (procedure, returned) in program.procedures.iter().zip(&given_back) {
+        results::check_calls(&program, procedure, &returns, diagnostics);
+        if !procedure.facts.is_incomplete {
+            let moves = StackMoves { procedure, globals: &module.globals, unbounded: &unbounded, returned };
+            diagnostics.extend(results::check_closing_brace(procedure));
+            locals::check(procedure, &moves, diagnostics);
+            frames::check(procedure, diagnostics);
+            moves.check(diagnostics);
         }
-        let moves = moves::Moves::new(function, analysis, &module.globals, &unbounded, &given_back[position]);
-        check_closing_brace(function, analysis, diagnostics);
-        locals::check(function, analysis, &moves, diagnostics);
-        frames::check(function, analysis, diagnostics);
-        moves.check(diagnostics);
     }
-    secrets::check(module, &analyses, &positions, services, target, diagnostics);
+    let marks = secrets::check(&program, target.core(), diagnostics);
+
+    module.functions.iter_mut().for_each(|function| unbounded.mark(function));
+    module.functions.iter_mut().zip(marks).for_each(|(function, marks)| marks.apply(function, target.core()));
     Findings { unbounded, returns, given_back }
-}
-
-fn check_closing_brace(function: &Function, analysis: &Analysis, diagnostics: &mut Diagnostics) {
-    if let (Some((block, brace)), Some((_, result))) = (analysis.facts.closing_brace, analysis.facts.first_result)
-        && analysis.cfg.is_reachable(block)
-    {
-        diagnostics.push(
-            Diagnostic::error(brace, format!("`{}` can reach its end without returning a value", function.name))
-                .related(result, "it returns one here")
-                .help("end it with a `return`, or with `call panic(...)` if it cannot get here"),
-        );
-    }
-}
-
-/// A block's instructions, in order.
-fn instructions(function: &Function, block: Block) -> impl DoubleEndedIterator<Item = (Inst, &InstData)> {
-    function.blocks[block].insts.iter().map(|&inst| (inst, &function.insts[inst]))
-}
-
-/// Which argument or result word a load or store of the context block passes, if any.
-fn extra_word(function: &Function, inst: &InstData) -> Option<usize> {
-    let offset = usize::try_from(inst.op.access()?.offset.checked_sub(context::EXTRA_WORDS)?).ok()?;
-    (function.definition(inst.args[0])?.op == Op::Context).then_some(REGISTER_WORDS + offset / 4)
 }

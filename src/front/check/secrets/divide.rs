@@ -4,26 +4,35 @@
 //! each one that a division needs is made of 16-bit halves.
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
 
-use super::Remarks;
+use super::flat::FlatProcedure;
+use super::graph::Taint;
+use super::sinks::Leak;
 use crate::ir::{BinaryOp, Block, Builder, Function, Inst, InstData, Op, Value, reciprocal};
-use crate::target::Cpu;
+use crate::target::Core;
 
 /// Whether an instruction is a division by a constant, or a part of one.
-pub fn is_by_constant(function: &Function, remarks: &Remarks, inst: Inst) -> bool {
-    let data = &function.insts[inst];
+pub fn is_by_constant(procedure: &FlatProcedure, inst: Inst) -> bool {
+    let data = &procedure.function.insts[inst];
     match data.op {
-        Op::Binary(BinaryOp::DivU | BinaryOp::DivS) => function.as_constant(data.args[1]).is_some(),
-        _ => remarks.is_in_wide_division(inst),
+        Op::Binary(BinaryOp::DivU | BinaryOp::DivS) => procedure.function.as_constant(data.args[1]).is_some(),
+        _ => procedure.facts.remarks.is_in_wide_division(inst),
     }
 }
 
-/// Replaces the instructions that `is_chosen` holds of, for which `is_by_constant` must hold too.
-pub fn replace(function: &mut Function, order: &[Block], is_chosen: impl Fn(Inst) -> bool, cpu: Cpu) {
+/// The instructions that divide a secret by a constant in variable time.
+pub fn choose(procedure: &FlatProcedure, taint: &Taint, core: &Core) -> FxHashSet<Inst> {
+    let function = procedure.function;
+    let varies = |&inst: &Inst| Leak::of(&function.insts[inst].op, core).is_some() && is_by_constant(procedure, inst);
+    procedure.insts().filter(varies).filter(|&inst| taint.contains(procedure.node(function.result(inst)))).collect()
+}
+
+pub fn replace(function: &mut Function, order: &[Block], chosen: &FxHashSet<Inst>, core: &Core) {
     let mut replacements = SecondaryMap::<Value, Option<Value>>::new();
     for &block in order {
         for inst in std::mem::take(&mut function.blocks[block].insts) {
-            if !is_chosen(inst) {
+            if !chosen.contains(&inst) {
                 function.blocks[block].insts.push(inst);
                 continue;
             }
@@ -31,7 +40,7 @@ pub fn replace(function: &mut Function, order: &[Block], is_chosen: impl Fn(Inst
             args.iter_mut().for_each(|arg| *arg = replacements[*arg].unwrap_or(*arg));
             let ir = &mut Builder::new(function, block, span, exact);
             let new = match (op, ir.as_constant(args[1])) {
-                (Op::Binary(op), Some(divisor)) => vec![quotient(ir, args[0], divisor, op == BinaryOp::DivS, cpu)],
+                (Op::Binary(op), Some(divisor)) => vec![quotient(ir, args[0], divisor, op == BinaryOp::DivS, core)],
                 (Op::MulWide { signed } | Op::MulAccumulate { signed }, _) => long_product(ir, &args, signed).into(),
                 (op, _) => unreachable!("{op:?} is no part of a division by a constant"),
             };
@@ -41,8 +50,8 @@ pub fn replace(function: &mut Function, order: &[Block], is_chosen: impl Fn(Inst
     function.substitute(|value| replacements[value].unwrap_or(value));
 }
 
-fn quotient(ir: &mut Builder, x: Value, divisor: u32, signed: bool, cpu: Cpu) -> Value {
-    let high_product = match cpu.core().slow_multiplier {
+fn quotient(ir: &mut Builder, x: Value, divisor: u32, signed: bool, core: &Core) -> Value {
+    let high_product = match core.slow_multiplier {
         true => |ir: &mut Builder, x, y, signed| long_product(ir, &[x, y], signed)[1],
         false => reciprocal::high_product,
     };
@@ -94,6 +103,7 @@ mod tests {
     use super::*;
     use crate::base::source::Span;
     use crate::ir::{Convention, Globals, eval};
+    use crate::target::Cpu;
 
     const EDGES: [u32; 12] =
         [0, 1, 2, 0xffff, 0x1_0000, 0x1_ffff, 0x7fff_ffff, 1 << 31, 0x8000_0001, 0xdead_beef, 0xffff_0000, u32::MAX];
@@ -109,24 +119,16 @@ mod tests {
     #[test]
     fn every_kind_of_divisor_divides_exactly() {
         with_builder(|ir| {
-            for divisor in (0..400)
-                .chain([1_000_000_007, 1 << 30, 641, 3329, 8_380_417])
-                .flat_map(|d: u32| [d, d.wrapping_neg()])
-                .chain(EDGES)
-            {
+            let magnitudes = (0..400).chain([1_000_000_007, 1 << 30, 641, 3329, 8_380_417]);
+            let cases = [BinaryOp::DivU, BinaryOp::DivS].map(|op| [(op, Cpu::M3), (op, Cpu::M4)]).concat();
+            for divisor in magnitudes.flat_map(|d: u32| [d, d.wrapping_neg()]).chain(EDGES) {
                 let multiples = EDGES.map(|top| top - top.checked_rem(divisor).unwrap_or(0));
                 let multiples = multiples.into_iter().chain(multiples.map(u32::wrapping_neg)).chain(EDGES);
                 for word in multiples.flat_map(|word| [word.wrapping_sub(1), word, word.wrapping_add(1)]) {
-                    for (op, cpu) in
-                        [BinaryOp::DivU, BinaryOp::DivS].into_iter().flat_map(|op| [(op, Cpu::M3), (op, Cpu::M4)])
-                    {
-                        let x = ir.constant(word);
-                        let found = quotient(ir, x, divisor, op == BinaryOp::DivS, cpu);
-                        assert_eq!(
-                            ir.as_constant(found),
-                            Some(eval::binary(op, word, divisor)),
-                            "{op:?} {word} {divisor}"
-                        );
+                    for &(op, cpu) in &cases {
+                        let (x, expected) = (ir.constant(word), eval::binary(op, word, divisor));
+                        let found = quotient(ir, x, divisor, op == BinaryOp::DivS, cpu.core());
+                        assert_eq!(ir.as_constant(found), Some(expected), "{op:?} {word} {divisor}");
                     }
                 }
             }

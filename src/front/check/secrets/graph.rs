@@ -1,233 +1,216 @@
-//! The graph along which secrets flow, and what they reach in it when every return goes back to its own call.
+//! The value-flow graph, and context-sensitive taint propagation over it (Reps, Horwitz and Sagiv, 1995).
 //!
-//! Each input of a procedure has a bit. A node's *sources* are the inputs of its procedure from which a secret comes to
-//! it, and `OWN` if one comes whatever the call. When an output gains an input's bit, every call gets a *summary edge*
-//! from that argument to that result (Reps, Horwitz and Sagiv, 1995). So a helper can serve secret and public callers,
-//! and since a node has only 128 bits to gain, the time is linear in the size of the graph.
+//! Each input of a procedure has a bit. A node's *sources* are the inputs of its procedure through which a secret
+//! reaches it, and `ALWAYS` if one does whoever the caller is. When an output gains an input's bit, every call site
+//! gets a *summary edge* from that argument to that result, so a result is tainted only by its own call's arguments:
+//!
+//! ```text
+//! id(W_ x) { return (x); }      k taints x with bit 0, which reaches the result
+//! (W_ a) = call id(k);          summary edge k -> a, so a is secret
+//! (W_ b) = call id(n);          summary edge n -> b, so b stays public
+//! ```
+//!
+//! A node has only 128 bits to gain, so the time is linear in the size of the graph.
 
 use std::collections::VecDeque;
 
-use cranelift_entity::{EntityRef, SecondaryMap};
+use cranelift_entity::{EntityRef, PrimaryMap};
+use rustc_hash::FxHashMap;
 
-use super::lists::Lists;
-use super::program::Node;
+use super::nodes::{Lists, Node};
+use crate::base::graph::reached;
 use crate::base::source::Span;
 
 type Sources = u128;
 
-const OWN: Sources = 1 << 127;
+const ALWAYS: Sources = 1 << 127;
 
-/// How an edge carries a secret. Each search follows the edges up to some grade.
+/// How an edge carries a secret, from the most to the least certain. A propagation follows the edges up to some grade.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grade {
-    /// In variables, and in the arguments and results of named calls, as the later stages follow it too.
+    /// In variables, and in the arguments and results of direct calls. The later stages follow these edges too.
     Plain,
-    /// In those of a procedure that the runtime starts, or to a return point. A leak along these alone is an error.
+    /// To or from a procedure that the runtime starts, or to a return point. A leak with no weaker edge is an error.
     Direct,
-    /// In results that come by way of a code address, which the optimiser may find out.
+    /// In the results of an indirect call or return, which the optimiser may make direct.
     Indirect,
     /// In memory, or through unseen code.
     Stored,
 }
 
-/// A place that a message shows on a secret's path.
+/// What a message says of an edge on a secret's path.
 #[derive(Clone, Copy)]
-pub struct Hop {
+pub struct Note {
     pub span: Span,
     pub text: &'static str,
     /// The path is shown from here.
-    pub is_origin: bool,
+    is_origin: bool,
 }
 
-/// A call, by its number.
-#[derive(Clone, Copy)]
-pub struct Site(u32);
+pub fn note(span: Span, text: &'static str) -> Option<Note> {
+    Some(Note { span, text, is_origin: false })
+}
+
+pub fn origin(span: Span, text: &'static str) -> Option<Note> {
+    Some(Note { span, text, is_origin: true })
+}
 
 #[derive(Clone, Copy)]
-enum Kind {
-    Within,
+pub struct CallId(u32);
+
+#[derive(Clone, Copy)]
+enum EdgeKind {
+    Local,
     /// To the callee's input with this bit.
-    Enter(u8),
+    Call(u8),
     /// From one of the callee's outputs.
-    Leave(Site),
+    Return(CallId),
 }
 
 #[derive(Clone, Copy)]
 struct Edge {
     to: Node,
-    kind: Kind,
+    kind: EdgeKind,
     grade: Grade,
-    hop: Option<u32>,
+    /// An index into `FlowGraph::notes`.
+    note: Option<u32>,
 }
 
-#[derive(Default)]
-pub struct Graph {
-    node_count: usize,
-    edges: Lists<Node, Edge>,
-    /// Belongs to no call of any procedure, as a block of data does.
-    is_shared: SecondaryMap<Node, bool>,
-    /// For each call, the nodes that it passes, with the bits of the callee's inputs.
-    sites: Vec<Vec<(u8, Node, Grade)>>,
-    hops: Vec<Hop>,
+pub struct FlowGraph {
+    /// A global node, such as a block of data, belongs to no activation of any procedure.
+    is_global: PrimaryMap<Node, bool>,
+    edges: Lists<Edge>,
+    /// For each call, the nodes that it passes, each with the bit of the callee's input.
+    arguments: Vec<Vec<(u8, Node, Grade)>>,
+    notes: Vec<Note>,
 }
 
-impl Graph {
+impl FlowGraph {
     pub fn new(node_count: usize) -> Self {
-        Self { node_count, ..Self::default() }
+        let is_global = (0..node_count).map(|index| index < Node::PREDEFINED).collect();
+        Self { is_global, edges: Lists::new(), arguments: Vec::new(), notes: Vec::new() }
     }
 
     pub fn node(&mut self) -> Node {
-        self.node_count += 1;
-        Node::new(self.node_count - 1)
+        self.is_global.push(false)
     }
 
-    pub fn share(&mut self, node: Node) -> Node {
-        self.is_shared[node] = true;
-        node
+    pub fn global_node(&mut self) -> Node {
+        self.is_global.push(true)
     }
 
-    pub fn shared_node(&mut self) -> Node {
-        let node = self.node();
-        self.share(node)
+    pub fn call(&mut self) -> CallId {
+        self.arguments.push(Vec::new());
+        CallId(self.arguments.len() as u32 - 1)
     }
 
-    pub fn site(&mut self) -> Site {
-        self.sites.push(Vec::new());
-        Site(self.sites.len() as u32 - 1)
+    fn add(&mut self, from: Node, to: Node, kind: EdgeKind, grade: Grade, note: Option<Note>) {
+        self.edges[from].push(Edge { to, kind, grade, note: note.map(|_| self.notes.len() as u32) });
+        self.notes.extend(note);
     }
 
-    fn add(&mut self, from: Node, to: Node, kind: Kind, grade: Grade, hop: Option<Hop>) {
-        let index = hop.map(|_| self.hops.len() as u32);
-        self.hops.extend(hop);
-        self.edges.push(from, Edge { to, kind, grade, hop: index });
+    /// An edge within a procedure, or to or from a global node.
+    pub fn edge(&mut self, from: Node, to: Node, grade: Grade, note: Option<Note>) {
+        self.add(from, to, EdgeKind::Local, grade, note);
     }
 
-    /// An edge within a procedure, or to or from a shared node.
-    pub fn edge(&mut self, from: Node, to: Node, grade: Grade, hop: Option<Hop>) {
-        self.add(from, to, Kind::Within, grade, hop);
+    pub fn call_edge(&mut self, call: CallId, from: Node, (input, bit): (Node, u8), grade: Grade, note: Option<Note>) {
+        self.arguments[call.0 as usize].push((bit, from, grade));
+        self.add(from, input, EdgeKind::Call(bit), grade, note);
     }
 
-    pub fn enter(&mut self, site: Site, from: Node, (input, bit): (Node, u8), grade: Grade, hop: Option<Hop>) {
-        self.sites[site.0 as usize].push((bit, from, grade));
-        self.add(from, input, Kind::Enter(bit), grade, hop);
+    pub fn return_edge(&mut self, call: CallId, output: Node, to: Node, grade: Grade, note: Option<Note>) {
+        self.add(output, to, EdgeKind::Return(call), grade, note);
     }
 
-    pub fn leave(&mut self, site: Site, output: Node, to: Node, grade: Grade, hop: Option<Hop>) {
-        self.add(output, to, Kind::Leave(site), grade, hop);
-    }
-
-    /// What secrets in `seeds` reach.
-    pub fn search(&self, seeds: impl IntoIterator<Item = Node>, grade: Grade) -> Reached {
-        let mut search = Search {
-            graph: self,
-            sources: vec![0; self.node_count],
-            pending: VecDeque::new(),
-            reached: Reached { trails: vec![None; self.node_count], steps: Vec::new() },
-        };
-        // The sources that each node has passed on, and the summary edges.
-        let (mut passed, mut summaries) = (vec![0; self.node_count], Lists::<Node, Edge>::default());
-        for seed in seeds {
-            (search.sources[seed.index()], search.reached.trails[seed.index()]) = (OWN, Some(Trail::default()));
-            search.pending.push_back(seed);
-        }
-        while let Some(node) = search.pending.pop_front() {
-            let sources = search.sources[node.index()];
-            let new = sources & !std::mem::replace(&mut passed[node.index()], sources);
+    /// What secrets in `seeds` reach along edges up to a grade.
+    pub fn propagate(&self, seeds: &[Node], grade: Grade) -> Taint<'_> {
+        let count = self.is_global.len();
+        let (sources, trails) = (vec![0; count], vec![Trail::default(); count]);
+        let mut taint = Taint { graph: self, sources, trails, worklist: seeds.iter().copied().collect() };
+        seeds.iter().for_each(|seed| taint.sources[seed.index()] = ALWAYS);
+        let (mut propagated, mut summaries) = (vec![0; count], FxHashMap::<Node, Vec<Edge>>::default());
+        while let Some(node) = taint.worklist.pop_front() {
+            let sources = taint.sources[node.index()];
+            let new = sources & !std::mem::replace(&mut propagated[node.index()], sources);
             if new == 0 {
                 continue;
             }
-            summaries.get(node).for_each(|edge| search.follow(node, edge, new));
-            for edge in self.edges.get(node).filter(|edge| edge.grade <= grade) {
+            summaries.get(&node).into_iter().flatten().rev().for_each(|edge| taint.follow(node, edge, new));
+            for edge in self.edges[node].iter().rev().filter(|edge| edge.grade <= grade) {
                 match edge.kind {
-                    Kind::Within => search.follow(node, edge, new),
-                    Kind::Enter(bit) => search.follow(node, edge, 1 << bit),
-                    Kind::Leave(site) => {
-                        search.follow(node, edge, new & OWN);
-                        let inputs = self.sites[site.0 as usize].iter();
-                        for &(_, argument, _) in inputs.filter(|input| new >> input.0 & 1 != 0 && input.2 <= grade) {
-                            summaries.push(argument, *edge);
-                            search.follow(argument, edge, search.sources[argument.index()]);
+                    EdgeKind::Local => taint.follow(node, edge, new),
+                    EdgeKind::Call(bit) => taint.follow(node, edge, 1 << bit),
+                    EdgeKind::Return(call) => {
+                        taint.follow(node, edge, new & ALWAYS);
+                        for &(bit, argument, argument_grade) in &self.arguments[call.0 as usize] {
+                            if new >> bit & 1 != 0 && argument_grade <= grade {
+                                summaries.entry(argument).or_default().push(*edge);
+                                taint.follow(argument, edge, taint.sources[argument.index()]);
+                            }
                         }
                     }
                 }
             }
         }
-        search.reached
+        taint
     }
 
-    /// The nodes from which edges up to a grade lead to any of `ends`, whichever call they return to.
-    pub fn leading_to(&self, ends: Vec<Node>, grade: Grade) -> SecondaryMap<Node, bool> {
-        let (mut leads, mut pending) = (SecondaryMap::new(), ends);
-        let mut reversed = Lists::default();
-        for from in (0..if pending.is_empty() { 0 } else { self.node_count }).map(Node::new) {
-            self.edges.get(from).filter(|edge| edge.grade <= grade).for_each(|edge| reversed.push(edge.to, from));
-        }
-        while let Some(node) = pending.pop() {
-            if !std::mem::replace(&mut leads[node], true) {
-                pending.extend(reversed.get(node));
+    /// The context-insensitive backward slice: the nodes from which edges up to a grade lead to any of `ends`.
+    pub fn backward_slice(&self, ends: &[Node], grade: Grade) -> Vec<bool> {
+        let mut reversed = Lists::new();
+        if !ends.is_empty() {
+            for (from, edges) in self.edges.iter() {
+                edges.iter().filter(|edge| edge.grade <= grade).for_each(|edge| reversed[edge.to].push(from.index()));
             }
         }
-        leads
-    }
-
-    /// The origin of the first secret that came to a node, and up to `most` of the last hops on its way.
-    pub fn path(&self, reached: &Reached, node: Node, most: usize) -> Vec<Hop> {
-        let trail = reached.trails[node.index()].unwrap_or_default();
-        let step = |index: Option<u32>| index.map(|index| reached.steps[index as usize]);
-        let last = std::iter::successors(step(trail.last), |&(_, before)| step(before)).map(|(hop, _)| hop);
-        let mut path: Vec<Hop> = last.take(most).chain(trail.origin).map(|hop| self.hops[hop as usize]).collect();
-        path.reverse();
-        path
+        reached(self.is_global.len(), ends.iter().map(|end| end.index()), |to| reversed[Node::new(to)].clone())
     }
 }
 
+/// The path by which a node was first tainted, as indices into `FlowGraph::notes`.
 #[derive(Clone, Copy, Default)]
 struct Trail {
-    /// An index into `Graph::hops`.
     origin: Option<u32>,
-    /// An index into `Reached::steps`.
-    last: Option<u32>,
+    /// The last note after the origin, and the node whose trail has the ones before it.
+    last: Option<(u32, Node)>,
 }
 
-/// The nodes that hold a secret in some call of their procedure.
-pub struct Reached {
-    trails: Vec<Option<Trail>>,
-    /// A hop, and the step before it.
-    steps: Vec<(u32, Option<u32>)>,
-}
-
-impl Reached {
-    pub fn contains(&self, node: Node) -> bool {
-        self.trails[node.index()].is_some()
-    }
-}
-
-struct Search<'a> {
-    graph: &'a Graph,
+/// The nodes that hold a secret in some activation of their procedure.
+pub struct Taint<'a> {
+    graph: &'a FlowGraph,
     sources: Vec<Sources>,
-    pending: VecDeque<Node>,
-    reached: Reached,
+    trails: Vec<Trail>,
+    worklist: VecDeque<Node>,
 }
 
-impl Search<'_> {
+impl Taint<'_> {
+    pub fn contains(&self, node: Node) -> bool {
+        self.sources[node.index()] != 0
+    }
+
+    /// The origin of the first secret that came to a node, and up to `most` of the last notes on its way.
+    pub fn path(&self, node: Node, most: usize) -> Vec<Note> {
+        let trail = self.trails[node.index()];
+        let backwards = std::iter::successors(trail.last, |&(_, before)| self.trails[before.index()].last);
+        let notes: Vec<u32> = backwards.map(|(note, _)| note).take(most).chain(trail.origin).collect();
+        notes.iter().rev().map(|&note| self.graph.notes[note as usize]).collect()
+    }
+
     fn follow(&mut self, from: Node, edge: &Edge, sources: Sources) {
-        let sources = if sources != 0 && self.graph.is_shared[edge.to] { OWN } else { sources };
-        let known = &mut self.sources[edge.to.index()];
-        if sources & !*known == 0 {
+        let sources = if sources != 0 && self.graph.is_global[edge.to] { ALWAYS } else { sources };
+        if sources & !self.sources[edge.to.index()] == 0 {
             return;
         }
-        *known |= sources;
-        self.pending.push_back(edge.to);
-        let Reached { trails, steps } = &mut self.reached;
-        if let (Some(trail), None) = (trails[from.index()], trails[edge.to.index()]) {
-            trails[edge.to.index()] = Some(match edge.hop {
+        if !self.contains(edge.to) {
+            let trail = self.trails[from.index()];
+            self.trails[edge.to.index()] = match edge.note {
                 None => trail,
-                Some(hop) if self.graph.hops[hop as usize].is_origin => Trail { origin: Some(hop), last: None },
-                Some(hop) => {
-                    steps.push((hop, trail.last));
-                    Trail { last: Some(steps.len() as u32 - 1), ..trail }
-                }
-            });
+                Some(note) if self.graph.notes[note as usize].is_origin => Trail { origin: Some(note), last: None },
+                Some(note) => Trail { last: Some((note, from)), ..trail },
+            };
         }
+        self.sources[edge.to.index()] |= sources;
+        self.worklist.push_back(edge.to);
     }
 }

@@ -1,63 +1,74 @@
-//! Writes what the check has found into the code, for the back end and for the check of the machine code.
+//! Writes the result of the taint analysis into the IR, as marks on values.
 //!
-//! Those follow only registers and direct calls. So each secret that comes from memory or from unseen code is marked
-//! where it appears, and secrecy is ended wherever they would otherwise find a leak that this check lets pass:
+//! The back end and the check of the machine code must know which values are secret too, but they follow secrets only
+//! through registers and direct calls. So wherever a secret comes from memory or from any other call, it is marked
+//! where it appears: a load gets `Access::secret`, and any other value a `Classify`.
+//!
+//! ```text
+//! W_[cell] = k;          store [@cell], k
+//! W_ x = W_[cell];       x = load [@cell] secret
+//! ```
+//!
+//! To the check of the machine code any leak is an internal error, so it must find none that this check has let pass:
 //!
 //! - A secret that leads to a warning is not marked.
-//! - A mark holds for every call of its procedure, so a public caller's results are declassified.
-//! - The arguments of an indirect call are declassified, since the optimiser may find out its target.
+//! - A mark in a helper holds for all its callers. Where one of them passes only public data, its results get a
+//!   `Declassify`.
+//! - The secret arguments of an indirect call get a `Declassify`, since the optimiser may make the call direct.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::flows::Flows;
-use super::graph::{Grade, Reached};
-use super::program::{Call, Callee, Node, Place, Procedure, Program};
+use super::divide;
+use super::flat::{CallTarget, FlatProgram, Location};
+use super::graph::{FlowGraph, Grade};
+use super::nodes::Node;
 use crate::base::source::Span;
-use crate::front::check::instructions;
-use crate::ir::{Block, Function, Op, Value, Values};
+use crate::ir::{Block, Function, Inst, InstData, Op, Terminator, Value, Values};
+use crate::target::Core;
 
 /// The changes to one procedure.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Marks {
     secret_loads: FxHashSet<Value>,
-    /// `Classify` or `Declassify`, for results of calls and for parameters.
+    /// The results and parameters that are to come from a `Classify` or a `Declassify`.
     copies: FxHashMap<Value, Op>,
-    hidden_arguments: FxHashSet<(Place, Value)>,
+    declassified_arguments: FxHashSet<(Location, Value)>,
+    pub(super) divisions: FxHashSet<Inst>,
 }
 
-pub fn choose(program: &Program, flows: &Flows, direct: &Reached, secret: &Reached) -> Vec<Marks> {
-    let leaks = flows.sinks.iter().map(|sink| sink.node).filter(|&node| secret.contains(node));
-    let leads_to_warning = flows.graph.leading_to(leaks.collect(), Grade::Indirect);
-    let is_kept = |node: Node| direct.contains(node) || secret.contains(node) && !leads_to_warning[node];
-    let mut all: Vec<Marks> = program.procedures.iter().map(|_| Marks::default()).collect();
-
+/// `stays_secret` says which nodes the later stages are to take for secret.
+pub fn choose(program: &FlatProgram, graph: &FlowGraph, stays_secret: impl Fn(Node) -> bool) -> Vec<Marks> {
+    let mut all = vec![Marks::default(); program.procedures.len()];
     let mut seeds = Vec::new();
-    for (position, procedure) in program.procedures.iter().enumerate() {
-        let kept = |nodes: &[Node]| -> Vec<Value> {
-            nodes.iter().filter(|&&node| is_kept(node)).filter_map(|&node| procedure.value(node)).collect()
-        };
-        for (_, inst) in procedure.analysis.cfg.order.iter().flat_map(|&block| instructions(procedure.function, block))
-        {
+    for procedure in &program.procedures {
+        let marks = &mut all[procedure.position];
+        let secrets = |nodes: &[Node]| procedure.values(nodes.iter().copied().filter(|&node| stays_secret(node)));
+        for inst in procedure.function.cfg().insts(procedure.function) {
             let results = procedure.nodes(&inst.results);
-            match inst.op {
-                Op::Load(_) | Op::XLoad(_) => all[position].secret_loads.extend(kept(&results)),
-                Op::Atomic(..) => all[position].classify(kept(&results)),
-                Op::Classify => seeds.extend(results),
-                _ => {}
+            if inst.op.is_load() {
+                marks.secret_loads.extend(secrets(&results));
+            } else if let Op::Atomic(..) = inst.op {
+                marks.mark(secrets(&results), Op::Classify);
+            } else if inst.op == Op::Classify {
+                seeds.extend(results);
             }
         }
-        all[position].classify(kept(&point_parameters(procedure)));
-        for call in procedure.calls().filter(|call| !is_plain(program, call)) {
-            all[position].classify(kept(&call.results));
-            if !matches!(call.callee, Callee::Unseen { is_indirect: false, .. }) {
-                all[position].hidden_arguments.extend(kept(&call.args).into_iter().map(|value| (call.place, value)));
+        procedure.return_point_words().for_each(|params| marks.mark(secrets(&params), Op::Classify));
+        for call in procedure.calls() {
+            match call.target {
+                CallTarget::Known(callee, Grade::Plain) if !program.procedures[callee].is_runtime() => continue,
+                CallTarget::Known(callee, grade) if grade != Grade::Plain => {
+                    let started = &program.procedures[callee];
+                    let param = started.params.iter().copied().take(1).filter(|&param| stays_secret(param));
+                    all[callee].mark(started.values(param), Op::Classify);
+                }
+                _ => {}
             }
-            if let Callee::Started { position, .. } = call.callee {
-                let started = &program.procedures[position];
-                all[position].classify(
-                    started.params.first().filter(|&&first| is_kept(first)).and_then(|&first| started.value(first)),
-                );
+            let marks = &mut all[procedure.position];
+            marks.mark(secrets(&call.results), Op::Classify);
+            if !matches!(call.target, CallTarget::Unseen { is_indirect: false, .. }) {
+                marks.declassified_arguments.extend(secrets(&call.args).iter().map(|&arg| (call.location, arg)));
             }
         }
     }
@@ -65,81 +76,68 @@ pub fn choose(program: &Program, flows: &Flows, direct: &Reached, secret: &Reach
         seeds.extend(marks.secret_loads.iter().chain(marks.copies.keys()).map(|&value| procedure.node(value)));
     }
 
-    // A named callee may get its results from an unseen one by a jump, where no mark can stand.
-    let seen = flows.graph.search(seeds.iter().copied(), Grade::Plain);
+    // A direct callee may get its results from a jump to unseen code. No mark can follow a jump, so the caller has it.
+    let followed = graph.propagate(&seeds, Grade::Plain);
     for (procedure, marks) in program.procedures.iter().zip(&mut all) {
-        for &result in procedure.calls().flat_map(|call| &call.results) {
-            if let (true, false, Some(value)) = (is_kept(result), seen.contains(result), procedure.value(result)) {
-                marks.classify([value]);
-                seeds.push(result);
-            }
-        }
+        let results = procedure.calls().flat_map(|call| call.results.clone());
+        let missed = procedure.values(results.filter(|&it| stays_secret(it) && !followed.contains(it)));
+        seeds.extend(procedure.nodes(&missed));
+        marks.mark(missed, Op::Classify);
     }
 
-    let visible = flows.graph.search(seeds, Grade::Indirect);
+    // What the later stages could find to be secret, even after optimisation, though it is not to be.
+    let visible = graph.propagate(&seeds, Grade::Indirect);
     for (procedure, marks) in program.procedures.iter().zip(&mut all) {
-        let arrivals = procedure.calls().flat_map(|call| call.results.clone()).chain(point_parameters(procedure));
-        let public = arrivals.filter(|&node| visible.contains(node) && !is_kept(node));
-        marks.copies.extend(public.filter_map(|node| Some((procedure.value(node)?, Op::Declassify))));
+        let incoming =
+            procedure.calls().map(|call| call.results.clone()).chain(procedure.return_point_words()).flatten();
+        marks.mark(procedure.values(incoming.filter(|&it| visible.contains(it) && !stays_secret(it))), Op::Declassify);
     }
     all
 }
 
-/// Whether the later stages see this call as the check does.
-fn is_plain(program: &Program, call: &Call) -> bool {
-    matches!(call.callee, Callee::Named(position) if !program.procedures[position].function.attributes.runtime)
-}
-
-fn point_parameters(procedure: &Procedure) -> Vec<Node> {
-    let function = procedure.function;
-    function.return_points().flat_map(|point| procedure.nodes(&function.blocks[point].params[1..])).collect()
-}
-
 impl Marks {
-    fn classify(&mut self, values: impl IntoIterator<Item = Value>) {
-        self.copies.extend(values.into_iter().map(|value| (value, Op::Classify)));
+    fn mark(&mut self, values: Vec<Value>, op: Op) {
+        self.copies.extend(values.into_iter().map(|value| (value, op.clone())));
     }
 
-    pub fn apply(&self, function: &mut Function, order: &[Block]) {
+    pub fn apply(&self, function: &mut Function, core: &Core) {
+        let order = &function.cfg().order;
         for &block in order {
             let insts = std::mem::take(&mut function.blocks[block].insts);
-            for index in 0..function.blocks[block].params.len() {
-                let param = function.blocks[block].params[index];
-                function.blocks[block].params[index] = self.copy(function, block, param, function.span);
-            }
+            let params = function.blocks[block].params.clone().into_iter();
+            function.blocks[block].params = params.map(|it| self.copy(function, block, it, function.span)).collect();
             for inst in insts {
-                let (args, span) = (function.insts[inst].args.clone(), function.insts[inst].span);
-                function.insts[inst].args = self.hide(function, block, Place::Inst(inst), args, span);
+                let InstData { args, results, span, .. } = function.insts[inst].clone();
+                function.insts[inst].args = self.declassify(function, block, Location::Inst(inst), args, span);
                 function.blocks[block].insts.push(inst);
-                for index in 0..function.insts[inst].results.len() {
-                    let result = function.insts[inst].results[index];
-                    function.insts[inst].results[index] = self.copy(function, block, result, span);
-                }
-                let data = &mut function.insts[inst];
-                if let Some(access) = data.op.access_mut() {
-                    access.secret = data.results.iter().any(|result| self.secret_loads.contains(result));
+                function.insts[inst].results = results.iter().map(|&it| self.copy(function, block, it, span)).collect();
+                if let Some(access) = function.insts[inst].op.access_mut() {
+                    access.secret = results.iter().any(|result| self.secret_loads.contains(result));
                     access.public = false;
                 }
             }
-            let exit = &function.blocks[block].terminator;
-            let (args, span) = (exit.args.clone(), exit.span);
-            function.blocks[block].terminator.args = self.hide(function, block, Place::Exit(block), args, span);
+            let Terminator { args, span, .. } = &function.blocks[block].terminator;
+            let args = self.declassify(function, block, Location::Exit(block), args.clone(), *span);
+            function.blocks[block].terminator.args = args;
         }
-        drop_needless_marks(function, order);
+        drop_redundant_marks(function, order);
+        if !self.divisions.is_empty() {
+            divide::replace(function, order, &self.divisions, core);
+        }
     }
 
-    /// Makes a value the marked copy of a new one, if it is to be marked, and gives the one to define in its place.
+    /// If a value is to be marked, makes it the marked copy of a new one. Gives the one to define in its place.
     fn copy(&self, function: &mut Function, block: Block, value: Value, span: Span) -> Value {
-        let Some(op) = self.copies.get(&value) else { return value };
-        function.define_through(block, op.clone(), value, span)
+        self.copies.get(&value).map_or(value, |op| function.define_through(block, op.clone(), value, span))
     }
 
-    fn hide(&self, function: &mut Function, block: Block, place: Place, mut args: Values, span: Span) -> Values {
-        let roots = match place {
-            Place::Inst(inst) => function.insts[inst].op.call_info().map_or(0, |info| info.roots.into()),
-            Place::Exit(_) => 0,
+    /// Gives a call's operands, with a declassified copy for each argument that is to have one. Roots are no arguments.
+    fn declassify(&self, function: &mut Function, block: Block, at: Location, mut args: Values, span: Span) -> Values {
+        let roots = match at {
+            Location::Inst(inst) => function.insts[inst].roots().count(),
+            Location::Exit(_) => 0,
         };
-        for arg in args.iter_mut().rev().skip(roots).filter(|arg| self.hidden_arguments.contains(&(place, **arg))) {
+        for arg in args.iter_mut().rev().skip(roots).filter(|arg| self.declassified_arguments.contains(&(at, **arg))) {
             let mark = function.append(block, Op::Declassify, &[*arg], 1, span);
             *arg = function.result(mark);
         }
@@ -147,15 +145,16 @@ impl Marks {
     }
 }
 
-/// Assigning a secret to a secret variable changes nothing, and the mark would stand in the way of patterns.
-fn drop_needless_marks(function: &mut Function, order: &[Block]) {
+/// Bypasses each `Classify` of a value that is secret already, which would only hide patterns from the optimiser.
+fn drop_redundant_marks(function: &mut Function, order: &[Block]) {
     let mut is_secret = SecondaryMap::<Value, bool>::new();
     let mut replacements = SecondaryMap::<Value, Option<Value>>::new();
     for &block in order {
-        for (_, inst) in instructions(function, block) {
-            let follows = inst.op.is_pure() && inst.op != Op::Declassify && inst.args.iter().any(|&arg| is_secret[arg]);
-            inst.results.iter().for_each(|&result| is_secret[result] = follows || inst.op.makes_secret());
-            if follows && inst.op == Op::Classify {
+        for inst in function.body(block) {
+            let inherits =
+                inst.op.is_pure() && inst.op != Op::Declassify && inst.args.iter().any(|&arg| is_secret[arg]);
+            inst.results.iter().for_each(|&result| is_secret[result] = inherits || inst.op.makes_secret());
+            if inherits && inst.op == Op::Classify {
                 replacements[inst.results[0]] = replacements[inst.args[0]].or(Some(inst.args[0]));
             }
         }

@@ -1,16 +1,19 @@
-//! The places that a secret may not reach, and the messages about those that one does.
+//! The sinks of the taint analysis, which no secret may reach, and the messages about those that one does.
 
 use rustc_hash::FxHashSet;
 
-use super::graph::{Graph, Reached};
-use super::program::Node;
+use super::graph::Taint;
+use super::nodes::Node;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::ir::{BinaryOp, FloatOp, Op, Precision};
-use crate::target::Cpu;
+use crate::target::Core;
 
 /// The most places that a message shows between a secret's origin and its leak.
-const MOST_HOPS: usize = 6;
+const MOST_NOTES: usize = 6;
+
+/// The origin of a secret that is read by what a `secret` procedure calls.
+pub const PRESUMED: &str = "memory is secret in all that a `secret` procedure reaches";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Leak {
@@ -26,7 +29,7 @@ pub enum Leak {
     Routine,
     RuntimeCall,
     PublicMemory,
-    /// An argument of code that the check cannot see, or memory that such an argument leads to.
+    /// An argument of code that the check cannot see, or the memory that such an argument points to.
     Unseen(Receiver),
     UnseenByAddress(Receiver),
 }
@@ -46,25 +49,28 @@ pub struct Sink {
 }
 
 impl Leak {
-    /// What an operation gives away of its operands on a core.
-    pub fn of(op: &Op, cpu: Cpu) -> Option<Leak> {
+    /// How an operation's time depends on all its operands, if it does on this core.
+    pub fn of(op: &Op, core: &Core) -> Option<Leak> {
+        use FloatOp::{Div, Resize, Sqrt};
         match op {
-            Op::Binary(BinaryOp::DivU | BinaryOp::DivS) | Op::Float(FloatOp::Div | FloatOp::Sqrt, _) => {
-                Some(Leak::Division)
-            }
-            Op::MulWide { .. } | Op::MulAccumulate { .. } if cpu.core().slow_multiplier => {
-                Some(Leak::LongMultiplication)
-            }
-            Op::Intrinsic(intrinsic) if intrinsic.row().record.time.varies_on(cpu.core()) => Some(Leak::Routine),
-            Op::Float(_, Precision::Double) | Op::Float(FloatOp::Resize, _) if cpu.core().variable_time_doubles => {
+            Op::Binary(BinaryOp::DivU | BinaryOp::DivS) | Op::Float(Div | Sqrt, _) => Some(Leak::Division),
+            Op::MulWide { .. } | Op::MulAccumulate { .. } if core.slow_multiplier => Some(Leak::LongMultiplication),
+            Op::Intrinsic(intrinsic) if intrinsic.row().record.time.varies_on(core) => Some(Leak::Routine),
+            Op::Float(_, Precision::Double) | Op::Float(Resize, _) if core.variable_time_doubles => {
                 Some(Leak::DoubleArithmetic)
             }
-            _ => None,
+            Op::Binary(_) | Op::Unary(_) | Op::Compare(_) | Op::Select | Op::AddCarry | Op::SubBorrow => None,
+            Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::Intrinsic(_) | Op::Float(..) => None,
+            Op::Context | Op::EntryStack | Op::InStack | Op::Claim(_) | Op::ReturnAddress | Op::StackCheck => None,
+            Op::Classify | Op::Declassify | Op::Bind { .. } => None,
+            // `value_flow` makes sinks of some of their operands.
+            Op::Load(_) | Op::Store(_) | Op::XLoad(_) | Op::XStore(_) | Op::Atomic(..) | Op::System(_) => None,
+            Op::SetSp | Op::Call(_) | Op::XCall(..) | Op::LeafCall | Op::CCall(_) => None,
         }
     }
 
-    /// Whether a secret that comes to it directly is an error.
-    fn is_refused(self) -> bool {
+    /// The others are only warnings, however the secret comes to them.
+    pub fn can_be_error(self) -> bool {
         !matches!(self, Leak::DoubleArithmetic | Leak::Unseen(_) | Leak::UnseenByAddress(_))
     }
 
@@ -107,36 +113,23 @@ impl Leak {
     }
 }
 
-/// An error for each place that a secret reaches directly and may not.
-pub fn errors(sinks: &[Sink], graph: &Graph, direct: &Reached) -> Vec<Diagnostic> {
-    let refused = sinks.iter().filter(|sink| sink.leak.is_refused());
-    messages(refused, graph, direct, |sink| Diagnostic::error(sink.span, sink.leak.message()))
-}
-
-pub fn warnings(sinks: &[Sink], graph: &Graph, secret: &Reached) -> Vec<Diagnostic> {
-    messages(sinks.iter(), graph, secret, |sink| Diagnostic::warning(sink.span, sink.leak.message()))
-}
-
-fn messages<'a>(
+/// One message, which `begin` makes an error or a warning, for each place in the source where a sink is tainted.
+pub fn report<'a>(
     sinks: impl Iterator<Item = &'a Sink>,
-    graph: &Graph,
-    reached: &Reached,
-    begin: impl Fn(&Sink) -> Diagnostic,
+    taint: &Taint,
+    begin: fn(Span, String) -> Diagnostic,
 ) -> Vec<Diagnostic> {
-    let mut places = FxHashSet::default();
     let describe = |sink: &Sink| {
-        let mut message = begin(sink).help(sink.leak.help());
-        let path = graph.path(reached, sink.node, MOST_HOPS);
+        let mut message = begin(sink.span, sink.leak.message()).help(sink.leak.help());
+        let path = taint.path(sink.node, MOST_NOTES);
         let mut shown = FxHashSet::from_iter([sink.span]);
-        let hops = path.iter().filter(|hop| shown.insert(hop.span));
-        message.related.extend(hops.map(|hop| (hop.span, hop.text.to_owned())));
+        let notes = path.iter().filter(|note| shown.insert(note.span));
+        message.related.extend(notes.map(|note| (note.span, note.text.to_owned())));
         if path.first().is_some_and(|origin| origin.text == PRESUMED) {
             message = message.help("read what is not secret with `%public W_[...]`");
         }
         message
     };
-    sinks.filter(|sink| reached.contains(sink.node) && places.insert(sink.span)).map(describe).collect()
+    let mut reported = FxHashSet::default();
+    sinks.filter(|sink| taint.contains(sink.node) && reported.insert(sink.span)).map(describe).collect()
 }
-
-/// Said of a call in a `secret` procedure.
-pub const PRESUMED: &str = "memory is secret in all that a `secret` procedure reaches";

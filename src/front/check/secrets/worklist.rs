@@ -1,56 +1,56 @@
-//! Repeats the steps of a program until what is known of its values stays the same.
+//! The worklist of the flow-insensitive analyses: a statement is applied again whenever a node that it reads changes.
 
 use std::collections::VecDeque;
 
-use super::lists::Lists;
-use super::program::{Node, Program, Step};
+use smallvec::smallvec;
 
-pub struct Worklist {
-    /// Each step, by its procedure and its index there.
-    steps: Vec<(u32, u32)>,
-    /// The steps that read each node.
-    readers: Lists<Node, u32>,
+use super::flat::{FlatProcedure, FlatProgram, Statement};
+use super::nodes::{Lists, Node};
+
+#[derive(Clone)]
+pub struct Worklist<'a> {
+    statements: Vec<(&'a FlatProcedure<'a>, &'a Statement)>,
+    /// For each node, the indices of the statements that read it.
+    readers: Lists<u32>,
+    queue: VecDeque<u32>,
+    is_queued: Vec<bool>,
 }
 
-impl Worklist {
-    pub fn new(program: &Program) -> Self {
-        let (mut steps, mut readers) = (Vec::new(), Lists::default());
-        // The runtime's addresses are its own business.
-        let procedures = (0..).zip(&program.procedures).filter(|(_, procedure)| !procedure.function.attributes.runtime);
-        for (position, procedure) in procedures {
-            for (index, step) in (0..).zip(&procedure.steps) {
-                let read = match step {
-                    Step::Copy { from, .. } => vec![*from],
-                    Step::Inst(inst) => procedure.nodes(&procedure.function.insts[*inst].args),
-                    Step::Call(call) => {
-                        let callee = call.entered().map(|callee| &program.procedures[callee]);
-                        let results =
-                            callee.into_iter().flat_map(|callee| callee.results.iter().take(call.results.len()));
-                        call.args.iter().chain(results).copied().chain(callee.map(|callee| callee.escaped)).collect()
-                    }
-                    Step::Leave { words, .. } => words.clone(),
-                    Step::Branch(_) => continue,
+impl<'a> Worklist<'a> {
+    /// Starts with every statement outside the runtime, whose pointers are not analysed.
+    pub fn new(program: &'a FlatProgram) -> Self {
+        let (mut statements, mut readers) = (Vec::new(), Lists::new());
+        for procedure in program.procedures.iter().filter(|procedure| !procedure.is_runtime()) {
+            for statement in &procedure.statements {
+                let read = match statement {
+                    Statement::Copy { from, .. } => smallvec![*from],
+                    Statement::Inst(inst) => procedure.nodes(&procedure.function.insts[*inst].args),
+                    Statement::Call(call) => match call.known_callee().map(|callee| &program.procedures[callee]) {
+                        Some(callee) => {
+                            let results = callee.results.iter().take(call.results.len());
+                            call.args.iter().chain(results).chain([&callee.escaped]).copied().collect()
+                        }
+                        None => call.args.clone(),
+                    },
+                    Statement::Exit { words, .. } => words.clone(),
+                    Statement::Branch(_) => continue,
                 };
-                read.into_iter().for_each(|node| readers.push(node, steps.len() as u32));
-                steps.push((position, index));
+                read.into_iter().for_each(|node| readers[node].push(statements.len() as u32));
+                statements.push((procedure, statement));
             }
         }
-        Self { steps, readers }
+        let count = statements.len();
+        Self { statements, readers, queue: (0..count as u32).collect(), is_queued: vec![true; count] }
     }
 
-    /// `apply` takes a step with its procedure's position, and lists the nodes of which it has learnt more.
-    pub fn run(&self, program: &Program, mut apply: impl FnMut(usize, &Step, &mut Vec<Node>)) {
-        let mut pending: VecDeque<u32> = (0..self.steps.len() as u32).collect();
-        let (mut is_pending, mut changed) = (vec![true; self.steps.len()], Vec::new());
-        while let Some(next) = pending.pop_front() {
-            is_pending[next as usize] = false;
-            let (position, index) = self.steps[next as usize];
-            apply(position as usize, &program.procedures[position as usize].steps[index as usize], &mut changed);
-            for &reader in changed.drain(..).flat_map(|node| self.readers.get(node)) {
-                if !std::mem::replace(&mut is_pending[reader as usize], true) {
-                    pending.push_back(reader);
-                }
-            }
-        }
+    pub fn pop(&mut self) -> Option<(&'a FlatProcedure<'a>, &'a Statement)> {
+        let next = self.queue.pop_front()? as usize;
+        self.is_queued[next] = false;
+        Some(self.statements[next])
+    }
+
+    pub fn push_readers(&mut self, node: Node) {
+        let is_new = |&&reader: &&u32| !std::mem::replace(&mut self.is_queued[reader as usize], true);
+        self.queue.extend(self.readers[node].iter().rev().filter(is_new));
     }
 }

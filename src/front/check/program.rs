@@ -1,0 +1,60 @@
+//! The module as the checks see it: each procedure with its facts and the analyses that several checks need.
+
+use std::sync::Arc;
+
+use cranelift_entity::SecondaryMap;
+
+use super::exits::Exits;
+use super::facts::Facts;
+use super::services::Service;
+use crate::ir::cfg::Cfg;
+use crate::ir::stack_values::StackValues;
+use crate::ir::{Function, InstData, Module, Op, Symbol};
+use crate::target::abi::{REGISTER_WORDS, context};
+
+pub struct Program<'a> {
+    pub module: &'a Module,
+    pub procedures: Vec<Procedure<'a>>,
+    pub positions: SecondaryMap<Symbol, Option<usize>>,
+    pub services: SecondaryMap<Symbol, Option<&'a Service>>,
+}
+
+pub struct Procedure<'a> {
+    pub function: &'a Function,
+    pub facts: &'a Facts,
+    pub cfg: Arc<Cfg>,
+    pub stack: Arc<StackValues>,
+    pub exits: Exits,
+}
+
+impl<'a> Program<'a> {
+    pub fn new(module: &'a Module, facts: &'a [Facts], promised: &'a [Service]) -> Self {
+        let analyse = |(function, facts): (&'a Function, _)| {
+            let (cfg, stack) = (function.cfg(), function.stack_values());
+            Procedure { function, facts, cfg, stack, exits: Exits::new(function) }
+        };
+        let procedures = module.functions.iter().zip(facts).map(analyse).collect();
+        let mut services = SecondaryMap::new();
+        promised.iter().for_each(|service| services[service.symbol] = Some(service));
+        Self { module, procedures, positions: module.positions(), services }
+    }
+
+    /// The position of a procedure that is not the runtime's. An object lacks the runtime's code, and an image is
+    /// judged as an object would be.
+    pub fn own_position(&self, symbol: Symbol) -> Option<usize> {
+        self.positions[symbol].filter(|&position| !self.module.functions[position].attributes.runtime)
+    }
+}
+
+/// Arguments and results past the tenth are *extra words*, which travel in the context block. Lowering stores and loads
+/// them in order, in the block of their call. This gives the index of the one that an instruction accesses, if any.
+pub fn extra_word(function: &Function, inst: &InstData) -> Option<usize> {
+    let offset = usize::try_from(inst.op.access()?.offset.checked_sub(context::EXTRA_WORDS)?).ok()?;
+    (function.definition(inst.args[0])?.op == Op::Context).then_some(offset / 4)
+}
+
+/// All the words of a call or a return: those in registers and, if these are full, the extra ones.
+pub fn with_extra<T: Copy, Words: FromIterator<T>>(registers: impl ExactSizeIterator<Item = T>, extra: &[T]) -> Words {
+    let extra = if registers.len() == REGISTER_WORDS { extra } else { &[] };
+    registers.chain(extra.iter().copied()).collect()
+}
