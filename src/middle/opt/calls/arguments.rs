@@ -16,7 +16,7 @@ use crate::target::abi::REGISTER_WORDS;
 
 /// What the calls pass for one parameter.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Argument {
+enum ArgumentValue {
     #[default]
     Unseen,
     Always(ValueDef),
@@ -25,7 +25,7 @@ enum Argument {
 
 pub fn propagate_arguments(module: &mut Module, _: &Options) {
     let procedures = ProcedureUses::new(module);
-    let mut passed = SecondaryMap::<Symbol, [Argument; REGISTER_WORDS]>::new();
+    let mut passed = SecondaryMap::<Symbol, [ArgumentValue; REGISTER_WORDS]>::new();
     module.functions.iter().for_each(|function| note_arguments(function, &mut passed));
 
     let mut is_dead = SecondaryMap::<Symbol, [bool; REGISTER_WORDS]>::new();
@@ -34,7 +34,7 @@ pub fn propagate_arguments(module: &mut Module, _: &Options) {
         let mut replacements = Replacements::default();
         let params = function.blocks[function.entry()].params.clone();
         for (word, &param) in params[1..].iter().enumerate() {
-            if let Argument::Always(def) = passed[function.symbol][word] {
+            if let ArgumentValue::Always(def) = passed[function.symbol][word] {
                 let constant = function.immediate(def);
                 replacements.set(function, param, constant);
             }
@@ -53,18 +53,18 @@ pub fn propagate_arguments(module: &mut Module, _: &Options) {
     }
 }
 
-fn note_arguments(function: &Function, passed: &mut SecondaryMap<Symbol, [Argument; REGISTER_WORDS]>) {
+fn note_arguments(function: &Function, passed: &mut SecondaryMap<Symbol, [ArgumentValue; REGISTER_WORDS]>) {
     let params = &function.blocks[function.entry()].params;
     for call in all_cmm_calls(function) {
         let Some(callee) = function.as_symbol(call.callee) else { continue };
         for (word, (seen, &arg)) in passed[callee].iter_mut().zip(call.words).enumerate() {
             let is_passed_on = callee == function.symbol && params.get(1 + word) == Some(&arg);
             let def = function.values[arg];
-            let agrees = [Argument::Unseen, Argument::Always(def)].contains(seen);
+            let agrees = [ArgumentValue::Unseen, ArgumentValue::Always(def)].contains(seen);
             *seen = match def {
                 _ if is_passed_on => *seen,
-                ValueDef::Const(_) | ValueDef::Address(..) if agrees => Argument::Always(def),
-                _ => Argument::Varies,
+                ValueDef::Const(_) | ValueDef::Address(..) if agrees => ArgumentValue::Always(def),
+                _ => ArgumentValue::Varies,
             };
         }
     }
