@@ -9,7 +9,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::decode::Transfer;
+use super::decode::CallOrJump;
 use super::procedure::Procedure;
 use crate::base::graph::components;
 use crate::ir::{Convention, Definition, Globals, Symbol};
@@ -17,7 +17,7 @@ use crate::target::abi::STACK_STUBS;
 use crate::target::{CallKind, Constant, Op};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Destination {
+pub enum EdgeEnd {
     Node(usize),
     /// A procedure of another object, or machine code among the data.
     External(Symbol),
@@ -26,14 +26,14 @@ pub enum Destination {
 }
 
 #[derive(Clone, Copy)]
-pub struct Edge {
-    pub to: Destination,
+pub struct CallEdge {
+    pub to: EdgeEnd,
     pub weight: u32,
 }
 
 /// The nodes are the procedures in their order, then the blocks of data, then `any_cmm`.
 pub struct CallGraph {
-    pub edges: Vec<Vec<Edge>>,
+    pub edges: Vec<Vec<CallEdge>>,
     /// The procedures of any convention whose addresses are taken.
     pub taken: Vec<usize>,
     /// The node that leads to every Cmm procedure among those.
@@ -68,7 +68,7 @@ impl CallGraph {
     }
 
     pub fn successors(&self, node: usize) -> impl Iterator<Item = usize> {
-        self.edges[node].iter().filter_map(|edge| if let Destination::Node(to) = edge.to { Some(to) } else { None })
+        self.edges[node].iter().filter_map(|edge| if let EdgeEnd::Node(to) = edge.to { Some(to) } else { None })
     }
 
     /// The strongly connected components, callees first.
@@ -76,11 +76,12 @@ impl CallGraph {
         components(self.edges.len(), |node| self.successors(node))
     }
 
-    fn edges_of(&self, procedure: &Procedure, held: &[usize], procedures: &[Procedure]) -> Vec<Edge> {
+    fn edges_of(&self, procedure: &Procedure, held: &[usize], procedures: &[Procedure]) -> Vec<CallEdge> {
         let index_of = |callee: Symbol| self.nodes[callee].filter(|&node| node < procedures.len());
-        // A C entry's frame already accounts for its call of its own linked entry, which is all that stands before that.
+        // A C entry's frame already accounts for its call of its own linked entry, which is all that stands before
+        // that.
         let start = if procedure.is_c() { procedure.linked_entry().unwrap_or(0) } else { 0 };
-        let mut own: Vec<Transfer> = procedure.transfers(start).collect();
+        let mut own: Vec<CallOrJump> = procedure.transfers(start).collect();
         // A growth stub gives up its own frame before it jumps to Cmm, so that jump counts as its caller's.
         if STACK_STUBS.contains(&procedure.name.as_str()) {
             own.retain(|transfer| transfer.kind != CallKind::Cmm);
@@ -88,7 +89,7 @@ impl CallGraph {
         let stubs = own.iter().filter(|call| call.kind == CallKind::Grow).filter_map(|call| index_of(call.symbol()?));
         let of_stubs = stubs.flat_map(|stub| procedures[stub].transfers(0)).filter(|jump| jump.kind == CallKind::Cmm);
 
-        let (frame, any_cmm) = (procedure.machine_frame, Destination::Node(self.any_cmm));
+        let (frame, any_cmm) = (procedure.machine_frame, EdgeEnd::Node(self.any_cmm));
         let mut runs_cmm = procedure.convention == Convention::Cmm;
         let under_cmm = if runs_cmm { 0 } else { frame };
         let mut edges = Vec::new();
@@ -100,14 +101,14 @@ impl CallGraph {
             };
             runs_cmm |= transfer.kind == CallKind::Cmm;
             let to = match transfer.symbol() {
-                Some(callee) => index_of(callee).map_or(Destination::External(callee), Destination::Node),
-                None if transfer.kind != CallKind::Cmm => Destination::Pointer,
+                Some(callee) => index_of(callee).map_or(EdgeEnd::External(callee), EdgeEnd::Node),
+                None if transfer.kind != CallKind::Cmm => EdgeEnd::Pointer,
                 None => continue,
             };
-            edges.push(Edge { to, weight });
+            edges.push(CallEdge { to, weight });
         }
         if procedure.jumps_indirectly {
-            edges.push(Edge { to: any_cmm, weight: under_cmm });
+            edges.push(CallEdge { to: any_cmm, weight: under_cmm });
         }
         if runs_cmm {
             edges.extend(to_cmm(held, under_cmm, procedures));
@@ -117,9 +118,9 @@ impl CallGraph {
 }
 
 /// The edges to the Cmm procedures and the data among these nodes.
-fn to_cmm(nodes: &[usize], weight: u32, procedures: &[Procedure]) -> Vec<Edge> {
+fn to_cmm(nodes: &[usize], weight: u32, procedures: &[Procedure]) -> Vec<CallEdge> {
     let others = nodes.iter().filter(|&&node| !procedures.get(node).is_some_and(Procedure::is_c));
-    others.map(|&node| Edge { to: Destination::Node(node), weight }).collect()
+    others.map(|&node| CallEdge { to: EdgeEnd::Node(node), weight }).collect()
 }
 
 fn addresses(procedure: &Procedure) -> impl Iterator<Item = Symbol> {

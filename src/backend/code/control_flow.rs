@@ -54,7 +54,7 @@ impl<'a> ControlFlow<'a> {
 pub struct ForwardSolver<S> {
     /// At the start of each block that has been reached.
     pub states: Vec<Option<S>>,
-    pending: Worklist,
+    pending: SweepQueue,
 }
 
 impl<S: Lattice> ForwardSolver<S> {
@@ -62,7 +62,7 @@ impl<S: Lattice> ForwardSolver<S> {
     pub fn new(flow: &ControlFlow, on_entry: impl FnMut(&Item) -> Option<S>) -> Self {
         let items = flow.starts.iter().map(|&start| &flow.procedure.items[start]);
         let states: Vec<Option<S>> = items.map(on_entry).collect();
-        Self { pending: Worklist::new((0..states.len()).filter(|&block| states[block].is_some())), states }
+        Self { pending: SweepQueue::new((0..states.len()).filter(|&block| states[block].is_some())), states }
     }
 
     pub fn reach(&mut self, block: usize, state: &S) {
@@ -83,12 +83,12 @@ impl<S: Lattice> ForwardSolver<S> {
 }
 
 /// Gives its members in ascending sweeps, so that an inner loop does not settle again for each change to an outer one.
-pub struct Worklist {
+pub struct SweepQueue {
     members: BTreeSet<usize>,
     cursor: usize,
 }
 
-impl Worklist {
+impl SweepQueue {
     pub fn new(members: impl Iterator<Item = usize>) -> Self {
         Self { members: members.collect(), cursor: 0 }
     }

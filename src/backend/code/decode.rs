@@ -16,12 +16,12 @@ pub enum Action<'a> {
     Float(Vfp),
     /// Goes to one of `Inst::targets`, or traps.
     Branch,
-    Transfer(Transfer),
+    CallOrJump(CallOrJump),
 }
 
 /// A call, a tail call or a return through a register.
 #[derive(Clone, Copy)]
-pub struct Transfer {
+pub struct CallOrJump {
     /// With none, the last use holds the address.
     pub callee: Option<Callee>,
     pub kind: CallKind,
@@ -29,7 +29,7 @@ pub struct Transfer {
     pub is_call: bool,
 }
 
-impl Transfer {
+impl CallOrJump {
     pub fn symbol(self) -> Option<Symbol> {
         self.callee.map(|(Callee::Public(symbol) | Callee::Linked(symbol))| symbol)
     }
@@ -95,8 +95,8 @@ impl Inst {
             // Only the assembler knows its distance from the pc.
             Op::Literal(_) => (true, Size::Word, Address::Indexed(0)),
 
-            Op::Call(callee, kind) => return Action::Transfer(Transfer { callee, kind, is_call: true }),
-            Op::Jump(callee, kind) => return Action::Transfer(Transfer { callee, kind, is_call: false }),
+            Op::Call(callee, kind) => return Action::CallOrJump(CallOrJump { callee, kind, is_call: true }),
+            Op::Jump(callee, kind) => return Action::CallOrJump(CallOrJump { callee, kind, is_call: false }),
             Op::Branch(_) | Op::BranchIfZero(..) | Op::Table(_) | Op::Trap => return Action::Branch,
             Op::Vfp(op) => return Action::Float(op),
             Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Compare(..) | Op::ShiftBy(_) => return Action::Compute,

@@ -10,7 +10,7 @@ mod decode;
 mod liveness;
 mod procedure;
 
-pub use control_flow::{ControlFlow, ForwardSolver, Worklist};
-pub use decode::{Action, MemoryAccess, StackAddress, Transfer, singles};
+pub use control_flow::{ControlFlow, ForwardSolver, SweepQueue};
+pub use decode::{Action, CallOrJump, MemoryAccess, StackAddress, singles};
 pub use liveness::LiveRegisters;
 pub use procedure::{Item, Procedure};

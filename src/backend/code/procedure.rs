@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cranelift_entity::PrimaryMap;
 
-use super::decode::{Action, Transfer};
+use super::decode::{Action, CallOrJump};
 use crate::base::source::Span;
 use crate::ir::{Convention, Symbol, Variable, VariableInfo};
 use crate::target::{Inst, Label};
@@ -91,7 +91,7 @@ impl Procedure {
         items.filter_map(|index| {
             let inst = self.items[index].inst()?;
             let mut action = inst.action();
-            if let Action::Transfer(transfer) = &mut action {
+            if let Action::CallOrJump(transfer) = &mut action {
                 transfer.is_call |= matches!(self.items.get(index + 1), Some(Item::AfterCall));
             }
             Some((index, inst, action))
@@ -109,9 +109,9 @@ impl Procedure {
     }
 
     /// Every call and tail call among the items from `start` on.
-    pub fn transfers(&self, start: usize) -> impl Iterator<Item = Transfer> {
+    pub fn transfers(&self, start: usize) -> impl Iterator<Item = CallOrJump> {
         self.actions(start..self.items.len()).filter_map(|(_, inst, action)| match action {
-            Action::Transfer(transfer) if !inst.returns_to_lr() => Some(transfer),
+            Action::CallOrJump(transfer) if !inst.returns_to_lr() => Some(transfer),
             _ => None,
         })
     }

@@ -48,7 +48,7 @@ pub fn analyse(procedure: &Procedure, interpreter: &mut TaintInterpreter) {
     while let Some((block, state)) = solver.next_block() {
         let mut fork = Fork { cond: Cond::Always, holds: Some(state), fails: None };
         for (_, inst, action) in flow.actions(block) {
-            let is_call = matches!(action, Action::Transfer(transfer) if transfer.is_call);
+            let is_call = matches!(action, Action::CallOrJump(transfer) if transfer.is_call);
             for path in fork.executing(inst.cond) {
                 let Some(state) = path else { continue };
                 interpreter.execute(inst, action, state);

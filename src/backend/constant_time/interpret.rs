@@ -4,8 +4,8 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
-use super::state::{FlagTaints, Meaning, PUBLIC, SECRET, Taint, TaintState, Tracked};
-use crate::backend::code::{Action, MemoryAccess, Transfer};
+use super::state::{FlagTaints, Meaning, PUBLIC, SECRET, Tagged, Taint, TaintState};
+use crate::backend::code::{Action, CallOrJump, MemoryAccess};
 use crate::ir::Symbol;
 use crate::target::{
     AluOp, CallKind, Callee, CompareOp, Cond, Cpu, Flags, Inst, Op, Operand, Reg, Vfp, registers, timing,
@@ -66,7 +66,7 @@ impl TaintInterpreter<'_> {
         }
         match action {
             Action::Branch => self.observe(Sink::Branch, control | operands),
-            Action::Transfer(transfer) => {
+            Action::CallOrJump(transfer) => {
                 self.observe(Sink::Branch, control);
                 self.transfer(inst, transfer, state);
             }
@@ -100,7 +100,7 @@ impl TaintInterpreter<'_> {
         self.summary.results.iter_mut().zip(registers).for_each(|(result, taint)| *result |= taint);
     }
 
-    fn transfer(&mut self, inst: &Inst, transfer: Transfer, state: &mut TaintState) {
+    fn transfer(&mut self, inst: &Inst, transfer: CallOrJump, state: &mut TaintState) {
         let mut arguments = [PUBLIC; 16];
         for register in &inst.uses {
             arguments[register.index()] = state.core[register.index()].taint;
@@ -133,10 +133,10 @@ impl TaintInterpreter<'_> {
         let kept = if transfer.keeps_cmm_sp() { Reg::CMM_SP.bit() } else { 0 };
         for register in registers((inst.writes() | transfer.kind.clobbers()) & !kept) {
             let taint = if inst.defs.contains(&register) { results[register.index()] } else { PUBLIC };
-            state.core[register.index()] = Tracked::tainted(taint);
+            state.core[register.index()] = Tagged::tainted(taint);
         }
         if transfer.kind == CallKind::C {
-            state.float[..16].fill(Tracked::default());
+            state.float[..16].fill(Tagged::default());
         }
         state.flags = FlagTaints::default();
     }
@@ -146,11 +146,11 @@ impl TaintInterpreter<'_> {
         let base = state.core[access.base.index()];
         self.observe(Sink::Address, base.taint | state.taint_of(access.index.as_slice()));
         let address =
-            |word: usize| access.offset.map_or(Tracked::default(), |offset| base.plus(offset + 4 * word as i32));
+            |word: usize| access.offset.map_or(Tagged::default(), |offset| base.plus(offset + 4 * word as i32));
         let is_push_or_pop = inst.defs.last() == Some(&Reg::SP);
         let is_spill = !access.is_partial && (inst.memory.spill || is_push_or_pop);
         let followed =
-            |word: Tracked| if is_spill || word.meaning == Meaning::ReturnAddress { word } else { Tracked::default() };
+            |word: Tagged| if is_spill || word.meaning == Meaning::ReturnAddress { word } else { Tagged::default() };
         for (index, register) in access.stored.iter().enumerate() {
             match address(index).meaning {
                 Meaning::Address(slot) => state.set_slot(slot, followed(state.core[register.index()])),
@@ -160,11 +160,11 @@ impl TaintInterpreter<'_> {
         }
         // After the loaded registers comes the base that is written back, or else the public status of a `strex`.
         for register in &inst.defs[access.loaded.len()..] {
-            state.core[register.index()] = access.write_back.map_or(Tracked::default(), |step| base.plus(step));
+            state.core[register.index()] = access.write_back.map_or(Tagged::default(), |step| base.plus(step));
         }
         for (index, register) in access.loaded.iter().enumerate() {
             state.core[register.index()] =
-                if inst.memory.secret { Tracked::tainted(SECRET) } else { followed(state.slot(address(index))) };
+                if inst.memory.secret { Tagged::tainted(SECRET) } else { followed(state.slot(address(index))) };
         }
     }
 
@@ -175,8 +175,8 @@ impl TaintInterpreter<'_> {
         if inst.record().time.varies_on(self.cpu.core()) {
             self.observe(Sink::VariableTime, taint);
         }
-        let mut write = |taint: Taint| numbers(writes).for_each(|number| state.float[number] = Tracked::tainted(taint));
-        let controlled = |word: Tracked| Tracked { taint: word.taint | control, ..word };
+        let mut write = |taint: Taint| numbers(writes).for_each(|number| state.float[number] = Tagged::tainted(taint));
+        let controlled = |word: Tagged| Tagged { taint: word.taint | control, ..word };
         match op {
             Vfp::Compute { .. } if writes == 0 => state.float_flags = taint,
             Vfp::Compute { .. } | Vfp::Sign { .. } => write(taint),
@@ -195,7 +195,7 @@ impl TaintInterpreter<'_> {
                 }
             }
             Vfp::Copy { d, m } => state.float[usize::from(d)] = controlled(state.float[usize::from(m)]),
-            Vfp::ReadStatus => state.core[inst.defs[0].index()] = Tracked::tainted(state.float_flags | control),
+            Vfp::ReadStatus => state.core[inst.defs[0].index()] = Tagged::tainted(state.float_flags | control),
             Vfp::WriteStatus => state.float_flags = state.taint_of(&inst.uses) | control,
             Vfp::ReadFlags => state.flags = FlagTaints::all(state.float_flags | control),
         }
@@ -212,11 +212,11 @@ fn compute(inst: &Inst, control: Taint, state: &mut TaintState) {
     ) && inst.uses[0] == inst.uses[1];
     let operands = if cancels { PUBLIC } else { state.taint_of(&inst.uses) };
     let mut result = match inst.op {
-        Op::Secrecy { secret } => Tracked { taint: if secret { SECRET } else { PUBLIC }, ..first },
+        Op::Secrecy { secret } => Tagged { taint: if secret { SECRET } else { PUBLIC }, ..first },
         Op::Mov(Operand::Reg) => first,
-        Op::Alu(AluOp::Adc | AluOp::Sbc, _) => Tracked::tainted(operands | state.flags.read_by(Cond::Hs)),
-        Op::System(_) => Tracked::default(),
-        _ => inst.added_constant().map_or(Tracked::tainted(operands), |bytes| first.plus(bytes)),
+        Op::Alu(AluOp::Adc | AluOp::Sbc, _) => Tagged::tainted(operands | state.flags.read_by(Cond::Hs)),
+        Op::System(_) => Tagged::default(),
+        _ => inst.added_constant().map_or(Tagged::tainted(operands), |bytes| first.plus(bytes)),
     };
     result.taint |= control;
     for register in &inst.defs {

@@ -28,7 +28,7 @@ mod tests;
 use rustc_hash::FxHashMap;
 
 use self::interpret::{Sink, TaintInterpreter, TaintSummary};
-use crate::backend::code::{Procedure, Transfer, Worklist};
+use crate::backend::code::{CallOrJump, Procedure, SweepQueue};
 use crate::ir::Symbol;
 use crate::options::Options;
 use crate::target::Op;
@@ -46,12 +46,12 @@ pub fn check(procedures: &[Procedure], options: &Options) -> Result<(), Leak> {
     }
     let mut callers: FxHashMap<Symbol, Vec<usize>> = FxHashMap::default();
     for (index, procedure) in procedures.iter().enumerate() {
-        for callee in procedure.transfers(0).filter_map(Transfer::symbol) {
+        for callee in procedure.transfers(0).filter_map(CallOrJump::symbol) {
             callers.entry(callee).or_default().push(index);
         }
     }
     let mut summaries: FxHashMap<Symbol, TaintSummary> = FxHashMap::default();
-    let mut pending = Worklist::new(0..procedures.len());
+    let mut pending = SweepQueue::new(0..procedures.len());
     while let Some(index) = pending.pop() {
         let procedure = &procedures[index];
         let known = summaries.get(&procedure.symbol).copied().unwrap_or_default();

@@ -24,12 +24,12 @@ pub enum Meaning {
 
 /// What is known of a word in a register or a slot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tracked {
+pub struct Tagged {
     pub taint: Taint,
     pub meaning: Meaning,
 }
 
-impl Tracked {
+impl Tagged {
     pub fn tainted(taint: Taint) -> Self {
         Self { taint, meaning: Meaning::Unknown }
     }
@@ -72,13 +72,13 @@ impl FlagTaints {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TaintState {
-    pub core: [Tracked; 16],
+    pub core: [Tagged; 16],
     /// s0 to s31, which may hold spills as well as floats.
-    pub float: [Tracked; 32],
+    pub float: [Tagged; 32],
     pub flags: FlagTaints,
     pub float_flags: Taint,
     /// Shared, since most copies of a state never store. A slot that is absent is public.
-    slots: Rc<BTreeMap<StackAddress, Tracked>>,
+    slots: Rc<BTreeMap<StackAddress, Tagged>>,
 }
 
 impl TaintState {
@@ -89,7 +89,7 @@ impl TaintState {
         if let Some(distance) = distance {
             state.core[Reg::CMM_SP.index()].meaning = Meaning::Address(StackAddress::Cmm(distance));
         }
-        state.set_slot(StackAddress::Cmm(0), Tracked { taint: PUBLIC, meaning: Meaning::ReturnAddress });
+        state.set_slot(StackAddress::Cmm(0), Tagged { taint: PUBLIC, meaning: Meaning::ReturnAddress });
         state
     }
 
@@ -107,13 +107,13 @@ impl TaintState {
     }
 
     /// The word at an address; public unless that is a known slot.
-    pub fn slot(&self, address: Tracked) -> Tracked {
-        let Meaning::Address(slot) = address.meaning else { return Tracked::default() };
+    pub fn slot(&self, address: Tagged) -> Tagged {
+        let Meaning::Address(slot) = address.meaning else { return Tagged::default() };
         self.slots.get(&slot).copied().unwrap_or_default()
     }
 
-    pub fn set_slot(&mut self, slot: StackAddress, word: Tracked) {
-        if word != Tracked::default() {
+    pub fn set_slot(&mut self, slot: StackAddress, word: Tagged) {
+        if word != Tagged::default() {
             Rc::make_mut(&mut self.slots).insert(slot, word);
         } else if self.slots.contains_key(&slot) {
             Rc::make_mut(&mut self.slots).remove(&slot);
@@ -139,7 +139,7 @@ impl Lattice for TaintState {
             let word = |state: &Self, slot| state.slots.get(slot).copied().unwrap_or_default();
             let slots = self.slots.keys().chain(other.slots.keys());
             let joined = slots.map(|slot| (*slot, word(self, slot).joined(word(other, slot))));
-            self.slots = Rc::new(joined.filter(|&(_, word)| word != Tracked::default()).collect());
+            self.slots = Rc::new(joined.filter(|&(_, word)| word != Tagged::default()).collect());
         }
         *self != before
     }

@@ -14,7 +14,7 @@ use crate::options::tuning;
 use crate::target::abi::UNBOUNDED_NEED;
 use crate::target::{AluOp, CallKind, Callee, Cond, FlagUse, Flags, Inst, Label, Op, Operand, Pseudo, Reg, names};
 
-struct Emitter {
+struct ItemWriter {
     items: Vec<Item>,
     next_label: u32,
     span: Span,
@@ -43,9 +43,8 @@ fn jumps_indirectly(function: &ir::Function) -> bool {
         true => names::THREAD_HOSTS.contains(&function.name.as_str()) || function.name == names::RESUME,
         false => function.interface.returns_through_pointer,
     };
-    let mut exits = function.blocks.values().map(|block| &block.terminator);
-    goes_elsewhere
-        || exits.any(|exit| matches!(exit.exit, ir::Exit::XJump { .. }) && function.as_symbol(exit.args[0]).is_none())
+    let mut jumps = function.blocks.values().filter_map(|block| block.terminator.jump());
+    goes_elsewhere || jumps.any(|jump| function.as_symbol(jump.callee).is_none())
 }
 
 fn items(mut code: Code) -> Vec<Item> {
@@ -58,29 +57,29 @@ fn items(mut code: Code) -> Vec<Item> {
         taken.for_each(|&(target, weight)| jumps_to[target] += weight);
     }
 
-    let mut return_points = SecondaryMap::<Block, Option<Option<i32>>>::new();
-    source.interface.return_points.iter().for_each(|point| return_points[point.block] = Some(point.offset));
-
-    let mut emitter = Emitter { items: Vec::new(), next_label: code.label_count, span: source.span };
-    emitter.entries(source, module, &code.blocks[layout[0]].nodes[0].inst);
+    let mut writer = ItemWriter { items: Vec::new(), next_label: code.label_count, span: source.span };
+    writer.entries(source, module, &code.blocks[layout[0]].nodes[0].inst);
     for (index, &block) in layout.iter().enumerate() {
         if aligns && jumps_to[block] > 2.0 && 2.0 * jumps_to[block] > code.frequency[block] {
-            emitter.items.push(Item::Align);
+            writer.items.push(Item::Align);
         }
-        emitter.items.push(Item::Label(label(block)));
-        emitter.items.extend(return_points[block].map(Item::ReturnPoint));
+        writer.items.push(Item::Label(label(block)));
+        if code.is_entry[block] && block != source.entry() {
+            writer.items.push(Item::ReturnPoint(source.arrivals[block].and_then(|arrival| arrival.offset)));
+        }
         let data = &code.blocks[block];
         let (exit, body) = data.nodes.split_last().expect("a block has an exit");
-        body.iter().for_each(|node| emitter.inst(&node.inst));
-        emitter.span = exit.inst.span;
+        body.iter().for_each(|node| writer.inst(&node.inst));
+        writer.span = exit.inst.span;
         let next = layout.get(index + 1).copied();
         let mut last = data.successors().next();
         match (&exit.inst.op, &data.edges[..]) {
             (Op::Branch(_) | Op::BranchIfZero(..), &[(taken, first), (other, second)]) => {
+                debug_assert_eq!(exit.inst.targets(), [label(taken)], "a branch names its first edge");
                 let inverts = next == Some(taken) || next != Some(other) && second > first;
                 let (target, otherwise) = if inverts { (other, taken) } else { (taken, other) };
                 let sense = |cond: Cond| if inverts { cond.negated() } else { cond };
-                emitter.push(match exit.inst.op {
+                writer.push(match exit.inst.op {
                     Op::BranchIfZero(cond, _) => {
                         Inst { op: Op::BranchIfZero(sense(cond), label(target)), ..exit.inst.clone() }
                     }
@@ -90,15 +89,15 @@ fn items(mut code: Code) -> Vec<Item> {
             }
             (Op::Branch(_), _) => {}
             _ => {
-                emitter.push(exit.inst.clone());
+                writer.push(exit.inst.clone());
                 last = None;
             }
         }
         if let Some(target) = last.filter(|&target| Some(target) != next) {
-            emitter.push(branch(label(target)));
+            writer.push(branch(label(target)));
         }
     }
-    emitter.items
+    writer.items
 }
 
 /// Lets the assembler choose 16-bit forms that set the flags, wherever nothing reads those afterwards.
@@ -113,7 +112,7 @@ fn free_dead_flags<'a>(insts: impl DoubleEndedIterator<Item = &'a mut Inst>) {
     }
 }
 
-impl Emitter {
+impl ItemWriter {
     fn push(&mut self, inst: Inst) {
         self.items.push(Item::Inst(inst.at(self.span)));
     }
@@ -196,11 +195,8 @@ impl Emitter {
             self.push(compare(previous, inst.uses[1]));
             self.push(branch(done).when(Cond::Ne));
         }
-        self.push(Inst::new(
-            Op::StoreExclusive(size),
-            &[status],
-            &[address, if alu.is_some() { new } else { operand }],
-        ));
+        let stored = if alu.is_some() { new } else { operand };
+        self.push(Inst::new(Op::StoreExclusive(size), &[status], &[address, stored]));
         self.push(Inst::new(Op::BranchIfZero(Cond::Ne, again), &[], &[status]));
         self.items.push(Item::Label(done));
     }

@@ -29,10 +29,11 @@ use crate::target::{Area, CallKind, Callee, Cond, Constant, Inst, Memory, Op, Ps
 struct FrameLowering<'a> {
     source: &'a ir::Function,
     module: &'a ModuleInfo<'a>,
+    /// The registers that the prologue pushes.
     saved: u16,
     outgoing: u32,
     working: u32,
-    /// The context, the Cmm stack and padding.
+    /// A C entry's context and Cmm stack, and any padding.
     lasting: u32,
     /// Whether the working part is opened and closed.
     makes_transfers: bool,
@@ -63,14 +64,12 @@ fn uses_working_part(inst: &Inst) -> bool {
 fn open_blocks(code: &Code, frame: &FrameLowering) -> SecondaryMap<Block, bool> {
     let mut starts_open = SecondaryMap::with_default(!frame.makes_transfers);
     let mut changed = frame.makes_transfers && frame.working > 0;
-    let after = |is_open: bool, node: &Node| {
-        (is_open || uses_working_part(&node.inst)) && !is_transfer(&node.inst, code.source)
-    };
+    let after = |is_open, inst| (is_open || uses_working_part(inst)) && !is_transfer(inst, code.source);
     while std::mem::take(&mut changed) {
         for &block in &code.order {
             let data = &code.blocks[block];
-            if data.successors().any(|target| starts_open[target]) || data.nodes.iter().fold(starts_open[block], after)
-            {
+            let ends_open = data.nodes.iter().map(|node| &node.inst).fold(starts_open[block], after);
+            if ends_open || data.successors().any(|target| starts_open[target]) {
                 data.successors().for_each(|target| changed |= !std::mem::replace(&mut starts_open[target], true));
             }
         }

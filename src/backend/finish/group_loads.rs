@@ -1,4 +1,5 @@
-//! Scheduling after allocation: groups loads so that they pipeline, and parts an address from the access that waits for it.
+//! Scheduling after allocation: groups loads so that they pipeline, and parts an address from the access that waits for
+//! it.
 //!
 //! A load takes two cycles, but one straight after another load. So the spills and reloads, which the scheduler never
 //! saw, are worth moving:

@@ -1,7 +1,13 @@
 //! Merges the accesses of neighbouring words into `ldm`, `stm`, `ldrd` and `strd`.
 //!
 //! A run of n loads takes n + 1 cycles, as an `ldm` of them does, and a store takes one cycle alone but more in an
-//! `stm`. So, except for size, only whole runs of loads are merged.
+//! `stm`. So, except for size, only whole runs of loads are merged. A step of the base goes too. At `-Os`:
+//!
+//! ```text
+//! str r1, [r0]            stm r0!, {r1, r2}
+//! str r2, [r0, #4]
+//! add r0, r0, #8
+//! ```
 
 use super::graph::Code;
 use super::write_back::pointer_step;

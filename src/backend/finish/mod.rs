@@ -2,7 +2,7 @@
 //!
 //! `rewrite` makes a `Code`, which is a graph of blocks on physical registers. `frame` lays out the machine frame and
 //! expands what depends on it, and `emit` writes the blocks out with the procedure's entries. The passes between them
-//! are optimisations, one to a file, in the order of `pipeline/passes.rs`. No checker covers them but the tests.
+//! are optimisations, one to a file, in the order of `pipeline/passes.rs`. They run after the allocation's checker.
 
 mod bit_tests;
 mod edge_moves;

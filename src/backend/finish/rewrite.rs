@@ -37,8 +37,8 @@ pub fn rewrite_registers<'a>(
                         (defs.clone(), uses[..uses.len() - usize::from(keeps_old_value)].into(), inst.span);
                     nodes.push(node);
                 }
-                AllocatedOp::Moves(moves) => nodes.extend(moves.iter().filter_map(|&copy| {
-                    let mut node = move_node(copy, function, &slots, source.attributes.handles_secrets)?;
+                AllocatedOp::Moves(moves) => nodes.extend(moves.iter().filter_map(|&one| {
+                    let mut node = move_node(one, function, &slots, source.attributes.handles_secrets)?;
                     node.inst.span = span;
                     Some(node)
                 })),
@@ -69,13 +69,8 @@ pub fn rewrite_registers<'a>(
     }
 }
 
-fn move_node(
-    Move { to, from }: Move,
-    function: &mir::Function,
-    slots: &[SpillSlot],
-    has_secrets: bool,
-) -> Option<Node> {
-    Some(match (to, from) {
+fn move_node(one: Move, function: &mir::Function, slots: &[SpillSlot], has_secrets: bool) -> Option<Node> {
+    Some(match (one.to, one.from) {
         (Location::Register(to), Location::Register(from)) => Node::new(copy(to, from)),
         (Location::Register(to), Location::Slot(word)) => slots[word as usize].access(&[to], &[]),
         (Location::Slot(word), Location::Register(from)) => slots[word as usize].access(&[], &[from]),

@@ -1,4 +1,5 @@
-//! Shrink-wrapping of the saved registers: finds the paths of a C entry or a leaf that return before they need its frame.
+//! Shrink-wrapping of the saved registers: finds the paths of a C entry or a leaf that return before they need its
+//! frame.
 
 use cranelift_entity::EntityRef;
 

@@ -62,5 +62,6 @@ pub fn place_spills(
 
 /// A float argument may stay in its s register to the end, with no instruction to show that the register is in use.
 fn takes_floats(source: &ir::Function) -> bool {
-    matches!(&source.convention, Convention::C(own) if own.arguments.iter().any(|place| matches!(place, CPlace::Float(_))))
+    let Convention::C(signature) = &source.convention else { return false };
+    signature.arguments.iter().any(|place| matches!(place, CPlace::Float(_)))
 }

@@ -3,7 +3,15 @@
 //! Blocks come in reverse postorder. A value takes a register when it is defined or needed, and if none is free, the
 //! value whose next use is furthest away gives up its own. That value is stored only if its slot does not hold it yet,
 //! just after it was last touched, so that later passes can move the next load up. A constant needs no store at all: it
-//! is rematerialised.
+//! is rematerialised. Here every register is taken when `%40` is defined, and `%17` is needed last:
+//!
+//! ```text
+//! %40 = ldr [%16, #0]         slot17 = copy r1
+//!                             r1 = ldr [r0, #0]
+//! ...                         ...
+//! str %17, [%16, #0]          r2 = copy slot17
+//!                             str r2, [r0, #0]
+//! ```
 
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
@@ -243,7 +251,8 @@ impl Assigner<'_> {
         passed.chain(pinned).collect()
     }
 
-    /// If the register that a result is demanded in is held by a value that must move anyway, moves that now, which spares the result a move.
+    /// If the register that a result is demanded in is held by a value that must move anyway, moves that now, which
+    /// spares the result a move.
     fn make_way(&mut self, node: &Node, demand: &Demand) {
         let demanded = |value: Reg| demand.pairs.iter().find(|&&(placed, _)| placed == value).map(|&(_, place)| place);
         let (&[def], None) = (&node.inst.defs[..], &node.pins) else { return };

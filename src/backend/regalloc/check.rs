@@ -17,7 +17,7 @@ use crate::target::abi::ALLOCATABLE;
 use crate::target::{Reg, registers, set_of};
 
 #[derive(Clone, Copy)]
-enum Contents {
+enum Held {
     /// What this location held at the start of the block.
     Initial(Location),
     Value(Reg),
@@ -27,7 +27,7 @@ enum Contents {
 struct AllocationChecker<'a> {
     function: &'a Function,
     /// Of the locations that a block has written so far, which in the end is all that it does.
-    contents: SecondaryMap<Block, FxHashMap<Location, Contents>>,
+    contents: SecondaryMap<Block, FxHashMap<Location, Held>>,
     /// Each says what a location holds at the start of a block.
     claims: Vec<(Block, Location, Reg)>,
     /// For a location and a value, a bit for each of 64 blocks in which that claim has been made.
@@ -69,20 +69,20 @@ pub fn check(function: &Function, allocation: &Allocation) -> Result<(), String>
 }
 
 impl AllocationChecker<'_> {
-    fn contents(&self, block: Block, location: Location) -> Contents {
+    fn contents(&self, block: Block, location: Location) -> Held {
         match location {
-            Location::Rematerialised(value) if self.function.constant(value).is_some() => Contents::Value(value),
-            Location::Rematerialised(_) => Contents::Clobbered,
-            _ => self.contents[block].get(&location).copied().unwrap_or(Contents::Initial(location)),
+            Location::Rematerialised(value) if self.function.constant(value).is_some() => Held::Value(value),
+            Location::Rematerialised(_) => Held::Clobbered,
+            _ => self.contents[block].get(&location).copied().unwrap_or(Held::Initial(location)),
         }
     }
 
     /// Gives false if the block shows that the location does not hold the value. What it leaves open becomes a claim.
     fn claim(&mut self, block: Block, location: Location, value: Reg) -> bool {
         match self.contents(block, location) {
-            Contents::Value(held) => held == value,
-            Contents::Clobbered => false,
-            Contents::Initial(source) => {
+            Held::Value(held) => held == value,
+            Held::Clobbered => false,
+            Held::Initial(source) => {
                 let bits = self.claimed.entry((source, value, block.as_u32() / 64)).or_default();
                 let bit = 1 << (block.as_u32() % 64);
                 if *bits & bit == 0 {
@@ -142,8 +142,8 @@ impl AllocationChecker<'_> {
         {
             return fault("a constraint is broken");
         }
-        let clobbered = registers(inst.clobbers()).map(|register| (register, Contents::Clobbered));
-        let defined = defs.iter().zip(&inst.defs).map(|(&register, &value)| (register, Contents::Value(value)));
+        let clobbered = registers(inst.clobbers()).map(|register| (register, Held::Clobbered));
+        let defined = defs.iter().zip(&inst.defs).map(|(&register, &value)| (register, Held::Value(value)));
         for (register, contents) in clobbered.chain(defined) {
             self.contents[block].insert(Location::Register(register), contents);
         }

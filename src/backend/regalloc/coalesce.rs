@@ -1,8 +1,9 @@
 //! Coalescing by recolouring: renames registers after allocation, to remove moves and to allow 16-bit encodings.
 //!
 //! A *web* is a live range in one register, from its writes to its reads. Giving a web another register forces the webs
-//! that interfere with it there to take its old one, and so on: a Kempe chain. Exchanging the two registers along a whole
-//! chain is always valid unless a convention pins one of its webs, so the pass keeps each exchange that lowers the cost.
+//! that interfere with it there to take its old one, and so on: a Kempe chain. Exchanging the two registers along a
+//! whole chain is always valid unless a convention pins one of its webs, so the pass keeps each exchange that lowers
+//! the cost.
 //!
 //! ```text
 //! r2 = add r0, r1         r0 = add r0, r1
@@ -15,6 +16,7 @@ use smallvec::SmallVec;
 use super::{AllocatedOp, Allocation, Location};
 use crate::backend::code::LiveRegisters;
 use crate::backend::mir::{Function, Node};
+use crate::base::graph::leader;
 use crate::ir::Block;
 use crate::options::{Level, tuning};
 use crate::target::abi::ALLOCATABLE;
@@ -36,10 +38,11 @@ struct Affinity {
 #[derive(Default)]
 struct Interference {
     /// A union-find forest, which merges the pieces of each web.
-    leader: Vec<Web>,
+    parents: Vec<usize>,
     colour: Vec<Reg>,
     pinned: Vec<bool>,
     conflicts: Vec<(Web, Web)>,
+    /// The cost is the sum of the weights of those that are not granted.
     terms: Vec<Affinity>,
     /// The web of each operand, in the order of `operands`.
     mentions: Vec<Web>,
@@ -90,58 +93,45 @@ impl Interference {
         let LiveRegisters { live_in, live_out } = allocation.live_registers(function);
         let mut at_start = SecondaryMap::<Block, Webs>::new();
         for &block in &cfg.order {
-            registers(live_in[block])
-                .for_each(|register| at_start[block][register.index()] = Some(graph.add(register)));
+            let webs = &mut at_start[block];
+            registers(live_in[block]).for_each(|register| webs[register.index()] = Some(graph.add(register)));
         }
         for &block in &cfg.order {
             let mut live = [None; 16];
             for register in registers(live_out[block]) {
-                let mut next =
-                    function.blocks[block].edges.iter().filter_map(|edge| at_start[edge.target][register.index()]);
+                let mut next = cfg.successors(block).iter().filter_map(|&next| at_start[next][register.index()]);
                 live[register.index()] = next.next();
                 next.for_each(|other| graph.unite(live[register.index()], Some(other)));
             }
-            let frequency = if tuning::FOR_SIZE[level] { 1.0 } else { function.frequency[block] };
-            let weights = Weights {
-                copy: frequency + 0.1,
-                narrow: if tuning::FOR_SIZE[level] { 1.0 } else { 0.02 + frequency / 64.0 },
-            };
+            let (frequency, for_size) = (function.frequency[block], tuning::FOR_SIZE[level]);
+            let (copy, narrow) = if for_size { (1.0 + 0.1, 1.0) } else { (frequency + 0.1, 0.02 + frequency / 64.0) };
             for op in ops[block].iter().rev() {
-                graph.visit(&function.blocks[block].nodes, function, op, &mut live, weights);
+                graph.visit(&function.blocks[block].nodes, function, op, &mut live, Weights { copy, narrow });
             }
             (0..16).for_each(|number| graph.unite(live[number], at_start[block][number]));
         }
-        for web in 0..graph.leader.len() {
-            let leader = graph.find(web as Web);
-            graph.leader[web] = leader;
-            graph.pinned[leader as usize] |= graph.pinned[web];
+        for web in 0..graph.parents.len() {
+            graph.parents[web] = leader(&mut graph.parents, web);
+            graph.pinned[graph.parents[web]] |= graph.pinned[web];
         }
         let pairs = graph.conflicts.iter_mut().flat_map(|(a, b)| [a, b]);
         for web in pairs.chain(&mut graph.mentions).chain(graph.terms.iter_mut().flat_map(|term| &mut term.webs)) {
-            *web = graph.leader[*web as usize];
+            *web = graph.parents[*web as usize] as Web;
         }
         graph
     }
 
     fn add(&mut self, register: Reg) -> Web {
-        self.leader.push(self.leader.len() as Web);
+        self.parents.push(self.parents.len());
         self.colour.push(register);
         self.pinned.push(false);
-        self.leader.len() as Web - 1
-    }
-
-    fn find(&mut self, mut web: Web) -> Web {
-        while self.leader[web as usize] != web {
-            self.leader[web as usize] = self.leader[self.leader[web as usize] as usize];
-            web = self.leader[web as usize];
-        }
-        web
+        self.parents.len() as Web - 1
     }
 
     fn unite(&mut self, a: Option<Web>, b: Option<Web>) {
         if let Some((a, b)) = a.zip(b) {
-            let (a, b) = (self.find(a), self.find(b));
-            self.leader[a.max(b) as usize] = a.min(b);
+            let (a, b) = (leader(&mut self.parents, a as usize), leader(&mut self.parents, b as usize));
+            self.parents[a.max(b)] = a.min(b);
         }
     }
 
@@ -166,10 +156,11 @@ impl Interference {
                     let to = copy.to.register().and_then(|to| def(&to));
                     let from = copy.from.register().and_then(|from| used(&from));
                     let webs: SmallVec<[Web; 3]> = to.into_iter().chain(from).collect();
-                    let is_wide = matches!(copy.from, Location::Rematerialised(value) if !has_narrow_form(function.constant(value)));
                     match webs.len() {
                         2 => self.terms.push(Affinity { wish: Narrow::Same, webs, weight: weights.copy }),
-                        1 if !is_wide => self.terms.push(Affinity { wish: Narrow::Low, webs, weight: weights.narrow }),
+                        1 if has_narrow_form(function, copy.from) => {
+                            self.terms.push(Affinity { wish: Narrow::Low, webs, weight: weights.narrow })
+                        }
                         _ => {}
                     }
                 }
@@ -216,14 +207,16 @@ impl Interference {
     }
 }
 
-#[derive(Clone, Copy)]
+/// What it gains in one block to remove a move, and to shorten an instruction.
 struct Weights {
     copy: f32,
     narrow: f32,
 }
 
-fn has_narrow_form(constant: Option<Pseudo>) -> bool {
-    let Some(Pseudo::Constant(Constant::Word(word))) = constant else { return true };
+/// Whether a move between a low register and this location can take 16 bits.
+fn has_narrow_form(function: &Function, from: Location) -> bool {
+    let Location::Rematerialised(value) = from else { return true };
+    let Some(Pseudo::Constant(Constant::Word(word))) = function.constant(value) else { return true };
     !matches!(move_immediate(word), Some(Op::Mov(Operand::Imm(256..))))
 }
 
@@ -242,7 +235,7 @@ struct KempeSearch<'a> {
 
 impl<'a> KempeSearch<'a> {
     fn new(graph: &'a mut Interference, allowed: u16) -> Self {
-        let count = graph.leader.len();
+        let count = graph.parents.len();
         let (mut neighbours, mut terms_of) = (vec![Vec::new(); count], vec![SmallVec::new(); count]);
         for (a, b) in std::mem::take(&mut graph.conflicts) {
             for (web, other) in [(a, b), (b, a)].into_iter().filter(|&(web, _)| !graph.pinned[web as usize]) {
@@ -270,9 +263,8 @@ impl<'a> KempeSearch<'a> {
             let colour = |web: Web| self.graph.colour[web as usize];
             let mut trials: SmallVec<[(Web, Reg); 16]> = SmallVec::new();
             if term.wish != Narrow::Low {
-                let first = term.webs[0];
-                trials
-                    .extend(term.webs[1..].iter().flat_map(|&other| [(first, colour(other)), (other, colour(first))]));
+                let (first, others) = (term.webs[0], term.webs[1..].iter());
+                trials.extend(others.flat_map(|&other| [(first, colour(other)), (other, colour(first))]));
             }
             // Only a search that may follow long chains also spends time on trying every low register.
             if term.wish != Narrow::Same && longest_chain > 16 {
@@ -298,19 +290,21 @@ impl<'a> KempeSearch<'a> {
                 self.affected.push(term);
             }
         }
-        let cost = |graph: &Interference| -> f32 {
-            self.affected.iter().map(|&term| graph.cost(&graph.terms[term as usize])).sum()
-        };
-        let exchange = |graph: &mut Interference| {
-            self.chain.iter().for_each(|&web| graph.colour[web as usize].0 ^= own.0 ^ other.0)
-        };
-        let before = cost(self.graph);
-        exchange(self.graph);
-        let is_better = cost(self.graph) < before * 0.9999;
+        let before = self.affected_cost();
+        self.exchange(own, other);
+        let is_better = self.affected_cost() < before * 0.9999;
         if !is_better {
-            exchange(self.graph);
+            self.exchange(own, other);
         }
         is_better
+    }
+
+    fn affected_cost(&self) -> f32 {
+        self.affected.iter().map(|&term| self.graph.cost(&self.graph.terms[term as usize])).sum()
+    }
+
+    fn exchange(&mut self, a: Reg, b: Reg) {
+        self.chain.iter().for_each(|&web| self.graph.colour[web as usize].0 ^= a.0 ^ b.0);
     }
 
     fn find_chain(&mut self, start: Web, colours: [Reg; 2], longest_chain: usize) -> bool {
@@ -321,10 +315,8 @@ impl<'a> KempeSearch<'a> {
         let mut next = 0;
         while let Some(&web) = self.chain.get(next) {
             let neighbours = &self.neighbours[web as usize];
-            if self.graph.pinned[web as usize]
-                || self.chain.len() > longest_chain
-                || neighbours.len() > 32 * longest_chain
-            {
+            let is_too_costly = self.chain.len() > longest_chain || neighbours.len() > 32 * longest_chain;
+            if self.graph.pinned[web as usize] || is_too_costly {
                 return false;
             }
             for &other in neighbours.iter().filter(|&&other| colours.contains(&self.graph.colour[other as usize])) {

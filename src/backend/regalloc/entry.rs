@@ -10,7 +10,7 @@ use crate::target::Reg;
 use crate::target::abi::REGISTER_COUNT;
 
 /// An edge that has been allocated already.
-struct Arrival<'a> {
+struct Incoming<'a> {
     frequency: f32,
     state: &'a RegisterFile,
     args: &'a [Reg],
@@ -20,29 +20,28 @@ impl Assigner<'_> {
     pub(super) fn entry_state(&mut self, block: Block) -> RegisterFile {
         let (function, start) = (self.function, &self.uses.at_start[block]);
         let params = &function.blocks[block].params;
-        let mut arrivals: SmallVec<[Arrival; 2]> = SmallVec::new();
+        let mut incoming: SmallVec<[Incoming; 2]> = SmallVec::new();
         for &from in self.cfg.predecessors(block) {
             if let Some(state) = &self.ends[from] {
                 let args = &function.blocks[from].edges[0].args;
-                arrivals.push(Arrival { frequency: function.frequency[from], state, args });
+                incoming.push(Incoming { frequency: function.frequency[from], state, args });
             }
         }
-        if let ([only], true) = (&arrivals[..], self.cfg.predecessors(block).len() == 1 && params.is_empty()) {
+        if let ([only], true) = (&incoming[..], self.cfg.predecessors(block).len() == 1 && params.is_empty()) {
             let mut state = only.state.clone();
             let dead = only.state.held().filter(|&(_, value)| distance(start, value).is_none());
             dead.for_each(|(register, _)| state.release(register));
             return state;
         }
-        arrivals.sort_by(|a, b| b.frequency.total_cmp(&a.frequency));
-        let sent =
-            |arrival: &Arrival, value: Reg| params.binary_search(&value).map_or(value, |index| arrival.args[index]);
-        let total: f32 = arrivals.iter().map(|arrival| arrival.frequency).sum();
+        incoming.sort_by(|a, b| b.frequency.total_cmp(&a.frequency));
+        let sent = |edge: &Incoming, value: Reg| params.binary_search(&value).map_or(value, |index| edge.args[index]);
+        let total: f32 = incoming.iter().map(|edge| edge.frequency).sum();
         let share_in_registers = |value: Reg| {
-            let is_cheap = |arrival: &&Arrival| {
-                let source = sent(arrival, value);
-                arrival.state.find(source).is_some() || source != value && function.constant(source).is_some()
+            let is_cheap = |edge: &&Incoming| {
+                let source = sent(edge, value);
+                edge.state.find(source).is_some() || source != value && function.constant(source).is_some()
             };
-            arrivals.iter().filter(is_cheap).map(|arrival| arrival.frequency).sum::<f32>() / total
+            incoming.iter().filter(is_cheap).map(|edge| edge.frequency).sum::<f32>() / total
         };
 
         let is_header = self.loops.headed_by(block).is_some();
@@ -64,19 +63,19 @@ impl Assigner<'_> {
         let is_stored = |value: Reg| {
             // A loop's invariants are stored before it; `slots` drops the stores that turn out to be needless.
             params.binary_search(&value).is_err()
-                && (is_header || arrivals.iter().all(|arrival| arrival.state.is_stored(value)))
+                && (is_header || incoming.iter().all(|edge| edge.state.is_stored(value)))
         };
         let mut unplaced = Vec::new();
         wanted.sort_by_key(|&(value, _)| params.binary_search(&value).is_ok());
         for (value, _) in wanted {
             let avoided = if is_header { self.hints.avoided[value.index()] } else { 0 };
-            let mut former = arrivals.iter().filter_map(|arrival| arrival.state.find(sent(arrival, value)));
+            let mut former = incoming.iter().filter_map(|edge| edge.state.find(sent(edge, value)));
             match former.find(|register| state.free() & !avoided & register.bit() != 0) {
                 Some(register) => state.put(register, value, is_stored(value)),
                 None => unplaced.push((value, is_stored(value))),
             }
         }
-        drop(arrivals);
+        drop(incoming);
         for (value, stored) in unplaced {
             let register = self.choose_among(state.free(), value);
             state.put(register, value, stored);

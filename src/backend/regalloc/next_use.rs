@@ -29,7 +29,7 @@ pub struct NextUses {
     pub at_end: SecondaryMap<Block, Distances>,
 }
 
-struct Local {
+struct BlockUses {
     first_use: FxHashMap<Reg, u32>,
     defined: Vec<Reg>,
     /// Whether it has a call that destroys every register.
@@ -38,7 +38,8 @@ struct Local {
 
 impl NextUses {
     pub fn new(function: &Function, cfg: &Cfg, loops: &Loops) -> Self {
-        let locals: FxHashMap<Block, Local> = cfg.order.iter().map(|&block| (block, local(function, block))).collect();
+        let locals: FxHashMap<Block, BlockUses> =
+            cfg.order.iter().map(|&block| (block, local(function, block))).collect();
         let mut uses = Self { at_start: SecondaryMap::new(), at_end: SecondaryMap::new() };
         let mut is_stale = SecondaryMap::<Block, bool>::with_default(true);
         let (mut rounds, mut changed) = (0, true);
@@ -87,8 +88,8 @@ pub fn distance(distances: &Distances, value: Reg) -> Option<u32> {
     distances.binary_search_by_key(&value, |&(value, _)| value).ok().map(|index| distances[index].1)
 }
 
-fn local(function: &Function, block: Block) -> Local {
-    let mut local = Local { first_use: FxHashMap::default(), defined: Vec::new(), clobbers_all: false };
+fn local(function: &Function, block: Block) -> BlockUses {
+    let mut local = BlockUses { first_use: FxHashMap::default(), defined: Vec::new(), clobbers_all: false };
     for (position, node) in function.blocks[block].nodes.iter().enumerate() {
         // A constant that is pinned to a register is made there, and needs no register beforehand.
         let wants_constants = !local.clobbers_all && node.pins.is_none() && !node.is_advice();
@@ -107,7 +108,7 @@ fn local(function: &Function, block: Block) -> Local {
     local
 }
 
-fn at_start(function: &Function, block: Block, local: &Local, at_end: &Distances) -> Distances {
+fn at_start(function: &Function, block: Block, local: &BlockUses, at_end: &Distances) -> Distances {
     let length = function.blocks[block].nodes.len() as u32;
     let is_constant = |value: Reg| function.constant(value).is_some();
     let passes =

@@ -23,17 +23,18 @@ mod residue;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use crate::backend::code::call_graph::{CallGraph, Destination, Edge};
+use crate::backend::code::call_graph::{CallEdge, CallGraph, EdgeEnd};
 use crate::backend::code::{Item, Procedure};
 use crate::base::graph::reached;
 use crate::ir::{Convention, Definition, Function, Module, Symbol, ValueDef};
 use crate::options::Options;
 use crate::target::{CallKind, Callee, Op};
 
-/// Marks the C entries that handle secrets, themselves or in the Cmm procedures that they name, in code or by way of data.
+/// Marks the C entries that handle secrets, themselves or in the Cmm procedures that they name, in code or by way of
+/// data.
 pub fn mark_entries(module: &mut Module, _: &Options) {
-    let handles_secrets = |function: &&Function| function.attributes.declares_secrets;
-    let mut pending: Vec<Symbol> = module.functions.iter().filter(handles_secrets).map(|own| own.symbol).collect();
+    let declares_secrets = |function: &&Function| function.attributes.declares_secrets;
+    let mut pending: Vec<Symbol> = module.functions.iter().filter(declares_secrets).map(|own| own.symbol).collect();
     if pending.is_empty() {
         return;
     }
@@ -71,6 +72,7 @@ pub fn mark_entries(module: &mut Module, _: &Options) {
 }
 
 /// `procedures` are those of `module.functions`, then the runtime's stubs.
+#[expect(clippy::ptr_arg, reason = "the pass table fixes the signature")]
 pub fn add_wipes(procedures: &mut Vec<Procedure>, module: &mut Module, options: &Options) {
     let functions = &module.functions;
     let marked: Vec<usize> = (0..functions.len()).filter(|&at| functions[at].attributes.wipes).collect();
@@ -119,13 +121,13 @@ pub fn add_wipes(procedures: &mut Vec<Procedure>, module: &mut Module, options: 
 /// The graph, with one more node: a call through a pointer may reach any C procedure whose address is taken.
 fn call_graph(procedures: &[Procedure], module: &Module) -> CallGraph {
     let mut graph = CallGraph::new(procedures, &module.globals);
-    let any_c = Destination::Node(graph.edges.len());
+    let any_c = EdgeEnd::Node(graph.edges.len());
     for edges in &mut graph.edges {
-        let heaviest = edges.iter().filter(|edge| edge.to == Destination::Pointer).map(|edge| edge.weight).max();
-        edges.extend(heaviest.map(|weight| Edge { to: any_c, weight }));
+        let heaviest = edges.iter().filter(|edge| edge.to == EdgeEnd::Pointer).map(|edge| edge.weight).max();
+        edges.extend(heaviest.map(|weight| CallEdge { to: any_c, weight }));
     }
     let taken = graph.taken.iter().filter(|&&node| procedures[node].is_c());
-    graph.edges.push(taken.map(|&node| Edge { to: Destination::Node(node), weight: 0 }).collect());
+    graph.edges.push(taken.map(|&node| CallEdge { to: EdgeEnd::Node(node), weight: 0 }).collect());
     graph
 }
 
@@ -136,7 +138,7 @@ fn recursive_c_procedures(graph: &CallGraph, marked: &[usize], procedures: &[Pro
     for members in graph.components() {
         let inside: FxHashSet<usize> = members.iter().copied().collect();
         let takes_stack =
-            |edge: &Edge| edge.weight > 0 && matches!(edge.to, Destination::Node(to) if inside.contains(&to));
+            |edge: &CallEdge| edge.weight > 0 && matches!(edge.to, EdgeEnd::Node(to) if inside.contains(&to));
         if is_under_entry[members[0]] && members.iter().flat_map(|&member| &graph.edges[member]).any(takes_stack) {
             members
                 .iter()

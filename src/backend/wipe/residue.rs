@@ -1,6 +1,6 @@
 //! What a procedure and all that it calls can leave behind, beside the core's scratch registers and NZCV.
 
-use crate::backend::code::call_graph::{CallGraph, Destination, Edge};
+use crate::backend::code::call_graph::{CallEdge, CallGraph, EdgeEnd};
 use crate::backend::code::{Action, Procedure, singles};
 use crate::base::graph::components;
 use crate::ir::{Convention, FloatOp};
@@ -45,7 +45,7 @@ impl Residue {
                 // These two kinds count as a precaution, which costs a cycle or two at most.
                 Action::Memory(access) => residue.sticky_flags |= access.is_exclusive,
                 Action::Compute => residue.sticky_flags |= matches!(inst.op, Op::System(_)),
-                Action::Branch | Action::Transfer(_) => {}
+                Action::Branch | Action::CallOrJump(_) => {}
             }
             residue.float_flags |= matches!(inst.op, Op::Vfp(Vfp::Compute { .. }));
         }
@@ -74,11 +74,11 @@ pub fn find(graph: &CallGraph, procedures: &[Procedure], is_recursive: &[bool], 
             } else if member == graph.any_cmm && options.product != Product::Image {
                 residue.add(0, unseen);
             }
-            for &Edge { to, weight } in &graph.edges[member] {
+            for &CallEdge { to, weight } in &graph.edges[member] {
                 match to {
-                    Destination::Node(node) if is_recursive[node] => {}
-                    Destination::Node(node) => residue.add(weight, residues[node]),
-                    Destination::External(_) | Destination::Pointer => residue.add(weight, unseen),
+                    EdgeEnd::Node(node) if is_recursive[node] => {}
+                    EdgeEnd::Node(node) => residue.add(weight, residues[node]),
+                    EdgeEnd::External(_) | EdgeEnd::Pointer => residue.add(weight, unseen),
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! `--emit html`: one page with the source, the SSA form and the assembly side by side.
 //!
-//! Whatever comes from one line of source carries that line's key in `data-line`, by which the page's script links them.
+//! Whatever comes from one line of source carries that line's key in `data-line`, by which the page's script links
+//! them.
 
 use std::fmt::{self, Write};
 

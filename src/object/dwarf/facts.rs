@@ -24,7 +24,7 @@ pub enum Immediate {
     Address(Symbol, i32),
 }
 
-/// Holders of which the same fact holds have the same contents.
+/// What a word is. Two holders with the same fact have the same contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fact {
     ReturnAddress,
@@ -32,7 +32,7 @@ pub enum Fact {
     Saved(Reg),
     Address(StackAddress),
     Immediate(Immediate),
-    /// What the item of this index last copied out of this holder, of which nothing else was known.
+    /// A name for an otherwise unknown word: the one that the item of this index last copied out of this holder.
     Copied(u32, Holder),
     Variable(Variable, u8),
 }
@@ -50,7 +50,7 @@ impl Fact {
 const FIRST_HOLDER: Holder = Holder::Reg(Reg(0));
 const FIRST_FACT: Fact = Fact::ReturnAddress;
 
-pub type Facts = SmallVec<[Fact; 2]>;
+pub type FactList = SmallVec<[Fact; 2]>;
 
 /// A set of pairs, kept in both orders.
 #[derive(Clone, Debug, Default)]
@@ -85,21 +85,19 @@ impl KnownFacts {
         self.by_holder.len()
     }
 
-    /// Forgets what serves only to find variables, until at most this many pairs are left: first what links slots, and then
-    /// the variables that were declared last.
+    /// Forgets facts that serve only to find variables, until at most this many pairs are left. The copies and
+    /// constants in slots go first, and then the variables that were declared last.
     pub fn trim(&mut self, most: usize) {
         if self.size() > most {
-            self.retain(|holder, fact| {
-                !matches!((holder, fact), (Holder::Slot(_), Fact::Copied(..) | Fact::Immediate(_)))
-            });
-            let last = self.by_fact.iter().rev().take_while(|pair| matches!(pair.0, Fact::Variable(..)));
-            self.remove_all(
-                last.take(self.size().saturating_sub(most)).map(|&(fact, holder)| (holder, fact)).collect(),
-            );
+            let is_copy = |fact: Fact| matches!(fact, Fact::Copied(..) | Fact::Immediate(_));
+            self.retain(|holder, fact| !(matches!(holder, Holder::Slot(_)) && is_copy(fact)));
+            let variables = self.by_fact.iter().rev().take_while(|pair| matches!(pair.0, Fact::Variable(..)));
+            let excess = variables.take(self.size().saturating_sub(most));
+            self.remove_all(excess.map(|&(fact, holder)| (holder, fact)).collect());
         }
     }
 
-    pub fn facts_of(&self, holder: Holder) -> Facts {
+    pub fn facts_of(&self, holder: Holder) -> FactList {
         let pairs = self.by_holder.range((holder, FIRST_FACT)..);
         pairs.take_while(|pair| pair.0 == holder).map(|pair| pair.1).collect()
     }

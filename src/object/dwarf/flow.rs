@@ -1,9 +1,9 @@
 //! An abstract interpretation of finished instructions, which finds the frames and variables for a debugger.
 //!
 //! Nothing in the back end keeps records for debuggers, so `-g` cannot change the code. Instead, facts start from the
-//! calling convention at each entry and from each `Op::Bind`, follow copies, spills, reloads and constant steps, and die
-//! when their holder is written or a call destroys it. Where paths meet only their common facts remain, so the sets only
-//! shrink and the iteration ends.
+//! calling convention at each entry and from each `Op::Bind`, follow copies, spills, reloads and constant steps, and
+//! die when their holder is written or a call destroys it. Where paths meet only their common facts remain, so the sets
+//! only shrink and the iteration ends.
 //!
 //! ```text
 //!                     @ lr: the return address    r4: the caller's r4    sp: Machine(0)
@@ -11,17 +11,18 @@
 //! bl g                @ lr loses its fact, so the return address is found in the slot
 //! ```
 //!
-//! A branch, a join or a call takes time for every fact that is known. To forget a fact is always safe, so in a procedure
-//! with many of those only so many facts are carried over them, and a debugger shows the rest as optimised out.
+//! A branch, a join or a call takes time for every fact that is known. To forget a fact is always safe, so a procedure
+//! with many of them carries only so many facts across each, and a debugger shows the rest as optimised out.
 
 use std::cell::Cell;
 
 use super::facts::{Fact, Holder, KnownFacts};
 use super::interpret::FactInterpreter;
 use crate::backend::code::StackAddress::{Cmm, Machine};
-use crate::backend::code::{Action, ControlFlow, ForwardSolver, Item, Procedure, Transfer};
+use crate::backend::code::{Action, CallOrJump, ControlFlow, ForwardSolver, Item, Procedure};
 use crate::ir::Convention;
-use crate::target::{CallKind, Cond, Inst, Op, Reg};
+use crate::target::abi::ALLOCATABLE;
+use crate::target::{CallKind, Cond, Inst, Op, Reg, registers};
 
 /// For one procedure: the facts that are carried over a branch, join or call, times the number of those.
 const BUDGET: usize = 200_000;
@@ -47,7 +48,7 @@ pub fn preserved(procedure: &Procedure) -> impl Iterator<Item = Reg> {
         Convention::Leaf => procedure.clobbers,
         Convention::C(_) => CallKind::C.clobbers(),
     };
-    (0..12).map(Reg).filter(move |register| destroyed & register.bit() == 0)
+    registers(ALLOCATABLE & !(destroyed | Reg::IP.bit() | Reg::LR.bit()))
 }
 
 /// What may differ from the visit before.
@@ -146,7 +147,7 @@ impl BlockWalk<'_> {
             } else if !with_variables {
                 continue;
             }
-            if inst.leaves() || matches!(action, Action::Transfer(_) | Action::Branch) {
+            if inst.leaves() || matches!(action, Action::CallOrJump(_) | Action::Branch) {
                 known.trim(self.most_facts);
             }
             if if_skipped.is_none() && begins_conditional_exit(&items[index..]) {
@@ -156,7 +157,7 @@ impl BlockWalk<'_> {
             let is_certain = inst.cond == Cond::Always || if_skipped.is_some();
             let mut interpreter =
                 FactInterpreter { known: &mut known, inst, index: index as u32, is_certain, with_variables };
-            if let Action::Transfer(call @ Transfer { is_call: true, .. }) = action {
+            if let Action::CallOrJump(call @ CallOrJump { is_call: true, .. }) = action {
                 interpreter.call(call);
                 visit(index, Moment::InCall, &mut known);
                 let results = inst.defs.iter().filter(|&&def| def != Reg::CMM_SP || !call.keeps_cmm_sp());

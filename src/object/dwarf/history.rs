@@ -49,17 +49,10 @@ impl<'a> History<'a> {
         stacks_move: bool,
     ) -> Self {
         let frame = FrameDescriptionEntry::new(address(index, 0), section.size);
-        let mut history = Self {
-            procedure,
-            stacks_move,
-            frame,
-            rules: Vec::new(),
-            open: BTreeMap::new(),
-            closed: LocationLists::new(),
-            cmm_stack: None,
-            relocated: 0,
-        };
-        // What stands before the entry is looked up when the procedure serves as a return point, and ends the backtrace.
+        let (rules, open, closed) = Default::default();
+        let mut history = Self { procedure, stacks_move, frame, rules, open, closed, cmm_stack: None, relocated: 0 };
+        // If the procedure serves as a return point, a debugger looks up the byte before its entry. No rule is known
+        // there, which ends the backtrace.
         history.note_rules(0, &KnownFacts::default());
         let mut last = 0;
         flow::interpret(procedure, with_variables, |item, moment, known, changes| {

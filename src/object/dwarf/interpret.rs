@@ -1,8 +1,8 @@
 //! What one instruction does to the facts that a debugger can use.
 
-use super::facts::{Fact, Facts, Holder, Immediate, KnownFacts};
+use super::facts::{Fact, FactList, Holder, Immediate, KnownFacts};
 use crate::backend::code::StackAddress::{Cmm, Machine};
-use crate::backend::code::{Action, MemoryAccess, Transfer};
+use crate::backend::code::{Action, CallOrJump, MemoryAccess};
 use crate::target::{AluOp, CallKind, Constant, Inst, Op, Operand, Reg};
 
 /// The most facts that one holder is given, and the most holders that one fact is looked for or put in.
@@ -19,7 +19,7 @@ pub struct FactInterpreter<'a> {
 }
 
 impl FactInterpreter<'_> {
-    pub fn call(&mut self, call: Transfer) {
+    pub fn call(&mut self, call: CallOrJump) {
         let (cmm_sp, sp) = (self.known.address_in(Reg::CMM_SP), self.known.address_in(Reg::SP));
         self.known.retain(|holder, fact| match (holder, fact) {
             (Holder::Reg(Reg::CMM_SP), Fact::Address(_)) if call.keeps_cmm_sp() => true,
@@ -39,7 +39,7 @@ impl FactInterpreter<'_> {
     /// Of what is not understood here, the defs lose all their facts, which is safe.
     pub fn execute(&mut self, action: Action) {
         let Inst { op, defs, uses, .. } = self.inst;
-        let mut results: Vec<Facts> = match *op {
+        let mut results: Vec<FactList> = match *op {
             Op::Bind { variable, word } => return self.bind(Fact::Variable(variable, word)),
             Op::Mov(Operand::Reg) | Op::Secrecy { .. } => vec![self.copy_of(Holder::Reg(uses[0]))],
             Op::Mov(Operand::Imm(word)) | Op::Literal(Constant::Word(word)) => vec![self.made(Immediate::Word(word))],
@@ -52,10 +52,10 @@ impl FactInterpreter<'_> {
             Op::Alu(..) => vec![self.stepped(uses[0], self.inst.added_constant())],
             _ => match action {
                 Action::Memory(access) => self.access(access).unwrap_or_default(),
-                Action::Compute | Action::Float(_) | Action::Branch | Action::Transfer(_) => Vec::new(),
+                Action::Compute | Action::Float(_) | Action::Branch | Action::CallOrJump(_) => Vec::new(),
             },
         };
-        results.resize(defs.len(), Facts::new());
+        results.resize(defs.len(), FactList::new());
         for (&def, facts) in defs.iter().zip(&results) {
             self.known.write(Holder::Reg(def), facts, self.is_certain);
         }
@@ -64,7 +64,7 @@ impl FactInterpreter<'_> {
     /// The variable is now in the instruction's register, and in every holder that is known to equal it.
     fn bind(&mut self, variable: Fact) {
         let source = self.inst.uses.first().map(|&register| Holder::Reg(register));
-        let facts = source.map_or_else(Facts::new, |source| self.known.facts_of(source));
+        let facts = source.map_or_else(FactList::new, |source| self.known.facts_of(source));
         let copies = facts.iter().flat_map(|&fact| self.known.holders_of(fact).take(MOST_ALIASES));
         let constants = facts.iter().filter_map(|fact| fact.immediate().map(Holder::Immediate));
         let mut equal: Vec<Holder> = copies.chain(source).chain(constants).collect();
@@ -79,7 +79,7 @@ impl FactInterpreter<'_> {
     }
 
     /// The facts for a copy of a holder, which link the two for a variable that is bound to either.
-    fn copy_of(&mut self, source: Holder) -> Facts {
+    fn copy_of(&mut self, source: Holder) -> FactList {
         if self.with_variables && self.known.facts_of(source).is_empty() {
             self.known.forget(Fact::Copied(self.index, source));
             self.known.add(source, Fact::Copied(self.index, source));
@@ -88,7 +88,7 @@ impl FactInterpreter<'_> {
     }
 
     /// The facts for a register that gets a constant, which some variables may be known to have.
-    fn made(&self, immediate: Immediate) -> Facts {
+    fn made(&self, immediate: Immediate) -> FactList {
         let mut facts = self.known.facts_of(Holder::Immediate(immediate));
         facts.push(Fact::Immediate(immediate));
         facts
@@ -100,13 +100,13 @@ impl FactInterpreter<'_> {
     }
 
     /// The facts for the sum of a register and a step, which say something only if that is a stack address.
-    fn stepped(&self, register: Reg, step: Option<i32>) -> Facts {
+    fn stepped(&self, register: Reg, step: Option<i32>) -> FactList {
         let address = step.and_then(|step| Some(self.known.address_in(register)?.plus(step)));
         address.map(Fact::Address).into_iter().collect()
     }
 
     /// Gives the facts for the registers that are loaded from a stack, then for the base.
-    fn access(&mut self, access: MemoryAccess) -> Option<Vec<Facts>> {
+    fn access(&mut self, access: MemoryAccess) -> Option<Vec<FactList>> {
         let start = self.known.address_in(access.base)?.plus(access.offset?);
         if access.is_partial && !access.is_exclusive && !access.stored.is_empty() {
             self.known.write(Holder::Slot(start.with_offset(start.offset() & !3)), &[], true);
@@ -129,7 +129,7 @@ impl FactInterpreter<'_> {
             self.known.write(slot(index), &facts, self.is_certain);
         }
         let load = |index| if is_private { self.copy_of(slot(index)) } else { self.known.facts_of(slot(index)) };
-        let mut results: Vec<Facts> = (0..access.loaded.len()).map(load).collect();
+        let mut results: Vec<FactList> = (0..access.loaded.len()).map(load).collect();
         results.push(self.stepped(access.base, access.write_back));
         Some(results)
     }

@@ -31,7 +31,7 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gi
     let main_file = sources.files().iter().find(|file| file.origin == Origin::Disk);
     let main_file = main_file.map_or(Path::new("runtime.cmm"), |file| &file.path);
     let lines = Lines::new(ENCODING, &folder, main_file, sources);
-    let mut unit = Unit { dwarf: DwarfUnit::new(ENCODING), lines, types: Vec::new() };
+    let mut unit = UnitWriter { dwarf: DwarfUnit::new(ENCODING), lines, types: Vec::new() };
 
     // A rule may begin at an odd address: a caller's frame is looked up at its return address less one.
     let mut table = FrameTable::default();
@@ -61,7 +61,7 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gi
         table.add_fde(cie, history.frame);
     }
 
-    let Unit { mut dwarf, lines, .. } = unit;
+    let UnitWriter { mut dwarf, lines, .. } = unit;
     dwarf.unit.line_program = lines.program;
     let ranges = dwarf.unit.ranges.add(RangeList(ranges));
     let root = dwarf.unit.get_mut(dwarf.unit.root());
@@ -78,13 +78,13 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gi
     writer::finish(&sections)
 }
 
-struct Unit<'a> {
+struct UnitWriter<'a> {
     dwarf: DwarfUnit,
     lines: Lines<'a>,
     types: Vec<(VariableType, UnitEntryId)>,
 }
 
-impl Unit<'_> {
+impl UnitWriter<'_> {
     fn declare(&mut self, parent: UnitEntryId, tag: DwTag, name: &str, span: Span) -> UnitEntryId {
         let id = self.dwarf.unit.add(parent, tag);
         let entry = self.dwarf.unit.get_mut(id);

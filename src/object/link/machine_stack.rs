@@ -1,7 +1,7 @@
 //! The most machine stack that each procedure can come to use: the heaviest path from it in the call graph. There is
 //! none if a cycle weighs anything.
 
-use crate::backend::code::call_graph::{CallGraph, Destination, Edge};
+use crate::backend::code::call_graph::{CallEdge, CallGraph, EdgeEnd};
 use crate::ir::Symbol;
 use crate::object::program::Program;
 
@@ -56,12 +56,12 @@ impl MachineStack {
                     need.bytes = need.bytes.max(procedure.machine_frame).max(procedure.wiped_bytes);
                 }
                 let mut heaviest = 0;
-                for &Edge { to, weight } in &graph.edges[member] {
+                for &CallEdge { to, weight } in &graph.edges[member] {
                     match to {
-                        Destination::Node(node) if component_of[node] == number => heaviest = heaviest.max(weight),
-                        Destination::Node(node) => need.raise(weight, needs[node]),
-                        Destination::External(callee) => need.raise(weight, unknown(Uncounted::External(callee))),
-                        Destination::Pointer => need.raise(weight, unknown(Uncounted::IndirectCall(symbol()))),
+                        EdgeEnd::Node(node) if component_of[node] == number => heaviest = heaviest.max(weight),
+                        EdgeEnd::Node(node) => need.raise(weight, needs[node]),
+                        EdgeEnd::External(callee) => need.raise(weight, unknown(Uncounted::External(callee))),
+                        EdgeEnd::Pointer => need.raise(weight, unknown(Uncounted::IndirectCall(symbol()))),
                     }
                 }
                 if heaviest > 0 {
