@@ -1,10 +1,10 @@
-// What this build of the runtime must support. libcmmrt.a has everything; an image, what its program names.
-// Each macro of the first group is for #if alone.
+// What this build of the runtime must support. libcmmrt.a has everything; an image, what its live code uses.
+// The compiler defines the macros that this asks about (src/front/runtime.rs). The first two groups are for #if alone.
 
 #define HOSTED (!CMM_IMAGE)
 
-// Code may run outside the threads: in a handler, or in a procedure that C calls.
-#define ENTRIES (HOSTED || HAS_C_ENTRIES)
+// Code may run outside the threads: in a handler, or in a C entry of the program's or of the runtime's.
+#define ENTRIES (HOSTED || HAS_C_ENTRIES || USES_cmm_try_send || USES_cmm_sem_signal)
 #define SPAWNING (HOSTED || USES_spawn || USES_spawn_fixed || USES_spawn_gc)
 #define SELECTION (HOSTED || USES_select)
 #define TIMERS (SELECTION || USES_sleep_ms || USES_sleep_until || USES_recv_for || USES_join_for || USES_sem_wait_for)

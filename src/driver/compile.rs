@@ -12,7 +12,7 @@ use crate::base::diagnostic::{Diagnostics, Format, Style};
 use crate::base::source::SourceMap;
 use crate::driver::report::stacks::{self, Root};
 use crate::front::lower::{self, Lowered};
-use crate::front::runtime;
+use crate::front::runtime::Library;
 use crate::front::syntax::{self, Input, ParseOptions, ast};
 use crate::ir::{Convention, Definition, Function, Globals, Linkage, Module, SectionKind, SymbolInfo};
 use crate::object::asm::{self, Section};
@@ -68,11 +68,10 @@ impl<'a> Compilation<'a> {
             return Err(self.refusal(&diagnostics));
         }
         let defines = macros::for_runtime(&self.options, platform, &self.args.defines);
-        let runtime = runtime::parse(self.options.product, files, defines, &mut self.sources, &mut diagnostics);
-        let support = lower::parse_support(&mut self.sources, &mut diagnostics);
-        let files = lower::Files { program: files, runtime: &[runtime], support: &support };
-        let lowered =
-            pipeline::guarded("lower", None, || Ok(lower::lower_program(files, &self.options, &mut diagnostics)))?;
+        let library = Library::new(self.options.product, defines, &mut self.sources, &mut diagnostics);
+        let lowered = pipeline::guarded("lower", None, || {
+            Ok(lower::lower_program(files, &library, &self.options, &mut self.sources, &mut diagnostics))
+        })?;
         if self.args.messages.drop_warnings {
             diagnostics.drop_warnings();
         } else if self.args.messages.deny_warnings {

@@ -26,9 +26,8 @@ pub fn options(level: Level) -> Options {
 pub fn lowered(input: Input) -> Module {
     let (mut sources, mut diagnostics) = (SourceMap::default(), Diagnostics::default());
     let program = [syntax::parse_file(input, &ParseOptions::default(), &mut sources, &mut diagnostics)];
-    let support = lower::parse_support(&mut sources, &mut diagnostics);
-    let files = lower::Files { program: &program, runtime: &[], support: &support };
-    let lowered = lower::lower_program(files, &options(Level::O0), &mut diagnostics);
+    let lowered =
+        lower::lower_program(&program, &Default::default(), &options(Level::O0), &mut sources, &mut diagnostics);
     lowered.unwrap_or_else(|| panic!("{:?}", diagnostics.iter().collect::<Vec<_>>())).module
 }
 

@@ -3,6 +3,7 @@
 mod build_systems;
 mod command;
 mod debugging;
+mod features;
 mod images;
 mod large;
 mod linking;

@@ -16,7 +16,7 @@ use crate::front::check::Returns;
 use crate::ir::labels::merges;
 use crate::ir::{Block, Convention, Exit, Function, Module, Op, Symbol, Value, ValueDef, Values, VariableType};
 use crate::options::Product;
-use crate::target::abi::{REGISTER_WORDS, RUNTIME_PREFIX};
+use crate::target::abi::REGISTER_WORDS;
 
 pub fn default_to_zero(
     module: &mut Module,
@@ -90,7 +90,8 @@ fn results_taken_as_roots(module: &Module, product: Product) -> Vec<(Symbol, usi
     let program = || module.functions.iter().filter(|function| !function.attributes.runtime);
     let has_gcptrs = |function: &Function| gcptrs(function).next().is_some();
     // The runtime hands on the first result of a thread, a continuation or a `try`.
-    let spawns_roots = module.globals.find(&format!("{RUNTIME_PREFIX}spawn_gc")).is_some();
+    let spawns_roots =
+        module.functions.iter().any(|function| function.attributes.runtime && function.name == "spawn_gc");
     let mut indirect = usize::from(product == Product::Object || spawns_roots || program().any(has_gcptrs));
     let mut taken = Vec::new();
     let jumps_indirectly = program().any(|function| jumps(function).any(|callee| callee.is_none()));

@@ -24,6 +24,7 @@ mod constant;
 mod data;
 mod declarations;
 mod expression;
+mod features;
 mod foreign;
 mod frames;
 mod ghc;
@@ -44,21 +45,12 @@ use rayon::prelude::*;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::source::{SourceMap, Span};
 use crate::front::check::{self, Facts, Unbounded};
-use crate::front::runtime;
+use crate::front::runtime::{self, Library};
 use crate::front::syntax::ast::{self, Type};
-use crate::front::syntax::{self, Input, ParseOptions};
 use crate::ir::{Function, Module, Symbol};
 use crate::options::{Options, Product};
 use lowerer::Lowerer;
 use scope::{Namespace, Scope};
-
-#[derive(Clone, Copy)]
-pub struct Files<'a> {
-    pub program: &'a [ast::File],
-    pub runtime: &'a [ast::File],
-    /// From `parse_support`.
-    pub support: &'a [ast::File],
-}
 
 /// A `foreign "C"` procedure of the program, as a C header would declare it.
 pub struct CEntry {
@@ -75,14 +67,15 @@ pub struct Lowered {
     pub passes_c_floats: bool,
 }
 
-pub fn parse_support(sources: &mut SourceMap, diagnostics: &mut Diagnostics) -> Vec<ast::File> {
-    let inputs = arith::SUPPORT_FILES.iter().map(|&(name, text)| Input::Text { name, text: text.as_bytes() });
-    inputs.map(|input| syntax::parse_file(input, &ParseOptions::default(), sources, diagnostics)).collect()
-}
-
 /// Gives `None` if there is any error, counting those already in `diagnostics`.
-pub fn lower_program(files: Files, options: &Options, diagnostics: &mut Diagnostics) -> Option<Lowered> {
-    let mut scope = Scope::new(files, options, std::mem::take(diagnostics));
+pub fn lower_program(
+    program: &[ast::File],
+    library: &Library,
+    options: &Options,
+    sources: &mut SourceMap,
+    diagnostics: &mut Diagnostics,
+) -> Option<Lowered> {
+    let mut scope = Scope::new(program, library, options, sources, std::mem::take(diagnostics));
     let main = request_roots(&mut scope);
     let (functions, facts) = lower_queue(&mut scope);
     let (mut passes_c_floats, callees) = (scope.passes_c_floats, std::mem::take(&mut scope.callees));
@@ -153,9 +146,11 @@ fn check_main(scope: &mut Scope, main: Option<Symbol>) {
     scope.diagnostics.push(fault);
 }
 
-/// Sections go first, so that procedures know where their labels are.
+/// Sections go first, so that procedures know where their labels are. The program's procedures come before the
+/// runtime's, whose features they decide.
 fn lower_queue(scope: &mut Scope) -> (Vec<Function>, Vec<Facts>) {
-    let (mut procedures, mut stored_bytes) = (Vec::new(), 0);
+    let (mut functions, mut all_facts, mut stored_bytes) = (Vec::new(), Vec::new(), 0);
+    let mut must_configure = scope.options.product == Product::Image;
     loop {
         let mut contents = Vec::new();
         while let Some((unit, block, section)) = scope.waiting_sections.pop_front() {
@@ -163,10 +158,17 @@ fn lower_queue(scope: &mut Scope) -> (Vec<Function>, Vec<Facts>) {
             contents.push((unit, block, initialisers));
         }
         if contents.is_empty() {
-            let Some((unit, symbol, source)) = scope.waiting_procedures.pop_front() else { break };
-            procedures.push(procedure::lower_procedure(scope, unit, symbol, source));
+            let is_program_done =
+                scope.waiting_procedures.front().is_none_or(|next| next.0.namespace != Namespace::Program);
+            if is_program_done && std::mem::take(&mut must_configure) {
+                features::configure_runtime(scope, &functions);
+            }
+            let Some((unit, symbol, source)) = scope.next_procedure() else { break };
+            let (function, facts) = procedure::lower_procedure(scope, unit, symbol, source);
+            functions.push(function);
+            all_facts.push(facts);
         }
         contents.into_iter().for_each(|(unit, block, items)| Lowerer::for_constants(scope, unit).fill(block, items));
     }
-    procedures.into_iter().unzip()
+    (functions, all_facts)
 }

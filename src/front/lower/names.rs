@@ -42,6 +42,9 @@ impl<'a> Lowerer<'a, '_> {
         if let Some(register) = Register::named(name) {
             return self.read_register(register, span).map(Operand::word);
         }
+        if self.unit.namespace == Namespace::Runtime && name == "Context" {
+            return Ok(Operand::word(self.context(span)));
+        }
         if let Some(error) = ghc::value(name, span)
             && !self.scope.defines(self.unit, name)
         {
@@ -50,7 +53,6 @@ impl<'a> Lowerer<'a, '_> {
         let value = match self.scope.look_up(self.unit, name, position == Position::CFunction) {
             Resolution::Symbol(symbol) => self.address_of(symbol),
             Resolution::Constant(word) => self.function.constant(word),
-            Resolution::Unknown if self.unit.namespace == Namespace::Runtime && name == "Context" => self.context(span),
             Resolution::Unknown => {
                 let must_be_defined =
                     self.scope.options.product == Product::Image && self.unit.namespace == Namespace::Program;

@@ -22,7 +22,7 @@ mod wide;
 pub use memory::AccessMode;
 pub use operator::{FloatOperator, OperandRole, Operator, ResultType, TypeClass};
 pub use prim::{Prim, PrimParameter, special_register, special_register_names};
-pub use routine::{Routines, SUPPORT_FILES};
+pub use routine::Routines;
 pub use types::{Operand, Type};
 
 use smallvec::SmallVec;

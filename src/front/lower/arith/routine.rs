@@ -5,21 +5,12 @@ use crate::ir::{CCallInfo, Op, RoutineKind, Symbol, ValueDef, Values};
 use crate::options::Product;
 use crate::target::abi::CSignature;
 
-macro_rules! support_files {
-    ($($name:literal),*) => {
-        &[$((concat!("runtime/support/", $name), include_str!(concat!("../../../../runtime/support/", $name)))),*]
-    };
-}
-
-/// The routines' sources, as paths and texts. They use nothing but each other.
-pub const SUPPORT_FILES: &[(&str, &str)] = support_files!("memory.cmm", "divide.cmm", "float.cmm");
-
 /// Gives routines their symbols.
 pub trait Routines {
     /// A function of libgcc, compiler-rt or libc.
     fn external(&mut self, name: &str) -> Symbol;
 
-    /// A private copy of a procedure of `SUPPORT_FILES`.
+    /// A private copy of a procedure of `runtime/support/`.
     fn support(&mut self, name: &str) -> Symbol;
 }
 

@@ -1,13 +1,19 @@
 //! Enters a file's definitions and imports in the scope.
 
-use super::{Entity, EntityKind, Namespace, Scope, SourceUnit};
+use super::{Entity, EntityKind, FileScope, Namespace, Scope, SourceUnit};
 use crate::base::diagnostic::Diagnostic;
 use crate::front::lower::{builtins, ghc};
 use crate::front::syntax::ast::{self, DatumKind, Item, Modifier};
 use crate::target::abi::RUNTIME_PREFIX;
 
 impl<'a> Scope<'a> {
-    pub(super) fn declare_item(&mut self, unit: SourceUnit, item: &'a Item) {
+    pub(super) fn declare_file(&mut self, namespace: Namespace, file: &'a ast::File) {
+        let unit = SourceUnit { index: self.files.len(), namespace };
+        self.files.push(FileScope::default());
+        file.items.iter().for_each(|item| self.declare_item(unit, item));
+    }
+
+    fn declare_item(&mut self, unit: SourceUnit, item: &'a Item) {
         match item {
             Item::Procedure(procedure) => {
                 self.declare(unit, &procedure.name, procedure.has(Modifier::Static), EntityKind::Procedure(procedure));

@@ -11,11 +11,11 @@ use std::collections::VecDeque;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Files;
 use super::arith::Routines;
 use super::builtins::{self, ServiceEntry};
 use crate::base::diagnostic::Diagnostics;
-use crate::base::source::Span;
+use crate::base::source::{SourceMap, Span};
+use crate::front::runtime::Library;
 use crate::front::syntax::ast;
 use crate::ir::{DataId, Globals, Symbol};
 use crate::options::{Options, Product};
@@ -81,6 +81,7 @@ pub enum Resolution {
 
 pub struct Scope<'a> {
     pub options: &'a Options,
+    pub library: &'a Library,
     pub diagnostics: Diagnostics,
     pub globals: Globals,
     pub waiting_procedures: VecDeque<(SourceUnit, Symbol, &'a ast::Procedure)>,
@@ -91,54 +92,73 @@ pub struct Scope<'a> {
     pub laid_out: SecondaryMap<DataId, bool>,
     pub callees: SecondaryMap<Symbol, Option<KnownProcedure<'a>>>,
     pub passes_c_floats: bool,
+    sources: &'a mut SourceMap,
     files: Vec<FileScope<'a>>,
     entities: Vec<Entity<'a>>,
     /// Each section with the entities that are its labels.
     sections: Vec<(&'a ast::Section, Vec<usize>)>,
     /// The entities that are not `static`.
     shared: FxHashMap<(Namespace, &'a str), usize>,
+    /// Procedures of the runtime that are lowered last, and only so that dead code is checked against them.
+    postponed: Vec<&'a str>,
     externals: FxHashMap<String, Symbol>,
     strings: FxHashMap<&'a [u8], Symbol>,
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(files: Files<'a>, options: &'a Options, diagnostics: Diagnostics) -> Self {
+    pub fn new(
+        program: &'a [ast::File],
+        library: &'a Library,
+        options: &'a Options,
+        sources: &'a mut SourceMap,
+        diagnostics: Diagnostics,
+    ) -> Self {
         let mut scope = Self {
             options,
+            library,
             diagnostics,
             globals: Globals::default(),
             waiting_procedures: VecDeque::new(),
             waiting_sections: VecDeque::new(),
-            is_partial: files.program.iter().any(|file| file.is_partial),
+            is_partial: program.iter().any(|file| file.is_partial),
             laid_out: SecondaryMap::new(),
             callees: SecondaryMap::new(),
             passes_c_floats: false,
+            sources,
             files: Vec::new(),
             entities: Vec::new(),
             sections: Vec::new(),
             shared: FxHashMap::default(),
+            postponed: Vec::new(),
             externals: FxHashMap::default(),
             strings: FxHashMap::default(),
         };
-        let namespaces = [
-            (Namespace::Program, files.program),
-            (Namespace::Runtime, files.runtime),
-            (Namespace::Support, files.support),
-        ];
-        for (namespace, files) in namespaces {
-            for file in files {
-                let unit = SourceUnit { index: scope.files.len(), namespace };
-                scope.files.push(FileScope::default());
-                file.items.iter().for_each(|item| scope.declare_item(unit, item));
-            }
-        }
+        program.iter().for_each(|file| scope.declare_file(Namespace::Program, file));
+        scope.declare_file(Namespace::Runtime, &library.complete);
         scope
     }
 
     /// The definition of this name that a namespace's files share.
     pub fn shared(&mut self, namespace: Namespace, name: &str) -> Option<Symbol> {
+        while namespace == Namespace::Support
+            && !self.shared.contains_key(&(namespace, name))
+            && let Some(file) = self.library.next_support_file(self.sources, &mut self.diagnostics)
+        {
+            self.declare_file(namespace, file);
+        }
         let id = *self.shared.get(&(namespace, name))?;
         Some(self.request(id))
+    }
+
+    /// The symbol that `shared` has given for a name, if any.
+    pub fn existing(&self, namespace: Namespace, name: &str) -> Option<Symbol> {
+        self.entities[*self.shared.get(&(namespace, name))?].symbol
+    }
+
+    /// The symbol that `runtime` has given for a name, if any.
+    pub fn existing_in_runtime(&self, name: &str) -> Option<Symbol> {
+        let is_replaced = has_c_name(name) && self.shared.contains_key(&(Namespace::Program, name));
+        self.existing(if is_replaced { Namespace::Program } else { Namespace::Runtime }, name)
     }
 
     /// Something of the runtime's that the compiler itself refers to.
@@ -174,16 +194,12 @@ impl<'a> Scope<'a> {
                 Some(self.runtime(name))
             }
             Namespace::Program if let Some(symbol) = self.shared(Namespace::Program, name) => Some(symbol),
-            // An object leaves these two to the linker.
-            Namespace::Program
-                if is_image
-                    && has_c_name(name)
-                    && let Some(symbol) = self.shared(Namespace::Runtime, name) =>
-            {
-                Some(symbol)
+            // An object leaves the runtime's C names and the C library's to the linker.
+            Namespace::Program if !is_image => None,
+            Namespace::Program => {
+                let in_runtime = if has_c_name(name) { self.shared(Namespace::Runtime, name) } else { None };
+                if in_runtime.is_none() && as_c_function { self.shared(Namespace::Support, name) } else { in_runtime }
             }
-            Namespace::Program if is_image && as_c_function => self.shared(Namespace::Support, name),
-            Namespace::Program => None,
             Namespace::Runtime => {
                 self.shared(Namespace::Runtime, name).or_else(|| self.shared(Namespace::Program, name))
             }

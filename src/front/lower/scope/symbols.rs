@@ -6,6 +6,7 @@ use super::{Entity, EntityKind, KnownProcedure, Namespace, Scope, SourceUnit, li
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::lower::builtins;
+use crate::front::runtime::Question;
 use crate::front::syntax::ast;
 use crate::ir::{DataBlock, Definition, Globals, Linkage, SectionKind, Symbol, SymbolInfo};
 use crate::options::Product;
@@ -46,6 +47,46 @@ impl<'a> Scope<'a> {
         handlers
     }
 
+    /// Puts the runtime for which just these questions hold in place of the complete one. The symbols that the program
+    /// has been given keep their meaning, and the queue keeps its order.
+    pub fn replace_runtime(&mut self, holding: &[Question]) {
+        let library = self.library;
+        let file = library.configure(|question| holding.contains(&question), self.sources, &mut self.diagnostics);
+        let earlier: Vec<_> = self.shared.extract_if(|key, _| key.0 == Namespace::Runtime).collect();
+        self.declare_file(Namespace::Runtime, file);
+        for (key, old) in earlier {
+            match (self.shared.get(&key), self.entities[old].symbol) {
+                (Some(&new), symbol) => self.entities[new].symbol = symbol,
+                (None, Some(symbol)) => self.globals.symbols[symbol].exported = false,
+                (None, None) => {}
+            }
+        }
+        for (unit, symbol, source) in std::mem::take(&mut self.waiting_procedures) {
+            if unit.namespace != Namespace::Runtime {
+                self.waiting_procedures.push_back((unit, symbol, source));
+                continue;
+            }
+            self.globals.symbols[symbol].definition = Definition::External;
+            // A feature that only dead code uses must not affect even the order of the image's procedures.
+            let name = source.name.text.as_str();
+            let asks_about_it = |&question: &Question| matches!(question, Question::Uses(used) if used == name);
+            if library.questions.values().any(asks_about_it) && !holding.iter().any(asks_about_it) {
+                self.postponed.push(name);
+            } else {
+                self.shared(Namespace::Runtime, name);
+            }
+        }
+    }
+
+    pub fn next_procedure(&mut self) -> Option<(SourceUnit, Symbol, &'a ast::Procedure)> {
+        if self.waiting_procedures.is_empty() {
+            for name in std::mem::take(&mut self.postponed) {
+                self.shared(Namespace::Runtime, name);
+            }
+        }
+        self.waiting_procedures.pop_front()
+    }
+
     pub fn declare_external(&mut self, name: &str, span: Span) -> Symbol {
         if let Some(&symbol) = self.externals.get(name) {
             return symbol;
@@ -81,18 +122,24 @@ impl<'a> Scope<'a> {
 
     pub(super) fn request(&mut self, id: usize) -> Symbol {
         let Entity { unit, kind, symbol, name, .. } = self.entities[id];
-        if let Some(symbol) = symbol {
-            return symbol;
-        }
         let is_in_archive = unit.namespace == Namespace::Runtime && self.options.product == Product::Object;
         match kind {
             EntityKind::Procedure(source) => {
-                let symbol = self.define(id, if is_in_archive { Definition::External } else { Definition::Procedure });
-                let service = if unit.namespace == Namespace::Runtime { builtins::service(&name.text) } else { None };
-                self.callees[symbol] = Some(KnownProcedure { source, namespace: unit.namespace, service });
-                self.waiting_procedures.extend((!is_in_archive).then_some((unit, symbol, source)));
+                // A procedure is external until it is queued.
+                let symbol = symbol.unwrap_or_else(|| self.define(id, Definition::External));
+                let definition = &mut self.globals.symbols[symbol].definition;
+                if *definition == Definition::External {
+                    let service =
+                        if unit.namespace == Namespace::Runtime { builtins::service(&name.text) } else { None };
+                    self.callees[symbol] = Some(KnownProcedure { source, namespace: unit.namespace, service });
+                    if !is_in_archive {
+                        *definition = Definition::Procedure;
+                        self.waiting_procedures.push_back((unit, symbol, source));
+                    }
+                }
                 symbol
             }
+            _ if let Some(symbol) = symbol => symbol,
             EntityKind::Label(section) if !is_in_archive => {
                 self.request_section(unit, section);
                 self.request(id)

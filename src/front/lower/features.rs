@@ -1,0 +1,76 @@
+//! Chooses the features of an image's runtime, so that threads carry no field, and switches no test, for the others.
+//!
+//! The program is lowered first, against the declarations of the complete runtime. Its *live* symbols are then those
+//! that `main`, the handlers and the hooks lead to, through the addresses in procedures and in data. Every use of a
+//! procedure needs its address, so that covers calls through pointers too. The live symbols answer the runtime's
+//! questions, and the runtime is parsed again with the answers. Only that version is lowered.
+//!
+//! ```text
+//! unused() { call sleep_ms(1); }                      not live: no timers
+//! section "data" { table: W_ try; }                   live through main: USES_try
+//! main() { W_ select = W_[table]; return (select); }  a local: no selection
+//! ```
+//!
+//! A procedure that is not live is still checked. What it names and the runtime lacks stays an external symbol, as in an
+//! object, until global DCE removes the procedure.
+
+use cranelift_entity::EntityRef;
+
+use super::scope::{Namespace, Scope};
+use crate::base::graph;
+use crate::front::runtime::Question;
+use crate::ir::stack_values::accesses_sp_limit;
+use crate::ir::{Convention, DataId, Definition, Function, Globals, Symbol, ValueDef};
+use crate::target::names;
+
+/// Exceptions below this vector, but for the NMI, are faults: they wake no thread.
+const FIRST_WAKING_VECTOR: usize = 11;
+
+/// `program` is all of the program's procedures, and its data has been filled in.
+pub fn configure_runtime(scope: &mut Scope, program: &[Function]) {
+    let questions = || scope.library.questions.values().copied();
+    let hook = |name| {
+        let symbol = scope.existing(Namespace::Program, name)?;
+        scope.callees[symbol]?.source.is_foreign().then_some(symbol)
+    };
+    let hooks =
+        questions().filter_map(|question| if let Question::Defines(name) = question { hook(name) } else { None });
+    let is_live = live_symbols(&scope.globals, program, hooks);
+    let live = || program.iter().filter(|function| is_live[function.symbol.index()]);
+    let c_entries = || live().filter(|function| function.convention != Convention::Cmm);
+
+    let answer = |question| match question {
+        Question::Uses("SpLim") => {
+            live().any(|function| function.insts.values().any(|inst| accesses_sp_limit(function, inst)))
+        }
+        Question::Uses(name) => scope.existing_in_runtime(name).is_some_and(|symbol| is_live[symbol.index()]),
+        Question::Defines(name) => hook(name).is_some(),
+        Question::HasCEntries => c_entries().next().is_some(),
+        Question::HasInterruptHandlers => c_entries()
+            .filter_map(|function| names::vector_of(&function.name))
+            .any(|vector| vector == names::NMI_VECTOR || vector >= FIRST_WAKING_VECTOR),
+    };
+    let holding: Vec<Question> = questions().filter(|&question| answer(question)).collect();
+    scope.replace_runtime(&holding);
+}
+
+/// For each symbol, whether the exported ones or the hooks lead to it.
+fn live_symbols(globals: &Globals, program: &[Function], hooks: impl Iterator<Item = Symbol>) -> Vec<bool> {
+    // The graph's nodes are the symbols, and then the blocks of data, each of which is kept or dropped whole.
+    let node_of = |block: DataId| globals.symbols.len() + block.index();
+    let mut edges = vec![Vec::new(); node_of(globals.data.next_key())];
+    for function in program {
+        let address = |def: &ValueDef| if let ValueDef::Address(symbol, _) = def { Some(symbol.index()) } else { None };
+        edges[function.symbol.index()].extend(function.values.values().filter_map(address));
+    }
+    for (symbol, info) in &globals.symbols {
+        if let Definition::Data { block, .. } = info.definition {
+            edges[symbol.index()].push(node_of(block));
+        }
+    }
+    for (block, data) in &globals.data {
+        edges[node_of(block)].extend(data.addresses.iter().map(|address| address.symbol.index()));
+    }
+    let exported = globals.symbols.keys().filter(|&symbol| globals.symbols[symbol].exported);
+    graph::reached(edges.len(), exported.chain(hooks).map(Symbol::index), |node| edges[node].iter().copied())
+}

@@ -1,0 +1,140 @@
+//! The runtime as the compiler sees it: its embedded Cmm sources, and the macros that configure them.
+//!
+//! An image's runtime has only the features that its program needs. The sources ask what those are by naming macros in
+//! `#if` (see `runtime/features.h`), and `lower::features` answers. Each `Question` is one kind of macro.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use crate::base::diagnostic::Diagnostics;
+use crate::base::source::SourceMap;
+use crate::front::syntax::{self, Input, ParseOptions, ast};
+use crate::options::Product;
+
+/// The text of `cmm_runtime.h`.
+pub const C_HEADER: &str = include_str!("../../runtime/cmm_runtime.h");
+
+/// The text of `cmm-gdb.py`.
+pub const GDB_SCRIPT: &str = include_str!("../../runtime/cmm-gdb.py");
+
+macro_rules! embed {
+    ($($name:literal),* $(,)?) => {
+        &[$((concat!("runtime/", $name), include_str!(concat!("../../runtime/", $name)))),*]
+    };
+}
+
+/// The first includes all the others.
+const SOURCES: &[(&str, &str)] = embed![
+    "runtime.cmm",
+    "channels.cmm",
+    "collector.cmm",
+    "console.cmm",
+    "continuations.cmm",
+    "dump.cmm",
+    "exceptions.cmm",
+    "features.h",
+    "heap.cmm",
+    "hosted.cmm",
+    "image.cmm",
+    "layout.h",
+    "roots.cmm",
+    "scheduler.cmm",
+    "select.cmm",
+    "semaphores.cmm",
+    "stacks.cmm",
+    "threads.cmm",
+    "timers.cmm",
+    "waiting.cmm"
+];
+
+/// The routines that stand in for instructions. They use nothing but each other, and the slowest to parse is last.
+const SUPPORT: &[(&str, &str)] = embed!["support/memory.cmm", "support/divide.cmm", "support/float.cmm"];
+
+/// What a macro asks about the live part of the program.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Question {
+    /// `USES_x`: does it refer to the runtime's `x`, or to the register `x`?
+    Uses(&'static str),
+    /// `DEFINES_x`: does it have a `foreign "C"` procedure `x`, for the runtime to call?
+    Defines(&'static str),
+    HasCEntries,
+    HasInterruptHandlers,
+}
+
+/// The trees of the embedded sources, for one compilation. The default has the support routines and no runtime.
+#[derive(Default)]
+pub struct Library {
+    /// The runtime with every feature. An image takes only declarations from it.
+    pub complete: ast::File,
+    /// By the name of the macro. Only an image's runtime asks any.
+    pub questions: BTreeMap<&'static str, Question>,
+    defines: Vec<String>,
+    configured: OnceCell<ast::File>,
+    support: [OnceCell<ast::File>; SUPPORT.len()],
+}
+
+impl Library {
+    /// `defines` describe the chip, as `-D` would.
+    pub fn new(product: Product, defines: Vec<String>, sources: &mut SourceMap, diagnostics: &mut Diagnostics) -> Self {
+        let mut library = Self { defines, ..Self::default() };
+        library.complete = if product == Product::Image {
+            library.questions = questions();
+            // Any message about the part that the image has will come from `configure`.
+            library.parse(|question| matches!(question, Question::Uses(_)), sources, &mut Diagnostics::default())
+        } else {
+            library.parse(|_| false, sources, diagnostics)
+        };
+        library
+    }
+
+    /// The runtime with the features that these answers call for.
+    pub fn configure(
+        &self,
+        answer: impl Fn(Question) -> bool,
+        sources: &mut SourceMap,
+        diagnostics: &mut Diagnostics,
+    ) -> &ast::File {
+        self.configured.get_or_init(|| self.parse(answer, sources, diagnostics))
+    }
+
+    /// Parses one more file of support routines, if any is left. Most programs need none.
+    pub fn next_support_file(&self, sources: &mut SourceMap, diagnostics: &mut Diagnostics) -> Option<&ast::File> {
+        let (file, &source) = self.support.iter().zip(SUPPORT).find(|(file, _)| file.get().is_none())?;
+        Some(file.get_or_init(|| syntax::parse_file(input(source), &ParseOptions::default(), sources, diagnostics)))
+    }
+
+    fn parse(
+        &self,
+        answer: impl Fn(Question) -> bool,
+        sources: &mut SourceMap,
+        diagnostics: &mut Diagnostics,
+    ) -> ast::File {
+        let holding = self.questions.iter().filter(|&(_, &question)| answer(question));
+        let defines = self.defines.iter().cloned().chain(holding.map(|(&name, _)| name.to_owned())).collect();
+        let options = ParseOptions { defines, embedded: SOURCES, ..ParseOptions::default() };
+        syntax::parse_file(input(SOURCES[0]), &options, sources, diagnostics)
+    }
+}
+
+fn input<'a>((name, text): (&'a str, &'a str)) -> Input<'a> {
+    Input::Text { name, text: text.as_bytes() }
+}
+
+fn questions() -> BTreeMap<&'static str, Question> {
+    let words = SOURCES.iter().flat_map(|(_, text)| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    let question = |word: &'static str| match word {
+        "HAS_C_ENTRIES" => Some(Question::HasCEntries),
+        "HAS_INTERRUPT_HANDLERS" => Some(Question::HasInterruptHandlers),
+        _ => word.strip_prefix("USES_").map(Question::Uses).or(word.strip_prefix("DEFINES_").map(Question::Defines)),
+    };
+    words.filter_map(|word| Some((word, question(word)?))).collect()
+}
+
+/// The runtime's procedures that the stubs and the vector table lead to, as its sources spell them.
+pub fn roots(product: Product) -> &'static [&'static str] {
+    match product {
+        Product::Image => &["reset", "systick", "report_fault", "grow_stack", "overflow"],
+        Product::Runtime => &["grow_stack", "overflow"],
+        Product::Object => &[],
+    }
+}
