@@ -117,9 +117,9 @@ impl<'a> Compilation<'a> {
         sections.extend(asm::data_sections(&globals).into_iter().map(|(_, section)| section));
         let mut program = Program { globals, procedures, sections, passes_c_floats };
         if product != Product::Image {
-            let homes = program.homes();
+            let sections = program.defining_sections();
             let exported = program.globals.symbols.iter().filter(|(_, info)| info.exported);
-            let roots: Vec<usize> = exported.filter_map(|(symbol, _)| homes[symbol]).collect();
+            let roots: Vec<usize> = exported.filter_map(|(symbol, _)| sections[symbol]).collect();
             program.keep_only(roots);
         }
         if product == Product::Runtime {

@@ -13,7 +13,7 @@
 use gimli::write::Expression;
 use gimli::{DwOp, constants as dw};
 
-use super::frames::{Path, register};
+use super::stack_path::{StackPath, register};
 use crate::target::Reg;
 use crate::target::abi::{context, heap};
 
@@ -26,7 +26,7 @@ const THREAD_SHIFT: u32 = 17;
 const THREADS_BASE: u32 = 0xc000_0000;
 
 /// `context` is given only if stacks can move, and SpLim therefore follows them.
-pub fn of(entry_sp: Path, context: Option<Path>) -> Expression {
+pub fn of(entry_sp: StackPath, context: Option<StackPath>) -> Expression {
     let mut formula = Formula(Expression::new());
     let Some(context) = context else {
         formula.above_machine_stack(entry_sp);
@@ -82,12 +82,12 @@ impl Formula {
         self.op(op)
     }
 
-    fn value(&mut self, path: Path) -> &mut Self {
+    fn value(&mut self, path: StackPath) -> &mut Self {
         path.append_to(&mut self.0);
         self
     }
 
-    fn word(&mut self, block: Path, offset: i32) -> &mut Self {
+    fn word(&mut self, block: StackPath, offset: i32) -> &mut Self {
         self.value(block).0.op_plus_uconst(offset as u64);
         self.op(dw::DW_OP_deref)
     }
@@ -98,7 +98,7 @@ impl Formula {
     }
 
     /// `Sp | (Sp < sp) << 31`
-    fn above_machine_stack(&mut self, cmm_sp: Path) {
+    fn above_machine_stack(&mut self, cmm_sp: StackPath) {
         self.value(cmm_sp).op(dw::DW_OP_dup).0.op_breg(register(Reg::SP), 0);
         self.op(dw::DW_OP_lt).with(31, dw::DW_OP_shl).op(dw::DW_OP_or);
     }

@@ -7,8 +7,7 @@ use gimli::constants;
 use gimli::write::{CallFrameInstruction, Expression};
 
 use super::facts::{Fact, Holder, Immediate, KnownFacts};
-use super::stack_path::StackPath;
-pub use super::stack_path::{StackPath as Path, register};
+use super::stack_path::{StackPath, register};
 use super::{flow, frame_address, writer};
 use crate::backend::code::Procedure;
 use crate::backend::code::StackAddress::{Cmm, Machine};
