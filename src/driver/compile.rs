@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::cli::{CommonArgs, ErrorFormat};
-use super::header::{self, Declarations};
+use super::header::{self, CDeclarations};
 use super::macros::{self, Platform};
 use super::{Failure, settings, wants_colour};
 use crate::base::diagnostic::{Diagnostics, Format, Style};
@@ -31,7 +31,7 @@ pub struct Compilation<'a> {
 
 /// A program that has passed all checks.
 pub struct Checked {
-    pub declarations: Declarations,
+    pub declarations: CDeclarations,
     pub stack_roots: Vec<Root>,
     module: Module,
     passes_c_floats: bool,

@@ -4,13 +4,13 @@ use crate::front::lower::{CEntry, Lowered};
 use crate::front::syntax::ast::Type;
 use crate::ir::{Convention, Linkage};
 
-pub struct Declarations {
+pub struct CDeclarations {
     functions: Vec<String>,
     /// Cmm procedures, which C can only hand to the runtime.
     procedures: Vec<String>,
 }
 
-pub fn declarations(lowered: &Lowered) -> Declarations {
+pub fn declarations(lowered: &Lowered) -> CDeclarations {
     let symbols = &lowered.module.globals.symbols;
     let is_visible = |symbol| symbols[symbol].linkage != Linkage::Local && is_c_identifier(&symbols[symbol].name);
     let entries = lowered.c_entries.iter().filter(|entry| is_visible(entry.symbol));
@@ -18,14 +18,14 @@ pub fn declarations(lowered: &Lowered) -> Declarations {
         function.convention == Convention::Cmm && !function.attributes.runtime && is_visible(function.symbol)
     });
     let names = procedures.map(|function| symbols[function.symbol].name.clone());
-    Declarations {
+    CDeclarations {
         functions: entries.map(|entry| prototype(&symbols[entry.symbol].name, entry)).collect(),
         procedures: names.filter(|name| name != "main").collect(),
     }
 }
 
 /// The header has no include guard, as declarations may be repeated.
-pub fn text(declarations: &Declarations) -> String {
+pub fn text(declarations: &CDeclarations) -> String {
     let mut text = String::from("/* Written by cmmc from the Cmm sources; edit those. */\n#include <stdint.h>\n\n");
     text += "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";
     text.extend(declarations.functions.iter().map(|prototype| format!("{prototype}\n")));

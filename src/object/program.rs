@@ -26,10 +26,6 @@ impl Program {
         defining
     }
 
-    pub fn homes(&self) -> SecondaryMap<Symbol, Option<usize>> {
-        self.defining_sections()
-    }
-
     /// Drops the sections, and the procedures, that these sections do not lead to.
     pub fn keep_only(&mut self, roots: impl IntoIterator<Item = usize>) {
         let defining = self.defining_sections();

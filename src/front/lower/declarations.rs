@@ -90,13 +90,12 @@ impl<'a> Declarations<'a> {
                 let first = &mut self.locals[variable.as_u32() as usize];
                 first.is_secret |= is_secret;
                 if first.ty != ty {
-                    self.errors.push(
+                    let error =
                         Diagnostic::error(name.span, format!("`{}` is declared again with another type", name.text))
                             .label(format!("`{ty}` here"))
                             .related(first.name.span, format!("`{}` here", first.ty))
-                            .note("a procedure has one scope, so both name the same variable")
-                            .help("rename one of them"),
-                    );
+                            .note("a procedure has one scope, so both name the same variable");
+                    self.errors.push(error.help("rename one of them"));
                 }
             }
             Some(&label) => self.clash(name, label, "is both a label and a variable"),

@@ -5,7 +5,7 @@ use super::builtins::{self, Register};
 use super::declarations::{Declared, PointerUse};
 use super::ghc;
 use super::lowerer::{Lowerer, Lowering, Reported, SsaVar};
-use super::scope::{Namespace, Resolution};
+use super::scope::{GlobalName, Namespace};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::check::Local;
@@ -51,9 +51,9 @@ impl<'a> Lowerer<'a, '_> {
             return self.fail(error);
         }
         let value = match self.scope.look_up(self.unit, name, position == Position::CFunction) {
-            Resolution::Symbol(symbol) => self.address_of(symbol),
-            Resolution::Constant(word) => self.function.constant(word),
-            Resolution::Unknown => {
+            GlobalName::Symbol(symbol) => self.address_of(symbol),
+            GlobalName::Constant(word) => self.function.constant(word),
+            GlobalName::Unknown => {
                 let must_be_defined =
                     self.scope.options.product == Product::Image && self.unit.namespace == Namespace::Program;
                 if must_be_defined && !names::DEFINED.contains(&name) {

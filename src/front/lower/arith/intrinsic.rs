@@ -13,9 +13,9 @@ impl Arith<'_> {
         if self.options.target.has(intrinsic.row().record.needs) {
             return self.ir.emit(Op::Intrinsic(intrinsic), operands, intrinsic.row().defs.len());
         }
-        let expansion = Emitter(RefCell::new(&mut self.ir));
+        let expander = Expander(RefCell::new(&mut self.ir));
         intrinsic
-            .read(&expansion, operands.iter().map(|value| value.as_u32()))
+            .read(&expander, operands.iter().map(|value| value.as_u32()))
             .into_iter()
             .map(Value::from_u32)
             .collect()
@@ -23,9 +23,9 @@ impl Arith<'_> {
 }
 
 /// Emits what it reads. Its handles are the numbers of values.
-struct Emitter<'a, 'f>(RefCell<&'a mut Builder<'f>>);
+struct Expander<'a, 'f>(RefCell<&'a mut Builder<'f>>);
 
-impl Reading for Emitter<'_, '_> {
+impl Reading for Expander<'_, '_> {
     fn constant(&self, word: u32) -> u32 {
         self.0.borrow_mut().constant(word).as_u32()
     }

@@ -50,7 +50,7 @@ enum CalleeEffects {
 }
 
 /// Calls and jumps, each with its callee if that is named.
-type Calls = Vec<(Option<Symbol>, CallInfo)>;
+type CallList = Vec<(Option<Symbol>, CallInfo)>;
 
 pub struct EffectSummaries {
     callees: SecondaryMap<Symbol, CalleeEffects>,
@@ -60,7 +60,7 @@ pub struct EffectSummaries {
 
 impl EffectSummaries {
     pub fn new(module: &Module, services: &[Service], product: Product) -> Self {
-        let own: Vec<(FrameEffects, Calls)> = module.functions.par_iter().map(own_effects).collect();
+        let own: Vec<(FrameEffects, CallList)> = module.functions.par_iter().map(own_effects).collect();
         let unknown = match product {
             // An image has no procedures but these.
             Product::Image => FrameEffects {
@@ -124,7 +124,7 @@ impl EffectSummaries {
 }
 
 /// What a procedure does itself, and its calls and jumps.
-fn own_effects(function: &Function) -> (FrameEffects, Calls) {
+fn own_effects(function: &Function) -> (FrameEffects, CallList) {
     let (mut effects, mut calls) = (FrameEffects::default(), Vec::new());
     if function.attributes.runtime {
         return (effects, calls);
@@ -157,10 +157,11 @@ pub fn reaches_any_slot(inst: &InstData, stack: &StackValues) -> bool {
     let hands_on = |words: &[Value]| words.iter().any(|&word| stack.is_address(word));
     let is_computed = || stack.is_address(inst.args[0]) && stack.entry_offset(inst.args[0]).is_none();
     match inst.op {
-        _ if let Some(call) = inst.cmm_call() => hands_on(call.words) || hands_on(call.roots),
-        Op::CCall(_) => hands_on(&inst.args),
+        Op::Call(_) | Op::XCall(..) => inst.cmm_call().is_some_and(|call| hands_on(call.words) || hands_on(call.roots)),
+        Op::CCall(_) | Op::LeafCall => hands_on(&inst.args),
         Op::Load(_) | Op::XLoad(_) => is_computed(),
         Op::Store(_) | Op::XStore(_) | Op::Atomic(..) => is_computed() || hands_on(&inst.args[1..]),
-        _ => false,
+        Op::System(_) | Op::SetSp | Op::InStack | Op::Claim(_) | Op::Bind { .. } => false,
+        _ => !inst.op.is_pure() && hands_on(&inst.args),
     }
 }

@@ -21,9 +21,9 @@ pub const EXPOSED: SlotContent = 32;
 
 /// The contents of the slots that are followed. Most blocks change none, and share them.
 #[derive(Clone, PartialEq)]
-pub struct SlotContents(Rc<Vec<SlotContent>>);
+pub struct TrackedSlots(Rc<Vec<SlotContent>>);
 
-impl SlotContents {
+impl TrackedSlots {
     pub fn get(&self, index: usize) -> SlotContent {
         self.0[index]
     }
@@ -48,12 +48,12 @@ pub struct StoredLabel {
     /// On all of them it has been returned to, or popped.
     pub is_spent: bool,
     /// The slots on those paths alone, if they differ from `FrameState::words`.
-    words: Option<SlotContents>,
+    words: Option<TrackedSlots>,
 }
 
 #[derive(Clone, PartialEq)]
 pub struct FrameState {
-    pub words: SlotContents,
+    pub words: TrackedSlots,
     /// By slot and return point.
     pub labels: Rc<BTreeMap<(i32, Block), StoredLabel>>,
     /// Stands for all the slots in which gcptrs were stored by an index.
@@ -67,7 +67,7 @@ pub struct FrameState {
 impl FrameState {
     pub fn on_entry(slots: usize) -> Self {
         Self {
-            words: SlotContents(Rc::new(vec![PLAIN; slots])),
+            words: TrackedSlots(Rc::new(vec![PLAIN; slots])),
             labels: Rc::default(),
             indexed: 0,
             intact: 0,
@@ -131,7 +131,7 @@ impl FrameState {
     }
 
     /// The slots on the paths that have stored this label.
-    pub fn words_given(&self, slot: i32, point: Block) -> SlotContents {
+    pub fn words_given(&self, slot: i32, point: Block) -> TrackedSlots {
         self.labels[&(slot, point)].words.as_ref().unwrap_or(&self.words).clone()
     }
 

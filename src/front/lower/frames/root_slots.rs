@@ -146,7 +146,8 @@ impl RootAnalysis<'_> {
                 let effects = self.callees.of_call(function, call);
                 self.run_callee(state, lowest, effects, is_call && !effects.is_seen_to_choose);
             }
-            _ => {}
+            Op::System(_) | Op::InStack | Op::Claim(SpMove::Down) | Op::CCall(_) | Op::Bind { .. } => {}
+            _ => assert!(data.op.is_pure(), "the effect of {:?} on a frame is not described", data.op),
         }
     }
 

@@ -42,11 +42,9 @@ impl<'a> Scope<'a> {
             Item::Variables(declaration) => {
                 for (name, _) in &declaration.variables {
                     let (text, ty) = (&name.text, declaration.ty);
-                    self.diagnostics.push(
-                        Diagnostic::error(name.span, format!("`{text}` is declared outside any procedure"))
-                            .label("there are no global variables")
-                            .help(format!("write `section \"bss\" {{ {text}: {ty}; }}`, and use it as `{ty}[{text}]`")),
-                    );
+                    let error = Diagnostic::error(name.span, format!("`{text}` is declared outside any procedure"));
+                    let help = format!("write `section \"bss\" {{ {text}: {ty}; }}`, and use it as `{ty}[{text}]`");
+                    self.diagnostics.push(error.label("there are no global variables").help(help));
                     self.declare(unit, name, true, EntityKind::Refused);
                 }
             }

@@ -72,7 +72,7 @@ pub struct KnownProcedure<'a> {
 
 /// What a name in an expression stands for, if it is not local.
 #[derive(Clone, Copy)]
-pub enum Resolution {
+pub enum GlobalName {
     Symbol(Symbol),
     Constant(u32),
     /// Nothing in the compilation defines it.
@@ -174,19 +174,19 @@ impl<'a> Scope<'a> {
 
     /// Resolves a name that is not local. The file's own definition comes first; then, unless the file imports the name,
     /// the runtime's constants and services; then the other files. `as_c_function` skips the services, which are Cmm.
-    pub fn look_up(&mut self, unit: SourceUnit, name: &str, as_c_function: bool) -> Resolution {
+    pub fn look_up(&mut self, unit: SourceUnit, name: &str, as_c_function: bool) -> GlobalName {
         let file = &self.files[unit.index];
         let (own, is_imported) = (file.own.get(name).copied(), file.imports.contains(name));
         if unit.namespace == Namespace::Runtime
             && let Some(symbol) = self.replacement(name)
         {
-            return Resolution::Symbol(symbol);
+            return GlobalName::Symbol(symbol);
         }
         if let Some(id) = own {
-            return Resolution::Symbol(self.request(id));
+            return GlobalName::Symbol(self.request(id));
         }
         if !is_imported && let Some(word) = builtins::constant(name) {
-            return Resolution::Constant(word);
+            return GlobalName::Constant(word);
         }
         let is_image = self.options.product == Product::Image;
         let symbol = match unit.namespace {
@@ -205,7 +205,7 @@ impl<'a> Scope<'a> {
             }
             Namespace::Support => self.shared(Namespace::Support, name),
         };
-        symbol.map_or(Resolution::Unknown, Resolution::Symbol)
+        symbol.map_or(GlobalName::Unknown, GlobalName::Symbol)
     }
 
     /// Whether a name stands for one of the runtime's constants.

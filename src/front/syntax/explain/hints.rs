@@ -54,11 +54,8 @@ impl Mistake<'_> {
         }
         if is_doubled(found.kind, next) || is_doubled(previous.kind, Some(found.kind)) {
             let sign = self.spellings.text(found);
-            return error(
-                found.span,
-                &format!("Cmm has no `{sign}{sign}`"),
-                &format!("write `x {sign}= 1`, as a statement"),
-            );
+            let help = format!("write `x {sign}= 1`, as a statement");
+            return error(found.span, &format!("Cmm has no `{sign}{sign}`"), &help);
         }
         if previous.kind == TokenKind::Ghc && word == "__attribute__" {
             let message = "`__attribute__` is GHC's, and cmmc does not have it";

@@ -159,9 +159,8 @@ impl Preprocessor<'_> {
         let is_quoted = operands.len() == 1 && text.starts_with('"');
         let (open, close) = if is_quoted { ('"', '"') } else { ('<', '>') };
         let Some(name) = text.strip_prefix(open).and_then(|rest| rest.strip_suffix(close)) else {
-            return Err(
-                self.give_up(Diagnostic::error(at, "expected a file's name").help("write `#include \"name.h\"`"))
-            );
+            let error = Diagnostic::error(at, "expected a file's name");
+            return Err(self.give_up(error.help("write `#include \"name.h\"`")));
         };
         self.include(name, is_quoted, self.span_of(&operands))
     }

@@ -3,7 +3,7 @@
 //! A token of a macro's body keeps its offsets in the definition and gains the expansion's number. A token of an argument
 //! keeps its span, so a fault in an argument is shown where the argument was written.
 
-use super::macros::{Macro, PieceKind};
+use super::macros::{BodyItemKind, Macro};
 use super::{GaveUp, Preprocessor};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
@@ -145,48 +145,48 @@ impl Preprocessor<'_> {
         let mut output: Vec<Token> = Vec::with_capacity(definition.body.len());
         // Where the output of the current chain of `##` begins. Any part of the chain may be empty.
         let mut chain_start = 0;
-        for (index, piece) in definition.body.iter().enumerate() {
-            let span = if piece.token.span.is_nowhere() { used_at } else { Span { expansion, ..piece.token.span } };
-            let is_operand = piece.is_pasted || definition.body.get(index + 1).is_some_and(|next| next.is_pasted);
+        for (index, item) in definition.body.iter().enumerate() {
+            let span = if item.token.span.is_nowhere() { used_at } else { Span { expansion, ..item.token.span } };
+            let is_operand = item.is_pasted || definition.body.get(index + 1).is_some_and(|next| next.is_pasted);
             let start = output.len();
-            if !piece.is_pasted {
+            if !item.is_pasted {
                 chain_start = start;
             }
-            match piece.kind {
-                _ if piece.needs_variadic_arguments && !has_variadic_arguments => {}
-                PieceKind::Token => output.push(Token { span, ..piece.token }),
-                PieceKind::Parameter(position) if is_operand => output.extend(&arguments[position].written),
-                PieceKind::Parameter(position) => {
+            match item.kind {
+                _ if item.needs_variadic_arguments && !has_variadic_arguments => {}
+                BodyItemKind::Token => output.push(Token { span, ..item.token }),
+                BodyItemKind::Parameter(position) if is_operand => output.extend(&arguments[position].written),
+                BodyItemKind::Parameter(position) => {
                     let MacroArgument { written, expanded } = &mut arguments[position];
                     if expanded.is_none() {
                         *expanded = Some(self.expand_list(written, used_at)?);
                     }
                     output.extend(expanded.iter().flatten());
                 }
-                PieceKind::Quoted(position) => {
+                BodyItemKind::Quoted(position) => {
                     output.push(self.string(&self.spellings.join(&arguments[position].written), span))
                 }
-                PieceKind::FileName => {
+                BodyItemKind::FileName => {
                     let path = self.sources.used_at(used_at).map(|at| at.path.display().to_string());
                     output.push(self.string(&path.unwrap_or_default(), span));
                 }
-                PieceKind::LineNumber => {
+                BodyItemKind::LineNumber => {
                     output.push(self.number(self.sources.used_at(used_at).map_or(0, |at| at.line), span))
                 }
-                PieceKind::Counter => {
+                BodyItemKind::Counter => {
                     output.push(self.number(self.counter, span));
                     self.counter += 1;
                 }
             }
             if let Some(first) = output.get_mut(start) {
-                first.follows_space = piece.token.follows_space;
+                first.follows_space = item.token.follows_space;
             }
             self.tokens_charged += usize::from(output.len() == start);
             self.charge(&output[start..], used_at)?;
             if chain_start == start {
                 continue;
             }
-            let is_variadic = definition.is_variadic && piece.kind == PieceKind::Parameter(arguments.len() - 1);
+            let is_variadic = definition.is_variadic && item.kind == BodyItemKind::Parameter(arguments.len() - 1);
             if is_variadic && output[start - 1].kind == TokenKind::Comma {
                 // GNU's `, ## __VA_ARGS__` pastes nothing, but drops the comma before an empty list.
                 output.truncate(output.len() - usize::from(!has_variadic_arguments));
@@ -213,11 +213,8 @@ impl Preprocessor<'_> {
     }
 
     fn string(&mut self, text: &str, span: Span) -> Token {
-        self.spellings.token(
-            &format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")),
-            TokenKind::String,
-            span,
-        )
+        let escaped = text.replace('\\', "\\\\").replace('"', "\\\"");
+        self.spellings.token(&format!("\"{escaped}\""), TokenKind::String, span)
     }
 
     pub(super) fn number(&mut self, value: u32, span: Span) -> Token {

@@ -14,13 +14,13 @@ pub struct Macro {
     /// `None` for a macro with no list. The count includes `...`.
     pub parameter_count: Option<usize>,
     pub is_variadic: bool,
-    pub body: Vec<Piece>,
+    pub body: Vec<BodyItem>,
     /// It comes from `Cmm.h` or is built in, so any other definition replaces it without a warning.
     pub is_predefined: bool,
 }
 
-pub struct Piece {
-    pub kind: PieceKind,
+pub struct BodyItem {
+    pub kind: BodyItemKind,
     pub token: Token,
     /// `##` stands before it.
     pub is_pasted: bool,
@@ -29,7 +29,7 @@ pub struct Piece {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum PieceKind {
+pub enum BodyItemKind {
     Token,
     Parameter(usize),
     /// `#parameter`.
@@ -47,7 +47,7 @@ struct Parameters {
 
 impl Macro {
     fn means_the_same_as(&self, other: &Macro) -> bool {
-        let meaning = |piece: &Piece| (piece.kind, piece.token.spelling, piece.is_pasted);
+        let meaning = |item: &BodyItem| (item.kind, item.token.spelling, item.is_pasted);
         self.parameter_count == other.parameter_count
             && self.body.iter().map(meaning).eq(other.body.iter().map(meaning))
     }
@@ -59,10 +59,10 @@ fn fail<T>(span: Span, message: &str) -> Decoded<T> {
 
 impl Preprocessor<'_> {
     pub(super) fn define_built_ins(&mut self) {
-        use PieceKind::*;
+        use BodyItemKind::*;
         for (name, kind) in [("__FILE__", FileName), ("__LINE__", LineNumber), ("__COUNTER__", Counter)] {
             let token = self.spellings.token(name, TokenKind::Name, Span::default());
-            let body = vec![Piece { kind, token, is_pasted: false, needs_variadic_arguments: false }];
+            let body = vec![BodyItem { kind, token, is_pasted: false, needs_variadic_arguments: false }];
             self.macros[token.spelling] = Some(Rc::new(Macro { body, is_predefined: true, ..Macro::default() }));
         }
     }
@@ -134,7 +134,7 @@ impl Preprocessor<'_> {
         Ok(parameters)
     }
 
-    fn read_body(&self, tokens: &[Token], parameters: Option<&Parameters>) -> Decoded<Vec<Piece>> {
+    fn read_body(&self, tokens: &[Token], parameters: Option<&Parameters>) -> Decoded<Vec<BodyItem>> {
         let position = |token: &Token| parameters?.positions.get(&token.spelling).copied();
         let is_variadic = parameters.is_some_and(|parameters| parameters.is_variadic);
         let mut body = vec![];
@@ -152,7 +152,7 @@ impl Preprocessor<'_> {
                     continue;
                 }
                 TokenKind::Hash if parameters.is_some() => match rest.next().and_then(position) {
-                    Some(index) => PieceKind::Quoted(index),
+                    Some(index) => BodyItemKind::Quoted(index),
                     None => return fail(token.span, "`#` must be followed by a parameter of the macro"),
                 },
                 TokenKind::Name if is_variadic && optional_depth == 0 && self.spellings.text(token) == "__VA_OPT__" => {
@@ -167,11 +167,11 @@ impl Preprocessor<'_> {
                     if optional_depth == 0 {
                         continue;
                     }
-                    PieceKind::Token
+                    BodyItemKind::Token
                 }
-                _ => position(&token).map_or(PieceKind::Token, PieceKind::Parameter),
+                _ => position(&token).map_or(BodyItemKind::Token, BodyItemKind::Parameter),
             };
-            body.push(Piece { kind, token, is_pasted, needs_variadic_arguments: optional_depth > 0 });
+            body.push(BodyItem { kind, token, is_pasted, needs_variadic_arguments: optional_depth > 0 });
             is_pasted = false;
         }
         if optional_depth > 0 {
