@@ -18,7 +18,7 @@ fn instead_of(word: &str) -> Option<&'static str> {
     Some(match word {
         "const" | "enum" => "name a constant with `#define`; constant data goes in `section \"rodata\"`",
         "volatile" => "mark each access instead, as in `x = %volatile W_[p];`",
-        "extern" => "leave the declaration out: a name that nothing defines is an external spelling",
+        "extern" => "leave the declaration out: a name that nothing defines is an external symbol",
         "typedef" => "name a type with `#define`",
         "struct" | "union" => "`#define` each field's offset, and write `W_[p + OFFSET]`",
         "do" => "write `while (1) { ... if (!c) { break; } }`",
