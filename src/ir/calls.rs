@@ -27,13 +27,11 @@ pub struct CmmCall<'a> {
     pub info: CallInfo,
 }
 
-/// The results of a `Call` or an `XCall`.
+/// The results of a `Call` or an `XCall`. `InstData::roots` has the roots.
 #[derive(Clone, Copy)]
 pub struct CmmResults<'a> {
     pub sp: Value,
     pub words: &'a [Value],
-    /// Each of `CmmCall::roots`, wherever the collector has moved it.
-    pub roots: &'a [Value],
 }
 
 /// What an `XRet` or an `XJump` hands on.
@@ -60,8 +58,8 @@ impl InstData {
 
     pub fn cmm_results(&self) -> Option<CmmResults<'_>> {
         let info = self.op.call_info()?;
-        let (words, roots) = split_roots(&self.results[1..], info);
-        Some(CmmResults { sp: self.results[0], words, roots })
+        let (words, _) = split_roots(&self.results[1..], info);
+        Some(CmmResults { sp: self.results[0], words })
     }
 
     /// Where a call's words are in `args`, for a pass that changes them.

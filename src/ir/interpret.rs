@@ -323,12 +323,12 @@ impl<'a> Machine<'a> {
             }
             self.steps += 1;
             let mut args = self.words(&now, &inst.args)?;
-            let Some(results) = inst.cmm_results() else {
+            if inst.cmm_call().is_none() {
                 now.assign(&inst.results, &self.operate(inst, &args)?);
                 continue;
-            };
-            let roots: Words = args.drain(args.len() - results.roots.len()..).collect();
-            now.assign(results.roots, &roots);
+            }
+            let roots: Words = args.drain(args.len() - inst.roots().len()..).collect();
+            inst.roots().zip(roots).for_each(|((_, after), word)| now.values[after] = Some(word));
             let return_address = if let Op::Call(_) = inst.op {
                 args[1] = args[1].wrapping_sub(4);
                 self.new_return_address(ReturnAddress::Once(Some(now)))

@@ -52,12 +52,6 @@ impl Analysis<Function> for Loops {
     }
 }
 
-impl Analysis<Function> for Frequencies {
-    fn compute(function: &Function) -> Self {
-        frequencies(function, &function.cfg(), &function.loops())
-    }
-}
-
 impl Loops {
     pub fn new(cfg: &Cfg) -> Self {
         let mut loops = Self { all: PrimaryMap::new(), innermost: SecondaryMap::new() };
@@ -153,37 +147,41 @@ fn edge_for_equality(function: &Function, condition: Value) -> Option<usize> {
 
 /// Static branch prediction. A branch is unlikely to go against the source's hint, to unreachable code, out of a loop,
 /// or where two words are equal; it is likely to enter a loop.
-pub fn frequencies(function: &Function, cfg: &Cfg, loops: &Loops) -> SecondaryMap<Block, f32> {
-    let mut frequency = SecondaryMap::<Block, f32>::new();
-    frequency[function.root] = 1.0;
-    let enters_loop = |from: Block, to: Block| {
-        let is_entered = |header: Block| loops.headed_by(header).is_some_and(|id| !loops.contains(id, from));
-        is_entered(to) || function.blocks[to].terminator.exit == Exit::Goto && function.successors(to).any(is_entered)
-    };
-    for &block in &cfg.order {
-        if loops.headed_by(block).is_some() {
-            frequency[block] *= ASSUMED_TRIP_COUNT;
-        }
-        // Several exits each take a share, so no block may come out hotter than its depth allows.
-        let ceiling = ASSUMED_TRIP_COUNT.powi(loops.depth(block).min(12) as i32);
-        frequency[block] = frequency[block].clamp(ceiling / 4096.0, ceiling);
-        let terminator = &function.blocks[block].terminator;
-        let weight = |index: usize, target: Block| match terminator.exit {
-            Exit::Branch { likely: Some(first) } if first != (index == 0) => 1.0 / 64.0,
-            Exit::Branch { likely: Some(_) } => 1.0,
-            _ if function.blocks[target].terminator.exit == Exit::Unreachable => 1.0 / 64.0,
-            _ if loops.is_exit(block, target) => 1.0 / (ASSUMED_TRIP_COUNT - 1.0),
-            Exit::Branch { .. } if enters_loop(block, target) => 3.0,
-            Exit::Branch { .. } if edge_for_equality(function, terminator.args[0]) == Some(index) => 0.6,
-            _ => 1.0,
+impl Analysis<Function> for Frequencies {
+    fn compute(function: &Function) -> Self {
+        let (cfg, loops) = (function.cfg(), function.loops());
+        let mut frequency = Self::new();
+        frequency[function.root] = 1.0;
+        let enters_loop = |from: Block, to: Block| {
+            let is_entered = |header: Block| loops.headed_by(header).is_some_and(|id| !loops.contains(id, from));
+            is_entered(to)
+                || function.blocks[to].terminator.exit == Exit::Goto && function.successors(to).any(is_entered)
         };
-        let total: f32 = function.successors(block).enumerate().map(|(index, target)| weight(index, target)).sum();
-        for (index, target) in function.successors(block).enumerate() {
-            if cfg.position(target) > cfg.position(block) {
-                let share = if terminator.exit == Exit::Enter { 1.0 } else { weight(index, target) / total };
-                frequency[target] += frequency[block] * share;
+        for &block in &cfg.order {
+            if loops.headed_by(block).is_some() {
+                frequency[block] *= ASSUMED_TRIP_COUNT;
+            }
+            // Several exits each take a share, so no block may come out hotter than its depth allows.
+            let ceiling = ASSUMED_TRIP_COUNT.powi(loops.depth(block).min(12) as i32);
+            frequency[block] = frequency[block].clamp(ceiling / 4096.0, ceiling);
+            let terminator = &function.blocks[block].terminator;
+            let weight = |index: usize, target: Block| match terminator.exit {
+                Exit::Branch { likely: Some(first) } if first != (index == 0) => 1.0 / 64.0,
+                Exit::Branch { likely: Some(_) } => 1.0,
+                _ if function.blocks[target].terminator.exit == Exit::Unreachable => 1.0 / 64.0,
+                _ if loops.is_exit(block, target) => 1.0 / (ASSUMED_TRIP_COUNT - 1.0),
+                Exit::Branch { .. } if enters_loop(block, target) => 3.0,
+                Exit::Branch { .. } if edge_for_equality(function, terminator.args[0]) == Some(index) => 0.6,
+                _ => 1.0,
+            };
+            let total: f32 = function.successors(block).enumerate().map(|(index, target)| weight(index, target)).sum();
+            for (index, target) in function.successors(block).enumerate() {
+                if cfg.position(target) > cfg.position(block) {
+                    let share = if terminator.exit == Exit::Enter { 1.0 } else { weight(index, target) / total };
+                    frequency[target] += frequency[block] * share;
+                }
             }
         }
+        frequency
     }
-    frequency
 }

@@ -127,19 +127,13 @@ pub enum SpMove {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CCallInfo {
     pub signature: CSignature,
-    pub effect: CEffect,
     /// Present if the compiler made the call. Such a routine's time depends on its arguments.
     pub routine: Option<RoutineKind>,
 }
 
 impl CCallInfo {
     pub fn new(signature: CSignature, routine: Option<RoutineKind>) -> Self {
-        let effect = match routine {
-            Some(RoutineKind::Arithmetic) => CEffect::Pure,
-            Some(RoutineKind::Division) => CEffect::Division,
-            _ => CEffect::Any,
-        };
-        Self { signature, effect, routine }
+        Self { signature, routine }
     }
 }
 
@@ -156,16 +150,6 @@ pub enum RoutineKind {
     Fill,
     /// `(a, b, length)`
     Compare,
-}
-
-/// What a C function may do besides giving results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum CEffect {
-    /// Nothing: an arithmetic routine.
-    Pure,
-    /// Nothing, but it divides by its last two words, so the processor may trap if they are 0.
-    Division,
-    Any,
 }
 
 /// An operation, with `(arguments) -> (results)`.

@@ -84,12 +84,7 @@ impl Function {
 
 impl Analysis<Function> for StackValues {
     fn compute(function: &Function) -> Self {
-        Self::new(function, &function.cfg())
-    }
-}
-
-impl StackValues {
-    pub fn new(function: &Function, cfg: &Cfg) -> Self {
+        let cfg = &function.cfg();
         let is_decided = function.return_points().all(|point| function.arrivals[point].is_some());
         let labels = (!is_decided).then(|| Labels::new(function, cfg));
         let mut walk = Walk {
@@ -107,7 +102,9 @@ impl StackValues {
         let is_constant = walk.addresses.values().flatten().all(|address| address.base == Base::Entry);
         Self { addresses: walk.addresses, serves_as_sp: walk.serves_as_sp, is_constant }
     }
+}
 
+impl StackValues {
     /// Whether a value is, or leads by constant steps to, an operand that is taken as Sp.
     pub fn serves_as_sp(&self, value: Value) -> bool {
         self.serves_as_sp[value]
@@ -115,11 +112,6 @@ impl StackValues {
 
     pub fn address(&self, value: Value) -> Option<StackAddress> {
         self.addresses[value]
-    }
-
-    /// The former name of `address`.
-    pub fn place(&self, value: Value) -> Option<StackAddress> {
-        self.address(value)
     }
 
     /// Whether a value points into a stack, at least on some paths.
@@ -142,16 +134,6 @@ impl StackValues {
         let access = inst.op.access()?;
         Some(self.entry_offset(inst.args[0])?.wrapping_add(access.offset))
     }
-}
-
-/// The operand that an instruction takes as Sp.
-pub fn sp_operand(inst: &InstData) -> Option<Value> {
-    inst.sp()
-}
-
-/// The Sp with which a block leaves its procedure.
-pub fn exit_sp(function: &Function, block: Block) -> Option<Value> {
-    function.blocks[block].terminator.sp()
 }
 
 /// The operand and constant of `x + c` or `x - c`.

@@ -55,7 +55,8 @@ pub fn add_prologues(function: &mut Function, needs: &Needs, level: Level) {
     }
 }
 
-/// Has each prologue block store the return address and check for `need` bytes. Gives that address, if it comes in a register.
+/// Has each prologue block store the return address and check for `need` bytes.
+/// Gives that address, if it comes in a register.
 fn fill_prologues(
     function: &mut Function,
     in_region: &SecondaryMap<Block, bool>,
