@@ -162,8 +162,6 @@ pub struct Interface {
 #[derive(Clone, Debug)]
 pub struct ReturnPoint {
     pub block: Block,
-    /// Its Sp's distance from the procedure's entry Sp, if that is constant.
-    pub offset: Option<i32>,
     pub map: Option<FrameMap>,
 }
 

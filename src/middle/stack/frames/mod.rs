@@ -91,7 +91,7 @@ fn map_explicit_transfers(function: &mut Function, globals: &Globals) {
     }
     let describe = |block: Block| {
         let Arrival { offset, frame } = function.arrivals[block].expect("lowering has decided each return point");
-        ReturnPoint { block, offset, map: Some(frame_map(frame.map(|frame| &globals.frames[frame]), offset, &[])) }
+        ReturnPoint { block, map: Some(frame_map(frame.map(|frame| &globals.frames[frame]), offset, &[])) }
     };
     function.interface.return_points = function.return_points().map(describe).collect();
 }
