@@ -256,7 +256,7 @@ impl Walk<'_> {
         }
     }
 
-    /// A label that is stored gives its return point a address. One that is put to any other use may turn up anywhere.
+    /// A label that is stored fixes its return point's Sp. One that is put to any other use may turn up anywhere.
     fn follow_labels(&mut self, labels: &Labels, inst: &InstData) {
         if matches!(inst.op, Op::Bind { .. } | Op::Select | Op::Compare(_)) {
             return;
