@@ -64,7 +64,7 @@ pub enum Question {
 /// The trees of the embedded sources, for one compilation. The default has the support routines and no runtime.
 #[derive(Default)]
 pub struct Library {
-    /// The runtime with every feature. An image takes only declarations from it.
+    /// The runtime with every feature. An image takes only declarations from it, so there it has no bodies.
     pub complete: ast::File,
     /// By the name of the macro. Only an image's runtime asks any.
     pub questions: BTreeMap<&'static str, Question>,
@@ -76,14 +76,13 @@ pub struct Library {
 impl Library {
     /// `defines` describe the chip, as `-D` would.
     pub fn new(product: Product, defines: Vec<String>, sources: &mut SourceMap, diagnostics: &mut Diagnostics) -> Self {
-        let mut library = Self { defines, ..Self::default() };
-        library.complete = if product == Product::Image {
-            library.questions = questions();
-            // Any message about the part that the image has will come from `configure`.
-            library.parse(|question| matches!(question, Question::Uses(_)), sources, &mut Diagnostics::default())
-        } else {
-            library.parse(|_| false, sources, diagnostics)
-        };
+        if product != Product::Image {
+            return Self { complete: parse(defines, false, sources, diagnostics), ..Self::default() };
+        }
+        let mut library = Self { defines, questions: questions(), ..Self::default() };
+        let everything = library.defines_for(|question| matches!(question, Question::Uses(_)));
+        // Any message about the part that the image has will come from `configure`.
+        library.complete = parse(everything, true, sources, &mut Diagnostics::default());
         library
     }
 
@@ -94,7 +93,7 @@ impl Library {
         sources: &mut SourceMap,
         diagnostics: &mut Diagnostics,
     ) -> &ast::File {
-        self.configured.get_or_init(|| self.parse(answer, sources, diagnostics))
+        self.configured.get_or_init(|| parse(self.defines_for(answer), false, sources, diagnostics))
     }
 
     /// Parses one more file of support routines, if any is left. Most programs need none.
@@ -103,17 +102,20 @@ impl Library {
         Some(file.get_or_init(|| syntax::parse_file(input(source), &ParseOptions::default(), sources, diagnostics)))
     }
 
-    fn parse(
-        &self,
-        answer: impl Fn(Question) -> bool,
-        sources: &mut SourceMap,
-        diagnostics: &mut Diagnostics,
-    ) -> ast::File {
+    fn defines_for(&self, answer: impl Fn(Question) -> bool) -> Vec<String> {
         let holding = self.questions.iter().filter(|&(_, &question)| answer(question));
-        let defines = self.defines.iter().cloned().chain(holding.map(|(&name, _)| name.to_owned())).collect();
-        let options = ParseOptions { defines, embedded: SOURCES, ..ParseOptions::default() };
-        syntax::parse_file(input(SOURCES[0]), &options, sources, diagnostics)
+        self.defines.iter().cloned().chain(holding.map(|(&name, _)| name.to_owned())).collect()
     }
+}
+
+fn parse(
+    defines: Vec<String>,
+    skips_bodies: bool,
+    sources: &mut SourceMap,
+    diagnostics: &mut Diagnostics,
+) -> ast::File {
+    let options = ParseOptions { defines, embedded: SOURCES, skips_bodies, ..ParseOptions::default() };
+    syntax::parse_file(input(SOURCES[0]), &options, sources, diagnostics)
 }
 
 fn input<'a>((name, text): (&'a str, &'a str)) -> Input<'a> {

@@ -41,6 +41,8 @@ pub struct ParseOptions<'a> {
     pub undefines: Vec<String>,
     /// Names and texts that `#include` finds before it looks on disk, by that name or relative to the including file.
     pub embedded: &'a [(&'a str, &'a str)],
+    /// Gives each procedure that has a parameter list an empty body, which is quicker to parse.
+    pub skips_bodies: bool,
 }
 
 /// Reads, preprocesses and parses one file. After errors, the tree holds what could be understood.
@@ -65,6 +67,9 @@ fn parse(
 ) -> Result<ast::File, preprocess::GaveUp> {
     let spellings = &mut token::Spellings::default();
     let mut tokens = preprocess::preprocess(input, options, sources, spellings, diagnostics)?;
+    if options.skips_bodies {
+        prepass::remove_bodies(&mut tokens);
+    }
     prepass::TokenPrepass { spellings, sources, diagnostics }.run(&mut tokens)?;
     let mut builder =
         build::TreeBuilder { spellings, sources, tokens: &tokens, diagnostics, progress: Default::default() };

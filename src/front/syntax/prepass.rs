@@ -21,6 +21,21 @@ const GHC_HEADS: [&str; 6] =
 const GHC_REGISTER_SETS: [&str; 5] = ["GP_ARG_REGS", "SCALAR_ARG_REGS", "V16_ARG_REGS", "V32_ARG_REGS", "V64_ARG_REGS"];
 const GHC_VECTOR_TYPES: [&str; 6] = ["vec128", "vec256", "vec512", "bits128", "bits256", "bits512"];
 
+/// Empties the braces that follow a `)`. Outside procedures, only a body does.
+pub fn remove_bodies(tokens: &mut Vec<Token>) {
+    let (mut depth, mut follows_list) = (0, false);
+    tokens.retain(|token| {
+        let was_inside = depth > 0;
+        match token.kind {
+            TokenKind::OpenBrace if was_inside || follows_list => depth += 1,
+            TokenKind::CloseBrace if was_inside => depth -= 1,
+            _ => {}
+        }
+        follows_list = token.kind == TokenKind::CloseParen;
+        !was_inside || depth == 0
+    });
+}
+
 pub struct TokenPrepass<'a> {
     pub spellings: &'a Spellings,
     pub sources: &'a SourceMap,

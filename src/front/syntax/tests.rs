@@ -179,6 +179,7 @@ fn includes_and_options_are_obeyed() {
         defines: vec!["A".into(), "B(x)=x==x".into()],
         undefines: vec!["W_".into()],
         embedded: &[("a/b.h", "#include \"../c.h\"\nb"), ("c.h", "c")],
+        skips_bodies: false,
     };
     let main = root.join("main.cmm");
     assert_eq!(preprocessed_with(Input::Path(&main), &options), "once near far c b 1 2 == 2 W_");
