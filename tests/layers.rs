@@ -196,7 +196,8 @@ impl Crate<'_> {
                 for Meaning { module: used, .. } in self.resolve(user, path, &[]) {
                     if let Some(depth) = user.iter().zip(&used).position(|(one, other)| one != other) {
                         let siblings = (user[..=depth].to_vec(), used[..=depth].to_vec());
-                        uses.entry(siblings).or_insert_with(|| format!("{}:{line}: `{}`", module.file, path.join("::")));
+                        uses.entry(siblings)
+                            .or_insert_with(|| format!("{}:{line}: `{}`", module.file, path.join("::")));
                     }
                 }
             }

@@ -22,6 +22,8 @@ pub mod labels;
 pub mod liveness;
 pub mod loops;
 mod op;
+#[cfg(test)]
+pub mod parse;
 pub mod print;
 pub mod reciprocal;
 pub mod slots;

@@ -1,16 +1,53 @@
-//! The textual form of the IR, as `--emit` shows it. The format is unstable.
+//! The textual form of the IR, which `--emit` shows and the tests of the passes read back. The format is unstable.
+//!
+//! ```text
+//! section readonly size 8 align 4 {
+//!     label table at 0 static
+//!     address @f at 4
+//!     bytes 07000000
+//! }
+//!
+//! procedure f exported bounded {
+//! block0(v0, n.1):
+//!     v2 = load8 [n.1 + 4] volatile
+//!     xret v0, v2, @table+4
+//! }
+//! ```
 //!
 //! Values and blocks are numbered in the order in which they are printed, so two listings differ only where the code
-//! does. Immediates are written in place, and a value that stands for a variable carries its name: `n.3`.
+//! does. Immediates are written in place, and a value that stands for a variable carries its name: `n.1`. Left out are
+//! source positions, the types of variables, C signatures, frame layouts, and most of a procedure's `Interface`.
 
 use cranelift_entity::SecondaryMap;
 
-use super::cfg::Cfg;
 use super::{
-    Access, Block, CallInfo, Convention, DataId, Definition, Edge, Exit, Function, Globals, InstData, Module, Op, Size,
-    Terminator, Value, ValueDef,
+    Access, Attributes, Block, CallInfo, Convention, DataBlock, DataId, Definition, Edge, Exit, Function, Globals,
+    Inlining, InstData, Linkage, Module, Op, SectionKind, Size, Symbol, SymbolInfo, Terminator, Value, ValueDef,
 };
 use crate::base::source::Span;
+
+/// A word that is written when a field is true, and that field.
+pub type Flag<T> = (&'static str, fn(&mut T) -> &mut bool);
+
+pub const ACCESS_FLAGS: &[Flag<Access>] = &[
+    ("volatile", |access| &mut access.volatile),
+    ("unaligned", |access| &mut access.unaligned),
+    ("secret", |access| &mut access.secret),
+    ("public", |access| &mut access.public),
+    ("root", |access| &mut access.root),
+    ("saved", |access| &mut access.saved),
+];
+
+pub const PROCEDURE_FLAGS: &[Flag<Attributes>] = &[
+    ("bounded", |attributes| &mut attributes.bounded),
+    ("runtime", |attributes| &mut attributes.runtime),
+    ("secret", |attributes| &mut attributes.secret),
+    ("declares-secrets", |attributes| &mut attributes.declares_secrets),
+    ("handles-secrets", |attributes| &mut attributes.handles_secrets),
+    ("wipes", |attributes| &mut attributes.wipes),
+];
+
+const BYTES_PER_LINE: usize = 32;
 
 /// One line of a listing, with the source that it came from.
 pub struct Line {
@@ -20,23 +57,53 @@ pub struct Line {
 
 /// All the data and procedures of a module.
 pub fn module(module: &Module) -> String {
-    let mut labels: SecondaryMap<DataId, Vec<String>> = SecondaryMap::new();
-    for info in module.globals.symbols.values() {
+    let globals = &module.globals;
+    let mut labels: SecondaryMap<DataId, String> = SecondaryMap::new();
+    for info in globals.symbols.values() {
         if let Definition::Data { block, offset } = info.definition {
-            labels[block].push(format!("{} at {offset}", info.name));
+            labels[block] += &format!("    label {} at {offset}{}\n", info.name, visibility(info));
         }
     }
-    let mut text = String::new();
-    for (id, data) in module.globals.data.iter().filter(|(_, data)| data.size > 0) {
-        text += &format!("{id}: {} bytes of {:?}; {}\n", data.size, data.section, labels[id].join(", "));
+    let data = globals.data.iter().filter(|(_, data)| data.size > 0);
+    let sections = data.map(|(id, data)| section(data, &labels[id], globals));
+    sections.chain(module.functions.iter().map(|own| function(own, globals))).collect::<Vec<_>>().join("\n")
+}
+
+fn section(data: &DataBlock, labels: &str, globals: &Globals) -> String {
+    let mut text =
+        format!("section {} size {} align {} {{\n{labels}", section_name(&data.section), data.size, data.align);
+    for word in &data.addresses {
+        text += &format!("    address {} at {}\n", address(globals, word.symbol, word.offset), word.at);
     }
-    for procedure in &module.functions {
-        if !text.is_empty() {
-            text.push('\n');
-        }
-        text += &function(procedure, &module.globals);
+    for line in data.bytes.chunks(BYTES_PER_LINE) {
+        text += &format!("    bytes {}\n", line.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
     }
-    text
+    text + "}\n"
+}
+
+pub fn section_name(section: &SectionKind) -> String {
+    match section {
+        SectionKind::Named(name) => format!("\"{name}\""),
+        standard => format!("{standard:?}").to_lowercase(),
+    }
+}
+
+fn visibility(info: &SymbolInfo) -> String {
+    let linkage = match info.linkage {
+        Linkage::Global => "",
+        Linkage::Local => " static",
+        Linkage::Weak => " weak",
+    };
+    format!("{linkage}{}", if info.exported { " exported" } else { "" })
+}
+
+fn address(globals: &Globals, symbol: Symbol, offset: i32) -> String {
+    let name = &globals.symbols[symbol].name;
+    if offset == 0 { format!("@{name}") } else { format!("@{name}{offset:+}") }
+}
+
+fn flags<T>(table: &[Flag<T>], mut holder: T) -> String {
+    table.iter().filter(|(_, field)| *field(&mut holder)).map(|(word, _)| format!(" {word}")).collect()
 }
 
 pub fn function(function: &Function, globals: &Globals) -> String {
@@ -44,18 +111,14 @@ pub fn function(function: &Function, globals: &Globals) -> String {
 }
 
 pub fn lines(function: &Function, globals: &Globals) -> Vec<Line> {
-    let order = Cfg::new(function).order;
-    let printer = Printer::new(function, globals, &order);
-    let convention = match function.convention {
-        Convention::Cmm => "",
-        Convention::Leaf => "leaf ",
-        Convention::C(_) => "foreign \"C\" ",
-    };
-    let mut lines = vec![Line { text: format!("{convention}{} {{", function.name), span: function.span }];
-    for block in order {
+    let printer = Printer::new(function, globals);
+    let mut lines = vec![Line { text: heading(function, globals), span: function.span }];
+    for &block in &function.cfg().order {
         let data = &function.blocks[block];
-        lines.push(Line { text: format!("{}:", printer.target(block, &data.params)), span: Span::default() });
-        for inst in data.insts.iter().map(|&inst| &function.insts[inst]) {
+        let arrival = function.arrivals[block].and_then(|arrival| arrival.offset);
+        let arrival = arrival.map(|offset| format!(" at {offset}")).unwrap_or_default();
+        lines.push(Line { text: format!("{}{arrival}:", printer.target(block, &data.params)), span: Span::default() });
+        for inst in function.body(block) {
             lines.push(Line { text: format!("    {}", printer.inst(inst)), span: inst.span });
         }
         lines.push(Line { text: format!("    {}", printer.terminator(&data.terminator)), span: data.terminator.span });
@@ -64,9 +127,26 @@ pub fn lines(function: &Function, globals: &Globals) -> Vec<Line> {
     lines
 }
 
+fn heading(function: &Function, globals: &Globals) -> String {
+    let symbol = &globals.symbols[function.symbol];
+    let convention = match function.convention {
+        Convention::Cmm => "",
+        Convention::Leaf => " leaf",
+        Convention::C(_) => " foreign",
+    };
+    let inlining = match function.attributes.inlining {
+        Inlining::Default => "",
+        Inlining::Always => " inline",
+        Inlining::Never => " noinline",
+    };
+    let flags = flags(PROCEDURE_FLAGS, function.attributes);
+    let need = function.interface.stack_need.map(|bytes| format!(" needs {bytes}")).unwrap_or_default();
+    format!("procedure {}{}{convention}{inlining}{flags}{need} {{", symbol.name, visibility(symbol))
+}
+
 /// A value, as the procedure's listing spells it.
 pub fn value(function: &Function, globals: &Globals, value: Value) -> String {
-    Printer::new(function, globals, &Cfg::new(function).order).value(value)
+    Printer::new(function, globals).value(value)
 }
 
 struct Printer<'a> {
@@ -77,14 +157,13 @@ struct Printer<'a> {
 }
 
 impl<'a> Printer<'a> {
-    fn new(function: &'a Function, globals: &'a Globals, order: &[Block]) -> Self {
+    fn new(function: &'a Function, globals: &'a Globals) -> Self {
         let mut printer =
             Self { function, globals, block_numbers: SecondaryMap::new(), value_numbers: SecondaryMap::new() };
         let mut numbers = 0..;
-        for (number, &block) in order.iter().enumerate() {
+        for (number, &block) in function.cfg().order.iter().enumerate() {
             printer.block_numbers[block] = number;
-            let data = &function.blocks[block];
-            for &value in data.params.iter().chain(data.insts.iter().flat_map(|&inst| &function.insts[inst].results)) {
+            for value in function.definitions(block) {
                 printer.value_numbers[value] = numbers.next();
             }
         }
@@ -95,8 +174,7 @@ impl<'a> Printer<'a> {
         match self.function.values[value] {
             ValueDef::Const(word) if (word as i32).unsigned_abs() < 4096 => (word as i32).to_string(),
             ValueDef::Const(word) => format!("{word:#x}"),
-            ValueDef::Address(symbol, 0) => format!("@{}", self.globals.symbols[symbol].name),
-            ValueDef::Address(symbol, offset) => format!("@{}{offset:+}", self.globals.symbols[symbol].name),
+            ValueDef::Address(symbol, offset) => address(self.globals, symbol, offset),
             ValueDef::Label(block) => format!("&{}", self.target(block, &[])),
             ValueDef::Undefined => "undefined".to_owned(),
             ValueDef::Result(_) | ValueDef::Param(_) => {
@@ -122,14 +200,15 @@ impl<'a> Printer<'a> {
         edges.iter().map(|edge| self.target(edge.target, &edge.args)).collect::<Vec<_>>().join(", ")
     }
 
-    fn call(&self, name: &str, args: &[Value], info: CallInfo) -> String {
+    /// The verifier prints faulty code too, so this and `access` count on no operand being there.
+    fn call(&self, args: &[Value], info: CallInfo) -> String {
         let (callee, rest) = args.split_at(args.len().min(1));
-        let mut text = format!("{name} {}({})", self.values(callee), self.values(rest));
+        let mut text = format!("{}({})", self.values(callee), self.values(rest));
         if info.bounded {
             text += " bounded";
         }
         if let Some(onward) = info.onward {
-            text += &format!(" onward @{}", self.globals.symbols[onward].name);
+            text += &format!(" onward {}", address(self.globals, onward, 0));
         }
         if info.roots > 0 {
             text += &format!(" roots {}", info.roots);
@@ -137,54 +216,27 @@ impl<'a> Printer<'a> {
         text
     }
 
-    fn access(&self, name: &str, access: Access, args: &[Value]) -> String {
-        let (address, stored) = args.split_at(args.len().min(1));
-        let mut text = name.to_owned();
-        if access.size != Size::Word {
-            text += &(8 * access.size.bytes()).to_string();
-        }
-        text += &match access.offset {
-            0 => format!(" [{}]", self.values(address)),
-            offset => format!(" [{}{offset:+}]", self.values(address)),
+    fn access(&self, args: &[Value], access: Access) -> String {
+        let (base, stored) = args.split_at(args.len().min(1));
+        let offset = match access.offset {
+            0 => String::new(),
+            offset => format!(" {} {}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs()),
         };
-        if !stored.is_empty() {
-            text += &format!(", {}", self.values(stored));
-        }
-        let flags = [
-            (access.volatile, " volatile"),
-            (access.unaligned, " unaligned"),
-            (access.secret, " secret"),
-            (access.root, " root"),
-        ];
-        text.extend(flags.into_iter().filter(|(set, _)| *set).map(|(_, word)| word));
-        text
+        let comma = if stored.is_empty() { "" } else { ", " };
+        format!("[{}{offset}]{comma}{}{}", self.values(base), self.values(stored), flags(ACCESS_FLAGS, access))
     }
 
-    fn inst(&self, inst: &InstData) -> String {
-        let args = &inst.args;
-        let operation = match &inst.op {
-            Op::Load(access) => self.access("load", *access, args),
-            Op::Store(access) => self.access("store", *access, args),
-            Op::XLoad(access) => self.access("xload", *access, args),
-            Op::XStore(access) => self.access("xstore", *access, args),
-            Op::Call(info) => self.call("call", args, *info),
-            Op::XCall(info, None) => self.call("xcall", args, *info),
-            Op::XCall(info, Some(map)) => {
-                format!("{} frame {} {:?}", self.call("xcall", args, *info), map.words, map.roots)
-            }
-            Op::LeafCall => self.call("leafcall", args, CallInfo::default()),
-            Op::CCall(_) => self.call("ccall", args, CallInfo::default()),
-            Op::Bind { variable, word } => {
-                let half = if *word == 0 { "" } else { ".high" };
-                format!("bind {}{half}, {}", self.function.variables[*variable].name, self.values(args))
-            }
-            op => format!("{} {}", mnemonic(op), self.values(args)).trim_end().to_owned(),
+    fn inst(&self, InstData { op, args, results, exact, .. }: &InstData) -> String {
+        let operands = match op {
+            _ if let Some(access) = op.access() => self.access(args, access),
+            Op::XCall(info, Some(map)) => format!("{} frame {} {:?}", self.call(args, *info), map.words, map.roots),
+            _ if op.is_call() => self.call(args, op.call_info().unwrap_or_default()),
+            Op::Bind { variable, .. } => format!("{}, {}", self.function.variables[*variable].name, self.values(args)),
+            _ => self.values(args),
         };
-        let exact = if inst.exact { " exact" } else { "" };
-        match inst.results.is_empty() {
-            true => format!("{operation}{exact}"),
-            false => format!("{} = {operation}{exact}", self.values(&inst.results)),
-        }
+        let equals = if results.is_empty() { "" } else { " = " };
+        let exact = if *exact { "exact " } else { "" };
+        format!("{}{equals}{exact}{} {operands}", self.values(results), mnemonic(op)).trim_end().to_owned()
     }
 
     fn terminator(&self, terminator: &Terminator) -> String {
@@ -197,7 +249,7 @@ impl<'a> Printer<'a> {
             Exit::Branch { likely: Some(false) } => format!("branch {args} unlikely, {edges}"),
             Exit::Switch => format!("switch {args}, {edges}"),
             Exit::XRet { linked } => format!("xret {args}{}", link(linked)),
-            Exit::XJump { info, linked } => self.call("xjump", &terminator.args, info) + link(linked),
+            Exit::XJump { info, linked } => format!("xjump {}{}", self.call(&terminator.args, info), link(linked)),
             Exit::Return => format!("return {args}").trim_end().to_owned(),
             Exit::Enter => format!("enter {edges}"),
             Exit::Unreachable => "unreachable".to_owned(),
@@ -205,10 +257,14 @@ impl<'a> Printer<'a> {
     }
 }
 
-/// The name of an operation that is written as its name and a list of operands.
-fn mnemonic(op: &Op) -> String {
+/// The name of an operation: that of its variant, with whatever tells it from the others of that variant.
+pub fn mnemonic(op: &Op) -> String {
     let sign = |signed: bool| if signed { "s" } else { "u" };
-    match op {
+    let sized = |name: &str, size: Size| match size {
+        Size::Word => name.to_owned(),
+        _ => format!("{name}{}", 8 * size.bytes()),
+    };
+    let name = match op {
         Op::Binary(op) => format!("{op:?}"),
         Op::Intrinsic(intrinsic) => intrinsic.row().name.into(),
         Op::Unary(op) => format!("{op:?}"),
@@ -218,7 +274,15 @@ fn mnemonic(op: &Op) -> String {
         Op::MulAccumulate { signed } => format!("mulaccumulate{}", sign(*signed)),
         Op::Float(op, precision) => format!("f{}.{op:?}", 32 * precision.words()),
         Op::Atomic(op, size) => format!("atomic{}.{op:?}", 8 * size.bytes()),
+        Op::Load(access) => sized("load", access.size),
+        Op::Store(access) => sized("store", access.size),
+        Op::XLoad(access) => sized("xload", access.size),
+        Op::XStore(access) => sized("xstore", access.size),
+        Op::Call(_) => "call".into(),
+        Op::XCall(..) => "xcall".into(),
+        Op::CCall(call) => call.routine.map_or("ccall".into(), |routine| format!("ccall.{routine:?}")),
+        Op::Bind { word, .. } => if *word == 0 { "bind" } else { "bind.high" }.into(),
         other => format!("{other:?}"),
-    }
-    .to_lowercase()
+    };
+    name.to_lowercase().replace('(', ".").replace(')', "")
 }

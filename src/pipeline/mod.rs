@@ -1,6 +1,8 @@
 //! Runs the table of passes, from the first SSA form to finished code.
 
 mod fault;
+#[cfg(test)]
+mod file_tests;
 mod machine;
 mod passes;
 mod table;
