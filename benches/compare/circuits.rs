@@ -7,9 +7,10 @@ use std::fs;
 use std::path::Path;
 
 use crate::cycles::disassemble;
+use crate::row;
 use crate::support::{boot, cmmc, files_under, succeed};
+use crate::tables::{Table, ratio};
 use crate::tools::{Caller, cmm_compiler, stem};
-use crate::{Table, ratio, row};
 
 /// How many inputs and outputs the paper's code has in registers.
 const IN_REGISTERS: usize = 8;

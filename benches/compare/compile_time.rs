@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use rand_xoshiro::SplitMix64;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
+use crate::row;
 use crate::support::succeed;
+use crate::tables::Table;
 use crate::tools::{CLANG, c_compiler, cmm_compiler};
-use crate::{Table, row};
 
 /// More than there are registers.
 const VARIABLES: u32 = 20;

@@ -4,11 +4,15 @@ use std::path::PathBuf;
 
 use rayon::prelude::*;
 
+use crate::row;
 use crate::support::{files_under, project};
+use crate::tables::{Table, ratio};
 use crate::tools::{Caller, cmm_compiler, stem};
-use crate::{Table, ratio, row};
 
-fn caller() -> Caller {
+/// `-O3` with a search that is short enough for the tests.
+pub const SHORT_SEARCH: &str = "-O3 --effort 1";
+
+pub fn caller() -> Caller {
     Caller::new(&project("benches/kernels/driver.c"), "kernel")
 }
 
@@ -17,7 +21,7 @@ pub fn against_c() -> Table {
     let compare = |source: &PathBuf| {
         let caller = caller();
         let c = caller.best_of_c(&source.with_extension("c"));
-        let [default, fast, small] = ["-O2", "-O3", "-Os"].map(|level| {
+        let [default, short, fast, small] = ["-O2", SHORT_SEARCH, "-O3", "-Os"].map(|level| {
             let own = caller.measure(&mut cmm_compiler(level), source);
             assert_eq!(own.run.output, c.output, "{} at {level}", source.display());
             own
@@ -27,6 +31,7 @@ pub fn against_c() -> Table {
         let row = row![
             stem(source),
             default.run.cycles,
+            short.run.cycles,
             cycles,
             best,
             ratio(cycles, c.cycles),
@@ -42,8 +47,18 @@ pub fn against_c() -> Table {
         let mean_logarithm = ratios.iter().map(|row| row[column].ln()).sum::<f64>() / ratios.len() as f64;
         format!("{:.2}", mean_logarithm.exp())
     });
-    let heading = row!["kernel", "cycles, -O2", "-O3", "best C", "cycle ratio", "bytes, -Os", "best C", "size ratio"];
-    [vec![heading], rows, vec![row!["geometric mean", "", "", "", speed, "", "", size]]].concat()
+    let heading = row![
+        "kernel",
+        "cycles, -O2",
+        SHORT_SEARCH,
+        "-O3",
+        "best C",
+        "cycle ratio",
+        "bytes, -Os",
+        "best C",
+        "size ratio"
+    ];
+    [vec![heading], rows, vec![row!["geometric mean", "", "", "", "", speed, "", "", size]]].concat()
 }
 
 /// Each program as it stands, against what it is with `SPLIT` defined.

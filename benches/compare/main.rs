@@ -10,6 +10,7 @@ mod kernels;
 mod shapes;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod tables;
 mod threads;
 mod tools;
 
@@ -18,6 +19,7 @@ use std::path::PathBuf;
 
 use clap::Parser;
 use support::project;
+use tables::{column, markdown, split_at_table};
 
 const TABLES: [&str; 7] = ["kernels", "circuits", "aes", "threads", "xcall", "compile-time", "shapes"];
 
@@ -31,15 +33,6 @@ struct Arguments {
     /// Cargo passes this to a benchmark, but not when it runs one as a test
     #[arg(long, hide = true)]
     bench: bool,
-}
-
-/// Rows of cells, of which the first is the heading.
-type Table = Vec<Vec<String>>;
-
-/// One row of a table, from anything that can be shown.
-#[macro_export]
-macro_rules! row {
-    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
 }
 
 fn main() {
@@ -72,31 +65,4 @@ fn main() {
     let bars =
         ["circuits", "kernels"].into_iter().flat_map(|name| column(split_at_table(&page, name).1, "cycle ratio"));
     fs::write(project("docs/performance.svg"), chart::svg(&bars.collect::<Vec<_>>())).unwrap();
-}
-
-fn markdown(table: &Table) -> String {
-    let mut lines: Vec<String> = table.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
-    lines.insert(1, format!("|---|{}\n", "--:|".repeat(table[0].len() - 1)));
-    lines.concat()
-}
-
-/// The page before a table, the table, and the page after it.
-fn split_at_table<'a>(page: &'a str, name: &str) -> (&'a str, &'a str, &'a str) {
-    let opening = format!("<!-- {name} -->\n");
-    let start = page.find(&opening).unwrap_or_else(|| panic!("the page has no {opening}")) + opening.len();
-    let end = start + page[start..].find("\n<!-- end -->").expect("a table's end is marked");
-    (&page[..start], &page[start..end], &page[end..])
-}
-
-/// Each row's first cell, and its number under a heading.
-fn column<'a>(table: &'a str, heading: &str) -> Vec<(&'a str, f64)> {
-    let mut rows = table.lines().map(|line| line.split('|').skip(1).map(str::trim).collect::<Vec<_>>());
-    let Some(index) = rows.next().and_then(|cells| cells.iter().position(|&cell| cell == heading)) else {
-        return vec![];
-    };
-    rows.filter_map(|cells| Some((cells[0], cells[index].parse().ok()?))).collect()
-}
-
-fn ratio(own: u64, peer: u64) -> String {
-    format!("{:.2}", own as f64 / peer as f64)
 }

@@ -3,8 +3,9 @@
 use std::fs;
 use std::process::Command;
 
+use crate::row;
 use crate::support::succeed;
-use crate::{Table, row};
+use crate::tables::Table;
 
 fn each(count: usize, line: impl Fn(usize) -> String) -> String {
     (0..count).map(|index| line(index) + "\n").collect()
@@ -33,8 +34,8 @@ const SHAPES: [Shape; 7] = [
         each(n, |i| format!("(P_ v{i}) = call g({i});")) + &stores(n)
     }),
     ("variables that a loop rotates", "-O1", 3000, |n| {
-        let turn = each(n - 1, |i| format!("v{i} = v{};", i + 1));
-        format!("{} while (s != 0) {{ s -= 1; W_ t = v0; {turn} v{} = t; }} {}", loads(n), n - 1, stores(n))
+        let rotation = each(n - 1, |i| format!("v{i} = v{};", i + 1));
+        format!("{} while (s != 0) {{ s -= 1; W_ t = v0; {rotation} v{} = t; }} {}", loads(n), n - 1, stores(n))
     }),
     ("branches", "-O1 -g", 4000, |n| each(n, |i| format!("if (W_[p + {}] > s) {{ W_[s] = {i}; s += {i}; }}", 4 * i))),
     ("arms of a switch", "-O1 -g", 5000, |n| {

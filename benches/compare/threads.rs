@@ -1,8 +1,9 @@
 //! What threads cost.
 
 use crate::support::{boot, cmmc, project, succeed};
+use crate::tables::Table;
 use crate::tools::flash_bytes;
-use crate::{Table, cycles, row};
+use crate::{cycles, row};
 
 /// The 64 KiB of the lm3s6965evb, less 2 KiB for all that is not a thread.
 const RAM_FOR_THREADS: f64 = 62.0 * 1024.0;
@@ -15,11 +16,12 @@ pub fn table() -> Table {
         &image
     };
     let beside = ["with_handler", "with_everything"].map(|name| project(&format!("benches/threads/{name}.cmm")));
-    let cycles_row = |title: &str, name: &str, each_turn: f64| {
+    let cycles_row = |title: &str, name: &str, per_iteration: f64| {
         let [alone, handler, everything] = [None, beside[0].to_str(), beside[1].to_str()].map(|other| {
-            let count =
-                |turns| cycles::run(build(name, &Vec::from_iter(other.into_iter().chain([turns]))), None).cycles;
-            format!("{:.1}", (count("-DN=2000") - count("-DN=1000")) as f64 / 1000.0 / each_turn)
+            let count = |iterations| {
+                cycles::run(build(name, &Vec::from_iter(other.into_iter().chain([iterations]))), None).cycles
+            };
+            format!("{:.1}", (count("-DN=2000") - count("-DN=1000")) as f64 / 1000.0 / per_iteration)
         });
         row![title, alone, handler, everything]
     };

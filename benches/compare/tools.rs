@@ -17,9 +17,9 @@ pub fn c_compiler(driver: &[&str], level: &str) -> Command {
     command
 }
 
-pub fn cmm_compiler(level: &str) -> Command {
+pub fn cmm_compiler(options: &str) -> Command {
     let mut command = cmmc();
-    command.args(M4).arg(level);
+    command.args(M4).args(options.split(' '));
     command
 }
 
