@@ -46,6 +46,12 @@ fn a_build_script_writes_libraries_that_link() {
     firmware.expect_with("hosted.c", "-L. -lmodule -lcmmrt", "220 500500 10 7\n");
     assert!(folder.text("module.h").contains("float halve("));
 
+    // A name of sixteen bytes or more does not fit in an archive's header.
+    for name in ["thirteen_char", "fourteen_chars", "fifteen_letters", "éééééé"] {
+        build.compile(name);
+        folder.succeed(&format!("arm-none-eabi-ar rcD gnu_{name}.a {name}.o && cmp gnu_{name}.a lib{name}.a"));
+    }
+
     let refusal = |build: &mut cmmc::Build| build.try_compile("module").unwrap_err().to_string();
     assert!(refusal(build.clone().target("thumbv6m-none-eabi")).contains("cannot compile for the target"));
     assert!(refusal(build.clone().flag("-mcpu=z80")).contains("z80"));

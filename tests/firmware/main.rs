@@ -10,6 +10,7 @@ mod linking;
 mod listings;
 mod manuals;
 mod names;
+mod passes;
 mod scheduling;
 mod secrets;
 mod stacks;
