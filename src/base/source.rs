@@ -53,6 +53,11 @@ struct Renumbering {
 }
 
 impl SourceFile {
+    /// The offsets in `text` of a span that is spelled in this file.
+    pub fn range(&self, span: Span) -> Range<usize> {
+        (span.start - self.start) as usize..(span.end - self.start) as usize
+    }
+
     /// The offset in `text` of each line.
     pub fn line_starts(&self) -> &[u32] {
         self.line_starts.get_or_init(|| {
@@ -72,7 +77,7 @@ impl SourceFile {
         start_of(index)..start_of(index + 1)
     }
 
-    /// The file and number that a line goes by, after any `#line`.
+    /// The file and number that a line is reported with, after any `#line`.
     pub fn presumed_line(&self, index: usize) -> (&Path, u32) {
         let applying = self.renumberings.partition_point(|renumbering| renumbering.from_index <= index);
         match self.renumberings[..applying].last() {
@@ -188,8 +193,7 @@ impl SourceMap {
 
     /// The text of a span as it is spelled; empty for nowhere.
     pub fn text(&self, span: Span) -> &str {
-        let text = |file: &'_ SourceFile| (span.start - file.start) as usize..(span.end - file.start) as usize;
-        self.file(span).and_then(|file| file.text.get(text(file))).unwrap_or("")
+        self.file(span).and_then(|file| file.text.get(file.range(span))).unwrap_or("")
     }
 
     /// The whole line on which a span entered the program, without its line ending.

@@ -301,13 +301,13 @@ pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Err
     let (words, files_read) = response_files::expand(words).map_err(|message| refusal(ErrorKind::Io, message))?;
     for word in words {
         in_options &= word != "--";
-        match word.to_str().filter(|_| in_options) {
-            Some("-mfpu=auto") => {}
-            Some(text) => {
+        match word.to_str() {
+            Some("-mfpu=auto") if in_options => {}
+            Some(text) if in_options => {
                 let unknown = || refusal(ErrorKind::UnknownArgument, format!("cmmc has no option '{text}'"));
                 respelled.push(for_clap(text).ok_or_else(unknown)?.into());
             }
-            None => respelled.push(word),
+            _ => respelled.push(word),
         }
     }
     let mut cli = Cli::try_parse_from(respelled)?;
@@ -317,7 +317,7 @@ pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Err
         _ => &mut cli.compile.program.common,
     };
     common.other_inputs = files_read;
-    let is_command = |file: &&PathBuf| Cli::command().find_subcommand(file).is_some() && !file.is_file();
+    let is_command = |file: &&PathBuf| file.to_str().is_some_and(Command::has_subcommand) && !file.is_file();
     if let Some(command) = cli.compile.program.files.iter().find(is_command) {
         let message = format!("a command comes before all else: `cmmc {} ...`", command.display());
         return Err(refusal(ErrorKind::InvalidSubcommand, message));
@@ -343,7 +343,8 @@ fn for_clap(word: &str) -> Option<String> {
     })
 }
 
-/// Spells the options in clap's text as GCC does. `dash` is one dash, and `pad` takes the other's place.
+/// Spells the options in clap's text as GCC does, with one dash. `dash` is how the text writes a dash, and `pad` takes
+/// the place of the one that is dropped, so that columns stay aligned.
 pub fn respell(mut text: String, dash: &str, pad: &str) -> String {
     for name in ONE_DASH {
         let name = name.replace('-', dash);
@@ -385,7 +386,8 @@ fn wipe_allowance(text: &str) -> Result<u32, String> {
 }
 
 fn machine_stack(text: &str) -> Result<u32, String> {
-    Some(bytes(text)?).filter(|&size| size > 0).ok_or_else(|| "the stack cannot be empty".into())
+    let size = bytes(text)?;
+    if size > 0 { Ok(size) } else { Err("the stack cannot be empty".into()) }
 }
 
 fn region(text: &str) -> Result<Region, String> {

@@ -6,10 +6,10 @@ use super::cli::{ChipArgs, CompileArgs, Console, HTML, ProgramArgs, RunArgs, Run
 use super::compile::Compilation;
 use super::macros::Platform;
 use super::output::{self, Outputs, cannot_write};
+use super::report::stacks::{self, Root};
+use super::report::{self, Profiler};
 use super::{Failure, dependencies, header, qemu, settings};
 use crate::base::diagnostic::Diagnostic;
-use crate::driver::report::stacks::{self, Root};
-use crate::driver::report::{self, Profiler};
 use crate::front::runtime;
 use crate::front::syntax::ast;
 use crate::object::elf::{self, DebugSection};
@@ -96,13 +96,13 @@ pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
     if let Some(port) = args.gdb {
         let debugger = debugger_command(&booted, &script, port)?;
         let advice = [b"cmmc: waiting for a debugger; in another terminal, run\n  ", &debugger[..], b"\n"];
-        output::print_bytes_to_stderr(&advice.concat());
+        output::print_to_stderr(&advice.concat());
     }
     let profiler = args.cycles.then(|| Profiler::new(&program, &image));
     qemu::run(qemu::command(&booted, board, &args), args.timeout, profiler)
 }
 
-/// As a POSIX shell reads it. A file's name need not be UTF-8.
+/// The command that attaches GDB, quoted for a POSIX shell. A file's name need not be UTF-8.
 fn debugger_command(image: &Path, script: &Path, port: u16) -> Result<Vec<u8>, Failure> {
     let [image, script] = [image, script].map(|path| path.as_os_str().as_encoded_bytes());
     let connect = format!("target remote 127.0.0.1:{port}");
@@ -143,7 +143,7 @@ fn default_output(args: &CompileArgs) -> PathBuf {
     named_after(&args.program.files[0], extension)
 }
 
-/// In the current folder.
+/// The source's name with another extension, in the current folder.
 fn named_after(source: &Path, extension: &str) -> PathBuf {
     Path::new(source.file_name().unwrap_or("a".as_ref())).with_extension(extension)
 }

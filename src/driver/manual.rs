@@ -67,7 +67,7 @@ fn with_all_options(whole: &Command) -> Command {
     Command::new("cmmc").version(env!("CARGO_PKG_VERSION")).about(about).args(options.map(with_values_in_line))
 }
 
-/// They would otherwise take a paragraph each.
+/// Lists an option's values in its help text, since they would otherwise take a paragraph each.
 fn with_values_in_line(arg: Arg) -> Arg {
     let values = arg.get_possible_values();
     let names: Vec<&str> = values.iter().map(|value| value.get_name()).collect();

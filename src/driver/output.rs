@@ -80,7 +80,7 @@ impl Outputs {
     }
 }
 
-/// Opens nothing else, as opening a pipe may block.
+/// Opens only a regular file, since opening a pipe may block.
 fn plain_file(path: &Path) -> Option<Handle> {
     if is_plain(fs::metadata(path)) { Handle::from_path(path).ok() } else { None }
 }
@@ -99,13 +99,9 @@ pub fn print(bytes: impl AsRef<[u8]>) -> Result<(), Failure> {
     forgive_closed_pipe(written).map_err(|error| Failure::System(format!("cannot write to standard output: {error}")))
 }
 
-pub fn print_to_stderr(text: &str) {
-    print_bytes_to_stderr(text.as_bytes());
-}
-
 /// There is nowhere to report a failure of this.
-pub fn print_bytes_to_stderr(bytes: &[u8]) {
-    _ = io::stderr().write_all(bytes);
+pub fn print_to_stderr(text: &(impl AsRef<[u8]> + ?Sized)) {
+    _ = io::stderr().write_all(text.as_ref());
 }
 
 pub fn cannot_write(path: &Path) -> impl Fn(io::Error) -> Failure {
@@ -133,7 +129,7 @@ fn destination(path: &Path) -> io::Result<Destination> {
         Err(error) => {
             let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
             let names_folder = path.to_string_lossy().ends_with(std::path::is_separator);
-            let name = path.file_name().filter(|_| !names_folder).ok_or(error)?;
+            let (Some(name), false) = (path.file_name(), names_folder) else { return Err(error) };
             match fs::read_link(path) {
                 Ok(dangling) => destination(&folder.join(dangling)),
                 Err(_) => Ok(Destination::File(folder.canonicalize()?.join(name))),
@@ -142,6 +138,7 @@ fn destination(path: &Path) -> io::Result<Destination> {
     }
 }
 
+/// Writes a temporary file beside `file`, which a rename can then put in its place.
 fn stage(file: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
     // Made as any new file is, so that it has the usual permissions.
     let create = |path: &Path| fs::File::create_new(path);

@@ -13,7 +13,7 @@ use signal_hook::consts::TERM_SIGNALS;
 use super::Failure;
 use super::cli::RunArgs;
 use super::output::print_to_stderr;
-use crate::driver::report::Profiler;
+use super::report::Profiler;
 use crate::target::boards::Board;
 
 const QEMU: &str = "qemu-system-arm";
@@ -29,10 +29,10 @@ const LOCKED_UP: &str = "\
 the processor locked up, at a fault that it could not handle.
 The machine stack may have overflowed, or the board may have no memory where `--flash` or `--ram` says.";
 
-/// What QEMU says of every image, or of being stopped.
+/// QEMU's messages that say nothing about the program: it gives them for every image, or on being stopped.
 const NOISE: [&str; 4] = ["has no peer", "Timer with period zero", "no active timers", "terminating on signal"];
 
-/// As `timeout` gives.
+/// The status that the `timeout` command gives too.
 const TIMED_OUT: u8 = 124;
 /// A shell's status for a process that a signal ended is this plus the signal's number.
 const SIGNALLED: u8 = 128;
@@ -136,11 +136,13 @@ fn pass_on_console(mut console: impl Read) -> io::Result<()> {
     }
 }
 
-/// Tells whether the processor locked up. With a profiler, all but QEMU's own messages is its log.
+/// Gives whether the processor locked up. With a profiler, QEMU's trace comes on the same stream, and goes to it.
 fn pass_on_messages(messages: impl Read, mut profiler: Option<Profiler>) -> bool {
     let mut locked_up = false;
     for line in BufReader::new(messages).lines().map_while(Result::ok) {
-        if let Some(profiler) = profiler.as_mut().filter(|_| !line.starts_with("qemu")) {
+        if let Some(profiler) = &mut profiler
+            && !line.starts_with("qemu")
+        {
             profiler.read(&line);
             continue;
         }
@@ -160,7 +162,7 @@ const HANG_UP: &[i32] = &[signal_hook::consts::SIGHUP];
 #[cfg(not(unix))]
 const HANG_UP: &[i32] = &[];
 
-/// Asks first, so that QEMU can put the terminal back as it was.
+/// Sends SIGTERM before it kills, so that QEMU can put the terminal back as it was.
 fn stop(child: &mut Child) -> io::Result<ExitStatus> {
     #[cfg(unix)]
     {

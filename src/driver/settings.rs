@@ -51,7 +51,7 @@ pub fn chip(args: &ChipArgs, board: &Board) -> Result<Chip, Failure> {
     let chip = Chip {
         flash: args.flash.unwrap_or(board.chip.flash),
         ram: args.ram.unwrap_or(board.chip.ram),
-        external_ram: board.chip.external_ram.filter(|_| args.ram.is_none()),
+        external_ram: if args.ram.is_some() { None } else { board.chip.external_ram },
         clock_hz: args.clock.unwrap_or(board.chip.clock_hz),
     };
     if [Some(chip.ram), chip.external_ram].into_iter().flatten().any(|ram| ram.overlaps(chip.flash)) {

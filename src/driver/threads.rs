@@ -3,11 +3,11 @@
 use super::Failure;
 use crate::pipeline;
 
-/// Passes recurse over trees whose depth has a limit, which this allows for. Only the part used takes memory.
+/// Enough for passes that recurse over the deepest tree that the parser accepts. Only the part used takes memory.
 const STACK: usize = 64 << 20;
 
-/// Under a limit on address space there is a thread for each this much. Its stack and its arena in malloc take an eighth
-/// of that, whether or not they are used.
+/// Under a limit on address space, one thread is started for each gigabyte. A thread's stack and its malloc arena
+/// reserve an eighth of that even if they are never used, and the compilation needs the rest.
 const SPACE_FOR_A_THREAD: u64 = 1 << 30;
 
 /// Runs the work on a pool of threads with large stacks, and turns a panic into a failure.

@@ -31,11 +31,12 @@ fn loaded_sections(bytes: &[u8]) -> BTreeMap<String, Vec<Contents>> {
             let RelocationTarget::Symbol(index) = relocation.target() else { panic!("{relocation:?}") };
             let symbol = file.symbol_by_index(index).unwrap();
             let mut target = symbol.name().unwrap().to_owned();
-            if let Some(home) = symbol.section_index().filter(|_| relocation.kind() == object::RelocationKind::Absolute)
+            if let Some(index) = symbol.section_index()
+                && relocation.kind() == object::RelocationKind::Absolute
             {
                 let word = data[offset as usize..].first_chunk_mut().unwrap();
                 *word = u32::from_le_bytes(*word).wrapping_add(symbol.address() as u32).to_le_bytes();
-                target = file.section_by_index(home).unwrap().name().unwrap().to_owned();
+                target = file.section_by_index(index).unwrap().name().unwrap().to_owned();
             }
             relocations.push((offset, format!("{:?}", relocation.flags()), target));
         }
@@ -74,7 +75,7 @@ noinline sum(W_ count) {
   while (count != 0) { W_ word = %volatile W_[cell]; total = total + word / count; count = count - 1; } // a<b
   return (total);
 }
-main() { W_ turns = TURNS + W_[cell]; (W_ total) = call sum(turns); call print_u32(total); }
+main() { W_ trips = TRIPS + W_[cell]; (W_ total) = call sum(trips); call print_u32(total); }
 ";
 
 /// The figures in a table's row.
@@ -85,7 +86,7 @@ fn row(table: &str, name: &str) -> Vec<u64> {
 
 #[test]
 fn text_carries_source_lines_and_variable_names() {
-    let text = Workspace::new().write("sum.cmm", SUM).succeed("cmmc -S -O1 -DTURNS=1 sum.cmm -o -");
+    let text = Workspace::new().write("sum.cmm", SUM).succeed("cmmc -S -O1 -DTRIPS=1 sum.cmm -o -");
     assert!(text.contains("\t@ sum.cmm:4: while (count != 0) {") && text.contains(" @ word\n"), "{text}");
 }
 
@@ -100,7 +101,7 @@ fn text_keeps_the_float_abi() {
 #[test]
 fn stats_count_what_the_object_holds() {
     let folder = Workspace::new();
-    let stats = folder.write("sum.cmm", SUM).succeed("cmmc -c -O1 -DTURNS=1 sum.cmm --stats");
+    let stats = folder.write("sum.cmm", SUM).succeed("cmmc -c -O1 -DTRIPS=1 sum.cmm --stats");
     let &[bytes, instructions, loads, stores, spills, reloads, cycles] = &row(&stats, "sum")[..] else {
         panic!("{stats}")
     };
@@ -114,13 +115,13 @@ fn stats_count_what_the_object_holds() {
     assert!(cycles >= instructions + 6, "a division takes 7 cycles:\n{stats}");
 }
 
-/// A turn of the loop is a load, a division and a taken branch, which take 1, 6 and at least 1 more than the rest.
+/// An iteration is a load, a division and a taken branch, which take 1, 6 and at least 1 more than the rest.
 #[test]
-fn cycles_grow_with_the_turns_of_a_loop() {
+fn cycles_grow_with_the_trip_count() {
     let folder = Workspace::new();
     folder.write("sum.cmm", SUM);
-    let profile = |turns: u32| {
-        let finished = folder.run(&format!("cmmc run --cycles -Os -DTURNS={turns} sum.cmm"));
+    let profile = |trips: u32| {
+        let finished = folder.run(&format!("cmmc run --cycles -Os -DTRIPS={trips} sum.cmm"));
         assert_eq!((finished.status, finished.stdout.as_str()), (Some(0), "5"), "{}", finished.stderr);
         row(&finished.stderr, "sum")
     };
@@ -135,7 +136,7 @@ fn cycles_grow_with_the_turns_of_a_loop() {
 #[test]
 fn the_page_links_its_three_columns() {
     let folder = Workspace::new();
-    folder.write("sum.cmm", SUM).succeed("cmmc --emit html -DTURNS=1 sum.cmm");
+    folder.write("sum.cmm", SUM).succeed("cmmc --emit html -DTRIPS=1 sum.cmm");
     let page = folder.text("sum.html");
     let columns: Vec<&str> = page.split("<section").skip(1).collect();
     assert_eq!(columns.len(), 3);

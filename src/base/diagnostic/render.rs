@@ -3,15 +3,17 @@
 //! A place inside a macro is shown at the outermost use, which is the line that the reader was writing, and then in
 //! each definition on the way down.
 
-use super::{Diagnostic, Diagnostics, Severity};
-use crate::base::source::{Origin, SourceMap, Span};
-use codespan_reporting::diagnostic::{self as report, Label, LabelStyle};
-use codespan_reporting::files::{self, Files};
-use codespan_reporting::term::termcolor::Buffer;
-use codespan_reporting::term::{self};
-use rustc_hash::FxHashSet;
 use std::fmt::Write;
 use std::ops::Range;
+
+use codespan_reporting::diagnostic::{self as report, Label, LabelStyle};
+use codespan_reporting::files::{self, Files};
+use codespan_reporting::term;
+use codespan_reporting::term::termcolor::Buffer;
+use rustc_hash::FxHashSet;
+
+use super::{Diagnostic, Diagnostics, Severity};
+use crate::base::source::{Origin, SourceMap, Span};
 
 /// Messages past this many are only counted.
 const MOST_MESSAGES: usize = 100;
@@ -94,7 +96,7 @@ impl Diagnostic {
             let span = sources.outermost(span);
             let Some(index) = sources.file_index(span) else { continue };
             let file = &sources.files()[index];
-            let range = (span.start - file.start) as usize..(span.end - file.start) as usize;
+            let range = file.range(span);
             let lines = file.line_index(range.start as u32)..=file.line_index(range.end as u32);
             if lines.into_iter().any(|line| file.line_range(line).len() > LONGEST_QUOTED_LINE) {
                 return None;

@@ -4,7 +4,7 @@ use super::Generator;
 use crate::program::*;
 
 impl Generator<'_> {
-    /// A C entry has a fixed stack, and a frame that is lent must not move.
+    /// A C entry has a fixed stack, and a frame whose address escapes must not move.
     pub(super) fn must_stay_bounded(&self) -> bool {
         self.scope.procedure.is_c || self.scope.frame.is_some_and(|frame| frame.is_lent)
     }

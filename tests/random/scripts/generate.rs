@@ -3,7 +3,7 @@
 //! No script uses what has been freed. Some end in one of the panics that the manual promises; in the others, the first
 //! thread ends all threads and frees all objects.
 
-use super::model::{Caller, Claim, Continuation, Model, State, Wait};
+use super::model::{Caller, Claim, Continuation, Model, ThreadState, Wait};
 use super::script::{Action, FOREVER, Proc, Script, Stack};
 use crate::rng::Rng;
 
@@ -60,7 +60,7 @@ pub fn script(seed: u64, features: Features) -> Script {
         let mut writer = Writer { rng: &mut rng, features, model: Model::new(), procedures: 1, me: 0, panics };
         let mut procedures = Vec::new();
         for step in 0..MOST_STEPS {
-            let State::Running(thread) = writer.model.state else { break };
+            let ThreadState::Running(thread) = writer.model.state else { break };
             writer.me = thread;
             let procedure = writer.model.threads[&thread].frames.last().unwrap().procedure;
             let action = if step < length { writer.action(2 * step > length) } else { writer.tidy_up() };
@@ -70,9 +70,11 @@ pub fn script(seed: u64, features: Features) -> Script {
         }
         let Model { state, output, .. } = writer.model;
         let ending = match state {
-            State::Finished if !panics => "leaked 0".to_owned(),
+            ThreadState::Finished if !panics => "leaked 0".to_owned(),
             // Deadlocks come about by themselves, and would crowd out the other panics.
-            State::Panicked(cause) if panics && (cause != "deadlock" || features.deadlocks && rng.below(10) == 0) => {
+            ThreadState::Panicked(cause)
+                if panics && (cause != "deadlock" || features.deadlocks && rng.below(10) == 0) =>
+            {
                 format!("panic: {cause}")
             }
             _ => continue,

@@ -63,7 +63,9 @@ impl Image {
             text += "foreign \"C\" entry() {}\n";
         }
         if !self.is_hosted {
-            text += "main() { jump run_scripts(); }\n";
+            // The runtime supports C entries only if live code has one.
+            let call = if self.has_entry { "ccall entry(); " } else { "" };
+            text += &format!("main() {{ {call}jump run_scripts(); }}\n");
         }
         text
     }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::generate::Features;
-use super::script::{Action, Script, Stack, Step};
+use super::script::{Action, Script, Stack, StepNumber};
 
 /// A word of the board's PSRAM, which no image uses: the number of the first script to run.
 pub const FIRST_SCRIPT: u32 = 0x2100_0000;
@@ -85,7 +85,7 @@ run_scripts() {{
     )
 }
 
-fn statement(seed: u64, step: Step, action: &Action) -> String {
+fn statement(seed: u64, step: StepNumber, action: &Action) -> String {
     use Action::*;
     let name = |procedure: usize| format!("s{seed}_p{procedure}");
     let made = |call: String, place: String| format!("(a) = call {call}; {place} = a; call show({step}, 0, 0, 0, 0);");

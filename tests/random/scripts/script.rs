@@ -7,7 +7,7 @@ pub const CANCELLED: i32 = -12;
 /// Numbers a script's procedures. The thread or continuation that runs one goes by the same number.
 pub type Proc = usize;
 /// Numbers a script's steps in the order in which they begin. A channel or semaphore goes by the step that made it.
-pub type Step = usize;
+pub type StepNumber = usize;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stack {
@@ -37,18 +37,18 @@ pub enum Action {
         capacity: usize,
         is_gc: bool,
     },
-    Send(Step, i32),
-    TrySend(Step, i32),
-    Recv(Step, Option<i32>),
-    TryRecv(Step),
-    Select(Vec<Step>, i32),
-    Close(Step),
-    ChanFree(Step),
+    Send(StepNumber, i32),
+    TrySend(StepNumber, i32),
+    Recv(StepNumber, Option<i32>),
+    TryRecv(StepNumber),
+    Select(Vec<StepNumber>, i32),
+    Close(StepNumber),
+    ChanFree(StepNumber),
 
     SemNew(i32),
-    SemWait(Step, Option<i32>),
-    SemSignal(Step),
-    SemFree(Step),
+    SemWait(StepNumber, Option<i32>),
+    SemSignal(StepNumber),
+    SemFree(StepNumber),
 
     Try(Proc, i32),
     Throw(i32),
@@ -80,7 +80,7 @@ impl Action {
 pub struct Script {
     pub seed: u64,
     /// The first is a thread that outlives the others, and frees all that is left.
-    pub procedures: Vec<Vec<(Step, Action)>>,
+    pub procedures: Vec<Vec<(StepNumber, Action)>>,
     /// The line that it should print.
     pub output: String,
     pub panics: bool,

@@ -1,11 +1,11 @@
 //! Who sends and who receives on a channel.
 
 use super::{Channel, Model, Wait, Wake};
-use crate::scripts::script::Step;
+use crate::scripts::script::StepNumber;
 
 impl Model {
     /// Its place among the waiters, and its value.
-    pub(super) fn first_sender(&self, channel: Step) -> Option<(usize, i32)> {
+    pub(super) fn first_sender(&self, channel: StepNumber) -> Option<(usize, i32)> {
         self.waiters.iter().enumerate().find_map(|(at, waiter)| match waiter.wait {
             Wait::Send(own, value) if own == channel => Some((at, value)),
             _ => None,
@@ -13,7 +13,7 @@ impl Model {
     }
 
     /// Its place among the waiters, and the results of its call if it receives `(value, ok)`.
-    pub(super) fn first_receiver(&self, channel: Step, value: i32, ok: i32) -> Option<(usize, Vec<i32>)> {
+    pub(super) fn first_receiver(&self, channel: StepNumber, value: i32, ok: i32) -> Option<(usize, Vec<i32>)> {
         self.waiters.iter().enumerate().find_map(|(at, waiter)| match &waiter.wait {
             &Wait::Receive(own) if own == channel => Some((at, vec![value, ok, 0])),
             Wait::Select(all) => Some((at, vec![all.iter().position(|&own| own == channel)? as i32, value, ok])),
@@ -21,7 +21,7 @@ impl Model {
         })
     }
 
-    pub(super) fn offer(&mut self, channel: Step, value: i32) -> bool {
+    pub(super) fn offer(&mut self, channel: StepNumber, value: i32) -> bool {
         if let Some((at, results)) = self.first_receiver(channel, value, 1) {
             self.wake(at, Wake::Served(results));
             return true;
@@ -35,7 +35,7 @@ impl Model {
     }
 
     /// Gives `(value, ok)`, unless a receiver would have to wait.
-    pub(super) fn take(&mut self, channel: Step) -> Option<(i32, i32)> {
+    pub(super) fn take(&mut self, channel: StepNumber) -> Option<(i32, i32)> {
         if let Some((at, value)) = self.first_sender(channel) {
             self.channels.get_mut(&channel).unwrap().values.push_back(value);
             self.wake(at, Wake::Served(vec![1]));

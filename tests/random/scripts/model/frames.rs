@@ -1,7 +1,7 @@
 //! Exceptions and continuations.
 
 use super::{Caller, Continuation, Frame, Model};
-use crate::scripts::script::{CANCELLED, Proc, STACK_OVERFLOW, Step};
+use crate::scripts::script::{CANCELLED, Proc, STACK_OVERFLOW, StepNumber};
 
 impl Model {
     fn frames(&mut self) -> &mut Vec<Frame> {
@@ -39,7 +39,7 @@ impl Model {
         }
     }
 
-    pub(super) fn resume(&mut self, step: Step, continuation: Proc, value: i32) {
+    pub(super) fn resume(&mut self, step: StepNumber, continuation: Proc, value: i32) {
         let caller = Caller::Resume(step);
         match self.continuations.insert(continuation, Continuation::Running).expect("it has not been freed") {
             Continuation::New => self.enter(Frame { procedure: continuation, caller }, value),
@@ -53,7 +53,7 @@ impl Model {
         }
     }
 
-    pub(super) fn suspend(&mut self, step: Step, value: i32) {
+    pub(super) fn suspend(&mut self, step: StepNumber, value: i32) {
         let resumption = |(at, frame): (usize, &Frame)| match frame.caller {
             Caller::Resume(resumed) => Some((at, resumed)),
             Caller::Thread | Caller::Try(_) => None,

@@ -8,15 +8,15 @@ mod threads;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::script::{Action, CANCELLED, Proc, STACK_OVERFLOW, Stack, Step};
+use super::script::{Action, CANCELLED, Proc, STACK_OVERFLOW, Stack, StepNumber};
 
 /// What a procedure returns to.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caller {
     Thread,
-    Try(Step),
+    Try(StepNumber),
     /// The procedure is the first of the continuation with its number.
-    Resume(Step),
+    Resume(StepNumber),
 }
 
 #[derive(Clone, Copy)]
@@ -29,10 +29,10 @@ pub struct Frame {
 pub enum Wait {
     Sleep,
     Join(Proc),
-    Send(Step, i32),
-    Receive(Step),
-    Select(Vec<Step>),
-    Semaphore(Step),
+    Send(StepNumber, i32),
+    Receive(StepNumber),
+    Select(Vec<StepNumber>),
+    Semaphore(StepNumber),
 }
 
 /// What happens when a ready thread gets its turn.
@@ -59,7 +59,7 @@ pub struct Thread {
     pub result: Option<i32>,
     pub is_cancelled: bool,
     /// The call that it is in, while it does not run.
-    call: (Step, Action),
+    call: (StepNumber, Action),
 }
 
 pub struct Waiter {
@@ -77,13 +77,13 @@ pub struct Channel {
 
 pub enum Continuation {
     New,
-    Suspended(Vec<Frame>, Step),
+    Suspended(Vec<Frame>, StepNumber),
     Running,
     Done,
 }
 
 #[derive(Clone, PartialEq)]
-pub enum State {
+pub enum ThreadState {
     Running(Proc),
     Finished,
     Panicked(String),
@@ -91,12 +91,12 @@ pub enum State {
 
 /// The maps hold what has not been freed.
 pub struct Model {
-    pub state: State,
+    pub state: ThreadState,
     pub output: String,
     pub clock: i32,
     pub threads: BTreeMap<Proc, Thread>,
-    pub channels: BTreeMap<Step, Channel>,
-    pub semaphores: BTreeMap<Step, i32>,
+    pub channels: BTreeMap<StepNumber, Channel>,
+    pub semaphores: BTreeMap<StepNumber, i32>,
     pub continuations: BTreeMap<Proc, Continuation>,
     /// In the order in which they came.
     pub waiters: Vec<Waiter>,
@@ -107,7 +107,7 @@ impl Model {
     /// With procedure 0 running.
     pub fn new() -> Self {
         let mut model = Self {
-            state: State::Finished,
+            state: ThreadState::Finished,
             output: String::new(),
             clock: 0,
             threads: BTreeMap::new(),
@@ -126,7 +126,7 @@ impl Model {
         !self.ready.is_empty()
     }
 
-    pub fn perform(&mut self, step: Step, action: &Action) {
+    pub fn perform(&mut self, step: StepNumber, action: &Action) {
         use Action::*;
         let me = self.me();
         self.thread(me).call = (step, action.clone());
@@ -244,7 +244,7 @@ impl Model {
     }
 
     fn me(&self) -> Proc {
-        let State::Running(thread) = self.state else { panic!("no thread runs") };
+        let ThreadState::Running(thread) = self.state else { panic!("no thread runs") };
         thread
     }
 
@@ -264,6 +264,6 @@ impl Model {
     }
 
     fn panic(&mut self, cause: &str) {
-        self.state = State::Panicked(cause.to_owned());
+        self.state = ThreadState::Panicked(cause.to_owned());
     }
 }

@@ -1,6 +1,6 @@
 //! The run queue, waiting and time.
 
-use super::{Caller, Claim, Frame, Model, State, Thread, Wait, Waiter, Wake};
+use super::{Caller, Claim, Frame, Model, Thread, ThreadState, Wait, Waiter, Wake};
 use crate::scripts::script::{Action, CANCELLED, FOREVER, Proc, Stack};
 
 impl Model {
@@ -22,7 +22,7 @@ impl Model {
             self.advance_to(due);
         }
         let Some((thread, wake)) = self.ready.pop_front() else { return self.panic("deadlock") };
-        self.state = State::Running(thread);
+        self.state = ThreadState::Running(thread);
         match wake {
             Wake::Start(argument) => self.enter(Frame { procedure: thread, caller: Caller::Thread }, argument),
             Wake::Empty(_) if std::mem::take(&mut self.thread(thread).is_cancelled) => self.throw(CANCELLED),
@@ -74,7 +74,7 @@ impl Model {
         if me == 0 || self.thread(me).claim == Claim::Detached {
             self.threads.remove(&me);
         }
-        if me == 0 { self.state = State::Finished } else { self.switch() }
+        if me == 0 { self.state = ThreadState::Finished } else { self.switch() }
     }
 
     pub(super) fn reap(&mut self, thread: Proc) {
