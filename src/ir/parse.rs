@@ -90,7 +90,8 @@ impl<'a> Body<'a> {
     }
 
     fn define(&mut self, name: &'a str, value: Value) -> Parsed<()> {
-        if !name.strip_prefix('v').is_some_and(|digits| digits.parse::<u32>().is_ok()) {
+        let is_temporary = name.strip_prefix('v').is_some_and(|digits| digits.parse::<u32>().is_ok());
+        if !is_temporary {
             let variable = self.variable(name.rsplit_once('.').map_or(name, |(variable, _)| variable));
             self.function.value_names[value] = Some(variable);
         }
