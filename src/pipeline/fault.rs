@@ -19,13 +19,18 @@ impl std::fmt::Display for InternalError {
     }
 }
 
-/// Runs a step, and turns its failure or its panic into an error that says where.
+/// Runs some work, and turns its panic into an error that says where.
+pub fn caught<T>(pass: &'static str, procedure: Option<&str>, work: impl FnOnce() -> T) -> Result<T, InternalError> {
+    guarded(pass, procedure, || Ok(work()))
+}
+
+/// The same for work that may also fail.
 pub fn guarded<T>(
     pass: &'static str,
     procedure: Option<&str>,
-    step: impl FnOnce() -> Result<T, String>,
+    work: impl FnOnce() -> Result<T, String>,
 ) -> Result<T, InternalError> {
-    let outcome = catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|payload| {
+    let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
         Err(text.unwrap_or("it panicked").to_owned())
     });

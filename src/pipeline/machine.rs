@@ -13,7 +13,7 @@ use crate::options::{Level, Options};
 
 /// A machine pass, by the stage that it takes and the stage that it gives.
 #[derive(Clone, Copy)]
-pub enum MachineStep {
+pub enum MachinePass {
     Select(fn(&ir::Function, &ModuleInfo) -> mir::Function),
     Virtual(fn(&mut mir::Function)),
     Schedule(fn(&mut mir::Function, &ir::Function, &ModuleInfo)),
@@ -36,11 +36,11 @@ enum Stage<'a> {
     Finished(Procedure),
 }
 
-pub type Steps = [(&'static str, MachineStep)];
+pub type MachinePasses = [(&'static str, MachinePass)];
 
 /// Gives the code of `Module::functions`, in their order, and what it has shown of them.
 pub fn compile<'a>(
-    steps: &Steps,
+    passes: &MachinePasses,
     module: &'a Module,
     options: &'a Options,
 ) -> Result<(Vec<Procedure>, ModuleInfo<'a>), InternalError> {
@@ -50,7 +50,7 @@ pub fn compile<'a>(
     while !waiting.is_empty() {
         let ready: Vec<usize>;
         (ready, waiting) = waiting.into_par_iter().partition(|&at| info.is_ready_for(&module.functions[at]));
-        let finish = |&at: &usize| match run(steps, &module.functions[at], &info)? {
+        let finish = |&at: &usize| match run(passes, &module.functions[at], &info)? {
             Stage::Finished(procedure) => Ok(procedure),
             _ => unreachable!("the last machine pass gives finished code"),
         };
@@ -62,9 +62,9 @@ pub fn compile<'a>(
     Ok((procedures.into_iter().flatten().collect(), info))
 }
 
-/// One procedure after these steps.
-pub fn listing(steps: &Steps, source: &ir::Function, info: &ModuleInfo) -> Result<String, InternalError> {
-    let body = match run(steps, source, info)? {
+/// One procedure after these passes.
+pub fn listing(passes: &MachinePasses, source: &ir::Function, info: &ModuleInfo) -> Result<String, InternalError> {
+    let body = match run(passes, source, info)? {
         Stage::Source => String::new(),
         Stage::Virtual(function) | Stage::Scheduled { after: function, .. } => {
             listing::selected(&function, info.globals)
@@ -76,27 +76,32 @@ pub fn listing(steps: &Steps, source: &ir::Function, info: &ModuleInfo) -> Resul
     Ok(format!("{}:\n{body}\n", source.name))
 }
 
-fn run<'a>(steps: &Steps, source: &'a ir::Function, info: &'a ModuleInfo<'a>) -> Result<Stage<'a>, InternalError> {
-    steps.iter().try_fold(Stage::Source, |stage, &(name, step)| {
-        guarded(name, Some(&source.name), || advance(step, stage, source, info))
+fn run<'a>(
+    passes: &MachinePasses,
+    source: &'a ir::Function,
+    info: &'a ModuleInfo<'a>,
+) -> Result<Stage<'a>, InternalError> {
+    passes.iter().try_fold(Stage::Source, |stage, &(name, kind)| {
+        guarded(name, Some(&source.name), || advance(kind, stage, source, info))
     })
 }
 
 fn advance<'a>(
-    step: MachineStep,
+    kind: MachinePass,
     mut stage: Stage<'a>,
     source: &'a ir::Function,
     info: &'a ModuleInfo<'a>,
 ) -> Result<Stage<'a>, String> {
-    use MachineStep::*;
+    use MachinePass::*;
     let level = info.options.level;
-    match (step, &mut stage) {
+    // A pass either changes a stage where it is, or makes the next from it.
+    match (kind, &mut stage) {
         (Virtual(run), Stage::Virtual(function)) => run(function),
         (Reassign(run), Stage::Allocated(function, allocation)) => run(function, allocation, level),
         (CheckAllocation(check), Stage::Allocated(function, allocation)) => check(function, allocation)?,
         (Physical(run), Stage::Physical(code)) => run(code),
         _ => {
-            stage = match (step, stage) {
+            stage = match (kind, stage) {
                 (Select(run), Stage::Source) => Stage::Virtual(run(source, info)),
                 (Schedule(run), Stage::Virtual(before)) => {
                     let mut after = before.clone();

@@ -12,9 +12,9 @@ pub mod testing;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-pub use self::fault::{InternalError, guarded};
+pub use self::fault::{InternalError, caught, guarded};
 use self::passes::{FORMER_NAMES, PASSES};
-use self::table::{Pass, Row, Step, flatten};
+use self::table::{Pass, PassKind, Row, flatten};
 use crate::backend::code::Procedure;
 use crate::backend::listing;
 use crate::ir::{Context, Function, Module, print, verify};
@@ -26,7 +26,7 @@ const MOST_ROUNDS: usize = 4;
 /// The passes that `--emit` can show, in order, each with its former names.
 pub fn pass_names() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
     let former = |name| FORMER_NAMES.iter().filter(|&&(_, now)| now == name).map(|&(former, _)| former).collect();
-    flatten(PASSES).into_iter().filter(|pass| !pass.step.is_check()).map(move |pass| (pass.name, former(pass.name)))
+    flatten(PASSES).into_iter().filter(|pass| !pass.kind.is_check()).map(move |pass| (pass.name, former(pass.name)))
 }
 
 /// Gives the code of `Module::functions`, which are left as they were before instruction selection, and then the stubs.
@@ -41,15 +41,17 @@ pub fn listing(module: &mut Module, options: &Options, name: &str) -> Result<Str
     let name = FORMER_NAMES.iter().find(|&&(former, _)| former == name).map_or(name, |&(_, now)| now);
     let plan = Plan::new(Some(name), options.level);
     plan.run_on_module(PASSES, module, options)?;
-    match plan.last.step {
-        Step::Module(_) | Step::Function(_) | Step::Rewrite(_) | Step::Check(_) => Ok(print::module(module)),
-        Step::Machine(_) => {
-            // A caller needs to know which registers its leaves destroy, and only their finished code shows that.
-            let (_, info) = machine::compile(&Plan::new(None, options.level).machine_steps(), module, options)?;
-            let steps = plan.machine_steps();
-            module.functions.iter().map(|function| machine::listing(&steps, function, &info)).collect()
+    match plan.last.kind {
+        PassKind::Module(_) | PassKind::Function(_) | PassKind::Rewrite(_) | PassKind::Check(_) => {
+            Ok(print::module(module))
         }
-        Step::Finished(_) | Step::CheckFinished(_) => {
+        PassKind::Machine(_) => {
+            // A caller needs to know which registers its leaves destroy, and only their finished code shows that.
+            let (_, info) = machine::compile(&Plan::new(None, options.level).machine_passes(), module, options)?;
+            let passes = plan.machine_passes();
+            module.functions.iter().map(|function| machine::listing(&passes, function, &info)).collect()
+        }
+        PassKind::Finished(_) | PassKind::CheckFinished(_) => {
             let procedures = plan.generate_code(module, options)?;
             let text = |code: &Procedure| format!("{}:\n{}\n", code.name, listing::finished(code, &module.globals));
             Ok(procedures.iter().map(text).collect())
@@ -83,7 +85,7 @@ impl Plan {
     fn run_on_module(&self, rows: &'static [Row], module: &mut Module, options: &Options) -> Result<(), InternalError> {
         for row in rows.iter().filter(|row| self.runs_any(row)) {
             match *row {
-                Row::Pass(Pass { step: Step::Machine(_), .. }) => break,
+                Row::Pass(Pass { kind: PassKind::Machine(_), .. }) => break,
                 Row::RuntimeAlone(rows) => {
                     let (runtime, program): (Vec<_>, Vec<_>) =
                         std::mem::take(&mut module.functions).into_iter().partition(|own| own.attributes.runtime);
@@ -92,8 +94,8 @@ impl Plan {
                     module.functions.splice(..0, program);
                     continue;
                 }
-                Row::Pass(Pass { name, step: Step::Module(run), .. }) => {
-                    guarded(name, None, || Ok(run(module, options)))?;
+                Row::Pass(Pass { name, kind: PassKind::Module(run), .. }) => {
+                    caught(name, None, || run(module, options))?
                 }
                 _ => {}
             }
@@ -113,14 +115,15 @@ impl Plan {
         function: &mut Function,
         context: &Context,
     ) -> Result<bool, InternalError> {
+        // A fault in a clean-up goes under the name of the pass that it follows.
         let clean_after = |row: &'static Row, clean, function: &mut Function| {
             let last = flatten(std::slice::from_ref(row)).pop().expect("a group has a pass");
-            run_step(last.name, Step::Function(clean), function, context)
+            run_pass(last.name, PassKind::Function(clean), function, context)
         };
         let mut changed = false;
         match *row {
-            Row::Pass(Pass { name, step, .. }) => {
-                changed = self.names.contains(name) && run_step(name, step, function, context)?;
+            Row::Pass(Pass { name, kind, .. }) => {
+                changed = self.names.contains(name) && run_pass(name, kind, function, context)?;
             }
             Row::Then(clean, rows) => {
                 for row in rows {
@@ -144,19 +147,19 @@ impl Plan {
         Ok(changed)
     }
 
-    fn machine_steps(&self) -> Vec<(&'static str, machine::MachineStep)> {
-        let step = |pass: &&Pass| if let Step::Machine(step) = pass.step { Some((pass.name, step)) } else { None };
-        self.passes.iter().filter_map(step).collect()
+    fn machine_passes(&self) -> Vec<(&'static str, machine::MachinePass)> {
+        let kind = |pass: &&Pass| if let PassKind::Machine(kind) = pass.kind { Some((pass.name, kind)) } else { None };
+        self.passes.iter().filter_map(kind).collect()
     }
 
     fn generate_code(&self, module: &mut Module, options: &Options) -> Result<Vec<Procedure>, InternalError> {
-        let (mut procedures, _) = machine::compile(&self.machine_steps(), module, options)?;
-        for &&Pass { name, step, .. } in &self.passes {
-            match step {
-                Step::Finished(run) => guarded(name, None, || Ok(run(&mut procedures, module, options)))?,
-                Step::CheckFinished(check) => {
+        let (mut procedures, _) = machine::compile(&self.machine_passes(), module, options)?;
+        for &&Pass { name, kind, .. } in &self.passes {
+            match kind {
+                PassKind::Finished(run) => caught(name, None, || run(&mut procedures, module, options))?,
+                PassKind::CheckFinished(check) => {
                     let own = &procedures[..module.functions.len()];
-                    guarded(name, None, || Ok(check(own, options)))?.map_err(|leak| InternalError {
+                    caught(name, None, || check(own, options))?.map_err(|leak| InternalError {
                         pass: name,
                         procedure: Some(leak.procedure),
                         message: leak.sink.to_string(),
@@ -170,13 +173,18 @@ impl Plan {
 }
 
 /// Runs a pass on one procedure, and verifies what it leaves. Of a module pass, only the latter remains to be done.
-fn run_step(name: &'static str, step: Step, function: &mut Function, context: &Context) -> Result<bool, InternalError> {
+fn run_pass(
+    name: &'static str,
+    kind: PassKind,
+    function: &mut Function,
+    context: &Context,
+) -> Result<bool, InternalError> {
     guarded(name, Some(&function.name.clone()), || {
         let mut changed = false;
-        match step {
-            Step::Check(check) => return check(function, context).map(|()| false),
-            Step::Function(run) => run(function, context),
-            Step::Rewrite(run) => changed = run(function, context),
+        match kind {
+            PassKind::Check(check) => return check(function, context).map(|()| false),
+            PassKind::Function(run) => run(function, context),
+            PassKind::Rewrite(run) => changed = run(function, context),
             _ => {}
         }
         if context.options.verify {

@@ -1,8 +1,8 @@
 //! The table of all passes, in the order in which they run. The levels' thresholds are in `options/tuning.rs`.
 
-use super::machine::MachineStep::*;
+use super::machine::MachinePass::*;
+use super::table::PassKind::{Check, CheckFinished, Finished, Function, Module, Rewrite};
 use super::table::Row::{self, Repeat, RuntimeAlone, Then};
-use super::table::Step::{Check, CheckFinished, Finished, Function, Module, Rewrite};
 use super::table::{machine, pass};
 use crate::backend::{constant_time, finish, regalloc, sched, select, stubs, wipe};
 use crate::middle::{fixed_stacks, keep_alive, opt, secrets, stack};

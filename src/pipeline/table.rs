@@ -1,6 +1,6 @@
 //! What a row of the pass table can be.
 
-use super::machine::MachineStep;
+use super::machine::MachinePass;
 use crate::backend::code::Procedure;
 use crate::backend::constant_time::Leak;
 use crate::ir::{Context, Function, Module};
@@ -21,28 +21,31 @@ pub enum Row {
 pub struct Pass {
     pub name: &'static str,
     pub levels: &'static [Level],
-    pub step: Step,
+    pub kind: PassKind,
 }
 
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum PassKind {
     Module(fn(&mut Module, &Options)),
     /// Runs on all procedures in parallel.
     Function(FunctionPass),
     /// The same, and gives whether it changed the procedure.
     Rewrite(fn(&mut Function, &Context) -> bool),
     Check(fn(&Function, &Context) -> Result<(), String>),
-    Machine(MachineStep),
+    Machine(MachinePass),
     /// Takes the code of `Module::functions` in their order, and then whatever earlier rows added.
     Finished(fn(&mut Vec<Procedure>, &mut Module, &Options)),
     CheckFinished(fn(&[Procedure], &Options) -> Result<(), Leak>),
 }
 
-impl Step {
+impl PassKind {
     /// A check changes nothing, and so has no listing.
     pub fn is_check(self) -> bool {
-        use MachineStep::{CheckAllocation, CheckSchedule};
-        matches!(self, Step::Check(_) | Step::CheckFinished(_) | Step::Machine(CheckSchedule(_) | CheckAllocation(_)))
+        use MachinePass::{CheckAllocation, CheckSchedule};
+        matches!(
+            self,
+            PassKind::Check(_) | PassKind::CheckFinished(_) | PassKind::Machine(CheckSchedule(_) | CheckAllocation(_))
+        )
     }
 }
 
@@ -55,10 +58,10 @@ pub fn flatten(rows: &'static [Row]) -> Vec<&'static Pass> {
     rows.iter().flat_map(passes).collect()
 }
 
-pub const fn pass(name: &'static str, levels: &'static [Level], step: Step) -> Row {
-    Row::Pass(Pass { name, levels, step })
+pub const fn pass(name: &'static str, levels: &'static [Level], kind: PassKind) -> Row {
+    Row::Pass(Pass { name, levels, kind })
 }
 
-pub const fn machine(name: &'static str, levels: &'static [Level], step: MachineStep) -> Row {
-    pass(name, levels, Step::Machine(step))
+pub const fn machine(name: &'static str, levels: &'static [Level], kind: MachinePass) -> Row {
+    pass(name, levels, PassKind::Machine(kind))
 }
