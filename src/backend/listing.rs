@@ -11,6 +11,7 @@ use super::finish::Code;
 use super::mir::Function;
 use super::regalloc::{AllocatedOp, Allocation, Location};
 use crate::ir::{Block, Globals};
+use crate::target::Pseudo::{FrameAddress, FrameLoad, FrameStore};
 use crate::target::{
     Address, Callee, Cond, Constant, FlagUse, Flags, Inst, Op, Operand, Pseudo, Reg, Size, SystemOp, Vfp,
 };
@@ -33,19 +34,17 @@ pub fn allocated(function: &Function, allocation: &Allocation, globals: &Globals
     let name = |location: Location| match location {
         Location::Register(register) => register.to_string(),
         Location::Slot(slot) => format!("slot{slot}"),
-        Location::Rematerialised(value) => {
-            function.constant(value).map(|made| pseudo(made, globals)).unwrap_or_default()
-        }
+        Location::Rematerialised(value) => function.constant(value).map_or(String::new(), |made| pseudo(made, globals)),
     };
     let mut out = String::new();
     for block in function.cfg().order {
         let data = &function.blocks[block];
         out += &heading(block, "", function.frequency[block]);
         out.extend(allocation.ops[block].iter().map(|op| match op {
-            AllocatedOp::Node { index, defs, uses } => physical_line(
-                &Inst { defs: defs.clone(), uses: uses.clone(), ..data.nodes[*index].inst.clone() },
-                globals,
-            ),
+            AllocatedOp::Node { index, defs, uses } => {
+                let inst = Inst { defs: defs.clone(), uses: uses.clone(), ..data.nodes[*index].inst.clone() };
+                physical_line(&inst, globals)
+            }
             AllocatedOp::Moves(moves) => {
                 let (to, from): (Vec<_>, Vec<_>) = moves.iter().map(|each| (name(each.to), name(each.from))).unzip();
                 format!("    {} = copy {}\n", to.join(", "), from.join(", "))
@@ -93,13 +92,13 @@ fn line(inst: &Inst, name: &dyn Fn(Reg) -> String, globals: &Globals) -> String 
     let mut operands: Vec<String> = inst.uses.iter().map(|&used| name(used)).collect();
     if let Op::Load { address, .. } | Op::Store { address, .. } = inst.op {
         let base = operands.remove(0);
-        let place = match address {
+        let text = match address {
             Address::Offset(offset) => format!("[{base}, #{offset}]"),
             Address::PreIndex(step) => format!("[{base}, #{step}]!"),
             Address::PostIndex(step) => format!("[{base}], #{step}"),
             Address::Indexed(shift) => format!("[{base}, {}, lsl #{shift}]", operands.remove(0)),
         };
-        operands.push(place);
+        operands.push(text);
     }
     operands.extend(other_operands(&inst.op, globals));
     let sets = if inst.flags == Flags::Set && inst.record().flags != FlagUse::Sets { "s" } else { "" };
@@ -165,12 +164,8 @@ fn other_operands(op: &Op, globals: &Globals) -> Option<String> {
         Op::Vfp(Vfp::Copy { d, m } | Vfp::Sign { d, m, .. }) => format!("s{d}, s{m}"),
         Op::Vfp(Vfp::Load { t, offset } | Vfp::Store { t, offset }) => format!("#{offset}, s{t}"),
         Op::Vfp(Vfp::Compute { d, n, m, .. }) => format!("f{d}, f{n}, f{m}"),
-        Op::Pseudo(Pseudo::FrameLoad(area, offset) | Pseudo::FrameStore(area, offset)) => {
-            format!("[{}, #{offset}]", lower(area))
-        }
-        Op::Pseudo(made @ (Pseudo::Constant(_) | Pseudo::Undefined | Pseudo::FrameAddress(..))) => {
-            pseudo(made, globals)
-        }
+        Op::Pseudo(FrameLoad(area, offset) | FrameStore(area, offset)) => format!("[{}, #{offset}]", lower(area)),
+        Op::Pseudo(made @ (Pseudo::Constant(_) | Pseudo::Undefined | FrameAddress(..))) => pseudo(made, globals),
         _ => return None,
     })
 }
@@ -179,7 +174,7 @@ fn other_operands(op: &Op, globals: &Globals) -> Option<String> {
 fn pseudo(made: Pseudo, globals: &Globals) -> String {
     match made {
         Pseudo::Constant(made) => constant(made, globals),
-        Pseudo::FrameAddress(area, offset) => format!("{}{offset:+}", lower(area)),
+        FrameAddress(area, offset) => format!("{}{offset:+}", lower(area)),
         other => lower(other),
     }
 }

@@ -11,7 +11,7 @@ use crate::pipeline::testing::{after, lowered, options};
 use crate::target::{Effect, Reg};
 
 /// Twenty values that are live round a loop, with stores that may overwrite what is loaded.
-fn crowded_module() -> Module {
+fn crowded_loop() -> (Module, Function) {
     let each = |line: &dyn Fn(usize) -> String| (0..20).map(line).collect::<String>();
     let text = format!(
         "f(W_ p, W_ q, W_ n) {{ {} while (n != 0) {{ {} W_[q] = v3; v0 = v0 + W_[p]; n = n - 1; }} {} }}",
@@ -19,12 +19,9 @@ fn crowded_module() -> Module {
         each(&|i| format!("v{i} = (v{i} + v{}) ^ v{};", (i + 7) % 20, (i + 12) % 20)),
         each(&|i| format!("W_[q + {}] = v{i};", 4 * i)),
     );
-    after("split-edges", &lowered(Input::Text { name: "test.cmm", text: text.as_bytes() }), Level::O1)
-}
-
-fn crowded_loop() -> Function {
-    let module = crowded_module();
-    select::select(&module.functions[0], &ModuleInfo::new(&module, &options(Level::O1)))
+    let module = after("split-edges", &lowered(Input::Text { name: "test.cmm", text: text.as_bytes() }), Level::O1);
+    let function = select::select(&module.functions[0], &ModuleInfo::new(&module, &options(Level::O1)));
+    (module, function)
 }
 
 fn allocate(function: &Function) -> regalloc::Allocation {
@@ -41,9 +38,8 @@ fn hottest_block(function: &Function) -> Block {
 
 #[test]
 fn the_schedule_checker_passes_the_search_and_refuses_a_broken_dependence() {
-    let before = crowded_loop();
+    let (module, before) = crowded_loop();
     let mut scheduled = before.clone();
-    let module = crowded_module();
     sched::schedule(&mut scheduled, &module.functions[0], &ModuleInfo::new(&module, &options(Level::O2)));
     let block = hottest_block(&before);
     assert_ne!(scheduled.blocks[block].nodes, before.blocks[block].nodes);
@@ -67,7 +63,7 @@ fn the_schedule_checker_passes_the_search_and_refuses_a_broken_dependence() {
 
 #[test]
 fn the_allocation_checker_misses_no_wrong_register_and_no_lost_reload() {
-    let function = crowded_loop();
+    let (_, function) = crowded_loop();
     let block = hottest_block(&function);
     let mut allocation = allocate(&function);
     assert_eq!(regalloc::check(&function, &allocation), Ok(()));
@@ -92,13 +88,13 @@ fn the_allocation_checker_misses_no_wrong_register_and_no_lost_reload() {
 
 #[test]
 fn the_allocation_checker_follows_values_across_edges() {
-    let function = crowded_loop();
+    let (_, function) = crowded_loop();
     let mut allocation = allocate(&function);
     let mut stores = 0;
     for block in function.cfg().order {
         let right = allocation.ops[block].clone();
         for (index, op) in right.iter().enumerate() {
-            if matches!(op, AllocatedOp::Moves(moves) if matches!(moves[0].to, Location::Slot(_))) {
+            if matches!(op.moves(), [Move { to: Location::Slot(_), .. }]) {
                 allocation.ops[block].remove(index);
                 assert!(regalloc::check(&function, &allocation).is_err(), "{block}: {op:?}");
                 allocation.ops[block] = right.clone();

@@ -52,8 +52,7 @@ impl CallGraph {
             }
         }
         let in_code = procedures.iter().map(|procedure| addresses(procedure).filter_map(|to| nodes[to]).collect());
-        let in_data =
-            globals.data.values().map(|data| data.addresses.iter().filter_map(|word| nodes[word.symbol]).collect());
+        let in_data = globals.data.values().map(|own| own.addresses.iter().filter_map(|to| nodes[to.symbol]).collect());
         // For each procedure and block of data, the nodes whose addresses it holds.
         let held: Vec<Vec<usize>> = in_code.chain(in_data).collect();
         let mut taken: Vec<usize> = held.iter().flatten().copied().filter(|&node| node < procedures.len()).collect();
@@ -78,8 +77,7 @@ impl CallGraph {
 
     fn edges_of(&self, procedure: &Procedure, held: &[usize], procedures: &[Procedure]) -> Vec<CallEdge> {
         let index_of = |callee: Symbol| self.nodes[callee].filter(|&node| node < procedures.len());
-        // A C entry's frame already accounts for its call of its own linked entry, which is all that stands before
-        // that.
+        // All that stands before a C entry's linked entry is its call of that, which its frame already accounts for.
         let start = if procedure.is_c() { procedure.linked_entry().unwrap_or(0) } else { 0 };
         let mut own: Vec<CallOrJump> = procedure.transfers(start).collect();
         // A growth stub gives up its own frame before it jumps to Cmm, so that jump counts as its caller's.

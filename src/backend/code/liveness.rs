@@ -19,8 +19,7 @@ impl LiveRegisters {
         kept: impl Fn(Block) -> u16,
     ) -> Self {
         let mut summaries = SecondaryMap::<Block, (u16, u16)>::new();
-        let then =
-            |(exposed, killed): (u16, u16), (reads, writes): (u16, u16)| (exposed | reads & !killed, killed | writes);
+        let then = |(exposed, killed): (u16, u16), (reads, writes)| (exposed | reads & !killed, killed | writes);
         order.iter().for_each(|&block| summaries[block] = effects(block).into_iter().fold((0, 0), then));
         let mut live_out = SecondaryMap::new();
         let live_in = dataflow::backward(order, successors, |block, after: u16| {

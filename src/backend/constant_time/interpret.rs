@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use super::state::{FlagTaints, Meaning, PUBLIC, SECRET, Tagged, Taint, TaintState};
 use crate::backend::code::{Action, CallOrJump, MemoryAccess};
 use crate::ir::Symbol;
-use crate::target::{
-    AluOp, CallKind, Callee, CompareOp, Cond, Cpu, Flags, Inst, Op, Operand, Reg, Vfp, registers, timing,
-};
+use crate::target::AluOp::{Adc, Add, Eor, Rsb, Sbc, Sub};
+use crate::target::CompareOp::{Cmn, Cmp};
+use crate::target::{CallKind, Callee, Cond, Cpu, Flags, Inst, Op, Operand, Reg, Vfp, registers, timing};
 
 /// A use of a value that shows in a program's timing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,16 +64,13 @@ impl TaintInterpreter<'_> {
         if inst.record().time.varies_on(self.cpu.core()) {
             self.observe(Sink::VariableTime, control | operands);
         }
+        if matches!(action, Action::CallOrJump(_) | Action::Memory(_)) {
+            self.observe(Sink::Branch, control);
+        }
         match action {
             Action::Branch => self.observe(Sink::Branch, control | operands),
-            Action::CallOrJump(transfer) => {
-                self.observe(Sink::Branch, control);
-                self.transfer(inst, transfer, state);
-            }
-            Action::Memory(access) => {
-                self.observe(Sink::Branch, control);
-                self.access(inst, access, state);
-            }
+            Action::CallOrJump(transfer) => self.transfer(inst, transfer, state),
+            Action::Memory(access) => self.access(inst, access, state),
             Action::Float(op) => self.float(inst, op, control, state),
             Action::Compute => compute(inst, control, state),
         }
@@ -206,15 +203,13 @@ impl TaintInterpreter<'_> {
 fn compute(inst: &Inst, control: Taint, state: &mut TaintState) {
     let first = inst.uses.first().map(|register| state.core[register.index()]).unwrap_or_default();
     // `sbc d, x, x` spreads the carry over a word, whatever x holds.
-    let cancels = matches!(
-        inst.op,
-        Op::Alu(AluOp::Sbc | AluOp::Sub | AluOp::Eor, Operand::Reg) | Op::Compare(CompareOp::Cmp, Operand::Reg)
-    ) && inst.uses[0] == inst.uses[1];
+    let subtracts = matches!(inst.op, Op::Alu(Sbc | Sub | Eor, Operand::Reg) | Op::Compare(Cmp, Operand::Reg));
+    let cancels = subtracts && inst.uses[0] == inst.uses[1];
     let operands = if cancels { PUBLIC } else { state.taint_of(&inst.uses) };
     let mut result = match inst.op {
         Op::Secrecy { secret } => Tagged { taint: if secret { SECRET } else { PUBLIC }, ..first },
         Op::Mov(Operand::Reg) => first,
-        Op::Alu(AluOp::Adc | AluOp::Sbc, _) => Tagged::tainted(operands | state.flags.read_by(Cond::Hs)),
+        Op::Alu(Adc | Sbc, _) => Tagged::tainted(operands | state.flags.read_by(Cond::Hs)),
         Op::System(_) => Tagged::default(),
         _ => inst.added_constant().map_or(Tagged::tainted(operands), |bytes| first.plus(bytes)),
     };
@@ -223,17 +218,15 @@ fn compute(inst: &Inst, control: Taint, state: &mut TaintState) {
         state.core[register.index()] = result;
     }
     if inst.flags == Flags::Set {
+        let taint = result.taint;
         match inst.op {
-            Op::Alu(AluOp::Add | AluOp::Adc | AluOp::Sub | AluOp::Sbc | AluOp::Rsb, _)
-            | Op::Compare(CompareOp::Cmp | CompareOp::Cmn, _) => state.flags = FlagTaints::all(result.taint),
-            Op::Alu(_, Operand::Shifted(..)) | Op::Compare(_, Operand::Shifted(..)) => state.flags.carry = result.taint,
-            Op::Mov(Operand::Shifted(..)) | Op::Mvn(Operand::Shifted(..)) | Op::ShiftBy(_) => {
-                state.flags.carry = result.taint
-            }
+            Op::Alu(Add | Adc | Sub | Sbc | Rsb, _) | Op::Compare(Cmp | Cmn, _) => state.flags = FlagTaints::all(taint),
+            Op::Alu(_, Operand::Shifted(..)) | Op::Compare(_, Operand::Shifted(..)) => state.flags.carry = taint,
+            Op::Mov(Operand::Shifted(..)) | Op::Mvn(Operand::Shifted(..)) | Op::ShiftBy(_) => state.flags.carry = taint,
             Op::Alu(..) | Op::Compare(..) | Op::Mov(_) | Op::Mvn(_) | Op::Mul => {}
             // Any other may set the carry and the overflow, or keep them.
-            _ => state.flags = FlagTaints::all(state.flags.carry | state.flags.overflow | result.taint),
+            _ => state.flags = FlagTaints::all(state.flags.carry | state.flags.overflow | taint),
         }
-        state.flags.sign_and_zero = result.taint;
+        state.flags.sign_and_zero = taint;
     }
 }

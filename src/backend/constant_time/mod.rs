@@ -51,12 +51,12 @@ pub fn check(procedures: &[Procedure], options: &Options) -> Result<(), Leak> {
         }
     }
     let mut summaries: FxHashMap<Symbol, TaintSummary> = FxHashMap::default();
+    let cpu = options.target.cpu;
     let mut pending = SweepQueue::new(0..procedures.len());
     while let Some(index) = pending.pop() {
         let procedure = &procedures[index];
         let known = summaries.get(&procedure.symbol).copied().unwrap_or_default();
-        let mut interpreter =
-            TaintInterpreter { cpu: options.target.cpu, callees: &summaries, summary: known, leak: None };
+        let mut interpreter = TaintInterpreter { cpu, callees: &summaries, summary: known, leak: None };
         flow::analyse(procedure, &mut interpreter);
         let TaintInterpreter { summary, leak, .. } = interpreter;
         if let Some(sink) = leak {

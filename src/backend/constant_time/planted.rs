@@ -8,7 +8,6 @@ use crate::options::Level;
 use crate::pipeline::compile;
 use crate::pipeline::testing::{lowered, options};
 
-#[track_caller]
 fn is_caught(text: &str, phrase: &str) {
     let legal = lowered(Input::Text { name: "planted.cmm", text: text.as_bytes() });
     let mut leaking = legal.clone();
@@ -21,49 +20,31 @@ fn is_caught(text: &str, phrase: &str) {
     }
     for level in [Level::O0, Level::O1, Level::O2, Level::Os] {
         let error = |module: &Module| compile(&mut module.clone(), &options(level)).err();
-        assert_eq!(error(&legal).map(|error| error.to_string()), None, "at {level:?}");
-        let error = error(&leaking).unwrap_or_else(|| panic!("the leak passes at {level:?}"));
-        assert!(error.pass == "check-constant-time" && error.message.contains(phrase), "at {level:?}: {error}");
+        assert_eq!(error(&legal).map(|error| error.to_string()), None, "at {level:?}: {text}");
+        let error = error(&leaking).unwrap_or_else(|| panic!("the leak passes at {level:?}: {text}"));
+        assert!(error.pass == "check-constant-time" && error.message.contains(phrase), "{level:?}: {text}: {error}");
         assert_eq!(error.procedure.as_deref(), Some("f"));
     }
 }
 
 #[test]
-fn a_branch() {
+fn each_kind_of_sink() {
     is_caught(r#"f(secret W_ k) { if (%declassify(k > 3)) { foreign "C" g(); } }"#, "which instructions run");
-}
-
-#[test]
-fn an_address_from_a_secret_load() {
     is_caught("secret f(W_ p) { return (W_[%declassify(W_[p])]); }", "an address");
-}
-
-#[test]
-fn a_division() {
     is_caught("f(secret W_ k, W_ n) { return (%declassify(k) / n); }", "time depends on its data");
 }
 
 #[test]
-fn in_a_callee() {
-    is_caught(
-        "noinline g(W_ p) { return (W_[p]); } f(secret W_ k) { jump g(%declassify(k)); }",
-        "passed to a procedure",
-    );
-}
-
-#[test]
-fn from_a_callee() {
+fn into_and_out_of_a_callee() {
+    let callee = "noinline g(W_ p) { return (W_[p]); }";
+    is_caught(&format!("{callee} f(secret W_ k) {{ jump g(%declassify(k)); }}"), "passed to a procedure");
     let callee = "noinline g(secret W_ k) { call elsewhere(); return (k + 1); }";
     is_caught(&format!("{callee} f(W_ n) {{ (W_ k) = call g(n); return (W_[%declassify(k)]); }}"), "an address");
 }
 
 #[test]
-fn through_a_cmm_frame() {
+fn through_a_cmm_frame_or_a_spill_slot() {
     is_caught("f(secret W_ k, W_ g) { call g(); call g(); return (W_[%declassify(k)]); }", "an address");
-}
-
-#[test]
-fn through_a_spill_slot() {
     let each = |statement: &str| (0..20).map(|i| statement.replace('#', &i.to_string())).collect::<String>();
     let (load, store) = (each("W_ x# = %volatile W_[p]; "), each("%volatile W_[p] = x#; "));
     let text = format!("f(W_ p) {{ secret W_ k = %volatile W_[p]; {load} {store} return (W_[%declassify(k)]); }}");

@@ -135,8 +135,8 @@ fn variable_time_depends_on_the_core() {
 
 #[test]
 fn secrets_pass_through_the_fpu() {
-    let (put, get) =
-        (|| inst(Op::Vfp(Vfp::FromCore(3)), &[], &[0]), |from| inst(Op::Vfp(Vfp::ToCore(from)), &[1], &[]));
+    let put = || inst(Op::Vfp(Vfp::FromCore(3)), &[], &[0]);
+    let get = |from| inst(Op::Vfp(Vfp::ToCore(from)), &[1], &[]);
     assert_eq!(leak(&[put(), get(2), cbz(1)]), None);
     assert_eq!(leak(&[put(), get(3), cbz(1)]), Some(Sink::Branch));
     let root = |precision| inst(Op::Vfp(Vfp::Compute { op: FloatOp::Sqrt, precision, d: 0, n: 0, m: 1 }), &[], &[]);

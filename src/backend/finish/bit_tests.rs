@@ -31,10 +31,8 @@ fn shorten_in_block(nodes: &mut [Node], mut live: u16) {
         let inst = &nodes[index].inst;
         let scratch = registers(!live & LOW_REGISTERS).next();
         live = live & !inst.writes() | inst.reads();
-        let (Op::Compare(CompareOp::Tst, Operand::Imm(mask @ 1..0x8000_0000)), Some(scratch)) = (&inst.op, scratch)
-        else {
-            continue;
-        };
+        let Op::Compare(CompareOp::Tst, Operand::Imm(mask @ 1..0x8000_0000)) = inst.op else { continue };
+        let Some(scratch) = scratch else { continue };
         let is_low_mask = mask & (mask + 1) == 0;
         let tests_zero = || flag_readers(&nodes[index + 1..]).all(|inst| matches!(inst.cond, Cond::Eq | Cond::Ne));
         if !(inst.uses[0].is_low() && (is_low_mask || mask.is_power_of_two()) && tests_zero()) {

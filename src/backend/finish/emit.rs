@@ -20,21 +20,14 @@ struct ItemWriter {
     span: Span,
 }
 
-pub fn emit(code: Code) -> Procedure {
-    let source = code.source;
+pub fn emit(mut code: Code) -> Procedure {
     Procedure {
-        symbol: source.symbol,
-        name: source.name.clone(),
-        span: source.span,
-        convention: source.convention.clone(),
-        variables: source.variables.clone(),
-        machine_frame: code.frame.bytes,
-        saved_bytes: code.frame.saved_bytes,
-        wiped_bytes: 0,
-        stack_need: source.interface.stack_need,
-        clobbers: code.frame.clobbers,
-        jumps_indirectly: jumps_indirectly(source),
-        items: items(code),
+        items: items(&mut code),
+        span: code.source.span,
+        variables: code.source.variables.clone(),
+        stack_need: code.source.interface.stack_need,
+        jumps_indirectly: jumps_indirectly(code.source),
+        ..code.procedure
     }
 }
 
@@ -47,8 +40,8 @@ fn jumps_indirectly(function: &ir::Function) -> bool {
     goes_elsewhere || jumps.any(|jump| function.as_symbol(jump.callee).is_none())
 }
 
-fn items(mut code: Code) -> Vec<Item> {
-    let Code { source, module, order: ref layout, .. } = code;
+fn items(code: &mut Code) -> Vec<Item> {
+    let Code { source, module, order: ref layout, .. } = *code;
     let aligns = tuning::ALIGNS_TARGETS[code.level()];
     let mut jumps_to = SecondaryMap::<Block, f32>::new();
     for (index, &block) in layout.iter().enumerate() {
@@ -72,27 +65,24 @@ fn items(mut code: Code) -> Vec<Item> {
         body.iter().for_each(|node| writer.inst(&node.inst));
         writer.span = exit.inst.span;
         let next = layout.get(index + 1).copied();
-        let mut last = data.successors().next();
-        match (&exit.inst.op, &data.edges[..]) {
+        let last = match (&exit.inst.op, &data.edges[..]) {
             (Op::Branch(_) | Op::BranchIfZero(..), &[(taken, first), (other, second)]) => {
                 debug_assert_eq!(exit.inst.targets(), [label(taken)], "a branch names its first edge");
                 let inverts = next == Some(taken) || next != Some(other) && second > first;
-                let (target, otherwise) = if inverts { (other, taken) } else { (taken, other) };
+                let (to, otherwise) = if inverts { (label(other), taken) } else { (label(taken), other) };
                 let sense = |cond: Cond| if inverts { cond.negated() } else { cond };
                 writer.push(match exit.inst.op {
-                    Op::BranchIfZero(cond, _) => {
-                        Inst { op: Op::BranchIfZero(sense(cond), label(target)), ..exit.inst.clone() }
-                    }
-                    _ => branch(label(target)).when(sense(exit.inst.cond)),
+                    Op::BranchIfZero(cond, _) => Inst { op: Op::BranchIfZero(sense(cond), to), ..exit.inst.clone() },
+                    _ => branch(to).when(sense(exit.inst.cond)),
                 });
-                last = Some(otherwise);
+                Some(otherwise)
             }
-            (Op::Branch(_), _) => {}
+            (Op::Branch(_), _) => data.successors().next(),
             _ => {
                 writer.push(exit.inst.clone());
-                last = None;
+                None
             }
-        }
+        };
         if let Some(target) = last.filter(|&target| Some(target) != next) {
             writer.push(branch(label(target)));
         }
@@ -140,11 +130,10 @@ impl ItemWriter {
                 free_dead_flags(insts.iter_mut());
                 insts.into_iter().for_each(|inst| self.push(inst));
             }
+            let may_look_like_map = matches!(first.op, Op::Compare(..) | Op::Branch(_) | Op::BranchIfZero(..));
             if is_linked {
                 self.push(load_word(Reg::LR, Reg::CMM_SP, 0));
-            } else if interface.may_be_scanned
-                && matches!(first.op, Op::Compare(..) | Op::Branch(_) | Op::BranchIfZero(..))
-            {
+            } else if interface.may_be_scanned && may_look_like_map {
                 // A root scan that finds this address on a stack must not take the instruction for a frame map.
                 self.push(Inst::new(Op::System(SystemOp::Nop), &[], &[]));
             }

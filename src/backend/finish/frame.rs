@@ -13,8 +13,7 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 
-use super::graph::{Code, FrameSummary};
-use super::shrink_wrap::shrink_wrap;
+use super::graph::Code;
 use crate::backend::code::build::{add_constant, compare, load_constant, load_word, move_sp, pop, push, store_word};
 use crate::backend::mir::{MemoryRef, Node, Object};
 use crate::backend::module_info::ModuleInfo;
@@ -23,7 +22,7 @@ use crate::ir::{self, Block, Convention};
 use crate::options::tuning;
 use crate::target::abi::{ALLOCATABLE, CHECK_STUB, CONTEXT_SCRATCH, GROW_IN_FRAME_STUB, GROW_STUB, context};
 use crate::target::immediates::OFFSETS;
-use crate::target::{Area, CallKind, Callee, Cond, Constant, Inst, Memory, Op, Pseudo, Reg, registers, set_of};
+use crate::target::{Area, CallKind, Callee, Cond, Constant, Inst, Op, Pseudo, Reg, registers, set_of};
 
 /// A frame's sizes, in bytes, and the state of the block that is being expanded.
 struct FrameLowering<'a> {
@@ -77,6 +76,20 @@ fn open_blocks(code: &Code, frame: &FrameLowering) -> SecondaryMap<Block, bool> 
     starts_open
 }
 
+/// Shrink-wrapping: finds the paths of a C entry or a leaf that return before they need its frame. Gives the prologue
+/// block, and by index the blocks that have a frame; `None` unless one edge leads to all those.
+fn shrink_wrap(code: &Code, saved: u16) -> Option<(Block, Vec<bool>)> {
+    let needs_frame = |Node { inst, .. }: &Node| {
+        let calls = matches!(inst.op, Op::Call(..) | Op::Pseudo(Pseudo::StackCheck));
+        calls || inst.writes() & saved != 0 || frame_operand(inst).is_some()
+    };
+    let has_frame = code.reached_from(|block| code.blocks[block].nodes.iter().any(needs_frame));
+    let frameless = code.order.iter().filter(|block| !has_frame[block.index()]);
+    let mut entered = frameless.flat_map(|&block| code.blocks[block].successors()).filter(|to| has_frame[to.index()]);
+    let (prologue, None) = (entered.next()?, entered.next()) else { return None };
+    (code.ways_in()[prologue] == 1).then_some((prologue, has_frame))
+}
+
 pub fn make_frame(code: &mut Code) {
     let source = code.source;
     let mut frame = FrameLowering::new(code);
@@ -84,14 +97,8 @@ pub fn make_frame(code: &mut Code) {
     let after_entry = code.insts().filter(|inst| inst.op != Op::Pseudo(Pseudo::Entry));
     let written = after_entry.fold(0, |set, inst| set | inst.writes() | tail_clobbers(inst));
     let starts_open = open_blocks(code, &frame);
-    let may_wrap =
-        tuning::SHRINK_WRAPS_SAVES[code.level()] && !(frame.makes_transfers || source.interface.fills_context);
-    let needs_frame = |inst: &Inst| {
-        inst.writes() & frame.saved != 0
-            || frame_operand(inst).is_some()
-            || matches!(inst.op, Op::Call(..) | Op::Pseudo(Pseudo::StackCheck))
-    };
-    let wrapping = if may_wrap { shrink_wrap(code, needs_frame) } else { None };
+    let may_wrap = tuning::SHRINK_WRAPS_SAVES[code.level()] && !source.interface.fills_context;
+    let wrapping = if may_wrap && !frame.makes_transfers { shrink_wrap(code, frame.saved) } else { None };
     for &block in &code.order {
         let data = &mut code.blocks[block];
         frame.is_frameless = wrapping.as_ref().is_some_and(|(_, has_frame)| !has_frame[block.index()]);
@@ -120,10 +127,11 @@ pub fn make_frame(code: &mut Code) {
     // A leaf's callers count on every register that it does not destroy.
     let kept = if source.convention == Convention::Leaf { ALLOCATABLE & !clobbers } else { code.callee_saved };
     code.blocks.values_mut().filter(|data| data.edges.is_empty()).for_each(|data| data.results |= kept);
-    let saved_bytes = 4 * frame.saved.count_ones();
+    code.procedure.clobbers = clobbers;
+    code.procedure.saved_bytes = 4 * frame.saved.count_ones();
+    let bytes = code.procedure.saved_bytes + frame.lasting + frame.working;
     // Borrowing a register to reach a far slot takes one more word.
-    let bytes = saved_bytes + frame.lasting + frame.working;
-    code.frame = FrameSummary { bytes: bytes + if bytes > 4000 { 4 } else { 0 }, saved_bytes, clobbers };
+    code.procedure.machine_frame = bytes + if bytes > 4000 { 4 } else { 0 };
 }
 
 impl<'a> FrameLowering<'a> {
@@ -133,8 +141,8 @@ impl<'a> FrameLowering<'a> {
         let spills = code.insts().map(spill_end).max().unwrap_or(0);
         let checks = code.insts().any(|inst| inst.op == Op::Pseudo(Pseudo::StackCheck));
         let calls = checks || code.insts().any(|inst| matches!(inst.op, Op::Call(..)));
-        let makes_transfers =
-            source.convention == Convention::Cmm || code.insts().any(|inst| is_transfer(inst, source));
+        let is_cmm = source.convention == Convention::Cmm;
+        let makes_transfers = is_cmm || code.insts().any(|inst| is_transfer(inst, source));
         // A check in an open frame passes the context's address in the lowest word.
         let outgoing = code.outgoing_bytes.max(if checks && spills > 0 { 4 } else { 0 });
         let working = (outgoing + spills).next_multiple_of(if makes_transfers { 8 } else { 4 });
@@ -148,7 +156,7 @@ impl<'a> FrameLowering<'a> {
         }
         // The AAPCS wants sp eight-aligned at calls.
         let is_aligned = (4 * saved.count_ones() + lasting + working).is_multiple_of(8);
-        if source.convention != Convention::Cmm && calls && !is_aligned {
+        if !is_cmm && calls && !is_aligned {
             match registers(code.callee_saved & !saved).next() {
                 Some(spare) if lasting + working == 0 => saved |= spare.bit(),
                 _ => lasting += 4,
@@ -187,9 +195,8 @@ impl<'a> FrameLowering<'a> {
             Op::Pseudo(Pseudo::FrameLoad(..) | Pseudo::FrameStore(..)) => self.access(node, offset),
             Op::Pseudo(Pseudo::StackCheck) => {
                 let context = self.offset(Area::Context, 0, is_open);
-                let mut base = Reg::SP;
+                let base = if context == 0 { Reg::SP } else { Reg::LR };
                 if context != 0 {
-                    base = Reg::LR;
                     self.extend(add_constant(base, Reg::SP, context));
                     self.push(store_word(base, Reg::SP, 0));
                 }
@@ -222,8 +229,7 @@ impl<'a> FrameLowering<'a> {
             (base, rest) = (loaded.or(borrowed).unwrap_or(Reg::IP), 0);
             self.extend(add_constant(base, Reg::SP, offset + if borrowed.is_some() { 4 } else { 0 }));
         }
-        let real =
-            loaded.map_or_else(|| store_word(node.inst.uses[0], base, rest), |loaded| load_word(loaded, base, rest));
+        let real = loaded.map_or_else(|| store_word(node.inst.uses[0], base, rest), |to| load_word(to, base, rest));
         (node.inst.op, node.inst.uses) = (real.op, real.uses);
         self.out.push(node);
         borrowed.into_iter().for_each(|register| self.push(pop(register.bit())));
@@ -256,7 +262,6 @@ impl<'a> FrameLowering<'a> {
     }
 
     fn epilogue(&mut self, exit: &Inst, returns: bool) {
-        let source = self.source;
         let (saved, standing) = if self.is_frameless { (0, 0) } else { (self.saved, self.standing_bytes()) };
         self.extend(move_sp(standing));
         let pops_pc = returns && saved & Reg::LR.bit() != 0;
@@ -264,7 +269,7 @@ impl<'a> FrameLowering<'a> {
             self.push(pop(if pops_pc { saved & !Reg::LR.bit() | Reg::PC.bit() } else { saved }));
         }
         if returns && !pops_pc {
-            let kind = if source.convention == Convention::Leaf { CallKind::Leaf(0) } else { CallKind::C };
+            let kind = if self.source.convention == Convention::Leaf { CallKind::Leaf(0) } else { CallKind::C };
             self.push(Inst::new(Op::Jump(None, kind), &[], &[&exit.uses[..], &[Reg::LR]].concat()));
         }
     }
@@ -272,17 +277,13 @@ impl<'a> FrameLowering<'a> {
 
 /// Compares Sp with SpLim. The sign of the difference decides, so an Sp that has wrapped below zero fails too.
 pub fn stack_check(context_base: Reg, module: &ModuleInfo) -> Vec<Inst> {
-    let volatile = Memory { volatile: true, ..Memory::default() };
-    let call = |stub: &str| {
-        Inst::new(Op::Call(Some(Callee::Public(module.stub(stub))), CallKind::Grow), &[Reg::CMM_SP], &[Reg::CMM_SP])
-    };
+    let callee = |stub: &str| Some(Callee::Public(module.stub(stub)));
+    let call = |stub: &str| Inst::new(Op::Call(callee(stub), CallKind::Grow), &[Reg::CMM_SP], &[Reg::CMM_SP]);
     if context_base == Reg::SP && tuning::FOR_SIZE[module.options.level] {
         return vec![call(CHECK_STUB)];
     }
     let grow = call(if context_base == Reg::SP { GROW_STUB } else { GROW_IN_FRAME_STUB });
-    vec![
-        Inst { memory: volatile, ..load_word(Reg::LR, context_base, context::SP_LIM) },
-        compare(Reg::CMM_SP, Reg::LR),
-        grow.when(Cond::Mi),
-    ]
+    let mut load_limit = load_word(Reg::LR, context_base, context::SP_LIM);
+    load_limit.memory.volatile = true;
+    vec![load_limit, compare(Reg::CMM_SP, Reg::LR), grow.when(Cond::Mi)]
 }

@@ -2,8 +2,8 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 
-use crate::backend::code::LiveRegisters;
 use crate::backend::code::build::branch;
+use crate::backend::code::{LiveRegisters, Procedure};
 use crate::backend::mir::{Node, label};
 use crate::backend::module_info::ModuleInfo;
 use crate::base::graph::reached;
@@ -49,16 +49,8 @@ pub struct Code<'a> {
     pub label_count: u32,
     pub callee_saved: u16,
     pub outgoing_bytes: u32,
-    /// Known once `make_frame` has run.
-    pub frame: FrameSummary,
-}
-
-/// As the fields `machine_frame`, `saved_bytes` and `clobbers` of a `Procedure`.
-#[derive(Default)]
-pub struct FrameSummary {
-    pub bytes: u32,
-    pub saved_bytes: u32,
-    pub clobbers: u16,
+    /// The result, to which `make_frame` adds the frame's sizes and `emit` the items.
+    pub procedure: Procedure,
 }
 
 impl Code<'_> {
@@ -97,9 +89,8 @@ impl Code<'_> {
     /// By its index, whether a block is one that `is_start` picks, or can run after one.
     pub fn reached_from(&self, is_start: impl Fn(Block) -> bool) -> Vec<bool> {
         let starts = self.order.iter().copied().filter(|&block| is_start(block)).map(Block::index);
-        reached(self.label_count as usize, starts, |block| {
-            self.blocks[Block::new(block)].successors().map(Block::index)
-        })
+        let successors = |block| self.blocks[Block::new(block)].successors().map(Block::index);
+        reached(self.label_count as usize, starts, successors)
     }
 
     pub fn drop_unreachable(&mut self) {
@@ -108,8 +99,7 @@ impl Code<'_> {
     }
 
     pub fn live_registers(&self) -> LiveRegisters {
-        let effects =
-            |block: Block| self.blocks[block].nodes.iter().map(|node| (node.inst.reads(), node.inst.writes()));
+        let effects = |block| self.blocks[block].nodes.iter().map(|node| (node.inst.reads(), node.inst.writes()));
         let kept = |block: Block| self.blocks[block].results | Reg::SP.bit();
         LiveRegisters::new(&self.order, |block| self.blocks[block].successors(), effects, kept)
     }

@@ -1,5 +1,4 @@
-//! Scheduling after allocation: groups loads so that they pipeline, and parts an address from the access that waits for
-//! it.
+//! Post-allocation scheduling: groups loads so that they pipeline, and parts an address from the access that awaits it.
 //!
 //! A load takes two cycles, but one straight after another load. So the spills and reloads, which the scheduler never
 //! saw, are worth moving:
@@ -57,13 +56,12 @@ fn move_for_speed(nodes: &mut [Node], cpu: Cpu) {
         };
         let passes = |other: usize, moved: &[Node]| moved.iter().all(|node| commute(&nodes[other], node));
         let upwards = |Range { start, end }: Range<usize>| {
-            let reachable =
-                (start.saturating_sub(WINDOW)..start).rev().take_while(|&at| passes(at, &nodes[start..end]));
-            reachable.map(|first| (first, start, end)).find(gains)
+            let above = (start.saturating_sub(WINDOW)..start).rev().take_while(|&at| passes(at, &nodes[start..end]));
+            above.map(|first| (first, start, end)).find(gains)
         };
         let downwards = |Range { start, end }: Range<usize>| {
-            let reachable = (end..exit.min(end + WINDOW)).take_while(|&at| passes(at, &nodes[start..end]));
-            reachable.map(|last| (start, end, last + 1)).find(gains)
+            let below = (end..exit.min(end + WINDOW)).take_while(|&at| passes(at, &nodes[start..end]));
+            below.map(|last| (start, end, last + 1)).find(gains)
         };
         let mut best = upwards(index..run_end).or_else(|| downwards(index..run_end));
         // Or the instruction before it gets out of the way, or one from below comes between the two.

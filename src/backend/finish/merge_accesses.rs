@@ -72,32 +72,28 @@ fn merge(nodes: &mut [Node], is_gone: &mut [bool], start: usize, options: &Optio
     let holds_base = listed.contains(&base);
     let steps = !holds_base && pointer_step(&nodes[start + count].inst) == Some((base, 4 * count as i32));
 
-    let (op, defs, uses, length): (Op, Vec<Reg>, Vec<Reg>, usize);
     let is_worth_a_list = count > 2 || count == 2 && (steps || !is_narrow || loads && holds_base);
-    if is_worth_a_list && sorted[0].0 == 0 && listed.is_sorted_by(|a, b| a < b) && (is_free(count) || steps && !loads) {
-        let written: &[Reg] = if steps { &[base] } else { &[] };
-        length = count + usize::from(steps);
-        (op, defs, uses) = match loads {
-            true => (Op::LoadMultiple { write_back: steps }, [&listed, written].concat(), vec![base]),
-            false => (Op::StoreMultiple { write_back: steps }, written.to_vec(), [&[base], &listed[..]].concat()),
-        };
+    let fits_a_list = sorted[0].0 == 0 && listed.is_sorted_by(|a, b| a < b);
+    let (op, moved, write_back) = if is_worth_a_list && fits_a_list && (is_free(count) || steps && !loads) {
+        let op = if loads { Op::LoadMultiple { write_back: steps } } else { Op::StoreMultiple { write_back: steps } };
+        (op, listed, steps)
     } else if count >= 2 && is_free(2) {
         let (low, high) = (run[0].min(run[1]), run[0].max(run[1]));
         let is_short = [low, high].iter().all(|&(offset, register)| is_narrow_word_access(register, base, offset));
         if is_short || !is_in_reach(Size::Double, low.0) || loads && (low.1 == base || high.1 == base) {
             return 1;
         }
-        let address = Address::Offset(low.0);
-        length = 2;
-        (op, defs, uses) = match loads {
-            true => (Op::Load { size: Size::Double, signed: false, address }, vec![low.1, high.1], vec![base]),
-            false => (Op::Store { size: Size::Double, address }, Vec::new(), vec![base, low.1, high.1]),
-        };
+        let (size, address) = (Size::Double, Address::Offset(low.0));
+        let op = if loads { Op::Load { size, signed: false, address } } else { Op::Store { size, address } };
+        (op, vec![low.1, high.1], false)
     } else {
         return 1;
-    }
+    };
+    let (loaded, stored): (&[Reg], &[Reg]) = if loads { (&moved, &[]) } else { (&[], &moved) };
     let inst = &mut nodes[start].inst;
-    (inst.op, inst.defs, inst.uses, inst.variable) = (op, defs.into(), uses.into(), None);
+    (inst.op, inst.defs, inst.uses, inst.variable) = (op, loaded.into(), [&[base], stored].concat().into(), None);
+    inst.defs.extend(write_back.then_some(base));
+    let length = moved.len() + usize::from(write_back);
     is_gone[start + 1..start + length].fill(true);
     length
 }

@@ -16,7 +16,6 @@ mod merge_accesses;
 mod predicate;
 mod repeated_spills;
 mod rewrite;
-mod shrink_wrap;
 mod spill_slots;
 mod tail_merge;
 mod write_back;

@@ -33,19 +33,16 @@ pub fn predicate(code: &mut Code) {
             continue;
         }
         let exit = code.exit(block).clone();
-        let (cond, compare) = match exit.op {
-            Op::BranchIfZero(cond, _) => {
-                (cond, Some(Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(0)), &[], &exit.uses).at(exit.span)))
-            }
-            _ => (exit.cond, None),
-        };
+        let cond = if let Op::BranchIfZero(cond, _) = exit.op { cond } else { exit.cond };
+        let compare = (!has_compare).then(|| Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(0)), &[], &exit.uses));
         let mut arms = [first, second].concat();
         for (index, node) in arms.iter_mut().enumerate() {
             node.inst.cond = if index < first.len() { cond } else { cond.negated() };
         }
         let data = &mut code.blocks[block];
         data.nodes.pop();
-        data.nodes.extend(compare.map(Node::new).into_iter().chain(arms).chain([goto(join, &exit)]));
+        data.nodes.extend(compare.map(|compare| Node::new(compare.at(exit.span))));
+        data.nodes.extend(arms.into_iter().chain([goto(join, &exit)]));
         data.edges = vec![(join, weights.0 + weights.1)];
     }
     code.drop_unreachable();

@@ -25,23 +25,17 @@ pub fn drop_repeated_spills(code: &mut Code) {
 
 fn is_needed(inst: &mut Inst, equal: &mut Equal) -> bool {
     match inst.op {
-        Op::Pseudo(Pseudo::FrameStore(Area::Spills, offset)) => {
-            let register = inst.uses[0].index();
-            if equal[register] == Some(offset) {
-                return false;
-            }
-            equal.iter_mut().filter(|word| **word == Some(offset)).for_each(|word| *word = None);
-            equal[register] = Some(offset);
+        Op::Pseudo(Pseudo::FrameStore(Area::Spills, at)) if equal[inst.uses[0].index()] == Some(at) => return false,
+        Op::Pseudo(Pseudo::FrameLoad(Area::Spills, at)) if equal[inst.defs[0].index()] == Some(at) => return false,
+        Op::Pseudo(Pseudo::FrameStore(Area::Spills, at)) => {
+            equal.iter_mut().filter(|word| **word == Some(at)).for_each(|word| *word = None);
+            equal[inst.uses[0].index()] = Some(at);
         }
-        Op::Pseudo(Pseudo::FrameLoad(Area::Spills, offset)) => {
-            let register = inst.defs[0];
-            if equal[register.index()] == Some(offset) {
-                return false;
+        Op::Pseudo(Pseudo::FrameLoad(Area::Spills, at)) => {
+            if let Some(other) = equal.iter().position(|&word| word == Some(at)) {
+                *inst = copy(inst.defs[0], Reg(other as u32)).at(inst.span);
             }
-            if let Some(other) = equal.iter().position(|&word| word == Some(offset)) {
-                *inst = copy(register, Reg(other as u32)).at(inst.span);
-            }
-            equal[register.index()] = Some(offset);
+            equal[inst.defs[0].index()] = Some(at);
         }
         _ => registers(inst.writes()).for_each(|register| equal[register.index()] = None),
     }

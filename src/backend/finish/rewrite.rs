@@ -2,8 +2,9 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::graph::{Code, CodeBlock, FrameSummary};
+use super::graph::{Code, CodeBlock};
 use super::spill_slots::{SpillSlot, place_spills};
+use crate::backend::code::Procedure;
 use crate::backend::code::build::{copy, load_constant};
 use crate::backend::mir::{self, Node};
 use crate::backend::module_info::ModuleInfo;
@@ -19,7 +20,7 @@ pub fn rewrite_registers<'a>(
 ) -> Code<'a> {
     let mut order = function.cfg().order;
     order.retain(|&block| block != source.root || block == source.entry());
-    let slots = place_spills(source, function, allocation, module);
+    let slots = place_spills(source, function, allocation, module.options);
     let mut blocks = SecondaryMap::<Block, CodeBlock>::new();
     for &block in &order {
         let data = &function.blocks[block];
@@ -33,8 +34,9 @@ pub fn rewrite_registers<'a>(
                     let inst = &mut node.inst;
                     inst.variable = inst.defs.first().and_then(|def| function.registers[def.index()].variable);
                     let keeps_old_value = inst.cond != Cond::Always && !defs.is_empty() && inst.tied_use(0).is_some();
-                    (inst.defs, inst.uses, span) =
-                        (defs.clone(), uses[..uses.len() - usize::from(keeps_old_value)].into(), inst.span);
+                    inst.defs = defs.clone();
+                    inst.uses = uses[..uses.len() - usize::from(keeps_old_value)].into();
+                    span = inst.span;
                     nodes.push(node);
                 }
                 AllocatedOp::Moves(moves) => nodes.extend(moves.iter().filter_map(|&one| {
@@ -47,9 +49,7 @@ pub fn rewrite_registers<'a>(
         nodes.reverse();
         keep_maps_at_return_addresses(&mut nodes);
         let results = if data.edges.is_empty() { nodes.last().map_or(0, |exit| set_of(&exit.inst.uses)) } else { 0 };
-        let taken = |target: Block| {
-            if data.edges.len() == 1 { function.frequency[block] } else { function.frequency[target] }
-        };
+        let taken = |target: Block| function.frequency[if data.edges.len() == 1 { block } else { target }];
         let edges = data.edges.iter().map(|edge| (edge.target, taken(edge.target))).collect();
         blocks[block] = CodeBlock { nodes, edges, results };
     }
@@ -60,7 +60,7 @@ pub fn rewrite_registers<'a>(
         module,
         callee_saved: function.callee_saved,
         outgoing_bytes: function.outgoing_bytes,
-        frame: FrameSummary::default(),
+        procedure: Procedure::new(source.symbol, &source.name, source.convention.clone(), Vec::new()),
         blocks,
         order,
         is_entry,

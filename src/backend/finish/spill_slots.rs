@@ -1,10 +1,9 @@
 //! Spill placement: where each word of the spill area is kept.
 
 use crate::backend::mir::{self, MemoryRef, Node, Object};
-use crate::backend::module_info::ModuleInfo;
 use crate::backend::regalloc::{AllocatedOp, Allocation};
 use crate::ir::{self, Convention};
-use crate::options::tuning;
+use crate::options::{Options, tuning};
 use crate::target::abi::CPlace;
 use crate::target::{Area, Fpu, Inst, Memory, Op, Pseudo, Reg, Vfp};
 
@@ -34,12 +33,12 @@ pub fn place_spills(
     source: &ir::Function,
     function: &mir::Function,
     allocation: &Allocation,
-    module: &ModuleInfo,
+    options: &Options,
 ) -> Vec<SpillSlot> {
     let mut nodes = function.blocks.values().flat_map(|data| &data.nodes);
-    let fpu_is_idle = module.options.target.fpu != Fpu::None
+    let fpu_is_idle = options.target.fpu != Fpu::None
         && !takes_floats(source)
-        && tuning::SPILLS_TO_FPU[module.options.level]
+        && tuning::SPILLS_TO_FPU[options.level]
         && !source.attributes.runtime
         && !nodes.any(|node| matches!(node.inst.op, Op::Vfp(_)) || node.inst.clobbers() != 0);
     let mut words: Vec<usize> = (0..allocation.spill_words as usize).collect();

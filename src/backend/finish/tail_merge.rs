@@ -25,8 +25,7 @@ pub fn merge_tails(code: &mut Code) {
     let mut follower = SecondaryMap::<Block, Option<Block>>::new();
     for mut group in groups.into_values() {
         while let Some(block) = group.pop() {
-            let lengths =
-                group.iter().enumerate().rev().take(COMPARED).map(|(at, &other)| (common_tail(code, block, other), at));
+            let lengths = (0..group.len()).rev().take(COMPARED).map(|at| (common_tail(code, block, group[at]), at));
             // The exit itself only pays for the jump to the shared copy.
             if let Some((length @ 2.., at)) = lengths.max() {
                 let other = group[at];

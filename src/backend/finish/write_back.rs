@@ -13,12 +13,11 @@ use crate::target::immediates::{OFFSETS, WRITE_BACK_STEPS};
 use crate::target::{Address, Cond, Flags, Inst, Op, Reg, Size};
 
 pub fn fold_steps(code: &mut Code) {
-    let level = code.level();
     for &block in &code.order {
         let nodes = &mut code.blocks[block].nodes;
         let mut is_gone = vec![false; nodes.len()];
         for index in 0..nodes.len() {
-            is_gone[index] = fold_step(nodes, &is_gone, index, level);
+            is_gone[index] = fold_step(nodes, &is_gone, index, code.module.options.level);
         }
         code.blocks[block].remove(&is_gone);
     }
@@ -35,9 +34,8 @@ pub fn pointer_step(inst: &Inst) -> Option<(Reg, i32)> {
 fn offset_from(inst: &Inst, base: Reg) -> Option<i32> {
     let (Op::Load { address, size, .. } | Op::Store { address, size }) = inst.op else { return None };
     let Address::Offset(offset) = address else { return None };
-    let is_only_base = inst.uses[0] == base
-        && !inst.uses[1..].contains(&base)
-        && !inst.defs.iter().any(|&def| def == base || def == Reg::PC);
+    let writes_base_or_pc = inst.defs.contains(&base) || inst.defs.contains(&Reg::PC);
+    let is_only_base = inst.uses[0] == base && !inst.uses[1..].contains(&base) && !writes_base_or_pc;
     (is_only_base && size != Size::Double && inst.cond == Cond::Always).then_some(offset)
 }
 
@@ -49,10 +47,8 @@ fn set_address(inst: &mut Inst, new: Address) {
 
 /// Has an access do a pointer's step, and adjusts the accesses between the two. Gives whether the step can go.
 fn fold_step(nodes: &mut [Node], is_gone: &[bool], index: usize, level: Level) -> bool {
-    let Some((base, amount)) = pointer_step(&nodes[index].inst).filter(|(_, amount)| WRITE_BACK_STEPS.contains(amount))
-    else {
-        return false;
-    };
+    let step = pointer_step(&nodes[index].inst).filter(|(_, amount)| WRITE_BACK_STEPS.contains(amount));
+    let Some((base, amount)) = step else { return false };
     let touches = |&at: &usize| !is_gone[at] && (nodes[at].inst.reads() | nodes[at].inst.writes()) & base.bit() != 0;
     let mut between: Vec<(usize, i32)> = Vec::new();
     let mut found = None;

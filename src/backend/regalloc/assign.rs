@@ -153,8 +153,7 @@ fn hints(function: &Function, cfg: &Cfg, uses: &NextUses) -> Hints {
             continue;
         }
         uses.at_end[block].iter().for_each(|(value, _)| last_use[value.index()] = usize::MAX);
-        let defs =
-            data.nodes.iter().zip(1..).flat_map(|(node, born)| node.inst.defs.iter().map(move |&def| (def, born)));
+        let defs = data.nodes.iter().zip(1..).flat_map(|(node, at)| node.inst.defs.iter().map(move |&def| (def, at)));
         for (value, born) in uses.at_start[block].iter().map(|&(value, _)| (value, 0)).chain(defs) {
             let later = calls[calls.partition_point(|&(position, _)| position < born)..].iter().take(8);
             let crossed = later.take_while(|&&(position, _)| position < last_use[value.index()]);
@@ -207,8 +206,7 @@ impl Assigner<'_> {
         for (position, node) in nodes.iter().enumerate() {
             while demands.pop_if(|demand| demand.position < position).is_some() {}
             let demand = demands.last().filter(|demand| demand.position <= position + NEAR);
-            self.awaited =
-                demand.map_or(0, |demand| demand.pairs.iter().fold(0, |set, (_, register)| set | register.bit()));
+            self.awaited = demand.iter().flat_map(|demand| &demand.pairs).fold(0, |set, (_, pin)| set | pin.bit());
             demand.into_iter().for_each(|demand| self.make_way(node, demand));
             let after: SmallVec<[u32; 4]> = afterwards.drain(afterwards.len() - node.inst.uses.len()..).collect();
             match (&node.inst.op, &node.pins) {
@@ -223,16 +221,10 @@ impl Assigner<'_> {
         }
 
         self.awaited = 0;
-        let mut stores = std::mem::take(&mut self.stores);
-        stores.sort_by_key(|&(position, _)| std::cmp::Reverse(position));
-        let mut ops = Vec::with_capacity(self.ops.len() + stores.len());
-        for (position, op) in self.ops.drain(..).enumerate() {
-            while let Some((_, store)) = stores.pop_if(|(before, _)| *before == position) {
-                ops.push(store);
-            }
-            ops.push(op);
-        }
-        ops
+        // The sort is stable, so each spill comes before the op that has its number.
+        let mut ops: Vec<_> = self.stores.drain(..).rev().chain(self.ops.drain(..).enumerate()).collect();
+        ops.sort_by_key(|&(position, _)| position);
+        ops.into_iter().map(|(_, op)| op).collect()
     }
 
     /// Those of the block's calls and back edges, the last first.
@@ -256,10 +248,8 @@ impl Assigner<'_> {
     fn make_way(&mut self, node: &Node, demand: &Demand) {
         let demanded = |value: Reg| demand.pairs.iter().find(|&&(placed, _)| placed == value).map(|&(_, place)| place);
         let (&[def], None) = (&node.inst.defs[..], &node.pins) else { return };
-        let Some((from, holder)) = demanded(def).and_then(|place| Some((place, self.state.holder[place.index()]?)))
-        else {
-            return;
-        };
+        let Some(from) = demanded(def) else { return };
+        let Some(holder) = self.state.holder[from.index()] else { return };
         if let Some(to) = demanded(holder).filter(|to| self.state.free() & to.bit() != 0) {
             let stored = self.state.is_stored(holder);
             self.emit(AllocatedOp::single(Location::Register(to), Location::Register(from)));
@@ -279,8 +269,7 @@ impl Assigner<'_> {
     fn plain_node(&mut self, position: usize, node: &Node, after: &[u32]) {
         let inst = &node.inst;
         let is_tied = |index: usize| (0..inst.defs.len()).any(|def| inst.tied_use(def) == Some(index));
-        let mut locked =
-            inst.uses.iter().filter_map(|&used| self.state.find(used)).fold(0, |set, register| set | register.bit());
+        let mut locked = inst.uses.iter().fold(0, |set, &used| set | self.state.find(used).map_or(0, Reg::bit));
         let mut uses = Regs::from_elem(Reg(0), inst.uses.len());
         for (index, &used) in inst.uses.iter().enumerate().filter(|&(index, _)| !is_tied(index)) {
             uses[index] = self.fetch(used, locked, position);
@@ -328,15 +317,13 @@ impl Assigner<'_> {
         let inst = &node.inst;
         inst.uses.iter().zip(after).for_each(|(used, &next)| self.next[used.index()] = next);
         let arguments = || inst.uses.iter().copied().zip(pins.uses.iter().copied());
-        let mut moves: Vec<Move> = arguments()
-            .map(|(value, pin)| Move { to: Location::Register(pin), from: self.state.locate(self.function, value) })
-            .collect();
+        let set_up = |(value, pin)| Move { to: Location::Register(pin), from: self.state.locate(self.function, value) };
+        let mut moves: Vec<Move> = arguments().map(set_up).collect();
         let (destroyed, pinned) = (inst.clobbers() | set_of(&pins.defs), set_of(&pins.uses));
         self.untouched &= !(pinned | destroyed);
 
         // The values that are needed soonest keep a register.
-        let mut survivors: Vec<(Reg, Reg)> =
-            self.state.held().filter(|(_, value)| self.next[value.index()] != NEVER).collect();
+        let mut survivors: Vec<_> = self.state.held().filter(|(_, value)| self.next[value.index()] != NEVER).collect();
         survivors.sort_by_key(|&(_, value)| (self.function.constant(value).is_some(), self.next[value.index()]));
         let (mut room, mut displaced) = ((ALLOCATABLE & !destroyed & !pinned).count_ones(), Vec::new());
         let mut afterwards = RegisterFile::default();
@@ -347,13 +334,12 @@ impl Assigner<'_> {
                 afterwards.put(pin, value, stored);
             } else if room == 0 || !is_safe && self.function.constant(value).is_some() {
                 self.evict(register);
+            } else if is_safe {
+                room -= 1;
+                afterwards.put(register, value, stored);
             } else {
                 room -= 1;
-                if is_safe {
-                    afterwards.put(register, value, stored)
-                } else {
-                    displaced.push((register, value, stored))
-                }
+                displaced.push((register, value, stored));
             }
         }
         for (register, value, stored) in displaced {
@@ -438,9 +424,8 @@ impl Assigner<'_> {
         let narrowed = |set: u16, preferred: u16| if set & preferred != 0 { set & preferred } else { set };
         let best = preferences.into_iter().fold(free, narrowed);
         // The register that has been idle longest lets a load move up to an earlier one.
-        let idle = |register: &Reg| {
-            if best & self.untouched != 0 || tuning::FOR_SIZE[self.level] { 0 } else { self.touched[register.index()] }
-        };
+        let ignores_idling = best & self.untouched != 0 || tuning::FOR_SIZE[self.level];
+        let idle = |register: &Reg| if ignores_idling { 0 } else { self.touched[register.index()] };
         let register = registers(best).min_by_key(idle).expect("a register is free");
         self.untouched &= !register.bit();
         register

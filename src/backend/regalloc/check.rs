@@ -35,12 +35,8 @@ struct AllocationChecker<'a> {
 }
 
 pub fn check(function: &Function, allocation: &Allocation) -> Result<(), String> {
-    let mut checker = AllocationChecker {
-        function,
-        contents: SecondaryMap::new(),
-        claims: Vec::new(),
-        claimed: FxHashMap::default(),
-    };
+    let contents = SecondaryMap::new();
+    let mut checker = AllocationChecker { function, contents, claims: Vec::new(), claimed: FxHashMap::default() };
     let mut incoming = SecondaryMap::<Block, Vec<(Block, &Edge)>>::new();
     let mut parameters = vec![None; function.registers.len()];
     let mut pending = vec![function.root];
@@ -144,9 +140,8 @@ impl AllocationChecker<'_> {
         }
         let clobbered = registers(inst.clobbers()).map(|register| (register, Held::Clobbered));
         let defined = defs.iter().zip(&inst.defs).map(|(&register, &value)| (register, Held::Value(value)));
-        for (register, contents) in clobbered.chain(defined) {
-            self.contents[block].insert(Location::Register(register), contents);
-        }
+        let written = clobbered.chain(defined).map(|(register, held)| (Location::Register(register), held));
+        self.contents[block].extend(written);
         Ok(())
     }
 }

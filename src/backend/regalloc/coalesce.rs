@@ -21,7 +21,7 @@ use crate::ir::Block;
 use crate::options::{Level, tuning};
 use crate::target::abi::ALLOCATABLE;
 use crate::target::immediates::move_immediate;
-use crate::target::{Cond, Constant, LOW_REGISTERS, Narrow, Op, Operand, Pseudo, Reg, registers};
+use crate::target::{Cond, Constant, LOW_REGISTERS, Narrow, Op, Operand, Pseudo, Reg, registers, set_of};
 
 type Web = u32;
 
@@ -49,23 +49,22 @@ struct Interference {
 }
 
 pub fn coalesce(function: &Function, allocation: &mut Allocation, level: Level) {
-    let (rounds, longest_chain) = (tuning::COALESCING_ROUNDS[level], tuning::LONGEST_KEMPE_CHAIN[level]);
-    for _ in 0..rounds {
+    for _ in 0..tuning::COALESCING_ROUNDS[level] {
         // Without the moves from a register to itself, the webs at their two ends are one, and change together.
         for op in allocation.ops.values_mut().flatten() {
             if let AllocatedOp::Moves(moves) = op {
                 moves.retain(|copy| copy.to != copy.from);
             }
         }
-        let mut graph = Interference::new(function, allocation, level);
-        let in_use = graph.colour.iter().fold(0, |set, register| set | register.bit());
-        if !KempeSearch::new(&mut graph, ALLOCATABLE & (in_use | !function.callee_saved)).improve(longest_chain) {
+        let mut search = KempeSearch::new(Interference::new(function, allocation, level), level);
+        let in_use = set_of(&search.graph.colour);
+        if !search.improve(ALLOCATABLE & (in_use | !function.callee_saved)) {
             break;
         }
-        let mut webs = graph.mentions.iter();
+        let mut webs = search.graph.mentions.iter();
         for &block in &allocation.cfg.order {
             for (register, &web) in allocation.ops[block].iter_mut().rev().flat_map(operands).zip(&mut webs) {
-                *register = graph.colour[web as usize];
+                *register = search.graph.colour[web as usize];
             }
         }
     }
@@ -79,8 +78,8 @@ fn operands(op: &mut AllocatedOp) -> SmallVec<[&mut Reg; 4]> {
     match op {
         AllocatedOp::Node { defs, uses, .. } => defs.iter_mut().chain(uses).collect(),
         AllocatedOp::Moves(moves) => {
-            let (to, from): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
-                moves.iter_mut().map(|copy| (&mut copy.to, &mut copy.from)).unzip();
+            let ends = moves.iter_mut().map(|copy| (&mut copy.to, &mut copy.from));
+            let (to, from): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) = ends.unzip();
             to.into_iter().chain(from).filter_map(register).collect()
         }
     }
@@ -155,20 +154,18 @@ impl Interference {
                 for copy in moves {
                     let to = copy.to.register().and_then(|to| def(&to));
                     let from = copy.from.register().and_then(|from| used(&from));
-                    let webs: SmallVec<[Web; 3]> = to.into_iter().chain(from).collect();
-                    match webs.len() {
-                        2 => self.terms.push(Affinity { wish: Narrow::Same, webs, weight: weights.copy }),
-                        1 if has_narrow_form(function, copy.from) => {
-                            self.terms.push(Affinity { wish: Narrow::Low, webs, weight: weights.narrow })
-                        }
-                        _ => {}
-                    }
+                    let (wish, weight) = match (to, from) {
+                        (Some(_), Some(_)) => (Narrow::Same, weights.copy),
+                        (None, None) => continue,
+                        _ if has_narrow_form(function, copy.from) => (Narrow::Low, weights.narrow),
+                        _ => continue,
+                    };
+                    self.terms.push(Affinity { wish, webs: to.into_iter().chain(from).collect(), weight });
                 }
             }
             AllocatedOp::Node { index, defs, uses } => {
                 let node = &nodes[*index];
-                let webs: SmallVec<[Web; 3]> =
-                    defs.iter().filter_map(def).chain(uses.iter().filter_map(used)).collect();
+                let webs: SmallVec<_> = defs.iter().filter_map(def).chain(uses.iter().filter_map(used)).collect();
                 self.mentions.extend(&webs);
                 for index in 0..defs.len() {
                     self.unite(def(&defs[index]), node.inst.tied_use(index).and_then(|tied| used(&uses[tied])));
@@ -220,9 +217,10 @@ fn has_narrow_form(function: &Function, from: Location) -> bool {
     !matches!(move_immediate(word), Some(Op::Mov(Operand::Imm(256..))))
 }
 
-struct KempeSearch<'a> {
-    graph: &'a mut Interference,
-    allowed: u16,
+#[derive(Default)]
+struct KempeSearch {
+    graph: Interference,
+    longest_chain: usize,
     neighbours: Vec<Vec<Web>>,
     terms_of: Vec<SmallVec<[u32; 4]>>,
     /// The number of the last chain that each web and each term was in.
@@ -233,8 +231,8 @@ struct KempeSearch<'a> {
     affected: Vec<u32>,
 }
 
-impl<'a> KempeSearch<'a> {
-    fn new(graph: &'a mut Interference, allowed: u16) -> Self {
+impl KempeSearch {
+    fn new(mut graph: Interference, level: Level) -> Self {
         let count = graph.parents.len();
         let (mut neighbours, mut terms_of) = (vec![Vec::new(); count], vec![SmallVec::new(); count]);
         for (a, b) in std::mem::take(&mut graph.conflicts) {
@@ -246,12 +244,12 @@ impl<'a> KempeSearch<'a> {
             term.webs.iter().for_each(|&web| terms_of[web as usize].push(index as u32));
         }
         let (web_marks, term_marks) = (vec![0; count], vec![0; graph.terms.len()]);
-        let (chains, chain, affected) = Default::default();
-        Self { graph, allowed, neighbours, terms_of, web_marks, term_marks, chains, chain, affected }
+        let longest_chain = tuning::LONGEST_KEMPE_CHAIN[level];
+        Self { graph, longest_chain, neighbours, terms_of, web_marks, term_marks, ..Self::default() }
     }
 
     /// Tries to grant each wish, the weightiest first. Gives whether anything changed.
-    fn improve(&mut self, longest_chain: usize) -> bool {
+    fn improve(&mut self, allowed: u16) -> bool {
         let mut order: Vec<usize> = (0..self.graph.terms.len()).collect();
         order.sort_by(|&a, &b| self.graph.terms[b].weight.total_cmp(&self.graph.terms[a].weight));
         let mut improved = false;
@@ -267,21 +265,20 @@ impl<'a> KempeSearch<'a> {
                 trials.extend(others.flat_map(|&other| [(first, colour(other)), (other, colour(first))]));
             }
             // Only a search that may follow long chains also spends time on trying every low register.
-            if term.wish != Narrow::Same && longest_chain > 16 {
+            if term.wish != Narrow::Same && self.longest_chain > 16 {
                 let high = term.webs.iter().filter(|&&web| !colour(web).is_low());
-                trials.extend(high.flat_map(|&web| registers(self.allowed & LOW_REGISTERS).map(move |low| (web, low))));
+                trials.extend(high.flat_map(|&web| registers(allowed & LOW_REGISTERS).map(move |low| (web, low))));
             }
             for (web, register) in trials {
-                improved |=
-                    self.graph.cost(&self.graph.terms[index]) > 0.0 && self.try_exchange(web, register, longest_chain);
+                improved |= self.graph.cost(&self.graph.terms[index]) > 0.0 && self.try_exchange(web, register);
             }
         }
         improved
     }
 
-    fn try_exchange(&mut self, web: Web, other: Reg, longest_chain: usize) -> bool {
+    fn try_exchange(&mut self, web: Web, other: Reg) -> bool {
         let own = self.graph.colour[web as usize];
-        if own == other || !self.find_chain(web, [own, other], longest_chain) {
+        if own == other || !self.find_chain(web, [own, other]) {
             return false;
         }
         self.affected.clear();
@@ -307,7 +304,7 @@ impl<'a> KempeSearch<'a> {
         self.chain.iter().for_each(|&web| self.graph.colour[web as usize].0 ^= a.0 ^ b.0);
     }
 
-    fn find_chain(&mut self, start: Web, colours: [Reg; 2], longest_chain: usize) -> bool {
+    fn find_chain(&mut self, start: Web, colours: [Reg; 2]) -> bool {
         self.chains += 1;
         self.chain.clear();
         self.chain.push(start);
@@ -315,7 +312,7 @@ impl<'a> KempeSearch<'a> {
         let mut next = 0;
         while let Some(&web) = self.chain.get(next) {
             let neighbours = &self.neighbours[web as usize];
-            let is_too_costly = self.chain.len() > longest_chain || neighbours.len() > 32 * longest_chain;
+            let is_too_costly = self.chain.len() > self.longest_chain || neighbours.len() > 32 * self.longest_chain;
             if self.graph.pinned[web as usize] || is_too_costly {
                 return false;
             }

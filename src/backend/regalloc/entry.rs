@@ -20,6 +20,7 @@ impl Assigner<'_> {
     pub(super) fn entry_state(&mut self, block: Block) -> RegisterFile {
         let (function, start) = (self.function, &self.uses.at_start[block]);
         let params = &function.blocks[block].params;
+        let is_param = |value: Reg| params.binary_search(&value).is_ok();
         let mut incoming: SmallVec<[Incoming; 2]> = SmallVec::new();
         for &from in self.cfg.predecessors(block) {
             if let Some(state) = &self.ends[from] {
@@ -51,7 +52,7 @@ impl Assigner<'_> {
             None if is_header && distance < BEYOND_LOOP => true,
             None if function.constant(value).is_some() => share_in_registers(value) > 0.9,
             // A parameter in a slot costs a store on each edge, and in a register at most a load.
-            None => params.binary_search(&value).is_ok() || share_in_registers(value) >= 0.5,
+            None => is_param(value) || share_in_registers(value) >= 0.5,
         };
         let mut wanted: Vec<(Reg, u32)> = start.iter().filter(is_wanted).copied().collect();
         // Constants yield to values, and leave the loop's own work some room.
@@ -60,19 +61,17 @@ impl Assigner<'_> {
         wanted.truncate(REGISTER_COUNT);
 
         let mut state = RegisterFile::default();
-        let is_stored = |value: Reg| {
-            // A loop's invariants are stored before it; `slots` drops the stores that turn out to be needless.
-            params.binary_search(&value).is_err()
-                && (is_header || incoming.iter().all(|edge| edge.state.is_stored(value)))
-        };
+        // A loop's invariants are stored before it; `slots` drops the stores that turn out to be needless.
+        let arrives_stored = |value: Reg| is_header || incoming.iter().all(|edge| edge.state.is_stored(value));
         let mut unplaced = Vec::new();
-        wanted.sort_by_key(|&(value, _)| params.binary_search(&value).is_ok());
+        wanted.sort_by_key(|&(value, _)| is_param(value));
         for (value, _) in wanted {
             let avoided = if is_header { self.hints.avoided[value.index()] } else { 0 };
+            let stored = !is_param(value) && arrives_stored(value);
             let mut former = incoming.iter().filter_map(|edge| edge.state.find(sent(edge, value)));
             match former.find(|register| state.free() & !avoided & register.bit() != 0) {
-                Some(register) => state.put(register, value, is_stored(value)),
-                None => unplaced.push((value, is_stored(value))),
+                Some(register) => state.put(register, value, stored),
+                None => unplaced.push((value, stored)),
             }
         }
         drop(incoming);
@@ -93,10 +92,8 @@ impl Assigner<'_> {
                 continue;
             }
             let latches = self.cfg.predecessors(header).iter().filter(|&&from| self.cfg.dominates(header, from));
-            let Some(&latch) = latches.max_by(|&&a, &&b| function.frequency[a].total_cmp(&function.frequency[b]))
-            else {
-                continue;
-            };
+            let hottest = latches.max_by(|&&a, &&b| function.frequency[a].total_cmp(&function.frequency[b]));
+            let Some(&latch) = hottest else { continue };
             let Some(end) = &self.ends[latch] else { continue };
             let (params, args) = (&function.blocks[header].params, &function.blocks[latch].edges[0].args);
             let arrives = |value: Reg| match params.binary_search(&value) {
@@ -104,8 +101,7 @@ impl Assigner<'_> {
                 Err(_) => end.find(value).is_some(),
             };
             let live = self.uses.at_start[header].iter().map(|&(value, _)| value);
-            let kept: Vec<Reg> =
-                live.filter(|&value| arrives(value) && !self.wasted[header].contains(&value)).collect();
+            let kept: Vec<_> = live.filter(|&value| arrives(value) && !self.wasted[header].contains(&value)).collect();
             let had = &self.starts[header];
             changed |= kept.len() != had.held().count() || kept.iter().any(|&value| had.find(value).is_none());
             self.learned[header] = Some(kept);

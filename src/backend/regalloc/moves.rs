@@ -28,23 +28,19 @@ pub fn sequence_moves(function: &Function, allocation: &mut Allocation, _: Level
     }
     let mut sequencer = Sequencer { first_spare: *spill_words, spares: 0, out: Vec::new() };
     for &block in &cfg.order {
-        let nodes = &function.blocks[block].nodes;
         let mut live = live_out[block];
-        let mut reversed = Vec::with_capacity(ops[block].len());
         for op in std::mem::take(&mut ops[block]).into_iter().rev() {
             let live_after = live;
-            live = live & !op.writes(nodes) | op.reads();
+            live = live & !op.writes(&function.blocks[block].nodes) | op.reads();
             match op {
-                AllocatedOp::Moves(mut moves) => {
-                    moves.retain(|copy| copy.to != copy.from);
+                AllocatedOp::Moves(moves) => {
                     sequencer.run(moves, live_after, usable);
-                    reversed.extend(sequencer.out.drain(..).rev().map(|copy| AllocatedOp::Moves(vec![copy])));
+                    ops[block].extend(sequencer.out.drain(..).rev().map(|copy| AllocatedOp::Moves(vec![copy])));
                 }
-                AllocatedOp::Node { .. } => reversed.push(op),
+                AllocatedOp::Node { .. } => ops[block].push(op),
             }
         }
-        reversed.reverse();
-        ops[block] = reversed;
+        ops[block].reverse();
     }
     *spill_words += sequencer.spares;
 }
@@ -58,6 +54,7 @@ struct Sequencer {
 
 impl Sequencer {
     fn run(&mut self, mut moves: Vec<Move>, live_after: u16, usable: u16) {
+        moves.retain(|copy| copy.to != copy.from);
         if let [only] = moves[..] {
             return self.single(only, registers(usable & !only.from.bit() & !(live_after & !only.to.bit())).next());
         }

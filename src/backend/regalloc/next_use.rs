@@ -29,6 +29,7 @@ pub struct NextUses {
     pub at_end: SecondaryMap<Block, Distances>,
 }
 
+#[derive(Default)]
 struct BlockUses {
     first_use: FxHashMap<Reg, u32>,
     defined: Vec<Reg>,
@@ -38,8 +39,8 @@ struct BlockUses {
 
 impl NextUses {
     pub fn new(function: &Function, cfg: &Cfg, loops: &Loops) -> Self {
-        let locals: FxHashMap<Block, BlockUses> =
-            cfg.order.iter().map(|&block| (block, local(function, block))).collect();
+        let locals: FxHashMap<_, _> = cfg.order.iter().map(|&block| (block, local(function, block))).collect();
+        let live = |all: &Distances| all.iter().filter(|(value, _)| function.constant(*value).is_none()).count();
         let mut uses = Self { at_start: SecondaryMap::new(), at_end: SecondaryMap::new() };
         let mut is_stale = SecondaryMap::<Block, bool>::with_default(true);
         let (mut rounds, mut changed) = (0, true);
@@ -52,9 +53,6 @@ impl NextUses {
                 uses.at_end[block] = uses.over_edges(function, loops, block);
                 let start = at_start(function, block, &locals[&block], &uses.at_end[block]);
                 // Liveness must settle; the distances are only advice, and a few rounds give good ones.
-                let live = |distances: &Distances| {
-                    distances.iter().filter(|(value, _)| function.constant(*value).is_none()).count()
-                };
                 if start != uses.at_start[block] && (rounds < 6 || live(&start) != live(&uses.at_start[block])) {
                     uses.at_start[block] = start;
                     cfg.predecessors(block).iter().for_each(|&from| is_stale[from] = true);
@@ -89,7 +87,7 @@ pub fn distance(distances: &Distances, value: Reg) -> Option<u32> {
 }
 
 fn local(function: &Function, block: Block) -> BlockUses {
-    let mut local = BlockUses { first_use: FxHashMap::default(), defined: Vec::new(), clobbers_all: false };
+    let mut local = BlockUses::default();
     for (position, node) in function.blocks[block].nodes.iter().enumerate() {
         // A constant that is pinned to a register is made there, and needs no register beforehand.
         let wants_constants = !local.clobbers_all && node.pins.is_none() && !node.is_advice();

@@ -20,54 +20,46 @@ mod code;
 mod exits;
 mod residue;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::EntityRef;
 use rustc_hash::FxHashSet;
 
 use crate::backend::code::call_graph::{CallEdge, CallGraph, EdgeEnd};
 use crate::backend::code::{Item, Procedure};
 use crate::base::graph::reached;
-use crate::ir::{Convention, Definition, Function, Module, Symbol, ValueDef};
+use crate::ir::{Convention, Definition, Module, Symbol, ValueDef};
 use crate::options::Options;
 use crate::target::{CallKind, Callee, Op};
 
 /// Marks the C entries that handle secrets, themselves or in the Cmm procedures that they name, in code or by way of
 /// data.
 pub fn mark_entries(module: &mut Module, _: &Options) {
-    let declares_secrets = |function: &&Function| function.attributes.declares_secrets;
-    let mut pending: Vec<Symbol> = module.functions.iter().filter(declares_secrets).map(|own| own.symbol).collect();
-    if pending.is_empty() {
+    let Module { functions, globals, .. } = module;
+    if !functions.iter().any(|function| function.attributes.declares_secrets) {
         return;
     }
-    // A block of data goes by its first label. An address counts even in dead code, unlike in `Function::references`.
-    let mut first_labels = SecondaryMap::<_, Option<Symbol>>::new();
-    let mut owner = |symbol: Symbol| match module.globals.symbols[symbol].definition {
-        Definition::Data { block, .. } => *first_labels[block].get_or_insert(symbol),
-        Definition::Procedure | Definition::External => symbol,
+    // The nodes are the symbols, then the blocks of data. `ir::call_graph` has no data, nor the addresses in dead code.
+    let first_data = globals.symbols.len();
+    let node = |symbol: Symbol| match globals.symbols[symbol].definition {
+        Definition::Data { block, .. } => first_data + block.index(),
+        Definition::Procedure | Definition::External => symbol.index(),
     };
-    let mut users = SecondaryMap::<Symbol, Vec<Symbol>>::new();
-    let mut is_c = SecondaryMap::<Symbol, bool>::new();
-    for function in module.functions.iter().filter(|function| !function.attributes.runtime) {
-        is_c[function.symbol] = matches!(function.convention, Convention::C(_));
+    let mut users = vec![Vec::new(); first_data + globals.data.len()];
+    let mut is_c = vec![false; users.len()];
+    for function in functions.iter().filter(|function| !function.attributes.runtime) {
+        is_c[function.symbol.index()] = matches!(function.convention, Convention::C(_));
         for &value in function.values.values() {
             if let ValueDef::Address(symbol, _) = value {
-                users[owner(symbol)].push(function.symbol);
+                users[node(symbol)].push(function.symbol.index());
             }
         }
     }
-    for (label, info) in &module.globals.symbols {
-        if let (Definition::Data { block, .. }, true) = (info.definition, owner(label) == label) {
-            module.globals.data[block].addresses.iter().for_each(|word| users[owner(word.symbol)].push(label));
-        }
+    for (block, data) in &globals.data {
+        data.addresses.iter().for_each(|word| users[node(word.symbol)].push(first_data + block.index()));
     }
-    let mut is_marked = SecondaryMap::<Symbol, bool>::new();
-    while let Some(symbol) = pending.pop() {
-        is_marked[symbol] = true;
-        if !is_c[symbol] {
-            pending.append(&mut users[symbol]);
-        }
-    }
-    for function in &mut module.functions {
-        function.attributes.wipes = is_marked[function.symbol] && is_c[function.symbol];
+    let starts = functions.iter().filter(|own| own.attributes.declares_secrets).map(|own| own.symbol.index());
+    let is_marked = reached(users.len(), starts, |node| if is_c[node] { Vec::new() } else { users[node].clone() });
+    for function in functions {
+        function.attributes.wipes = is_marked[function.symbol.index()] && is_c[function.symbol.index()];
     }
 }
 
@@ -82,7 +74,7 @@ pub fn add_wipes(procedures: &mut Vec<Procedure>, module: &mut Module, options: 
     let graph = call_graph(procedures, module);
     let is_recursive = recursive_c_procedures(&graph, &marked, procedures);
     let is_secret_entry =
-        |node: usize| functions.get(node).is_some_and(|own| own.attributes.wipes && own.attributes.secret);
+        |at: usize| functions.get(at).is_some_and(|own| own.attributes.wipes && own.attributes.secret);
     let exported = (0..procedures.len()).filter(|&at| module.globals.symbols[procedures[at].symbol].exported);
     let uncovered = |node: usize| if is_secret_entry(node) { Vec::new() } else { graph.successors(node).collect() };
     let is_exposed = reached(graph.edges.len(), exported.chain(graph.taken.iter().copied()), uncovered);
@@ -140,9 +132,7 @@ fn recursive_c_procedures(graph: &CallGraph, marked: &[usize], procedures: &[Pro
         let takes_stack =
             |edge: &CallEdge| edge.weight > 0 && matches!(edge.to, EdgeEnd::Node(to) if inside.contains(&to));
         if is_under_entry[members[0]] && members.iter().flat_map(|&member| &graph.edges[member]).any(takes_stack) {
-            members
-                .iter()
-                .for_each(|&member| is_recursive[member] = procedures.get(member).is_some_and(Procedure::is_c));
+            members.iter().for_each(|&node| is_recursive[node] = procedures.get(node).is_some_and(Procedure::is_c));
         }
     }
     is_recursive

@@ -1,7 +1,5 @@
 //! `--stack-report`: the worst-case stacks of each thread and C entry point.
 
-use std::fmt::Write;
-
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -38,8 +36,7 @@ pub fn roots(lowered: &Lowered) -> Vec<Root> {
             _ if info.exported || started[symbol] => "thread",
             _ => return None,
         };
-        let unbounded = lowered.unbounded.explain(globals, symbol);
-        Some(Root { symbol, kind, unbounded })
+        Some(Root { symbol, kind, unbounded: lowered.unbounded.explain(globals, symbol) })
     };
     own.filter_map(root).collect()
 }
@@ -70,35 +67,29 @@ pub fn text(program: &Program, roots: &[Root], image: Option<StackBudget>) -> St
     let mut notes = String::new();
     for (root, procedure) in roots.iter().filter_map(|root| Some((root, procedures.get(&root.symbol)?))) {
         let name = &procedure.name;
-        let cmm = match &root.unbounded {
-            None => procedure.stack_need.unwrap_or(0).to_string(),
-            Some(reason) => {
-                _ = writeln!(notes, "The Cmm stack of `{name}` is unbounded: {reason}.");
-                "unbounded".to_owned()
-            }
-        };
+        let mut cmm = procedure.stack_need.unwrap_or(0).to_string();
+        if let Some(reason) = &root.unbounded {
+            notes += &format!("The Cmm stack of `{name}` is unbounded: {reason}.\n");
+            cmm = "unbounded".to_owned();
+        }
         let need = stacks.need(root.symbol);
         if let Some(uncounted) = need.uncounted {
-            _ = writeln!(notes, "The machine stack of `{name}` {}.", explain(uncounted, program));
+            notes += &format!("The machine stack of `{name}` {}.\n", explain(uncounted, program));
         }
         rows.push([name.clone(), root.kind.to_owned(), cmm, figure(need)]);
     }
     let width = rows.iter().map(|row| row[0].len()).max().unwrap_or(0);
-    let lines =
-        rows.iter().map(|[name, kind, cmm, machine]| format!("{name:width$}  {kind:7}  {cmm:>9}  {machine:>13}\n"));
-    let mut text: String = lines.collect();
-    text +=
-        "\nSizes are in bytes. A C entry's machine stack includes its Cmm stack; threads share one machine stack.\n";
+    let line = |[name, kind, cmm, machine]: [String; 4]| format!("{name:width$}  {kind:7}  {cmm:>9}  {machine:>13}\n");
+    let mut text: String = rows.into_iter().map(line).collect();
+    text += "\nSizes are in bytes. ";
+    text += "A C entry's machine stack includes its Cmm stack; threads share one machine stack.\n";
     text += &notes;
     if let Some(StackBudget { threads, handlers, uncounted, reserved }) = image {
         let worst = figure(StackNeed { bytes: threads.saturating_add(handlers), uncounted });
-        _ = writeln!(text, "The image's machine stack is {reserved} bytes.");
-        _ = writeln!(
-            text,
-            "Its worst case is {worst}: {threads} from reset, {handlers} for handlers and their frames."
-        );
+        text += &format!("The image's machine stack is {reserved} bytes.\nIts worst case is {worst}: ");
+        text += &format!("{threads} from reset, {handlers} for handlers and their frames.\n");
         if let Some(uncounted) = uncounted {
-            _ = writeln!(text, "It {}.", explain(uncounted, program));
+            text += &format!("It {}.\n", explain(uncounted, program));
         }
     }
     text

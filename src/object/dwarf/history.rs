@@ -12,7 +12,7 @@ use super::writer::address;
 use crate::backend::code::Procedure;
 use crate::backend::code::StackAddress::{Cmm, Machine};
 use crate::ir::{Variable, VariableType};
-use crate::object::asm::Section;
+use crate::object::program::Program;
 
 /// How many locations in the Cmm stack one procedure may work out again because Sp has moved.
 const MOST_RELOCATED: usize = 200_000;
@@ -41,13 +41,8 @@ pub struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    pub fn of(
-        index: usize,
-        procedure: &'a Procedure,
-        section: &Section,
-        with_variables: bool,
-        stacks_move: bool,
-    ) -> Self {
+    pub fn of(program: &'a Program, index: usize, with_variables: bool, stacks_move: bool) -> Self {
+        let (procedure, section) = (&program.procedures[index], &program.sections[index]);
         let frame = FrameDescriptionEntry::new(address(index, 0), section.size);
         let (rules, open, closed) = Default::default();
         let mut history = Self { procedure, stacks_move, frame, rules, open, closed, cmm_stack: None, relocated: 0 };

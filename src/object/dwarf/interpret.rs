@@ -3,7 +3,8 @@
 use super::facts::{Fact, FactList, Holder, Immediate, KnownFacts};
 use crate::backend::code::StackAddress::{Cmm, Machine};
 use crate::backend::code::{Action, CallOrJump, MemoryAccess};
-use crate::target::{AluOp, CallKind, Constant, Inst, Op, Operand, Reg};
+use crate::target::AluOp::{Add, Sub};
+use crate::target::{CallKind, Constant, Inst, Op, Operand, Reg};
 
 /// The most facts that one holder is given, and the most holders that one fact is looked for or put in.
 const MOST_ALIASES: usize = 64;
@@ -45,11 +46,7 @@ impl FactInterpreter<'_> {
             Op::Mov(Operand::Imm(word)) | Op::Literal(Constant::Word(word)) => vec![self.made(Immediate::Word(word))],
             Op::Mvn(Operand::Imm(word)) => vec![self.made(Immediate::Word(!word))],
             Op::Literal(Constant::Address(symbol, offset)) => vec![self.made(Immediate::Address(symbol, offset))],
-            Op::Alu(AluOp::Add, Operand::Reg) => vec![self.stepped(uses[0], self.word_in(uses[1]))],
-            Op::Alu(AluOp::Sub, Operand::Reg) => {
-                vec![self.stepped(uses[0], self.word_in(uses[1]).map(i32::wrapping_neg))]
-            }
-            Op::Alu(..) => vec![self.stepped(uses[0], self.inst.added_constant())],
+            Op::Alu(..) => vec![self.stepped(uses[0], self.added())],
             _ => match action {
                 Action::Memory(access) => self.access(access).unwrap_or_default(),
                 Action::Compute | Action::Float(_) | Action::Branch | Action::CallOrJump(_) => Vec::new(),
@@ -94,9 +91,12 @@ impl FactInterpreter<'_> {
         facts
     }
 
-    fn word_in(&self, register: Reg) -> Option<i32> {
-        let immediate = self.known.facts_of(Holder::Reg(register)).iter().find_map(|fact| fact.immediate());
-        if let Some(Immediate::Word(word)) = immediate { Some(word as i32) } else { None }
+    /// What the instruction is known to add to its first use.
+    fn added(&self) -> Option<i32> {
+        let Op::Alu(op @ (Add | Sub), Operand::Reg) = self.inst.op else { return self.inst.added_constant() };
+        let facts = self.known.facts_of(Holder::Reg(self.inst.uses[1]));
+        let Immediate::Word(word) = facts.iter().find_map(|fact| fact.immediate())? else { return None };
+        Some(if op == Add { word } else { word.wrapping_neg() } as i32)
     }
 
     /// The facts for the sum of a register and a step, which say something only if that is a stack address.
@@ -121,9 +121,7 @@ impl FactInterpreter<'_> {
             let mut facts = self.copy_of(Holder::Reg(register));
             facts.retain(|fact| match *fact {
                 Fact::ReturnAddress | Fact::Saved(_) => true,
-                Fact::Address(address) => {
-                    is_private && self.known.addresses_beside(address).nth(MOST_ALIASES).is_none()
-                }
+                Fact::Address(own) => is_private && self.known.addresses_beside(own).nth(MOST_ALIASES).is_none(),
                 Fact::Immediate(_) | Fact::Copied(..) | Fact::Variable(..) => is_private,
             });
             self.known.write(slot(index), &facts, self.is_certain);

@@ -54,7 +54,7 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gi
         attributes.set(dw::DW_AT_external, AttributeValue::Flag(is_external));
 
         let has_variables = tuning::FOR_DEBUGGING[options.level] && unit.lines.position(procedure.span).is_some();
-        let history = History::of(index, procedure, section, has_variables, stacks_move);
+        let history = History::of(program, index, has_variables, stacks_move);
         if has_variables {
             unit.add_variables(subprogram, index, procedure, history.closed);
         }
@@ -71,11 +71,7 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gi
     root.set(dw::DW_AT_comp_dir, AttributeValue::String(path_bytes(&folder)));
     root.set(dw::DW_AT_low_pc, AttributeValue::Address(gimli::write::Address::Constant(0)));
     root.set(dw::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
-
-    let mut sections = writer::empty_sections();
-    dwarf.write(&mut sections)?;
-    table.write_debug_frame(&mut sections.debug_frame)?;
-    writer::finish(&sections)
+    writer::write(dwarf, &table)
 }
 
 struct UnitWriter<'a> {
@@ -96,17 +92,11 @@ impl UnitWriter<'_> {
         id
     }
 
-    fn add_variables(
-        &mut self,
-        subprogram: UnitEntryId,
-        section: usize,
-        procedure: &Procedure,
-        mut lists: LocationLists,
-    ) {
-        self.set_location(subprogram, dw::DW_AT_frame_base, section, lists.remove(&Subject::FrameBase));
+    fn add_variables(&mut self, parent: UnitEntryId, section: usize, procedure: &Procedure, mut lists: LocationLists) {
+        self.set_location(parent, dw::DW_AT_frame_base, section, lists.remove(&Subject::FrameBase));
         for (variable, info) in &procedure.variables {
             let tag = if info.is_parameter { dw::DW_TAG_formal_parameter } else { dw::DW_TAG_variable };
-            let (id, ty) = (self.declare(subprogram, tag, &info.name, info.span), self.type_entry(info.ty));
+            let (id, ty) = (self.declare(parent, tag, &info.name, info.span), self.type_entry(info.ty));
             self.dwarf.unit.get_mut(id).set(dw::DW_AT_type, AttributeValue::UnitRef(ty));
             self.set_location(id, dw::DW_AT_location, section, lists.remove(&Subject::Variable(variable)));
         }
@@ -129,14 +119,14 @@ impl UnitWriter<'_> {
             VariableType::GcPtr => ("gcptr".to_owned(), None),
         };
         let root = self.dwarf.unit.root();
-        let id =
-            self.declare(root, encoding.map_or(dw::DW_TAG_typedef, |_| dw::DW_TAG_base_type), &name, Span::default());
+        let tag = if encoding.is_some() { dw::DW_TAG_base_type } else { dw::DW_TAG_typedef };
+        let id = self.declare(root, tag, &name, Span::default());
         if let Some(encoding) = encoding {
             self.dwarf.unit.get_mut(id).set(dw::DW_AT_encoding, AttributeValue::Encoding(encoding));
             self.dwarf.unit.get_mut(id).set(dw::DW_AT_byte_size, AttributeValue::Data1(bytes_of(ty)));
         } else {
-            let (word, pointer) =
-                (self.type_entry(VariableType::Bits(32)), self.dwarf.unit.add(root, dw::DW_TAG_pointer_type));
+            let word = self.type_entry(VariableType::Bits(32));
+            let pointer = self.dwarf.unit.add(root, dw::DW_TAG_pointer_type);
             self.dwarf.unit.get_mut(pointer).set(dw::DW_AT_type, AttributeValue::UnitRef(word));
             self.dwarf.unit.get_mut(id).set(dw::DW_AT_type, AttributeValue::UnitRef(pointer));
         }

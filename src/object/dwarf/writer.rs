@@ -1,6 +1,8 @@
 //! Collects what gimli writes as sections with REL relocations.
 
-use gimli::write::{Address, EndianVec, RelocateWriter, Relocation, RelocationTarget, Sections, Writer};
+use gimli::write::{
+    Address, DwarfUnit, EndianVec, FrameTable, RelocateWriter, Relocation, RelocationTarget, Result, Sections, Writer,
+};
 use gimli::{LittleEndian, SectionId};
 
 use crate::ir::Symbol;
@@ -17,7 +19,7 @@ pub fn symbol_address(symbol: Symbol, offset: i32) -> Address {
 }
 
 #[derive(Clone)]
-pub struct Recorder {
+struct Recorder {
     bytes: EndianVec<LittleEndian>,
     relocations: Vec<Relocation>,
 }
@@ -38,16 +40,16 @@ impl RelocateWriter for Recorder {
     }
 }
 
-pub fn empty_sections() -> Sections<Recorder> {
-    Sections::new(Recorder { bytes: EndianVec::new(LittleEndian), relocations: Vec::new() })
-}
-
-pub fn finish(sections: &Sections<Recorder>) -> gimli::write::Result<Vec<DebugSection>> {
+pub fn write(mut unit: DwarfUnit, frames: &FrameTable) -> Result<Vec<DebugSection>> {
+    let mut sections = Sections::new(Recorder { bytes: EndianVec::new(LittleEndian), relocations: Vec::new() });
+    unit.write(&mut sections)?;
+    frames.write_debug_frame(&mut sections.debug_frame)?;
     let mut used: Vec<(SectionId, &Recorder)> = Vec::new();
-    sections.for_each(|id, recorder| -> gimli::write::Result<()> {
+    sections.for_each(|id, recorder| -> Result<()> {
         used.extend((!recorder.bytes.slice().is_empty()).then_some((id, recorder)));
         Ok(())
     })?;
+    let position = |id| used.iter().position(|other| other.0 == id).expect("it holds what is referred to");
     let convert = |&(id, recorder): &(SectionId, &Recorder)| {
         let (mut bytes, mut relocations) = (recorder.bytes.clone(), Vec::new());
         for relocation in &recorder.relocations {
@@ -55,9 +57,7 @@ pub fn finish(sections: &Sections<Recorder>) -> gimli::write::Result<Vec<DebugSe
             let target = match relocation.target {
                 RelocationTarget::Symbol(number) if number % 2 == 0 => DebugTarget::Section(number / 2),
                 RelocationTarget::Symbol(number) => DebugTarget::Symbol(Symbol::from_u32(number as u32 / 2)),
-                RelocationTarget::Section(id) => DebugTarget::Debug(
-                    used.iter().position(|other| other.0 == id).expect("it holds what is referred to"),
-                ),
+                RelocationTarget::Section(id) => DebugTarget::Debug(position(id)),
             };
             relocations.push((relocation.offset as u32, target));
         }

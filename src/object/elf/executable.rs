@@ -10,21 +10,24 @@ use crate::target::{FloatAbi, Target};
 pub struct Executable<'a> {
     pub target: Target,
     pub entry: u32,
-    pub sections: Vec<LoadedSection<'a>>,
+    pub sections: &'a [LoadedSection],
     pub symbols: Vec<LoadedSymbol<'a>>,
     /// Debug sections, already relocated.
     pub unloaded: Vec<(&'a str, Vec<u8>)>,
 }
 
-pub struct LoadedSection<'a> {
-    pub name: &'a str,
+/// A run of the program's sections of one kind.
+pub struct LoadedSection {
+    pub name: &'static str,
+    /// Indices into `Program::sections`.
+    pub members: Vec<usize>,
     pub storage: Storage,
     pub address: u32,
     /// Where in flash its bytes are.
     pub load_address: u32,
     pub size: u32,
     /// Empty for `Storage::Bss`.
-    pub bytes: &'a [u8],
+    pub bytes: Vec<u8>,
 }
 
 pub struct LoadedSymbol<'a> {
@@ -39,21 +42,15 @@ pub struct LoadedSymbol<'a> {
 const ALIGN: u64 = 2;
 
 impl Executable<'_> {
-    pub fn write(mut self) -> Result<Vec<u8>, String> {
+    pub fn write(mut self) -> object::write::Result<Vec<u8>> {
         self.symbols.sort_by_key(|symbol| !symbol.entry.is_local());
-        let mut file = Vec::new();
-        self.write_to(&mut file).map_err(|error| error.to_string())?;
-        Ok(file)
-    }
-
-    fn write_to(&self, file: &mut Vec<u8>) -> object::write::Result<()> {
         let attributes = attributes::section(self.target, true);
         let mut parts: Vec<(&str, &[u8], SectionHeader)> = Vec::new();
-        for section in &self.sections {
+        for section in self.sections {
             let (sh_type, sh_flags) = section_type_and_flags(section.storage);
             let (sh_addr, sh_size) = (section.address.into(), section.size.into());
             let header = SectionHeader { sh_type, sh_flags, sh_addr, sh_size, ..SectionHeader::default() };
-            parts.push((section.name, section.bytes, header));
+            parts.push((section.name, &section.bytes, header));
         }
         let debug = self.unloaded.iter().map(|(name, bytes)| (*name, &bytes[..], elf::SHT_PROGBITS));
         let others = debug.chain([(attributes::SECTION_NAME, &attributes[..], elf::SHT_ARM_ATTRIBUTES)]);
@@ -62,7 +59,8 @@ impl Executable<'_> {
             parts.push((name, bytes, header));
         }
 
-        let mut writer = Writer::new(Endianness::Little, false, file);
+        let mut file = Vec::new();
+        let mut writer = Writer::new(Endianness::Little, false, &mut file);
         writer.reserve_file_header();
         writer.reserve_program_headers(self.sections.iter().filter(|section| !section.bytes.is_empty()).count() as u32);
         let mut section_names = Vec::new();
@@ -87,8 +85,7 @@ impl Executable<'_> {
 
         writer.write_file_header(&self.header())?;
         writer.write_align_program_headers();
-        for (section, (.., header)) in self.sections.iter().zip(&parts).filter(|(section, _)| !section.bytes.is_empty())
-        {
+        for (section, (.., header)) in self.sections.iter().zip(&parts).filter(|(own, _)| !own.bytes.is_empty()) {
             writer.write_program_header(&section.segment(header.sh_offset));
         }
         for (_, bytes, _) in &parts {
@@ -96,8 +93,16 @@ impl Executable<'_> {
             writer.write(bytes);
         }
         writer.write_null_symbol();
-        for (symbol, name) in self.symbols.iter().zip(symbol_names) {
-            writer.write_symbol(&symbol.encoded(writer.string_offset(Some(name))));
+        for (LoadedSymbol { entry, base, section }, name) in self.symbols.iter().zip(symbol_names) {
+            writer.write_symbol(&Sym {
+                section: section.map(|index| index as u32 + 1),
+                st_name: writer.string_offset(Some(name)),
+                st_info: entry.info,
+                st_other: elf::STV_DEFAULT.into(),
+                st_shndx: elf::SHN_ABS,
+                st_value: (base + entry.value).into(),
+                st_size: entry.size.into(),
+            });
         }
         writer.write_strtab();
         writer.write_shstrtab();
@@ -108,24 +113,18 @@ impl Executable<'_> {
         writer.write_symtab_section_header(1 + self.symbols.partition_point(|symbol| symbol.entry.is_local()) as u32);
         writer.write_strtab_section_header();
         writer.write_shstrtab_section_header();
-        Ok(())
+        Ok(file)
     }
 
     fn header(&self) -> FileHeader {
         let is_hard = self.target.float_abi == FloatAbi::Hard;
         let float_abi = if is_hard { elf::EF_ARM_ABI_FLOAT_HARD } else { elf::EF_ARM_ABI_FLOAT_SOFT };
-        FileHeader {
-            os_abi: elf::ELFOSABI_NONE,
-            abi_version: 0,
-            e_type: elf::ET_EXEC,
-            e_machine: elf::EM_ARM,
-            e_entry: self.entry.into(),
-            e_flags: elf::FileFlags(elf::EF_ARM_EABI_VER5.0 | float_abi),
-        }
+        let (e_entry, e_flags) = (self.entry.into(), elf::FileFlags(elf::EF_ARM_EABI_VER5.0 | float_abi));
+        FileHeader { e_type: elf::ET_EXEC, e_machine: elf::EM_ARM, e_entry, e_flags, ..FileHeader::default() }
     }
 }
 
-impl LoadedSection<'_> {
+impl LoadedSection {
     fn segment(&self, file_offset: u64) -> ProgramHeader {
         let p_flags = match self.storage {
             Storage::Code => elf::PF_R | elf::PF_X,
@@ -141,20 +140,6 @@ impl LoadedSection<'_> {
             p_filesz: self.size.into(),
             p_memsz: self.size.into(),
             p_align: ALIGN,
-        }
-    }
-}
-
-impl LoadedSymbol<'_> {
-    fn encoded(&self, st_name: u32) -> Sym {
-        Sym {
-            section: self.section.map(|index| index as u32 + 1),
-            st_name,
-            st_info: self.entry.info,
-            st_other: elf::STV_DEFAULT.into(),
-            st_shndx: elf::SHN_ABS,
-            st_value: (self.base + self.entry.value).into(),
-            st_size: self.entry.size.into(),
         }
     }
 }

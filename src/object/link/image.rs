@@ -2,35 +2,31 @@
 
 use rustc_hash::FxHashMap;
 
-use super::layout::{Group, ImageLayout};
+use super::layout::ImageLayout;
 use super::machine_stack::StackBudget;
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::source::Span;
 use crate::ir::Symbol;
-use crate::object::asm::{Referent, RelocationKind, Role, Section, Storage};
-use crate::object::elf::{DebugSection, DebugTarget, Executable, LoadedSection, LoadedSymbol, TableEntry};
+use crate::object::asm::{Referent, Relocation, RelocationKind, Role, Section, Storage};
+use crate::object::elf::{DebugSection, DebugTarget, Executable, LoadedSymbol, TableEntry};
 use crate::object::program::{Program, named_by};
 use crate::target::Target;
+
+/// With the Thumb bit of a procedure.
+type SymbolValues = FxHashMap<Referent, u32>;
 
 pub struct Image {
     /// The contents of flash, from its start.
     pub flash: Vec<u8>,
     pub stack: StackBudget,
-    flash_start: u32,
     layout: ImageLayout,
     entry: u32,
-    /// With the Thumb bit of a procedure.
-    values: FxHashMap<Referent, u32>,
+    values: SymbolValues,
 }
 
 impl Image {
     /// Every symbol that the program refers to is defined, in it or by the layout.
-    pub(super) fn new(
-        program: &Program,
-        layout: ImageLayout,
-        reset: Symbol,
-        stack: StackBudget,
-    ) -> Result<Self, Box<Diagnostic>> {
+    pub fn new(program: &Program, layout: ImageLayout, reset: Symbol, stack: StackBudget) -> Result<Self, Diagnostics> {
         let mut values = FxHashMap::default();
         for (name, address) in layout.bounds {
             values.extend(program.globals.find(name).map(|symbol| (Referent::Symbol(symbol), address)));
@@ -43,21 +39,20 @@ impl Image {
                 Role::CodeStart | Role::DataStart => None,
             }));
         }
-        let flash_start = layout.groups[0].extent.start as u32;
         let entry = values[&Referent::Symbol(reset)];
-        let mut image = Self { flash: Vec::new(), stack, flash_start, layout, entry, values };
-        let mut flash = vec![0; (image.layout.flash_end - flash_start) as usize];
-        for group in image.layout.groups.iter().filter(|group| group.storage != Storage::Bss) {
-            let start = group.extent.start as u32;
-            let group_offset = image.load_address(group.storage, start) - flash_start;
+        let mut image = Self { flash: Vec::new(), stack, layout, entry, values };
+        let flash_start = image.layout.groups[0].address;
+        for group in image.layout.groups.iter_mut().filter(|group| group.storage != Storage::Bss && group.size > 0) {
+            group.bytes = vec![0; group.size as usize];
             for &index in &group.members {
-                let (section, address) = (&program.sections[index], image.address_of_section(index));
-                let bytes = &mut flash[(group_offset + (address - start)) as usize..][..section.bytes.len()];
+                let (section, address) = (&program.sections[index], image.layout.addresses[index]);
+                let bytes = &mut group.bytes[(address - group.address) as usize..][..section.bytes.len()];
                 bytes.copy_from_slice(&section.bytes);
-                image.relocate(section, address, bytes)?;
+                relocate(section, address, &image.values, bytes)?;
             }
+            image.flash.resize((group.load_address - flash_start) as usize, 0);
+            image.flash.extend(&group.bytes);
         }
-        image.flash = flash;
         Ok(image)
     }
 
@@ -66,56 +61,20 @@ impl Image {
         self.layout.addresses[index]
     }
 
-    fn load_address(&self, storage: Storage, group_start: u32) -> u32 {
-        if storage == Storage::Data { self.layout.data_load } else { group_start }
-    }
-
-    fn value(&self, target: Referent, own_section: u32) -> u32 {
-        let Some(symbol) = named_by(target) else { return own_section };
-        *self.values.get(&target).unwrap_or_else(|| &self.values[&Referent::Symbol(symbol)])
-    }
-
-    fn relocate(&self, section: &Section, at: u32, bytes: &mut [u8]) -> Result<(), Box<Diagnostic>> {
-        for relocation in &section.relocations {
-            let value = self.value(relocation.target, at);
-            if relocation.kind == RelocationKind::Word {
-                add_to_word(bytes, relocation.offset, value);
-                continue;
-            }
-            let distance = i64::from(value & !1) - i64::from(at + relocation.offset + 4);
-            let branch = branch(distance, relocation.kind == RelocationKind::Call).ok_or_else(|| {
-                Diagnostic::error(Span::default(), "a call goes further than the 16 MiB that a branch can reach")
-                    .help("compile with `-c`, and link with a linker that adds veneers")
-            })?;
-            bytes[relocation.offset as usize..][..4].copy_from_slice(&branch);
-        }
-        Ok(())
-    }
-
     pub fn elf(&self, program: &Program, debug: &[DebugSection], target: Target) -> Result<Vec<u8>, String> {
-        let (mut sections, mut symbols) = (Vec::new(), Vec::new());
+        let mut symbols = Vec::new();
         for (number, group) in self.layout.groups.iter().enumerate() {
-            let (address, size) = (group.extent.start as u32, (group.extent.end - group.extent.start) as u32);
-            let load_address = self.load_address(group.storage, address);
-            let bytes = match group.storage {
-                Storage::Bss => &[],
-                _ if size == 0 => &[][..],
-                _ => &self.flash[(load_address - self.flash_start) as usize..][..size as usize],
-            };
-            let Group { name, storage, .. } = *group;
-            sections.push(LoadedSection { name, storage, address, load_address, size, bytes });
             for &index in &group.members {
-                symbols.extend(program.sections[index].symbols.iter().map(|symbol| LoadedSymbol {
-                    entry: TableEntry::new(symbol, &program.globals),
-                    base: self.address_of_section(index),
-                    section: Some(number),
-                }));
+                let (base, section) = (self.address_of_section(index), Some(number));
+                let entries = program.sections[index].symbols.iter().map(|own| TableEntry::new(own, &program.globals));
+                symbols.extend(entries.map(|entry| LoadedSymbol { entry, base, section }));
             }
         }
         let bound = |(name, base)| LoadedSymbol { entry: TableEntry::marker(name), base, section: None };
         symbols.extend(self.layout.bounds.map(bound));
         let unloaded = debug.iter().map(|section| (section.name, self.relocated_debug(section))).collect();
-        Executable { target, entry: self.entry, sections, symbols, unloaded }.write()
+        let executable = Executable { target, entry: self.entry, sections: &self.layout.groups, symbols, unloaded };
+        executable.write().map_err(|error| error.to_string())
     }
 
     fn relocated_debug(&self, section: &DebugSection) -> Vec<u8> {
@@ -131,6 +90,25 @@ impl Image {
         }
         bytes
     }
+}
+
+/// `bytes` are those of a section that is at the address `at`.
+fn relocate(section: &Section, at: u32, values: &SymbolValues, bytes: &mut [u8]) -> Result<(), Diagnostics> {
+    for &Relocation { offset, kind, target } in &section.relocations {
+        let own_value = |symbol| *values.get(&target).unwrap_or_else(|| &values[&Referent::Symbol(symbol)]);
+        let value = named_by(target).map_or(at, own_value);
+        if kind == RelocationKind::Word {
+            add_to_word(bytes, offset, value);
+            continue;
+        }
+        let distance = i64::from(value & !1) - i64::from(at + offset + 4);
+        let branch = branch(distance, kind == RelocationKind::Call).ok_or_else(|| {
+            Diagnostic::error(Span::default(), "a call goes further than the 16 MiB that a branch can reach")
+                .help("compile with `-c`, and link with a linker that adds veneers")
+        })?;
+        bytes[offset as usize..][..4].copy_from_slice(&branch);
+    }
+    Ok(())
 }
 
 fn add_to_word(bytes: &mut [u8], offset: u32, value: u32) {

@@ -29,8 +29,8 @@ pub fn link(program: &mut Program, chip: &Chip, target: Target, stack: Option<u3
     check_defined(program)?;
     let stack = budget_stack(program, &vectors, chip, target, stack);
     program.sections.push(table);
-    let layout = ImageLayout::new(program, chip, stack.reserved).map_err(|error| *error)?;
-    Ok(Image::new(program, layout, vectors.reset(), stack).map_err(|error| *error)?)
+    let layout = ImageLayout::new(program, chip, stack.reserved)?;
+    Image::new(program, layout, vectors.reset(), stack)
 }
 
 fn budget_stack(program: &Program, vectors: &Vectors, chip: &Chip, target: Target, asked: Option<u32>) -> StackBudget {

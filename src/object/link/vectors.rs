@@ -16,17 +16,12 @@ impl Vectors {
         let required = |name| defined(name).ok_or_else(|| format!("the runtime has no `{name}`"));
         let fault = required(names::FAULT)?;
         let mut table = vec![stack_top, required(names::RESET)?, fault, fault];
-        let set = |table: &mut Vec<Symbol>, vector: usize, handler| {
+        let vector_of = |symbol: Symbol| Some((names::vector_of(&program.globals.symbols[symbol].name)?, symbol));
+        let handlers = program.procedures.iter().filter(|own| own.is_c()).filter_map(|own| vector_of(own.symbol));
+        let tick = defined(names::SYSTICK).map(|tick| (names::SYSTICK_VECTOR, tick));
+        for (vector, handler) in handlers.chain(tick) {
             table.resize(table.len().max(vector + 1), fault);
             table[vector] = handler;
-        };
-        for procedure in program.procedures.iter().filter(|procedure| procedure.is_c()) {
-            if let Some(vector) = names::vector_of(&program.globals.symbols[procedure.symbol].name) {
-                set(&mut table, vector, procedure.symbol);
-            }
-        }
-        if let Some(tick) = defined(names::SYSTICK) {
-            set(&mut table, names::SYSTICK_VECTOR, tick);
         }
         Ok(Self(table))
     }
@@ -45,16 +40,12 @@ impl Vectors {
     }
 
     pub fn section(&self) -> Section {
-        let word = |(index, &symbol)| Relocation {
-            offset: 4 * index as u32,
-            kind: RelocationKind::Word,
-            target: Referent::Symbol(symbol),
-        };
+        let word = |(offset, &to)| Relocation { offset, kind: RelocationKind::Word, target: Referent::Symbol(to) };
         Section {
             size: 4 * self.0.len() as u32,
             bytes: vec![0; 4 * self.0.len()],
             symbols: vec![SectionSymbol { role: Role::DataStart, offset: 0, size: 0 }],
-            relocations: self.0.iter().enumerate().map(word).collect(),
+            relocations: (0..).step_by(4).zip(&self.0).map(word).collect(),
             ..Section::empty(".vectors".to_owned(), Storage::Code, 4)
         }
     }
