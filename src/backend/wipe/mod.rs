@@ -74,7 +74,7 @@ pub fn add_wipes(procedures: &mut Vec<Procedure>, module: &mut Module, options: 
     let graph = call_graph(procedures, module);
     let is_recursive = recursive_c_procedures(&graph, &marked, procedures);
     let is_secret_entry =
-        |at: usize| functions.get(at).is_some_and(|own| own.attributes.wipes && own.attributes.secret);
+        |node: usize| functions.get(node).is_some_and(|own| own.attributes.wipes && own.attributes.secret);
     let exported = (0..procedures.len()).filter(|&at| module.globals.symbols[procedures[at].symbol].exported);
     let uncovered = |node: usize| if is_secret_entry(node) { Vec::new() } else { graph.successors(node).collect() };
     let is_exposed = reached(graph.edges.len(), exported.chain(graph.taken.iter().copied()), uncovered);

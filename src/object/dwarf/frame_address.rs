@@ -1,14 +1,14 @@
 //! The canonical frame address (CFA) of a Cmm procedure, by which a debugger knows its frame.
 //!
-//! A debugger stops a backtrace if the CFA ever falls from callee to caller, and `next` and `finish` wait for a CFA that
-//! they have seen to come back. So the entry Sp will not do as it is:
+//! A debugger stops a backtrace if the CFA ever falls from callee to caller, and `next` and `finish` wait for a CFA
+//! that they have seen to come back. So the entry Sp will not do as it is:
 //!
 //! - A thread's stack may lie below the machine stack, on which the C that it calls runs. An Sp below sp therefore gets
 //!   its top bit set.
 //! - A stack that grows moves. There the CFA is a number that stands for the thread, less the frame's depth.
 //!
-//! A stack that can move is a plain heap block that begins at SpLim. The word below a stack that shares a block with its
-//! record is a field of that record, and none of those has the bit that marks a plain block (`runtime/layout.h`).
+//! A stack that can move is a plain heap block that begins at SpLim. The word below a stack that shares a block with
+//! its record is a field of that record, and none of those has the bit that marks a plain block (`runtime/layout.h`).
 
 use gimli::write::Expression;
 use gimli::{DwOp, constants as dw};
