@@ -44,13 +44,10 @@ pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {
         }
     }
 
-    let insts = blocks.iter().flat_map(|&block| function.body(block));
-    let idle: Vec<(Value, Value)> = insts
-        .filter(|inst| changed_bits(function, inst).is_some_and(|changed| changed & demanded[inst.results[0]] == 0))
-        .map(|inst| (inst.results[0], inst.args[0]))
-        .collect();
+    let is_idle = |inst: &&InstData| changed_bits(function, inst).is_some_and(|it| it & demanded[inst.results[0]] == 0);
+    let idle = blocks.iter().flat_map(|&block| function.body(block)).filter(is_idle);
     let mut replacements = Replacements::default();
-    for (result, operand) in idle {
+    for (result, operand) in idle.map(|inst| (inst.results[0], inst.args[0])).collect::<Vec<_>>() {
         applied();
         replacements.set(function, result, operand);
     }

@@ -14,17 +14,15 @@ use crate::ir::{Context, Exit, Function};
 use crate::options::tuning;
 
 pub fn duplicate_returns(function: &mut Function, context: &Context) {
-    let level = context.level();
-    let largest = tuning::DUPLICATED_RETURN[level];
     let blocks = reachable(function);
     let incoming = incoming_edges(function, &blocks);
     let mut duplicator = Duplicator::default();
     for block in blocks {
         let returns = match function.blocks[block].terminator.exit {
-            Exit::Return => !tuning::FOR_SIZE[level] && !function.attributes.secret,
+            Exit::Return => !tuning::FOR_SIZE[context.level()] && !function.attributes.secret,
             exit => matches!(exit, Exit::XRet { .. } | Exit::XJump { .. }),
         };
-        if returns && size(function, &[block]) <= largest {
+        if returns && size(function, &[block]) <= tuning::DUPLICATED_RETURN[context.level()] {
             for &(from, index) in incoming[block].iter().skip(1) {
                 if function.blocks[from].terminator.exit != Exit::Switch {
                     applied();

@@ -6,17 +6,14 @@
 //! after:   t = a * b; if (c) { t = t ^ 77; } x = t & 4095;
 //! ```
 
-use cranelift_entity::SecondaryMap;
-
-use super::analysis::{arm_exit, has_call, is_cheap_to_speculate};
+use super::analysis::{UseCounts, arm_exit, has_call, is_cheap_to_speculate};
 use super::edit::{Replacements, compute_param};
 use super::rule::applied;
 use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Context, Exit, Function, InstData, Op, Value};
+use crate::ir::{Block, Context, Exit, Function, InstData, Op};
 
 const LONGEST_ARM: usize = 12;
 
-/// Gives whether anything moved.
 pub fn factor_arms(function: &mut Function, _: &Context) -> bool {
     let cfg = function.cfg();
     let join_of = |arm: Block| {
@@ -61,13 +58,7 @@ fn hoist_common(function: &mut Function, fork: Block, [first, second]: [Block; 2
 
 /// Sinks only instructions whose other operands are immediates. With two computed operands, one might be a shift that
 /// selection folds in for free, and could no longer once they were in different blocks.
-fn sink_common(
-    function: &mut Function,
-    arms: [Block; 2],
-    join: Block,
-    stack: &StackValues,
-    uses: &SecondaryMap<Value, u32>,
-) -> bool {
+fn sink_common(function: &mut Function, arms: [Block; 2], join: Block, stack: &StackValues, uses: &UseCounts) -> bool {
     let mut sunk = false;
     for position in 0..function.blocks[join].params.len() {
         let candidate = |arm: Block| {

@@ -14,7 +14,6 @@ use crate::ir::{Context, Edge, Exit, Function, Op, Terminator, Value, ValueDef};
 /// The most instructions that may run in vain, or that an arm may come to with its moves.
 const MOST_SPECULATED: usize = 2;
 
-/// Gives whether it converted any.
 pub fn convert_branches(function: &mut Function, _: &Context) -> bool {
     let cfg = function.cfg();
     if cfg.order.len() < 2 {
@@ -23,15 +22,11 @@ pub fn convert_branches(function: &mut Function, _: &Context) -> bool {
     let stack = function.stack_values();
     let mut converted = false;
     for &block in cfg.order.iter().rev() {
-        let Terminator { exit: Exit::Branch { likely: None }, args, edges, span } = &function.blocks[block].terminator
-        else {
-            continue;
-        };
-        let (condition, span) = (args[0], *span);
+        let Terminator { exit, ref args, ref edges, span } = function.blocks[block].terminator;
+        let (Exit::Branch { likely: None }, &[condition]) = (exit, &args[..]) else { continue };
+        let is_cheap = |arm| function.body(arm).all(is_cheap_to_speculate);
         let follow = |edge: &Edge| match arm_exit(function, &cfg, edge.target) {
-            Some(onward) if function.body(edge.target).all(is_cheap_to_speculate) => {
-                (Some(edge.target), onward.clone())
-            }
+            Some(onward) if is_cheap(edge.target) => (Some(edge.target), onward.clone()),
             _ => (None, edge.clone()),
         };
         let ((first_arm, first), (second_arm, second)) = (follow(&edges[0]), follow(&edges[1]));

@@ -11,16 +11,15 @@
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::analysis::{algebraic_definition, both_ways, condition_on_edge, condition_on_entry, has_call, split_offset};
+use super::analysis::{as_comparison, both_ways, condition_on_edge, condition_on_entry, has_call, split_offset};
 use super::duplicate::Duplicator;
 use super::edit::keep_edge;
 use super::rule::applied;
 use crate::ir::blocks::incoming_edges;
 use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Comparison, Context, Exit, Function, InstData, Op, Value, eval};
+use crate::ir::{Block, Comparison, Context, Exit, Function, Op, Value, eval};
 use crate::options::tuning;
 
-/// Gives whether any edge was threaded.
 pub fn thread_jumps(function: &mut Function, context: &Context) -> bool {
     let largest = tuning::THREADED_BLOCK[context.level()];
     let cfg = function.cfg();
@@ -33,9 +32,8 @@ pub fn thread_jumps(function: &mut Function, context: &Context) -> bool {
             && function.body(block).len() < largest
             && !has_call(function, block);
         if incoming[block].len() > 1 && is_join && is_small {
-            let outcomes =
-                incoming[block].iter().map(|&(from, index)| (from, index, decided_exit(function, &cfg, from, index)));
-            decided.extend(outcomes.filter_map(|(from, index, chosen)| Some((from, index, chosen?))));
+            let decide = |&(from, index): &_| Some((from, index, decided_exit(function, &cfg, from, index)?));
+            decided.extend(incoming[block].iter().filter_map(decide));
         }
     }
     let mut duplicator = Duplicator::default();
@@ -92,8 +90,8 @@ pub fn decided_exit(function: &mut Function, cfg: &Cfg, from: Block, index: usiz
     // The condition may have been computed before the block.
     let by_definition = || {
         let (Some(value), 0) = operand else { return None };
-        let InstData { op: Op::Compare(test), args, .. } = algebraic_definition(function, value)? else { return None };
-        compare(*test, outside(args[0]), outside(args[1]))
+        let (test, a, b) = as_comparison(function, value)?;
+        compare(test, outside(a), outside(b))
     };
     match (target.terminator.exit, operand) {
         (Exit::Branch { .. }, _) => {

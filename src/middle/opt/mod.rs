@@ -1,11 +1,11 @@
 //! The optimiser's passes. `pipeline/passes.rs` has their order, and `docs/optimiser.md` the rules that all must keep.
 //!
-//! The passes work on SSA form, but most of their examples are written as source, which is shorter.
+//! The passes work on SSA form, but most of their examples are written as source, which is shorter. Unless it says
+//! otherwise, a pass that gives a `bool` gives whether it changed anything.
 
 mod analysis;
 mod calls;
 mod clean;
-mod dce;
 mod demanded_bits;
 mod duplicate;
 mod duplicate_returns;
@@ -31,8 +31,7 @@ mod tests;
 mod unbind;
 
 pub use self::calls::*;
-pub use self::clean::clean;
-pub use self::dce::{drop_dead_return_points, remove_dead_code};
+pub use self::clean::{clean, drop_dead_return_points, remove_dead_code};
 pub use self::demanded_bits::remove_idle_masks;
 pub use self::duplicate_returns::duplicate_returns;
 pub use self::factor_arms::factor_arms;

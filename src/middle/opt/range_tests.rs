@@ -10,16 +10,14 @@ use super::rule::applied;
 use crate::ir::blocks::{incoming_edges, reachable};
 use crate::ir::{Block, Builder, Comparison, Context, Exit, Function, Value};
 
-/// Gives whether it found any.
 pub fn merge_range_tests(function: &mut Function, _: &Context) -> bool {
     let blocks = reachable(function);
     let incoming = incoming_edges(function, &blocks);
     let uses = function.use_counts(&blocks);
     let mut merged = false;
     for second in blocks {
-        let (&[(first, inward)], &[test]) = (&incoming[second][..], &function.blocks[second].insts[..]) else {
-            continue;
-        };
+        let [(first, inward)] = incoming[second][..] else { continue };
+        let [test] = function.blocks[second].insts[..] else { continue };
         let (outer, inner) = (&function.blocks[first].terminator, &function.blocks[second].terminator);
         let is_chain = [outer, inner].iter().all(|terminator| terminator.exit == Exit::Branch { likely: None })
             && outer.edges[inward].target == second

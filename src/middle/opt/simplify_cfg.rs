@@ -93,11 +93,9 @@ fn remove_redundant_params(function: &mut Function) -> bool {
                 if replacements.contains(param) {
                     continue;
                 }
-                let arguments: Vec<Option<Value>> = incoming[block]
-                    .iter()
-                    .map(|&(from, index)| function.edge(from, index).args[position])
-                    .map(|arg| Some(replacements.resolve(arg)).filter(|&arg| arg != param))
-                    .collect();
+                let passed = incoming[block].iter().map(|&(from, index)| function.edge(from, index).args[position]);
+                let passed = passed.map(|arg| replacements.resolve(arg));
+                let arguments: Vec<Option<Value>> = passed.map(|arg| (arg != param).then_some(arg)).collect();
                 let mut others = arguments.iter().flatten().copied();
                 let only = others.next().filter(|&first| others.all(|other| other == first));
                 let same = only.unwrap_or_else(|| *seen.entry(arguments).or_insert(param));

@@ -93,7 +93,7 @@ fn delay_increments(function: &mut Function, block: Block) {
 
 /// The flags do not outlast a block, and comparing again is cheaper than keeping a 0 or 1.
 fn rematerialise_comparisons(function: &mut Function, cfg: &Cfg) {
-    let starts = call_free_regions(function, cfg);
+    let starts = call_free_regions(function);
     let mut comparisons = SecondaryMap::<Value, Option<(Block, CallFreeRegion)>>::new();
     for &block in &cfg.order {
         let mut region = starts[block];
@@ -106,15 +106,11 @@ fn rematerialise_comparisons(function: &mut Function, cfg: &Cfg) {
             function.result(again)
         };
         for inst in std::mem::take(&mut function.blocks[block].insts) {
-            match function.insts[inst] {
-                InstData { op: Op::Compare(_), exact: false, .. } => {
-                    comparisons[function.result(inst)] = Some((block, region));
-                }
-                InstData { op: Op::Select, ref args, .. } => {
-                    let condition = args[0];
-                    function.insts[inst].args[0] = local(function, comparisons[condition], region, condition);
-                }
-                _ => {}
+            let data = &function.insts[inst];
+            if matches!(data.op, Op::Compare(_)) && !data.exact {
+                comparisons[data.results[0]] = Some((block, region));
+            } else if let (Op::Select, &[condition, ..]) = (&data.op, &data.args[..]) {
+                function.insts[inst].args[0] = local(function, comparisons[condition], region, condition);
             }
             function.blocks[block].insts.push(inst);
             region = region.after(function, inst);

@@ -21,9 +21,10 @@ pub fn reduce_strength(function: &mut Function, context: &Context) {
     let blocks = reachable(function);
     let counts = function.use_counts(&blocks);
     let mut replacements = Replacements::default();
-    // A slow multiplier does not beat the divider.
     let has_fast_multiply = !context.options.target.core().slow_multiplier;
     let for_speed = !tuning::FOR_SIZE[context.level()];
+    // A slow multiplier does not beat the divider.
+    let uses_reciprocals = for_speed && has_fast_multiply;
     for block in blocks {
         let sums = function.body(block).filter(|inst| matches!(inst.op, Op::Binary(Add | Sub)));
         let addends: FxHashSet<Value> = sums.flat_map(|inst| inst.args.clone()).collect();
@@ -46,10 +47,8 @@ pub fn reduce_strength(function: &mut Function, context: &Context) {
                 (DivS, Some(c)) if for_speed && c.is_power_of_two() && (2..1 << 31).contains(&c) => {
                     rewrite(divide_signed_by_power(ir, x, c.ilog2()))
                 }
-                (DivS, Some(c)) if for_speed && has_fast_multiply && c as i32 > 2 => {
-                    rewrite(divide_signed(ir, x, c, high_product))
-                }
-                (DivU, Some(c)) if for_speed && has_fast_multiply && c > 2 && !c.is_power_of_two() => {
+                (DivS, Some(c)) if uses_reciprocals && c as i32 > 2 => rewrite(divide_signed(ir, x, c, high_product)),
+                (DivU, Some(c)) if uses_reciprocals && c > 2 && !c.is_power_of_two() => {
                     rewrite(divide_unsigned(ir, x, c, high_product))
                 }
                 _ => None,

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use self::AddressBase::*;
 use super::frame_use::FrameUse;
 use super::patterns::split_address_offset;
 use crate::ir::stack_values::{self, StackValues};
@@ -33,8 +34,7 @@ pub struct MemoryLocation {
 impl MemoryLocation {
     /// Its distance from Sp on entry, if it lies wholly below the return address.
     pub fn in_own_frame(self) -> Option<i32> {
-        (self.base == AddressBase::Stack(stack_values::Base::Entry) && self.offset <= -self.bytes)
-            .then_some(self.offset)
+        (self.base == Stack(stack_values::Base::Entry) && self.offset <= -self.bytes).then_some(self.offset)
     }
 
     pub fn covers(self, other: Self) -> bool {
@@ -66,16 +66,14 @@ impl<'a> Aliases<'a> {
         let access = inst.op.access()?;
         let (pointer, step) = split_address_offset(function, inst.args[0]);
         let (base, offset) = match (self.stack.exact(pointer), function.values[pointer]) {
-            (Some((base, offset)), _) => (AddressBase::Stack(base), offset),
-            (_, ValueDef::Const(word)) => (AddressBase::Absolute, word as i32),
+            (Some((base, offset)), _) => (Stack(base), offset),
+            (_, ValueDef::Const(word)) => (Absolute, word as i32),
             (_, ValueDef::Address(symbol, distance)) => match self.globals.symbols[symbol].definition {
-                Definition::Data { block, offset } => {
-                    (AddressBase::Data(block), distance.wrapping_add_unsigned(offset))
-                }
-                _ => (AddressBase::External(symbol), distance),
+                Definition::Data { block, offset } => (Data(block), distance.wrapping_add_unsigned(offset)),
+                _ => (External(symbol), distance),
             },
-            (_, ValueDef::Result(inst)) if function.insts[inst].op == Op::Context => (AddressBase::Context, 0),
-            _ => (AddressBase::Pointer(pointer), 0),
+            (_, ValueDef::Result(inst)) if function.insts[inst].op == Op::Context => (Context, 0),
+            _ => (Pointer(pointer), 0),
         };
         let offset = offset.wrapping_add_unsigned(step).wrapping_add(access.offset);
         Some(MemoryLocation { base, offset, bytes: access.size.bytes() as i32 })
@@ -111,9 +109,8 @@ impl<'a> Aliases<'a> {
             return (1 - b.bytes..a.bytes).contains(&b.offset.wrapping_sub(a.offset));
         }
         let excludes = |a: MemoryLocation, b: MemoryLocation| match (a.base, b.base) {
-            (AddressBase::Data(block), _) if self.globals.data[block].section == SectionKind::ReadOnly => true,
-            (AddressBase::Data(_) | AddressBase::Context, AddressBase::Data(_))
-            | (AddressBase::Context, AddressBase::Stack(_)) => true,
+            (Data(block), _) if self.globals.data[block].section == SectionKind::ReadOnly => true,
+            (Data(_) | Context, Data(_)) | (Context, Stack(_)) => true,
             _ => self.is_private(a),
         };
         !excludes(a, b) && !excludes(b, a)

@@ -1,7 +1,12 @@
 //! The calls, sizes and shapes of blocks.
 
+use cranelift_entity::SecondaryMap;
+
 use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Edge, Exit, Function, InstData, Op};
+use crate::ir::{Block, Edge, Exit, Function, InstData, Op, Value};
+
+/// How often each value is used.
+pub type UseCounts = SecondaryMap<Value, u32>;
 
 /// Whether a block makes a call of any kind.
 pub fn has_call(function: &Function, block: Block) -> bool {

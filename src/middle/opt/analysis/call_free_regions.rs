@@ -5,7 +5,6 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Function, Inst, InstData, Op};
 
 /// Named by where it begins.
@@ -34,8 +33,8 @@ pub fn ends_region(function: &Function, block: Block) -> bool {
 }
 
 /// The region in which each block begins.
-pub fn call_free_regions(function: &Function, cfg: &Cfg) -> SecondaryMap<Block, CallFreeRegion> {
-    let mut first = SecondaryMap::new();
+pub fn call_free_regions(function: &Function) -> SecondaryMap<Block, CallFreeRegion> {
+    let (cfg, mut first) = (function.cfg(), SecondaryMap::new());
     if !cfg.insts(function).any(|inst| may_move_stack(function, inst)) {
         return first;
     }

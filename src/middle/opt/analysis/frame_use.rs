@@ -81,9 +81,8 @@ impl FrameUse {
         words.iter().chain(&callee).for_each(|&arg| self.note_escape(stack, arg));
         for edge in &terminator.edges {
             let passed = edge.args.iter().zip(&function.blocks[edge.target].params);
-            passed
-                .filter(|(_, param)| stack.exact(**param).is_none())
-                .for_each(|(&arg, _)| self.note_escape(stack, arg));
+            let untracked = passed.filter(|&(_, &param)| stack.exact(param).is_none());
+            untracked.for_each(|(&arg, _)| self.note_escape(stack, arg));
         }
     }
 }

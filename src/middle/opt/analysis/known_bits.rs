@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::patterns::algebraic_definition;
-use crate::ir::{BinaryOp, Comparison, FloatOp, Function, Intrinsic, Op, Size, Value, eval};
+use crate::ir::{Access, BinaryOp, Comparison, FloatOp, Function, Intrinsic, Op, Value, eval};
 
 /// The default knows nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -103,8 +103,9 @@ pub fn transfer(op: &Op, args: &[KnownBits]) -> SmallVec<[KnownBits; 2]> {
         },
         Op::AddCarry | Op::SubBorrow => return smallvec![KnownBits::default(), flag],
         Op::Float(FloatOp::Eq | FloatOp::Lt | FloatOp::Le, _) => flag,
-        Op::Load(access) | Op::XLoad(access) => loaded(access.size),
-        Op::Atomic(_, size) => loaded(size),
+        Op::Load(Access { size, .. }) | Op::XLoad(Access { size, .. }) | Op::Atomic(_, size) => {
+            KnownBits { zeros: !low_mask(8 * size.bytes()), ones: 0 }
+        }
         Op::Classify | Op::Declassify => args[0],
         _ => KnownBits::default(),
     }]
@@ -119,10 +120,6 @@ pub fn nearby_bits(function: &Function, value: Value, depth: u32) -> KnownBits {
         }
         _ => function.as_constant(value).map(KnownBits::constant).unwrap_or_default(),
     }
-}
-
-fn loaded(size: Size) -> KnownBits {
-    KnownBits { zeros: !low_mask(8 * size.bytes()), ones: 0 }
 }
 
 fn compare(comparison: Comparison, a: KnownBits, b: KnownBits) -> Option<bool> {
@@ -165,32 +162,28 @@ fn sum(a: KnownBits, b: KnownBits, carry: u32) -> KnownBits {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::middle::opt::test_operands::{ENDS, arithmetic, edge_words, tuples};
+    use crate::middle::opt::test_operands::{ENDS, OpSignature, arithmetic, edge_words, tuples};
 
     /// Which bits are known.
     const MASKS: [u32; 8] = [0, u32::MAX, 1, !1, 0xff, !0xff, 1 << 31, !(1 << 31)];
 
     #[test]
     fn no_operation_claims_a_wrong_bit() {
-        for signature in arithmetic() {
-            let (words, masks) = match signature.operands {
+        for OpSignature { op, operands, .. } in arithmetic() {
+            let (words, masks) = match operands {
                 1 | 2 => (edge_words(), &MASKS[..]),
                 3 => (ENDS.into(), &MASKS[..4]),
                 _ => (vec![0, 1, u32::MAX], &MASKS[..2]),
             };
-            let partly = |word: u32| {
-                masks.iter().map(move |known| (word, KnownBits { zeros: !word & known, ones: word & known }))
-            };
-            let operands: Vec<(u32, KnownBits)> = words.into_iter().flat_map(partly).collect();
-            for tuple in tuples(&operands, signature.operands) {
-                let (op, (words, known)): (_, (Vec<u32>, Vec<KnownBits>)) = (&signature.op, tuple.into_iter().unzip());
-                let Some(results) = eval::operation(op, &words) else { continue };
+            let partly = |word: u32, mask: u32| (word, KnownBits::constant(word).map(|bits| bits & mask));
+            let choices = words.into_iter().flat_map(|word| masks.iter().map(move |&mask| partly(word, mask)));
+            for tuple in tuples(&Vec::from_iter(choices), operands) {
+                let (words, known): (Vec<u32>, Vec<KnownBits>) = tuple.into_iter().unzip();
                 if matches!(op, Op::AddCarry | Op::SubBorrow) && words[2] > 1 {
                     continue;
                 }
-                for (result, bits) in results.into_iter().zip(transfer(op, &known)) {
-                    let wrong = result & bits.zeros | !result & bits.ones;
-                    assert_eq!(wrong, 0, "{op:?} of {words:x?} as {known:x?}");
+                for (result, bits) in eval::operation(&op, &words).into_iter().flatten().zip(transfer(&op, &known)) {
+                    assert_eq!(result & bits.zeros | !result & bits.ones, 0, "{op:?} of {words:x?} as {known:x?}");
                 }
             }
         }

@@ -31,11 +31,9 @@ pub fn split_address_offset(function: &Function, value: Value) -> (Value, u32) {
     split_through(function, value, Function::definition)
 }
 
-type DefinitionOf = fn(&Function, Value) -> Option<&InstData>;
-
-fn split_through(function: &Function, value: Value, definition: DefinitionOf) -> (Value, u32) {
+fn split_through(function: &Function, value: Value, lookup: fn(&Function, Value) -> Option<&InstData>) -> (Value, u32) {
     let back = |&(value, total): &(Value, u32)| {
-        let (from, step) = constant_step(function, definition(function, value)?)?;
+        let (from, step) = constant_step(function, lookup(function, value)?)?;
         Some((from, total.wrapping_add_signed(step)))
     };
     std::iter::successors(Some((value, 0)), back).take(LONGEST_CHAIN).last().unwrap_or((value, 0))
@@ -46,12 +44,15 @@ pub fn both_ways((comparison, a, b): Condition) -> [Condition; 2] {
     [(comparison, a, b), (comparison.swapped(), b, a)]
 }
 
+/// The comparison that gives a value, if algebra may look at it.
+pub fn as_comparison(function: &Function, value: Value) -> Option<Condition> {
+    let InstData { op: Op::Compare(test), args, .. } = algebraic_definition(function, value)? else { return None };
+    Some((*test, args[0], args[1]))
+}
+
 /// The condition under which a value is not 0.
 pub fn as_condition(function: &mut Function, value: Value) -> Condition {
-    match algebraic_definition(function, value) {
-        Some(InstData { op: Op::Compare(comparison), args, .. }) => (*comparison, args[0], args[1]),
-        _ => (Comparison::Ne, value, function.constant(0)),
-    }
+    as_comparison(function, value).unwrap_or_else(|| (Comparison::Ne, value, function.constant(0)))
 }
 
 /// The condition that holds on an edge, if it is a branch's.

@@ -12,7 +12,7 @@
 //! ```
 
 use super::known_bits::nearby_bits;
-use super::patterns::{algebraic_definition, both_ways};
+use super::patterns::{as_comparison, both_ways};
 use crate::ir::cfg::Cfg;
 use crate::ir::{
     Access, BinaryOp, Block, Comparison, Definition, Exit, Function, Globals, InstData, Linkage, Op, RoutineKind,
@@ -38,62 +38,44 @@ pub struct InsertionPoint<'a> {
 /// Whether running an instruction at `to` can do no harm that the program would not have done. That its operands are
 /// available there, and that a load finds the same value, is for the pass to see to.
 pub fn can_speculate(function: &Function, inst: &InstData, to: InsertionPoint) -> bool {
-    match hazard(inst) {
-        Hazard::None => true,
-        Hazard::Effect => false,
-        Hazard::Division(_) | Hazard::Load(..) if to.reaches_it => true,
-        Hazard::Division(divisor) => divisor.iter().any(|&word| {
-            nearby_bits(function, word, BITS_DEPTH).ones != 0
-                || to.block.is_some_and(|(cfg, block)| is_guarded(function, cfg, block, word))
-        }),
-        Hazard::Load(address, access) => {
-            to.globals.is_some_and(|globals| is_dereferenceable(function, globals, address, access))
+    let is_not_zero = |&word: &Value| {
+        nearby_bits(function, word, BITS_DEPTH).ones != 0
+            || to.block.is_some_and(|(cfg, block)| is_guarded(function, cfg, block, word))
+    };
+    match &inst.op {
+        Op::Binary(BinaryOp::DivU | BinaryOp::DivS) => to.reaches_it || is_not_zero(&inst.args[1]),
+        // The divisor is the last two words.
+        Op::CCall(call) if call.routine == Some(RoutineKind::Division) => {
+            to.reaches_it || inst.args[inst.args.len() - 2..].iter().any(is_not_zero)
         }
+        Op::Load(access) | Op::XLoad(access) if !access.volatile => {
+            to.reaches_it || to.globals.is_some_and(|it| is_dereferenceable(function, it, inst.args[0], *access))
+        }
+        _ => !has_hazard(inst),
     }
 }
 
 /// Whether an instruction may run in vain anywhere, and then takes a cycle at most.
 pub fn is_cheap_to_speculate(inst: &InstData) -> bool {
     let is_quick = match inst.op {
-        Op::Binary(op) => !matches!(op, BinaryOp::DivU | BinaryOp::DivS),
         Op::Intrinsic(intrinsic) => inst.results.len() <= 1 && intrinsic.row().record.cost == Cost::Alu(1),
-        ref op => matches!(op, Op::Unary(_) | Op::Compare(_) | Op::Select),
+        ref op => matches!(op, Op::Binary(_) | Op::Unary(_) | Op::Compare(_) | Op::Select),
     };
     is_quick && !inst.exact && !has_hazard(inst)
 }
 
-/// Whether an instruction's operands can matter even where its result does not.
+/// Whether a trap, a fault or an effect can come of an instruction, so that its operands matter even where its results
+/// do not.
 pub fn has_hazard(inst: &InstData) -> bool {
-    !matches!(hazard(inst), Hazard::None)
-}
-
-/// What can come of an instruction besides its results.
-enum Hazard<'a> {
-    None,
-    /// A trap, if these words are all 0.
-    Division(&'a [Value]),
-    /// A fault, if there is nothing at the address.
-    Load(Value, Access),
-    Effect,
-}
-
-fn hazard(inst: &InstData) -> Hazard<'_> {
     use BinaryOp::*;
     match &inst.op {
-        Op::Binary(DivU | DivS) => Hazard::Division(&inst.args[1..]),
-        Op::Binary(Add | Sub | Mul | And | Or | Xor | Shl | Shr | Sar | Rotr) => Hazard::None,
-        Op::Unary(_) | Op::Compare(_) | Op::Select | Op::AddCarry | Op::SubBorrow => Hazard::None,
+        Op::Binary(Add | Sub | Mul | And | Or | Xor | Shl | Shr | Sar | Rotr) => false,
+        Op::Unary(_) | Op::Compare(_) | Op::Select | Op::AddCarry | Op::SubBorrow => false,
         // The FPU's exceptions only set flags.
-        Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::Intrinsic(_) | Op::Float(..) => Hazard::None,
-        Op::Context | Op::EntryStack | Op::Classify | Op::Declassify => Hazard::None,
-        Op::Load(access) | Op::XLoad(access) if !access.volatile => Hazard::Load(inst.args[0], *access),
-        Op::CCall(call) => match call.routine {
-            Some(RoutineKind::Arithmetic) => Hazard::None,
-            // The divisor is the last two words.
-            Some(RoutineKind::Division) => Hazard::Division(&inst.args[inst.args.len() - 2..]),
-            _ => Hazard::Effect,
-        },
-        _ => Hazard::Effect,
+        Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::Intrinsic(_) | Op::Float(..) => false,
+        Op::Context | Op::EntryStack | Op::Classify | Op::Declassify => false,
+        Op::CCall(call) => call.routine != Some(RoutineKind::Arithmetic),
+        _ => true,
     }
 }
 
@@ -113,10 +95,7 @@ fn truth_at_zero(function: &Function, condition: Value, word: Value) -> Option<b
     if condition == word {
         return Some(false);
     }
-    let InstData { op: Op::Compare(test), args, .. } = algebraic_definition(function, condition)? else {
-        return None;
-    };
-    match both_ways((*test, args[0], args[1])).into_iter().find(|&(_, tested, _)| tested == word)? {
+    match both_ways(as_comparison(function, condition)?).into_iter().find(|&(_, tested, _)| tested == word)? {
         (Comparison::GtU, ..) => Some(false),
         (Comparison::LeU, ..) => Some(true),
         (comparison, _, other) => Some(eval::compare(comparison, 0, function.as_constant(other)?)),

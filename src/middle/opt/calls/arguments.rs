@@ -8,7 +8,6 @@
 use cranelift_entity::SecondaryMap;
 
 use super::uses::{ProcedureUses, all_cmm_calls, change_arguments};
-use crate::ir::blocks::reachable;
 use crate::ir::{Function, Module, Symbol, ValueDef};
 use crate::middle::opt::edit::Replacements;
 use crate::options::Options;
@@ -30,10 +29,9 @@ pub fn propagate_arguments(module: &mut Module, _: &Options) {
 
     let mut is_dead = SecondaryMap::<Symbol, [bool; REGISTER_WORDS]>::new();
     for function in module.functions.iter_mut().filter(|function| procedures.are_all_calls(function.symbol)) {
-        let uses = function.use_counts(&reachable(function));
+        let uses = function.use_counts(&function.cfg().order);
         let mut replacements = Replacements::default();
-        let params = function.blocks[function.entry()].params.clone();
-        for (word, &param) in params[1..].iter().enumerate() {
+        for (word, param) in function.blocks[function.entry()].params.clone().into_iter().skip(1).enumerate() {
             if let ArgumentValue::Always(def) = passed[function.symbol][word] {
                 let constant = function.immediate(def);
                 replacements.set(function, param, constant);

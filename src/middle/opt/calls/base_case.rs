@@ -6,7 +6,6 @@
 //! ```
 
 use super::splice::{InlineSite, inline_sites};
-use crate::ir::blocks::reachable;
 use crate::ir::{Block, CallInfo, Context, Edge, Exit, Function, Inlining, Terminator, ValueDef};
 use crate::middle::opt::analysis::{FrameUse, has_call, size};
 use crate::middle::opt::clean::clean;
@@ -26,9 +25,9 @@ pub fn inline_recursion(function: &mut Function, context: &Context) {
     }
     let Some(guard) = base_case(function) else { return };
     let whole = function.clone();
-    let each = size(&whole, &reachable(&whole));
+    let each = size(function, &function.cfg().order);
     for _ in 0..tuning::SELF_INLINING[context.level()] {
-        if size(function, &reachable(function)) + each * own_calls(function).len() <= LARGEST_SELF_INLINED {
+        if size(function, &function.cfg().order) + each * own_calls(function).len() <= LARGEST_SELF_INLINED {
             replace_own_calls(function, &whole, context);
         }
     }

@@ -17,9 +17,8 @@ use super::splice::{InlineSite, inline_sites};
 use super::tail_recursion::{AccumulatorParam, eliminate_tail_recursion};
 use super::uses::{ProcedureUses, all_cmm_calls, change_arguments};
 use crate::base::graph::components;
-use crate::ir::blocks::reachable;
 use crate::ir::call_graph::Mention;
-use crate::ir::{Context, Function, Inlining, Module, Symbol, Value};
+use crate::ir::{Attributes, Context, Function, Inlining, Module, Symbol, Value};
 use crate::middle::opt::analysis::{FrameUse, size};
 use crate::middle::opt::clean::clean;
 use crate::middle::opt::duplicate_returns::duplicate_returns;
@@ -43,6 +42,8 @@ const HOT: f32 = 2.0;
 /// What callers need to know of a finished procedure.
 #[derive(Clone)]
 struct InlineSummary {
+    attributes: Attributes,
+    has_return_points: bool,
     size: usize,
     frame: FrameUse,
     has_calls: bool,
@@ -59,7 +60,9 @@ impl InlineSummary {
         let references = function.references();
         let mut accesses = function.insts.values().filter_map(|inst| inst.op.access());
         Self {
-            size: size(function, &reachable(function)),
+            attributes: function.attributes,
+            has_return_points: function.entry() != function.root,
+            size: size(function, &function.cfg().order),
             frame: FrameUse::of(function),
             has_calls: all_cmm_calls(function).next().is_some(),
             has_indirect_calls: references.has_indirect_calls,
@@ -155,17 +158,15 @@ impl Inliner<'_> {
             return 0;
         }
         let frame = FrameUse::of(caller);
-        let (mut grown, mut chain) = (size(caller, &reachable(caller)), 0);
+        let (mut grown, mut chain) = (size(caller, &caller.cfg().order), 0);
         for mut site in sites {
-            let (Some(index), Some(summary)) = (self.uses.position[site.callee], &self.summaries[site.callee]) else {
-                continue;
-            };
-            let callee = &self.functions[index];
-            if is_allowed(caller, frame, &site, callee, summary) && self.pays(caller, grown, &site, callee, summary) {
+            let Some(index) = self.uses.position[site.callee] else { continue };
+            let Some(summary) = &self.summaries[site.callee] else { continue };
+            if is_allowed(caller, frame, &site, summary) && self.pays(caller, grown, &site, summary) {
                 if summary.is_indivisible && !caller.attributes.runtime {
                     site.claim_stack(caller);
                 }
-                site.splice(caller, callee);
+                site.splice(caller, &self.functions[index]);
                 grown += summary.size;
                 chain = chain.max(summary.chain + 1);
             }
@@ -173,14 +174,7 @@ impl Inliner<'_> {
         chain
     }
 
-    fn pays(
-        &self,
-        caller: &Function,
-        grown: usize,
-        site: &InlineSite,
-        callee: &Function,
-        summary: &InlineSummary,
-    ) -> bool {
+    fn pays(&self, caller: &Function, grown: usize, site: &InlineSite, summary: &InlineSummary) -> bool {
         let replaced = site.words.len() + if site.is_call() { 3 } else { 1 };
         let is_only_use = self.uses.outside[site.callee] == 1 && summary.chain < DEEPEST_CHAIN;
         let allowance = match site.frequency {
@@ -192,7 +186,7 @@ impl Inliner<'_> {
         let constants = site.words.iter().filter(|&&word| caller.is_immediate(word)).count();
         let allowance = allowance + allowance * constants.min(2) / 4;
         let is_procedure = |&word: &Value| caller.as_symbol(word).is_some_and(|it| self.uses.position[it].is_some());
-        match callee.attributes.inlining {
+        match summary.attributes.inlining {
             Inlining::Never => false,
             _ if summary.size <= replaced => true,
             Inlining::Always => grown + summary.size <= LARGEST_CALLER,
@@ -209,15 +203,9 @@ impl Inliner<'_> {
     }
 }
 
-fn is_allowed(
-    caller: &Function,
-    frame: FrameUse,
-    site: &InlineSite,
-    callee: &Function,
-    summary: &InlineSummary,
-) -> bool {
+fn is_allowed(caller: &Function, frame: FrameUse, site: &InlineSite, summary: &InlineSummary) -> bool {
     // The runtime may use the stack without checks. Code that does so must stay in it, and other code must stay out.
-    let keeps_trust = match (caller.attributes.runtime, callee.attributes.runtime) {
+    let keeps_trust = match (caller.attributes.runtime, summary.attributes.runtime) {
         (false, true) => !summary.frame.looks_above && !summary.frame.makes_xcalls && !summary.has_indirect_calls,
         (in_runtime, from_runtime) => in_runtime == from_runtime,
     };
@@ -226,6 +214,5 @@ fn is_allowed(
         // The frame maps of the callee's calls count up to the caller's return address.
         false => !summary.has_calls || (site.has_entry_sp && (!frame.looks_above || caller.attributes.runtime)),
     };
-    let is_plain = summary.frame.depth <= LARGEST_FRAME && !summary.is_recursive && callee.entry() == callee.root;
-    keeps_trust && fits && is_plain
+    keeps_trust && fits && summary.frame.depth <= LARGEST_FRAME && !summary.is_recursive && !summary.has_return_points
 }

@@ -5,14 +5,13 @@
 //! after:   jump g(a);
 //! ```
 
-use crate::ir::cfg::Cfg;
 use crate::ir::{BinaryOp, Block, CallInfo, Context, Exit, Function, Inst, InstData, Op, Value};
 use crate::middle::opt::analysis::{FrameUse, InsertionPoint, can_speculate};
 use crate::middle::opt::rule::applied;
 
 /// Only for bounded callees: they cannot be part of a recursion that is meant to overflow.
 pub fn make_tail_calls(function: &mut Function, _: &Context) {
-    let mut calls = tail_calls(function, &function.cfg().order);
+    let mut calls: Vec<_> = function.cfg().order.iter().filter_map(|&block| tail_call(function, block)).collect();
     calls.retain(|call| call.info.bounded && call.combined.is_none());
     if !calls.is_empty() && !FrameUse::of(function).looks_above {
         calls.iter().for_each(|call| call.make_jump(function));
@@ -28,15 +27,10 @@ pub struct TailCall {
     pub combined: Option<(BinaryOp, Value)>,
 }
 
-pub fn tail_calls(function: &Function, blocks: &[Block]) -> Vec<TailCall> {
-    let cfg = function.cfg();
-    blocks.iter().filter_map(|&block| tail_call(function, &cfg, block)).collect()
-}
-
-fn tail_call(function: &Function, cfg: &Cfg, block: Block) -> Option<TailCall> {
-    let exit = function.blocks[block].terminator.xret()?;
+pub fn tail_call(function: &Function, block: Block) -> Option<TailCall> {
+    let (exit, cfg) = (function.blocks[block].terminator.xret()?, function.cfg());
     // What follows the call comes to run before it, and the call may not return.
-    let before_call = InsertionPoint { block: Some((cfg, block)), ..InsertionPoint::default() };
+    let before_call = InsertionPoint { block: Some((&cfg, block)), ..InsertionPoint::default() };
     let can_move_up = |inst: &InstData| inst.op.is_pure() && can_speculate(function, inst, before_call);
     let position = function.body(block).rposition(|inst| !can_move_up(inst))?;
     let inst = function.blocks[block].insts[position];

@@ -14,7 +14,7 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
-use super::tail_calls::{TailCall, tail_calls};
+use super::tail_calls::{TailCall, tail_call};
 use super::uses::change_arguments;
 use crate::ir::blocks::reachable;
 use crate::ir::{
@@ -78,18 +78,12 @@ pub fn eliminate_tail_recursion(
     let uses = function.use_counts(&cfg.order);
     let unused = addends.values().flatten().filter(|&&addend| uses[addend] == 0);
     let carriers: Vec<Inst> = unused.filter_map(|&addend| self_call_that_gives(function, addend)).collect();
-    let (carrier, param) = match (accumulated, &carriers[..]) {
-        (Some(op), &[call]) if may_add_param && count <= REGISTER_WORDS => {
-            (Some(call), Some(AccumulatorParam { index: count - 1, op }))
-        }
-        _ => (None, None),
-    };
+    let carrier = (may_add_param && count <= REGISTER_WORDS && carriers.len() == 1).then(|| carriers[0]);
 
     function.root = add_forwarder(function, header);
-    let root = function.root;
     let accumulator = accumulated.map(|op| {
-        let first = if param.is_some() { function.add_param(root) } else { identity(function, op) };
-        function.edge_mut(root, 0).args.push(first);
+        let first = if carrier.is_some() { function.add_param(function.root) } else { identity(function, op) };
+        function.edge_mut(function.root, 0).args.push(first);
         (op, function.add_param(header))
     });
     for block in jumps {
@@ -112,7 +106,7 @@ pub fn eliminate_tail_recursion(
         }
     }
     applied();
-    let (carrier, param) = carrier.zip(param)?;
+    let (carrier, param) = (carrier?, AccumulatorParam { index: count - 1, op });
     change_arguments(function, |function, callee, words| {
         if callee == function.symbol {
             param.pass_identity(function, words);
@@ -144,7 +138,7 @@ fn self_call_that_gives(function: &Function, value: Value) -> Option<Inst> {
 /// The tail calls of itself that can become jumps, and the operation of the accumulator that they need.
 fn removable_self_calls(function: &Function) -> (Vec<TailCall>, Option<BinaryOp>) {
     let blocks = reachable(function);
-    let mut calls = tail_calls(function, &blocks);
+    let mut calls: Vec<TailCall> = blocks.iter().filter_map(|&block| tail_call(function, block)).collect();
     calls.retain(|call| calls_itself(function, &function.insts[call.inst]));
     if calls.is_empty() || !has_way_out(function) || !FrameUse::of(function).is_self_contained() {
         return (Vec::new(), None);

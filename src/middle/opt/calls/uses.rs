@@ -29,11 +29,9 @@ impl ProcedureUses {
             if info.exported {
                 uses.note(function.symbol, Mention::Address, true);
             }
-            function
-                .references()
-                .all
-                .iter()
-                .for_each(|&(symbol, how)| uses.note(symbol, how, symbol != function.symbol));
+            for &(symbol, mention) in &function.references().all {
+                uses.note(symbol, mention, symbol != function.symbol);
+            }
         }
         uses
     }

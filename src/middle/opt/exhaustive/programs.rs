@@ -5,7 +5,6 @@ use rayon::prelude::*;
 
 use super::judge::Judge;
 use crate::front::syntax::Input;
-use crate::ir::Module;
 use crate::ir::interpret::{DEVICES, Machine};
 use crate::middle::opt::test_operands::{ENDS, comparisons, tuples};
 use crate::options::{Level, Options};
@@ -51,33 +50,32 @@ fn check(family: &Family, bodies: &[String]) {
     let before = lowered(Input::Text { name: "family.cmm", text: text.as_bytes() });
     let inputs = (family.inputs)(Machine::new(&before).address(before.globals.find("first").unwrap()));
     for &level in family.levels {
-        let mut after: Module = before.clone();
+        let mut after = before.clone();
         let options = Options { verify: false, ..options(level) };
         pipeline::listing(&mut after, &options, family.last_pass).unwrap_or_else(|error| panic!("{error}"));
         let mut judge = Judge::new(&before, &after);
         for name in (0..bodies.len()).map(|index| format!("case{index}")) {
-            let [old, new] =
-                [&before, &after].map(|module| module.functions.iter().find(|it| it.name == name).unwrap());
+            let [old, new] = [&before, &after].map(|it| it.functions.iter().find(|case| case.name == name).unwrap());
             judge.compare(old, new, &inputs);
         }
     }
 }
 
-/// Every comparison of two operands, as the source spells it.
-fn tests(a: &str, b: &str) -> Vec<String> {
+/// Every comparison of two operands, as the source spells it. The texts are leaked, so that they mix with literals.
+fn tests(a: &str, b: &str) -> Vec<&'static str> {
     let name = |comparison| format!("{comparison:?}").to_lowercase().trim_end_matches('s').to_owned();
-    comparisons().map(|comparison| format!("%{}({a}, {b})", name(comparison))).into()
+    comparisons().map(|comparison| &*format!("%{}({a}, {b})", name(comparison)).leak()).into()
 }
 
-fn tests_with_constants(words: &[u32]) -> Vec<String> {
+fn tests_with_constants(words: &[u32]) -> Vec<&'static str> {
     words.iter().flat_map(|word| tests("a", &word.to_string())).collect()
 }
 
 /// Every way to fill a template's `$0`, `$1` and so on from the lists.
-fn fill<T: AsRef<str>>(template: &str, lists: &[&[T]]) -> Vec<String> {
+fn fill(template: &str, lists: &[&[&str]]) -> Vec<String> {
     lists.iter().enumerate().fold(vec![template.to_owned()], |texts, (index, list)| {
         let hole = format!("${index}");
-        texts.iter().flat_map(|text| list.iter().map(|filling| text.replace(&hole, filling.as_ref()))).collect()
+        texts.iter().flat_map(|text| list.iter().map(|filling| text.replace(&hole, filling))).collect()
     })
 }
 
@@ -94,12 +92,12 @@ fn facts() -> Family {
     let under = |conditions: &str, other: &str| format!("if ({conditions}) {{ {} }} {zeros}", ask(other));
     let (forwards, backwards, bounds) = (tests("a", "b"), tests("b", "a"), tests_with_constants(&ENDS));
     let few_bounds = tests_with_constants(&[1, 0x8000_0000]);
-    let narrowings = ["b = b & 1;", "b = b | 0x80000000;", "a = a >> 1; b = b | 1;"].map(String::from);
+    let narrowings = ["b = b & 1;", "b = b | 0x80000000;", "a = a >> 1; b = b | 1;"];
     let bodies = [
         fill(&under("$0 && $1 && $2", "b"), &[&forwards, &backwards, &forwards]),
-        fill(&under("$0", "$1"), &[&bounds, &ENDS.map(|word| word.to_string())]),
-        fill(&under("$0 && $1", "$2"), &[&few_bounds, &few_bounds, &["0".into(), "0x7fffffff".into()]]),
-        fill(&format!("$0 {}", under("$1", "$2")), &[&narrowings, &forwards, &["1".into(), "0x80000000".into()]]),
+        fill(&under("$0", "$1"), &[&bounds, &ENDS.map(|word| &*word.to_string().leak())]),
+        fill(&under("$0 && $1", "$2"), &[&few_bounds, &few_bounds, &["0", "0x7fffffff"]]),
+        fill(&format!("$0 {}", under("$1", "$2")), &[&narrowings, &forwards, &["1", "0x80000000"]]),
     ];
     Family { bodies: bodies.concat(), inputs: ordered_pairs, levels: &[Level::O1], last_pass: "unroll" }
 }
@@ -108,26 +106,25 @@ fn facts() -> Family {
 fn branches() -> Family {
     let relations = [tests("a", "b"), tests("b", "a")].concat();
     let bounds = tests_with_constants(&[1, 0x8000_0000]);
-    let steps = ["+ 3", "& 0xff", "/ b", "* c"].map(String::from);
+    let steps = ["+ 3", "& 0xff", "/ b", "* c"];
     let bodies = [
         fill("if ($0 && $1) { EVENT(1) } EVENT(2)", &[&bounds, &tests_with_constants(&[2, 0x7fff_ffff, u32::MAX - 1])]),
         fill("if ($0) { EVENT(1) } if ($1) { EVENT(2) } EVENT(3)", &[&relations[..10], &relations]),
-        fill("if (b & 1) { EVENT(1) b = a + $0; } if ($1) { EVENT(2) }", &[&["0".into(), "1".into()], &relations]),
+        fill("if (b & 1) { EVENT(1) b = a + $0; } if ($1) { EVENT(2) }", &[&["0", "1"], &relations]),
         fill("if ($0) { EVENT(1) a = 1; } if ($1) { EVENT(2) }", &[&relations[..2], &bounds]),
         fill("if (a < b) { a = ((a $0) ^ 9) $1; } else { a = (a $0) $2; } return (a);", &[&steps, &steps, &steps]),
         fill("W_ t = $0; if (b & 1) { EVENT(t) if (t) { EVENT(2) } }", &[&relations]),
-        fill("W_ t = a $0; $1 if (b != 1) { EVENT(t) }", &[&steps, &["".into(), "EVENT(1)".into()]]),
+        fill("W_ t = a $0; $1 if (b != 1) { EVENT(t) }", &[&steps, &["", "EVENT(1)"]]),
     ];
     Family { bodies: bodies.concat(), inputs: ordered_pairs, levels: &[Level::O2], last_pass: LAST }
 }
 
 /// Loops with every test and several steps, which start and end near where they wrap.
 fn counted_loops() -> Family {
-    let steps = ["1", "-1", "3", "4", "-4"].map(String::from);
+    let steps = ["1", "-1", "3", "4", "-4"];
     let ends = ["", "a = 0;", "b = a + 12;", "a = 2; b = 14;", "a = 5; b = -7;", "a = 0x7ffffff4; b = 0x7fffffff;"];
-    let (ends, goes_on) = (ends.map(String::from), tests("a", "b"));
-    let iterations = ["EVENT(a)", "EVENT(c ^ a) c = %rotl(c ^ b, 5);", "%volatile W_[c + 8 * a + (a + 1) * b] = 1;"]
-        .map(String::from);
+    let goes_on = tests("a", "b");
+    let iterations = ["EVENT(a)", "EVENT(c ^ a) c = %rotl(c ^ b, 5);", "%volatile W_[c + 8 * a + (a + 1) * b] = 1;"];
     let bodies = [
         fill("$0 while ($1) { EVENT(c) a += $2; } return (c);", &[&ends, &goes_on, &steps]),
         fill("$0 again: EVENT(a) a += $2; if ($1) { goto again; } return (a);", &[&ends, &goes_on, &steps]),
@@ -164,7 +161,8 @@ fn accesses() -> Family {
         "return (W_[fixed + 4] + 4, W_[fixed + 4] - second, W_[fixed + 4] == second + 4, first + 8 == neighbour);",
         "W_ p = first; if (c) { p = neighbour; } return (W_[p + 4], p + 4 - first);",
         "return (W_[a + (((c & 1) + 1) << 2)], %zx32(bits8[b + ((c & 3) + 2)]));",
-        "W_ p; reserve 2 = p { W_[p] = c; W_[p + 4] = 1; W_[a] = 3; if (c & 1) { W_[p] += W_[p + 4]; } return (W_[p]); }",
+        "W_ p; reserve 2 = p { W_[p] = c; W_[p + 4] = 1; W_[a] = 3; \
+         if (c & 1) { W_[p] += W_[p + 4]; } return (W_[p]); }",
         "W_ s = 0; for (W_ i = 0; i < (c & 3); i += 1) { s = s * 3 ^ (c + (b + i)); } return (s);",
         "W_ s = 0; while (c & 7) { s += W_[a + 4]; W_[a] = s; a += 4; c -= 1; } return (s);",
         "while (c & 3) { W_ next = a + 4; if (c & 1) { EVENT(1) } W_[next] = c; W_[a] ^= c; a = next; c -= 1; }",
@@ -200,7 +198,7 @@ fn faulting_inputs(first: u32) -> Vec<Vec<u32>> {
 
 /// Every hazard in a loop, behind every kind of thing that may keep control from reaching it.
 fn guards() -> Family {
-    let mut iterations: Vec<String> = [
+    let iterations = [
         "$1",
         "if (i == 1) { $1 }",
         "if (b == 0) { break; } $1",
@@ -214,19 +212,14 @@ fn guards() -> Family {
         "EVENT(i) $1",
         "foreign \"C\" require(b); $1",
         "call insist(b); $1",
-    ]
-    .map(String::from)
-    .into();
+    ];
     let near_zero = [tests("b", "0"), tests("1", "b"), tests("b", "-1"), tests("b", "c")].concat();
-    iterations.extend(fill("if ($0) { $1 }", &[&near_zero[..10]]));
-    let hazards = HAZARDS.map(String::from);
     let repeated = |iteration: &str| format!("for (W_ i = 0; i < c; i += 1) {{ {iteration} }}");
+    let summing = |statement: String| format!("W_ s = c; {statement} return (s);");
     let bodies = [
-        fill(&format!("W_ s = c; {} return (s);", repeated("$0")), &[&iterations, &hazards]),
-        fill(
-            &format!("W_ s = c; if ($0) {{ {} }} return (s);", repeated("if (i) { $1 }")),
-            &[&near_zero, &hazards[..3]],
-        ),
+        fill(&summing(repeated("$0")), &[&iterations, &HAZARDS]),
+        fill(&summing(repeated("if ($0) { $1 }")), &[&near_zero[..10], &HAZARDS]),
+        fill(&summing(format!("if ($0) {{ {} }}", repeated("if (i) { $1 }"))), &[&near_zero, &HAZARDS[..3]]),
     ];
     Family { bodies: bodies.concat(), inputs: faulting_inputs, levels: &[Level::O1, Level::O3], last_pass: LAST }
 }

@@ -4,6 +4,7 @@ use rand_xoshiro::Xoshiro128PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use rayon::prelude::*;
 
+use self::Tree::Word;
 use super::judge::Judge;
 use crate::base::source::Span;
 use crate::ir::{BinaryOp, Context, Convention, Exit, Function, Module, Op, Terminator, UnaryOp, Value, Values};
@@ -41,7 +42,7 @@ fn binary(op: BinaryOp, a: &Tree, b: &Tree) -> Tree {
 }
 
 fn leaves(words: &[u32]) -> Vec<Tree> {
-    [X, Y].into_iter().chain(words.iter().copied().map(Tree::Word)).collect()
+    [X, Y].into_iter().chain(words.iter().copied().map(Word)).collect()
 }
 
 /// The operations on integers that take so many operands and give one result.
@@ -67,9 +68,7 @@ fn single_operations() {
             (Op::Float(..), ..=3) => leaves(&FLOATS),
             (Op::Float(..), 4) => leaves(&[0, FLOATS[1], FLOATS[5]]),
             (_, ..=2) => leaves(&edge_words()),
-            (_, 3) => {
-                [leaves(&ENDS), [1, 0xffff].map(|mask| binary(BinaryOp::And, &X, &Tree::Word(mask))).into()].concat()
-            }
+            (_, 3) => [leaves(&ENDS), [1, 0xffff].map(|mask| binary(BinaryOp::And, &X, &Word(mask))).into()].concat(),
             (_, 4) => leaves(&[0, 1, u32::MAX]),
             _ => leaves(&[0]),
         };
@@ -90,7 +89,7 @@ fn operations_on(operand: &Tree, others: &[Tree]) -> Vec<Tree> {
     for op in integer_ops(2) {
         let is_ordered = matches!(op, Op::Binary(op) if !op.is_commutative());
         // These constants are special only as shift counts, so comparisons skip them.
-        let is_count = |other: &&Tree| matches!(other, Tree::Word(3..=32));
+        let is_count = |other: &&Tree| matches!(other, Word(3..=32));
         for other in others.iter().filter(|other| !(matches!(op, Op::Compare(_)) && is_count(other))) {
             trees.push(apply(op.clone(), [operand, other]));
             if is_ordered || matches!(other, Tree::Input(_)) {
@@ -121,8 +120,8 @@ fn joined_operations() {
     let inner: Vec<Op> = outer.iter().filter(|op| matches!(op, Op::Binary(_))).cloned().collect();
     tuples(&inner, 2).par_bridge().for_each(|ops| {
         for (c, d, second) in [(8, 8, &X), (8, 8, &Y), (8, 24, &X), (8, 24, &Y), (3, 30, &X), (0xff, 7, &Y)] {
-            let a = apply(ops[0].clone(), [&X, &Tree::Word(c)]);
-            let b = apply(ops[1].clone(), [second, &Tree::Word(d)]);
+            let a = apply(ops[0].clone(), [&X, &Word(c)]);
+            let b = apply(ops[1].clone(), [second, &Word(d)]);
             for op in &outer {
                 let joined = apply(op.clone(), [&a, &b]);
                 if (c, d) == (3, 30) {
@@ -137,7 +136,7 @@ fn joined_operations() {
 /// Each shift by each count, under each operation with the same count or one beside it.
 fn every_count() {
     (1..32).into_par_iter().for_each(|count| {
-        let near = [count - 1, count, count + 1, 32 - count].map(Tree::Word);
+        let near = [count - 1, count, count + 1, 32 - count].map(Word);
         for shift in [BinaryOp::Shl, BinaryOp::Shr, BinaryOp::Sar, BinaryOp::Rotr] {
             operations_on(&binary(shift, &X, &near[1]), &near).into_iter().for_each(|tree| check(&[tree]));
         }
@@ -146,15 +145,15 @@ fn every_count() {
 
 /// Operations of which only some bits are seen, on an operand of which only some have been changed.
 fn masked_operations() {
-    let masks = [1, 0xff, 0x100, 0xffff_ff00, 0x7fff_ffff, 0x8000_0000].map(Tree::Word);
+    let masks = [1, 0xff, 0x100, 0xffff_ff00, 0x7fff_ffff, 0x8000_0000].map(Word);
     let mut changed: Vec<Tree> = masks.iter().map(|mask| binary(BinaryOp::And, &X, mask)).collect();
-    changed.extend([1, 0x80, 0x8000_0000].map(|bit| binary(BinaryOp::Or, &X, &Tree::Word(bit))));
-    changed.extend([0x1f, 0x7f].map(|mask| binary(BinaryOp::And, &X, &Tree::Word(mask))));
+    changed.extend([1, 0x80, 0x8000_0000].map(|bit| binary(BinaryOp::Or, &X, &Word(bit))));
+    changed.extend([0x1f, 0x7f].map(|mask| binary(BinaryOp::And, &X, &Word(mask))));
     changed.extend([UnaryOp::SignExtend8, UnaryOp::SignExtend16].map(|op| apply(Op::Unary(op), [&X])));
     changed.par_iter().for_each(|operand| {
-        for tree in operations_on(operand, &[Y, Tree::Word(1), Tree::Word(8), Tree::Word(31)]) {
+        for tree in operations_on(operand, &[Y, Word(1), Word(8), Word(31)]) {
             masks.iter().for_each(|mask| check(&[binary(BinaryOp::And, &tree, mask)]));
-            let shifted_out = binary(BinaryOp::Add, &binary(BinaryOp::Shl, &tree, &Tree::Word(8)), &Y);
+            let shifted_out = binary(BinaryOp::Add, &binary(BinaryOp::Shl, &tree, &Word(8)), &Y);
             check(&[binary(BinaryOp::And, &shifted_out, &masks[1])]);
         }
     });
@@ -162,15 +161,15 @@ fn masked_operations() {
 
 /// Selections under every comparison: one within another, as clamps are, and one whose result is compared.
 fn selections() {
-    let words = [3, 4, u32::MAX].map(Tree::Word);
+    let words = [3, 4, u32::MAX].map(Word);
     tuples(&comparisons(), 2).par_bridge().for_each(|tests| {
         let test = |index: usize, a: &Tree, b: &Tree| apply(Op::Compare(tests[index]), [a, b]);
         for words in tuples(&words, 3) {
             let choose = |otherwise: &Tree| apply(Op::Select, [&test(0, &X, &words[0]), &words[1], otherwise]);
             for (tested, otherwise) in [(&X, &X), (&Y, &X), (&X, &Y), (&Y, &Y)] {
-                check(&[apply(Op::Select, [&test(1, tested, &words[2]), &Tree::Word(9), &choose(otherwise)])]);
+                check(&[apply(Op::Select, [&test(1, tested, &words[2]), &Word(9), &choose(otherwise)])]);
             }
-            check(&[test(1, &choose(&Tree::Word(4)), &words[2])]);
+            check(&[test(1, &choose(&Word(4)), &words[2])]);
         }
     });
 }
@@ -206,7 +205,7 @@ fn sample(ops: &[OpSignature], seed: u64) -> Vec<Tree> {
 fn emit(tree: &Tree, function: &mut Function, words: &mut Vec<u32>) -> Values {
     let value = match tree {
         Tree::Input(index) => function.blocks[function.root].params[*index],
-        Tree::Word(word) => {
+        Word(word) => {
             words.push(*word);
             function.constant(*word)
         }
@@ -230,14 +229,10 @@ fn inputs(words: &[u32], reads_y: bool) -> Vec<Vec<u32>> {
     let mut firsts: Vec<u32> = edge_words().into_iter().chain(beside).collect();
     firsts.sort_unstable();
     firsts.dedup();
-    let mut pairs: Vec<Vec<u32>> = Vec::new();
-    for (index, &x) in firsts.iter().enumerate() {
-        pairs.push(vec![x, firsts[(7 * index + 3) % firsts.len()]]);
-        if reads_y {
-            pairs.push(vec![x, x]);
-        }
-    }
+    let partners = (0..).map(|index| firsts[(7 * index + 3) % firsts.len()]);
+    let mut pairs: Vec<Vec<u32>> = firsts.iter().zip(partners).map(|(&x, y)| vec![x, y]).collect();
     if reads_y {
+        pairs.extend(firsts.iter().map(|&x| vec![x, x]));
         pairs.extend(tuples(&[&ENDS[..], &[0xcafe_f08d]].concat(), 2));
     }
     pairs

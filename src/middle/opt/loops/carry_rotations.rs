@@ -6,12 +6,10 @@
 //! after:   t = %rotr(x, 25);  do { t = %rotr(t, 7) ^ n; ...; } while (...);
 //! ```
 
-use cranelift_entity::SecondaryMap;
-
 use super::canonical::canonical_loops;
 use crate::ir::BinaryOp::*;
 use crate::ir::{Context, Function, InstData, Op, Value};
-use crate::middle::opt::analysis::algebraic_definition;
+use crate::middle::opt::analysis::{UseCounts, algebraic_definition};
 use crate::middle::opt::edit::compute_param;
 use crate::middle::opt::rule::applied;
 
@@ -22,7 +20,7 @@ pub fn carry_rotations(function: &mut Function, _: &Context) {
     let mut loops = canonical_loops(function);
     loops.retain(|lp| !lp.has_cmm_call(function));
     // Uses that need the value in a register as it is.
-    let mut plain_uses = SecondaryMap::<Value, u32>::new();
+    let mut plain_uses = UseCounts::new();
     for &block in &function.cfg().order {
         for inst in function.body(block) {
             let shiftable = matches!(inst.op, Op::Binary(Add | Sub | And | Or | Xor));
@@ -35,10 +33,8 @@ pub fn carry_rotations(function: &mut Function, _: &Context) {
     for lp in &loops {
         for (position, param) in function.blocks[lp.header].params.clone().into_iter().enumerate() {
             let Some((start, next)) = lp.arguments(function, param) else { continue };
-            let Some(InstData { op: Op::Binary(Rotr), args, span, .. }) = algebraic_definition(function, next).cloned()
-            else {
-                continue;
-            };
+            let definition = algebraic_definition(function, next).cloned();
+            let Some(InstData { op: Op::Binary(Rotr), args, span, .. }) = definition else { continue };
             let is_free = plain_uses[param] == 0 && plain_uses[next] == 1;
             let (Some(count), true) = (function.as_constant(args[1]), is_free) else { continue };
             applied();

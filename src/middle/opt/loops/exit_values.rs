@@ -9,11 +9,9 @@ use rustc_hash::FxHashMap;
 
 use super::canonical::{CanonicalLoop, canonical_loops};
 use super::trip_count::ExitTest;
-use crate::ir::blocks::reachable;
 use crate::ir::{Block, Context, Function, Value};
 use crate::middle::opt::rule::applied;
 
-/// Gives whether it replaced any use.
 pub fn replace_exit_values(function: &mut Function, _: &Context) -> bool {
     let loops = canonical_loops(function);
     let mut finals: FxHashMap<Value, (&CanonicalLoop, Value)> = FxHashMap::default();
@@ -30,7 +28,7 @@ pub fn replace_exit_values(function: &mut Function, _: &Context) -> bool {
         return false;
     }
     let mut changed = false;
-    for block in reachable(function) {
+    for &block in &function.cfg().order {
         let mut replace = |value: &mut Value, at: Block| {
             if let Some(&(_, constant)) = finals.get(value).filter(|(lp, _)| !lp.contains(at)) {
                 applied();

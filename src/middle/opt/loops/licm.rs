@@ -8,14 +8,13 @@
 //! Inner loops come first, so an instruction may move out level by level. One that can fault moves only if
 //! `can_speculate` allows it, and a load only if no store in the loop may overlap it.
 
-use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
 use super::canonical::{CanonicalLoop, canonical_loops};
 use super::must_execute::finite_loops;
 use crate::ir::{BinaryOp, Context, Function, Inst, Op, Value};
-use crate::middle::opt::analysis::{Aliases, InsertionPoint, binary_operands, can_speculate, ends_region};
+use crate::middle::opt::analysis::{Aliases, InsertionPoint, UseCounts, binary_operands, can_speculate, ends_region};
 use crate::middle::opt::rule::applied;
 
 /// Each hoisted load holds a register all through the loop, so more would only be spilled.
@@ -70,13 +69,7 @@ pub fn hoist_invariants(function: &mut Function, context: &Context) {
 }
 
 /// Makes `a + (b + x)` into `(a + b) + x` where only `x` varies, as in the address of an element of a row.
-fn reassociate(
-    function: &mut Function,
-    lp: &CanonicalLoop,
-    inst: Inst,
-    varying: &FxHashSet<Value>,
-    uses: &SecondaryMap<Value, u32>,
-) {
+fn reassociate(function: &mut Function, lp: &CanonicalLoop, inst: Inst, varying: &FxHashSet<Value>, uses: &UseCounts) {
     let split = |sum: Value| {
         let (x, y) = binary_operands(function, sum, BinaryOp::Add)?;
         let is_fixed = |value: Value| !varying.contains(&value) && function.as_constant(value).is_none();

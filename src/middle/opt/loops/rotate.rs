@@ -16,7 +16,6 @@ use crate::options::{Level, tuning};
 
 const LARGEST_HEADER: usize = 12;
 
-/// Gives whether it rotated any.
 pub fn rotate_loops(function: &mut Function, context: &Context) -> bool {
     let mut chosen = canonical_loops(function);
     chosen.retain(|lp| pays(function, lp, context.level()));

@@ -40,10 +40,9 @@ fn candidates(function: &mut Function) -> Vec<(usize, CanonicalLoop)> {
     loops.into_iter().map(|lp| (size(function, lp.blocks()), lp)).collect()
 }
 
-/// Gives whether it unrolled any.
 pub fn unroll_fully(function: &mut Function, context: &Context) -> bool {
     let level = context.level();
-    let (mut duplicator, mut growth, mut changed) = (Duplicator::default(), 0, false);
+    let (mut duplicator, mut growth) = (Duplicator::default(), 0);
     for (size, lp) in candidates(function) {
         let Some(ExitTest { trip_count: Some(trips), .. }) = lp.exit_test(function) else { continue };
         let fits = || trips as usize * size.saturating_sub(OVERHEAD) <= tuning::FULL_UNROLL_SIZE[level];
@@ -54,11 +53,10 @@ pub fn unroll_fully(function: &mut Function, context: &Context) -> bool {
             unroller.peel(&copies);
             keep_edge(function, lp.latch, 1 - lp.back);
             growth += trips as usize * size;
-            changed = true;
         }
     }
     duplicator.finish(function);
-    changed
+    growth > 0
 }
 
 pub fn unroll_partly(function: &mut Function, context: &Context) {
@@ -89,7 +87,6 @@ pub fn unroll_partly(function: &mut Function, context: &Context) {
     duplicator.finish(function);
 }
 
-/// Works on one loop.
 struct Unroller<'a> {
     function: &'a mut Function,
     duplicator: &'a mut Duplicator,
@@ -125,7 +122,7 @@ impl Unroller<'_> {
     fn after_remainder(&mut self, test: ExitTest, factor: u32) {
         applied();
         let (lp, variable) = (self.lp, test.variable);
-        let single = self.duplicator.copy(self.function, self.lp.blocks());
+        let single = self.duplicator.copy(self.function, lp.blocks());
         let (single_header, single_latch) = (single.blocks[&lp.header], single.blocks[&lp.latch]);
         let header = self.evenly(factor);
 

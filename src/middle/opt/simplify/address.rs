@@ -21,9 +21,8 @@ impl Simplifier<'_> {
         let Some((base, step)) = self.split_address(address) else { return };
         let offset = access.offset.wrapping_add(step);
         let shortest = if is_slot || tuning::FOR_SIZE[self.context.level()] { 0 } else { *OFFSETS.start() };
-        if (shortest..=self.longest_offset()).contains(&offset)
-            || (self.is_unshared(address) && OFFSETS.contains(&offset))
-        {
+        let is_near = (shortest..=self.longest_offset()).contains(&offset);
+        if is_near || (self.is_unshared(address) && OFFSETS.contains(&offset)) {
             applied();
             self.uses[base] += 1;
             let data = &mut self.function.insts[inst];
@@ -58,9 +57,8 @@ impl Simplifier<'_> {
 
     pub(super) fn read_constant_data(&mut self, inst: Inst) -> Rewrite {
         let data = &self.function.insts[inst];
-        let (Op::Load(access), ValueDef::Address(symbol, step)) = (&data.op, self.function.values[data.args[0]]) else {
-            return None;
-        };
+        let Op::Load(access) = data.op else { return None };
+        let ValueDef::Address(symbol, step) = self.function.values[data.args[0]] else { return None };
         let info = &self.context.globals.symbols[symbol];
         let Definition::Data { block, offset } = info.definition else { return None };
         let block = &self.context.globals.data[block];
@@ -70,15 +68,12 @@ impl Simplifier<'_> {
         if !is_plain || block.section != SectionKind::ReadOnly || info.linkage == Linkage::Weak {
             return None;
         }
-        match block.addresses.iter().find(|address| address.at < end && start < address.at + 4) {
-            Some(address) if (address.at, address.at + 4) == (start, end) => {
-                rewrite(self.function.immediate(ValueDef::Address(address.symbol, address.offset)))
-            }
-            Some(_) => None,
-            None => {
-                let byte = |at: u32| u32::from(block.bytes.get(at as usize).copied().unwrap_or(0));
-                rewrite(self.constant((start..end).rev().fold(0, |word, at| word << 8 | byte(at))))
-            }
+        if let Some(address) = block.addresses.iter().find(|address| address.at < end && start < address.at + 4) {
+            let def = ValueDef::Address(address.symbol, address.offset);
+            let is_whole = (address.at, address.at + 4) == (start, end);
+            return if is_whole { rewrite(self.function.immediate(def)) } else { None };
         }
+        let byte = |at: u32| u32::from(block.bytes.get(at as usize).copied().unwrap_or(0));
+        rewrite(self.constant((start..end).rev().fold(0, |word, at| word << 8 | byte(at))))
     }
 }

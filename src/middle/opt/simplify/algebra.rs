@@ -20,9 +20,7 @@ impl Simplifier<'_> {
             (And | Or | Xor, Some(c)) => self.dominant_operand(op, a, b).or_else(|| self.bitwise_constant(op, a, c)),
             (Shl | Shr | Sar | Rotr, Some(count)) => self.shift(op, a, count),
             (DivU, Some(c)) if c.is_power_of_two() => rewrite(self.binary_constant(Shr, a, c.ilog2())),
-            (DivS, _) if (self.bits[a].possible() | self.bits[b].possible()) >> 31 == 0 => {
-                rewrite(self.binary(DivU, a, b))
-            }
+            (DivS, _) if [a, b].iter().all(|&it| self.bits[it].zeros >> 31 == 1) => rewrite(self.binary(DivU, a, b)),
             (Add | And | Or | Xor, None) => self
                 .dominant_operand(op, a, b)
                 .or_else(|| self.commutative(op, a, b))
@@ -48,12 +46,9 @@ impl Simplifier<'_> {
         if let Some((x, first)) = self.with_constant(a, Add) {
             // A shared sum may be the base of nearby addresses, so bypass it only if the total fits an offset.
             let total = first.wrapping_add(c);
-            let pays = self.is_unshared(a) || (total as i32).unsigned_abs() <= self.longest_offset() as u32;
-            return if pays && !self.replaces_its_operand(a) {
-                rewrite(self.binary_constant(Add, x, total))
-            } else {
-                None
-            };
+            let fits = (total as i32).unsigned_abs() <= self.longest_offset() as u32;
+            let pays = (fits || self.is_unshared(a)) && !self.replaces_its_operand(a);
+            return if pays { rewrite(self.binary_constant(Add, x, total)) } else { None };
         }
         if let Some((x, u32::MAX)) = self.with_constant(a, Xor) {
             return rewrite(self.subtract_from(c.wrapping_sub(1), x));
@@ -69,16 +64,13 @@ impl Simplifier<'_> {
 
     /// The constant `a - b`, where both are offsets from one value or symbol.
     pub(super) fn distance(&self, a: Value, b: Value) -> Option<u32> {
-        let split = |value: Value| {
-            let parts = binary_operands(self.function, value, Add).and_then(|(x, c)| Some((x, self.known(c)?)));
-            parts.unwrap_or((value, 0))
-        };
-        if let (ValueDef::Address(x, first), ValueDef::Address(y, second)) =
-            (self.function.values[a], self.function.values[b])
-        {
+        let values = &self.function.values;
+        if let (ValueDef::Address(x, first), ValueDef::Address(y, second)) = (values[a], values[b]) {
             return (x == y).then_some(first.wrapping_sub(second) as u32);
         }
-        let pairs = [((a, 0), (b, 0)), (split(a), (b, 0)), ((a, 0), split(b)), (split(a), split(b))];
+        let split = |value| binary_operands(self.function, value, Add).and_then(|(x, c)| Some((x, self.known(c)?)));
+        let (split_a, split_b) = (split(a).unwrap_or((a, 0)), split(b).unwrap_or((b, 0)));
+        let pairs = [((a, 0), (b, 0)), (split_a, (b, 0)), ((a, 0), split_b), (split_a, split_b)];
         pairs.into_iter().find(|(x, y)| x.0 == y.0).map(|(x, y)| x.1.wrapping_sub(y.1))
     }
 
@@ -95,15 +87,11 @@ impl Simplifier<'_> {
         if let Some(rest) = self.partner(a, Add, b) {
             return rewrite(rest);
         }
-        if let Some((x, y)) = self.operands(b, Sub) {
-            if x == a {
-                return rewrite(y);
-            } else if self.known(x) == Some(0) {
-                return rewrite(self.binary(Add, a, y));
-            }
-        }
-        if let Some((_, mask)) = self.with_constant(b, And).filter(|&(x, _)| x == a) {
-            return rewrite(self.binary_constant(And, a, !mask));
+        match (self.operands(b, Sub), self.with_constant(b, And)) {
+            (Some((x, y)), _) if x == a => return rewrite(y),
+            (Some((x, y)), _) if self.known(x) == Some(0) => return rewrite(self.binary(Add, a, y)),
+            (_, Some((x, mask))) if x == a => return rewrite(self.binary_constant(And, a, !mask)),
+            _ => {}
         }
         match (self.known(a)?, self.with_constant(b, And), self.with_constant(b, Add)) {
             (u32::MAX, ..) => rewrite(self.binary_constant(Xor, b, u32::MAX)),
@@ -111,9 +99,7 @@ impl Simplifier<'_> {
                 let top = self.binary_constant(Shl, x, 31);
                 rewrite(self.binary_constant(Sar, top, 31))
             }
-            (minuend, _, Some((x, c))) if self.is_unshared(b) => {
-                rewrite(self.subtract_from(minuend.wrapping_sub(c), x))
-            }
+            (word, _, Some((x, c))) if self.is_unshared(b) => rewrite(self.subtract_from(word.wrapping_sub(c), x)),
             _ => None,
         }
     }
@@ -131,8 +117,8 @@ impl Simplifier<'_> {
     }
 
     fn bitwise_constant(&mut self, op: BinaryOp, a: Value, c: u32) -> Rewrite {
-        if let (Xor, 1, Some(negated)) = (op, c, self.negation(a)) {
-            return rewrite(self.compare(negated.0, negated.1, negated.2));
+        if let (Xor, 1, Some((test, x, y))) = (op, c, self.comparison(a)) {
+            return rewrite(self.compare(test.negated(), x, y));
         }
         let (x, first) = self.with_constant(a, op)?;
         let merged = eval::binary(op, first, c);
@@ -143,16 +129,13 @@ impl Simplifier<'_> {
 
     /// Rules for two computed operands, which are tried in both orders.
     fn commutative(&mut self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
-        match (op, self.operands(b, Sub)) {
-            (Xor, _) if a == b => return rewrite(self.constant(0)),
-            (Add, _) if a == b => return rewrite(self.binary_constant(Shl, a, 1)),
-            (Add, Some((x, y))) if y == a => return rewrite(x),
-            (Add, Some((x, y))) if self.known(x) == Some(0) => return rewrite(self.binary(Sub, a, y)),
-            _ => {}
-        }
-        match (op, self.partner(b, op, a)) {
-            (Xor, Some(rest)) => return rewrite(rest),
-            (And | Or, Some(_)) => return rewrite(b),
+        match (op, self.operands(b, Sub), self.partner(b, op, a)) {
+            (Xor, ..) if a == b => return rewrite(self.constant(0)),
+            (Add, ..) if a == b => return rewrite(self.binary_constant(Shl, a, 1)),
+            (Add, Some((x, y)), _) if y == a => return rewrite(x),
+            (Add, Some((x, y)), _) if self.known(x) == Some(0) => return rewrite(self.binary(Sub, a, y)),
+            (Xor, _, Some(rest)) => return rewrite(rest),
+            (And | Or, _, Some(_)) => return rewrite(b),
             _ => {}
         }
         if let (Some((x, left)), Some((y, right))) = (self.with_constant(a, Shl), self.with_constant(b, Shr))
@@ -240,28 +223,22 @@ impl Simplifier<'_> {
         // What a rule builds has no count of its uses yet.
         let is_low_only = self.depth == 1 && self.uses[high] == 0;
         let zero = self.constant(0);
-        let largest = |index: usize| u64::from(self.bits[args[index]].possible());
-        let rest_is_zero = |from: usize| args[from..].iter().all(|&arg| arg == zero);
+        let [a, b, ..] = args[..] else { return None };
+        let [most_a, most_b] = [a, b].map(|arg| u64::from(self.bits[arg].possible()));
+        let adds_nothing = args[2..].iter().all(|&arg| arg == zero);
+        let mut low_word = |op| smallvec![self.binary(op, a, b), zero];
         match op {
-            Op::AddCarry | Op::SubBorrow if rest_is_zero(1) => rewrite(smallvec![args[0], zero]),
-            Op::AddCarry if rest_is_zero(2) && (is_low_only || (largest(0) + largest(1)) >> 32 == 0) => {
-                rewrite(smallvec![self.binary(Add, args[0], args[1]), zero])
-            }
-            Op::SubBorrow if rest_is_zero(2) && is_low_only => {
-                rewrite(smallvec![self.binary(Sub, args[0], args[1]), zero])
-            }
-            Op::MulWide { .. } if is_low_only || (largest(0) * largest(1)) >> 31 == 0 => {
-                rewrite(smallvec![self.binary(Mul, args[0], args[1]), zero])
-            }
-            Op::MulAccumulate { .. } if args[1] == zero => rewrite(smallvec![args[2], args[3]]),
-            Op::MulAccumulate { signed } if rest_is_zero(2) => {
-                rewrite(self.build(Op::MulWide { signed }, &args[..2], 2))
-            }
-            Op::Intrinsic(Intrinsic::Umaal) if rest_is_zero(2) => {
-                rewrite(self.build(Op::MulWide { signed: false }, &args[..2], 2))
+            Op::AddCarry | Op::SubBorrow if adds_nothing && b == zero => rewrite(smallvec![a, zero]),
+            Op::AddCarry if adds_nothing && (is_low_only || (most_a + most_b) >> 32 == 0) => rewrite(low_word(Add)),
+            Op::SubBorrow if adds_nothing && is_low_only => rewrite(low_word(Sub)),
+            Op::MulWide { .. } if is_low_only || (most_a * most_b) >> 31 == 0 => rewrite(low_word(Mul)),
+            Op::MulAccumulate { .. } if b == zero => rewrite(smallvec![args[2], args[3]]),
+            Op::MulAccumulate { signed } if adds_nothing => rewrite(self.build(Op::MulWide { signed }, &[a, b], 2)),
+            Op::Intrinsic(Intrinsic::Umaal) if adds_nothing => {
+                rewrite(self.build(Op::MulWide { signed: false }, &[a, b], 2))
             }
             Op::MulAccumulate { .. } if is_low_only => {
-                let product = self.binary(Mul, args[0], args[1]);
+                let product = self.binary(Mul, a, b);
                 rewrite(smallvec![self.binary(Add, product, args[2]), self.function.immediate(ValueDef::Undefined)])
             }
             _ => None,

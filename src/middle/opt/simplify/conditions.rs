@@ -5,12 +5,11 @@
 //! after:   if (a < 10) { jump g(); }
 //! ```
 
-use super::{BranchFact, Simplifier};
+use super::Simplifier;
+use crate::ir::BinaryOp::{Add, And, Sub, Xor};
 use crate::ir::Comparison::{self, *};
-use crate::ir::{BinaryOp, InstData, Op, Value, eval};
-use crate::middle::opt::analysis::{
-    Condition, Interval, KnownBits, as_condition, both_ways, condition_on_entry, decide,
-};
+use crate::ir::{InstData, Op, Value, eval};
+use crate::middle::opt::analysis::{Condition, KnownBits, as_condition, both_ways, condition_on_entry, decide};
 use crate::middle::opt::rule::{Rewrite, Rewritten, rewrite};
 
 /// Bounds the work for a value that a long chain of branches tests.
@@ -25,12 +24,6 @@ fn relations(comparison: Comparison) -> u8 {
     RELATIONS.iter().fold(0, |set, &(a, b)| set << 1 | u8::from(eval::compare(comparison, a, b)))
 }
 
-/// Whether a comparison holds where its first operand is less than, equal to and greater than its second, in the order
-/// that it uses.
-fn outcomes(comparison: Comparison) -> [bool; 3] {
-    [0, 1, 2].map(|word| eval::compare(comparison, word, 1))
-}
-
 fn is_equality(comparison: Comparison) -> bool {
     matches!(comparison, Eq | Ne)
 }
@@ -40,7 +33,7 @@ impl Simplifier<'_> {
         let Some(condition) = condition_on_entry(self.function, self.cfg, self.block) else { return };
         for (comparison, value, other) in both_ways(condition) {
             if self.known(value).is_none() {
-                self.facts.entry(value).or_default().push(BranchFact { from: self.block, comparison, other });
+                self.facts.entry(value).or_default().push((self.block, comparison, other));
             }
         }
     }
@@ -54,14 +47,15 @@ impl Simplifier<'_> {
     fn known_outcome(&self, asked: Comparison, a: Value, b: Value) -> Rewrite<bool> {
         let recent = self.facts.get(&a)?.iter().rev().take(FACTS_CONSULTED);
         let range_of = |value: Value| self.known(value).map_or(self.bits[value], KnownBits::constant).interval(asked);
-        let (mut possible, mut range): (u8, Interval) = (relations(Eq) | relations(Ne), range_of(a));
-        for fact in recent.filter(|fact| self.cfg.dominates(fact.from, self.block)) {
-            if fact.other == b {
-                possible &= relations(fact.comparison);
+        let (mut possible, mut range) = (relations(Eq) | relations(Ne), range_of(a));
+        for &(_, held, other) in recent.filter(|&&(from, ..)| self.cfg.dominates(from, self.block)) {
+            if other == b {
+                possible &= relations(held);
             }
-            if is_equality(fact.comparison) || fact.comparison.is_signed() == asked.is_signed() {
-                let [less, equal, greater] = outcomes(fact.comparison);
-                let (other, gap) = (range_of(fact.other), i64::from(!equal));
+            if is_equality(held) || held.is_signed() == asked.is_signed() {
+                // Whether it holds where a is less than, equal to and greater than the other, in its own order.
+                let [less, equal, greater] = [0, 1, 2].map(|word| eval::compare(held, word, 1));
+                let (other, gap) = (range_of(other), i64::from(!equal));
                 range.0 = if less { range.0 } else { range.0.max(other.0 + gap) };
                 range.1 = if greater { range.1 } else { range.1.min(other.1 - gap) };
             }
@@ -82,10 +76,10 @@ impl Simplifier<'_> {
         self.compare(comparison, a, b)
     }
 
-    /// The opposite of the comparison that gives a value.
-    pub(super) fn negation(&self, value: Value) -> Option<Condition> {
+    /// The comparison that gives a value, if a rule may use its operands here.
+    pub(super) fn comparison(&self, value: Value) -> Option<Condition> {
         let InstData { op: Op::Compare(comparison), args, .. } = self.visible(value)? else { return None };
-        Some((comparison.negated(), args[0], args[1]))
+        Some((*comparison, args[0], args[1]))
     }
 
     pub(super) fn compare_rule(&mut self, comparison: Comparison, a: Value, b: Value) -> Rewrite {
@@ -97,15 +91,15 @@ impl Simplifier<'_> {
         if let Some(holds) = self.known_outcome(comparison, a, b) {
             return rewrite(self.constant(holds.into_inner().into()));
         }
-        if let Some((x, mask)) = self.with_constant(a, BinaryOp::And)
-            && let Some((y, same)) = self.with_constant(b, BinaryOp::And)
+        if let Some((x, mask)) = self.with_constant(a, And)
+            && let Some((y, same)) = self.with_constant(b, And)
             && is_equality(comparison)
             && mask == same
             && self.is_unshared(a)
             && self.is_unshared(b)
         {
-            let difference = self.binary(BinaryOp::Xor, x, y);
-            let masked = self.binary_constant(BinaryOp::And, difference, mask);
+            let difference = self.binary(Xor, x, y);
+            let masked = self.binary_constant(And, difference, mask);
             return rewrite(self.compare_constant(comparison, masked, 0));
         }
         match (comparison, self.known(b)?) {
@@ -120,8 +114,8 @@ impl Simplifier<'_> {
         if self.bits[a].possible() == 1 && word <= 1 {
             if (comparison == Ne) == (word == 0) {
                 return rewrite(a);
-            } else if let Some((negated, x, y)) = self.negation(a) {
-                return rewrite(self.compare(negated, x, y));
+            } else if let Some((test, x, y)) = self.comparison(a) {
+                return rewrite(self.compare(test.negated(), x, y));
             }
         }
         if !self.is_unshared(a) {
@@ -129,13 +123,11 @@ impl Simplifier<'_> {
         }
         let InstData { op, args, .. } = self.visible(a)?.clone();
         match (op, args.get(1).and_then(|&arg| self.known(arg))) {
-            (Op::Binary(BinaryOp::Add), Some(c)) if word != 0 || c.wrapping_neg() < 256 => {
+            (Op::Binary(Add), Some(c)) if word != 0 || c.wrapping_neg() < 256 => {
                 rewrite(self.compare_constant(comparison, args[0], word.wrapping_sub(c)))
             }
-            (Op::Binary(BinaryOp::Xor), Some(c)) => rewrite(self.compare_constant(comparison, args[0], word ^ c)),
-            (Op::Binary(BinaryOp::Sub | BinaryOp::Xor), _) if word == 0 => {
-                rewrite(self.compare(comparison, args[0], args[1]))
-            }
+            (Op::Binary(Xor), Some(c)) => rewrite(self.compare_constant(comparison, args[0], word ^ c)),
+            (Op::Binary(Sub | Xor), _) if word == 0 => rewrite(self.compare(comparison, args[0], args[1])),
             (Op::Select, Some(first)) if (first == word) != (self.known(args[2])? == word) => {
                 let test = if first == word { comparison.negated() } else { comparison };
                 rewrite(self.compare_constant(test, args[0], 0))
@@ -158,10 +150,8 @@ impl Simplifier<'_> {
     /// Where a value is clamped from both sides, makes the outer clamp test the inner one's result instead of the
     /// value. Selection recognises that form as a saturation.
     fn chain_clamps(&mut self, condition: Value, bound: Value, inner: Value) -> Rewrite {
-        let test = |condition: Value| match self.visible(condition)? {
-            &InstData { op: Op::Compare(comparison @ (LtS | LeS | GtS | GeS)), ref args, .. } => {
-                Some((comparison, args[0], self.known(args[1])?))
-            }
+        let test = |condition: Value| match self.comparison(condition)? {
+            (comparison, x, limit) if comparison.is_signed() => Some((comparison, x, self.known(limit)?)),
             _ => None,
         };
         let select = self.visible(inner).filter(|inst| inst.op == Op::Select)?;

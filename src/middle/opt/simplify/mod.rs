@@ -35,7 +35,7 @@ type Results = SmallVec<[Value; 2]>;
 /// Gives whether a branch was decided.
 pub fn simplify(function: &mut Function, context: &Context) -> bool {
     let cfg = function.cfg();
-    let regions = call_free_regions(function, &cfg);
+    let regions = call_free_regions(function);
     let mut is_passed = SecondaryMap::new();
     for &block in &cfg.order {
         let terminator = &function.blocks[block].terminator;
@@ -91,14 +91,8 @@ struct Simplifier<'a> {
     replacements: Replacements,
     /// The value-numbering table, with the block of each instruction.
     available: FxHashMap<(CallFreeRegion, Op, Values), (Block, Inst)>,
-    facts: FxHashMap<Value, Vec<BranchFact>>,
-}
-
-/// `value comparison other` holds in all blocks that `from` dominates.
-struct BranchFact {
-    from: Block,
-    comparison: Comparison,
-    other: Value,
+    /// `(from, comparison, other)` says that `value comparison other` holds in all blocks that `from` dominates.
+    facts: FxHashMap<Value, Vec<(Block, Comparison, Value)>>,
 }
 
 const MOST_NESTED_RULES: u32 = 12;
@@ -133,12 +127,11 @@ impl Simplifier<'_> {
         let (Some(&operand), count @ 1..) = (args.first(), edges.len()) else { return false };
         let truth = self.known_truth(operand);
         let by_fact = if exit == Exit::Switch { None } else { truth.map(|taken| usize::from(!taken)) };
-        match chosen_edge(exit, self.bits[operand]).or(by_fact) {
-            Some(index) if index < count => keep_edge(self.function, self.block, index),
-            Some(_) => {
-                self.function.blocks[self.block].terminator = Terminator::new(Exit::Unreachable, &[], Vec::new(), span);
-            }
-            None => return false,
+        let Some(index) = chosen_edge(exit, self.bits[operand]).or(by_fact) else { return false };
+        if index < count {
+            keep_edge(self.function, self.block, index);
+        } else {
+            self.function.blocks[self.block].terminator = Terminator::new(Exit::Unreachable, &[], Vec::new(), span);
         }
         true
     }
