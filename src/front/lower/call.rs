@@ -1,6 +1,6 @@
 //! Calls of Cmm procedures, and what jumps and C calls share with them: targets and arguments.
 
-use super::arith::{Operand, Type};
+use super::arith::{Rvalue, Type};
 use super::builtins::ServiceEntry;
 use super::declarations::PointerUse;
 use super::lowerer::{Lowerer, Lowering, Reported, SsaVar};
@@ -116,7 +116,7 @@ impl<'a> Lowerer<'a, '_> {
         target: Lowering<CallTarget<'a>>,
         arguments: &[&'a Expr],
         span: Span,
-    ) -> Lowering<Vec<Operand>> {
+    ) -> Lowering<Vec<Rvalue>> {
         let known = target.ok().and_then(|target| target.known).map(|known| known.1);
         let parameters = known.and_then(|known| known.source.parameters.as_deref());
         let (mut values, mut words) = (Vec::new(), 0);
@@ -141,7 +141,7 @@ impl<'a> Lowerer<'a, '_> {
             words += value.map_or(parameter.map_or(1, |parameter| parameter.ty.words()), |value| value.ty.words());
             values.push(value);
         }
-        let values = values.into_iter().collect::<Lowering<Vec<Operand>>>()?;
+        let values = values.into_iter().collect::<Lowering<Vec<Rvalue>>>()?;
         target?;
         if let Some((known, _)) = known.zip(parameters).filter(|known| parameter_words(known.1) != words) {
             return Err(self.wrong_argument_count(known, words, span));
@@ -184,7 +184,7 @@ impl<'a> Lowerer<'a, '_> {
             }
             _ => {}
         }
-        let words = Operand::all_words(&values);
+        let words = Rvalue::all_words(&values);
         self.check_word_count(words.len(), "arguments", span)?;
         Ok(PreparedCall { target, info, words })
     }
@@ -197,7 +197,7 @@ impl<'a> Lowerer<'a, '_> {
         kind: CallKind,
         types: &[Type],
         span: Span,
-    ) -> Lowering<(Vec<Operand>, bool)> {
+    ) -> Lowering<(Vec<Rvalue>, bool)> {
         let arguments: Vec<&Expr> = call.arguments.iter().map(|argument| &argument.value).collect();
         let prepared = self.prepare_call(callee, &arguments, span)?;
         let (target, wanted) = (prepared.target, types.iter().map(|ty| ty.words()).sum());
@@ -213,7 +213,7 @@ impl<'a> Lowerer<'a, '_> {
         Ok((self.receive_all(types, &words, span), never_returns))
     }
 
-    pub fn receive_all(&mut self, types: &[Type], mut words: &[Value], span: Span) -> Vec<Operand> {
+    pub fn receive_all(&mut self, types: &[Type], mut words: &[Value], span: Span) -> Vec<Rvalue> {
         let mut arith = self.arith(span);
         types.iter().map(|ty| arith.receive(*ty, words.split_off(..ty.words()).unwrap_or_default())).collect()
     }

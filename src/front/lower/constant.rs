@@ -1,6 +1,6 @@
 //! Literals, and expressions whose values must be known when compiling.
 
-use super::arith::{Operand, Type};
+use super::arith::{Rvalue, Type};
 use super::declarations::{self, is_additive};
 use super::lowerer::{Lowerer, Lowering, Reported};
 use crate::base::diagnostic::Diagnostic;
@@ -8,7 +8,7 @@ use crate::base::source::Span;
 use crate::front::syntax::ast::{BinaryOperator, Expr, ExprKind, FloatLiteral};
 
 impl<'a> Lowerer<'a, '_> {
-    pub fn integer_literal(&mut self, magnitude: u64, is_negative: bool, ty: Type, span: Span) -> Lowering<Operand> {
+    pub fn integer_literal(&mut self, magnitude: u64, is_negative: bool, ty: Type, span: Span) -> Lowering<Rvalue> {
         let value = if is_negative { -i128::from(magnitude) } else { i128::from(magnitude) };
         let (least, most) = (-(1i128 << (ty.bits() - 1)), i128::from(ty.mask()));
         let bits = match ty {
@@ -26,7 +26,7 @@ impl<'a> Lowerer<'a, '_> {
                 return self.fail(error.help(help));
             }
         };
-        Ok(Operand::constant(&mut self.builder(span), ty, bits))
+        Ok(Rvalue::constant(&mut self.builder(span), ty, bits))
     }
 
     /// As in GHC, an integer type after `::` gives only the width.
@@ -36,7 +36,7 @@ impl<'a> Lowerer<'a, '_> {
         written: Option<Type>,
         wanted: Type,
         span: Span,
-    ) -> Lowering<Operand> {
+    ) -> Lowering<Rvalue> {
         let is_double = written.map_or(wanted == Type::Float64, |written| written.bits() == 64);
         let (ty, bits, is_finite) = match is_double {
             true => (Type::Float64, literal.double.to_bits(), literal.double.is_finite()),
@@ -50,11 +50,11 @@ impl<'a> Lowerer<'a, '_> {
             let error = Diagnostic::error(span, format!("this number is too large for a `{ty}`"));
             return self.fail(error.help("for infinity, write `1.0 / 0.0`"));
         }
-        Ok(Operand::constant(&mut self.builder(span), ty, bits))
+        Ok(Rvalue::constant(&mut self.builder(span), ty, bits))
     }
 
     /// A number or an address.
-    pub fn constant_expression(&mut self, expression: &'a Expr, context: Type, what: &str) -> Lowering<Operand> {
+    pub fn constant_expression(&mut self, expression: &'a Expr, context: Type, what: &str) -> Lowering<Rvalue> {
         let reads = self.reads;
         let operand = self.expression(expression, Some(context))?;
         if self.reads != reads || !operand.words().iter().all(|&word| self.function.is_immediate(word)) {

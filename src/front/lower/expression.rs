@@ -12,7 +12,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::application::{Application, negative_integer};
-use super::arith::{Operand, OperandRole, Operator, ResultType, Type, TypeClass};
+use super::arith::{OperandRole, Operator, ResultType, Rvalue, Type, TypeClass};
 use super::lowerer::{Lowerer, Lowering};
 use super::names::Position;
 use crate::base::diagnostic::Diagnostic;
@@ -22,7 +22,7 @@ use crate::ir::{Definition, ValueDef};
 
 #[derive(Clone, Copy)]
 enum Inferred {
-    Typed(Operand),
+    Typed(Rvalue),
     /// Made of untyped literals, and not yet lowered.
     Untyped {
         is_float: bool,
@@ -34,7 +34,7 @@ type Known = SmallVec<[Option<Inferred>; 3]>;
 
 impl<'a> Lowerer<'a, '_> {
     /// Lowers an expression. `context` is only for its untyped literals: the result may have another type.
-    pub fn expression(&mut self, expression: &'a Expr, context: Option<Type>) -> Lowering<Operand> {
+    pub fn expression(&mut self, expression: &'a Expr, context: Option<Type>) -> Lowering<Rvalue> {
         match self.infer(expression)? {
             Inferred::Typed(operand) => Ok(operand),
             Inferred::Untyped { is_float } => self.force(expression, literal_type(is_float, context)),
@@ -42,7 +42,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// The same, in a position that decides what a name stands for.
-    pub fn expression_at(&mut self, expression: &'a Expr, position: Position, context: Type) -> Lowering<Operand> {
+    pub fn expression_at(&mut self, expression: &'a Expr, position: Position, context: Type) -> Lowering<Rvalue> {
         match &expression.unwrapped().kind {
             ExprKind::Name(name) => self.read_name(name, position, expression.span),
             _ => self.expression(expression, Some(context)),
@@ -50,12 +50,12 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// An expression that must be of this type. `what` names it in a message.
-    pub fn typed(&mut self, expression: &'a Expr, ty: Type, what: &str) -> Lowering<Operand> {
+    pub fn typed(&mut self, expression: &'a Expr, ty: Type, what: &str) -> Lowering<Rvalue> {
         let operand = self.expression(expression, Some(ty))?;
         self.expect_type(operand, ty, expression.span, what)
     }
 
-    pub fn integer(&mut self, expression: &'a Expr, context: Option<Type>, what: &str) -> Lowering<Operand> {
+    pub fn integer(&mut self, expression: &'a Expr, context: Option<Type>, what: &str) -> Lowering<Rvalue> {
         let operand = self.expression(expression, context)?;
         if operand.ty.is_float() {
             let error =
@@ -65,7 +65,7 @@ impl<'a> Lowerer<'a, '_> {
         Ok(operand)
     }
 
-    pub fn expect_type(&mut self, operand: Operand, ty: Type, span: Span, what: &str) -> Lowering<Operand> {
+    pub fn expect_type(&mut self, operand: Rvalue, ty: Type, span: Span, what: &str) -> Lowering<Rvalue> {
         if operand.ty.is_assignable_to(ty) {
             return Ok(operand.retyped(ty));
         }
@@ -82,7 +82,7 @@ impl<'a> Lowerer<'a, '_> {
             ExprKind::Parenthesised(inner) => return self.infer(inner),
             ExprKind::String(text) => {
                 let symbol = self.scope.string(text, span);
-                Operand::word(self.address_of(symbol))
+                Rvalue::word(self.address_of(symbol))
             }
             ExprKind::Name(name) => self.read_name(name, Position::Value, span)?,
             ExprKind::AddressOf(name) => self.address_of_name(name)?,
@@ -104,7 +104,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// Lowers a literal, or an expression that `infer` found to be untyped, as this type if it can have it.
-    fn force(&mut self, expression: &'a Expr, ty: Type) -> Lowering<Operand> {
+    fn force(&mut self, expression: &'a Expr, ty: Type) -> Lowering<Rvalue> {
         if let Some((magnitude, _)) = negative_integer(expression) {
             return self.integer_literal(magnitude, true, ty, expression.span);
         }
@@ -131,11 +131,11 @@ impl<'a> Lowerer<'a, '_> {
     pub fn update(
         &mut self,
         target: &'a Expr,
-        old: Operand,
+        old: Rvalue,
         operator: BinaryOperator,
         value: &'a Expr,
         span: Span,
-    ) -> Lowering<Operand> {
+    ) -> Lowering<Rvalue> {
         let application = self.infix(operator, target, value, span)?;
         match self.infer_application(&application, Some(old))? {
             Inferred::Typed(operand) => Ok(operand),
@@ -143,7 +143,7 @@ impl<'a> Lowerer<'a, '_> {
         }
     }
 
-    fn infer_application(&mut self, application: &Application<'a>, first: Option<Operand>) -> Lowering<Inferred> {
+    fn infer_application(&mut self, application: &Application<'a>, first: Option<Rvalue>) -> Lowering<Inferred> {
         let signature = application.operator.signature();
         let mut known: Known = smallvec![None; application.operands.len()];
         known[0] = first.map(Inferred::Typed);
@@ -172,10 +172,10 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// Lowers the operands that are left, checks them all, and applies the operator.
-    fn apply(&mut self, application: &Application<'a>, shared: Type, known: Known) -> Lowering<Operand> {
+    fn apply(&mut self, application: &Application<'a>, shared: Type, known: Known) -> Lowering<Rvalue> {
         let roles = application.operator.signature().operands;
-        let mut operands: SmallVec<[Operand; 3]> = SmallVec::new();
-        let mut first_shared: Option<(Operand, Span)> = None;
+        let mut operands: SmallVec<[Rvalue; 3]> = SmallVec::new();
+        let mut first_shared: Option<(Rvalue, Span)> = None;
         for ((&source, role), known) in application.operands.iter().zip(roles).zip(known) {
             let operand = match (role, known) {
                 (OperandRole::Shared, Some(Inferred::Typed(operand))) => operand,
@@ -208,8 +208,8 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// `a - b` for two labels of one section block.
-    fn label_distance(&mut self, operator: Operator, operands: &[Operand]) -> Option<Operand> {
-        let block_and_offset = |operand: &Operand| {
+    fn label_distance(&mut self, operator: Operator, operands: &[Rvalue]) -> Option<Rvalue> {
+        let block_and_offset = |operand: &Rvalue| {
             let ValueDef::Address(symbol, distance) = self.function.values[operand.low()] else { return None };
             let Definition::Data { block, offset } = self.scope.globals.symbols[symbol].definition else { return None };
             let is_known = operand.ty.words() == 1 && self.scope.laid_out[block];
@@ -217,7 +217,7 @@ impl<'a> Lowerer<'a, '_> {
         };
         let (Operator::Sub, [a, b]) = (operator, operands) else { return None };
         let (a, b) = (block_and_offset(a)?, block_and_offset(b)?);
-        (a.0 == b.0).then(|| Operand::word(self.function.constant(a.1.wrapping_sub(b.1))))
+        (a.0 == b.0).then(|| Rvalue::word(self.function.constant(a.1.wrapping_sub(b.1))))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Calls to C, and the signatures of `foreign "C"` procedures.
 
-use super::arith::{Operand, Operator, Type};
+use super::arith::{Operator, Rvalue, Type};
 use super::lowerer::{Lowerer, Lowering};
 use super::names::Position;
 use super::scope::Namespace;
@@ -60,7 +60,7 @@ impl<'a> Lowerer<'a, '_> {
         callee: &'a Expr,
         types: &[Type],
         span: Span,
-    ) -> Lowering<Vec<Operand>> {
+    ) -> Lowering<Vec<Rvalue>> {
         self.check_convention(convention);
         self.check_choice(call.safety.as_ref(), "a safety", &["safe", "unsafe", "interruptible"]);
         let hints =
@@ -99,7 +99,7 @@ impl<'a> Lowerer<'a, '_> {
             let wanted = result.map(|first| WantedResults { callee, words: first.words(), first, span });
             self.facts.wanted_results.extend(wanted);
         }
-        let (args, results) = ([vec![target.address], Operand::all_words(&values)].concat(), signature.results.len());
+        let (args, results) = ([vec![target.address], Rvalue::all_words(&values)].concat(), signature.results.len());
         let op = Op::CCall(Box::new(CCallInfo::new(signature, None)));
         let inst = self.function.append(self.block, op, &args, results, span);
         self.note_call(inst, CallKind::Foreign);

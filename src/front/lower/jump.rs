@@ -1,6 +1,6 @@
 //! `jump`: a tail call, a return through `Sp[0]`, or with a stored return point an xcall.
 
-use super::arith::{Operand, Type};
+use super::arith::{Rvalue, Type};
 use super::builtins::Register;
 use super::call::PreparedCall;
 use super::ghc;
@@ -70,7 +70,7 @@ impl<'a> Lowerer<'a, '_> {
         }
         let values = match arguments {
             JumpArguments::Values(values) => self.all_values(values)?,
-            _ => self.register_words(arguments)?.into_iter().map(Operand::word).collect(),
+            _ => self.register_words(arguments)?.into_iter().map(Rvalue::word).collect(),
         };
         self.return_values(&values, span)
     }

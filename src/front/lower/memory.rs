@@ -1,6 +1,6 @@
 //! Loads and stores, of the explicit stack's slots and of all other memory.
 
-use super::arith::{AccessMode, Operand, Type};
+use super::arith::{AccessMode, Rvalue, Type};
 use super::ghc;
 use super::lowerer::{Lowerer, Lowering};
 use crate::base::diagnostic::Diagnostic;
@@ -56,7 +56,7 @@ impl<'a> Lowerer<'a, '_> {
         self.fail(error.help(format!("write `{meant}` or `%seq_cst`")))
     }
 
-    pub fn load(&mut self, lvalue: Lvalue) -> Operand {
+    pub fn load(&mut self, lvalue: Lvalue) -> Rvalue {
         let value = self.load_words(lvalue);
         if lvalue.ty == Type::GcPtr {
             self.note_gcptr_load(value.low());
@@ -64,7 +64,7 @@ impl<'a> Lowerer<'a, '_> {
         value
     }
 
-    fn load_words(&mut self, lvalue: Lvalue) -> Operand {
+    fn load_words(&mut self, lvalue: Lvalue) -> Rvalue {
         _ = self.check_order(lvalue, MemoryOrder::Release);
         let Some(distance) = lvalue.slot else {
             return self.arith(lvalue.span).load(lvalue.ty, lvalue.address, lvalue.mode);
@@ -72,10 +72,10 @@ impl<'a> Lowerer<'a, '_> {
         let (mut builder, secret) = (self.builder(lvalue.span), lvalue.mode.secret);
         let load = |access| builder.emit(Op::XLoad(Access { secret, ..access }), &[lvalue.address], 1)[0];
         let words: Values = slot_accesses(distance, lvalue).map(load).collect();
-        Operand::new(lvalue.ty, &words)
+        Rvalue::new(lvalue.ty, &words)
     }
 
-    pub fn store(&mut self, lvalue: Lvalue, value: Operand, value_span: Span) -> Lowering<()> {
+    pub fn store(&mut self, lvalue: Lvalue, value: Rvalue, value_span: Span) -> Lowering<()> {
         self.check_order(lvalue, MemoryOrder::Acquire)?;
         let is_gcptr = (value.ty == Type::GcPtr || lvalue.ty == Type::GcPtr) && lvalue.ty.words() == 1;
         let value = self.fit_store(value, lvalue.ty, value_span)?;
@@ -95,7 +95,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// An integer is truncated or zero-extended to the width at which it is stored.
-    pub fn fit_store(&mut self, value: Operand, ty: Type, span: Span) -> Lowering<Operand> {
+    pub fn fit_store(&mut self, value: Rvalue, ty: Type, span: Span) -> Lowering<Rvalue> {
         if value.ty.is_float() || ty.is_float() {
             return self.expect_type(value, ty, span, "this memory");
         }

@@ -1,6 +1,6 @@
 //! Reading and assigning what a name stands for: a variable, a register, a label or a symbol.
 
-use super::arith::{Operand, Type};
+use super::arith::{Rvalue, Type};
 use super::builtins::{self, Register};
 use super::declarations::{Declared, PointerUse};
 use super::ghc;
@@ -33,17 +33,17 @@ impl<'a> Lowerer<'a, '_> {
         self.declarations.names.get(name).copied()
     }
 
-    pub fn read_name(&mut self, name: &str, position: Position, span: Span) -> Lowering<Operand> {
+    pub fn read_name(&mut self, name: &str, position: Position, span: Span) -> Lowering<Rvalue> {
         match self.declared(name) {
             Some(Declared::Variable(variable)) => return Ok(self.read_variable(variable, span)),
             Some(Declared::Label(label)) if self.label_wins(name, position) => return self.label_address(label, span),
             _ => {}
         }
         if let Some(register) = Register::named(name) {
-            return self.read_register(register, span).map(Operand::word);
+            return self.read_register(register, span).map(Rvalue::word);
         }
         if self.unit.namespace == Namespace::Runtime && name == "Context" {
-            return Ok(Operand::word(self.context(span)));
+            return Ok(Rvalue::word(self.context(span)));
         }
         if let Some(error) = ghc::value(name, span)
             && !self.scope.defines(self.unit, name)
@@ -63,7 +63,7 @@ impl<'a> Lowerer<'a, '_> {
                 self.address_of(symbol)
             }
         };
-        Ok(Operand::word(value))
+        Ok(Rvalue::word(value))
     }
 
     /// To GHC a label is never a value, so there a name that is also a symbol's means the symbol.
@@ -117,7 +117,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// `&name`.
-    pub fn address_of_name(&mut self, name: &Name) -> Lowering<Operand> {
+    pub fn address_of_name(&mut self, name: &Name) -> Lowering<Rvalue> {
         let text = name.text.as_str();
         match self.declared(text) {
             Some(Declared::Label(label)) => self.label_address(label, name.span),
@@ -131,7 +131,7 @@ impl<'a> Lowerer<'a, '_> {
         }
     }
 
-    fn label_address(&mut self, label: usize, span: Span) -> Lowering<Operand> {
+    fn label_address(&mut self, label: usize, span: Span) -> Lowering<Rvalue> {
         let declared = &self.declarations.labels[label];
         let enclosure = if self.is_c_entry() {
             "a `foreign \"C\"` procedure"
@@ -139,7 +139,7 @@ impl<'a> Lowerer<'a, '_> {
             "a `reserve` block"
         } else {
             let entry = self.return_point(label);
-            return Ok(Operand::word(self.function.immediate(ValueDef::Label(entry))));
+            return Ok(Rvalue::word(self.function.immediate(ValueDef::Label(entry))));
         };
         let error = Diagnostic::error(span, format!("a label in {enclosure} cannot be a return point"))
             .label("used as a value here")
@@ -164,17 +164,17 @@ impl<'a> Lowerer<'a, '_> {
         self.fail(error)
     }
 
-    pub fn read_variable(&mut self, variable: Variable, span: Span) -> Operand {
+    pub fn read_variable(&mut self, variable: Variable, span: Span) -> Rvalue {
         let ty = self.declarations.local(variable).ty;
         let reserve = self.reserves.iter().rposition(|reserve| reserve.pointer == Some(variable));
         if let Some(depth) = reserve.filter(|&depth| self.reserves[depth].pointer_use == PointerUse::Fixed) {
             // Computed afresh from Sp, it follows every move.
             let (sp, inner) = (self.get(SsaVar::Sp), self.reserved_bytes(depth + 1));
-            return Operand::new(ty, &[self.builder(span).add(sp, inner)]);
+            return Rvalue::new(ty, &[self.builder(span).add(sp, inner)]);
         }
         self.facts.read(Local::Variable(variable), self.block, span);
         let words = [0, ty.words() as u8 - 1].map(|word| self.get(SsaVar::Word(variable, word)));
-        Operand::new(ty, &words[..ty.words()])
+        Rvalue::new(ty, &words[..ty.words()])
     }
 
     pub fn context(&mut self, span: Span) -> Value {
@@ -250,10 +250,10 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// Assigns a variable or register. One whose value had an error counts as set, so that no second error follows.
-    pub fn assign_name(&mut self, name: &str, span: Span, value: Lowering<Operand>, value_span: Span) -> Lowering<()> {
+    pub fn assign_name(&mut self, name: &str, span: Span, value: Lowering<Rvalue>, value_span: Span) -> Lowering<()> {
         let ty = self.target_type(name, span)?;
         let value = value.and_then(|value| self.expect_type(value, ty, value_span, &format!("`{name}`")));
-        let value = value.unwrap_or_else(|_| Operand::new(ty, &[self.undefined(); 2][..ty.words()]));
+        let value = value.unwrap_or_else(|_| Rvalue::new(ty, &[self.undefined(); 2][..ty.words()]));
         match (self.declared(name), Register::named(name)) {
             (Some(Declared::Variable(variable)), _) => self.assign_variable(variable, value, span),
             (_, Some(Register::Sp)) => {
@@ -274,7 +274,7 @@ impl<'a> Lowerer<'a, '_> {
         Ok(())
     }
 
-    fn assign_variable(&mut self, variable: Variable, mut value: Operand, span: Span) {
+    fn assign_variable(&mut self, variable: Variable, mut value: Rvalue, span: Span) {
         if self.declarations.local(variable).is_secret {
             value = self.arith(span).classify(value);
         }

@@ -1,6 +1,6 @@
 //! `prim` statements: their arguments and results. `arith` has what each prim does.
 
-use super::arith::{Operand, Operator, Prim, PrimParameter, Type, special_register, special_register_names};
+use super::arith::{Operator, Prim, PrimParameter, Rvalue, Type, special_register, special_register_names};
 use super::lowerer::{Lowerer, Lowering};
 use super::{builtins, ghc};
 use crate::base::diagnostic::{Diagnostic, count};
@@ -8,7 +8,7 @@ use crate::base::source::Span;
 use crate::front::syntax::ast::{self, Expr, ExprKind, Name};
 
 impl<'a> Lowerer<'a, '_> {
-    pub fn prim(&mut self, call: &'a ast::Call, name: &Name, types: &[Type], span: Span) -> Lowering<Vec<Operand>> {
+    pub fn prim(&mut self, call: &'a ast::Call, name: &Name, types: &[Type], span: Span) -> Lowering<Vec<Rvalue>> {
         let text = name.text.as_str();
         let prim = Prim::named(text).ok_or_else(|| self.report(unknown_prim(name)))?;
         let (parameters, gives) = (prim.parameters(), prim.results().len());
@@ -31,13 +31,13 @@ impl<'a> Lowerer<'a, '_> {
         }
         let mut arith = self.arith(span);
         // GHC checks no prim's types, so an integer takes the width of its variable.
-        let fit = |(value, &ty): (Operand, &Type)| {
+        let fit = |(value, &ty): (Rvalue, &Type)| {
             if value.ty.is_float() || ty.is_float() { value } else { arith.resize(value, ty) }
         };
         Ok(results.into_iter().zip(types).map(fit).collect())
     }
 
-    fn prim_argument(&mut self, argument: &'a Expr, parameter: PrimParameter) -> Lowering<Operand> {
+    fn prim_argument(&mut self, argument: &'a Expr, parameter: PrimParameter) -> Lowering<Rvalue> {
         let word = match (parameter, &argument.kind) {
             (PrimParameter::Value(ty), _) if ty.is_float() => return self.typed(argument, ty, "this argument"),
             (PrimParameter::Value(ty), _) => return self.integer(argument, Some(ty), "this argument"),
@@ -52,7 +52,7 @@ impl<'a> Lowerer<'a, '_> {
                 return self.fail(error.note(format!("they are {}", special_register_names().join(", "))));
             }
         };
-        Ok(Operand::constant(&mut self.builder(argument.span), Type::Bits32, word))
+        Ok(Rvalue::constant(&mut self.builder(argument.span), Type::Bits32, word))
     }
 }
 

@@ -1,6 +1,6 @@
 //! A procedure's entry, return points and returns.
 
-use super::arith::{Operand, Type};
+use super::arith::{Rvalue, Type};
 use super::declarations::Declarations;
 use super::lowerer::{LabelBlocks, Lowerer, Lowering, SsaVar};
 use super::scope::{Namespace, Scope, SourceUnit};
@@ -133,11 +133,11 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// Leaves the procedure with these results.
-    pub fn return_values(&mut self, values: &[Operand], span: Span) -> Lowering<()> {
+    pub fn return_values(&mut self, values: &[Rvalue], span: Span) -> Lowering<()> {
         if let Some(first) = values.first() {
             self.note_result(first.ty, span)?;
         }
-        let mut words = Operand::all_words(values);
+        let mut words = Rvalue::all_words(values);
         if self.is_c_entry() {
             if values.len() > 1 {
                 let error = Diagnostic::error(span, "a `foreign \"C\"` procedure returns at most one value");

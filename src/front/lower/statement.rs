@@ -1,6 +1,6 @@
 //! Assignments and control flow within a procedure.
 
-use super::arith::{Operand, Type};
+use super::arith::{Rvalue, Type};
 use super::declarations::{Declared, is_additive};
 use super::ghc;
 use super::lowerer::{Lowerer, Lowering, OpenLoop, OpenReserve, Reported, SsaVar};
@@ -55,7 +55,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// Lowers them all, even after one has had an error.
-    pub fn all_values(&mut self, values: &'a [Expr]) -> Lowering<Vec<Operand>> {
+    pub fn all_values(&mut self, values: &'a [Expr]) -> Lowering<Vec<Rvalue>> {
         let values: Vec<_> = values.iter().map(|value| self.expression(value, None)).collect();
         values.into_iter().collect()
     }
@@ -268,7 +268,7 @@ impl<'a> Lowerer<'a, '_> {
         };
         // The assignment reports any other type.
         let variable = variable.filter(|&variable| Type::Bits32.is_assignable_to(self.declarations.local(variable).ty));
-        let assigned = self.assign_name(&pointer.text, pointer.span, Ok(Operand::word(sp)), pointer.span);
+        let assigned = self.assign_name(&pointer.text, pointer.span, Ok(Rvalue::word(sp)), pointer.span);
         let (index, start) = (self.facts.reserves.len(), self.function.insts.next_key());
         let pointer_use = self.declarations.reserves[index].pointer_use;
         let bind = (variable.is_some() && bind != start).then_some(bind);

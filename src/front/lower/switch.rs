@@ -11,7 +11,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::arith::{Operand, Type};
+use super::arith::{Rvalue, Type};
 use super::lowerer::{Lowerer, Lowering};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
@@ -118,7 +118,7 @@ impl<'a> Lowerer<'a, '_> {
         cases
     }
 
-    fn dispatch(&mut self, value: Operand, cases: &[(u64, Block)], otherwise: Option<Block>, span: Span) {
+    fn dispatch(&mut self, value: Rvalue, cases: &[(u64, Block)], otherwise: Option<Block>, span: Span) {
         let low_words = |cases: &[(u64, Block)]| cases.iter().map(|case| (case.0 as u32, case.1)).collect::<Vec<_>>();
         let low = Scrutinee { word: value.low(), otherwise, span };
         if value.ty.words() == 1 {

@@ -4,20 +4,20 @@
 //! negative shifts everything out.
 
 use super::wide::pair;
-use super::{Arith, Operand, Type};
+use super::{Arith, Rvalue, Type};
 use crate::ir::{BinaryOp, Comparison, Intrinsic, Value};
 
 impl Arith<'_> {
-    pub(super) fn shift_by(&mut self, op: BinaryOp, a: Operand, count: u32) -> Operand {
+    pub(super) fn shift_by(&mut self, op: BinaryOp, a: Rvalue, count: u32) -> Rvalue {
         let count = self.ir.constant(count);
         self.shift(op, a, count)
     }
 
-    pub(super) fn shift(&mut self, op: BinaryOp, a: Operand, count: Value) -> Operand {
+    pub(super) fn shift(&mut self, op: BinaryOp, a: Rvalue, count: Value) -> Rvalue {
         if a.ty.words() == 1 {
             let word = if op == BinaryOp::Sar { self.signed_word(a) } else { a.low() };
             let word = self.ir.binary(op, word, count);
-            return if op == BinaryOp::Shr { Operand::new(a.ty, &[word]) } else { self.truncated(a.ty, word) };
+            return if op == BinaryOp::Shr { Rvalue::new(a.ty, &[word]) } else { self.truncated(a.ty, word) };
         }
         // Bits move out of the word `from`, and into the word `into`.
         let (from, into) = if op == BinaryOp::Shl { (a.low(), a.high()) } else { (a.high(), a.low()) };
@@ -54,12 +54,12 @@ impl Arith<'_> {
         self.ir.xor(kept, entering)
     }
 
-    pub(super) fn rotate_left(&mut self, a: Operand, count: Value) -> Operand {
+    pub(super) fn rotate_left(&mut self, a: Rvalue, count: Value) -> Rvalue {
         let count = self.ir.sub(0, count);
         self.rotate_right(a, count)
     }
 
-    pub(super) fn rotate_right(&mut self, a: Operand, count: Value) -> Operand {
+    pub(super) fn rotate_right(&mut self, a: Rvalue, count: Value) -> Rvalue {
         let known = self.ir.as_constant(count);
         let word = match (a.ty.bits(), known) {
             (64, _) => return self.rotate_wide(a, count),
@@ -75,7 +75,7 @@ impl Arith<'_> {
         self.truncated(a.ty, word)
     }
 
-    fn rotate_wide(&mut self, a: Operand, count: Value) -> Operand {
+    fn rotate_wide(&mut self, a: Rvalue, count: Value) -> Rvalue {
         let swaps = self.ir.and(count, 32);
         let a = self.select(swaps, pair(&[a.high(), a.low()]), a);
         let count = self.ir.and(count, 31);
@@ -86,7 +86,7 @@ impl Arith<'_> {
         pair(&[low, self.funnel(BinaryOp::Shr, a.high(), a.low(), count)])
     }
 
-    pub(super) fn leading_zeros(&mut self, a: Operand) -> Operand {
+    pub(super) fn leading_zeros(&mut self, a: Rvalue) -> Rvalue {
         let top = self.intrinsic(Intrinsic::Clz, &[a.high()])[0];
         let count = if a.ty.words() == 1 {
             self.ir.sub(top, 32 - a.ty.bits())
@@ -98,9 +98,9 @@ impl Arith<'_> {
         self.small(a.ty, count)
     }
 
-    pub(super) fn trailing_zeros(&mut self, a: Operand) -> Operand {
+    pub(super) fn trailing_zeros(&mut self, a: Rvalue) -> Rvalue {
         let stopped = match a.ty.bits() {
-            bits @ ..32 => Operand::word(self.ir.or(a.low(), 1 << bits)),
+            bits @ ..32 => Rvalue::word(self.ir.or(a.low(), 1 << bits)),
             _ => a,
         };
         let reversed = self.reverse_bits(stopped);
@@ -108,7 +108,7 @@ impl Arith<'_> {
     }
 
     /// Sums neighbouring fields of 1, 2 and 4 bits, and then all the bytes by a multiplication.
-    pub(super) fn count_ones(&mut self, a: Operand) -> Operand {
+    pub(super) fn count_ones(&mut self, a: Rvalue) -> Rvalue {
         let mut nibbles = self.ir.constant(0);
         for &word in a.words() {
             let odd = self.ir.shr(word, 1);
@@ -138,20 +138,20 @@ impl Arith<'_> {
         self.ir.add(lower, upper)
     }
 
-    pub(super) fn reverse_bytes(&mut self, a: Operand) -> Operand {
+    pub(super) fn reverse_bytes(&mut self, a: Rvalue) -> Rvalue {
         if a.ty == Type::Bits8 { a } else { self.reverse(Intrinsic::Rev, a) }
     }
 
-    pub(super) fn reverse_bits(&mut self, a: Operand) -> Operand {
+    pub(super) fn reverse_bits(&mut self, a: Rvalue) -> Rvalue {
         self.reverse(Intrinsic::Rbit, a)
     }
 
-    fn reverse(&mut self, op: Intrinsic, a: Operand) -> Operand {
+    fn reverse(&mut self, op: Intrinsic, a: Rvalue) -> Rvalue {
         let low = self.intrinsic(op, &[a.high()])[0];
         if a.ty.words() == 2 {
             pair(&[low, self.intrinsic(op, &[a.low()])[0]])
         } else {
-            Operand::new(a.ty, &[self.ir.shr(low, 32 - a.ty.bits())])
+            Rvalue::new(a.ty, &[self.ir.shr(low, 32 - a.ty.bits())])
         }
     }
 }

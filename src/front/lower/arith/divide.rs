@@ -1,11 +1,11 @@
 //! Division. A remainder is always `a - a / b * b`, so `a / 0 = 0` gives `a % 0 = a`.
 
 use super::routine::Routine;
-use super::{Arith, Operand, Operator, Type};
+use super::{Arith, Operator, Rvalue, Type};
 use crate::ir::{BinaryOp, RoutineKind};
 
 impl Arith<'_> {
-    pub(super) fn divide(&mut self, operator: Operator, a: Operand, b: Operand) -> Operand {
+    pub(super) fn divide(&mut self, operator: Operator, a: Rvalue, b: Rvalue) -> Rvalue {
         let start = self.ir.function.insts.next_key();
         let result = match operator {
             Operator::Quot | Operator::DivU => self.quotient(a, b, operator == Operator::Quot),
@@ -17,10 +17,10 @@ impl Arith<'_> {
         result
     }
 
-    fn quotient(&mut self, a: Operand, b: Operand, signed: bool) -> Operand {
+    fn quotient(&mut self, a: Rvalue, b: Rvalue, signed: bool) -> Rvalue {
         match (a.ty.words(), signed, b.as_constant(&self.ir)) {
             (_, false, Some(divisor)) if divisor.is_power_of_two() => self.shift_by(BinaryOp::Shr, a, divisor.ilog2()),
-            (1, false, _) => Operand::new(a.ty, &[self.ir.binary(BinaryOp::DivU, a.low(), b.low())]),
+            (1, false, _) => Rvalue::new(a.ty, &[self.ir.binary(BinaryOp::DivU, a.low(), b.low())]),
             (1, true, _) => {
                 let (x, y) = (self.signed_word(a), self.signed_word(b));
                 let quotient = self.ir.binary(BinaryOp::DivS, x, y);
@@ -30,7 +30,7 @@ impl Arith<'_> {
             (_, false, Some(divisor)) => self.quotient_by_reciprocal(a, divisor),
             (_, true, Some(divisor)) => self.signed_quotient_by_constant(a, divisor as i64),
             (_, false, None) if self.is_zero(a.high()) && self.is_zero(b.high()) => {
-                let quotient = self.quotient(Operand::word(a.low()), Operand::word(b.low()), false);
+                let quotient = self.quotient(Rvalue::word(a.low()), Rvalue::word(b.low()), false);
                 self.resize(quotient, a.ty)
             }
             (_, false, None) => self.call(Routine::Own("divide_u64"), &[a, b], Type::Bits64, RoutineKind::Division),
@@ -38,7 +38,7 @@ impl Arith<'_> {
         }
     }
 
-    fn remainder(&mut self, a: Operand, b: Operand, signed: bool) -> Operand {
+    fn remainder(&mut self, a: Rvalue, b: Rvalue, signed: bool) -> Rvalue {
         if let Some(divisor) = b.as_constant(&self.ir).filter(|divisor| !signed && divisor.is_power_of_two()) {
             return self.bitwise_constant(BinaryOp::And, a, divisor - 1);
         }
@@ -49,11 +49,11 @@ impl Arith<'_> {
         }
         let multiple = self.ir.mul(quotient.low(), b.low());
         let rest = self.ir.sub(a.low(), multiple);
-        if signed { self.truncated(a.ty, rest) } else { Operand::new(a.ty, &[rest]) }
+        if signed { self.truncated(a.ty, rest) } else { Rvalue::new(a.ty, &[rest]) }
     }
 
     /// Granlund and Montgomery's method, for a divisor that is not a power of two.
-    fn quotient_by_reciprocal(&mut self, a: Operand, divisor: u64) -> Operand {
+    fn quotient_by_reciprocal(&mut self, a: Rvalue, divisor: u64) -> Rvalue {
         let (shift, divisor) = (divisor.ilog2(), u128::from(divisor));
         let scale = 1u128 << (64 + shift);
         let (reciprocal, rest) = (scale / divisor, scale % divisor);
@@ -70,7 +70,7 @@ impl Arith<'_> {
         self.shift_by(BinaryOp::Shr, scaled, shift)
     }
 
-    fn signed_quotient_by_constant(&mut self, a: Operand, divisor: i64) -> Operand {
+    fn signed_quotient_by_constant(&mut self, a: Rvalue, divisor: i64) -> Rvalue {
         let sign = self.sign_mask(a);
         let magnitude = self.negate_where(sign, a);
         let divisor_magnitude = self.constant(a.ty, divisor.unsigned_abs());
@@ -80,7 +80,7 @@ impl Arith<'_> {
     }
 
     /// Negates if `sign` is all ones, and does nothing if it is 0.
-    fn negate_where(&mut self, sign: Operand, a: Operand) -> Operand {
+    fn negate_where(&mut self, sign: Rvalue, a: Rvalue) -> Rvalue {
         let flipped = self.bitwise(BinaryOp::Xor, a, sign);
         self.subtract(flipped, sign)
     }

@@ -1,7 +1,7 @@
 //! Floats: an FPU instruction where there is one, integer operations for signs and order, and else a routine.
 
 use super::routine::Routine::{self, Own, Standard};
-use super::{Arith, FloatOperator, Operand, Type};
+use super::{Arith, FloatOperator, Rvalue, Type};
 use crate::ir::{BinaryOp, Comparison, FloatOp, Op, Precision};
 use crate::target::Fpu;
 
@@ -30,7 +30,7 @@ fn sign_bit(ty: Type) -> u64 {
 }
 
 impl Arith<'_> {
-    pub(super) fn float(&mut self, operator: FloatOperator, operands: &[Operand]) -> Operand {
+    pub(super) fn float(&mut self, operator: FloatOperator, operands: &[Rvalue]) -> Rvalue {
         let (a, ty) = (operands[0], operands[0].ty);
         match operator {
             FloatOperator::Add => self.instruction(FloatOp::Add, ty, operands),
@@ -52,13 +52,13 @@ impl Arith<'_> {
             FloatOperator::Ge => self.instruction(FloatOp::Le, ty, &[operands[1], a]),
             FloatOperator::Ne => {
                 let equal = self.instruction(FloatOp::Eq, ty, operands);
-                Operand::word(self.ir.compare(Comparison::Eq, equal.low(), 0))
+                Rvalue::word(self.ir.compare(Comparison::Eq, equal.low(), 0))
             }
         }
     }
 
     /// What the FPU's instruction for floats of type `ty` gives, whether or not there is one.
-    pub(super) fn instruction(&mut self, op: FloatOp, ty: Type, operands: &[Operand]) -> Operand {
+    pub(super) fn instruction(&mut self, op: FloatOp, ty: Type, operands: &[Rvalue]) -> Rvalue {
         let gives_word = matches!(op, FloatOp::Eq | FloatOp::Lt | FloatOp::Le | FloatOp::ToInt);
         let result = if gives_word { Type::Bits32 } else { ty };
         let exists = match self.options.target.fpu {
@@ -66,24 +66,24 @@ impl Arith<'_> {
             Fpu::V4Single | Fpu::V5Single => ty == Type::Float32 && op != FloatOp::Resize,
             Fpu::V5Double => true,
         };
-        let words = Operand::all_words(operands);
+        let words = Rvalue::all_words(operands);
         if exists || words.iter().all(|&word| self.ir.as_constant(word).is_some()) {
-            Operand::new(result, &self.ir.emit(Op::Float(op, ty.precision()), &words, result.words()))
+            Rvalue::new(result, &self.ir.emit(Op::Float(op, ty.precision()), &words, result.words()))
         } else {
             self.compute(routine(op, ty.precision()), operands, result)
         }
     }
 
-    fn flip_sign(&mut self, a: Operand, flip: bool) -> Operand {
+    fn flip_sign(&mut self, a: Rvalue, flip: bool) -> Rvalue {
         self.bitwise_constant(BinaryOp::Xor, a, if flip { sign_bit(a.ty) } else { 0 })
     }
 
-    pub(super) fn magnitude(&mut self, a: Operand) -> Operand {
+    pub(super) fn magnitude(&mut self, a: Rvalue) -> Rvalue {
         self.bitwise_constant(BinaryOp::And, a, sign_bit(a.ty) - 1)
     }
 
     /// IEEE 754's `minimumNumber` or `maximumNumber`: a number wins over a NaN, and -0 is below +0.
-    fn extremum(&mut self, wins: Comparison, a: Operand, b: Operand) -> Operand {
+    fn extremum(&mut self, wins: Comparison, a: Rvalue, b: Rvalue) -> Rvalue {
         let infinity = if a.ty == Type::Float32 { f32::INFINITY.to_bits().into() } else { f64::INFINITY.to_bits() };
         let infinity = self.constant(a.ty.as_integer(), infinity);
         let [(a_rank, a_is_nan), (b_rank, b_is_nan)] = [a, b].map(|float| {
@@ -98,14 +98,14 @@ impl Arith<'_> {
         self.select(a_wins, a, b)
     }
 
-    pub(super) fn float_to_float(&mut self, a: Operand, ty: Type) -> Operand {
+    pub(super) fn float_to_float(&mut self, a: Rvalue, ty: Type) -> Rvalue {
         if a.ty == ty { a } else { self.instruction(FloatOp::Resize, ty, &[a]) }
     }
 
-    pub(super) fn integer_to_float(&mut self, a: Operand, ty: Type) -> Operand {
+    pub(super) fn integer_to_float(&mut self, a: Rvalue, ty: Type) -> Rvalue {
         if a.ty.words() == 1 || self.is_sign_extended(a) {
             let word = self.signed_word(a);
-            return self.instruction(FloatOp::FromInt, ty, &[Operand::word(word)]);
+            return self.instruction(FloatOp::FromInt, ty, &[Rvalue::word(word)]);
         }
         match (a.as_constant(&self.ir), ty) {
             (Some(bits), Type::Float32) => self.constant(ty, (bits as i64 as f32).to_bits().into()),
@@ -115,7 +115,7 @@ impl Arith<'_> {
         }
     }
 
-    pub(super) fn float_to_integer(&mut self, a: Operand, ty: Type) -> Operand {
+    pub(super) fn float_to_integer(&mut self, a: Rvalue, ty: Type) -> Rvalue {
         if ty == Type::Bits64 {
             return match (a.as_constant(&self.ir), a.ty) {
                 (Some(bits), Type::Float32) => self.constant(ty, f32::from_bits(bits as u32) as i64 as u64),

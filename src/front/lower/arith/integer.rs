@@ -1,16 +1,16 @@
 //! Integer arithmetic, comparisons and conversions. `wide` has the cases of two words.
 
-use super::{Arith, Operand, Type};
+use super::{Arith, Rvalue, Type};
 use crate::ir::{BinaryOp, Comparison, Op, UnaryOp, Value};
 
 impl Arith<'_> {
     /// The low bits of a word, as a type of at most 32.
-    pub(super) fn truncated(&mut self, ty: Type, word: Value) -> Operand {
-        Operand::new(ty, &[self.ir.and(word, ty.mask() as u32)])
+    pub(super) fn truncated(&mut self, ty: Type, word: Value) -> Rvalue {
+        Rvalue::new(ty, &[self.ir.and(word, ty.mask() as u32)])
     }
 
     /// The signed value of an integer of at most 32 bits.
-    pub(super) fn signed_word(&mut self, a: Operand) -> Value {
+    pub(super) fn signed_word(&mut self, a: Rvalue) -> Value {
         match a.ty {
             Type::Bits8 => self.ir.unary(UnaryOp::SignExtend8, a.low()),
             Type::Bits16 => self.ir.unary(UnaryOp::SignExtend16, a.low()),
@@ -19,54 +19,54 @@ impl Arith<'_> {
     }
 
     /// Truncates or zero-extends.
-    pub fn resize(&mut self, a: Operand, ty: Type) -> Operand {
+    pub fn resize(&mut self, a: Rvalue, ty: Type) -> Rvalue {
         match (a.ty.words(), ty.words()) {
-            (1, 2) => Operand::new(ty, &[a.low(), self.ir.constant(0)]),
+            (1, 2) => Rvalue::new(ty, &[a.low(), self.ir.constant(0)]),
             _ if ty.bits() < a.ty.bits() => self.truncated(ty, a.low()),
             _ => a.retyped(ty),
         }
     }
 
-    pub(super) fn sign_extend(&mut self, a: Operand, ty: Type) -> Operand {
+    pub(super) fn sign_extend(&mut self, a: Rvalue, ty: Type) -> Rvalue {
         if ty.bits() <= a.ty.bits() {
             return self.resize(a, ty);
         }
         let low = self.signed_word(a);
-        if ty.words() == 1 { self.truncated(ty, low) } else { Operand::new(ty, &[low, self.ir.sar(low, 31)]) }
+        if ty.words() == 1 { self.truncated(ty, low) } else { Rvalue::new(ty, &[low, self.ir.sar(low, 31)]) }
     }
 
-    fn wrapping(&mut self, op: BinaryOp, a: Operand, b: Operand) -> Operand {
+    fn wrapping(&mut self, op: BinaryOp, a: Rvalue, b: Rvalue) -> Rvalue {
         let word = self.ir.binary(op, a.low(), b.low());
         self.truncated(a.ty, word)
     }
 
-    pub(super) fn add(&mut self, a: Operand, b: Operand) -> Operand {
+    pub(super) fn add(&mut self, a: Rvalue, b: Rvalue) -> Rvalue {
         if a.ty.words() == 1 { self.wrapping(BinaryOp::Add, a, b) } else { self.add_wide(a, b) }
     }
 
-    pub(super) fn subtract(&mut self, a: Operand, b: Operand) -> Operand {
+    pub(super) fn subtract(&mut self, a: Rvalue, b: Rvalue) -> Rvalue {
         if a.ty.words() == 1 { self.wrapping(BinaryOp::Sub, a, b) } else { self.subtract_wide(a, b) }
     }
 
-    pub(super) fn multiply(&mut self, a: Operand, b: Operand) -> Operand {
+    pub(super) fn multiply(&mut self, a: Rvalue, b: Rvalue) -> Rvalue {
         if a.ty.words() == 1 { self.wrapping(BinaryOp::Mul, a, b) } else { self.multiply_wide(a, b) }
     }
 
-    pub(super) fn negate(&mut self, a: Operand) -> Operand {
+    pub(super) fn negate(&mut self, a: Rvalue) -> Rvalue {
         let zero = self.constant(a.ty, 0);
         self.subtract(zero, a)
     }
 
-    pub(super) fn bitwise(&mut self, op: BinaryOp, a: Operand, b: Operand) -> Operand {
+    pub(super) fn bitwise(&mut self, op: BinaryOp, a: Rvalue, b: Rvalue) -> Rvalue {
         self.wordwise(a, b, |ir, a, b| ir.binary(op, a, b))
     }
 
-    pub(super) fn bitwise_constant(&mut self, op: BinaryOp, a: Operand, bits: u64) -> Operand {
+    pub(super) fn bitwise_constant(&mut self, op: BinaryOp, a: Rvalue, bits: u64) -> Rvalue {
         let b = self.constant(a.ty, bits);
         self.bitwise(op, a, b)
     }
 
-    pub(super) fn compare(&mut self, comparison: Comparison, a: Operand, b: Operand) -> Value {
+    pub(super) fn compare(&mut self, comparison: Comparison, a: Rvalue, b: Rvalue) -> Value {
         use Comparison::*;
         if a.ty.words() == 2 {
             self.compare_wide(comparison, a, b)
@@ -79,12 +79,12 @@ impl Arith<'_> {
     }
 
     /// The high and low halves of a product of twice the operands' width.
-    pub(super) fn full_product(&mut self, a: Operand, b: Operand, signed: bool) -> (Operand, Operand) {
+    pub(super) fn full_product(&mut self, a: Rvalue, b: Rvalue, signed: bool) -> (Rvalue, Rvalue) {
         match a.ty.bits() {
             64 => (self.high_product_wide(a, b, signed), self.multiply_wide(a, b)),
             32 => {
                 let product = self.ir.emit(Op::MulWide { signed }, &[a.low(), b.low()], 2);
-                (Operand::word(product[1]), Operand::word(product[0]))
+                (Rvalue::word(product[1]), Rvalue::word(product[0]))
             }
             bits => {
                 let [x, y] = [a, b].map(|factor| if signed { self.signed_word(factor) } else { factor.low() });
@@ -96,24 +96,24 @@ impl Arith<'_> {
     }
 
     /// 1 if a signed product's high half is more than the sign of its low half.
-    pub(super) fn exceeds_low_half(&mut self, high: Operand, low: Operand) -> Value {
+    pub(super) fn exceeds_low_half(&mut self, high: Rvalue, low: Rvalue) -> Value {
         let sign = self.sign_mask(low);
         self.compare(Comparison::Ne, high, sign)
     }
 
-    pub(super) fn product_overflows(&mut self, a: Operand, b: Operand) -> Operand {
+    pub(super) fn product_overflows(&mut self, a: Rvalue, b: Rvalue) -> Rvalue {
         let (high, low) = self.full_product(a, b, true);
         let overflows = self.exceeds_low_half(high, low);
         self.small(a.ty, overflows)
     }
 
     /// All ones if the top bit is set, else 0.
-    pub(super) fn sign_mask(&mut self, a: Operand) -> Operand {
+    pub(super) fn sign_mask(&mut self, a: Rvalue) -> Rvalue {
         self.shift_by(BinaryOp::Sar, a, a.ty.bits() - 1)
     }
 
     /// A word that is known to fit any integer type, as that type.
-    pub(super) fn small(&mut self, ty: Type, word: Value) -> Operand {
-        self.resize(Operand::new(Type::Bits8, &[word]), ty)
+    pub(super) fn small(&mut self, ty: Type, word: Value) -> Rvalue {
+        self.resize(Rvalue::new(Type::Bits8, &[word]), ty)
     }
 }

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::routine::Routine;
-use super::{Arith, Operand, Type};
+use super::{Arith, Rvalue, Type};
 use crate::front::syntax::ast::MemoryOrder::{self, Acquire, Release, SeqCst};
 use crate::ir::{Access, Op, RoutineKind, Size, SystemOp, Value, Values};
 
@@ -56,23 +56,23 @@ fn words_in(access: Access) -> usize {
 /// A run of bytes that a block prim works on.
 #[derive(Clone, Copy)]
 pub(super) struct Extent {
-    pub length: Operand,
+    pub length: Rvalue,
     pub alignment: u32,
     pub secret: bool,
 }
 
 impl Arith<'_> {
-    pub fn load(&mut self, ty: Type, address: Value, mode: AccessMode) -> Operand {
+    pub fn load(&mut self, ty: Type, address: Value, mode: AccessMode) -> Rvalue {
         self.barrier_if(mode.order == Some(SeqCst));
         let mut words = Values::new();
         for access in mode.accesses(ty) {
             words.extend(self.ir.emit(Op::Load(access), &[address], words_in(access)));
         }
         self.barrier_if(matches!(mode.order, Some(Acquire | SeqCst)));
-        Operand::new(ty, &words)
+        Rvalue::new(ty, &words)
     }
 
-    pub fn store(&mut self, address: Value, value: Operand, mode: AccessMode) {
+    pub fn store(&mut self, address: Value, value: Rvalue, mode: AccessMode) {
         self.barrier_if(matches!(mode.order, Some(Release | SeqCst)));
         let accesses = AccessMode { secret: false, ..mode }.accesses(value.ty);
         for (&access, words) in accesses.iter().zip(value.words().chunks(words_in(accesses[0]))) {
@@ -107,7 +107,7 @@ impl Arith<'_> {
         Some(pieces)
     }
 
-    pub(super) fn copy(&mut self, to: Operand, from: Operand, extent: Extent, may_overlap: bool) {
+    pub(super) fn copy(&mut self, to: Rvalue, from: Rvalue, extent: Extent, may_overlap: bool) {
         let Some(pieces) = self.pieces(extent) else {
             let name = if may_overlap { "memmove" } else { "memcpy" };
             self.call_on_block(name, RoutineKind::Copy, [to, from, extent.length]);
@@ -122,7 +122,7 @@ impl Arith<'_> {
         }
     }
 
-    pub(super) fn fill(&mut self, to: Operand, byte: Operand, extent: Extent) {
+    pub(super) fn fill(&mut self, to: Rvalue, byte: Rvalue, extent: Extent) {
         let Some(pieces) = self.pieces(extent) else {
             self.call_on_block("memset", RoutineKind::Fill, [to, byte, extent.length]);
             return;
@@ -134,13 +134,13 @@ impl Arith<'_> {
         }
     }
 
-    pub(super) fn compare_blocks(&mut self, a: Operand, b: Operand, extent: Extent) -> Operand {
+    pub(super) fn compare_blocks(&mut self, a: Rvalue, b: Rvalue, extent: Extent) -> Rvalue {
         // It stops at the first difference, so how far it reads is as secret as what it reads.
         let length = if extent.secret { self.classify(extent.length) } else { extent.length };
         self.call_on_block("memcmp", RoutineKind::Compare, [a, b, length])
     }
 
-    fn call_on_block(&mut self, name: &'static str, kind: RoutineKind, arguments: [Operand; 3]) -> Operand {
+    fn call_on_block(&mut self, name: &'static str, kind: RoutineKind, arguments: [Rvalue; 3]) -> Rvalue {
         self.call(Routine::Standard(name), &arguments, Type::Bits32, kind)
     }
 }

@@ -23,7 +23,7 @@ pub use memory::AccessMode;
 pub use operator::{FloatOperator, OperandRole, Operator, ResultType, TypeClass};
 pub use prim::{Prim, PrimParameter, special_register, special_register_names};
 pub use routine::Routines;
-pub use types::{Operand, Type};
+pub use types::{Rvalue, Type};
 
 use smallvec::SmallVec;
 
@@ -40,7 +40,7 @@ pub struct Arith<'a> {
 
 impl Arith<'_> {
     /// Applies an operator to operands that fit its signature.
-    pub fn apply(&mut self, operator: Operator, operands: &[Operand]) -> Operand {
+    pub fn apply(&mut self, operator: Operator, operands: &[Rvalue]) -> Rvalue {
         let (a, b) = (operands[0], operands[operands.len() - 1]);
         let shared = if operator == Operator::Select { b.ty } else { a.ty };
         let ty = operator.result_type(shared);
@@ -67,9 +67,9 @@ impl Arith<'_> {
             Operator::Intrinsic(Intrinsic::Rbit) => self.reverse_bits(a),
             Operator::Intrinsic(intrinsic) => {
                 let words: Vec<Value> = operands.iter().map(|operand| operand.low()).collect();
-                Operand::word(self.intrinsic(intrinsic, &words)[0])
+                Rvalue::word(self.intrinsic(intrinsic, &words)[0])
             }
-            Operator::Compare(comparison) => Operand::word(self.compare(comparison, a, b)),
+            Operator::Compare(comparison) => Rvalue::word(self.compare(comparison, a, b)),
             Operator::ZeroExtend(_) => self.resize(a, ty),
             Operator::SignExtend(_) => self.sign_extend(a, ty),
             Operator::Float(operator) => self.float(operator, operands),
@@ -88,43 +88,43 @@ impl Arith<'_> {
     }
 
     /// A parameter or result as its receiver sees it: the sender may have set more bits than a narrow type has.
-    pub fn receive(&mut self, ty: Type, words: &[Value]) -> Operand {
-        if ty.words() == 1 { self.truncated(ty, words[0]) } else { Operand::new(ty, words) }
+    pub fn receive(&mut self, ty: Type, words: &[Value]) -> Rvalue {
+        if ty.words() == 1 { self.truncated(ty, words[0]) } else { Rvalue::new(ty, words) }
     }
 
     /// A word that is 0 exactly when the integer is.
-    pub fn condition(&mut self, a: Operand) -> Value {
+    pub fn condition(&mut self, a: Rvalue) -> Value {
         if a.ty.words() == 1 { a.low() } else { self.ir.or(a.low(), a.high()) }
     }
 
-    pub fn classify(&mut self, a: Operand) -> Operand {
+    pub fn classify(&mut self, a: Rvalue) -> Rvalue {
         self.each_word(Op::Classify, a)
     }
 
     /// A copy of a procedure's address, which the check of secrets can tell from the original.
-    fn vouch_for(&mut self, a: Operand) -> Operand {
+    fn vouch_for(&mut self, a: Rvalue) -> Rvalue {
         let start = self.ir.function.insts.next_key();
         let copy = self.each_word(Op::Declassify, a);
         self.remarks.vouched_targets.push(start..self.ir.function.insts.next_key());
         copy
     }
 
-    fn each_word(&mut self, op: Op, a: Operand) -> Operand {
+    fn each_word(&mut self, op: Op, a: Rvalue) -> Rvalue {
         self.wordwise(a, a, |ir, word, _| ir.emit(op.clone(), &[word], 1)[0])
     }
 
-    fn wordwise(&mut self, a: Operand, b: Operand, mut f: impl FnMut(&mut Builder, Value, Value) -> Value) -> Operand {
+    fn wordwise(&mut self, a: Rvalue, b: Rvalue, mut f: impl FnMut(&mut Builder, Value, Value) -> Value) -> Rvalue {
         let words: SmallVec<[Value; 2]> =
             a.words().iter().zip(b.words()).map(|(&a, &b)| f(&mut self.ir, a, b)).collect();
-        Operand::new(a.ty, &words)
+        Rvalue::new(a.ty, &words)
     }
 
-    fn select(&mut self, condition: Value, if_set: Operand, if_zero: Operand) -> Operand {
+    fn select(&mut self, condition: Value, if_set: Rvalue, if_zero: Rvalue) -> Rvalue {
         self.wordwise(if_set, if_zero, |ir, a, b| ir.select(condition, a, b))
     }
 
-    fn constant(&mut self, ty: Type, bits: u64) -> Operand {
-        Operand::constant(&mut self.ir, ty, bits)
+    fn constant(&mut self, ty: Type, bits: u64) -> Rvalue {
+        Rvalue::constant(&mut self.ir, ty, bits)
     }
 
     fn is_zero(&self, word: Value) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::memory::{Extent, size_of};
-use super::{AccessMode, Arith, Operand, Type};
+use super::{AccessMode, Arith, Rvalue, Type};
 use crate::front::syntax::ast::MemoryOrder;
 use crate::ir::{AtomicOp, Comparison, FloatOp, Intrinsic, Op, SystemOp, Value, Values};
 
@@ -142,12 +142,12 @@ impl Prim {
 
 impl Arith<'_> {
     /// Performs a prim on one argument for each of its parameters. With `secret`, what it loads is secret.
-    pub fn prim(&mut self, prim: Prim, arguments: &[Operand], secret: bool) -> Vec<Operand> {
+    pub fn prim(&mut self, prim: Prim, arguments: &[Rvalue], secret: bool) -> Vec<Rvalue> {
         let fit = |(parameter, &argument)| match parameter {
             PrimParameter::Value(ty) => self.resize(argument, ty),
             PrimParameter::Alignment | PrimParameter::SpecialRegister => argument,
         };
-        let args: Vec<Operand> = prim.parameters().into_iter().zip(arguments).map(fit).collect();
+        let args: Vec<Rvalue> = prim.parameters().into_iter().zip(arguments).map(fit).collect();
         let words: Values = args.iter().map(|argument| argument.low()).collect();
         let constants: Vec<u32> = words.iter().map(|&word| self.ir.as_constant(word).unwrap_or(0)).collect();
         let extent = || Extent { length: args[2], alignment: constants[3], secret };
@@ -160,7 +160,7 @@ impl Arith<'_> {
             Prim::IrqRestore => self.write_special(PRIMASK, words[0]),
             Prim::Msr => self.write_special(constants[0] as u8, words[1]),
             Prim::Memcmp => return vec![self.compare_blocks(args[0], args[1], extent())],
-            Prim::Popcnt(_) => return vec![Operand::word(self.count_ones(args[0]).low())],
+            Prim::Popcnt(_) => return vec![Rvalue::word(self.count_ones(args[0]).low())],
             Prim::Bswap(_) => return vec![self.reverse_bytes(args[0])],
             Prim::Fabs(_) => return vec![self.magnitude(args[0])],
             Prim::Sqrt(ty) => return vec![self.instruction(FloatOp::Sqrt, ty, &args)],
@@ -177,7 +177,7 @@ impl Arith<'_> {
             Prim::Addc => return self.with_carry(Op::AddCarry, &words),
             Prim::Subb => return self.with_carry(Op::SubBorrow, &words),
             Prim::Intrinsic(intrinsic) => {
-                return self.intrinsic(intrinsic, &words).into_iter().rev().map(Operand::word).collect();
+                return self.intrinsic(intrinsic, &words).into_iter().rev().map(Rvalue::word).collect();
             }
             Prim::IrqSave => {
                 let mask = self.system_result(SystemOp::ReadSpecial(PRIMASK), &[]);
@@ -191,24 +191,24 @@ impl Arith<'_> {
     }
 
     /// Sequentially consistent, as GHC's are.
-    fn atomic(&mut self, op: AtomicOp, ty: Type, words: &[Value], secret: bool) -> Operand {
+    fn atomic(&mut self, op: AtomicOp, ty: Type, words: &[Value], secret: bool) -> Rvalue {
         self.system(SystemOp::Dmb);
-        let previous = Operand::new(ty, &self.ir.emit(Op::Atomic(op, size_of(ty)), words, 1));
+        let previous = Rvalue::new(ty, &self.ir.emit(Op::Atomic(op, size_of(ty)), words, 1));
         self.system(SystemOp::Dmb);
         if secret { self.classify(previous) } else { previous }
     }
 
     /// Any carry but 0 counts as 1.
-    fn with_carry(&mut self, op: Op, words: &[Value]) -> Vec<Operand> {
+    fn with_carry(&mut self, op: Op, words: &[Value]) -> Vec<Rvalue> {
         let carry = if self.is_bit(words[2]) { words[2] } else { self.ir.compare(Comparison::Ne, words[2], 0) };
-        self.ir.emit(op, &[words[0], words[1], carry], 2).into_iter().map(Operand::word).collect()
+        self.ir.emit(op, &[words[0], words[1], carry], 2).into_iter().map(Rvalue::word).collect()
     }
 
     fn write_special(&mut self, register: u8, word: Value) {
         self.ir.emit(Op::System(SystemOp::WriteSpecial(register)), &[word], 0);
     }
 
-    fn system_result(&mut self, op: SystemOp, words: &[Value]) -> Operand {
-        Operand::word(self.ir.emit(Op::System(op), words, 1)[0])
+    fn system_result(&mut self, op: SystemOp, words: &[Value]) -> Rvalue {
+        Rvalue::word(self.ir.emit(Op::System(op), words, 1)[0])
     }
 }

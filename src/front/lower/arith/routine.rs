@@ -1,6 +1,6 @@
 //! Calls of the routines that stand in for instructions.
 
-use super::{Arith, Operand, Type};
+use super::{Arith, Rvalue, Type};
 use crate::ir::{CCallInfo, Op, RoutineKind, Symbol, ValueDef, Values};
 use crate::options::Product;
 use crate::target::abi::CSignature;
@@ -24,12 +24,12 @@ pub(super) enum Routine {
 
 impl Arith<'_> {
     /// Calls a routine that only computes.
-    pub(super) fn compute(&mut self, routine: Routine, arguments: &[Operand], result: Type) -> Operand {
+    pub(super) fn compute(&mut self, routine: Routine, arguments: &[Rvalue], result: Type) -> Rvalue {
         self.call(routine, arguments, result, RoutineKind::Arithmetic)
     }
 
     /// Floats travel in core registers under every float ABI.
-    pub(super) fn call(&mut self, routine: Routine, arguments: &[Operand], result: Type, kind: RoutineKind) -> Operand {
+    pub(super) fn call(&mut self, routine: Routine, arguments: &[Rvalue], result: Type, kind: RoutineKind) -> Rvalue {
         let symbol = match routine {
             Routine::Standard(name) if self.options.product != Product::Image => self.routines.external(name),
             Routine::Standard(name) | Routine::Own(name) => self.routines.support(name),
@@ -37,8 +37,8 @@ impl Arith<'_> {
         let types: Vec<_> = arguments.iter().map(|argument| argument.ty.c_type()).collect();
         let signature = CSignature::new(&types, &[result.c_type()], false);
         let mut words = Values::from_slice(&[self.ir.function.immediate(ValueDef::Address(symbol, 0))]);
-        words.extend(Operand::all_words(arguments));
+        words.extend(Rvalue::all_words(arguments));
         let op = Op::CCall(Box::new(CCallInfo::new(signature, Some(kind))));
-        Operand::new(result, &self.ir.emit(op, &words, result.words()))
+        Rvalue::new(result, &self.ir.emit(op, &words, result.words()))
     }
 }

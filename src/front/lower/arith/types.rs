@@ -61,14 +61,14 @@ impl Type {
     }
 }
 
-/// A typed value: one word, zero-extended if it is narrower, or two with the low one first.
+/// The value of an expression: one word, zero-extended if it is narrower, or two with the low one first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Operand {
+pub struct Rvalue {
     pub ty: Type,
     words: [Value; 2],
 }
 
-impl Operand {
+impl Rvalue {
     /// From exactly `ty.words()` words.
     pub fn new(ty: Type, words: &[Value]) -> Self {
         debug_assert_eq!(words.len(), ty.words());
@@ -91,8 +91,8 @@ impl Operand {
         &self.words[..self.ty.words()]
     }
 
-    pub fn all_words(operands: &[Operand]) -> Vec<Value> {
-        operands.iter().flat_map(Operand::words).copied().collect()
+    pub fn all_words(operands: &[Rvalue]) -> Vec<Value> {
+        operands.iter().flat_map(Rvalue::words).copied().collect()
     }
 
     pub fn low(self) -> Value {

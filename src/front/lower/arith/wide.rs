@@ -3,19 +3,19 @@
 //! The two halves of a carry chain are emitted next to each other, so that the carry can stay in the flags. A sum
 //! looks at how its operands were just made, because `a * b + c + d` on zero-extended words is one instruction.
 
-use super::{Arith, Operand, Type};
+use super::{Arith, Rvalue, Type};
 use crate::ir::{BinaryOp, Comparison, Intrinsic, Op, Value, ValueDef, Values};
 
 /// How far back in its block a product may be and still merge into a sum. One made earlier probably has other uses,
 /// or is outside the loop.
 const MERGE_DISTANCE: usize = 16;
 
-pub(super) fn pair(words: &[Value]) -> Operand {
-    Operand::new(Type::Bits64, words)
+pub(super) fn pair(words: &[Value]) -> Rvalue {
+    Rvalue::new(Type::Bits64, words)
 }
 
 impl Arith<'_> {
-    pub(super) fn add_wide(&mut self, a: Operand, b: Operand) -> Operand {
+    pub(super) fn add_wide(&mut self, a: Rvalue, b: Rvalue) -> Rvalue {
         // The earlier one is likelier to have other uses, for which it would be computed a second time.
         let (earlier, later) = if a.low() < b.low() { (a, b) } else { (b, a) };
         if let Some(sum) = self.merged_sum(later, earlier).or_else(|| self.merged_sum(earlier, later)) {
@@ -31,12 +31,12 @@ impl Arith<'_> {
         self.chain(Op::AddCarry, a, b).0
     }
 
-    pub(super) fn subtract_wide(&mut self, a: Operand, b: Operand) -> Operand {
+    pub(super) fn subtract_wide(&mut self, a: Rvalue, b: Rvalue) -> Rvalue {
         if self.is_zero(b.low()) { self.bitwise(BinaryOp::Sub, a, b) } else { self.chain(Op::SubBorrow, a, b).0 }
     }
 
     /// The result, and the carry or borrow out of it.
-    fn chain(&mut self, op: Op, a: Operand, b: Operand) -> (Operand, Value) {
+    fn chain(&mut self, op: Op, a: Rvalue, b: Rvalue) -> (Rvalue, Value) {
         let zero = self.ir.constant(0);
         let low = self.ir.emit(op.clone(), &[a.low(), b.low(), zero], 2);
         let high = self.ir.emit(op, &[a.high(), b.high(), low[1]], 2);
@@ -44,7 +44,7 @@ impl Arith<'_> {
     }
 
     /// `made + addend`, by adding an operand to the instruction that gave `made`.
-    fn merged_sum(&mut self, made: Operand, addend: Operand) -> Option<Operand> {
+    fn merged_sum(&mut self, made: Rvalue, addend: Rvalue) -> Option<Rvalue> {
         let (op, args) = self.recent_definition(made)?;
         let is_word = self.is_zero(addend.high());
         let (op, args): (_, &[Value]) = match op {
@@ -64,7 +64,7 @@ impl Arith<'_> {
     }
 
     /// The instruction that has just given both words, unless it or the current code is `exact`.
-    fn recent_definition(&self, a: Operand) -> Option<(Op, Values)> {
+    fn recent_definition(&self, a: Rvalue) -> Option<(Op, Values)> {
         let function = &self.ir.function;
         let ValueDef::Result(inst) = function.values[a.low()] else { return None };
         let data = &function.insts[inst];
@@ -86,7 +86,7 @@ impl Arith<'_> {
         matches!(self.ir.as_constant(word), Some(0 | 1))
     }
 
-    pub(super) fn multiply_wide(&mut self, a: Operand, b: Operand) -> Operand {
+    pub(super) fn multiply_wide(&mut self, a: Rvalue, b: Rvalue) -> Rvalue {
         for (x, y) in [(a, b), (b, a)] {
             if let Some(factor) = y.as_constant(&self.ir).filter(|factor| factor.is_power_of_two()) {
                 return self.shift_by(BinaryOp::Shl, x, factor.ilog2());
@@ -103,7 +103,7 @@ impl Arith<'_> {
         pair(&product)
     }
 
-    pub(super) fn is_sign_extended(&self, a: Operand) -> bool {
+    pub(super) fn is_sign_extended(&self, a: Rvalue) -> bool {
         match self.ir.function.definition(a.high()) {
             Some(high) if high.op == Op::Binary(BinaryOp::Sar) => {
                 high.args[0] == a.low() && self.ir.as_constant(high.args[1]) == Some(31)
@@ -113,7 +113,7 @@ impl Arith<'_> {
     }
 
     /// Bits 64 to 127 of a product.
-    pub(super) fn high_product_wide(&mut self, a: Operand, b: Operand, signed: bool) -> Operand {
+    pub(super) fn high_product_wide(&mut self, a: Rvalue, b: Rvalue, signed: bool) -> Rvalue {
         let zero = self.ir.constant(0);
         let accumulate = Op::MulAccumulate { signed: false };
         let lowest = self.ir.emit(Op::MulWide { signed: false }, &[a.low(), b.low()], 2);
@@ -131,7 +131,7 @@ impl Arith<'_> {
         high
     }
 
-    pub(super) fn compare_wide(&mut self, comparison: Comparison, a: Operand, b: Operand) -> Value {
+    pub(super) fn compare_wide(&mut self, comparison: Comparison, a: Rvalue, b: Rvalue) -> Value {
         use Comparison::*;
         match comparison {
             GtU | LeU | GtS | LeS => self.compare_wide(comparison.swapped(), b, a),
