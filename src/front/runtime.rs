@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 
 use crate::base::diagnostic::Diagnostics;
 use crate::base::source::SourceMap;
-use crate::front::syntax::{self, Input, ParseOptions, ast};
+use crate::front::syntax::ast::File;
+use crate::front::syntax::{self, Input, ParseOptions};
 use crate::options::Product;
 
 /// The text of `cmm_runtime.h`.
@@ -65,12 +66,12 @@ pub enum Question {
 #[derive(Default)]
 pub struct Library {
     /// The runtime with every feature. An image takes only declarations from it, so there it has no bodies.
-    pub complete: ast::File,
+    pub complete: File,
     /// By the name of the macro. Only an image's runtime asks any.
     pub questions: BTreeMap<&'static str, Question>,
     defines: Vec<String>,
-    configured: OnceCell<ast::File>,
-    support: [OnceCell<ast::File>; SUPPORT.len()],
+    configured: OnceCell<File>,
+    support: [OnceCell<File>; SUPPORT.len()],
 }
 
 impl Library {
@@ -86,18 +87,14 @@ impl Library {
         library
     }
 
-    /// The runtime with the features that these answers call for.
-    pub fn configure(
-        &self,
-        answer: impl Fn(Question) -> bool,
-        sources: &mut SourceMap,
-        diagnostics: &mut Diagnostics,
-    ) -> &ast::File {
-        self.configured.get_or_init(|| parse(self.defines_for(answer), false, sources, diagnostics))
+    /// The runtime for which just these questions hold.
+    pub fn configure(&self, holding: &[Question], sources: &mut SourceMap, diagnostics: &mut Diagnostics) -> &File {
+        let defines = self.defines_for(|question| holding.contains(&question));
+        self.configured.get_or_init(|| parse(defines, false, sources, diagnostics))
     }
 
     /// Parses one more file of support routines, if any is left. Most programs need none.
-    pub fn next_support_file(&self, sources: &mut SourceMap, diagnostics: &mut Diagnostics) -> Option<&ast::File> {
+    pub fn next_support_file(&self, sources: &mut SourceMap, diagnostics: &mut Diagnostics) -> Option<&File> {
         let (file, &source) = self.support.iter().zip(SUPPORT).find(|(file, _)| file.get().is_none())?;
         Some(file.get_or_init(|| syntax::parse_file(input(source), &ParseOptions::default(), sources, diagnostics)))
     }
@@ -108,12 +105,7 @@ impl Library {
     }
 }
 
-fn parse(
-    defines: Vec<String>,
-    skips_bodies: bool,
-    sources: &mut SourceMap,
-    diagnostics: &mut Diagnostics,
-) -> ast::File {
+fn parse(defines: Vec<String>, skips_bodies: bool, sources: &mut SourceMap, diagnostics: &mut Diagnostics) -> File {
     let options = ParseOptions { defines, embedded: SOURCES, skips_bodies, ..ParseOptions::default() };
     syntax::parse_file(input(SOURCES[0]), &options, sources, diagnostics)
 }

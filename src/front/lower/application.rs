@@ -8,7 +8,7 @@ use super::{builtins, ghc};
 use crate::base::diagnostic::{Diagnostic, count};
 use crate::base::source::Span;
 use crate::front::syntax::ast::{BinaryOperator, Expr, ExprKind, Name, UnaryOperator};
-use crate::ir::Comparison;
+use crate::ir::{BinaryOp, Comparison};
 
 /// An operator with its operands, however it was written.
 pub struct Application<'a> {
@@ -51,7 +51,7 @@ impl<'a> Lowerer<'a, '_> {
     pub fn application(&mut self, expression: &'a Expr) -> Lowering<Application<'a>> {
         let span = expression.span;
         let (operator, sign, operand) = match &expression.kind {
-            ExprKind::Binary(operator, left, right) => return self.infix(*operator, left, right, span),
+            ExprKind::Binary(operator, left, right) => return self.infix(*operator, [left, right], span),
             ExprKind::Primitive(name, operands) => return self.named_operator(name, operands, span),
             ExprKind::Unary(UnaryOperator::Negate, operand) => (Operator::Neg, '-', operand),
             ExprKind::Unary(UnaryOperator::Complement, operand) => (Operator::Com, '~', operand),
@@ -60,13 +60,7 @@ impl<'a> Lowerer<'a, '_> {
         Ok(Application { operator, operands: smallvec![&**operand], notation: Notation::Prefix(sign), span })
     }
 
-    pub fn infix(
-        &mut self,
-        written: BinaryOperator,
-        left: &'a Expr,
-        right: &'a Expr,
-        span: Span,
-    ) -> Lowering<Application<'a>> {
+    pub fn infix(&mut self, written: BinaryOperator, sides: [&'a Expr; 2], span: Span) -> Lowering<Application<'a>> {
         use BinaryOperator::*;
         let operator = match written {
             Multiply => Operator::Mul,
@@ -74,11 +68,11 @@ impl<'a> Lowerer<'a, '_> {
             Remainder => Operator::ModU,
             Add => Operator::Add,
             Subtract => Operator::Sub,
-            ShiftLeft => Operator::Shl,
-            ShiftRight => Operator::Shrl,
-            And => Operator::And,
-            Xor => Operator::Xor,
-            Or => Operator::Or,
+            ShiftLeft => Operator::Shift(BinaryOp::Shl),
+            ShiftRight => Operator::Shift(BinaryOp::Shr),
+            And => Operator::Bitwise(BinaryOp::And),
+            Xor => Operator::Bitwise(BinaryOp::Xor),
+            Or => Operator::Bitwise(BinaryOp::Or),
             Equal => Operator::Compare(Comparison::Eq),
             NotEqual => Operator::Compare(Comparison::Ne),
             Less => Operator::Compare(Comparison::LtU),
@@ -88,7 +82,7 @@ impl<'a> Lowerer<'a, '_> {
             LogicalAnd => return self.fail(only_in_conditions("&&", "write `(a != 0) & (b != 0)`", span)),
             LogicalOr => return self.fail(only_in_conditions("||", "write `(a != 0) | (b != 0)`", span)),
         };
-        Ok(Application { operator, operands: smallvec![left, right], notation: Notation::Infix(written), span })
+        Ok(Application { operator, operands: sides[..].into(), notation: Notation::Infix(written), span })
     }
 
     fn named_operator(&mut self, name: &'a Name, operands: &'a [Expr], span: Span) -> Lowering<Application<'a>> {
@@ -107,9 +101,8 @@ impl<'a> Lowerer<'a, '_> {
         let rank = |ty: Type| (ty.is_float(), ty.bits());
         let (from, to) = if rank(left.0) < rank(right.0) { (left, right) } else { (right, left) };
         let message = format!("{} is given a `{}` and a `{}`", application.notation, left.0, right.0);
-        let error =
-            Diagnostic::error(from.1, message).label(format!("`{}`", from.0)).related(to.1, format!("`{}`", to.0));
-        self.report(error.help(from.0.how_to_convert(to.0)))
+        let error = Diagnostic::error(from.1, message).label(format!("`{}`", from.0));
+        self.report(error.related(to.1, format!("`{}`", to.0)).help(from.0.how_to_convert(to.0)))
     }
 
     pub fn wrong_class(&mut self, application: &Application, ty: Type, span: Span) -> Reported {

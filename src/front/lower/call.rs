@@ -11,7 +11,7 @@ use crate::base::diagnostic::{Diagnostic, count};
 use crate::base::source::Span;
 use crate::front::check::{CallKind, Local, WantedResults};
 use crate::front::syntax::ast::{self, CallForm, Expr, ExprKind};
-use crate::ir::{Access, CallInfo, Definition, Exit, Inst, Op, SectionKind, Symbol, Value, Variable};
+use crate::ir::{Access, CallInfo, Definition, Exit, Inst, Op, SectionKind, Value, Variable};
 use crate::target::abi::{REGISTER_WORDS, context};
 
 /// Where a call or jump goes.
@@ -19,12 +19,12 @@ use crate::target::abi::{REGISTER_WORDS, context};
 pub struct CallTarget<'a> {
     pub address: Value,
     /// Present if the source names the procedure, and the compilation has it.
-    pub known: Option<(Symbol, KnownProcedure<'a>)>,
+    pub known: Option<KnownProcedure<'a>>,
 }
 
 impl CallTarget<'_> {
     pub fn service(self) -> Option<&'static ServiceEntry> {
-        self.known?.1.service
+        self.known?.service
     }
 }
 
@@ -40,19 +40,26 @@ impl<'a> Lowerer<'a, '_> {
     pub fn call(&mut self, call: &'a ast::Call, span: Span) -> Lowering<()> {
         let types: Vec<_> = call.results.iter().map(|result| self.result_type(result)).collect();
         let types = types.into_iter().collect::<Lowering<Vec<Type>>>()?;
-        if !matches!(call.form, CallForm::Foreign { .. }) {
-            self.refuse_c_annotations(call)?;
+        match &call.form {
+            CallForm::Foreign { convention, .. } => self.check_convention(convention),
+            _ => self.refuse_c_annotations(call)?,
         }
-        let (results, never_returns) = match &call.form {
-            CallForm::Call(callee) => self.cmm_call(call, callee, CallKind::Call, &types, span)?,
-            CallForm::XCall(callee) => self.cmm_call(call, callee, CallKind::XCall, &types, span)?,
-            CallForm::Foreign { convention, target } => (self.c_call(call, convention, target, &types, span)?, false),
-            CallForm::Prim(name) => (self.prim(call, name, &types, span)?, false),
+        let mut never_returns = call.never_returns;
+        let results = match &call.form {
+            CallForm::Call(callee) | CallForm::XCall(callee) => {
+                let kind = if matches!(call.form, CallForm::Call(_)) { CallKind::Call } else { CallKind::XCall };
+                let arguments: Vec<&Expr> = call.arguments.iter().map(|argument| &argument.value).collect();
+                let prepared = self.prepare_call(callee, &arguments, span)?;
+                never_returns |= prepared.target.service().is_some_and(|service| service.results.is_none());
+                self.cmm_call(prepared, kind, &types, span)?
+            }
+            CallForm::Foreign { target, .. } => self.c_call(call, target, &types, span)?,
+            CallForm::Prim(name) => self.prim(call, name, &types, span)?,
         };
         for (result, value) in call.results.iter().zip(results) {
             self.assign_name(&result.name.text, result.name.span, Ok(value), result.name.span)?;
         }
-        if never_returns || call.never_returns {
+        if never_returns {
             self.leave(Exit::Unreachable, &[], Vec::new(), span);
         }
         Ok(())
@@ -104,24 +111,18 @@ impl<'a> Lowerer<'a, '_> {
                 Diagnostic::error(callee.span, "this is the address of data, not of a procedure")
                     .help("to call the procedure whose address is stored there, write `(W_[...])(...)`")
             }
-            _ => return Ok(CallTarget { address, known: known.map(|known| (symbol, known)) }),
+            _ => return Ok(CallTarget { address, known }),
         };
         let definition = info.span;
         self.fail(error.related(definition, "defined here"))
     }
 
     /// Lowers arguments, whose untyped literals take the types of a known callee's parameters.
-    pub fn arguments(
-        &mut self,
-        target: Lowering<CallTarget<'a>>,
-        arguments: &[&'a Expr],
-        span: Span,
-    ) -> Lowering<Vec<Rvalue>> {
-        let known = target.ok().and_then(|target| target.known).map(|known| known.1);
+    pub fn arguments(&mut self, known: Option<KnownProcedure>, args: &[&'a Expr], span: Span) -> Lowering<Vec<Rvalue>> {
         let parameters = known.and_then(|known| known.source.parameters.as_deref());
         let (mut values, mut words) = (Vec::new(), 0);
         let (mut rest, mut parameter_start) = (parameters.unwrap_or_default(), 0);
-        for &argument in arguments {
+        for &argument in args {
             while let [first, later @ ..] = rest
                 && parameter_start < words
             {
@@ -142,19 +143,17 @@ impl<'a> Lowerer<'a, '_> {
             values.push(value);
         }
         let values = values.into_iter().collect::<Lowering<Vec<Rvalue>>>()?;
-        target?;
-        if let Some((known, _)) = known.zip(parameters).filter(|known| parameter_words(known.1) != words) {
-            return Err(self.wrong_argument_count(known, words, span));
+        match known.zip(parameters) {
+            Some((known, list)) if parameter_words(list) != words => Err(self.wrong_argument_count(known, words, span)),
+            _ => Ok(values),
         }
-        Ok(values)
     }
 
     pub fn wrong_argument_count(&mut self, callee: KnownProcedure, given: usize, span: Span) -> Reported {
         let parameters = callee.source.parameters.as_deref().unwrap_or_default();
         let name = &callee.source.name;
         let wanted = count(parameter_words(parameters), "argument word");
-        let list: Vec<_> =
-            parameters.iter().map(|parameter| format!("{} {}", parameter.ty, parameter.name.text)).collect();
+        let list: Vec<_> = parameters.iter().map(|it| format!("{} {}", it.ty, it.name.text)).collect();
         let error = Diagnostic::error(span, format!("`{}` takes {wanted}, but is given {given}", name.text));
         self.report(match callee.service {
             Some(_) => error.note(format!("the runtime defines `{}({})`", name.text, list.join(", "))),
@@ -164,17 +163,17 @@ impl<'a> Lowerer<'a, '_> {
 
     pub fn prepare_call(&mut self, callee: &'a Expr, arguments: &[&'a Expr], span: Span) -> Lowering<PreparedCall<'a>> {
         let target = self.target(callee, Position::Callee);
-        let values = self.arguments(target, arguments, span)?;
+        let values = self.arguments(target.ok().and_then(|target| target.known), arguments, span)?;
         let target = target?;
         let mut info = CallInfo { bounded: target.known.is_some(), ..CallInfo::default() };
         match target.service().map(|service| service.name) {
             Some("try") => {
-                let is_named =
-                    matches!(&arguments[0].unwrapped().kind, ExprKind::Name(name) if self.declared(name).is_none());
-                if is_named && values[0].low() != target.address {
-                    let is_cmm =
-                        |&symbol: &Symbol| self.scope.callees[symbol].is_some_and(|it| !it.source.is_foreign());
-                    info.onward = self.function.as_symbol(values[0].low()).filter(is_cmm);
+                if matches!(&arguments[0].unwrapped().kind, ExprKind::Name(name) if self.declared(name).is_none())
+                    && values[0].low() != target.address
+                    && let Some(symbol) = self.function.as_symbol(values[0].low())
+                    && self.scope.callees[symbol].is_some_and(|known| !known.source.is_foreign())
+                {
+                    info.onward = Some(symbol);
                 }
                 info.bounded = info.onward.is_some();
             }
@@ -189,33 +188,17 @@ impl<'a> Lowerer<'a, '_> {
         Ok(PreparedCall { target, info, words })
     }
 
-    /// Gives the results, and whether the callee never returns.
-    fn cmm_call(
-        &mut self,
-        call: &'a ast::Call,
-        callee: &'a Expr,
-        kind: CallKind,
-        types: &[Type],
-        span: Span,
-    ) -> Lowering<(Vec<Rvalue>, bool)> {
-        let arguments: Vec<&Expr> = call.arguments.iter().map(|argument| &argument.value).collect();
-        let prepared = self.prepare_call(callee, &arguments, span)?;
-        let (target, wanted) = (prepared.target, types.iter().map(|ty| ty.words()).sum());
+    fn cmm_call(&mut self, call: PreparedCall, kind: CallKind, types: &[Type], span: Span) -> Lowering<Vec<Rvalue>> {
+        let wanted = types.iter().map(|ty| ty.words()).sum();
         self.check_word_count(wanted, "results", span)?;
         if kind == CallKind::XCall {
             self.written_sp(span)?;
         }
-        if let Some(((callee, _), &first)) = target.known.zip(types.first()) {
-            self.facts.wanted_results.push(WantedResults { callee, words: wanted, first, span });
+        if let Some((known, &first)) = call.target.known.zip(types.first()) {
+            self.facts.wanted_results.push(WantedResults { callee: known.symbol, words: wanted, first, span });
         }
-        let words = self.emit_call(prepared, kind, wanted, span);
-        let never_returns = target.service().is_some_and(|service| service.results.is_none());
-        Ok((self.receive_all(types, &words, span), never_returns))
-    }
-
-    pub fn receive_all(&mut self, types: &[Type], mut words: &[Value], span: Span) -> Vec<Rvalue> {
-        let mut arith = self.arith(span);
-        types.iter().map(|ty| arith.receive(*ty, words.split_off(..ty.words()).unwrap_or_default())).collect()
+        let mut words = &self.emit_call(call, kind, wanted, span)[..];
+        Ok(types.iter().map(|&ty| self.arith(span).receive(ty, &mut words)).collect())
     }
 
     /// Gives `wanted` result words.

@@ -30,20 +30,13 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// As in GHC, an integer type after `::` gives only the width.
-    pub fn float_literal(
-        &mut self,
-        literal: FloatLiteral,
-        written: Option<Type>,
-        wanted: Type,
-        span: Span,
-    ) -> Lowering<Rvalue> {
-        let is_double = written.map_or(wanted == Type::Float64, |written| written.bits() == 64);
-        let (ty, bits, is_finite) = match is_double {
-            true => (Type::Float64, literal.double.to_bits(), literal.double.is_finite()),
-            false => (Type::Float32, literal.single.to_bits().into(), literal.single.is_finite()),
+    pub fn float_literal(&mut self, literal: FloatLiteral, written: Type, span: Span) -> Lowering<Rvalue> {
+        let (ty, bits, is_finite) = match written.bits() {
+            64 => (Type::Float64, literal.double.to_bits(), literal.double.is_finite()),
+            _ => (Type::Float32, literal.single.to_bits().into(), literal.single.is_finite()),
         };
-        if let Some(narrow) = written.filter(|written| written.bits() < 32) {
-            let error = Diagnostic::error(span, format!("a float literal cannot be a `{narrow}`"));
+        if written.bits() < 32 {
+            let error = Diagnostic::error(span, format!("a float literal cannot be a `{written}`"));
             return self.fail(error.help("write `::float32` or `::float64`"));
         }
         if !is_finite {
@@ -51,16 +44,6 @@ impl<'a> Lowerer<'a, '_> {
             return self.fail(error.help("for infinity, write `1.0 / 0.0`"));
         }
         Ok(Rvalue::constant(&mut self.builder(span), ty, bits))
-    }
-
-    /// A number or an address.
-    pub fn constant_expression(&mut self, expression: &'a Expr, context: Type, what: &str) -> Lowering<Rvalue> {
-        let reads = self.reads;
-        let operand = self.expression(expression, Some(context))?;
-        if self.reads != reads || !operand.words().iter().all(|&word| self.function.is_immediate(word)) {
-            return Err(self.not_constant(expression.span, what));
-        }
-        Ok(operand)
     }
 
     /// An unsigned integer of any width.
@@ -78,7 +61,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     pub fn is_constant(&self, expression: &Expr) -> bool {
-        let is_known = |name: &str| self.declared(name).is_none() && self.scope.is_constant(self.unit, name);
+        let is_known = |name: &str| self.declared(name).is_none() && self.scope.constant(self.unit, name).is_some();
         declarations::is_constant(expression, &is_known)
     }
 

@@ -16,20 +16,15 @@ const MAX_STORED_BYTES: u64 = 64 << 20;
 
 const MAX_ALIGNMENT: u64 = 1 << 16;
 
-/// Something to write at an offset of a block.
+/// An offset in a block, and what to write there.
 pub enum Initialiser<'a> {
-    Value(Type, &'a Expr),
-    Bytes(&'a ast::StringLiteral),
+    Value(u32, Type, &'a Expr),
+    Bytes(u32, &'a ast::StringLiteral),
 }
 
 impl<'a> Lowerer<'a, '_> {
     /// Gives each label its offset, and the block its size. `stored` counts towards `MAX_STORED_BYTES`.
-    pub fn lay_out(
-        &mut self,
-        block: DataId,
-        section: &'a ast::Section,
-        stored: &mut u64,
-    ) -> Vec<(u32, Initialiser<'a>)> {
+    pub fn lay_out(&mut self, block: DataId, section: &'a ast::Section, stored: &mut u64) -> Vec<Initialiser<'a>> {
         let kind = self.section_kind(&section.name).unwrap_or(SectionKind::Data);
         // The padding that aligns a block takes room in an object file, even if the block is `bss`.
         let (before, is_counted, is_stored) = (*stored, self.unit.namespace == Namespace::Program, !is_bss(&kind));
@@ -48,16 +43,16 @@ impl<'a> Lowerer<'a, '_> {
                     align = align.max(boundary as u32);
                 }
                 DatumKind::Scalar(ty, value) => {
-                    items.extend(value.iter().map(|value| (offset, Initialiser::Value(*ty, value))));
+                    items.extend(value.iter().map(|value| Initialiser::Value(offset, *ty, value)));
                     size += u64::from(ty.bytes());
                 }
                 DatumKind::Array { ty, length, contents } => {
                     let count = self.array_length(*ty, length.as_ref(), contents.as_ref(), datum.span);
                     match (contents, &count) {
-                        (Some(Contents::String(text)), Ok(_)) => items.push((offset, Initialiser::Bytes(text))),
+                        (Some(Contents::String(text)), Ok(_)) => items.push(Initialiser::Bytes(offset, text)),
                         (Some(Contents::List(values)), Ok(_)) => {
                             let offsets = (offset..).step_by(ty.bytes() as usize);
-                            items.extend(offsets.zip(values.iter().map(|value| Initialiser::Value(*ty, value))));
+                            items.extend(offsets.zip(values).map(|(at, value)| Initialiser::Value(at, *ty, value)));
                         }
                         _ => {}
                     }
@@ -98,10 +93,9 @@ impl<'a> Lowerer<'a, '_> {
                 SectionKind::Named(text.into_owned())
             }
             _ => {
-                let error = Diagnostic::error(name.span, format!("there is no section {text:?}")).help(
-                    "write \"data\", \"rodata\", \"relrodata\", \"text\", \"bss\", or an ELF name that begins with a dot",
-                );
-                return self.fail(error);
+                let help =
+                    r#"write "data", "rodata", "relrodata", "text", "bss", or an ELF name that begins with a dot"#;
+                return self.fail(Diagnostic::error(name.span, format!("there is no section {text:?}")).help(help));
             }
         })
     }
@@ -144,11 +138,11 @@ impl<'a> Lowerer<'a, '_> {
         Ok(count)
     }
 
-    pub fn fill(&mut self, block: DataId, items: Vec<(u32, Initialiser<'a>)>) {
-        for (offset, item) in items {
+    pub fn fill(&mut self, block: DataId, items: Vec<Initialiser<'a>>) {
+        for item in items {
             let (span, written) = match item {
-                Initialiser::Bytes(text) => (text.span, Ok(self.write_bytes(block, offset, &text.bytes))),
-                Initialiser::Value(ty, value) => (value.span, self.write_value(block, offset, ty, value)),
+                Initialiser::Bytes(offset, text) => (text.span, Ok(self.write_bytes(block, offset, &text.bytes))),
+                Initialiser::Value(offset, ty, value) => (value.span, self.write_value(block, offset, ty, value)),
             };
             if written.is_ok_and(|is_zero| !is_zero) && is_bss(&self.scope.globals.data[block].section) {
                 self.report(Diagnostic::error(span, "`bss` holds only zeros").help("put this in `section \"data\"`"));
@@ -169,9 +163,13 @@ impl<'a> Lowerer<'a, '_> {
 
     /// Gives whether it is zero.
     fn write_value(&mut self, block: DataId, at: u32, ty: Type, value: &'a Expr) -> Lowering<bool> {
-        let operand = self.constant_expression(value, ty, "a data item")?;
+        let reads = self.reads;
+        let operand = self.expression(value, Some(ty))?;
+        if self.reads != reads || !operand.words().iter().all(|&word| self.function.is_immediate(word)) {
+            return Err(self.not_constant(value.span, "a data item"));
+        }
         if let ValueDef::Address(symbol, offset) = self.function.values[operand.low()] {
-            if ty.as_integer() != Type::Bits32 || ty.is_float() {
+            if !ty.is_assignable_to(Type::Bits32) {
                 let error = Diagnostic::error(value.span, format!("an address does not fit `{ty}`"));
                 return self.fail(error.help(match value.kind {
                     ast::ExprKind::String(_) => "for the string's bytes, write `bits8[] \"...\";`",

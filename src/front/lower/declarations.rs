@@ -6,7 +6,7 @@ use super::arith::Type;
 use super::builtins::{self, Register};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::front::syntax::ast::{self, BinaryOperator, Expr, ExprKind, Name, Statement, StatementKind};
-use crate::ir::Variable;
+use crate::ir::{Block, Variable};
 
 #[derive(Clone, Copy)]
 pub enum Declared {
@@ -26,6 +26,10 @@ pub struct DeclaredLabel<'a> {
     pub name: &'a Name,
     /// The innermost `reserve` around it, as an index into `Declarations::reserves`.
     pub reserve: Option<usize>,
+    /// Where it leads, once lowering has needed that.
+    pub body: Option<Block>,
+    /// Its entry as a return point, once it has been used as a value.
+    pub entry: Option<Block>,
 }
 
 /// What a `reserve` block does to its pointer.
@@ -90,11 +94,11 @@ impl<'a> Declarations<'a> {
                 let first = &mut self.locals[variable.as_u32() as usize];
                 first.is_secret |= is_secret;
                 if first.ty != ty {
-                    let error =
-                        Diagnostic::error(name.span, format!("`{}` is declared again with another type", name.text))
-                            .label(format!("`{ty}` here"))
-                            .related(first.name.span, format!("`{}` here", first.ty))
-                            .note("a procedure has one scope, so both name the same variable");
+                    let message = format!("`{}` is declared again with another type", name.text);
+                    let error = Diagnostic::error(name.span, message)
+                        .label(format!("`{ty}` here"))
+                        .related(first.name.span, format!("`{}` here", first.ty))
+                        .note("a procedure has one scope, so both name the same variable");
                     self.errors.push(error.help("rename one of them"));
                 }
             }
@@ -107,7 +111,8 @@ impl<'a> Declarations<'a> {
             None => {
                 self.errors.extend(builtins::refuse_as_name(name));
                 self.names.insert(&name.text, Declared::Label(self.labels.len()));
-                self.labels.push(DeclaredLabel { name, reserve: self.open_reserves.last().copied() });
+                let reserve = self.open_reserves.last().copied();
+                self.labels.push(DeclaredLabel { name, reserve, body: None, entry: None });
             }
             Some(&first @ Declared::Label(_)) => self.clash(name, first, "labels two places"),
             Some(&first) => self.clash(name, first, "is both a variable and a label"),

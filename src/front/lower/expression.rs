@@ -20,17 +20,12 @@ use crate::base::source::Span;
 use crate::front::syntax::ast::{BinaryOperator, Expr, ExprKind};
 use crate::ir::{Definition, ValueDef};
 
+/// An untyped expression is made of untyped literals, and has not been lowered yet.
 #[derive(Clone, Copy)]
 enum Inferred {
     Typed(Rvalue),
-    /// Made of untyped literals, and not yet lowered.
-    Untyped {
-        is_float: bool,
-    },
+    Untyped { is_float: bool },
 }
-
-/// The operands of an application that have been lowered so far.
-type Known = SmallVec<[Option<Inferred>; 3]>;
 
 impl<'a> Lowerer<'a, '_> {
     /// Lowers an expression. `context` is only for its untyped literals: the result may have another type.
@@ -58,8 +53,8 @@ impl<'a> Lowerer<'a, '_> {
     pub fn integer(&mut self, expression: &'a Expr, context: Option<Type>, what: &str) -> Lowering<Rvalue> {
         let operand = self.expression(expression, context)?;
         if operand.ty.is_float() {
-            let error =
-                Diagnostic::error(expression.span, format!("{what} must be an integer, not a `{}`", operand.ty));
+            let message = format!("{what} must be an integer, not a `{}`", operand.ty);
+            let error = Diagnostic::error(expression.span, message);
             return self.fail(error.help("compare it, or convert it with `%f2i32(...)`"));
         }
         Ok(operand)
@@ -78,7 +73,8 @@ impl<'a> Lowerer<'a, '_> {
         let operand = match &expression.kind {
             ExprKind::Integer(_, None) => return Ok(Inferred::Untyped { is_float: false }),
             ExprKind::Float(_, None) => return Ok(Inferred::Untyped { is_float: true }),
-            ExprKind::Integer(_, Some(ty)) | ExprKind::Float(_, Some(ty)) => self.force(expression, *ty)?,
+            ExprKind::Integer(_, Some(ty)) => self.force(expression, *ty)?,
+            ExprKind::Float(literal, Some(ty)) => self.float_literal(*literal, *ty, span)?,
             ExprKind::Parenthesised(inner) => return self.infer(inner),
             ExprKind::String(text) => {
                 let symbol = self.scope.string(text, span);
@@ -103,14 +99,14 @@ impl<'a> Lowerer<'a, '_> {
         Ok(Inferred::Typed(operand))
     }
 
-    /// Lowers a literal, or an expression that `infer` found to be untyped, as this type if it can have it.
+    /// Lowers an integer literal, or an expression that `infer` found untyped, as this type if it can have it.
     fn force(&mut self, expression: &'a Expr, ty: Type) -> Lowering<Rvalue> {
         if let Some((magnitude, _)) = negative_integer(expression) {
             return self.integer_literal(magnitude, true, ty, expression.span);
         }
         match &expression.kind {
             ExprKind::Integer(magnitude, _) => self.integer_literal(*magnitude, false, ty, expression.span),
-            ExprKind::Float(literal, written) => self.float_literal(*literal, *written, ty, expression.span),
+            ExprKind::Float(literal, _) => self.float_literal(*literal, literal_type(true, Some(ty)), expression.span),
             ExprKind::Parenthesised(inner) => self.force(inner, ty),
             _ => {
                 let application = self.application(expression)?;
@@ -122,21 +118,14 @@ impl<'a> Lowerer<'a, '_> {
                 };
                 let default = literal_type(signature.class == TypeClass::Float, None);
                 let shared = if application.admits(wanted) { wanted } else { default };
-                self.apply(&application, shared, smallvec![None; application.operands.len()])
+                self.apply(&application, shared, &vec![None; application.operands.len()])
             }
         }
     }
 
-    /// `target operator= value`, given what the target holds.
-    pub fn update(
-        &mut self,
-        target: &'a Expr,
-        old: Rvalue,
-        operator: BinaryOperator,
-        value: &'a Expr,
-        span: Span,
-    ) -> Lowering<Rvalue> {
-        let application = self.infix(operator, target, value, span)?;
+    /// The value that `target infix= value` assigns, given what the target holds.
+    pub fn update(&mut self, old: Rvalue, infix: BinaryOperator, sides: [&'a Expr; 2], span: Span) -> Lowering<Rvalue> {
+        let application = self.infix(infix, sides, span)?;
         match self.infer_application(&application, Some(old))? {
             Inferred::Typed(operand) => Ok(operand),
             Inferred::Untyped { .. } => unreachable!("the first operand has a type"),
@@ -145,7 +134,7 @@ impl<'a> Lowerer<'a, '_> {
 
     fn infer_application(&mut self, application: &Application<'a>, first: Option<Rvalue>) -> Lowering<Inferred> {
         let signature = application.operator.signature();
-        let mut known: Known = smallvec![None; application.operands.len()];
+        let mut known: SmallVec<[_; 3]> = smallvec![None; application.operands.len()];
         known[0] = first.map(Inferred::Typed);
         let mut outcome = Ok(());
         for (index, &operand) in application.operands.iter().enumerate() {
@@ -158,25 +147,23 @@ impl<'a> Lowerer<'a, '_> {
             Some(Inferred::Typed(operand)) => Some(operand.ty),
             _ => None,
         });
-        let is_float = signature.class == TypeClass::Float
-            || known.iter().any(|known| matches!(known, Some(Inferred::Untyped { is_float: true })));
+        let takes_floats = signature.class == TypeClass::Float;
+        let is_float = takes_floats || known.iter().any(|it| matches!(it, Some(Inferred::Untyped { is_float: true })));
         let shared = match (typed, signature.result) {
             (Some(ty), _) => ty,
             (None, ResultType::Shared) => return Ok(Inferred::Untyped { is_float }),
-            (None, ResultType::OtherKind) => {
-                return Ok(Inferred::Untyped { is_float: signature.class != TypeClass::Float });
-            }
+            (None, ResultType::OtherKind) => return Ok(Inferred::Untyped { is_float: !takes_floats }),
             (None, ResultType::Fixed(_)) => literal_type(is_float, None),
         };
-        self.apply(application, shared, known).map(Inferred::Typed)
+        self.apply(application, shared, &known).map(Inferred::Typed)
     }
 
     /// Lowers the operands that are left, checks them all, and applies the operator.
-    fn apply(&mut self, application: &Application<'a>, shared: Type, known: Known) -> Lowering<Rvalue> {
+    fn apply(&mut self, application: &Application<'a>, shared: Type, known: &[Option<Inferred>]) -> Lowering<Rvalue> {
         let roles = application.operator.signature().operands;
         let mut operands: SmallVec<[Rvalue; 3]> = SmallVec::new();
         let mut first_shared: Option<(Rvalue, Span)> = None;
-        for ((&source, role), known) in application.operands.iter().zip(roles).zip(known) {
+        for ((&source, role), &known) in application.operands.iter().zip(roles).zip(known) {
             let operand = match (role, known) {
                 (OperandRole::Shared, Some(Inferred::Typed(operand))) => operand,
                 (OperandRole::Shared, Some(Inferred::Untyped { is_float })) => {

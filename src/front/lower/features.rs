@@ -11,8 +11,8 @@
 //! main() { W_ select = W_[table]; return (select); }  a local: no selection
 //! ```
 //!
-//! A procedure that is not live is still checked. What it names and the runtime lacks stays an external symbol, as in an
-//! object, until global DCE removes the procedure.
+//! A procedure that is not live is still checked. What it names and the runtime lacks stays an external symbol, as in
+//! an object, until global DCE removes the procedure.
 
 use cranelift_entity::EntityRef;
 
@@ -43,7 +43,7 @@ pub fn configure_runtime(scope: &mut Scope, program: &[Function]) {
         Question::Uses("SpLim") => {
             live().any(|function| function.insts.values().any(|inst| accesses_sp_limit(function, inst)))
         }
-        Question::Uses(name) => scope.existing_in_runtime(name).is_some_and(|symbol| is_live[symbol.index()]),
+        Question::Uses(name) => scope.existing(scope.provider(name), name).is_some_and(|it| is_live[it.index()]),
         Question::Defines(name) => hook(name).is_some(),
         Question::HasCEntries => c_entries().next().is_some(),
         Question::HasInterruptHandlers => c_entries()

@@ -7,7 +7,7 @@ use super::scope::Namespace;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::check::{CallKind, Facts, Returns, WantedResults};
-use crate::front::syntax::ast::{self, Expr, StringLiteral};
+use crate::front::syntax::ast::{Call, Expr, StringLiteral};
 use crate::ir::{CCallInfo, Convention, Exit, Function, Op, ValueDef};
 use crate::options::Options;
 use crate::target::FloatAbi;
@@ -53,25 +53,16 @@ impl<'a> Lowerer<'a, '_> {
         }
     }
 
-    pub fn c_call(
-        &mut self,
-        call: &'a ast::Call,
-        convention: &StringLiteral,
-        callee: &'a Expr,
-        types: &[Type],
-        span: Span,
-    ) -> Lowering<Vec<Rvalue>> {
-        self.check_convention(convention);
+    pub fn c_call(&mut self, call: &'a Call, callee: &'a Expr, types: &[Type], span: Span) -> Lowering<Vec<Rvalue>> {
         self.check_choice(call.safety.as_ref(), "a safety", &["safe", "unsafe", "interruptible"]);
-        let hints =
-            call.arguments.iter().map(|argument| &argument.hint).chain(call.results.iter().map(|result| &result.hint));
+        let hints = call.arguments.iter().map(|it| &it.hint).chain(call.results.iter().map(|it| &it.hint));
         hints.for_each(|hint| self.check_choice(hint.as_ref(), "a hint", &["ptr", "signed"]));
         if let Some(second) = call.results.get(1) {
             return self.fail(Diagnostic::error(second.name.span, "a C function gives at most one result"));
         }
         let target = self.target(callee, Position::CFunction);
         let sources: Vec<&Expr> = call.arguments.iter().map(|argument| &argument.value).collect();
-        let mut values = self.arguments(target, &sources, span)?;
+        let mut values = self.arguments(target.ok().and_then(|target| target.known), &sources, span)?;
         let target = target?;
         for (index, (value, argument)) in values.iter_mut().zip(&call.arguments).enumerate() {
             let span = argument.value.span;
@@ -79,24 +70,23 @@ impl<'a> Lowerer<'a, '_> {
                 *value = self.arith(span).apply(Operator::SignExtend(Type::Bits32), &[*value]);
             }
             if value.ty == Type::Float32 && call.variadic_from.is_some_and(|(fixed, _)| index >= fixed) {
-                let warning =
-                    Diagnostic::warning(span, "C reads a variadic float as a `float64`, but this is a `float32`");
-                self.report(warning.help("convert it with `%f2f64(...)`"));
+                let message = "C reads a variadic float as a `float64`, but this is a `float32`";
+                self.report(Diagnostic::warning(span, message).help("convert it with `%f2f64(...)`"));
             }
         }
 
-        let (argument_types, result): (Vec<Type>, _) =
-            (values.iter().map(|value| value.ty).collect(), types.first().copied());
+        let argument_types: Vec<Type> = values.iter().map(|value| value.ty).collect();
+        let result = types.first().copied();
         let signature = self.c_signature(&argument_types, result, call.variadic_from.is_some());
         self.check_c_word_count(signature.arguments.len(), span);
-        if let Some((callee, known)) = target.known {
+        if let Some(known) = target.known {
             let declared = known.source.parameter_types();
             if self::signature(&declared, None, false, self.scope.options).arguments != signature.arguments {
                 let name = &known.source.name;
                 let error = Diagnostic::error(span, format!("`{}` expects arguments of other types", name.text));
                 return self.fail(error.related(name.span, "defined here"));
             }
-            let wanted = result.map(|first| WantedResults { callee, words: first.words(), first, span });
+            let wanted = result.map(|first| WantedResults { callee: known.symbol, words: first.words(), first, span });
             self.facts.wanted_results.extend(wanted);
         }
         let (args, results) = ([vec![target.address], Rvalue::all_words(&values)].concat(), signature.results.len());
@@ -104,7 +94,7 @@ impl<'a> Lowerer<'a, '_> {
         let inst = self.function.append(self.block, op, &args, results, span);
         self.note_call(inst, CallKind::Foreign);
         let words = self.function.insts[inst].results.clone();
-        Ok(self.receive_all(types, &words, span))
+        Ok(result.iter().map(|&ty| self.arith(span).receive(ty, &mut &words[..])).collect())
     }
 }
 

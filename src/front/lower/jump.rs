@@ -25,7 +25,7 @@ impl<'a> Lowerer<'a, '_> {
             _ => self.prepare_with_registers(callee, arguments, span)?,
         };
         if self.is_c_entry() {
-            self.facts.jumps.push(prepared.target.known.map(|known| known.0));
+            self.facts.jumps.push(prepared.target.known.map(|known| known.symbol));
             // How many of these words are its result is decided once the callee has been lowered.
             let words = self.emit_call(prepared, CallKind::Call, 2, span);
             self.leave(Exit::Return, &words, Vec::new(), span);
@@ -36,7 +36,7 @@ impl<'a> Lowerer<'a, '_> {
         if self.makes_xcalls
             && let Some(label) = self.take_stored_return_point(sp)
         {
-            self.facts.paired_points.extend(self.labels[label].entry);
+            self.facts.paired_points.extend(self.declarations.labels[label].entry);
             let results = self.emit_call(prepared, CallKind::StoredReturn, REGISTER_WORDS, span);
             results.into_iter().enumerate().for_each(|(index, word)| self.set(SsaVar::Register(index), word));
             let block = self.label_block(label);
@@ -82,7 +82,7 @@ impl<'a> Lowerer<'a, '_> {
         span: Span,
     ) -> Lowering<PreparedCall<'a>> {
         let (target, mut words) = (self.target(callee, Position::Callee)?, self.register_words(arguments)?);
-        if let Some((_, known)) = target.known
+        if let Some(known) = target.known
             && let Some(parameters) = &known.source.parameters
         {
             if words.len() < parameter_words(parameters) {
@@ -113,12 +113,10 @@ impl<'a> Lowerer<'a, '_> {
                 }
                 // These are passed anyway.
                 Some(_) => {}
+                None if let Some(error) = ghc::value(&name.text, name.span) => return self.fail(error),
                 None => {
-                    let error = ghc::value(&name.text, name.span).unwrap_or_else(|| {
-                        Diagnostic::error(name.span, format!("`{}` is not a register", name.text))
-                            .help("to pass values, put them in parentheses: `jump f(a, b);`")
-                    });
-                    return self.fail(error);
+                    let error = Diagnostic::error(name.span, format!("`{}` is not a register", name.text));
+                    return self.fail(error.help("to pass values, put them in parentheses: `jump f(a, b);`"));
                 }
             }
         }
@@ -154,9 +152,8 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn base_and_distance(&self, mut value: Value, mut distance: i32) -> (Value, i32) {
-        while let Some((from, step)) =
-            self.function.definition(value).and_then(|inst| constant_step(&self.function, inst))
-        {
+        let function = &self.function;
+        while let Some((from, step)) = function.definition(value).and_then(|inst| constant_step(function, inst)) {
             (value, distance) = (from, distance.wrapping_add(step));
         }
         (value, distance)

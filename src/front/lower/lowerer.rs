@@ -28,14 +28,6 @@ pub enum SsaVar {
     Word(Variable, u8),
 }
 
-/// Where a label leads.
-#[derive(Clone, Copy, Default)]
-pub struct LabelBlocks {
-    pub body: Option<Block>,
-    /// Its entry as a return point, once the label has been used as a value.
-    pub entry: Option<Block>,
-}
-
 pub struct OpenLoop {
     pub next_iteration: Block,
     pub after: Block,
@@ -61,7 +53,6 @@ pub struct Lowerer<'a, 's> {
     pub ssa: SsaBuilder<SsaVar>,
     pub declarations: Declarations<'a>,
     pub facts: Facts,
-    pub labels: Vec<LabelBlocks>,
     /// The label that each return point leads to.
     pub entered_labels: SecondaryMap<Block, Option<usize>>,
     pub loops: Vec<OpenLoop>,
@@ -95,7 +86,6 @@ impl<'a, 's> Lowerer<'a, 's> {
             ssa: SsaBuilder::default(),
             declarations: Declarations::default(),
             facts: Facts::default(),
-            labels: Vec::new(),
             entered_labels: SecondaryMap::new(),
             loops: Vec::new(),
             reserves: Vec::new(),
@@ -122,9 +112,9 @@ impl<'a, 's> Lowerer<'a, 's> {
         Builder::new(&mut self.function, self.block, span, self.is_exact)
     }
 
-    pub fn arith(&mut self, span: Span) -> Arith<'_> {
+    pub fn arith(&mut self, span: Span) -> Arith<'a, '_> {
         let ir = Builder::new(&mut self.function, self.block, span, self.is_exact);
-        Arith { ir, options: self.scope.options, routines: self.scope, remarks: &mut self.facts.remarks }
+        Arith { ir, scope: self.scope, remarks: &mut self.facts.remarks }
     }
 
     pub fn undefined(&mut self) -> Value {
@@ -160,17 +150,10 @@ impl<'a, 's> Lowerer<'a, 's> {
         self.end_block(Terminator::new(exit, args, edges, span), dead);
     }
 
-    /// Goes to `yes` or `no`, and on in `next`.
-    pub fn branch_then(
-        &mut self,
-        condition: Value,
-        likely: Option<bool>,
-        [yes, no]: [Block; 2],
-        next: Block,
-        span: Span,
-    ) {
+    /// Goes to `no` if the word is 0 and else to `yes`, and on in `next`.
+    pub fn branch_then(&mut self, word: Value, likely: Option<bool>, [yes, no]: [Block; 2], next: Block, span: Span) {
         let edges = vec![Edge::to(yes), Edge::to(no)];
-        self.end_block(Terminator::new(Exit::Branch { likely }, &[condition], edges, span), next);
+        self.end_block(Terminator::new(Exit::Branch { likely }, &[word], edges, span), next);
     }
 
     pub fn goto(&mut self, target: Block, span: Span) {

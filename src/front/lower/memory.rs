@@ -57,22 +57,18 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     pub fn load(&mut self, lvalue: Lvalue) -> Rvalue {
-        let value = self.load_words(lvalue);
+        _ = self.check_order(lvalue, MemoryOrder::Release);
+        let value = if let Some(distance) = lvalue.slot {
+            let (mut builder, secret) = (self.builder(lvalue.span), lvalue.mode.secret);
+            let load = |access| builder.emit(Op::XLoad(Access { secret, ..access }), &[lvalue.address], 1)[0];
+            Rvalue::new(lvalue.ty, &slot_accesses(distance, lvalue).map(load).collect::<Values>())
+        } else {
+            self.arith(lvalue.span).load(lvalue.ty, lvalue.address, lvalue.mode)
+        };
         if lvalue.ty == Type::GcPtr {
             self.note_gcptr_load(value.low());
         }
         value
-    }
-
-    fn load_words(&mut self, lvalue: Lvalue) -> Rvalue {
-        _ = self.check_order(lvalue, MemoryOrder::Release);
-        let Some(distance) = lvalue.slot else {
-            return self.arith(lvalue.span).load(lvalue.ty, lvalue.address, lvalue.mode);
-        };
-        let (mut builder, secret) = (self.builder(lvalue.span), lvalue.mode.secret);
-        let load = |access| builder.emit(Op::XLoad(Access { secret, ..access }), &[lvalue.address], 1)[0];
-        let words: Values = slot_accesses(distance, lvalue).map(load).collect();
-        Rvalue::new(lvalue.ty, &words)
     }
 
     pub fn store(&mut self, lvalue: Lvalue, value: Rvalue, value_span: Span) -> Lowering<()> {

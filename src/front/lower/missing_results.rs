@@ -1,8 +1,9 @@
 //! Gives 0 in place of the results that a procedure leaves out, where a leftover word would do harm.
 //!
-//! That is `main`'s result, which is the exit status, and any result that may become a root, where garbage would mislead
-//! the collector. A worklist starts from those procedures and follows their jumps, since a tail callee returns on its
-//! caller's behalf. The runtime's procedures are left as they are where that can be done, by calling them instead:
+//! That is `main`'s result, which is the exit status, and any result that may become a root, where garbage would
+//! mislead the collector. A worklist starts from those procedures and follows their jumps, since a tail callee returns
+//! on its caller's behalf. The runtime's procedures are left as they are where that can be done, by calling them
+//! instead:
 //!
 //! ```text
 //! main() { return (); }           =>   main() { return (0); }
@@ -12,22 +13,17 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::front::check::Returns;
+use crate::front::check::{Findings, Returns};
 use crate::ir::labels::merges;
 use crate::ir::{Block, Convention, Exit, Function, Module, Op, Symbol, Value, ValueDef, Values, VariableType};
 use crate::options::Product;
 use crate::target::abi::REGISTER_WORDS;
 
-pub fn default_to_zero(
-    module: &mut Module,
-    main: Option<Symbol>,
-    returns: &SecondaryMap<Symbol, Returns>,
-    product: Product,
-) {
+pub fn default_to_zero(module: &mut Module, main: Option<Symbol>, findings: &Findings, product: Product) {
     let mut pending = results_taken_as_roots(module, product);
     let functions = &mut module.functions;
     // If `main` jumps to unknown code, any procedure may be the one that returns for it, even the runtime's own.
-    let pads_all = main.is_some_and(|main| returns[main] == Returns::Unknown);
+    let pads_all = main.is_some_and(|main| findings.returns[main] == Returns::Unknown);
     let mut positions = SecondaryMap::<Symbol, Option<usize>>::new();
     for (position, function) in functions.iter().enumerate().filter(|(_, it)| it.convention == Convention::Cmm) {
         positions[function.symbol] = Some(position);
@@ -43,12 +39,12 @@ pub fn default_to_zero(
             // A call in place of a jump needs a frame map, which is sure only at the entry Sp.
             let pads_runtime = pads_all || !is_at_entry_sp || functions[position].attributes.runtime;
             let may_change = |at: usize| pads_runtime || !functions[at].attributes.runtime;
-            match (exit.exit, callee, callee.map(|callee| returns[callee])) {
+            match (exit.exit, callee, callee.map(|callee| findings.returns[callee])) {
                 (Exit::XRet { .. }, ..) => return_words(&mut functions[position], block, &exit.args, words),
                 (Exit::XJump { .. }, Some(callee), _) if positions[callee].is_some_and(may_change) => {
                     pending.push((callee, words));
                 }
-                // The runtime never jumps back into the program, so this call cannot make a loop of jumps use up the stack.
+                // The runtime never jumps back into the program, so no loop of jumps can use up the stack this way.
                 (Exit::XJump { info, .. }, _, Some(Returns::Words(given, _))) if given < words && is_at_entry_sp => {
                     let function = &mut functions[position];
                     let call = function.append(block, Op::Call(info), &exit.args, 1 + given, exit.span);
@@ -67,10 +63,8 @@ fn exits_to_callers(function: &Function) -> Vec<(Block, bool)> {
     let (cfg, stack) = (function.cfg(), function.stack_values());
     let points = function.return_points().filter_map(|point| stack.entry_offset(function.blocks[point].params[0]));
     let own: FxHashSet<i32> = points.filter(|&offset| offset < 0).collect();
-    let exits = cfg
-        .order
-        .iter()
-        .filter_map(|&block| Some((block, stack.entry_offset(function.blocks[block].terminator.sp()?))));
+    let exit_sp = |block: Block| function.blocks[block].terminator.sp();
+    let exits = cfg.order.iter().filter_map(|&block| Some((block, stack.entry_offset(exit_sp(block)?))));
     let outward = exits.filter(|(_, offset)| offset.is_none_or(|offset| !own.contains(&offset)));
     outward.map(|(block, offset)| (block, offset == Some(0))).collect()
 }
@@ -88,10 +82,10 @@ fn return_words(function: &mut Function, block: Block, given: &[Value], words: u
 /// Procedures, each with a number of result words of which the last may become a root.
 fn results_taken_as_roots(module: &Module, product: Product) -> Vec<(Symbol, usize)> {
     let program = || module.functions.iter().filter(|function| !function.attributes.runtime);
+    let runtime = || module.functions.iter().filter(|function| function.attributes.runtime);
     let has_gcptrs = |function: &Function| gcptrs(function).next().is_some();
     // The runtime hands on the first result of a thread, a continuation or a `try`.
-    let spawns_roots =
-        module.functions.iter().any(|function| function.attributes.runtime && function.name == "spawn_gc");
+    let spawns_roots = runtime().any(|function| function.name == "spawn_gc");
     let mut indirect = usize::from(product == Product::Object || spawns_roots || program().any(has_gcptrs));
     let mut taken = Vec::new();
     let jumps_indirectly = program().any(|function| jumps(function).any(|callee| callee.is_none()));
@@ -101,8 +95,7 @@ fn results_taken_as_roots(module: &Module, product: Product) -> Vec<(Symbol, usi
             indirect = indirect.max(words);
         }
     }
-    let runtime = module.functions.iter().filter(|function| function.attributes.runtime);
-    let runtime: FxHashSet<Symbol> = runtime.map(|function| function.symbol).collect();
+    let runtime: FxHashSet<Symbol> = runtime().map(|function| function.symbol).collect();
     taken.retain(|(callee, _)| !runtime.contains(callee));
     if indirect == 0 {
         return taken;

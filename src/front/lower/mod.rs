@@ -1,8 +1,8 @@
 //! From the syntax trees to a checked module in SSA form.
 //!
 //! `scope` resolves names across files and queues what they reach. A `Lowerer` types and translates one procedure or
-//! section, and notes the facts that `check` needs. Errors never stop it, so one run finds them all. SSA form is built on
-//! the way (`ir::ssa`), with Sp as one more variable:
+//! section, and notes the facts that `check` needs. Errors never stop it, so one run finds them all. SSA form is built
+//! on the way (`ir::ssa`), with Sp as one more variable:
 //!
 //! ```text
 //! f(W_ n) {                      block0(sp, n.1):  goto block1(n.1)
@@ -16,7 +16,7 @@
 //! Once the whole module has passed `check`, `missing_results`, `cleanup` and `frames` finish its procedures.
 
 mod application;
-pub mod arith;
+mod arith;
 mod builtins;
 mod call;
 mod cleanup;
@@ -82,8 +82,7 @@ pub fn lower_program(
     *diagnostics = std::mem::take(&mut scope.diagnostics);
     let mut module = Module { globals: scope.into_globals(), functions };
 
-    let services: Vec<_> =
-        callees.iter().filter_map(|(symbol, callee)| Some(callee.as_ref()?.service?.promise(symbol))).collect();
+    let services: Vec<_> = callees.values().flatten().filter_map(|it| Some(it.service?.promise(it.symbol))).collect();
     let findings = check::check_module(&mut module, &facts, &services, options.target, diagnostics);
     if diagnostics.has_errors() {
         return None;
@@ -94,16 +93,17 @@ pub fn lower_program(
         let symbol = function.symbol;
         let Some(callee) = callees[symbol].filter(|callee| callee.source.is_foreign()) else { continue };
         let result = foreign::settle_result(function, facts, findings.returns[symbol], options);
-        if callee.namespace == Namespace::Program {
+        if callee.unit.namespace == Namespace::Program {
             let parameters = callee.source.parameters.iter().flatten();
             let parameters = parameters.map(|parameter| (parameter.name.text.clone(), parameter.ty)).collect();
             passes_c_floats |= result.is_some_and(Type::is_float);
             c_entries.push(CEntry { symbol, parameters, result });
         }
     }
-    missing_results::default_to_zero(&mut module, main, &findings.returns, options.product);
+    missing_results::default_to_zero(&mut module, main, &findings, options.product);
     module.functions.par_iter_mut().zip(&facts).for_each(|(function, facts)| cleanup::clean_up(function, facts));
-    frames::decide(&mut module, (&facts, &findings.given_back), &services, options.product, diagnostics);
+    let effects = frames::EffectSummaries::new(&module, &services, options.product);
+    diagnostics.extend(frames::decide(&mut module, &facts, &findings, &effects));
     Some(Lowered { module, unbounded: findings.unbounded, c_entries, passes_c_floats })
 }
 
@@ -158,13 +158,13 @@ fn lower_queue(scope: &mut Scope) -> (Vec<Function>, Vec<Facts>) {
             contents.push((unit, block, initialisers));
         }
         if contents.is_empty() {
-            let is_program_done =
-                scope.waiting_procedures.front().is_none_or(|next| next.0.namespace != Namespace::Program);
+            let next = scope.waiting_procedures.front();
+            let is_program_done = next.is_none_or(|next| next.unit.namespace != Namespace::Program);
             if is_program_done && std::mem::take(&mut must_configure) {
                 features::configure_runtime(scope, &functions);
             }
-            let Some((unit, symbol, source)) = scope.next_procedure() else { break };
-            let (function, facts) = procedure::lower_procedure(scope, unit, symbol, source);
+            let Some(known) = scope.next_procedure() else { break };
+            let (function, facts) = procedure::lower_procedure(scope, known);
             functions.push(function);
             all_facts.push(facts);
         }

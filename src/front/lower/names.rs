@@ -5,7 +5,7 @@ use super::builtins::{self, Register};
 use super::declarations::{Declared, PointerUse};
 use super::ghc;
 use super::lowerer::{Lowerer, Lowering, Reported, SsaVar};
-use super::scope::{GlobalName, Namespace};
+use super::scope::Namespace;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::check::Local;
@@ -33,6 +33,10 @@ impl<'a> Lowerer<'a, '_> {
         self.declarations.names.get(name).copied()
     }
 
+    pub fn variable(&self, name: &str) -> Option<Variable> {
+        if let Declared::Variable(variable) = self.declared(name)? { Some(variable) } else { None }
+    }
+
     pub fn read_name(&mut self, name: &str, position: Position, span: Span) -> Lowering<Rvalue> {
         match self.declared(name) {
             Some(Declared::Variable(variable)) => return Ok(self.read_variable(variable, span)),
@@ -50,20 +54,16 @@ impl<'a> Lowerer<'a, '_> {
         {
             return self.fail(error);
         }
-        let value = match self.scope.look_up(self.unit, name, position == Position::CFunction) {
-            GlobalName::Symbol(symbol) => self.address_of(symbol),
-            GlobalName::Constant(word) => self.function.constant(word),
-            GlobalName::Unknown => {
-                let must_be_defined =
-                    self.scope.options.product == Product::Image && self.unit.namespace == Namespace::Program;
-                if must_be_defined && !names::DEFINED.contains(&name) {
-                    return Err(self.undefined_name(name, position, span));
-                }
-                let symbol = self.scope.declare_external(name, span);
-                self.address_of(symbol)
-            }
+        if let Some(word) = self.scope.constant(self.unit, name) {
+            return Ok(Rvalue::word(self.function.constant(word)));
+        }
+        let must_be_defined = self.scope.options.product == Product::Image && self.unit.namespace == Namespace::Program;
+        let symbol = match self.scope.look_up(self.unit, name, position == Position::CFunction) {
+            Some(symbol) => symbol,
+            None if !must_be_defined || names::DEFINED.contains(&name) => self.scope.declare_external(name, span),
+            None => return Err(self.undefined_name(name, position, span)),
         };
-        Ok(Rvalue::word(value))
+        Ok(Rvalue::word(self.address_of(symbol)))
     }
 
     /// To GHC a label is never a value, so there a name that is also a symbol's means the symbol.
@@ -104,7 +104,8 @@ impl<'a> Lowerer<'a, '_> {
         Some(match name {
             "true" | "false" => "write 1 or 0",
             "printf" | "puts" | "putchar" => {
-                "an image has no C library: `call print_str(s);`, `print_u32` or `print_char`, or make an object with `-c`"
+                "an image has no C library: `call print_str(s);`, `print_u32` or `print_char`, \
+                 or make an object with `-c`"
             }
             _ if is_field => "Cmm has no records: write `W_[p + OFFSET]`",
             _ if name.starts_with("stg_") => "GHC's runtime is not here: define it, or use cmmc's own",
@@ -121,7 +122,7 @@ impl<'a> Lowerer<'a, '_> {
         let text = name.text.as_str();
         match self.declared(text) {
             Some(Declared::Label(label)) => self.label_address(label, name.span),
-            None if Register::named(text).is_none() && !self.scope.is_constant(self.unit, text) => {
+            None if Register::named(text).is_none() && self.scope.constant(self.unit, text).is_none() => {
                 self.read_name(text, Position::Value, name.span)
             }
             _ => {
@@ -234,7 +235,7 @@ impl<'a> Lowerer<'a, '_> {
                 error(format!("`{name}` is an address, so it cannot be assigned"))
                     .help(format!("to store at that address, write `W_[{name}] = ...;`"))
             }
-            _ if self.scope.is_constant(self.unit, name) => {
+            _ if self.scope.constant(self.unit, name).is_some() => {
                 error(format!("`{name}` is a constant, so it cannot be assigned"))
             }
             _ => ghc::value(name, span).unwrap_or_else(|| {

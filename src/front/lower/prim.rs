@@ -1,6 +1,6 @@
 //! `prim` statements: their arguments and results. `arith` has what each prim does.
 
-use super::arith::{Operator, Prim, PrimParameter, Rvalue, Type, special_register, special_register_names};
+use super::arith::{Operator, Prim, PrimParameter, Rvalue, SPECIAL_REGISTERS, Type};
 use super::lowerer::{Lowerer, Lowering};
 use super::{builtins, ghc};
 use crate::base::diagnostic::{Diagnostic, count};
@@ -11,7 +11,7 @@ impl<'a> Lowerer<'a, '_> {
     pub fn prim(&mut self, call: &'a ast::Call, name: &Name, types: &[Type], span: Span) -> Lowering<Vec<Rvalue>> {
         let text = name.text.as_str();
         let prim = Prim::named(text).ok_or_else(|| self.report(unknown_prim(name)))?;
-        let (parameters, gives) = (prim.parameters(), prim.results().len());
+        let (parameters, gives) = prim.signature();
         if call.arguments.len() != parameters.len() {
             let wanted = count(parameters.len(), "argument");
             let message = format!("`%{text}` takes {wanted}, but is given {}", call.arguments.len());
@@ -44,16 +44,19 @@ impl<'a> Lowerer<'a, '_> {
             (PrimParameter::Alignment, _) if self.is_constant(argument) => self.alignment(argument)?,
             // GHC lets a variable through, which promises nothing.
             (PrimParameter::Alignment, _) => self.integer(argument, None, "an alignment").map(|_| 1)?,
-            (PrimParameter::SpecialRegister, ExprKind::String(name)) if let Some(number) = special_register(name) => {
-                number.into()
-            }
+            (PrimParameter::SpecialRegister, ExprKind::String(name)) if let Some(sysm) = special_register(name) => sysm,
             (PrimParameter::SpecialRegister, _) => {
                 let error = Diagnostic::error(argument.span, "this is not a special register's name in quotes");
-                return self.fail(error.note(format!("they are {}", special_register_names().join(", "))));
+                let names = SPECIAL_REGISTERS.map(|entry| entry.0).join(", ");
+                return self.fail(error.note(format!("they are {names}")));
             }
         };
         Ok(Rvalue::constant(&mut self.builder(argument.span), Type::Bits32, word))
     }
+}
+
+fn special_register(name: &[u8]) -> Option<u64> {
+    SPECIAL_REGISTERS.iter().find(|entry| entry.0.as_bytes().eq_ignore_ascii_case(name)).map(|entry| entry.1.into())
 }
 
 fn unknown_prim(name: &Name) -> Diagnostic {

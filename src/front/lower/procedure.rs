@@ -2,13 +2,13 @@
 
 use super::arith::{Rvalue, Type};
 use super::declarations::Declarations;
-use super::lowerer::{LabelBlocks, Lowerer, Lowering, SsaVar};
-use super::scope::{Namespace, Scope, SourceUnit};
+use super::lowerer::{Lowerer, Lowering, SsaVar};
+use super::scope::{KnownProcedure, Namespace, Scope};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::check::{self, Facts};
 use crate::front::syntax::ast::{self, Body, Modifier};
-use crate::ir::{Block, Convention, Exit, Function, Inlining, Op, Symbol, Value, VariableInfo};
+use crate::ir::{Block, Convention, Exit, Function, Inlining, Op, Value, VariableInfo};
 use crate::target::abi::{MAX_WORDS, REGISTER_WORDS};
 
 impl<'a> Lowerer<'a, '_> {
@@ -61,7 +61,6 @@ impl<'a> Lowerer<'a, '_> {
 
     fn declare(&mut self, source: &'a ast::Procedure, body: &'a [ast::Statement]) {
         self.declarations = Declarations::gather(source, body, &mut self.scope.diagnostics);
-        self.labels = vec![LabelBlocks::default(); self.declarations.labels.len()];
         for local in &self.declarations.locals {
             let (name, span) = (local.name.text.clone(), local.name.span);
             let info = VariableInfo { name, ty: local.ty.variable_type(), is_parameter: local.is_parameter, span };
@@ -97,8 +96,7 @@ impl<'a> Lowerer<'a, '_> {
         self.clear_gc_variables();
         let mut rest = &words[..];
         for parameter in parameters {
-            let own = rest.split_off(..parameter.ty.words()).unwrap_or_default();
-            let value = self.arith(parameter.name.span).receive(parameter.ty, own);
+            let value = self.arith(parameter.name.span).receive(parameter.ty, &mut rest);
             _ = self.assign_name(&parameter.name.text, parameter.name.span, Ok(value), parameter.name.span);
         }
         if self.facts.is_pinned {
@@ -116,20 +114,20 @@ impl<'a> Lowerer<'a, '_> {
 
     /// The block at which a label is entered from outside.
     pub fn return_point(&mut self, label: usize) -> Block {
-        if let Some(entry) = self.labels[label].entry {
+        if let Some(entry) = self.declarations.labels[label].entry {
             return entry;
         }
         let (entry, body) = (self.function.add_block(), self.label_block(label));
         let (resume, span) = (std::mem::replace(&mut self.block, entry), self.declarations.labels[label].name.span);
         self.enter_from_cmm();
         self.goto_then(body, resume, span);
-        self.labels[label].entry = Some(entry);
+        self.declarations.labels[label].entry = Some(entry);
         self.entered_labels[entry] = Some(label);
         entry
     }
 
     pub fn label_block(&mut self, label: usize) -> Block {
-        *self.labels[label].body.get_or_insert_with(|| self.function.add_block())
+        *self.declarations.labels[label].body.get_or_insert_with(|| self.function.add_block())
     }
 
     /// Leaves the procedure with these results.
@@ -173,8 +171,7 @@ impl<'a> Lowerer<'a, '_> {
 
     /// Closes the SSA form. Only labels whose addresses reachable code takes are return points.
     fn finish(mut self) -> (Function, Facts) {
-        let entries: Vec<Block> = self.labels.iter().filter_map(|label| label.entry).collect();
-        if !entries.is_empty() {
+        if self.declarations.labels.iter().any(|label| label.entry.is_some()) {
             self.function.add_entering_root();
             crate::ir::dead_code::find_return_points(&mut self.function);
         }
@@ -188,12 +185,8 @@ impl<'a> Lowerer<'a, '_> {
     }
 }
 
-pub fn lower_procedure<'a>(
-    scope: &mut Scope<'a>,
-    unit: SourceUnit,
-    symbol: Symbol,
-    source: &'a ast::Procedure,
-) -> (Function, Facts) {
+pub fn lower_procedure<'a>(scope: &mut Scope<'a>, known: KnownProcedure<'a>) -> (Function, Facts) {
+    let KnownProcedure { symbol, source, unit, .. } = known;
     let empty = || Function::new(symbol, source.name.text.clone(), source.name.span, Convention::Cmm);
     let (function, facts) = Lowerer::new(scope, unit, empty()).procedure(source, true);
     if !check::needs_stored_points(&function, &facts) {

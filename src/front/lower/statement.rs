@@ -62,7 +62,7 @@ impl<'a> Lowerer<'a, '_> {
 
     /// Whether a declaration clashes with an earlier one, which has been reported.
     pub fn is_misdeclared(&self, name: &Name, ty: Type) -> bool {
-        !matches!(self.declared(&name.text), Some(Declared::Variable(variable)) if self.declarations.local(variable).ty == ty)
+        self.variable(&name.text).is_none_or(|variable| self.declarations.local(variable).ty != ty)
     }
 
     fn initialise(&mut self, name: &Name, ty: Type, value: &'a Expr) -> Lowering<()> {
@@ -73,17 +73,11 @@ impl<'a> Lowerer<'a, '_> {
         self.assign_name(&name.text, name.span, operand, value.span)
     }
 
-    fn assign(
-        &mut self,
-        target: &'a Expr,
-        operator: Option<BinaryOperator>,
-        value: &'a Expr,
-        span: Span,
-    ) -> Lowering<()> {
+    fn assign(&mut self, target: &'a Expr, infix: Option<BinaryOperator>, value: &'a Expr, span: Span) -> Lowering<()> {
         match &target.unwrapped().kind {
-            ExprKind::Name(name) if name == "Sp" && self.is_sp_step(operator, value) => {
-                let bytes = match operator {
-                    Some(operator) => self.sp_step(operator, value)?,
+            ExprKind::Name(name) if name == "Sp" && self.is_sp_step(infix, value) => {
+                let bytes = match infix {
+                    Some(infix) => self.sp_step(infix, value)?,
                     None => self.distance_from_sp(value)?,
                 };
                 self.written_sp(target.span)?;
@@ -92,10 +86,10 @@ impl<'a> Lowerer<'a, '_> {
             }
             ExprKind::Name(name) => {
                 let ty = self.target_type(name, target.span)?;
-                let operand = match operator {
-                    Some(operator) => self
+                let operand = match infix {
+                    Some(infix) => self
                         .read_name(name, Position::Value, target.span)
-                        .and_then(|old| self.update(target, old, operator, value, span)),
+                        .and_then(|old| self.update(old, infix, [target, value], span)),
                     None => self.expression(value, Some(ty)),
                 };
                 if name == "Sp" {
@@ -105,10 +99,10 @@ impl<'a> Lowerer<'a, '_> {
             }
             ExprKind::Memory(memory) => {
                 let lvalue = self.lvalue(memory, target.span)?;
-                let operand = match operator {
-                    Some(operator) => {
+                let operand = match infix {
+                    Some(infix) => {
                         let old = self.load(lvalue);
-                        self.update(target, old, operator, value, span)?
+                        self.update(old, infix, [target, value], span)?
                     }
                     None if lvalue.slot.is_some() => self.expression_at(value, Position::StackSlot, lvalue.ty)?,
                     None => self.expression(value, Some(lvalue.ty))?,
@@ -182,9 +176,7 @@ impl<'a> Lowerer<'a, '_> {
     /// Goes to `yes` or `no`, and on in `next`.
     fn branch(&mut self, condition: &'a Expr, likely: Option<bool>, yes: Block, no: Block, next: Block) {
         match &condition.unwrapped().kind {
-            ExprKind::Unary(UnaryOperator::Not, inner) => {
-                self.branch(inner, likely.map(|likely| !likely), no, yes, next)
-            }
+            ExprKind::Unary(UnaryOperator::Not, inner) => self.branch(inner, likely.map(|it| !it), no, yes, next),
             ExprKind::Binary(operator @ (BinaryOperator::LogicalAnd | BinaryOperator::LogicalOr), left, right) => {
                 let (second, is_and) = (self.function.add_block(), *operator == BinaryOperator::LogicalAnd);
                 let (if_true, if_false) = if is_and { (second, no) } else { (yes, second) };
@@ -262,10 +254,7 @@ impl<'a> Lowerer<'a, '_> {
         self.builder(span).emit(Op::Claim(SpMove::Reserve), &[above], 0);
         self.move_sp(-(bytes.unwrap_or(0) as i32), span);
         let (sp, bind) = (self.get(SsaVar::Sp), self.function.insts.next_key());
-        let variable = match self.declared(&pointer.text) {
-            Some(Declared::Variable(variable)) => Some(variable),
-            _ => None,
-        };
+        let variable = self.variable(&pointer.text);
         // The assignment reports any other type.
         let variable = variable.filter(|&variable| Type::Bits32.is_assignable_to(self.declarations.local(variable).ty));
         let assigned = self.assign_name(&pointer.text, pointer.span, Ok(Rvalue::word(sp)), pointer.span);

@@ -1,7 +1,7 @@
 //! `switch`: dense clusters of cases become jump tables, and a binary search finds the cluster.
 //!
 //! Neighbouring values with one target form a range, and ranges that are close enough together form a cluster. Up to
-//! `LINEAR_CLUSTERS` are tested one after another. A 64-bit value is dispatched on its high word, and then on its low one.
+//! `LINEAR_CLUSTERS` are tested one after another. A 64-bit value is dispatched on its high word, then on its low one.
 //!
 //! ```text
 //! case 1: a;  case 2: b;  case 4: c;  case 5: d;  case 900, 901: e;  default: z
@@ -26,6 +26,9 @@ const ENTRIES_PER_RANGE: u64 = 8;
 
 /// Up to this many clusters are tested one after another.
 const LINEAR_CLUSTERS: usize = 3;
+
+/// A value, and the arm that it leads to.
+type Case = (u64, Block);
 
 /// Consecutive values that lead to one block.
 #[derive(Clone, Copy)]
@@ -87,14 +90,8 @@ impl<'a> Lowerer<'a, '_> {
         Ok(range)
     }
 
-    /// Each case's value with its arm, in ascending order.
-    fn cases(
-        &mut self,
-        switch: &'a Switch,
-        arms: &[Block],
-        ty: Type,
-        promise: Option<(u64, u64)>,
-    ) -> Vec<(u64, Block)> {
+    /// In ascending order.
+    fn cases(&mut self, switch: &'a Switch, arms: &[Block], ty: Type, promise: Option<(u64, u64)>) -> Vec<Case> {
         let (mut seen, mut cases) = (FxHashMap::default(), Vec::new());
         for (arm, &block) in switch.arms.iter().zip(arms) {
             for case in &arm.cases {
@@ -118,8 +115,8 @@ impl<'a> Lowerer<'a, '_> {
         cases
     }
 
-    fn dispatch(&mut self, value: Rvalue, cases: &[(u64, Block)], otherwise: Option<Block>, span: Span) {
-        let low_words = |cases: &[(u64, Block)]| cases.iter().map(|case| (case.0 as u32, case.1)).collect::<Vec<_>>();
+    fn dispatch(&mut self, value: Rvalue, cases: &[Case], otherwise: Option<Block>, span: Span) {
+        let low_words = |cases: &[Case]| cases.iter().map(|case| (case.0 as u32, case.1)).collect::<Vec<_>>();
         let low = Scrutinee { word: value.low(), otherwise, span };
         if value.ty.words() == 1 {
             return self.search_word(low, &low_words(cases), value.ty.mask() as u32);
@@ -137,10 +134,8 @@ impl<'a> Lowerer<'a, '_> {
     fn search_word(&mut self, on: Scrutinee, cases: &[(u32, Block)], most: u32) {
         // If every value is promised to have a case, the values between two cases of one arm may as well lead there.
         let are_one = |a: &(u32, Block), b: &(u32, Block)| a.1 == b.1 && (a.0 + 1 == b.0 || on.otherwise.is_none());
-        let ranges: Vec<CaseRange> = cases
-            .chunk_by(are_one)
-            .map(|run| CaseRange { low: run[0].0, high: run[run.len() - 1].0, target: run[0].1 })
-            .collect();
+        let range = |run: &[(u32, Block)]| CaseRange { low: run[0].0, high: run[run.len() - 1].0, target: run[0].1 };
+        let ranges: Vec<CaseRange> = cases.chunk_by(are_one).map(range).collect();
         self.search(on, &clusters(&ranges), 0, most);
     }
 

@@ -7,7 +7,7 @@ use super::wide::pair;
 use super::{Arith, Rvalue, Type};
 use crate::ir::{BinaryOp, Comparison, Intrinsic, Value};
 
-impl Arith<'_> {
+impl Arith<'_, '_> {
     pub(super) fn shift_by(&mut self, op: BinaryOp, a: Rvalue, count: u32) -> Rvalue {
         let count = self.ir.constant(count);
         self.shift(op, a, count)
@@ -15,7 +15,7 @@ impl Arith<'_> {
 
     pub(super) fn shift(&mut self, op: BinaryOp, a: Rvalue, count: Value) -> Rvalue {
         if a.ty.words() == 1 {
-            let word = if op == BinaryOp::Sar { self.signed_word(a) } else { a.low() };
+            let word = self.extended(a, op == BinaryOp::Sar);
             let word = self.ir.binary(op, word, count);
             return if op == BinaryOp::Shr { Rvalue::new(a.ty, &[word]) } else { self.truncated(a.ty, word) };
         }
@@ -60,8 +60,7 @@ impl Arith<'_> {
     }
 
     pub(super) fn rotate_right(&mut self, a: Rvalue, count: Value) -> Rvalue {
-        let known = self.ir.as_constant(count);
-        let word = match (a.ty.bits(), known) {
+        let word = match (a.ty.bits(), self.ir.as_constant(count)) {
             (64, _) => return self.rotate_wide(a, count),
             (32, Some(count)) => self.ir.binary(BinaryOp::Rotr, a.low(), count % 32),
             (32, None) => self.ir.binary(BinaryOp::Rotr, a.low(), count),
@@ -99,11 +98,8 @@ impl Arith<'_> {
     }
 
     pub(super) fn trailing_zeros(&mut self, a: Rvalue) -> Rvalue {
-        let stopped = match a.ty.bits() {
-            bits @ ..32 => Rvalue::word(self.ir.or(a.low(), 1 << bits)),
-            _ => a,
-        };
-        let reversed = self.reverse_bits(stopped);
+        let stopped = if a.ty.bits() < 32 { Rvalue::word(self.ir.or(a.low(), 1 << a.ty.bits())) } else { a };
+        let reversed = self.reverse(Intrinsic::Rbit, stopped);
         self.leading_zeros(reversed).retyped(a.ty)
     }
 
@@ -142,11 +138,7 @@ impl Arith<'_> {
         if a.ty == Type::Bits8 { a } else { self.reverse(Intrinsic::Rev, a) }
     }
 
-    pub(super) fn reverse_bits(&mut self, a: Rvalue) -> Rvalue {
-        self.reverse(Intrinsic::Rbit, a)
-    }
-
-    fn reverse(&mut self, op: Intrinsic, a: Rvalue) -> Rvalue {
+    pub(super) fn reverse(&mut self, op: Intrinsic, a: Rvalue) -> Rvalue {
         let low = self.intrinsic(op, &[a.high()])[0];
         if a.ty.words() == 2 {
             pair(&[low, self.intrinsic(op, &[a.low()])[0]])

@@ -4,7 +4,7 @@ use super::routine::Routine;
 use super::{Arith, Operator, Rvalue, Type};
 use crate::ir::{BinaryOp, RoutineKind};
 
-impl Arith<'_> {
+impl Arith<'_, '_> {
     pub(super) fn divide(&mut self, operator: Operator, a: Rvalue, b: Rvalue) -> Rvalue {
         let start = self.ir.function.insts.next_key();
         let result = match operator {
@@ -22,7 +22,7 @@ impl Arith<'_> {
             (_, false, Some(divisor)) if divisor.is_power_of_two() => self.shift_by(BinaryOp::Shr, a, divisor.ilog2()),
             (1, false, _) => Rvalue::new(a.ty, &[self.ir.binary(BinaryOp::DivU, a.low(), b.low())]),
             (1, true, _) => {
-                let (x, y) = (self.signed_word(a), self.signed_word(b));
+                let (x, y) = (self.extended(a, true), self.extended(b, true));
                 let quotient = self.ir.binary(BinaryOp::DivS, x, y);
                 self.truncated(a.ty, quotient)
             }

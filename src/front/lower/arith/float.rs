@@ -1,12 +1,12 @@
 //! Floats: an FPU instruction where there is one, integer operations for signs and order, and else a routine.
 
 use super::routine::Routine::{self, Own, Standard};
-use super::{Arith, FloatOperator, Rvalue, Type};
+use super::{Arith, Rvalue, Type};
 use crate::ir::{BinaryOp, Comparison, FloatOp, Op, Precision};
 use crate::target::Fpu;
 
 /// The routine for an instruction that the processor lacks.
-fn routine(op: FloatOp, precision: Precision) -> Routine {
+fn routine(op: FloatOp, ty: Type) -> Routine {
     let (single, double) = match op {
         // GCC 12's double addition rounds some differences wrongly, when the exponents are 33 apart.
         FloatOp::Add => (Standard("__aeabi_fadd"), Own("__aeabi_dadd")),
@@ -22,36 +22,22 @@ fn routine(op: FloatOp, precision: Precision) -> Routine {
         FloatOp::MulAdd => (Own("fma_f32"), Own("fma_f64")),
         FloatOp::ToInt => (Own("f32_to_i32"), Own("f64_to_i32")),
     };
-    if precision == Precision::Single { single } else { double }
+    if ty == Type::Float32 { single } else { double }
 }
 
 fn sign_bit(ty: Type) -> u64 {
     1 << (ty.bits() - 1)
 }
 
-impl Arith<'_> {
-    pub(super) fn float(&mut self, operator: FloatOperator, operands: &[Rvalue]) -> Rvalue {
-        let (a, ty) = (operands[0], operands[0].ty);
-        match operator {
-            FloatOperator::Add => self.instruction(FloatOp::Add, ty, operands),
-            FloatOperator::Sub => self.instruction(FloatOp::Sub, ty, operands),
-            FloatOperator::Mul => self.instruction(FloatOp::Mul, ty, operands),
-            FloatOperator::Quot => self.instruction(FloatOp::Div, ty, operands),
-            FloatOperator::Neg => self.flip_sign(a, true),
-            FloatOperator::Min => self.extremum(Comparison::LtS, a, operands[1]),
-            FloatOperator::Max => self.extremum(Comparison::GtS, a, operands[1]),
-            FloatOperator::MulAdd { negate_product, negate_addend } => {
-                let terms =
-                    [self.flip_sign(a, negate_product), operands[1], self.flip_sign(operands[2], negate_addend)];
-                self.instruction(FloatOp::MulAdd, ty, &terms)
-            }
-            FloatOperator::Eq => self.instruction(FloatOp::Eq, ty, operands),
-            FloatOperator::Lt => self.instruction(FloatOp::Lt, ty, operands),
-            FloatOperator::Le => self.instruction(FloatOp::Le, ty, operands),
-            FloatOperator::Gt => self.instruction(FloatOp::Lt, ty, &[operands[1], a]),
-            FloatOperator::Ge => self.instruction(FloatOp::Le, ty, &[operands[1], a]),
-            FloatOperator::Ne => {
-                let equal = self.instruction(FloatOp::Eq, ty, operands);
+impl Arith<'_, '_> {
+    pub(super) fn compare_floats(&mut self, comparison: Comparison, a: Rvalue, b: Rvalue) -> Rvalue {
+        match comparison {
+            Comparison::Eq => self.instruction(FloatOp::Eq, a.ty, &[a, b]),
+            Comparison::LtU => self.instruction(FloatOp::Lt, a.ty, &[a, b]),
+            Comparison::LeU => self.instruction(FloatOp::Le, a.ty, &[a, b]),
+            Comparison::GtU | Comparison::GeU => self.compare_floats(comparison.swapped(), b, a),
+            _ => {
+                let equal = self.instruction(FloatOp::Eq, a.ty, &[a, b]);
                 Rvalue::word(self.ir.compare(Comparison::Eq, equal.low(), 0))
             }
         }
@@ -61,20 +47,21 @@ impl Arith<'_> {
     pub(super) fn instruction(&mut self, op: FloatOp, ty: Type, operands: &[Rvalue]) -> Rvalue {
         let gives_word = matches!(op, FloatOp::Eq | FloatOp::Lt | FloatOp::Le | FloatOp::ToInt);
         let result = if gives_word { Type::Bits32 } else { ty };
-        let exists = match self.options.target.fpu {
+        let exists = match self.scope.options.target.fpu {
             Fpu::None => false,
             Fpu::V4Single | Fpu::V5Single => ty == Type::Float32 && op != FloatOp::Resize,
             Fpu::V5Double => true,
         };
         let words = Rvalue::all_words(operands);
         if exists || words.iter().all(|&word| self.ir.as_constant(word).is_some()) {
-            Rvalue::new(result, &self.ir.emit(Op::Float(op, ty.precision()), &words, result.words()))
+            let precision = if ty == Type::Float32 { Precision::Single } else { Precision::Double };
+            Rvalue::new(result, &self.ir.emit(Op::Float(op, precision), &words, result.words()))
         } else {
-            self.compute(routine(op, ty.precision()), operands, result)
+            self.compute(routine(op, ty), operands, result)
         }
     }
 
-    fn flip_sign(&mut self, a: Rvalue, flip: bool) -> Rvalue {
+    pub(super) fn flip_sign(&mut self, a: Rvalue, flip: bool) -> Rvalue {
         self.bitwise_constant(BinaryOp::Xor, a, if flip { sign_bit(a.ty) } else { 0 })
     }
 
@@ -83,7 +70,7 @@ impl Arith<'_> {
     }
 
     /// IEEE 754's `minimumNumber` or `maximumNumber`: a number wins over a NaN, and -0 is below +0.
-    fn extremum(&mut self, wins: Comparison, a: Rvalue, b: Rvalue) -> Rvalue {
+    pub(super) fn extremum(&mut self, wins: Comparison, a: Rvalue, b: Rvalue) -> Rvalue {
         let infinity = if a.ty == Type::Float32 { f32::INFINITY.to_bits().into() } else { f64::INFINITY.to_bits() };
         let infinity = self.constant(a.ty.as_integer(), infinity);
         let [(a_rank, a_is_nan), (b_rank, b_is_nan)] = [a, b].map(|float| {
@@ -98,13 +85,9 @@ impl Arith<'_> {
         self.select(a_wins, a, b)
     }
 
-    pub(super) fn float_to_float(&mut self, a: Rvalue, ty: Type) -> Rvalue {
-        if a.ty == ty { a } else { self.instruction(FloatOp::Resize, ty, &[a]) }
-    }
-
     pub(super) fn integer_to_float(&mut self, a: Rvalue, ty: Type) -> Rvalue {
         if a.ty.words() == 1 || self.is_sign_extended(a) {
-            let word = self.signed_word(a);
+            let word = self.extended(a, true);
             return self.instruction(FloatOp::FromInt, ty, &[Rvalue::word(word)]);
         }
         match (a.as_constant(&self.ir), ty) {

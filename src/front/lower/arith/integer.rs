@@ -3,17 +3,17 @@
 use super::{Arith, Rvalue, Type};
 use crate::ir::{BinaryOp, Comparison, Op, UnaryOp, Value};
 
-impl Arith<'_> {
+impl Arith<'_, '_> {
     /// The low bits of a word, as a type of at most 32.
     pub(super) fn truncated(&mut self, ty: Type, word: Value) -> Rvalue {
         Rvalue::new(ty, &[self.ir.and(word, ty.mask() as u32)])
     }
 
-    /// The signed value of an integer of at most 32 bits.
-    pub(super) fn signed_word(&mut self, a: Rvalue) -> Value {
+    /// An integer of at most 32 bits, sign-extended or zero-extended to a word.
+    pub(super) fn extended(&mut self, a: Rvalue, signed: bool) -> Value {
         match a.ty {
-            Type::Bits8 => self.ir.unary(UnaryOp::SignExtend8, a.low()),
-            Type::Bits16 => self.ir.unary(UnaryOp::SignExtend16, a.low()),
+            Type::Bits8 if signed => self.ir.unary(UnaryOp::SignExtend8, a.low()),
+            Type::Bits16 if signed => self.ir.unary(UnaryOp::SignExtend16, a.low()),
             _ => a.low(),
         }
     }
@@ -31,7 +31,7 @@ impl Arith<'_> {
         if ty.bits() <= a.ty.bits() {
             return self.resize(a, ty);
         }
-        let low = self.signed_word(a);
+        let low = self.extended(a, true);
         if ty.words() == 1 { self.truncated(ty, low) } else { Rvalue::new(ty, &[low, self.ir.sar(low, 31)]) }
     }
 
@@ -67,44 +67,36 @@ impl Arith<'_> {
     }
 
     pub(super) fn compare(&mut self, comparison: Comparison, a: Rvalue, b: Rvalue) -> Value {
-        use Comparison::*;
         if a.ty.words() == 2 {
-            self.compare_wide(comparison, a, b)
-        } else if matches!(comparison, LtS | LeS | GtS | GeS) {
-            let (a, b) = (self.signed_word(a), self.signed_word(b));
-            self.ir.compare(comparison, a, b)
-        } else {
-            self.ir.compare(comparison, a.low(), b.low())
+            return self.compare_wide(comparison, a, b);
         }
+        let [a, b] = [a, b].map(|side| self.extended(side, comparison.is_signed()));
+        self.ir.compare(comparison, a, b)
     }
 
     /// The high and low halves of a product of twice the operands' width.
-    pub(super) fn full_product(&mut self, a: Rvalue, b: Rvalue, signed: bool) -> (Rvalue, Rvalue) {
+    pub(super) fn full_product(&mut self, a: Rvalue, b: Rvalue, signed: bool) -> [Rvalue; 2] {
         match a.ty.bits() {
-            64 => (self.high_product_wide(a, b, signed), self.multiply_wide(a, b)),
+            64 => [self.high_product_wide(a, b, signed), self.multiply_wide(a, b)],
             32 => {
                 let product = self.ir.emit(Op::MulWide { signed }, &[a.low(), b.low()], 2);
-                (Rvalue::word(product[1]), Rvalue::word(product[0]))
+                [product[1], product[0]].map(Rvalue::word)
             }
             bits => {
-                let [x, y] = [a, b].map(|factor| if signed { self.signed_word(factor) } else { factor.low() });
+                let [x, y] = [a, b].map(|factor| self.extended(factor, signed));
                 let product = self.ir.mul(x, y);
                 let high = self.ir.shr(product, bits);
-                (self.truncated(a.ty, high), self.truncated(a.ty, product))
+                [self.truncated(a.ty, high), self.truncated(a.ty, product)]
             }
         }
     }
 
-    /// 1 if a signed product's high half is more than the sign of its low half.
-    pub(super) fn exceeds_low_half(&mut self, high: Rvalue, low: Rvalue) -> Value {
+    /// Whether a signed product's high half is more than the sign of its low half, and then those halves.
+    pub(super) fn signed_product(&mut self, a: Rvalue, b: Rvalue) -> [Rvalue; 3] {
+        let [high, low] = self.full_product(a, b, true);
         let sign = self.sign_mask(low);
-        self.compare(Comparison::Ne, high, sign)
-    }
-
-    pub(super) fn product_overflows(&mut self, a: Rvalue, b: Rvalue) -> Rvalue {
-        let (high, low) = self.full_product(a, b, true);
-        let overflows = self.exceeds_low_half(high, low);
-        self.small(a.ty, overflows)
+        let overflows = self.compare(Comparison::Ne, high, sign);
+        [self.small(a.ty, overflows), high, low]
     }
 
     /// All ones if the top bit is set, else 0.

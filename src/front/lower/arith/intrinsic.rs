@@ -8,17 +8,14 @@ use super::Arith;
 use crate::ir::{BinaryOp, Builder, Intrinsic, Op, Value};
 use crate::target::meaning::{Reading, WideOp};
 
-impl Arith<'_> {
+impl Arith<'_, '_> {
     pub(super) fn intrinsic(&mut self, intrinsic: Intrinsic, operands: &[Value]) -> SmallVec<[Value; 2]> {
-        if self.options.target.has(intrinsic.row().record.needs) {
+        if self.scope.options.target.has(intrinsic.row().record.needs) {
             return self.ir.emit(Op::Intrinsic(intrinsic), operands, intrinsic.row().defs.len());
         }
         let expander = Expander(RefCell::new(&mut self.ir));
-        intrinsic
-            .read(&expander, operands.iter().map(|value| value.as_u32()))
-            .into_iter()
-            .map(Value::from_u32)
-            .collect()
+        let results = intrinsic.read(&expander, operands.iter().map(|value| value.as_u32()));
+        results.into_iter().map(Value::from_u32).collect()
     }
 }
 

@@ -25,10 +25,6 @@ pub struct AccessMode {
 }
 
 impl AccessMode {
-    pub(super) fn ordered(order: MemoryOrder) -> Self {
-        Self { order: Some(order), ..Self::default() }
-    }
-
     fn access(self, size: Size, offset: i32) -> Access {
         let (volatile, unaligned) = (self.order.is_some(), self.unaligned && size != Size::Byte);
         Access { volatile, unaligned, secret: self.secret, public: self.public, ..Access::new(size, offset) }
@@ -61,7 +57,7 @@ pub(super) struct Extent {
     pub secret: bool,
 }
 
-impl Arith<'_> {
+impl Arith<'_, '_> {
     pub fn load(&mut self, ty: Type, address: Value, mode: AccessMode) -> Rvalue {
         self.barrier_if(mode.order == Some(SeqCst));
         let mut words = Values::new();
@@ -83,12 +79,8 @@ impl Arith<'_> {
 
     fn barrier_if(&mut self, needed: bool) {
         if needed {
-            self.system(SystemOp::Dmb);
+            self.ir.emit(Op::System(SystemOp::Dmb), &[], 0);
         }
-    }
-
-    pub(super) fn system(&mut self, op: SystemOp) {
-        self.ir.emit(Op::System(op), &[], 0);
     }
 
     /// The widest accesses that cover a block, if it is short.
@@ -110,7 +102,7 @@ impl Arith<'_> {
     pub(super) fn copy(&mut self, to: Rvalue, from: Rvalue, extent: Extent, may_overlap: bool) {
         let Some(pieces) = self.pieces(extent) else {
             let name = if may_overlap { "memmove" } else { "memcpy" };
-            self.call_on_block(name, RoutineKind::Copy, [to, from, extent.length]);
+            self.call(Routine::Standard(name), &[to, from, extent.length], Type::Bits32, RoutineKind::Copy);
             return;
         };
         for group in pieces.chunks(if may_overlap { MAX_PIECES } else { COPY_GROUP }) {
@@ -124,7 +116,7 @@ impl Arith<'_> {
 
     pub(super) fn fill(&mut self, to: Rvalue, byte: Rvalue, extent: Extent) {
         let Some(pieces) = self.pieces(extent) else {
-            self.call_on_block("memset", RoutineKind::Fill, [to, byte, extent.length]);
+            self.call(Routine::Standard("memset"), &[to, byte, extent.length], Type::Bits32, RoutineKind::Fill);
             return;
         };
         let byte = self.ir.and(byte.low(), 0xff);
@@ -137,10 +129,6 @@ impl Arith<'_> {
     pub(super) fn compare_blocks(&mut self, a: Rvalue, b: Rvalue, extent: Extent) -> Rvalue {
         // It stops at the first difference, so how far it reads is as secret as what it reads.
         let length = if extent.secret { self.classify(extent.length) } else { extent.length };
-        self.call_on_block("memcmp", RoutineKind::Compare, [a, b, length])
-    }
-
-    fn call_on_block(&mut self, name: &'static str, kind: RoutineKind, arguments: [Rvalue; 3]) -> Rvalue {
-        self.call(Routine::Standard(name), &arguments, Type::Bits32, kind)
+        self.call(Routine::Standard("memcmp"), &[a, b, length], Type::Bits32, RoutineKind::Compare)
     }
 }

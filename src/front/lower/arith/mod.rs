@@ -20,25 +20,21 @@ mod types;
 mod wide;
 
 pub use memory::AccessMode;
-pub use operator::{FloatOperator, OperandRole, Operator, ResultType, TypeClass};
-pub use prim::{Prim, PrimParameter, special_register, special_register_names};
-pub use routine::Routines;
+pub use operator::{OperandRole, Operator, ResultType, TypeClass};
+pub use prim::{Prim, PrimParameter, SPECIAL_REGISTERS};
 pub use types::{Rvalue, Type};
 
-use smallvec::SmallVec;
-
+use super::scope::Scope;
 use crate::front::check::Remarks;
-use crate::ir::{BinaryOp, Builder, Intrinsic, Op, Value};
-use crate::options::Options;
+use crate::ir::{BinaryOp, Builder, FloatOp, Intrinsic, Op, Value, Values};
 
-pub struct Arith<'a> {
-    pub ir: Builder<'a>,
-    pub options: &'a Options,
-    pub routines: &'a mut dyn Routines,
-    pub remarks: &'a mut Remarks,
+pub struct Arith<'a, 's> {
+    pub ir: Builder<'s>,
+    pub scope: &'s mut Scope<'a>,
+    pub remarks: &'s mut Remarks,
 }
 
-impl Arith<'_> {
+impl Arith<'_, '_> {
     /// Applies an operator to operands that fit its signature.
     pub fn apply(&mut self, operator: Operator, operands: &[Rvalue]) -> Rvalue {
         let (a, b) = (operands[0], operands[operands.len() - 1]);
@@ -49,31 +45,32 @@ impl Arith<'_> {
             Operator::Sub => self.subtract(a, b),
             Operator::Mul => self.multiply(a, b),
             Operator::Neg => self.negate(a),
-            Operator::And => self.bitwise(BinaryOp::And, a, b),
-            Operator::Or => self.bitwise(BinaryOp::Or, a, b),
-            Operator::Xor => self.bitwise(BinaryOp::Xor, a, b),
+            Operator::Bitwise(op) => self.bitwise(op, a, b),
             Operator::Com => self.bitwise_constant(BinaryOp::Xor, a, u64::MAX),
             Operator::Quot | Operator::DivU | Operator::Rem | Operator::ModU => self.divide(operator, a, b),
-            Operator::MulMayOverflow => self.product_overflows(a, b),
-            Operator::Shl => self.shift(BinaryOp::Shl, a, b.low()),
-            Operator::Shrl => self.shift(BinaryOp::Shr, a, b.low()),
-            Operator::Shra => self.shift(BinaryOp::Sar, a, b.low()),
+            Operator::MulMayOverflow => self.signed_product(a, b)[0],
+            Operator::Shift(op) => self.shift(op, a, b.low()),
             Operator::Rotl => self.rotate_left(a, b.low()),
             Operator::Rotr => self.rotate_right(a, b.low()),
             Operator::Intrinsic(Intrinsic::Clz) => self.leading_zeros(a),
             Operator::Ctz => self.trailing_zeros(a),
             Operator::Popcnt => self.count_ones(a),
             Operator::Intrinsic(Intrinsic::Rev) => self.reverse_bytes(a),
-            Operator::Intrinsic(Intrinsic::Rbit) => self.reverse_bits(a),
-            Operator::Intrinsic(intrinsic) => {
-                let words: Vec<Value> = operands.iter().map(|operand| operand.low()).collect();
-                Rvalue::word(self.intrinsic(intrinsic, &words)[0])
-            }
+            Operator::Intrinsic(Intrinsic::Rbit) => self.reverse(Intrinsic::Rbit, a),
+            Operator::Intrinsic(intrinsic) => Rvalue::word(self.intrinsic(intrinsic, &Rvalue::all_words(operands))[0]),
             Operator::Compare(comparison) => Rvalue::word(self.compare(comparison, a, b)),
             Operator::ZeroExtend(_) => self.resize(a, ty),
             Operator::SignExtend(_) => self.sign_extend(a, ty),
-            Operator::Float(operator) => self.float(operator, operands),
-            Operator::FloatToFloat(_) => self.float_to_float(a, ty),
+            Operator::Float(op) => self.instruction(op, ty, operands),
+            Operator::FloatNeg => self.flip_sign(a, true),
+            Operator::FloatExtremum(wins) => self.extremum(wins, a, b),
+            Operator::FloatMulAdd { negate_product, negate_addend } => {
+                let (factor, addend) = (self.flip_sign(a, negate_product), self.flip_sign(b, negate_addend));
+                self.instruction(FloatOp::MulAdd, ty, &[factor, operands[1], addend])
+            }
+            Operator::FloatCompare(comparison) => self.compare_floats(comparison, a, b),
+            Operator::FloatToFloat(_) if a.ty == ty => a,
+            Operator::FloatToFloat(_) => self.instruction(FloatOp::Resize, ty, &[a]),
             Operator::IntToFloat(_) => self.integer_to_float(a, ty),
             Operator::FloatToInt(_) => self.float_to_integer(a, ty),
             Operator::BitsAsFloat | Operator::FloatAsBits => a,
@@ -87,8 +84,9 @@ impl Arith<'_> {
         result.retyped(ty)
     }
 
-    /// A parameter or result as its receiver sees it: the sender may have set more bits than a narrow type has.
-    pub fn receive(&mut self, ty: Type, words: &[Value]) -> Rvalue {
+    /// Takes a parameter or result off the front of `rest`. Its sender may have set more bits than a narrow type has.
+    pub fn receive(&mut self, ty: Type, rest: &mut &[Value]) -> Rvalue {
+        let words = rest.split_off(..ty.words()).unwrap_or_default();
         if ty.words() == 1 { self.truncated(ty, words[0]) } else { Rvalue::new(ty, words) }
     }
 
@@ -114,8 +112,7 @@ impl Arith<'_> {
     }
 
     fn wordwise(&mut self, a: Rvalue, b: Rvalue, mut f: impl FnMut(&mut Builder, Value, Value) -> Value) -> Rvalue {
-        let words: SmallVec<[Value; 2]> =
-            a.words().iter().zip(b.words()).map(|(&a, &b)| f(&mut self.ir, a, b)).collect();
+        let words: Values = a.words().iter().zip(b.words()).map(|(&a, &b)| f(&mut self.ir, a, b)).collect();
         Rvalue::new(a.ty, &words)
     }
 

@@ -1,7 +1,7 @@
 //! Every operator and `%op`, with the types that it takes and gives.
 
 use super::Type;
-use crate::ir::{Comparison, Intrinsic};
+use crate::ir::{BinaryOp, Comparison, FloatOp, Intrinsic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
@@ -9,18 +9,14 @@ pub enum Operator {
     Sub,
     Mul,
     Neg,
-    And,
-    Or,
-    Xor,
+    Bitwise(BinaryOp),
     Com,
     Quot,
     Rem,
     DivU,
     ModU,
     MulMayOverflow,
-    Shl,
-    Shrl,
-    Shra,
+    Shift(BinaryOp),
     Rotl,
     Rotr,
     Ctz,
@@ -31,7 +27,17 @@ pub enum Operator {
     /// Or truncate, if the type is narrower.
     ZeroExtend(Type),
     SignExtend(Type),
-    Float(FloatOperator),
+    /// One of the four basic operations.
+    Float(FloatOp),
+    FloatNeg,
+    /// The minimum for `LtS`, and the maximum for `GtS`.
+    FloatExtremum(Comparison),
+    FloatMulAdd {
+        negate_product: bool,
+        negate_addend: bool,
+    },
+    /// With the unsigned comparisons, which the infix operators stand for.
+    FloatCompare(Comparison),
     FloatToFloat(Type),
     IntToFloat(Type),
     FloatToInt(Type),
@@ -41,24 +47,6 @@ pub enum Operator {
     Declassify,
     /// Its operand, as the target of a call that the program vouches for.
     ConstantTime,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FloatOperator {
-    Add,
-    Sub,
-    Mul,
-    Quot,
-    Neg,
-    Min,
-    Max,
-    MulAdd { negate_product: bool, negate_addend: bool },
-    Eq,
-    Ne,
-    Lt,
-    Le,
-    Gt,
-    Ge,
 }
 
 /// The types that an operator works on. A gcptr counts as `bits32`.
@@ -112,17 +100,17 @@ pub struct OperatorType {
 }
 
 const fn fused(negate_product: bool, negate_addend: bool) -> Operator {
-    Operator::Float(FloatOperator::MulAdd { negate_product, negate_addend })
+    Operator::FloatMulAdd { negate_product, negate_addend }
 }
 
 #[rustfmt::skip]
 const NAMES: &[(&str, Operator)] = {
-    use {Comparison::*, FloatOperator as F, Operator::*, Type::*};
+    use {BinaryOp as B, Comparison::*, FloatOp as F, Operator::*, Type::*};
     &[
-        ("add", Add), ("sub", Sub), ("mul", Mul), ("neg", Neg), ("and", And), ("or", Or), ("xor", Xor), ("com", Com),
+        ("add", Add), ("sub", Sub), ("mul", Mul), ("neg", Neg), ("com", Com),
+        ("and", Bitwise(B::And)), ("or", Bitwise(B::Or)), ("xor", Bitwise(B::Xor)), ("ctz", Ctz), ("popcnt", Popcnt),
         ("quot", Quot), ("rem", Rem), ("divu", DivU), ("modu", ModU), ("mulmayoflo", MulMayOverflow),
-        ("shl", Shl), ("shrl", Shrl), ("shra", Shra), ("rotl", Rotl), ("rotr", Rotr),
-        ("ctz", Ctz), ("popcnt", Popcnt),
+        ("shl", Shift(B::Shl)), ("shrl", Shift(B::Shr)), ("shra", Shift(B::Sar)), ("rotl", Rotl), ("rotr", Rotr),
         ("eq", Compare(Eq)), ("ne", Compare(Ne)),
         ("lt", Compare(LtS)), ("le", Compare(LeS)), ("gt", Compare(GtS)), ("ge", Compare(GeS)),
         ("ltu", Compare(LtU)), ("leu", Compare(LeU)), ("gtu", Compare(GtU)), ("geu", Compare(GeU)),
@@ -130,12 +118,12 @@ const NAMES: &[(&str, Operator)] = {
         ("lobits32", ZeroExtend(Bits32)), ("lobits64", ZeroExtend(Bits64)),
         ("zx16", ZeroExtend(Bits16)), ("zx32", ZeroExtend(Bits32)), ("zx64", ZeroExtend(Bits64)),
         ("sx16", SignExtend(Bits16)), ("sx32", SignExtend(Bits32)), ("sx64", SignExtend(Bits64)),
-        ("fadd", Float(F::Add)), ("fsub", Float(F::Sub)), ("fmul", Float(F::Mul)), ("fquot", Float(F::Quot)),
-        ("fneg", Float(F::Neg)), ("fmin", Float(F::Min)), ("fmax", Float(F::Max)),
+        ("fadd", Float(F::Add)), ("fsub", Float(F::Sub)), ("fmul", Float(F::Mul)), ("fquot", Float(F::Div)),
+        ("fneg", FloatNeg), ("fmin", FloatExtremum(LtS)), ("fmax", FloatExtremum(GtS)),
         ("fmadd", fused(false, false)), ("fmsub", fused(false, true)),
         ("fnmadd", fused(true, false)), ("fnmsub", fused(true, true)),
-        ("feq", Float(F::Eq)), ("fne", Float(F::Ne)),
-        ("flt", Float(F::Lt)), ("fle", Float(F::Le)), ("fgt", Float(F::Gt)), ("fge", Float(F::Ge)),
+        ("feq", FloatCompare(Eq)), ("flt", FloatCompare(LtU)), ("fle", FloatCompare(LeU)),
+        ("fne", FloatCompare(Ne)), ("fgt", FloatCompare(GtU)), ("fge", FloatCompare(GeU)),
         ("f2f32", FloatToFloat(Float32)), ("f2f64", FloatToFloat(Float64)),
         ("i2f32", IntToFloat(Float32)), ("i2f64", IntToFloat(Float64)),
         ("f2i8", FloatToInt(Bits8)), ("f2i16", FloatToInt(Bits16)),
@@ -164,52 +152,42 @@ impl Operator {
 
     /// What an infix or prefix operator means on floats, if anything.
     pub fn on_floats(self) -> Option<Operator> {
-        Some(Operator::Float(match self {
-            Operator::Add => FloatOperator::Add,
-            Operator::Sub => FloatOperator::Sub,
-            Operator::Mul => FloatOperator::Mul,
-            Operator::DivU => FloatOperator::Quot,
-            Operator::Neg => FloatOperator::Neg,
-            Operator::Compare(Comparison::Eq) => FloatOperator::Eq,
-            Operator::Compare(Comparison::Ne) => FloatOperator::Ne,
-            Operator::Compare(Comparison::LtU) => FloatOperator::Lt,
-            Operator::Compare(Comparison::LeU) => FloatOperator::Le,
-            Operator::Compare(Comparison::GtU) => FloatOperator::Gt,
-            Operator::Compare(Comparison::GeU) => FloatOperator::Ge,
+        Some(match self {
+            Operator::Add => Operator::Float(FloatOp::Add),
+            Operator::Sub => Operator::Float(FloatOp::Sub),
+            Operator::Mul => Operator::Float(FloatOp::Mul),
+            Operator::DivU => Operator::Float(FloatOp::Div),
+            Operator::Neg => Operator::FloatNeg,
+            Operator::Compare(comparison) if !comparison.is_signed() => Operator::FloatCompare(comparison),
             _ => return None,
-        }))
+        })
     }
 
     pub fn signature(self) -> OperatorType {
         use crate::ir::Intrinsic as I;
-        use FloatOperator as F;
-        use OperandRole::Shared;
+        use OperandRole::{Independent, Shared, ShiftCount};
         use Operator::*;
+        use TypeClass::{Any, FloatSizedInteger, Integer, Word};
+        const SAME: ResultType = ResultType::Shared;
         const WORD: ResultType = ResultType::Fixed(Type::Bits32);
         let (operands, class, result): (&[OperandRole], _, _) = match self {
-            Add | Sub | Mul | And | Or | Xor | Quot | Rem | DivU | ModU | MulMayOverflow => {
-                (&[Shared; 2], TypeClass::Integer, ResultType::Shared)
-            }
-            Neg | Com | Ctz | Popcnt | Intrinsic(I::Clz | I::Rbit | I::Rev) => {
-                (&[Shared], TypeClass::Integer, ResultType::Shared)
-            }
-            Intrinsic(intrinsic) => (&[Shared; 4][..intrinsic.row().uses.len()], TypeClass::Word, WORD),
-            Shl | Shrl | Shra => (&[Shared, OperandRole::ShiftCount], TypeClass::Integer, ResultType::Shared),
-            Rotl | Rotr => (&[Shared, OperandRole::Independent], TypeClass::Integer, ResultType::Shared),
-            Compare(_) => (&[Shared; 2], TypeClass::Integer, WORD),
-            ZeroExtend(ty) | SignExtend(ty) | IntToFloat(ty) => (&[Shared], TypeClass::Integer, ResultType::Fixed(ty)),
+            Add | Sub | Mul | Bitwise(_) | Quot | Rem | DivU | ModU | MulMayOverflow => (&[Shared; 2], Integer, SAME),
+            Neg | Com | Ctz | Popcnt | Intrinsic(I::Clz | I::Rbit | I::Rev) => (&[Shared], Integer, SAME),
+            Intrinsic(intrinsic) => (&[Shared; 4][..intrinsic.row().uses.len()], Word, WORD),
+            Shift(_) => (&[Shared, ShiftCount], Integer, SAME),
+            Rotl | Rotr => (&[Shared, Independent], Integer, SAME),
+            Compare(_) => (&[Shared; 2], Integer, WORD),
+            ZeroExtend(ty) | SignExtend(ty) | IntToFloat(ty) => (&[Shared], Integer, ResultType::Fixed(ty)),
             FloatToFloat(ty) | FloatToInt(ty) => (&[Shared], TypeClass::Float, ResultType::Fixed(ty)),
-            Float(F::Neg) => (&[Shared], TypeClass::Float, ResultType::Shared),
-            Float(F::Add | F::Sub | F::Mul | F::Quot | F::Min | F::Max) => {
-                (&[Shared; 2], TypeClass::Float, ResultType::Shared)
-            }
-            Float(F::MulAdd { .. }) => (&[Shared; 3], TypeClass::Float, ResultType::Shared),
-            Float(F::Eq | F::Ne | F::Lt | F::Le | F::Gt | F::Ge) => (&[Shared; 2], TypeClass::Float, WORD),
-            BitsAsFloat => (&[Shared], TypeClass::FloatSizedInteger, ResultType::OtherKind),
+            FloatNeg => (&[Shared], TypeClass::Float, SAME),
+            Float(_) | FloatExtremum(_) => (&[Shared; 2], TypeClass::Float, SAME),
+            FloatMulAdd { .. } => (&[Shared; 3], TypeClass::Float, SAME),
+            FloatCompare(_) => (&[Shared; 2], TypeClass::Float, WORD),
+            BitsAsFloat => (&[Shared], FloatSizedInteger, ResultType::OtherKind),
             FloatAsBits => (&[Shared], TypeClass::Float, ResultType::OtherKind),
-            Select => (&[OperandRole::Independent, Shared, Shared], TypeClass::Any, ResultType::Shared),
-            Declassify => (&[Shared], TypeClass::Any, ResultType::Shared),
-            ConstantTime => (&[Shared], TypeClass::Integer, ResultType::Shared),
+            Select => (&[Independent, Shared, Shared], Any, SAME),
+            Declassify => (&[Shared], Any, SAME),
+            ConstantTime => (&[Shared], Integer, SAME),
         };
         OperatorType { operands, class, result }
     }

@@ -45,26 +45,18 @@ pub enum PrimParameter {
     Value(Type),
     /// A constant word.
     Alignment,
-    /// A string in the source, and here the constant that `special_register` gives for it.
+    /// A string in the source, and here its number in `SPECIAL_REGISTERS`.
     SpecialRegister,
 }
 
 const PRIMASK: u8 = 16;
 
+/// The registers that `%mrs` and `%msr` can name, with their SYSm numbers.
 #[rustfmt::skip]
-const SPECIAL_REGISTERS: [(&str, u8); 14] = [
-    ("APSR", 0), ("IAPSR", 1), ("EAPSR", 2), ("XPSR", 3), ("IPSR", 5), ("EPSR", 6), ("IEPSR", 7), ("MSP", 8), ("PSP", 9),
-    ("PRIMASK", PRIMASK), ("BASEPRI", 17), ("BASEPRI_MAX", 18), ("FAULTMASK", 19), ("CONTROL", 20),
+pub const SPECIAL_REGISTERS: [(&str, u8); 14] = [
+    ("APSR", 0), ("IAPSR", 1), ("EAPSR", 2), ("XPSR", 3), ("IPSR", 5), ("EPSR", 6), ("IEPSR", 7), ("MSP", 8),
+    ("PSP", 9), ("PRIMASK", PRIMASK), ("BASEPRI", 17), ("BASEPRI_MAX", 18), ("FAULTMASK", 19), ("CONTROL", 20),
 ];
-
-/// The SYSm number of a register that `%mrs` and `%msr` can name.
-pub fn special_register(name: &[u8]) -> Option<u8> {
-    SPECIAL_REGISTERS.iter().find(|entry| entry.0.as_bytes().eq_ignore_ascii_case(name)).map(|entry| entry.1)
-}
-
-pub fn special_register_names() -> Vec<&'static str> {
-    SPECIAL_REGISTERS.iter().map(|entry| entry.0).collect()
-}
 
 #[rustfmt::skip]
 static NAMES: LazyLock<Vec<(String, Prim)>> = LazyLock::new(|| {
@@ -72,11 +64,11 @@ static NAMES: LazyLock<Vec<(String, Prim)>> = LazyLock::new(|| {
     let mut names: Vec<_> = [
         ("memcpy", Memcpy), ("memmove", Memmove), ("memset", Memset), ("memcmp", Memcmp),
         ("prefetch0", Prefetch), ("prefetch1", Prefetch), ("prefetch2", Prefetch), ("prefetch3", Prefetch),
-        ("popcnt64", Popcnt(Bits64)), ("bswap16", Bswap(Bits16)), ("bswap32", Bswap(Bits32)), ("bswap64", Bswap(Bits64)),
+        ("bswap16", Bswap(Bits16)), ("bswap32", Bswap(Bits32)), ("bswap64", Bswap(Bits64)),
         ("fabs32f", Fabs(Float32)), ("fabs64f", Fabs(Float64)), ("sqrt32f", Sqrt(Float32)), ("sqrt64f", Sqrt(Float64)),
         ("fence_acquire", System(S::Dmb)), ("fence_release", System(S::Dmb)), ("fence_seq_cst", System(S::Dmb)),
         ("read_barrier", System(S::Dmb)), ("write_barrier", System(S::Dmb)),
-        ("addc", Addc), ("subb", Subb),
+        ("popcnt64", Popcnt(Bits64)), ("addc", Addc), ("subb", Subb),
         ("wfi", System(S::Wfi)), ("dmb", System(S::Dmb)), ("dsb", System(S::Dsb)), ("isb", System(S::Isb)),
         ("nop", System(S::Nop)), ("bkpt", System(S::Breakpoint)),
         ("irq_save", IrqSave), ("irq_restore", IrqRestore), ("semihost", Semihost), ("mrs", Mrs), ("msr", Msr),
@@ -107,81 +99,68 @@ impl Prim {
         NAMES.iter().map(|entry| entry.0.as_str())
     }
 
-    pub fn parameters(self) -> Vec<PrimParameter> {
+    /// Its parameters, and how many results it gives.
+    pub fn signature(self) -> (Vec<PrimParameter>, usize) {
         use Prim::*;
         use PrimParameter::*;
         const WORD: PrimParameter = Value(Type::Bits32);
         match self {
-            System(_) | IrqSave => vec![],
-            Memcpy | Memmove | Memset | Memcmp => vec![WORD, WORD, WORD, Alignment],
-            Prefetch | Load(..) | IrqRestore => vec![WORD],
-            Popcnt(ty) | Bswap(ty) | Fabs(ty) | Sqrt(ty) => vec![Value(ty)],
-            Atomic(AtomicOp::CompareExchange, ty) => vec![WORD, Value(ty), Value(ty)],
-            Store(_, ty) | Atomic(_, ty) => vec![WORD, Value(ty)],
-            SignedProduct(ty) | UnsignedProduct(ty) => vec![Value(ty); 2],
-            Semihost => vec![WORD; 2],
-            Addc | Subb => vec![WORD; 3],
-            Intrinsic(intrinsic) => vec![WORD; intrinsic.row().uses.len()],
-            Mrs => vec![SpecialRegister],
-            Msr => vec![SpecialRegister, WORD],
-        }
-    }
-
-    pub fn results(self) -> Vec<Type> {
-        use Prim::*;
-        match self {
-            Memcpy | Memmove | Memset | Prefetch | Store(..) | System(_) | IrqRestore | Msr => vec![],
-            Memcmp | Popcnt(_) | IrqSave | Semihost | Mrs => vec![Type::Bits32],
-            Bswap(ty) | Fabs(ty) | Sqrt(ty) | Load(_, ty) | Atomic(_, ty) => vec![ty],
-            SignedProduct(ty) => vec![ty; 3],
-            UnsignedProduct(ty) => vec![ty; 2],
-            Addc | Subb | Intrinsic(_) => vec![Type::Bits32; 2],
+            System(_) => (vec![], 0),
+            IrqSave => (vec![], 1),
+            Memcpy | Memmove | Memset => (vec![WORD, WORD, WORD, Alignment], 0),
+            Memcmp => (vec![WORD, WORD, WORD, Alignment], 1),
+            Prefetch | IrqRestore => (vec![WORD], 0),
+            Load(..) => (vec![WORD], 1),
+            Store(_, ty) => (vec![WORD, Value(ty)], 0),
+            Popcnt(ty) | Bswap(ty) | Fabs(ty) | Sqrt(ty) => (vec![Value(ty)], 1),
+            Atomic(AtomicOp::CompareExchange, ty) => (vec![WORD, Value(ty), Value(ty)], 1),
+            Atomic(_, ty) => (vec![WORD, Value(ty)], 1),
+            SignedProduct(ty) => (vec![Value(ty); 2], 3),
+            UnsignedProduct(ty) => (vec![Value(ty); 2], 2),
+            Semihost => (vec![WORD; 2], 1),
+            Addc | Subb => (vec![WORD; 3], 2),
+            Intrinsic(intrinsic) => (vec![WORD; intrinsic.row().uses.len()], 2),
+            Mrs => (vec![SpecialRegister], 1),
+            Msr => (vec![SpecialRegister, WORD], 0),
         }
     }
 }
 
-impl Arith<'_> {
+impl Arith<'_, '_> {
     /// Performs a prim on one argument for each of its parameters. With `secret`, what it loads is secret.
     pub fn prim(&mut self, prim: Prim, arguments: &[Rvalue], secret: bool) -> Vec<Rvalue> {
         let fit = |(parameter, &argument)| match parameter {
             PrimParameter::Value(ty) => self.resize(argument, ty),
             PrimParameter::Alignment | PrimParameter::SpecialRegister => argument,
         };
-        let args: Vec<Rvalue> = prim.parameters().into_iter().zip(arguments).map(fit).collect();
+        let args: Vec<Rvalue> = prim.signature().0.into_iter().zip(arguments).map(fit).collect();
         let words: Values = args.iter().map(|argument| argument.low()).collect();
         let constants: Vec<u32> = words.iter().map(|&word| self.ir.as_constant(word).unwrap_or(0)).collect();
         let extent = || Extent { length: args[2], alignment: constants[3], secret };
+        let ordered = |order| AccessMode { order: Some(order), secret, ..AccessMode::default() };
         match prim {
             Prim::Memcpy | Prim::Memmove => self.copy(args[0], args[1], extent(), prim == Prim::Memmove),
             Prim::Memset => self.fill(args[0], args[1], extent()),
             Prim::Prefetch => {}
-            Prim::Store(order, _) => self.store(words[0], args[1], AccessMode::ordered(order)),
-            Prim::System(op) => self.system(op),
-            Prim::IrqRestore => self.write_special(PRIMASK, words[0]),
-            Prim::Msr => self.write_special(constants[0] as u8, words[1]),
+            Prim::Store(order, _) => self.store(words[0], args[1], ordered(order)),
+            Prim::System(op) => self.system(op, &[]),
+            Prim::IrqRestore => self.system(SystemOp::WriteSpecial(PRIMASK), &words),
+            Prim::Msr => self.system(SystemOp::WriteSpecial(constants[0] as u8), &words[1..]),
             Prim::Memcmp => return vec![self.compare_blocks(args[0], args[1], extent())],
             Prim::Popcnt(_) => return vec![Rvalue::word(self.count_ones(args[0]).low())],
             Prim::Bswap(_) => return vec![self.reverse_bytes(args[0])],
             Prim::Fabs(_) => return vec![self.magnitude(args[0])],
             Prim::Sqrt(ty) => return vec![self.instruction(FloatOp::Sqrt, ty, &args)],
-            Prim::Load(order, ty) => {
-                return vec![self.load(ty, words[0], AccessMode { secret, ..AccessMode::ordered(order) })];
-            }
+            Prim::Load(order, ty) => return vec![self.load(ty, words[0], ordered(order))],
             Prim::Atomic(op, ty) => return vec![self.atomic(op, ty, &words, secret)],
-            Prim::SignedProduct(ty) => {
-                let (high, low) = self.full_product(args[0], args[1], true);
-                let overflowed = self.exceeds_low_half(high, low);
-                return vec![self.small(ty, overflowed), high, low];
-            }
-            Prim::UnsignedProduct(_) => return <[_; 2]>::from(self.full_product(args[0], args[1], false)).into(),
+            Prim::SignedProduct(_) => return self.signed_product(args[0], args[1]).into(),
+            Prim::UnsignedProduct(_) => return self.full_product(args[0], args[1], false).into(),
             Prim::Addc => return self.with_carry(Op::AddCarry, &words),
             Prim::Subb => return self.with_carry(Op::SubBorrow, &words),
-            Prim::Intrinsic(intrinsic) => {
-                return self.intrinsic(intrinsic, &words).into_iter().rev().map(Rvalue::word).collect();
-            }
+            Prim::Intrinsic(op) => return self.intrinsic(op, &words).into_iter().rev().map(Rvalue::word).collect(),
             Prim::IrqSave => {
                 let mask = self.system_result(SystemOp::ReadSpecial(PRIMASK), &[]);
-                self.system(SystemOp::MaskInterrupts);
+                self.system(SystemOp::MaskInterrupts, &[]);
                 return vec![mask];
             }
             Prim::Semihost => return vec![self.system_result(SystemOp::Semihost, &words)],
@@ -192,9 +171,9 @@ impl Arith<'_> {
 
     /// Sequentially consistent, as GHC's are.
     fn atomic(&mut self, op: AtomicOp, ty: Type, words: &[Value], secret: bool) -> Rvalue {
-        self.system(SystemOp::Dmb);
+        self.system(SystemOp::Dmb, &[]);
         let previous = Rvalue::new(ty, &self.ir.emit(Op::Atomic(op, size_of(ty)), words, 1));
-        self.system(SystemOp::Dmb);
+        self.system(SystemOp::Dmb, &[]);
         if secret { self.classify(previous) } else { previous }
     }
 
@@ -204,8 +183,8 @@ impl Arith<'_> {
         self.ir.emit(op, &[words[0], words[1], carry], 2).into_iter().map(Rvalue::word).collect()
     }
 
-    fn write_special(&mut self, register: u8, word: Value) {
-        self.ir.emit(Op::System(SystemOp::WriteSpecial(register)), &[word], 0);
+    fn system(&mut self, op: SystemOp, words: &[Value]) {
+        self.ir.emit(Op::System(op), words, 0);
     }
 
     fn system_result(&mut self, op: SystemOp, words: &[Value]) -> Rvalue {

@@ -1,18 +1,10 @@
 //! Calls of the routines that stand in for instructions.
 
 use super::{Arith, Rvalue, Type};
-use crate::ir::{CCallInfo, Op, RoutineKind, Symbol, ValueDef, Values};
+use crate::front::lower::scope::Namespace;
+use crate::ir::{CCallInfo, Op, RoutineKind, ValueDef, Values};
 use crate::options::Product;
 use crate::target::abi::CSignature;
-
-/// Gives routines their symbols.
-pub trait Routines {
-    /// A function of libgcc, compiler-rt or libc.
-    fn external(&mut self, name: &str) -> Symbol;
-
-    /// A private copy of a procedure of `runtime/support/`.
-    fn support(&mut self, name: &str) -> Symbol;
-}
 
 #[derive(Clone, Copy)]
 pub(super) enum Routine {
@@ -22,7 +14,7 @@ pub(super) enum Routine {
     Own(&'static str),
 }
 
-impl Arith<'_> {
+impl Arith<'_, '_> {
     /// Calls a routine that only computes.
     pub(super) fn compute(&mut self, routine: Routine, arguments: &[Rvalue], result: Type) -> Rvalue {
         self.call(routine, arguments, result, RoutineKind::Arithmetic)
@@ -30,9 +22,10 @@ impl Arith<'_> {
 
     /// Floats travel in core registers under every float ABI.
     pub(super) fn call(&mut self, routine: Routine, arguments: &[Rvalue], result: Type, kind: RoutineKind) -> Rvalue {
+        let is_image = self.scope.options.product == Product::Image;
         let symbol = match routine {
-            Routine::Standard(name) if self.options.product != Product::Image => self.routines.external(name),
-            Routine::Standard(name) | Routine::Own(name) => self.routines.support(name),
+            Routine::Standard(name) if !is_image => self.scope.require(Namespace::Program, name),
+            Routine::Standard(name) | Routine::Own(name) => self.scope.require(Namespace::Support, name),
         };
         let types: Vec<_> = arguments.iter().map(|argument| argument.ty.c_type()).collect();
         let signature = CSignature::new(&types, &[result.c_type()], false);

@@ -1,7 +1,7 @@
 //! How the source's types convert, and a value of one as words of the IR.
 
 pub use crate::front::syntax::ast::Type;
-use crate::ir::{Builder, Precision, Value, VariableType};
+use crate::ir::{Builder, Value, VariableType};
 use crate::target::abi::CType;
 
 impl Type {
@@ -54,10 +54,6 @@ impl Type {
             Type::Float32 | Type::Float64 => VariableType::Float(self.bits() as u8),
             _ => VariableType::Bits(self.bits() as u8),
         }
-    }
-
-    pub(super) fn precision(self) -> Precision {
-        if self.bits() == 64 { Precision::Double } else { Precision::Single }
     }
 }
 

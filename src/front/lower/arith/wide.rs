@@ -14,7 +14,7 @@ pub(super) fn pair(words: &[Value]) -> Rvalue {
     Rvalue::new(Type::Bits64, words)
 }
 
-impl Arith<'_> {
+impl Arith<'_, '_> {
     pub(super) fn add_wide(&mut self, a: Rvalue, b: Rvalue) -> Rvalue {
         // The earlier one is likelier to have other uses, for which it would be computed a second time.
         let (earlier, later) = if a.low() < b.low() { (a, b) } else { (b, a) };

@@ -39,59 +39,43 @@ impl FrameEffects {
     }
 }
 
-#[derive(Clone, Copy, Default)]
-enum CalleeEffects {
-    /// Another object's, or a hook that one may replace.
-    #[default]
-    Unknown,
-    Known(FrameEffects),
-    /// `try`, which has the effects of the procedure that it is given.
-    Try,
-}
-
-/// Calls and jumps, each with its callee if that is named.
-type CallList = Vec<(Option<Symbol>, CallInfo)>;
-
 pub struct EffectSummaries {
-    callees: SecondaryMap<Symbol, CalleeEffects>,
-    /// Of a callee that is not known.
-    unknown: FrameEffects,
+    callees: SecondaryMap<Symbol, FrameEffects>,
+    /// Of a callee that is computed or is another object's, and of a procedure that is stored as a return address.
+    pub unknown: FrameEffects,
+    /// `try`, which has the effects of the procedure that it is given.
+    try_symbol: Option<Symbol>,
 }
 
 impl EffectSummaries {
     pub fn new(module: &Module, services: &[Service], product: Product) -> Self {
-        let own: Vec<(FrameEffects, CallList)> = module.functions.par_iter().map(own_effects).collect();
+        let own: Vec<_> = module.functions.par_iter().map(own_effects).collect();
+        let in_module = own.iter().fold(FrameEffects::default(), |all, own| all.or(own.0));
         let unknown = match product {
             // An image has no procedures but these.
-            Product::Image => FrameEffects {
-                scans: true,
-                is_seen_to_choose: false,
-                ..own.iter().fold(FrameEffects::default(), |all, own| all.or(own.0))
-            },
+            Product::Image => FrameEffects { scans: true, is_seen_to_choose: false, ..in_module },
             Product::Object | Product::Runtime => FrameEffects::ALL,
         };
-        let mut this = Self { callees: SecondaryMap::new(), unknown };
+        let try_symbol = services.iter().find(|it| it.handling.starts == Some(Start::Call)).map(|it| it.symbol);
+        let mut this = Self { callees: SecondaryMap::with_default(unknown), unknown, try_symbol };
 
         // An object does not have the runtime's code, and is judged as an image is.
         for (symbol, _) in module.globals.symbols.iter().filter(|(_, info)| info.name.starts_with(RUNTIME_PREFIX)) {
-            this.callees[symbol] = CalleeEffects::Known(FrameEffects::default());
+            this.callees[symbol] = FrameEffects::default();
         }
         for service in services {
-            this.callees[service.symbol] = match service.handling.starts {
-                Some(Start::Call) => CalleeEffects::Try,
-                _ => CalleeEffects::Known(FrameEffects { scans: service.may_scan, ..FrameEffects::default() }),
-            };
+            this.callees[service.symbol] = FrameEffects { scans: service.may_scan, ..FrameEffects::default() };
         }
 
         for mut members in CallGraph::new(module, &[Mention::CmmCall, Mention::Onward]).components() {
             members.retain(|&at| !module.functions[at].attributes.runtime);
             let symbols = members.iter().map(|&at| module.functions[at].symbol);
             let mut joined = members.iter().fold(FrameEffects::default(), |all, &at| all.or(own[at].0));
-            symbols.clone().for_each(|symbol| this.callees[symbol] = CalleeEffects::Known(joined));
+            symbols.clone().for_each(|symbol| this.callees[symbol] = joined);
             for &(callee, info) in members.iter().flat_map(|&at| &own[at].1) {
                 joined = joined.or(this.of_symbol(callee, info));
             }
-            symbols.for_each(|symbol| this.callees[symbol] = CalleeEffects::Known(joined));
+            symbols.for_each(|symbol| this.callees[symbol] = joined);
         }
         this
     }
@@ -109,22 +93,17 @@ impl EffectSummaries {
         exit.jump().map_or_else(FrameEffects::default, |jump| self.of_call(function, jump))
     }
 
-    /// Of a procedure that is stored as a return address.
-    pub fn of_unknown(&self) -> FrameEffects {
-        self.unknown
-    }
-
     fn of_symbol(&self, callee: Option<Symbol>, info: CallInfo) -> FrameEffects {
-        match callee.map_or(CalleeEffects::Unknown, |callee| self.callees[callee]) {
-            CalleeEffects::Unknown => self.unknown,
-            CalleeEffects::Known(effects) => effects,
-            CalleeEffects::Try => self.of_symbol(info.onward, CallInfo::default()),
+        match callee {
+            None => self.unknown,
+            Some(_) if callee == self.try_symbol => self.of_symbol(info.onward, CallInfo::default()),
+            Some(callee) => self.callees[callee],
         }
     }
 }
 
-/// What a procedure does itself, and its calls and jumps.
-fn own_effects(function: &Function) -> (FrameEffects, CallList) {
+/// What a procedure does itself, and its calls and jumps, each with its callee if that is named.
+fn own_effects(function: &Function) -> (FrameEffects, Vec<(Option<Symbol>, CallInfo)>) {
     let (mut effects, mut calls) = (FrameEffects::default(), Vec::new());
     if function.attributes.runtime {
         return (effects, calls);

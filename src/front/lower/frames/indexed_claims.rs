@@ -1,16 +1,15 @@
 //! Claims the words below Sp that a procedure reaches by a constant negative offset and an index.
 //!
-//! An access at a constant offset shows how much stack it uses. One through a computed address does not, so the constant
-//! part of that address is claimed: 128 bytes for `W_[Sp - 128 + i]`, for `Sp[i - 128]`, for a pointer that walks from
-//! or to `Sp - 128`, and for a call that is given one.
+//! An access at a constant offset shows how much stack it uses. One through a computed address does not, so the
+//! constant part of that address is claimed: 128 bytes for `W_[Sp - 128 + i]`, for `Sp[i - 128]`, for a pointer that
+//! walks from or to `Sp - 128`, and for a call that is given one.
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::front::check::{Facts, MAX_DISTANCE};
 use crate::ir::blocks::{entry_blocks, incoming_edges};
-use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::{Base, StackValues, constant_step, nearby_operand};
+use crate::ir::stack_values::{Base, constant_step, nearby_operand};
 use crate::ir::{BinaryOp, Builder, Function, Inst, InstData, Op, SpMove, Value, ValueDef, eval};
 
 /// How many operations of an index are searched for its constant part.
@@ -19,13 +18,13 @@ const DEEPEST_INDEX: u32 = 8;
 /// Where Sp has been lowered for an array, a larger constant in its index is a bias, as in `Sp[4 * (id - 100000)]`.
 const LARGEST_OVERHANG: i32 = 4096;
 
-pub fn claim_indexed_words(function: &mut Function, facts: &Facts, cfg: &Cfg, stack: &StackValues) {
-    let uses = computed_uses(function, facts, cfg, stack);
+pub fn claim_indexed_words(function: &mut Function, facts: &Facts) {
+    let uses = computed_uses(function, facts);
     if uses.is_empty() {
         return;
     }
-    let lowest = lowest_from_origins(function, cfg, stack, uses);
-    for &block in &cfg.order {
+    let lowest = lowest_from_origins(function, uses);
+    for &block in &function.cfg().order {
         let claim = |function: &mut Function, values: &[Value], span| {
             for (&origin, &offset) in values.iter().filter_map(|value| lowest.get_key_value(value)) {
                 let mut builder = Builder::new(function, block, span, false);
@@ -44,7 +43,8 @@ pub fn claim_indexed_words(function: &mut Function, facts: &Facts, cfg: &Cfg, st
 }
 
 /// The addresses into the stack that are used other than at a constant offset, each with its access's offset.
-fn computed_uses(function: &Function, facts: &Facts, cfg: &Cfg, stack: &StackValues) -> Vec<(Value, i32)> {
+fn computed_uses(function: &Function, facts: &Facts) -> Vec<(Value, i32)> {
+    let (cfg, stack) = (function.cfg(), function.stack_values());
     // A `reserve` block has claimed all that it may use. The blocks are in order, outer ones first.
     let mut reserves: Vec<std::ops::Range<Inst>> = facts.reserves.iter().map(|reserve| reserve.insts.clone()).collect();
     reserves.dedup_by(|inner, outer| outer.contains(&inner.start));
@@ -74,17 +74,12 @@ fn computed_uses(function: &Function, facts: &Facts, cfg: &Cfg, stack: &StackVal
 
 /// Follows addresses back to their origins, the values of Sp that they are computed from, and gives the lowest negative
 /// offset from each origin.
-fn lowest_from_origins(
-    function: &Function,
-    cfg: &Cfg,
-    stack: &StackValues,
-    uses: Vec<(Value, i32)>,
-) -> FxHashMap<Value, i32> {
+fn lowest_from_origins(function: &Function, uses: Vec<(Value, i32)>) -> FxHashMap<Value, i32> {
+    let (cfg, stack) = (function.cfg(), function.stack_values());
     let (incoming, entries) = (incoming_edges(function, &cfg.order), entry_blocks(function));
-    let (mut is_claimed, mut index) = (SecondaryMap::<Value, bool>::new(), SecondaryMap::<Value, usize>::new());
-    cfg.insts(function)
-        .filter(|inst| inst.op == Op::Claim(SpMove::Down))
-        .for_each(|claim| is_claimed[claim.args[0]] = true);
+    let claims = cfg.insts(function).filter(|inst| inst.op == Op::Claim(SpMove::Down));
+    let claimed: FxHashSet<Value> = claims.map(|claim| claim.args[0]).collect();
+    let mut index = SecondaryMap::<Value, usize>::new();
     for &block in &cfg.order {
         function.blocks[block].params.iter().enumerate().for_each(|(at, &param)| index[param] = at);
     }
@@ -121,7 +116,7 @@ fn lowest_from_origins(
             // that is computed for the use is claimed, and where it is computed.
             _ if is_on_own_stack && (is_sp || offset.unsigned_abs() > MAX_DISTANCE) => {}
             _ if is_on_own_stack => _ = lowest.insert(value, offset.min(0)),
-            _ if is_claimed[value] => found_origin(),
+            _ if claimed.contains(&value) => found_origin(),
             ValueDef::Param(block) if is_sp || entries[block] => found_origin(),
             ValueDef::Param(_) => pending.extend(starts(value).into_iter().map(|start| (start, offset, is_indexed))),
             ValueDef::Result(inst) => {

@@ -66,13 +66,8 @@ pub struct FrameState {
 
 impl FrameState {
     pub fn on_entry(slots: usize) -> Self {
-        Self {
-            words: TrackedSlots(Rc::new(vec![PLAIN; slots])),
-            labels: Rc::default(),
-            indexed: 0,
-            intact: 0,
-            popped: 0,
-        }
+        let words = TrackedSlots(Rc::new(vec![PLAIN; slots]));
+        Self { words, labels: Rc::default(), indexed: 0, intact: 0, popped: 0 }
     }
 
     pub fn update(&mut self, indices: std::ops::Range<usize>, change: impl Fn(usize, SlotContent) -> SlotContent) {

@@ -13,34 +13,26 @@ mod stored_labels;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use self::effects::EffectSummaries;
+pub use self::effects::EffectSummaries;
 use self::root_slots::FrameRoots;
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
-use crate::front::check::{Addresses, Facts, Service};
+use crate::front::check::{Addresses, Facts, Findings};
 use crate::ir::blocks::entry_blocks;
-use crate::ir::stack_values::StackValues;
 use crate::ir::stack_weights::Weight;
 use crate::ir::{Arrival, Block, Frame, FrameLayout, Function, InstData, Module, Op, Value};
-use crate::options::Product;
 
-/// `facts` and `given_back` run parallel to the module's procedures, which have been checked and cleaned up.
-pub fn decide(
-    module: &mut Module,
-    (facts, given_back): (&[Facts], &[Addresses]),
-    services: &[Service],
-    product: Product,
-    diagnostics: &mut Diagnostics,
-) {
-    let callees = EffectSummaries::new(module, services, product);
-    let procedures = module.functions.par_iter_mut().zip(facts).zip(given_back);
+/// `facts` runs parallel to the module's procedures, which have been checked and cleaned up. Gives the warnings.
+pub fn decide(module: &mut Module, facts: &[Facts], findings: &Findings, callees: &EffectSummaries) -> Vec<Diagnostic> {
+    let procedures = module.functions.par_iter_mut().zip(facts).zip(&findings.given_back);
     let decisions: Vec<FrameRoots> =
-        procedures.map(|((function, facts), given_back)| decide_one(function, facts, given_back, &callees)).collect();
+        procedures.map(|((function, facts), given_back)| decide_one(function, facts, given_back, callees)).collect();
 
     let mut known: FxHashMap<FrameLayout, Frame> = FxHashMap::default();
     let mut intern = |layout: FrameLayout| {
         *known.entry(layout).or_insert_with_key(|layout| module.globals.frames.push(layout.clone()))
     };
+    let mut warnings = Vec::new();
     for (function, decision) in module.functions.iter_mut().zip(decisions) {
         for (call, layout) in decision.calls {
             if let Op::Call(info) | Op::XCall(info, _) = &mut function.insts[call].op {
@@ -50,8 +42,9 @@ pub fn decide(
         for (point, offset, layout) in decision.points {
             function.arrivals[point] = Some(Arrival { offset, frame: layout.map(&mut intern) });
         }
-        diagnostics.extend(decision.stale_reads.into_iter().map(|load| no_root(function.insts[load].span)));
+        warnings.extend(decision.stale_reads.into_iter().map(|load| no_root(function.insts[load].span)));
     }
+    warnings
 }
 
 fn decide_one(function: &mut Function, facts: &Facts, given_back: &Addresses, callees: &EffectSummaries) -> FrameRoots {
@@ -61,9 +54,13 @@ fn decide_one(function: &mut Function, facts: &Facts, given_back: &Addresses, ca
     }
     let spent = stored_labels::store_labels(function, facts, callees);
     let decision = root_slots::decide(function, callees, &spent);
-    let (cfg, stack) = (function.cfg(), function.stack_values());
-    unmark_other_accesses(function, &stack);
-    indexed_claims::claim_indexed_words(function, facts, &cfg, &stack);
+    let stack = function.stack_values();
+    indexed_claims::claim_indexed_words(function, facts);
+    // Lowering has marked every access of a gcptr. Later passes care only for the stores into slots.
+    for inst in function.insts.values_mut() {
+        let stores_slot = inst.op.is_store() && stack.exact(inst.args[0]).is_some();
+        inst.op.access_mut().into_iter().for_each(|access| access.root &= stores_slot);
+    }
     decision
 }
 
@@ -72,10 +69,8 @@ fn mark_given_back(function: &mut Function, given_back: &Addresses) {
     let entries = entry_blocks(function);
     // Gives the new value that the definition is to have, and makes the old one its marked copy.
     let mark = |function: &mut Function, block: Block, address: Value, span: Span| {
-        if given_back.get(&address) != Some(&Weight::ADDRESS) {
-            return address;
-        }
-        function.define_through(block, Op::InStack, address, span)
+        let points_into_stack = given_back.get(&address) == Some(&Weight::ADDRESS);
+        if points_into_stack { function.define_through(block, Op::InStack, address, span) } else { address }
     };
     for &block in &function.cfg().order {
         let insts = std::mem::take(&mut function.blocks[block].insts);
@@ -93,14 +88,6 @@ fn mark_given_back(function: &mut Function, given_back: &Addresses) {
                 function.insts[inst].results[index] = mark(function, block, function.insts[inst].results[index], span);
             }
         }
-    }
-}
-
-/// Lowering has marked every access of a gcptr. Later passes care only for the stores into slots.
-fn unmark_other_accesses(function: &mut Function, stack: &StackValues) {
-    for inst in function.insts.values_mut() {
-        let stores_slot = inst.op.is_store() && stack.exact(inst.args[0]).is_some();
-        inst.op.access_mut().into_iter().for_each(|access| access.root &= stores_slot);
     }
 }
 

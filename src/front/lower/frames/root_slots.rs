@@ -1,8 +1,8 @@
 //! Which slots are roots at each call and return point: a forward dataflow analysis over the frame.
 //!
-//! A slot is a root if every path has stored a gcptr or a constant in it, and at least one a gcptr. Constants alone make
-//! a root where other code may fill the slot and the procedure then reads a gcptr there. A path leads from a jump to
-//! the return point whose label is in `Sp[0]`, and, if the callee may raise Sp, to those stored above it.
+//! A slot is a root if every path has stored a gcptr or a constant in it, and at least one a gcptr. Constants alone
+//! make a root where other code may fill the slot and the procedure then reads a gcptr there. A path leads from a jump
+//! to the return point whose label is in `Sp[0]`, and, if the callee may raise Sp, to those stored above it.
 //!
 //! ```text
 //! Sp[4] = p;  Sp[0] = first;   jump f();      first:  Sp[4] is a root
@@ -11,8 +11,9 @@
 //!
 //! A callee *chooses* a return point by raising Sp to the slot that holds its label, as a throw does. Some paths are
 //! *doubtful*: the choice of a label that is *spent* (already returned to, or popped), a choice inside a `call` of code
-//! that cannot be seen, and a word that is popped and pushed again. Programs may take such paths, but most that have them
-//! never do, and reuse the slots. So a plain word on such a path stops a slot being a root only if nothing reads it.
+//! that cannot be seen, and a word that is popped and pushed again. Programs may take such paths, but most that have
+//! them never do, and reuse the slots. So a plain word on such a path stops a slot being a root only if nothing reads
+//! it.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -208,7 +209,7 @@ impl RootAnalysis<'_> {
         if value.is_some_and(|value| !frame.function.is_immediate(value)) && !is_gcptr {
             self.copied.get(&slot).into_iter().flatten().for_each(|&point| state.store_label(slot, point, true));
         }
-        // A procedure that exits with a higher Sp may overwrite the words that it was entered with, before it pops them.
+        // A procedure that exits with a higher Sp may overwrite the words that it was entered with before popping them.
         if slot == state.intact && frame.exits.last().is_some_and(|&exit| exit > slot) {
             state.intact += 4;
             state.popped = state.popped.max(state.intact);
@@ -246,8 +247,8 @@ impl RootAnalysis<'_> {
         }
     }
 
-    /// A call has one frame map for all the paths to it. A slot that the map leaves out is stale after a collection, even
-    /// on a path where it held a gcptr.
+    /// A call has one frame map for all the paths to it. A slot that the map leaves out is stale after a collection,
+    /// even on a path where it held a gcptr.
     fn scan(&self, state: &mut FrameState, lowest: i32, top: i32) {
         let (all, own) = (state.words.clone(), self.frame.indices(lowest..top));
         state.update(0..own.end, |index, content| match content & GCPTR {
@@ -268,7 +269,7 @@ impl RootAnalysis<'_> {
         let points: Vec<_> = state.labels_in(sp..sp + 1).map(|((_, point), _)| (sp, point, false)).collect();
         self.arrive(&state, &points, effects);
         if points.is_empty() && sp < state.popped {
-            self.run_callee(&mut state, Some(sp + 4), effects.or(self.callees.of_unknown()), false);
+            self.run_callee(&mut state, Some(sp + 4), effects.or(self.callees.unknown), false);
         }
     }
 
@@ -281,9 +282,7 @@ impl RootAnalysis<'_> {
                 state.store_label(slot, point, true);
                 state.update(self.frame.indices(i32::MIN..slot), |_, _| PLAIN);
                 if is_doubtful {
-                    let doubt = |_, content: SlotContent| {
-                        if content & PLAIN == 0 { content } else { content & !PLAIN | DOUBTFUL }
-                    };
+                    let doubt = |_, content| if content & PLAIN == 0 { content } else { content & !PLAIN | DOUBTFUL };
                     state.update(self.frame.indices(slot..i32::MAX), doubt);
                     state.spend_labels(slot..i32::MAX);
                 }

@@ -63,8 +63,8 @@ impl<'a> FrameShape<'a> {
 
     /// Where the return address is that ends a frame which reaches down to `lowest`.
     ///
-    /// That is offset 0, unless the procedure itself serves as a return address: it then pops its own word, and its frame
-    /// ends at the next return address above. That is a word through which it exits or, if no exit shows one, the
+    /// That is offset 0, unless the procedure itself serves as a return address: it then pops its own word, and its
+    /// frame ends at the next return address above. That is a word through which it exits or, if no exit shows one, the
     /// word that it has popped up to.
     pub fn top(&self, state: &FrameState, lowest: i32) -> Option<i32> {
         let lowest = lowest.max(state.intact);

@@ -1,7 +1,7 @@
 //! Puts a return point's label back in its slot after an xcall, where a later callee may return to it.
 //!
-//! `Sp[0] = retry; jump f();` is lowered as an xcall, which leaves nothing of use in `Sp[0]`. If that word then stays in
-//! the frame during a call that may look at it, it is given the label of a new return point, which leads to the code
+//! `Sp[0] = retry; jump f();` is lowered as an xcall, which leaves nothing of use in `Sp[0]`. If that word then stays
+//! in the frame during a call that may look at it, it is given the label of a new return point, which leads to the code
 //! after the xcall:
 //!
 //! ```text
@@ -23,11 +23,11 @@ pub fn store_labels(function: &mut Function, facts: &Facts, callees: &EffectSumm
         return FxHashSet::default();
     }
     let (cfg, stack) = (function.cfg(), &*function.stack_values());
-    let readers = LabelReaders { function, stack, callees };
-    let is_watched = cfg.insts(function).any(|inst| readers.may_read_label(inst))
+    let is_watched = cfg.insts(function).any(|inst| may_read_label(function, stack, callees, inst))
         || cfg.order.iter().any(|&block| sees_frame(callees.of_exit(function, stack, block)));
     let pairs = facts.calls.iter().filter(|site| site.kind == CallKind::StoredReturn && cfg.is_reachable(site.block));
-    let wanted: Vec<_> = pairs.filter(|site| is_watched && readers.is_seen_later(site.block, site.inst)).collect();
+    let wanted = pairs.filter(|site| is_watched && is_seen_later(function, callees, site.block, site.inst));
+    let wanted: Vec<_> = wanted.collect();
     wanted.into_iter().map(|site| add_return_point(function, site.block, site.inst)).collect()
 }
 
@@ -35,53 +35,44 @@ fn sees_frame(effects: FrameEffects) -> bool {
     effects.chooses || effects.touches
 }
 
-struct LabelReaders<'a> {
-    function: &'a Function,
-    stack: &'a StackValues,
-    callees: &'a EffectSummaries,
+/// Whether an instruction may find a label in a slot that it does not name.
+fn may_read_label(function: &Function, stack: &StackValues, callees: &EffectSummaries, inst: &InstData) -> bool {
+    inst.cmm_call().is_some_and(|call| sees_frame(callees.of_call(function, call))) || reaches_any_slot(inst, stack)
 }
 
-impl LabelReaders<'_> {
-    /// Whether an instruction may find a label in a slot that it does not name.
-    fn may_read_label(&self, inst: &InstData) -> bool {
-        let callee = inst.cmm_call().map(|call| self.callees.of_call(self.function, call));
-        callee.is_some_and(sees_frame) || reaches_any_slot(inst, self.stack)
-    }
-
-    /// Whether a path from the xcall comes to such an instruction before the word is overwritten or popped.
-    fn is_seen_later(&self, block: Block, xcall: Inst) -> bool {
-        let (function, stack) = (self.function, self.stack);
-        let Some((base, slot)) = function.insts[xcall].sp().and_then(|sp| stack.exact(sp)) else { return true };
-        let distance = |address: Value| stack.exact(address).filter(|at| at.0 == base).map(|at| at.1 - slot);
-        let ends = |inst: &InstData| match inst.op {
-            Op::Store(access) | Op::XStore(access) => distance(inst.args[0]) == Some(access.offset.wrapping_neg()),
-            Op::XCall(..) => inst.sp().and_then(distance).is_some_and(|above| above >= 0),
-            Op::Claim(SpMove::Up) => distance(inst.args[0]).is_some_and(|above| above > 0),
-            _ => false,
-        };
-        let mut seen = FxHashSet::default();
-        let mut pending = vec![(block, position(function, block, xcall) + 1)];
-        'blocks: while let Some((block, first)) = pending.pop() {
-            for inst in function.blocks[block].insts[first..].iter().map(|&inst| &function.insts[inst]) {
-                if ends(inst) {
-                    continue 'blocks;
-                }
-                if self.may_read_label(inst) {
-                    return true;
-                }
+/// Whether a path from the xcall comes to such an instruction before the word is overwritten or popped.
+fn is_seen_later(function: &Function, callees: &EffectSummaries, block: Block, xcall: Inst) -> bool {
+    let stack = &*function.stack_values();
+    let Some((base, slot)) = function.insts[xcall].sp().and_then(|sp| stack.exact(sp)) else { return true };
+    let distance = |address: Value| stack.exact(address).filter(|at| at.0 == base).map(|at| at.1 - slot);
+    let ends = |inst: &InstData| match inst.op {
+        Op::Store(access) | Op::XStore(access) => distance(inst.args[0]) == Some(access.offset.wrapping_neg()),
+        Op::XCall(..) => inst.sp().and_then(distance).is_some_and(|above| above >= 0),
+        Op::Claim(SpMove::Up) => distance(inst.args[0]).is_some_and(|above| above > 0),
+        _ => false,
+    };
+    let mut seen = FxHashSet::default();
+    let mut pending = vec![(block, position(function, block, xcall) + 1)];
+    'blocks: while let Some((block, first)) = pending.pop() {
+        for inst in function.blocks[block].insts[first..].iter().map(|&inst| &function.insts[inst]) {
+            if ends(inst) {
+                continue 'blocks;
             }
-            let mut next: Vec<Block> = function.successors(block).collect();
-            if function.blocks[block].terminator.sp().is_some_and(|sp| distance(sp).is_none_or(|above| above < 0)) {
-                // It comes back at a return point, or at a procedure that may be stored in its place.
-                if sees_frame(self.callees.of_exit(function, stack, block).or(self.callees.of_unknown())) {
-                    return true;
-                }
-                next.extend((function.root != function.entry()).then_some(function.root));
+            if may_read_label(function, stack, callees, inst) {
+                return true;
             }
-            pending.extend(next.into_iter().filter(|&next| seen.insert(next)).map(|next| (next, 0)));
         }
-        false
+        let mut next: Vec<Block> = function.successors(block).collect();
+        if function.blocks[block].terminator.sp().is_some_and(|sp| distance(sp).is_none_or(|above| above < 0)) {
+            // It comes back at a return point, or at a procedure that may be stored in its place.
+            if sees_frame(callees.of_exit(function, stack, block).or(callees.unknown)) {
+                return true;
+            }
+            next.extend((function.root != function.entry()).then_some(function.root));
+        }
+        pending.extend(next.into_iter().filter(|&next| seen.insert(next)).map(|next| (next, 0)));
     }
+    false
 }
 
 fn position(function: &Function, block: Block, inst: Inst) -> usize {

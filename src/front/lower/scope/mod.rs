@@ -11,7 +11,6 @@ use std::collections::VecDeque;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::arith::Routines;
 use super::builtins::{self, ServiceEntry};
 use crate::base::diagnostic::Diagnostics;
 use crate::base::source::{SourceMap, Span};
@@ -64,19 +63,11 @@ struct FileScope<'a> {
 /// What a call can know of a procedure whose source is at hand.
 #[derive(Clone, Copy)]
 pub struct KnownProcedure<'a> {
+    pub symbol: Symbol,
     pub source: &'a ast::Procedure,
-    pub namespace: Namespace,
+    pub unit: SourceUnit,
     /// Present for the runtime's procedures that programs may call.
     pub service: Option<&'static ServiceEntry>,
-}
-
-/// What a name in an expression stands for, if it is not local.
-#[derive(Clone, Copy)]
-pub enum GlobalName {
-    Symbol(Symbol),
-    Constant(u32),
-    /// Nothing in the compilation defines it.
-    Unknown,
 }
 
 pub struct Scope<'a> {
@@ -84,7 +75,7 @@ pub struct Scope<'a> {
     pub library: &'a Library,
     pub diagnostics: Diagnostics,
     pub globals: Globals,
-    pub waiting_procedures: VecDeque<(SourceUnit, Symbol, &'a ast::Procedure)>,
+    pub waiting_procedures: VecDeque<KnownProcedure<'a>>,
     pub waiting_sections: VecDeque<(SourceUnit, DataId, &'a ast::Section)>,
     /// An error may have hidden definitions.
     pub is_partial: bool,
@@ -155,63 +146,47 @@ impl<'a> Scope<'a> {
         self.entities[*self.shared.get(&(namespace, name))?].symbol
     }
 
-    /// The symbol that `runtime` has given for a name, if any.
-    pub fn existing_in_runtime(&self, name: &str) -> Option<Symbol> {
+    /// The same as `shared`, but left to the linker if the namespace lacks it.
+    pub fn require(&mut self, namespace: Namespace, name: &str) -> Symbol {
+        let known = self.shared(namespace, name);
+        known.unwrap_or_else(|| self.declare_external(&library_name(namespace, name), Span::default()))
+    }
+
+    /// Who defines something of the runtime's: the program may replace a function that goes by its C name.
+    pub fn provider(&self, name: &str) -> Namespace {
         let is_replaced = has_c_name(name) && self.shared.contains_key(&(Namespace::Program, name));
-        self.existing(if is_replaced { Namespace::Program } else { Namespace::Runtime }, name)
+        if is_replaced { Namespace::Program } else { Namespace::Runtime }
     }
 
     /// Something of the runtime's that the compiler itself refers to.
     pub fn runtime(&mut self, name: &str) -> Symbol {
-        let known = self.replacement(name).or_else(|| self.shared(Namespace::Runtime, name));
-        known.unwrap_or_else(|| self.declare_external(&library_name(Namespace::Runtime, name), Span::default()))
+        self.require(self.provider(name), name)
     }
 
-    /// The program's own version of a runtime function that goes by its C name.
-    fn replacement(&mut self, name: &str) -> Option<Symbol> {
-        if has_c_name(name) { self.shared(Namespace::Program, name) } else { None }
-    }
-
-    /// Resolves a name that is not local. The file's own definition comes first; then, unless the file imports the name,
-    /// the runtime's constants and services; then the other files. `as_c_function` skips the services, which are Cmm.
-    pub fn look_up(&mut self, unit: SourceUnit, name: &str, as_c_function: bool) -> GlobalName {
+    /// Resolves a name that is neither local nor a constant. The file's own definition comes first; then, unless the
+    /// file imports the name, the runtime's services; then the other files. `as_c_function` skips the services.
+    pub fn look_up(&mut self, unit: SourceUnit, name: &str, as_c_function: bool) -> Option<Symbol> {
+        use Namespace::{Program, Runtime, Support};
         let file = &self.files[unit.index];
-        let (own, is_imported) = (file.own.get(name).copied(), file.imports.contains(name));
-        if unit.namespace == Namespace::Runtime
-            && let Some(symbol) = self.replacement(name)
-        {
-            return GlobalName::Symbol(symbol);
-        }
-        if let Some(id) = own {
-            return GlobalName::Symbol(self.request(id));
-        }
-        if !is_imported && let Some(word) = builtins::constant(name) {
-            return GlobalName::Constant(word);
-        }
-        let is_image = self.options.product == Product::Image;
-        let symbol = match unit.namespace {
-            Namespace::Program if !is_imported && !as_c_function && builtins::service(name).is_some() => {
-                Some(self.runtime(name))
-            }
-            Namespace::Program if let Some(symbol) = self.shared(Namespace::Program, name) => Some(symbol),
+        let (own, sees_services) = (file.own.get(name).copied(), !file.imports.contains(name) && !as_c_function);
+        match unit.namespace {
+            Runtime if self.provider(name) == Program => self.shared(Program, name),
+            _ if let Some(id) = own => Some(self.request(id)),
+            Program if sees_services && builtins::service(name).is_some() => Some(self.runtime(name)),
+            Program if let Some(symbol) = self.shared(Program, name) => Some(symbol),
             // An object leaves the runtime's C names and the C library's to the linker.
-            Namespace::Program if !is_image => None,
-            Namespace::Program => {
-                let in_runtime = if has_c_name(name) { self.shared(Namespace::Runtime, name) } else { None };
-                if in_runtime.is_none() && as_c_function { self.shared(Namespace::Support, name) } else { in_runtime }
-            }
-            Namespace::Runtime => {
-                self.shared(Namespace::Runtime, name).or_else(|| self.shared(Namespace::Program, name))
-            }
-            Namespace::Support => self.shared(Namespace::Support, name),
-        };
-        symbol.map_or(GlobalName::Unknown, GlobalName::Symbol)
+            Program if self.options.product != Product::Image => None,
+            Program if has_c_name(name) && self.shared.contains_key(&(Runtime, name)) => self.shared(Runtime, name),
+            Program if !as_c_function => None,
+            Program | Support => self.shared(Support, name),
+            Runtime => self.shared(Runtime, name).or_else(|| self.shared(Program, name)),
+        }
     }
 
-    /// Whether a name stands for one of the runtime's constants.
-    pub fn is_constant(&self, unit: SourceUnit, name: &str) -> bool {
-        let file = &self.files[unit.index];
-        builtins::constant(name).is_some() && !file.own.contains_key(name) && !file.imports.contains(name)
+    /// The runtime's constant that a name stands for, unless the file defines or imports the name.
+    pub fn constant(&self, unit: SourceUnit, name: &str) -> Option<u32> {
+        let (file, word) = (&self.files[unit.index], builtins::constant(name)?);
+        (!file.own.contains_key(name) && !file.imports.contains(name)).then_some(word)
     }
 
     /// Whether a file, or another of its namespace, defines this name.
@@ -236,17 +211,6 @@ impl<'a> Scope<'a> {
             entity.unit.index == unit.index || (entity.unit.namespace == unit.namespace && !entity.is_static)
         };
         self.entities.iter().filter(visible).map(|entity| entity.name.text.as_str()).chain(builtins::names())
-    }
-}
-
-impl Routines for Scope<'_> {
-    fn external(&mut self, name: &str) -> Symbol {
-        self.shared(Namespace::Program, name).unwrap_or_else(|| self.declare_external(name, Span::default()))
-    }
-
-    fn support(&mut self, name: &str) -> Symbol {
-        let known = self.shared(Namespace::Support, name);
-        known.unwrap_or_else(|| self.declare_external(&library_name(Namespace::Support, name), Span::default()))
     }
 }
 

@@ -30,17 +30,16 @@ impl<'a> Scope<'a> {
         let mut handlers = Vec::new();
         for id in 0..self.entities.len() {
             let Entity { name, unit, is_static, kind, .. } = self.entities[id];
-            let EntityKind::Procedure(source) = kind else { continue };
-            if unit.namespace != Namespace::Program || !(names::is_handler(&name.text) || builtins::is_hook(&name.text))
-            {
+            let (EntityKind::Procedure(source), Namespace::Program) = (kind, unit.namespace) else { continue };
+            let (text, is_hook) = (&name.text, builtins::is_hook(&name.text));
+            if !is_hook && !names::is_handler(text) {
                 continue;
             }
-            if !source.is_foreign() || is_static {
-                let text = &name.text;
+            if is_static || !source.is_foreign() {
                 let message =
                     format!("`{text}` is called from outside Cmm, so it must be `foreign \"C\"` and not `static`");
                 self.diagnostics.push(Diagnostic::error(name.span, message));
-            } else if !builtins::is_hook(&name.text) {
+            } else if !is_hook {
                 handlers.push(self.request(id));
             }
         }
@@ -51,7 +50,7 @@ impl<'a> Scope<'a> {
     /// has been given keep their meaning, and the queue keeps its order.
     pub fn replace_runtime(&mut self, holding: &[Question]) {
         let library = self.library;
-        let file = library.configure(|question| holding.contains(&question), self.sources, &mut self.diagnostics);
+        let file = library.configure(holding, self.sources, &mut self.diagnostics);
         let earlier: Vec<_> = self.shared.extract_if(|key, _| key.0 == Namespace::Runtime).collect();
         self.declare_file(Namespace::Runtime, file);
         for (key, old) in earlier {
@@ -61,14 +60,14 @@ impl<'a> Scope<'a> {
                 (None, None) => {}
             }
         }
-        for (unit, symbol, source) in std::mem::take(&mut self.waiting_procedures) {
-            if unit.namespace != Namespace::Runtime {
-                self.waiting_procedures.push_back((unit, symbol, source));
+        for procedure in std::mem::take(&mut self.waiting_procedures) {
+            if procedure.unit.namespace != Namespace::Runtime {
+                self.waiting_procedures.push_back(procedure);
                 continue;
             }
-            self.globals.symbols[symbol].definition = Definition::External;
+            self.globals.symbols[procedure.symbol].definition = Definition::External;
             // A feature that only dead code uses must not affect even the order of the image's procedures.
-            let name = source.name.text.as_str();
+            let name = procedure.source.name.text.as_str();
             let asks_about_it = |&question: &Question| matches!(question, Question::Uses(used) if used == name);
             if library.questions.values().any(asks_about_it) && !holding.iter().any(asks_about_it) {
                 self.postponed.push(name);
@@ -78,7 +77,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn next_procedure(&mut self) -> Option<(SourceUnit, Symbol, &'a ast::Procedure)> {
+    pub fn next_procedure(&mut self) -> Option<KnownProcedure<'a>> {
         if self.waiting_procedures.is_empty() {
             for name in std::mem::take(&mut self.postponed) {
                 self.shared(Namespace::Runtime, name);
@@ -122,19 +121,19 @@ impl<'a> Scope<'a> {
 
     pub(super) fn request(&mut self, id: usize) -> Symbol {
         let Entity { unit, kind, symbol, name, .. } = self.entities[id];
-        let is_in_archive = unit.namespace == Namespace::Runtime && self.options.product == Product::Object;
+        let is_runtime = unit.namespace == Namespace::Runtime;
+        let is_in_archive = is_runtime && self.options.product == Product::Object;
         match kind {
             EntityKind::Procedure(source) => {
                 // A procedure is external until it is queued.
                 let symbol = symbol.unwrap_or_else(|| self.define(id, Definition::External));
                 let definition = &mut self.globals.symbols[symbol].definition;
                 if *definition == Definition::External {
-                    let service =
-                        if unit.namespace == Namespace::Runtime { builtins::service(&name.text) } else { None };
-                    self.callees[symbol] = Some(KnownProcedure { source, namespace: unit.namespace, service });
+                    let service = if is_runtime { builtins::service(&name.text) } else { None };
+                    self.callees[symbol] = Some(KnownProcedure { symbol, source, unit, service });
                     if !is_in_archive {
                         *definition = Definition::Procedure;
-                        self.waiting_procedures.push_back((unit, symbol, source));
+                        self.waiting_procedures.extend(self.callees[symbol]);
                     }
                 }
                 symbol
@@ -161,12 +160,11 @@ impl<'a> Scope<'a> {
 
     fn define(&mut self, id: usize, definition: Definition) -> Symbol {
         let Entity { name, unit, is_static, .. } = self.entities[id];
+        let is_replaceable = self.options.product == Product::Runtime && builtins::is_hook(&name.text);
         let linkage = match unit.namespace {
             _ if is_static => Linkage::Local,
             Namespace::Support => Linkage::Local,
-            Namespace::Runtime if self.options.product == Product::Runtime && builtins::is_hook(&name.text) => {
-                Linkage::Weak
-            }
+            Namespace::Runtime if is_replaceable => Linkage::Weak,
             _ => Linkage::Global,
         };
         let symbol = self.add_symbol(library_name(unit.namespace, &name.text), linkage, definition, name.span);
