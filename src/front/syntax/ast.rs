@@ -137,19 +137,14 @@ pub struct Datum {
 }
 
 pub enum DatumKind {
-    Label {
-        name: Name,
-        is_static: bool,
-    },
+    /// `name:`, or `static name:`.
+    Label { name: Name, is_static: bool },
+    /// `align bytes;`
     Align(Expr),
     /// `type e;`, or `type;` for a zero.
     Scalar(Type, Option<Expr>),
     /// `type[n];`, `type[] "text";`, `type[] { a, b };`, and the last two with a length.
-    Array {
-        ty: Type,
-        length: Option<Expr>,
-        contents: Option<Contents>,
-    },
+    Array { ty: Type, length: Option<Expr>, contents: Option<Contents> },
     /// GHC's `CLOSURE(...)`.
     Ghc(Name),
 }

@@ -1,18 +1,15 @@
 //! The grammar's actions: from tokens and subtrees to nodes.
 
 use super::ast::*;
-use super::literal::{self, Decoded, Number};
+use super::literal::{self, Number};
 use super::token::{Spellings, Token, TokenKind};
-use super::{explain, limits};
+use super::{Fallible, explain, limits};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::source::{SourceMap, Span};
 use lalrpop_util::ParseError;
 
-/// A position is an index among the tokens.
-pub type SyntaxError = ParseError<usize, Token, TooManyErrors>;
-
-#[derive(Debug)]
-pub struct TooManyErrors;
+/// A position is an index among the tokens. The user's error, `()`, says that there have been too many.
+type SyntaxError = ParseError<usize, Token, ()>;
 
 pub struct TreeBuilder<'a> {
     pub spellings: &'a Spellings,
@@ -29,15 +26,8 @@ pub struct Progress {
     /// Whether the item being parsed has an error.
     is_broken: bool,
     recoveries: usize,
-    /// The file and line of the last syntax error. Another on that line most likely follows from it.
-    last_error_line: Option<(usize, usize)>,
-}
-
-/// What stands before a procedure's parameters.
-pub struct Head {
-    pub modifiers: Vec<(Modifier, Span)>,
-    pub convention: Option<StringLiteral>,
-    pub name: Name,
+    /// The file's offset and the line of the last syntax error. Another on that line most likely follows from it.
+    last_error_line: Option<(u32, usize)>,
 }
 
 /// Something in a list of arguments.
@@ -76,18 +66,15 @@ impl TreeBuilder<'_> {
         }
         let found = self.tokens.get(position);
         let span = self.sources.outermost(found.or(self.tokens.last()).map_or(Span::default(), |token| token.span));
-        let line = self.sources.file_index(span).map(|index| {
-            let file = &self.sources.files()[index];
-            (index, file.line_index(span.start - file.start))
-        });
+        let line = self.sources.file(span).map(|file| (file.start, file.line_index(span.start - file.start)));
         let is_reported = found.is_some_and(|token| token.kind == TokenKind::Stray);
         if std::mem::replace(&mut self.progress.last_error_line, line) != line && !is_reported {
             let (before, after) = self.tokens.split_at(position);
             let Self { spellings, sources, .. } = *self;
-            self.diagnostics
-                .push(explain::Mistake { spellings, sources, before, after, expected: &expected }.explain());
+            let mistake = explain::Mistake { spellings, sources, before, after, expected: &expected };
+            self.diagnostics.push(mistake.explain());
         }
-        if self.progress.recoveries < limits::ERRORS { Ok(()) } else { Err(ParseError::User { error: TooManyErrors }) }
+        if self.progress.recoveries < limits::ERRORS { Ok(()) } else { Err(ParseError::User { error: () }) }
     }
 
     fn error(&mut self, error: Diagnostic) {
@@ -97,16 +84,12 @@ impl TreeBuilder<'_> {
         }
     }
 
-    fn repeated(&mut self, span: Span, first: Span, message: &str) {
+    fn twice(&mut self, span: Span, first: Span, message: &str) {
         self.error(Diagnostic::error(span, message).related(first, "the first"));
     }
 
-    fn or_report<T>(&mut self, decoded: Decoded<T>) -> Option<T> {
+    fn or_report<T>(&mut self, decoded: Fallible<T>) -> Option<T> {
         decoded.map_err(|error| self.error(*error)).ok()
-    }
-
-    pub fn join(&self, first: Span, last: Span) -> Span {
-        self.sources.join(first, last)
     }
 
     /// Adds an item to the file; `None` is one that was not understood.
@@ -126,11 +109,6 @@ impl TreeBuilder<'_> {
         statements
     }
 
-    pub fn procedure(&self, head: Head, parameters: Option<Vec<Parameter>>, body: Body) -> Option<Item> {
-        let Head { modifiers, convention, name } = head;
-        Some(Item::Procedure(Procedure { modifiers, convention, name, parameters, body }))
-    }
-
     /// A name in an `import`, after `constant_time` or GHC's words about how to link it.
     pub fn imported(&mut self, qualifier: Import, name: Name) -> Import {
         let vouches = qualifier.name.text == "constant_time";
@@ -146,7 +124,7 @@ impl TreeBuilder<'_> {
 
     /// The name after a `%`, with a span that includes it.
     pub fn primitive_name(&self, percent: Token, name: Name) -> Name {
-        Name { span: self.join(percent.span, name.span), ..name }
+        Name { span: self.sources.join(percent.span, name.span), ..name }
     }
 
     pub fn string(&mut self, token: Token) -> StringLiteral {
@@ -155,18 +133,15 @@ impl TreeBuilder<'_> {
     }
 
     pub fn datum(&self, first: Span, last: Token, kind: DatumKind) -> Option<Datum> {
-        Some(Datum { kind, span: self.join(first, last.span) })
+        Some(Datum { kind, span: self.sources.join(first, last.span) })
     }
 
     pub fn statement(&self, first: Span, last: Span, kind: StatementKind) -> Statement {
-        Statement { kind, span: self.join(first, last) }
+        Statement { kind, span: self.sources.join(first, last) }
     }
 
-    pub fn declaration(
-        &self,
-        (is_secret, ty, first): (bool, Type, Span),
-        variables: Vec<(Name, Option<Expr>)>,
-    ) -> Statement {
+    pub fn declaration(&self, variable_type: (bool, Type, Span), variables: Vec<(Name, Option<Expr>)>) -> Statement {
+        let (is_secret, ty, first) = variable_type;
         let last = variables.last().map_or(first, |(name, value)| value.as_ref().map_or(name.span, |value| value.span));
         self.statement(first, last, StatementKind::Declare(Declaration { is_secret, ty, variables }))
     }
@@ -205,50 +180,38 @@ impl TreeBuilder<'_> {
             match (arm, first_default) {
                 (Arm::Cases(arm), _) => switch.arms.push(arm),
                 (Arm::Default(span, body), None) => (first_default, switch.default) = (Some(span), Some(body)),
-                (Arm::Default(span, _), Some(first)) => {
-                    self.repeated(span, first, "this switch already has a `default`")
-                }
+                (Arm::Default(span, _), Some(first)) => self.twice(span, first, "this switch already has a `default`"),
             }
         }
         self.statement(keyword.span, close.span, StatementKind::Switch(Box::new(switch)))
     }
 
-    pub fn call(
-        &mut self,
-        form: CallForm,
-        passed: Vec<Passed>,
-        safety: Option<StringLiteral>,
-        never_returns: bool,
-    ) -> Call {
-        let mut call = Call { results: vec![], form, arguments: vec![], variadic_from: None, safety, never_returns };
+    pub fn call(&mut self, form: CallForm, passed: Vec<Passed>, safety: Option<StringLiteral>, never: bool) -> Call {
+        let mut call =
+            Call { results: vec![], form, arguments: vec![], variadic_from: None, safety, never_returns: never };
         for passed in passed {
             match (passed, call.variadic_from) {
                 (Passed::Argument(argument), _) => call.arguments.push(argument),
                 (Passed::Ellipsis(span), None) => call.variadic_from = Some((call.arguments.len(), span)),
-                (Passed::Ellipsis(span), Some((_, first))) => {
-                    self.repeated(span, first, "a call has at most one `...`")
-                }
+                (Passed::Ellipsis(span), Some((_, first))) => self.twice(span, first, "a call has at most one `...`"),
             }
         }
         call
     }
 
     pub fn expr(&self, first: Span, last: Span, kind: ExprKind) -> Expr {
-        Expr { kind, span: self.join(first, last) }
+        Expr { kind, span: self.sources.join(first, last) }
     }
 
     /// A number or a character, and the type after its `::`.
     pub fn number(&mut self, token: Token, annotation: Option<(Type, Span)>) -> Expr {
-        let (text, ty) = (self.spellings.text(token), annotation.map(|(ty, _)| ty));
-        let decoded = match text.as_bytes()[0] {
-            b'\'' => literal::character(text, token.span).map(|byte| ExprKind::Integer(byte.into(), ty)),
-            _ => literal::number(text, token.span).map(|number| match number {
-                Number::Integer { value, .. } => ExprKind::Integer(value, ty),
-                Number::Float(value) => ExprKind::Float(value, ty),
-            }),
+        let ty = annotation.map(|(ty, _)| ty);
+        let kind = match self.or_report(literal::number(self.spellings.text(token), token.span)) {
+            Some(Number::Integer { value, .. }) => ExprKind::Integer(value, ty),
+            Some(Number::Float(value)) => ExprKind::Float(value, ty),
+            None => ExprKind::Integer(1, ty),
         };
-        let kind = self.or_report(decoded).unwrap_or(ExprKind::Integer(1, ty));
-        Expr { kind, span: annotation.map_or(token.span, |(_, last)| self.join(token.span, last)) }
+        self.expr(token.span, annotation.map_or(token.span, |(_, last)| last), kind)
     }
 
     pub fn unary(&self, sign: Token, operand: Expr) -> Expr {
@@ -288,6 +251,11 @@ impl TreeBuilder<'_> {
         }
         self.expr(prefix.span, access.span, access.kind)
     }
+}
+
+/// A procedure of which only what stands before the parameters has been read.
+pub fn head(modifiers: Vec<(Modifier, Span)>, convention: Option<StringLiteral>, name: Name) -> Procedure {
+    Procedure { modifiers, convention, name, parameters: None, body: Body::Broken }
 }
 
 pub fn variable(name: Name) -> Expr {

@@ -10,7 +10,7 @@ use logos::{Lexer, Logos};
 use std::borrow::Cow;
 use std::ops::Range;
 
-#[derive(Logos, Clone, Copy, PartialEq)]
+#[derive(Logos)]
 #[logos(utf8 = false)]
 // ASCII's letters and digits, and Latin-1's letters in UTF-8.
 #[logos(subpattern letter = br"[A-Za-z_$@]|\xc3[\x80-\x96\x98-\xb6\xb8-\xbf]")]
@@ -19,28 +19,21 @@ enum Lexeme {
     /// Byte order marks of concatenated files and DOS's end-of-file mark are space too.
     #[regex(br"[ \t\x0b\x0c\x1a]+|\xef\xbb\xbf")]
     #[token(b"//", rest_of_line)]
+    #[token(b"/*", block_comment)]
     Space,
     #[regex(br"[\r\n]+")]
     Newline,
-    #[token(b"/*", block_comment)]
-    Comment(Ending),
     #[regex(br"\.?(?&letter)(\.?(?&word_part))*", final_dot)]
     Word,
     /// More than the valid numbers, so that an invalid one gets one message.
     #[regex(br"\.?[0-9]+(\.[0-9]+)?([eE][+-][0-9])?[0-9A-Za-z_]*", final_dot)]
     Number,
     #[regex(br#"["']"#, quoted)]
-    Quoted(Ending),
+    Quoted(TokenKind),
     #[regex(br"[()\[\]{},;`?~]|::?|\.\.\.?|##?|&&|\|\||(<<|>>|[-+*/%&^|=!<>])=?")]
     Punctuation,
     #[regex(br"[\xc2-\xf4][\x80-\xbf]*", priority = 1)]
     OtherCharacter,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Ending {
-    Found,
-    Missing,
 }
 
 fn rest_of_line(lexer: &mut Lexer<Lexeme>) {
@@ -48,11 +41,11 @@ fn rest_of_line(lexer: &mut Lexer<Lexeme>) {
     lexer.bump(rest.iter().position(|byte| matches!(byte, b'\r' | b'\n')).unwrap_or(rest.len()));
 }
 
-fn block_comment(lexer: &mut Lexer<Lexeme>) -> Ending {
-    let rest = lexer.remainder();
-    let end = rest.windows(2).position(|pair| pair == b"*/");
-    lexer.bump(end.map_or(rest.len(), |end| end + 2));
-    if end.is_some() { Ending::Found } else { Ending::Missing }
+/// Gives whether the comment ends. One that does not is a lexical error.
+fn block_comment(lexer: &mut Lexer<Lexeme>) -> bool {
+    let end = lexer.remainder().windows(2).position(|pair| pair == b"*/");
+    lexer.bump(end.map_or(0, |end| end + 2));
+    end.is_some()
 }
 
 /// Takes a dot, unless it begins `..`.
@@ -62,18 +55,18 @@ fn final_dot(lexer: &mut Lexer<Lexeme>) {
     }
 }
 
-/// Takes the text up to the closing quote, or else to the end of the line.
-fn quoted(lexer: &mut Lexer<Lexeme>) -> Ending {
+/// Takes the text up to the closing quote, or else to the end of the line as a stray token.
+fn quoted(lexer: &mut Lexer<Lexeme>) -> TokenKind {
     let quote = lexer.slice()[0];
     let mut is_escaped = false;
     while let Some(&byte) = lexer.remainder().first().filter(|byte| !matches!(byte, b'\r' | b'\n')) {
         lexer.bump(1);
         if byte == quote && !is_escaped {
-            return Ending::Found;
+            return if quote == b'"' { TokenKind::String } else { TokenKind::Number };
         }
         is_escaped = byte == b'\\' && !is_escaped;
     }
-    Ending::Missing
+    TokenKind::Stray
 }
 
 /// The tokens of one file.
@@ -96,8 +89,8 @@ pub fn lex(bytes: &[u8], start: u32, spellings: &mut Spellings) -> Result<Lexed,
     let (joined, splices) = join_lines(bytes);
     let span_of = |range: Range<usize>| {
         let original = |offset: usize| {
-            let before = splices.partition_point(|splice| splice.joined_offset <= offset);
-            start + (offset + splices[..before].last().map_or(0, |splice| splice.removed_so_far)) as u32
+            let before = splices.partition_point(|&(joined_offset, _)| joined_offset <= offset);
+            start + (offset + splices[..before].last().map_or(0, |&(_, removed)| removed)) as u32
         };
         Span { start: original(range.start), end: original(range.end - 1) + 1, expansion: 0 }
     };
@@ -117,17 +110,14 @@ pub fn lex(bytes: &[u8], start: u32, spellings: &mut Spellings) -> Result<Lexed,
                 (follows_space, line_start) = (true, lexed.tokens.len());
                 continue;
             }
-            Some(Ok(Lexeme::Space | Lexeme::Comment(Ending::Found))) => {
+            Some(Ok(Lexeme::Space)) => {
                 follows_space = true;
                 continue;
             }
-            Some(Ok(Lexeme::Comment(Ending::Missing))) => {
-                return Err(Unreadable::UnclosedComment(span_of(lexer.span().start..lexer.span().start + 2)));
-            }
+            Some(Err(())) if lexer.slice() == b"/*" => return Err(Unreadable::UnclosedComment(span_of(lexer.span()))),
             Some(Ok(Lexeme::Word)) => TokenKind::Name,
             Some(Ok(Lexeme::Number)) => TokenKind::Number,
-            Some(Ok(Lexeme::Quoted(Ending::Found))) if lexer.slice()[0] == b'"' => TokenKind::String,
-            Some(Ok(Lexeme::Quoted(Ending::Found))) => TokenKind::Number,
+            Some(Ok(Lexeme::Quoted(kind))) if kind != TokenKind::Stray => kind,
             _ if lexer.slice().contains(&0) => return Err(Unreadable::Binary),
             // The table of spellings gives punctuation its kind.
             _ => TokenKind::Stray,
@@ -148,13 +138,9 @@ pub fn lex(bytes: &[u8], start: u32, spellings: &mut Spellings) -> Result<Lexed,
 /// The spelling of a stray token that is not UTF-8.
 pub const NOT_UTF8: &str = "\u{fffd}";
 
-struct Splice {
-    joined_offset: usize,
-    removed_so_far: usize,
-}
-
 /// Removes each backslash that ends a line, with the line's end. As in GCC, spaces may stand between the two.
-fn join_lines(bytes: &[u8]) -> (Cow<'_, [u8]>, Vec<Splice>) {
+/// Also gives the offset of each splice in the result, with the number of bytes removed up to there.
+fn join_lines(bytes: &[u8]) -> (Cow<'_, [u8]>, Vec<(usize, usize)>) {
     let (mut joined, mut splices, mut copied) = (vec![], vec![], 0);
     for backslash in (0..bytes.len()).filter(|&at| bytes[at] == b'\\') {
         let spaces = bytes[backslash + 1..].iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
@@ -165,7 +151,7 @@ fn join_lines(bytes: &[u8]) -> (Cow<'_, [u8]>, Vec<Splice>) {
         };
         joined.extend_from_slice(&bytes[copied..backslash]);
         copied = backslash + 1 + spaces + ending;
-        splices.push(Splice { joined_offset: joined.len(), removed_so_far: copied - joined.len() });
+        splices.push((joined.len(), copied - joined.len()));
     }
     if splices.is_empty() {
         return (Cow::Borrowed(bytes), splices);

@@ -15,19 +15,25 @@ mod token;
 
 lalrpop_util::lalrpop_mod!(grammar, "/cmm.rs");
 
-use crate::base::diagnostic::Diagnostics;
-use crate::base::source::SourceMap;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::source::{SourceMap, Span};
+use ast::File;
+use build::TreeBuilder;
 use std::path::{Path, PathBuf};
 
-/// The file to parse.
+/// The error is boxed because it is rare and large.
+type Fallible<T> = Result<T, Box<Diagnostic>>;
+
+fn fail<T>(span: Span, message: impl Into<String>) -> Fallible<T> {
+    Err(Diagnostic::error(span, message).into())
+}
+
 #[derive(Clone, Copy)]
 pub enum Input<'a> {
+    /// A file on disk.
     Path(&'a Path),
     /// Text at hand, under the name that messages give it.
-    Text {
-        name: &'a str,
-        text: &'a [u8],
-    },
+    Text { name: &'a str, text: &'a [u8] },
 }
 
 /// What the preprocessor knows before it reads a file.
@@ -46,34 +52,23 @@ pub struct ParseOptions<'a> {
 }
 
 /// Reads, preprocesses and parses one file. After errors, the tree holds what could be understood.
-pub fn parse_file(
-    input: Input,
-    options: &ParseOptions,
-    sources: &mut SourceMap,
-    diagnostics: &mut Diagnostics,
-) -> ast::File {
+pub fn parse_file(input: Input, options: &ParseOptions, sources: &mut SourceMap, messages: &mut Diagnostics) -> File {
     // The limit on errors is for each file.
-    let mut found = Diagnostics::default();
-    let file = parse(input, options, sources, &mut found);
-    diagnostics.extend(found);
-    file.unwrap_or(ast::File { items: vec![], is_partial: true })
+    let mut diagnostics = Diagnostics::default();
+    let file = parse(input, options, sources, &mut diagnostics);
+    messages.extend(diagnostics);
+    file.unwrap_or(File { items: vec![], is_partial: true })
 }
 
-fn parse(
-    input: Input,
-    options: &ParseOptions,
-    sources: &mut SourceMap,
-    diagnostics: &mut Diagnostics,
-) -> Result<ast::File, preprocess::GaveUp> {
+fn parse(input: Input, options: &ParseOptions, sources: &mut SourceMap, diagnostics: &mut Diagnostics) -> Option<File> {
     let spellings = &mut token::Spellings::default();
     let mut tokens = preprocess::preprocess(input, options, sources, spellings, diagnostics)?;
     if options.skips_bodies {
         prepass::remove_bodies(&mut tokens);
     }
-    prepass::TokenPrepass { spellings, sources, diagnostics }.run(&mut tokens)?;
-    let mut builder =
-        build::TreeBuilder { spellings, sources, tokens: &tokens, diagnostics, progress: Default::default() };
+    let tokens = prepass::TokenPrepass { spellings, sources, diagnostics }.run(tokens)?;
+    let mut builder = TreeBuilder { spellings, sources, tokens: &tokens, diagnostics, progress: Default::default() };
     let numbered = tokens.iter().enumerate().map(|(index, &token)| Ok((index, token, index + 1)));
     let outcome = grammar::FileParser::new().parse(&mut builder, numbered);
-    Ok(builder.finish(outcome))
+    Some(builder.finish(outcome))
 }

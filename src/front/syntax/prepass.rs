@@ -10,7 +10,6 @@
 //! ```
 
 use super::ast::MemoryOrder;
-use super::preprocess::GaveUp;
 use super::token::{Spellings, Token, TokenKind};
 use super::{lexer, limits};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
@@ -56,20 +55,19 @@ struct Nesting {
 }
 
 impl TokenPrepass<'_> {
-    pub fn run(mut self, tokens: &mut Vec<Token>) -> Result<(), GaveUp> {
-        let strays = tokens.iter().filter(|token| token.kind == TokenKind::Stray);
+    /// Gives the tokens for the parser, or `None` if they are too broken to parse.
+    pub fn run(mut self, mut tokens: Vec<Token>) -> Option<Vec<Token>> {
+        let mut strays = tokens.iter().filter(|token| token.kind == TokenKind::Stray);
         let errors: Vec<_> = strays.clone().filter_map(|&token| self.stray(token)).take(limits::ERRORS).collect();
         self.diagnostics.extend(errors);
-        if let Some(error) = self.unmatched_brace(tokens) {
-            // A quote that is not closed takes the braces of its line with it.
-            if !strays.into_iter().any(|&token| self.spellings.text(token).contains(['{', '}'])) {
-                self.diagnostics.push(error);
-            }
-            return Err(GaveUp);
+        let unmatched = self.unmatched_brace(&tokens);
+        // A quote that is not closed takes the braces of its line with it, and has been reported.
+        if unmatched.is_some() && strays.any(|&token| self.spellings.text(token).contains(['{', '}'])) {
+            return None;
         }
-        if let Some(error) = self.too_deep(tokens) {
+        if let Some(error) = unmatched.or_else(|| too_deep(&tokens)) {
             self.diagnostics.push(error);
-            return Err(GaveUp);
+            return None;
         }
         let (mut read, mut written) = (0, 0);
         while read < tokens.len() {
@@ -78,7 +76,7 @@ impl TokenPrepass<'_> {
             (read, written) = (read + length, written + 1);
         }
         tokens.truncate(written);
-        Ok(())
+        Some(tokens)
     }
 
     /// The error for a stray token, or `None` for the empty one that stands in for a macro use that had an error.
@@ -108,11 +106,11 @@ impl TokenPrepass<'_> {
         for token in tokens {
             match token.kind {
                 TokenKind::OpenBrace => open.push(token.span),
-                TokenKind::CloseBrace if open.is_empty() => {
+                TokenKind::CloseBrace if let Some(start) = open.pop() => pairs.push((start, token.span)),
+                TokenKind::CloseBrace => {
                     extra = Some(token.span);
                     break;
                 }
-                TokenKind::CloseBrace => pairs.extend(open.pop().map(|start| (start, token.span))),
                 _ => {}
             }
         }
@@ -120,58 +118,14 @@ impl TokenPrepass<'_> {
             Some(extra) => Diagnostic::error(extra, "this `}` closes nothing"),
             None => Diagnostic::error(*open.last()?, "this `{` has no closing `}`"),
         };
-        let indentation =
-            |span| self.sources.line_text(span).bytes().take(200).take_while(u8::is_ascii_whitespace).count();
-        let in_unclosed = |(start, _): &(_, _)| {
-            extra.is_some() || self.sources.outermost(*start) > self.sources.outermost(error.span)
+        let sources = self.sources;
+        let indent = |span| sources.line_text(span).bytes().take(200).take_while(u8::is_ascii_whitespace).count();
+        pairs.retain(|&(start, _)| extra.is_some() || sources.outermost(start) > sources.outermost(error.span));
+        let Some(&(start, end)) = pairs.iter().find(|pair| indent(pair.0) != indent(pair.1)) else {
+            return Some(error);
         };
-        let suspect =
-            pairs.into_iter().filter(in_unclosed).find(|&(start, end)| indentation(start) != indentation(end));
-        Some(match suspect {
-            Some((start, end)) => error
-                .related(start, "the mistake may be in this block")
-                .related(end, "which ends here, at another indentation"),
-            None => error,
-        })
-    }
-
-    fn too_deep(&self, tokens: &[Token]) -> Option<Diagnostic> {
-        let (mut enclosing, mut level) = (Vec::<Nesting>::new(), Nesting::default());
-        let mut braces = 0;
-        for token in tokens {
-            match token.kind {
-                TokenKind::OpenParen | TokenKind::OpenBracket => {
-                    let inner = Nesting { outer: level.outer + level.operators, ..Nesting::default() };
-                    enclosing.push(std::mem::replace(&mut level, inner));
-                }
-                TokenKind::CloseParen | TokenKind::CloseBracket => {
-                    let depth = level.deepest_earlier.max(level.operators + level.deepest_inner);
-                    level = enclosing.pop().unwrap_or_default();
-                    level.deepest_inner = level.deepest_inner.max(depth);
-                }
-                TokenKind::Comma => {
-                    let deepest_earlier = level.deepest_earlier.max(level.operators + level.deepest_inner);
-                    level = Nesting { outer: level.outer, deepest_earlier, ..Nesting::default() };
-                }
-                kind if kind.is_boundary() => {
-                    braces =
-                        braces + usize::from(kind == TokenKind::OpenBrace) - usize::from(kind == TokenKind::CloseBrace);
-                    enclosing.clear();
-                    level = Nesting::default();
-                }
-                TokenKind::Tilde | TokenKind::Bang => level.operators += 1,
-                other => level.operators += usize::from(other.binary_operator().is_some()),
-            }
-            if braces + enclosing.len() > limits::NESTING {
-                let message = format!("brackets are nested more than {} deep", limits::NESTING);
-                return Some(Diagnostic::error(token.span, message));
-            }
-            if level.outer + level.operators + level.deepest_inner > limits::OPERATORS {
-                let message = format!("this expression chains more than {} operators", limits::OPERATORS);
-                return Some(Diagnostic::error(token.span, message).help("compute it in several statements"));
-            }
-        }
-        None
+        let error = error.related(start, "the mistake may be in this block");
+        Some(error.related(end, "which ends here, at another indentation"))
     }
 
     /// The kind that the first two tokens have together if a memory access follows: `%volatile` or `%public`, say.
@@ -204,6 +158,7 @@ impl TokenPrepass<'_> {
         let starts_statement = previous.is_some_and(|last| last.kind.is_boundary() || last.kind == TokenKind::Colon);
         let operands = || rest.iter().take_while(|token| !token.kind.is_boundary());
         let word = self.spellings.text(token);
+        let is_unwind = starts_statement && word == "unwind";
         match next {
             Some(TokenKind::OpenBracket) if word == "Sp" => (with_kind(TokenKind::IndexedSp), 1),
             Some(TokenKind::OpenParen) if GHC_HEADS.contains(&word) || word == "__attribute__" => {
@@ -215,9 +170,7 @@ impl TokenPrepass<'_> {
                 (with_kind(TokenKind::Ghc), last.map_or_else(|| operands().count(), |last| last + 1))
             }
             Some(TokenKind::Semicolon) if GHC_REGISTER_SETS.contains(&word) => (with_kind(TokenKind::AllRegisters), 1),
-            Some(TokenKind::Name) if word == "unwind" && starts_statement => {
-                (with_kind(TokenKind::Ghc), operands().count())
-            }
+            Some(TokenKind::Name) if is_unwind => (with_kind(TokenKind::Ghc), operands().count()),
             Some(TokenKind::Name | TokenKind::OpenBracket) if GHC_VECTOR_TYPES.contains(&word) => {
                 let message = format!("`{word}` is one of GHC's vector types, which cmmc does not have");
                 let error = Diagnostic::error(token.span, message).help("keep each element in a variable of its own");
@@ -229,4 +182,39 @@ impl TokenPrepass<'_> {
             _ => (token, 1),
         }
     }
+}
+
+fn too_deep(tokens: &[Token]) -> Option<Diagnostic> {
+    let (mut enclosing, mut level, mut braces) = (Vec::<Nesting>::new(), Nesting::default(), 0);
+    for token in tokens {
+        let depth = level.deepest_earlier.max(level.operators + level.deepest_inner);
+        match token.kind {
+            TokenKind::OpenParen | TokenKind::OpenBracket => {
+                let inner = Nesting { outer: level.outer + level.operators, ..Nesting::default() };
+                enclosing.push(std::mem::replace(&mut level, inner));
+            }
+            TokenKind::CloseParen | TokenKind::CloseBracket => {
+                level = enclosing.pop().unwrap_or_default();
+                level.deepest_inner = level.deepest_inner.max(depth);
+            }
+            TokenKind::Comma => level = Nesting { outer: level.outer, deepest_earlier: depth, ..Nesting::default() },
+            kind if kind.is_boundary() => {
+                braces += usize::from(kind == TokenKind::OpenBrace);
+                braces -= usize::from(kind == TokenKind::CloseBrace);
+                enclosing.clear();
+                level = Nesting::default();
+            }
+            TokenKind::Tilde | TokenKind::Bang => level.operators += 1,
+            other => level.operators += usize::from(other.binary_operator().is_some()),
+        }
+        if braces + enclosing.len() > limits::NESTING {
+            let message = format!("brackets are nested more than {} deep", limits::NESTING);
+            return Some(Diagnostic::error(token.span, message));
+        }
+        if level.outer + level.operators + level.deepest_inner > limits::OPERATORS {
+            let message = format!("this expression chains more than {} operators", limits::OPERATORS);
+            return Some(Diagnostic::error(token.span, message).help("compute it in several statements"));
+        }
+    }
+    None
 }

@@ -5,22 +5,19 @@ mod mutate;
 #[path = "../../../tests/random/rng.rs"]
 mod rng;
 
-use super::ast::{Body, Expr, ExprKind, File, Item, StatementKind, UnaryOperator};
+use super::ast::{Body, Expr, ExprKind, File, Item, Procedure, StatementKind, UnaryOperator};
 use super::preprocess::preprocess;
 use super::token::Spellings;
 use super::{Input, ParseOptions, limits, parse_file};
 use crate::base::diagnostic::{Diagnostics, Format, Style};
 use crate::base::source::SourceMap;
 
-/// The tree, and the messages in the given format.
-fn parse_with(input: Input, options: &ParseOptions, format: Format) -> (File, String) {
-    let (mut sources, mut diagnostics) = (SourceMap::default(), Diagnostics::default());
-    let file = parse_file(input, options, &mut sources, &mut diagnostics);
-    (file, diagnostics.render(&sources, Style { format, colour: false }))
-}
-
+/// The tree, and the messages in the given format. The text may include the empty file `e`.
 fn parse(text: impl AsRef<[u8]>, format: Format) -> (File, String) {
-    parse_with(Input::Text { name: "a.cmm", text: text.as_ref() }, &ParseOptions::default(), format)
+    let (mut sources, mut diagnostics) = (SourceMap::default(), Diagnostics::default());
+    let options = ParseOptions { embedded: &[("e", "")], ..ParseOptions::default() };
+    let file = parse_file(Input::Text { name: "a.cmm", text: text.as_ref() }, &options, &mut sources, &mut diagnostics);
+    (file, diagnostics.render(&sources, Style { format, colour: false }))
 }
 
 fn messages(text: impl AsRef<[u8]>) -> String {
@@ -28,16 +25,16 @@ fn messages(text: impl AsRef<[u8]>) -> String {
 }
 
 /// The tokens that the preprocessor gives, with a space between each two.
-fn preprocessed_with(input: Input, options: &ParseOptions) -> String {
-    let (mut sources, mut diagnostics, mut spellings) =
-        (SourceMap::default(), Diagnostics::default(), Spellings::default());
-    let tokens = preprocess(input, options, &mut sources, &mut spellings, &mut diagnostics);
-    assert_eq!(diagnostics.render(&sources, Style::default()), "");
-    tokens.unwrap_or_default().iter().map(|&token| spellings.text(token)).collect::<Vec<_>>().join(" ")
+fn preprocessed_with(input: Input, options: &ParseOptions, sources: &mut SourceMap) -> String {
+    let (mut diagnostics, mut spellings) = (Diagnostics::default(), Spellings::default());
+    let tokens = preprocess(input, options, sources, &mut spellings, &mut diagnostics);
+    assert_eq!(diagnostics.render(sources, Style::default()), "");
+    tokens.unwrap().iter().map(|&token| spellings.text(token)).collect::<Vec<_>>().join(" ")
 }
 
 fn preprocessed(text: impl AsRef<[u8]>) -> String {
-    preprocessed_with(Input::Text { name: "a.cmm", text: text.as_ref() }, &ParseOptions::default())
+    let input = Input::Text { name: "a.cmm", text: text.as_ref() };
+    preprocessed_with(input, &ParseOptions::default(), &mut SourceMap::default())
 }
 
 /// An expression with every operation in brackets.
@@ -62,13 +59,9 @@ fn grouped(expression: &str) -> String {
     }
     let (file, messages) = parse(format!("f() {{ x = {expression}; }}"), Format::Full);
     assert_eq!(messages, "");
-    if let [Item::Procedure(procedure)] = &file.items[..]
-        && let Body::Block(block) = &procedure.body
-        && let StatementKind::Assign { value, .. } = &block.statements[0].kind
-    {
-        return show(value);
-    }
-    panic!("not an assignment: {expression}")
+    let [Item::Procedure(Procedure { body: Body::Block(block), .. })] = &file.items[..] else { panic!("no procedure") };
+    let StatementKind::Assign { value, .. } = &block.statements[0].kind else { panic!("no assignment") };
+    show(value)
 }
 
 #[test]
@@ -123,10 +116,8 @@ fn macros_expand_as_in_c() {
         ("#define f(x) [x]\nf + f\n(1)", "f + [ 1 ]"),
         ("#define f (x)\nf", "( x )"),
         ("#define s(x) #x\n#define N 1\ns( N  +\n\"\\n\" ) s()", r#""N + \"\\n\"" """#),
-        (
-            "#define c(a, b, d) a##b##d\nc(x, y, z) c(, y, ) c(x, , z) c(, , ) c(1 2, 3 4, 5) c(<, <, =)",
-            "xyz y xz 1 23 45 <<=",
-        ),
+        ("#define c(a, b, d) a##b##d\nc(x, y, z) c(, y, ) c(x, , z) c(, , )", "xyz y xz"),
+        ("#define c(a, b, d) a##b##d\nc(1 2, 3 4, 5) c(<, <, =)", "1 23 45 <<="),
         ("#define v(a, ...) f(a, ## __VA_ARGS__)\nv(1) v(1, 2, (3, 4))", "f ( 1 ) f ( 1 , 2 , ( 3 , 4 ) )"),
         ("#define v(a, ...) a __VA_OPT__(, (__VA_ARGS__))\nv(1) v(1, 2)", "1 1 , ( 2 )"),
         ("#define v(rest...) rest\n#define none() 0\nv(1, 2) v() none()", "1 , 2 0"),
@@ -162,18 +153,13 @@ fn includes_and_options_are_obeyed() {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path().join("with space");
     std::fs::create_dir_all(root.join("inc")).unwrap();
-    for (name, text) in [
-        (
-            "main.cmm",
-            "#include \"once.h\"\n#include \"inc/../once.h\"\n#define H <far.h>\n#include H\n#include \"a/b.h\"\nA B(2) W_",
-        ),
-        ("once.h", "#pragma once\nonce"),
-        ("inc/far.h", "#include \"near.h\"\nfar"),
-        ("inc/near.h", "near"),
-        ("near.h", "wrong"),
-    ] {
-        std::fs::write(root.join(name), text).unwrap();
-    }
+    let write = |name, text: &str| std::fs::write(root.join(name), text).unwrap();
+    let once_twice = "#include \"once.h\"\n#include \"inc/../once.h\"";
+    write("main.cmm", &format!("{once_twice}\n#define H <far.h>\n#include H\n#include \"a/b.h\"\nA B(2) W_"));
+    write("once.h", "#pragma once\nonce");
+    write("inc/far.h", "#include \"near.h\"\nfar");
+    write("inc/near.h", "near");
+    write("near.h", "wrong");
     let options = ParseOptions {
         include_dirs: vec![root.join("inc")],
         defines: vec!["A".into(), "B(x)=x==x".into()],
@@ -181,10 +167,8 @@ fn includes_and_options_are_obeyed() {
         embedded: &[("a/b.h", "#include \"../c.h\"\nb"), ("c.h", "c")],
         skips_bodies: false,
     };
-    let main = root.join("main.cmm");
-    assert_eq!(preprocessed_with(Input::Path(&main), &options), "once near far c b 1 2 == 2 W_");
-    let mut sources = SourceMap::default();
-    parse_file(Input::Path(&main), &options, &mut sources, &mut Diagnostics::default());
+    let (main, mut sources) = (root.join("main.cmm"), SourceMap::default());
+    assert_eq!(preprocessed_with(Input::Path(&main), &options, &mut sources), "once near far c b 1 2 == 2 W_");
     assert_eq!(sources.files_read(), ["main.cmm", "once.h", "inc/far.h", "inc/near.h"].map(|name| root.join(name)));
 }
 
@@ -208,43 +192,30 @@ fn encodings_give_the_same_tokens_or_name_the_cause() {
     assert!(messages(b"f() { x = \"caf\xe9\"; }").starts_with("a.cmm:1:11: error: this text is not UTF-8"));
 }
 
-/// Runs on a stack as large as the compiler's own, since dropping a deep tree recurses.
-fn with_large_stack(test: fn()) {
-    std::thread::Builder::new().stack_size(256 << 20).spawn(test).unwrap().join().unwrap();
-}
-
 #[test]
 fn limits_hold_on_both_sides() {
-    with_large_stack(|| {
-        let nested = |open: &str, inner: &str, close: &str, n| format!("{}{inner}{}", open.repeat(n), close.repeat(n));
-        let assigned = |value: String| format!("f() {{ x = {value}; }}");
-        let chain =
-            |n: usize| (0..n).map(|i| format!("#define M{} M{i}\n", i + 1)).collect::<String>() + &format!("M{n};");
-        type Source<'a> = &'a dyn Fn(usize) -> String;
-        let cases: [(Source, usize, &str); 9] = [
-            (&|n| assigned(nested("(", "1", ")", n)), limits::NESTING - 1, "brackets are nested"),
-            (&|n| format!("f() {}", nested("{", "", "}", n)), limits::NESTING, "brackets are nested"),
-            (&|n| assigned(nested("", "1", " + 1", n)), limits::OPERATORS, "operators"),
-            (&|n| assigned(nested("~", "1", "", n)), limits::OPERATORS, "operators"),
-            (&|n| assigned(nested("(", "1", &(" && 1".repeat(100) + ")"), n)), limits::OPERATORS / 100, "operators"),
-            (
-                &|n| format!("#define I(x) x\n{};", nested("I(", "W_ a", ")", n)),
-                limits::MACRO_DEPTH,
-                "macros are nested",
-            ),
-            (&chain, limits::MACRO_DEPTH, "macros are nested"),
-            (&|n| format!("#if {}\n#endif", nested("(", "1", ")", n)), limits::MACRO_DEPTH, "condition is nested"),
-            (&|n| "#pragma once\n".to_owned() + &"#include \"e\"\n".repeat(n), limits::INCLUDES, "`#include` lines"),
-        ];
-        let options = ParseOptions { embedded: &[("e", "")], ..ParseOptions::default() };
-        for (source, limit, words) in cases {
-            let said =
-                |n| parse_with(Input::Text { name: "a.cmm", text: source(n).as_bytes() }, &options, Format::Short).1;
-            assert_eq!(said(limit), "", "{words}");
-            assert!(said(limit + 1).contains(words), "{words}: {}", said(limit + 1));
-        }
-        assert_eq!(messages(format!("f() {{ if (1) {{}} {} }}", "else if (1) {}".repeat(50_000))), "");
-    });
+    // A stack as large as the compiler's own, since dropping a deep tree recurses.
+    std::thread::Builder::new().stack_size(256 << 20).spawn(try_the_limits).unwrap().join().unwrap();
+}
+
+fn try_the_limits() {
+    let nested = |open: &str, inner: &str, close: &str, n| format!("{}{inner}{}", open.repeat(n), close.repeat(n));
+    let assigned = |value: String| format!("f() {{ x = {value}; }}");
+    let chain = |n: usize| (0..n).map(|i| format!("#define M{} M{i}\n", i + 1)).collect::<String>() + &format!("M{n};");
+    let holds = |source: &dyn Fn(usize) -> String, limit, words: &str| {
+        assert_eq!(messages(source(limit)), "", "{words}");
+        assert!(messages(source(limit + 1)).contains(words), "{words}: {}", messages(source(limit + 1)));
+    };
+    holds(&|n| assigned(nested("(", "1", ")", n)), limits::NESTING - 1, "brackets are nested");
+    holds(&|n| format!("f() {}", nested("{", "", "}", n)), limits::NESTING, "brackets are nested");
+    holds(&|n| assigned(nested("", "1", " + 1", n)), limits::OPERATORS, "operators");
+    holds(&|n| assigned(nested("~", "1", "", n)), limits::OPERATORS, "operators");
+    holds(&|n| assigned(nested("(", "1", &(" && 1".repeat(100) + ")"), n)), limits::OPERATORS / 100, "operators");
+    holds(&|n| format!("#define I(x) x\n{};", nested("I(", "W_ a", ")", n)), limits::MACRO_DEPTH, "macros are nested");
+    holds(&chain, limits::MACRO_DEPTH, "macros are nested");
+    holds(&|n| format!("#if {}\n#endif", nested("(", "1", ")", n)), limits::MACRO_DEPTH, "condition is nested");
+    holds(&|n| "#pragma once\n".to_owned() + &"#include \"e\"\n".repeat(n), limits::INCLUDES, "`#include` lines");
+    assert_eq!(messages(format!("f() {{ if (1) {{}} {} }}", "else if (1) {}".repeat(50_000))), "");
 }
 
 #[test]
@@ -302,11 +273,10 @@ fn mutated_sources_never_panic() {
     let mut refused = 0;
     for seed in first..first + count {
         let text = mutate::mutant(&sources, false, &mut rng::Rng::new(seed));
-        let outcome =
-            std::panic::catch_unwind(|| parse(&text, if seed % 4 == 0 { Format::Short } else { Format::Full }));
+        let format = if seed % 4 == 0 { Format::Short } else { Format::Full };
+        let outcome = std::panic::catch_unwind(|| parse(&text, format));
         let (file, said) = outcome.unwrap_or_else(|_| panic!("seed {seed}:\n{}", String::from_utf8_lossy(&text)));
-        let is_broken =
-            |item: &Item| matches!(item, Item::Procedure(procedure) if matches!(procedure.body, Body::Broken));
+        let is_broken = |item: &Item| matches!(item, Item::Procedure(Procedure { body: Body::Broken, .. }));
         let is_refused = file.is_partial || file.items.iter().any(is_broken);
         assert!(!is_refused || said.contains("error"), "seed {seed}: text was dropped in silence");
         refused += u64::from(is_refused);

@@ -76,17 +76,15 @@ pub enum TokenKind {
     Assign,
     AssignWith(BinaryOperator),
     Star,
-    Slash,
     Percent,
     Plus,
     Minus,
-    Shift(BinaryOperator),
     Ampersand,
     Caret,
-    Bar,
+    Shift(BinaryOperator),
     Comparison(BinaryOperator),
-    AndAnd,
-    BarBar,
+    /// `/`, `|`, `&&` and `||`, which have no other meaning.
+    Operator(BinaryOperator),
     Tilde,
     Bang,
 
@@ -124,16 +122,12 @@ impl TokenKind {
     pub fn binary_operator(self) -> Option<BinaryOperator> {
         Some(match self {
             Self::Star => BinaryOperator::Multiply,
-            Self::Slash => BinaryOperator::Divide,
             Self::Percent => BinaryOperator::Remainder,
             Self::Plus => BinaryOperator::Add,
             Self::Minus => BinaryOperator::Subtract,
             Self::Ampersand => BinaryOperator::And,
             Self::Caret => BinaryOperator::Xor,
-            Self::Bar => BinaryOperator::Or,
-            Self::AndAnd => BinaryOperator::LogicalAnd,
-            Self::BarBar => BinaryOperator::LogicalOr,
-            Self::Shift(operator) | Self::Comparison(operator) => operator,
+            Self::Shift(operator) | Self::Comparison(operator) | Self::Operator(operator) => operator,
             _ => return None,
         })
     }
@@ -144,10 +138,10 @@ impl TokenKind {
 const FIXED_SPELLINGS: &[(&str, TokenKind)] = {
     use {BinaryOperator as B, TokenKind::*, super::ast::{Modifier as M, Type as T}};
     &[
-        ("bits8", Type(T::Bits8)), ("bits16", Type(T::Bits16)), ("bits32", Type(T::Bits32)), ("bits64", Type(T::Bits64)),
+        ("bits8", Type(T::Bits8)), ("bits16", Type(T::Bits16)), ("bits32", Type(T::Bits32)),
+        ("bits64", Type(T::Bits64)), ("float32", Type(T::Float32)), ("float64", Type(T::Float64)),
         ("b8", Type(T::Bits8)), ("b16", Type(T::Bits16)), ("b32", Type(T::Bits32)), ("b64", Type(T::Bits64)),
-        ("float32", Type(T::Float32)), ("float64", Type(T::Float64)), ("gcptr", Type(T::GcPtr)),
-        ("f32", Type(T::Float32)), ("f64", Type(T::Float64)),
+        ("f32", Type(T::Float32)), ("f64", Type(T::Float64)), ("gcptr", Type(T::GcPtr)),
         ("True", Truth(true)), ("False", Truth(false)),
         ("call", Call), ("case", Case), ("default", Default), ("else", Else), ("export", Export), ("foreign", Foreign),
         ("goto", Goto), ("if", If), ("import", Import), ("jump", Jump), ("likely", Likely), ("never", Never),
@@ -156,18 +150,19 @@ const FIXED_SPELLINGS: &[(&str, TokenKind)] = {
         ("secret", Secret), ("static", Static), ("while", While), ("xcall", XCall),
         ("inline", Modifier(M::Inline)), ("noinline", Modifier(M::NoInline)),
         ("exact", Modifier(M::Exact)), ("pinned", Modifier(M::Pinned)),
-        ("(", OpenParen), (")", CloseParen), ("[", OpenBracket), ("]", CloseBracket), ("{", OpenBrace), ("}", CloseBrace),
-        (",", Comma), (";", Semicolon), (":", Colon), ("::", DoubleColon), ("..", DotDot), ("...", Ellipsis),
-        ("`", Backtick), ("?", Question), ("#", Hash), ("##", HashHash),
+        ("(", OpenParen), (")", CloseParen), ("[", OpenBracket), ("]", CloseBracket),
+        ("{", OpenBrace), ("}", CloseBrace), (",", Comma), (";", Semicolon), (":", Colon), ("::", DoubleColon),
+        ("..", DotDot), ("...", Ellipsis), ("`", Backtick), ("?", Question), ("#", Hash), ("##", HashHash),
         ("=", Assign), ("*=", AssignWith(B::Multiply)), ("/=", AssignWith(B::Divide)), ("%=", AssignWith(B::Remainder)),
         ("+=", AssignWith(B::Add)), ("-=", AssignWith(B::Subtract)),
         ("<<=", AssignWith(B::ShiftLeft)), (">>=", AssignWith(B::ShiftRight)),
         ("&=", AssignWith(B::And)), ("^=", AssignWith(B::Xor)), ("|=", AssignWith(B::Or)),
-        ("*", Star), ("/", Slash), ("%", Percent), ("+", Plus), ("-", Minus),
-        ("<<", Shift(B::ShiftLeft)), (">>", Shift(B::ShiftRight)), ("&", Ampersand), ("^", Caret), ("|", Bar),
+        ("*", Star), ("/", Operator(B::Divide)), ("%", Percent), ("+", Plus), ("-", Minus),
+        ("<<", Shift(B::ShiftLeft)), (">>", Shift(B::ShiftRight)), ("&", Ampersand), ("^", Caret),
         ("==", Comparison(B::Equal)), ("<", Comparison(B::Less)), ("<=", Comparison(B::LessOrEqual)),
         ("!=", Comparison(B::NotEqual)), (">", Comparison(B::Greater)), (">=", Comparison(B::GreaterOrEqual)),
-        ("&&", AndAnd), ("||", BarBar), ("~", Tilde), ("!", Bang),
+        ("|", Operator(B::Or)), ("&&", Operator(B::LogicalAnd)), ("||", Operator(B::LogicalOr)),
+        ("~", Tilde), ("!", Bang),
     ]
 };
 
@@ -200,9 +195,7 @@ pub struct Spellings {
 impl Default for Spellings {
     fn default() -> Self {
         let mut spellings = Spellings { interned: FxHashMap::default(), texts: cranelift_entity::PrimaryMap::new() };
-        for (text, _) in FIXED_SPELLINGS {
-            spellings.intern(text);
-        }
+        FIXED_SPELLINGS.iter().for_each(|(text, _)| _ = spellings.intern(text));
         spellings
     }
 }

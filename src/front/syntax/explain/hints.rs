@@ -1,4 +1,4 @@
-//! Hints for syntax errors: a guess, from the tokens nearby, at what was meant. Mostly that is something of C or Haskell.
+//! Hints for syntax errors: a guess, from the tokens nearby, at what was meant. Mostly that is a form of C or Haskell.
 
 use super::Mistake;
 use crate::base::diagnostic::Diagnostic;
@@ -29,21 +29,17 @@ fn instead_of(word: &str) -> Option<&'static str> {
 impl Mistake<'_> {
     /// A message in place of "expected ...", for the constructs of C that people most often write.
     pub(super) fn known_mistake(&self, previous: Token, found: Token) -> Option<Diagnostic> {
+        use TokenKind::*;
         let error = |span, message: &str, help: &str| Some(Diagnostic::error(span, message).help(help));
         let both = self.sources.join(previous.span, found.span);
         let (word, next) = (self.spellings.text(previous), self.after.get(1).map(|next| next.kind));
-        let is_doubled = |first: TokenKind, second: Option<TokenKind>| {
-            matches!(first, TokenKind::Plus | TokenKind::Minus) && second == Some(first)
-        };
-        if found.kind == TokenKind::Minus
-            && self.phrase().is_empty()
-            && (next == Some(TokenKind::Minus) || previous.kind == TokenKind::OpenBrace)
-        {
+        let is_doubled = |sign, second| matches!(sign, Plus | Minus) && second == Some(sign);
+        if found.kind == Minus && self.phrase().is_empty() && (next == Some(Minus) || previous.kind == OpenBrace) {
             let help = "a comment is `// ...` or `/* ... */`; to count down, write `x -= 1;`";
             return error(found.span, "a statement cannot begin with `-`", help);
         }
         if let [first, ref rest @ ..] = *self.phrase()
-            && !rest.first().is_some_and(|second| matches!(second.kind, TokenKind::Colon | TokenKind::Assign))
+            && !rest.first().is_some_and(|second| matches!(second.kind, Colon | Assign))
             && let Some(help) = instead_of(self.spellings.text(first))
         {
             return error(first.span, &format!("Cmm has no {}", self.spellings.quote(first)), help);
@@ -57,37 +53,31 @@ impl Mistake<'_> {
             let help = format!("write `x {sign}= 1`, as a statement");
             return error(found.span, &format!("Cmm has no `{sign}{sign}`"), &help);
         }
-        if previous.kind == TokenKind::Ghc && word == "__attribute__" {
+        if previous.kind == Ghc && word == "__attribute__" {
             let message = "`__attribute__` is GHC's, and cmmc does not have it";
             return error(previous.span, message, "remove it; `-mcpu` chooses the instructions");
         }
-        if previous.kind != TokenKind::Name || self.line(previous) != self.line(found) {
+        if previous.kind != Name || self.line(previous) != self.line(found) {
             return None;
         }
-        if let [Token { kind: TokenKind::Type(_), span, .. }, _] = *self.phrase()
-            && found.kind == TokenKind::OpenParen
-        {
-            return error(span, "unexpected type before a procedure", NO_RESULT_TYPE);
-        }
-        if found.kind == TokenKind::OpenParen && self.follows_operand() {
-            let help =
-                format!("write `(W_ result) = call {word}(...);` first; an operation needs a `%`, as in `%clz(x)`");
-            return error(both, "a call is a statement, and cannot be part of an expression", &help);
-        }
-        if found.kind == TokenKind::OpenBracket {
-            let help = format!(
-                "name the width and a byte address, as in `W_[{word} + 4 * i]`; a `section` or `reserve` makes room"
-            );
-            return error(both, "Cmm has no arrays", &help);
-        }
-        let precedes_phrase = |kind: TokenKind| {
-            kind.is_boundary() || matches!(kind, TokenKind::Colon | TokenKind::OpenParen | TokenKind::Static)
-        };
+        let precedes_phrase = |kind: TokenKind| kind.is_boundary() || matches!(kind, Colon | OpenParen | Static);
         let starts_phrase = self.before.iter().nth_back(1).is_none_or(|earlier| precedes_phrase(earlier.kind));
-        if starts_phrase && !self.follows_operand() && matches!(found.kind, TokenKind::Name | TokenKind::Star) {
-            return Some(self.unknown_word(previous));
+        match found.kind {
+            OpenParen if let [Token { kind: Type(_), span, .. }, _] = *self.phrase() => {
+                error(span, "unexpected type before a procedure", NO_RESULT_TYPE)
+            }
+            OpenParen if self.follows_operand() => {
+                let call = format!("write `(W_ result) = call {word}(...);` first");
+                let help = call + "; an operation needs a `%`, as in `%clz(x)`";
+                error(both, "a call is a statement, and cannot be part of an expression", &help)
+            }
+            OpenBracket => {
+                let help = format!("name the width and a byte address, as in `W_[{word} + 4 * i]`");
+                error(both, "Cmm has no arrays", &(help + "; a `section` or `reserve` makes room"))
+            }
+            Name | Star if starts_phrase && !self.follows_operand() => Some(self.unknown_word(previous)),
+            _ => None,
         }
-        None
     }
 
     /// A name where a type or a keyword would make sense.
@@ -96,14 +86,12 @@ impl Mistake<'_> {
         let keywords =
             ["call", "xcall", "jump", "goto", "return", "switch", "reserve", "static", "inline", "noinline", "secret"];
         let near = keywords.into_iter().find(|keyword| word.len() < 12 && strsim::osa_distance(keyword, word) == 1);
-        match near {
-            Some(keyword) => Diagnostic::error(token.span, format!("unknown word {quoted}"))
-                .help(format!("did you mean `{keyword}`?")),
-            None if self.expects("return") => {
-                Diagnostic::error(token.span, format!("unexpected {quoted} before a name")).help(NO_RESULT_TYPE)
-            }
-            None => Diagnostic::error(token.span, format!("{quoted} is not a type")).help(TYPES),
-        }
+        let (message, help) = match near {
+            Some(keyword) => (format!("unknown word {quoted}"), format!("did you mean `{keyword}`?")),
+            None if self.expects("return") => (format!("unexpected {quoted} before a name"), NO_RESULT_TYPE.into()),
+            None => (format!("{quoted} is not a type"), TYPES.into()),
+        };
+        Diagnostic::error(token.span, message).help(help)
     }
 
     /// The help that goes with "expected ...", if there is a likely cause.
@@ -115,6 +103,9 @@ impl Mistake<'_> {
         let (wants_operand, wants_call) = (self.expects("NUMBER"), self.expects("prim") && !is_at_statement);
         let phrase: Vec<TokenKind> = self.phrase().iter().map(|token| token.kind).collect();
         let (word, first) = (self.spellings.text(found), phrase.first().copied());
+        let (follows_operand, may_end) = (self.follows_operand(), self.expects(";"));
+        let (is_operator, is_word) = (found.kind.binary_operator().is_some(), self.spellings.is_word(found));
+        let reserved = || format!("{} is reserved, and cannot be a name", self.as_written(found));
         let hint = match (previous, found.kind) {
             (_, Type(_)) if phrase == [Static] => {
                 "a value that outlives a call goes in a section: `section \"data\" { static x: W_ 1; }`"
@@ -139,8 +130,8 @@ impl Mistake<'_> {
             _ if wants_call => {
                 "only a call gives a list of results; assign a value without parentheses, as in `x = 1;`"
             }
-            (Some(Return), _) if self.expects(";") => "results go in parentheses: `return (a, b);`",
-            (Some(CloseParen), _) if first == Some(Return) && found.kind.binary_operator().is_some() => {
+            (Some(Return), _) if may_end => "results go in parentheses: `return (a, b);`",
+            (Some(CloseParen), _) if first == Some(Return) && is_operator => {
                 "the parentheses go around the whole result"
             }
             (_, Semicolon) if self.expects("ALL_REGISTERS") => {
@@ -148,10 +139,8 @@ impl Mistake<'_> {
             }
             (_, Question) => "Cmm has no `?:`; write `%select(condition, a, b)` or an `if`",
             (_, Hash) => "a directive must be the first thing on its line, and a comment begins with `//`",
-            (_, Comparison(_)) if self.follows_operand() => "comparisons do not chain; write `a < b && b < c`",
-            (_, Assign) if self.follows_operand() && !self.expects(";") => {
-                "an assignment is a statement; `==` compares"
-            }
+            (_, Comparison(_)) if follows_operand => "comparisons do not chain; write `a < b && b < c`",
+            (_, Assign) if follows_operand && !may_end => "an assignment is a statement; `==` compares",
             (_, DoubleColon) => {
                 "`::` types a literal; convert a value with `%zx32(e)`, `%sx32(e)`, `%lobits8(e)` and their kin"
             }
@@ -163,33 +152,25 @@ impl Mistake<'_> {
             (_, Star) if wants_operand || is_at_statement => "the word at an address is `W_[p]`",
             (_, Bang) if wants_operand => "`!` binds more loosely than arithmetic; write `(!x)`",
             (_, Order(_)) => WHOLE_LOAD,
-            _ if found.kind.binary_operator().is_some() && phrase.iter().any(|kind| matches!(kind, Order(_))) => {
-                WHOLE_LOAD
-            }
+            _ if is_operator && phrase.iter().any(|kind| matches!(kind, Order(_))) => WHOLE_LOAD,
             (Some(CloseParen), Assign) if first == Some(Name) => "no macro has this name; a field is `W_[p + OFFSET]`",
             (_, Else) => "`else` follows the `}` of an `if`, with no `;` between",
             (Some(String), String) => "strings are not joined; write one",
             (Some(Colon), _) if self.expects("goto") && !is_at_statement => {
                 "each arm is a block and needs no `break`: `case 1, 2: { ... }`"
             }
-            _ if self.expects("{") && !self.expects(";") && (self.follows_operand() || previous == Some(Else)) => {
+            _ if self.expects("{") && !may_end && (follows_operand || previous == Some(Else)) => {
                 "the body needs braces, even for one statement"
             }
             (_, Name) if self.expects("TYPE") && !wants_name => TYPES,
-            _ if wants_name && !is_at_statement && self.spellings.is_word(found) && !self.expects("section") => {
+            _ if wants_name && !is_at_statement && is_word && !self.expects("section") => {
                 let starts_here = self.before.last().is_some_and(|&previous| self.line(previous) == self.line(found));
-                return starts_here.then(|| self.reserved(found));
+                return starts_here.then(reserved);
             }
-            _ if is_at_statement && self.spellings.is_word(found) && next == Some(Colon) && found.kind != Default => {
-                return Some(self.reserved(found));
-            }
+            _ if is_at_statement && is_word && next == Some(Colon) && found.kind != Default => return Some(reserved()),
             _ => return None,
         };
         Some(hint.into())
-    }
-
-    fn reserved(&self, word: Token) -> String {
-        format!("{} is reserved, and cannot be a name", self.as_written(word))
     }
 
     /// The tokens between the last `;` or brace and the fault.

@@ -26,17 +26,15 @@ impl Mistake<'_> {
         if let Some(error) = previous.zip(found).and_then(|(previous, found)| self.known_mistake(previous, found)) {
             return error;
         }
-        let expected = self.expectation();
         let found_text = found.map_or("the end of the file".into(), |found| self.as_written(found));
-        let message = format!("expected {expected}, found {found_text}");
+        let message = format!("expected {}, found {found_text}", self.expectation());
+        let just_after = previous.map_or(Span::default(), |previous| self.sources.outermost(previous.span));
+        let just_after = Span { start: just_after.end, ..just_after };
         let error = match (previous, found) {
             (Some(previous), Some(found)) if self.lacks_ending() && self.line(previous) != self.line(found) => {
-                Diagnostic::error(self.just_after(previous), message).related(found.span, "before this")
+                Diagnostic::error(just_after, message).related(found.span, "before this")
             }
-            (_, Some(found)) => Diagnostic::error(found.span, message),
-            (previous, None) => {
-                Diagnostic::error(previous.map_or(Span::default(), |last| self.just_after(last)), message)
-            }
+            _ => Diagnostic::error(found.map_or(just_after, |found| found.span), message),
         };
         Diagnostic { help: Vec::from_iter(found.and_then(|found| self.hint(found))), ..error }
     }
@@ -44,10 +42,6 @@ impl Mistake<'_> {
     /// A terminal also tells where the parser is: `jump` can only begin a statement, and `section` only an item.
     fn expects(&self, terminal: &str) -> bool {
         self.expected.iter().any(|expected| expected.trim_matches('"') == terminal)
-    }
-
-    fn expects_any(&self, terminals: &[&str]) -> bool {
-        terminals.iter().any(|terminal| self.expects(terminal))
     }
 
     /// Whether an expression has just ended.
@@ -64,7 +58,8 @@ impl Mistake<'_> {
 
     /// Whether something was left unfinished, so that the fault is at its end rather than at what follows.
     fn lacks_ending(&self) -> bool {
-        !self.expects_any(&["jump", "section", "NAME"]) && self.expects_any(&[";", ")", "]"])
+        let expects = |terminal| self.expects(terminal);
+        !["jump", "section", "NAME"].into_iter().any(expects) && [";", ")", "]"].into_iter().any(expects)
     }
 
     fn expectation(&self) -> String {
@@ -79,8 +74,7 @@ impl Mistake<'_> {
         if let Some((_, phrase)) = phrase.iter().find(|(terminal, _)| self.expects(terminal)) {
             return phrase.to_string();
         }
-        let mut choices: Vec<_> =
-            PUNCTUATION.iter().filter(|mark| self.expects(mark)).map(|mark| quote(mark)).collect();
+        let mut choices: Vec<_> = PUNCTUATION.into_iter().filter(|mark| self.expects(mark)).map(quote).collect();
         if self.follows_operand() {
             // The mark that ends the construct says more than all that might continue it.
             if let Some(end) = [";", "{"].iter().find(|end| self.expects(end)) {
@@ -102,21 +96,15 @@ impl Mistake<'_> {
     /// A token in backticks, with predefined macros such as `W_` as they were before expansion.
     fn as_written(&self, token: Token) -> String {
         let is_predefined = self.sources.file(token.span).is_some_and(|file| file.origin == Origin::Predefined);
+        let is_mark = matches!(token.kind, TokenKind::Order(_) | TokenKind::Public);
         match self.sources.macro_use(token.span).map(|used_at| self.sources.text(used_at)) {
             Some(name) if is_predefined && !name.contains('(') => quote(name),
-            _ if matches!(token.kind, TokenKind::Order(_) | TokenKind::Public) => {
-                format!("`%{}`", self.spellings.text(token))
-            }
+            _ if is_mark => format!("`%{}`", self.spellings.text(token)),
             _ => self.spellings.quote(token),
         }
     }
 
     fn line(&self, token: Token) -> Option<u32> {
         self.sources.used_at(token.span).map(|at| at.line)
-    }
-
-    fn just_after(&self, token: Token) -> Span {
-        let span = self.sources.outermost(token.span);
-        Span { start: span.end, ..span }
     }
 }

@@ -1,25 +1,22 @@
 //! The expression of an `#if`, which has C's precedence and 64-bit arithmetic, not Cmm's.
 
-use super::{GaveUp, Preprocessor};
-use crate::base::diagnostic::Diagnostic;
+use super::Preprocessor;
 use crate::base::source::Span;
 use crate::front::syntax::ast::BinaryOperator::{self, *};
-use crate::front::syntax::limits;
-use crate::front::syntax::literal::{self, Decoded, Number};
+use crate::front::syntax::literal::{self, Number};
 use crate::front::syntax::token::{Spellings, Token, TokenKind};
+use crate::front::syntax::{Fallible, fail, limits};
 
 impl Preprocessor<'_> {
-    pub(super) fn condition(&mut self, operands: &[Token], at: Span) -> Result<bool, GaveUp> {
+    pub(super) fn condition(&mut self, operands: &[Token], at: Span) -> Fallible<bool> {
         let tokens = self.read_list(operands, at, Self::next_in_condition)?;
         let end = tokens.last().map_or(at, |last| last.span);
-        match (Evaluator { spellings: self.spellings, rest: &tokens, end, depth: 0 }).whole() {
-            Ok(value) => Ok(value.holds()),
-            Err(error) => self.error(*error).map(|()| false),
-        }
+        let holds = Evaluator { spellings: self.spellings, rest: &tokens, end, depth: 0 }.whole();
+        holds.or_else(|error| self.error(*error).map(|()| false))
     }
 
     /// The next expanded token, with `defined NAME` replaced by its value.
-    fn next_in_condition(&mut self) -> Result<Option<Token>, GaveUp> {
+    fn next_in_condition(&mut self) -> Fallible<Option<Token>> {
         let token = self.next_expanded()?;
         let Some(defined) = token.filter(|&token| self.spellings.text(token) == "defined") else { return Ok(token) };
         let mut name = self.next_unexpanded()?;
@@ -29,10 +26,10 @@ impl Preprocessor<'_> {
                 name = None;
             }
         }
-        let Some(name) = name.filter(|&name| self.spellings.is_word(name)) else {
-            return Err(self.give_up(Diagnostic::error(defined.span, "expected `defined NAME` or `defined(NAME)`")));
-        };
-        Ok(Some(self.number(self.macros[name.spelling].is_some().into(), defined.span)))
+        match name.filter(|&name| self.spellings.is_word(name)) {
+            Some(name) => Ok(Some(self.number(self.macros[name.spelling].is_some().into(), defined.span))),
+            None => fail(defined.span, "expected `defined NAME` or `defined(NAME)`"),
+        }
     }
 }
 
@@ -65,19 +62,19 @@ struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    fn whole(mut self) -> Decoded<Integer> {
+    fn whole(mut self) -> Fallible<bool> {
         let value = self.conditional(true)?;
-        if self.rest.is_empty() { Ok(value) } else { Err(self.expected("an operator")) }
+        if self.rest.is_empty() { Ok(value.holds()) } else { self.expected("an operator") }
     }
 
-    fn conditional(&mut self, is_needed: bool) -> Decoded<Integer> {
+    fn conditional(&mut self, is_needed: bool) -> Fallible<Integer> {
         let condition = self.binary(0, is_needed)?;
         if !self.take(TokenKind::Question) {
             return Ok(condition);
         }
         let then = self.nested(|this| this.conditional(is_needed && condition.holds()))?;
         if !self.take(TokenKind::Colon) {
-            return Err(self.expected("`:`"));
+            return self.expected("`:`");
         }
         let otherwise = self.nested(|this| this.conditional(is_needed && !condition.holds()))?;
         let bits = if condition.holds() { then.bits } else { otherwise.bits };
@@ -85,7 +82,7 @@ impl Evaluator<'_> {
     }
 
     /// Takes the operators that bind tighter than `floor`.
-    fn binary(&mut self, floor: u8, is_needed: bool) -> Decoded<Integer> {
+    fn binary(&mut self, floor: u8, is_needed: bool) -> Fallible<Integer> {
         let mut left = self.operand(is_needed)?;
         while let Some(token) = self.rest.first()
             && let Some(operator) = token.kind.binary_operator().filter(|&operator| precedence(operator) > floor)
@@ -94,54 +91,45 @@ impl Evaluator<'_> {
             let is_decided = operator == if left.holds() { LogicalOr } else { LogicalAnd };
             let right = self.binary(precedence(operator), is_needed && !is_decided)?;
             if is_needed && matches!(operator, Divide | Remainder) && !right.holds() {
-                return Err(Diagnostic::error(token.span, "division by zero in `#if`").into());
+                return fail(token.span, "division by zero in `#if`");
             }
             left = apply(operator, left, right);
         }
         Ok(left)
     }
 
-    fn operand(&mut self, is_needed: bool) -> Decoded<Integer> {
-        use TokenKind::{Bang, Minus, OpenParen, Plus, Tilde};
-        let is_operand = |token: &&Token| {
-            matches!(token.kind, TokenKind::Number | OpenParen | Plus | Minus | Tilde | Bang)
-                || self.spellings.is_word(**token)
-        };
-        let Some(&token) = self.rest.first().filter(is_operand) else { return Err(self.expected("an integer")) };
+    fn operand(&mut self, is_needed: bool) -> Fallible<Integer> {
+        use TokenKind::{Bang, CloseParen, Minus, OpenParen, Plus, Tilde};
+        let Some(&token) = self.rest.first() else { return self.expected("an integer") };
+        let is_word = self.spellings.is_word(token);
+        if !is_word && !matches!(token.kind, TokenKind::Number | OpenParen | Plus | Minus | Tilde | Bang) {
+            return self.expected("an integer");
+        }
         self.rest = &self.rest[1..];
-        let text = self.spellings.text(token);
+        let mut operand = || self.nested(|this| this.operand(is_needed));
         match token.kind {
-            TokenKind::Number if text.starts_with('\'') => {
-                Ok(Integer { bits: literal::character(text, token.span)?.into(), is_unsigned: false })
+            Plus => operand(),
+            Minus => operand().map(|value| Integer { bits: value.bits.wrapping_neg(), ..value }),
+            Tilde => operand().map(|value| Integer { bits: !value.bits, ..value }),
+            Bang => operand().map(|value| Integer::truth(!value.holds())),
+            OpenParen => {
+                let value = self.nested(|this| this.conditional(is_needed))?;
+                if self.take(CloseParen) { Ok(value) } else { self.expected("`)`") }
             }
-            TokenKind::Number => match literal::number(text, token.span)? {
+            // A name that is no macro.
+            _ if is_word => Ok(Integer::truth(false)),
+            _ => match literal::number(self.spellings.text(token), token.span)? {
                 Number::Integer { value, has_unsigned_suffix } => {
                     Ok(Integer { bits: value, is_unsigned: has_unsigned_suffix || value > i64::MAX as u64 })
                 }
-                Number::Float(_) => Err(Diagnostic::error(token.span, "`#if` works on integers alone").into()),
+                Number::Float(_) => fail(token.span, "`#if` works on integers alone"),
             },
-            OpenParen => {
-                let value = self.nested(|this| this.conditional(is_needed))?;
-                if self.take(TokenKind::CloseParen) { Ok(value) } else { Err(self.expected("`)`")) }
-            }
-            Plus | Minus | Tilde | Bang => {
-                let value = self.nested(|this| this.operand(is_needed))?;
-                Ok(match token.kind {
-                    Minus => Integer { bits: value.bits.wrapping_neg(), ..value },
-                    Tilde => Integer { bits: !value.bits, ..value },
-                    Bang => Integer::truth(!value.holds()),
-                    _ => value,
-                })
-            }
-            // A name that is no macro.
-            _ => Ok(Integer::truth(false)),
         }
     }
 
-    fn nested(&mut self, inner: impl FnOnce(&mut Self) -> Decoded<Integer>) -> Decoded<Integer> {
+    fn nested(&mut self, inner: impl FnOnce(&mut Self) -> Fallible<Integer>) -> Fallible<Integer> {
         if self.depth == limits::MACRO_DEPTH {
-            let message = format!("this condition is nested more than {} deep", limits::MACRO_DEPTH);
-            return Err(Diagnostic::error(self.end, message).into());
+            return fail(self.end, format!("this condition is nested more than {} deep", limits::MACRO_DEPTH));
         }
         self.depth += 1;
         let value = inner(self);
@@ -155,12 +143,12 @@ impl Evaluator<'_> {
         is_next
     }
 
-    fn expected(&self, what: &str) -> Box<Diagnostic> {
+    fn expected<T>(&self, what: &str) -> Fallible<T> {
         let (span, found) = match self.rest.first() {
             Some(&token) => (token.span, self.spellings.quote(token)),
             None => (self.end, "the end of the line".into()),
         };
-        Diagnostic::error(span, format!("expected {what} in the condition, found {found}")).into()
+        fail(span, format!("expected {what} in the condition, found {found}"))
     }
 }
 

@@ -1,10 +1,10 @@
 //! The lines that begin with `#`.
 
-use super::{GaveUp, OpenFile, Preprocessor};
+use super::{OpenFile, Preprocessor};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
-use crate::front::syntax::literal;
 use crate::front::syntax::token::{Token, TokenKind};
+use crate::front::syntax::{Fallible, fail, literal};
 
 const DIRECTIVES: [&str; 15] = [
     "include", "define", "undef", "if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif", "error",
@@ -38,11 +38,12 @@ impl Preprocessor<'_> {
         self.open_files.last_mut().expect("a directive comes from an open file")
     }
 
-    pub(super) fn obey(&mut self, line: &[Token]) -> Result<(), GaveUp> {
+    pub(super) fn obey(&mut self, line: &[Token]) -> Fallible<()> {
         let [_, word, operands @ ..] = line else { return Ok(()) };
-        let at = self.span_of(&line[..2]);
+        let (at, whole) = (self.span_of(&line[..2]), self.span_of(line));
         let name = DIRECTIVES.into_iter().find(|&name| name == self.spellings.text(*word)).unwrap_or("");
         let is_skipping = self.current_file().is_skipping();
+        let text = || self.spellings.join(operands);
         match name {
             "if" | "ifdef" | "ifndef" => {
                 let state = if is_skipping { GroupState::Finished } else { self.test(name, operands, at)? };
@@ -57,38 +58,29 @@ impl Preprocessor<'_> {
                     self.macros[name.spelling] = None;
                 }
             }
-            "error" => {
-                let message = format!("#error {}", self.spellings.join(operands));
-                self.error(Diagnostic::error(self.span_of(line), message))?;
-            }
-            "warning" => {
-                let message = format!("#warning {}", self.spellings.join(operands));
-                self.warn(Diagnostic::warning(self.span_of(line), message));
-            }
-            "pragma" => {
-                if self.spellings.join(operands) == "once" {
-                    self.current_file().file.is_once.set(true);
-                }
-            }
-            "line" => self.renumber(operands, self.span_of(line))?,
+            "error" => self.error(Diagnostic::error(whole, format!("#error {}", text())))?,
+            "warning" => self.warn(Diagnostic::warning(whole, format!("#warning {}", text()))),
+            "pragma" if text() == "once" => self.current_file().file.is_once.set(true),
+            "pragma" => {}
+            "line" => self.renumber(operands, whole)?,
             // The marker that another preprocessor leaves.
-            _ if word.kind == TokenKind::Number => self.renumber(&line[1..], self.span_of(line))?,
+            _ if word.kind == TokenKind::Number => self.renumber(&line[1..], whole)?,
             _ => self.unknown_directive(*word, at)?,
         }
         Ok(())
     }
 
-    fn unknown_directive(&mut self, word: Token, at: Span) -> Result<(), GaveUp> {
+    fn unknown_directive(&mut self, word: Token, at: Span) -> Fallible<()> {
         let text = self.spellings.text(word);
-        let near =
-            DIRECTIVES.into_iter().find(|name| text.len() < 20 && strsim::osa_distance(name, text) <= name.len() / 4);
+        let is_near = |name: &&str| text.len() < 20 && strsim::osa_distance(name, text) <= name.len() / 4;
+        let near = DIRECTIVES.into_iter().find(is_near);
         let help = near.map_or("a comment begins with `//`".into(), |name| format!("did you mean `#{name}`?"));
         let message = format!("unknown preprocessor directive {}", self.spellings.quote(word));
         self.error(Diagnostic::error(at, message).help(help))
     }
 
     /// Evaluates an `#if`, `#elif`, `#else` or the like, where no earlier group of the conditional has been read.
-    fn test(&mut self, directive: &str, operands: &[Token], at: Span) -> Result<GroupState, GaveUp> {
+    fn test(&mut self, directive: &str, operands: &[Token], at: Span) -> Fallible<GroupState> {
         let holds = if directive == "else" {
             true
         } else if directive.ends_with("def") {
@@ -103,7 +95,7 @@ impl Preprocessor<'_> {
         Ok(if holds { GroupState::Reading } else { GroupState::Seeking })
     }
 
-    fn end_group(&mut self, directive: &str, operands: &[Token], at: Span) -> Result<(), GaveUp> {
+    fn end_group(&mut self, directive: &str, operands: &[Token], at: Span) -> Fallible<()> {
         let Some(mut conditional) = self.current_file().conditionals.pop() else {
             return self.error(Diagnostic::error(at, format!("`#{directive}` without `#if`")));
         };
@@ -134,53 +126,47 @@ impl Preprocessor<'_> {
         }
     }
 
-    pub(super) fn close_file(&mut self) -> Result<(), GaveUp> {
+    pub(super) fn close_file(&mut self) -> Fallible<()> {
         match self.open_files.pop().and_then(|mut closed| closed.conditionals.pop()) {
-            Some(open) => Err(self.give_up(Diagnostic::error(open.opened_at, "this conditional has no `#endif`"))),
+            Some(open) => fail(open.opened_at, "this conditional has no `#endif`"),
             None => Ok(()),
         }
     }
 
     /// The first operand, if it can name a macro.
-    pub(super) fn macro_name(&mut self, operands: &[Token], at: Span) -> Result<Option<Token>, GaveUp> {
-        match operands.first() {
-            Some(&name) if self.spellings.is_word(name) && self.spellings.text(name) != "defined" => Ok(Some(name)),
-            other => {
-                let at = other.map_or(at, |token| token.span);
-                self.error(Diagnostic::error(at, "expected the name of a macro")).map(|()| None)
-            }
+    pub(super) fn macro_name(&mut self, operands: &[Token], at: Span) -> Fallible<Option<Token>> {
+        let name = operands.first().copied();
+        if name.is_some_and(|name| self.spellings.is_word(name) && self.spellings.text(name) != "defined") {
+            return Ok(name);
         }
+        self.error(Diagnostic::error(name.map_or(at, |name| name.span), "expected the name of a macro")).map(|()| None)
     }
 
-    fn include_named(&mut self, operands: &[Token], at: Span) -> Result<(), GaveUp> {
+    fn include_named(&mut self, operands: &[Token], at: Span) -> Fallible<()> {
         let is_computed = operands.first().is_some_and(|&first| self.spellings.is_word(first));
         let operands = if is_computed { self.expand_list(operands, at)? } else { operands.to_vec() };
         let text = self.spellings.join(&operands);
         let is_quoted = operands.len() == 1 && text.starts_with('"');
         let (open, close) = if is_quoted { ('"', '"') } else { ('<', '>') };
         let Some(name) = text.strip_prefix(open).and_then(|rest| rest.strip_suffix(close)) else {
-            let error = Diagnostic::error(at, "expected a file's name");
-            return Err(self.give_up(error.help("write `#include \"name.h\"`")));
+            return Err(Diagnostic::error(at, "expected a file's name").help("write `#include \"name.h\"`").into());
         };
         self.include(name, is_quoted, self.span_of(&operands))
     }
 
-    fn renumber(&mut self, operands: &[Token], line: Span) -> Result<(), GaveUp> {
+    fn renumber(&mut self, operands: &[Token], line: Span) -> Fallible<()> {
         let operands = self.expand_list(operands, line)?;
         let number = operands.first().and_then(|&number| self.spellings.text(number).parse().ok());
         let name = operands.get(1).map(|&name| match name.kind {
             TokenKind::String => literal::string(self.spellings.text(name), name.span).ok(),
             _ => None,
         });
-        match (number, name) {
-            (Some(number), name @ (None | Some(Some(_)))) => {
-                let path = name.flatten().map(|bytes| String::from_utf8_lossy(&bytes).into_owned().into());
-                self.sources.renumber(line, number, path);
-                Ok(())
-            }
-            _ => self.error(
-                Diagnostic::error(line, "expected a line's number").help("write `#line 12` or `#line 12 \"name.cmm\"`"),
-            ),
-        }
+        let (Some(number), None | Some(Some(_))) = (number, &name) else {
+            let help = "write `#line 12` or `#line 12 \"name.cmm\"`";
+            return self.error(Diagnostic::error(line, "expected a line's number").help(help));
+        };
+        let path = name.flatten().map(|bytes| String::from_utf8_lossy(&bytes).into_owned().into());
+        self.sources.renumber(line, number, path);
+        Ok(())
     }
 }

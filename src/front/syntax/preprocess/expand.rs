@@ -1,14 +1,14 @@
 //! The expansion of macros.
 //!
-//! A token of a macro's body keeps its offsets in the definition and gains the expansion's number. A token of an argument
-//! keeps its span, so a fault in an argument is shown where the argument was written.
+//! A token of a macro's body keeps its offsets in the definition and gains the expansion's number. A token of an
+//! argument keeps its span, so a fault in an argument is shown where the argument was written.
 
+use super::Preprocessor;
 use super::macros::{BodyItemKind, Macro};
-use super::{GaveUp, Preprocessor};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
 use crate::front::syntax::token::{Token, TokenKind};
-use crate::front::syntax::{lexer, limits};
+use crate::front::syntax::{Fallible, fail, lexer, limits};
 
 #[derive(Default)]
 struct MacroArgument {
@@ -17,8 +17,11 @@ struct MacroArgument {
     expanded: Option<Vec<Token>>,
 }
 
+/// A way to take the next token of the input.
+type Reader<P> = fn(&mut P) -> Fallible<Option<Token>>;
+
 impl Preprocessor<'_> {
-    pub(super) fn next_expanded(&mut self) -> Result<Option<Token>, GaveUp> {
+    pub(super) fn next_expanded(&mut self) -> Fallible<Option<Token>> {
         while let Some(token) = self.next_unexpanded()? {
             if token.is_inert || self.macros[token.spelling].is_none() || !self.expand(token)? {
                 return Ok(Some(token));
@@ -28,7 +31,7 @@ impl Preprocessor<'_> {
     }
 
     /// Expands a list as if nothing followed it.
-    pub(super) fn expand_list(&mut self, tokens: &[Token], at: Span) -> Result<Vec<Token>, GaveUp> {
+    pub(super) fn expand_list(&mut self, tokens: &[Token], at: Span) -> Fallible<Vec<Token>> {
         if tokens.iter().all(|token| self.macros[token.spelling].is_none()) {
             return Ok(tokens.to_vec());
         }
@@ -36,15 +39,10 @@ impl Preprocessor<'_> {
     }
 
     /// Puts a list before the input, and collects what `next` makes of it.
-    pub(super) fn read_list(
-        &mut self,
-        tokens: &[Token],
-        at: Span,
-        next: fn(&mut Self) -> Result<Option<Token>, GaveUp>,
-    ) -> Result<Vec<Token>, GaveUp> {
+    pub(super) fn read_list(&mut self, tokens: &[Token], at: Span, next: Reader<Self>) -> Fallible<Vec<Token>> {
         let Some(&first) = tokens.first() else { return Ok(vec![]) };
         self.list_depth += 1;
-        self.check_depth(self.list_depth, at)?;
+        check_depth(self.list_depth, at)?;
         self.pending.push(Token { kind: TokenKind::EndOfList, ..first });
         self.pending.extend(tokens.iter().rev());
         let mut expanded = vec![];
@@ -56,18 +54,11 @@ impl Preprocessor<'_> {
         Ok(expanded)
     }
 
-    fn check_depth(&mut self, depth: usize, at: Span) -> Result<(), GaveUp> {
-        if depth <= limits::MACRO_DEPTH {
-            return Ok(());
-        }
-        Err(self.give_up(Diagnostic::error(at, format!("macros are nested more than {} deep", limits::MACRO_DEPTH))))
-    }
-
     /// Replaces a use of a macro, and says whether it was one: a macro with parameters needs a `(`.
-    fn expand(&mut self, name: Token) -> Result<bool, GaveUp> {
+    fn expand(&mut self, name: Token) -> Fallible<bool> {
         let Some(definition) = self.macros[name.spelling].clone() else { return Ok(false) };
         let (mut arguments, mut used_at) = (vec![], name.span);
-        if let Some(wanted) = definition.parameter_count {
+        if let Some(wanted) = definition.parameter_count() {
             let next = self.next_unexpanded()?;
             if next.is_none_or(|next| next.kind != TokenKind::OpenParen) {
                 self.pending.extend(next);
@@ -82,12 +73,11 @@ impl Preprocessor<'_> {
             if arguments.len() != wanted {
                 self.wrong_count(name, &definition, arguments.len(), used_at)?;
                 // The parser passes over a stray token that has no text without a further message.
-                let hole = self.spellings.token("", TokenKind::Stray, used_at);
-                self.pending.push(hole);
+                self.pending.push(self.spellings.token("", TokenKind::Stray, used_at));
                 return Ok(true);
             }
         }
-        self.check_depth(self.sources.depth(used_at) as usize + 1, used_at)?;
+        check_depth(self.sources.depth(used_at) as usize + 1, used_at)?;
         let mut body = self.substitute(&definition, &mut arguments, used_at)?;
         if let Some(first) = body.first_mut() {
             first.follows_space = name.follows_space;
@@ -98,15 +88,12 @@ impl Preprocessor<'_> {
         Ok(true)
     }
 
-    fn wrong_count(&mut self, name: Token, definition: &Macro, given: usize, at: Span) -> Result<(), GaveUp> {
-        let least = definition.parameter_count.unwrap_or(0) - usize::from(definition.is_variadic);
-        let message = format!(
-            "the macro {} takes {}{least} argument{}, but is given {given}",
-            self.spellings.quote(name),
-            if definition.is_variadic { "at least " } else { "" },
-            if least == 1 { "" } else { "s" },
-        );
-        let error = Diagnostic::error(at, message);
+    fn wrong_count(&mut self, name: Token, definition: &Macro, given: usize, at: Span) -> Fallible<()> {
+        let least = definition.parameter_count().unwrap_or(0) - usize::from(definition.is_variadic);
+        let at_least = if definition.is_variadic { "at least " } else { "" };
+        let wanted = format!("{at_least}{least} argument{}", if least == 1 { "" } else { "s" });
+        let name = self.spellings.quote(name);
+        let error = Diagnostic::error(at, format!("the macro {name} takes {wanted}, but is given {given}"));
         self.error(if definition.is_predefined {
             error.note("this macro is predefined; `#undef` frees its name")
         } else {
@@ -115,7 +102,7 @@ impl Preprocessor<'_> {
     }
 
     /// Reads up to the closing parenthesis, making at most `most` arguments. Also gives the span of the whole use.
-    fn read_arguments(&mut self, name: Token, most: Option<usize>) -> Result<(Vec<MacroArgument>, Span), GaveUp> {
+    fn read_arguments(&mut self, name: Token, most: Option<usize>) -> Fallible<(Vec<MacroArgument>, Span)> {
         let (mut arguments, mut written, mut depth) = (vec![], vec![], 0);
         while let Some(token) = self.next_unexpanded()? {
             self.charge(&[token], name.span)?;
@@ -130,23 +117,17 @@ impl Preprocessor<'_> {
                 written.push(token);
             }
         }
-        let message = format!("the arguments of the macro {} have no closing `)`", self.spellings.quote(name));
-        Err(self.give_up(Diagnostic::error(name.span, message)))
+        fail(name.span, format!("the arguments of the macro {} have no closing `)`", self.spellings.quote(name)))
     }
 
-    fn substitute(
-        &mut self,
-        definition: &Macro,
-        arguments: &mut [MacroArgument],
-        used_at: Span,
-    ) -> Result<Vec<Token>, GaveUp> {
-        let expansion = self.sources.add_expansion(used_at);
+    fn substitute(&mut self, definition: &Macro, arguments: &mut [MacroArgument], at: Span) -> Fallible<Vec<Token>> {
+        let expansion = self.sources.add_expansion(at);
         let has_variadic_arguments = arguments.last().is_some_and(|last| !last.written.is_empty());
         let mut output: Vec<Token> = Vec::with_capacity(definition.body.len());
         // Where the output of the current chain of `##` begins. Any part of the chain may be empty.
         let mut chain_start = 0;
         for (index, item) in definition.body.iter().enumerate() {
-            let span = if item.token.span.is_nowhere() { used_at } else { Span { expansion, ..item.token.span } };
+            let span = if item.token.span.is_nowhere() { at } else { Span { expansion, ..item.token.span } };
             let is_operand = item.is_pasted || definition.body.get(index + 1).is_some_and(|next| next.is_pasted);
             let start = output.len();
             if !item.is_pasted {
@@ -159,20 +140,16 @@ impl Preprocessor<'_> {
                 BodyItemKind::Parameter(position) => {
                     let MacroArgument { written, expanded } = &mut arguments[position];
                     if expanded.is_none() {
-                        *expanded = Some(self.expand_list(written, used_at)?);
+                        *expanded = Some(self.expand_list(written, at)?);
                     }
                     output.extend(expanded.iter().flatten());
                 }
-                BodyItemKind::Quoted(position) => {
-                    output.push(self.string(&self.spellings.join(&arguments[position].written), span))
-                }
+                BodyItemKind::Quoted(n) => output.push(self.string(&self.spellings.join(&arguments[n].written), span)),
                 BodyItemKind::FileName => {
-                    let path = self.sources.used_at(used_at).map(|at| at.path.display().to_string());
+                    let path = self.sources.used_at(at).map(|at| at.path.display().to_string());
                     output.push(self.string(&path.unwrap_or_default(), span));
                 }
-                BodyItemKind::LineNumber => {
-                    output.push(self.number(self.sources.used_at(used_at).map_or(0, |at| at.line), span))
-                }
+                BodyItemKind::Line => output.push(self.number(self.sources.used_at(at).map_or(0, |at| at.line), span)),
                 BodyItemKind::Counter => {
                     output.push(self.number(self.counter, span));
                     self.counter += 1;
@@ -182,7 +159,7 @@ impl Preprocessor<'_> {
                 first.follows_space = item.token.follows_space;
             }
             self.tokens_charged += usize::from(output.len() == start);
-            self.charge(&output[start..], used_at)?;
+            self.charge(&output[start..], at)?;
             if chain_start == start {
                 continue;
             }
@@ -198,7 +175,7 @@ impl Preprocessor<'_> {
         Ok(output)
     }
 
-    fn paste(&mut self, left: Token, right: Token, span: Span) -> Result<Token, GaveUp> {
+    fn paste(&mut self, left: Token, right: Token, span: Span) -> Fallible<Token> {
         let text = [self.spellings.text(left), self.spellings.text(right)].concat();
         if let Ok(lexed) = lexer::lex(text.as_bytes(), 0, self.spellings)
             && let [token] = lexed.tokens[..]
@@ -220,4 +197,9 @@ impl Preprocessor<'_> {
     pub(super) fn number(&mut self, value: u32, span: Span) -> Token {
         self.spellings.token(&value.to_string(), TokenKind::Number, span)
     }
+}
+
+fn check_depth(depth: usize, at: Span) -> Fallible<()> {
+    let most = limits::MACRO_DEPTH;
+    if depth <= most { Ok(()) } else { fail(at, format!("macros are nested more than {most} deep")) }
 }

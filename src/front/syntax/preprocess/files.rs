@@ -1,29 +1,24 @@
 //! Finding and reading files, each once.
 
-use super::{GaveUp, Preprocessor};
+use super::{Preprocessor, too_many_tokens};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::{Origin, Span};
-use crate::front::syntax::lexer::{self, Lexed, Unreadable};
-use crate::front::syntax::{Input, limits};
+use crate::front::syntax::lexer::Unreadable::{Binary, TooManyTokens, UnclosedComment};
+use crate::front::syntax::lexer::{self, Lexed};
+use crate::front::syntax::{Fallible, fail, limits};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
-const PREDEFINED_PATH: &str = "<Cmm.h>";
+pub const PREDEFINED_PATH: &str = "<Cmm.h>";
 
 pub struct LexedFile {
     pub path: PathBuf,
     pub lexed: Lexed,
     /// It has said `#pragma once`.
     pub is_once: Cell<bool>,
-}
-
-impl LexedFile {
-    pub fn is_predefined(&self) -> bool {
-        self.path.as_os_str() == PREDEFINED_PATH
-    }
 }
 
 #[derive(Default)]
@@ -35,32 +30,20 @@ pub struct FileCache {
 }
 
 impl Preprocessor<'_> {
-    pub(super) fn main_file(&mut self, input: Input) -> Result<Rc<LexedFile>, GaveUp> {
-        match input {
-            Input::Path(path) => self.disk_file(path, Span::default()),
-            Input::Text { name, text } => self.memory_file(name, Origin::Memory, text),
-        }
-    }
-
-    pub(super) fn predefined_file(&mut self) -> Result<Rc<LexedFile>, GaveUp> {
+    pub(super) fn predefined_file(&mut self) -> Fallible<Rc<LexedFile>> {
         self.memory_file(PREDEFINED_PATH, Origin::Predefined, include_bytes!("Cmm.h"))
     }
 
-    pub(super) fn option_file(&mut self, text: &str) -> Result<Rc<LexedFile>, GaveUp> {
-        self.load(Path::new("<command line>"), Origin::Predefined, text.as_bytes(), Span::default())
-    }
-
     /// Opens the file that an `#include` names. Only a name in quotes is looked for beside the including file.
-    pub(super) fn include(&mut self, name: &str, is_quoted: bool, at: Span) -> Result<(), GaveUp> {
+    pub(super) fn include(&mut self, name: &str, is_quoted: bool, at: Span) -> Fallible<()> {
         self.files.includes += 1;
         if self.open_files.len() > limits::INCLUDE_DEPTH {
             let message = format!("`#include` is nested more than {} deep", limits::INCLUDE_DEPTH);
             let help = "if files include one another, begin each with `#pragma once`";
-            return Err(self.give_up(Diagnostic::error(at, message).help(help)));
+            return Err(Diagnostic::error(at, message).help(help).into());
         }
         if self.files.includes > limits::INCLUDES {
-            let message = format!("this file reaches more than {} `#include` lines", limits::INCLUDES);
-            return Err(self.give_up(Diagnostic::error(at, message)));
+            return fail(at, format!("this file reaches more than {} `#include` lines", limits::INCLUDES));
         }
         let file = self.find(name, is_quoted, at)?;
         if !file.is_once.get() {
@@ -69,7 +52,7 @@ impl Preprocessor<'_> {
         Ok(())
     }
 
-    fn find(&mut self, name: &str, is_quoted: bool, at: Span) -> Result<Rc<LexedFile>, GaveUp> {
+    fn find(&mut self, name: &str, is_quoted: bool, at: Span) -> Fallible<Rc<LexedFile>> {
         let including = self.open_files.last().map(|open| open.file.clone());
         let beside = if is_quoted { including.as_ref().and_then(|file| file.path.parent()) } else { None };
         for wanted in [without_dots(&beside.unwrap_or(Path::new("")).join(name)), name.into()] {
@@ -77,8 +60,8 @@ impl Preprocessor<'_> {
                 return self.memory_file(name, Origin::Memory, text.as_bytes());
             }
         }
-        let folders: Vec<_> =
-            beside.into_iter().chain(self.options.include_dirs.iter().map(PathBuf::as_path)).collect();
+        let mut folders = Vec::from_iter(beside);
+        folders.extend(self.options.include_dirs.iter().map(PathBuf::as_path));
         let absolute = Some(PathBuf::from(name)).filter(|path| path.is_absolute());
         let mut candidates = absolute.into_iter().chain(folders.iter().map(|folder| folder.join(name)));
         if let Some(path) = candidates.find(|path| path.is_file()) {
@@ -94,71 +77,58 @@ impl Preprocessor<'_> {
         }
         let c_headers = ["std", "string.h", "math.h", "limits.h", "assert.h", "inttypes.h"];
         let is_of_c = c_headers.iter().any(|start| name.starts_with(start));
-        Err(self.give_up(error.help(match is_of_c && !is_quoted {
-            true => "leave it out: Cmm cannot read C's declarations, and `ccall f(...)` needs none",
-            false => "name its folder with `-I`",
-        })))
+        let leave_out = "leave it out: Cmm cannot read C's declarations, and `ccall f(...)` needs none";
+        Err(error.help(if is_of_c && !is_quoted { leave_out } else { "name its folder with `-I`" }).into())
     }
 
-    fn memory_file(&mut self, name: &str, origin: Origin, bytes: &[u8]) -> Result<Rc<LexedFile>, GaveUp> {
+    pub(super) fn memory_file(&mut self, name: &str, origin: Origin, bytes: &[u8]) -> Fallible<Rc<LexedFile>> {
         self.cached(name.into(), |this| this.load(Path::new(name), origin, bytes, Span::default()))
     }
 
-    fn disk_file(&mut self, path: &Path, at: Span) -> Result<Rc<LexedFile>, GaveUp> {
+    pub(super) fn disk_file(&mut self, path: &Path, at: Span) -> Fallible<Rc<LexedFile>> {
         self.cached(path.canonicalize().unwrap_or_else(|_| path.into()), |this| {
             let mut bytes = vec![];
             std::fs::File::open(path)
                 .and_then(|file| file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-                .map_err(|error| {
-                    this.give_up(Diagnostic::error(at, format!("cannot read `{}`: {error}", path.display())))
-                })?;
+                .or_else(|error| fail(at, format!("cannot read `{}`: {error}", path.display())))?;
             this.load(path, Origin::Disk, &bytes, at)
         })
     }
 
-    fn cached(
-        &mut self,
-        key: PathBuf,
-        load: impl FnOnce(&mut Self) -> Result<Rc<LexedFile>, GaveUp>,
-    ) -> Result<Rc<LexedFile>, GaveUp> {
+    fn cached(&mut self, key: PathBuf, load: impl FnOnce(&mut Self) -> Fallible<LexedFile>) -> Fallible<Rc<LexedFile>> {
         if let Some(file) = self.files.by_path.get(&key) {
             return Ok(file.clone());
         }
-        let file = load(self)?;
+        let file = Rc::new(load(self)?);
         self.files.by_path.insert(key, file.clone());
         Ok(file)
     }
 
-    fn load(&mut self, path: &Path, origin: Origin, bytes: &[u8], at: Span) -> Result<Rc<LexedFile>, GaveUp> {
-        let about_file = |fault: String| Diagnostic::error(at, format!("`{}` {fault}", path.display()));
+    pub(super) fn load(&mut self, path: &Path, origin: Origin, bytes: &[u8], at: Span) -> Fallible<LexedFile> {
+        let about_file = |fault: &str| Diagnostic::error(at, format!("`{}` {fault}", path.display()));
         if let Some(encoding) = lexer::wide_encoding(bytes) {
-            return Err(self.give_up(about_file(format!("is encoded as {encoding}")).help("save it as UTF-8")));
+            return Err(about_file(&format!("is encoded as {encoding}")).help("save it as UTF-8").into());
         }
         if bytes.len() > limits::FILE_BYTES {
-            let fault = format!("is larger than the limit of {} MB", limits::FILE_BYTES >> 20);
-            return Err(self.give_up(about_file(fault)));
+            return Err(about_file(&format!("is larger than the limit of {} MB", limits::FILE_BYTES >> 20)).into());
         }
         let start = self.sources.next_offset();
         if start as usize + bytes.len() > limits::TOTAL_BYTES {
             let fault = format!("takes the sources past the limit of {} MB in all", limits::TOTAL_BYTES >> 20);
-            return Err(self.give_up(about_file(fault)));
+            return Err(about_file(&fault).into());
         }
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         self.sources.add_file(path.into(), origin, lexer::printable(bytes).into());
         let lexed = lexer::lex(bytes, start, self.spellings).map_err(|fault| match fault {
-            Unreadable::Binary => self.give_up(
-                about_file("is a binary file, not Cmm source".into()).note("it has a NUL byte outside any comment"),
-            ),
-            Unreadable::UnclosedComment(span) => {
-                self.give_up(Diagnostic::error(span, "this comment never ends").help("close it with `*/`"))
-            }
-            Unreadable::TooManyTokens(span) => self.too_many_tokens(span),
+            Binary => about_file("is a binary file, not Cmm source").note("it has a NUL byte outside any comment"),
+            UnclosedComment(span) => Diagnostic::error(span, "this comment never ends").help("close it with `*/`"),
+            TooManyTokens(span) => too_many_tokens(span),
         })?;
         self.files.tokens += lexed.tokens.len();
         if self.files.tokens > limits::TOKENS {
-            return Err(self.too_many_tokens(at));
+            return Err(too_many_tokens(at).into());
         }
-        Ok(Rc::new(LexedFile { path: path.into(), lexed, is_once: Cell::new(false) }))
+        Ok(LexedFile { path: path.into(), lexed, is_once: Cell::new(false) })
     }
 }
 

@@ -1,18 +1,19 @@
 //! The definitions of macros.
 
-use super::{GaveUp, Preprocessor};
+use super::Preprocessor;
+use super::files::PREDEFINED_PATH;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Span;
-use crate::front::syntax::literal::Decoded;
 use crate::front::syntax::token::{Spelling, Token, TokenKind};
+use crate::front::syntax::{Fallible, fail};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 #[derive(Default)]
 pub struct Macro {
     pub defined_at: Span,
-    /// `None` for a macro with no list. The count includes `...`.
-    pub parameter_count: Option<usize>,
+    /// The position of each, including `...`. `None` for a macro with no list.
+    parameters: Option<FxHashMap<Spelling, usize>>,
     pub is_variadic: bool,
     pub body: Vec<BodyItem>,
     /// It comes from `Cmm.h` or is built in, so any other definition replaces it without a warning.
@@ -35,39 +36,33 @@ pub enum BodyItemKind {
     /// `#parameter`.
     Quoted(usize),
     FileName,
-    LineNumber,
+    Line,
     Counter,
 }
 
-#[derive(Default)]
-struct Parameters {
-    positions: FxHashMap<Spelling, usize>,
-    is_variadic: bool,
-}
-
 impl Macro {
+    pub fn parameter_count(&self) -> Option<usize> {
+        self.parameters.as_ref().map(FxHashMap::len)
+    }
+
     fn means_the_same_as(&self, other: &Macro) -> bool {
         let meaning = |item: &BodyItem| (item.kind, item.token.spelling, item.is_pasted);
-        self.parameter_count == other.parameter_count
+        self.parameter_count() == other.parameter_count()
             && self.body.iter().map(meaning).eq(other.body.iter().map(meaning))
     }
-}
-
-fn fail<T>(span: Span, message: &str) -> Decoded<T> {
-    Err(Diagnostic::error(span, message).into())
 }
 
 impl Preprocessor<'_> {
     pub(super) fn define_built_ins(&mut self) {
         use BodyItemKind::*;
-        for (name, kind) in [("__FILE__", FileName), ("__LINE__", LineNumber), ("__COUNTER__", Counter)] {
+        for (name, kind) in [("__FILE__", FileName), ("__LINE__", Line), ("__COUNTER__", Counter)] {
             let token = self.spellings.token(name, TokenKind::Name, Span::default());
             let body = vec![BodyItem { kind, token, is_pasted: false, needs_variadic_arguments: false }];
             self.macros[token.spelling] = Some(Rc::new(Macro { body, is_predefined: true, ..Macro::default() }));
         }
     }
 
-    pub(super) fn define(&mut self, operands: &[Token], at: Span) -> Result<(), GaveUp> {
+    pub(super) fn define(&mut self, operands: &[Token], at: Span) -> Fallible<()> {
         let Some(name) = self.macro_name(operands, at)? else { return Ok(()) };
         let new = match self.read_macro(name, &operands[1..]) {
             Ok(new) => new,
@@ -78,8 +73,8 @@ impl Preprocessor<'_> {
                 return Ok(());
             }
             if !old.means_the_same_as(&new) {
-                let warning =
-                    Diagnostic::warning(name.span, format!("the macro {} is redefined", self.spellings.quote(name)));
+                let message = format!("the macro {} is redefined", self.spellings.quote(name));
+                let warning = Diagnostic::warning(name.span, message);
                 self.warn(warning.related(old.defined_at, "its earlier definition").help("`#undef` it first"));
             }
         }
@@ -87,56 +82,46 @@ impl Preprocessor<'_> {
         Ok(())
     }
 
-    fn read_macro(&mut self, name: Token, mut rest: &[Token]) -> Decoded<Macro> {
-        let parameters = match rest.first() {
-            Some(open) if open.kind == TokenKind::OpenParen && !open.follows_space => {
-                Some(self.read_parameters(&mut rest)?)
-            }
-            _ => None,
-        };
-        Ok(Macro {
-            defined_at: name.span,
-            parameter_count: parameters.as_ref().map(|parameters| parameters.positions.len()),
-            is_variadic: parameters.as_ref().is_some_and(|parameters| parameters.is_variadic),
-            body: self.read_body(rest, parameters.as_ref())?,
-            is_predefined: self.open_files.last().is_some_and(|open| open.file.is_predefined()),
-        })
+    fn read_macro(&mut self, name: Token, mut rest: &[Token]) -> Fallible<Macro> {
+        let is_predefined = self.open_files.last().is_some_and(|open| open.file.path.as_os_str() == PREDEFINED_PATH);
+        let mut new = Macro { defined_at: name.span, is_predefined, ..Macro::default() };
+        if rest.first().is_some_and(|open| open.kind == TokenKind::OpenParen && !open.follows_space) {
+            let Some(close) = rest.iter().position(|token| token.kind == TokenKind::CloseParen) else {
+                return fail(rest[0].span, "the macro's parameters have no closing `)`");
+            };
+            self.read_parameters(&mut new, &rest[1..close], self.span_of(&rest[..=close]))?;
+            rest = &rest[close + 1..];
+        }
+        Ok(Macro { body: self.read_body(&new, rest)?, ..new })
     }
 
-    /// Takes a list in parentheses from the front of `rest`.
-    fn read_parameters(&mut self, rest: &mut &[Token]) -> Decoded<Parameters> {
-        let Some(close) = rest.iter().position(|token| token.kind == TokenKind::CloseParen) else {
-            return fail(rest[0].span, "the macro's parameters have no closing `)`");
-        };
-        let (list, whole) = (&rest[1..close], self.span_of(&rest[..=close]));
-        *rest = &rest[close + 1..];
-        let mut parameters = Parameters::default();
+    /// `at` includes the parentheses around the list.
+    fn read_parameters(&mut self, new: &mut Macro, list: &[Token], at: Span) -> Fallible<()> {
+        let positions = new.parameters.insert(FxHashMap::default());
         if list.is_empty() {
-            return Ok(parameters);
+            return Ok(());
         }
         for written in list.split(|token| token.kind == TokenKind::Comma) {
             let is_variadic = written.last().is_some_and(|last| last.kind == TokenKind::Ellipsis);
             let spelling = match written[..written.len() - usize::from(is_variadic)] {
-                [] if is_variadic && !parameters.is_variadic => self.spellings.intern("__VA_ARGS__"),
-                [name] if self.spellings.is_word(name) && !parameters.is_variadic => name.spelling,
+                [] if is_variadic && !new.is_variadic => self.spellings.intern("__VA_ARGS__"),
+                [name] if self.spellings.is_word(name) && !new.is_variadic => name.spelling,
                 _ => {
-                    let error = Diagnostic::error(whole, "a macro's parameters are names, and then perhaps `...`");
-                    return Err(error
-                        .help("if these parentheses begin the macro's body, put a space before them")
-                        .into());
+                    let error = Diagnostic::error(at, "a macro's parameters are names, and then perhaps `...`");
+                    let help = "if these parentheses begin the macro's body, put a space before them";
+                    return Err(error.help(help).into());
                 }
             };
-            parameters.is_variadic = is_variadic;
-            if parameters.positions.insert(spelling, parameters.positions.len()).is_some() {
+            new.is_variadic = is_variadic;
+            if positions.insert(spelling, positions.len()).is_some() {
                 return fail(written[0].span, "the macro already has a parameter of this name");
             }
         }
-        Ok(parameters)
+        Ok(())
     }
 
-    fn read_body(&self, tokens: &[Token], parameters: Option<&Parameters>) -> Decoded<Vec<BodyItem>> {
-        let position = |token: &Token| parameters?.positions.get(&token.spelling).copied();
-        let is_variadic = parameters.is_some_and(|parameters| parameters.is_variadic);
+    fn read_body(&self, Macro { parameters, is_variadic, .. }: &Macro, tokens: &[Token]) -> Fallible<Vec<BodyItem>> {
+        let position = |token: &Token| parameters.as_ref()?.get(&token.spelling).copied();
         let mut body = vec![];
         let mut is_pasted = false;
         // The parentheses that are open since `__VA_OPT__`, its own included.
@@ -155,7 +140,7 @@ impl Preprocessor<'_> {
                     Some(index) => BodyItemKind::Quoted(index),
                     None => return fail(token.span, "`#` must be followed by a parameter of the macro"),
                 },
-                TokenKind::Name if is_variadic && optional_depth == 0 && self.spellings.text(token) == "__VA_OPT__" => {
+                _ if *is_variadic && optional_depth == 0 && self.spellings.text(token) == "__VA_OPT__" => {
                     if rest.next_if(|open| open.kind == TokenKind::OpenParen).is_none() {
                         return fail(token.span, "expected `(` after `__VA_OPT__`");
                     }

@@ -9,7 +9,8 @@
 //! #define b a * 2      a   =>   b + 1   =>   a * 2 + 1, where `a` is inert
 //! ```
 //!
-//! Every token read or made is charged to one budget, which bounds time and memory whatever the macros do.
+//! Every token read or made is charged to one budget, which bounds time and memory whatever the macros do. An error
+//! after which the file cannot be understood is returned as an `Err`; any other goes to `Preprocessor::error`.
 
 mod condition;
 mod directive;
@@ -19,15 +20,12 @@ mod macros;
 
 use super::lexer::Lexed;
 use super::token::{Spelling, Spellings, Token, TokenKind};
-use super::{Input, ParseOptions, limits};
+use super::{Fallible, Input, ParseOptions, limits};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::source::{SourceMap, Span};
+use crate::base::source::{Origin, SourceMap, Span};
 use cranelift_entity::SecondaryMap;
 use macros::Macro;
 use std::rc::Rc;
-
-/// An error after which the rest of the file cannot be understood has been reported.
-pub struct GaveUp;
 
 struct Preprocessor<'a> {
     options: &'a ParseOptions<'a>,
@@ -54,14 +52,14 @@ struct OpenFile {
     conditionals: Vec<directive::Conditional>,
 }
 
-/// `diagnostics` must be empty, as the limit on errors counts all of them.
+/// Gives `None` after a fatal error. `diagnostics` must be empty, as the limit on errors counts all of them.
 pub fn preprocess(
     input: Input,
     options: &ParseOptions,
     sources: &mut SourceMap,
     spellings: &mut Spellings,
     diagnostics: &mut Diagnostics,
-) -> Result<Vec<Token>, GaveUp> {
+) -> Option<Vec<Token>> {
     let preprocessor = Preprocessor {
         options,
         sources,
@@ -76,11 +74,11 @@ pub fn preprocess(
         tokens_charged: 0,
         counter: 0,
     };
-    preprocessor.run(input)
+    preprocessor.run(input).map_err(|error| diagnostics.push(*error)).ok()
 }
 
 impl Preprocessor<'_> {
-    fn run(mut self, input: Input) -> Result<Vec<Token>, GaveUp> {
+    fn run(mut self, input: Input) -> Fallible<Vec<Token>> {
         self.define_built_ins();
         // `-D` precedes the predefined macros, which depend on `DEBUG`, and `-U` follows them.
         for definition in &self.options.defines {
@@ -92,16 +90,20 @@ impl Preprocessor<'_> {
         for name in &self.options.undefines {
             self.obey_option(&format!("#undef {name}"))?;
         }
-        let file = self.main_file(input)?;
+        let file = match input {
+            Input::Path(path) => self.disk_file(path, Span::default())?,
+            Input::Text { name, text } => self.memory_file(name, Origin::Memory, text)?,
+        };
         self.read_all(file)
     }
 
-    fn obey_option(&mut self, directive: &str) -> Result<(), GaveUp> {
-        let file = self.option_file(&directive.replace(['\r', '\n'], " "))?;
-        self.read_all(file).map(drop)
+    fn obey_option(&mut self, directive: &str) -> Fallible<()> {
+        let line = directive.replace(['\r', '\n'], " ");
+        let file = self.load("<command line>".as_ref(), Origin::Predefined, line.as_bytes(), Span::default())?;
+        self.read_all(Rc::new(file)).map(drop)
     }
 
-    fn read_all(&mut self, file: Rc<files::LexedFile>) -> Result<Vec<Token>, GaveUp> {
+    fn read_all(&mut self, file: Rc<files::LexedFile>) -> Fallible<Vec<Token>> {
         let mut output = Vec::with_capacity(file.lexed.tokens.len());
         self.open(file);
         while let Some(token) = self.next_expanded()? {
@@ -115,7 +117,7 @@ impl Preprocessor<'_> {
     }
 
     /// The next token as it stands. `None` is the end of the input, or of the list being expanded, whose mark stays.
-    fn next_unexpanded(&mut self) -> Result<Option<Token>, GaveUp> {
+    fn next_unexpanded(&mut self) -> Fallible<Option<Token>> {
         while let Some(mut token) = self.pending.pop_if(|token| token.kind != TokenKind::EndOfList) {
             if token.kind != TokenKind::EndOfMacro {
                 token.is_inert |= self.is_active[token.spelling];
@@ -126,7 +128,7 @@ impl Preprocessor<'_> {
         if self.pending.is_empty() { self.next_from_files() } else { Ok(None) }
     }
 
-    fn next_from_files(&mut self) -> Result<Option<Token>, GaveUp> {
+    fn next_from_files(&mut self) -> Fallible<Option<Token>> {
         while let Some(open) = self.open_files.last_mut() {
             let Lexed { tokens, directives } = &open.file.lexed;
             let directive = directives.get(open.next_directive).cloned();
@@ -150,23 +152,18 @@ impl Preprocessor<'_> {
         Ok(None)
     }
 
-    fn charge(&mut self, tokens: &[Token], at: Span) -> Result<(), GaveUp> {
+    fn charge(&mut self, tokens: &[Token], at: Span) -> Fallible<()> {
         self.tokens_charged += tokens.iter().map(|&token| 1 + self.spellings.text(token).len() / 16).sum::<usize>();
-        if self.tokens_charged > limits::TOKENS { Err(self.too_many_tokens(at)) } else { Ok(()) }
+        if self.tokens_charged > limits::TOKENS { Err(too_many_tokens(at).into()) } else { Ok(()) }
     }
 
-    fn too_many_tokens(&mut self, at: Span) -> GaveUp {
-        let most = limits::TOKENS;
-        let message =
-            format!("with its includes and macro expansion, this file is larger than the limit of {most} tokens");
-        let help = "split the file, or look for a macro that doubles at each level";
-        self.give_up(Diagnostic::error(at, message).help(help))
-    }
-
-    /// Reports an error after which reading goes on, unless there have been too many.
-    fn error(&mut self, diagnostic: Diagnostic) -> Result<(), GaveUp> {
+    /// Reports an error after which reading goes on, unless it is one too many.
+    fn error(&mut self, diagnostic: Diagnostic) -> Fallible<()> {
+        if self.diagnostics.error_count() + 1 >= limits::ERRORS {
+            return Err(diagnostic.into());
+        }
         self.diagnostics.push(diagnostic);
-        if self.diagnostics.error_count() < limits::ERRORS { Ok(()) } else { Err(GaveUp) }
+        Ok(())
     }
 
     /// Keeps only the first warnings, as a file included over and over could make millions.
@@ -176,13 +173,14 @@ impl Preprocessor<'_> {
         }
     }
 
-    fn give_up(&mut self, diagnostic: Diagnostic) -> GaveUp {
-        self.diagnostics.push(diagnostic);
-        GaveUp
-    }
-
     /// The span of a list that is not empty.
     fn span_of(&self, tokens: &[Token]) -> Span {
         self.sources.join(tokens[0].span, tokens[tokens.len() - 1].span)
     }
+}
+
+fn too_many_tokens(at: Span) -> Diagnostic {
+    let most = limits::TOKENS;
+    let message = format!("with its includes and macro expansion, this file is larger than the limit of {most} tokens");
+    Diagnostic::error(at, message).help("split the file, or look for a macro that doubles at each level")
 }
