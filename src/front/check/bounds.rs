@@ -24,7 +24,7 @@ use crate::target::abi::RUNTIME_PREFIX;
 const LONGEST_CHAIN: usize = 8;
 
 #[derive(Clone, Copy)]
-enum Cause {
+pub(super) enum Cause {
     IndirectCall,
     /// It calls or jumps to something outside the compilation.
     External(Symbol),
@@ -37,12 +37,11 @@ enum Cause {
 }
 
 /// Why each procedure that is not bounded is not, and where that shows.
-#[derive(Default)]
 pub struct Unbounded(FxHashMap<Symbol, (Cause, Span)>);
 
 impl Unbounded {
-    /// The chain of calls to the procedure in which the cause lies.
-    fn trace(&self, mut symbol: Symbol) -> Option<(Vec<Symbol>, Cause, Span)> {
+    /// The chain of calls to the procedure in which the cause lies, and the cause with its span.
+    pub(super) fn trace(&self, mut symbol: Symbol) -> Option<(Vec<Symbol>, Cause, Span)> {
         let mut chain = vec![symbol];
         loop {
             match *self.0.get(&symbol)? {
@@ -51,11 +50,6 @@ impl Unbounded {
             }
             chain.push(symbol);
         }
-    }
-
-    /// Where the cause lies.
-    pub fn span(&self, symbol: Symbol) -> Option<Span> {
-        self.trace(symbol).map(|(_, _, span)| span)
     }
 
     /// A clause such as "`f` calls itself", if the procedure is not bounded.

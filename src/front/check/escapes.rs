@@ -28,23 +28,26 @@ const MAX_DEPTH: usize = 1000;
 /// The values that may point into the stack, each with its weight.
 pub type Addresses = FxHashMap<Value, Weight>;
 
+/// The weight of each word that is passed or returned.
+type Words = Vec<Weight>;
+
 /// A procedure's position, and the weights of its Sp and of its arguments up to the last that may be an address.
-type CallingContext = (usize, Weight, Vec<Weight>);
+type CallingContext = (usize, Weight, Words);
 
 /// The weights of what a procedure returns and throws. A word that is missing is `Unset`.
 #[derive(Clone, Default, PartialEq)]
 struct EscapeSummary {
-    returned: Vec<Weight>,
+    returned: Words,
     thrown: Weight,
 }
 
 impl EscapeSummary {
-    fn returning(returned: Vec<Weight>) -> Self {
+    fn returning(returned: Words) -> Self {
         Self { returned, thrown: Weight::Unset }
     }
 }
 
-fn join_words(known: &mut Vec<Weight>, more: &[Weight]) {
+fn join_words(known: &mut Words, more: &[Weight]) {
     known.resize(known.len().max(more.len()), Weight::Unset);
     known.iter_mut().zip(more).for_each(|(known, &more)| *known = known.join(more));
 }
@@ -85,8 +88,8 @@ pub fn find(program: &Program) -> Vec<Addresses> {
             let (weights, _) = if is_done { analysis.analyse(&context) } else { analysis.summarise(context) };
             let Procedure { function, stack, .. } = &program.procedures[position];
             let others = function.values.keys().filter(|&value| !stack.is_address(value));
-            found[position] =
-                others.map(|it| (it, weights.of(it))).filter(|(_, weight)| weight.may_be_address()).collect();
+            let weighed = others.map(|value| (value, weights.of(value)));
+            found[position] = weighed.filter(|(_, weight)| weight.may_be_address()).collect();
         }
     }
     found
@@ -121,7 +124,7 @@ impl<'a> EscapeAnalysis<'a> {
                 addresses.for_each(|(&param, &weight)| weights.set(param, weight));
             }
             let before: usize = incoming.values().flatten().map(rank).sum();
-            let summary = self.solve(procedure, &mut weights, arguments, &mut incoming);
+            let summary = self.solve(procedure, &mut weights, &mut incoming);
             if before == incoming.values().flatten().map(rank).sum() {
                 return (weights, summary);
             }
@@ -133,25 +136,24 @@ impl<'a> EscapeAnalysis<'a> {
         &mut self,
         Procedure { function, cfg, exits, .. }: &Procedure,
         weights: &mut StackWeights,
-        arguments: &[Weight],
-        incoming: &mut FxHashMap<Block, Vec<Weight>>,
+        incoming: &mut FxHashMap<Block, Words>,
     ) -> EscapeSummary {
         loop {
             let (mut summary, mut changed) = (EscapeSummary::default(), false);
             for &block in &cfg.order {
-                let mut extra = if block == function.entry() { extra_of(arguments) } else { Vec::new() };
+                let mut extra = if block == function.entry() { extra_of(&incoming[&block]) } else { Vec::new() };
                 for inst in function.body(block) {
-                    summary.thrown = summary.thrown.join(self.instruction(function, inst, weights, &mut extra));
+                    summary.thrown = summary.thrown.join(self.visit(function, inst, weights, &mut extra));
                 }
                 let exit = &function.blocks[block].terminator;
                 let sent = match (exit.jump(), exit.xret()) {
-                    (Some(jump), _) => self.cmm_call(function, jump, weights, &extra),
+                    (Some(jump), _) => self.call(function, jump, weights, &extra),
                     (_, Some(xret)) => EscapeSummary::returning(passed(weights, xret.words, &extra)),
                     _ if exit.exit == Exit::Return => EscapeSummary::returning(passed(weights, &exit.args, &extra)),
                     _ => EscapeSummary::default(),
                 };
                 summary.thrown = summary.thrown.join(sent.thrown);
-                match exits.of(block) {
+                match exits.destinations[block] {
                     Destination::Caller | Destination::Unknown => join_words(&mut summary.returned, &sent.returned),
                     Destination::ReturnPoint(Some(at)) => join_words(incoming.entry(at).or_default(), &sent.returned),
                     Destination::Stored(_) => join_words(&mut summary.returned, &[Weight::PLAIN; MAX_WORDS]),
@@ -165,14 +167,8 @@ impl<'a> EscapeAnalysis<'a> {
         }
     }
 
-    /// Sets the weights of its results, and gives that of what it may throw.
-    fn instruction(
-        &mut self,
-        function: &Function,
-        inst: &InstData,
-        weights: &mut StackWeights,
-        extra: &mut Vec<Weight>,
-    ) -> Weight {
+    /// Sets the weights of an instruction's results, and gives that of what it may throw.
+    fn visit(&mut self, function: &Function, inst: &InstData, weights: &mut StackWeights, extra: &mut Words) -> Weight {
         weights.visit(inst);
         match extra_word(function, inst) {
             Some(at) if inst.op.is_load() => weights.set(inst.results[0], *extra.get(at).unwrap_or(&Weight::PLAIN)),
@@ -184,7 +180,7 @@ impl<'a> EscapeAnalysis<'a> {
         }
         let Some(call) = inst.call() else { return Weight::Unset };
         let summary = if let Some(call) = inst.cmm_call() {
-            let summary = self.cmm_call(function, call, weights, extra);
+            let summary = self.call(function, call, weights, extra);
             *extra = extra_of(&summary.returned);
             summary
         } else {
@@ -197,13 +193,7 @@ impl<'a> EscapeAnalysis<'a> {
         summary.thrown
     }
 
-    fn cmm_call(
-        &mut self,
-        caller: &Function,
-        call: CmmCall,
-        weights: &StackWeights,
-        extra: &[Weight],
-    ) -> EscapeSummary {
+    fn call(&mut self, caller: &Function, call: CmmCall, weights: &StackWeights, extra: &[Weight]) -> EscapeSummary {
         let (callee, sp) = (caller.as_symbol(call.callee), weights.of(call.sp));
         let arguments = passed(weights, call.words, extra);
         if callee.is_some() && callee == self.throw {
@@ -218,7 +208,7 @@ impl<'a> EscapeAnalysis<'a> {
         EscapeSummary::returning(vec![value, Weight::PLAIN])
     }
 
-    fn summary(&mut self, callee: Option<Symbol>, sp: Weight, mut arguments: Vec<Weight>) -> EscapeSummary {
+    fn summary(&mut self, callee: Option<Symbol>, sp: Weight, mut arguments: Words) -> EscapeSummary {
         let Some(position) = callee.and_then(|callee| self.program.own_position(callee)) else {
             return EscapeSummary::returning(vec![Weight::PLAIN; MAX_WORDS]);
         };
@@ -239,10 +229,10 @@ impl<'a> EscapeAnalysis<'a> {
     }
 }
 
-fn passed(weights: &StackWeights, registers: &[Value], extra: &[Weight]) -> Vec<Weight> {
+fn passed(weights: &StackWeights, registers: &[Value], extra: &[Weight]) -> Words {
     with_extra(registers.iter().map(|&value| weights.of(value)), extra)
 }
 
-fn extra_of(words: &[Weight]) -> Vec<Weight> {
+fn extra_of(words: &[Weight]) -> Words {
     words.get(REGISTER_WORDS..).unwrap_or_default().to_vec()
 }

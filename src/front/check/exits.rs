@@ -11,6 +11,7 @@
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
+use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::source::Span;
@@ -36,13 +37,14 @@ pub enum Destination {
 pub struct Exits {
     /// The blocks that end in a Cmm `return` or `jump`, in reverse postorder.
     blocks: Vec<Block>,
-    destinations: FxHashMap<Block, Destination>,
+    /// Any other block counts as going to the caller, as a C function's `return` does.
+    pub destinations: SecondaryMap<Block, Destination>,
 }
 
 impl Exits {
     pub fn new(function: &Function) -> Self {
         let (cfg, stack) = (function.cfg(), function.stack_values());
-        let mut exits = Self { blocks: Vec::new(), destinations: FxHashMap::default() };
+        let mut exits = Self { blocks: Vec::new(), destinations: SecondaryMap::with_default(Destination::Caller) };
         let mut by_offset: BTreeMap<i32, Vec<Block>> = BTreeMap::new();
         let mut written = FxHashSet::default();
         for &block in &cfg.order {
@@ -52,25 +54,20 @@ impl Exits {
             exits.blocks.push(block);
             match stack.entry_offset(sp) {
                 Some(offset) => by_offset.entry(offset).or_default().push(block),
-                None => _ = exits.destinations.insert(block, Destination::Unknown),
+                None => exits.destinations[block] = Destination::Unknown,
             }
         }
         for (offset, blocks) in by_offset {
             let is_untouched = offset >= 0 && !written.contains(&offset);
             let at_end = if is_untouched { FxHashMap::default() } else { exits.search(function, offset, &blocks) };
             let destination = |block| at_end.get(&block).copied().unwrap_or_default().destination(offset);
-            exits.destinations.extend(blocks.into_iter().map(|block| (block, destination(block))));
+            blocks.into_iter().for_each(|block| exits.destinations[block] = destination(block));
         }
         exits
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Block, Destination)> {
-        self.blocks.iter().map(|block| (*block, self.destinations[block]))
-    }
-
-    /// Any other block counts as going to the caller, as a C function's `return` does.
-    pub fn of(&self, block: Block) -> Destination {
-        self.destinations.get(&block).copied().unwrap_or(Destination::Caller)
+        self.blocks.iter().map(|&block| (block, self.destinations[block]))
     }
 
     /// What the slot at an offset may hold at the end of some blocks, and of those that lead to them.
@@ -145,11 +142,9 @@ fn left_by(function: &Function, stack: &StackValues, block: Block, offset: i32) 
     for inst in function.body(block).rev() {
         if inst.op.is_store() && stack.entry_slot(inst) == Some(offset) {
             let is_own_address = |load: &InstData| load.op.is_load() && stack.entry_slot(load) == Some(0);
-            match function.values[inst.args[1]] {
-                ValueDef::Label(point) => contents.label = Some(Some(point)),
-                _ if function.definition(inst.args[1]).is_some_and(is_own_address) => {
-                    contents.own_return_address = true
-                }
+            match (function.values[inst.args[1]], function.definition(inst.args[1])) {
+                (ValueDef::Label(point), _) => contents.label = Some(Some(point)),
+                (_, Some(load)) if is_own_address(load) => contents.own_return_address = true,
                 _ => contents.other = Some(inst.span),
             }
             return (contents, true);

@@ -73,17 +73,8 @@ pub struct Remarks {
     pub vouched_targets: Vec<Range<Inst>>,
 }
 
-impl Remarks {
-    pub(super) fn is_in_wide_division(&self, inst: Inst) -> bool {
-        covers(&self.wide_divisions, inst)
-    }
-
-    pub(super) fn vouches(&self, inst: Inst) -> bool {
-        covers(&self.vouched_targets, inst)
-    }
-}
-
-fn covers(ranges: &[Range<Inst>], inst: Inst) -> bool {
+/// Whether an instruction is in one of the lists of `Remarks`.
+pub fn covers(ranges: &[Range<Inst>], inst: Inst) -> bool {
     ranges.get(ranges.partition_point(|range| range.end <= inst)).is_some_and(|range| range.contains(&inst))
 }
 

@@ -57,29 +57,21 @@ pub fn check(procedure: &Procedure, diagnostics: &mut Diagnostics) {
     }
     for site in facts.calls.iter().filter(|site| cfg.is_reachable(site.block)) {
         let call = &function.insts[site.inst];
-        let (Op::XCall(..), Some(offset)) = (&call.op, call.sp().and_then(|sp| stack.entry_offset(sp))) else {
-            continue;
-        };
+        let offset = if let Op::XCall(..) = call.op { call.sp().and_then(|sp| stack.entry_offset(sp)) } else { None };
+        let is_cmm = function.convention == Convention::Cmm;
         let message = match offset {
-            -3.. if function.convention != Convention::Cmm => {
-                "this `xcall` has no word of stack for its return address".to_owned()
-            }
-            -3..4 => format!("this call would overwrite the return address of `{}`", function.name),
+            Some(-3..) if !is_cmm => "this `xcall` has no word of stack for its return address".to_owned(),
+            Some(-3..4) => format!("this call would overwrite the return address of `{}`", function.name),
             _ => continue,
         };
-        diagnostics.push(
-            Diagnostic::error(call.span, message)
-                .label("`Sp[0]` is not free here")
-                .help("make room with `Sp = Sp - 4;` before it, and give it back with `Sp = Sp + 4;`"),
-        );
+        let help = "make room with `Sp = Sp - 4;` before it, and give it back with `Sp = Sp + 4;`";
+        diagnostics.push(Diagnostic::error(call.span, message).label("`Sp[0]` is not free here").help(help));
     }
     for (block, destination) in exits.iter() {
         let (Destination::Nowhere(bytes), exit) = (destination, &function.blocks[block].terminator) else { continue };
         let what = if exit.xret().is_some() { "return" } else { "jump" };
-        diagnostics.push(
-            Diagnostic::error(exit.span, format!("`Sp[0]` holds no return address at this {what}"))
-                .label(format!("`Sp` is {bytes} bytes below its value on entry"))
-                .help(format!("pop the frame first with `Sp = Sp + {bytes};`, or store a return point in `Sp[0]`")),
-        );
+        let error = Diagnostic::error(exit.span, format!("`Sp[0]` holds no return address at this {what}"));
+        let help = format!("pop the frame first with `Sp = Sp + {bytes};`, or store a return point in `Sp[0]`");
+        diagnostics.push(error.label(format!("`Sp` is {bytes} bytes below its value on entry")).help(help));
     }
 }

@@ -168,47 +168,41 @@ impl LocalsCheck<'_> {
         state.stale = state.stale.or(state.in_stack.zip(first(&self.moving_calls)));
     }
 
-    fn name(&self, local: Local) -> String {
+    /// A message that begins with a local's name.
+    fn about(&self, local: Local, rest: &str) -> String {
         match local {
-            Local::Variable(variable) => self.function.variables[variable].name.clone(),
-            Local::Register(index) => format!("R{}", index + 1),
+            Local::Variable(variable) => format!("`{}` {rest}", self.function.variables[variable].name),
+            Local::Register(index) => format!("`R{}` {rest}", index + 1),
         }
     }
 
     fn error(&self, local: Local, state: &LocalState, read: Span, accesses: &[LocalAccess]) -> Option<Diagnostic> {
         const SAVE_IT: &str = "store it in a slot such as `Sp[4]` before, and load it after";
-        const ONLY_REGISTERS: &str = "only `Sp` and the R registers are set at a return point";
         let span_of = |site: CallSite| self.function.insts[site.inst].span;
-        let mut writes = accesses.iter().filter(|access| access.is_write);
-        let live_into = |definition| {
-            Diagnostic::error(read, format!("`{}` is live into a return point", self.name(local)))
-                .label("used here")
-                .related(definition, "set here")
-                .note(ONLY_REGISTERS)
-                .help(SAVE_IT)
+        let error = |span, fault| Diagnostic::error(span, self.about(local, fault));
+        let across = |site, set, fault| error(span_of(site), fault).related(set, "set here").related(read, "used here");
+        let live_into = |set| {
+            let error = error(read, "is live into a return point").label("used here").related(set, "set here");
+            error.note("only `Sp` and the R registers are set at a return point").help(SAVE_IT)
         };
-        if let Some((definition, site)) = state.destroyed {
-            let name = self.name(local);
+        if let Some((set, site)) = state.destroyed {
             return Some(match (local, site.kind) {
-                (Local::Register(_), _) => Diagnostic::error(read, format!("`{name}` is dead after a call"))
+                (Local::Register(_), _) => error(read, "is dead after a call")
                     .label("used here")
                     .related(span_of(site), "the call")
                     .help("keep its value in a variable, or take a result with `(W_ x) = call ...`"),
-                (_, CallKind::StoredReturn) => live_into(definition).related(span_of(site), "this jump returns there"),
-                _ => Diagnostic::error(span_of(site), format!("`{name}` is live across an `xcall`"))
+                (_, CallKind::StoredReturn) => live_into(set).related(span_of(site), "this jump returns there"),
+                _ => across(site, set, "is live across an `xcall`")
                     .label("no local survives this")
-                    .related(definition, "set here")
-                    .related(read, "used here")
                     .help(format!("{SAVE_IT}; or write `call`, which does that")),
             });
         }
+        let mut writes = accesses.iter().filter(|access| access.is_write);
         if let Some((label, write)) = state.entered.zip(writes.clone().next()) {
             return Some(live_into(state.set.unwrap_or(write.span)).related(label, "the return point"));
         }
-        if let Some((definition, site)) = state.stale {
-            let message = format!("`{}` points into the stack, which this call may move", self.name(local));
-            let error =
-                Diagnostic::error(span_of(site), message).related(definition, "set here").related(read, "used here");
+        if let Some((set, site)) = state.stale {
+            let error = across(site, set, "points into the stack, which this call may move");
             let error = self.moves.explain(error, self.function.insts[site.inst].cmm_call()?);
             return Some(error.help("compute the address again after the call, or make the procedure `pinned`"));
         }
@@ -216,7 +210,7 @@ impl LocalsCheck<'_> {
         if state.set.is_some() || writes.any(|write| !self.procedure.cfg.is_reachable(write.block)) {
             return None;
         }
-        let error = Diagnostic::error(read, format!("`{}` is read, but no path has set it", self.name(local)));
+        let error = error(read, "is read, but no path has set it");
         Some(match local {
             Local::Variable(variable) => error.related(self.function.variables[variable].span, "declared here"),
             Local::Register(_) => error.note("a `foreign \"C\"` procedure gets its arguments as parameters"),
@@ -224,8 +218,7 @@ impl LocalsCheck<'_> {
     }
 
     fn maybe_unset(&self, local: Local, state: &LocalState, read: Span) -> Diagnostic {
-        let warning =
-            Diagnostic::warning(read, format!("`{}` is read, but only some paths have set it", self.name(local)));
-        state.set.into_iter().fold(warning, |warning, set| warning.related(set, "set here"))
+        let warning = Diagnostic::warning(read, self.about(local, "is read, but only some paths have set it"));
+        if let Some(set) = state.set { warning.related(set, "set here") } else { warning }
     }
 }

@@ -63,7 +63,8 @@ pub fn check_module(
     let unbounded = bounds::find(&program);
     let given_back = escapes::find(&program);
     for (procedure, returned) in program.procedures.iter().zip(&given_back) {
-        results::check_calls(&program, procedure, &returns, diagnostics);
+        let calls = procedure.facts.wanted_results.iter();
+        diagnostics.extend(calls.filter_map(|call| results::check_call(&program, call, &returns)));
         if !procedure.facts.is_incomplete {
             let moves = StackMoves { procedure, globals: &module.globals, unbounded: &unbounded, returned };
             diagnostics.extend(results::check_closing_brace(procedure));

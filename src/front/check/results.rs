@@ -3,9 +3,10 @@
 use cranelift_entity::SecondaryMap;
 
 use super::exits::Destination;
+use super::facts::WantedResults;
 use super::program::{Procedure, Program};
 use super::services::Returns;
-use crate::base::diagnostic::{Diagnostic, Diagnostics, count};
+use crate::base::diagnostic::{Diagnostic, count};
 use crate::base::graph;
 use crate::front::syntax::ast::Type;
 use crate::ir::{Convention, Symbol};
@@ -58,39 +59,27 @@ pub fn find(program: &Program) -> SecondaryMap<Symbol, Returns> {
     found
 }
 
-pub fn check_calls(
-    program: &Program,
-    caller: &Procedure,
-    returns: &SecondaryMap<Symbol, Returns>,
-    diagnostics: &mut Diagnostics,
-) {
-    for wanted in &caller.facts.wanted_results {
-        let Returns::Words(words, first) = returns[wanted.callee] else { continue };
-        let callee = program.own_position(wanted.callee).map(|position| &program.module.functions[position]);
-        let symbol_name = &program.module.globals.symbols[wanted.callee].name;
-        let name = callee.map_or(symbol_name.trim_start_matches(RUNTIME_PREFIX), |callee| &callee.name);
-        let is_c = callee.is_some_and(|callee| callee.convention != Convention::Cmm);
-        let message = match first {
-            Some(first) if is_c && first != wanted.first && (first.is_float() || wanted.first.is_float()) => {
-                format!("`{name}` returns a `{first}`, not a `{}`", wanted.first)
-            }
-            _ if wanted.words > words => {
-                format!("`{name}` gives {}, but this call takes {}", count(words, "result word"), wanted.words)
-            }
-            _ => continue,
-        };
-        let mut error = Diagnostic::error(wanted.span, message);
-        error.related.extend(callee.map(|callee| (callee.span, "defined here".to_owned())));
-        diagnostics.push(error);
-    }
+pub fn check_call(program: &Program, call: &WantedResults, all: &SecondaryMap<Symbol, Returns>) -> Option<Diagnostic> {
+    let &WantedResults { callee: symbol, words: taken, first: ty, span } = call;
+    let Returns::Words(words, first) = all[symbol] else { return None };
+    let callee = program.own_position(symbol).map(|position| &program.module.functions[position]);
+    let symbol_name = &program.module.globals.symbols[symbol].name;
+    let name = callee.map_or(symbol_name.trim_start_matches(RUNTIME_PREFIX), |callee| &callee.name);
+    let is_c = callee.is_some_and(|callee| callee.convention != Convention::Cmm);
+    let is_mistyped = |first: Type| is_c && first != ty && (first.is_float() || ty.is_float());
+    let message = match first {
+        Some(first) if is_mistyped(first) => format!("`{name}` returns a `{first}`, not a `{ty}`"),
+        _ if taken > words => format!("`{name}` gives {}, but this call takes {taken}", count(words, "result word")),
+        _ => return None,
+    };
+    let error = Diagnostic::error(span, message);
+    Some(if let Some(callee) = callee { error.related(callee.span, "defined here") } else { error })
 }
 
 pub fn check_closing_brace(Procedure { function, facts, cfg, .. }: &Procedure) -> Option<Diagnostic> {
     let (_, brace) = facts.closing_brace.filter(|&(block, _)| cfg.is_reachable(block))?;
     let (_, result) = facts.first_result?;
-    Some(
-        Diagnostic::error(brace, format!("`{}` can reach its end without returning a value", function.name))
-            .related(result, "it returns one here")
-            .help("end it with a `return`, or with `call panic(...)` if it cannot get here"),
-    )
+    let error = Diagnostic::error(brace, format!("`{}` can reach its end without returning a value", function.name));
+    let help = "end it with a `return`, or with `call panic(...)` if it cannot get here";
+    Some(error.related(result, "it returns one here").help(help))
 }

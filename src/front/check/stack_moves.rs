@@ -56,8 +56,8 @@ impl<'a> StackMoves<'a> {
         let is_external = symbol.is_some_and(|symbol| self.globals.symbols[symbol].definition == Definition::External);
         let unknown = if is_external { "its callee is not in this compilation" } else { "it is indirect" };
         let error = error.note(format!("the call is not bounded: {}", reason.as_deref().unwrap_or(unknown)));
-        match symbol.and_then(|symbol| self.unbounded.span(symbol)) {
-            Some(cause) if cause != error.span => error.related(cause, "the stack has no bound from here"),
+        match symbol.and_then(|symbol| self.unbounded.trace(symbol)) {
+            Some((.., cause)) if cause != error.span => error.related(cause, "the stack has no bound from here"),
             _ => error,
         }
     }
@@ -70,8 +70,8 @@ impl<'a> StackMoves<'a> {
         for &block in &cfg.order {
             let mut in_extra_words = false;
             for inst in function.body(block) {
-                in_extra_words |=
-                    inst.op.is_store() && extra_word(function, inst).is_some() && self.is_movable(inst.args[1]);
+                let stores_extra_word = inst.op.is_store() && extra_word(function, inst).is_some();
+                in_extra_words |= stores_extra_word && self.is_movable(inst.args[1]);
                 if let Some(call) = inst.cmm_call() {
                     diagnostics.extend(self.passed_address(call, std::mem::take(&mut in_extra_words), inst.span));
                 }
@@ -90,10 +90,9 @@ impl<'a> StackMoves<'a> {
 
     fn passed_address(&self, call: CmmCall, in_extra_words: bool, span: Span) -> Option<Diagnostic> {
         let passes_address = in_extra_words || call.words.iter().any(|&word| self.is_movable(word));
-        (passes_address && self.may_move(&call)).then(|| {
-            let message = "an address into the stack is passed to a call that may move the stack";
-            self.explain(Diagnostic::error(span, message), call).help(USE_THE_HEAP)
-        })
+        let message = "an address into the stack is passed to a call that may move the stack";
+        let error = || self.explain(Diagnostic::error(span, message), call).help(USE_THE_HEAP);
+        (passes_address && self.may_move(&call)).then(error)
     }
 
     fn dangling_address(&self, exit: &Terminator) -> Option<Diagnostic> {
@@ -111,7 +110,7 @@ impl<'a> StackMoves<'a> {
         })
     }
 
-    /// Once the address of reserved words has escaped, the body of their `reserve` may make no call that could move them.
+    /// Once the address of reserved words has escaped, their `reserve` may make no call that could move them.
     fn check_escapes(&self, diagnostics: &mut Diagnostics) {
         let Procedure { function, facts, cfg, .. } = self.procedure;
         let c_calls: FxHashSet<Inst> =
@@ -129,9 +128,9 @@ impl<'a> StackMoves<'a> {
                 let addresses = words.iter().filter(|&&value| self.is_movable(value));
                 for reserve in addresses.filter_map(|&value| self.reserve_of(value, id)) {
                     let Some((call, span)) = self.moving_call_after(reserve, block, index, &mut seen) else { continue };
-                    let error =
-                        Diagnostic::error(span, format!("this call may move reserved words whose address was {how}"));
-                    let error = error.related(inst.span, format!("{how} here")).related(reserve.span, "reserved here");
+                    let message = format!("this call may move reserved words whose address was {how}");
+                    let error = Diagnostic::error(span, message).related(inst.span, format!("{how} here"));
+                    let error = error.related(reserve.span, "reserved here");
                     diagnostics.push(self.explain(error, call).help(USE_THE_HEAP));
                 }
             }
@@ -156,8 +155,8 @@ impl<'a> StackMoves<'a> {
         })
     }
 
-    /// A call within a `reserve` that may follow an instruction and move the stack. `seen` holds the instructions that earlier
-    /// searches have passed, each with its `reserve`.
+    /// A call within a `reserve` that may follow an instruction and move the stack. `seen` holds the instructions that
+    /// earlier searches have passed, each with its `reserve`.
     fn moving_call_after(
         &self,
         reserve: &Reserve,
@@ -185,9 +184,7 @@ impl<'a> StackMoves<'a> {
     /// for a value that is an address only on some paths.
     fn uncertain_address(&self) -> Option<Diagnostic> {
         let Procedure { function, cfg, stack, .. } = self.procedure;
-        let has_moved = |&value: &Value| {
-            stack.serves_as_sp(value) && stack.address(value).is_some_and(|it| matches!(it.base, Base::Moved(_)))
-        };
+        let is_moved = |value| stack.address(value).is_some_and(|it| matches!(it.base, Base::Moved(_)));
         let is_uncertain = |&value: &Value| {
             self.is_movable(value) && stack.address(value).is_some_and(|it| it.uncertain)
                 || self.returned.get(&value) == Some(&Weight::MAYBE_ADDRESS)
@@ -196,16 +193,14 @@ impl<'a> StackMoves<'a> {
             return None;
         }
         let liveness = Liveness::new(function, cfg);
-        let moves_sp = |inst: &InstData| inst.results.iter().any(has_moved);
+        let moves_sp = |inst: &InstData| inst.results.iter().any(|&value| stack.serves_as_sp(value) && is_moved(value));
         let mut crossings = cfg.order.iter().flat_map(|&block| liveness.across(function, block, moves_sp));
         let (inst, value) = crossings.find_map(|(inst, live)| Some((inst, live.into_iter().find(is_uncertain)?)))?;
         let quoted = |variable| format!("`{}`", function.variables[variable].name);
         let name = function.value_names[value].map_or("a value".to_owned(), quoted);
         let message = format!("{name} points into the stack on some paths only, and the stack may move here");
-        Some(
-            Diagnostic::error(function.insts[inst].span, message)
-                .note("`Sp` has moved by an amount that is not constant, so it is checked again")
-                .help("keep a distance such as `SpTop - address` instead, or make the procedure `pinned`"),
-        )
+        let note = "`Sp` has moved by an amount that is not constant, so it is checked again";
+        let help = "keep a distance such as `SpTop - address` instead, or make the procedure `pinned`";
+        Some(Diagnostic::error(function.insts[inst].span, message).note(note).help(help))
     }
 }

@@ -1,6 +1,6 @@
 //! From bytes to tokens.
 //!
-//! The lexer works on bytes, since comments may hold any. It joins spliced lines first and maps offsets back afterwards.
+//! The lexer works on bytes, since comments may hold any. It joins spliced lines first, and maps offsets back later.
 //! Text that is no token becomes `TokenKind::Stray`, to be reported only if it reaches the parser.
 
 use super::limits;
@@ -96,43 +96,41 @@ pub fn lex(bytes: &[u8], start: u32, spellings: &mut Spellings) -> Result<Lexed,
     };
     let mut lexed = Lexed::default();
     let (mut follows_space, mut line_start) = (true, 0);
-    let mut lexer = Lexeme::lexer(&joined);
-    loop {
-        let lexeme = lexer.next();
+    // The end of the text ends a line too.
+    for (lexeme, range) in Lexeme::lexer(&joined).spanned().chain([(Ok(Lexeme::Newline), 0..0)]) {
+        let text = &joined[range.clone()];
         let kind = match lexeme {
-            None | Some(Ok(Lexeme::Newline)) => {
+            Ok(Lexeme::Newline) => {
                 if lexed.tokens.get(line_start).is_some_and(|first| first.kind == TokenKind::Hash) {
                     lexed.directives.push(line_start..lexed.tokens.len());
-                }
-                if lexeme.is_none() {
-                    return Ok(lexed);
                 }
                 (follows_space, line_start) = (true, lexed.tokens.len());
                 continue;
             }
-            Some(Ok(Lexeme::Space)) => {
+            Ok(Lexeme::Space) => {
                 follows_space = true;
                 continue;
             }
-            Some(Err(())) if lexer.slice() == b"/*" => return Err(Unreadable::UnclosedComment(span_of(lexer.span()))),
-            Some(Ok(Lexeme::Word)) => TokenKind::Name,
-            Some(Ok(Lexeme::Number)) => TokenKind::Number,
-            Some(Ok(Lexeme::Quoted(kind))) if kind != TokenKind::Stray => kind,
-            _ if lexer.slice().contains(&0) => return Err(Unreadable::Binary),
+            Err(()) if text == b"/*" => return Err(Unreadable::UnclosedComment(span_of(range))),
+            Ok(Lexeme::Word) => TokenKind::Name,
+            Ok(Lexeme::Number) => TokenKind::Number,
+            Ok(Lexeme::Quoted(kind)) if kind != TokenKind::Stray => kind,
+            _ if text.contains(&0) => return Err(Unreadable::Binary),
             // The table of spellings gives punctuation its kind.
             _ => TokenKind::Stray,
         };
-        let span = span_of(lexer.span());
+        let span = span_of(range);
         if lexed.tokens.len() == limits::TOKENS {
             return Err(Unreadable::TooManyTokens(span));
         }
-        let token = match std::str::from_utf8(lexer.slice()) {
+        let token = match std::str::from_utf8(text) {
             Ok(text) => spellings.token(text, kind, span),
             Err(_) => spellings.token(NOT_UTF8, TokenKind::Stray, span),
         };
         lexed.tokens.push(Token { follows_space, ..token });
         follows_space = false;
     }
+    Ok(lexed)
 }
 
 /// The spelling of a stray token that is not UTF-8.

@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 use super::flat::FlatProcedure;
 use super::graph::Taint;
 use super::sinks::Leak;
+use crate::front::check::facts::covers;
 use crate::ir::{BinaryOp, Block, Builder, Function, Inst, InstData, Op, Value, reciprocal};
 use crate::target::Core;
 
@@ -17,7 +18,7 @@ pub fn is_by_constant(procedure: &FlatProcedure, inst: Inst) -> bool {
     let data = &procedure.function.insts[inst];
     match data.op {
         Op::Binary(BinaryOp::DivU | BinaryOp::DivS) => procedure.function.as_constant(data.args[1]).is_some(),
-        _ => procedure.facts.remarks.is_in_wide_division(inst),
+        _ => covers(&procedure.facts.remarks.wide_divisions, inst),
     }
 }
 
@@ -108,42 +109,38 @@ mod tests {
     const EDGES: [u32; 12] =
         [0, 1, 2, 0xffff, 0x1_0000, 0x1_ffff, 0x7fff_ffff, 1 << 31, 0x8000_0001, 0xdead_beef, 0xffff_0000, u32::MAX];
 
-    /// On constants, the builder folds each step.
-    fn with_builder(test: impl FnOnce(&mut Builder)) {
-        let symbol = Globals::default().find_or_declare("f");
-        let mut function = Function::new(symbol, String::new(), Span::default(), Convention::Leaf);
-        let root = function.root;
-        test(&mut Builder::new(&mut function, root, Span::default(), false));
+    /// On constants, a builder folds each step.
+    fn empty_function() -> Function {
+        Function::new(Globals::default().find_or_declare("f"), String::new(), Span::default(), Convention::Leaf)
     }
 
     #[test]
     fn every_kind_of_divisor_divides_exactly() {
-        with_builder(|ir| {
-            let magnitudes = (0..400).chain([1_000_000_007, 1 << 30, 641, 3329, 8_380_417]);
-            let cases = [BinaryOp::DivU, BinaryOp::DivS].map(|op| [(op, Cpu::M3), (op, Cpu::M4)]).concat();
-            for divisor in magnitudes.flat_map(|d: u32| [d, d.wrapping_neg()]).chain(EDGES) {
-                let multiples = EDGES.map(|top| top - top.checked_rem(divisor).unwrap_or(0));
-                let multiples = multiples.into_iter().chain(multiples.map(u32::wrapping_neg)).chain(EDGES);
-                for word in multiples.flat_map(|word| [word.wrapping_sub(1), word, word.wrapping_add(1)]) {
-                    for &(op, cpu) in &cases {
-                        let (x, expected) = (ir.constant(word), eval::binary(op, word, divisor));
-                        let found = quotient(ir, x, divisor, op == BinaryOp::DivS, cpu.core());
-                        assert_eq!(ir.as_constant(found), Some(expected), "{op:?} {word} {divisor}");
-                    }
+        let function = &mut empty_function();
+        let ir = &mut Builder::new(function, function.root, Span::default(), false);
+        let magnitudes = (0..400).chain([1_000_000_007, 1 << 30, 641, 3329, 8_380_417]);
+        let cases = [BinaryOp::DivU, BinaryOp::DivS].map(|op| [(op, Cpu::M3), (op, Cpu::M4)]).concat();
+        for divisor in magnitudes.flat_map(|d: u32| [d, d.wrapping_neg()]).chain(EDGES) {
+            let multiples = EDGES.map(|top| top - top.checked_rem(divisor).unwrap_or(0));
+            let multiples = multiples.into_iter().chain(multiples.map(u32::wrapping_neg)).chain(EDGES);
+            for word in multiples.flat_map(|word| [word.wrapping_sub(1), word, word.wrapping_add(1)]) {
+                for &(op, cpu) in &cases {
+                    let (x, expected) = (ir.constant(word), eval::binary(op, word, divisor));
+                    let found = quotient(ir, x, divisor, op == BinaryOp::DivS, cpu.core());
+                    assert_eq!(ir.as_constant(found), Some(expected), "{op:?} {word} {divisor}");
                 }
             }
-        });
+        }
     }
 
     #[test]
     fn halves_multiply_as_the_long_instructions_do() {
-        with_builder(|ir| {
-            let triples =
-                EDGES.into_iter().flat_map(|x| EDGES.into_iter().flat_map(move |y| EDGES.map(|z| [x, y, z, !z])));
-            for (words, signed) in triples.flat_map(|words| [(words, false), (words, true)]) {
-                let args = words.map(|word| ir.constant(word));
-                assert_eq!(long_product(ir, &args, signed), ir.emit(Op::MulAccumulate { signed }, &args, 2)[..]);
-            }
-        });
+        let function = &mut empty_function();
+        let ir = &mut Builder::new(function, function.root, Span::default(), false);
+        let triples = EDGES.into_iter().flat_map(|x| EDGES.into_iter().flat_map(move |y| EDGES.map(|z| [x, y, z, !z])));
+        for (words, signed) in triples.flat_map(|words| [(words, false), (words, true)]) {
+            let args = words.map(|word| ir.constant(word));
+            assert_eq!(long_product(ir, &args, signed), ir.emit(Op::MulAccumulate { signed }, &args, 2)[..]);
+        }
     }
 }

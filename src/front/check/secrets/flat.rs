@@ -12,12 +12,11 @@
 use cranelift_entity::{EntityRef, SecondaryMap};
 use smallvec::smallvec;
 
-use super::graph::Grade;
-use super::nodes::{Node, Nodes};
+use super::graph::{Grade, Node, Nodes};
 use crate::base::graph;
 use crate::base::source::Span;
 use crate::front::check::exits::Destination;
-use crate::front::check::facts::Facts;
+use crate::front::check::facts::{Facts, covers};
 use crate::front::check::program::{Procedure, Program, extra_word, with_extra};
 use crate::front::check::services::{Handling, Start};
 use crate::ir::stack_values::StackValues;
@@ -28,13 +27,12 @@ use crate::target::abi::REGISTER_WORDS;
 pub enum CallTarget {
     /// The procedure at a position, and the grade of the call's edges: `Plain`, unless the runtime starts it.
     Known(usize, Grade),
+    /// One of the runtime's procedures, called by the program.
     Service(Handling),
+    /// A routine that stands in for an operator or a prim.
     Routine(RoutineKind),
-    /// `is_vouched` says that the program has declared it `constant_time`.
-    Unseen {
-        is_indirect: bool,
-        is_vouched: bool,
-    },
+    /// Code that the check cannot see. `is_vouched` says that the program has declared it `constant_time`.
+    Unseen { is_indirect: bool, is_vouched: bool },
 }
 
 /// Where a call or jump is in its procedure.
@@ -67,21 +65,16 @@ impl FlatCall {
 }
 
 pub enum Statement {
-    Copy {
-        from: Node,
-        to: Node,
-    },
+    /// What an edge, an extra word or an exit hands on, or a value that lives across a call.
+    Copy { from: Node, to: Node },
     /// Any instruction that is neither a call nor an access of an extra word.
     Inst(Inst),
+    /// A call, a jump, or the runtime's start of a named procedure.
     Call(FlatCall),
     /// The end of a block that branches.
     Branch(Block),
     /// The end of a block that returns or jumps, with the words that come to its return address.
-    Exit {
-        block: Block,
-        words: Nodes,
-        destination: Destination,
-    },
+    Exit { block: Block, words: Nodes, destination: Destination },
 }
 
 pub struct FlatProcedure<'a> {
@@ -160,11 +153,10 @@ impl<'a> FlatProgram<'a> {
         let (globals, functions) = (&program.module.globals, program.module.functions.iter());
         let extra = functions.flat_map(|function| function.insts.values().filter_map(|it| extra_word(function, it)));
         let extra_words = extra.max().map_or(0, |last| last + 1);
-        let mut flattener =
-            Flattener { program, extra_words, is_address_taken: SecondaryMap::new(), node_count: Node::PREDEFINED };
-        globals.addresses_in_data().for_each(|symbol| flattener.is_address_taken[symbol] = true);
-        let mut procedures: Vec<_> =
-            (0..program.procedures.len()).map(|position| flattener.flatten(position)).collect();
+        let mut is_address_taken = SecondaryMap::new();
+        globals.addresses_in_data().for_each(|symbol| is_address_taken[symbol] = true);
+        let mut flattener = Flattener { program, extra_words, is_address_taken, node_count: Node::PREDEFINED };
+        let mut procedures = Vec::from_iter((0..program.procedures.len()).map(|position| flattener.flatten(position)));
         let has_callers = has_callers(&procedures);
         for (procedure, has_callers) in procedures.iter_mut().zip(has_callers) {
             let symbol = procedure.function.symbol;
@@ -230,7 +222,7 @@ impl<'a> Flattener<'a> {
             starts[block] = Some(procedure.statements.len());
             let mut extra = if block == function.entry() { extra_params.clone() } else { Nodes::new() };
             function.blocks[block].insts.iter().for_each(|&inst| self.instruction(&mut procedure, inst, &mut extra));
-            self.terminator(&mut procedure, block, exits.of(block), &extra);
+            self.terminator(&mut procedure, block, exits.destinations[block], &extra);
             let end = procedure.statements.len();
             procedure.loop_ends.resize(end + 1, 0);
             let back_edges = function.successors(block).filter_map(|successor| starts[successor]);
@@ -289,12 +281,9 @@ impl<'a> Flattener<'a> {
         let words = if let Some(jump) = exit.jump() {
             let (target, address) = (self.resolve(procedure, jump.callee), procedure.node(jump.callee));
             let (location, args) = (Location::Exit(block), with_extra(procedure.nodes(jump.words).into_iter(), extra));
-            let words = self.fresh(procedure.results.len());
-            let results = words.clone();
-            self.call(
-                procedure,
-                FlatCall { location, target, address, passes_sp: true, args, results, span: exit.span },
-            );
+            let (words, span) = (self.fresh(procedure.results.len()), exit.span);
+            let call = FlatCall { location, target, address, passes_sp: true, args, results: words.clone(), span };
+            self.call(procedure, call);
             words
         } else {
             self.take_addresses(function, exit.uses());
@@ -325,17 +314,15 @@ impl<'a> Flattener<'a> {
     fn resolve(&self, caller: &FlatProcedure, callee: Value) -> CallTarget {
         let (function, globals) = (caller.function, &self.program.module.globals);
         let Some(symbol) = function.as_symbol(callee) else {
-            let is_vouched =
-                matches!(function.values[callee], ValueDef::Result(it) if caller.facts.remarks.vouches(it));
+            let vouched = &caller.facts.remarks.vouched_targets;
+            let is_vouched = matches!(function.values[callee], ValueDef::Result(inst) if covers(vouched, inst));
             return CallTarget::Unseen { is_indirect: true, is_vouched };
         };
+        let is_vouched = || globals.constant_time.contains(&globals.symbols[symbol].name);
         match (self.program.services[symbol], self.position(function, callee)) {
             (Some(service), _) if !caller.is_runtime() => CallTarget::Service(service.handling),
             (_, Some(position)) => CallTarget::Known(position, Grade::Plain),
-            _ => {
-                let is_vouched = globals.constant_time.contains(&globals.symbols[symbol].name);
-                CallTarget::Unseen { is_indirect: false, is_vouched }
-            }
+            _ => CallTarget::Unseen { is_indirect: false, is_vouched: is_vouched() },
         }
     }
 

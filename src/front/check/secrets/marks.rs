@@ -21,8 +21,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::divide;
 use super::flat::{CallTarget, FlatProgram, Location};
-use super::graph::{FlowGraph, Grade};
-use super::nodes::Node;
+use super::graph::{FlowGraph, Grade, Node};
 use crate::base::source::Span;
 use crate::ir::{Block, Function, Inst, InstData, Op, Terminator, Value, Values};
 use crate::target::Core;
@@ -88,9 +87,9 @@ pub fn choose(program: &FlatProgram, graph: &FlowGraph, stays_secret: impl Fn(No
     // What the later stages could find to be secret, even after optimisation, though it is not to be.
     let visible = graph.propagate(&seeds, Grade::Indirect);
     for (procedure, marks) in program.procedures.iter().zip(&mut all) {
-        let incoming =
-            procedure.calls().map(|call| call.results.clone()).chain(procedure.return_point_words()).flatten();
-        marks.mark(procedure.values(incoming.filter(|&it| visible.contains(it) && !stays_secret(it))), Op::Declassify);
+        let incoming = procedure.calls().map(|call| call.results.clone()).chain(procedure.return_point_words());
+        let mistaken = incoming.flatten().filter(|&it| visible.contains(it) && !stays_secret(it));
+        marks.mark(procedure.values(mistaken), Op::Declassify);
     }
     all
 }

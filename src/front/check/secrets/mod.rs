@@ -3,7 +3,7 @@
 //!
 //! | Step | Files | |
 //! |---|---|---|
-//! | 1 | `flat`, `nodes` | numbers the values of all procedures, and gives calls and jumps one form |
+//! | 1 | `flat` | numbers the values of all procedures, and gives calls and jumps one form |
 //! | 2 | `roles`, `worklist` | pointer inference: which operand of a sum is the address |
 //! | 3 | `points_to`, `objects` | points-to and escape analysis: which memory each address may lead to |
 //! | 4 | `value_flow` | builds the graph of values and memory, and lists the sinks |
@@ -23,7 +23,6 @@ mod divide;
 mod flat;
 mod graph;
 mod marks;
-mod nodes;
 mod objects;
 mod points_to;
 mod roles;
@@ -34,12 +33,11 @@ mod worklist;
 use cranelift_entity::EntityRef;
 
 use self::flat::FlatProgram;
-use self::graph::Grade;
+use self::graph::{Grade, Node};
 pub use self::marks::Marks;
-use self::nodes::Node;
 use self::points_to::PointsTo;
 use super::program::Program;
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::diagnostic::{Diagnostics, Severity};
 use crate::target::Core;
 
 /// Gives the marks for each procedure, or none at all if there is an error or no secret.
@@ -50,13 +48,12 @@ pub fn check(program: &Program, core: &Core, diagnostics: &mut Diagnostics) -> V
     let program = FlatProgram::new(program);
     let (graph, sinks) = value_flow::build(&program, &PointsTo::new(&program), core);
     let certain = graph.propagate(&[Node::SOURCE], Grade::Direct);
-    let forbidden = sinks.iter().filter(|sink| sink.leak.can_be_error());
-    diagnostics.extend(sinks::report(forbidden, &certain, Diagnostic::error));
+    diagnostics.extend(sinks::report(&sinks, &certain, Severity::Error));
     if diagnostics.has_errors() {
         return Vec::new();
     }
     let possible = graph.propagate(&[Node::SOURCE], Grade::Stored);
-    diagnostics.extend(sinks::report(sinks.iter(), &possible, Diagnostic::warning));
+    diagnostics.extend(sinks::report(&sinks, &possible, Severity::Warning));
 
     let leaks: Vec<Node> = sinks.iter().map(|sink| sink.node).filter(|&node| possible.contains(node)).collect();
     let leads_to_warning = graph.backward_slice(&leaks, Grade::Indirect);

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::nodes::Node;
+use super::graph::Node;
 use crate::ir::{DataId, Definition, Globals, SectionKind, Symbol};
 
 /// Memory that is told apart from all other.

@@ -14,7 +14,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashSet;
 
 use super::flat::{CallTarget, FlatCall, FlatProcedure, FlatProgram, Statement};
-use super::nodes::Node;
+use super::graph::Node;
 use super::objects::{CALLERS_STACK, Object, Pointees, formal_number};
 use super::roles::{ADDRESS, DISTANCE, OTHER, Roles, gives_number, may_be_address};
 use super::worklist::Worklist;
@@ -165,9 +165,11 @@ impl<'a> PointsTo<'a> {
                 let loaded = if only_tables { Pointees::default() } else { Pointees::unknown() };
                 if from.objects.iter().any(is_table) { loaded.union(&Pointees::of(Object::ReadOnly)) } else { loaded }
             }
-            Op::Store(_) | Op::XStore(_) | Op::Atomic(..) | Op::System(_) => {
-                let stored = if let Op::System(_) = inst.op { &args[..] } else { &args[1..] };
-                self.escape(procedure, self.union(stored));
+            Op::SetSp | Op::Claim(_) => self.union(&args),
+            // Anything else that is not pure may store its operands, and give what it has loaded.
+            _ if !inst.op.is_pure() => {
+                let has_address = inst.op.is_store() || matches!(inst.op, Op::Atomic(..));
+                self.escape(procedure, self.union(if has_address { &args[1..] } else { &args }));
                 Pointees::unknown()
             }
             _ if gives_number(function, inst) => Pointees::default(),
@@ -199,18 +201,15 @@ impl<'a> PointsTo<'a> {
                 return call.results.iter().for_each(|&result| self.add(result, &Pointees::of(Object::Heap(result))));
             }
             CallTarget::Service(model) => {
-                if let Some(&argument) = model.escaping.and_then(|word| call.args.get(word)) {
-                    self.escape(caller, self.union(&[argument]));
-                }
+                let escaping = model.escaping.and_then(|word| call.args.get(word).copied());
+                self.escape(caller, self.union(escaping.as_slice()));
                 Pointees::unknown()
-            }
-            CallTarget::Unseen { is_indirect: false, is_vouched: true } => {
-                self.escape(caller, self.union(&call.args));
-                self.union(&call.args).union(&Pointees::unknown())
             }
             CallTarget::Unseen { .. } | CallTarget::Known(..) => {
-                self.escape(caller, self.union(&call.args));
-                Pointees::unknown()
+                let passed = self.union(&call.args);
+                self.escape(caller, passed.clone());
+                let is_vouched = matches!(call.target, CallTarget::Unseen { is_indirect: false, is_vouched: true });
+                if is_vouched { passed.union(&Pointees::unknown()) } else { Pointees::unknown() }
             }
         };
         call.results.iter().for_each(|&result| self.add(result, &results));

@@ -12,7 +12,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::flat::{CallTarget, FlatProcedure, FlatProgram, Statement};
-use super::nodes::Node;
+use super::graph::Node;
 use super::worklist::Worklist;
 use crate::ir::{BinaryOp, Definition, Function, Globals, InstData, Op, Value, ValueDef};
 

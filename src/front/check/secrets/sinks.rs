@@ -2,9 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::graph::Taint;
-use super::nodes::Node;
-use crate::base::diagnostic::Diagnostic;
+use super::graph::{Node, Taint};
+use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::source::Span;
 use crate::ir::{BinaryOp, FloatOp, Op, Precision};
 use crate::target::Core;
@@ -15,31 +14,16 @@ const MOST_NOTES: usize = 6;
 /// The origin of a secret that is read by what a `secret` procedure calls.
 pub const PRESUMED: &str = "memory is secret in all that a `secret` procedure reaches";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Leak {
-    Condition,
-    Address,
-    CallTarget,
-    ReturnAddress,
-    StackPointer,
-    CompareExchange,
-    Division,
-    LongMultiplication,
-    DoubleArithmetic,
-    Routine,
-    RuntimeCall,
-    PublicMemory,
-    /// An argument of code that the check cannot see, or the memory that such an argument points to.
-    Unseen(Receiver),
-    UnseenByAddress(Receiver),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Receiver {
-    Import,
-    Indirect,
-    /// Another thread, a hook, a debugger and the like.
-    Other,
+/// A way in which a secret may show, with the words of its message.
+#[derive(Clone, Copy)]
+pub struct Leak {
+    /// What the secret reaches.
+    what: &'static str,
+    help: &'static str,
+    /// Otherwise it is only a warning, however the secret comes to it.
+    pub can_be_error: bool,
+    /// What leaks is not an argument of unseen code, but the memory that it points to.
+    is_by_address: bool,
 }
 
 pub struct Sink {
@@ -49,16 +33,53 @@ pub struct Sink {
 }
 
 impl Leak {
+    pub const CONDITION: Self = Self::error("a condition or a switch")
+        .help("choose with `%select(c, a, b)`; if it may be known, write `%declassify(...)`");
+    pub const ADDRESS: Self = Self::error("an address")
+        .help("go through every entry and choose with `%select`; if it may be known, write `%declassify(...)`");
+    pub const CALL_TARGET: Self = Self::error("the target of a call");
+    pub const RETURN_ADDRESS: Self = Self::error("a return address");
+    pub const STACK_POINTER: Self = Self::error("`Sp`");
+    pub const COMPARE_EXCHANGE: Self = Self::error("the comparison of a `%cmpxchg`");
+    pub const ROUTINE: Self = Self::error("an operation whose time depends on its operands");
+    pub const RUNTIME_CALL: Self = Self::error("a runtime call whose time depends on it");
+    pub const PUBLIC_MEMORY: Self = Self::error("memory that is written `%public`");
+    const DIVISION: Self = Self::error("a division or a square root, whose time depends on its operands");
+    const LONG_PRODUCT: Self = Self::error("a long multiplication, whose time on a Cortex-M3 depends on its operands")
+        .help("multiply 16-bit halves, or compile for a later core");
+    const DOUBLE: Self = Self::warning("`float64` arithmetic, whose time on a Cortex-M7 depends on its operands")
+        .help("compute with integers; if it may be known, write `%declassify(...)`");
+    /// Another thread, a hook, a debugger and the like.
+    pub const UNSEEN: Self = Self::warning("code that cmmc cannot see");
+    pub const IMPORTED_CALL: Self =
+        Self::UNSEEN.help("vouch for the callee with `import constant_time NAME;`, or pass `%declassify(...)`");
+    pub const INDIRECT_CALL: Self = Self::UNSEEN
+        .help("vouch for the callee by calling `%constant_time(...)` of its address, or pass `%declassify(...)`");
+
+    const fn error(what: &'static str) -> Self {
+        Self { what, help: "if it may be known, write `%declassify(...)`", can_be_error: true, is_by_address: false }
+    }
+
+    const fn warning(what: &'static str) -> Self {
+        Self { can_be_error: false, ..Self::error(what) }
+    }
+
+    const fn help(self, help: &'static str) -> Self {
+        Self { help, ..self }
+    }
+
+    pub fn by_address(self) -> Self {
+        Self { is_by_address: true, ..self }
+    }
+
     /// How an operation's time depends on all its operands, if it does on this core.
     pub fn of(op: &Op, core: &Core) -> Option<Leak> {
         use FloatOp::{Div, Resize, Sqrt};
         match op {
-            Op::Binary(BinaryOp::DivU | BinaryOp::DivS) | Op::Float(Div | Sqrt, _) => Some(Leak::Division),
-            Op::MulWide { .. } | Op::MulAccumulate { .. } if core.slow_multiplier => Some(Leak::LongMultiplication),
-            Op::Intrinsic(intrinsic) if intrinsic.row().record.time.varies_on(core) => Some(Leak::Routine),
-            Op::Float(_, Precision::Double) | Op::Float(Resize, _) if core.variable_time_doubles => {
-                Some(Leak::DoubleArithmetic)
-            }
+            Op::Binary(BinaryOp::DivU | BinaryOp::DivS) | Op::Float(Div | Sqrt, _) => Some(Leak::DIVISION),
+            Op::MulWide { .. } | Op::MulAccumulate { .. } if core.slow_multiplier => Some(Leak::LONG_PRODUCT),
+            Op::Intrinsic(intrinsic) if intrinsic.row().record.time.varies_on(core) => Some(Leak::ROUTINE),
+            Op::Float(_, Precision::Double) | Op::Float(Resize, _) if core.variable_time_doubles => Some(Leak::DOUBLE),
             Op::Binary(_) | Op::Unary(_) | Op::Compare(_) | Op::Select | Op::AddCarry | Op::SubBorrow => None,
             Op::MulWide { .. } | Op::MulAccumulate { .. } | Op::Intrinsic(_) | Op::Float(..) => None,
             Op::Context | Op::EntryStack | Op::InStack | Op::Claim(_) | Op::ReturnAddress | Op::StackCheck => None,
@@ -68,68 +89,23 @@ impl Leak {
             Op::SetSp | Op::Call(_) | Op::XCall(..) | Op::LeafCall | Op::CCall(_) => None,
         }
     }
-
-    /// The others are only warnings, however the secret comes to them.
-    pub fn can_be_error(self) -> bool {
-        !matches!(self, Leak::DoubleArithmetic | Leak::Unseen(_) | Leak::UnseenByAddress(_))
-    }
-
-    fn message(self) -> String {
-        let place = match self {
-            Leak::Condition => "a condition or a switch",
-            Leak::Address => "an address",
-            Leak::CallTarget => "the target of a call",
-            Leak::ReturnAddress => "a return address",
-            Leak::StackPointer => "`Sp`",
-            Leak::CompareExchange => "the comparison of a `%cmpxchg`",
-            Leak::Division => "a division or a square root, whose time depends on its operands",
-            Leak::LongMultiplication => "a long multiplication, whose time on a Cortex-M3 depends on its operands",
-            Leak::DoubleArithmetic => "`float64` arithmetic, whose time on a Cortex-M7 depends on its operands",
-            Leak::Routine => "an operation whose time depends on its operands",
-            Leak::RuntimeCall => "a runtime call whose time depends on it",
-            Leak::PublicMemory => "memory that is written `%public`",
-            Leak::Unseen(_) => "code that cmmc cannot see",
-            Leak::UnseenByAddress(_) => return "code that cmmc cannot see may get the address of a secret".to_owned(),
-        };
-        format!("a secret reaches {place}")
-    }
-
-    fn help(self) -> &'static str {
-        match self {
-            Leak::Condition => "choose with `%select(c, a, b)`; if it may be known, write `%declassify(...)`",
-            Leak::Address => {
-                "go through every entry and choose with `%select`; if it may be known, write `%declassify(...)`"
-            }
-            Leak::LongMultiplication => "multiply 16-bit halves, or compile for a later core",
-            Leak::DoubleArithmetic => "compute with integers; if it may be known, write `%declassify(...)`",
-            Leak::Unseen(Receiver::Import) | Leak::UnseenByAddress(Receiver::Import) => {
-                "vouch for the callee with `import constant_time NAME;`, or pass `%declassify(...)`"
-            }
-            Leak::Unseen(Receiver::Indirect) | Leak::UnseenByAddress(Receiver::Indirect) => {
-                "vouch for the callee by calling `%constant_time(...)` of its address, or pass `%declassify(...)`"
-            }
-            _ => "if it may be known, write `%declassify(...)`",
-        }
-    }
 }
 
-/// One message, which `begin` makes an error or a warning, for each place in the source where a sink is tainted.
-pub fn report<'a>(
-    sinks: impl Iterator<Item = &'a Sink>,
-    taint: &Taint,
-    begin: fn(Span, String) -> Diagnostic,
-) -> Vec<Diagnostic> {
-    let describe = |sink: &Sink| {
-        let mut message = begin(sink.span, sink.leak.message()).help(sink.leak.help());
-        let path = taint.path(sink.node, MOST_NOTES);
-        let mut shown = FxHashSet::from_iter([sink.span]);
+/// One message for each place in the source where a sink is tainted, among those that can have this severity.
+pub fn report(sinks: &[Sink], taint: &Taint, severity: Severity) -> Vec<Diagnostic> {
+    let describe = |&Sink { node, leak, span }: &Sink| {
+        let text = match leak.is_by_address {
+            true => format!("{} may get the address of a secret", leak.what),
+            false => format!("a secret reaches {}", leak.what),
+        };
+        let mut message = Diagnostic { severity, ..Diagnostic::error(span, text).help(leak.help) };
+        let (path, mut shown) = (taint.path(node, MOST_NOTES), FxHashSet::from_iter([span]));
         let notes = path.iter().filter(|note| shown.insert(note.span));
         message.related.extend(notes.map(|note| (note.span, note.text.to_owned())));
-        if path.first().is_some_and(|origin| origin.text == PRESUMED) {
-            message = message.help("read what is not secret with `%public W_[...]`");
-        }
-        message
+        let is_presumed = path.first().is_some_and(|origin| origin.text == PRESUMED);
+        if is_presumed { message.help("read what is not secret with `%public W_[...]`") } else { message }
     };
     let mut reported = FxHashSet::default();
+    let sinks = sinks.iter().filter(|sink| severity == Severity::Warning || sink.leak.can_be_error);
     sinks.filter(|sink| taint.contains(sink.node) && reported.insert(sink.span)).map(describe).collect()
 }

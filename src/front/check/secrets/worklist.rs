@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use smallvec::smallvec;
 
 use super::flat::{FlatProcedure, FlatProgram, Statement};
-use super::nodes::{Lists, Node};
+use super::graph::{Lists, Node};
 
 #[derive(Clone)]
 pub struct Worklist<'a> {

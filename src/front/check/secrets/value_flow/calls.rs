@@ -15,11 +15,10 @@ use super::memory::{ALL, INDEXED, Input, NodeKey};
 use crate::base::source::Span;
 use crate::front::check::exits::Destination;
 use crate::front::check::secrets::flat::{CallTarget, FlatCall, Location};
-use crate::front::check::secrets::graph::{CallId, Grade, Note, note, origin};
-use crate::front::check::secrets::nodes::Node;
+use crate::front::check::secrets::graph::{CallId, Grade, Node, Note, note, origin};
 use crate::front::check::secrets::objects::{CALLERS_STACK, Object, Pointees, formal_number};
 use crate::front::check::secrets::roles::DISTANCE;
-use crate::front::check::secrets::sinks::{Leak, PRESUMED, Receiver};
+use crate::front::check::secrets::sinks::{Leak, PRESUMED};
 use crate::front::check::services::Handling;
 use crate::ir::{Block, Definition, InstData, Op, RoutineKind};
 use crate::target::abi::MAX_WORDS;
@@ -40,12 +39,9 @@ impl FlowBuilder<'_> {
     pub(super) fn implicit_callers(&mut self) {
         let (procedure, position) = (self.procedure, self.procedure.position);
         for params in procedure.return_point_words() {
-            procedure
-                .results
-                .iter()
-                .zip(&params)
-                .for_each(|(&from, &to)| self.graph.edge(from, to, Grade::Direct, None));
-            self.connect(&[Node::NON_LOCAL_RESULTS], &params, Grade::Indirect);
+            let returned = procedure.results.iter().zip(&params);
+            returned.for_each(|(&from, &to)| self.graph.edge(from, to, Grade::Direct, None));
+            self.graph.connect(&[Node::NON_LOCAL_RESULTS], &params, Grade::Indirect, None);
         }
         if procedure.is_root {
             let (id, outside) = self.implicit_call(&Pointees::of(Object::Outside(position)));
@@ -62,9 +58,7 @@ impl FlowBuilder<'_> {
                 self.graph.call_edge(id, Node::NON_LOCAL_RESULTS, (param, argument_bit(index)), Grade::Stored, None);
             }
             let returned = note(procedure.function.span, "this procedure returns it, and its address is taken");
-            for &result in &procedure.results {
-                self.graph.edge(result, Node::INDIRECT_RESULTS, Grade::Indirect, returned);
-            }
+            self.graph.connect(&procedure.results, &[Node::INDIRECT_RESULTS], Grade::Indirect, returned);
         }
     }
 
@@ -84,8 +78,8 @@ impl FlowBuilder<'_> {
 
     /// Connects the memory that a call passes to one of the callee's formal pointers.
     fn bind(&mut self, id: CallId, callee: usize, number: usize, memory: PassedMemory, span: Span) {
-        let [initial, contents, writable] =
-            [Input::Initial, Input::Contents, Input::Writable].map(|input| self.input(callee, input(number)));
+        let inputs = [Input::Initial, Input::Contents, Input::Writable];
+        let [initial, contents, writable] = inputs.map(|input| self.input(callee, input(number)));
         let output = self.node(NodeKey::Output(callee, number));
         let note = |text| if span.is_nowhere() { None } else { note(span, text) };
         self.graph.call_edge(id, memory.initial, initial, Grade::Stored, note("its address is passed on here"));
@@ -105,19 +99,16 @@ impl FlowBuilder<'_> {
     }
 
     pub(super) fn call(&mut self, call: &FlatCall) {
-        self.sink(&[call.address], Leak::CallTarget, call.span);
-        if let CallTarget::Routine(_) = call.target {
-            self.sink(&call.args, Leak::Routine, call.span);
-        }
+        self.sink(&[call.address], Leak::CALL_TARGET, call.span);
         match call.target {
             CallTarget::Known(callee, grade) => self.known_call(call, callee, grade),
-            _ if self.procedure.is_runtime() => {}
             CallTarget::Routine(kind) => self.routine(&call.args, kind, call.span),
+            _ if self.procedure.is_runtime() => {}
             CallTarget::Service(model) => self.service(call, model),
             CallTarget::Unseen { is_indirect, is_vouched } => {
                 match (is_vouched, is_indirect) {
                     (true, _) => self.vouched_call(call),
-                    (false, true) => self.pass_to_unseen(&call.args, Receiver::Indirect, call.span),
+                    (false, true) => self.pass_to_unseen(&call.args, Leak::INDIRECT_CALL, call.span),
                     (false, false) => self.imported_call(call),
                 }
                 if is_indirect || call.args.iter().any(|&argument| self.is_procedure(argument)) {
@@ -141,9 +132,9 @@ impl FlowBuilder<'_> {
         if callee.is_runtime() {
             let (theirs, ours) = (self.node(NodeKey::Sinks(position)), self.graph.node());
             self.graph.return_edge(id, theirs, ours, Grade::Plain, None);
-            self.sink(&[ours], Leak::RuntimeCall, span);
+            self.sink(&[ours], Leak::RUNTIME_CALL, span);
             if !self.procedure.is_runtime() {
-                self.pass_to_unseen(&call.args, Receiver::Other, span);
+                self.pass_to_unseen(&call.args, Leak::UNSEEN, span);
             }
             return;
         }
@@ -183,7 +174,9 @@ impl FlowBuilder<'_> {
     }
 
     fn routine(&mut self, args: &[Node], kind: RoutineKind, span: Span) {
+        self.sink(args, Leak::ROUTINE, span);
         match kind {
+            _ if self.procedure.is_runtime() => {}
             RoutineKind::Arithmetic | RoutineKind::Division | RoutineKind::Fill => {}
             RoutineKind::Copy => {
                 let copied = self.contents(&self.dereference(args[1]), span);
@@ -191,7 +184,7 @@ impl FlowBuilder<'_> {
             }
             RoutineKind::Compare => {
                 let compared = [args[0], args[1]].map(|address| self.contents(&self.dereference(address), span));
-                self.sink(&compared, Leak::Routine, span);
+                self.sink(&compared, Leak::ROUTINE, span);
             }
         }
     }
@@ -200,16 +193,16 @@ impl FlowBuilder<'_> {
         let span = call.span;
         for (word, &argument) in call.args.iter().enumerate() {
             if Some(word) != model.payload {
-                self.sink(&[argument], Leak::RuntimeCall, span);
+                self.sink(&[argument], Leak::RUNTIME_CALL, span);
             } else if model.prints {
-                self.sink(&[argument], Leak::Unseen(Receiver::Other), span);
+                self.sink(&[argument], Leak::UNSEEN, span);
             }
             if Some(word) == model.escaping {
-                self.pass_to_unseen(&[argument], Receiver::Other, span);
+                self.pass_to_unseen(&[argument], Leak::UNSEEN, span);
             }
             if word == 0 && model.reads_memory && !self.is_declassified(argument) {
                 let contents = self.contents(&self.dereference(argument), span);
-                self.sink(&[contents], Leak::RuntimeCall, span);
+                self.sink(&[contents], Leak::RUNTIME_CALL, span);
             }
         }
         if model.calls_back {
@@ -236,7 +229,7 @@ impl FlowBuilder<'_> {
     }
 
     fn indirect_results(&mut self, from: Node, results: &[Node], span: Span) {
-        results.iter().for_each(|&to| self.graph.edge(from, to, Grade::Indirect, note(span, "this may give it")));
+        self.graph.connect(&[from], results, Grade::Indirect, note(span, "this may give it"));
     }
 
     /// Whether an argument is a procedure of the program, which the callee may call back.
@@ -253,37 +246,33 @@ impl FlowBuilder<'_> {
 
     /// The memory that an argument may expose to unseen code.
     fn exposed(&self, argument: Node) -> Option<Pointees> {
-        if self.is_declassified(argument) || self.points_to.roles.of(argument) == DISTANCE {
-            return None;
-        }
         // A large constant is likelier to be a number.
         let mut pointees = self.points_to.sets[argument].clone();
-        pointees
-            .objects
-            .retain(|object| !matches!(object, Object::Absolute | Object::ReadOnly | Object::ReadOnlyTable));
-        if pointees.is_empty() { None } else { Some(pointees) }
+        pointees.objects.retain(|it| !matches!(it, Object::Absolute | Object::ReadOnly | Object::ReadOnlyTable));
+        let is_distance = self.points_to.roles.of(argument) == DISTANCE;
+        if pointees.is_empty() || is_distance || self.is_declassified(argument) { None } else { Some(pointees) }
     }
 
-    pub(super) fn pass_to_unseen(&mut self, words: &[Node], receiver: Receiver, span: Span) {
-        self.sink(words, Leak::Unseen(receiver), span);
+    pub(super) fn pass_to_unseen(&mut self, words: &[Node], leak: Leak, span: Span) {
+        self.sink(words, leak, span);
         for &word in words {
             let Some(pointees) = self.exposed(word) else { continue };
             let contents = self.contents(&pointees, span);
             if self.points_to.may_hold_pointers(&pointees) {
                 self.graph.edge(Node::STORED_POINTEES, contents, Grade::Stored, None);
             }
-            self.sink(&[contents], Leak::UnseenByAddress(receiver), span);
+            self.sink(&[contents], leak.by_address(), span);
         }
     }
 
     fn imported_call(&mut self, call: &FlatCall) {
-        self.pass_to_unseen(&call.args, Receiver::Import, call.span);
+        self.pass_to_unseen(&call.args, Leak::IMPORTED_CALL, call.span);
         // The callee of an xcall finds the caller's slots just above its Sp, and may take them as arguments.
         let function = self.procedure.function;
         if matches!(call.location, Location::Inst(inst) if matches!(function.insts[inst].op, Op::XCall(..))) {
             let slots = self.graph.node();
             self.read(&Pointees::of(Object::Frame(self.procedure.position)), ALL, slots, None);
-            self.sink(&[slots], Leak::UnseenByAddress(Receiver::Import), call.span);
+            self.sink(&[slots], Leak::IMPORTED_CALL.by_address(), call.span);
         }
     }
 
@@ -291,7 +280,7 @@ impl FlowBuilder<'_> {
     fn vouched_call(&mut self, call: &FlatCall) {
         let (mixed, span) = (self.graph.node(), call.span);
         let stored = note(span, "this call may store it");
-        self.connect(&call.args, &[mixed], Grade::Stored);
+        self.graph.connect(&call.args, &[mixed], Grade::Stored, None);
         for &argument in &call.args {
             let Some(pointees) = self.exposed(argument) else { continue };
             self.read_for_callee(&pointees, mixed, span);
@@ -301,9 +290,7 @@ impl FlowBuilder<'_> {
                 self.graph.edge(mixed, Node::UNKNOWN_STORES, Grade::Stored, stored);
             }
         }
-        for &result in &call.results {
-            self.graph.edge(mixed, result, Grade::Stored, note(span, "this call may give it"));
-        }
+        self.graph.connect(&[mixed], &call.results, Grade::Stored, note(span, "this call may give it"));
     }
 
     /// A return or a jump, whose words may go elsewhere than to the caller.
@@ -312,23 +299,18 @@ impl FlowBuilder<'_> {
         let (Some(sp), span, false) = (exit.sp(), exit.span, procedure.is_runtime()) else { return };
         if let Some((base, offset)) = procedure.stack.exact(sp) {
             let address = self.node(NodeKey::Slot(procedure.position, base, offset));
-            self.sink(&[address], Leak::ReturnAddress, span);
+            self.sink(&[address], Leak::RETURN_ADDRESS, span);
         }
         let sets_address = |inst: &InstData| matches!(inst.op, Op::XStore(at) if at.offset == 0) && inst.args[0] == sp;
+        let is_switched = procedure.stack.address(sp).is_some_and(|sp| sp.switched);
+        let returned = note(span, "it is returned here");
         match destination {
             Destination::Caller | Destination::ReturnPoint(_) | Destination::Nowhere(_) => return,
             // A frame of variable size has been popped.
-            Destination::Unknown
-                if !procedure.stack.address(sp).is_some_and(|sp| sp.switched)
-                    && !procedure.function.body(block).any(sets_address) =>
-            {
-                return;
-            }
-            Destination::Stored(_) => self.pass_to_unseen(words, Receiver::Other, span),
+            Destination::Unknown if !is_switched && !procedure.function.body(block).any(sets_address) => return,
+            Destination::Stored(_) => self.pass_to_unseen(words, Leak::UNSEEN, span),
             Destination::Above | Destination::Unknown => {
-                for &word in words {
-                    self.graph.edge(word, Node::NON_LOCAL_RESULTS, Grade::Indirect, note(span, "it is returned here"));
-                }
+                self.graph.connect(words, &[Node::NON_LOCAL_RESULTS], Grade::Indirect, returned);
             }
         }
         // The return address may be that of a procedure, which makes this an indirect jump.

@@ -9,8 +9,7 @@
 
 use super::FlowBuilder;
 use crate::base::source::Span;
-use crate::front::check::secrets::graph::{Grade, Note, origin};
-use crate::front::check::secrets::nodes::Node;
+use crate::front::check::secrets::graph::{Grade, Node, Nodes, Note, origin};
 use crate::front::check::secrets::objects::{CALLERS_STACK, Object, Pointees};
 use crate::front::check::secrets::sinks::PRESUMED;
 use crate::ir::stack_values::Base;
@@ -67,7 +66,7 @@ impl FlowBuilder<'_> {
         };
         let node = if is_frame { self.graph.node() } else { self.graph.global_node() };
         self.nodes.insert(key, (node, self.epoch));
-        self.connect(older.as_slice(), &[node], Grade::Stored);
+        self.graph.connect(older.as_slice(), &[node], Grade::Stored, None);
         if field != Field::All {
             let all = self.node(NodeKey::Memory(object, Field::All));
             self.graph.edge(node, all, Grade::Stored, None);
@@ -91,32 +90,28 @@ impl FlowBuilder<'_> {
         (self.node(NodeKey::Input(position, input)), (MAX_WORDS + index) as u8)
     }
 
+    /// The nodes for some fields of some memory, given those for what formal and unknown pointers lead to.
+    fn memory(&mut self, of: &Pointees, fields: &[Field], formal: impl Fn(usize) -> NodeKey, unknown: Node) -> Nodes {
+        let writable = of.objects.iter().filter(|object| !object.is_read_only());
+        let keys = writable.flat_map(|&object| fields.iter().map(move |&field| NodeKey::Memory(object, field)));
+        let nodes = of.formals().map(formal).chain(keys).map(|key| self.node(key));
+        nodes.chain(of.is_unknown().then_some(unknown)).collect()
+    }
+
     /// Lets what some memory holds flow to a node.
     pub(super) fn read(&mut self, pointees: &Pointees, fields: &[Field], to: Node, note: Option<Note>) {
         let input = if self.has_stored { Input::Contents } else { Input::Initial };
         let position = self.procedure.position;
-        let formals = pointees.formals().map(|number| NodeKey::Input(position, input(number)));
-        for key in formals.chain(field_keys(pointees, fields)) {
-            let from = self.node(key);
-            self.graph.edge(from, to, Grade::Stored, note);
-        }
-        if pointees.is_unknown() {
-            self.graph.edge(Node::UNKNOWN_LOADS, to, Grade::Stored, note);
-        }
+        let from = self.memory(pointees, fields, |number| NodeKey::Input(position, input(number)), Node::UNKNOWN_LOADS);
+        self.graph.connect(&from, &[to], Grade::Stored, note);
     }
 
     /// Lets a node flow into some memory.
     pub(super) fn write(&mut self, from: Node, pointees: &Pointees, fields: &[Field], note: Option<Note>) {
         self.has_stored = true;
         let position = self.procedure.position;
-        let formals = pointees.formals().map(|number| NodeKey::Output(position, number));
-        for key in formals.chain(field_keys(pointees, fields)) {
-            let to = self.node(key);
-            self.graph.edge(from, to, Grade::Stored, note);
-        }
-        if pointees.is_unknown() {
-            self.graph.edge(from, Node::UNKNOWN_STORES, Grade::Stored, note);
-        }
+        let to = self.memory(pointees, fields, |number| NodeKey::Output(position, number), Node::UNKNOWN_STORES);
+        self.graph.connect(&[from], &to, Grade::Stored, note);
     }
 
     /// A new node for what a callee or a block prim may read in some memory.
@@ -158,9 +153,4 @@ impl FlowBuilder<'_> {
     pub(super) fn begin_store(&mut self) {
         self.epoch += u32::from(!self.is_in_loop);
     }
-}
-
-fn field_keys(pointees: &Pointees, fields: &[Field]) -> impl Iterator<Item = NodeKey> {
-    let writable = pointees.objects.iter().filter(|object| !object.is_read_only());
-    writable.flat_map(|&object| fields.iter().map(move |&field| NodeKey::Memory(object, field)))
 }

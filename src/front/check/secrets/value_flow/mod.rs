@@ -17,12 +17,12 @@ use rustc_hash::FxHashMap;
 use self::memory::{ALL, Field, INDEXED, NodeKey};
 use super::divide;
 use super::flat::{FlatProcedure, FlatProgram, Statement};
-use super::graph::{FlowGraph, Grade, note, origin};
-use super::nodes::Node;
+use super::graph::{FlowGraph, Grade, Node, note, origin};
 use super::objects::{CALLERS_STACK, Object, Pointees};
 use super::points_to::PointsTo;
-use super::sinks::{Leak, Receiver, Sink};
+use super::sinks::{Leak, Sink};
 use crate::base::source::Span;
+use crate::front::check::facts::covers;
 use crate::ir::{Access, AtomicOp, Definition, Inst, InstData, Op, SystemOp, ValueDef};
 use crate::target::Core;
 use crate::target::abi::{RUNTIME_PREFIX, context};
@@ -84,7 +84,7 @@ impl<'a> FlowBuilder<'a> {
                 Statement::Call(call) => self.call(call),
                 &Statement::Branch(block) => {
                     let exit = &procedure.function.blocks[block].terminator;
-                    self.sink(&procedure.nodes(&exit.args), Leak::Condition, exit.span);
+                    self.sink(&procedure.nodes(&exit.args), Leak::CONDITION, exit.span);
                 }
                 Statement::Exit { block, words, destination } => self.exit(*block, words, *destination),
             }
@@ -95,15 +95,9 @@ impl<'a> FlowBuilder<'a> {
     fn sink(&mut self, nodes: &[Node], leak: Leak, span: Span) {
         if self.procedure.is_runtime() {
             let sinks = self.node(NodeKey::Sinks(self.procedure.position));
-            self.connect(nodes, &[sinks], Grade::Plain);
+            self.graph.connect(nodes, &[sinks], Grade::Plain, None);
         } else {
             self.sinks.extend(nodes.iter().map(|&node| Sink { node, leak, span }));
-        }
-    }
-
-    fn connect(&mut self, from: &[Node], to: &[Node], grade: Grade) {
-        for &from in from {
-            to.iter().for_each(|&to| self.graph.edge(from, to, grade, None));
         }
     }
 
@@ -119,17 +113,19 @@ impl<'a> FlowBuilder<'a> {
         match inst.op {
             Op::Load(access) | Op::Store(access) | Op::XLoad(access) | Op::XStore(access) => self.access(inst, access),
             Op::Atomic(_, size) => self.access(inst, Access { secret, ..Access::new(size, 0) }),
-            Op::SetSp => self.sink(&args, Leak::StackPointer, span),
+            Op::SetSp => self.sink(&args, Leak::STACK_POINTER, span),
             Op::System(_) if procedure.is_runtime() => {}
-            Op::System(SystemOp::Semihost) => self.pass_to_unseen(&args, Receiver::Other, span),
-            Op::System(_) => self.sink(&args, Leak::Unseen(Receiver::Other), span),
+            Op::System(SystemOp::Semihost) => self.pass_to_unseen(&args, Leak::UNSEEN, span),
+            Op::System(_) => self.sink(&args, Leak::UNSEEN, span),
             // `%constant_time` is lowered to a `Declassify` too, but a secret call target stays a leak.
-            Op::Declassify if !procedure.facts.remarks.vouches(id) => {}
+            Op::Declassify if !covers(&procedure.facts.remarks.vouched_targets, id) => {}
             Op::Classify => {
                 self.graph.edge(Node::SOURCE, results[0], Grade::Plain, origin(span, "it comes from here"));
-                self.connect(&args, &results, Grade::Plain);
+                self.graph.edge(args[0], results[0], Grade::Plain, None);
             }
-            _ => self.connect(&args, &results, Grade::Plain),
+            Op::Claim(_) => {}
+            ref op if op.is_pure() || *op == Op::InStack => self.graph.connect(&args, &results, Grade::Plain, None),
+            ref op => unreachable!("the taint analysis has no rule for {op:?}"),
         }
     }
 
@@ -165,14 +161,14 @@ impl<'a> FlowBuilder<'a> {
     fn access(&mut self, inst: &InstData, access: Access) {
         let (procedure, address, span) = (self.procedure, inst.args[0], inst.span);
         let (stored, loaded) = (procedure.nodes(&inst.args[1..]), procedure.nodes(&inst.results));
-        self.sink(&[procedure.node(address)], Leak::Address, span);
+        self.sink(&[procedure.node(address)], Leak::ADDRESS, span);
         // The runtime's memory is not followed: a secret gets there only after a warning.
         if procedure.is_runtime() {
             return;
         }
         if procedure.function.definition(address).is_some_and(|address| address.op == Op::Context) {
             if access.offset == context::SP_LIM {
-                self.sink(&stored, Leak::Unseen(Receiver::Other), span);
+                self.sink(&stored, Leak::UNSEEN, span);
             }
             return;
         }
@@ -206,10 +202,10 @@ impl<'a> FlowBuilder<'a> {
             self.graph.edge(stored[0], slot, Grade::Stored, note(span, "it is stored here"));
         }
         if access.public {
-            self.sink(&stored, Leak::PublicMemory, span);
+            self.sink(&stored, Leak::PUBLIC_MEMORY, span);
         }
         if let Op::Atomic(AtomicOp::CompareExchange, _) = inst.op {
-            self.sink(&[stored[0], loaded[0]], Leak::CompareExchange, span);
+            self.sink(&[stored[0], loaded[0]], Leak::COMPARE_EXCHANGE, span);
         }
     }
 
@@ -219,12 +215,11 @@ impl<'a> FlowBuilder<'a> {
         self.read(pointees, fields, to, loaded);
         let is_heap_register = matches!(self.procedure.function.values[inst.args[0]], ValueDef::Address(symbol, _)
             if self.program.globals.symbols[symbol].name.starts_with(RUNTIME_PREFIX));
+        let from_here = origin(inst.span, "it comes from here");
         match self.procedure.stack.entry_slot(inst) {
             // The return address, `Hp` and `HpLim` are public.
             slot if slot == Some(0) || is_heap_register => {}
-            _ if access.secret => {
-                self.taint_if_writable(pointees, to, Grade::Plain, origin(inst.span, "it comes from here"))
-            }
+            _ if access.secret => self.taint_if_writable(pointees, to, Grade::Plain, from_here),
             // A helper's own slots are its variables, and every store to them is seen.
             Some(..0) if matches!(inst.op, Op::XLoad(_)) => {}
             _ => self.taint_if_reached(pointees, to, loaded),
