@@ -17,7 +17,7 @@ pub struct ModuleInfo<'a> {
     runtime: FxHashMap<&'a str, Symbol>,
     /// The first symbol of each data block, with its offset.
     anchors: SecondaryMap<DataId, Option<(Symbol, u32)>>,
-    /// Of the leaves that have been compiled.
+    /// The registers that each leaf destroys, once it has been compiled.
     clobbers: FxHashMap<Symbol, u16>,
 }
 
@@ -79,7 +79,7 @@ impl<'a> ModuleInfo<'a> {
     }
 }
 
-/// Of `-O3`'s search. It shows only on a terminal.
+/// The progress of `-O3`'s search, which shows only on a terminal.
 fn progress_bar(options: &Options) -> ProgressBar {
     match ProgressStyle::with_template("scheduling {wide_bar} {percent:>3}%") {
         Ok(style) if tuning::SEARCH_IS_LONG[options.level] => {

@@ -177,66 +177,32 @@ pub enum Op {
     /// `d <- n, m, a`
     Mls,
     /// `low, high <- n, m`
-    MulLong {
-        signed: bool,
-    },
+    MulLong { signed: bool },
     /// `low, high <- low, high, n, m`
-    MlaLong {
-        signed: bool,
-    },
+    MlaLong { signed: bool },
     /// `d <- n, m [, a]`: `smulxy`, or `smlaxy` with three uses.
-    MulHalves {
-        n_top: bool,
-        m_top: bool,
-    },
+    MulHalves { n_top: bool, m_top: bool },
     /// `d <- n, m`
-    Div {
-        signed: bool,
-    },
+    Div { signed: bool },
     /// As its row says.
     Intrinsic(Intrinsic),
     /// `d <- [n,] m`: `uxtb` and its kin, or `uxtab` with two uses; m is first rotated right by 0, 8, 16 or 24.
-    Extend {
-        size: Size,
-        signed: bool,
-        rotate: u8,
-    },
+    Extend { size: Size, signed: bool, rotate: u8 },
     /// `d <- n`: `ubfx`, `sbfx`
-    Extract {
-        signed: bool,
-        lsb: u8,
-        width: u8,
-    },
+    Extract { signed: bool, lsb: u8, width: u8 },
     /// `d <- d, n`: `bfi`; `bfc` with one use.
-    Insert {
-        lsb: u8,
-        width: u8,
-    },
+    Insert { lsb: u8, width: u8 },
     /// `d <- n`: `ssat`, `usat`
-    Saturate {
-        signed: bool,
-        bits: u8,
-    },
+    Saturate { signed: bool, bits: u8 },
 
     /// `t [, t2] [, base] <- base [, index]`; `Size::Double` is `ldrd`. t is pc in a return.
-    Load {
-        size: Size,
-        signed: bool,
-        address: Address,
-    },
+    Load { size: Size, signed: bool, address: Address },
     /// `[base] <- base [, index], t [, t2]`
-    Store {
-        size: Size,
-        address: Address,
-    },
+    Store { size: Size, address: Address },
     /// `registers ascending [, base] <- base`: `ldmia`, or `pop` when the base is sp and is written back.
-    LoadMultiple {
-        write_back: bool,
-    },
+    LoadMultiple { write_back: bool },
     /// `[base] <- base, registers ascending`: `stmia`
-    StoreMultiple {
-        write_back: bool,
-    },
+    StoreMultiple { write_back: bool },
     /// `sp <- sp, registers ascending`. Like `pop`, it may have one register.
     Push,
     /// `t <- base`
@@ -247,6 +213,7 @@ pub enum Op {
     System(SystemOp),
     /// `<- n`: `msr APSR_nzcvqg`, on a core with the DSP instructions.
     WriteFlags,
+    /// An instruction of the FPU.
     Vfp(Vfp),
     /// `udf #0`
     Trap,
@@ -265,14 +232,9 @@ pub enum Op {
     /// Says where the roots are to a collector that finds this address on a stack; see `docs/architecture.md`.
     FrameMap(Option<Box<FrameMap>>),
     /// `[<- value]`: no bytes. A word of a source variable is now in this register.
-    Bind {
-        variable: Variable,
-        word: u8,
-    },
+    Bind { variable: Variable, word: u8 },
     /// `d <- value`: a `mov`, or no bytes if the registers are the same, after which d is secret or is not.
-    Secrecy {
-        secret: bool,
-    },
+    Secrecy { secret: bool },
 
     /// Gone before assembly.
     Pseudo(Pseudo),

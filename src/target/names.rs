@@ -1,7 +1,7 @@
 //! The names that an image's linker defines, and those that it looks for.
 //!
-//! RAM holds, upwards: the machine stack, so that overflowing it damages no data; data; bss; the heap. Every bound is a multiple
-//! of 4, those of the stack and the heap are multiples of 8, and bss begins where data ends.
+//! RAM holds, upwards: the machine stack, so that overflowing it damages no data; data; bss; the heap. Every bound is a
+//! multiple of 4, those of the stack and the heap are multiples of 8, and bss begins where data ends.
 
 /// Where in flash the first contents of data are.
 pub const DATA_LOAD: &str = "__cmm1_data_load";

@@ -58,35 +58,35 @@ impl Inst {
             Op::Literal(_)                      => "ldr",   Base, Free, Pure, Keeps,    Load,   Constant, Either;
             Op::AddressOf(_)                    => "adr",   Base, Free, Pure, Keeps,    Alu(1), Constant, Either;
 
-            Op::Mul                             => "mul",   Base, Free, Pure, Optional, Alu(1), Constant, Commuting;
-            Op::Mla                             => "mla",   Base, Free, Pure, Keeps, MultiplyAccumulate, Constant, Either;
-            Op::Mls                             => "mls",   Base, Free, Pure, Keeps, MultiplyAccumulate, Constant, Either;
-            Op::MulLong { .. }                  => "mull",  Base, Free, Pure, Keeps, LongMultiply,   Multiplier, Either;
-            Op::MlaLong { .. }                  => "mlal",  Base, Tied, Pure, Keeps, LongAccumulate, Multiplier, Either;
-            Op::MulHalves { .. } if uses == 2   => "smul",  Dsp,  Free, Pure, Sticky,   Alu(1), Constant, Either;
-            Op::MulHalves { .. }                => "smla",  Dsp,  Free, Pure, Sticky,   Alu(1), Constant, Either;
-            Op::Div { .. }                      => "div",   Base, Free, MayTrap, Keeps, Alu(7), Variable, Either;
-            Op::Extend { .. } if uses > 1       => "xta",   Dsp,  Free, Pure, Keeps,    Alu(1), Constant, Either;
-            Op::Extend { rotate: 0, .. }        => "xt",    Base, Free, Pure, Keeps,    Alu(1), Constant, Low;
-            Op::Extend { .. }                   => "xt",    Base, Free, Pure, Keeps,    Alu(1), Constant, Either;
-            Op::Extract { .. }                  => "bfx",   Base, Free, Pure, Keeps,    Alu(1), Constant, Either;
-            Op::Insert { .. }                   => "bfi",   Base, Tied, Pure, Keeps,    Alu(1), Constant, Either;
-            Op::Saturate { .. }                 => "sat",   Base, Free, Pure, Sticky,   Alu(1), Constant, Either;
+            Op::Mul                           => "mul",   Base, Free, Pure, Optional, Alu(1), Constant, Commuting;
+            Op::Mla                           => "mla",   Base, Free, Pure, Keeps, MultiplyAccumulate, Constant, Either;
+            Op::Mls                           => "mls",   Base, Free, Pure, Keeps, MultiplyAccumulate, Constant, Either;
+            Op::MulLong { .. }                => "mull",  Base, Free, Pure, Keeps, LongMultiply,   Multiplier, Either;
+            Op::MlaLong { .. }                => "mlal",  Base, Tied, Pure, Keeps, LongAccumulate, Multiplier, Either;
+            Op::MulHalves { .. } if uses == 2 => "smul",  Dsp,  Free, Pure, Sticky,   Alu(1), Constant, Either;
+            Op::MulHalves { .. }              => "smla",  Dsp,  Free, Pure, Sticky,   Alu(1), Constant, Either;
+            Op::Div { .. }                    => "div",   Base, Free, MayTrap, Keeps, Alu(7), Variable, Either;
+            Op::Extend { .. } if uses > 1     => "xta",   Dsp,  Free, Pure, Keeps,    Alu(1), Constant, Either;
+            Op::Extend { rotate: 0, .. }      => "xt",    Base, Free, Pure, Keeps,    Alu(1), Constant, Low;
+            Op::Extend { .. }                 => "xt",    Base, Free, Pure, Keeps,    Alu(1), Constant, Either;
+            Op::Extract { .. }                => "bfx",   Base, Free, Pure, Keeps,    Alu(1), Constant, Either;
+            Op::Insert { .. }                 => "bfi",   Base, Tied, Pure, Keeps,    Alu(1), Constant, Either;
+            Op::Saturate { .. }               => "sat",   Base, Free, Pure, Sticky,   Alu(1), Constant, Either;
 
             // An interrupted `ldrd` can corrupt a base that it also loads (Cortex-M3 erratum 602117).
             Op::Load { size: Size::Double, .. } => "ldr",   Base, EarlyClobber, Load, Keeps, LoadMany, Constant, Either;
             Op::Load { size, signed, address } if is_narrow_address(address, size, signed)
-                                                => "ldr",   Base, Free, Load,    Keeps, Load,      Constant, Low;
-            Op::Load { .. }                     => "ldr",   Base, Free, Load,    Keeps, Load,      Constant, Either;
+                                               => "ldr",   Base, Free, Load,    Keeps, Load,      Constant, Low;
+            Op::Load { .. }                    => "ldr",   Base, Free, Load,    Keeps, Load,      Constant, Either;
             Op::Store { size: Size::Double, .. } => "str",  Base, Free, Store,   Keeps, StoreMany, Constant, Either;
             Op::Store { size, address } if is_narrow_address(address, size, false)
-                                                => "str",   Base, Free, Store,   Keeps, Store,     Constant, Low;
-            Op::Store { .. }                    => "str",   Base, Free, Store,   Keeps, Store,     Constant, Either;
-            Op::LoadMultiple { .. }             => "ldm",   Base, Free, Load,    Keeps, LoadMany,  Constant, Either;
-            Op::StoreMultiple { .. }            => "stm",   Base, Free, Store,   Keeps, StoreMany, Constant, Either;
-            Op::Push                            => "push",  Base, Free, Barrier, Keeps, StoreMany, Constant, Either;
-            Op::LoadExclusive(_)                => "ldrex", Base, Free, Barrier, Keeps, Load,      Constant, Either;
-            Op::StoreExclusive(_)               => "strex", Base, Free, Barrier, Keeps, StoreExclusive, Constant, Either;
+                                               => "str",   Base, Free, Store,   Keeps, Store,     Constant, Low;
+            Op::Store { .. }                   => "str",   Base, Free, Store,   Keeps, Store,     Constant, Either;
+            Op::LoadMultiple { .. }            => "ldm",   Base, Free, Load,    Keeps, LoadMany,  Constant, Either;
+            Op::StoreMultiple { .. }           => "stm",   Base, Free, Store,   Keeps, StoreMany, Constant, Either;
+            Op::Push                           => "push",  Base, Free, Barrier, Keeps, StoreMany, Constant, Either;
+            Op::LoadExclusive(_)               => "ldrex", Base, Free, Barrier, Keeps, Load,      Constant, Either;
+            Op::StoreExclusive(_)              => "strex", Base, Free, Barrier, Keeps, StoreExclusive, Constant, Either;
 
             Op::System(S::Wfi)                  => "wfi",   Base, Free, Barrier, Keeps,     Alu(1),   Constant, Either;
             Op::System(S::Dmb)                  => "dmb",   Base, Free, Barrier, Keeps,     Alu(1),   Constant, Either;
@@ -120,36 +120,38 @@ impl Inst {
             Op::Vfp(Vfp::ReadStatus)            => "vmrs",  Fpu, Free, Barrier, Keeps, Alu(1),  Constant, Either;
             Op::Vfp(Vfp::WriteStatus)           => "vmsr",  Fpu, Free, Barrier, Keeps, Alu(1),  Constant, Either;
 
-            Op::Branch(_)                       => "b",     Base, Free, Barrier, Keeps,    Branch,         Constant, Either;
-            Op::BranchIfZero(..)                => "cb",    Base, Free, Barrier, Destroys, Branch,         Constant, Low;
-            Op::Table(_)                        => "tbb",   Base, Free, Barrier, Destroys, TableBranch,    Constant, Either;
-            Op::Call(Some(_), _)                => "bl",    Base, Free, Barrier, Destroys, Branch,         Constant, Either;
-            Op::Call(None, _)                   => "blx",   Base, Free, Barrier, Destroys, IndirectBranch, Constant, Either;
-            Op::Jump(Some(_), _)                => "b",     Base, Free, Barrier, Keeps,    Branch,         Constant, Either;
-            Op::Jump(None, _)                   => "bx",    Base, Free, Barrier, Keeps,    IndirectBranch, Constant, Either;
+            Op::Branch(_)                   => "b",     Base, Free, Barrier, Keeps,    Branch,         Constant, Either;
+            Op::BranchIfZero(..)            => "cb",    Base, Free, Barrier, Destroys, Branch,         Constant, Low;
+            Op::Table(_)                    => "tbb",   Base, Free, Barrier, Destroys, TableBranch,    Constant, Either;
+            Op::Call(Some(_), _)            => "bl",    Base, Free, Barrier, Destroys, Branch,         Constant, Either;
+            Op::Call(None, _)               => "blx",   Base, Free, Barrier, Destroys, IndirectBranch, Constant, Either;
+            Op::Jump(Some(_), _)            => "b",     Base, Free, Barrier, Keeps,    Branch,         Constant, Either;
+            Op::Jump(None, _)               => "bx",    Base, Free, Barrier, Keeps,    IndirectBranch, Constant, Either;
 
-            Op::FrameMap(_)                     => "map",      Base, Free, Barrier, Destroys, Alu(1),   Constant, Either;
-            Op::Bind { .. }                     => "bind",     Base, Free, Barrier, Keeps,    Fixed(0), Constant, Either;
+            Op::FrameMap(_)              => "map",      Base, Free, Barrier, Destroys, Alu(1),   Constant, Either;
+            Op::Bind { .. }              => "bind",     Base, Free, Barrier, Keeps,    Fixed(0), Constant, Either;
             Op::Secrecy { .. } if self.defs == self.uses
-                                                => "classify", Base, Free, Pure,    Keeps,    Fixed(0), Constant, Same;
-            Op::Secrecy { .. }                  => "classify", Base, Free, Pure,    Keeps,    Alu(1),   Constant, Same;
-            Op::Pseudo(Entry)                   => "entry",    Base, Free, Barrier, Destroys, Alu(1),   Constant, Either;
-            Op::Pseudo(Return)                  => "return",   Base, Free, Barrier, Keeps,    Alu(1),   Constant, Either;
-            Op::Pseudo(Constant(_))             => "mov",      Base, Free, Pure,    Keeps,    Alu(1),   Constant, Either;
-            Op::Pseudo(Undefined)               => "mov",      Base, Free, Pure,    Keeps,    Fixed(0), Constant, Either;
-            Op::Pseudo(FrameAddress(..))        => "mov",      Base, Free, Pure,    Keeps,    Alu(1),   Constant, Either;
-            Op::Pseudo(FrameLoad(Area::Spills, _))  => "ldr",  Base, Free, Load,    Keeps,    Load,     Constant, Either;
-            Op::Pseudo(FrameLoad(..))           => "ldr",      Base, Free, Load,    Keeps,    Load,     Constant, Low;
-            Op::Pseudo(FrameStore(Area::Spills, _)) => "str",  Base, Free, Store,   Keeps,    Store,    Constant, Either;
-            Op::Pseudo(FrameStore(..))          => "str",      Base, Free, Store,   Keeps,    Store,    Constant, Low;
-            Op::Pseudo(Evict)                   => "evict",    Base, Free, Barrier, Keeps,    Alu(1),   Constant, Either;
-            Op::Pseudo(Fetch)                   => "fetch",    Base, Free, Barrier, Keeps,    Alu(1),   Constant, Either;
-            Op::Pseudo(StackCheck)              => "check",    Base, Free, Barrier, Destroys, Fixed(4), Constant, Either;
-            Op::Pseudo(Atomic(..))              => "atomic",   Base, EarlyClobber, Barrier, Destroys, Fixed(7), Constant, Either;
+                                         => "classify", Base, Free, Pure,    Keeps,    Fixed(0), Constant, Same;
+            Op::Secrecy { .. }           => "classify", Base, Free, Pure,    Keeps,    Alu(1),   Constant, Same;
+            Op::Pseudo(Entry)            => "entry",    Base, Free, Barrier, Destroys, Alu(1),   Constant, Either;
+            Op::Pseudo(Return)           => "return",   Base, Free, Barrier, Keeps,    Alu(1),   Constant, Either;
+            Op::Pseudo(Constant(_))      => "mov",      Base, Free, Pure,    Keeps,    Alu(1),   Constant, Either;
+            Op::Pseudo(Undefined)        => "mov",      Base, Free, Pure,    Keeps,    Fixed(0), Constant, Either;
+            Op::Pseudo(FrameAddress(..)) => "mov",      Base, Free, Pure,    Keeps,    Alu(1),   Constant, Either;
+            Op::Pseudo(FrameLoad(Area::Spills, _))
+                                         => "ldr",      Base, Free, Load,    Keeps,    Load,     Constant, Either;
+            Op::Pseudo(FrameLoad(..))    => "ldr",      Base, Free, Load,    Keeps,    Load,     Constant, Low;
+            Op::Pseudo(FrameStore(Area::Spills, _))
+                                         => "str",      Base, Free, Store,   Keeps,    Store,    Constant, Either;
+            Op::Pseudo(FrameStore(..))   => "str",      Base, Free, Store,   Keeps,    Store,    Constant, Low;
+            Op::Pseudo(Evict)            => "evict",    Base, Free, Barrier, Keeps,    Alu(1),   Constant, Either;
+            Op::Pseudo(Fetch)            => "fetch",    Base, Free, Barrier, Keeps,    Alu(1),   Constant, Either;
+            Op::Pseudo(StackCheck)       => "check",    Base, Free, Barrier, Destroys, Fixed(4), Constant, Either;
+            Op::Pseudo(Atomic(..))       => "atomic", Base, EarlyClobber, Barrier, Destroys, Fixed(7), Constant, Either;
         }
     }
 
-    /// The record's, unless more is known of the memory.
+    /// The record's effect, unless more is known of the memory that it accesses.
     pub fn effect(&self) -> Effect {
         match self.record().effect {
             _ if self.memory.volatile => Effect::Barrier,
@@ -190,7 +192,7 @@ impl Inst {
     pub fn clobbers(&self) -> u16 {
         match self.op {
             Op::Call(_, kind) => kind.clobbers(),
-            ref op if *op == Op::Pseudo(Pseudo::StackCheck) => CallKind::Grow.clobbers(),
+            Op::Pseudo(Pseudo::StackCheck) => CallKind::Grow.clobbers(),
             _ => 0,
         }
     }

@@ -47,8 +47,7 @@ impl Timing {
     }
 
     pub fn of(inst: &Inst, cpu: Cpu) -> Self {
-        let Cycles { load_start, address_stall, multiply_accumulate, long_multiply, long_accumulate } =
-            cpu.core().cycles;
+        let Cycles { load_start, address_stall, .. } = cpu.core().cycles;
         let result = inst.defs.first().copied();
         let alu = |cycles| Self { result, ..Self::plain(Unit::Alu, cycles) };
         let branch = |refill| Self { refill, ..Self::plain(Unit::Other, 1) };
@@ -60,18 +59,17 @@ impl Timing {
             Cost::Alu(_) if result == Some(Reg::PC) => branch(2),
             Cost::Alu(cycles) => alu(cycles),
             Cost::Fixed(cycles) => Self::plain(Unit::Other, cycles),
-            Cost::MultiplyAccumulate => alu(multiply_accumulate),
-            Cost::LongMultiply => alu(long_multiply),
-            Cost::LongAccumulate => alu(long_accumulate),
+            Cost::MultiplyAccumulate => alu(cpu.core().cycles.multiply_accumulate),
+            Cost::LongMultiply => alu(cpu.core().cycles.long_multiply),
+            Cost::LongAccumulate => alu(cpu.core().cycles.long_accumulate),
             Cost::Load => load,
             Cost::Store if address[1].is_some() => Self { stores: 1, ..access(Unit::IndexedStore, 1 + load_start) },
             Cost::Store => Self { stores: 1, ..access(Unit::Other, 1) },
             Cost::StoreExclusive => Self { loads: 0, stores: 1, ..load },
             Cost::LoadMany => {
-                let loads = if let Op::LoadMultiple { write_back } = inst.op {
-                    inst.defs.len() as u8 - u8::from(write_back)
-                } else {
-                    2
+                let loads = match inst.op {
+                    Op::LoadMultiple { write_back } => inst.defs.len() as u8 - u8::from(write_back),
+                    _ => 2,
                 };
                 Self { refill: 3, loads, ..access(Unit::Other, 1 + loads) }
             }
@@ -106,16 +104,11 @@ impl Timing {
 
 /// The uses that an instruction needs a cycle early, to make an address. One with a list of registers does not wait.
 pub fn address_registers(inst: &Inst) -> &[Reg] {
+    use Cost::*;
     let count = match inst.op {
         Op::Load { address: Address::Indexed(_), .. } | Op::Store { address: Address::Indexed(_), .. } => 2,
         Op::LoadMultiple { .. } | Op::StoreMultiple { .. } | Op::Push | Op::Literal(_) | Op::Pseudo(_) => 0,
-        _ => {
-            use Cost::*;
-            usize::from(matches!(
-                inst.record().cost,
-                Load | Store | StoreExclusive | LoadMany | StoreMany | TableBranch
-            ))
-        }
+        _ => matches!(inst.record().cost, Load | Store | StoreExclusive | LoadMany | StoreMany | TableBranch).into(),
     };
     &inst.uses[..count.min(inst.uses.len())]
 }
@@ -136,12 +129,8 @@ mod tests {
     }
 
     fn load(t: u32, base: u32) -> Timing {
-        timing(
-            Op::Load { size: Size::Word, signed: false, address: Address::Offset(0) },
-            &[Reg(t)],
-            &[Reg(base)],
-            Cpu::M4,
-        )
+        let op = Op::Load { size: Size::Word, signed: false, address: Address::Offset(0) };
+        timing(op, &[Reg(t)], &[Reg(base)], Cpu::M4)
     }
 
     #[test]

@@ -24,6 +24,10 @@ pub struct MemoryRef {
 impl MemoryRef {
     pub const ANYWHERE: Self = Self { object: None, base: None, offset: None, bytes: 0 };
 
+    pub fn within(object: Object, offset: i32, bytes: u8) -> Self {
+        Self { object: Some(object), base: None, offset: Some(offset), bytes }
+    }
+
     pub fn may_overlap(&self, other: &Self) -> bool {
         match (self.object, other.object) {
             (Some(a), Some(b)) if a != b => return false,
@@ -49,6 +53,11 @@ impl Node {
             || first.writes_flags() && (second.reads_flags() || second.writes_flags())
             || first.reads_flags() && second.writes_flags()
             || earlier.conflicts_with(self)
+    }
+
+    /// Those of the nodes that follow it which it may sink below.
+    pub fn passable<'a>(&self, following: &'a [Node]) -> impl Iterator<Item = &'a Node> {
+        following.iter().take_while(|node| node.pins.is_none() && !node.depends_on(self))
     }
 
     /// Whether their effects forbid exchanging two instructions.

@@ -1,8 +1,8 @@
 //! A procedure as Thumb-2 instructions in SSA form, on virtual registers.
 //!
 //! Critical edges are split, so a block with several edges passes no arguments. The flags are an implicit value that
-//! never outlives its block. Constants are virtual registers with no definition: the allocator rematerialises them where
-//! they are needed and keeps them while there is room, which hoists them out of loops.
+//! never outlives its block. Constants are virtual registers with no definition: the allocator rematerialises them
+//! where they are needed and keeps them while there is room, which hoists them out of loops.
 
 mod dependences;
 
@@ -64,7 +64,7 @@ pub struct BlockData {
 
 #[derive(Clone, Debug, Default)]
 pub struct VirtualRegister {
-    /// What makes it from nothing, if it is a constant.
+    /// The operation that rematerialises it, if it is a constant.
     pub constant: Option<Pseudo>,
     pub variable: Option<Variable>,
 }

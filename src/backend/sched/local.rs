@@ -30,10 +30,7 @@ pub fn reorder(function: &mut Function, block: Block) {
         let Some(made) = nodes.iter().rposition(|node| node.inst.defs[..] == [new] && node.pins.is_none()) else {
             continue;
         };
-        let reachable = nodes[made + 1..nodes.len() - 1]
-            .iter()
-            .take(FURTHEST)
-            .take_while(|node| node.pins.is_none() && !node.depends_on(&nodes[made]));
+        let reachable = nodes[made].passable(&nodes[made + 1..nodes.len() - 1]).take(FURTHEST);
         let last_use = reachable.enumerate().filter(|(_, node)| node.inst.uses.contains(&old)).last();
         let is_step = nodes[made].inst.uses.iter().all(|&used| used == old);
         if is_step && let Some((distance, _)) = last_use {
@@ -46,12 +43,8 @@ pub fn reorder(function: &mut Function, block: Block) {
 fn save_early(nodes: &mut [Node]) {
     for index in 0..nodes.len() {
         if nodes[index].inst.memory.spill && matches!(nodes[index].inst.op, Op::Store { .. }) {
-            let passed = nodes[..index]
-                .iter()
-                .rev()
-                .take(FURTHEST)
-                .take_while(|node| node.pins.is_none() && !nodes[index].depends_on(node));
-            let distance = passed.count();
+            let earlier = nodes[..index].iter().rev().take(FURTHEST);
+            let distance = earlier.take_while(|node| node.pins.is_none() && !nodes[index].depends_on(node)).count();
             nodes[index - distance..=index].rotate_right(1);
         }
     }

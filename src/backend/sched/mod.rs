@@ -1,7 +1,7 @@
-//! Instruction scheduling before register allocation: reorders each call-free region to take fewer cycles, spills included.
+//! Instruction scheduling before register allocation: reorders each call-free region to save cycles, spills included.
 //!
-//! `simulate` prices an order by playing greedy spilling on it. `paper` gives the orders of Stoffelen's push-up and
-//! push-down passes, and `search` anneals from the best of them. `plan` writes the winner's evictions, reloads and
+//! `simulate` prices an order by playing greedy spilling on it. `heuristics` gives the orders of Stoffelen's push-up
+//! and push-down passes, and `search` anneals from the best of them. `plan` writes the winner's evictions, reloads and
 //! rematerialisations into the block, so that the allocator repeats them. Budgets count moves, never seconds.
 //!
 //! Where registers are short, an order shortens live ranges. Where they are not, it groups loads, which then pipeline:
@@ -14,8 +14,8 @@
 //! ```
 
 mod check;
+mod heuristics;
 mod local;
-mod paper;
 mod plan;
 mod region;
 mod search;
@@ -28,48 +28,32 @@ use rayon::prelude::*;
 
 use crate::backend::mir::Function;
 use crate::backend::module_info::ModuleInfo;
-use crate::backend::regalloc::NextUses;
-use crate::ir::loops::Loops;
-use crate::ir::{self};
+use crate::ir;
 use crate::options::{Options, tuning};
 use region::Region;
 use search::Schedule;
 use simulate::CYCLE;
-use xor_inversion::Invertible;
 
 pub fn schedule(function: &mut Function, source: &ir::Function, module: &ModuleInfo) {
     let ModuleInfo { options, progress, .. } = module;
     let cfg = function.cfg();
     cfg.order.iter().for_each(|&block| local::reorder(function, block));
-    let loops = Loops::new(&cfg);
-    let uses = NextUses::new(function, &cfg, &loops);
-    let invertible = Invertible::new(function, &cfg, source.attributes.handles_secrets);
-    let regions: Vec<Region> = cfg
-        .order
-        .iter()
-        .flat_map(|&block| region::regions(function, &loops, &uses, &invertible, block, options))
-        .collect();
-    let starts: Vec<Schedule> = regions.par_iter().map(|region| paper::best_order(region, options.seed)).collect();
+    let regions = region::regions(function, &cfg, source.attributes.handles_secrets, options);
+    let starts: Vec<Schedule> = regions.par_iter().map(|region| heuristics::best_order(region, options.seed)).collect();
 
-    let wishes: Vec<u64> =
-        regions.iter().zip(&starts).map(|(region, start)| moves_wanted(region, start, options)).collect();
+    let all = || 0..regions.len();
+    let size = |at: usize| regions[at].insts.len() as u64;
+    let work_of = |moves: &[u64]| all().map(|at| moves[at] * size(at)).sum::<u64>();
+    let wishes: Vec<u64> = all().map(|at| moves_wanted(&regions[at], &starts[at], options)).collect();
     let weight = |at: usize| f64::from(function.frequency[regions[at].block]) * f64::from(starts[at].cost.total);
-    let total_weight: f64 = (0..regions.len()).filter(|&at| wishes[at] > 0).map(weight).sum();
+    let total_weight: f64 = all().filter(|&at| wishes[at] > 0).map(weight).sum();
     let work = with_effort(tuning::SEARCH_WORK[options.level], options);
-    let total_wish: u64 = regions.iter().zip(&wishes).map(|(region, wish)| wish * region.insts.len() as u64).sum();
     // If there is not enough for all, the hottest get most.
-    let granted = |at: usize| match total_wish <= work {
-        true => wishes[at],
-        false => wishes[at].min((work as f64 * weight(at) / total_weight) as u64 / regions[at].insts.len() as u64),
-    };
-    let chains = tuning::SEARCH_RUNS[options.level];
-    let budgets: Vec<u64> = (0..regions.len()).map(granted).collect();
-    progress.inc_length(
-        chains * regions.iter().zip(&budgets).map(|(region, moves)| moves * region.insts.len() as u64).sum::<u64>(),
-    );
-    let best: Vec<Schedule> = (regions.par_iter().zip(starts).zip(budgets))
-        .map(|((region, start), moves)| search::anneal(region, start, moves, chains, options.seed, progress))
-        .collect();
+    let share = |at: usize| wishes[at].min((work as f64 * weight(at) / total_weight) as u64 / size(at));
+    let budgets: Vec<u64> = if work_of(&wishes) <= work { wishes } else { all().map(share).collect() };
+    progress.inc_length(tuning::SEARCH_RUNS[options.level] * work_of(&budgets));
+    let anneal = |(region, start, moves)| search::anneal(region, start, moves, options, progress);
+    let best: Vec<Schedule> = (&regions, starts, budgets).into_par_iter().map(anneal).collect();
     plan::apply(function, &regions, &best);
 }
 

@@ -2,32 +2,32 @@
 //!
 //! A rematerialised value gets a new name, so the block stays in SSA form.
 
-use super::region::Region;
+use super::region::{Region, RegionValue};
 use super::search::Schedule;
 use super::simulate::{Simulator, SpillEvent};
 use crate::backend::mir::{Function, Node};
 use crate::target::{Inst, Op, Pseudo, Reg};
 
 /// A block's regions are side by side, and in order.
-pub fn apply(function: &mut Function, regions: &[Region], candidates: &[Schedule]) {
-    let mut candidates = candidates.iter().rev();
+pub fn apply(function: &mut Function, regions: &[Region], schedules: &[Schedule]) {
+    let mut schedules = schedules.iter().rev();
     for of_block in regions.chunk_by(|a, b| a.block == b.block).rev() {
         let block = of_block[0].block;
         let mut rest = std::mem::take(&mut function.blocks[block].nodes);
         let mut parts = Vec::new();
-        for (region, candidate) in of_block.iter().rev().zip(&mut candidates) {
+        for (region, schedule) in of_block.iter().rev().zip(&mut schedules) {
             parts.push(rest.split_off(region.range.end));
-            parts.push(planned(function, region, candidate, &rest.split_off(region.range.start)));
+            parts.push(planned(function, region, schedule, &rest.split_off(region.range.start)));
         }
         rest.extend(parts.into_iter().rev().flatten());
         function.blocks[block].nodes = rest;
     }
 }
 
-fn planned(function: &mut Function, region: &Region, candidate: &Schedule, original: &[Node]) -> Vec<Node> {
+fn planned(function: &mut Function, region: &Region, schedule: &Schedule, original: &[Node]) -> Vec<Node> {
     let mut simulator = Simulator::new(region);
     simulator.events = Some(Vec::new());
-    simulator.price(&candidate.order, &candidate.boundary);
+    simulator.price(&schedule.order, &schedule.boundary);
     let mut events = simulator.events.take().unwrap_or_default();
     events.sort_by_key(|&(position, _)| position);
     let is_tight = events.iter().any(|(_, event)| matches!(event, SpillEvent::Evict(_)));
@@ -46,7 +46,7 @@ fn planned(function: &mut Function, region: &Region, candidate: &Schedule, origi
 
     let mut nodes = Vec::with_capacity(original.len() + events.len());
     let mut events = events.into_iter().peekable();
-    for (position, &inst) in candidate.order.iter().enumerate() {
+    for (position, &inst) in schedule.order.iter().enumerate() {
         while let Some((_, event)) = events.next_if(|&(before, _)| usize::from(before) == position) {
             match event {
                 SpillEvent::Evict(value) => nodes.push(advice(Pseudo::Evict, names[usize::from(value)])),
@@ -56,16 +56,15 @@ fn planned(function: &mut Function, region: &Region, candidate: &Schedule, origi
                     nodes.push(advice(Pseudo::Fetch, names[value]));
                 }
                 SpillEvent::Rematerialise(value, remat) => {
-                    let data = &region.values[usize::from(value)];
-                    let remat = &data.remats[remat];
-                    let mut node = renamed(usize::from(remat.inst), &names);
-                    if remat.inverts {
+                    let value = usize::from(value);
+                    let RegionValue { register, remats, .. } = &region.values[value];
+                    let mut node = renamed(usize::from(remats[remat].inst), &names);
+                    if remats[remat].inverts {
                         node.inst.uses =
-                            remat.operands.get().iter().map(|&operand| names[usize::from(operand)]).collect();
+                            remats[remat].operands.get().iter().map(|&id| names[usize::from(id)]).collect();
                     }
-                    names[usize::from(value)] =
-                        function.new_register(function.registers[data.register.index()].clone());
-                    node.inst.defs[0] = names[usize::from(value)];
+                    names[value] = function.new_register(function.registers[register.index()].clone());
+                    node.inst.defs[0] = names[value];
                     nodes.push(node);
                 }
             }
@@ -74,7 +73,7 @@ fn planned(function: &mut Function, region: &Region, candidate: &Schedule, origi
     }
     if region.carried.is_some() && is_tight {
         function.blocks[region.block].planned_entry =
-            Some(candidate.boundary.entry.iter().map(|&id| region.values[usize::from(id)].register).collect());
+            Some(schedule.boundary.entry.iter().map(|&id| region.values[usize::from(id)].register).collect());
     }
     nodes
 }

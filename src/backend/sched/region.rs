@@ -8,16 +8,17 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::local::next_values;
-use super::xor_inversion::Invertible;
+use super::xor_inversion::invertible_registers;
 use crate::backend::mir::{Function, Node};
 use crate::backend::regalloc::{BEYOND_LOOP, NextUses};
 use crate::ir::Block;
+use crate::ir::cfg::Cfg;
 use crate::ir::loops::Loops;
 use crate::options::{Options, tuning};
 use crate::target::abi::REGISTER_COUNT;
 use crate::target::immediates::move_immediate;
 use crate::target::timing::address_registers;
-use crate::target::{AluOp, Cond, Constant, Cycles, Effect, Intrinsic, Op, Operand, Pseudo, Reg};
+use crate::target::{AluOp, Constant, Cycles, Effect, Intrinsic, Op, Operand, Pseudo, Reg};
 
 /// An index of an instruction or of a value of one region.
 pub type Id = u16;
@@ -73,7 +74,7 @@ pub struct RegionInst {
 /// A way to rematerialise a value: to make it again, rather than reload it from a spill slot.
 #[derive(Clone)]
 pub struct Rematerialisation {
-    /// The instruction to repeat; with `inverts`, an `eor` that read the value, whose result and other operand give it back.
+    /// The instruction to repeat; with `inverts`, an `eor` of the value, whose result and other operand give it back.
     pub inst: Id,
     pub inverts: bool,
     pub operands: Ids,
@@ -98,6 +99,12 @@ pub struct RegionValue {
     pub remats: Vec<Rematerialisation>,
 }
 
+impl RegionValue {
+    pub fn is_constant(&self) -> bool {
+        matches!(self.producer, Producer::Immediate | Producer::Literal)
+    }
+}
+
 pub struct Region {
     pub block: Block,
     pub range: Range<usize>,
@@ -105,7 +112,7 @@ pub struct Region {
     pub values: Vec<RegionValue>,
     pub predecessors: Vec<Neighbours>,
     pub successors: Vec<Neighbours>,
-    /// If the region is a whole loop: each value at its start with the value that takes its place in the next iteration.
+    /// If the region is a whole loop: each value at its start with the value that replaces it in the next iteration.
     pub carried: Option<Vec<(Id, Id)>>,
     /// Otherwise: each loop parameter that it reads with the instruction that makes its next value.
     pub next_values: Vec<(Id, Id)>,
@@ -113,75 +120,76 @@ pub struct Region {
     pub cycles: &'static Cycles,
 }
 
-/// The regions of a block that are worth scheduling, in order.
-pub fn regions(
-    function: &Function,
-    loops: &Loops,
-    uses: &NextUses,
-    invertible: &Invertible,
-    block: Block,
-    options: &Options,
-) -> Vec<Region> {
-    let level = options.level;
-    let nodes = &function.blocks[block].nodes;
-    if nodes.len() <= SHORTEST {
-        return Vec::new();
-    }
-    let least_pressure = if loops.depth(block) > 0 {
-        tuning::SCHEDULED_PRESSURE_IN_LOOPS[level]
-    } else {
-        tuning::SCHEDULED_PRESSURE[level]
-    };
-    let mut next: FxHashMap<Reg, u32> =
-        uses.at_end[block].iter().map(|&(value, distance)| (value, distance + nodes.len() as u32)).collect();
-    let is_fixed = |index: usize| {
-        index + 1 == nodes.len() || nodes[index].pins.is_some() || matches!(nodes[index].inst.op, Op::FrameMap(_))
-    };
-    let mut found = Vec::new();
-    let mut from_beyond = uses.at_end[block].iter().map(|&(value, _)| value);
-    let (mut end, mut free) = (nodes.len(), 0);
-    while end > 0 {
-        if free == 0 {
-            free = (0..end).rev().take_while(|&index| !is_fixed(index)).count();
-        }
-        let start = end - if free == 0 { 1 } else { free.div_ceil(free.div_ceil(LONGEST)) };
-        let after = (free >= SHORTEST).then(|| next.clone());
-        let mut pressure = 0;
-        for (position, node) in nodes[start..end].iter().enumerate().rev() {
-            for def in &node.inst.defs {
-                next.remove(def);
-            }
-            let in_registers =
-                node.inst.uses.iter().filter(|&&used| node.pins.is_none() || function.constant(used).is_none());
-            next.extend(in_registers.map(|&used| (used, (start + position) as u32)));
-            pressure = pressure.max(next.len());
-        }
-        if pressure >= least_pressure
-            && let Some(after) = after
-        {
-            let mut builder = RegionBuilder { function, invertible, ids: FxHashMap::default(), values: Vec::new() };
-            found.push(builder.build(loops, block, start..end, &after, options));
-        }
-        // Constants are rematerialised after a call, and must not pile up in a long block.
-        let mentioned = nodes[start..end].iter().flat_map(|node| node.inst.uses.iter().copied());
-        for value in mentioned.chain(from_beyond.by_ref()).filter(|&value| function.constant(value).is_some()) {
-            next.remove(&value);
-        }
-        free = free.saturating_sub(end - start);
-        end = start;
-    }
-    found.reverse();
-    found
+/// The regions that are worth scheduling. Those of a block are side by side, and in order.
+pub fn regions(function: &Function, cfg: &Cfg, handles_secrets: bool, options: &Options) -> Vec<Region> {
+    let loops = &Loops::new(cfg);
+    let uses = NextUses::new(function, cfg, loops);
+    let invertible = invertible_registers(function, cfg, handles_secrets);
+    let (ids, values) = Default::default();
+    let mut builder = RegionBuilder { function, loops, options, invertible, ids, values };
+    cfg.order.iter().flat_map(|&block| builder.regions(block, &uses.at_end[block])).collect()
 }
 
 struct RegionBuilder<'a> {
     function: &'a Function,
-    invertible: &'a Invertible,
+    loops: &'a Loops,
+    options: &'a Options,
+    invertible: Vec<bool>,
+    /// The values of the region that is being built.
     ids: FxHashMap<Reg, Id>,
     values: Vec<RegionValue>,
 }
 
 impl RegionBuilder<'_> {
+    /// `at_end` gives the distance from the block's end to each live value's next use.
+    fn regions(&mut self, block: Block, at_end: &[(Reg, u32)]) -> Vec<Region> {
+        let (function, level) = (self.function, self.options.level);
+        let nodes = &function.blocks[block].nodes;
+        if nodes.len() <= SHORTEST {
+            return Vec::new();
+        }
+        let least_pressure = match self.loops.depth(block) {
+            0 => tuning::SCHEDULED_PRESSURE[level],
+            _ => tuning::SCHEDULED_PRESSURE_IN_LOOPS[level],
+        };
+        let mut next = FxHashMap::from_iter(at_end.iter().map(|&(value, ahead)| (value, ahead + nodes.len() as u32)));
+        let is_fixed = |index: usize| {
+            index + 1 == nodes.len() || nodes[index].pins.is_some() || matches!(nodes[index].inst.op, Op::FrameMap(_))
+        };
+        let is_constant = |value: Reg| function.constant(value).is_some();
+        let mut found = Vec::new();
+        let mut from_beyond = at_end.iter().map(|&(value, _)| value);
+        let (mut end, mut free) = (nodes.len(), 0);
+        while end > 0 {
+            if free == 0 {
+                free = (0..end).rev().take_while(|&index| !is_fixed(index)).count();
+            }
+            let start = end - if free == 0 { 1 } else { free.div_ceil(free.div_ceil(LONGEST)) };
+            let after = (free >= SHORTEST).then(|| next.clone());
+            let mut pressure = 0;
+            for (position, node) in nodes[start..end].iter().enumerate().rev() {
+                for def in &node.inst.defs {
+                    next.remove(def);
+                }
+                let in_registers = node.inst.uses.iter().filter(|&&used| node.pins.is_none() || !is_constant(used));
+                next.extend(in_registers.map(|&used| (used, (start + position) as u32)));
+                pressure = pressure.max(next.len());
+            }
+            if pressure >= least_pressure {
+                found.extend(after.map(|after| self.build(block, start..end, &after)));
+            }
+            // Constants are rematerialised after a call, and must not pile up in a long block.
+            let mentioned = nodes[start..end].iter().flat_map(|node| node.inst.uses.iter().copied());
+            for value in mentioned.chain(from_beyond.by_ref()).filter(|&value| is_constant(value)) {
+                next.remove(&value);
+            }
+            free = free.saturating_sub(end - start);
+            end = start;
+        }
+        found.reverse();
+        found
+    }
+
     fn id(&mut self, register: Reg) -> Id {
         *self.ids.entry(register).or_insert_with(|| {
             let producer = match self.function.constant(register) {
@@ -195,19 +203,12 @@ impl RegionBuilder<'_> {
         })
     }
 
-    fn build(
-        &mut self,
-        loops: &Loops,
-        block: Block,
-        range: Range<usize>,
-        after: &FxHashMap<Reg, u32>,
-        options: &Options,
-    ) -> Region {
+    fn build(&mut self, block: Block, range: Range<usize>, after: &FxHashMap<Reg, u32>) -> Region {
+        self.ids = FxHashMap::default();
         let data = &self.function.blocks[block];
         let nodes = &data.nodes[range.clone()];
-        let insts: Vec<RegionInst> =
-            nodes.iter().enumerate().map(|(index, node)| self.describe(index as Id, node)).collect();
-        let back_edge = loops.headed_by(block).and_then(|id| match loops.all[id].blocks[..] {
+        let insts: Vec<RegionInst> = (0..).zip(nodes).map(|(index, node)| self.describe(index, node)).collect();
+        let back_edge = self.loops.headed_by(block).and_then(|id| match self.loops.all[id].blocks[..] {
             [_, latch] if self.function.blocks[latch].nodes.len() == 1 && range.len() + 1 == data.nodes.len() => {
                 Some(&self.function.blocks[latch].edges[0])
             }
@@ -227,17 +228,14 @@ impl RegionBuilder<'_> {
             self.id(value);
         }
         let carried = back_edge.map(|edge| {
-            let is_invariant = |value: &&RegionValue| {
-                !matches!(value.producer, Producer::Inst(_)) && !data.params.contains(&value.register)
-            };
-            let invariants: Vec<(Reg, Reg)> =
-                self.values.iter().filter(is_invariant).map(|value| (value.register, value.register)).collect();
+            let from_outside = self.values.iter().filter(|value| !matches!(value.producer, Producer::Inst(_)));
+            let invariants = from_outside.map(|value| value.register).filter(|value| !data.params.contains(value));
+            let invariants: Vec<(Reg, Reg)> = invariants.map(|value| (value, value)).collect();
             let pairs = data.params.iter().copied().zip(edge.args.iter().copied()).take(LONGEST).chain(invariants);
             pairs.map(|(old, new)| (self.id(old), self.id(new))).collect()
         });
         for value in &mut self.values {
-            value.beyond =
-                after.get(&value.register).map_or(NEVER, |position| (position - range.start as u32).min(FAR));
+            value.beyond = after.get(&value.register).map_or(NEVER, |at| (at - range.start as u32).min(FAR));
         }
         let next_value = |(old, new): (Reg, Reg)| match self.values[usize::from(*self.ids.get(&new)?)].producer {
             Producer::Inst(producer) if carried.is_none() => Some((*self.ids.get(&old)?, producer)),
@@ -246,18 +244,9 @@ impl RegionBuilder<'_> {
         let next_values = next_values(self.function, block).into_iter().filter_map(next_value).collect();
         let (predecessors, successors) = self.dependences(nodes, &insts);
         self.find_rematerialisations(nodes, &insts, &successors);
-        Region {
-            block,
-            range,
-            insts,
-            values: std::mem::take(&mut self.values),
-            predecessors,
-            successors,
-            carried,
-            next_values,
-            for_size: tuning::FOR_SIZE[options.level],
-            cycles: &options.target.core().cycles,
-        }
+        let values = std::mem::take(&mut self.values);
+        let (for_size, cycles) = (tuning::FOR_SIZE[self.options.level], &self.options.target.core().cycles);
+        Region { block, range, insts, values, predecessors, successors, carried, next_values, for_size, cycles }
     }
 
     fn describe(&mut self, index: Id, node: &Node) -> RegionInst {
@@ -268,7 +257,8 @@ impl RegionBuilder<'_> {
         // The FPU's accesses are barriers, so no order changes their cost.
         let effect = inst.record().effect;
         let address_uses = if effect == Effect::Barrier { 0 } else { address_registers(inst).len() as u8 };
-        let overwrites = inst.defs.first().and_then(|_| inst.tied_use(0)).map(|tied| self.id(inst.uses[tied]));
+        let tied = if inst.defs.is_empty() { None } else { inst.tied_use(0) };
+        let overwrites = tied.map(|tied| self.id(inst.uses[tied]));
         RegionInst {
             uses,
             defs,
@@ -281,9 +271,10 @@ impl RegionBuilder<'_> {
     fn dependences(&self, nodes: &[Node], insts: &[RegionInst]) -> (Vec<Neighbours>, Vec<Neighbours>) {
         let mut predecessors = vec![Neighbours::new(); nodes.len()];
         let mut successors = predecessors.clone();
-        // The users of the flags since these were last written, and the accesses since the last barrier. Each list begins
-        // with that writer or barrier, which already depends on all earlier ones.
+        // The users of the flags since these were last written, and the accesses since the last barrier. Each list
+        // begins with that writer or barrier, which already depends on all earlier ones.
         let (mut with_flags, mut with_effects) = (Vec::<Id>::new(), Vec::<Id>::new());
+        let node_of = |id: Id| &nodes[usize::from(id)];
         for (index, node) in nodes.iter().enumerate() {
             let before = &mut predecessors[index];
             for &used in insts[index].uses.get() {
@@ -294,16 +285,13 @@ impl RegionBuilder<'_> {
             if node.inst.writes_flags() {
                 before.extend(with_flags.drain(..));
             } else if node.inst.reads_flags() {
-                before
-                    .extend(with_flags.first().copied().filter(|&first| nodes[usize::from(first)].inst.writes_flags()));
+                before.extend(with_flags.first().copied().filter(|&first| node_of(first).inst.writes_flags()));
             }
             if node.inst.writes_flags() || node.inst.reads_flags() {
                 with_flags.push(index as Id);
             }
             if node.inst.effect() != Effect::Pure {
-                before.extend(
-                    with_effects.iter().copied().filter(|&other| nodes[usize::from(other)].conflicts_with(node)),
-                );
+                before.extend(with_effects.iter().copied().filter(|&other| node_of(other).conflicts_with(node)));
                 if node.inst.effect() == Effect::Barrier {
                     with_effects.clear();
                 }
@@ -316,57 +304,32 @@ impl RegionBuilder<'_> {
 
     /// Rematerialising gives a value a new name, so one that is needed after the region is never rematerialised.
     fn find_rematerialisations(&mut self, nodes: &[Node], insts: &[RegionInst], successors: &[Neighbours]) {
-        let is_invertible: Vec<bool> =
-            self.values.iter().map(|value| self.invertible.contains(value.register)).collect();
-        for (index, (node, described)) in nodes.iter().zip(insts).enumerate() {
+        for (id, (node, described)) in (0..).zip(nodes.iter().zip(insts)) {
             let (inst, &[def]) = (&node.inst, described.defs.get()) else { continue };
-            let is_simple = matches!(
-                inst.op,
-                Op::Alu(..)
-                    | Op::Mov(_)
-                    | Op::Mvn(_)
-                    | Op::Extend { .. }
-                    | Op::Extract { .. }
-                    | Op::Intrinsic(Intrinsic::Rev)
-            );
-            if !(is_simple || described.is_load)
-                || inst.effect() == Effect::Barrier
-                || inst.cond != Cond::Always
-                || inst.reads_flags()
-                || inst.writes_flags()
-            {
+            let is_simple = matches!(inst.op, Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Intrinsic(Intrinsic::Rev))
+                || matches!(inst.op, Op::Extend { .. } | Op::Extract { .. });
+            let is_tied_down = inst.effect() == Effect::Barrier || inst.reads_flags() || inst.writes_flags();
+            if !(is_simple || described.is_load) || is_tied_down {
                 continue;
             }
-            let blockers: SmallVec<[Id; 2]> = successors[index]
-                .iter()
-                .copied()
-                .filter(|&later| node.conflicts_with(&nodes[usize::from(later)]))
-                .collect();
-            let mut add = |value: Id, remat: Rematerialisation| {
-                let value = &mut self.values[usize::from(value)];
-                if value.beyond == NEVER
-                    && remat.blockers.len() <= 32
-                    && matches!(value.producer, Producer::Inst(_) | Producer::LiveIn)
-                {
-                    value.remats.push(remat);
-                }
-            };
-            add(def, Rematerialisation { inst: index as Id, inverts: false, operands: described.uses, blockers });
+            let later = successors[usize::from(id)].iter().copied();
+            let blockers = later.filter(|&later| node.conflicts_with(&nodes[usize::from(later)])).collect();
+            self.offer(def, Rematerialisation { inst: id, inverts: false, operands: described.uses, blockers });
             if let (Op::Alu(AluOp::Eor, Operand::Reg), &[a, b], false) = (&inst.op, described.uses.get(), node.exact) {
-                for (unknown, known) in
-                    [(a, b), (b, a)].into_iter().filter(|(unknown, _)| is_invertible[usize::from(*unknown)])
-                {
-                    add(
-                        unknown,
-                        Rematerialisation {
-                            inst: index as Id,
-                            inverts: true,
-                            operands: [def, known].into_iter().collect(),
-                            blockers: SmallVec::new(),
-                        },
-                    );
+                for (unknown, known) in [(a, b), (b, a)] {
+                    if self.invertible[self.values[usize::from(unknown)].register.index()] {
+                        let (operands, blockers) = (Ids::from_iter([def, known]), SmallVec::new());
+                        self.offer(unknown, Rematerialisation { inst: id, inverts: true, operands, blockers });
+                    }
                 }
             }
+        }
+    }
+
+    fn offer(&mut self, value: Id, remat: Rematerialisation) {
+        let value = &mut self.values[usize::from(value)];
+        if value.beyond == NEVER && !value.is_constant() && remat.blockers.len() <= 32 {
+            value.remats.push(remat);
         }
     }
 }

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::region::{Id, Region};
 use super::simulate::{Boundary, CYCLE, Price, Simulator};
+use crate::options::{Options, tuning};
 
 /// The temperature at the start and at the end, in 256ths of a cycle.
 const HOT: u64 = 200;
@@ -57,21 +58,15 @@ struct Chain {
     random: Xoshiro256PlusPlus,
 }
 
-pub fn anneal(
-    region: &Region,
-    start: Schedule,
-    moves: u64,
-    chains: u64,
-    seed: u64,
-    progress: &ProgressBar,
-) -> Schedule {
+pub fn anneal(region: &Region, start: Schedule, moves: u64, options: &Options, progress: &ProgressBar) -> Schedule {
     if moves == 0 {
         return start;
     }
+    let chains = tuning::SEARCH_RUNS[options.level];
     let new = |number: u64| Chain {
         current: start.clone(),
         best: start.clone(),
-        random: Xoshiro256PlusPlus::seed_from_u64(seed.wrapping_mul(chains).wrapping_add(number)),
+        random: Xoshiro256PlusPlus::seed_from_u64(options.seed.wrapping_mul(chains).wrapping_add(number)),
     };
     if chains > 1 && moves / PILOT_SHARE >= SHORTEST_PILOT {
         let pilot = |number: u64| {
@@ -101,8 +96,7 @@ impl Chain {
     fn run(&mut self, region: &Region, range: std::ops::Range<u64>, moves: u64, progress: &ProgressBar) {
         const REPORT_EVERY: u64 = 4096;
         let mut simulator = Simulator::new(region);
-        let mut mover =
-            Mover { region, marks: vec![0; region.insts.len()], stamp: 0, moved: Vec::new(), passed: Vec::new() };
+        let mut mover = Mover { region, marks: vec![0; region.insts.len()], stamp: 0, moved: vec![], passed: vec![] };
         let mut trial = self.current.order.clone();
         for number in range {
             if number % REPORT_EVERY == REPORT_EVERY - 1 {

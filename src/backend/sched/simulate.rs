@@ -1,14 +1,14 @@
 //! Prices an order of a region by the cycles that it adds to the instructions themselves.
 //!
-//! It plays the allocator's greedy spilling (Belady): when no register is free, the value whose next use is furthest away
-//! leaves. A value that is needed again is rematerialised if the operands for that happen to be in registers. Otherwise
-//! it is reloaded, and only then is its store counted. A reload joins the previous run of loads, and so pipelines, if its
-//! register has been idle since that run.
+//! It plays the allocator's greedy spilling (Belady): when no register is free, the value whose next use is furthest
+//! away is evicted. A value that is needed again is rematerialised if the operands for that happen to be in registers.
+//! Otherwise it is reloaded, and only then is its store counted. A reload joins the previous run of loads, and so
+//! pipelines, if its register has been idle since that run.
 //!
 //! The penalties for a load that begins a run and for a late address are the timing model's. Unlike the model, it also
 //! charges a store whose address has just been loaded.
 
-use super::region::{FAR, Id, NEVER, Producer, Region};
+use super::region::{FAR, Id, NEVER, Producer, Region, RegionValue};
 use crate::backend::regalloc::eviction_priority;
 use crate::target::abi::REGISTER_COUNT;
 
@@ -71,7 +71,7 @@ pub struct Simulator<'a> {
     /// One past the position at which each register was last touched, and at which its value arrived.
     touched: [u16; REGISTER_COUNT],
     filled: [u16; REGISTER_COUNT],
-    /// A dead value stays usable in a free register until that is taken.
+    /// A dead value in_registers usable in a free register until that is taken.
     free: u16,
     /// The position before which the last run of loads ends.
     run: Option<u16>,
@@ -86,11 +86,9 @@ impl Boundary {
         let mut boundary = Self { entry: Vec::new(), beyond: region.values.iter().map(|value| value.beyond).collect() };
         let order: Vec<Id> = (0..region.insts.len() as Id).collect();
         let first_use = boundary.follow_loop(region, &order);
-        let is_there = |producer: Producer| {
-            producer == Producer::LiveIn || region.carried.is_some() && !matches!(producer, Producer::Inst(_))
-        };
-        boundary.entry =
-            (0..region.values.len() as Id).filter(|&id| is_there(region.values[usize::from(id)].producer)).collect();
+        let is_there =
+            |value: &RegionValue| value.producer == Producer::LiveIn || region.carried.is_some() && value.is_constant();
+        boundary.entry.extend((0..region.values.len() as Id).filter(|&id| is_there(&region.values[usize::from(id)])));
         boundary.entry.sort_by_key(|&id| first_use[usize::from(id)]);
         boundary.entry.truncate(REGISTER_COUNT);
         boundary
@@ -100,17 +98,14 @@ impl Boundary {
     fn follow_loop(&mut self, region: &Region, order: &[Id]) -> Vec<u32> {
         let mut first_use: Vec<u32> = region.values.iter().map(|value| value.beyond).collect();
         for (position, &inst) in order.iter().enumerate().rev() {
-            region.insts[usize::from(inst)]
-                .uses
-                .get()
-                .iter()
-                .for_each(|&used| first_use[usize::from(used)] = position as u32);
+            let uses = region.insts[usize::from(inst)].uses.get();
+            uses.iter().for_each(|&used| first_use[usize::from(used)] = position as u32);
         }
         let end = order.len() as u32;
-        for &(old, new) in
-            region.carried.iter().flatten().filter(|&&(_, new)| region.values[usize::from(new)].beyond > end)
-        {
-            self.beyond[usize::from(new)] = end + 1 + first_use[usize::from(old)].min(FAR);
+        for &(old, new) in region.carried.iter().flatten() {
+            if region.values[usize::from(new)].beyond > end {
+                self.beyond[usize::from(new)] = end + 1 + first_use[usize::from(old)].min(FAR);
+            }
         }
         first_use
     }
@@ -118,27 +113,17 @@ impl Boundary {
 
 impl<'a> Simulator<'a> {
     pub fn new(region: &'a Region) -> Self {
-        let fresh: Vec<ValueStatus> = (region.values.iter())
-            .map(|value| {
-                let stored = !matches!(value.producer, Producer::Inst(_));
-                let is_in_memory = value
-                    .remats
-                    .iter()
-                    .any(|remat| region.insts[usize::from(remat.inst)].is_load && remat.blockers.len() < 2);
-                ValueStatus {
-                    next_use: NEVER,
-                    touched: 0,
-                    reloaded: 0,
-                    register: NOWHERE,
-                    stored,
-                    is_cheap: stored || is_in_memory,
-                }
-            })
-            .collect();
+        let initial = |value: &RegionValue| {
+            let stored = !matches!(value.producer, Producer::Inst(_));
+            let mut reloads = value.remats.iter().filter(|remat| region.insts[usize::from(remat.inst)].is_load);
+            let is_cheap = stored || reloads.any(|remat| remat.blockers.len() < 2);
+            ValueStatus { next_use: NEVER, touched: 0, reloaded: 0, register: NOWHERE, stored, is_cheap }
+        };
+        let fresh: Vec<ValueStatus> = region.values.iter().map(initial).collect();
         let is_carried = |id: Id| region.carried.iter().flatten().any(|&(_, new)| new == id);
         let is_output = |&id: &Id| {
             let value = &region.values[usize::from(id)];
-            value.beyond != NEVER && matches!(value.producer, Producer::Inst(_) | Producer::LiveIn) && !is_carried(id)
+            value.beyond != NEVER && !value.is_constant() && !is_carried(id)
         };
         let penalty = |cycles: u8| if region.for_size { 0 } else { CYCLE * u32::from(cycles) };
         Self {
@@ -208,9 +193,8 @@ impl<'a> Simulator<'a> {
         self.status.iter_mut().zip(&boundary.beyond).for_each(|(status, &beyond)| status.next_use = beyond);
         for (position, &id) in order.iter().enumerate().rev() {
             self.position_of[usize::from(id)] = position as u16;
-            for (&used, after) in
-                self.region.insts[usize::from(id)].uses.get().iter().zip(&mut self.afterwards[position])
-            {
+            let uses = self.region.insts[usize::from(id)].uses.get();
+            for (&used, after) in uses.iter().zip(&mut self.afterwards[position]) {
                 *after = std::mem::replace(&mut self.status[usize::from(used)].next_use, position as u32);
             }
         }
@@ -272,13 +256,12 @@ impl<'a> Simulator<'a> {
     #[inline]
     fn record(&mut self, position: u16, event: Option<SpillEvent>) {
         if let Some(events) = &mut self.events {
-            events.extend(
-                self.victim.take().map(SpillEvent::Evict).into_iter().chain(event).map(|event| (position, event)),
-            );
+            let eviction = self.victim.take().map(SpillEvent::Evict);
+            events.extend(eviction.into_iter().chain(event).map(|event| (position, event)));
         }
     }
 
-    /// Reloads or rematerialises a value. Gives whether the instruction that does it comes straight before the one at `position`.
+    /// Reloads or rematerialises a value. Gives whether that happens straight before the instruction at `position`.
     fn restore(&mut self, value: Id, position: u16) -> bool {
         let region = self.region;
         let data = &region.values[usize::from(value)];
@@ -343,8 +326,8 @@ impl<'a> Simulator<'a> {
             }
         }
         for &(old, inst) in &region.next_values {
-            self.cost.total +=
-                CYCLE * u32::from(self.position_of[usize::from(inst)] + 1 < self.status[usize::from(old)].touched);
+            let overlaps = self.position_of[usize::from(inst)] + 1 < self.status[usize::from(old)].touched;
+            self.cost.total += CYCLE * u32::from(overlaps);
         }
         for &(old, new) in region.carried.iter().flatten() {
             let (before, after) = (self.status[usize::from(old)], self.status[usize::from(new)]);
@@ -374,8 +357,8 @@ impl<'a> Simulator<'a> {
         let carried = self.region.carried.as_ref()?;
         let mut next = Boundary { entry: Vec::new(), beyond: boundary.beyond.clone() };
         next.follow_loop(self.region, order);
-        let stays = carried.iter().filter(|&&(_, new)| self.status[usize::from(new)].register != NOWHERE);
-        next.entry = stays.map(|&(old, _)| old).take(REGISTER_COUNT).collect();
+        let in_registers = carried.iter().filter(|&&(_, new)| self.status[usize::from(new)].register != NOWHERE);
+        next.entry = in_registers.map(|&(old, _)| old).take(REGISTER_COUNT).collect();
         Some(next)
     }
 }

@@ -5,36 +5,27 @@
 
 use crate::backend::mir::Function;
 use crate::ir::cfg::Cfg;
-use crate::target::{Op, Reg};
+use crate::target::Op;
 
-/// By virtual register.
-pub struct Invertible(Vec<bool>);
-
-impl Invertible {
-    pub fn new(function: &Function, cfg: &Cfg, handles_secrets: bool) -> Self {
-        let mut is_invertible = vec![!handles_secrets; function.registers.len()];
-        if !handles_secrets {
-            return Self(is_invertible);
-        }
-        for data in cfg.order.iter().map(|&block| &function.blocks[block]) {
-            for inst in data.nodes.iter().map(|node| &node.inst) {
-                let is_secret = match inst.op {
-                    Op::Secrecy { secret } => secret,
-                    Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) => inst.uses.iter().any(|used| is_invertible[used.index()]),
-                    _ => inst.memory.secret,
-                };
-                inst.defs.iter().for_each(|def| is_invertible[def.index()] = is_secret);
-            }
-            for edge in &data.edges {
-                for (arg, param) in edge.args.iter().zip(&function.blocks[edge.target].params) {
-                    is_invertible[param.index()] |= is_invertible[arg.index()];
-                }
-            }
-        }
-        Self(is_invertible)
+/// By the number of the virtual register.
+pub fn invertible_registers(function: &Function, cfg: &Cfg, handles_secrets: bool) -> Vec<bool> {
+    if !handles_secrets {
+        return vec![true; function.registers.len()];
     }
-
-    pub fn contains(&self, value: Reg) -> bool {
-        self.0[value.index()]
+    let mut is_secret = vec![false; function.registers.len()];
+    for data in cfg.order.iter().map(|&block| &function.blocks[block]) {
+        for inst in data.nodes.iter().map(|node| &node.inst) {
+            let gives_secret = match inst.op {
+                Op::Secrecy { secret } => secret,
+                Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) => inst.uses.iter().any(|used| is_secret[used.index()]),
+                _ => inst.memory.secret,
+            };
+            inst.defs.iter().for_each(|def| is_secret[def.index()] = gives_secret);
+        }
+        for edge in &data.edges {
+            let passed = edge.args.iter().zip(&function.blocks[edge.target].params);
+            passed.for_each(|(arg, param)| is_secret[param.index()] |= is_secret[arg.index()]);
+        }
     }
+    is_secret
 }

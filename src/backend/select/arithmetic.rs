@@ -1,13 +1,11 @@
 //! Integer arithmetic: immediates, shifted operands, bit fields and multiply-accumulate.
 
 use super::Selector;
+use super::usage::UseKind;
 use crate::ir::{self, BinaryOp, Size, UnaryOp, Value};
 use crate::options::tuning;
 use crate::target::immediates::{fits_addition, is_modified_immediate};
 use crate::target::{AluOp, Op, Operand, Reg, Shift};
-
-/// A second operand, with its register if it has one.
-pub type Flexible = (Operand, Option<Reg>);
 
 /// The width of a mask of low bits.
 fn low_mask_width(mask: u32) -> Option<u8> {
@@ -20,12 +18,9 @@ fn field(mask: u32) -> Option<(u8, u8)> {
     Some((lsb as u8, low_mask_width(mask.checked_shr(lsb)?)?))
 }
 
-pub fn operands(first: Reg, second: Option<Reg>) -> Vec<Reg> {
-    std::iter::once(first).chain(second).collect()
-}
-
 impl Selector<'_> {
-    pub(super) fn flexible(&mut self, value: Value) -> Flexible {
+    /// A value as a flexible second operand, with its register if it has one.
+    fn flexible(&mut self, value: Value) -> (Operand, Option<Reg>) {
         match (self.source.as_constant(value), self.shifted[value]) {
             (Some(word), _) if is_modified_immediate(word) => (Operand::Imm(word), None),
             (_, Some((register, shift, amount))) => (Operand::Shifted(shift, amount), Some(register)),
@@ -33,12 +28,18 @@ impl Selector<'_> {
         }
     }
 
+    /// The second operand of `a op b`, and the registers that such an instruction reads.
+    pub(super) fn alu_operands(&mut self, a: Value, b: Value) -> (Operand, Vec<Reg>) {
+        let (first, (operand, second)) = (self.register(a), self.flexible(b));
+        (operand, std::iter::once(first).chain(second).collect())
+    }
+
     /// Whether a value had best be the second operand.
     pub(super) fn prefers_second(&self, value: Value, other: Value) -> bool {
         let rank = |value: Value| match (self.source.as_constant(value), self.shifted[value]) {
             (Some(word), _) if is_modified_immediate(word) => 4,
             // Of two shifts, one with other users may well be needed in a register anyway.
-            (_, Some(_)) => 2 + u8::from(self.usage.count(value) == 1),
+            (_, Some(_)) => 2 + u8::from(self.usage[value].count == 1),
             (Some(_), _) => 1,
             _ => 0,
         };
@@ -46,13 +47,8 @@ impl Selector<'_> {
     }
 
     fn alu(&mut self, op: AluOp, result: Value, a: Value, b: Value) {
-        let (first, (operand, second)) = (self.register(a), self.flexible(b));
-        self.compute(result, Op::Alu(op, operand), &operands(first, second));
-    }
-
-    fn alu_immediate(&mut self, op: AluOp, result: Value, a: Value, word: u32) {
-        let first = self.register(a);
-        self.compute(result, Op::Alu(op, Operand::Imm(word)), &[first]);
+        let (operand, uses) = self.alu_operands(a, b);
+        self.compute_from(result, Op::Alu(op, operand), &uses);
     }
 
     pub(super) fn binary(&mut self, op: BinaryOp, result: Value, mut a: Value, mut b: Value) {
@@ -63,10 +59,8 @@ impl Selector<'_> {
             BinaryOp::Add | BinaryOp::Sub => return self.add(op == BinaryOp::Sub, result, a, b),
             BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => return self.bitwise(op, result, a, b),
             BinaryOp::Mul => return self.multiply(result, a, b),
-            BinaryOp::DivU | BinaryOp::DivS => {
-                let uses = self.registers_of(&[a, b]);
-                return self.compute(result, Op::Div { signed: op == BinaryOp::DivS }, &uses);
-            }
+            BinaryOp::DivU => return self.compute(result, Op::Div { signed: false }, &[a, b]),
+            BinaryOp::DivS => return self.compute(result, Op::Div { signed: true }, &[a, b]),
             BinaryOp::Shl => Shift::Lsl,
             BinaryOp::Shr => Shift::Lsr,
             BinaryOp::Sar => Shift::Asr,
@@ -74,10 +68,7 @@ impl Selector<'_> {
         };
         match self.source.as_constant(b) {
             Some(count) => self.shift(shift, result, a, count),
-            None => {
-                let uses = self.registers_of(&[a, b]);
-                self.compute(result, Op::ShiftBy(shift), &uses);
-            }
+            None => self.compute(result, Op::ShiftBy(shift), &[a, b]),
         }
     }
 
@@ -87,43 +78,37 @@ impl Selector<'_> {
             let (near, far) = ((AluOp::Add, step), (AluOp::Sub, step.wrapping_neg()));
             let choices = if (step as i32) < 0 { [far, near] } else { [near, far] };
             if let Some((op, word)) = choices.into_iter().find(|&(_, word)| fits_addition(word)) {
-                return self.alu_immediate(op, result, a, word);
+                return self.compute(result, Op::Alu(op, Operand::Imm(word)), &[a]);
             }
         }
         for (product, other) in [(b, a), (a, b)].into_iter().take(if subtracts { 1 } else { 2 }) {
             if let Some((x, y)) = self.absorbable(product, BinaryOp::Mul).filter(|&(x, y)| self.accumulates(x, y)) {
                 if !subtracts && let Some((op, [x, y])) = self.product_of_halves(x, y) {
-                    let uses = self.registers_of(&[x, y, other]);
-                    return self.compute(result, op, &uses);
+                    return self.compute(result, op, &[x, y, other]);
                 }
-                let uses = self.registers_of(&[x, y, other]);
-                return self.compute(result, if subtracts { Op::Mls } else { Op::Mla }, &uses);
+                return self.compute(result, if subtracts { Op::Mls } else { Op::Mla }, &[x, y, other]);
             }
             if !subtracts && let Some((op, from)) = self.extension(product) {
-                let uses = self.registers_of(&[other, from]);
-                return self.compute(result, op, &uses);
+                return self.compute(result, op, &[other, from]);
             }
         }
-        match subtracts {
-            true if self.prefers_second(a, b) => self.alu(AluOp::Rsb, result, b, a),
-            true => self.alu(AluOp::Sub, result, a, b),
-            false => self.alu(AluOp::Add, result, a, b),
+        if subtracts && self.prefers_second(a, b) {
+            return self.alu(AluOp::Rsb, result, b, a);
         }
+        self.alu(if subtracts { AluOp::Sub } else { AluOp::Add }, result, a, b);
     }
 
     /// Whether `mla` beats the product on its own and an addition.
     fn accumulates(&self, x: Value, y: Value) -> bool {
         let factor = self.source.as_constant(y).or(self.source.as_constant(x));
-        let is_free = self.in_loop
-            && !self.module.options.target.core().slow_multiplier
-            && !tuning::FOR_SIZE[self.module.options.level];
-        !self.exact
-            && factor.is_none_or(|factor| !factor.is_power_of_two() && (is_free || shift_and_add(factor).is_none()))
+        let is_free = self.in_loop && !self.target.core().slow_multiplier && !tuning::FOR_SIZE[self.level];
+        let needs_mul = |factor: u32| !factor.is_power_of_two() && (is_free || shift_and_add(factor).is_none());
+        !self.exact && factor.is_none_or(needs_mul)
     }
 
     /// An extension that an addition can do on the way.
     fn extension(&self, value: Value) -> Option<(Op, Value)> {
-        if !self.has_one_local_use(value) || self.exact || !self.module.options.target.core().dsp {
+        if !self.has_one_local_use(value) || self.exact || !self.target.core().dsp {
             return None;
         }
         let inst = self.source.definition(value)?;
@@ -141,32 +126,25 @@ impl Selector<'_> {
     fn multiply(&mut self, result: Value, a: Value, b: Value) {
         match self.source.as_constant(b).map(|factor| (factor, shift_and_add(factor))) {
             Some((factor, _)) if factor.is_power_of_two() => self.shift(Shift::Lsl, result, a, factor.trailing_zeros()),
-            Some((_, Some((op, amount)))) => {
-                let register = self.register(a);
-                self.compute(result, Op::Alu(op, Operand::Shifted(Shift::Lsl, amount)), &[register, register]);
-            }
+            Some((_, Some((op, by)))) => self.compute(result, Op::Alu(op, Operand::Shifted(Shift::Lsl, by)), &[a, a]),
             _ => {
                 let (op, factors) = self.product_of_halves(a, b).unwrap_or((Op::Mul, [a, b]));
-                let uses = self.registers_of(&factors);
-                self.compute(result, op, &uses);
+                self.compute(result, op, &factors);
             }
         }
     }
 
     /// A product of two signed halfwords, which needs neither of them extended first.
     fn product_of_halves(&self, a: Value, b: Value) -> Option<(Op, [Value; 2])> {
-        let half = |value: Value| match self.source.definition(value).map(|inst| (&inst.op, &inst.args[..])) {
-            Some((ir::Op::Unary(UnaryOp::SignExtend16), &[word])) => Some((word, false)),
-            Some((ir::Op::Binary(BinaryOp::Sar), &[word, count])) => {
-                (self.source.as_constant(count) == Some(16)).then_some((word, true))
-            }
+        let half = |value: Value| match (self.source.definition(value), self.by_constant(value, BinaryOp::Sar)) {
+            (Some(inst), _) if inst.op == ir::Op::Unary(UnaryOp::SignExtend16) => Some((inst.args[0], false)),
+            (_, Some((word, 16))) => Some((word, true)),
             _ => None,
         };
         let ((n, n_top), (m, m_top)) = (half(a)?, half(b)?);
         let saves = |half: Value, word: Value| self.registers[half] != self.registers[word];
         let pays = self.has_one_local_use(a) && self.has_one_local_use(b) && (saves(a, n) || saves(b, m));
-        (pays && !self.exact && self.module.options.target.core().dsp)
-            .then_some((Op::MulHalves { n_top, m_top }, [n, m]))
+        (pays && !self.exact && self.target.core().dsp).then_some((Op::MulHalves { n_top, m_top }, [n, m]))
     }
 
     fn bitwise(&mut self, op: BinaryOp, result: Value, a: Value, b: Value) {
@@ -178,32 +156,32 @@ impl Selector<'_> {
         if let Some(word) = self.source.as_constant(b) {
             if op == BinaryOp::Xor && word == u32::MAX {
                 let (operand, register) = self.flexible(a);
-                return self.compute(result, Op::Mvn(operand), register.as_slice());
+                return self.compute_from(result, Op::Mvn(operand), register.as_slice());
             }
             if op == BinaryOp::And && self.mask(result, a, word) {
                 return;
             }
             return match complemented {
                 Some(op) if !is_modified_immediate(word) && is_modified_immediate(!word) => {
-                    self.alu_immediate(op, result, a, !word)
+                    self.compute(result, Op::Alu(op, Operand::Imm(!word)), &[a])
                 }
                 _ => self.alu(plain, result, a, b),
             };
         }
-        if op == BinaryOp::Or && !self.exact && (self.insert(result, a, b) || self.insert(result, b, a)) {
-            return;
+        let insertion = if op == BinaryOp::Or { self.insertion(a, b).or_else(|| self.insertion(b, a)) } else { None };
+        if let Some((op, values)) = insertion {
+            return self.compute(result, op, &values);
         }
         let complement = |(kept, value): (Value, Value)| {
-            let (from, ones) = self.operands(value, BinaryOp::Xor)?;
-            let is_complement = self.source.as_constant(ones) == Some(u32::MAX);
-            (is_complement && self.usage.is_only_mask(value)).then_some((complemented?, kept, from))
+            let (from, ones) = self.by_constant(value, BinaryOp::Xor)?;
+            (ones == u32::MAX && self.usage[value].are_all(UseKind::Mask)).then_some((complemented?, kept, from))
         };
         let (op, a, b) = [(a, b), (b, a)].into_iter().find_map(complement).unwrap_or((plain, a, b));
         // Rotation commutes with bitwise operations, so one of two rotations can be left to the result's users.
         if let (Some((x, Shift::Ror, outer)), false) = (self.shifted[a], self.exact) {
             let inner = match self.shifted[b] {
                 Some((y, Shift::Ror, amount)) => Some((y, amount)),
-                None if op != plain && self.usage.is_only_operand(result) => Some((self.register(b), 0)),
+                None if op != plain && self.usage[result].are_all(UseKind::Operand) => Some((self.register(b), 0)),
                 _ => None,
             };
             if let Some((y, amount)) = inner {
@@ -220,9 +198,7 @@ impl Selector<'_> {
     fn mask(&mut self, result: Value, value: Value, mask: u32) -> bool {
         let fits = is_modified_immediate(mask) || is_modified_immediate(!mask);
         let (op, from) = match (low_mask_width(mask), self.shifted[value]) {
-            (Some(width), Some((from, Shift::Lsr | Shift::Asr | Shift::Ror, lsb)))
-                if lsb + width <= 32 && !self.exact =>
-            {
+            (Some(width), Some((from, shift, lsb))) if shift != Shift::Lsl && lsb + width <= 32 && !self.exact => {
                 (Op::Extract { signed: false, lsb, width }, from)
             }
             (Some(8), _) => (Op::Extend { size: Size::Byte, signed: false, rotate: 0 }, self.register(value)),
@@ -233,31 +209,24 @@ impl Selector<'_> {
                 _ => return false,
             },
         };
-        self.compute(result, op, &[from]);
+        self.compute_from(result, op, &[from]);
         true
     }
 
     /// `(x & ~field) | ((y << lsb) & field)`, in any of the ways in which the second half is written.
-    fn insert(&mut self, result: Value, cleared: Value, inserted: Value) -> bool {
-        let constant = |value: Value| self.source.as_constant(value);
-        let masked =
-            |value: Value| self.absorbable(value, BinaryOp::And).and_then(|(x, mask)| Some((x, constant(mask)?)));
-        let shifted = |value: Value, lsb: u8| match self.operands(value, BinaryOp::Shl) {
-            Some((x, count)) if constant(count) == Some(lsb.into()) => Some(x),
+    fn insertion(&self, cleared: Value, inserted: Value) -> Option<(Op, [Value; 2])> {
+        let (x, kept) = self.absorbable_by_constant(cleared, BinaryOp::And)?;
+        let (lsb, width) = field(!kept)?;
+        let masked = |value: Value| self.absorbable_by_constant(value, BinaryOp::And);
+        let shifted = |value: Value| match self.by_constant(value, BinaryOp::Shl) {
+            Some((x, count)) if count == lsb.into() => Some(x),
             _ => (lsb == 0).then_some(value),
         };
-        let found = masked(cleared).and_then(|(x, kept)| {
-            let (lsb, width) = field(!kept)?;
-            let y = match masked(inserted) {
-                Some((y, mask)) if mask == !kept => shifted(y, lsb)?,
-                _ => masked(shifted(inserted, lsb)?).filter(|&(_, mask)| mask == !kept >> lsb)?.0,
-            };
-            Some((Op::Insert { lsb, width }, [x, y]))
-        });
-        let Some((op, values)) = found else { return false };
-        let uses = self.registers_of(&values);
-        self.compute(result, op, &uses);
-        true
+        let y = match masked(inserted) {
+            Some((y, mask)) if mask == !kept => shifted(y)?,
+            _ => masked(shifted(inserted)?).filter(|&(_, mask)| mask == !kept >> lsb)?.0,
+        };
+        (!self.exact).then_some((Op::Insert { lsb, width }, [x, y]))
     }
 
     fn shift(&mut self, shift: Shift, result: Value, value: Value, count: u32) {
@@ -270,23 +239,20 @@ impl Selector<'_> {
             Shift::Asr => count.min(31),
             _ => count,
         } as u8;
-        let left =
-            self.absorbable(value, BinaryOp::Shl).and_then(|(x, left)| Some((x, self.source.as_constant(left)?)));
-        match (shift, count, left) {
+        match (shift, count, self.absorbable_by_constant(value, BinaryOp::Shl)) {
             (_, 0, _) => self.registers[result] = Some(from),
             (_, 32.., _) => self.registers[result] = Some(self.word(0)),
             (Shift::Lsr | Shift::Asr, _, Some((x, left @ 1..32))) if left as u8 <= count && !self.exact => {
                 let op = Op::Extract { signed: shift == Shift::Asr, lsb: count - left as u8, width: 32 - count };
-                let from = self.register(x);
-                self.compute(result, op, &[from]);
+                self.compute(result, op, &[x]);
             }
             _ => self.shifted_result(result, from, shift, count),
         }
     }
 
     fn shifted_result(&mut self, result: Value, from: Reg, shift: Shift, amount: u8) {
-        self.compute(result, Op::Mov(Operand::Shifted(shift, amount)), &[from]);
-        if self.usage.is_only_operand(result) && !tuning::FOR_DEBUGGING[self.module.options.level] {
+        self.compute_from(result, Op::Mov(Operand::Shifted(shift, amount)), &[from]);
+        if self.usage[result].are_all(UseKind::Operand) && !tuning::FOR_DEBUGGING[self.level] {
             self.shifted[result] = Some((from, shift, amount));
         }
     }
@@ -296,20 +262,14 @@ impl Selector<'_> {
         if self.source.definition(value).and_then(|load| self.signed_load(load)) == Some(size) {
             return self.registers[result] = self.registers[value];
         }
-        let from = self.register(value);
-        self.compute(result, Op::Extend { size, signed: true, rotate: 0 }, &[from]);
+        self.compute(result, Op::Extend { size, signed: true, rotate: 0 }, &[value]);
     }
 }
 
 /// `x * factor` as `x op (x << amount)`.
 fn shift_and_add(factor: u32) -> Option<(AluOp, u8)> {
-    let forms = [
-        (AluOp::Add, factor.wrapping_sub(1)),
-        (AluOp::Rsb, factor.wrapping_add(1)),
-        (AluOp::Sub, 1u32.wrapping_sub(factor)),
-    ];
-    forms
-        .into_iter()
-        .find(|&(_, power)| power > 1 && power.is_power_of_two())
-        .map(|(op, power)| (op, power.trailing_zeros() as u8))
+    let (less, more) = (factor.wrapping_sub(1), factor.wrapping_add(1));
+    let forms = [(AluOp::Add, less), (AluOp::Rsb, more), (AluOp::Sub, less.wrapping_neg())];
+    let (op, power) = forms.into_iter().find(|&(_, power)| power > 1 && power.is_power_of_two())?;
+    Some((op, power.trailing_zeros() as u8))
 }

@@ -1,10 +1,8 @@
 //! Entries, calls and returns: the instructions whose operands the conventions pin to registers.
 
 use super::Selector;
-use crate::backend::mir::{Node, Pins};
-use crate::ir::{
-    self, Block, Convention, Definition, Exit, InstData, SectionKind, SystemOp, Terminator, Value, ValueDef,
-};
+use crate::backend::mir::{MemoryRef, Node, Object, Pins};
+use crate::ir::{self, Block, Convention, Definition, Exit, InstData, SectionKind, Terminator, Value, ValueDef};
 use crate::options::tuning;
 use crate::target::abi::{CPlace, CSignature, WORD_REGISTERS};
 use crate::target::{Area, CallKind, Callee, Inst, Op, Pseudo, Reg};
@@ -12,34 +10,34 @@ use crate::target::{Area, CallKind, Callee, Inst, Op, Pseudo, Reg};
 /// Values, each with the register that it travels in.
 type Pinned = Vec<(Value, Reg)>;
 
-fn words(values: &[Value]) -> Pinned {
+pub fn words(values: &[Value]) -> Pinned {
     values.iter().copied().zip(WORD_REGISTERS).collect()
 }
 
-fn words_and_sp(values: &[Value], sp: Value) -> Pinned {
+pub fn words_and_sp(values: &[Value], sp: Value) -> Pinned {
     [words(values), vec![(sp, Reg::CMM_SP)]].concat()
 }
 
 fn in_core_registers(values: &[Value], places: &[CPlace]) -> Pinned {
-    let core = |(&value, place): (&Value, &CPlace)| {
-        if let CPlace::Core(number) = *place { Some((value, Reg(number.into()))) } else { None }
+    let core = |(&value, place): (&Value, &CPlace)| match *place {
+        CPlace::Core(number) => Some((value, Reg(number.into()))),
+        _ => None,
     };
     values.iter().zip(places).filter_map(core).collect()
 }
 
 impl Selector<'_> {
     /// Leaves out the results that nothing reads and the arguments that nothing has set.
-    fn pinned(&mut self, op: Op, mut results: Pinned, mut arguments: Pinned) {
-        results.retain(|&(value, _)| {
-            self.usage.count(value) > 0 || !matches!(op, Op::Call(..) | Op::Pseudo(Pseudo::Entry))
-        });
-        arguments.retain(|&(value, pin)| {
-            self.source.values[value] != ValueDef::Undefined || pin == Reg::IP || matches!(op, Op::System(_))
-        });
-        let uses: Vec<Reg> = arguments.iter().map(|&(value, _)| self.register(value)).collect();
-        let defs: Vec<Reg> = results.iter().map(|&(value, _)| self.define(value)).collect();
-        let pins =
-            Pins { defs: results.iter().map(|pin| pin.1).collect(), uses: arguments.iter().map(|pin| pin.1).collect() };
+    pub(super) fn pinned(&mut self, op: Op, mut results: Pinned, mut arguments: Pinned) {
+        if matches!(op, Op::Call(..) | Op::Pseudo(Pseudo::Entry)) {
+            results.retain(|&(value, _)| self.usage[value].count > 0);
+        }
+        if !matches!(op, Op::System(_)) {
+            arguments.retain(|&(value, pin)| self.source.values[value] != ValueDef::Undefined || pin == Reg::IP);
+        }
+        let (uses, use_pins): (Vec<_>, _) = arguments.iter().map(|&(value, pin)| (self.register(value), pin)).unzip();
+        let (defs, def_pins): (Vec<_>, _) = results.iter().map(|&(value, pin)| (self.define(value), pin)).unzip();
+        let pins = Pins { defs: def_pins, uses: use_pins };
         if matches!(op, Op::Call(..) | Op::Pseudo(Pseudo::StackCheck)) {
             self.floats.forget();
         }
@@ -51,8 +49,8 @@ impl Selector<'_> {
         let entry = Op::Pseudo(Pseudo::Entry);
         match &self.source.convention {
             Convention::Cmm => {
-                let link = data.insts.iter().find(|&&inst| self.source.insts[inst].op == ir::Op::ReturnAddress);
-                let link = link.map(|&inst| (self.source.result(inst), Reg::LR));
+                let link = self.source.body(block).find(|inst| inst.op == ir::Op::ReturnAddress);
+                let link = link.map(|inst| (inst.results[0], Reg::LR));
                 let params = words_and_sp(&data.params[1..], data.params[0]);
                 self.pinned(entry, params.into_iter().chain(link).collect(), Vec::new());
             }
@@ -76,9 +74,8 @@ impl Selector<'_> {
                     self.floats.hold(number, &[value]);
                 }
                 CPlace::Stack(offset) => {
-                    let load = Op::Pseudo(Pseudo::FrameLoad(Area::Incoming, offset as i32));
-                    let load = Inst::new(load, &[self.define(value)], &[]);
-                    self.frame_access(load, Area::Incoming, offset as i32);
+                    let def = self.define(value);
+                    self.stack_argument(Pseudo::FrameLoad, Area::Incoming, offset, &[def], &[]);
                 }
             }
         }
@@ -92,15 +89,17 @@ impl Selector<'_> {
             match place {
                 CPlace::Core(_) => {}
                 CPlace::Float(number) => floats.push((value, number)),
-                CPlace::Stack(offset) => {
-                    let store =
-                        Inst::new(Op::Pseudo(Pseudo::FrameStore(Area::Outgoing, offset as i32)), &[], &[register]);
-                    self.frame_access(store, Area::Outgoing, offset as i32);
-                }
+                CPlace::Stack(at) => self.stack_argument(Pseudo::FrameStore, Area::Outgoing, at, &[], &[register]),
             }
         }
         self.move_floats(&floats);
         in_core_registers(values, places)
+    }
+
+    /// Loads or stores a word of the machine frame that only the calling convention uses.
+    fn stack_argument(&mut self, op: fn(Area, i32) -> Pseudo, area: Area, offset: u32, defs: &[Reg], uses: &[Reg]) {
+        let memory_ref = MemoryRef::within(Object::Frame(area), offset as i32, 4);
+        self.push_node(Node { memory_ref, ..Node::new(Inst::new(Op::Pseudo(op(area, offset as i32)), defs, uses)) });
     }
 
     /// A direct callee, or else the pointer as one more argument.
@@ -110,22 +109,12 @@ impl Selector<'_> {
             Definition::Data { block, .. } => self.module.globals.data[block].section == SectionKind::Text,
             _ => true,
         };
-        let direct = self.source.as_symbol(callee).filter(is_code);
-        if direct.is_none() {
+        let Some(symbol) = self.source.as_symbol(callee).filter(is_code) else {
             arguments.push((callee, Reg::IP));
-        }
-        direct.map(|symbol| {
-            if may_link && self.module.has_linked_entry(symbol) {
-                Callee::Linked(symbol)
-            } else {
-                Callee::Public(symbol)
-            }
-        })
-    }
-
-    pub(super) fn stack_check(&mut self, inst: &InstData) {
-        let [after, before] = [inst.results[0], inst.args[0]].map(|sp| words_and_sp(&[], sp));
-        self.pinned(Op::Pseudo(Pseudo::StackCheck), after, before);
+            return None;
+        };
+        let links = may_link && self.module.has_linked_entry(symbol);
+        Some(if links { Callee::Linked(symbol) } else { Callee::Public(symbol) })
     }
 
     pub(super) fn xcall(&mut self, inst: &InstData, map: Option<&ir::FrameMap>) {
@@ -160,7 +149,7 @@ impl Selector<'_> {
     /// `finish` keeps it at the return address, whatever the allocator puts after the call.
     fn frame_map(&mut self, map: Option<&ir::FrameMap>) {
         if let Some(map) = map {
-            self.push(Inst::new(Op::FrameMap((map.words > 0).then(|| Box::new(map.clone()))), &[], &[]));
+            self.emit(Op::FrameMap((map.words > 0).then(|| Box::new(map.clone()))), &[], &[]);
         }
     }
 
@@ -175,12 +164,9 @@ impl Selector<'_> {
         let fits = match (&self.source.convention, c_signature(call)) {
             (Convention::Leaf, _) => call.op == ir::Op::LeafCall,
             (Convention::C(own), Some(other)) => {
-                let interface = &self.source.interface;
-                let needs_no_frame =
-                    other.stack_bytes == 0 && interface.entry_stack == 0 && interface.context_bytes == 0;
-                needs_no_frame
-                    && other.results.starts_with(&own.results)
-                    && !tuning::FOR_DEBUGGING[self.module.options.level]
+                let ir::Interface { entry_stack, context_bytes, .. } = self.source.interface;
+                let needs_no_frame = other.stack_bytes == 0 && entry_stack == 0 && context_bytes == 0;
+                needs_no_frame && other.results.starts_with(&own.results) && !tuning::FOR_DEBUGGING[self.level]
             }
             _ => false,
         };
@@ -207,13 +193,6 @@ impl Selector<'_> {
         };
         arguments.extend(exit.link.map(|link| (link, Reg::LR)));
         self.pinned(op, Vec::new(), arguments);
-    }
-
-    pub(super) fn system(&mut self, op: SystemOp, inst: &InstData) {
-        match op {
-            SystemOp::Semihost => self.pinned(Op::System(op), words(&inst.results), words(&inst.args)),
-            _ => self.plain(Op::System(op), inst, &[0][..inst.args.len()]),
-        }
     }
 }
 

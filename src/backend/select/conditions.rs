@@ -3,7 +3,8 @@
 use smallvec::SmallVec;
 
 use super::Selector;
-use super::arithmetic::operands;
+use super::usage::UseKind;
+use crate::backend::code::build;
 use crate::ir::{self, BinaryOp, Comparison, InstData, Value, ValueDef};
 use crate::target::immediates::{is_modified_immediate, move_immediate};
 use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Reg, timing};
@@ -58,7 +59,7 @@ impl Selector<'_> {
     fn comparison(&self, value: Value) -> Option<(Comparison, Value, Value)> {
         let inst = self.source.definition(value)?;
         let ir::Op::Compare(comparison) = inst.op else { return None };
-        self.usage.is_only_condition(value).then(|| (comparison, inst.args[0], inst.args[1]))
+        self.usage[value].are_all(UseKind::Condition).then(|| (comparison, inst.args[0], inst.args[1]))
     }
 
     /// Looks through tests against zero: gives a value, and whether the condition is that it is zero.
@@ -76,8 +77,7 @@ impl Selector<'_> {
     fn condition(&mut self, value: Value) -> Cond {
         let (value, is_zero) = self.tested(value);
         let cond = self.flags_for(value).unwrap_or_else(|| {
-            let register = self.register(value);
-            self.push(Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(0)), &[], &[register]));
+            self.plain(Op::Compare(CompareOp::Cmp, Operand::Imm(0)), &[], &[value]);
             Cond::Ne
         });
         self.flags.truths.push((value, cond));
@@ -92,18 +92,18 @@ impl Selector<'_> {
         if let Some((comparison, a, b)) = self.comparison(value) {
             return Some(self.compare(comparison, a, b));
         }
-        let (op, (mut a, mut b)) = [(CompareOp::Tst, BinaryOp::And), (CompareOp::Teq, BinaryOp::Xor)]
-            .into_iter()
-            .find_map(|(test, op)| Some((test, self.absorbable(value, op)?)))?;
+        let tests = [(CompareOp::Tst, BinaryOp::And), (CompareOp::Teq, BinaryOp::Xor)];
+        let (op, (mut a, mut b)) =
+            tests.into_iter().find_map(|(test, op)| Some((test, self.absorbable(value, op)?)))?;
         if self.prefers_second(a, b) {
             std::mem::swap(&mut a, &mut b);
         }
         if self.source.as_constant(b).is_some_and(|word| !is_modified_immediate(word) || self.shifted[a].is_some()) {
             return None;
         }
-        let (first, (operand, second)) = (self.register(a), self.flexible(b));
-        let op = if op == CompareOp::Teq { CompareOp::Cmp } else { op };
-        self.push(Inst::new(Op::Compare(op, operand), &[], &operands(first, second)));
+        let (operand, uses) = self.alu_operands(a, b);
+        // `cmp` gives the same Z as `teq`, and has a 16-bit form.
+        self.emit(Op::Compare(if op == CompareOp::Teq { CompareOp::Cmp } else { op }, operand), &[], &uses);
         Some(Cond::Ne)
     }
 
@@ -122,37 +122,28 @@ impl Selector<'_> {
                 (Comparison::GeS, 0) | (Comparison::GtS, u32::MAX) => Some(Cond::Pl),
                 _ => None,
             };
-            let choices = sign
-                .map(|_| (comparison, 0))
-                .into_iter()
-                .chain([(comparison, word)])
-                .chain(with_neighbour(comparison, word));
-            for (comparison, near) in choices {
+            let preferred = (comparison, if sign.is_some() { 0 } else { word });
+            for (comparison, near) in [preferred].into_iter().chain(with_neighbour(comparison, word)) {
                 let forms = [(CompareOp::Cmp, near), (CompareOp::Cmn, near.wrapping_neg())];
                 if let Some((op, immediate)) = forms.into_iter().find(|&(_, word)| is_modified_immediate(word)) {
-                    self.push(Inst::new(Op::Compare(op, Operand::Imm(immediate)), &[], &[first]));
+                    self.emit(Op::Compare(op, Operand::Imm(immediate)), &[], &[first]);
                     self.flags.compared = (near == word).then_some((a, b));
                     return sign.unwrap_or(condition_code(comparison));
                 }
             }
         }
-        let (operand, second) = self.flexible(b);
-        self.push(Inst::new(Op::Compare(CompareOp::Cmp, operand), &[], &operands(first, second)));
+        let (operand, uses) = self.alu_operands(a, b);
+        self.emit(Op::Compare(CompareOp::Cmp, operand), &[], &uses);
         self.flags.compared = Some((a, b));
         condition_code(comparison)
     }
 
     pub(super) fn branch(&mut self, condition: Value, target: Label) {
         let (value, is_zero) = self.tested(condition);
-        let inst = match self.flags_for(value) {
-            Some(cond) => Inst::new(Op::Branch(target), &[], &[]).when(if is_zero { cond.negated() } else { cond }),
-            None => Inst::new(
-                Op::BranchIfZero(if is_zero { Cond::Eq } else { Cond::Ne }, target),
-                &[],
-                &[self.register(value)],
-            ),
-        };
-        self.push(inst);
+        if let Some(cond) = self.flags_for(value) {
+            return self.push(build::branch(target).when(if is_zero { cond.negated() } else { cond }));
+        }
+        self.plain(Op::BranchIfZero(if is_zero { Cond::Eq } else { Cond::Ne }, target), &[], &[value]);
     }
 
     /// A comparison whose result is needed as a word.
@@ -174,10 +165,9 @@ impl Selector<'_> {
         self.flags.truths.push((result, cond));
     }
 
-    pub(super) fn choose(&mut self, inst: &InstData) {
+    pub(super) fn conditional_move(&mut self, inst: &InstData) {
         if let Some((op, value)) = self.saturation(inst.results[0]) {
-            let from = self.register(value);
-            return self.compute(inst.results[0], op, &[from]);
+            return self.compute(inst.results[0], op, &[value]);
         }
         let (mut cond, mut taken, mut kept) = (self.condition(inst.args[0]), inst.args[1], inst.args[2]);
         // The result takes over the kept value's register, and a loop's variable wants its own back.
@@ -201,25 +191,21 @@ impl Selector<'_> {
         let index = self.definitions.get(&self.registers[value]?)?;
         let inst = &self.out.blocks[self.block].nodes[*index].inst;
         let is_simple = matches!(inst.op, Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::ShiftBy(_) | Op::Extend { .. });
-        (is_simple && self.usage.count(value) == 1 && !inst.reads_flags() && inst.flags == Flags::Keep)
+        (is_simple && self.usage[value].count == 1 && !inst.reads_flags() && inst.flags == Flags::Keep)
             .then(|| (inst.op.clone(), inst.uses.to_vec()))
     }
 
     /// A select that is the signed minimum (true) or maximum of a value and a constant.
     fn clamp(&self, result: Value) -> Option<(bool, Value, i32)> {
         let select = self.source.definition(result).filter(|inst| inst.op == ir::Op::Select && !inst.exact)?;
-        let (mut comparison, value, limit) = self.comparison(select.args[0])?;
-        let bound = match select.args[1..] {
-            [bound, other] if other == value => bound,
-            [other, bound] if other == value => {
-                comparison = comparison.negated();
-                bound
-            }
+        let (comparison, value, limit) = self.comparison(select.args[0])?;
+        let (comparison, bound) = match select.args[1..] {
+            [bound, other] if other == value => (comparison, bound),
+            [other, bound] if other == value => (comparison.negated(), bound),
             _ => return None,
         };
         let (limit, bound) = (self.source.as_constant(limit)? as i32, self.source.as_constant(bound)? as i32);
-        let slack = i64::from(limit) - i64::from(bound);
-        match (comparison, slack) {
+        match (comparison, i64::from(limit) - i64::from(bound)) {
             (Comparison::GtS, -1 | 0) | (Comparison::GeS, 0 | 1) => Some((true, value, bound)),
             (Comparison::LtS, 0 | 1) | (Comparison::LeS, -1 | 0) => Some((false, value, bound)),
             _ => None,
@@ -243,32 +229,29 @@ impl Selector<'_> {
             std::mem::swap(&mut a, &mut b);
         }
         let carried = if adds { Cond::Hs } else { Cond::Lo };
-        let op = if self.source.as_constant(carry) == Some(0) {
-            if adds { AluOp::Add } else { AluOp::Sub }
-        } else {
-            if self.truth(carry) != Some(carried) {
-                self.set_carry(carry, adds);
-            }
-            if adds { AluOp::Adc } else { AluOp::Sbc }
-        };
-        let (first, (operand, second)) = (self.register(a), self.flexible(b));
+        let has_carry = self.source.as_constant(carry) != Some(0);
+        if has_carry && self.truth(carry) != Some(carried) {
+            self.set_carry(carry, carried);
+        }
+        let (plain, carrying) = if adds { (AluOp::Add, AluOp::Adc) } else { (AluOp::Sub, AluOp::Sbc) };
+        let (operand, uses) = self.alu_operands(a, b);
         let sum = self.define(inst.results[0]);
-        self.push(Inst::new(Op::Alu(op, operand), &[sum], &operands(first, second)).setting_flags());
+        self.push(Inst::new(Op::Alu(if has_carry { carrying } else { plain }, operand), &[sum], &uses).setting_flags());
         self.boolean_from_flags(inst.results[1], carried);
     }
 
-    fn set_carry(&mut self, carry: Value, adds: bool) {
-        let tested = self.source.definition(carry).filter(|inst| {
-            inst.op == ir::Op::Compare(Comparison::Ne) && self.source.as_constant(inst.args[1]) == Some(0)
-        });
-        let word = tested.map(|inst| inst.args[0]).filter(|&word| self.registers[word].is_some()).unwrap_or(carry);
-        if self.truth(word) == Some(if adds { Cond::Hs } else { Cond::Lo }) {
+    /// Makes `carried`, which is `Hs` or `Lo`, hold exactly if `carry` is not 0.
+    fn set_carry(&mut self, carry: Value, carried: Cond) {
+        let test = self.source.definition(carry).filter(|inst| inst.op == ir::Op::Compare(Comparison::Ne));
+        let tested = test.filter(|inst| self.source.as_constant(inst.args[1]) == Some(0)).map(|inst| inst.args[0]);
+        let word = tested.filter(|&word| self.registers[word].is_some()).unwrap_or(carry);
+        if self.truth(word) == Some(carried) {
             return;
         }
         let (register, ignored) = (self.register(word), self.temporary());
-        self.push(match adds {
-            true => Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(1)), &[], &[register]),
-            false => Inst::new(Op::Alu(AluOp::Rsb, Operand::Imm(0)), &[ignored], &[register]).setting_flags(),
+        self.push(match carried {
+            Cond::Hs => Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(1)), &[], &[register]),
+            _ => Inst::new(Op::Alu(AluOp::Rsb, Operand::Imm(0)), &[ignored], &[register]).setting_flags(),
         });
     }
 }

@@ -1,4 +1,4 @@
-//! Compare elimination: the instruction that makes a value sets the flags, in sunk_to of a later test against zero.
+//! Compare elimination: the instruction that makes a value sets the flags, in place of a later test against zero.
 //!
 //! ```text
 //! %18 = sub %17, #1        %18 = subs %17, #1
@@ -7,9 +7,9 @@
 
 use crate::backend::mir::{Function, Node, flag_readers};
 use crate::target::immediates::is_modified_immediate;
-use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Op, Operand};
+use crate::target::{CompareOp, Cond, FlagUse, Flags, Inst, Op, Operand};
 
-/// How far the two may be apart.
+/// How many instructions before a test its definition is looked for.
 const WINDOW: usize = 400;
 
 pub fn reuse_flags(function: &mut Function) {
@@ -22,10 +22,7 @@ fn reuse_in_block(nodes: &mut Vec<Node>) {
         let test = &node.inst;
         let needs_only_sign_and_zero = match test.op {
             Op::BranchIfZero(..) => true,
-            Op::Compare(CompareOp::Cmp, Operand::Imm(0)) => flag_readers(&nodes[index + 1..]).all(|inst| {
-                matches!(inst.cond, Cond::Eq | Cond::Ne | Cond::Mi | Cond::Pl)
-                    && !matches!(inst.op, Op::Alu(AluOp::Adc | AluOp::Sbc, _))
-            }),
+            Op::Compare(CompareOp::Cmp, Operand::Imm(0)) => flag_readers(&nodes[index + 1..]).all(reads_only_n_or_z),
             _ => false,
         };
         if !needs_only_sign_and_zero || !set_flags_at_definition(&mut kept, test) {
@@ -37,20 +34,20 @@ fn reuse_in_block(nodes: &mut Vec<Node>) {
     *nodes = kept;
 }
 
+fn reads_only_n_or_z(inst: &Inst) -> bool {
+    matches!(inst.cond, Cond::Eq | Cond::Ne | Cond::Mi | Cond::Pl) && inst.record().flags != FlagUse::Carry
+}
+
 /// The definition first sinks as far as it can, since what stands between it and the test must keep the flags.
 fn set_flags_at_definition(before: &mut [Node], test: &Inst) -> bool {
-    let start = before.len().saturating_sub(WINDOW);
-    let Some(definition) = (start..before.len()).rev().find(|&at| before[at].inst.defs[..] == test.uses[..]) else {
-        return false;
-    };
+    let mut window = (0..before.len()).rev().take(WINDOW);
+    let Some(definition) = window.find(|&at| before[at].inst.defs[..] == test.uses[..]) else { return false };
     let can_set = match before[definition].inst.op {
         Op::Alu(_, Operand::Imm(word)) => is_modified_immediate(word),
         Op::Alu(..) | Op::Mov(Operand::Shifted(..)) | Op::Mvn(_) | Op::ShiftBy(_) => true,
         _ => false,
     };
-    let passed =
-        before[definition + 1..].iter().take_while(|node| node.pins.is_none() && !node.depends_on(&before[definition]));
-    let sunk_to = definition + passed.count();
+    let sunk_to = definition + before[definition].passable(&before[definition + 1..]).count();
     let uses_flags = |node: &Node| node.inst.writes_flags() || node.inst.reads_flags();
     if !can_set || before[definition].inst.cond != Cond::Always || before[sunk_to + 1..].iter().any(uses_flags) {
         return false;

@@ -1,8 +1,8 @@
 //! FPU instructions, with the allocation of FPU registers within a block.
 //!
-//! A float that `fpu_allocation` has assigned a register is always in that. The other s registers are a cache of the
-//! block's recent operands and results. Every float is also copied to a core register as soon as it is made, so dropping
-//! it from the cache is always safe. The copies that nothing reads go as dead code.
+//! A float to which `fpu_allocation` has assigned a register is always in it. The other s registers are a cache of the
+//! block's recent operands and results. Every float is also copied to a core register as soon as it is made, so
+//! dropping it from the cache is always safe. The copies that nothing reads go as dead code.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::Selector;
 use super::fpu_allocation::takes_and_gives_singles;
 use crate::ir::{self, BinaryOp, FloatOp, InstData, Precision, Value};
-use crate::target::{Cond, Fpu, Inst, Op, Reg, Vfp};
+use crate::target::{Cond, Fpu, Op, Reg, Vfp};
 
 const SINGLES: usize = 16;
 
@@ -32,27 +32,25 @@ pub struct FloatRegisters {
 }
 
 impl FloatRegisters {
-    /// Takes a register, or an aligned pair: one that is not needed at `needed_from` or later, or else the idlest.
+    /// Takes a register, or an aligned pair: one that is not needed at `needed_from` or later, or else the least
+    /// recently used.
     fn take(&mut self, words: &[Value], needed_from: usize) -> u8 {
         let is_needed = |value: Value| self.last_uses.get(&value).is_some_and(|&last| last >= needed_from);
-        let worth = |&first: &usize| {
-            self.held[first..first + words.len()]
-                .iter()
-                .map(|&(value, time)| (value.is_some_and(is_needed), time))
-                .max()
-        };
-        let free =
-            (0..SINGLES).step_by(words.len()).filter(|first| self.reserved >> first & ((1 << words.len()) - 1) == 0);
-        let first = free.min_by_key(worth).expect("some registers are never reserved") as u8;
+        let count = words.len();
+        let worth = |&(value, time): &(Option<Value>, u32)| (value.is_some_and(is_needed), time);
+        let free = (0..SINGLES).step_by(count).filter(|first| self.reserved >> first & ((1 << count) - 1) == 0);
+        let cheapest = free.min_by_key(|&first| self.held[first..first + count].iter().map(worth).max());
+        let first = cheapest.expect("some registers are never reserved") as u8;
         self.hold(first, words);
         first
     }
 
     pub fn hold(&mut self, first: u8, words: &[Value]) {
         self.clock += 1;
-        for (number, &word) in (usize::from(first)..).zip(words).filter(|(number, _)| self.reserved >> number & 1 == 0)
-        {
-            self.held[number] = (Some(word), self.clock);
+        for (number, &word) in (usize::from(first)..).zip(words) {
+            if self.reserved >> number & 1 == 0 {
+                self.held[number] = (Some(word), self.clock);
+            }
         }
     }
 
@@ -70,21 +68,18 @@ impl Selector<'_> {
     /// Makes core copies near their uses, since the first may be in a loop that has no need of it.
     pub(super) fn begin_block_floats(&mut self) {
         self.floats = FloatRegisters { reserved: self.fpu_allocation.taken(self.block), ..FloatRegisters::default() };
-        if self.module.options.target.fpu == Fpu::None {
+        if self.target.fpu == Fpu::None {
             return;
         }
         let data = &self.source.blocks[self.block];
-        let insts = data.insts.iter().map(|&inst| &self.source.insts[inst]).enumerate();
+        let insts = self.source.body(self.block).enumerate();
         let operands = insts.clone().filter(|(_, inst)| takes_and_gives_singles(inst).0);
         self.floats.operands = operands.flat_map(|(_, inst)| &inst.args).copied().collect();
         let in_insts = insts.flat_map(|(at, inst)| inst.args.iter().map(move |&arg| (arg, at)));
         for (value, position) in in_insts.chain(data.terminator.uses().map(|value| (value, data.insts.len()))) {
             let is_first = self.floats.last_uses.insert(value, position).is_none();
-            let is_from_elsewhere = self.usage.defining_block(value).is_some_and(|block| block != self.block);
-            if is_first
-                && is_from_elsewhere
-                && let Some(assigned) = self.assigned(value)
-            {
+            let is_arriving = is_first && self.usage[value].defining_block.is_some_and(|block| block != self.block);
+            if is_arriving && let Some(assigned) = self.assigned(value) {
                 self.floats.shadowed.push((value, self.registers[value]));
                 self.copy_to_core(assigned, &[value]);
             }
@@ -140,18 +135,14 @@ impl Selector<'_> {
 
     /// Puts words in s registers, all at once. A cycle is broken by taking one word from the core.
     pub(super) fn move_floats(&mut self, moves: &[(Value, u8)]) {
-        let mut pending: Vec<(Value, Option<u8>, u8)> =
-            moves.iter().map(|&(word, to)| (word, self.single(word), to)).collect();
+        let mut pending: Vec<_> = moves.iter().map(|&(word, to)| (word, self.single(word), to)).collect();
         pending.retain(|&(_, from, to)| from != Some(to));
         while !pending.is_empty() {
-            match pending.iter().position(|&(.., to)| !pending.iter().any(|&(_, from, _)| from == Some(to))) {
-                Some(ready) => match pending.remove(ready) {
-                    (_, Some(m), d) => self.push(Inst::new(Op::Vfp(Vfp::Copy { d, m }), &[], &[])),
-                    (word, None, to) => self.copy_from_core(to, &[word]),
-                },
-                None => {
-                    pending.iter_mut().filter(|(_, from, _)| from.is_some()).take(1).for_each(|stuck| stuck.1 = None)
-                }
+            let ready = pending.iter().position(|&(.., to)| !pending.iter().any(|&(_, from, _)| from == Some(to)));
+            match ready.map(|ready| pending.remove(ready)) {
+                Some((_, Some(m), d)) => self.vfp(Vfp::Copy { d, m }),
+                Some((word, None, to)) => self.copy_from_core(to, &[word]),
+                None => pending.iter_mut().find(|(_, from, _)| from.is_some()).expect("there is a cycle").1 = None,
             }
         }
         if !moves.is_empty() {
@@ -163,16 +154,11 @@ impl Selector<'_> {
         let width = if matches!(op, FloatOp::FromInt | FloatOp::Resize) { inst.args.len() } else { precision.words() };
         let operands: SmallVec<[u8; 3]> = inst.args.chunks(width).map(|words| self.in_fpu(words)).collect();
         let (n, m) = (operands[0] / width as u8, operands[operands.len().min(2) - 1] / width as u8);
-        let compute = |d: u8| Inst::new(Op::Vfp(Vfp::Compute { op, precision, d, n, m }), &[], &[]);
-        let cond = match op {
-            FloatOp::Eq => Some(Cond::Eq),
-            FloatOp::Lt => Some(Cond::Mi),
-            FloatOp::Le => Some(Cond::Ls),
-            _ => None,
-        };
-        if let Some(cond) = cond {
-            self.push(compute(n));
-            self.push(Inst::new(Op::Vfp(Vfp::ReadFlags), &[], &[]));
+        let compute = |d: u8| Vfp::Compute { op, precision, d, n, m };
+        let comparisons = [(FloatOp::Eq, Cond::Eq), (FloatOp::Lt, Cond::Mi), (FloatOp::Le, Cond::Ls)];
+        if let Some((_, cond)) = comparisons.into_iter().find(|&(comparison, _)| comparison == op) {
+            self.vfp(compute(n));
+            self.vfp(Vfp::ReadFlags);
             self.boolean_from_flags(inst.results[0], cond);
             return self.move_to_assigned(&inst.results);
         }
@@ -183,11 +169,11 @@ impl Selector<'_> {
             (None, Some(assigned)) => assigned,
             (None, None) => self.floats.take(results, self.floats.position + 1),
         };
-        self.push(compute(first / results.len() as u8));
+        self.vfp(compute(first / results.len() as u8));
         self.copy_to_core(first, results);
         for (m, &word) in (first..).zip(results) {
             if let Some(d) = self.assigned(word).filter(|&assigned| assigned != m) {
-                self.push(Inst::new(Op::Vfp(Vfp::Copy { d, m }), &[], &[]));
+                self.vfp(Vfp::Copy { d, m });
             }
         }
     }
@@ -201,7 +187,7 @@ impl Selector<'_> {
         };
         let Some(m) = self.single(inst.args[0]) else { return false };
         let Some(d) = self.float_destination(inst.results[0]) else { return false };
-        self.push(Inst::new(Op::Vfp(Vfp::Sign { negates, d, m }), &[], &[]));
+        self.vfp(Vfp::Sign { negates, d, m });
         self.copy_to_core(d, &inst.results);
         true
     }
@@ -213,7 +199,7 @@ impl Selector<'_> {
             return addend;
         }
         let d = self.floats.take(results, self.floats.position);
-        self.push(Inst::new(Op::Vfp(Vfp::Copy { d, m: addend }), &[], &[]));
+        self.vfp(Vfp::Copy { d, m: addend });
         d
     }
 
@@ -228,15 +214,18 @@ impl Selector<'_> {
         first
     }
 
+    /// Emits an instruction that names no core register.
+    fn vfp(&mut self, op: Vfp) {
+        self.emit(Op::Vfp(op), &[], &[]);
+    }
+
     fn copy_from_core(&mut self, first: u8, words: &[Value]) {
-        let uses = self.registers_of(words);
         let op = if words.len() == 1 { Vfp::FromCore(first) } else { Vfp::FromCorePair(first / 2) };
-        self.push(Inst::new(Op::Vfp(op), &[], &uses));
+        self.plain(Op::Vfp(op), &[], words);
     }
 
     pub(super) fn copy_to_core(&mut self, first: u8, words: &[Value]) {
-        let defs: Vec<Reg> = words.iter().map(|&word| self.define(word)).collect();
         let op = if words.len() == 1 { Vfp::ToCore(first) } else { Vfp::ToCorePair(first / 2) };
-        self.push(Inst::new(Op::Vfp(op), &defs, &[]));
+        self.plain(Op::Vfp(op), words, &[]);
     }
 }

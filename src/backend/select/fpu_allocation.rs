@@ -1,15 +1,17 @@
-//! Global allocation of FPU registers: a single float that outlives its block gets an s register, where that saves moves.
+//! Global allocation of FPU registers: a single float that outlives its block gets an s register, if that saves moves.
 //!
 //! It is priority-based allocation over live ranges. A value's range has one segment in each block where it is live; a
-//! constant's covers a loop that uses it. The values that save most choose first. Each takes a register in which none of
-//! its segments overlaps another's, if possible one that coalesces it with a value across an edge. Calls destroy all of
-//! s0 to s15, so no range may span one.
+//! constant's covers a loop that uses it. The values that save most choose first. Each takes a register in which none
+//! of its segments overlaps another's, if possible one that coalesces it with a value across an edge. Calls destroy
+//! all of s0 to s15, so no range may span one.
 //!
 //! ```text
 //! loop: s0 = vmov sum          loop: s15 = vadd s15, s0
 //!       s0 = vadd s0, s1
 //!       sum = vmov s0
 //! ```
+
+use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -37,46 +39,36 @@ pub struct FpuAllocation {
 }
 
 /// Parameters are at position 0, and instructions count from 1. A value may begin where another ends.
-#[derive(Clone, Copy)]
-struct LiveSegment {
-    start: usize,
-    end: usize,
-}
-
-const THROUGHOUT: LiveSegment = LiveSegment { start: 0, end: usize::MAX };
+type LiveSegment = Range<usize>;
 
 /// A value, or a constant in a loop.
 type LiveRangeKey = (Value, Option<Loop>);
 
+type Segments = Vec<(Block, LiveSegment)>;
+
 impl FpuAllocation {
-    pub fn new(function: &Function, cfg: &Cfg, loops: &Loops, frequency: &SecondaryMap<Block, f32>) -> Self {
+    pub fn new(function: &Function) -> Self {
+        let (cfg, loops) = (&function.cfg(), &function.loops());
         let mut allocation = Self::default();
         if cfg.order.len() < 2 || !function.insts.values().any(|inst| matches!(inst.op, Op::Float(..))) {
             return allocation;
         }
-        let links = links(function, cfg);
-        let mut candidates: Vec<(LiveRangeKey, f32)> =
-            savings(function, cfg, loops, frequency, &links).into_iter().collect();
+        let links = links(function);
+        let mut candidates = Vec::from_iter(savings(function, &links));
         let liveness = Liveness::with_binds(function, cfg);
-        let live_across_blocks: FxHashSet<Value> =
-            cfg.order.iter().flat_map(|&block| liveness.live_in(block)).copied().collect();
-        candidates.retain(|&((value, id), saved)| {
-            saved > 0.0 && (id.is_some() || live_across_blocks.contains(&value) || links.contains_key(&value))
-        });
+        let global: FxHashSet<Value> = cfg.order.iter().flat_map(|&block| liveness.live_in(block)).copied().collect();
+        let outlives_block = |value| global.contains(&value) || links.contains_key(&value);
+        candidates.retain(|&((value, id), saved)| saved > 0.0 && (id.is_some() || outlives_block(value)));
         candidates.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
         candidates.truncate(MOST_CANDIDATES);
-        let mut segments = segments(function, cfg, &liveness, candidates.iter().map(|&((value, _), _)| value));
+        let mut ranges = live_ranges(function, &liveness, &candidates);
         for ((value, id), _) in candidates {
-            match id {
-                Some(id) => allocation.keep_constant(cfg, loops, value, id),
-                None => {
-                    let Some(segments) = segments.remove(&value) else { continue };
-                    let linked =
-                        links.get(&value).into_iter().flatten().filter_map(|other| allocation.of_value.get(other));
-                    let wanted = linked.fold(0, |set, register| set | 1 << register);
-                    let register = allocation.take(&segments, wanted);
-                    allocation.of_value.extend(register.map(|register| (value, register)));
-                }
+            if let Some(id) = id {
+                allocation.keep_constant(cfg, loops, value, id);
+            } else if let Some(segments) = ranges.remove(&value) {
+                let linked = links.get(&value).into_iter().flatten().filter_map(|other| allocation.of_value.get(other));
+                let register = allocation.take(&segments, linked.fold(0, |set, register| set | 1 << register));
+                allocation.of_value.extend(register.map(|register| (value, register)));
             }
         }
         allocation
@@ -94,18 +86,20 @@ impl FpuAllocation {
     }
 
     fn take(&mut self, segments: &[(Block, LiveSegment)], wanted: u16) -> Option<u8> {
-        let rivals = segments.iter().flat_map(|&(block, segment)| {
-            self.segments[block].iter().filter(move |(other, _)| segment.start < other.end && other.start < segment.end)
+        let rivals = segments.iter().flat_map(|(block, segment)| {
+            self.segments[*block]
+                .iter()
+                .filter(move |(other, _)| segment.start < other.end && other.start < segment.end)
         });
         let free = rivals.fold(ASSIGNABLE, |set, (_, register)| set & !(1 << register));
         let register = if free & wanted != 0 { free & wanted } else { free }.checked_ilog2()? as u8;
-        segments.iter().for_each(|&(block, segment)| self.segments[block].push((segment, register)));
+        segments.iter().for_each(|(block, segment)| self.segments[*block].push((segment.clone(), register)));
         Some(register)
     }
 
     fn keep_constant(&mut self, cfg: &Cfg, loops: &Loops, constant: Value, id: Loop) {
         let blocks = &loops.all[id].blocks;
-        let segments: Vec<(Block, LiveSegment)> = blocks.iter().map(|&block| (block, THROUGHOUT)).collect();
+        let segments: Segments = blocks.iter().map(|&block| (block, 0..usize::MAX)).collect();
         if let Some(register) = self.take(&segments, 0) {
             blocks.iter().for_each(|&block| self.constants[block].push((constant, register)));
             entering_blocks(cfg, loops, id).for_each(|block| self.preloads[block].push((constant, register)));
@@ -134,11 +128,11 @@ pub fn takes_and_gives_singles(inst: &InstData) -> (bool, bool) {
 }
 
 /// For each single float that an edge passes or receives, the values at the other ends.
-fn links(function: &Function, cfg: &Cfg) -> FxHashMap<Value, Vec<Value>> {
+fn links(function: &Function) -> FxHashMap<Value, Vec<Value>> {
     let mut all: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
     let mut pending: Vec<Value> = Vec::new();
-    for data in cfg.order.iter().map(|&block| &function.blocks[block]) {
-        for edge in &data.terminator.edges {
+    for &block in &function.cfg().order {
+        for edge in &function.blocks[block].terminator.edges {
             for (&arg, &param) in edge.args.iter().zip(&function.blocks[edge.target].params) {
                 if !function.is_immediate(arg) {
                     all.entry(arg).or_default().push(param);
@@ -146,7 +140,7 @@ fn links(function: &Function, cfg: &Cfg) -> FxHashMap<Value, Vec<Value>> {
                 }
             }
         }
-        for inst in data.insts.iter().map(|&inst| &function.insts[inst]) {
+        for inst in function.body(block) {
             let (takes, gives) = takes_and_gives_singles(inst);
             if takes {
                 pending.extend(&inst.args);
@@ -167,16 +161,10 @@ fn links(function: &Function, cfg: &Cfg) -> FxHashMap<Value, Vec<Value>> {
 }
 
 /// The moves between the core and the FPU that a register would save each value, less those that it would add.
-fn savings(
-    function: &Function,
-    cfg: &Cfg,
-    loops: &Loops,
-    frequency: &SecondaryMap<Block, f32>,
-    links: &FxHashMap<Value, Vec<Value>>,
-) -> FxHashMap<LiveRangeKey, f32> {
-    let insts = |block: Block| function.blocks[block].insts.iter().map(|&inst| &function.insts[inst]);
+fn savings(function: &Function, links: &FxHashMap<Value, Vec<Value>>) -> FxHashMap<LiveRangeKey, f32> {
+    let (cfg, loops, frequency) = (&function.cfg(), &function.loops(), function.frequencies());
     let can_preload = |id: Loop| {
-        !loops.all[id].blocks.iter().any(|&block| insts(block).any(is_call))
+        !loops.all[id].blocks.iter().any(|&block| function.body(block).any(is_call))
             && entering_blocks(cfg, loops, id).all(|from| function.blocks[from].terminator.exit == Exit::Goto)
     };
     let preloadable: FxHashSet<Loop> = loops.all.keys().filter(|&id| can_preload(id)).collect();
@@ -185,16 +173,14 @@ fn savings(
     for &block in &cfg.order {
         let outermost = loops.around(block).filter(|id| preloadable.contains(id)).last();
         let mut note = |value: Value, moves: f32| {
-            let candidate = match function.values[value] {
-                ValueDef::Result(_) | ValueDef::Param(_) => Some((value, None)),
-                ValueDef::Const(_) if moves > 0.0 => outermost.map(|id| (value, Some(id))),
-                _ => None,
+            let id = match function.values[value] {
+                ValueDef::Result(_) | ValueDef::Param(_) => None,
+                ValueDef::Const(_) if moves > 0.0 && outermost.is_some() => outermost,
+                _ => return,
             };
-            if let Some(candidate) = candidate {
-                *saved.entry(candidate).or_default() += moves * frequency[block];
-            }
+            *saved.entry((value, id)).or_default() += moves * frequency[block];
         };
-        for inst in insts(block) {
+        for inst in function.body(block) {
             let (takes, gives) = takes_and_gives_singles(inst);
             let operands = &inst.args[..inst.args.len() - usize::from(inst.op.is_store())];
             operands.iter().for_each(|&arg| note(arg, if takes { 1.0 } else { -1.0 }));
@@ -213,24 +199,18 @@ fn savings(
 }
 
 /// The live ranges of those wanted values that cross no call.
-fn segments(
-    function: &Function,
-    cfg: &Cfg,
-    liveness: &Liveness,
-    wanted: impl Iterator<Item = Value>,
-) -> FxHashMap<Value, Vec<(Block, LiveSegment)>> {
-    let mut all: FxHashMap<Value, Vec<(Block, LiveSegment)>> = wanted.map(|value| (value, Vec::new())).collect();
-    for &block in &cfg.order {
-        let data = &function.blocks[block];
-        let insts = || (1..).zip(data.insts.iter().map(|&inst| &function.insts[inst]));
+fn live_ranges(function: &Function, live: &Liveness, wanted: &[(LiveRangeKey, f32)]) -> FxHashMap<Value, Segments> {
+    let mut all: FxHashMap<Value, Segments> = wanted.iter().map(|&((value, _), _)| (value, Vec::new())).collect();
+    for &block in &function.cfg().order {
+        let insts = || (1..).zip(function.body(block));
         let mut ends: FxHashMap<Value, usize> =
             insts().flat_map(|(position, inst)| inst.args.iter().map(move |&arg| (arg, position))).collect();
-        ends.extend(liveness.live_at_end(function, block).into_iter().map(|value| (value, usize::MAX)));
+        ends.extend(live.live_at_end(function, block).into_iter().map(|value| (value, usize::MAX)));
         let calls: Vec<usize> = insts().filter(|(_, inst)| is_call(inst)).map(|(position, _)| position).collect();
-        let arriving = liveness.live_in(block).iter().chain(&data.params).map(|&value| (value, 0));
+        let arriving = live.live_in(block).iter().chain(&function.blocks[block].params).map(|&value| (value, 0));
         let made = insts().flat_map(|(position, inst)| inst.results.iter().map(move |&result| (result, position)));
         for (value, start) in arriving.chain(made) {
-            let segment = LiveSegment { start, end: ends.get(&value).copied().unwrap_or(start + 1) };
+            let segment = start..ends.get(&value).copied().unwrap_or(start + 1);
             if calls.get(calls.partition_point(|&call| call <= start)).is_some_and(|&call| call < segment.end) {
                 all.remove(&value);
             }

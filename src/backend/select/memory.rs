@@ -1,8 +1,9 @@
 //! Loads and stores: addressing modes, and what each access may touch.
 
 use super::Selector;
+use super::usage::UseKind;
 use crate::backend::mir::{MemoryRef, Node, Object};
-use crate::ir::{self, Access, BinaryOp, Definition, InstData, SectionKind, Size, UnaryOp, Value, ValueDef};
+use crate::ir::{self, Access, BinaryOp, Definition, InstData, Linkage, SectionKind, Size, Value, ValueDef};
 use crate::options::tuning;
 use crate::target::immediates::is_in_reach;
 use crate::target::{Address, AluOp, Area, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Shift, Vfp};
@@ -15,7 +16,7 @@ enum Addressing {
 impl Selector<'_> {
     pub(super) fn load(&mut self, access: Access, inst: &InstData) {
         let signed = self.signed_load(inst).is_some();
-        let (mode, memory_ref) = self.mode(access, inst.args[0]);
+        let (mode, memory_ref) = self.addressing(access, inst.args[0]);
         if let Some((base, offset)) = self.float_address(access, &mode)
             && let Some(t) = self.float_destination(inst.results[0])
         {
@@ -23,13 +24,11 @@ impl Selector<'_> {
             return self.copy_to_core(t, &inst.results);
         }
         let defs: Vec<Reg> = inst.results.iter().map(|&result| self.define(result)).collect();
-        let load = match mode {
-            Addressing::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameLoad(area, offset)), &defs, &[]),
-            Addressing::Registers(address, uses) => {
-                Inst::new(Op::Load { size: access.size, signed, address }, &defs, &uses)
-            }
+        let (op, uses) = match mode {
+            Addressing::Frame(area, offset) => (Op::Pseudo(Pseudo::FrameLoad(area, offset)), Vec::new()),
+            Addressing::Registers(address, uses) => (Op::Load { size: access.size, signed, address }, uses),
         };
-        self.access(load, access, memory_ref);
+        self.access(Inst::new(op, &defs, &uses), access, memory_ref);
         self.move_to_assigned(&inst.results);
     }
 
@@ -37,36 +36,33 @@ impl Selector<'_> {
     /// through a slot that the FPU stores or loads.
     fn float_address(&self, access: Access, mode: &Addressing) -> Option<(Reg, i32)> {
         let Addressing::Registers(Address::Offset(offset), base) = mode else { return None };
-        let is_plain = access.size == Size::Word
-            && !(access.volatile || access.unaligned || self.source.attributes.handles_secrets);
-        (is_plain && is_in_reach(Size::Double, *offset) && !tuning::FOR_DEBUGGING[self.module.options.level])
-            .then(|| (base[0], *offset))
+        let is_special = access.volatile || access.unaligned || self.source.attributes.handles_secrets;
+        let fits = access.size == Size::Word && is_in_reach(Size::Double, *offset);
+        (fits && !is_special && !tuning::FOR_DEBUGGING[self.level]).then(|| (base[0], *offset))
     }
 
     /// The size of a load whose every user sign-extends it.
     pub(super) fn signed_load(&self, inst: &InstData) -> Option<Size> {
         let (ir::Op::Load(Access { size, .. }) | ir::Op::XLoad(Access { size, .. })) = inst.op else { return None };
         let extension = match size {
-            Size::Byte => UnaryOp::SignExtend8,
-            Size::Half => UnaryOp::SignExtend16,
+            Size::Byte => UseKind::SignExtend8,
+            Size::Half => UseKind::SignExtend16,
             _ => return None,
         };
-        self.usage.is_only_extended_by(inst.results[0], extension).then_some(size)
+        self.usage[inst.results[0]].are_all(extension).then_some(size)
     }
 
     pub(super) fn store(&mut self, access: Access, inst: &InstData) {
-        let (mode, memory_ref) = self.mode(access, inst.args[0]);
+        let (mode, memory_ref) = self.addressing(access, inst.args[0]);
         if let Some(((base, offset), t)) = self.float_address(access, &mode).zip(self.single(inst.args[1])) {
             return self.access(Inst::new(Op::Vfp(Vfp::Store { t, offset }), &[], &[base]), access, memory_ref);
         }
         let values = self.registers_of(&inst.args[1..]);
-        let store = match mode {
-            Addressing::Frame(area, offset) => Inst::new(Op::Pseudo(Pseudo::FrameStore(area, offset)), &[], &values),
-            Addressing::Registers(address, uses) => {
-                Inst::new(Op::Store { size: access.size, address }, &[], &[uses, values].concat())
-            }
+        let (op, uses) = match mode {
+            Addressing::Frame(area, offset) => (Op::Pseudo(Pseudo::FrameStore(area, offset)), values),
+            Addressing::Registers(address, uses) => (Op::Store { size: access.size, address }, [uses, values].concat()),
         };
-        self.access(store, access, memory_ref);
+        self.access(Inst::new(op, &[], &uses), access, memory_ref);
     }
 
     fn access(&mut self, mut inst: Inst, access: Access, memory_ref: MemoryRef) {
@@ -77,17 +73,10 @@ impl Selector<'_> {
         self.push_node(Node { memory_ref, ..Node::new(inst) });
     }
 
-    /// A word of the machine frame that only the calling convention uses.
-    pub(super) fn frame_access(&mut self, inst: Inst, area: Area, offset: i32) {
-        let memory_ref = MemoryRef { object: Some(Object::Frame(area)), base: None, offset: Some(offset), bytes: 4 };
-        self.push_node(Node { memory_ref, ..Node::new(inst) });
-    }
-
-    fn mode(&mut self, access: Access, address: Value) -> (Addressing, MemoryRef) {
+    fn addressing(&mut self, access: Access, address: Value) -> (Addressing, MemoryRef) {
         let Access { size, offset, .. } = access;
         let bytes = size.bytes() as u8;
-        let within =
-            |object: Object, offset: i32| MemoryRef { object: Some(object), base: None, offset: Some(offset), bytes };
+        let within = |object: Object, offset: i32| MemoryRef::within(object, offset, bytes);
         if let Some((area, start)) = self.frame_address(address) {
             let offset = start.wrapping_add(offset);
             let mode = match size {
@@ -96,38 +85,28 @@ impl Selector<'_> {
             };
             return (mode, within(Object::Frame(area), offset));
         }
-        match self.source.values[address] {
-            ValueDef::Const(word) => {
-                let mode = self.near_constant(size, offset.wrapping_add(word as i32), |at| {
-                    Pseudo::Constant(Constant::Word(at as u32))
-                });
-                return (mode, MemoryRef::ANYWHERE);
-            }
-            ValueDef::Address(symbol, start) => {
-                // Neighbours in a block of data share one base register.
-                let (anchor, distance) = self.module.anchor(symbol);
-                let offset = start.wrapping_add(offset).wrapping_add(distance);
-                let mode = self.near_constant(size, offset, |at| Pseudo::Constant(Constant::Address(anchor, at)));
-                return (mode, self.object(address).map_or(MemoryRef::ANYWHERE, |object| within(object, offset)));
-            }
-            _ => {}
+        if let Some(word) = self.source.as_constant(address) {
+            let base = |at: i32| Pseudo::Constant(Constant::Word(at as u32));
+            return (self.near_constant(size, offset.wrapping_add(word as i32), base), MemoryRef::ANYWHERE);
+        }
+        if let ValueDef::Address(symbol, start) = self.source.values[address] {
+            // Neighbours in a block of data share one base register.
+            let (anchor, distance) = self.module.anchor(symbol);
+            let offset = start.wrapping_add(offset).wrapping_add(distance);
+            let mode = self.near_constant(size, offset, |at| Pseudo::Constant(Constant::Address(anchor, at)));
+            return (mode, self.object(symbol).map_or(MemoryRef::ANYWHERE, |object| within(object, offset)));
         }
         let sum = self.operands(address, BinaryOp::Add);
         let object = sum.and_then(|(a, b)| self.indexed_object(a, b, access).or(self.indexed_object(b, a, access)));
-        if let Some((a, b)) = sum.filter(|&(_, b)| {
-            self.usage.is_only_address(address) && size != Size::Double && self.source.as_constant(b).is_none()
-        }) {
-            let scale = |value: Value| match self.shifted[value] {
-                Some((index, Shift::Lsl, amount @ 1..=3)) => Some(Some((index, amount))),
-                Some(_) => None,
-                None => Some(None),
-            };
-            let indexed = match (scale(a), scale(b)) {
-                (Some(None), Some(index)) => Some((a, index.unwrap_or_else(|| (self.register(b), 0)))),
-                (Some(Some(index)), Some(None)) => Some((b, index)),
+        let may_index = self.usage[address].are_all(UseKind::Address) && size != Size::Double;
+        if let Some((a, b)) = sum.filter(|&(_, b)| may_index && self.source.as_constant(b).is_none()) {
+            let indexed = match (self.shifted[a], self.shifted[b]) {
+                (None, None) => Some((a, self.register(b), 0)),
+                (None, Some((index, Shift::Lsl, amount @ 1..=3))) => Some((a, index, amount)),
+                (Some((index, Shift::Lsl, amount @ 1..=3)), None) => Some((b, index, amount)),
                 _ => None,
             };
-            if let Some((base, (index, amount))) = indexed {
+            if let Some((base, index, amount)) = indexed {
                 let mode = Addressing::Registers(Address::Indexed(amount), vec![self.register(base), index]);
                 return (mode, MemoryRef { object, base: self.registers[address], offset: Some(0), bytes });
             }
@@ -138,21 +117,18 @@ impl Selector<'_> {
             return (Addressing::Registers(Address::Offset(offset), vec![base]), memory_ref);
         }
         let distance = self.word(offset as u32);
-        let mode = match size {
-            Size::Double => {
-                let sum = self.intermediate(Op::Alu(AluOp::Add, Operand::Reg), &[base, distance]);
-                Addressing::Registers(Address::Offset(0), vec![sum])
-            }
-            _ => Addressing::Registers(Address::Indexed(0), vec![base, distance]),
-        };
-        (mode, memory_ref)
+        if size != Size::Double {
+            return (Addressing::Registers(Address::Indexed(0), vec![base, distance]), memory_ref);
+        }
+        let sum = self.intermediate(Op::Alu(AluOp::Add, Operand::Reg), &[base, distance]);
+        (Addressing::Registers(Address::Offset(0), vec![sum]), memory_ref)
     }
 
     /// Splits an offset between a constant that nearby accesses share and the instruction.
     fn near_constant(&mut self, size: Size, offset: i32, constant: impl Fn(i32) -> Pseudo) -> Addressing {
         let rest = match size {
             Size::Double => 0,
-            _ if tuning::FOR_SIZE[self.module.options.level] => offset & 0x7f,
+            _ if tuning::FOR_SIZE[self.level] => offset & 0x7f,
             _ => offset & 0xfff,
         };
         Addressing::Registers(Address::Offset(rest), vec![self.constant_register(constant(offset - rest))])
@@ -163,15 +139,15 @@ impl Selector<'_> {
         let ValueDef::Address(symbol, distance) = self.source.values[label] else { return None };
         let Definition::Data { block, offset } = self.module.globals.symbols[symbol].definition else { return None };
         let first = i64::from(offset) + i64::from(distance) + i64::from(access.offset);
-        let end = first + i64::from(self.largest(index, 3)) + i64::from(access.size.bytes());
+        let end = first + i64::from(self.upper_bound(index, 3)) + i64::from(access.size.bytes());
         let is_inside = first >= 0 && end <= i64::from(self.module.globals.data[block].size);
-        if is_inside { self.object(label) } else { None }
+        if is_inside { self.object(symbol) } else { None }
     }
 
     /// A bound on a value, by the last few steps that made it.
-    fn largest(&self, value: Value, steps: u32) -> u32 {
+    fn upper_bound(&self, value: Value, steps: u32) -> u32 {
         let (Some(inst), 1..) = (self.source.definition(value), steps) else { return u32::MAX };
-        let operand = || self.largest(inst.args[0], steps - 1);
+        let operand = || self.upper_bound(inst.args[0], steps - 1);
         match (&inst.op, inst.args.get(1).and_then(|&arg| self.source.as_constant(arg))) {
             (ir::Op::Load(Access { size: Size::Byte, .. }), _) => 0xff,
             (ir::Op::Binary(BinaryOp::And), Some(mask)) => mask,
@@ -181,15 +157,10 @@ impl Selector<'_> {
         }
     }
 
-    /// The block of data that a label is in.
-    fn object(&self, value: Value) -> Option<Object> {
-        match self.source.values[value] {
-            ValueDef::Address(symbol, _) => match &self.module.globals.symbols[symbol] {
-                ir::SymbolInfo { linkage: ir::Linkage::Weak, .. } => None,
-                ir::SymbolInfo { definition: Definition::Data { block, .. }, .. } => Some(Object::Data(*block)),
-                _ => None,
-            },
-            _ => None,
-        }
+    /// The block of data that a label is in, unless the linker may replace it.
+    fn object(&self, label: ir::Symbol) -> Option<Object> {
+        let info = &self.module.globals.symbols[label];
+        let Definition::Data { block, .. } = info.definition else { return None };
+        (info.linkage != Linkage::Weak).then_some(Object::Data(block))
     }
 }

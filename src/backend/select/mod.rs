@@ -1,7 +1,7 @@
 //! Instruction selection, by greedy pattern matching in one forward pass.
 //!
-//! Every operation gets an instruction. An operation also looks through its operands for a shift, a product, a complement
-//! or an address sum that it can do itself, if `Usage` says that no other user needs that value in a register.
+//! Every operation gets an instruction. An operation also looks through its operands for a shift, a product, a
+//! complement or an address sum that it can do itself, if `usage` says that no other user needs that in a register.
 //! Instructions that are then left without readers go as dead code.
 //!
 //! ```text
@@ -19,46 +19,45 @@ mod fpu_allocation;
 mod memory;
 mod usage;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use crate::backend::mir::{self, Edge, Node, VirtualRegister, label};
 use crate::backend::module_info::ModuleInfo;
 use crate::base::source::Span;
 use crate::ir::cfg::Cfg;
-use crate::ir::{self, BinaryOp, Block, Convention, Exit, InstData, Value, ValueDef};
-use crate::options::tuning;
-use crate::target::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Shift, abi};
+use crate::ir::{self, BinaryOp, Block, Convention, Exit, InstData, SystemOp, Value, ValueDef};
+use crate::options::{Level, Options, tuning};
+use crate::target::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Regs, Shift, Target, abi};
+use calls::{words, words_and_sp};
 use conditions::KnownFlags;
 pub use flags::reuse_flags;
 use float::FloatRegisters;
 use fpu_allocation::FpuAllocation;
-use usage::Usage;
+use usage::{UseKind, Uses, usage};
 
 /// Needs critical edges to be split.
 pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
-    let cfg = source.cfg();
-    let loops = source.loops();
+    let Options { target, level, .. } = *module.options;
+    let (cfg, loops) = (source.cfg(), source.loops());
     let callee_saved = match source.convention {
         Convention::Cmm => 0,
         Convention::Leaf => abi::SAVED_BY_LEAF,
         Convention::C(_) => abi::SAVED_BY_C_ENTRY,
     };
-    let frequency = source.frequencies();
-    let fpu_allocation = match tuning::FOR_DEBUGGING[module.options.level] {
-        true => FpuAllocation::default(),
-        false => FpuAllocation::new(source, &cfg, &loops, &frequency),
-    };
+    let fpu_allocation = if tuning::FOR_DEBUGGING[level] { Default::default() } else { FpuAllocation::new(source) };
     let mut selector = Selector {
         source,
         module,
-        usage: Usage::new(source, &cfg),
+        target,
+        level,
+        usage: usage(source),
         is_entry: ir::blocks::entry_blocks(source),
         return_points: source.interface.return_points.iter().map(|point| (point.block, point)).collect(),
         out: mir::Function {
             root: source.root,
-            blocks: source.blocks.keys().map(|_| mir::BlockData::default()).collect::<PrimaryMap<_, _>>(),
-            frequency: (*frequency).clone(),
+            blocks: source.blocks.keys().map(|_| mir::BlockData::default()).collect(),
+            frequency: (*source.frequencies()).clone(),
             registers: vec![VirtualRegister::default(); 16],
             callee_saved,
             outgoing_bytes: 0,
@@ -86,7 +85,9 @@ pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
 struct Selector<'a> {
     source: &'a ir::Function,
     module: &'a ModuleInfo<'a>,
-    usage: Usage,
+    target: Target,
+    level: Level,
+    usage: SecondaryMap<Value, Uses>,
     is_entry: SecondaryMap<Block, bool>,
     return_points: FxHashMap<Block, &'a ir::ReturnPoint>,
     out: mir::Function,
@@ -124,20 +125,18 @@ impl<'a> Selector<'a> {
             self.select_inst(inst);
         }
         (self.span, self.exact) = (data.terminator.span, false);
-        let mut edges: Vec<Edge> = (data.terminator.edges.iter())
-            .map(|edge| Edge { target: edge.target, args: self.pass_on_edge(edge) })
-            .collect();
+        let pass = |edge: &ir::Edge| Edge { target: edge.target, args: self.pass_on_edge(edge) };
+        let mut edges: Vec<Edge> = data.terminator.edges.iter().map(pass).collect();
         match data.terminator.exit {
-            Exit::Goto | Exit::Enter => self.push(Inst::new(Op::Branch(label(edges[0].target)), &[], &[])),
+            Exit::Goto | Exit::Enter => self.emit(Op::Branch(label(edges[0].target)), &[], &[]),
             Exit::Branch { .. } => self.branch(data.terminator.args[0], label(edges[0].target)),
             Exit::Switch => {
                 let (index, scratch) = (self.register(data.terminator.args[0]), self.temporary());
-                let table = edges.iter().map(|edge| label(edge.target)).collect();
-                self.push(Inst::new(Op::Table(table), &[scratch], &[index]));
+                self.emit(Op::Table(edges.iter().map(|edge| label(edge.target)).collect()), &[scratch], &[index]);
                 edges.sort_by_key(|edge| edge.target);
                 edges.dedup();
             }
-            Exit::Unreachable => self.push(Inst::new(Op::Trap, &[], &[])),
+            Exit::Unreachable => self.emit(Op::Trap, &[], &[]),
             Exit::XRet { .. } | Exit::XJump { .. } | Exit::Return => self.leave(&data.terminator, tail_call),
         }
         self.out.blocks[block].edges = edges;
@@ -146,62 +145,71 @@ impl<'a> Selector<'a> {
 
     fn receive(&mut self, params: &[Value]) {
         for &param in params {
-            match self.assigned(param) {
-                Some(assigned) => self.copy_to_core(assigned, &[param]),
-                None => {
-                    let register = self.define(param);
-                    self.out.blocks[self.block].params.push(register);
-                }
+            if let Some(assigned) = self.assigned(param) {
+                self.copy_to_core(assigned, &[param]);
+            } else {
+                let register = self.define(param);
+                self.out.blocks[self.block].params.push(register);
             }
         }
     }
 
     fn select_inst(&mut self, inst: &'a InstData) {
+        let (results, args) = (&inst.results[..], &inst.args[..]);
         match inst.op {
-            ir::Op::Binary(_) if self.frame_address(inst.results[0]).is_some() => {}
+            ir::Op::Binary(_) if self.frame_address(results[0]).is_some() => {}
             ir::Op::Binary(_) if self.change_sign(inst) => return,
-            ir::Op::Binary(op) => self.binary(op, inst.results[0], inst.args[0], inst.args[1]),
-            ir::Op::Unary(op) => self.unary(op, inst.results[0], inst.args[0]),
+            ir::Op::Binary(op) => self.binary(op, results[0], args[0], args[1]),
+            ir::Op::Unary(op) => self.unary(op, results[0], args[0]),
             // Each user of a mere condition compares for itself.
-            ir::Op::Compare(_) if self.usage.is_only_condition(inst.results[0]) => {}
+            ir::Op::Compare(_) if self.usage[results[0]].are_all(UseKind::Condition) => {}
             ir::Op::Compare(comparison) => self.boolean(comparison, inst),
-            ir::Op::Select => self.choose(inst),
+            ir::Op::Select => self.conditional_move(inst),
             ir::Op::AddCarry | ir::Op::SubBorrow => self.with_carry(inst),
-            ir::Op::MulWide { signed } => self.plain(Op::MulLong { signed }, inst, &[0, 1]),
-            ir::Op::MulAccumulate { signed } => self.plain(Op::MlaLong { signed }, inst, &[2, 3, 0, 1]),
-            ir::Op::Intrinsic(intrinsic) => {
-                let mut order: Vec<usize> = (0..inst.args.len()).collect();
-                order.rotate_right(intrinsic.accumulators());
-                self.plain(Op::Intrinsic(intrinsic), inst, &order);
-            }
+            ir::Op::MulWide { signed } => self.plain(Op::MulLong { signed }, results, args),
+            ir::Op::MulAccumulate { signed } => self.accumulating(Op::MlaLong { signed }, inst, 2),
+            ir::Op::Intrinsic(intrinsic) => self.accumulating(Op::Intrinsic(intrinsic), inst, intrinsic.accumulators()),
             ir::Op::Float(op, precision) => return self.float(op, precision, inst),
             ir::Op::Load(access) | ir::Op::XLoad(access) => return self.load(access, inst),
             ir::Op::Store(access) | ir::Op::XStore(access) => self.store(access, inst),
             ir::Op::Atomic(op, size) => {
-                let defs = [self.define(inst.results[0]), self.temporary(), self.temporary()];
-                let uses = self.registers_of(&inst.args);
-                self.push(Inst::new(Op::Pseudo(Pseudo::Atomic(op, size)), &defs, &uses));
+                let defs = [self.define(results[0]), self.temporary(), self.temporary()];
+                let uses = self.registers_of(args);
+                self.emit(Op::Pseudo(Pseudo::Atomic(op, size)), &defs, &uses);
             }
-            ir::Op::System(op) => self.system(op, inst),
+            ir::Op::System(op @ SystemOp::Semihost) => self.pinned(Op::System(op), words(results), words(args)),
+            ir::Op::System(op) => self.plain(Op::System(op), results, args),
             ir::Op::XCall(_, ref map) => self.xcall(inst, map.as_deref()),
             ir::Op::LeafCall | ir::Op::CCall(_) => self.machine_call(inst),
-            ir::Op::StackCheck => self.stack_check(inst),
-            ir::Op::SetSp | ir::Op::InStack => self.registers[inst.results[0]] = Some(self.register(inst.args[0])),
-            ir::Op::Classify => self.plain(Op::Secrecy { secret: true }, inst, &[0]),
-            ir::Op::Declassify => self.plain(Op::Secrecy { secret: false }, inst, &[0]),
-            ir::Op::Bind { .. } if self.source.values[inst.args[0]] == ValueDef::Undefined => {}
-            ir::Op::Bind { variable, word } => self.plain(Op::Bind { variable, word }, inst, &[0]),
+            ir::Op::StackCheck => {
+                self.pinned(Op::Pseudo(Pseudo::StackCheck), words_and_sp(&[], results[0]), words_and_sp(&[], args[0]));
+            }
+            ir::Op::SetSp | ir::Op::InStack => self.registers[results[0]] = Some(self.register(args[0])),
+            ir::Op::Classify => self.plain(Op::Secrecy { secret: true }, results, &args[..1]),
+            ir::Op::Declassify => self.plain(Op::Secrecy { secret: false }, results, &args[..1]),
+            ir::Op::Bind { .. } if self.source.values[args[0]] == ValueDef::Undefined => {}
+            ir::Op::Bind { variable, word } => self.plain(Op::Bind { variable, word }, results, &args[..1]),
             ir::Op::Context | ir::Op::EntryStack | ir::Op::ReturnAddress | ir::Op::Claim { .. } => {}
             ir::Op::Call(_) => unreachable!("every call has its frame by now"),
         }
-        self.move_to_assigned(&inst.results);
+        self.move_to_assigned(results);
     }
 
-    /// An instruction with the operation's results, and its arguments in the given order.
-    fn plain(&mut self, op: Op, inst: &InstData, order: &[usize]) {
-        let uses: Vec<Reg> = order.iter().map(|&index| self.register(inst.args[index])).collect();
-        let defs: Vec<Reg> = inst.results.iter().map(|&result| self.define(result)).collect();
-        self.push(Inst::new(op, &defs, &uses));
+    /// Emits an instruction whose operands are all values in registers.
+    fn plain(&mut self, op: Op, results: &[Value], args: &[Value]) {
+        let uses = self.registers_of(args);
+        let defs: Regs = results.iter().map(|&result| self.define(result)).collect();
+        self.emit(op, &defs, &uses);
+    }
+
+    /// Accumulators are the last arguments in the IR, and the first uses of an instruction.
+    fn accumulating(&mut self, op: Op, inst: &InstData, accumulators: usize) {
+        let (factors, sums) = inst.args.split_at(inst.args.len() - accumulators);
+        self.plain(op, &inst.results, &[sums, factors].concat());
+    }
+
+    fn emit(&mut self, op: Op, defs: &[Reg], uses: &[Reg]) {
+        self.push(Inst::new(op, defs, uses));
     }
 
     fn push(&mut self, inst: Inst) {
@@ -218,15 +226,19 @@ impl<'a> Selector<'a> {
         nodes.push(node);
     }
 
-    /// Emits the instruction that computes a value.
-    fn compute(&mut self, result: Value, op: Op, uses: &[Reg]) {
+    /// Emits the instruction that computes a value from other values.
+    fn compute(&mut self, result: Value, op: Op, args: &[Value]) {
+        self.plain(op, &[result], args);
+    }
+
+    fn compute_from(&mut self, result: Value, op: Op, uses: &[Reg]) {
         let def = self.define(result);
-        self.push(Inst::new(op, &[def], uses));
+        self.emit(op, &[def], uses);
     }
 
     fn intermediate(&mut self, op: Op, uses: &[Reg]) -> Reg {
         let def = self.temporary();
-        self.push(Inst::new(op, &[def], uses));
+        self.emit(op, &[def], uses);
         def
     }
 
@@ -235,9 +247,8 @@ impl<'a> Selector<'a> {
     }
 
     fn define(&mut self, value: Value) -> Reg {
-        let register =
-            self.out.new_register(VirtualRegister { constant: None, variable: self.source.value_names[value] });
-        *self.registers[value].insert(register)
+        let info = VirtualRegister { constant: None, variable: self.source.value_names[value] };
+        *self.registers[value].insert(self.out.new_register(info))
     }
 
     /// The virtual register of a constant. It has no definition: the allocator rematerialises it.
@@ -285,7 +296,7 @@ impl<'a> Selector<'a> {
 
     /// Whether a value is made in this block and has no other user, so that its user may compute it on the way.
     fn has_one_local_use(&self, value: Value) -> bool {
-        self.usage.count(value) == 1 && self.usage.defining_block(value) == Some(self.block)
+        self.usage[value].count == 1 && self.usage[value].defining_block == Some(self.block)
     }
 
     /// The operands of such a value, if it is this binary operation.
@@ -297,6 +308,15 @@ impl<'a> Selector<'a> {
         let inst = self.source.definition(value).filter(|inst| inst.op == ir::Op::Binary(op))?;
         Some((inst.args[0], inst.args[1]))
     }
+
+    /// The same, if the second operand is a constant.
+    fn by_constant(&self, value: Value, op: BinaryOp) -> Option<(Value, u32)> {
+        self.operands(value, op).and_then(|(a, b)| Some((a, self.source.as_constant(b)?)))
+    }
+
+    fn absorbable_by_constant(&self, value: Value, op: BinaryOp) -> Option<(Value, u32)> {
+        if self.has_one_local_use(value) { self.by_constant(value, op) } else { None }
+    }
 }
 
 /// Removes the instructions whose results and flags nothing reads. Uses come after definitions in reverse postorder,
@@ -307,21 +327,19 @@ fn remove_dead_instructions(function: &mut mir::Function, cfg: &Cfg) {
         let data = &mut function.blocks[block];
         data.edges.iter().flat_map(|edge| &edge.args).for_each(|arg| is_read[arg.index()] = true);
         let mut flags_are_read = false;
-        let mut kept: Vec<Node> = Vec::with_capacity(data.nodes.len());
-        for mut node in std::mem::take(&mut data.nodes).into_iter().rev() {
-            let inst = &mut node.inst;
+        data.nodes.reverse();
+        data.nodes.retain_mut(|Node { inst, .. }| {
             let gives_flags = inst.flags == Flags::Set && flags_are_read;
             if inst.is_removable() && !gives_flags && !inst.defs.iter().any(|def| is_read[def.index()]) {
-                continue;
+                return false;
             }
             if !gives_flags && matches!(inst.op, Op::Alu(..)) {
                 inst.flags = Flags::Keep;
             }
             flags_are_read = inst.reads_flags() || flags_are_read && !inst.writes_flags();
             inst.uses.iter().for_each(|used| is_read[used.index()] = true);
-            kept.push(node);
-        }
-        kept.reverse();
-        data.nodes = kept;
+            true
+        });
+        data.nodes.reverse();
     }
 }

@@ -2,96 +2,68 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::cfg::Cfg;
 use crate::ir::{BinaryOp, Block, Comparison, Exit, Function, InstData, Op, UnaryOp, Value};
 
-#[derive(Clone, Copy, Default)]
-struct Uses {
-    all: u32,
-    /// By instructions that can shift it.
-    as_operand: u32,
-    /// By bitwise instructions that can complement it.
-    as_mask: u32,
+#[derive(Clone, Copy)]
+pub enum UseKind {
+    /// By an instruction that can shift it.
+    Operand,
+    /// By a bitwise instruction that can complement it.
+    Mask,
     /// As the address of an access with no offset, in its own block.
-    as_address: u32,
+    Address,
     /// As the condition of a branch or a select.
-    as_condition: u32,
-    sign_extended_from_8: u32,
-    sign_extended_from_16: u32,
-    defining_block: Option<Block>,
+    Condition,
+    SignExtend8,
+    SignExtend16,
 }
 
-pub struct Usage(SecondaryMap<Value, Uses>);
+#[derive(Clone, Copy, Default)]
+pub struct Uses {
+    pub count: u32,
+    by_kind: [u32; 6],
+    pub defining_block: Option<Block>,
+}
 
-impl Usage {
-    pub fn new(function: &Function, cfg: &Cfg) -> Self {
-        let mut usage = SecondaryMap::<Value, Uses>::new();
-        for &block in &cfg.order {
-            let data = &function.blocks[block];
-            data.params.iter().for_each(|&param| usage[param].defining_block = Some(block));
-            for inst in data.insts.iter().map(|&inst| &function.insts[inst]) {
-                inst.results.iter().for_each(|&result| usage[result].defining_block = Some(block));
-                (0..inst.args.len()).for_each(|index| note(function, &mut usage[inst.args[index]], inst, index, block));
-            }
-            data.terminator.uses().for_each(|value| usage[value].all += 1);
-            if matches!(data.terminator.exit, Exit::Branch { .. }) {
-                usage[data.terminator.args[0]].as_condition += 1;
+impl Uses {
+    pub fn are_all(&self, kind: UseKind) -> bool {
+        self.by_kind[kind as usize] == self.count
+    }
+}
+
+pub fn usage(function: &Function) -> SecondaryMap<Value, Uses> {
+    let mut usage = SecondaryMap::<Value, Uses>::new();
+    for &block in &function.cfg().order {
+        function.definitions(block).for_each(|value| usage[value].defining_block = Some(block));
+        function.uses(block).for_each(|value| usage[value].count += 1);
+        for inst in function.body(block) {
+            for (index, &arg) in inst.args.iter().enumerate() {
+                let kinds = kinds_of_use(function, inst, index, usage[arg].defining_block == Some(block));
+                kinds.iter().for_each(|&kind| usage[arg].by_kind[kind as usize] += 1);
             }
         }
-        Self(usage)
+        let terminator = &function.blocks[block].terminator;
+        if matches!(terminator.exit, Exit::Branch { .. }) {
+            usage[terminator.args[0]].by_kind[UseKind::Condition as usize] += 1;
+        }
     }
-
-    pub fn count(&self, value: Value) -> u32 {
-        self.0[value].all
-    }
-
-    pub fn defining_block(&self, value: Value) -> Option<Block> {
-        self.0[value].defining_block
-    }
-
-    pub fn is_only_operand(&self, value: Value) -> bool {
-        self.0[value].as_operand == self.0[value].all
-    }
-
-    pub fn is_only_mask(&self, value: Value) -> bool {
-        self.0[value].as_mask == self.0[value].all
-    }
-
-    pub fn is_only_address(&self, value: Value) -> bool {
-        self.0[value].as_address == self.0[value].all
-    }
-
-    pub fn is_only_condition(&self, value: Value) -> bool {
-        self.0[value].as_condition == self.0[value].all
-    }
-
-    pub fn is_only_extended_by(&self, value: Value, op: UnaryOp) -> bool {
-        let uses = self.0[value];
-        uses.all == if op == UnaryOp::SignExtend8 { uses.sign_extended_from_8 } else { uses.sign_extended_from_16 }
-    }
+    usage
 }
 
-fn note(function: &Function, uses: &mut Uses, inst: &InstData, index: usize, block: Block) {
+/// `is_local` says that the argument at `index` is defined in the instruction's own block.
+fn kinds_of_use(function: &Function, inst: &InstData, index: usize, is_local: bool) -> &'static [UseKind] {
     use BinaryOp::*;
-    uses.all += 1;
-    let other = inst.args.get(index ^ 1).and_then(|&other| function.as_constant(other));
-    match inst.op {
+    use UseKind::*;
+    match (&inst.op, inst.args.get(index ^ 1).and_then(|&other| function.as_constant(other))) {
         // A constant takes the place of the shifted operand, but `mvn` and the bit-field instructions have their own.
-        Op::Binary(Xor) if other == Some(u32::MAX) => uses.as_operand += 1,
-        Op::Binary(And) if other.is_some_and(|mask| mask & mask.wrapping_add(1) == 0) => uses.as_operand += 1,
-        Op::Binary(Rotr) if other.is_some() => uses.as_operand += 1,
-        Op::Binary(op @ (Add | Sub | And | Or | Xor)) if other.is_none() => {
-            uses.as_operand += 1;
-            uses.as_mask += u32::from(matches!(op, And | Or));
-        }
-        Op::Compare(_) | Op::AddCarry | Op::SubBorrow if other.is_none() && index < 2 => uses.as_operand += 1,
-        Op::Compare(Comparison::Eq | Comparison::Ne) if index == 0 && other == Some(0) => uses.as_condition += 1,
-        Op::Select if index == 0 => uses.as_condition += 1,
-        Op::Unary(UnaryOp::SignExtend8) => uses.sign_extended_from_8 += 1,
-        Op::Unary(UnaryOp::SignExtend16) => uses.sign_extended_from_16 += 1,
-        _ if index == 0 && uses.defining_block == Some(block) => {
-            uses.as_address += u32::from(inst.op.access().is_some_and(|access| access.offset == 0));
-        }
-        _ => {}
+        (Op::Binary(Xor), Some(u32::MAX)) | (Op::Binary(Rotr), Some(_)) => &[Operand],
+        (Op::Binary(And), Some(mask)) if mask & mask.wrapping_add(1) == 0 => &[Operand],
+        (Op::Binary(And | Or), None) => &[Operand, Mask],
+        (Op::Binary(Add | Sub | Xor) | Op::Compare(_) | Op::AddCarry | Op::SubBorrow, None) if index < 2 => &[Operand],
+        (Op::Compare(Comparison::Eq | Comparison::Ne), Some(0)) | (Op::Select, _) if index == 0 => &[Condition],
+        (Op::Unary(UnaryOp::SignExtend8), _) => &[SignExtend8],
+        (Op::Unary(UnaryOp::SignExtend16), _) => &[SignExtend16],
+        (op, _) if index == 0 && is_local && op.access().is_some_and(|access| access.offset == 0) => &[Address],
+        _ => &[],
     }
 }

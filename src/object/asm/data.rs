@@ -29,29 +29,27 @@ fn section(block: &DataBlock, name: &str, labels: &[(u32, Symbol)]) -> Section {
         SectionKind::Bss => (format!(".bss.{name}"), Storage::Bss),
         SectionKind::Named(name) => (name.clone(), storage_of_named(name, block)),
     };
-    let mut bytes = Vec::new();
-    let mut relocations = Vec::new();
+    let mut section = Section { size: block.size, ..Section::empty(name, storage, block.align) };
     if storage != Storage::Bss {
-        bytes.extend_from_slice(&block.bytes);
-        bytes.resize(block.size as usize, 0);
+        section.bytes.extend_from_slice(&block.bytes);
+        section.bytes.resize(block.size as usize, 0);
         for address in &block.addresses {
-            bytes[address.at as usize..][..4].copy_from_slice(&address.offset.to_le_bytes());
+            section.bytes[address.at as usize..][..4].copy_from_slice(&address.offset.to_le_bytes());
             let target = Referent::Symbol(address.symbol);
-            relocations.push(Relocation { offset: address.at, kind: RelocationKind::Word, target });
+            section.relocations.push(Relocation { offset: address.at, kind: RelocationKind::Word, target });
         }
-        relocations.sort_by_key(|relocation| relocation.offset);
+        section.relocations.sort_by_key(|relocation| relocation.offset);
     }
-    let mut symbols = Vec::new();
     if storage == Storage::Code {
-        symbols.push(SectionSymbol { role: Role::DataStart, offset: 0, size: 0 });
+        section.symbols.push(SectionSymbol { role: Role::DataStart, offset: 0, size: 0 });
     }
     for &(offset, symbol) in labels {
         let next = labels.get(labels.partition_point(|label| label.0 <= offset));
         // A block that nothing needs has been emptied, but keeps its labels.
         let size = next.map_or(block.size, |next| next.0).saturating_sub(offset);
-        symbols.push(SectionSymbol { role: Role::Object(symbol), offset, size });
+        section.symbols.push(SectionSymbol { role: Role::Object(symbol), offset, size });
     }
-    Section { size: block.size, bytes, symbols, relocations, ..Section::empty(name, storage, block.align) }
+    section
 }
 
 /// The usual names have their usual meaning. Any other section is writable data.

@@ -1,11 +1,9 @@
 //! One machine instruction as both bits and text.
 
-use std::fmt::{self, Write};
-
 use smallvec::SmallVec;
 
 use super::Referent;
-use crate::target::{Address, Cond, Label, Reg, Shift};
+use crate::target::{Address, Cond, Label, Reg, Shift, registers};
 
 /// An operand as GNU as spells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,12 +33,6 @@ impl From<Reg> for Arg {
     }
 }
 
-/// Spells the operands that mean nothing without their module.
-pub trait Names {
-    fn label(&self, label: Label) -> String;
-    fn target(&self, target: Referent) -> String;
-}
-
 #[derive(Clone, Debug)]
 pub struct Encoding {
     /// A wide instruction's first halfword is the upper one.
@@ -55,7 +47,7 @@ pub struct Encoding {
 /// `form!(bits, "mnemonic", operands...)`
 macro_rules! form {
     ($bits:expr, $mnemonic:expr $(, $arg:expr)* $(,)?) => {
-        $crate::object::asm::encoding::Encoding::new($bits, $mnemonic, &[$($crate::object::asm::encoding::Arg::from($arg)),*])
+        $crate::object::asm::encoding::Encoding::new($bits, $mnemonic, &[$($arg.into()),*])
     };
 }
 pub(super) use form;
@@ -92,12 +84,13 @@ impl Encoding {
         bytes.extend((self.bits as u16).to_le_bytes());
     }
 
-    pub fn text(&self, names: &dyn Names) -> String {
+    /// `label` and `symbol` spell the operands that mean nothing without their module.
+    pub fn text(&self, label: impl Fn(Label) -> String, symbol: impl Fn(Referent) -> String) -> String {
         let (stem, suffix) = self.mnemonic.split_at(self.mnemonic.find('.').unwrap_or(self.mnemonic.len()));
         let mut text = format!("{stem}{}{}{suffix}", if self.sets_flags { "s" } else { "" }, cond_name(self.cond));
         for (index, arg) in self.args.iter().enumerate() {
             text = if index == 0 { format!("{text:7} ") } else { text + ", " };
-            arg.write(&mut text, names).expect("a string takes any text");
+            text += &arg.text(&label, &symbol);
         }
         text
     }
@@ -108,30 +101,27 @@ pub fn cond_name(cond: Cond) -> &'static str {
 }
 
 impl Arg {
-    fn write(self, out: &mut String, names: &dyn Names) -> fmt::Result {
+    fn text(self, label: impl Fn(Label) -> String, symbol: impl Fn(Referent) -> String) -> String {
         match self {
-            Arg::Reg(register) => write!(out, "{register}"),
-            Arg::Updated(register) => write!(out, "{register}!"),
-            Arg::Imm(value @ ..4096) => write!(out, "#{value}"),
-            Arg::Imm(value) => write!(out, "#{value:#x}"),
-            Arg::Shift(shift, count) => write!(out, "{} #{count}", ["lsl", "lsr", "asr", "ror"][shift as usize]),
-            Arg::Memory(base, _, Address::Offset(0)) => write!(out, "[{base}]"),
-            Arg::Memory(base, _, Address::Offset(offset)) => write!(out, "[{base}, #{offset}]"),
-            Arg::Memory(base, _, Address::PreIndex(offset)) => write!(out, "[{base}, #{offset}]!"),
-            Arg::Memory(base, _, Address::PostIndex(offset)) => write!(out, "[{base}], #{offset}"),
-            Arg::Memory(base, index, Address::Indexed(0)) => write!(out, "[{base}, {index}]"),
-            Arg::Memory(base, index, Address::Indexed(shift)) => write!(out, "[{base}, {index}, lsl #{shift}]"),
-            Arg::List(set) => {
-                let members = (0..16).map(Reg).filter(|register| set & register.bit() != 0);
-                write!(out, "{{{}}}", members.map(|register| register.to_string()).collect::<Vec<_>>().join(", "))
-            }
-            Arg::Single(number) => write!(out, "s{number}"),
-            Arg::Double(number) => write!(out, "d{number}"),
-            Arg::Word(word) => out.write_str(word),
-            Arg::Label(label) => out.write_str(&names.label(label)),
-            Arg::ThumbLabel(label) => write!(out, "{} + 1", names.label(label)),
-            Arg::Ahead(bytes) => write!(out, ". + {bytes}"),
-            Arg::Referent(target) => out.write_str(&names.target(target)),
+            Arg::Reg(register) => register.to_string(),
+            Arg::Updated(register) => format!("{register}!"),
+            Arg::Imm(value @ ..4096) => format!("#{value}"),
+            Arg::Imm(value) => format!("#{value:#x}"),
+            Arg::Shift(shift, count) => format!("{} #{count}", ["lsl", "lsr", "asr", "ror"][shift as usize]),
+            Arg::Memory(base, _, Address::Offset(0)) => format!("[{base}]"),
+            Arg::Memory(base, _, Address::Offset(offset)) => format!("[{base}, #{offset}]"),
+            Arg::Memory(base, _, Address::PreIndex(offset)) => format!("[{base}, #{offset}]!"),
+            Arg::Memory(base, _, Address::PostIndex(offset)) => format!("[{base}], #{offset}"),
+            Arg::Memory(base, index, Address::Indexed(0)) => format!("[{base}, {index}]"),
+            Arg::Memory(base, index, Address::Indexed(shift)) => format!("[{base}, {index}, lsl #{shift}]"),
+            Arg::List(set) => format!("{{{}}}", Vec::from_iter(registers(set).map(|each| each.to_string())).join(", ")),
+            Arg::Single(number) => format!("s{number}"),
+            Arg::Double(number) => format!("d{number}"),
+            Arg::Word(word) => word.to_owned(),
+            Arg::Label(to) => label(to),
+            Arg::ThumbLabel(to) => label(to) + " + 1",
+            Arg::Ahead(bytes) => format!(". + {bytes}"),
+            Arg::Referent(target) => symbol(target),
         }
     }
 }

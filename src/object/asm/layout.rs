@@ -1,9 +1,9 @@
 //! Chooses each piece's size, and turns pieces into instructions and data at known offsets.
 //!
-//! A piece has a ladder of forms, and starts on the lowest rung. Each round of relaxation computes the offsets and moves
-//! every piece that does not reach its target up a rung. None ever moves down, so this ends. One growth can cause the
-//! next, which could take a round per branch; so after a few rounds distances are overstated by a margin that doubles,
-//! and the number of rounds is bounded by the logarithm of the longest range.
+//! A piece has a ladder of forms, and starts on the lowest rung. Each round of relaxation computes the offsets and
+//! moves every piece that does not reach its target up a rung. None ever moves down, so this ends. One growth can cause
+//! the next, which could take a round per branch; so after a few rounds distances are overstated by a margin that
+//! doubles, and the number of rounds is bounded by the logarithm of the longest range.
 //!
 //! The same function both tests a form and emits it, so what is emitted is in range.
 
@@ -12,10 +12,9 @@ use rustc_hash::FxHashSet;
 use super::encoding::{Arg, Encoding};
 use super::forms::control;
 use super::pieces::{self, Encoded, Piece, PieceKind};
-use super::pools;
-use crate::backend::code::Procedure;
+use super::{Role, pools};
+use crate::backend::code::{Procedure, build};
 use crate::ir::{Globals, SystemOp};
-use crate::target::timing::Timing;
 use crate::target::{AluOp, CompareOp, Cond, Constant, Inst, Label, Op, Operand, Reg, Shift, Target};
 
 const EXACT_ROUNDS: u32 = 8;
@@ -23,29 +22,28 @@ const EXACT_ROUNDS: u32 = 8;
 /// The smallest parts of a procedure's section.
 #[derive(Clone, Debug)]
 pub enum Atom {
+    /// A local label.
     Label(Label),
-    PublicEntry,
-    LinkedEntry,
+    /// The symbol of one of the procedure's entries.
+    Symbol(Role),
+    /// A machine instruction.
     Inst(Encoded),
     /// A table's entry, of one or two bytes: the halfwords from its start to a target.
-    Entry {
-        bytes: u32,
-        value: u32,
-        start: Label,
-        target: Label,
-    },
+    TableEntry { bytes: u32, value: u32, start: Label, target: Label },
     /// One or two zero bytes.
     Padding(u32),
+    /// Data among the code.
     Halfword(u16),
+    /// An entry of a literal pool.
     Word(Constant),
 }
 
 impl Atom {
     pub fn size(&self) -> u32 {
         match *self {
-            Atom::Label(_) | Atom::PublicEntry | Atom::LinkedEntry => 0,
+            Atom::Label(_) | Atom::Symbol(_) => 0,
             Atom::Inst(ref encoded) => encoded.encoding.size(),
-            Atom::Entry { bytes, .. } | Atom::Padding(bytes) => bytes,
+            Atom::TableEntry { bytes, .. } | Atom::Padding(bytes) => bytes,
             Atom::Halfword(_) => 2,
             Atom::Word(_) => 4,
         }
@@ -56,11 +54,9 @@ impl PieceKind {
     fn top_rung(&self) -> u8 {
         match self {
             PieceKind::BranchIfZero(..) => 3,
-            PieceKind::Branch(Cond::Always, _)
-            | PieceKind::Literal { .. }
-            | PieceKind::Align { .. }
-            | PieceKind::PoolStart => 1,
+            PieceKind::Branch(Cond::Always, _) | PieceKind::Literal { .. } => 1,
             PieceKind::Branch(..) | PieceKind::Table { .. } => 2,
+            PieceKind::Align { .. } | PieceKind::PoolStart => 1,
             _ => 0,
         }
     }
@@ -68,7 +64,7 @@ impl PieceKind {
     pub fn size(&self, rung: u8) -> u32 {
         let steps = 2 * u32::from(rung);
         match self {
-            PieceKind::Label(_) | PieceKind::PublicEntry | PieceKind::LinkedEntry => 0,
+            PieceKind::Label(_) | PieceKind::Symbol(_) => 0,
             PieceKind::Align { .. } | PieceKind::PoolStart => steps,
             PieceKind::Fixed(encoded) => encoded.encoding.size(),
             PieceKind::BranchIfZero(_, n, _) if rung > 0 && !n.is_low() => 4 + steps,
@@ -80,6 +76,11 @@ impl PieceKind {
                 [4 + count.next_multiple_of(2), 4 + 2 * count, 8 + 4 * count][usize::from(rung)]
             }
         }
+    }
+
+    /// Whether its rung follows from its offset, and not from relaxation.
+    fn is_padding(&self) -> bool {
+        matches!(self, PieceKind::Align { .. } | PieceKind::PoolStart)
     }
 
     pub fn largest(&self) -> u32 {
@@ -103,9 +104,9 @@ impl<'a> CodeLayout<'a> {
         loop {
             let mut pieces = pieces::build(procedure, globals, target, &far);
             pools::place(&mut pieces);
-            let (count, labels) = (pieces.list.len(), vec![None; pieces.labels as usize]);
-            let mut layout =
-                Self { procedure, target, pieces: pieces.list, rungs: vec![0; count], offsets: vec![0; count], labels };
+            let (labels, pieces) = (vec![None; pieces.labels as usize], pieces.list);
+            let (rungs, offsets) = (vec![0; pieces.len()], vec![0; pieces.len()]);
+            let mut layout = Self { procedure, target, pieces, rungs, offsets, labels };
             layout.relax();
             if layout.far_addresses(0).next().is_none() {
                 return layout;
@@ -118,10 +119,14 @@ impl<'a> CodeLayout<'a> {
         }
     }
 
+    /// The items of the `AddressOf` pieces that do not reach their labels.
     fn far_addresses(&self, margin: i32) -> impl Iterator<Item = u32> {
-        let addresses =
-            self.pieces.iter().enumerate().filter(|(_, piece)| matches!(piece.kind, PieceKind::AddressOf(..)));
-        addresses.filter(move |&(index, _)| !self.fits(index, margin)).map(|(_, piece)| piece.item)
+        let addresses = self.indices(|kind| matches!(kind, PieceKind::AddressOf(..)));
+        addresses.filter(move |&index| !self.fits(index, margin)).map(|index| self.pieces[index].item)
+    }
+
+    fn indices(&self, wanted: impl Fn(&PieceKind) -> bool) -> impl Iterator<Item = usize> {
+        (0..self.pieces.len()).filter(move |&index| wanted(&self.pieces[index].kind))
     }
 
     pub fn label_offset(&self, label: Label) -> u32 {
@@ -131,10 +136,8 @@ impl<'a> CodeLayout<'a> {
 
     /// The alignment that the section needs.
     pub fn alignment(&self) -> u32 {
-        let counts_in_words = |piece: &Piece| {
-            matches!(piece.kind, PieceKind::PoolStart | PieceKind::AddressOf(..) | PieceKind::Align { .. })
-        };
-        if self.pieces.iter().any(counts_in_words) { 4 } else { 2 }
+        let counts_in_words = |kind: &PieceKind| kind.is_padding() || matches!(kind, PieceKind::AddressOf(..));
+        if self.indices(counts_in_words).next().is_some() { 4 } else { 2 }
     }
 
     /// Gives each atom in order, with its offset and the index of its item.
@@ -157,10 +160,7 @@ impl<'a> CodeLayout<'a> {
     }
 
     fn relax(&mut self) {
-        let can_grow =
-            |kind: &PieceKind| kind.top_rung() > 0 && !matches!(kind, PieceKind::Align { .. } | PieceKind::PoolStart);
-        let mut growing: Vec<usize> =
-            (0..self.pieces.len()).filter(|&index| can_grow(&self.pieces[index].kind)).collect();
+        let mut growing: Vec<usize> = self.indices(|kind| kind.top_rung() > 0 && !kind.is_padding()).collect();
         for round in 0u32.. {
             self.assign_offsets();
             if growing.iter().all(|&index| self.fits(index, 0)) {
@@ -184,8 +184,7 @@ impl<'a> CodeLayout<'a> {
                 PieceKind::PoolStart => self.rungs[index] = u8::from(offset % 4 != 0),
                 PieceKind::Align { ahead, .. } => {
                     let between: u32 = (index + 1..index + ahead).map(|index| self.size(index)).sum();
-                    self.rungs[index] =
-                        u8::from(!(offset + between).is_multiple_of(4) && self.size(index + ahead) == 4);
+                    self.rungs[index] = u8::from((offset + between) & 3 != 0 && self.size(index + ahead) == 4);
                 }
                 _ => {}
             }
@@ -209,8 +208,7 @@ impl<'a> CodeLayout<'a> {
         let mut out = PieceWriter { layout: self, offset: self.offsets[index], margin, emit };
         match self.pieces[index].kind {
             PieceKind::Label(label) => out.atom(Atom::Label(label)),
-            PieceKind::PublicEntry => out.atom(Atom::PublicEntry),
-            PieceKind::LinkedEntry => out.atom(Atom::LinkedEntry),
+            PieceKind::Symbol(role) => role.into_iter().for_each(|role| out.atom(Atom::Symbol(role))),
             PieceKind::Halfwords(ref values) => values.iter().for_each(|&value| out.atom(Atom::Halfword(value))),
             PieceKind::Word(constant) => out.atom(Atom::Word(constant)),
             PieceKind::Fixed(ref encoded) => {
@@ -222,26 +220,25 @@ impl<'a> CodeLayout<'a> {
             PieceKind::Align { .. } | PieceKind::PoolStart => {}
             PieceKind::Branch(cond, label) => out.branch(cond, label, rung)?,
             PieceKind::BranchIfZero(cond, n, label) if rung == 0 => {
-                out.inst(control::branch_if_zero(cond, n, out.distance(label), label)?, Op::Branch(label), &[]);
+                out.inst(control::branch_if_zero(cond, n, out.distance(label), label)?, build::branch(label));
             }
             PieceKind::BranchIfZero(cond, n, label) => {
                 out.fixed(Op::Compare(CompareOp::Cmp, Operand::Imm(0)), &[], &[n])?;
                 out.branch(cond, label, rung - 1)?;
             }
             PieceKind::SelfCall(cond, label) => {
-                out.inst(control::call(out.distance(label), Arg::Label(label))?.when(cond), Op::Branch(label), &[]);
+                out.inst(control::call(out.distance(label), Arg::Label(label))?.when(cond), build::branch(label));
             }
             PieceKind::Literal { cond, t, constant, entry } => {
                 let load = if rung == 0 { control::narrow_literal } else { control::wide_literal };
-                out.inst(load(t, out.word_distance(entry?), entry?)?.when(cond), Op::Literal(constant), &[t]);
+                let encoding = load(t, out.word_distance(entry?), entry?)?;
+                out.inst(encoding.when(cond), Inst::new(Op::Literal(constant), &[t], &[]));
             }
             PieceKind::AddressOf(cond, d, label) => {
                 let encoding = control::address_of(d, out.word_distance(label), label)?;
-                out.inst(encoding.when(cond), Op::AddressOf(label), &[d]);
+                out.inst(encoding.when(cond), Inst::new(Op::AddressOf(label), &[d], &[]));
             }
-            PieceKind::Table { index, start, ref targets, .. } if rung < 2 => {
-                out.table(index, start, targets, 1 << rung)?
-            }
+            PieceKind::Table { index, start, ref targets, .. } if rung < 2 => out.table(index, start, targets, rung)?,
             PieceKind::Table { index, scratch, ref targets, .. } => out.table_of_branches(index, scratch?, targets)?,
         }
         Some(())
@@ -262,13 +259,9 @@ impl PieceWriter<'_> {
         (self.emit)(atom);
     }
 
-    /// An instruction that takes the time of `op`.
-    fn inst(&mut self, encoding: Encoding, op: Op, defs: &[Reg]) {
-        self.timed(encoding, &Inst::new(op, defs, &[]));
-    }
-
-    fn timed(&mut self, encoding: Encoding, like: &Inst) {
-        self.atom(Atom::Inst(Encoded { encoding, timing: Timing::of(like, self.layout.target.cpu), relocation: None }));
+    /// An instruction that takes the time of `like`.
+    fn inst(&mut self, encoding: Encoding, like: Inst) {
+        self.atom(Atom::Inst(Encoded::new(encoding, &like, self.layout.target)));
     }
 
     fn fixed(&mut self, op: Op, defs: &[Reg], uses: &[Reg]) -> Option<()> {
@@ -294,22 +287,21 @@ impl PieceWriter<'_> {
             0 => control::narrow_branch(cond, self.distance(label), Arg::Label(label))?,
             1 => control::wide_branch(cond, self.distance(label), Arg::Label(label))?,
             _ => {
-                self.inst(control::narrow_branch(cond.negated(), 2, Arg::Ahead(6))?, Op::Branch(label), &[]);
+                self.inst(control::narrow_branch(cond.negated(), 2, Arg::Ahead(6))?, build::branch(label));
                 return self.branch(Cond::Always, label, 1);
             }
         };
-        self.inst(encoding, Op::Branch(label), &[]);
+        self.inst(encoding, build::branch(label));
         Some(())
     }
 
-    fn table(&mut self, index: Reg, start: Label, targets: &[Label], bytes: u32) -> Option<()> {
-        self.timed(control::table_branch(index, bytes == 2)?, &Inst::new(Op::Table([].into()), &[], &[index]));
-        let from = self.offset;
+    fn table(&mut self, index: Reg, start: Label, targets: &[Label], rung: u8) -> Option<()> {
+        self.inst(control::table_branch(index, rung == 1)?, Inst::new(Op::Table([].into()), &[], &[index]));
+        let (from, bytes) = (self.offset, 1 << rung);
         self.atom(Atom::Label(start));
         for &target in targets {
-            let value =
-                u32::try_from(self.distance_from(from, target) / 2).ok().filter(|value| value >> (8 * bytes) == 0)?;
-            self.atom(Atom::Entry { bytes, value, start, target });
+            let value = u32::try_from(self.distance_from(from, target) / 2).ok().filter(|n| n >> (8 * bytes) == 0)?;
+            self.atom(Atom::TableEntry { bytes, value, start, target });
         }
         if !self.offset.is_multiple_of(2) {
             self.atom(Atom::Padding(1));

@@ -1,7 +1,7 @@
 //! The assembler: from finished procedures and data blocks to sections, or to text for GNU as.
 //!
-//! `pieces` encodes what it can at once and forms IT blocks, `pools` places the literals, and `layout` relaxes the rest.
-//! Bytes and text are two readings of the same layout. An operand with no encoding is an internal error.
+//! `pieces` encodes what it can at once and forms IT blocks, `pools` places the literals, and `layout` relaxes the
+//! rest. Bytes and text both come from that one layout. An operand with no encoding is an internal error.
 
 mod code;
 mod data;

@@ -1,8 +1,8 @@
 //! Symbols' names that assemblers and linkers keep for themselves.
 //!
 //! An assembler has one table for symbols and sections, and no quotation lets a symbol be called `.text` or `.L0`. A
-//! linker takes `a@@b` for a version of `a`. Such a name gets a prefix, in objects as in text, so that the two link with
-//! each other. No name in Cmm holds `..` or `-`, so one that does can clash with none of the program's.
+//! linker takes `a@@b` for a version of `a`. Such a name gets a prefix, in objects as in text, so that the two link
+//! with each other. No name in Cmm holds `..` or `-`, so one that does can clash with none of the program's.
 
 use rustc_hash::FxHashSet;
 

@@ -1,12 +1,12 @@
-//! A procedure's items as pieces (an assembler's fragments): code whose size is fixed, or is one of a few that relaxation
-//! chooses from. Runs of conditional instructions become IT blocks here.
+//! A procedure's items as pieces (an assembler's fragments): code whose size is fixed, or is one of a few that
+//! relaxation chooses from. Runs of conditional instructions become IT blocks here.
 
 use rustc_hash::FxHashSet;
 
 use super::encoding::{Arg, Encoding};
 use super::forms::{self, control};
-use super::{Referent, RelocationKind};
-use crate::backend::code::{Item, Procedure};
+use super::{Referent, RelocationKind, Role};
+use crate::backend::code::{Item, Procedure, build};
 use crate::ir::{Definition, FrameMap, Globals, Linkage, Size};
 use crate::target::timing::Timing;
 use crate::target::{Address, AluOp, Callee, CompareOp, Cond, Constant, Flags, Inst, Label, Op, Operand, Reg, Target};
@@ -19,38 +19,41 @@ pub struct Encoded {
     pub relocation: Option<(RelocationKind, Referent)>,
 }
 
+impl Encoded {
+    /// One that takes the time of `like`.
+    pub fn new(encoding: Encoding, like: &Inst, target: Target) -> Self {
+        Self { encoding, timing: Timing::of(like, target.cpu), relocation: None }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum PieceKind {
+    /// A local label.
     Label(Label),
-    PublicEntry,
-    LinkedEntry,
+    /// An entry, with its symbol if it has one of its own.
+    Symbol(Option<Role>),
+    /// An instruction whose size is settled.
     Fixed(Encoded),
     /// Takes two more bytes if that 4-aligns a wide instruction so many pieces `ahead`: by a `nop`, or by giving the
     /// next piece this wide encoding.
-    Align {
-        ahead: usize,
-        widened: Option<Encoding>,
-    },
+    Align { ahead: usize, widened: Option<Encoding> },
+    /// Narrow, wide, or the opposite branch over a wide one.
     Branch(Cond, Label),
+    /// `cbz` or `cbnz`, or a `cmp` and a `Branch`.
     BranchIfZero(Cond, Reg, Label),
+    /// A `bl` within the procedure, which needs no relocation.
     SelfCall(Cond, Label),
     /// `entry` is set when pools are placed.
-    Literal {
-        cond: Cond,
-        t: Reg,
-        constant: Constant,
-        entry: Option<Label>,
-    },
+    Literal { cond: Cond, t: Reg, constant: Constant, entry: Option<Label> },
+    /// `adr.w`
     AddressOf(Cond, Reg, Label),
-    Table {
-        index: Reg,
-        scratch: Option<Reg>,
-        start: Label,
-        targets: Box<[Label]>,
-    },
+    /// `tbb`, `tbh`, or a jump into a row of wide branches.
+    Table { index: Reg, scratch: Option<Reg>, start: Label, targets: Box<[Label]> },
+    /// Data among the code.
     Halfwords(Box<[u16]>),
     /// The padding before a pool.
     PoolStart,
+    /// An entry of a pool.
     Word(Constant),
 }
 
@@ -63,6 +66,12 @@ pub struct Piece {
     pub glued: bool,
     /// Control never passes from it to the next piece.
     pub is_barrier: bool,
+}
+
+impl Piece {
+    pub fn new(kind: PieceKind, item: u32, glued: bool) -> Self {
+        Self { kind, item, glued, is_barrier: false }
+    }
 }
 
 /// A procedure's pieces, with the next label that is free.
@@ -78,23 +87,33 @@ impl Pieces {
     }
 }
 
+/// The symbol that stands at `Item::LinkedEntry`, unless it would coincide with the one at `Item::PublicEntry`.
+pub fn linked_role(procedure: &Procedure) -> Option<Role> {
+    let Some(public) = procedure.items.iter().position(|item| matches!(item, Item::PublicEntry)) else {
+        assert!(procedure.linked_entry().is_some(), "`{}` has no entry", procedure.name);
+        return Some(Role::Function(procedure.symbol));
+    };
+    let linked = procedure.linked_entry()?;
+    let has_bytes = |item: &Item| match item {
+        Item::Inst(inst) => !matches!(inst.op, Op::Bind { .. }),
+        _ => matches!(item, Item::Halfword(_)),
+    };
+    let between = &procedure.items[public.min(linked)..public.max(linked)];
+    between.iter().any(has_bytes).then_some(Role::Linked(procedure.symbol))
+}
+
 /// `far` holds the items whose `AddressOf` must be a literal.
 pub fn build(procedure: &Procedure, globals: &Globals, target: Target, far: &FxHashSet<u32>) -> Pieces {
-    let highest =
-        procedure.items.iter().filter_map(|item| if let Item::Label(label) = item { Some(label.0) } else { None });
-    let mut pieces = Pieces {
-        list: Vec::with_capacity(procedure.items.len() + 8),
-        labels: highest.max().map_or(0, |last| last + 1),
-    };
+    let mut pieces = Pieces { list: Vec::with_capacity(procedure.items.len() + 8), labels: procedure.unused_label().0 };
     let (public, linked) = (pieces.new_label(), pieces.new_label());
-    let has = |wanted: fn(&Item) -> bool| procedure.items.iter().any(wanted);
+    let (own_role, linked_role) = (Some(Role::Function(procedure.symbol)), linked_role(procedure));
     let mut builder = PieceBuilder {
         procedure,
         globals,
         target,
         pieces,
-        public: if has(|item| matches!(item, Item::PublicEntry)) { public } else { linked },
-        linked: if has(|item| matches!(item, Item::LinkedEntry)) { linked } else { public },
+        public: if linked_role == own_role { linked } else { public },
+        linked: if procedure.linked_entry().is_some() { linked } else { public },
         item: 0,
         block: Vec::new(),
         block_start: 0,
@@ -105,8 +124,8 @@ pub fn build(procedure: &Procedure, globals: &Globals, target: Target, far: &FxH
         builder.item = index as u32;
         match item {
             Item::Label(label) => builder.push(PieceKind::Label(*label)),
-            Item::PublicEntry => builder.entry(PieceKind::PublicEntry, public),
-            Item::LinkedEntry => builder.entry(PieceKind::LinkedEntry, linked),
+            Item::PublicEntry => builder.entry(own_role, public),
+            Item::LinkedEntry => builder.entry(linked_role, linked),
             Item::ReturnPoint(_) | Item::AfterCall => {}
             Item::Align => builder.aligns_next = true,
             Item::Halfword(value) => builder.push(PieceKind::Halfwords([*value].into())),
@@ -176,17 +195,16 @@ impl PieceBuilder<'_> {
         self.pieces.list.last_mut().expect("a piece was added").is_barrier = inst.leaves() && cond == Cond::Always;
     }
 
-    fn entry(&mut self, entry: PieceKind, label: Label) {
-        self.push(entry);
+    fn entry(&mut self, role: Option<Role>, label: Label) {
+        self.push(PieceKind::Symbol(role));
         self.push(PieceKind::Label(label));
     }
 
     /// Adds a piece outside any IT block.
     fn push(&mut self, kind: PieceKind) {
         self.block.clear();
-        let list = &mut self.pieces.list;
-        let glued = list.last().is_some_and(|last| leads_into_next(&last.kind));
-        list.push(Piece { kind, item: self.item, glued, is_barrier: false });
+        let glued = self.pieces.list.last().is_some_and(|last| leads_into_next(&last.kind));
+        self.pieces.list.push(Piece::new(kind, self.item, glued));
     }
 
     fn push_conditional(&mut self, cond: Cond, kind: PieceKind) {
@@ -199,14 +217,12 @@ impl PieceBuilder<'_> {
         }
         self.block.push(cond);
         self.pieces.list[self.block_start].kind = if_then(&self.block);
-        self.pieces.list.push(Piece { kind, item: self.item, glued: true, is_barrier: false });
+        self.pieces.list.push(Piece::new(kind, self.item, true));
     }
 
     fn fixed(&mut self, inst: &Inst) {
-        let encoded = encode(inst, self.target);
-        let encoded = encoded
-            .unwrap_or_else(|| panic!("`{}` has an instruction with no encoding: {inst:?}", self.procedure.name));
-        self.push_conditional(inst.cond, PieceKind::Fixed(encoded));
+        let refuse = || panic!("`{}` has an instruction with no encoding: {inst:?}", self.procedure.name);
+        self.push_conditional(inst.cond, PieceKind::Fixed(encode(inst, self.target).unwrap_or_else(refuse)));
     }
 
     fn literal(&mut self, cond: Cond, t: Reg, constant: Constant) {
@@ -226,9 +242,8 @@ impl PieceBuilder<'_> {
         let own = self.procedure.symbol;
         match callee {
             Callee::Linked(symbol) if symbol == own => Some(self.linked),
-            Callee::Public(symbol) if symbol == own && self.globals.symbols[own].linkage != Linkage::Weak => {
-                Some(self.public)
-            }
+            Callee::Public(_) if self.globals.symbols[own].linkage == Linkage::Weak => None,
+            Callee::Public(symbol) if symbol == own => Some(self.public),
             _ => None,
         }
     }
@@ -243,12 +258,8 @@ impl PieceBuilder<'_> {
             RelocationKind::Call => control::call(-4, Arg::Referent(target)),
             _ => control::wide_branch(Cond::Always, -4, Arg::Referent(target)),
         };
-        let encoding = encoding.expect("the addend is in range").when(inst.cond);
-        let timing = Timing::of(inst, self.target.cpu);
-        self.push_conditional(
-            inst.cond,
-            PieceKind::Fixed(Encoded { encoding, timing, relocation: Some((kind, target)) }),
-        );
+        let encoded = Encoded::new(encoding.expect("the addend is in range").when(inst.cond), inst, self.target);
+        self.push_conditional(inst.cond, PieceKind::Fixed(Encoded { relocation: Some((kind, target)), ..encoded }));
     }
 
     /// The format is in `docs/architecture.md`.
@@ -273,39 +284,33 @@ impl PieceBuilder<'_> {
     fn long_frame_map(&mut self, map: &FrameMap) -> usize {
         let (count, after, before) = (map.roots.len() as u32, self.pieces.new_label(), self.pieces.list.len());
         let direct = control::narrow_branch(Cond::Always, 2 * (count as i32 + 1), Arg::Label(after));
-        let encoding = direct.unwrap_or_else(|| self.relay(after));
+        let encoding = direct.unwrap_or_else(|| self.trampoline(after));
         let inserted = self.pieces.list.len() - before;
-        let timing = Timing::of(&Inst::new(Op::Branch(after), &[], &[]), self.target.cpu);
-        self.push(PieceKind::Fixed(Encoded { encoding, timing, relocation: None }));
-        self.push(PieceKind::Halfwords(
-            [map.words, count].iter().chain(&map.roots).map(|&number| number as u16).collect(),
-        ));
+        self.push(PieceKind::Fixed(Encoded::new(encoding, &build::branch(after), self.target)));
+        let numbers = [map.words, count].into_iter().chain(map.roots.iter().copied());
+        self.push(PieceKind::Halfwords(numbers.map(|number| number as u16).collect()));
         self.push(PieceKind::Label(after));
         inserted
     }
 
     /// A map's branch must be narrow. Where that cannot pass the map, it goes back to a wide one before the call.
-    fn relay(&mut self, to: Label) -> Encoding {
-        let [relay, call] = [(); 2].map(|()| self.pieces.new_label());
+    fn trampoline(&mut self, to: Label) -> Encoding {
+        let [trampoline, call] = [(); 2].map(|()| self.pieces.new_label());
         let last = self.start_of_lead_in(self.pieces.list.len()) - 1;
         let Piece { item, glued, is_barrier, .. } = self.pieces.list[last];
-        let is_unconditional =
-            matches!(&self.procedure.items[item as usize], Item::Inst(inst) if inst.cond == Cond::Always);
+        let is_unconditional = self.procedure.items[item as usize].inst().is_some_and(|inst| inst.cond == Cond::Always);
         assert!(is_unconditional, "`{}` has a frame map after a conditional call", self.procedure.name);
         let at = last + usize::from(is_barrier);
         let between: u32 = self.pieces.list[at..].iter().map(|piece| piece.kind.size(0)).sum();
-        let kinds = [
-            PieceKind::Branch(Cond::Always, call),
-            PieceKind::Label(relay),
-            PieceKind::Branch(Cond::Always, to),
-            PieceKind::Label(call),
-        ];
-        let mut pieces = kinds.map(|kind| Piece { kind, item, glued: true, is_barrier: false });
+        let branch = |label| PieceKind::Branch(Cond::Always, label);
+        let kinds = [branch(call), PieceKind::Label(trampoline), branch(to), PieceKind::Label(call)];
+        let mut pieces = kinds.map(|kind| Piece::new(kind, item, true));
         pieces[0].glued = glued && !is_barrier;
         self.pieces.list.splice(at..at, pieces);
         self.pieces.list.iter_mut().skip(at + 1).for_each(|piece| piece.glued = true);
         self.aligned_up_to = self.pieces.list.len();
-        control::narrow_branch(Cond::Always, -8 - between as i32, Arg::Label(relay)).expect("only a call lies between")
+        control::narrow_branch(Cond::Always, -8 - between as i32, Arg::Label(trampoline))
+            .expect("only a call lies between")
     }
 
     /// The first of the labels, entries and halfwords that stand just before a piece.
@@ -318,40 +323,29 @@ impl PieceBuilder<'_> {
     fn align(&mut self) {
         self.block.clear();
         let next = self.pieces.list.len();
-        let mut at = self.start_of_lead_in(next);
+        let start = self.start_of_lead_in(next);
         let is_map_data = |piece: &Piece| matches!(piece.kind, PieceKind::Halfwords(_));
-        if at > 0 && !self.pieces.list[at - 1].is_barrier && self.pieces.list[at..].iter().any(is_map_data) {
+        if start > 0 && !self.pieces.list[start - 1].is_barrier && self.pieces.list[start..].iter().any(is_map_data) {
             return;
         }
-        let widened = self.find_widenable(at).map(|(index, encoding)| {
-            at = index;
-            encoding
-        });
+        let (at, widened) = self.find_widenable(start).map_or((start, None), |(index, wide)| (index, Some(wide)));
         self.aligned_up_to = next + 2;
         let list = &mut self.pieces.list;
         let (item, glued) = list.get(at).map_or((self.item, false), |piece| (piece.item, piece.glued));
         list[at..].iter_mut().for_each(|piece| piece.glued = true);
-        list.insert(
-            at,
-            Piece { kind: PieceKind::Align { ahead: next + 1 - at, widened }, item, glued, is_barrier: false },
-        );
+        list.insert(at, Piece::new(PieceKind::Align { ahead: next + 1 - at, widened }, item, glued));
     }
 
     /// An instruction in the straight code before `end` that takes no longer for being wide.
     fn find_widenable(&self, end: usize) -> Option<(usize, Encoding)> {
         let list = &self.pieces.list;
         let is_straight = |piece: &Piece| !piece.is_barrier && !leads_into_next(&piece.kind);
-        let mut candidates =
-            (self.aligned_up_to..end).rev().take(WIDENING_REACH).take_while(|&index| is_straight(&list[index]));
-        candidates.find_map(|index| {
-            let (PieceKind::Fixed(narrow), Item::Inst(inst)) =
-                (&list[index].kind, &self.procedure.items[list[index].item as usize])
-            else {
-                return None;
-            };
-            let folds_if_then = list
-                .get(index + 1)
-                .is_some_and(|next| matches!(&next.kind, PieceKind::Fixed(next) if next.timing == Timing::IF_THEN));
+        let is_if_then = |piece: &Piece| matches!(&piece.kind, PieceKind::Fixed(it) if it.timing == Timing::IF_THEN);
+        let candidates = (self.aligned_up_to..end).rev().take(WIDENING_REACH);
+        candidates.take_while(|&index| is_straight(&list[index])).find_map(|index| {
+            let PieceKind::Fixed(narrow) = &list[index].kind else { return None };
+            let inst = self.procedure.items[list[index].item as usize].inst()?;
+            let folds_if_then = list.get(index + 1).is_some_and(is_if_then);
             let is_free = narrow.encoding.size() == 2 && inst.cond == Cond::Always && !folds_if_then;
             if is_free { Some((index, forms::wide(inst, self.target)?)) } else { None }
         })
@@ -360,18 +354,11 @@ impl PieceBuilder<'_> {
 
 /// Whether a piece says something of the one after it, so that nothing may come between them.
 fn leads_into_next(kind: &PieceKind) -> bool {
-    matches!(
-        kind,
-        PieceKind::Label(_)
-            | PieceKind::PublicEntry
-            | PieceKind::LinkedEntry
-            | PieceKind::Halfwords(_)
-            | PieceKind::Align { .. }
-    )
+    matches!(kind, PieceKind::Label(_) | PieceKind::Symbol(_) | PieceKind::Halfwords(_) | PieceKind::Align { .. })
 }
 
 pub fn encode(inst: &Inst, target: Target) -> Option<Encoded> {
-    Some(Encoded { encoding: forms::shortest(inst, target)?, timing: Timing::of(inst, target.cpu), relocation: None })
+    Some(Encoded::new(forms::shortest(inst, target)?, inst, target))
 }
 
 fn if_then(conds: &[Cond]) -> PieceKind {
@@ -379,16 +366,15 @@ fn if_then(conds: &[Cond]) -> PieceKind {
 }
 
 /// The plain load or store for a list of one register that has no narrow form, since it has no wide one either.
-pub fn single_transfer(inst: &Inst) -> Option<Inst> {
+fn single_transfer(inst: &Inst) -> Option<Inst> {
     let step = |write_back| if write_back { Address::PostIndex(4) } else { Address::Offset(0) };
+    let store = |address| Op::Store { size: Size::Word, address };
     let op = match inst.op {
         Op::LoadMultiple { write_back } if inst.defs.len() == 1 + usize::from(write_back) => {
             Op::Load { size: Size::Word, signed: false, address: step(write_back) }
         }
-        Op::StoreMultiple { write_back } if inst.uses.len() == 2 => {
-            Op::Store { size: Size::Word, address: step(write_back) }
-        }
-        Op::Push if inst.uses.len() == 2 => Op::Store { size: Size::Word, address: Address::PreIndex(-4) },
+        Op::StoreMultiple { write_back } if inst.uses.len() == 2 => store(step(write_back)),
+        Op::Push if inst.uses.len() == 2 => store(Address::PreIndex(-4)),
         _ => return None,
     };
     forms::narrow(inst).is_none().then(|| Inst { op, ..inst.clone() })

@@ -21,15 +21,14 @@ pub fn place(pieces: &mut Pieces) {
         return;
     }
     let list = std::mem::take(&mut pieces.list);
-    let groups = list.chunk_by(|_, next| next.glued);
-    let groups: Vec<(usize, u32)> =
-        groups.map(|group| (group.len(), group.iter().map(|piece| piece.kind.largest()).sum())).collect();
+    let largest = |group: &[Piece]| (group.len(), group.iter().map(|piece| piece.kind.largest()).sum());
+    let groups: Vec<(usize, u32)> = list.chunk_by(|_, next| next.glued).map(largest).collect();
     let runs = list.split_inclusive(|piece| piece.is_barrier);
     let runs: Vec<u32> = runs.map(|run| run.iter().map(|piece| piece.kind.size(0)).sum()).collect();
     let mut later_runs = runs.into_iter().skip(1);
 
-    let mut placer =
-        PoolPlacer { pieces, most: 0, least: 0, waiting: Vec::new(), first_use: (0, 0), entries: FxHashMap::default() };
+    let entries = FxHashMap::default();
+    let mut placer = PoolPlacer { pieces, most: 0, least: 0, waiting: Vec::new(), first_use: (0, 0), entries };
     let mut list = list.into_iter();
     for (count, largest) in groups {
         if !placer.waiting.is_empty() && placer.most + largest - placer.first_use.0 > WIDE_REACH {
@@ -72,24 +71,24 @@ impl PoolPlacer<'_> {
     }
 
     fn entry_for(&mut self, constant: Constant) -> Label {
-        match self.entries.get(&constant) {
-            Some(&(label, placed)) if placed.is_none_or(|placed| self.most - placed <= WIDE_REACH) => label,
-            _ => {
-                if self.waiting.is_empty() {
-                    self.first_use = (self.most, self.least);
-                }
-                let label = self.pieces.new_label();
-                self.waiting.push((label, constant));
-                self.entries.insert(constant, (label, None));
-                label
-            }
+        if let Some(&(label, placed)) = self.entries.get(&constant)
+            && placed.is_none_or(|placed| self.most - placed <= WIDE_REACH)
+        {
+            return label;
         }
+        if self.waiting.is_empty() {
+            self.first_use = (self.most, self.least);
+        }
+        let label = self.pieces.new_label();
+        self.waiting.push((label, constant));
+        self.entries.insert(constant, (label, None));
+        label
     }
 
     fn flush(&mut self, code_follows: bool) {
         let (Some(last), false) = (self.pieces.list.last(), self.waiting.is_empty()) else { return };
         let (item, is_island) = (last.item, code_follows && !last.is_barrier);
-        let piece = |kind| Piece { kind, item, glued: true, is_barrier: false };
+        let piece = |kind| Piece::new(kind, item, true);
         let after = self.pieces.new_label();
         if is_island {
             self.add(piece(PieceKind::Branch(Cond::Always, after)));

@@ -4,10 +4,9 @@ use std::fmt::{self, Write};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::code::entry_roles;
-use super::encoding::Names;
 use super::layout::{Atom, CodeLayout};
 use super::names::quoted;
+use super::pieces::linked_role;
 use super::{Referent, Role, Section, Storage, linked_name};
 use crate::backend::code::{Item, Procedure};
 use crate::base::source::SourceMap;
@@ -23,14 +22,9 @@ pub fn text(
     options: &Options,
     sources: &SourceMap,
 ) -> String {
-    let listing = Listing::new(procedures, globals, options);
     let mut out = String::new();
-    let mut write = || {
-        listing.header(&mut out)?;
-        procedures.iter().try_for_each(|procedure| listing.procedure(procedure, sources, &mut out))?;
-        data.iter().enumerate().try_for_each(|(index, section)| listing.data(section, index, &mut out))
-    };
-    write().expect("a string takes any text");
+    let listing = Listing::new(procedures, globals, options);
+    listing.file(procedures, data, sources, &mut out).expect("a string takes any text");
     out
 }
 
@@ -57,21 +51,9 @@ pub enum LineKind {
     Data,
 }
 
-struct ProcedureNames<'a>(&'a Listing<'a>, Symbol);
-
-impl Names for ProcedureNames<'_> {
-    fn label(&self, label: Label) -> String {
-        format!(".L{}_{}", self.1.as_u32(), label.0)
-    }
-
-    fn target(&self, target: Referent) -> String {
-        self.0.target(target)
-    }
-}
-
 impl<'a> Listing<'a> {
     pub fn new(procedures: &[Procedure], globals: &'a Globals, options: &'a Options) -> Self {
-        let has_linked = |procedure: &&Procedure| matches!(entry_roles(procedure).1, Some(Role::Linked(_)));
+        let has_linked = |procedure: &&Procedure| matches!(linked_role(procedure), Some(Role::Linked(_)));
         // Two symbols of an object may share a name, but two labels may not.
         let taken: FxHashSet<&str> = globals.symbols.values().map(|info| info.name.as_str()).collect();
         let named = |procedure: &Procedure| {
@@ -87,49 +69,42 @@ impl<'a> Listing<'a> {
     }
 
     fn lines_of(&self, procedure: &Procedure, layout: &CodeLayout) -> Vec<Line> {
-        let names = ProcedureNames(self, procedure.symbol);
-        let (public, linked) = entry_roles(procedure);
-        let symbol = |role| (LineKind::Symbol(role), format!("{}:", self.name_of(role)));
+        let local = |label: Label| format!(".L{}_{}", procedure.symbol.as_u32(), label.0);
         let data = |directive: &str, value: String| (LineKind::Data, format!("{directive:7} {value}"));
         let mut lines = Vec::new();
         layout.for_each_atom(|_, item, atom| {
             let (kind, text) = match atom {
-                Atom::Label(label) => (LineKind::Label, format!("{}:", names.label(label))),
-                Atom::PublicEntry => symbol(public),
-                Atom::LinkedEntry => match linked {
-                    Some(role) => symbol(role),
-                    None => return,
-                },
-                Atom::Inst(encoded) => (LineKind::Instruction, encoded.encoding.text(&names)),
-                Atom::Entry { bytes, start, target, .. } => {
-                    let halfwords = format!("({} - {}) / 2", names.label(target), names.label(start));
+                Atom::Label(label) => (LineKind::Label, local(label) + ":"),
+                Atom::Symbol(role) => (LineKind::Symbol(role), self.name_of(role) + ":"),
+                Atom::Inst(encoded) => (LineKind::Instruction, encoded.encoding.text(local, |to| self.symbol(to))),
+                Atom::TableEntry { bytes, start, target, .. } => {
+                    let halfwords = format!("({} - {}) / 2", local(target), local(start));
                     data(if bytes == 1 { ".byte" } else { ".hword" }, halfwords)
                 }
                 Atom::Padding(bytes) => data(".zero", bytes.to_string()),
                 Atom::Halfword(value) => data(".hword", value.to_string()),
                 Atom::Word(Constant::Word(value)) => data(".word", format!("{value:#010x}")),
-                Atom::Word(Constant::Address(symbol, addend)) => {
-                    data(".word", self.address(Referent::Symbol(symbol), addend))
-                }
-                Atom::Word(Constant::Label(label)) => data(".word", format!("{} + 1", names.label(label))),
+                Atom::Word(Constant::Address(to, addend)) => data(".word", self.address(Referent::Symbol(to), addend)),
+                Atom::Word(Constant::Label(label)) => data(".word", local(label) + " + 1"),
             };
             lines.push(Line { item, text, kind });
         });
-        let words =
-            lines.iter().filter(|line| line.kind != LineKind::Label).flat_map(|line| line.text.split([' ', '(', ')']));
-        let used: FxHashSet<String> =
-            words.filter(|word| word.starts_with(".L")).map(|label| format!("{label}:")).collect();
+        let others = lines.iter().filter(|line| line.kind != LineKind::Label);
+        let labels = others.flat_map(|line| line.text.split([' ', '(', ')'])).filter(|word| word.starts_with(".L"));
+        let used: FxHashSet<String> = labels.map(|label| format!("{label}:")).collect();
         lines.retain(|line| line.kind != LineKind::Label || used.contains(&line.text));
         lines
     }
 
-    fn header(&self, out: &mut String) -> fmt::Result {
+    fn file(&self, code: &[Procedure], data: &[&Section], sources: &SourceMap, out: &mut String) -> fmt::Result {
         let target = self.options.target;
         writeln!(out, "\t.syntax unified\n\t.cpu    {}", spelled(target.cpu))?;
         if target.fpu != Fpu::None {
             writeln!(out, "\t.fpu    {}", spelled(target.fpu))?;
         }
-        writeln!(out, "\t.thumb")
+        writeln!(out, "\t.thumb")?;
+        code.iter().try_for_each(|procedure| self.procedure(procedure, sources, out))?;
+        data.iter().enumerate().try_for_each(|(index, section)| self.data(section, index, out))
     }
 
     fn procedure(&self, procedure: &Procedure, sources: &SourceMap, out: &mut String) -> fmt::Result {
@@ -205,8 +180,7 @@ impl<'a> Listing<'a> {
                 offset += 4;
                 continue;
             }
-            let next =
-                [symbols.peek().map(|symbol| symbol.offset), relocations.peek().map(|relocation| relocation.offset)];
+            let next = [symbols.peek().map(|next| next.offset), relocations.peek().map(|next| next.offset)];
             let end = next.into_iter().flatten().min().unwrap_or(section.size);
             let bytes = section.bytes.get(offset as usize..end as usize).unwrap_or_default();
             write_bytes(bytes, (end - offset) as usize, out)?;
@@ -216,13 +190,13 @@ impl<'a> Listing<'a> {
 
     fn name_of(&self, role: Role) -> String {
         match role {
-            Role::Function(symbol) | Role::Object(symbol) => self.target(Referent::Symbol(symbol)),
-            Role::Linked(symbol) => self.target(Referent::Linked(symbol)),
+            Role::Function(symbol) | Role::Object(symbol) => self.symbol(Referent::Symbol(symbol)),
+            Role::Linked(symbol) => self.symbol(Referent::Linked(symbol)),
             Role::CodeStart | Role::DataStart => unreachable!("GNU as makes the mapping symbols"),
         }
     }
 
-    fn target(&self, target: Referent) -> String {
+    fn symbol(&self, target: Referent) -> String {
         match target {
             Referent::Linked(symbol) if self.linked.contains_key(&symbol) => quoted(&self.linked[&symbol]),
             Referent::Linked(symbol) | Referent::Symbol(symbol) => quoted(&self.globals.symbols[symbol].name),
@@ -232,9 +206,9 @@ impl<'a> Listing<'a> {
 
     fn address(&self, target: Referent, addend: i32) -> String {
         match addend {
-            0 => self.target(target),
-            1.. => format!("{} + {addend}", self.target(target)),
-            _ => format!("{} - {}", self.target(target), addend.unsigned_abs()),
+            0 => self.symbol(target),
+            1.. => format!("{} + {addend}", self.symbol(target)),
+            _ => format!("{} - {}", self.symbol(target), addend.unsigned_abs()),
         }
     }
 }

@@ -9,12 +9,6 @@ pub enum CType {
     Double,
 }
 
-impl CType {
-    fn words(self) -> u32 {
-        if matches!(self, CType::Long | CType::Double) { 2 } else { 1 }
-    }
-}
-
 /// Where one word of a C argument or result travels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CPlace {
@@ -46,7 +40,7 @@ fn place(types: &[CType], float_registers: bool) -> (Vec<CPlace>, u32) {
     let mut places = Vec::new();
     let (mut next_core, mut stack, mut free_floats) = (0u32, 0u32, 0xffffu32);
     for &ty in types {
-        let words = ty.words();
+        let words: u32 = if matches!(ty, CType::Long | CType::Double) { 2 } else { 1 };
         if float_registers && matches!(ty, CType::Float | CType::Double) {
             // A float fills a gap that a double left, until one of either has gone to the stack.
             let mask = (1 << words) - 1;

@@ -1,12 +1,13 @@
 //! Confirms a schedule by running each block symbolically before and after it.
 //!
 //! A value is a hash of its operation and operands, except that `eor` is the exclusive or of its operands' values, so
-//! that a value rematerialised by undoing one comes out equal. A load's value also covers the stores and barriers before it
-//! that may affect it, and a store's the stores that it may overwrite. Both runs must give every original register the
-//! same value, and make the same stores and the same sequence of barriers.
+//! that a value rematerialised by undoing one comes out equal. A load's value also covers the stores and barriers
+//! before it that may affect it, and a store's the stores that it may overwrite. Both runs must give every original
+//! register the same value, and make the same stores and the same sequence of barriers.
 //!
-//! The scheduler takes its dependences from `mir::dependences` and the target's records. Nothing here may use those: `semantics` says again what
-//! each operation reads and writes, and `memory` which accesses may overlap, so a mistake must be made twice to pass.
+//! The scheduler takes its dependences from `mir::dependences` and the target's records. Nothing here may use those:
+//! `semantics` says again what each operation reads and writes, and `memory` which accesses may overlap, so a mistake
+//! must be made twice to pass.
 
 mod memory;
 mod semantics;

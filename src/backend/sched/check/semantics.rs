@@ -1,4 +1,4 @@
-//! What an instruction reads and writes beside its operands. No arm is a wildcard, so a new operation must be described.
+//! What an instruction reads and writes beside its operands. With no wildcard arm, a new operation must be described.
 
 use crate::ir::SystemOp;
 use crate::target::{AluOp, Cond, Flags, Inst, Op, Pseudo};
@@ -24,20 +24,16 @@ pub struct Semantics {
 
 impl Semantics {
     pub fn of(inst: &Inst) -> Self {
-        let (mut reads_flags, mut writes_flags) = (inst.cond != Cond::Always, inst.flags != Flags::Keep);
+        let reads_flags = inst.cond != Cond::Always || matches!(inst.op, Op::Alu(AluOp::Adc | AluOp::Sbc, _));
+        let mut writes_flags = inst.flags != Flags::Keep;
         let behaviour = match inst.op {
             Op::Pseudo(Pseudo::Evict | Pseudo::Fetch) => Behaviour::Advice,
-            Op::Alu(AluOp::Adc | AluOp::Sbc, _) => {
-                reads_flags = true;
-                Behaviour::Pure
-            }
             Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Compare(..) | Op::ShiftBy(_) => Behaviour::Pure,
             Op::Div { .. } => Behaviour::MayTrap,
             Op::Mul | Op::Mla | Op::Mls | Op::MulLong { .. } | Op::MlaLong { .. } | Op::Intrinsic(_) => Behaviour::Pure,
-            Op::MulHalves { .. } | Op::Extend { .. } | Op::Extract { .. } => Behaviour::Pure,
+            Op::MulHalves { .. } | Op::Extend { .. } | Op::Extract { .. } | Op::Secrecy { .. } => Behaviour::Pure,
             Op::Insert { .. } | Op::Saturate { .. } | Op::Literal(_) | Op::AddressOf(_) => Behaviour::Pure,
             Op::Pseudo(Pseudo::Constant(_) | Pseudo::Undefined | Pseudo::FrameAddress(..)) => Behaviour::Pure,
-            Op::Secrecy { .. } => Behaviour::Pure,
             Op::Load { .. } if inst.memory.constant => Behaviour::Pure,
             Op::Load { .. } | Op::LoadMultiple { .. } | Op::Pseudo(Pseudo::FrameLoad(..)) => Behaviour::Load,
             Op::Store { .. } | Op::StoreMultiple { .. } | Op::Pseudo(Pseudo::FrameStore(..)) => Behaviour::Store,
@@ -52,9 +48,8 @@ impl Semantics {
                 Behaviour::Barrier
             }
             Op::System(_) | Op::Vfp(_) | Op::Push | Op::LoadExclusive(_) | Op::StoreExclusive(_) => Behaviour::Barrier,
-            Op::Branch(_) | Op::Jump(..) | Op::Trap | Op::Bind { .. } | Op::Pseudo(Pseudo::Return) => {
-                Behaviour::Barrier
-            }
+            Op::Branch(_) | Op::Jump(..) | Op::Trap | Op::Bind { .. } => Behaviour::Barrier,
+            Op::Pseudo(Pseudo::Return) => Behaviour::Barrier,
         };
         Self { behaviour: if inst.memory.volatile { Behaviour::Barrier } else { behaviour }, reads_flags, writes_flags }
     }

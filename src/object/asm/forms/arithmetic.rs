@@ -65,8 +65,8 @@ fn other_operand(d: Reg, n: Reg, m: Reg) -> Option<Reg> {
 
 /// The narrow forms that always set the flags, or never do.
 fn narrow_other(inst: &Inst) -> Option<Encoding> {
-    let any_two =
-        |bits: u32, mnemonic, d: Reg, m: Reg| form!(bits | (d.0 & 8) << 4 | m.0 << 3 | d.0 & 7, mnemonic, d, m);
+    let any_two = |bits: u32, name, d: Reg, m: Reg| form!(bits | (d.0 & 8) << 4 | m.0 << 3 | d.0 & 7, name, d, m);
+    let may_copy = |d: Reg, m: Reg| is_general(m) || m == Reg::SP && is_general(d);
     let low_two = |bits, mnemonic, d: Reg, m: Reg| all_low(&[d, m]).then(|| any_two(bits, mnemonic, d, m));
     Some(match (&inst.op, &inst.defs[..], &inst.uses[..]) {
         (&Op::Compare(CompareOp::Cmp, Operand::Imm(value @ ..256)), [], &[n]) if n.is_low() => {
@@ -78,22 +78,16 @@ fn narrow_other(inst: &Inst) -> Option<Encoding> {
         (Op::Compare(CompareOp::Cmn, Operand::Reg), [], &[n, m]) => low_two(0x42c0, "cmn", n, m)?,
         (Op::Compare(CompareOp::Tst, Operand::Reg), [], &[n, m]) => low_two(0x4200, "tst", n, m)?,
         _ if inst.flags == Flags::Set => return None,
-        (&Op::Alu(op, Operand::Imm(value)), &[d], &[Reg::SP]) if value % 4 == 0 => match (op, d, value) {
-            (AluOp::Add, Reg::SP, ..512) => form!(0xb000 | (value / 4), "add", d, Arg::Imm(value)),
-            (AluOp::Sub, Reg::SP, ..512) => form!(0xb080 | (value / 4), "sub", d, Arg::Imm(value)),
-            (AluOp::Add, Reg(..8), ..1024) => {
-                form!(0xa800 | d.0 << 8 | (value / 4), "add", d, Reg::SP, Arg::Imm(value))
-            }
+        (&Op::Alu(op, Operand::Imm(bytes)), &[d], &[n @ Reg::SP]) if bytes % 4 == 0 => match (op, d, bytes) {
+            (AluOp::Add, Reg::SP, ..512) => form!(0xb000 | (bytes / 4), "add", d, Arg::Imm(bytes)),
+            (AluOp::Sub, Reg::SP, ..512) => form!(0xb080 | (bytes / 4), "sub", d, Arg::Imm(bytes)),
+            (AluOp::Add, Reg(..8), ..1024) => form!(0xa800 | d.0 << 8 | (bytes / 4), "add", d, n, Arg::Imm(bytes)),
             _ => return None,
         },
         (Op::Alu(AluOp::Add, Operand::Reg), &[d], &[n, m]) => {
-            let m = other_operand(d, n, m)?;
-            require(is_general(m) || m == Reg::SP && is_general(d))?;
-            any_two(0x4400, "add", d, m)
+            any_two(0x4400, "add", d, other_operand(d, n, m).filter(|&m| may_copy(d, m))?)
         }
-        (Op::Mov(Operand::Reg), &[d], &[m]) if is_general(m) || m == Reg::SP && is_general(d) => {
-            any_two(0x4600, "mov", d, m)
-        }
+        (Op::Mov(Operand::Reg), &[d], &[m]) if may_copy(d, m) => any_two(0x4600, "mov", d, m),
         (&Op::Extend { size, signed, rotate: 0 }, &[d], &[m]) => {
             let kind = extension_kind(size, signed)?;
             low_two([0xb200, 0xb280, 0xb240, 0xb2c0][kind], ["sxth", "uxth", "sxtb", "uxtb"][kind], d, m)?
@@ -237,11 +231,9 @@ fn bit_operation(inst: &Inst) -> Option<Encoding> {
     let is_field = |lsb: u8, width: u8| width > 0 && u32::from(lsb) + u32::from(width) <= 32;
     Some(match (&inst.op, &inst.uses[..]) {
         (&Op::Extend { size, signed, rotate: rotate @ (0 | 8 | 16 | 24) }, &[ref n @ .., m]) => {
-            require(n.len() <= 1)?;
             let kind = extension_kind(size, signed)?;
-            let mnemonic =
-                [["sxth.w", "uxth.w", "sxtb.w", "uxtb.w"], ["sxtah", "uxtah", "sxtab", "uxtab"]][n.len()][kind];
-            let n = n.first().copied();
+            let mnemonics = [["sxth.w", "uxth.w", "sxtb.w", "uxtb.w"], ["sxtah", "uxtah", "sxtab", "uxtab"]];
+            let (mnemonic, n) = (mnemonics.get(n.len())?[kind], n.first().copied());
             let bits = 0xfa00_f080 | [0, 1, 4, 5][kind] << 20 | n.unwrap_or(Reg::PC).0 << 16 | d.0 << 8 | m.0;
             let rotation = (rotate != 0).then_some(Arg::Shift(Shift::Ror, rotate));
             form!(bits | u32::from(rotate) << 1, mnemonic, d).with(n.map(Arg::Reg)).with(Some(m.into())).with(rotation)

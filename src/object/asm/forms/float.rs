@@ -1,9 +1,13 @@
 //! The FPU's forms.
 
 use super::{all_general, require};
-use crate::ir::{FloatOp, Precision};
+use crate::ir::FloatOp;
+use crate::ir::Precision::{self, Double, Single};
 use crate::object::asm::encoding::{Arg, Encoding, form};
 use crate::target::{Address, Fpu, Reg, Vfp};
+
+/// The bit that gives a `vmov` its direction.
+const TO_CORE: u32 = 1 << 20;
 
 /// An s or d register.
 #[derive(Clone, Copy)]
@@ -18,10 +22,8 @@ impl FloatReg {
     fn new(number: u8, precision: Precision) -> Option<Self> {
         let bits = u32::from(number);
         match precision {
-            Precision::Single => {
-                (number < 32).then_some(Self { arg: Arg::Single(number), four: bits >> 1, one: bits & 1 })
-            }
-            Precision::Double => (number < 16).then_some(Self { arg: Arg::Double(number), four: bits, one: 0 }),
+            Single => (number < 32).then_some(Self { arg: Arg::Single(number), four: bits >> 1, one: bits & 1 }),
+            Double => (number < 16).then_some(Self { arg: Arg::Double(number), four: bits, one: 0 }),
         }
     }
 
@@ -40,25 +42,19 @@ impl FloatReg {
 
 pub fn wide(op: Vfp, defs: &[Reg], uses: &[Reg], fpu: Fpu) -> Option<Encoding> {
     require(all_general(defs) && all_general(uses))?;
+    let single = |number| FloatReg::new(number, Single);
+    let double = |number| FloatReg::new(number, Double);
+    let one = |n: FloatReg, t: Reg| 0xee00_0a10 | n.as_n() | t.0 << 12;
+    let pair = |m: FloatReg, low: Reg, high: Reg| 0xec40_0b10 | high.0 << 16 | low.0 << 12 | m.as_m();
     Some(match (op, defs, uses) {
-        (Vfp::FromCore(n), [], &[t]) => {
-            let n = FloatReg::new(n, Precision::Single)?;
-            form!(0xee00_0a10 | n.as_n() | t.0 << 12, "vmov", n.arg, t)
-        }
-        (Vfp::ToCore(n), &[t], []) => {
-            let n = FloatReg::new(n, Precision::Single)?;
-            form!(0xee10_0a10 | n.as_n() | t.0 << 12, "vmov", t, n.arg)
-        }
-        (Vfp::FromCorePair(m), [], &[low, high]) => {
-            let m = FloatReg::new(m, Precision::Double)?;
-            form!(0xec40_0b10 | high.0 << 16 | low.0 << 12 | m.as_m(), "vmov", m.arg, low, high)
-        }
-        (Vfp::ToCorePair(m), &[low, high], []) if low != high => {
-            let m = FloatReg::new(m, Precision::Double)?;
-            form!(0xec50_0b10 | high.0 << 16 | low.0 << 12 | m.as_m(), "vmov", low, high, m.arg)
+        (Vfp::FromCore(n), [], &[t]) => single(n).map(|n| form!(one(n, t), "vmov", n.arg, t))?,
+        (Vfp::ToCore(n), &[t], []) => single(n).map(|n| form!(one(n, t) | TO_CORE, "vmov", t, n.arg))?,
+        (Vfp::FromCorePair(m), [], &[t, t2]) => double(m).map(|m| form!(pair(m, t, t2), "vmov", m.arg, t, t2))?,
+        (Vfp::ToCorePair(m), &[t, t2], []) if t != t2 => {
+            double(m).map(|m| form!(pair(m, t, t2) | TO_CORE, "vmov", t, t2, m.arg))?
         }
         (Vfp::Copy { d, m } | Vfp::Sign { d, m, .. }, [], []) => {
-            let (d, m) = (FloatReg::new(d, Precision::Single)?, FloatReg::new(m, Precision::Single)?);
+            let (d, m) = (single(d)?, single(m)?);
             let (bits, mnemonic) = match op {
                 Vfp::Sign { negates: true, .. } => (0xeeb1_0a40, "vneg.f32"),
                 Vfp::Sign { .. } => (0xeeb0_0ac0, "vabs.f32"),
@@ -67,18 +63,17 @@ pub fn wide(op: Vfp, defs: &[Reg], uses: &[Reg], fpu: Fpu) -> Option<Encoding> {
             form!(bits | d.as_d() | m.as_m(), mnemonic, d.arg, m.arg)
         }
         (Vfp::Load { t, offset } | Vfp::Store { t, offset }, [], &[base]) => {
-            let (t, words) = (FloatReg::new(t, Precision::Single)?, offset.unsigned_abs() / 4);
+            let (t, words) = (single(t)?, offset.unsigned_abs() / 4);
             require(offset % 4 == 0 && words < 256)?;
-            let (bits, mnemonic) =
-                if matches!(op, Vfp::Load { .. }) { (0xed10_0a00, "vldr") } else { (0xed00_0a00, "vstr") };
+            let (bits, name) = if let Vfp::Load { .. } = op { (0xed10_0a00, "vldr") } else { (0xed00_0a00, "vstr") };
             let address = Arg::Memory(base, base, Address::Offset(offset));
-            form!(bits | u32::from(offset >= 0) << 23 | base.0 << 16 | t.as_d() | words, mnemonic, t.arg, address)
+            form!(bits | u32::from(offset >= 0) << 23 | base.0 << 16 | t.as_d() | words, name, t.arg, address)
         }
         (Vfp::ReadFlags, [], []) => form!(0xeef1_fa10, "vmrs", Arg::Word("APSR_nzcv"), Arg::Word("fpscr")),
         (Vfp::ReadStatus, &[t], []) => form!(0xeef1_0a10 | t.0 << 12, "vmrs", t, Arg::Word("fpscr")),
         (Vfp::WriteStatus, [], &[t]) => form!(0xeee1_0a10 | t.0 << 12, "vmsr", Arg::Word("fpscr"), t),
         (Vfp::Compute { op, precision, d, n, m }, [], []) => {
-            require(fpu == Fpu::V5Double || precision == Precision::Single && op != FloatOp::Resize)?;
+            require(fpu == Fpu::V5Double || precision == Single && op != FloatOp::Resize)?;
             compute(op, precision, d, n, m)?
         }
         _ => return None,
@@ -86,7 +81,6 @@ pub fn wide(op: Vfp, defs: &[Reg], uses: &[Reg], fpu: Fpu) -> Option<Encoding> {
 }
 
 fn compute(op: FloatOp, precision: Precision, d: u8, n: u8, m: u8) -> Option<Encoding> {
-    use Precision::{Double, Single};
     let (bits, mnemonics): (u32, _) = match op {
         FloatOp::Add => (0xee30_0a00, ["vadd.f32", "vadd.f64"]),
         FloatOp::Sub => (0xee30_0a40, ["vsub.f32", "vsub.f64"]),

@@ -3,7 +3,7 @@
 use super::{all_general, all_low, is_general, require};
 use crate::ir::Size;
 use crate::object::asm::encoding::{Arg, Encoding, form};
-use crate::target::{Address, Cpu, Inst, Op, Reg};
+use crate::target::{Address, Cpu, Inst, Op, Reg, set_of};
 
 pub fn narrow(inst: &Inst) -> Option<Encoding> {
     SingleAccess::of(inst).map_or_else(|| Multiple::of(inst)?.narrow(), |access| access.narrow())
@@ -17,9 +17,12 @@ pub fn wide(inst: &Inst, cpu: Cpu) -> Option<Encoding> {
     }
 }
 
-/// The defs that are not the written-back base.
-fn without_base(defs: &[Reg], base: Reg, write_back: bool) -> Option<&[Reg]> {
-    if write_back { defs.strip_suffix(&[base]) } else { Some(defs) }
+/// The registers that are loaded or else stored. The defs end with a base that is written back.
+fn transferred<'a>(inst: &'a Inst, stored: &'a [Reg], loads: bool, write_back: bool) -> Option<&'a [Reg]> {
+    let base = inst.uses[0];
+    let loaded = if write_back { inst.defs.strip_suffix(&[base])? } else { &inst.defs };
+    let (registers, others) = if loads { (loaded, stored) } else { (stored, loaded) };
+    (others.is_empty() && base != Reg::PC && !(write_back && registers.contains(&base))).then_some(registers)
 }
 
 /// A load or store of one register or a pair.
@@ -41,14 +44,10 @@ impl<'a> SingleAccess<'a> {
             Op::Store { size, address } => (false, size, false, address),
             _ => return None,
         };
-        let (address_registers, stored) =
-            inst.uses.split_at_checked(1 + matches!(address, Address::Indexed(_)) as usize)?;
-        let (base, index) = (address_registers[0], *address_registers.last()?);
+        let (addressing, stored) = inst.uses.split_at_checked(1 + matches!(address, Address::Indexed(_)) as usize)?;
         let write_back = matches!(address, Address::PreIndex(_) | Address::PostIndex(_));
-        let loaded = without_base(&inst.defs, base, write_back)?;
-        let (registers, others) = if loads { (loaded, stored) } else { (stored, loaded) };
-        require(others.is_empty() && base != Reg::PC && !(write_back && registers.contains(&base)))?;
-        Some(Self { loads, size, signed, address, base, index, registers })
+        let registers = transferred(inst, stored, loads, write_back)?;
+        Some(Self { loads, size, signed, address, base: addressing[0], index: *addressing.last()?, registers })
     }
 
     fn form(&self, bits: u32, t: Reg) -> Encoding {
@@ -147,13 +146,12 @@ impl Multiple {
             Op::Push if base == Reg::SP => (MultipleKind::Push, true),
             _ => return None,
         };
-        let loaded = without_base(&inst.defs, base, write_back)?;
         let loads = matches!(kind, MultipleKind::Load | MultipleKind::Pop);
-        let (registers, others) = if loads { (loaded, stored) } else { (stored, loaded) };
+        let registers = transferred(inst, stored, loads, write_back)?;
         let has = |register| registers.contains(&register);
-        require(others.is_empty() && !registers.is_empty() && registers.is_sorted_by(|a, b| a < b) && base != Reg::PC)?;
-        require(!(has(Reg::SP) || has(Reg::PC) && (!loads || has(Reg::LR)) || write_back && has(base)))?;
-        Some(Self { kind, base, write_back, set: registers.iter().map(|register| register.bit()).sum() })
+        require(!registers.is_empty() && registers.is_sorted_by(|a, b| a < b))?;
+        require(!(has(Reg::SP) || has(Reg::PC) && (!loads || has(Reg::LR))))?;
+        Some(Self { kind, base, write_back, set: set_of(registers) })
     }
 
     fn form(&self, bits: u32, mnemonic: &'static str) -> Encoding {
@@ -200,10 +198,9 @@ fn exclusive(inst: &Inst) -> Option<Encoding> {
             Some(form!(bits | base.0 << 16 | d.0 << 12, mnemonic, d, memory))
         }
         (&Op::StoreExclusive(size), &[t]) if d != base && d != t => {
-            let forms =
-                [(0xe8c0_0f40 | d.0, "strexb"), (0xe8c0_0f50 | d.0, "strexh"), (0xe840_0000 | d.0 << 8, "strex")];
-            let &(bits, mnemonic) = forms.get(size as usize)?;
-            Some(form!(bits | base.0 << 16 | t.0 << 12, mnemonic, d, t, memory))
+            let forms = [(0xe8c0_0f40, 0, "strexb"), (0xe8c0_0f50, 0, "strexh"), (0xe840_0000, 8, "strex")];
+            let &(bits, status_field, mnemonic) = forms.get(size as usize)?;
+            Some(form!(bits | base.0 << 16 | t.0 << 12 | d.0 << status_field, mnemonic, d, t, memory))
         }
         _ => None,
     }

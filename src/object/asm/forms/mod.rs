@@ -37,11 +37,7 @@ pub fn wide(inst: &Inst, target: Target) -> Option<Encoding> {
     require(is_well_formed(inst) && target.has(inst.record().needs))?;
     let encoding = match inst.op {
         Op::Intrinsic(intrinsic) => intrinsic::wide(intrinsic, &inst.defs, &inst.uses),
-        Op::System(op) => wide_system(op, &inst.defs, &inst.uses),
-        Op::WriteFlags => match inst.uses[..] {
-            [n] if is_general(n) => Some(form!(0xf380_8c00 | n.0 << 16, "msr", Arg::Word("apsr_nzcvqg"), n)),
-            _ => None,
-        },
+        Op::System(_) | Op::WriteFlags => wide_system(&inst.op, &inst.defs, &inst.uses),
         Op::Vfp(op) => float::wide(op, &inst.defs, &inst.uses, target.fpu),
         _ => arithmetic::wide(inst).or_else(|| memory::wide(inst, target.cpu)),
     };
@@ -89,17 +85,20 @@ fn narrow_system(op: SystemOp, cond: Cond) -> Option<Encoding> {
     })
 }
 
-fn wide_system(op: SystemOp, defs: &[Reg], uses: &[Reg]) -> Option<Encoding> {
+fn wide_system(op: &Op, defs: &[Reg], uses: &[Reg]) -> Option<Encoding> {
     Some(match (op, defs, uses) {
-        (SystemOp::Dsb, ..) => form!(0xf3bf_8f4f, "dsb", Arg::Word("sy")),
-        (SystemOp::Dmb, ..) => form!(0xf3bf_8f5f, "dmb", Arg::Word("sy")),
-        (SystemOp::Isb, ..) => form!(0xf3bf_8f6f, "isb", Arg::Word("sy")),
-        (SystemOp::ReadSpecial(number), &[d], []) if is_general(d) => {
+        (Op::System(SystemOp::Dsb), ..) => form!(0xf3bf_8f4f, "dsb", Arg::Word("sy")),
+        (Op::System(SystemOp::Dmb), ..) => form!(0xf3bf_8f5f, "dmb", Arg::Word("sy")),
+        (Op::System(SystemOp::Isb), ..) => form!(0xf3bf_8f6f, "isb", Arg::Word("sy")),
+        (&Op::System(SystemOp::ReadSpecial(number)), &[d], []) if is_general(d) => {
             form!(0xf3ef_8000 | d.0 << 8 | u32::from(number), "mrs", d, Arg::Word(special_register(number)?))
         }
-        (SystemOp::WriteSpecial(number), [], &[n]) if is_general(n) => {
+        (&Op::System(SystemOp::WriteSpecial(number)), [], &[n]) if is_general(n) => {
             let flags = ["apsr_nzcvq", "iapsr_nzcvq", "eapsr_nzcvq", "xpsr_nzcvq"].get(usize::from(number)).copied();
             form!(0xf380_8800 | n.0 << 16 | u32::from(number), "msr", Arg::Word(flags.or(special_register(number))?), n)
+        }
+        (Op::WriteFlags, _, &[n]) if is_general(n) => {
+            form!(0xf380_8c00 | n.0 << 16, "msr", Arg::Word("apsr_nzcvqg"), n)
         }
         _ => return None,
     })

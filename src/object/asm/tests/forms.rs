@@ -2,23 +2,18 @@
 
 use super::{M3, M7, gnu_as, inst, single_spaced};
 use crate::ir::{FloatOp, Precision, Size, SystemOp};
-use crate::object::asm::encoding::Names;
-use crate::object::asm::{Referent, forms};
+use crate::object::asm::encoding::Encoding;
+use crate::object::asm::forms;
+use crate::target::AluOp::*;
+use crate::target::Flags::{Dead, Keep, Set};
+use crate::target::Operand::{Imm, Reg, Shifted};
 use crate::target::immediates::is_modified_immediate;
 use crate::target::{
-    Address, AluOp, CallKind, CompareOp, Cond, Flags, Inst, Intrinsic, Label, Narrow, Op, Operand, Operands, Shift, Vfp,
+    Address, AluOp, CallKind, CompareOp, Cond, Flags, Inst, Intrinsic, Narrow, Op, Operand, Operands, Shift, Vfp,
 };
 
-struct NoNames;
-
-impl Names for NoNames {
-    fn label(&self, _: Label) -> String {
-        unreachable!()
-    }
-
-    fn target(&self, _: Referent) -> String {
-        unreachable!()
-    }
+fn text_of(encoding: &Encoding) -> String {
+    encoding.text(|_| unreachable!(), |_| unreachable!())
 }
 
 const SHIFTS: [Shift; 4] = [Shift::Lsl, Shift::Lsr, Shift::Asr, Shift::Ror];
@@ -39,11 +34,10 @@ fn operations() -> Vec<(Op, usize, usize)> {
     let mut all = Vec::new();
     let small = [0, 1, 4, 7, 8, 255, 256, 257, 508, 512, 1020, 1024, 4095, 4096, 0xffff];
     let patterns = [0x00ab_00ab, 0xab00_ab00, 0xabab_abab, 0x1fe, 0xff00_0000, 0x8000_0000];
-    let mut operands: Vec<_> = small.into_iter().chain(patterns).map(|value| (Operand::Imm(value), 0)).collect();
-    operands.push((Operand::Reg, 1));
-    operands.extend(SHIFTS.iter().flat_map(|&shift| [1, 31].map(|count| (Operand::Shifted(shift, count), 1))));
+    let mut operands: Vec<_> = small.into_iter().chain(patterns).map(|value| (Imm(value), 0)).collect();
+    operands.push((Reg, 1));
+    operands.extend(SHIFTS.iter().flat_map(|&shift| [1, 31].map(|count| (Shifted(shift, count), 1))));
     for (operand, more) in operands {
-        use AluOp::*;
         use CompareOp::*;
         all.extend([And, Bic, Orr, Orn, Eor, Add, Adc, Sbc, Sub, Rsb].map(|op| (Op::Alu(op, operand), 1, 1 + more)));
         all.extend([Cmp, Cmn, Tst, Teq].map(|op| (Op::Compare(op, operand), 0, 1 + more)));
@@ -63,10 +57,8 @@ fn operations() -> Vec<(Op, usize, usize)> {
             }
         }
         for (lsb, width) in [(0, 1), (0, 32), (31, 1), (3, 29), (4, 7)] {
-            all.extend([
-                (Op::Extract { signed, lsb, width }, 1, 1),
-                (Op::Insert { lsb, width }, 1, 1 + signed as usize),
-            ]);
+            all.push((Op::Extract { signed, lsb, width }, 1, 1));
+            all.push((Op::Insert { lsb, width }, 1, 1 + signed as usize));
         }
     }
     all.extend(memory_operations());
@@ -81,11 +73,8 @@ fn memory_operations() -> Vec<(Op, usize, usize)> {
         let offsets = [-limit, -4, -1, 0, 1, 2, 31, 32, 62, 64, 124, 128, 1020, 1024, 4095];
         let mut addresses: Vec<_> = offsets.map(|offset| (Address::Offset(offset), 0, 1)).into();
         addresses.extend((0..4).map(|shift| (Address::Indexed(shift), 0, 2)));
-        addresses.extend(
-            [-limit, 4, limit]
-                .iter()
-                .flat_map(|&step| [(Address::PreIndex(step), 1, 1), (Address::PostIndex(step), 1, 1)]),
-        );
+        addresses.extend([-limit, 4, limit].map(|step| (Address::PreIndex(step), 1, 1)));
+        addresses.extend([-limit, 4, limit].map(|step| (Address::PostIndex(step), 1, 1)));
         for (address, written, read) in addresses {
             all.extend(BOTH.map(|signed| (Op::Load { size, signed, address }, words + written, read)));
             all.push((Op::Store { size, address }, written, read + words));
@@ -96,7 +85,7 @@ fn memory_operations() -> Vec<(Op, usize, usize)> {
 }
 
 fn system_and_float_operations() -> Vec<(Op, usize, usize)> {
-    use FloatOp::*;
+    use FloatOp::{Add, Div, Eq, FromInt, Le, Lt, Mul, MulAdd, Resize, Sqrt, Sub, ToInt};
     use SystemOp::*;
     let plain = [Wfi, Dmb, Dsb, Isb, Nop, Breakpoint, MaskInterrupts, Semihost];
     let mut all: Vec<_> = plain.map(|op| (Op::System(op), 0, 0)).into();
@@ -105,15 +94,10 @@ fn system_and_float_operations() -> Vec<(Op, usize, usize)> {
         all.extend([(Op::System(ReadSpecial(number)), 1, 0), (Op::System(WriteSpecial(number)), 0, 1)]);
     }
     for n in [0, 1, 15, 30, 31] {
-        all.extend([
-            (Op::Vfp(Vfp::FromCore(n)), 0, 1),
-            (Op::Vfp(Vfp::ToCore(n)), 1, 0),
-            (Op::Vfp(Vfp::ReadFlags), 0, 0),
-            (Op::Vfp(Vfp::Copy { d: n, m: 3 }), 0, 0),
-            (Op::Vfp(Vfp::Copy { d: 3, m: n }), 0, 0),
-            (Op::Vfp(Vfp::Sign { negates: true, d: n, m: 3 }), 0, 0),
-            (Op::Vfp(Vfp::Sign { negates: false, d: 3, m: n }), 0, 0),
-        ]);
+        all.extend([(Op::Vfp(Vfp::FromCore(n)), 0, 1), (Op::Vfp(Vfp::ToCore(n)), 1, 0)]);
+        for (d, m, negates) in [(n, 3, true), (3, n, false)] {
+            all.extend([Vfp::Copy { d, m }, Vfp::Sign { negates, d, m }, Vfp::ReadFlags].map(|op| (Op::Vfp(op), 0, 0)));
+        }
         for offset in [-1024, -1020, -4, 0, 2, 4, 1020, 1024] {
             all.extend([Vfp::Load { t: n, offset }, Vfp::Store { t: n, offset }].map(|op| (Op::Vfp(op), 0, 1)));
         }
@@ -152,14 +136,12 @@ fn gnu_as_agrees_with_every_form() {
     }
     let mut lines = std::collections::BTreeMap::new();
     for mut inst in candidates {
-        for (flags, cond) in
-            [Flags::Keep, Flags::Set, Flags::Dead].map(|flags| [(flags, Cond::Always), (flags, Cond::Hi)]).concat()
-        {
+        for (flags, cond) in [Keep, Set, Dead].map(|flags| [(flags, Cond::Always), (flags, Cond::Hi)]).concat() {
             (inst.flags, inst.cond) = (flags, cond);
             for encoding in [forms::narrow(&inst), forms::wide(&inst, M7)].into_iter().flatten() {
                 let (it, mut bytes) = if cond == Cond::Hi { ("it hi; ", vec![0x88, 0xbf]) } else { ("", vec![]) };
                 encoding.write_bytes(&mut bytes);
-                let earlier = lines.insert(format!("{it}{}\n", encoding.text(&NoNames)), bytes.clone());
+                let earlier = lines.insert(format!("{it}{}\n", text_of(&encoding)), bytes.clone());
                 assert!(earlier.is_none_or(|earlier| earlier == bytes), "{inst:?} is spelled as another encoding is");
             }
         }
@@ -199,17 +181,14 @@ fn the_records_agree_with_the_encoder() {
 
 #[test]
 fn gnu_as_agrees_on_modified_immediates() {
-    let spread = |byte: u32| {
-        (0..32)
-            .map(move |count| byte.rotate_left(count))
-            .chain([0x1_0001, 0x100_0100, 0x101_0101].map(|by| byte.wrapping_mul(by)))
-    };
+    let rotated = (0..512u32).flat_map(|byte| (0..32).map(move |count| byte.rotate_left(count)));
+    let repeated = (0..512u32).flat_map(|byte| [0x1_0001, 0x100_0100, 0x101_0101].map(|by| byte.wrapping_mul(by)));
     let (mut text, mut bytes) = (String::from(".syntax unified; .cpu cortex-m3; .thumb\n"), Vec::new());
-    for value in (0..512).flat_map(spread) {
-        let encoding = forms::shortest(&inst(Op::Mvn(Operand::Imm(value)), &[0], &[]), M3);
+    for value in rotated.chain(repeated) {
+        let encoding = forms::shortest(&inst(Op::Mvn(Imm(value)), &[0], &[]), M3);
         assert_eq!(encoding.is_some(), is_modified_immediate(value), "{value:#x}");
         if let Some(encoding) = encoding {
-            text += &(encoding.text(&NoNames) + "\n");
+            text += &(text_of(&encoding) + "\n");
             encoding.write_bytes(&mut bytes);
         }
     }
@@ -218,7 +197,7 @@ fn gnu_as_agrees_on_modified_immediates() {
 
 #[track_caller]
 fn spelled(inst: Inst, expected: &str) {
-    let text = forms::shortest(&inst, M3).map_or("refused".into(), |encoding| single_spaced(&encoding.text(&NoNames)));
+    let text = forms::shortest(&inst, M3).map_or("refused".into(), |encoding| single_spaced(&text_of(&encoding)));
     assert_eq!(text, expected);
 }
 
@@ -228,9 +207,6 @@ fn alu(op: AluOp, operand: Operand, d: u32, uses: &[u32], flags: Flags) -> Inst 
 
 #[test]
 fn the_shortest_form_respects_the_flags() {
-    use AluOp::*;
-    use Flags::*;
-    use Operand::*;
     spelled(alu(Add, Reg, 0, &[1, 2], Dead), "adds r0, r1, r2");
     spelled(alu(Add, Reg, 0, &[1, 2], Keep), "add.w r0, r1, r2");
     spelled(alu(Add, Reg, 0, &[1, 2], Keep).when(Cond::Eq), "addeq r0, r1, r2");
@@ -251,9 +227,6 @@ fn the_shortest_form_respects_the_flags() {
 
 #[test]
 fn immediates_change_form_at_their_edges() {
-    use AluOp::*;
-    use Flags::*;
-    use Operand::*;
     spelled(alu(Add, Imm(7), 0, &[1], Dead), "adds r0, r1, #7");
     spelled(alu(Add, Imm(8), 0, &[1], Dead), "add.w r0, r1, #8");
     spelled(alu(Sub, Imm(255), 0, &[0], Dead), "subs r0, #255");

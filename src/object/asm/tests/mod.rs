@@ -7,22 +7,10 @@ use std::process::Command;
 
 use object::{Object, ObjectSection};
 
-use crate::options::{Level, Options, Product};
 use crate::target::{Cpu, FloatAbi, Fpu, Inst, Op, Reg, Target};
 
 const M3: Target = Target { cpu: Cpu::M3, float_abi: FloatAbi::Soft, fpu: Fpu::None };
 const M7: Target = Target { cpu: Cpu::M7, float_abi: FloatAbi::Hard, fpu: Fpu::V5Double };
-
-const OPTIONS: Options = Options {
-    product: Product::Object,
-    target: M7,
-    level: Level::O2,
-    effort: 0,
-    seed: 0,
-    entry_stack: 0,
-    wipe_allowance: 0,
-    verify: true,
-};
 
 fn inst(op: Op, defs: &[u32], uses: &[u32]) -> Inst {
     let registers = |numbers: &[u32]| numbers.iter().copied().map(Reg).collect();

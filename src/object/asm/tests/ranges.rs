@@ -3,11 +3,14 @@
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
-use super::{OPTIONS, gnu_as, inst, single_spaced};
+use super::{M7, gnu_as, inst, single_spaced};
+use crate::backend::code::build::branch;
 use crate::backend::code::{Item, Procedure};
-use crate::base::source::{SourceMap, Span};
+use crate::base::source::SourceMap;
 use crate::ir::{Convention, FrameMap, Globals, Symbol, SystemOp};
 use crate::object::asm::{Listing, Role, Section, assemble, text};
+use crate::options::{Level, Options};
+use crate::pipeline::testing::options;
 use crate::target::{AluOp, CallKind, Callee, Cond, Constant, Flags, Inst, Intrinsic, Label, Op, Operand};
 
 const HERE: Label = Label(0);
@@ -22,14 +25,6 @@ impl Assembled {
     fn mnemonics(&self) -> String {
         self.lines.iter().map(|line| line.split(' ').next().unwrap()).collect::<Vec<_>>().join(" ")
     }
-
-    fn text(&self) -> String {
-        self.lines.join("; ")
-    }
-}
-
-fn own() -> Symbol {
-    Symbol::from_u32(0)
 }
 
 fn call_other() -> Inst {
@@ -40,25 +35,14 @@ fn assembled(parts: &[&[Item]]) -> Assembled {
     let mut globals = Globals::default();
     let symbol = globals.find_or_declare("f");
     globals.find_or_declare("other");
-    let procedures = [Procedure {
-        symbol,
-        name: "f".into(),
-        span: Span::default(),
-        convention: Convention::Cmm,
-        items: [&[Item::PublicEntry][..], &parts.concat()].concat(),
-        variables: Default::default(),
-        machine_frame: 0,
-        saved_bytes: 0,
-        wiped_bytes: 0,
-        stack_need: None,
-        jumps_indirectly: false,
-        clobbers: 0,
-    }];
-    let section = assemble(&procedures[0], &globals, &OPTIONS);
-    let theirs = gnu_as(&text(&procedures, &[], &globals, &OPTIONS, &SourceMap::default()), ".text.f");
+    let items = [&[Item::PublicEntry][..], &parts.concat()].concat();
+    let procedures = [Procedure::new(symbol, "f", Convention::Cmm, items)];
+    let options = Options { target: M7, ..options(Level::O2) };
+    let section = assemble(&procedures[0], &globals, &options);
+    let theirs = gnu_as(&text(&procedures, &[], &globals, &options, &SourceMap::default()), ".text.f");
     let difference = section.bytes.iter().zip(&theirs).position(|(ours, theirs)| ours != theirs);
     assert!(difference.is_none() && theirs.len() - section.bytes.len() < 4, "GNU as differs at {difference:?}");
-    let lines = Listing::new(&procedures, &globals, &OPTIONS).lines(&procedures[0]);
+    let lines = Listing::new(&procedures, &globals, &options).lines(&procedures[0]);
     let lines = lines.iter().filter(|line| !line.text.ends_with(':') && !matches!(&line.text[..3], "wfi" | "dmb"));
     Assembled { section, lines: lines.map(|line| single_spaced(&line.text)).collect() }
 }
@@ -86,8 +70,12 @@ fn edge(build: fn(&Inst, usize) -> Assembled, inst: &Inst, last: usize, near: &s
     assert_eq!((build(inst, last).mnemonics(), build(inst, last + 2).mnemonics()), (near.into(), far.into()));
 }
 
-fn branch(label: Label) -> Inst {
-    inst(Op::Branch(label), &[], &[])
+fn copy(cond: Cond) -> Inst {
+    inst(Op::Mov(Operand::Reg), &[0], &[1]).when(cond)
+}
+
+fn frame_map(words: u32, roots: &[u32]) -> Inst {
+    inst(Op::FrameMap(Some(Box::new(FrameMap { words, roots: roots.into() }))), &[], &[])
 }
 
 fn literal(t: u32, word: u32) -> Inst {
@@ -154,9 +142,8 @@ fn pools_are_shared_and_follow_barriers() {
 
 #[test]
 fn no_island_parts_an_it_block_or_a_call_from_its_map() {
-    let copy = inst(Op::Mov(Operand::Reg), &[0], &[1]).when(Cond::Eq);
-    let map = inst(Op::FrameMap(Some(Box::new(FrameMap { words: 20, roots: vec![3] }))), &[], &[]);
-    let middle = [&code([copy.clone(), copy, call_other()])[..], &[Item::Label(HERE)], &code([map])].concat();
+    let call = code([copy(Cond::Eq), copy(Cond::Eq), call_other()]);
+    let middle = [&call[..], &[Item::Label(HERE)], &code([frame_map(20, &[3])])].concat();
     for bytes in (4056..4084).step_by(2) {
         let mnemonics = assembled(&[&code([literal(0, 1)]), &filler(bytes), &middle, &filler(40)]).mnemonics();
         assert!(mnemonics.contains("itt moveq moveq") && mnemonics.contains("bl b.n .hword"), "{mnemonics}");
@@ -165,25 +152,23 @@ fn no_island_parts_an_it_block_or_a_call_from_its_map() {
 
 #[test]
 fn frame_maps_have_their_three_forms() {
-    let halfwords = |map: Option<(u32, &[u32])>| {
-        let map = map.map(|(words, roots)| Box::new(FrameMap { words, roots: roots.into() }));
-        let bytes = assembled(&[&code([inst(Op::FrameMap(map), &[], &[])]), &filler(2)]).section.bytes;
+    let halfwords = |map: Inst| {
+        let bytes = assembled(&[&code([map]), &filler(2)]).section.bytes;
         bytes[..bytes.len() - 2].chunks(2).map(|pair| u16::from_le_bytes([pair[0], pair[1]])).collect::<Vec<_>>()
     };
-    assert_eq!(halfwords(None), [0x2800]);
-    assert_eq!(halfwords(Some((1, &[]))), [0x2801]);
-    assert_eq!(halfwords(Some((8, &[1, 7]))), [0x28c1]);
-    assert_eq!(halfwords(Some((9, &[1, 7]))), [0xe003, 9, 2, 1, 7]);
-    assert_eq!(halfwords(Some((0, &[]))), [0xe001, 0, 0]);
-    assert_eq!(halfwords(Some((65_535, &[]))), [0xe001, 65_535, 0]);
-    assert_eq!(halfwords(Some((65_536, &[]))), [0x2800]);
+    assert_eq!(halfwords(inst(Op::FrameMap(None), &[], &[])), [0x2800]);
+    assert_eq!(halfwords(frame_map(1, &[])), [0x2801]);
+    assert_eq!(halfwords(frame_map(8, &[1, 7])), [0x28c1]);
+    assert_eq!(halfwords(frame_map(9, &[1, 7])), [0xe003, 9, 2, 1, 7]);
+    assert_eq!(halfwords(frame_map(0, &[])), [0xe001, 0, 0]);
+    assert_eq!(halfwords(frame_map(65_535, &[])), [0xe001, 65_535, 0]);
+    assert_eq!(halfwords(frame_map(65_536, &[])), [0x2800]);
 }
 
 #[test]
-fn a_map_too_long_for_its_branch_is_passed_by_a_relay() {
+fn a_map_too_long_for_its_branch_is_passed_by_a_trampoline() {
     let with = |before: Inst, roots: u32| {
-        let map = FrameMap { words: 2000, roots: (1..=roots).collect() };
-        let map = code([inst(Op::FrameMap(Some(Box::new(map))), &[], &[])]);
+        let map = code([frame_map(2000, &Vec::from_iter(1..=roots))]);
         assembled(&[&code([before]), &[Item::Label(HERE)], &map, &filler(2)]).mnemonics().replace(" .hword", "")
     };
     assert_eq!(with(call_other(), 1022), "bl b.n");
@@ -193,7 +178,6 @@ fn a_map_too_long_for_its_branch_is_passed_by_a_relay() {
 
 #[test]
 fn it_blocks_end_where_they_must() {
-    let copy = |cond| inst(Op::Mov(Operand::Reg), &[0], &[1]).when(cond);
     let (eq, ne) = (|| copy(Cond::Eq), || copy(Cond::Ne));
     let blocks = |items: &[Item]| assembled(&[items]).mnemonics().replace(" moveq", "").replace(" movne", "");
     assert_eq!(blocks(&code([eq(), ne(), eq(), ne(), ne(), copy(Cond::Lt)])), "itete it it movlt");
@@ -218,14 +202,14 @@ fn alignment_widens_or_pads() {
 
 #[test]
 fn a_procedure_reaches_itself_without_relocations() {
-    let call = inst(Op::Call(Some(Callee::Linked(own())), CallKind::Cmm), &[], &[]);
-    let jump = inst(Op::Jump(Some(Callee::Public(own())), CallKind::Cmm), &[], &[]);
-    let procedure = assembled(&[&filler(4), &[Item::LinkedEntry], &code([call, jump.when(Cond::Gt)])]);
-    assert_eq!(procedure.text(), "bl .L0_1; bgt.n .L0_0");
-    assert!(procedure.section.relocations.is_empty());
-    let symbols: Vec<_> =
-        procedure.section.symbols.iter().map(|symbol| (symbol.role, symbol.offset, symbol.size)).collect();
-    assert_eq!(symbols, [(Role::Function(own()), 0, 10), (Role::CodeStart, 0, 0), (Role::Linked(own()), 4, 6)]);
+    let own = Symbol::from_u32(0);
+    let call = inst(Op::Call(Some(Callee::Linked(own)), CallKind::Cmm), &[], &[]);
+    let jump = inst(Op::Jump(Some(Callee::Public(own)), CallKind::Cmm), &[], &[]).when(Cond::Gt);
+    let Assembled { section, lines } = assembled(&[&filler(4), &[Item::LinkedEntry], &code([call, jump])]);
+    assert_eq!(lines, ["bl .L0_1", "bgt.n .L0_0"]);
+    assert!(section.relocations.is_empty());
+    let symbols: Vec<_> = section.symbols.iter().map(|symbol| (symbol.role, symbol.offset, symbol.size)).collect();
+    assert_eq!(symbols, [(Role::Function(own), 0, 10), (Role::CodeStart, 0, 0), (Role::Linked(own), 4, 6)]);
 }
 
 /// Each branch just reaches its target until the next one grows.
@@ -250,19 +234,16 @@ fn gnu_as_agrees_on_random_procedures() {
         let mut items = Vec::new();
         for label in 0..labels {
             items.push(Item::Label(Label(label)));
+            let next = Label(label + 1);
             for _ in 0..below(30) {
                 let (to, cond) = (Label(below(labels)), [Cond::Always, Cond::Ge, Cond::Lt][below(3) as usize]);
                 match below(kinds) {
                     0 => items.extend(filler(2 * below(200) as usize)),
                     1 | 2 => items.extend(code([literal(below(12), below(300)).when(cond)])),
                     3 => items.extend(code([branch(to).when(Cond::Ne)])),
-                    4 => items.extend(code([inst(
-                        Op::BranchIfZero(Cond::Eq, Label(labels.min(label + 1))),
-                        &[],
-                        &[below(9)],
-                    )])),
+                    4 => items.extend(code([inst(Op::BranchIfZero(Cond::Eq, next), &[], &[below(9)])])),
                     5 => items.extend(code([inst(Op::AddressOf(to), &[below(12)], &[]).when(cond)])),
-                    6 => items.extend(code([inst(Op::Mov(Operand::Reg), &[0], &[1]).when(cond)])),
+                    6 => items.extend(code([copy(cond)])),
                     7 => items.extend([Item::Align, Item::Inst(inst(Op::Intrinsic(Intrinsic::Clz), &[0], &[0]))]),
                     8 => items.extend(code([call_other(), inst(Op::FrameMap(None), &[], &[])])),
                     9 => items.extend(code([branch(to)])),
@@ -273,12 +254,10 @@ fn gnu_as_agrees_on_random_procedures() {
                 }
             }
         }
-        let procedure = assembled(&[&items, &[Item::Label(Label(labels))]]);
+        let placed = assembled(&[&items, &[Item::Label(Label(labels))]]).section.instructions;
         // The entry is item 0, and each `Align` is followed by its instruction.
         let mut aligned = items.iter().enumerate().filter(|(_, item)| matches!(item, Item::Align));
-        let wide_of = |item| {
-            procedure.section.instructions.iter().find(|placed| placed.item as usize == item && placed.size == 4)
-        };
+        let wide_of = |item| placed.iter().find(|placed| placed.item as usize == item && placed.size == 4);
         assert!(aligned.all(|(index, _)| wide_of(index + 2).unwrap().offset % 4 == 0), "seed {seed}");
     }
 }

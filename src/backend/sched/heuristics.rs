@@ -73,10 +73,8 @@ impl<'a> Reordering<'a> {
         let mut previous = None;
         for &reader in readers.iter() {
             let stops = self.region.predecessors[usize::from(reader)].iter().chain(&previous);
-            let (to, from) = (
-                stops.map(|&stop| self.position[usize::from(stop)] + 1).max().unwrap_or(0),
-                self.position[usize::from(reader)],
-            );
+            let to = stops.map(|&stop| self.position[usize::from(stop)] + 1).max().unwrap_or(0);
+            let from = self.position[usize::from(reader)];
             self.insts[to..=from].rotate_right(1);
             self.renumber(to, from);
             previous = Some(reader);
