@@ -59,11 +59,9 @@ impl SourceFile {
     }
 
     /// The offset in `text` of each line.
-    pub fn line_starts(&self) -> &[u32] {
-        self.line_starts.get_or_init(|| {
-            let after_newlines = self.text.match_indices('\n').map(|(at, _)| at as u32 + 1);
-            std::iter::once(0).chain(after_newlines).collect()
-        })
+    fn line_starts(&self) -> &[u32] {
+        let after_newlines = || self.text.match_indices('\n').map(|(at, _)| at as u32 + 1);
+        self.line_starts.get_or_init(|| std::iter::once(0).chain(after_newlines()).collect())
     }
 
     /// The line, counted from 0, that holds this offset in `text`.
@@ -78,7 +76,7 @@ impl SourceFile {
     }
 
     /// The file and number that a line is reported with, after any `#line`.
-    pub fn presumed_line(&self, index: usize) -> (&Path, u32) {
+    fn presumed_line(&self, index: usize) -> (&Path, u32) {
         let applying = self.renumberings.partition_point(|renumbering| renumbering.from_index <= index);
         match self.renumberings[..applying].last() {
             Some(last) => (&last.path, last.line.saturating_add((index - last.from_index) as u32)),

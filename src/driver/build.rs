@@ -6,7 +6,7 @@ use std::{env, fs, io};
 
 use super::cli::{self, Command};
 use super::commands::{self, RUNTIME_LIBRARY};
-use super::output::{self, Outputs, cannot_write};
+use super::output::{self, cannot_write};
 use super::{Failure, on_compiler_threads};
 use crate::object::elf;
 
@@ -105,7 +105,7 @@ impl Build {
     /// # Errors
     /// The error's text is what the `cmmc` command would have printed.
     pub fn try_compile(&self, name: &str) -> io::Result<()> {
-        on_compiler_threads(|| self.write_libraries(name)).map_err(|failure| io::Error::other(failure.text()))
+        on_compiler_threads(|| self.write_libraries(name)).map_err(|failure| io::Error::other(failure.report().1))
     }
 
     fn write_libraries(&self, name: &str) -> Result<(), Failure> {
@@ -126,23 +126,22 @@ impl Build {
         fs::create_dir_all(&folder).map_err(cannot_write(&folder))?;
         let read = commands::compile(&compile, &mut warn)?;
         let bytes = fs::read(&object).map_err(cannot_write(&object))?;
-        let mut outputs = Outputs::default();
-        outputs.add(&folder.join(format!("lib{name}.a")), elf::archive(&member, &bytes).map_err(Failure::Internal)?);
-        outputs.write(&read.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
+        let archive = elf::archive(&member, &bytes).map_err(Failure::Internal)?;
+        output::write(&[(folder.join(format!("lib{name}.a")), archive)], &read)?;
         let own = ["runtime".into(), "-o".into(), folder.clone().into()];
         if let Some(Command::Runtime(mut runtime)) = parse([&own[..], &flags].concat())?.command {
             runtime.common.other_inputs.clone_from(&read);
             commands::runtime(&runtime, &mut warn)?;
         }
 
-        let mut metadata = vec![format!("rustc-link-search=native={}", folder.display())];
-        metadata.extend([name, RUNTIME_LIBRARY].map(|library| format!("rustc-link-lib=static={library}")));
-        metadata.extend(read.iter().map(|path| format!("rerun-if-changed={}", path.display())));
-        metadata.extend(warnings.lines().map(|line| format!("warning={line}")));
         if self.quiet {
             output::print_to_stderr(&warnings);
             return Ok(());
         }
+        let mut metadata = vec![format!("rustc-link-search=native={}", folder.display())];
+        metadata.extend([name, RUNTIME_LIBRARY].map(|library| format!("rustc-link-lib=static={library}")));
+        metadata.extend(read.iter().map(|path| format!("rerun-if-changed={}", path.display())));
+        metadata.extend(warnings.lines().map(|line| format!("warning={line}")));
         if let Some(line) = metadata.iter().find(|line| line.contains('\n')) {
             return Err(Failure::System(format!("Cargo cannot be told of a name with a line break: {line:?}")));
         }
@@ -153,10 +152,9 @@ impl Build {
     fn implied_flags(&self) -> Result<Vec<OsString>, Failure> {
         let target = self.target.clone().or_else(|| env::var("TARGET").ok()).unwrap_or_default();
         let cpu = match target.split('-').next() {
-            Some("thumbv7m") => Some("-mcpu=cortex-m3"),
             Some("thumbv7em") => Some("-mcpu=cortex-m4"),
-            // This target does not promise the DSP instructions, which cmmc would use for a Cortex-M33.
-            Some("thumbv8m.main") => Some("-mcpu=cortex-m3"),
+            // `thumbv8m.main` does not promise the DSP instructions, which cmmc would use for a Cortex-M33.
+            Some("thumbv7m" | "thumbv8m.main") => Some("-mcpu=cortex-m3"),
             _ => None,
         };
         if cpu.is_none() && !self.flags.iter().any(|flag| flag.to_string_lossy().starts_with("-mcpu=")) {

@@ -4,6 +4,7 @@
 //! they are parsed, and lose it again in all that is shown.
 
 use std::ffi::OsString;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,30 +13,15 @@ use clap::error::ErrorKind;
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 
 use super::response_files;
+use crate::base::diagnostic::Format;
 use crate::options::Level;
 use crate::pipeline;
 use crate::target::boards::{BOARDS, Board, Region};
 use crate::target::{Cpu, FloatAbi, Fpu};
 
 /// The long options that are written with one dash.
-pub const ONE_DASH: [&str; 16] = [
-    "mcpu",
-    "mfloat-abi",
-    "mfpu",
-    "mthumb",
-    "MD",
-    "MMD",
-    "MF",
-    "MP",
-    "MT",
-    "Werror",
-    "Wall",
-    "Wextra",
-    "fentry-stack",
-    "fwipe-allowance",
-    "ffunction-sections",
-    "fdata-sections",
-];
+pub const ONE_DASH: &str = "mcpu mfloat-abi mfpu mthumb MD MMD MF MP MT Werror Wall Wextra \
+    fentry-stack fwipe-allowance ffunction-sections fdata-sections";
 
 /// What `--emit` takes beside the names of passes.
 pub const HTML: &str = "html";
@@ -195,11 +181,11 @@ pub struct CodeArgs {
     no_debug: bool,
     /// The Cmm stack of a `foreign "C"` procedure that is not bounded
     #[arg(long = "fentry-stack", value_name = "BYTES", require_equals = true, default_value = "1024")]
-    #[arg(value_parser = entry_stack)]
+    #[arg(value_parser = stack_size(16..=16 << 20, 8, "give from 16 to 16M bytes"))]
     pub entry_stack: u32,
     /// The stack that a secret `foreign "C"` procedure clears for a callee in another object
     #[arg(long = "fwipe-allowance", value_name = "BYTES", require_equals = true, default_value = "256")]
-    #[arg(value_parser = wipe_allowance)]
+    #[arg(value_parser = stack_size(0..=16 << 20, 4, "give at most 16M bytes"))]
     pub wipe_allowance: u32,
     /// Also check the compiler's own SSA form after each pass that works on it; slower, and the output is the same
     #[arg(long)]
@@ -242,7 +228,7 @@ pub struct ChipArgs {
     #[arg(long, value_name = "KIND", default_value = "semihosting")]
     pub console: Console,
     /// The size of the machine stack [default: its worst case]
-    #[arg(long, value_name = "BYTES", value_parser = machine_stack)]
+    #[arg(long, value_name = "BYTES", value_parser = stack_size(1..=u32::MAX, 1, "the stack cannot be empty"))]
     pub machine_stack: Option<u32>,
 }
 
@@ -257,7 +243,7 @@ pub struct MessageArgs {
     pub drop_warnings: bool,
     /// short is GCC's `file:line:column: error: ...`, which editors read
     #[arg(long, value_name = "FORMAT", default_value = "full")]
-    pub error_format: ErrorFormat,
+    pub error_format: Format,
     /// auto follows the terminal and NO_COLOR
     #[arg(long, alias = "colour", value_name = "WHEN", default_value = "auto")]
     pub color: ColorChoice,
@@ -284,13 +270,6 @@ pub struct DependencyArgs {
 pub enum Console {
     Semihosting,
     None,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum ErrorFormat {
-    #[value(alias = "human")]
-    Full,
-    Short,
 }
 
 /// Parses the words after the program's name.
@@ -333,10 +312,9 @@ fn for_clap(word: &str) -> Option<String> {
         "O" => "-O1".into(),
         "g0" => "--no-debug".into(),
         "g1" | "g2" | "g3" | "ggdb" | "ggdb3" => "-g".into(),
-        _ if rest.len() > 2 && (rest.starts_with("MF") || rest.starts_with("MT")) => {
-            format!("--{}={}", &rest[..2], &rest[2..])
-        }
-        _ if ONE_DASH.contains(&name) => format!("-{word}"),
+        "MF" | "MT" => format!("-{word}"),
+        _ if let Some((option @ ("MF" | "MT"), value)) = rest.split_at_checked(2) => format!("--{option}={value}"),
+        _ if ONE_DASH.split(' ').any(|known| known == name) => format!("-{word}"),
         "" | "c" | "S" | "g" | "w" | "h" | "V" => word.into(),
         _ if rest.starts_with(['-', 'o', 'O', 'I', 'D', 'U']) => word.into(),
         _ => return None,
@@ -346,7 +324,7 @@ fn for_clap(word: &str) -> Option<String> {
 /// Spells the options in clap's text as GCC does, with one dash. `dash` is how the text writes a dash, and `pad` takes
 /// the place of the one that is dropped, so that columns stay aligned.
 pub fn respell(mut text: String, dash: &str, pad: &str) -> String {
-    for name in ONE_DASH {
+    for name in ONE_DASH.split(' ') {
         let name = name.replace('-', dash);
         text = text.replace(&format!("{dash}{dash}{name}"), &format!("{pad}{dash}{name}"));
     }
@@ -375,19 +353,12 @@ fn bytes(text: &str) -> Result<u32, String> {
     scaled.ok_or_else(|| format!("`{text}` is not a number below 4G, such as 4096, 0x1000 or 4K"))
 }
 
-fn entry_stack(text: &str) -> Result<u32, String> {
-    let size = bytes(text)?;
-    if (16..=16 << 20).contains(&size) { Ok(size.next_multiple_of(8)) } else { Err("give from 16 to 16M bytes".into()) }
-}
-
-fn wipe_allowance(text: &str) -> Result<u32, String> {
-    let size = bytes(text)?;
-    if size <= 16 << 20 { Ok(size.next_multiple_of(4)) } else { Err("give at most 16M bytes".into()) }
-}
-
-fn machine_stack(text: &str) -> Result<u32, String> {
-    let size = bytes(text)?;
-    if size > 0 { Ok(size) } else { Err("the stack cannot be empty".into()) }
+/// Parses a number of bytes within a range, and rounds it up to the alignment.
+fn stack_size(range: RangeInclusive<u32>, align: u32, advice: &'static str) -> impl TypedValueParser<Value = u32> {
+    move |text: &str| match bytes(text)? {
+        size if range.contains(&size) => Ok(size.next_multiple_of(align)),
+        _ => Err(advice.to_owned()),
+    }
 }
 
 fn region(text: &str) -> Result<Region, String> {

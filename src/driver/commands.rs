@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::cli::{ChipArgs, CompileArgs, Console, HTML, ProgramArgs, RunArgs, RuntimeArgs};
 use super::compile::Compilation;
 use super::macros::Platform;
-use super::output::{self, Outputs, cannot_write};
+use super::output::{self, cannot_write};
 use super::report::stacks::{self, Root};
 use super::report::{self, Profiler};
 use super::{Failure, dependencies, header, qemu, settings};
@@ -23,7 +23,7 @@ use crate::target::boards::{BOARDS, Chip};
 pub const RUNTIME_LIBRARY: &str = "cmmrt";
 
 /// Compiles to an image, an object, assembly text or a listing. Gives the files that were read.
-pub fn compile(args: &CompileArgs, warn: &mut dyn FnMut(&str)) -> Result<Vec<PathBuf>, Failure> {
+pub fn compile(args: &CompileArgs, warn: impl FnOnce(&str)) -> Result<Vec<PathBuf>, Failure> {
     let ProgramArgs { files: paths, common, chip: chip_args, .. } = &args.program;
     let product = if args.object || args.assembly { Product::Object } else { Product::Image };
     let chip = settings::chip(chip_args, common.target.board.unwrap_or(&BOARDS[0]))?;
@@ -32,41 +32,37 @@ pub fn compile(args: &CompileArgs, warn: &mut dyn FnMut(&str)) -> Result<Vec<Pat
     if args.emit.is_some() && !defines_main(&files) {
         compilation.options.product = Product::Object;
     }
-    let mut checked = compilation.check(&files, platform(&chip, chip_args), warn)?;
+    let mut lowered = compilation.check(&files, platform(&chip, chip_args), warn)?;
     drop(files);
 
-    let mut outputs = Outputs::default();
-    if let Some(path) = &args.header {
-        outputs.add(path, header::text(&checked.declarations));
-    }
+    let mut outputs = Vec::from_iter(args.header.clone().map(|path| (path, header::text(&lowered).into_bytes())));
     let path = args.output.clone().unwrap_or_else(|| default_output(args));
     let mut reports = String::new();
-    if args.emit.as_deref() == Some(HTML) {
-        let (program, functions) = compilation.assemble_keeping_ssa(checked)?;
-        outputs.add(&path, report::html(&program, &functions, &compilation.options, &compilation.sources));
+    let bytes = if args.emit.as_deref() == Some(HTML) {
+        let (program, functions) = compilation.assemble(lowered)?;
+        report::html(&program, &functions, &compilation.options, &compilation.sources).into_bytes()
     } else if let Some(pass) = &args.emit {
-        outputs.add(&path, compilation.listing(checked, pass)?);
+        pipeline::listing(&mut lowered.module, &compilation.options, pass)?.into_bytes()
     } else {
-        let roots = std::mem::take(&mut checked.stack_roots);
-        let mut program = compilation.assemble(checked)?;
-        let image =
-            (product == Product::Image).then(|| link(&compilation, &mut program, &chip, chip_args)).transpose()?;
+        let roots = stacks::roots(&lowered);
+        let (mut program, _) = compilation.assemble(lowered)?;
+        let is_image = product == Product::Image;
+        let image = if is_image { Some(link(&compilation, &mut program, &chip, chip_args)?) } else { None };
         reports = report(&args.program, &program, &roots, image.as_ref());
-        let bytes = match image {
+        match image {
             Some(image) => image_file(&compilation, &program, &image, &path)?,
             None if args.assembly => assembly_text(&compilation, &program)?.into_bytes(),
             None => object_file(&compilation, &program)?,
-        };
-        outputs.add(&path, bytes);
+        }
+    };
+    outputs.push((path.clone(), bytes));
+    if args.dependencies.wanted || args.dependencies.file.is_some() {
+        let rule = dependencies::rule(&args.dependencies, &path, paths, &compilation.sources.files_read())?;
+        outputs.push((args.dependencies.file.clone().unwrap_or_else(|| path.with_extension("d")), rule));
     }
-    let read = compilation.sources.files_read();
-    if let Some(rule_path) = dependencies::rule_path(&args.dependencies, &path) {
-        outputs.add(&rule_path, dependencies::rule(&args.dependencies, &path, paths, &read)?);
-    }
-    let inputs = compilation.inputs();
-    outputs.write(&inputs)?;
+    output::write(&outputs, &compilation.inputs())?;
     output::print(reports)?;
-    Ok(inputs.into_iter().map(Path::to_owned).collect())
+    Ok(compilation.inputs())
 }
 
 /// Gives the status to exit with.
@@ -78,21 +74,21 @@ pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
     let mut compilation = Compilation::new(common, Product::Image)?;
     settings::check_runs_on(board, compilation.options.target)?;
     let files = compilation.parse(paths);
-    let mut checked = compilation.check(&files, platform(&chip, chip_args), &mut output::print_to_stderr)?;
-    let roots = std::mem::take(&mut checked.stack_roots);
-    let mut program = compilation.assemble(checked)?;
+    let lowered = compilation.check(&files, platform(&chip, chip_args), output::print_to_stderr)?;
+    let roots = stacks::roots(&lowered);
+    let (mut program, _) = compilation.assemble(lowered)?;
     let image = link(&compilation, &mut program, &chip, chip_args)?;
     output::print_to_stderr(&report(&args.program, &program, &roots, Some(&image)));
 
     let folder = tempfile::Builder::new().prefix("cmmc").tempdir().map_err(cannot_write(&std::env::temp_dir()))?;
     let booted = folder.path().join(named_after(&paths[0], "elf"));
-    let mut outputs = Outputs::default();
+    let mut outputs = Vec::new();
     for path in args.output.iter().chain([&booted]) {
-        outputs.add(path, image_file(&compilation, &program, &image, path)?);
+        outputs.push((path.clone(), image_file(&compilation, &program, &image, path)?));
     }
     let script = folder.path().join("cmm-gdb.py");
-    outputs.add(&script, runtime::GDB_SCRIPT);
-    outputs.write(&compilation.inputs())?;
+    outputs.push((script.clone(), runtime::GDB_SCRIPT.into()));
+    output::write(&outputs, &compilation.inputs())?;
     if let Some(port) = args.gdb {
         let debugger = debugger_command(&booted, &script, port)?;
         let advice = [b"cmmc: waiting for a debugger; in another terminal, run\n  ", &debugger[..], b"\n"];
@@ -110,17 +106,15 @@ fn debugger_command(image: &Path, script: &Path, port: u16) -> Result<Vec<u8>, F
         .map_err(|error| Failure::System(format!("cannot quote the debugger's command: {error}")))
 }
 
-pub fn runtime(args: &RuntimeArgs, warn: &mut dyn FnMut(&str)) -> Result<(), Failure> {
+pub fn runtime(args: &RuntimeArgs, warn: impl FnOnce(&str)) -> Result<(), Failure> {
     let mut compilation = Compilation::new(&args.common, Product::Runtime)?;
-    let checked = compilation.check(&[], Platform::default(), warn)?;
-    let program = compilation.assemble(checked)?;
+    let lowered = compilation.check(&[], Platform::default(), warn)?;
+    let (program, _) = compilation.assemble(lowered)?;
     let member = format!("{RUNTIME_LIBRARY}.o");
     let archive = elf::archive(&member, &object_file(&compilation, &program)?).map_err(Failure::Internal)?;
     std::fs::create_dir_all(&args.output).map_err(cannot_write(&args.output))?;
-    let mut outputs = Outputs::default();
-    outputs.add(&args.output.join(format!("lib{RUNTIME_LIBRARY}.a")), archive);
-    outputs.add(&args.output.join("cmm_runtime.h"), runtime::C_HEADER);
-    outputs.write(&compilation.inputs())
+    let library = (args.output.join(format!("lib{RUNTIME_LIBRARY}.a")), archive);
+    output::write(&[library, (args.output.join("cmm_runtime.h"), runtime::C_HEADER.into())], &compilation.inputs())
 }
 
 fn platform(chip: &Chip, args: &ChipArgs) -> Platform {
@@ -189,10 +183,7 @@ fn assembly_text(compilation: &Compilation, program: &Program) -> Result<String,
 }
 
 fn debug_sections(compilation: &Compilation, program: &Program) -> Result<Vec<DebugSection>, Failure> {
-    if !compilation.args.code.debug {
-        return Ok(Vec::new());
-    }
-    let write =
-        || dwarf::sections(program, &compilation.options, &compilation.sources).map_err(|error| error.to_string());
-    Ok(pipeline::guarded("debug", None, write)?)
+    let Compilation { args, options, sources, .. } = compilation;
+    let write = || dwarf::sections(program, options, sources).map_err(|error| error.to_string());
+    Ok(if args.code.debug { pipeline::guarded("debug", None, write)? } else { Vec::new() })
 }

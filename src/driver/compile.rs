@@ -1,25 +1,25 @@
 //! One compilation, from sources to an assembled program.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rayon::prelude::*;
 
-use super::cli::{CommonArgs, ErrorFormat};
-use super::header::{self, CDeclarations};
+use super::cli::CommonArgs;
 use super::macros::{self, Platform};
 use super::{Failure, settings, wants_colour};
-use crate::base::diagnostic::{Diagnostics, Format, Style};
+use crate::backend::code::Procedure;
+use crate::base::diagnostic::{Diagnostics, Style};
 use crate::base::source::SourceMap;
-use crate::driver::report::stacks::{self, Root};
 use crate::front::lower::{self, Lowered};
 use crate::front::runtime::Library;
-use crate::front::syntax::{self, Input, ParseOptions, ast};
-use crate::ir::{Convention, Definition, Function, Globals, Linkage, Module, SectionKind, SymbolInfo};
+use crate::front::syntax::ast::File;
+use crate::front::syntax::{self, Input, ParseOptions};
+use crate::ir::{Convention, Definition, Function, Globals, Linkage, SectionKind, SymbolInfo};
 use crate::object::asm::{self, Section};
 use crate::object::program::Program;
 use crate::options::{Options, Product};
 use crate::pipeline;
-use crate::target::abi;
+use crate::target::abi::RUNTIME_CALL_BUDGET;
 
 /// The sources of a compilation and what has been said of them.
 pub struct Compilation<'a> {
@@ -29,21 +29,13 @@ pub struct Compilation<'a> {
     diagnostics: Diagnostics,
 }
 
-/// A program that has passed all checks.
-pub struct Checked {
-    pub declarations: CDeclarations,
-    pub stack_roots: Vec<Root>,
-    module: Module,
-    passes_c_floats: bool,
-}
-
 impl<'a> Compilation<'a> {
     pub fn new(args: &'a CommonArgs, product: Product) -> Result<Self, Failure> {
         let options = settings::options(args, product)?;
         Ok(Self { args, options, sources: SourceMap::default(), diagnostics: Diagnostics::default() })
     }
 
-    pub fn parse(&mut self, paths: &[PathBuf]) -> Vec<ast::File> {
+    pub fn parse(&mut self, paths: &[PathBuf]) -> Vec<File> {
         let options = ParseOptions {
             include_dirs: self.args.include_dirs.clone(),
             defines: [macros::for_program(self.options.target), self.args.defines.clone()].concat(),
@@ -56,12 +48,7 @@ impl<'a> Compilation<'a> {
     }
 
     /// Warnings go to `warn`; if there are errors, they go with those.
-    pub fn check(
-        &mut self,
-        files: &[ast::File],
-        platform: Platform,
-        warn: &mut dyn FnMut(&str),
-    ) -> Result<Checked, Failure> {
+    pub fn check(&mut self, files: &[File], platform: Platform, warn: impl FnOnce(&str)) -> Result<Lowered, Failure> {
         let mut diagnostics = std::mem::take(&mut self.diagnostics);
         // If a file could not be read at all, its definitions are unknown, and further errors would be noise.
         if diagnostics.has_errors() && files.iter().any(|file| file.items.is_empty()) {
@@ -81,24 +68,13 @@ impl<'a> Compilation<'a> {
             return Err(self.refusal(&diagnostics));
         };
         warn(&self.render(&diagnostics));
-        let (declarations, stack_roots) = (header::declarations(&lowered), stacks::roots(&lowered));
-        let Lowered { module, passes_c_floats, .. } = lowered;
-        Ok(Checked { declarations, stack_roots, module, passes_c_floats })
+        Ok(lowered)
     }
 
-    /// The program after a pass.
-    pub fn listing(&self, mut checked: Checked, pass: &str) -> Result<String, Failure> {
-        Ok(pipeline::listing(&mut checked.module, &self.options, pass)?)
-    }
-
-    /// For any product but an image, gives only what other objects can reach.
-    pub fn assemble(&self, checked: Checked) -> Result<Program, Failure> {
-        Ok(self.assemble_keeping_ssa(checked)?.0)
-    }
-
-    /// Also gives the procedures as they were before instruction selection.
-    pub fn assemble_keeping_ssa(&self, checked: Checked) -> Result<(Program, Vec<Function>), Failure> {
-        let Checked { mut module, passes_c_floats, .. } = checked;
+    /// Also gives the procedures as they were before instruction selection. For any product but an image, the program
+    /// holds only what other objects can reach.
+    pub fn assemble(&self, lowered: Lowered) -> Result<(Program, Vec<Function>), Failure> {
+        let Lowered { mut module, passes_c_floats, .. } = lowered;
         let product = self.options.product;
         if product != Product::Image {
             export_named_sections(&mut module.globals);
@@ -109,9 +85,8 @@ impl<'a> Compilation<'a> {
             asm::respell_symbols(&mut globals);
         }
         let assembled = procedures.par_iter().map(|procedure| {
-            pipeline::guarded("assemble", Some(&procedure.name), || {
-                Ok(asm::assemble(procedure, &globals, &self.options))
-            })
+            let assemble = || Ok(asm::assemble(procedure, &globals, &self.options));
+            pipeline::guarded("assemble", Some(&procedure.name), assemble)
         });
         let mut sections = assembled.collect::<Vec<_>>().into_iter().collect::<Result<Vec<Section>, _>>()?;
         sections.extend(asm::data_sections(&globals).into_iter().map(|(_, section)| section));
@@ -129,9 +104,8 @@ impl<'a> Compilation<'a> {
     }
 
     /// Every file that has been read.
-    pub fn inputs(&self) -> Vec<&Path> {
-        let others = self.args.other_inputs.iter().map(PathBuf::as_path);
-        self.sources.files_read().into_iter().chain(others).collect()
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        self.sources.files_read().into_iter().map(PathBuf::from).chain(self.args.other_inputs.clone()).collect()
     }
 
     pub fn refusal(&self, diagnostics: &Diagnostics) -> Failure {
@@ -139,9 +113,8 @@ impl<'a> Compilation<'a> {
     }
 
     fn render(&self, diagnostics: &Diagnostics) -> String {
-        let messages = &self.args.messages;
-        let format = if messages.error_format == ErrorFormat::Short { Format::Short } else { Format::Full };
-        diagnostics.render(&self.sources, Style { format, colour: wants_colour(messages.color, &std::io::stderr()) })
+        let colour = wants_colour(self.args.messages.color, &std::io::stderr());
+        diagnostics.render(&self.sources, Style { format: self.args.messages.error_format, colour })
     }
 }
 
@@ -160,15 +133,11 @@ fn export_named_sections(globals: &mut Globals) {
 
 /// Objects set aside a fixed amount of stack for any bounded call into the archive.
 fn check_call_budget(program: &Program) -> Result<(), Failure> {
-    let callable = program.procedures.iter().filter(|procedure| {
-        procedure.convention == Convention::Cmm && program.globals.symbols[procedure.symbol].exported
-    });
-    for procedure in callable {
-        if let Some(need) = procedure.stack_need.filter(|&need| need > abi::RUNTIME_CALL_BUDGET) {
-            let (name, budget) = (&procedure.name, abi::RUNTIME_CALL_BUDGET);
-            return Err(Failure::Internal(format!(
-                "the runtime's `{name}` needs {need} bytes of stack, over {budget}"
-            )));
+    for Procedure { name, symbol, convention, stack_need, .. } in &program.procedures {
+        let is_callable = *convention == Convention::Cmm && program.globals.symbols[*symbol].exported;
+        if is_callable && let Some(need) = stack_need.filter(|&need| need > RUNTIME_CALL_BUDGET) {
+            let message = format!("the runtime's `{name}` needs {need} bytes of stack, over {RUNTIME_CALL_BUDGET}");
+            return Err(Failure::Internal(message));
         }
     }
     Ok(())

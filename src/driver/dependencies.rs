@@ -5,11 +5,6 @@ use std::path::{Path, PathBuf};
 use super::Failure;
 use super::cli::DependencyArgs;
 
-/// Where the rule goes, if one is wanted.
-pub fn rule_path(args: &DependencyArgs, output: &Path) -> Option<PathBuf> {
-    args.file.clone().or_else(|| args.wanted.then(|| output.with_extension("d")))
-}
-
 pub fn rule(args: &DependencyArgs, output: &Path, sources: &[PathBuf], read: &[&Path]) -> Result<Vec<u8>, Failure> {
     let mut rule = if args.targets.is_empty() { escaped(output, TARGET)? } else { args.targets.join(" ").into() };
     rule.extend(b": ");

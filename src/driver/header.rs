@@ -4,35 +4,24 @@ use crate::front::lower::{CEntry, Lowered};
 use crate::front::syntax::ast::Type;
 use crate::ir::{Convention, Linkage};
 
-pub struct CDeclarations {
-    functions: Vec<String>,
-    /// Cmm procedures, which C can only hand to the runtime.
-    procedures: Vec<String>,
-}
-
-pub fn declarations(lowered: &Lowered) -> CDeclarations {
-    let symbols = &lowered.module.globals.symbols;
-    let is_visible = |symbol| symbols[symbol].linkage != Linkage::Local && is_c_identifier(&symbols[symbol].name);
-    let entries = lowered.c_entries.iter().filter(|entry| is_visible(entry.symbol));
-    let procedures = lowered.module.functions.iter().filter(|function| {
-        function.convention == Convention::Cmm && !function.attributes.runtime && is_visible(function.symbol)
-    });
-    let names = procedures.map(|function| symbols[function.symbol].name.clone());
-    CDeclarations {
-        functions: entries.map(|entry| prototype(&symbols[entry.symbol].name, entry)).collect(),
-        procedures: names.filter(|name| name != "main").collect(),
-    }
-}
-
 /// The header has no include guard, as declarations may be repeated.
-pub fn text(declarations: &CDeclarations) -> String {
+pub fn text(Lowered { module, c_entries, .. }: &Lowered) -> String {
+    let symbols = &module.globals.symbols;
+    let is_visible = |symbol| symbols[symbol].linkage != Linkage::Local && is_c_identifier(&symbols[symbol].name);
     let mut text = String::from("/* Written by cmmc from the Cmm sources; edit those. */\n#include <stdint.h>\n\n");
     text += "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";
-    text.extend(declarations.functions.iter().map(|prototype| format!("{prototype}\n")));
-    if !declarations.procedures.is_empty() {
-        text += "\n/* For cmm_run and cmm_start: include cmm_runtime.h first. */\n#ifdef CMM_PROC\n";
-        text.extend(declarations.procedures.iter().map(|name| format!("CMM_PROC({name});\n")));
-        text += "#endif\n";
+    for entry in c_entries.iter().filter(|entry| is_visible(entry.symbol)) {
+        text += &prototype(&symbols[entry.symbol].name, entry);
+    }
+    // C can only hand a Cmm procedure to the runtime.
+    let procedures = module.functions.iter().filter(|function| {
+        function.convention == Convention::Cmm && !function.attributes.runtime && is_visible(function.symbol)
+    });
+    let names = procedures.map(|function| &symbols[function.symbol].name).filter(|&name| name != "main");
+    let procedures: String = names.map(|name| format!("CMM_PROC({name});\n")).collect();
+    if !procedures.is_empty() {
+        text += "\n/* For cmm_run and cmm_start: include cmm_runtime.h first. */\n";
+        text += &format!("#ifdef CMM_PROC\n{procedures}#endif\n");
     }
     text + "\n#ifdef __cplusplus\n}\n#endif\n"
 }
@@ -42,7 +31,7 @@ fn prototype(name: &str, entry: &CEntry) -> String {
     let parameters: Vec<String> =
         entry.parameters.iter().map(|(name, ty)| format!("{} /* {name} */", c_type(*ty))).collect();
     let parameters = if parameters.is_empty() { "void".to_owned() } else { parameters.join(", ") };
-    format!("{} {name}({parameters});", entry.result.map_or("void", c_type))
+    format!("{} {name}({parameters});\n", entry.result.map_or("void", c_type))
 }
 
 fn c_type(ty: Type) -> &'static str {
@@ -61,12 +50,12 @@ fn is_c_identifier(name: &str) -> bool {
     // Those of C and of C++, and the types that the header itself uses.
     const KEYWORDS: &str = "_Alignas _Alignof _Atomic _BitInt _Bool _Complex _Generic _Imaginary _Noreturn \
         _Static_assert _Thread_local alignas alignof and and_eq asm auto bitand bitor bool break catch char char16_t \
-        char32_t char8_t class co_await co_return co_yield compl concept const const_cast consteval constexpr constinit \
-        continue decltype delete do double dynamic_cast enum explicit extern false float for friend inline int long \
-        mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register \
+        char32_t char8_t class co_await co_return co_yield compl concept const const_cast consteval constexpr \
+        constinit continue decltype delete do double dynamic_cast enum explicit extern false float for friend inline \
+        int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register \
         reinterpret_cast requires restrict short signed sizeof static static_assert static_cast struct template this \
-        thread_local throw true try typedef typeid typename typeof typeof_unqual uint16_t uint32_t uint64_t uint8_t union \
-        unsigned using virtual void volatile wchar_t while xor xor_eq";
+        thread_local throw true try typedef typeid typename typeof typeof_unqual uint16_t uint32_t uint64_t uint8_t \
+        union unsigned using virtual void volatile wchar_t while xor xor_eq";
     name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         && !KEYWORDS.split(' ').any(|word| word == name)
 }

@@ -22,7 +22,7 @@ pub fn for_program(target: Target) -> Vec<String> {
     macros.into_iter().filter(|&(_, defined)| defined).map(|(definition, _)| definition.to_owned()).collect()
 }
 
-/// What the runtime's sources need to know of the build. Of the user's own macros they see those that begin with `CMM_`.
+/// What the runtime's sources need to know of the build. Of the user's macros they see those that begin with `CMM_`.
 pub fn for_runtime(options: &Options, platform: Platform, user: &[String]) -> Vec<String> {
     let values = [
         ("CMM_IMAGE", u32::from(options.product == Product::Image)),

@@ -13,10 +13,9 @@ pub fn completions(shell: Shell) -> String {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "cmmc", &mut script);
     let script = cli::respell(String::from_utf8_lossy(&script).into_owned(), "-", "");
+    let as_old_style = |text: String, name: &str| text.replace(&format!("-l {name} "), &format!("-o {name} "));
     match shell {
-        Shell::Fish => {
-            ONE_DASH.iter().fold(script, |text, name| text.replace(&format!("-l {name} "), &format!("-o {name} ")))
-        }
+        Shell::Fish => ONE_DASH.split(' ').fold(script, as_old_style),
         // An equals sign would be part of the value.
         Shell::Zsh => script.replace("'-MF=[", "'-MF+[").replace("'-MT=[", "'-MT+["),
         _ => script,

@@ -15,7 +15,6 @@ mod response_files;
 mod settings;
 mod threads;
 
-use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
@@ -39,21 +38,14 @@ enum Failure {
 }
 
 impl Failure {
-    fn status(&self) -> u8 {
+    /// The status to exit with, and the text to show.
+    fn report(self) -> (u8, String) {
+        const FAULT: &str = concat!("This is a fault in cmmc ", env!("CARGO_PKG_VERSION"));
         match self {
-            Failure::Refused(_) | Failure::System(_) => 1,
-            Failure::Usage(_) => 2,
-            Failure::Internal(_) => 4,
-        }
-    }
-
-    fn text(&self) -> String {
-        match self {
-            Failure::Refused(messages) => messages.clone(),
-            Failure::Usage(message) | Failure::System(message) => format!("cmmc: error: {message}\n"),
-            Failure::Internal(message) => {
-                format!("cmmc: internal error: {message}\nThis is a fault in cmmc {}.\n", env!("CARGO_PKG_VERSION"))
-            }
+            Failure::Usage(message) => (2, format!("cmmc: error: {message}\n")),
+            Failure::Refused(messages) => (1, messages),
+            Failure::System(message) => (1, format!("cmmc: error: {message}\n")),
+            Failure::Internal(message) => (4, format!("cmmc: internal error: {message}\n{FAULT}.\n")),
         }
     }
 }
@@ -70,23 +62,22 @@ pub fn main() -> ExitCode {
     if !cfg!(debug_assertions) && std::env::var_os("RUST_BACKTRACE").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
-    let words: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let outcome = match cli::parse(words) {
+    let outcome = match cli::parse(std::env::args_os().skip(1)) {
         Ok(cli) => on_compiler_threads(|| execute(cli)),
         Err(error) => show_usage(&error),
     };
     ExitCode::from(outcome.unwrap_or_else(|failure| {
-        output::print_to_stderr(&failure.text());
-        failure.status()
+        let (status, text) = failure.report();
+        output::print_to_stderr(&text);
+        status
     }))
 }
 
 fn execute(cli: Cli) -> Result<u8, Failure> {
-    let mut warn = output::print_to_stderr;
     match cli.command {
-        None => drop(commands::compile(&cli.compile, &mut warn)?),
+        None => drop(commands::compile(&cli.compile, output::print_to_stderr)?),
         Some(Command::Run(args)) => return commands::run(*args),
-        Some(Command::Runtime(args)) => commands::runtime(&args, &mut warn)?,
+        Some(Command::Runtime(args)) => commands::runtime(&args, output::print_to_stderr)?,
         Some(Command::Completions { shell }) => output::print(manual::completions(shell))?,
         Some(Command::Man) => output::print(manual::page().map_err(|error| Failure::Internal(error.to_string()))?)?,
         Some(Command::GdbScript) => output::print(runtime::GDB_SCRIPT)?,

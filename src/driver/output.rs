@@ -9,9 +9,6 @@ use tempfile::NamedTempFile;
 
 use super::Failure;
 
-#[derive(Default)]
-pub struct Outputs(Vec<(PathBuf, Vec<u8>)>);
-
 enum Destination {
     Stdout,
     /// A device or a pipe, which cannot be replaced.
@@ -20,64 +17,56 @@ enum Destination {
     File(PathBuf),
 }
 
-impl Outputs {
-    pub fn add(&mut self, path: &Path, bytes: impl Into<Vec<u8>>) {
-        self.0.push((path.to_owned(), bytes.into()));
-    }
-
-    /// No file is replaced until all are safely on the disk.
-    pub fn write(self, inputs: &[&Path]) -> Result<(), Failure> {
-        self.check_apart(inputs)?;
-        let mut staged: Vec<(&Path, NamedTempFile, PathBuf)> = Vec::new();
-        let mut streams = Vec::new();
-        for (path, bytes) in &self.0 {
-            match destination(path).map_err(cannot_write(path))? {
-                Destination::File(file) if staged.iter().any(|(.., other)| *other == file) => {
-                    return Err(shared_by_two(path));
-                }
-                Destination::File(file) => staged.push((path, stage(&file, bytes).map_err(cannot_write(path))?, file)),
-                stream => streams.push((path, stream, bytes)),
-            }
-        }
-        for (path, stream, bytes) in streams {
-            if let Destination::Stdout = stream {
-                print(bytes)?;
-            } else {
-                let written = fs::File::options().append(true).open(path).and_then(|mut open| open.write_all(bytes));
-                forgive_closed_pipe(written).map_err(cannot_write(path))?;
-            }
-        }
-        for (path, temporary, file) in staged {
-            temporary.persist(file).map_err(|failed| cannot_write(path)(failed.error))?;
-        }
-        Ok(())
-    }
-
-    /// Compares the files that exist by identity, since links, mounts and open descriptors give one many names.
-    fn check_apart(&self, inputs: &[&Path]) -> Result<(), Failure> {
-        let mut existing: Vec<(&Path, Handle, bool)> = Vec::new();
-        for (path, _) in &self.0 {
-            let destination = destination(path).map_err(cannot_write(path))?;
-            let is_replaced = matches!(destination, Destination::File(_));
-            let file = match destination {
-                Destination::Stdout => Handle::stdout().ok().filter(|open| is_plain(open.as_file().metadata())),
-                _ => plain_file(path),
-            };
-            let Some(file) = file else { continue };
-            // What is appended to a file is lost when the file is replaced.
-            if existing.iter().any(|(_, other, other_is_replaced)| *other == file && *other_is_replaced != is_replaced)
-            {
+/// Writes each path's bytes. No file is replaced until all are safely on the disk.
+pub fn write(outputs: &[(PathBuf, Vec<u8>)], inputs: &[PathBuf]) -> Result<(), Failure> {
+    check_apart(outputs, inputs)?;
+    let mut staged: Vec<(&Path, NamedTempFile, PathBuf)> = Vec::new();
+    let mut streams = Vec::new();
+    for (path, bytes) in outputs {
+        match destination(path).map_err(cannot_write(path))? {
+            Destination::File(file) if staged.iter().any(|(.., other)| *other == file) => {
                 return Err(shared_by_two(path));
             }
-            existing.push((path, file, is_replaced));
+            Destination::File(file) => staged.push((path, stage(&file, bytes).map_err(cannot_write(path))?, file)),
+            stream => streams.push((path, stream, bytes)),
         }
-        for input in inputs.iter().filter_map(|input| plain_file(input)) {
-            if let Some((path, ..)) = existing.iter().find(|(_, file, _)| *file == input) {
-                return Err(Failure::Usage(format!("the output `{}` is also an input", path.display())));
-            }
-        }
-        Ok(())
     }
+    for (path, stream, bytes) in streams {
+        if let Destination::Stdout = stream {
+            print(bytes)?;
+        } else {
+            let written = fs::File::options().append(true).open(path).and_then(|mut open| open.write_all(bytes));
+            forgive_closed_pipe(written).map_err(cannot_write(path))?;
+        }
+    }
+    for (path, temporary, file) in staged {
+        temporary.persist(file).map_err(|failed| cannot_write(path)(failed.error))?;
+    }
+    Ok(())
+}
+
+/// Compares the files that exist by identity, since links, mounts and open descriptors give one many names.
+fn check_apart(outputs: &[(PathBuf, Vec<u8>)], inputs: &[PathBuf]) -> Result<(), Failure> {
+    let mut existing: Vec<(&Path, Handle, bool)> = Vec::new();
+    for (path, _) in outputs {
+        let (file, is_replaced) = match destination(path).map_err(cannot_write(path))? {
+            Destination::Stdout => (Handle::stdout().ok().filter(|open| is_plain(open.as_file().metadata())), false),
+            Destination::Stream => (plain_file(path), false),
+            Destination::File(_) => (plain_file(path), true),
+        };
+        let Some(file) = file else { continue };
+        // What is appended to a file is lost when the file is replaced.
+        if existing.iter().any(|(_, other, other_is_replaced)| *other == file && *other_is_replaced != is_replaced) {
+            return Err(shared_by_two(path));
+        }
+        existing.push((path, file, is_replaced));
+    }
+    for input in inputs.iter().filter_map(|input| plain_file(input)) {
+        if let Some((path, ..)) = existing.iter().find(|(_, file, _)| *file == input) {
+            return Err(Failure::Usage(format!("the output `{}` is also an input", path.display())));
+        }
+    }
+    Ok(())
 }
 
 /// Opens only a regular file, since opening a pipe may block.

@@ -52,16 +52,13 @@ pub fn command(image: &Path, board: &Board, args: &RunArgs) -> Command {
         command.args(["-S", "-gdb", &format!("tcp:127.0.0.1:{port}")]);
     }
     if args.cycles {
-        command.args(one_instruction_at_a_time()).args(["-d", "exec,nochain,int"]);
+        // Later versions of QEMU have another name for `-singlestep`.
+        let help = Command::new(QEMU).arg("-help").output().map(|output| output.stdout).unwrap_or_default();
+        let is_recent = String::from_utf8_lossy(&help).contains("one-insn-per-tb");
+        let single_step: &[&str] = if is_recent { &["-accel", "tcg,one-insn-per-tb=on"] } else { &["-singlestep"] };
+        command.args(single_step).args(["-d", "exec,nochain,int"]);
     }
     command
-}
-
-/// Later versions of QEMU have another name for this.
-fn one_instruction_at_a_time() -> &'static [&'static str] {
-    let help = Command::new(QEMU).arg("-help").output().map(|output| output.stdout).unwrap_or_default();
-    let is_recent = String::from_utf8_lossy(&help).contains("one-insn-per-tb");
-    if is_recent { &["-accel", "tcg,one-insn-per-tb=on"] } else { &["-singlestep"] }
 }
 
 /// Gives the status for cmmc to exit with.
@@ -71,11 +68,10 @@ pub fn run(mut command: Command, timeout: Option<Duration>, profiler: Option<Pro
     for &number in TERM_SIGNALS.iter().chain(HANG_UP) {
         signal_hook::flag::register_usize(number, Arc::clone(&signal), number as usize).map_err(failed)?;
     }
-    let mut child =
-        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(|error| match error.kind() {
-            ErrorKind::NotFound => Failure::System(HOW_TO_INSTALL.to_owned()),
-            _ => failed(error),
-        })?;
+    let mut child = match command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Err(Failure::System(HOW_TO_INSTALL.to_owned())),
+        spawned => spawned.map_err(failed)?,
+    };
     let _watchdog = Watchdog::over(&child);
     let (console, messages) = (child.stdout.take().expect("piped"), child.stderr.take().expect("piped"));
     let console = thread::spawn(move || pass_on_console(console));
@@ -125,15 +121,11 @@ impl Drop for Watchdog {
 
 fn pass_on_console(mut console: impl Read) -> io::Result<()> {
     let mut buffer = [0; 4096];
-    loop {
-        let length = console.read(&mut buffer)?;
-        if length == 0 {
-            return Ok(());
-        }
-        let mut stdout = io::stdout().lock();
-        stdout.write_all(&buffer[..length])?;
-        stdout.flush()?;
+    while let length @ 1.. = console.read(&mut buffer)? {
+        io::stdout().write_all(&buffer[..length])?;
+        io::stdout().flush()?;
     }
+    Ok(())
 }
 
 /// Gives whether the processor locked up. With a profiler, QEMU's trace comes on the same stream, and goes to it.

@@ -1,20 +1,19 @@
 //! `@FILE` on the command line stands for the words in the file, as for GCC.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Gives the words, and the files that were read. The files' own words are not expanded again.
 pub fn expand(words: impl IntoIterator<Item = OsString>) -> Result<(Vec<OsString>, Vec<PathBuf>), String> {
     let (mut expanded, mut files) = (Vec::new(), Vec::new());
     for word in words {
-        match word.to_str().and_then(|word| word.strip_prefix('@')).filter(|path| std::path::Path::new(path).is_file())
-        {
-            Some(path) => {
+        match word.to_str().and_then(|word| word.strip_prefix('@')) {
+            Some(path) if Path::new(path).is_file() => {
                 let text = std::fs::read_to_string(path).map_err(|error| format!("cannot read `{path}`: {error}"))?;
                 expanded.extend(split(&text).into_iter().map(OsString::from));
                 files.push(path.into());
             }
-            None => expanded.push(word),
+            _ => expanded.push(word),
         }
     }
     Ok((expanded, files))
@@ -38,10 +37,7 @@ fn split(text: &str) -> Vec<String> {
     words
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn quotes_and_backslashes_keep_a_word_together() {
-        assert_eq!(super::split("-O2 ''\n'-DA=\"a\\n\"' -I\"b c\" d\\ e"), ["-O2", "-DA=\"a\\n\"", "-Ib c", "d e"]);
-    }
+#[test]
+fn quotes_and_backslashes_keep_a_word_together() {
+    assert_eq!(split("-O2 ''\n'-DA=\"a\\n\"' -I\"b c\" d\\ e"), ["-O2", "-DA=\"a\\n\"", "-Ib c", "d e"]);
 }

@@ -27,19 +27,17 @@ fn target(args: &TargetArgs, product: Product) -> Result<Target, Failure> {
     let default_cpu = if product == Product::Image { BOARDS[0].cpu } else { Cpu::M3 };
     let cpu = args.cpu.or(args.board.map(|board| board.cpu)).unwrap_or(default_cpu);
     let fpu = args.fpu.unwrap_or(board_with(cpu).fpu);
-    match (args.float_abi, fpu) {
-        (FloatAbi::Hard, Fpu::None) if args.fpu.is_some() => {
-            Err(Failure::Usage("`-mfloat-abi=hard` needs an FPU, and `-mfpu=none` says that there is none".into()))
-        }
-        (FloatAbi::Hard, Fpu::None) => Err(Failure::Usage(format!(
-            "`-mfloat-abi=hard` needs an FPU, which {} lacks; name another core with `-mcpu=`",
-            spelled(cpu)
-        ))),
-        (FloatAbi::Soft, _) | (FloatAbi::SoftFp, Fpu::None) => {
-            Ok(Target { cpu, float_abi: FloatAbi::Soft, fpu: Fpu::None })
-        }
-        (float_abi, fpu) => Ok(Target { cpu, float_abi, fpu }),
+    if args.float_abi == FloatAbi::Hard && fpu == Fpu::None {
+        let reason = match args.fpu {
+            Some(_) => "and `-mfpu=none` says that there is none".to_owned(),
+            None => format!("which {} lacks; name another core with `-mcpu=`", spelled(cpu)),
+        };
+        return Err(Failure::Usage(format!("`-mfloat-abi=hard` needs an FPU, {reason}")));
     }
+    if args.float_abi == FloatAbi::Soft || fpu == Fpu::None {
+        return Ok(Target { cpu, float_abi: FloatAbi::Soft, fpu: Fpu::None });
+    }
+    Ok(Target { cpu, float_abi: args.float_abi, fpu })
 }
 
 /// The first board that has this core.

@@ -44,9 +44,9 @@ static OPERATIONS: LazyLock<FxHashMap<String, Op>> = LazyLock::new(|| {
     for routine in [None, Some(R::Arithmetic), Some(R::Division), Some(R::Copy), Some(R::Fill), Some(R::Compare)] {
         ops.push(Op::CCall(Box::new(CCallInfo::new(signature(0, 0), routine))));
     }
-    for op in [F::Add, F::Sub, F::Mul, F::Div, F::Sqrt, F::MulAdd, F::Eq, F::Lt, F::Le, F::FromInt, F::ToInt, F::Resize]
-    {
-        ops.extend([Op::Float(op, Precision::Single), Op::Float(op, Precision::Double)]);
+    for precision in [Precision::Single, Precision::Double] {
+        ops.extend([F::Add, F::Sub, F::Mul, F::Div, F::Sqrt, F::MulAdd].map(|op| Op::Float(op, precision)));
+        ops.extend([F::Eq, F::Lt, F::Le, F::FromInt, F::ToInt, F::Resize].map(|op| Op::Float(op, precision)));
     }
     for size in [Size::Byte, Size::Half, Size::Word, Size::Double] {
         ops.extend([Op::Load, Op::Store, Op::XLoad, Op::XStore].map(|op| op(Access::new(size, 0))));
@@ -75,18 +75,15 @@ struct Body<'a> {
 impl<'a> Body<'a> {
     fn block(&mut self, name: &'a str) -> Block {
         let is_first = self.blocks.is_empty();
-        *self
-            .blocks
-            .entry(name)
-            .or_insert_with(|| if is_first { self.function.root } else { self.function.add_block() })
+        let add = || if is_first { self.function.root } else { self.function.add_block() };
+        *self.blocks.entry(name).or_insert_with(add)
     }
 
     fn variable(&mut self, name: &str) -> Variable {
-        let known = self.function.variables.iter().find(|(_, info)| info.name == name).map(|(variable, _)| variable);
+        let variables = &mut self.function.variables;
+        let known = variables.keys().find(|&variable| variables[variable].name == name);
         let (ty, span) = (VariableType::Bits(32), Span::default());
-        known.unwrap_or_else(|| {
-            self.function.variables.push(VariableInfo { name: name.into(), ty, is_parameter: false, span })
-        })
+        known.unwrap_or_else(|| variables.push(VariableInfo { name: name.into(), ty, is_parameter: false, span }))
     }
 
     fn define(&mut self, name: &'a str, value: Value) -> Parsed<()> {
@@ -340,29 +337,28 @@ impl<'a> Parser<'a> {
         }
         let (exact, name) = (self.eat("exact"), self.word()?);
         let mut op = OPERATIONS.get(name).ok_or_else(|| format!("there is no operation `{name}`"))?.clone();
-        let (args, info) = match &mut op {
-            op if op.is_call() => self.call(body)?,
-            Op::Bind { variable, .. } => {
-                *variable = body.variable(self.word()?);
-                self.expect(",")?;
-                (self.values(body)?, CallInfo::default())
+        if let Op::Bind { variable, .. } = &mut op {
+            *variable = body.variable(self.word()?);
+            self.expect(",")?;
+        }
+        let args = if op.is_call() {
+            let (args, info) = self.call(body)?;
+            match &mut op {
+                Op::Call(own) | Op::XCall(own, _) => *own = info,
+                Op::CCall(call) => call.signature = signature(args.len() - 1, results.len()),
+                _ => {}
             }
-            op => match op.access_mut() {
-                Some(access) => (self.access(body, access)?, CallInfo::default()),
-                None => (self.values(body)?, CallInfo::default()),
-            },
+            args
+        } else if let Some(access) = op.access_mut() {
+            self.access(body, access)?
+        } else {
+            self.values(body)?
         };
-        match &mut op {
-            Op::Call(own) => *own = info,
-            Op::XCall(own, map) => {
-                *own = info;
-                if let Some(words) = self.optional("frame")? {
-                    let roots = self.enclosed(["[", "]"], |parser| number(parser.word()?))?;
-                    *map = Some(Box::new(FrameMap { words, roots }));
-                }
-            }
-            Op::CCall(call) => call.signature = signature(args.len() - 1, results.len()),
-            _ => {}
+        if let Op::XCall(_, map) = &mut op
+            && let Some(words) = self.optional("frame")?
+        {
+            let roots = self.enclosed(["[", "]"], |parser| number(parser.word()?))?;
+            *map = Some(Box::new(FrameMap { words, roots }));
         }
         let inst = body.function.append(block, op, &args, results.len(), Span::default());
         body.function.insts[inst].exact = exact;

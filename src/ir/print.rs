@@ -70,8 +70,8 @@ pub fn module(module: &Module) -> String {
 }
 
 fn section(data: &DataBlock, labels: &str, globals: &Globals) -> String {
-    let mut text =
-        format!("section {} size {} align {} {{\n{labels}", section_name(&data.section), data.size, data.align);
+    let DataBlock { section, size, align, .. } = data;
+    let mut text = format!("section {} size {size} align {align} {{\n{labels}", section_name(section));
     for word in &data.addresses {
         text += &format!("    address {} at {}\n", address(globals, word.symbol, word.offset), word.at);
     }
@@ -102,6 +102,11 @@ fn address(globals: &Globals, symbol: Symbol, offset: i32) -> String {
     if offset == 0 { format!("@{name}") } else { format!("@{name}{offset:+}") }
 }
 
+/// A word and a value, each after a space; or nothing.
+fn optional(word: &str, value: Option<impl std::fmt::Display>) -> String {
+    value.map(|value| format!(" {word} {value}")).unwrap_or_default()
+}
+
 fn flags<T>(table: &[Flag<T>], mut holder: T) -> String {
     table.iter().filter(|(_, field)| *field(&mut holder)).map(|(word, _)| format!(" {word}")).collect()
 }
@@ -115,8 +120,7 @@ pub fn lines(function: &Function, globals: &Globals) -> Vec<Line> {
     let mut lines = vec![Line { text: heading(function, globals), span: function.span }];
     for &block in &function.cfg().order {
         let data = &function.blocks[block];
-        let arrival = function.arrivals[block].and_then(|arrival| arrival.offset);
-        let arrival = arrival.map(|offset| format!(" at {offset}")).unwrap_or_default();
+        let arrival = optional("at", function.arrivals[block].and_then(|arrival| arrival.offset));
         lines.push(Line { text: format!("{}{arrival}:", printer.target(block, &data.params)), span: Span::default() });
         for inst in function.body(block) {
             lines.push(Line { text: format!("    {}", printer.inst(inst)), span: inst.span });
@@ -140,7 +144,7 @@ fn heading(function: &Function, globals: &Globals) -> String {
         Inlining::Never => " noinline",
     };
     let flags = flags(PROCEDURE_FLAGS, function.attributes);
-    let need = function.interface.stack_need.map(|bytes| format!(" needs {bytes}")).unwrap_or_default();
+    let need = optional("needs", function.interface.stack_need);
     format!("procedure {}{}{convention}{inlining}{flags}{need} {{", symbol.name, visibility(symbol))
 }
 
@@ -158,32 +162,30 @@ struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     fn new(function: &'a Function, globals: &'a Globals) -> Self {
-        let mut printer =
-            Self { function, globals, block_numbers: SecondaryMap::new(), value_numbers: SecondaryMap::new() };
+        let (mut block_numbers, mut value_numbers) = (SecondaryMap::new(), SecondaryMap::new());
         let mut numbers = 0..;
         for (number, &block) in function.cfg().order.iter().enumerate() {
-            printer.block_numbers[block] = number;
+            block_numbers[block] = number;
             for value in function.definitions(block) {
-                printer.value_numbers[value] = numbers.next();
+                value_numbers[value] = numbers.next();
             }
         }
-        printer
+        Self { function, globals, block_numbers, value_numbers }
     }
 
     fn value(&self, value: Value) -> String {
-        match self.function.values[value] {
+        let Function { values, value_names, variables, .. } = self.function;
+        match values[value] {
             ValueDef::Const(word) if (word as i32).unsigned_abs() < 4096 => (word as i32).to_string(),
             ValueDef::Const(word) => format!("{word:#x}"),
             ValueDef::Address(symbol, offset) => address(self.globals, symbol, offset),
             ValueDef::Label(block) => format!("&{}", self.target(block, &[])),
             ValueDef::Undefined => "undefined".to_owned(),
-            ValueDef::Result(_) | ValueDef::Param(_) => {
-                match (self.value_numbers[value], self.function.value_names[value]) {
-                    (Some(number), Some(variable)) => format!("{}.{number}", self.function.variables[variable].name),
-                    (Some(number), None) => format!("v{number}"),
-                    (None, _) => format!("missing.{value}"),
-                }
-            }
+            ValueDef::Result(_) | ValueDef::Param(_) => match (self.value_numbers[value], value_names[value]) {
+                (Some(number), Some(variable)) => format!("{}.{number}", variables[variable].name),
+                (Some(number), None) => format!("v{number}"),
+                (None, _) => format!("missing.{value}"),
+            },
         }
     }
 
@@ -203,25 +205,16 @@ impl<'a> Printer<'a> {
     /// The verifier prints faulty code too, so this and `access` count on no operand being there.
     fn call(&self, args: &[Value], info: CallInfo) -> String {
         let (callee, rest) = args.split_at(args.len().min(1));
-        let mut text = format!("{}({})", self.values(callee), self.values(rest));
-        if info.bounded {
-            text += " bounded";
-        }
-        if let Some(onward) = info.onward {
-            text += &format!(" onward {}", address(self.globals, onward, 0));
-        }
-        if info.roots > 0 {
-            text += &format!(" roots {}", info.roots);
-        }
-        text
+        let bounded = if info.bounded { " bounded" } else { "" };
+        let onward = optional("onward", info.onward.map(|onward| address(self.globals, onward, 0)));
+        let roots = optional("roots", (info.roots > 0).then_some(info.roots));
+        format!("{}({}){bounded}{onward}{roots}", self.values(callee), self.values(rest))
     }
 
     fn access(&self, args: &[Value], access: Access) -> String {
         let (base, stored) = args.split_at(args.len().min(1));
-        let offset = match access.offset {
-            0 => String::new(),
-            offset => format!(" {} {}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs()),
-        };
+        let sign = if access.offset < 0 { "-" } else { "+" };
+        let offset = optional(sign, (access.offset != 0).then_some(access.offset.unsigned_abs()));
         let comma = if stored.is_empty() { "" } else { ", " };
         format!("[{}{offset}]{comma}{}{}", self.values(base), self.values(stored), flags(ACCESS_FLAGS, access))
     }
@@ -260,10 +253,7 @@ impl<'a> Printer<'a> {
 /// The name of an operation: that of its variant, with whatever tells it from the others of that variant.
 pub fn mnemonic(op: &Op) -> String {
     let sign = |signed: bool| if signed { "s" } else { "u" };
-    let sized = |name: &str, size: Size| match size {
-        Size::Word => name.to_owned(),
-        _ => format!("{name}{}", 8 * size.bytes()),
-    };
+    let bits = |size: Size| if size == Size::Word { String::new() } else { (8 * size.bytes()).to_string() };
     let name = match op {
         Op::Binary(op) => format!("{op:?}"),
         Op::Intrinsic(intrinsic) => intrinsic.row().name.into(),
@@ -274,10 +264,10 @@ pub fn mnemonic(op: &Op) -> String {
         Op::MulAccumulate { signed } => format!("mulaccumulate{}", sign(*signed)),
         Op::Float(op, precision) => format!("f{}.{op:?}", 32 * precision.words()),
         Op::Atomic(op, size) => format!("atomic{}.{op:?}", 8 * size.bytes()),
-        Op::Load(access) => sized("load", access.size),
-        Op::Store(access) => sized("store", access.size),
-        Op::XLoad(access) => sized("xload", access.size),
-        Op::XStore(access) => sized("xstore", access.size),
+        Op::Load(access) => format!("load{}", bits(access.size)),
+        Op::Store(access) => format!("store{}", bits(access.size)),
+        Op::XLoad(access) => format!("xload{}", bits(access.size)),
+        Op::XStore(access) => format!("xstore{}", bits(access.size)),
         Op::Call(_) => "call".into(),
         Op::XCall(..) => "xcall".into(),
         Op::CCall(call) => call.routine.map_or("ccall".into(), |routine| format!("ccall.{routine:?}")),

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
-use super::testing::{after, run_only, try_lowering};
+use super::testing::{after, files, options, try_lowering};
+use super::{PASSES, Plan};
 use crate::front::syntax::Input;
 use crate::ir::interpret::{self, Machine};
 use crate::ir::{Module, parse, print, verify};
@@ -18,14 +19,6 @@ const AFTER: &str = "// after:\n";
 
 /// Every three of these are tried as the first arguments of `f`.
 const ARGUMENTS: [u32; 7] = [0, 1, 2, 7, 50, 0x1234_5678, u32::MAX];
-
-fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
-    let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(folder).read_dir().unwrap();
-    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|own| own == extension));
-    paths.sort();
-    paths
-}
 
 fn read_module(text: &str) -> Result<Module, String> {
     let module = parse::module(text)?;
@@ -60,7 +53,14 @@ fn run_file(path: &Path) -> Result<(), String> {
     let (level, passes) = directive.ok_or("the line `// run: -OLEVEL PASS...` is missing")?;
     let before = read_module(input)?;
     let mut module = before.clone();
-    run_only(&passes.split(' ').collect::<Vec<_>>(), &mut module, Level::from_str(level, false)?)?;
+    let level = Level::from_str(level, false)?;
+    // Only these rows of the table run, in the table's order and with the clean-ups of their groups.
+    let mut plan = Plan::new(None, level);
+    if let Some(name) = passes.split(' ').find(|name| !plan.names.contains(name)) {
+        return Err(format!("{level:?} has no pass `{name}`"));
+    }
+    plan.names.retain(|&name| passes.split(' ').any(|wanted| wanted == name));
+    plan.run_on_module(PASSES, &mut module, &options(level)).map_err(|error| error.to_string())?;
 
     let output = print::module(&module);
     if output == print::module(&before) {

@@ -1,27 +1,29 @@
-//! What the unit tests of the passes share: a module from source text, and the module after a pass.
+//! What the unit tests of the passes share: the test files, a module from source text, and the module after a pass.
 
-use super::{PASSES, Plan};
+use std::path::{Path, PathBuf};
+
+use super::listing;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::source::SourceMap;
 use crate::front::lower;
 use crate::front::syntax::{self, Input, ParseOptions};
 use crate::ir::Module;
 use crate::options::{Level, Options, Product};
-use crate::pipeline;
 use crate::target::{Cpu, FloatAbi, Fpu, Target};
+
+/// The files of a folder under `tests/`, in order.
+pub fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
+    let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(folder).read_dir().unwrap();
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|own| own == extension));
+    paths.sort();
+    paths
+}
 
 pub fn options(level: Level) -> Options {
     let target = Target { cpu: Cpu::M4, float_abi: FloatAbi::Soft, fpu: Fpu::None };
-    Options {
-        product: Product::Object,
-        target,
-        level,
-        effort: 100,
-        seed: 0,
-        entry_stack: 1024,
-        wipe_allowance: 256,
-        verify: true,
-    }
+    let product = Product::Object;
+    Options { product, target, level, effort: 100, seed: 0, entry_stack: 1024, wipe_allowance: 256, verify: true }
 }
 
 pub fn lowered(input: Input) -> Module {
@@ -39,16 +41,6 @@ pub fn try_lowering(input: Input) -> Result<Module, Diagnostics> {
 
 pub fn after(pass: &str, module: &Module, level: Level) -> Module {
     let mut module = module.clone();
-    pipeline::listing(&mut module, &options(level), pass).unwrap_or_else(|error| panic!("{error}"));
+    listing(&mut module, &options(level), pass).unwrap_or_else(|error| panic!("{error}"));
     module
-}
-
-/// Runs only these rows of the table, in the table's order and with the clean-ups of their groups.
-pub fn run_only(passes: &[&str], module: &mut Module, level: Level) -> Result<(), String> {
-    let mut plan = Plan::new(None, level);
-    if let Some(name) = passes.iter().find(|&name| !plan.names.contains(name)) {
-        return Err(format!("{level:?} has no pass `{name}`"));
-    }
-    plan.names.retain(|name| passes.contains(name));
-    plan.run_on_module(PASSES, module, &options(level)).map_err(|error| error.to_string())
 }

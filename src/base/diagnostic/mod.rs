@@ -6,14 +6,16 @@ pub use render::{Format, Style};
 
 use crate::base::source::Span;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Severity {
     Warning,
+    #[default]
     Error,
 }
 
 /// One message. Texts begin in lower case, end without a full stop, and put code in backticks.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[must_use]
 pub struct Diagnostic {
     pub severity: Severity,
     pub message: String,
@@ -30,15 +32,7 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn error(span: Span, message: impl Into<String>) -> Self {
-        Diagnostic {
-            severity: Severity::Error,
-            message: message.into(),
-            span,
-            label: String::new(),
-            related: vec![],
-            notes: vec![],
-            help: vec![],
-        }
+        Diagnostic { message: message.into(), span, ..Diagnostic::default() }
     }
 
     pub fn warning(span: Span, message: impl Into<String>) -> Self {
@@ -46,26 +40,21 @@ impl Diagnostic {
     }
 
     /// Sets the words under the place at fault.
-    #[must_use]
-    pub fn label(mut self, text: impl Into<String>) -> Self {
-        self.label = text.into();
-        self
+    pub fn label(self, text: impl Into<String>) -> Self {
+        Diagnostic { label: text.into(), ..self }
     }
 
     /// Points at another place too.
-    #[must_use]
     pub fn related(mut self, span: Span, text: impl Into<String>) -> Self {
         self.related.push((span, text.into()));
         self
     }
 
-    #[must_use]
     pub fn note(mut self, text: impl Into<String>) -> Self {
         self.notes.push(text.into());
         self
     }
 
-    #[must_use]
     pub fn help(mut self, text: impl Into<String>) -> Self {
         self.help.push(text.into());
         self
@@ -95,6 +84,10 @@ impl Diagnostics {
         }
     }
 
+    pub fn extend(&mut self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
+        diagnostics.into_iter().for_each(|diagnostic| self.push(diagnostic));
+    }
+
     pub fn error_count(&self) -> usize {
         self.error_count
     }
@@ -119,12 +112,6 @@ impl Diagnostics {
     /// `-w`: forgets the warnings so far.
     pub fn drop_warnings(&mut self) {
         self.list.retain(|diagnostic| diagnostic.severity == Severity::Error);
-    }
-}
-
-impl Extend<Diagnostic> for Diagnostics {
-    fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, diagnostics: I) {
-        diagnostics.into_iter().for_each(|diagnostic| self.push(diagnostic));
     }
 }
 

@@ -22,12 +22,12 @@ const MOST_MACROS: usize = 6;
 /// A message about a longer line quotes no source.
 const LONGEST_QUOTED_LINE: usize = 2000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// `Full` quotes and underlines the source. `Short` is GCC's `file:line:column: error: message`, which editors read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    /// With the source quoted and underlined.
     #[default]
+    #[value(alias = "human")]
     Full,
-    /// `file:line:column: error: message`, as GCC prints it and editors read it.
     Short,
 }
 
@@ -43,15 +43,17 @@ impl Diagnostics {
     pub fn render(&self, sources: &SourceMap, style: Style) -> String {
         let mut seen = FxHashSet::default();
         let mut sorted: Vec<_> = self.iter().filter(|&diagnostic| seen.insert(diagnostic)).collect();
-        sorted
-            .sort_by_cached_key(|diagnostic| (diagnostic.span.is_nowhere(), sources.outermost(diagnostic.span).start));
+        sorted.sort_by_cached_key(|Diagnostic { span, .. }| (span.is_nowhere(), sources.outermost(*span).start));
         let left_out = sorted.len().saturating_sub(MOST_MESSAGES) + self.dropped;
         if left_out > 0 {
             // Warnings must not crowd out the reason for a failure.
             sorted.sort_by_key(|diagnostic| diagnostic.severity == Severity::Warning);
         }
-        let shown = sorted.iter().take(MOST_MESSAGES);
-        let mut text: String = shown.map(|diagnostic| diagnostic.render(sources, style)).collect();
+        let mut text = String::new();
+        for diagnostic in sorted.iter().take(MOST_MESSAGES) {
+            let full = if style.format == Format::Full { diagnostic.full(sources, style.colour) } else { None };
+            text += &full.unwrap_or_else(|| diagnostic.short(sources));
+        }
         if left_out > 0 {
             _ = writeln!(text, "note: {left_out} more messages are not shown");
         }
@@ -60,13 +62,6 @@ impl Diagnostics {
 }
 
 impl Diagnostic {
-    pub fn render(&self, sources: &SourceMap, style: Style) -> String {
-        match style.format {
-            Format::Full => self.full(sources, style.colour).unwrap_or_else(|| self.short(sources)),
-            Format::Short => self.short(sources),
-        }
-    }
-
     fn short(&self, sources: &SourceMap) -> String {
         let mut text = String::new();
         let mut line = |span: Span, kind: &str, message: &str| {
@@ -109,12 +104,10 @@ impl Diagnostic {
             Severity::Error => report::Severity::Error,
             Severity::Warning => report::Severity::Warning,
         };
-        let report = report::Diagnostic::new(severity)
-            .with_message(&self.message)
-            .with_labels(labels)
-            .with_notes(notes.chain(help).collect());
+        let notes = notes.chain(help).collect();
+        let report = report::Diagnostic { severity, code: None, message: self.message.clone(), labels, notes };
         let mut buffer = if colour { Buffer::ansi() } else { Buffer::no_color() };
-        term::emit_to_write_style(&mut buffer, &term::Config::default(), &Quoted(sources), &report).ok()?;
+        term::emit_to_write_style(&mut buffer, &term::Config::default(), sources, &report).ok()?;
         Some(String::from_utf8_lossy(buffer.as_slice()).into_owned())
     }
 }
@@ -132,27 +125,25 @@ fn macro_trail(sources: &SourceMap, mut span: Span) -> Vec<(Span, String)> {
     trail
 }
 
-/// The source map as codespan-reporting reads it. Quoted lines go by their true file and number, whatever `#line` says.
-struct Quoted<'a>(&'a SourceMap);
-
-impl<'a> Files<'a> for Quoted<'a> {
+/// Quoted lines go by their true file and number, whatever `#line` says.
+impl<'a> Files<'a> for SourceMap {
     type FileId = usize;
     type Name = std::path::Display<'a>;
     type Source = &'a str;
 
     fn name(&'a self, file: usize) -> Result<Self::Name, files::Error> {
-        Ok(self.0.files()[file].path.display())
+        Ok(self.files()[file].path.display())
     }
 
     fn source(&'a self, file: usize) -> Result<&'a str, files::Error> {
-        Ok(&self.0.files()[file].text)
+        Ok(&self.files()[file].text)
     }
 
     fn line_index(&'a self, file: usize, offset: usize) -> Result<usize, files::Error> {
-        Ok(self.0.files()[file].line_index(offset as u32))
+        Ok(self.files()[file].line_index(offset as u32))
     }
 
     fn line_range(&'a self, file: usize, line: usize) -> Result<Range<usize>, files::Error> {
-        Ok(self.0.files()[file].line_range(line))
+        Ok(self.files()[file].line_range(line))
     }
 }
