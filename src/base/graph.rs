@@ -24,7 +24,7 @@ pub fn leader(parents: &mut [usize], mut member: usize) -> usize {
     member
 }
 
-/// The strongly connected components, by Tarjan's algorithm without recursion. Every component comes after those that it leads to.
+/// The strongly connected components, by Tarjan's algorithm without recursion. Each comes after those it leads to.
 pub fn components<I: Iterator<Item = usize>>(nodes: usize, successors: impl Fn(usize) -> I) -> Vec<Vec<usize>> {
     const UNSEEN: usize = usize::MAX;
     const FINISHED: usize = usize::MAX - 1;
@@ -32,7 +32,7 @@ pub fn components<I: Iterator<Item = usize>>(nodes: usize, successors: impl Fn(u
     let mut lowest = vec![UNSEEN; nodes];
     let (mut open, mut path, mut components) = (Vec::new(), Vec::new(), Vec::new());
     for root in 0..nodes {
-        let mut entering = Some(root).filter(|&root| lowest[root] == UNSEEN);
+        let mut entering = (lowest[root] == UNSEEN).then_some(root);
         loop {
             if let Some(node) = entering.take() {
                 lowest[node] = open.len();

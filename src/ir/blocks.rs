@@ -29,11 +29,8 @@ pub fn incoming_edges(function: &Function, blocks: &[Block]) -> SecondaryMap<Blo
 
 /// Which blocks get their parameters from the calling convention.
 pub fn entry_blocks(function: &Function) -> SecondaryMap<Block, bool> {
-    let mut entries = SecondaryMap::new();
-    for block in [function.root, function.entry()].into_iter().chain(function.return_points()) {
-        entries[block] = true;
-    }
-    entries
+    let entries = [function.root, function.entry()].into_iter().chain(function.return_points());
+    entries.map(|block| (block, true)).collect()
 }
 
 /// Removes the parameters that `keep` refuses, and their arguments on the edges that come in.

@@ -57,12 +57,10 @@ impl References {
     /// With `call`, the first operand is a callee.
     fn add(&mut self, function: &Function, mut call: Option<Mention>, operands: impl Iterator<Item = Value>) {
         for operand in operands {
-            let (call, def) = (call.take(), function.values[operand]);
-            self.has_indirect_calls |= call == Some(Mention::CmmCall) && function.as_symbol(operand).is_none();
-            match (call, def) {
-                (Some(kind), ValueDef::Address(symbol, 0)) => self.all.push((symbol, kind)),
-                (_, ValueDef::Address(symbol, _)) => self.all.push((symbol, Mention::Address)),
-                _ => {}
+            let kind = call.take().unwrap_or(Mention::Address);
+            self.has_indirect_calls |= kind == Mention::CmmCall && function.as_symbol(operand).is_none();
+            if let ValueDef::Address(symbol, offset) = function.values[operand] {
+                self.all.push((symbol, if offset == 0 { kind } else { Mention::Address }));
             }
         }
     }

@@ -78,13 +78,6 @@ impl InstData {
         before.iter().copied().zip(after.iter().copied())
     }
 
-    /// Removes a `Call`'s roots, and gives them as `roots` does.
-    pub fn take_roots(&mut self) -> Vec<(Value, Value)> {
-        let roots = self.roots().collect();
-        self.retain_roots(|_| false);
-        roots
-    }
-
     /// Keeps the roots of a `Call` whose values after it `keep` accepts.
     pub fn retain_roots(&mut self, keep: impl Fn(Value) -> bool) {
         let Op::Call(info) = &mut self.op else { return };

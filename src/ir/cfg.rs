@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
 use super::{Analysis, Block, Function, InstData};
@@ -52,20 +52,15 @@ impl Cfg {
 
     pub fn from_successors<I: Iterator<Item = Block>>(root: Block, successors: impl Fn(Block) -> I) -> Self {
         let mut cfg = Self { order: Vec::new(), nodes: SecondaryMap::new() };
-        let mut seen = SecondaryMap::<Block, bool>::new();
-        seen[root] = true;
+        let mut seen = EntitySet::new();
+        seen.insert(root);
         // Later successors are explored first, so that earlier ones come first in the order.
         let mut stack: Vec<(Block, SmallVec<[Block; 2]>)> = vec![(root, successors(root).collect())];
-        while let Some((block, pending)) = stack.last_mut() {
+        while let Some((_, pending)) = stack.last_mut() {
             match pending.pop() {
-                Some(next) if !std::mem::replace(&mut seen[next], true) => {
-                    stack.push((next, successors(next).collect()))
-                }
+                Some(next) if seen.insert(next) => stack.push((next, successors(next).collect())),
                 Some(_) => {}
-                None => {
-                    cfg.order.push(*block);
-                    stack.pop();
-                }
+                None => cfg.order.extend(stack.pop().map(|(block, _)| block)),
             }
         }
         cfg.order.reverse();

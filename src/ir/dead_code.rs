@@ -2,10 +2,10 @@
 //!
 //! Marking starts from effects and exits, so a cycle of values that only feed each other goes too.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 
 use super::blocks::{entry_blocks, incoming_edges, reachable, retain_params};
-use super::{Block, Edge, Function, Value, ValueDef};
+use super::{Edge, Function, Value, ValueDef};
 
 pub fn remove_dead_code(function: &mut Function) {
     let blocks = reachable(function);
@@ -56,17 +56,17 @@ pub fn remove_dead_code(function: &mut Function) {
 /// Gives the root an edge to each label whose address reachable code takes, and drops the root if there is none.
 pub fn find_return_points(function: &mut Function) {
     let entry = function.entry();
-    let (mut seen, mut pending, mut edges) = (SecondaryMap::<Block, bool>::new(), vec![entry], vec![Edge::to(entry)]);
+    let (mut seen, mut pending, mut edges) = (EntitySet::new(), vec![entry], vec![Edge::to(entry)]);
     while let Some(block) = pending.pop() {
         for value in function.uses(block) {
             if let ValueDef::Label(point) = function.values[value]
-                && !std::mem::replace(&mut seen[point], true)
+                && seen.insert(point)
             {
                 edges.push(Edge::to(point));
                 pending.push(point);
             }
         }
-        pending.extend(function.successors(block).filter(|&next| !std::mem::replace(&mut seen[next], true)));
+        pending.extend(function.successors(block).filter(|&next| seen.insert(next)));
     }
     match edges.len() {
         1 => function.root = entry,

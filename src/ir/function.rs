@@ -349,7 +349,6 @@ impl Function {
         self.blocks[block].terminator.edges.iter().map(|edge| edge.target)
     }
 
-    /// A block's instructions.
     pub fn body(&self, block: Block) -> impl DoubleEndedIterator<Item = &InstData> + ExactSizeIterator + Clone {
         self.blocks[block].insts.iter().map(|&inst| &self.insts[inst])
     }

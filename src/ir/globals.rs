@@ -38,10 +38,8 @@ pub enum Definition {
     External,
     /// One of `Module::functions`, unless nothing needs it any more.
     Procedure,
-    Data {
-        block: DataId,
-        offset: u32,
-    },
+    /// A label, so many bytes into a block of data.
+    Data { block: DataId, offset: u32 },
 }
 
 #[derive(Clone, Debug)]
@@ -109,14 +107,8 @@ impl Globals {
 
     /// The symbol of this name, which is declared external if there is none.
     pub fn find_or_declare(&mut self, name: &str) -> Symbol {
-        self.find(name).unwrap_or_else(|| {
-            self.symbols.push(SymbolInfo {
-                name: name.to_owned(),
-                linkage: Linkage::Global,
-                definition: Definition::External,
-                exported: false,
-                span: Span::default(),
-            })
-        })
+        let (linkage, definition, span) = (Linkage::Global, Definition::External, Span::default());
+        let external = || SymbolInfo { name: name.to_owned(), linkage, definition, exported: false, span };
+        self.find(name).unwrap_or_else(|| self.symbols.push(external()))
     }
 }

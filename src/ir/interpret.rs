@@ -11,7 +11,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{
     Access, AtomicOp, BinaryOp, Block, Convention, DataId, Definition, Exit, Function, InstData, Module, Op, Symbol,
-    SystemOp, Value, ValueDef, eval,
+    SymbolInfo, SystemOp, Value, ValueDef, eval,
 };
 use crate::target::abi::RUNTIME_PREFIX;
 
@@ -46,8 +46,7 @@ pub struct Run {
 pub fn run(module: &Module) -> Result<Run, String> {
     let mut machine = Machine::new(module);
     let main = module.globals.find("main").ok_or("there is no main")?;
-    let outcome = machine.call_from_outside(machine.address(main), &[]);
-    let status = match outcome {
+    let status = match machine.call_from_outside(machine.address(main), &[]) {
         Ok(results) => results.first().copied().unwrap_or(0),
         Err(Stop::Exit(status)) => status,
         Err(Stop::Unfinished) => return Err("it does not end".into()),
@@ -102,12 +101,9 @@ impl<'a> Activation<'a> {
     /// What a transfer to it sets: a block's parameters, or the results of the call that it has just made.
     fn receive(mut self, words: &[u32]) -> Self {
         let block = &self.function.blocks[self.block];
-        match self.position.checked_sub(1) {
+        match block.insts[..self.position].last().map(|&call| &self.function.insts[call]) {
             None => self.assign(&block.params, words),
-            Some(call) => {
-                let call = &self.function.insts[block.insts[call]];
-                self.assign(&call.results[..call.results.len() - call.roots().len()], words);
-            }
+            Some(call) => self.assign(&call.results[..call.results.len() - call.roots().len()], words),
         }
         self
     }
@@ -127,8 +123,9 @@ enum Next<'a> {
     Leave(Words),
 }
 
+#[derive(Default)]
 pub struct Machine<'a> {
-    module: &'a Module,
+    symbols: &'a [SymbolInfo],
     procedures: SecondaryMap<Symbol, Option<&'a Function>>,
     data: SecondaryMap<DataId, u32>,
     /// The bytes from `DATA` on, as they are and as they were at first.
@@ -150,31 +147,14 @@ pub struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub fn new(module: &'a Module) -> Self {
-        let mut machine = Self {
-            module,
-            procedures: SecondaryMap::new(),
-            data: SecondaryMap::new(),
-            data_bytes: Vec::new(),
-            first_data_bytes: Vec::new(),
-            memory: FxHashMap::default(),
-            return_addresses: Vec::new(),
-            code_addresses: FxHashMap::default(),
-            c_depth: 0,
-            output: Vec::new(),
-            events: Vec::new(),
-            faults: Vec::new(),
-            steps: 0,
-            most_steps: MOST_STEPS,
-            most_events: usize::MAX,
-        };
+        let symbols = module.globals.symbols.as_values_slice();
+        let mut machine = Self { symbols, most_steps: MOST_STEPS, most_events: usize::MAX, ..Self::default() };
         module.functions.iter().for_each(|function| machine.procedures[function.symbol] = Some(function));
-        let mut free = DATA;
         for (id, block) in &module.globals.data {
-            machine.data[id] = free.next_multiple_of(block.align.max(1));
-            free = machine.data[id] + block.size;
-            machine.data_bytes.resize((machine.data[id] - DATA) as usize, 0);
-            machine.data_bytes.extend(&block.bytes);
-            machine.data_bytes.resize((free - DATA) as usize, 0);
+            let start = machine.data_bytes.len().next_multiple_of(block.align.max(1) as usize);
+            machine.data[id] = DATA + start as u32;
+            machine.data_bytes.resize(start + block.size as usize, 0);
+            machine.data_bytes[start..][..block.bytes.len()].copy_from_slice(&block.bytes);
         }
         for (id, block) in &module.globals.data {
             for word in &block.addresses {
@@ -197,15 +177,12 @@ impl<'a> Machine<'a> {
             Convention::Cmm => self.call_from_outside(self.address(function.symbol), words),
             _ => self.finish(Next::Run(Activation::at(function, function.entry(), 0).receive(words))),
         };
-        Observation {
-            events: std::mem::take(&mut self.events),
-            faults: std::mem::take(&mut self.faults),
-            end: results.map(|words| (words, self.data_bytes.clone())),
-        }
+        let end = results.map(|words| (words, self.data_bytes.clone()));
+        Observation { events: std::mem::take(&mut self.events), faults: std::mem::take(&mut self.faults), end }
     }
 
     pub fn address(&self, symbol: Symbol) -> u32 {
-        match self.module.globals.symbols[symbol].definition {
+        match self.symbols[symbol.index()].definition {
             Definition::Data { block, offset } => self.data[block] + offset,
             _ => PROCEDURES + 2 * symbol.as_u32() + 1,
         }
@@ -268,12 +245,8 @@ impl<'a> Machine<'a> {
     }
 
     fn symbol_at(&self, address: u32) -> Result<Symbol, Stop> {
-        let symbol = Symbol::new((address.wrapping_sub(PROCEDURES) / 2) as usize);
-        if self.module.globals.symbols.is_valid(symbol) {
-            Ok(symbol)
-        } else {
-            fault(format!("no code at {address:#x}"))
-        }
+        let index = (address.wrapping_sub(PROCEDURES) / 2) as usize;
+        if index < self.symbols.len() { Ok(Symbol::new(index)) } else { fault(format!("no code at {address:#x}")) }
     }
 
     fn jump(&mut self, address: u32, words: Words) -> Result<Next<'a>, Stop> {
@@ -299,7 +272,7 @@ impl<'a> Machine<'a> {
 
     /// Does what a procedure of the runtime would.
     fn serve(&mut self, symbol: Symbol, word: u32) -> Result<(), Stop> {
-        let name = &self.module.globals.symbols[symbol].name;
+        let name = &self.symbols[symbol.index()].name;
         let text = match name.trim_start_matches(RUNTIME_PREFIX) {
             "print_str" => (word..).map(|at| self.read(at, 1) as u8).take_while(|&byte| byte != 0).collect(),
             "print_char" => vec![word as u8],
@@ -361,36 +334,24 @@ impl<'a> Machine<'a> {
 
     /// The results of anything but a Cmm call.
     fn operate(&mut self, inst: &InstData, args: &[u32]) -> Result<Words, Stop> {
+        let access = inst.op.access().unwrap_or(Access::word(0));
+        let address = |word: usize| args[0].wrapping_add_signed(access.offset).wrapping_add(4 * word as u32);
+        let bytes = access.size.bytes().min(4);
         match inst.op {
             Op::AddCarry | Op::SubBorrow if args[2] > 1 => return fault("a carry is neither 0 nor 1"),
             Op::Binary(BinaryOp::DivU | BinaryOp::DivS) if args[1] == 0 => self.faults.push(self.events.len()),
-            Op::Load(access) if !access.volatile && args[0].wrapping_add_signed(access.offset) >= DEVICES => {
-                self.faults.push(self.events.len());
-            }
-            Op::Store(access) if access.volatile => {
-                if self.events.len() == self.most_events {
-                    return Err(Stop::Unfinished);
-                }
-                self.events.push((args[0].wrapping_add_signed(access.offset), args[1]));
-            }
+            Op::Load(_) if !access.volatile && address(0) >= DEVICES => self.faults.push(self.events.len()),
+            Op::Store(_) if access.volatile && self.events.len() == self.most_events => return Err(Stop::Unfinished),
+            Op::Store(_) if access.volatile => self.events.push((address(0), args[1])),
             _ => {}
         }
         if let Some(results) = eval::operation(&inst.op, args) {
             return Ok(results[..].into());
         }
-        let location = |access: Access, word: usize| {
-            (args[0].wrapping_add_signed(access.offset).wrapping_add(4 * word as u32), access.size.bytes().min(4))
-        };
         Ok(match inst.op {
-            Op::Load(access) | Op::XLoad(access) => (0..inst.results.len())
-                .map(|word| location(access, word))
-                .map(|(at, bytes)| self.read(at, bytes))
-                .collect(),
-            Op::Store(access) | Op::XStore(access) => {
-                for (word, &value) in args[1..].iter().enumerate() {
-                    let (at, bytes) = location(access, word);
-                    self.write(at, bytes, value);
-                }
+            Op::Load(_) | Op::XLoad(_) => (0..inst.results.len()).map(|word| self.read(address(word), bytes)).collect(),
+            Op::Store(_) | Op::XStore(_) => {
+                args[1..].iter().enumerate().for_each(|(word, &value)| self.write(address(word), bytes, value));
                 Words::new()
             }
             Op::Atomic(op, size) => {
@@ -410,7 +371,7 @@ impl<'a> Machine<'a> {
     fn call_c(&mut self, address: u32, words: &[u32]) -> Result<Words, Stop> {
         let symbol = self.symbol_at(address)?;
         let Some(function) = self.procedures[symbol] else {
-            return fault(format!("`{}` is not defined", self.module.globals.symbols[symbol].name));
+            return fault(format!("`{}` is not defined", self.symbols[symbol.index()].name));
         };
         self.c_depth += 1;
         let results = self.finish(Next::Run(Activation::at(function, function.entry(), 0).receive(words)));

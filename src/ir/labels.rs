@@ -23,29 +23,22 @@ impl Labels {
             return labels;
         }
         let merges = merges(function, cfg);
-        let points = function.values.iter().filter_map(|(value, def)| match *def {
-            ValueDef::Label(point) => Some((value, point)),
-            _ => None,
-        });
         // Follow each label through the merges. Where an earlier label has been, stop and unite their classes.
         let mut reached_by = SecondaryMap::<Value, Option<usize>>::new();
-        let (mut leaders, mut members): (Vec<usize>, Vec<(Value, Block)>) = (Vec::new(), Vec::new());
-        for (own, (value, point)) in points.enumerate() {
+        let (mut leaders, mut members) = (Vec::new(), Vec::new());
+        for (value, &def) in function.values.iter() {
+            let ValueDef::Label(point) = def else { continue };
+            let own = members.len();
             leaders.push(own);
             members.push((value, point));
             let mut pending = vec![value];
             while let Some(value) = pending.pop() {
                 for &merged in merges.get(&value).into_iter().flatten() {
-                    match reached_by[merged] {
-                        Some(other) => {
-                            let other = leader(&mut leaders, other);
-                            leaders[other] = own;
-                        }
-                        None => {
-                            reached_by[merged] = Some(own);
-                            pending.push(merged);
-                        }
+                    if reached_by[merged].is_none() {
+                        pending.push(merged);
                     }
+                    let first = leader(&mut leaders, *reached_by[merged].get_or_insert(own));
+                    leaders[first] = own;
                 }
             }
         }

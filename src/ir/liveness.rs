@@ -6,6 +6,9 @@ use rustc_hash::FxHashSet;
 use super::cfg::Cfg;
 use super::{Block, Function, Inst, InstData, Op, Value, dataflow};
 
+/// An instruction, and the values that live across it, sorted.
+type Crossing = (Inst, Vec<Value>);
+
 pub struct Liveness {
     live_in: SecondaryMap<Block, Vec<Value>>,
     binds_count: bool,
@@ -52,17 +55,12 @@ impl Liveness {
     }
 
     /// `across` for every reachable block.
-    pub fn all_across(&self, function: &Function, wanted: impl Fn(&InstData) -> bool) -> Vec<(Inst, Vec<Value>)> {
+    pub fn all_across(&self, function: &Function, wanted: impl Fn(&InstData) -> bool) -> Vec<Crossing> {
         function.cfg().order.iter().flat_map(|&block| self.across(function, block, &wanted)).collect()
     }
 
-    /// For each instruction of a block that `wanted` picks, in order, the sorted values that live across it.
-    pub fn across(
-        &self,
-        function: &Function,
-        block: Block,
-        wanted: impl Fn(&InstData) -> bool,
-    ) -> Vec<(Inst, Vec<Value>)> {
+    /// One for each instruction of a block that `wanted` picks, in order.
+    pub fn across(&self, function: &Function, block: Block, wanted: impl Fn(&InstData) -> bool) -> Vec<Crossing> {
         let insts = &function.blocks[block].insts;
         let Some(first) = insts.iter().position(|&inst| wanted(&function.insts[inst])) else { return Vec::new() };
         let mut live = self.live_at_end(function, block);

@@ -63,8 +63,7 @@ impl Loops {
             if pending.is_empty() {
                 continue;
             }
-            let this =
-                loops.all.push(LoopData { header, parent: None, blocks: Vec::new(), depth: 1, first: 0, size: 1 });
+            let this = loops.all.push(LoopData { header, parent: None, blocks: vec![], depth: 1, first: 0, size: 1 });
             outer.push(this.index());
             loops.innermost[header] = Some(this);
             while let Some(block) = pending.pop() {
@@ -135,14 +134,10 @@ const ASSUMED_TRIP_COUNT: f32 = 8.0;
 /// The edge that a branch takes if two words are equal, which they mostly are not (Ball and Larus).
 fn edge_for_equality(function: &Function, condition: Value) -> Option<usize> {
     let test = function.definition(condition)?;
-    let is_bit_test =
-        |&operand: &Value| function.definition(operand).is_some_and(|inst| inst.op == Op::Binary(BinaryOp::And));
-    match test.op {
-        Op::Compare(comparison @ (Comparison::Eq | Comparison::Ne)) if !test.args.iter().any(is_bit_test) => {
-            Some(usize::from(comparison == Comparison::Ne))
-        }
-        _ => None,
-    }
+    let Op::Compare(comparison @ (Comparison::Eq | Comparison::Ne)) = test.op else { return None };
+    let mut operands = test.args.iter().filter_map(|&operand| function.definition(operand));
+    let is_bit_test = operands.any(|inst| inst.op == Op::Binary(BinaryOp::And));
+    (!is_bit_test).then_some(usize::from(comparison == Comparison::Ne))
 }
 
 /// Static branch prediction. A branch is unlikely to go against the source's hint, to unreachable code, out of a loop,

@@ -55,9 +55,7 @@ pub struct Module {
 impl Module {
     /// Where each procedure is in `functions`.
     pub fn positions(&self) -> SecondaryMap<Symbol, Option<usize>> {
-        let mut positions = SecondaryMap::new();
-        self.functions.iter().enumerate().for_each(|(position, function)| positions[function.symbol] = Some(position));
-        positions
+        self.functions.iter().enumerate().map(|(position, function)| (function.symbol, Some(position))).collect()
     }
 
     /// Where each procedure is that a direct call is sure to reach. A weak one may be replaced, so it is left out.

@@ -168,13 +168,9 @@ pub enum Op {
     /// `(a, b, borrow) -> (difference, borrow)`; borrows are 0 or 1.
     SubBorrow,
     /// `(a, b) -> (low, high)`
-    MulWide {
-        signed: bool,
-    },
+    MulWide { signed: bool },
     /// `(a, b, low, high) -> (low, high)`: a 64-bit accumulation.
-    MulAccumulate {
-        signed: bool,
-    },
+    MulAccumulate { signed: bool },
     /// `(operands...) -> (results...)`, as its row says. Only for cores that have the instruction.
     Intrinsic(Intrinsic),
     /// `(operand words...) -> (result words...)`
@@ -190,6 +186,7 @@ pub enum Op {
     XStore(Access),
     /// `(address, [expected,] operand) -> (previous value)`; a barrier, as system operations are.
     Atomic(AtomicOp, Size),
+    /// With the arguments and results that its `SystemOp` documents.
     System(SystemOp),
 
     /// `(callee, Sp, words..., roots...) -> (Sp, words..., roots...)`. Any value but a gcptr may live across it.
@@ -224,10 +221,7 @@ pub enum Op {
     /// `(value) -> (value)`, no longer secret.
     Declassify,
     /// `(value)`: a word of a source variable now has this value. For messages and debuggers.
-    Bind {
-        variable: Variable,
-        word: u8,
-    },
+    Bind { variable: Variable, word: u8 },
 }
 
 impl From<WideOp> for Op {
@@ -307,24 +301,18 @@ pub enum Exit {
     /// `[target]`
     Goto,
     /// `(condition) [if not 0, if 0]`; `likely` is the source's hint for the first edge.
-    Branch {
-        likely: Option<bool>,
-    },
+    Branch { likely: Option<bool> },
     /// `(index) [one edge for each index]`. The index is in range: an earlier branch or a promise says so.
     Switch,
     /// `(Sp, words...)`: jumps to `Sp[0]`. With `linked`, the last argument is that address, which may be unstored.
-    XRet {
-        linked: bool,
-    },
+    XRet { linked: bool },
     /// `(callee, Sp, words...)`: a tail call; `linked` as for `XRet`. Only `stack::checks` sets `linked`.
-    XJump {
-        info: CallInfo,
-        linked: bool,
-    },
+    XJump { info: CallInfo, linked: bool },
     /// `(words...)`: the return of a `Convention::C` or `Convention::Leaf` procedure.
     Return,
     /// `[entry, return points...]`: ends the empty root block of a procedure that has labels as values. The edges
     /// carry no arguments: each target's parameters are `(Sp, R1...)`, set by whoever enters it.
     Enter,
+    /// Control never gets here.
     Unreachable,
 }

@@ -24,6 +24,8 @@ pub enum SlotEvent {
     Write(usize),
 }
 
+pub type SlotEvents = SecondaryMap<Block, Vec<SlotEvent>>;
+
 pub struct Packing {
     /// Each slot's word.
     pub word: Vec<u32>,
@@ -39,12 +41,7 @@ type Segments = Vec<(u32, u32)>;
 const WORDS_SEARCHED: usize = 64;
 
 /// `copies` are pairs of slots that had best share a word, the most important first.
-pub fn pack(
-    cfg: &Cfg,
-    events: &SecondaryMap<Block, Vec<SlotEvent>>,
-    slots: usize,
-    copies: &[(usize, usize)],
-) -> Packing {
+pub fn pack(cfg: &Cfg, events: &SlotEvents, slots: usize, copies: &[(usize, usize)]) -> Packing {
     let (mut lifetimes, dead_writes) = lifetimes(cfg, events, slots);
     let mut merged: Vec<usize> = (0..slots).collect();
     for &(a, b) in copies {
@@ -95,11 +92,7 @@ fn overlap(a: &Segments, b: &Segments) -> bool {
     })
 }
 
-fn lifetimes(
-    cfg: &Cfg,
-    events: &SecondaryMap<Block, Vec<SlotEvent>>,
-    slots: usize,
-) -> (Vec<Segments>, FxHashSet<(Block, usize)>) {
+fn lifetimes(cfg: &Cfg, events: &SlotEvents, slots: usize) -> (Vec<Segments>, FxHashSet<(Block, usize)>) {
     let mut written: FxHashSet<(Block, usize)> = FxHashSet::default();
     let mut exposed: Vec<(usize, Block)> = Vec::new();
     for &block in &cfg.order {

@@ -10,7 +10,7 @@
 
 use std::hash::Hash;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -67,17 +67,18 @@ impl<Key: Copy + Eq + Hash> SsaBuilder<Key> {
         self.find_inputs(function, &cfg, undefined);
         self.placeholders.sort_by_key(|placeholder| cfg.position(placeholder.block));
 
-        let replacements = self.resolve(function, undefined);
+        let replacements = self.resolve(function);
         let incoming = incoming_edges(function, &cfg.order);
         let mut parameters = Vec::new();
-        for placeholder in self.placeholders.iter().filter(|placeholder| replacements[placeholder.value].is_none()) {
-            function.blocks[placeholder.block].params.push(placeholder.value);
-            parameters.push((placeholder.value, placeholder.key));
-            for (&(from, index), &input) in incoming[placeholder.block].iter().zip(placeholder.inputs.iter().cycle()) {
+        let needed = self.placeholders.into_iter().filter(|own| replacements[own.value] == Some(own.value));
+        for Placeholder { block, key, value, inputs } in needed {
+            function.blocks[block].params.push(value);
+            parameters.push((value, key));
+            for (&(from, index), &input) in incoming[block].iter().zip(inputs.iter().cycle()) {
                 function.edge_mut(from, index).args.push(input);
             }
         }
-        function.substitute(|value| replacements[value].unwrap_or(value));
+        function.substitute(|value| replacements[value].unwrap_or(undefined));
         parameters
     }
 
@@ -106,54 +107,27 @@ impl<Key: Copy + Eq + Hash> SsaBuilder<Key> {
         }
     }
 
-    /// What each needless placeholder stands for. The iteration is optimistic, so it sees through cycles of them.
-    fn resolve(&self, function: &Function, undefined: Value) -> SecondaryMap<Value, Option<Value>> {
-        #[derive(Clone, Copy, Default, PartialEq)]
-        enum Resolution {
-            #[default]
-            Itself,
-            Unknown,
-            Same(Value),
-        }
-        let mut states = SecondaryMap::<Value, Resolution>::new();
-        states.resize(function.values.len());
-        self.placeholders.iter().for_each(|placeholder| states[placeholder.value] = Resolution::Unknown);
+    /// What each value stands for: itself, unless it is a needless placeholder, and `None` if no path gives it a value.
+    /// The iteration is optimistic, so it sees through cycles of placeholders.
+    fn resolve(&self, function: &Function) -> PrimaryMap<Value, Option<Value>> {
+        let mut resolved: PrimaryMap<Value, _> = function.values.keys().map(Some).collect();
+        self.placeholders.iter().for_each(|placeholder| resolved[placeholder.value] = None);
         let mut rounds = 0;
         let mut changed = true;
         while std::mem::take(&mut changed) {
             rounds += 1;
-            for placeholder in &self.placeholders {
-                let known = placeholder.inputs.iter().filter_map(|&input| match states[input] {
-                    Resolution::Itself => Some(input),
-                    Resolution::Unknown => None,
-                    Resolution::Same(value) => Some(value),
-                });
-                let mut others = known.filter(|&value| value != placeholder.value);
-                let state = match others.next() {
-                    None => continue,
-                    Some(first) if others.all(|value| value == first) => Resolution::Same(first),
-                    Some(_) => Resolution::Itself,
-                };
+            for &Placeholder { value, ref inputs, .. } in &self.placeholders {
+                let mut others = inputs.iter().filter_map(|&input| resolved[input]).filter(|&other| other != value);
+                let Some(first) = others.next() else { continue };
+                let verdict = if others.all(|other| other == first) { first } else { value };
                 // An input that is out of date can make a parameter seem needed, so that verdict may be taken back.
                 // After 32 rounds it stands, which ensures an end.
-                if states[placeholder.value] != state
-                    && (rounds < 32 || states[placeholder.value] != Resolution::Itself)
-                {
-                    states[placeholder.value] = state;
-                    changed = true;
+                if rounds < 32 || resolved[value] != Some(value) {
+                    changed |= resolved[value].replace(verdict) != Some(verdict);
                 }
             }
         }
-        let mut replacements = SecondaryMap::new();
-        replacements.resize(function.values.len());
-        for placeholder in &self.placeholders {
-            replacements[placeholder.value] = match states[placeholder.value] {
-                Resolution::Itself => None,
-                Resolution::Unknown => Some(undefined),
-                Resolution::Same(value) => Some(value),
-            };
-        }
-        replacements
+        resolved
     }
 }
 

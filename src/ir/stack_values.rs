@@ -45,7 +45,9 @@ pub struct StackAddress {
 }
 
 impl StackAddress {
-    fn at(base: Base, switched: bool) -> Self {
+    const ENTRY: Self = Self::at(Base::Entry, false);
+
+    const fn at(base: Base, switched: bool) -> Self {
         Self { base, offset: Some(0), switched, uncertain: false }
     }
 
@@ -86,10 +88,10 @@ impl Analysis<Function> for StackValues {
     fn compute(function: &Function) -> Self {
         let cfg = &function.cfg();
         let is_decided = function.return_points().all(|point| function.arrivals[point].is_some());
-        let labels = (!is_decided).then(|| Labels::new(function, cfg));
+        let labels = &if is_decided { Labels::default() } else { Labels::new(function, cfg) };
         let mut walk = Walk {
             function,
-            labels: labels.as_ref(),
+            labels,
             serves_as_sp: find_sp_values(function, cfg),
             merged: SecondaryMap::new(),
             addresses: SecondaryMap::new(),
@@ -169,9 +171,8 @@ pub fn nearby_operand(function: &Function, inst: &InstData, is_address: impl Fn(
 fn find_sp_values(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, bool> {
     let mut pending: Vec<Value> = Vec::new();
     for &block in &cfg.order {
-        for inst in function.body(block) {
-            pending.extend(inst.sp().or_else(|| (inst.op == Op::SetSp).then(|| inst.results[0])));
-        }
+        let sp = |inst: &InstData| if inst.op == Op::SetSp { Some(inst.results[0]) } else { inst.sp() };
+        pending.extend(function.body(block).filter_map(sp));
         pending.extend(function.blocks[block].terminator.sp());
     }
     pending.extend(function.return_points().filter_map(|point| function.blocks[point].params.first()));
@@ -195,8 +196,8 @@ fn find_sp_values(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, bool> {
 
 struct Walk<'a> {
     function: &'a Function,
-    /// Present while the return points' addresses are still to be found.
-    labels: Option<&'a Labels>,
+    /// Empty once the return points' addresses are decided.
+    labels: &'a Labels,
     serves_as_sp: SecondaryMap<Value, bool>,
     /// The join of what reaches each parameter known to be a merge. It lasts from one walk to the next.
     merged: SecondaryMap<Value, Option<StackAddress>>,
@@ -216,7 +217,7 @@ impl Walk<'_> {
         self.reached.clear();
         let entry = function.entry();
         if function.convention == Convention::Cmm {
-            self.addresses[function.blocks[entry].params[0]] = Some(StackAddress::at(Base::Entry, false));
+            self.addresses[function.blocks[entry].params[0]] = Some(StackAddress::ENTRY);
         }
         self.pending.push(entry);
         let mut points = function.return_points();
@@ -224,14 +225,11 @@ impl Walk<'_> {
             while let Some(block) = self.pending.pop() {
                 self.visit(block);
             }
-            match points.find(|&point| !self.reached[point]) {
-                Some(point) => {
-                    let offset = function.arrivals[point].and_then(|arrival| arrival.offset);
-                    self.reach_return_point(point, Some(StackAddress::at(Base::Entry, false).plus(offset)));
-                }
-                None => return std::mem::take(&mut self.contradicted),
-            }
+            let Some(point) = points.find(|&point| !self.reached[point]) else { break };
+            let offset = function.arrivals[point].and_then(|arrival| arrival.offset);
+            self.reach_return_point(point, Some(StackAddress::ENTRY.plus(offset)));
         }
+        std::mem::take(&mut self.contradicted)
     }
 
     fn visit(&mut self, block: Block) {
@@ -241,14 +239,11 @@ impl Walk<'_> {
                 let address = self.result_address(inst);
                 self.settle(result, address);
             }
-            if let Some(labels) = self.labels {
-                self.follow_labels(labels, inst);
-            }
+            self.follow_labels(inst);
         }
         let terminator = &function.blocks[block].terminator;
-        if let Some(labels) = self.labels {
-            let passed = terminator.args.iter().flat_map(|&value| labels.of(value));
-            passed.for_each(|&point| self.reach_return_point(point, None));
+        for &point in terminator.args.iter().flat_map(|&value| self.labels.of(value)) {
+            self.reach_return_point(point, None);
         }
         for edge in &terminator.edges {
             let addresses: Vec<Option<StackAddress>> = edge.args.iter().map(|&arg| self.addresses[arg]).collect();
@@ -257,24 +252,22 @@ impl Walk<'_> {
     }
 
     /// A label that is stored fixes its return point's Sp. One that is put to any other use may turn up anywhere.
-    fn follow_labels(&mut self, labels: &Labels, inst: &InstData) {
+    fn follow_labels(&mut self, inst: &InstData) {
         if matches!(inst.op, Op::Bind { .. } | Op::Select | Op::Compare(_)) {
             return;
         }
         for (index, &arg) in inst.args.iter().enumerate() {
-            let slot = match inst.op.access() {
-                Some(access) if index == 1 => {
-                    self.addresses[inst.args[0]].map(|address| address.plus(Some(access.offset)))
-                }
-                _ => None,
-            };
-            labels.of(arg).iter().for_each(|&point| self.reach_return_point(point, slot));
+            for &point in self.labels.of(arg) {
+                let access = inst.op.access().zip(self.addresses[inst.args[0]]);
+                let slot = access.map(|(access, address)| address.plus(Some(access.offset)));
+                self.reach_return_point(point, if index == 1 { slot } else { None });
+            }
         }
     }
 
     fn reach_return_point(&mut self, point: Block, slot: Option<StackAddress>) {
-        let anywhere = StackAddress::at(Base::Entry, false).plus(None);
-        self.reach(point, &[Some(slot.filter(|slot| slot.base == Base::Entry).unwrap_or(anywhere))]);
+        let sp = slot.filter(|slot| slot.base == Base::Entry).unwrap_or(StackAddress::ENTRY.plus(None));
+        self.reach(point, &[Some(sp)]);
     }
 
     fn reach(&mut self, block: Block, arguments: &[Option<StackAddress>]) {
@@ -313,15 +306,16 @@ impl Walk<'_> {
         if let Some((from, step)) = constant_step(self.function, inst) {
             return self.addresses[from].map(|address| address.plus(Some(step)));
         }
-        let somewhere_near = match inst.op {
-            Op::EntryStack => return Some(StackAddress::at(Base::Entry, false)),
-            Op::SetSp | Op::StackCheck => return argument(0),
-            Op::Call(_) | Op::XCall(..) => return self.addresses[inst.sp()?],
-            Op::Select => return StackAddress::join(argument(1), argument(2)),
-            Op::InStack => Some(StackAddress::at(Base::Entry, false)),
-            _ => nearby_operand(self.function, inst, |value| self.addresses[value].is_some())
-                .and_then(|near| self.addresses[near]),
-        };
-        somewhere_near.map(|address| address.plus(None))
+        match inst.op {
+            Op::EntryStack => Some(StackAddress::ENTRY),
+            Op::SetSp | Op::StackCheck => argument(0),
+            Op::Call(_) | Op::XCall(..) => self.addresses[inst.sp()?],
+            Op::Select => StackAddress::join(argument(1), argument(2)),
+            Op::InStack => Some(StackAddress::ENTRY.plus(None)),
+            _ => {
+                let near = nearby_operand(self.function, inst, |value| self.addresses[value].is_some())?;
+                Some(self.addresses[near]?.plus(None))
+            }
+        }
     }
 }

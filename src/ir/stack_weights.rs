@@ -1,6 +1,6 @@
 //! How each value changes when the stack moves, as it does when it grows.
 //!
-//! Think of a value as `weight * (the stack's address) + something else`. If the stack moves by `d`, the value must gain
+//! Think of a value as `weight * (the stack's address) + something else`. If the stack moves by `d`, it must gain
 //! `weight * d`. An address into the stack has weight 1. A *plain* word has weight 0, and so has the distance between
 //! two addresses. Weights add up as the values do, so they stay right however the optimiser regroups a sum:
 //!
@@ -161,6 +161,7 @@ impl<'a> StackWeights<'a> {
     fn first_result(&self, inst: &InstData) -> Weight {
         use BinaryOp::*;
         let weight = |index: usize| self.of(inst.args[index]);
+        let is_shifted_left = |value| self.function.definition(value).is_some_and(|inst| inst.op == Op::Binary(Shl));
         match inst.op {
             Op::InStack if !self.switched => self.sp,
             Op::Classify | Op::Declassify => weight(0),
@@ -172,11 +173,7 @@ impl<'a> StackWeights<'a> {
                 (Mul, Some(factor)) => weight(0).scaled((factor as i32).into(), 1),
                 (Shl, Some(count @ ..32)) => weight(0).scaled(1 << count, 1),
                 // The optimiser turns such a pair of shifts into a mask, which gives a plain word below.
-                (Shr, Some(3..))
-                    if self.function.definition(inst.args[0]).is_some_and(|it| it.op == Op::Binary(Shl)) =>
-                {
-                    Weight::PLAIN
-                }
+                (Shr, Some(3..)) if is_shifted_left(inst.args[0]) => Weight::PLAIN,
                 (Shr | Sar, Some(count @ ..32)) => weight(0).scaled(1, 1 << count),
                 (DivU | DivS, Some(divisor)) => weight(0).scaled(1, divisor.into()),
                 (Xor, Some(u32::MAX)) => weight(0).scaled(-1, 1),

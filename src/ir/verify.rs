@@ -14,25 +14,21 @@ use super::cfg::Cfg;
 use super::liveness::Liveness;
 use super::loops::{Frequencies, Loops};
 use super::stack_values::StackValues;
-use super::{
-    AtomicOp, Block, Convention, Exit, FloatOp, Function, Globals, Inst, InstData, Op, Precision, Size, SystemOp,
-    Value, ValueDef, print,
-};
+use super::{Block, Convention, Exit, Function, Globals, InstData, Op, Value, ValueDef, print};
 use crate::target::abi::REGISTER_WORDS;
+use crate::target::{AtomicOp, FloatOp, Precision, Size, SystemOp};
 
 /// Gives the first fault, with a listing of the procedure.
 pub fn function(function: &Function, globals: &Globals) -> Result<(), String> {
     let cfg = function.cfg();
     let mut verifier = Verifier { function, globals, cfg: &cfg, defining: SecondaryMap::new() };
-    verifier.run().map_err(|(block, fault)| {
-        format!("block{}: {fault}\n{}", cfg.position(block), print::function(function, globals))
-    })
+    let Err((block, fault)) = verifier.run() else { return Ok(()) };
+    Err(format!("block{}: {fault}\n{}", cfg.position(block), print::function(function, globals)))
 }
 
 macro_rules! ensure {
     ($holds:expr, $($message:tt)+) => {
-        if $holds {
-        } else {
+        if !$holds {
             return Err(format!($($message)+));
         }
     };
@@ -75,17 +71,16 @@ impl Verifier<'_> {
         let function = self.function;
         let count = function.blocks[function.entry()].params.len();
         let fits = match &function.convention {
-            Convention::Cmm => (1..=REGISTER_WORDS + 1).contains(&count),
+            Convention::Cmm => passes_words(count, 1),
             Convention::Leaf => count <= REGISTER_WORDS,
             Convention::C(signature) => count == signature.arguments.len(),
         };
         ensure!(fits, "the entry's {count} parameters do not fit its convention");
         for point in function.return_points() {
             let count = function.blocks[point].params.len();
-            ensure!((1..=REGISTER_WORDS + 1).contains(&count), "a return point has {count} parameters");
+            ensure!(passes_words(count, 1), "a return point has {count} parameters");
         }
-        let entries = [function.root, function.entry()].into_iter().chain(function.return_points());
-        for block in entries {
+        for block in [function.root, function.entry()].into_iter().chain(function.return_points()) {
             let expected = usize::from(block != function.root);
             ensure!(self.cfg.predecessors(block).len() == expected, "an edge leads to a block entered from outside");
         }
@@ -98,17 +93,13 @@ impl Verifier<'_> {
             self.define(param, ValueDef::Param(block), block)?;
         }
         for &inst in &function.blocks[block].insts {
-            self.inst(inst, block)?;
+            let InstData { op, args, results, .. } = &function.insts[inst];
+            let (inputs, outputs) = (args.len(), results.len());
+            ensure!(has_arity(op, inputs, outputs), "{op:?} has {inputs} operands and {outputs} results");
+            args.iter().try_for_each(|&arg| self.read(arg, block))?;
+            results.iter().try_for_each(|&result| self.define(result, ValueDef::Result(inst), block))?;
         }
         function.blocks[block].terminator.uses().try_for_each(|value| self.read(value, block))
-    }
-
-    fn inst(&mut self, inst: Inst, block: Block) -> Result<(), String> {
-        let data = &self.function.insts[inst];
-        let (args, results) = (data.args.len(), data.results.len());
-        ensure!(has_arity(&data.op, args, results), "{:?} has {args} operands and {results} results", data.op);
-        data.args.iter().try_for_each(|&arg| self.read(arg, block))?;
-        data.results.iter().try_for_each(|&result| self.define(result, ValueDef::Result(inst), block))
     }
 
     fn define(&mut self, value: Value, def: ValueDef, block: Block) -> Result<(), String> {
@@ -139,13 +130,12 @@ impl Verifier<'_> {
         let data = &function.blocks[block];
         let (exit, args, edges) = (data.terminator.exit, data.terminator.args.len(), data.terminator.edges.len());
         let is_cmm = function.convention == Convention::Cmm;
-        let passes_registers = |others: usize| is_cmm && (others..=others + REGISTER_WORDS).contains(&args);
         let fits = match exit {
             Exit::Goto => (args, edges) == (0, 1),
             Exit::Branch { .. } => (args, edges) == (1, 2),
             Exit::Switch => args == 1 && edges > 0,
-            Exit::XRet { linked } => edges == 0 && passes_registers(1 + usize::from(linked)),
-            Exit::XJump { linked, .. } => edges == 0 && passes_registers(2 + usize::from(linked)),
+            Exit::XRet { linked } => is_cmm && edges == 0 && passes_words(args, 1 + usize::from(linked)),
+            Exit::XJump { linked, .. } => is_cmm && edges == 0 && passes_words(args, 2 + usize::from(linked)),
             Exit::Return => match &function.convention {
                 Convention::Cmm => false,
                 Convention::Leaf => edges == 0 && args <= REGISTER_WORDS,
@@ -172,6 +162,11 @@ fn cached_analyses(function: &Function) -> Result<(), String> {
     Ok(())
 }
 
+/// Whether `count` values are so many `others`, and words that fit in registers.
+fn passes_words(count: usize, others: usize) -> bool {
+    (others..=others + REGISTER_WORDS).contains(&count)
+}
+
 pub(crate) fn has_arity(op: &Op, args: usize, results: usize) -> bool {
     let words = |size: Size| if size == Size::Double { 2 } else { 1 };
     let expected = match op {
@@ -192,14 +187,10 @@ pub(crate) fn has_arity(op: &Op, args: usize, results: usize) -> bool {
         Op::System(_) => (0, 0),
         Op::Call(info) | Op::XCall(info, _) => {
             let roots = usize::from(info.roots);
-            let fits =
-                |count: usize, others: usize| (others + roots..=others + roots + REGISTER_WORDS).contains(&count);
-            return fits(args, 2) && fits(results, 1);
+            return passes_words(args, 2 + roots) && passes_words(results, 1 + roots);
         }
-        Op::LeafCall => return (1..=REGISTER_WORDS + 1).contains(&args) && results <= REGISTER_WORDS,
-        Op::CCall(call) => {
-            return args == 1 + call.signature.arguments.len() && results <= call.signature.results.len();
-        }
+        Op::LeafCall => return passes_words(args, 1) && passes_words(results, 0),
+        Op::CCall(call) => (1 + call.signature.arguments.len(), results.min(call.signature.results.len())),
     };
     (args, results) == expected
 }
@@ -221,69 +212,43 @@ fn float_arity(op: FloatOp, precision: Precision) -> (usize, usize) {
 mod tests {
     use std::sync::Arc;
 
-    use super::*;
     use crate::base::source::Span;
-    use crate::ir::{BinaryOp, CallInfo, Edge, Terminator};
+    use crate::ir::{BinaryOp, Edge, Module, Op, Terminator, parse};
 
-    /// Verifies `f(Sp, x)`, whose body `build` writes, giving the operands of its `xret`.
-    fn fault(build: impl FnOnce(&mut Function, Value, Value) -> (Block, Vec<Value>)) -> Option<String> {
-        let mut globals = Globals::default();
-        let mut f = Function::new(globals.find_or_declare("f"), "f".into(), Span::default(), Convention::Cmm);
-        let (sp, x) = (f.add_param(f.root), f.add_param(f.root));
-        let (last, returned) = build(&mut f, sp, x);
-        f.blocks[last].terminator = Terminator::new(Exit::XRet { linked: false }, &returned, vec![], Span::default());
-        function(&f, &globals).err().map(|text| text.lines().next().unwrap().to_owned())
+    fn procedure(body: &str) -> Module {
+        parse::module(&format!("procedure f {{\n start(v0, v1):\n {body}\n }}")).unwrap()
     }
 
-    fn xcall(f: &mut Function, sp: Value, x: Value) -> Vec<Value> {
-        let call = f.append(f.root, Op::XCall(CallInfo::default(), None), &[x, sp], 2, Span::default());
-        f.insts[call].results.to_vec()
+    fn verify(module: &Module) -> Result<(), String> {
+        super::function(&module.functions[0], &module.globals).map_err(|text| text.lines().next().unwrap().into())
     }
 
     #[test]
-    fn only_results_survive_an_xcall() {
-        assert_eq!(fault(|f, sp, x| (f.root, xcall(f, sp, x))), None);
-        let stale = fault(|f, sp, x| (f.root, vec![xcall(f, sp, x)[0], x]));
-        assert_eq!(stale.unwrap(), "block0: v1 is live across an xcall");
-    }
-
-    #[test]
-    fn a_definition_must_dominate_its_uses() {
-        let found = fault(|f, sp, x| {
-            let (root, arm, join, span) = (f.root, f.add_block(), f.add_block(), Span::default());
-            let edges = vec![Edge::to(arm), Edge::to(join)];
-            f.blocks[root].terminator = Terminator::new(Exit::Branch { likely: None }, &[x], edges, span);
-            let sum = f.append(arm, Op::Binary(BinaryOp::Add), &[x, x], 1, span);
-            f.blocks[arm].terminator = Terminator::goto(Edge::to(join), span);
-            (join, vec![sp, f.result(sum)])
-        });
-        assert_eq!(found.unwrap(), "block2: the definition of v2 does not dominate its use");
+    fn broken_invariants_are_found() {
+        assert_eq!(verify(&procedure("v2, v3 = xcall v1(v0)\n xret v2, v3")), Ok(()));
+        let skips_sum = "branch v1, arm, join\n arm:\n v2 = add v1, v1\n goto join\n join:\n xret v0, v2";
+        for (body, fault) in [
+            ("v2, v3 = xcall v1(v0)\n xret v2, v1", "block0: v1 is live across an xcall"),
+            (skips_sum, "block2: the definition of v2 does not dominate its use"),
+            ("goto next(v1)\n next:\n xret v0", "block0: an edge has 1 arguments for 0 parameters"),
+        ] {
+            assert_eq!(verify(&procedure(body)).unwrap_err(), fault);
+        }
     }
 
     #[test]
     fn analyses_last_until_an_edit_that_affects_them() {
-        let found = fault(|f, sp, _| {
-            let (cfg, stack) = (f.cfg(), f.stack_values());
-            assert!(Arc::ptr_eq(&stack, &f.stack_values()));
-            let four = f.constant(4);
-            let step = f.append(f.root, Op::Binary(BinaryOp::Add), &[sp, four], 1, Span::default());
-            assert_eq!(f.stack_values().entry_offset(f.result(step)), Some(4));
-            assert!(Arc::ptr_eq(&cfg, &f.cfg()));
-            let (root, next) = (f.root, f.add_block());
-            f.blocks[root].terminator = Terminator::goto(Edge::to(next), Span::default());
-            assert_eq!((cfg.order.len(), f.cfg().order.len()), (1, 2));
-            (next, vec![sp])
-        });
-        assert_eq!(found, None);
-    }
-
-    #[test]
-    fn edges_match_parameters() {
-        let found = fault(|f, sp, x| {
-            let (root, next) = (f.root, f.add_block());
-            f.blocks[root].terminator = Terminator::goto(Edge::new(next, &[x]), Span::default());
-            (next, vec![sp])
-        });
-        assert_eq!(found.unwrap(), "block0: an edge has 1 arguments for 0 parameters");
+        let mut module = procedure("xret v0");
+        let f = &mut module.functions[0];
+        let (cfg, stack) = (f.cfg(), f.stack_values());
+        assert!(Arc::ptr_eq(&stack, &f.stack_values()));
+        let (sp, four) = (f.blocks[f.root].params[0], f.constant(4));
+        let step = f.append(f.root, Op::Binary(BinaryOp::Add), &[sp, four], 1, Span::default());
+        assert_eq!(f.stack_values().entry_offset(f.result(step)), Some(4));
+        assert!(Arc::ptr_eq(&cfg, &f.cfg()));
+        let next = f.add_block();
+        f.blocks[f.root].terminator = Terminator::goto(Edge::to(next), Span::default());
+        assert_eq!((cfg.order.len(), f.cfg().order.len()), (1, 2));
+        assert_eq!(verify(&module), Ok(()));
     }
 }

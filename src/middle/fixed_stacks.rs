@@ -31,12 +31,11 @@ pub fn fix_stacks(module: &mut Module, options: &Options) {
     }
 }
 
-/// An upper bound on a procedure's frame, before it is laid out: all that it takes explicitly, and two slots for each of its values.
+/// An upper bound on a frame that is not yet laid out: all that the procedure takes itself, and two slots a value.
 fn frame_ceiling(function: &Function) -> u64 {
     let stack = function.stack_values();
     let depth = function.values.keys().filter_map(|value| stack.entry_offset(value)).min().unwrap_or(0);
     let accesses = function.insts.values().filter_map(|inst| Some((inst.op.access()?, inst.args[0])));
-    let reach =
-        accesses.filter(|&(_, base)| stack.is_address(base)).map(|(access, _)| access.offset).min().unwrap_or(0);
+    let reach = accesses.filter(|&(_, base)| stack.is_address(base)).map(|(at, _)| at.offset).min().unwrap_or(0);
     u64::from(depth.unsigned_abs()) + u64::from(reach.unsigned_abs()) + 8 * function.values.len() as u64
 }

@@ -2,7 +2,7 @@
 //!
 //! Each gets one more `Op::Bind` of its current value wherever that value's life could end: before the next assignment,
 //! an xcall, an exit, and the jump back in a loop. The pass runs with or without `-g`, which must not change the code.
-//! Nothing is kept across an xcall; nor are gcptrs, which would hold on to garbage, nor addresses in a stack that may move.
+//! Nothing is kept across an xcall; nor are gcptrs, which would hold on to garbage, nor stack addresses, which move.
 //!
 //! ```text
 //! bind x, v1              bind x, v1
@@ -14,10 +14,9 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use crate::base::source::Span;
 use crate::ir::cfg::Cfg;
 use crate::ir::ssa::SsaBuilder;
-use crate::ir::{Block, Context, Exit, Function, Inst, Op, ValueDef, Variable, VariableType};
+use crate::ir::{Context, Exit, Function, Inst, Op, Terminator, ValueDef, Variable, VariableType};
 
 /// A word of a variable.
 type Key = (Variable, u8);
@@ -33,38 +32,34 @@ pub fn keep_variables_alive(function: &mut Function, _: &Context) {
     let cfg = function.cfg();
     unbind_excess_roots(function, &cfg);
     let keys = worth_keeping(function, &cfg);
-    let mut keeper = Keeper { function, ssa: SsaBuilder::default(), added: SecondaryMap::new() };
+    let (mut ssa, mut added) = (SsaBuilder::default(), SecondaryMap::<Inst, bool>::new());
     for &block in &cfg.order {
-        let mut insts = Vec::new();
-        for inst in std::mem::take(&mut keeper.function.blocks[block].insts) {
-            let data = &keeper.function.insts[inst];
-            match (&data.op, data.span) {
-                (&Op::Bind { variable, word }, span) if keys.contains(&(variable, word)) => {
-                    let value = data.args[0];
-                    insts.push(keeper.bind(block, (variable, word), span));
-                    keeper.ssa.define(block, (variable, word), value);
+        let mut bind = |function: &mut Function, ssa: &mut SsaBuilder<Key>, (variable, word), span| {
+            let value = ssa.read(function, block, (variable, word));
+            added[function.append(block, Op::Bind { variable, word }, &[value], 0, span)] = true;
+        };
+        for inst in std::mem::take(&mut function.blocks[block].insts) {
+            let span = function.insts[inst].span;
+            match function.insts[inst].op {
+                Op::Bind { variable, word } if keys.contains(&(variable, word)) => {
+                    bind(function, &mut ssa, (variable, word), span);
+                    ssa.define(block, (variable, word), function.insts[inst].args[0]);
                 }
-                (Op::XCall(..), span) => {
-                    let undefined = keeper.function.immediate(ValueDef::Undefined);
-                    for &key in &keys {
-                        insts.push(keeper.bind(block, key, span));
-                        keeper.ssa.define(block, key, undefined);
-                    }
+                Op::XCall(..) => {
+                    let undefined = function.immediate(ValueDef::Undefined);
+                    keys.iter().for_each(|&key| bind(function, &mut ssa, key, span));
+                    keys.iter().for_each(|&key| ssa.define(block, key, undefined));
                 }
                 _ => {}
             }
-            insts.push(inst);
+            function.blocks[block].insts.push(inst);
         }
-        let terminator = &keeper.function.blocks[block].terminator;
-        let loops = terminator.edges.iter().any(|edge| cfg.position(edge.target) <= cfg.position(block));
-        if terminator.exit != Exit::Enter && (terminator.edges.is_empty() || loops) {
-            let span = terminator.span;
-            insts.extend(keys.iter().map(|&key| keeper.bind(block, key, span)));
+        let Terminator { exit, span, .. } = function.blocks[block].terminator;
+        let loops = cfg.successors(block).iter().any(|&next| cfg.position(next) <= cfg.position(block));
+        if exit != Exit::Enter && (cfg.successors(block).is_empty() || loops) {
+            keys.iter().for_each(|&key| bind(function, &mut ssa, key, span));
         }
-        keeper.function.blocks[block].insts = insts;
     }
-
-    let Keeper { ssa, added, .. } = keeper;
     ssa.finish(function);
     for &block in &cfg.order {
         let Function { blocks, insts, values, .. } = function;
@@ -103,19 +98,4 @@ fn worth_keeping(function: &Function, cfg: &Cfg) -> Vec<Key> {
     keys.dedup();
     keys.truncate(MOST_WORDS.min(BUDGET / points));
     keys
-}
-
-struct Keeper<'a> {
-    function: &'a mut Function,
-    ssa: SsaBuilder<Key>,
-    added: SecondaryMap<Inst, bool>,
-}
-
-impl Keeper<'_> {
-    fn bind(&mut self, block: Block, (variable, word): Key, span: Span) -> Inst {
-        let value = self.ssa.read(self.function, block, (variable, word));
-        let inst = self.function.add_inst(Op::Bind { variable, word }, &[value], 0, span);
-        self.added[inst] = true;
-        inst
-    }
 }

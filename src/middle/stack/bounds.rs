@@ -83,9 +83,9 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
         if matches!(function.convention, Convention::C(_)) {
             let need = needs.below_entry(&facts[at].uses);
             let is_dynamic = facts[at].uses.iter().any(|used| matches!(used.base, Base::Moved(_)));
+            let least = if function.attributes.bounded { 0 } else { options.entry_stack.next_multiple_of(4) };
             let interface = &mut function.interface;
-            interface.entry_stack =
-                if function.attributes.bounded { need } else { need.max(options.entry_stack.next_multiple_of(4)) };
+            interface.entry_stack = need.max(least);
             interface.fills_context = reads_context[at] || is_dynamic;
             interface.context_bytes = match interface.fills_context {
                 true if runs_unknown_code[at] && options.product != Product::Image => {
@@ -101,8 +101,8 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
 /// The longest path in the graph of bounded procedures, whose cycles are all of jumps that take no stack.
 fn find_needs(module: &mut Module, graph: &CallGraph, facts: &[OwnFacts]) -> Needs {
     for function in &mut module.functions {
-        function.interface.stack_need =
-            (function.attributes.bounded || function.convention == Convention::Leaf).then_some(0);
+        let is_bounded = function.attributes.bounded || function.convention == Convention::Leaf;
+        function.interface.stack_need = is_bounded.then_some(0);
     }
     let mut needs = Needs::of(module);
     let mut pending: VecDeque<usize> = (0..facts.len()).collect();
@@ -116,8 +116,8 @@ fn find_needs(module: &mut Module, graph: &CallGraph, facts: &[OwnFacts]) -> Nee
             assert!(raised[at] <= facts.len() + 1, "`{}` counts as bounded, but is recursive", function.name);
             function.interface.stack_need = Some(need);
             needs.0[function.symbol] = needs.0[function.symbol].and(Some(need));
-            pending
-                .extend(graph.callers[at].iter().filter(|&&caller| !std::mem::replace(&mut is_pending[caller], true)));
+            let callers = graph.callers[at].iter();
+            pending.extend(callers.filter(|&&caller| !std::mem::replace(&mut is_pending[caller], true)));
         }
     }
     needs

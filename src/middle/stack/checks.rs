@@ -20,7 +20,7 @@ use super::rebase::rebase;
 use super::relocate::relocate_across_checks;
 use super::rewriter::Rewriter;
 use crate::ir::stack_values::Base;
-use crate::ir::{Convention, Function, Module, Op};
+use crate::ir::{BlockData, Convention, Function, Module, Op};
 use crate::options::Options;
 use crate::target::abi::STACK_STUBS;
 
@@ -58,13 +58,10 @@ fn check_other_bases(function: &mut Function, needs: &Needs) {
         if used.base == Base::Entry || is_in_use_already {
             continue;
         }
-        let is_fixed = match used.base {
-            Base::Moved(base) => stack.address(base).is_some_and(|address| address.switched),
-            _ => true,
-        };
+        let may_move = matches!(used.base, Base::Moved(base) if stack.address(base).is_none_or(|at| !at.switched));
         let mut same_base = wanted.iter_mut().rev().filter(|(earlier, _)| earlier.base == used.base);
         match same_base.find(|(earlier, low)| {
-            earlier.block == used.block || (*low <= lowest || !is_fixed) && cfg.dominates(earlier.block, used.block)
+            earlier.block == used.block || (*low <= lowest || may_move) && cfg.dominates(earlier.block, used.block)
         }) {
             Some((_, low)) => *low = lowest.min(*low),
             None => wanted.push((used, lowest)),
@@ -72,14 +69,13 @@ fn check_other_bases(function: &mut Function, needs: &Needs) {
     }
     for (used, lowest) in &wanted {
         let (_, offset) = stack.exact(used.address).expect("a use has a base");
-        let span = used.inst.map_or(function.blocks[used.block].terminator.span, |inst| function.insts[inst].span);
+        let BlockData { insts, terminator, .. } = &function.blocks[used.block];
+        let position = insts.iter().position(|&inst| Some(inst) == used.inst).unwrap_or(insts.len());
+        let span = used.inst.map_or(terminator.span, |inst| function.insts[inst].span);
         let mut rewriter = Rewriter { span, ..Rewriter::new(function) };
         let lowest = rewriter.plus(used.address, lowest.wrapping_sub(offset));
         rewriter.value(Op::StackCheck, &[lowest]);
-        let added = rewriter.insts;
-        let insts = &mut function.blocks[used.block].insts;
-        let position = insts.iter().position(|&inst| Some(inst) == used.inst).unwrap_or(insts.len());
-        insts.splice(position..position, added);
+        rewriter.insert(used.block, position);
     }
     if !wanted.is_empty() {
         relocate_across_checks(function);

@@ -1,9 +1,9 @@
 //! Records how far Sp is lowered, before the optimiser can hide it from the overflow check.
 //!
 //! Slot accesses and calls show how much stack they use. A computed address does not: `(Sp - 256) + i` may become
-//! `(Sp + i) - 256`. So lowering follows each assignment of Sp with a *claim*, a marker that the stack is in use down to
-//! there. Claims hinder the optimiser, so this pass keeps only those of a lowered Sp, and only in the procedures that
-//! compute such addresses:
+//! `(Sp + i) - 256`. So lowering follows each assignment of Sp with a *claim*, a marker that the stack is in use down
+//! to there. Claims hinder the optimiser, so this pass keeps only those of a lowered Sp, and only in the procedures
+//! that compute such addresses:
 //!
 //! ```text
 //! v2 = sub v0, 256
@@ -15,7 +15,7 @@
 //! ```
 
 use crate::ir::dead_code::remove_dead_code;
-use crate::ir::stack_values::{Base, constant_step};
+use crate::ir::stack_values::{Base, StackAddress, constant_step};
 use crate::ir::{Context, Function, Inst, InstData, Op, SpMove};
 
 pub fn settle_claims(function: &mut Function, _: &Context) {
@@ -41,15 +41,12 @@ pub fn settle_claims(function: &mut Function, _: &Context) {
                 kept.push(inst);
                 continue;
             };
-            let is_lowered = match stack.exact(data.args[0]) {
-                Some((Base::Moved(_), offset)) => offset <= 0,
-                other => other.is_some_and(|(_, offset)| offset < 0),
+            let Some(StackAddress { base, offset: Some(offset), switched, .. }) = stack.address(data.args[0]) else {
+                continue;
             };
-            match stack.address(data.args[0]) {
-                _ if !(are_needed && is_lowered && step == SpMove::Down) => {}
-                Some(address) if address.switched => waiting.push(inst),
-                Some(_) => kept.push(inst),
-                None => {}
+            let is_lowered = offset < 0 || offset == 0 && matches!(base, Base::Moved(_));
+            if are_needed && is_lowered && step == SpMove::Down {
+                if switched { waiting.push(inst) } else { kept.push(inst) }
             }
         }
         kept.append(&mut waiting);

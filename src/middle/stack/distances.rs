@@ -8,13 +8,10 @@ use crate::ir::stack_weights::{StackWeights, Weight};
 use crate::ir::{BinaryOp, Context, Function, Inst, Op};
 
 pub fn pin_distances(function: &mut Function, _: &Context) {
-    if function.attributes.bounded {
+    if function.attributes.bounded || function.stack_values().is_constant {
         return;
     }
     let (cfg, stack) = (function.cfg(), function.stack_values());
-    if stack.is_constant {
-        return;
-    }
     let weights = [false, true].map(|switched| StackWeights::new(function, &cfg, &stack, switched));
     let is_distance = |&inst: &Inst| {
         let data = &function.insts[inst];

@@ -66,20 +66,16 @@ fn only_passes_sp_on(function: &Function) -> bool {
 fn call_leaves(function: &mut Function, is_leaf: impl Fn(Symbol) -> bool) {
     // Sp and the roots come back from a leaf as they went in.
     let mut unchanged: FxHashMap<Value, Value> = FxHashMap::default();
-    for &block in &function.cfg().order {
-        for position in 0..function.blocks[block].insts.len() {
-            let inst = function.blocks[block].insts[position];
-            let data = &function.insts[inst];
-            let (Op::Call(_), Some(call), Some(results)) = (&data.op, data.cmm_call(), data.cmm_results()) else {
-                continue;
-            };
-            if function.as_symbol(call.callee).is_some_and(&is_leaf) {
-                for (before, after) in data.roots().chain([(call.sp, results.sp)]) {
-                    unchanged.insert(after, unchanged.get(&before).copied().unwrap_or(before));
-                }
-                let args = [&[call.callee], call.words].concat().into();
-                function.insts[inst] = InstData { op: Op::LeafCall, args, results: results.words.into(), ..*data };
+    for &inst in function.cfg().order.iter().flat_map(|&block| &function.blocks[block].insts) {
+        let data = &function.insts[inst];
+        if let (Op::Call(_), Some(call), Some(results)) = (&data.op, data.cmm_call(), data.cmm_results())
+            && function.as_symbol(call.callee).is_some_and(&is_leaf)
+        {
+            for (before, after) in data.roots().chain([(call.sp, results.sp)]) {
+                unchanged.insert(after, unchanged.get(&before).copied().unwrap_or(before));
             }
+            let args = [&[call.callee], call.words].concat().into();
+            function.insts[inst] = InstData { op: Op::LeafCall, args, results: results.words.into(), ..*data };
         }
     }
     function.substitute(|value| unchanged.get(&value).copied().unwrap_or(value));

@@ -35,17 +35,13 @@ pub fn stack_uses(function: &Function) -> Vec<StackUse> {
         };
         for &inst in &function.blocks[block].insts {
             let data = &function.insts[inst];
-            match data.op {
-                Op::XCall(..) | Op::Claim(_) => {
-                    data.sp().into_iter().for_each(|sp| note(Some(inst), sp, 0, data.cmm_call()))
-                }
-                Op::Store(access) | Op::XStore(access) => note(Some(inst), data.args[0], access.offset, None),
-                Op::Load(access) | Op::XLoad(access)
-                    if stack.exact(data.args[0]).is_some_and(|(_, offset)| offset.wrapping_add(access.offset) < 0) =>
-                {
+            if let Some(access) = data.op.access() {
+                let is_below_base = |(_, offset): (Base, i32)| offset.wrapping_add(access.offset) < 0;
+                if data.op.is_store() || stack.exact(data.args[0]).is_some_and(is_below_base) {
                     note(Some(inst), data.args[0], access.offset, None);
                 }
-                _ => {}
+            } else if let (Op::XCall(..) | Op::Claim(_), Some(sp)) = (&data.op, data.sp()) {
+                note(Some(inst), sp, 0, data.cmm_call());
             }
         }
         if let Some(jump) = function.blocks[block].terminator.jump() {

@@ -33,9 +33,8 @@ pub fn rebase(function: &mut Function) {
     let (cfg, stack) = (function.cfg(), function.stack_values());
     let (loops, frequency) = (function.loops(), function.frequencies());
     let across = Liveness::with_binds(function, &cfg).all_across(function, gives_new_sp);
-    let is_entry_from_c = function.convention != Convention::Cmm;
+    let (is_entry, is_entry_from_c) = (entry_blocks(function), function.convention != Convention::Cmm);
     let mut pass = Rebase {
-        is_entry: entry_blocks(function),
         rewriter: Rewriter::new(function),
         ssa: SsaBuilder::default(),
         stack: &stack,
@@ -50,26 +49,20 @@ pub fn rebase(function: &mut Function) {
     for &block in &cfg.order {
         let earlier = cfg.predecessors(block).iter().filter_map(|&from| Some((frequency[from], end_bias[from]?)));
         let inherited = earlier.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, bias)| bias);
-        let in_loop = loops.headed_by(block).and_then(|id| {
-            let function = &*pass.rewriter.function;
-            let insts = loops.all[id].blocks.iter().flat_map(|&block| &function.blocks[block].insts);
-            wanted_bias(function, &stack, insts.copied(), inherited)
-        });
+        let loop_blocks = loops.headed_by(block).map_or(&[][..], |id| &loops.all[id].blocks);
+        let function = &*pass.rewriter.function;
+        let in_loop = wanted_bias(&stack, loop_blocks.iter().flat_map(|&block| function.body(block)), inherited);
         start_bias[block] = in_loop.unwrap_or(inherited);
-        end_bias[block] = Some(pass.rewrite(block, start_bias[block]));
+        end_bias[block] = Some(pass.rewrite(block, start_bias[block], is_entry[block]));
     }
     for &block in &cfg.order {
-        let bias = end_bias[block].unwrap_or(0);
-        let terminator = &pass.rewriter.function.blocks[block].terminator;
-        if let ([edge], false) = (&terminator.edges[..], is_entry_from_c) {
-            let (step, span) = (start_bias[edge.target].wrapping_sub(bias), terminator.span);
-            if step != 0 {
-                pass.rewriter.span = span;
-                let sp = pass.ssa.read(pass.rewriter.function, block, Base::Entry);
-                let moved = pass.rewriter.plus(sp, step);
-                pass.ssa.define(block, Base::Entry, moved);
-                pass.rewriter.close(block);
-            }
+        let &[next] = cfg.successors(block) else { continue };
+        let step = start_bias[next].wrapping_sub(end_bias[block].unwrap_or(0));
+        if step != 0 && !is_entry_from_c {
+            pass.rewriter.span = pass.rewriter.function.blocks[block].terminator.span;
+            let sp = pass.ssa.read(pass.rewriter.function, block, Base::Entry);
+            pass.ssa.define(block, Base::Entry, pass.rewriter.plus(sp, step));
+            pass.rewriter.close(block);
         }
     }
     pass.ssa.finish(function);
@@ -81,9 +74,9 @@ fn gives_new_sp(inst: &InstData) -> bool {
 }
 
 /// The bias that suits these instructions: their first xcall's, or else one that no access is below.
-fn wanted_bias(function: &Function, stack: &StackValues, insts: impl Iterator<Item = Inst>, bias: i32) -> Option<i32> {
+fn wanted_bias<'a>(stack: &StackValues, insts: impl Iterator<Item = &'a InstData>, bias: i32) -> Option<i32> {
     let mut lowest = bias;
-    for inst in insts.map(|inst| &function.insts[inst]) {
+    for inst in insts {
         if gives_new_sp(inst) {
             return stack.entry_offset(inst.sp()?);
         }
@@ -100,7 +93,6 @@ struct Rebase<'a> {
     stack: &'a StackValues,
     /// The values that live across an xcall or a check, and so are out of date if they are addresses.
     stale: FxHashSet<Value>,
-    is_entry: SecondaryMap<Block, bool>,
     is_entry_from_c: bool,
     block: Block,
     /// The latest value of each base in this block, with its distance from the base.
@@ -111,9 +103,8 @@ struct Rebase<'a> {
 
 impl Rebase<'_> {
     /// Gives the bias at the block's end.
-    fn rewrite(&mut self, block: Block, bias: i32) -> i32 {
+    fn rewrite(&mut self, block: Block, bias: i32, is_entry: bool) -> i32 {
         (self.block, self.bias) = (block, bias);
-        let is_entry = self.is_entry[block];
         for (index, param) in self.rewriter.function.blocks[block].params.clone().into_iter().enumerate() {
             self.note(param, is_entry && index == 0);
         }
@@ -144,9 +135,7 @@ impl Rebase<'_> {
     fn rewrite_inst(&mut self, inst: Inst, from_here: &[Inst]) {
         let data = self.rewriter.function.insts[inst].clone();
         self.rewriter.span = data.span;
-        let is_step =
-            constant_step(self.rewriter.function, &data).is_some() || matches!(data.op, Op::EntryStack | Op::SetSp);
-        if is_step
+        if (constant_step(self.rewriter.function, &data).is_some() || matches!(data.op, Op::EntryStack | Op::SetSp))
             && let result = data.results[0]
             && let Some((base, offset)) = self.stack.exact(result)
             && !is_base(base, result)
@@ -178,8 +167,8 @@ impl Rebase<'_> {
     fn address(&mut self, inst: Inst, base: Base, offset: i32, from_here: &[Inst]) -> Value {
         let (mut from, mut distance) = self.current(base);
         if base == Base::Entry && offset < distance && !self.is_entry_from_c {
-            let wanted = wanted_bias(self.rewriter.function, self.stack, from_here.iter().copied(), distance);
-            if let Some(wanted) = wanted.filter(|&wanted| wanted <= offset) {
+            let insts = from_here.iter().map(|&inst| &self.rewriter.function.insts[inst]);
+            if let Some(wanted) = wanted_bias(self.stack, insts, distance).filter(|&wanted| wanted <= offset) {
                 (from, distance) = (self.rewriter.plus(from, wanted.wrapping_sub(distance)), wanted);
                 self.current.insert(base, (from, distance));
             }
@@ -209,10 +198,8 @@ impl Rebase<'_> {
             return (self.rewriter.value(Op::EntryStack, &[]), 0);
         }
         let distance = if base == Base::Entry { self.bias } else { 0 };
-        self.current
-            .get(&base)
-            .copied()
-            .unwrap_or_else(|| (self.ssa.read(self.rewriter.function, self.block, base), distance))
+        let latest = self.current.get(&base).copied();
+        latest.unwrap_or_else(|| (self.ssa.read(self.rewriter.function, self.block, base), distance))
     }
 
     /// A new Sp, or the value that is a base, assigns its base's variable.

@@ -28,6 +28,11 @@ impl<'a> Rewriter<'a> {
         self.function.blocks[block].insts.append(&mut self.insts);
     }
 
+    /// Puts what was collected before the instruction at a position in a block.
+    pub fn insert(&mut self, block: Block, position: usize) {
+        self.function.blocks[block].insts.splice(position..position, self.insts.drain(..));
+    }
+
     pub fn inst(&mut self, op: Op, args: &[Value], results: usize) -> Inst {
         let inst = self.function.add_inst(op, args, results, self.span);
         self.insts.push(inst);

@@ -10,9 +10,8 @@ use std::rc::Rc;
 use cranelift_entity::SecondaryMap;
 use fixedbitset::FixedBitSet;
 
-use super::Slots;
+use super::{Checked, Slots};
 use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::StackValues;
 use crate::ir::{Block, Context, Frame, Function, InstData, Op, SpMove, ValueDef};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,10 +34,14 @@ struct LayoutChecker<'a> {
     function: &'a Function,
     context: &'a Context<'a>,
     cfg: &'a Cfg,
-    stack: &'a StackValues,
     slots: &'a Slots,
     points: &'a BTreeMap<i32, Vec<Block>>,
     paths: Paths,
+    search: FixedPoint,
+}
+
+#[derive(Default)]
+struct FixedPoint {
     starts: SecondaryMap<Block, Option<SlotContents>>,
     /// For a slot whose label is not known, the join of the states that have gone to all its return points.
     at_any_point: BTreeMap<i32, Option<SlotContents>>,
@@ -48,7 +51,7 @@ struct LayoutChecker<'a> {
     is_settled: bool,
 }
 
-pub fn check_layouts(function: &Function, context: &Context) -> Result<(), String> {
+pub fn check_layouts(function: &Function, context: &Context) -> Checked {
     if !function.insts.values().any(|inst| inst.op.access().is_some_and(|access| access.root)) {
         return Ok(());
     }
@@ -59,37 +62,25 @@ pub fn check_layouts(function: &Function, context: &Context) -> Result<(), Strin
         let offset = stack.entry_offset(function.blocks[point].params[0]);
         offset.into_iter().for_each(|offset| points.entry(offset).or_default().push(point));
     }
+    let points = &points;
     for paths in [Paths::Possible, Paths::Certain] {
-        let (starts, at_any_point, pending) = Default::default();
-        let mut checker = LayoutChecker {
-            function,
-            context,
-            cfg,
-            stack,
-            slots,
-            points: &points,
-            paths,
-            starts,
-            at_any_point,
-            pending,
-            is_settled: false,
-        };
+        let mut checker = LayoutChecker { function, context, cfg, slots, points, paths, search: FixedPoint::default() };
         let mut no_gcptr = FixedBitSet::with_capacity(slots.0.len());
         no_gcptr.insert_range(..);
         checker.reach(function.entry(), &SlotContents { no_gcptr, labels: Rc::default() });
-        while let Some(position) = checker.pending.pop_first() {
+        while let Some(position) = checker.search.pending.pop_first() {
             checker.visit(cfg.order[position])?;
         }
-        checker.is_settled = true;
+        checker.search.is_settled = true;
         cfg.order.iter().try_for_each(|&block| checker.visit(block))?;
     }
     Ok(())
 }
 
 impl LayoutChecker<'_> {
-    fn visit(&mut self, block: Block) -> Result<(), String> {
-        let (function, stack) = (self.function, self.stack);
-        let Some(mut state) = self.starts[block].clone() else { return Ok(()) };
+    fn visit(&mut self, block: Block) -> Checked {
+        let (function, stack) = (self.function, self.function.stack_values());
+        let Some(mut state) = self.search.starts[block].clone() else { return Ok(()) };
         if let Some(arrival) = function.arrivals[block]
             && let Some(sp) = arrival.offset
         {
@@ -98,12 +89,11 @@ impl LayoutChecker<'_> {
         }
         for inst in function.body(block) {
             let offset = inst.sp().or(inst.args.first().copied()).and_then(|address| stack.entry_offset(address));
+            let slot = stack.entry_slot(inst);
             match inst.op {
-                Op::Store(_) | Op::XStore(_) => {
-                    stack.entry_slot(inst).into_iter().for_each(|at| self.store(&mut state, inst, at))
-                }
-                Op::Atomic(..) => offset.into_iter().for_each(|at| self.store(&mut state, inst, at)),
-                Op::Claim(SpMove::Reserve) => offset.into_iter().for_each(|sp| self.forget_below(&mut state, sp)),
+                Op::Store(_) | Op::XStore(_) if let Some(at) = slot => self.store(&mut state, inst, at),
+                Op::Atomic(..) if let Some(at) = offset => self.store(&mut state, inst, at),
+                Op::Claim(SpMove::Reserve) if let Some(sp) = offset => self.forget_below(&mut state, sp),
                 Op::Claim(SpMove::Up) if self.paths == Paths::Possible => {
                     state.no_gcptr.insert_range(..offset.map_or(0, |sp| self.slots.below(sp)));
                 }
@@ -132,19 +122,14 @@ impl LayoutChecker<'_> {
         let is_gcptr = offset % 4 == 0 && inst.op.access().is_some_and(|access| access.root);
         let value = self.function.values[inst.args[1]];
         let is_computed = matches!(value, ValueDef::Result(inst) if self.function.insts[inst].op != Op::Select);
-        state
-            .no_gcptr
-            .set_range(self.slots.touched(inst, offset), !is_gcptr && (is_computed || self.paths == Paths::Possible));
+        let lacks_gcptr = !is_gcptr && (is_computed || self.paths == Paths::Possible);
+        state.no_gcptr.set_range(self.slots.touched(inst, offset), lacks_gcptr);
         let slot = offset & !3;
         if self.points.contains_key(&slot) {
             let labels = Rc::make_mut(&mut state.labels);
+            let arrives_here = |point| self.function.arrivals[point].is_some_and(|it| it.offset == Some(slot));
             match value {
-                ValueDef::Label(point)
-                    if inst.op.is_store()
-                        && self.function.arrivals[point].is_some_and(|it| it.offset == Some(slot)) =>
-                {
-                    labels.insert(slot, Some(point))
-                }
+                ValueDef::Label(point) if inst.op.is_store() && arrives_here(point) => labels.insert(slot, Some(point)),
                 ValueDef::Result(_) | ValueDef::Param(_) if !(is_gcptr && is_computed) => labels.insert(slot, None),
                 _ => labels.remove(&slot),
             };
@@ -161,10 +146,11 @@ impl LayoutChecker<'_> {
     /// Any callee may come back at the first label from `lowest` up, and from there at the next.
     fn return_above(&mut self, state: &SlotContents, lowest: i32) {
         match state.labels.range(lowest..).next() {
-            _ if self.paths == Paths::Certain || self.is_settled => {}
+            _ if self.paths == Paths::Certain || self.search.is_settled => {}
             Some((&slot, &Some(point))) => self.arrive(state, slot, point),
             Some((&slot, None)) => {
-                if let Some(joined) = join(self.at_any_point.entry(slot).or_default(), state, self.paths).cloned() {
+                let so_far = self.search.at_any_point.entry(slot).or_default();
+                if let Some(joined) = join(so_far, state, self.paths).cloned() {
                     self.points[&slot].iter().for_each(|&point| self.arrive(&joined, slot, point));
                 }
             }
@@ -180,32 +166,26 @@ impl LayoutChecker<'_> {
     }
 
     fn reach(&mut self, block: Block, state: &SlotContents) {
-        if join(&mut self.starts[block], state, self.paths).is_some() {
-            self.pending.insert(self.cfg.position(block));
+        if join(&mut self.search.starts[block], state, self.paths).is_some() {
+            self.search.pending.insert(self.cfg.position(block));
         }
     }
 
-    fn compare(&self, state: &SlotContents, lowest: i32, frame: Option<Frame>) -> Result<(), String> {
-        if !self.is_settled {
+    fn compare(&self, state: &SlotContents, lowest: i32, frame: Option<Frame>) -> Checked {
+        if !self.search.is_settled {
             return Ok(());
         }
-        let Some(layout) = frame.map(|frame| &self.context.globals.frames[frame]) else { return Ok(()) };
-        let lacks_gcptr = |slot: i32| self.slots.index(slot).is_none_or(|index| state.no_gcptr[index]);
-        let fault = match self.paths {
-            Paths::Certain => layout
-                .roots
-                .iter()
-                .find(|&&slot| slot < lowest || lacks_gcptr(slot))
-                .map(|slot| (slot, "may hold no gcptr, but is a")),
-            Paths::Possible => {
-                let own = self.slots.below(lowest)..self.slots.below(0);
-                let mut gcptrs = own.filter(|&index| !state.no_gcptr[index]).map(|index| &self.slots.0[index]);
-                gcptrs
-                    .find(|slot| layout.roots.binary_search(slot).is_err())
-                    .map(|slot| (slot, "holds a gcptr, but is no"))
-            }
+        let Some(frame) = frame else { return Ok(()) };
+        let roots = &self.context.globals.frames[frame].roots;
+        let (slot, fault) = if self.paths == Paths::Certain {
+            let lacks_gcptr = |slot: i32| self.slots.index(slot).is_none_or(|index| state.no_gcptr[index]);
+            (roots.iter().find(|&&slot| slot < lowest || lacks_gcptr(slot)), "may hold no gcptr, but is a")
+        } else {
+            let own = self.slots.below(lowest)..self.slots.below(0);
+            let mut gcptrs = own.filter(|&index| !state.no_gcptr[index]).map(|index| &self.slots.0[index]);
+            (gcptrs.find(|slot| roots.binary_search(slot).is_err()), "holds a gcptr, but is no")
         };
-        fault.map_or(Ok(()), |(slot, fault)| Err(format!("the slot at {slot} from the entry Sp {fault} root")))
+        slot.map_or(Ok(()), |slot| Err(format!("the slot at {slot} from the entry Sp {fault} root")))
     }
 }
 
@@ -220,8 +200,8 @@ fn join<'a>(state: &'a mut Option<SlotContents>, other: &SlotContents, paths: Pa
             (Some(&only), None) | (None, Some(&only)) if paths == Paths::Possible => only,
             _ => None,
         };
-        own.labels =
-            Rc::new(before.labels.keys().chain(other.labels.keys()).map(|slot| (*slot, either(slot))).collect());
+        let slots = before.labels.keys().chain(other.labels.keys());
+        own.labels = Rc::new(slots.map(|slot| (*slot, either(slot))).collect());
     }
     (*own != before).then_some(&*own)
 }

@@ -3,11 +3,11 @@
 
 use fixedbitset::FixedBitSet;
 
-use super::Slots;
+use super::{Checked, Slots};
 use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Context, Frame, FrameMap, Function, Op, dataflow};
+use crate::ir::{Block, Context, Frame, FrameMap, Function, Op, Value, dataflow};
 
-pub fn check_maps(function: &Function, context: &Context) -> Result<(), String> {
+pub fn check_maps(function: &Function, context: &Context) -> Checked {
     let has_maps = function.insts.values().any(|inst| matches!(inst.op, Op::XCall(..)));
     if !has_maps && function.interface.return_points.is_empty() {
         return Ok(());
@@ -18,8 +18,7 @@ pub fn check_maps(function: &Function, context: &Context) -> Result<(), String> 
     lost.insert_range(..);
     for point in &function.interface.return_points {
         let frame = function.arrivals[point.block].and_then(|arrival| arrival.frame);
-        let sp = checker.stack.entry_offset(function.blocks[point.block].params[0]);
-        checker.check_map(point.map.as_ref(), frame, sp, &mut lost.clone())?;
+        checker.check_map(point.map.as_ref(), frame, function.blocks[point.block].params[0], &mut lost.clone())?;
     }
     // Slots only ever join this set, so a fault that shows before it has settled is a real one.
     dataflow::forward(&function.cfg(), lost, |block, lost| checker.visit(block, lost)).map(drop)
@@ -35,38 +34,31 @@ struct MapChecker<'a> {
 
 impl MapChecker<'_> {
     /// `lost` has the slots that may not hold a saved gcptr that the collector has kept up to date.
-    fn visit(&self, block: Block, lost: &mut FixedBitSet) -> Result<(), String> {
+    fn visit(&self, block: Block, lost: &mut FixedBitSet) -> Checked {
         for inst in self.function.body(block) {
             if let (Op::XCall(info, map), Some(sp)) = (&inst.op, inst.sp()) {
-                self.check_map(map.as_deref(), info.frame, self.stack.entry_offset(sp), lost)?;
+                self.check_map(map.as_deref(), info.frame, sp, lost)?;
             }
             let Some((access, slot)) = inst.op.access().zip(self.stack.entry_slot(inst)) else { continue };
             let is_saved_gcptr = access.saved && access.root;
             if inst.op.is_store() {
                 lost.set_range(self.slots.touched(inst, slot), !is_saved_gcptr);
             } else if is_saved_gcptr && self.slots.index(slot).is_none_or(|index| lost[index]) {
-                return Err(format!(
-                    "a gcptr is reloaded from the slot at {slot} from the entry Sp, which was no root"
-                ));
+                let slot = format!("the slot at {slot} from the entry Sp");
+                return Err(format!("a gcptr is reloaded from {slot}, which was no root"));
             }
         }
         Ok(())
     }
 
     /// Checks one map. Afterwards every slot is lost but those that it lists.
-    fn check_map(
-        &self,
-        map: Option<&FrameMap>,
-        frame: Option<Frame>,
-        sp: Option<i32>,
-        lost: &mut FixedBitSet,
-    ) -> Result<(), String> {
+    fn check_map(&self, map: Option<&FrameMap>, frame: Option<Frame>, sp: Value, lost: &mut FixedBitSet) -> Checked {
         let map = map.ok_or("a call has not been given a frame map")?;
         let Some(layout) = frame.map(|frame| &self.context.globals.frames[frame]) else {
             return if map.words == 0 { Ok(()) } else { Err("a frame whose roots are not known has a map".into()) };
         };
         // An Sp that was saved across a call on another stack comes back as a plain word, which cannot be followed.
-        let Some(sp) = sp else {
+        let Some(sp) = self.stack.entry_offset(sp) else {
             return if map.words > 0 { Ok(()) } else { Err("a frame that had a constant size has lost it".into()) };
         };
         let bytes = layout.top - sp;

@@ -1,8 +1,7 @@
 //! Checks the frame maps against the first SSA form, in every build.
 //!
 //! `layouts` checks what lowering decided against the stores of that form, and `maps` checks each finished map against
-//! that decision and the compiler's own saves. Neither shares code with what it checks, but for the
-//! analyses of `ir`.
+//! that decision and the compiler's own saves. Only the analyses of `ir` are shared with what they check.
 
 mod layouts;
 mod maps;
@@ -12,7 +11,12 @@ mod tests;
 pub use layouts::check_layouts;
 pub use maps::check_maps;
 
+use std::collections::BTreeSet;
+
 use crate::ir::{Access, Function, InstData, Op};
+
+/// An error says what is wrong.
+type Checked = Result<(), String>;
 
 /// Offsets from the entry Sp, ascending.
 struct Slots(Vec<i32>);
@@ -22,11 +26,8 @@ impl Slots {
     fn new(function: &Function, is_wanted: impl Fn(Access) -> bool) -> Self {
         let (cfg, stack) = (function.cfg(), function.stack_values());
         let stores = cfg.insts(function).filter(|inst| inst.op.is_store() && inst.op.access().is_some_and(&is_wanted));
-        let mut slots: Vec<i32> =
-            stores.filter_map(|inst| stack.entry_slot(inst)).filter(|slot| slot % 4 == 0).collect();
-        slots.sort_unstable();
-        slots.dedup();
-        Self(slots)
+        let offsets: BTreeSet<i32> = stores.filter_map(|inst| stack.entry_slot(inst)).collect();
+        Self(offsets.into_iter().filter(|slot| slot % 4 == 0).collect())
     }
 
     fn index(&self, slot: i32) -> Option<usize> {

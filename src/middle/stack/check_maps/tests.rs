@@ -54,9 +54,7 @@ fn any_bit_that_is_wrong_in_a_map_is_found() {
     assert!(passes(check_maps, &right));
     let sizes: Vec<u32> = maps(&mut right).iter().map(|map| map.words).collect();
     assert_eq!(sizes, [5, 5, 3, 3]);
-    for (index, word) in
-        sizes.into_iter().enumerate().flat_map(|(index, size)| (0..=size).map(move |word| (index, word)))
-    {
+    for (index, word) in (0..sizes.len()).flat_map(|index| (0..=sizes[index]).map(move |word| (index, word))) {
         let mut wrong = right.clone();
         let map = maps(&mut wrong).swap_remove(index);
         match map.roots.binary_search(&word) {

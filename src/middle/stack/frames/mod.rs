@@ -37,16 +37,15 @@ pub fn make_frames(function: &mut Function, context: &Context) {
     let stack = function.stack_values();
     let liveness = Liveness::with_binds(function, &function.cfg());
     let base = |value: Value| stack.exact(value).map(|(base, _)| base);
-    let mut across = Across::default();
-    for (call, mut values) in liveness.all_across(function, |inst| matches!(inst.op, Op::Call(_))) {
+    let mut across = Across::from_iter(liveness.all_across(function, |inst| matches!(inst.op, Op::Call(_))));
+    for (&call, values) in &mut across {
         let own = function.insts[call].sp().and_then(base);
         values.retain(|&value| base(value) != own);
-        across.insert(call, values);
     }
     map_explicit_transfers(function, context.globals);
     match stack.is_constant {
         _ if across.is_empty() => {}
-        true => shared::make_frame(function, context.globals, &stack, &liveness, &across),
+        true => shared::make_frame(function, context.globals, &liveness, &across),
         false => per_call::make_frames(function, context.globals, &stack, &across),
     }
     rebase(function);
@@ -57,12 +56,10 @@ fn rematerialise_context(function: &mut Function) {
     let cfg = function.cfg();
     let mut offsets: FxHashMap<Value, i32> = FxHashMap::default();
     let mut rewriter = Rewriter::new(function);
-    let recompute = |rewriter: &mut Rewriter, offsets: &FxHashMap<Value, i32>, value: Value| match offsets.get(&value) {
-        Some(&offset) => {
-            let context = rewriter.value(Op::Context, &[]);
-            rewriter.plus(context, offset)
-        }
-        None => value,
+    let recompute = |rewriter: &mut Rewriter, offsets: &FxHashMap<Value, i32>, value: Value| {
+        let Some(&offset) = offsets.get(&value) else { return value };
+        let context = rewriter.value(Op::Context, &[]);
+        rewriter.plus(context, offset)
     };
     for &block in &cfg.order {
         for inst in rewriter.open(block) {

@@ -1,8 +1,8 @@
 //! One frame for all calls, below everything that the program itself uses.
 //!
 //! A value that is stored once survives any number of calls, and is reloaded only when it is next read. Each block is
-//! rewritten from the state that `spill_placement` chooses for its start. Then each edge gets the stores and reloads that
-//! make its source's state match its target's. Last, the slots are packed, which decides the offsets and frame maps.
+//! rewritten from the state that `spill_placement` chooses for its start. Then each edge gets the stores and reloads
+//! that make its source's state match its target's. Last, packing the slots decides the offsets and frame maps.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
@@ -11,21 +11,19 @@ use super::spill_placement::{SpillPlacement, SpillState, SpillStates};
 use super::xcalls::{Across, SPILLED, SPILLED_ROOT, emit_in_frame, make_xcall, set_map};
 use crate::ir::cfg::Cfg;
 use crate::ir::liveness::Liveness;
-use crate::ir::slots::{SlotEvent, pack};
+use crate::ir::slots::{SlotEvent, SlotEvents, pack};
 use crate::ir::ssa::SsaBuilder;
 use crate::ir::stack_values::StackValues;
 use crate::ir::{Access, Block, Function, Globals, Inst, InstData, Op, Value};
 use crate::middle::stack::rewriter::Rewriter;
 
-pub fn make_frame(
-    function: &mut Function,
-    globals: &Globals,
-    stack: &StackValues,
-    liveness: &Liveness,
-    across: &Across,
-) {
-    let cfg = function.cfg();
-    let floor = lowest_offset(function, &cfg, stack);
+pub fn make_frame(function: &mut Function, globals: &Globals, liveness: &Liveness, across: &Across) {
+    let (cfg, stack) = (function.cfg(), function.stack_values());
+    let used_offsets = cfg.insts(function).filter_map(|inst| match inst.op {
+        Op::Call(_) | Op::Claim(_) => stack.entry_offset(inst.sp()?),
+        _ => stack.entry_slot(inst),
+    });
+    let floor = used_offsets.min().unwrap_or(0) & !3;
     let mut frame = SharedFrame {
         placement: &SpillPlacement::new(function, &cfg, liveness, across),
         rewriter: Rewriter::new(function),
@@ -38,17 +36,8 @@ pub fn make_frame(
         calls: Vec::new(),
     };
     frame.spill_and_reload(&cfg);
-    frame.lay_out(&cfg, globals, stack, floor);
+    frame.lay_out(&cfg, globals, &stack, floor);
     frame.ssa.finish(function);
-}
-
-/// The lowest offset from the entry Sp that the program uses.
-fn lowest_offset(function: &Function, cfg: &Cfg, stack: &StackValues) -> i32 {
-    let offsets = cfg.insts(function).filter_map(|inst| match inst.op {
-        Op::Call(_) | Op::Claim(_) => stack.entry_offset(inst.sp()?),
-        _ => stack.entry_slot(inst),
-    });
-    offsets.min().unwrap_or(0) & !3
 }
 
 struct SharedFrame<'a> {
@@ -59,7 +48,7 @@ struct SharedFrame<'a> {
     /// The slot of each stored value. A root's is that of the value that the call gives back for it.
     slots: FxHashMap<Value, usize>,
     slot_count: usize,
-    events: SecondaryMap<Block, Vec<SlotEvent>>,
+    events: SlotEvents,
     /// The loads and stores whose offsets are still to be filled in, each with its slot and event.
     accesses: Vec<(Inst, usize, (Block, usize))>,
     /// Each call with the slots of its roots, and the additions that lower Sp for it and raise it again.
@@ -75,11 +64,7 @@ impl SharedFrame<'_> {
             ends[block] = Some(self.rewrite(block, starts[block].clone()));
         }
         for &block in &cfg.order {
-            let (Some(state), [edge]) = (&mut ends[block], &self.rewriter.function.blocks[block].terminator.edges[..])
-            else {
-                continue;
-            };
-            let target = edge.target;
+            let (Some(state), &[target]) = (&mut ends[block], cfg.successors(block)) else { continue };
             self.rewriter.span = self.rewriter.function.blocks[block].terminator.span;
             for (&value, wanted) in &starts[target] {
                 if wanted.stored {
@@ -104,15 +89,13 @@ impl SharedFrame<'_> {
             for &value in self.across.get(&inst).into_iter().flatten() {
                 self.ensure_stored(block, &mut state, value);
             }
-            self.rewriter.function.insts[inst].args =
-                data.args.iter().map(|&arg| self.read(block, &mut state, arg)).collect();
-            match self.across.get(&inst) {
-                Some(values) => {
-                    let stored = SpillState { in_register: false, stored: true };
-                    state = values.iter().map(|&value| (value, stored)).collect();
-                    self.call(block, inst, &data);
-                }
-                None => self.rewriter.insts.push(inst),
+            let args = data.args.iter().map(|&arg| self.read(block, &mut state, arg)).collect();
+            self.rewriter.function.insts[inst].args = args;
+            if let Some(values) = self.across.get(&inst) {
+                state = values.iter().map(|&value| (value, SpillState { in_register: false, stored: true })).collect();
+                self.call(block, inst, &data);
+            } else {
+                self.rewriter.insts.push(inst);
             }
             data.results.iter().for_each(|&result| self.define(block, &mut state, result));
         }
@@ -174,11 +157,9 @@ impl SharedFrame<'_> {
         let mut slots: Vec<usize> = Vec::new();
         for (&(before, after), (original, _)) in roots.iter().zip(original.roots().rev()) {
             // A root that an earlier call gave back is still in its slot, if no call lies between the two.
-            let kept = self
-                .slots
-                .get(&original)
-                .filter(|slot| !self.placement.crossing.contains(&original) && !slots.contains(slot));
-            slots.push(kept.copied().unwrap_or_else(|| {
+            let crosses_call = self.placement.crossing.contains(&original);
+            let kept = self.slots.get(&original).copied().filter(|slot| !crosses_call && !slots.contains(slot));
+            slots.push(kept.unwrap_or_else(|| {
                 let slot = self.slot_count;
                 self.slot_count += 1;
                 self.access(block, SPILLED_ROOT, slot, Some(before));

@@ -66,7 +66,7 @@ impl<'a> SpillPlacement<'a> {
             .filter_map(|&from| Some((self.frequency[from], ends[from].as_ref()?)))
             .collect();
         let live = self.liveness.live_in(block).iter().filter(|value| self.crossing.contains(value));
-        live.map(|&value| {
+        let choose = |value: Value| {
             let frequency_where = |pick: fn(SpillState) -> bool| -> f32 {
                 earlier.iter().filter(|(_, state)| pick(state[&value])).map(|(frequency, _)| frequency).sum()
             };
@@ -85,8 +85,8 @@ impl<'a> SpillPlacement<'a> {
                     state.stored |= !state.in_register;
                 }
             }
-            (value, state)
-        })
-        .collect()
+            state
+        };
+        live.map(|&value| (value, choose(value))).collect()
     }
 }

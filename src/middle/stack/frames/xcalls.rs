@@ -17,9 +17,10 @@ pub const SPILLED_ROOT: Access = Access { root: true, ..SPILLED };
 /// Makes a `Call` an `XCall`. Gives its roots, each as it is before and after the call, the last one first.
 pub fn make_xcall(function: &mut Function, call: Inst) -> Vec<(Value, Value)> {
     let data = &mut function.insts[call];
-    let roots = data.take_roots();
+    let roots = data.roots().rev().collect();
+    data.retain_roots(|_| false);
     data.op = Op::XCall(data.op.call_info().expect("it is a `Call`"), None);
-    roots.into_iter().rev().collect()
+    roots
 }
 
 /// Emits an xcall between two additions, which lower Sp by `bytes` and raise it again, and gives them.
