@@ -1,6 +1,10 @@
 //! What every layer uses: source text and positions, messages, and graph algorithms.
 
-pub mod diagnostic;
-pub mod entities;
+mod diagnostic;
+mod entities;
 pub mod graph;
-pub mod source;
+mod source;
+
+pub use diagnostic::*;
+pub use entities::*;
+pub use source::*;

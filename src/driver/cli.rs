@@ -13,10 +13,10 @@ use clap::error::ErrorKind;
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 
 use super::response_files;
-use crate::base::diagnostic::Format;
+use crate::base::Format;
 use crate::options::Level;
 use crate::pipeline;
-use crate::target::boards::{BOARDS, Board, Region};
+use crate::target::boards::{BOARDS, Board, MemoryRegion};
 use crate::target::{Cpu, FloatAbi, Fpu};
 
 /// The long options that are written with one dash.
@@ -217,10 +217,10 @@ pub struct TargetArgs {
 pub struct ChipArgs {
     /// Where the vector table and code go, as in 0x08000000:512K [default: the board's]
     #[arg(long, value_name = "ADDR:SIZE", value_parser = region)]
-    pub flash: Option<Region>,
+    pub flash: Option<MemoryRegion>,
     /// Where the machine stack, data and heap go [default: the board's]
     #[arg(long, value_name = "ADDR:SIZE", value_parser = region)]
-    pub ram: Option<Region>,
+    pub ram: Option<MemoryRegion>,
     /// The rate of the core's clock, which times sleeps [default: the board's]
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(2000..))]
     pub clock: Option<u32>,
@@ -361,7 +361,7 @@ fn stack_size(range: RangeInclusive<u32>, align: u32, advice: &'static str) -> i
     }
 }
 
-fn region(text: &str) -> Result<Region, String> {
+fn region(text: &str) -> Result<MemoryRegion, String> {
     let (start, size) = text.split_once(':').ok_or("write an address and a size, as in 0x20000000:64K")?;
     let (start, size) = (bytes(start)?, bytes(size)?);
     if start % 8 != 0 {
@@ -371,6 +371,6 @@ fn region(text: &str) -> Result<Region, String> {
     } else if start.checked_add(size).is_none() {
         Err("the region runs past the end of the address space".into())
     } else {
-        Ok(Region { start, size })
+        Ok(MemoryRegion { start, size })
     }
 }

@@ -9,7 +9,7 @@ use super::output::{self, cannot_write};
 use super::report::stacks::{self, Root};
 use super::report::{self, Profiler};
 use super::{Failure, dependencies, header, qemu, settings};
-use crate::base::diagnostic::Diagnostic;
+use crate::base::Diagnostic;
 use crate::front::runtime;
 use crate::front::syntax::ast;
 use crate::object::elf::{self, DebugSection};

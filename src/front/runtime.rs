@@ -6,8 +6,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use crate::base::diagnostic::Diagnostics;
-use crate::base::source::SourceMap;
+use crate::base::{Diagnostics, SourceMap};
 use crate::front::syntax::ast::File;
 use crate::front::syntax::{self, Input, ParseOptions};
 use crate::options::Product;

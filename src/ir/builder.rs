@@ -6,7 +6,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::{BinaryOp, Block, Comparison, Function, Op, UnaryOp, Value, ValueDef, eval};
-use crate::base::source::Span;
+use crate::base::Span;
 
 pub type Results = SmallVec<[Value; 2]>;
 

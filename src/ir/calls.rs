@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::function::{Block, Function, InstData, Terminator, Value, Values};
 use super::op::{CallInfo, Exit, Op};
-use crate::base::entities::Symbol;
+use crate::base::Symbol;
 
 /// What all four kinds of call have: `Call`, `XCall`, `LeafCall` and `CCall`.
 #[derive(Clone, Copy)]

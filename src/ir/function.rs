@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::cache::{Analysis, Cache, Tracked, Versions};
 use super::{Exit, Frame, FrameMap, Op, Symbol, Variable};
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::target::abi::CSignature;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -5,12 +5,12 @@
 //!
 //! A pass gets analyses from the procedure itself, as in `function.cfg()`, and `cache` keeps them until the next edit.
 
-pub mod blocks;
+mod blocks;
 mod builder;
 mod cache;
-pub mod call_graph;
+mod call_graph;
 mod calls;
-pub mod cfg;
+mod cfg;
 pub mod dataflow;
 pub mod dead_code;
 pub mod eval;
@@ -19,29 +19,36 @@ mod globals;
 #[cfg(test)]
 pub mod interpret;
 pub mod labels;
-pub mod liveness;
-pub mod loops;
+mod liveness;
+mod loops;
 mod op;
 #[cfg(test)]
 pub mod parse;
 pub mod print;
 pub mod reciprocal;
 pub mod slots;
-pub mod ssa;
-pub mod stack_values;
+mod ssa;
+mod stack_values;
 pub mod stack_weights;
 pub mod verify;
 
+pub use blocks::*;
 pub use builder::Builder;
 pub use cache::Analysis;
+pub use call_graph::*;
 pub use calls::*;
+pub use cfg::*;
 pub use function::*;
 pub use globals::*;
+pub use liveness::*;
+pub use loops::*;
 pub use op::*;
+pub use ssa::*;
+pub use stack_values::*;
 
 use cranelift_entity::SecondaryMap;
 
-pub use crate::base::entities::{Symbol, Variable};
+pub use crate::base::{Symbol, Variable};
 use crate::options::{Level, Options};
 pub use crate::target::abi::FrameMap;
 pub use crate::target::{AtomicOp, BinaryOp, FloatOp, Intrinsic, Precision, Size, SystemOp};

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::print::{ACCESS_FLAGS, Flag, PROCEDURE_FLAGS, mnemonic, section_name};
 use super::*;
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::target::abi::{CSignature, CType};
 
 type Parsed<T> = Result<T, String>;

@@ -24,7 +24,7 @@ use super::{
     Access, Attributes, Block, CallInfo, Convention, DataBlock, DataId, Definition, Edge, Exit, Function, Globals,
     Inlining, InstData, Linkage, Module, Op, SectionKind, Size, Symbol, SymbolInfo, Terminator, Value, ValueDef,
 };
-use crate::base::source::Span;
+use crate::base::Span;
 
 /// A word that is written when a field is true, and that field.
 pub type Flag<T> = (&'static str, fn(&mut T) -> &mut bool);

@@ -212,7 +212,7 @@ fn float_arity(op: FloatOp, precision: Precision) -> (usize, usize) {
 mod tests {
     use std::sync::Arc;
 
-    use crate::base::source::Span;
+    use crate::base::Span;
     use crate::ir::{BinaryOp, Edge, Module, Op, Terminator, parse};
 
     fn procedure(body: &str) -> Module {

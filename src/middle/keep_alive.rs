@@ -14,9 +14,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use crate::ir::cfg::Cfg;
-use crate::ir::ssa::SsaBuilder;
-use crate::ir::{Context, Exit, Function, Inst, Op, Terminator, ValueDef, Variable, VariableType};
+use crate::ir::{Cfg, Context, Exit, Function, Inst, Op, SsaBuilder, Terminator, ValueDef, Variable, VariableType};
 
 /// A word of a variable.
 type Key = (Variable, u8);

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::listing;
-use crate::base::diagnostic::Diagnostics;
-use crate::base::source::SourceMap;
+use crate::base::{Diagnostics, SourceMap};
 use crate::front::lower;
 use crate::front::syntax::{self, Input, ParseOptions};
 use crate::ir::Module;

@@ -4,17 +4,17 @@ use crate::target::{Cpu, Fpu};
 
 /// A range of addresses, which ends below 4 GiB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Region {
+pub struct MemoryRegion {
     pub start: u32,
     pub size: u32,
 }
 
-impl Region {
+impl MemoryRegion {
     pub fn end(self) -> u32 {
         self.start + self.size
     }
 
-    pub fn overlaps(self, other: Region) -> bool {
+    pub fn overlaps(self, other: MemoryRegion) -> bool {
         self.start < other.end() && other.start < self.end()
     }
 }
@@ -22,10 +22,10 @@ impl Region {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Chip {
     /// Begins with the vector table.
-    pub flash: Region,
-    pub ram: Region,
+    pub flash: MemoryRegion,
+    pub ram: MemoryRegion,
     /// Larger memory, for the heap and for whatever overflows `ram`.
-    pub external_ram: Option<Region>,
+    pub external_ram: Option<MemoryRegion>,
     pub clock_hz: u32,
 }
 
@@ -42,14 +42,14 @@ const K: u32 = 1 << 10;
 const M: u32 = 1 << 20;
 
 const fn chip(flash: (u32, u32), ram: (u32, u32), clock_hz: u32) -> Chip {
-    let (flash, ram) = (Region { start: flash.0, size: flash.1 }, Region { start: ram.0, size: ram.1 });
+    let (flash, ram) = (MemoryRegion { start: flash.0, size: flash.1 }, MemoryRegion { start: ram.0, size: ram.1 });
     Chip { flash, ram, external_ram: None, clock_hz }
 }
 
 const MPS2: Chip = chip((0, 4 * M), (0x2000_0000, 4 * M), 25_000_000);
 const AN505: Chip = chip((0x1000_0000, 4 * M), (0x3800_0000, 4 * M), 20_000_000);
 const AN547: Chip = Chip {
-    external_ram: Some(Region { start: 0x6000_0000, size: 2048 * M }),
+    external_ram: Some(MemoryRegion { start: 0x6000_0000, size: 2048 * M }),
     ..chip((0, 512 * K), (0x2000_0000, 512 * K), 32_000_000)
 };
 const LM3S6965: Chip = chip((0, 256 * K), (0x2000_0000, 64 * K), 12_500_000);

@@ -7,8 +7,7 @@ use super::intrinsics::Intrinsic;
 use super::operations::{AtomicOp, FloatOp, Precision, Size, SystemOp};
 use super::properties::FlagUse;
 use super::registers::Reg;
-use crate::base::entities::{Symbol, Variable};
-use crate::base::source::Span;
+use crate::base::{Span, Symbol, Variable};
 
 /// A place in a procedure's code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -5,7 +5,7 @@
 pub mod abi;
 pub mod boards;
 mod cores;
-pub mod immediates;
+mod immediates;
 mod inst;
 mod intrinsics;
 pub mod meaning;
@@ -18,6 +18,7 @@ pub mod timing;
 
 pub use abi::CallKind;
 pub use cores::*;
+pub use immediates::*;
 pub use inst::*;
 pub use intrinsics::Intrinsic;
 pub use operations::*;

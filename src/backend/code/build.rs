@@ -1,7 +1,8 @@
 //! Constructors of the instructions that the back end adds once registers are allocated.
 
-use crate::target::immediates::{fits_addition, move_immediate};
-use crate::target::{Address, AluOp, CompareOp, Constant, Inst, Label, Op, Operand, Reg, Size, registers};
+use crate::target::{
+    Address, AluOp, CompareOp, Constant, Inst, Label, Op, Operand, Reg, Size, fits_addition, move_immediate, registers,
+};
 
 pub fn copy(to: Reg, from: Reg) -> Inst {
     Inst::new(Op::Mov(Operand::Reg), &[to], &[from])

@@ -5,7 +5,7 @@ use std::ops::Range;
 use cranelift_entity::PrimaryMap;
 
 use super::decode::{Action, CallOrJump};
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::ir::{Convention, Symbol, Variable, VariableInfo};
 use crate::target::{Inst, Label};
 

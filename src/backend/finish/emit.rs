@@ -8,7 +8,7 @@ use crate::backend::code::build::{add_constant, branch, compare, load_word, stor
 use crate::backend::code::{Item, Procedure};
 use crate::backend::mir::label;
 use crate::backend::module_info::ModuleInfo;
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::ir::{self, AtomicOp, Block, Convention, Size, SystemOp};
 use crate::options::tuning;
 use crate::target::abi::UNBOUNDED_NEED;

@@ -17,12 +17,11 @@ use super::graph::Code;
 use crate::backend::code::build::{add_constant, compare, load_constant, load_word, move_sp, pop, push, store_word};
 use crate::backend::mir::{MemoryRef, Node, Object};
 use crate::backend::module_info::ModuleInfo;
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::ir::{self, Block, Convention};
 use crate::options::tuning;
 use crate::target::abi::{ALLOCATABLE, CHECK_STUB, CONTEXT_SCRATCH, GROW_IN_FRAME_STUB, GROW_STUB, context};
-use crate::target::immediates::OFFSETS;
-use crate::target::{Area, CallKind, Callee, Cond, Constant, Inst, Op, Pseudo, Reg, registers, set_of};
+use crate::target::{Area, CallKind, Callee, Cond, Constant, Inst, OFFSETS, Op, Pseudo, Reg, registers, set_of};
 
 /// A frame's sizes, in bytes, and the state of the block that is being expanded.
 struct FrameLowering<'a> {

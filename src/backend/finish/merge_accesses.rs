@@ -13,9 +13,8 @@ use super::graph::Code;
 use super::write_back::pointer_step;
 use crate::backend::mir::Node;
 use crate::options::{Options, tuning};
-use crate::target::immediates::{is_in_reach, is_narrow_word_access};
 use crate::target::timing::{Timing, Unit};
-use crate::target::{Address, Cond, Inst, Op, Reg, Size};
+use crate::target::{Address, Cond, Inst, Op, Reg, Size, is_in_reach, is_narrow_word_access};
 
 pub fn merge_accesses(code: &mut Code) {
     for &block in &code.order {

@@ -9,8 +9,7 @@
 use super::graph::{Code, WINDOW};
 use crate::backend::mir::Node;
 use crate::options::{Level, tuning};
-use crate::target::immediates::{OFFSETS, WRITE_BACK_STEPS};
-use crate::target::{Address, Cond, Flags, Inst, Op, Reg, Size};
+use crate::target::{Address, Cond, Flags, Inst, OFFSETS, Op, Reg, Size, WRITE_BACK_STEPS};
 
 pub fn fold_steps(code: &mut Code) {
     for &block in &code.order {

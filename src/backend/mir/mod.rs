@@ -10,8 +10,7 @@ pub use dependences::{MemoryRef, Object, flag_readers};
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
-use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Variable};
+use crate::ir::{Block, Cfg, Variable};
 use crate::target::{Inst, Label, Op, Pseudo, Reg, Regs};
 
 pub fn label(block: Block) -> Label {

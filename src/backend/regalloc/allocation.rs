@@ -4,8 +4,7 @@ use cranelift_entity::SecondaryMap;
 
 use crate::backend::code::LiveRegisters;
 use crate::backend::mir::{self, Function};
-use crate::ir::Block;
-use crate::ir::cfg::Cfg;
+use crate::ir::{Block, Cfg};
 use crate::target::{Reg, Regs, set_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

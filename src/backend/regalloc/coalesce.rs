@@ -20,8 +20,9 @@ use crate::base::graph::leader;
 use crate::ir::Block;
 use crate::options::{Level, tuning};
 use crate::target::abi::ALLOCATABLE;
-use crate::target::immediates::move_immediate;
-use crate::target::{Cond, Constant, LOW_REGISTERS, Narrow, Op, Operand, Pseudo, Reg, registers, set_of};
+use crate::target::{
+    Cond, Constant, LOW_REGISTERS, Narrow, Op, Operand, Pseudo, Reg, move_immediate, registers, set_of,
+};
 
 type Web = u32;
 

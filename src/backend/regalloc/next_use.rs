@@ -6,9 +6,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use crate::backend::mir::Function;
-use crate::ir::Block;
-use crate::ir::cfg::Cfg;
-use crate::ir::loops::Loops;
+use crate::ir::{Block, Cfg, Loops};
 use crate::target::Reg;
 use crate::target::abi::ALLOCATABLE;
 

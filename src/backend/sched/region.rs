@@ -11,14 +11,11 @@ use super::local::next_values;
 use super::xor_inversion::invertible_registers;
 use crate::backend::mir::{Function, Node};
 use crate::backend::regalloc::{BEYOND_LOOP, NextUses};
-use crate::ir::Block;
-use crate::ir::cfg::Cfg;
-use crate::ir::loops::Loops;
+use crate::ir::{Block, Cfg, Loops};
 use crate::options::{Options, tuning};
 use crate::target::abi::REGISTER_COUNT;
-use crate::target::immediates::move_immediate;
 use crate::target::timing::address_registers;
-use crate::target::{AluOp, Constant, Cycles, Effect, Intrinsic, Op, Operand, Pseudo, Reg};
+use crate::target::{AluOp, Constant, Cycles, Effect, Intrinsic, Op, Operand, Pseudo, Reg, move_immediate};
 
 /// An index of an instruction or of a value of one region.
 pub type Id = u16;

@@ -4,7 +4,7 @@
 //! secrets, only a value that is surely secret already is rematerialised in this way.
 
 use crate::backend::mir::Function;
-use crate::ir::cfg::Cfg;
+use crate::ir::Cfg;
 use crate::target::Op;
 
 /// By the number of the virtual register.

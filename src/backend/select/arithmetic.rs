@@ -4,8 +4,7 @@ use super::Selector;
 use super::usage::UseKind;
 use crate::ir::{self, BinaryOp, Size, UnaryOp, Value};
 use crate::options::tuning;
-use crate::target::immediates::{fits_addition, is_modified_immediate};
-use crate::target::{AluOp, Op, Operand, Reg, Shift};
+use crate::target::{AluOp, Op, Operand, Reg, Shift, fits_addition, is_modified_immediate};
 
 /// The width of a mask of low bits.
 fn low_mask_width(mask: u32) -> Option<u8> {

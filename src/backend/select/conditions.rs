@@ -6,8 +6,9 @@ use super::Selector;
 use super::usage::UseKind;
 use crate::backend::code::build;
 use crate::ir::{self, BinaryOp, Comparison, InstData, Value, ValueDef};
-use crate::target::immediates::{is_modified_immediate, move_immediate};
-use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Reg, timing};
+use crate::target::{
+    AluOp, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Reg, is_modified_immediate, move_immediate, timing,
+};
 
 /// What the flags say after the last instruction emitted.
 #[derive(Default)]

@@ -6,8 +6,7 @@
 //! ```
 
 use crate::backend::mir::{Function, Node, flag_readers};
-use crate::target::immediates::is_modified_immediate;
-use crate::target::{CompareOp, Cond, FlagUse, Flags, Inst, Op, Operand};
+use crate::target::{CompareOp, Cond, FlagUse, Flags, Inst, Op, Operand, is_modified_immediate};
 
 /// How many instructions before a test its definition is looked for.
 const WINDOW: usize = 400;

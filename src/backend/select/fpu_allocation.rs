@@ -16,11 +16,9 @@ use std::ops::Range;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::blocks::entry_blocks;
-use crate::ir::cfg::Cfg;
-use crate::ir::liveness::Liveness;
-use crate::ir::loops::{Loop, Loops};
-use crate::ir::{Block, Exit, FloatOp, Function, InstData, Op, Precision, Value, ValueDef};
+use crate::ir::{
+    Block, Cfg, Exit, FloatOp, Function, InstData, Liveness, Loop, Loops, Op, Precision, Value, ValueDef, entry_blocks,
+};
 
 /// s0 to s5 are left for the three operands of a double operation, and s16 upwards would have to be saved for C.
 const ASSIGNABLE: u16 = 0xffc0;

@@ -5,8 +5,7 @@ use super::usage::UseKind;
 use crate::backend::mir::{MemoryRef, Node, Object};
 use crate::ir::{self, Access, BinaryOp, Definition, InstData, Linkage, SectionKind, Size, Value, ValueDef};
 use crate::options::tuning;
-use crate::target::immediates::is_in_reach;
-use crate::target::{Address, AluOp, Area, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Shift, Vfp};
+use crate::target::{Address, AluOp, Area, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Shift, Vfp, is_in_reach};
 
 enum Addressing {
     Frame(Area, i32),

@@ -24,9 +24,8 @@ use rustc_hash::FxHashMap;
 
 use crate::backend::mir::{self, Edge, Node, VirtualRegister, label};
 use crate::backend::module_info::ModuleInfo;
-use crate::base::source::Span;
-use crate::ir::cfg::Cfg;
-use crate::ir::{self, BinaryOp, Block, Convention, Exit, InstData, SystemOp, Value, ValueDef};
+use crate::base::Span;
+use crate::ir::{self, BinaryOp, Block, Cfg, Convention, Exit, InstData, SystemOp, Value, ValueDef};
 use crate::options::{Level, Options, tuning};
 use crate::target::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Regs, Shift, Target, abi};
 use calls::{words, words_and_sp};
@@ -52,7 +51,7 @@ pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
         target,
         level,
         usage: usage(source),
-        is_entry: ir::blocks::entry_blocks(source),
+        is_entry: ir::entry_blocks(source),
         return_points: source.interface.return_points.iter().map(|point| (point.block, point)).collect(),
         out: mir::Function {
             root: source.root,
@@ -283,7 +282,7 @@ impl<'a> Selector<'a> {
     /// The place in the machine frame that a value is the address of.
     fn frame_address(&self, value: Value) -> Option<(Area, i32)> {
         let inst = self.source.definition(value)?;
-        let (from, offset) = match ir::stack_values::constant_step(self.source, inst) {
+        let (from, offset) = match ir::constant_step(self.source, inst) {
             Some((from, offset)) => (self.source.definition(from)?, offset),
             None => (inst, 0),
         };

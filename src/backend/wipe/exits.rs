@@ -2,7 +2,7 @@
 
 use crate::backend::code::build::{branch, load_word, move_sp, pop, push, store_word};
 use crate::backend::code::{Item, Procedure};
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::ir::Convention;
 use crate::target::abi::{CPlace, CSignature};
 use crate::target::{CallKind, Callee, Cond, Inst, Op, Reg};

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::pressure::pressure;
 use super::stats::{Counts, straight_cycles};
 use crate::backend::code::Procedure;
-use crate::base::source::{Origin, SourceMap, Span};
+use crate::base::{Origin, SourceMap, Span};
 use crate::ir::{Function, Symbol, print};
 use crate::object::asm::{LineKind, Listing, Section};
 use crate::object::program::Program;

@@ -4,8 +4,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::front::lower::Lowered;
-use crate::ir::call_graph::address_taken;
-use crate::ir::{Convention, Function, InstData, Module, Symbol};
+use crate::ir::{Convention, Function, InstData, Module, Symbol, address_taken};
 use crate::object::link::{MachineStack, StackBudget, StackNeed, Uncounted};
 use crate::object::program::Program;
 use crate::target::{abi, names};

@@ -15,8 +15,7 @@ use rustc_hash::FxHashMap;
 use super::exits::Destination;
 use super::facts::CallKind;
 use super::program::{Procedure, Program};
-use crate::base::graph;
-use crate::base::source::Span;
+use crate::base::{Span, graph};
 use crate::ir::{CallInfo, CmmCall, Definition, Exit, Function, Globals, Op, Symbol, ValueDef};
 use crate::target::abi::RUNTIME_PREFIX;
 

@@ -17,9 +17,8 @@ use rustc_hash::FxHashMap;
 
 use super::exits::Destination;
 use super::program::{Procedure, Program, extra_word, with_extra};
-use crate::ir::call_graph::{CallGraph, Mention};
 use crate::ir::stack_weights::{StackWeights, Weight};
-use crate::ir::{Block, CmmCall, Convention, Exit, Function, InstData, Symbol, Value};
+use crate::ir::{Block, CallGraph, CmmCall, Convention, Exit, Function, InstData, Mention, Symbol, Value};
 use crate::target::abi::{MAX_WORDS, REGISTER_WORDS, RUNTIME_PREFIX};
 
 /// How many calls deep an address is followed. Past that, any result may be one.

@@ -14,9 +14,8 @@ use std::collections::hash_map::Entry;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::base::source::Span;
-use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Function, InstData, Op, Value, ValueDef};
+use crate::base::Span;
+use crate::ir::{Block, Function, InstData, Op, StackValues, Value, ValueDef};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Destination {

@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::front::syntax::ast::Type;
-use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Inst, Symbol, Variable};
+use crate::ir::{Block, Cfg, Inst, Symbol, Variable};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Local {

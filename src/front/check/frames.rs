@@ -6,9 +6,8 @@ use rustc_hash::FxHashSet;
 use super::exits::{Destination, Exits};
 use super::facts::{CallKind, Facts};
 use super::program::Procedure;
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::ir::stack_values::Base;
-use crate::ir::{Block, Convention, Function, InstData, Op, Value};
+use crate::base::{Diagnostic, Diagnostics};
+use crate::ir::{Base, Block, Convention, Function, InstData, Op, Value};
 
 /// The furthest that Sp or a slot may be from Sp's entry value, so that distances can be added in 32 bits.
 pub const MAX_DISTANCE: u32 = 1 << 28;

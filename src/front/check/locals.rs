@@ -15,8 +15,7 @@ use rustc_hash::FxHashMap;
 use super::facts::{CallKind, CallSite, Local, LocalAccess};
 use super::program::Procedure;
 use super::stack_moves::StackMoves;
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Diagnostics, Span};
 use crate::ir::{Block, Convention, Function};
 
 /// What a local may hold, on some path. The spans are those of assignments.

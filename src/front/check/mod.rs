@@ -33,7 +33,7 @@ pub use services::{Handling, Returns, Service, Start};
 
 use self::program::Program;
 use self::stack_moves::StackMoves;
-use crate::base::diagnostic::Diagnostics;
+use crate::base::Diagnostics;
 use crate::ir::{Module, Symbol};
 use crate::target::Target;
 
@@ -42,7 +42,7 @@ pub struct Findings {
     pub unbounded: Unbounded,
     pub returns: SecondaryMap<Symbol, Returns>,
     /// For each procedure, the addresses into its stack that come from its calls' results.
-    pub given_back: Vec<Addresses>,
+    pub returned_addresses: Vec<Addresses>,
 }
 
 /// `facts` run parallel to the module's procedures. The checks only read the module; afterwards it is marked with
@@ -61,8 +61,8 @@ pub fn check_module(
     let program = Program::new(module, facts, services);
     let returns = results::find(&program);
     let unbounded = bounds::find(&program);
-    let given_back = escapes::find(&program);
-    for (procedure, returned) in program.procedures.iter().zip(&given_back) {
+    let returned_addresses = escapes::find(&program);
+    for (procedure, returned) in program.procedures.iter().zip(&returned_addresses) {
         let calls = procedure.facts.wanted_results.iter();
         diagnostics.extend(calls.filter_map(|call| results::check_call(&program, call, &returns)));
         if !procedure.facts.is_incomplete {
@@ -77,5 +77,5 @@ pub fn check_module(
 
     module.functions.iter_mut().for_each(|function| unbounded.mark(function));
     module.functions.iter_mut().zip(marks).for_each(|(function, marks)| marks.apply(function, target.core()));
-    Findings { unbounded, returns, given_back }
+    Findings { unbounded, returns, returned_addresses }
 }

@@ -7,9 +7,7 @@ use cranelift_entity::SecondaryMap;
 use super::exits::Exits;
 use super::facts::Facts;
 use super::services::Service;
-use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::StackValues;
-use crate::ir::{Function, InstData, Module, Op, Symbol};
+use crate::ir::{Cfg, Function, InstData, Module, Op, StackValues, Symbol};
 use crate::target::abi::{REGISTER_WORDS, context};
 
 pub struct Program<'a> {

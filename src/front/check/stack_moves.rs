@@ -13,12 +13,9 @@ use super::bounds::Unbounded;
 use super::escapes::Addresses;
 use super::facts::{CallKind, Reserve};
 use super::program::{Procedure, extra_word};
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::source::Span;
-use crate::ir::liveness::Liveness;
-use crate::ir::stack_values::Base;
+use crate::base::{Diagnostic, Diagnostics, Span};
 use crate::ir::stack_weights::Weight;
-use crate::ir::{Block, CmmCall, CmmExit, Definition, Globals, Inst, InstData, Op, Terminator, Value};
+use crate::ir::{Base, Block, CmmCall, CmmExit, Definition, Globals, Inst, InstData, Liveness, Op, Terminator, Value};
 
 const USE_THE_HEAP: &str = "take the memory from `alloc`, or make the procedure `pinned` and run it with `spawn_fixed`";
 

@@ -5,8 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::arith::{Operator, Prim, Type, TypeClass};
 use super::lowerer::{Lowerer, Lowering, Reported};
 use super::{builtins, ghc};
-use crate::base::diagnostic::{Diagnostic, count};
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span, count};
 use crate::front::syntax::ast::{BinaryOperator, Expr, ExprKind, Name, UnaryOperator};
 use crate::ir::{BinaryOp, Comparison};
 

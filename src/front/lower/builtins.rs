@@ -1,7 +1,7 @@
 //! The names that every file knows: registers, and the runtime's procedures and constants.
 
 use super::ghc;
-use crate::base::diagnostic::Diagnostic;
+use crate::base::Diagnostic;
 use crate::front::check::{self, Handling, Returns};
 use crate::front::syntax::ast::{Name, Type};
 use crate::ir::Symbol;

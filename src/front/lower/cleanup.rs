@@ -3,9 +3,8 @@
 use cranelift_entity::SecondaryMap;
 
 use crate::front::check::Facts;
-use crate::ir::cfg::Cfg;
 use crate::ir::dead_code::{find_return_points, remove_dead_code};
-use crate::ir::{Block, CallInfo, Convention, Edge, Exit, Function, Op, Terminator, Value};
+use crate::ir::{Block, CallInfo, Cfg, Convention, Edge, Exit, Function, Op, Terminator, Value};
 
 /// For a procedure that has been checked, and whose calls are known to be bounded or not.
 pub fn clean_up(function: &mut Function, facts: &Facts) {

@@ -3,8 +3,7 @@
 use super::arith::{Rvalue, Type};
 use super::declarations::{self, is_additive};
 use super::lowerer::{Lowerer, Lowering, Reported};
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::syntax::ast::{BinaryOperator, Expr, ExprKind, FloatLiteral};
 
 impl<'a> Lowerer<'a, '_> {

@@ -3,8 +3,7 @@
 use super::arith::Type;
 use super::lowerer::{Lowerer, Lowering};
 use super::scope::Namespace;
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::syntax::ast::{self, Contents, DatumKind, Expr};
 use crate::ir::{DataAddress, DataId, Definition, SectionKind, ValueDef};
 

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::arith::Type;
 use super::builtins::{self, Register};
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::{Diagnostic, Diagnostics};
 use crate::front::syntax::ast::{self, BinaryOperator, Expr, ExprKind, Name, Statement, StatementKind};
 use crate::ir::{Block, Variable};
 

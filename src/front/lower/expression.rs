@@ -15,8 +15,7 @@ use super::application::{Application, negative_integer};
 use super::arith::{OperandRole, Operator, ResultType, Rvalue, Type, TypeClass};
 use super::lowerer::{Lowerer, Lowering};
 use super::names::Position;
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::syntax::ast::{BinaryOperator, Expr, ExprKind};
 use crate::ir::{Definition, ValueDef};
 

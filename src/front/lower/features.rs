@@ -19,8 +19,7 @@ use cranelift_entity::EntityRef;
 use super::scope::{Namespace, Scope};
 use crate::base::graph;
 use crate::front::runtime::Question;
-use crate::ir::stack_values::accesses_sp_limit;
-use crate::ir::{Convention, DataId, Definition, Function, Globals, Symbol, ValueDef};
+use crate::ir::{Convention, DataId, Definition, Function, Globals, Symbol, ValueDef, accesses_sp_limit};
 use crate::target::names;
 
 /// Exceptions below this vector, but for the NMI, are faults: they wake no thread.

@@ -1,7 +1,6 @@
 //! The parts of GHC's Cmm that cmmc leaves out: each gets an error that says what to write instead.
 
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::syntax::ast::Name;
 
 fn refusal(span: Span, what: &str, help: &str) -> Diagnostic {

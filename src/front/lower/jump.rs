@@ -7,12 +7,10 @@ use super::ghc;
 use super::lowerer::{Lowerer, Lowering, SsaVar};
 use super::names::Position;
 use super::procedure::parameter_words;
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::check::CallKind;
 use crate::front::syntax::ast::{Expr, ExprKind, JumpArguments, Name};
-use crate::ir::stack_values::constant_step;
-use crate::ir::{CallInfo, Exit, Op, SpMove, Value, ValueDef};
+use crate::ir::{CallInfo, Exit, Op, SpMove, Value, ValueDef, constant_step};
 use crate::target::abi::REGISTER_WORDS;
 
 impl<'a> Lowerer<'a, '_> {

@@ -6,12 +6,10 @@ use rustc_hash::FxHashSet;
 use super::arith::Arith;
 use super::declarations::{Declarations, PointerUse};
 use super::scope::{Scope, SourceUnit};
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::check::Facts;
-use crate::ir::ssa::SsaBuilder;
 use crate::ir::{
-    Block, Builder, Convention, Edge, Exit, Function, Inst, Symbol, Terminator, Value, ValueDef, Variable,
+    Block, Builder, Convention, Edge, Exit, Function, Inst, SsaBuilder, Symbol, Terminator, Value, ValueDef, Variable,
 };
 
 /// Stands for an error that is already among the diagnostics.

@@ -3,8 +3,7 @@
 use super::arith::{AccessMode, Rvalue, Type};
 use super::ghc;
 use super::lowerer::{Lowerer, Lowering};
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::syntax::ast::{Memory, MemoryOrder};
 use crate::ir::{Access, Op, Value, Values};
 

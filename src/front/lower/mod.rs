@@ -42,8 +42,7 @@ mod switch;
 
 use rayon::prelude::*;
 
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::source::{SourceMap, Span};
+use crate::base::{Diagnostic, Diagnostics, SourceMap, Span};
 use crate::front::check::{self, Facts, Unbounded};
 use crate::front::runtime::{self, Library};
 use crate::front::syntax::ast::{self, Type};

@@ -3,8 +3,7 @@
 use super::arith::{Operator, Prim, PrimParameter, Rvalue, SPECIAL_REGISTERS, Type};
 use super::lowerer::{Lowerer, Lowering};
 use super::{builtins, ghc};
-use crate::base::diagnostic::{Diagnostic, count};
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span, count};
 use crate::front::syntax::ast::{self, Expr, ExprKind, Name};
 
 impl<'a> Lowerer<'a, '_> {

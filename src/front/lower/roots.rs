@@ -5,8 +5,7 @@
 //! unrelated to the old one, so it cannot keep a derived address across a collection.
 
 use super::lowerer::{Lowerer, SsaVar};
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::check::Local;
 use crate::ir::{Inst, Op, Size, Value, ValueDef};
 

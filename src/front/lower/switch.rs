@@ -13,8 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::arith::{Rvalue, Type};
 use super::lowerer::{Lowerer, Lowering};
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::syntax::ast::{Expr, Switch};
 use crate::ir::{Block, Comparison, Edge, Exit, Value};
 

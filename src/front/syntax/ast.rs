@@ -5,7 +5,7 @@
 //!
 //! The tree's depth is bounded (see `limits`), so passes may recurse over it.
 
-use crate::base::source::Span;
+use crate::base::Span;
 
 #[derive(Default)]
 pub struct File {

@@ -4,8 +4,7 @@ use super::ast::*;
 use super::literal::{self, Number};
 use super::token::{Spellings, Token, TokenKind};
 use super::{Fallible, explain, limits};
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::source::{SourceMap, Span};
+use crate::base::{Diagnostic, Diagnostics, SourceMap, Span};
 use lalrpop_util::ParseError;
 
 /// A position is an index among the tokens. The user's error, `()`, says that there have been too many.

@@ -5,7 +5,7 @@
 
 use super::limits;
 use super::token::{Spellings, Token, TokenKind};
-use crate::base::source::Span;
+use crate::base::Span;
 use logos::{Lexer, Logos};
 use std::borrow::Cow;
 use std::ops::Range;

@@ -2,8 +2,7 @@
 
 use super::ast::FloatLiteral;
 use super::{Fallible, fail};
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 
 pub enum Number {
     Integer { value: u64, has_unsigned_suffix: bool },

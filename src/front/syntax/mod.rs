@@ -15,8 +15,7 @@ mod token;
 
 lalrpop_util::lalrpop_mod!(grammar, "/cmm.rs");
 
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::source::{SourceMap, Span};
+use crate::base::{Diagnostic, Diagnostics, SourceMap, Span};
 use ast::File;
 use build::TreeBuilder;
 use std::path::{Path, PathBuf};

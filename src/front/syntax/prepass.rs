@@ -12,8 +12,7 @@
 use super::ast::MemoryOrder;
 use super::token::{Spellings, Token, TokenKind};
 use super::{lexer, limits};
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::source::SourceMap;
+use crate::base::{Diagnostic, Diagnostics, SourceMap};
 
 const GHC_HEADS: [&str; 6] =
     ["CLOSURE", "INFO_TABLE", "INFO_TABLE_RET", "INFO_TABLE_FUN", "INFO_TABLE_CONSTR", "INFO_TABLE_SELECTOR"];

@@ -9,8 +9,7 @@ use super::ast::{Body, Expr, ExprKind, File, Item, Procedure, StatementKind, Una
 use super::preprocess::preprocess;
 use super::token::Spellings;
 use super::{Input, ParseOptions, limits, parse_file};
-use crate::base::diagnostic::{Diagnostics, Format, Style};
-use crate::base::source::SourceMap;
+use crate::base::{Diagnostics, Format, SourceMap, Style};
 
 /// The tree, and the messages in the given format. The text may include the empty file `e`.
 fn parse(text: impl AsRef<[u8]>, format: Format) -> (File, String) {

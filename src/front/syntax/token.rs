@@ -1,7 +1,7 @@
 //! Tokens, and the table of their spellings.
 
 use super::ast::{BinaryOperator, MemoryOrder, Modifier, Type};
-use crate::base::source::Span;
+use crate::base::Span;
 use rustc_hash::FxHashMap;
 use std::fmt;
 use std::rc::Rc;

@@ -13,8 +13,9 @@ use cranelift_entity::SecondaryMap;
 use super::analysis::{has_hazard, low_mask};
 use super::edit::Replacements;
 use super::rule::applied;
-use crate::ir::blocks::{entry_blocks, incoming_edges, reachable};
-use crate::ir::{BinaryOp, Context, Function, InstData, Op, UnaryOp, Value, ValueDef, eval};
+use crate::ir::{
+    BinaryOp, Context, Function, InstData, Op, UnaryOp, Value, ValueDef, entry_blocks, eval, incoming_edges, reachable,
+};
 
 pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {
     let blocks = reachable(function);

@@ -2,9 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::blocks::reachable;
-use crate::ir::ssa::SsaBuilder;
-use crate::ir::{Block, Function, Value};
+use crate::ir::{Block, Function, SsaBuilder, Value, reachable};
 
 /// What became of each block and value.
 #[derive(Default)]

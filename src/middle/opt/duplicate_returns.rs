@@ -9,8 +9,7 @@
 use super::analysis::size;
 use super::duplicate::Duplicator;
 use super::rule::applied;
-use crate::ir::blocks::{incoming_edges, reachable};
-use crate::ir::{Context, Exit, Function};
+use crate::ir::{Context, Exit, Function, incoming_edges, reachable};
 use crate::options::tuning;
 
 pub fn duplicate_returns(function: &mut Function, context: &Context) {

@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::ir::{Block, Edge, Function, Inst, Terminator, Value, ValueDef, Values};
 
 /// Makes a block end by taking one of its edges.

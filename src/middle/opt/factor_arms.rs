@@ -9,8 +9,7 @@
 use super::analysis::{UseCounts, arm_exit, has_call, is_cheap_to_speculate};
 use super::edit::{Replacements, compute_param};
 use super::rule::applied;
-use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Context, Exit, Function, InstData, Op};
+use crate::ir::{Block, Context, Exit, Function, InstData, Op, StackValues};
 
 const LONGEST_ARM: usize = 12;
 

@@ -15,9 +15,7 @@ use super::analysis::{as_comparison, both_ways, condition_on_edge, condition_on_
 use super::duplicate::Duplicator;
 use super::edit::keep_edge;
 use super::rule::applied;
-use crate::ir::blocks::incoming_edges;
-use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Comparison, Context, Exit, Function, Op, Value, eval};
+use crate::ir::{Block, Cfg, Comparison, Context, Exit, Function, Op, Value, eval, incoming_edges};
 use crate::options::tuning;
 
 pub fn thread_jumps(function: &mut Function, context: &Context) -> bool {

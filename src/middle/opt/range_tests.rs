@@ -7,8 +7,7 @@
 
 use super::analysis::{Interval, KnownBits, condition_on_edge};
 use super::rule::applied;
-use crate::ir::blocks::{incoming_edges, reachable};
-use crate::ir::{Block, Builder, Comparison, Context, Exit, Function, Value};
+use crate::ir::{Block, Builder, Comparison, Context, Exit, Function, Value, incoming_edges, reachable};
 
 pub fn merge_range_tests(function: &mut Function, _: &Context) -> bool {
     let blocks = reachable(function);

@@ -12,9 +12,10 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::edit::{Replacements, keep_edge};
-use crate::base::source::Span;
-use crate::ir::blocks::{entry_blocks, incoming_edges, reachable, retain_params};
-use crate::ir::{Block, Context, Edge, Exit, Function, Terminator, Value};
+use crate::base::Span;
+use crate::ir::{
+    Block, Context, Edge, Exit, Function, Terminator, Value, entry_blocks, incoming_edges, reachable, retain_params,
+};
 
 /// `simplify_cfg` with the signature of a row in the table of passes.
 pub fn pass(function: &mut Function, _: &Context) {

@@ -13,9 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::analysis::{CallFreeRegion, InsertionPoint, call_free_regions, can_speculate, has_cmm_call, is_barrier};
 use super::rule::applied;
-use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::constant_step;
-use crate::ir::{Block, Context, Exit, Function, Inst, InstData, Op, Value};
+use crate::ir::{Block, Cfg, Context, Exit, Function, Inst, InstData, Op, Value, constant_step};
 
 /// How many blocks an instruction may move down.
 const FURTHEST: usize = 8;

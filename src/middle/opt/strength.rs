@@ -12,9 +12,8 @@ use rustc_hash::FxHashSet;
 use super::edit::Replacements;
 use super::rule::{Rewrite, rewrite};
 use crate::ir::BinaryOp::{self, *};
-use crate::ir::blocks::reachable;
 use crate::ir::reciprocal::{divide_signed, divide_signed_by_power, divide_unsigned, high_product};
-use crate::ir::{Builder, Context, Function, InstData, Op, Value};
+use crate::ir::{Builder, Context, Function, InstData, Op, Value, reachable};
 use crate::options::tuning;
 
 pub fn reduce_strength(function: &mut Function, context: &Context) {

@@ -1,8 +1,7 @@
 //! Removes the `bind` instructions, which tie values to source variables for a debugger and so keep them alive. Each
 //! value keeps its variable's name, for listings.
 
-use crate::ir::blocks::reachable;
-use crate::ir::{InstData, Module, Op};
+use crate::ir::{InstData, Module, Op, reachable};
 use crate::options::Options;
 
 pub fn unbind(module: &mut Module, _: &Options) {

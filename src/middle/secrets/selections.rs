@@ -4,8 +4,7 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 
-use crate::ir::cfg::Cfg;
-use crate::ir::{Convention, Exit, Function, Module, Op, Symbol, Value};
+use crate::ir::{Cfg, Convention, Exit, Function, Module, Op, Symbol, Value};
 use crate::options::Options;
 use crate::target::abi::REGISTER_WORDS;
 

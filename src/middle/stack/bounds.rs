@@ -9,9 +9,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::needs::{Needs, StackUse, stack_uses};
-use crate::ir::call_graph::{CallGraph, Mention};
-use crate::ir::stack_values::{Base, constant_step};
-use crate::ir::{Convention, Function, Module, Op, Symbol};
+use crate::ir::{Base, CallGraph, Convention, Function, Mention, Module, Op, Symbol, constant_step};
 use crate::options::{Options, Product};
 use crate::target::abi::{MAX_WORDS, REGISTER_WORDS, RUNTIME_PREFIX, context};
 

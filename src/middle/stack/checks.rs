@@ -19,8 +19,7 @@ use super::prologues::add_prologues;
 use super::rebase::rebase;
 use super::relocate::relocate_across_checks;
 use super::rewriter::Rewriter;
-use crate::ir::stack_values::Base;
-use crate::ir::{BlockData, Convention, Function, Module, Op};
+use crate::ir::{Base, BlockData, Convention, Function, Module, Op};
 use crate::options::Options;
 use crate::target::abi::STACK_STUBS;
 

@@ -15,8 +15,7 @@
 //! ```
 
 use crate::ir::dead_code::remove_dead_code;
-use crate::ir::stack_values::{Base, StackAddress, constant_step};
-use crate::ir::{Context, Function, Inst, InstData, Op, SpMove};
+use crate::ir::{Base, Context, Function, Inst, InstData, Op, SpMove, StackAddress, constant_step};
 
 pub fn settle_claims(function: &mut Function, _: &Context) {
     if !function.insts.values().any(|inst| matches!(inst.op, Op::Claim(_))) {

@@ -13,10 +13,11 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::ir::call_graph::{CallGraph, Mention};
 use crate::ir::dead_code::remove_dead_code;
-use crate::ir::stack_values::constant_step;
-use crate::ir::{Convention, Exit, Function, InstData, Module, Op, Symbol, Terminator, Value, ValueDef, Values};
+use crate::ir::{
+    CallGraph, Convention, Exit, Function, InstData, Mention, Module, Op, Symbol, Terminator, Value, ValueDef, Values,
+    constant_step,
+};
 use crate::options::{Options, tuning};
 use crate::target::abi::REGISTER_WORDS;
 

@@ -2,8 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::stack_values::Base;
-use crate::ir::{Block, CallInfo, CmmCall, Function, Inst, Module, Op, Symbol, Value};
+use crate::ir::{Base, Block, CallInfo, CmmCall, Function, Inst, Module, Op, Symbol, Value};
 use crate::target::abi::RUNTIME_CALL_BUDGET;
 
 /// No stack can be larger than this, so the check of such a need fails as it should.

@@ -21,9 +21,9 @@ use cranelift_entity::EntitySet;
 
 use super::needs::{Needs, StackUse, stack_uses};
 use super::rewriter::Rewriter;
-use crate::ir::blocks::entry_blocks;
-use crate::ir::stack_values::{StackValues, accesses_sp_limit, constant_step};
-use crate::ir::{Access, Block, Exit, Function, Op, Value};
+use crate::ir::{
+    Access, Block, Exit, Function, Op, StackValues, Value, accesses_sp_limit, constant_step, entry_blocks,
+};
 use crate::options::{Level, tuning};
 
 pub fn add_prologues(function: &mut Function, needs: &Needs, level: Level) {

@@ -18,12 +18,11 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::rewriter::Rewriter;
-use crate::ir::blocks::entry_blocks;
 use crate::ir::dead_code::remove_dead_code;
-use crate::ir::liveness::Liveness;
-use crate::ir::ssa::SsaBuilder;
-use crate::ir::stack_values::{Base, StackValues, constant_step};
-use crate::ir::{BinaryOp, Block, Convention, Function, Inst, InstData, Op, Value};
+use crate::ir::{
+    Base, BinaryOp, Block, Convention, Function, Inst, InstData, Liveness, Op, SsaBuilder, StackValues, Value,
+    constant_step, entry_blocks,
+};
 
 /// Needs critical edges to be split.
 pub fn rebase(function: &mut Function) {

@@ -13,10 +13,8 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::rewriter::redefine;
-use crate::ir::liveness::Liveness;
-use crate::ir::stack_values::{StackAddress, StackValues};
 use crate::ir::stack_weights::StackWeights;
-use crate::ir::{BinaryOp, Function, Inst, Op, Value};
+use crate::ir::{BinaryOp, Function, Inst, Liveness, Op, StackAddress, StackValues, Value};
 
 /// The multiple of a move's distance that each value must gain: for the procedure's own stack, and for the others.
 pub struct Factors([SecondaryMap<Value, Option<u32>>; 2]);

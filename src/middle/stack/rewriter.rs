@@ -2,9 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::base::source::Span;
-use crate::ir::ssa::SsaBuilder;
-use crate::ir::{BinaryOp, Block, Function, Inst, InstData, Op, Value, ValueDef};
+use crate::base::Span;
+use crate::ir::{BinaryOp, Block, Function, Inst, InstData, Op, SsaBuilder, Value, ValueDef};
 
 /// Collects a block's new list of instructions.
 pub struct Rewriter<'a> {

@@ -9,7 +9,7 @@ use super::names::quoted;
 use super::pieces::linked_role;
 use super::{Referent, Role, Section, Storage, linked_name};
 use crate::backend::code::{Item, Procedure};
-use crate::base::source::SourceMap;
+use crate::base::SourceMap;
 use crate::ir::{Globals, Linkage, Symbol};
 use crate::options::Options;
 use crate::target::{Constant, Fpu, Label, spelled};

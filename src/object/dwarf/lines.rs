@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::writer::address;
 use crate::backend::code::{Item, Procedure};
-use crate::base::source::{Origin, SourceMap, Span};
+use crate::base::{Origin, SourceMap, Span};
 use crate::object::asm::{Role, Section};
 
 pub struct Lines<'a> {

@@ -13,7 +13,7 @@ use super::lines::{Lines, path_bytes};
 use super::stack_path::register;
 use super::writer::{self, address};
 use crate::backend::code::Procedure;
-use crate::base::source::{Origin, SourceMap, Span};
+use crate::base::{Origin, SourceMap, Span};
 use crate::ir::{Linkage, VariableType};
 use crate::object::asm::Role;
 use crate::object::elf::DebugSection;

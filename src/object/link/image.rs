@@ -4,8 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::layout::ImageLayout;
 use super::machine_stack::StackBudget;
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Diagnostics, Span};
 use crate::ir::Symbol;
 use crate::object::asm::{Referent, Relocation, RelocationKind, Role, Section, Storage};
 use crate::object::elf::{DebugSection, DebugTarget, Executable, LoadedSymbol, TableEntry};

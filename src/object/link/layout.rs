@@ -5,12 +5,11 @@
 
 use std::cmp::Reverse;
 
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Diagnostics, Span};
 use crate::object::asm::{Section, Storage};
 use crate::object::elf::LoadedSection;
 use crate::object::program::Program;
-use crate::target::boards::{Chip, Region};
+use crate::target::boards::{Chip, MemoryRegion};
 use crate::target::names;
 
 pub struct ImageLayout {
@@ -38,7 +37,7 @@ impl ImageLayout {
         }
     }
 
-    fn in_ram(program: &Program, chip: &Chip, ram: Region, machine_stack: u32) -> Result<Self, Diagnostics> {
+    fn in_ram(program: &Program, chip: &Chip, ram: MemoryRegion, machine_stack: u32) -> Result<Self, Diagnostics> {
         let sections = &program.sections;
         let (mut addresses, mut groups) = (vec![0; sections.len()], Vec::new());
         // Lays a group out from `start`, and gives its end, which is rounded up to `end_align`.
@@ -125,7 +124,7 @@ fn packed_code(sections: &[Section], procedures: usize) -> Vec<usize> {
     order
 }
 
-fn check_fit(name: &str, region: Region, end: u64, mut parts: Vec<(u32, String)>) -> Result<(), Diagnostics> {
+fn check_fit(name: &str, region: MemoryRegion, end: u64, mut parts: Vec<(u32, String)>) -> Result<(), Diagnostics> {
     let over = end.saturating_sub(region.end().into());
     if over == 0 {
         return Ok(());
@@ -133,7 +132,7 @@ fn check_fit(name: &str, region: Region, end: u64, mut parts: Vec<(u32, String)>
     parts.sort_by_key(|&(size, _)| Reverse(size));
     let largest: Vec<_> = parts.iter().take(LARGEST_SHOWN).map(|(size, part)| format!("{part} ({size})")).collect();
     let message = format!("the image does not fit: {name} overflows by {over} bytes");
-    let Region { start, size } = region;
+    let MemoryRegion { start, size } = region;
     let option = name.to_lowercase();
     let error = Diagnostic::error(Span::default(), message)
         .note(format!("it needs {} bytes of {name}, and there are {size} at {start:#010x}", u64::from(size) + over))

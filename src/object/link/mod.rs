@@ -10,8 +10,7 @@ pub use machine_stack::{MachineStack, StackBudget, StackNeed, Uncounted};
 
 use self::layout::ImageLayout;
 use self::vectors::Vectors;
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Diagnostics, Span};
 use crate::ir::Symbol;
 use crate::object::program::{self, Program};
 use crate::target::boards::Chip;

@@ -102,7 +102,7 @@ fn long_product(ir: &mut Builder, args: &[Value], signed: bool) -> [Value; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::source::Span;
+    use crate::base::Span;
     use crate::ir::{Convention, Globals, eval};
     use crate::target::Cpu;
 

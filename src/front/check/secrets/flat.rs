@@ -13,14 +13,14 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use smallvec::smallvec;
 
 use super::graph::{Grade, Node, Nodes};
-use crate::base::graph;
-use crate::base::source::Span;
+use crate::base::{Span, graph};
 use crate::front::check::exits::Destination;
 use crate::front::check::facts::{Facts, covers};
 use crate::front::check::program::{Procedure, Program, extra_word, with_extra};
 use crate::front::check::services::{Handling, Start};
-use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Convention, Exit, Function, Globals, Inst, Linkage, Op, RoutineKind, Symbol, Value, ValueDef};
+use crate::ir::{
+    Block, Convention, Exit, Function, Globals, Inst, Linkage, Op, RoutineKind, StackValues, Symbol, Value, ValueDef,
+};
 use crate::target::abi::REGISTER_WORDS;
 
 #[derive(Clone, Copy)]

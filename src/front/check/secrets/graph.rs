@@ -18,8 +18,8 @@ use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::base::Span;
 use crate::base::graph::reached;
-use crate::base::source::Span;
 
 /// An SSA value of some procedure, or anything else that can hold a secret.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

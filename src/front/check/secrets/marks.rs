@@ -22,7 +22,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::divide;
 use super::flat::{CallTarget, FlatProgram, Location};
 use super::graph::{FlowGraph, Grade, Node};
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::ir::{Block, Function, Inst, InstData, Op, Terminator, Value, Values};
 use crate::target::Core;
 

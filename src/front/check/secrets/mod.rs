@@ -37,7 +37,7 @@ use self::graph::{Grade, Node};
 pub use self::marks::Marks;
 use self::points_to::PointsTo;
 use super::program::Program;
-use crate::base::diagnostic::{Diagnostics, Severity};
+use crate::base::{Diagnostics, Severity};
 use crate::target::Core;
 
 /// Gives the marks for each procedure, or none at all if there is an error or no secret.

@@ -19,8 +19,7 @@ use super::objects::{CALLERS_STACK, Object, Pointees, formal_number};
 use super::roles::{ADDRESS, DISTANCE, OTHER, Roles, gives_number, may_be_address};
 use super::worklist::Worklist;
 use crate::front::check::exits::Destination;
-use crate::ir::stack_values::constant_step;
-use crate::ir::{BinaryOp, DataId, Definition, InstData, Op, Size, Symbol, Value, ValueDef};
+use crate::ir::{BinaryOp, DataId, Definition, InstData, Op, Size, Symbol, Value, ValueDef, constant_step};
 
 pub struct PointsTo<'a> {
     program: &'a FlatProgram<'a>,

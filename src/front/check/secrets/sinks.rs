@@ -3,8 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::graph::{Node, Taint};
-use crate::base::diagnostic::{Diagnostic, Severity};
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Severity, Span};
 use crate::ir::{BinaryOp, FloatOp, Op, Precision};
 use crate::target::Core;
 

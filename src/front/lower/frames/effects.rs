@@ -8,9 +8,9 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use crate::front::check::{Service, Start};
-use crate::ir::call_graph::{CallGraph, Mention};
-use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, CallInfo, CmmCall, Function, InstData, Module, Op, Symbol, Value, ValueDef};
+use crate::ir::{
+    Block, CallGraph, CallInfo, CmmCall, Function, InstData, Mention, Module, Op, StackValues, Symbol, Value, ValueDef,
+};
 use crate::options::Product;
 use crate::target::abi::RUNTIME_PREFIX;
 

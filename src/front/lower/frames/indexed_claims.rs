@@ -8,9 +8,10 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::front::check::{Facts, MAX_DISTANCE};
-use crate::ir::blocks::{entry_blocks, incoming_edges};
-use crate::ir::stack_values::{Base, constant_step, nearby_operand};
-use crate::ir::{BinaryOp, Builder, Function, Inst, InstData, Op, SpMove, Value, ValueDef, eval};
+use crate::ir::{
+    Base, BinaryOp, Builder, Function, Inst, InstData, Op, SpMove, Value, ValueDef, constant_step, entry_blocks, eval,
+    incoming_edges, nearby_operand,
+};
 
 /// How many operations of an index are searched for its constant part.
 const DEEPEST_INDEX: u32 = 8;

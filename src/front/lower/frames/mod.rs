@@ -15,18 +15,17 @@ use rustc_hash::FxHashMap;
 
 pub use self::effects::EffectSummaries;
 use self::root_slots::FrameRoots;
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::check::{Addresses, Facts, Findings};
-use crate::ir::blocks::entry_blocks;
 use crate::ir::stack_weights::Weight;
-use crate::ir::{Arrival, Block, Frame, FrameLayout, Function, InstData, Module, Op, Value};
+use crate::ir::{Arrival, Block, Frame, FrameLayout, Function, InstData, Module, Op, Value, entry_blocks};
 
 /// `facts` runs parallel to the module's procedures, which have been checked and cleaned up. Gives the warnings.
 pub fn decide(module: &mut Module, facts: &[Facts], findings: &Findings, callees: &EffectSummaries) -> Vec<Diagnostic> {
-    let procedures = module.functions.par_iter_mut().zip(facts).zip(&findings.given_back);
-    let decisions: Vec<FrameRoots> =
-        procedures.map(|((function, facts), given_back)| decide_one(function, facts, given_back, callees)).collect();
+    let procedures = module.functions.par_iter_mut().zip(facts).zip(&findings.returned_addresses);
+    let decisions: Vec<FrameRoots> = procedures
+        .map(|((function, facts), returned_addresses)| decide_one(function, facts, returned_addresses, callees))
+        .collect();
 
     let mut known: FxHashMap<FrameLayout, Frame> = FxHashMap::default();
     let mut intern = |layout: FrameLayout| {
@@ -47,10 +46,15 @@ pub fn decide(module: &mut Module, facts: &[Facts], findings: &Findings, callees
     warnings
 }
 
-fn decide_one(function: &mut Function, facts: &Facts, given_back: &Addresses, callees: &EffectSummaries) -> FrameRoots {
+fn decide_one(
+    function: &mut Function,
+    facts: &Facts,
+    returned_addresses: &Addresses,
+    callees: &EffectSummaries,
+) -> FrameRoots {
     // The stack can move under a live address only at the check that follows a variable change of Sp.
-    if !given_back.is_empty() && !function.stack_values().is_constant {
-        mark_given_back(function, given_back);
+    if !returned_addresses.is_empty() && !function.stack_values().is_constant {
+        mark_returned_addresses(function, returned_addresses);
     }
     let spent = stored_labels::store_labels(function, facts, callees);
     let decision = root_slots::decide(function, callees, &spent);
@@ -65,11 +69,11 @@ fn decide_one(function: &mut Function, facts: &Facts, given_back: &Addresses, ca
 }
 
 /// Puts an `Op::InStack` after each result of a call that points into the stack.
-fn mark_given_back(function: &mut Function, given_back: &Addresses) {
+fn mark_returned_addresses(function: &mut Function, returned_addresses: &Addresses) {
     let entries = entry_blocks(function);
     // Gives the new value that the definition is to have, and makes the old one its marked copy.
     let mark = |function: &mut Function, block: Block, address: Value, span: Span| {
-        let points_into_stack = given_back.get(&address) == Some(&Weight::ADDRESS);
+        let points_into_stack = returned_addresses.get(&address) == Some(&Weight::ADDRESS);
         if points_into_stack { function.define_through(block, Op::InStack, address, span) } else { address }
     };
     for &block in &function.cfg().order {

@@ -6,10 +6,8 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::lattice::FrameState;
-use crate::ir::cfg::Cfg;
 use crate::ir::labels::{Labels, merges};
-use crate::ir::stack_values::{StackValues, nearby_operand};
-use crate::ir::{Function, InstData, Op, Value, ValueDef, VariableType};
+use crate::ir::{Cfg, Function, InstData, Op, StackValues, Value, ValueDef, VariableType, nearby_operand};
 
 pub struct FrameShape<'a> {
     pub function: &'a Function,

@@ -14,8 +14,7 @@ use rustc_hash::FxHashSet;
 
 use super::effects::{EffectSummaries, FrameEffects, reaches_any_slot};
 use crate::front::check::{CallKind, Facts};
-use crate::ir::stack_values::StackValues;
-use crate::ir::{Access, Block, Edge, Function, Inst, InstData, Op, SpMove, Terminator, Value, ValueDef};
+use crate::ir::{Access, Block, Edge, Function, Inst, InstData, Op, SpMove, StackValues, Terminator, Value, ValueDef};
 
 /// Gives the new return points.
 pub fn store_labels(function: &mut Function, facts: &Facts, callees: &EffectSummaries) -> FxHashSet<Block> {

@@ -1,7 +1,7 @@
 //! Enters a file's definitions and imports in the scope.
 
 use super::{Entity, EntityKind, FileScope, Namespace, Scope, SourceUnit};
-use crate::base::diagnostic::Diagnostic;
+use crate::base::Diagnostic;
 use crate::front::lower::{builtins, ghc};
 use crate::front::syntax::ast::{self, DatumKind, Item, Modifier};
 use crate::target::abi::RUNTIME_PREFIX;

@@ -12,8 +12,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::builtins::{self, ServiceEntry};
-use crate::base::diagnostic::Diagnostics;
-use crate::base::source::{SourceMap, Span};
+use crate::base::{Diagnostics, SourceMap, Span};
 use crate::front::runtime::Library;
 use crate::front::syntax::ast;
 use crate::ir::{DataId, Globals, Symbol};

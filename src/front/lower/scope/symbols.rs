@@ -3,8 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::{Entity, EntityKind, KnownProcedure, Namespace, Scope, SourceUnit, library_name};
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::lower::builtins;
 use crate::front::runtime::Question;
 use crate::front::syntax::ast;

@@ -1,7 +1,7 @@
 //! Hints for syntax errors: a guess, from the tokens nearby, at what was meant. Mostly that is a form of C or Haskell.
 
 use super::Mistake;
-use crate::base::diagnostic::Diagnostic;
+use crate::base::Diagnostic;
 use crate::front::syntax::token::{Token, TokenKind};
 
 const RESULTS: &str = "a call is a statement, with its results in parentheses: `(W_ x) = call f(a);`";

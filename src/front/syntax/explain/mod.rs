@@ -3,8 +3,7 @@
 mod hints;
 
 use super::token::{Spellings, Token, TokenKind, quote};
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::{Origin, SourceMap, Span};
+use crate::base::{Diagnostic, Origin, SourceMap, Span};
 
 pub struct Mistake<'a> {
     pub spellings: &'a Spellings,

@@ -1,7 +1,7 @@
 //! The expression of an `#if`, which has C's precedence and 64-bit arithmetic, not Cmm's.
 
 use super::Preprocessor;
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::front::syntax::ast::BinaryOperator::{self, *};
 use crate::front::syntax::literal::{self, Number};
 use crate::front::syntax::token::{Spellings, Token, TokenKind};

@@ -1,8 +1,7 @@
 //! The lines that begin with `#`.
 
 use super::{OpenFile, Preprocessor};
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::syntax::token::{Token, TokenKind};
 use crate::front::syntax::{Fallible, fail, literal};
 

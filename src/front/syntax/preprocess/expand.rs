@@ -5,8 +5,7 @@
 
 use super::Preprocessor;
 use super::macros::{BodyItemKind, Macro};
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::syntax::token::{Token, TokenKind};
 use crate::front::syntax::{Fallible, fail, lexer, limits};
 

@@ -1,8 +1,7 @@
 //! Finding and reading files, each once.
 
 use super::{Preprocessor, too_many_tokens};
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::{Origin, Span};
+use crate::base::{Diagnostic, Origin, Span};
 use crate::front::syntax::lexer::Unreadable::{Binary, TooManyTokens, UnclosedComment};
 use crate::front::syntax::lexer::{self, Lexed};
 use crate::front::syntax::{Fallible, fail, limits};

@@ -2,8 +2,7 @@
 
 use super::Preprocessor;
 use super::files::PREDEFINED_PATH;
-use crate::base::diagnostic::Diagnostic;
-use crate::base::source::Span;
+use crate::base::{Diagnostic, Span};
 use crate::front::syntax::token::{Spelling, Token, TokenKind};
 use crate::front::syntax::{Fallible, fail};
 use rustc_hash::FxHashMap;

@@ -8,15 +8,15 @@ use std::sync::Arc;
 use self::AddressBase::*;
 use super::frame_use::FrameUse;
 use super::patterns::split_address_offset;
-use crate::ir::stack_values::{self, StackValues};
 use crate::ir::{
-    Block, DataId, Definition, Function, Globals, Inst, InstData, Op, SectionKind, Symbol, Value, ValueDef,
+    Base, Block, DataId, Definition, Function, Globals, Inst, InstData, Op, SectionKind, StackValues, Symbol, Value,
+    ValueDef,
 };
 
 /// What an address is a constant distance from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum AddressBase {
-    Stack(stack_values::Base),
+    Stack(Base),
     Context,
     Data(DataId),
     External(Symbol),
@@ -34,7 +34,7 @@ pub struct MemoryLocation {
 impl MemoryLocation {
     /// Its distance from Sp on entry, if it lies wholly below the return address.
     pub fn in_own_frame(self) -> Option<i32> {
-        (self.base == Stack(stack_values::Base::Entry) && self.offset <= -self.bytes).then_some(self.offset)
+        (self.base == Stack(Base::Entry) && self.offset <= -self.bytes).then_some(self.offset)
     }
 
     pub fn covers(self, other: Self) -> bool {

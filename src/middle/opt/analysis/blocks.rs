@@ -2,8 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Edge, Exit, Function, InstData, Op, Value};
+use crate::ir::{Block, Cfg, Edge, Exit, Function, InstData, Op, Value};
 
 /// How often each value is used.
 pub type UseCounts = SecondaryMap<Value, u32>;

@@ -1,7 +1,6 @@
 //! Escape analysis for the explicit stack: what a procedure does with addresses into it.
 
-use crate::ir::stack_values::{StackValues, constant_step};
-use crate::ir::{Analysis, Function, InstData, Op, Terminator, Value};
+use crate::ir::{Analysis, Function, InstData, Op, StackValues, Terminator, Value, constant_step};
 
 #[derive(Clone, Copy, Default)]
 pub struct FrameUse {

@@ -1,8 +1,6 @@
 //! Recognises constant offsets from a value, and the comparisons that branches establish.
 
-use crate::ir::cfg::Cfg;
-use crate::ir::stack_values::constant_step;
-use crate::ir::{BinaryOp, Block, Comparison, Exit, Function, InstData, Op, Terminator, Value};
+use crate::ir::{BinaryOp, Block, Cfg, Comparison, Exit, Function, InstData, Op, Terminator, Value, constant_step};
 
 /// Bounds the work on a long chain of additions.
 const LONGEST_CHAIN: usize = 16;

@@ -13,9 +13,8 @@
 
 use super::known_bits::nearby_bits;
 use super::patterns::{as_comparison, both_ways};
-use crate::ir::cfg::Cfg;
 use crate::ir::{
-    Access, BinaryOp, Block, Comparison, Definition, Exit, Function, Globals, InstData, Linkage, Op, RoutineKind,
+    Access, BinaryOp, Block, Cfg, Comparison, Definition, Exit, Function, Globals, InstData, Linkage, Op, RoutineKind,
     SectionKind, Value, ValueDef, eval,
 };
 use crate::target::Cost;

@@ -5,8 +5,7 @@
 //! after:   Sp[4] = 7; xcall g(); x = 7;
 //! ```
 
-use crate::ir::call_graph::{CallGraph, Mention};
-use crate::ir::{Convention, Function, Module, Op};
+use crate::ir::{CallGraph, Convention, Function, Mention, Module, Op};
 use crate::middle::opt::analysis::FrameUse;
 use crate::middle::opt::memory::optimise_memory;
 use crate::options::Options;

@@ -3,9 +3,10 @@
 use cranelift_entity::SecondaryMap;
 
 use super::uses::all_cmm_calls;
-use crate::base::source::Span;
-use crate::ir::blocks::reachable;
-use crate::ir::{Block, CallInfo, CmmCall, Edge, Function, Op, SpMove, Symbol, Terminator, Value, ValueDef, Values};
+use crate::base::Span;
+use crate::ir::{
+    Block, CallInfo, CmmCall, Edge, Function, Op, SpMove, Symbol, Terminator, Value, ValueDef, Values, reachable,
+};
 use crate::middle::opt::duplicate::copy_blocks;
 use crate::middle::opt::edit::padded;
 

@@ -16,10 +16,9 @@ use smallvec::smallvec;
 
 use super::tail_calls::{TailCall, tail_call};
 use super::uses::change_arguments;
-use crate::ir::blocks::reachable;
 use crate::ir::{
     BinaryOp, Block, Builder, CallInfo, CmmCall, CmmExit, Convention, Edge, Function, Inst, InstData, Op, Terminator,
-    Value, ValueDef, Values,
+    Value, ValueDef, Values, reachable,
 };
 use crate::middle::opt::analysis::FrameUse;
 use crate::middle::opt::edit::{add_forwarder, padded};

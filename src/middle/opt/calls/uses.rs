@@ -4,9 +4,7 @@ use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::blocks::reachable;
-use crate::ir::call_graph::Mention;
-use crate::ir::{CmmCall, Convention, Function, Linkage, Module, Symbol, Value, Values};
+use crate::ir::{CmmCall, Convention, Function, Linkage, Mention, Module, Symbol, Value, Values, reachable};
 
 #[derive(Default)]
 pub struct ProcedureUses {

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use self::Tree::Word;
 use super::judge::Judge;
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::ir::{BinaryOp, Context, Convention, Exit, Function, Module, Op, Terminator, UnaryOp, Value, Values};
 use crate::middle::opt::demanded_bits::remove_idle_masks;
 use crate::middle::opt::simplify::simplify;

@@ -5,10 +5,7 @@ use std::sync::Arc;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use crate::ir::blocks::incoming_edges;
-use crate::ir::cfg::Cfg;
-use crate::ir::loops::{Loop, Loops};
-use crate::ir::{Block, Builder, Exit, Function, Inst, Value};
+use crate::ir::{Block, Builder, Cfg, Exit, Function, Inst, Loop, Loops, Value, incoming_edges};
 use crate::middle::opt::analysis::has_cmm_call;
 use crate::middle::opt::edit::add_forwarder;
 

@@ -12,7 +12,7 @@ use super::canonical::{CanonicalLoop, canonical_loops};
 use crate::ir::{Access, Block, Context, Function, Inst, Op};
 use crate::middle::opt::rule::applied;
 use crate::options::tuning;
-use crate::target::immediates::{OFFSETS, WRITE_BACK_STEPS};
+use crate::target::{OFFSETS, WRITE_BACK_STEPS};
 
 /// More would crowd out the loop's own values.
 const MOST_POINTERS: usize = 5;

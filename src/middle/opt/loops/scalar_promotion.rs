@@ -12,8 +12,7 @@ use smallvec::smallvec;
 
 use super::canonical::canonical_loops;
 use super::must_execute::FiniteLoops;
-use crate::ir::ssa::SsaBuilder;
-use crate::ir::{Access, BinaryOp, Context, Function, InstData, Op};
+use crate::ir::{Access, BinaryOp, Context, Function, InstData, Op, SsaBuilder};
 use crate::middle::opt::analysis::{Aliases, InsertionPoint, LocatedAccess, MemoryLocation, can_speculate};
 use crate::middle::opt::rule::applied;
 

@@ -11,9 +11,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::cfg::Cfg;
-use crate::ir::loops::Loops;
-use crate::ir::{Access, Block, Builder, Function, Inst, Op, Size, Symbol, Value};
+use crate::ir::{Access, Block, Builder, Cfg, Function, Inst, Loops, Op, Size, Symbol, Value};
 use crate::middle::opt::analysis::{Aliases, MemoryLocation, is_barrier, low_mask};
 use crate::middle::opt::edit::Replacements;
 use crate::middle::opt::rule::applied;

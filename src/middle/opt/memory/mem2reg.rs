@@ -7,9 +7,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::ir::cfg::Cfg;
-use crate::ir::ssa::SsaBuilder;
-use crate::ir::{Function, InstData, Op, Size};
+use crate::ir::{Cfg, Function, InstData, Op, Size, SsaBuilder};
 use crate::middle::opt::analysis::Aliases;
 use crate::middle::opt::edit::Replacements;
 use crate::middle::opt::rule::applied;

@@ -1,11 +1,10 @@
 //! Addressing modes: moves the constant part of an address into its access. Also folds loads of read-only data.
 
 use super::Simplifier;
-use crate::ir::stack_values::constant_step;
-use crate::ir::{BinaryOp, Definition, Inst, Linkage, Op, SectionKind, Size, Value, ValueDef, eval};
+use crate::ir::{BinaryOp, Definition, Inst, Linkage, Op, SectionKind, Size, Value, ValueDef, constant_step, eval};
 use crate::middle::opt::rule::{Rewrite, applied, rewrite};
 use crate::options::tuning;
-use crate::target::immediates::{LONGEST_NARROW_OFFSET, OFFSETS};
+use crate::target::{LONGEST_NARROW_OFFSET, OFFSETS};
 
 impl Simplifier<'_> {
     /// The longest offset worth using where the address is in a register anyway.

@@ -23,10 +23,9 @@ use self::sccp::{chosen_edge, known_bits};
 use super::analysis::{CallFreeRegion, KnownBits, algebraic_definition, call_free_regions, transfer};
 use super::edit::{Replacements, keep_edge};
 use super::rule::{Rewrite, Rewritten, applied, rewrite};
-use crate::base::source::Span;
-use crate::ir::cfg::Cfg;
+use crate::base::Span;
 use crate::ir::{
-    BinaryOp, Block, Comparison, Context, Edge, Exit, Function, Inst, InstData, Intrinsic, Op, Terminator, Value,
+    BinaryOp, Block, Cfg, Comparison, Context, Edge, Exit, Function, Inst, InstData, Intrinsic, Op, Terminator, Value,
     Values, eval,
 };
 

@@ -13,8 +13,7 @@ use std::collections::BTreeSet;
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Edge, Exit, Function, Value};
+use crate::ir::{Block, Cfg, Edge, Exit, Function, Value};
 use crate::middle::opt::analysis::{KnownBits, low_mask, transfer};
 
 /// What holds of each value whenever it is computed.

@@ -11,8 +11,7 @@ use cranelift_entity::SecondaryMap;
 use fixedbitset::FixedBitSet;
 
 use super::{Checked, Slots};
-use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Context, Frame, Function, InstData, Op, SpMove, ValueDef};
+use crate::ir::{Block, Cfg, Context, Frame, Function, InstData, Op, SpMove, ValueDef};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Paths {

@@ -4,8 +4,7 @@
 use fixedbitset::FixedBitSet;
 
 use super::{Checked, Slots};
-use crate::ir::stack_values::StackValues;
-use crate::ir::{Block, Context, Frame, FrameMap, Function, Op, Value, dataflow};
+use crate::ir::{Block, Context, Frame, FrameMap, Function, Op, StackValues, Value, dataflow};
 
 pub fn check_maps(function: &Function, context: &Context) -> Checked {
     let has_maps = function.insts.values().any(|inst| matches!(inst.op, Op::XCall(..)));

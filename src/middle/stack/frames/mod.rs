@@ -27,9 +27,7 @@ use rustc_hash::FxHashMap;
 use self::xcalls::{Across, frame_map, set_map};
 use super::rebase::rebase;
 use super::rewriter::Rewriter;
-use crate::ir::liveness::Liveness;
-use crate::ir::stack_values::constant_step;
-use crate::ir::{Arrival, Block, Context, Function, Globals, Op, ReturnPoint, Value};
+use crate::ir::{Arrival, Block, Context, Function, Globals, Liveness, Op, ReturnPoint, Value, constant_step};
 
 pub fn make_frames(function: &mut Function, context: &Context) {
     function.split_critical_edges();

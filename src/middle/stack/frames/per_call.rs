@@ -3,8 +3,7 @@
 //! The call spills what lives across it just below its own Sp, and reloads it straight afterwards.
 
 use super::xcalls::{Across, SPILLED, SPILLED_ROOT, emit_in_frame, make_xcall, set_map};
-use crate::ir::stack_values::StackValues;
-use crate::ir::{Access, BinaryOp, Function, Globals, Op, Value};
+use crate::ir::{Access, BinaryOp, Function, Globals, Op, StackValues, Value};
 use crate::middle::stack::relocate::Factors;
 use crate::middle::stack::rewriter::redefine;
 

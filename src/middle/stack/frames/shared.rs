@@ -9,12 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::spill_placement::{SpillPlacement, SpillState, SpillStates};
 use super::xcalls::{Across, SPILLED, SPILLED_ROOT, emit_in_frame, make_xcall, set_map};
-use crate::ir::cfg::Cfg;
-use crate::ir::liveness::Liveness;
 use crate::ir::slots::{SlotEvent, SlotEvents, pack};
-use crate::ir::ssa::SsaBuilder;
-use crate::ir::stack_values::StackValues;
-use crate::ir::{Access, Block, Function, Globals, Inst, InstData, Op, Value};
+use crate::ir::{Access, Block, Cfg, Function, Globals, Inst, InstData, Liveness, Op, SsaBuilder, StackValues, Value};
 use crate::middle::stack::rewriter::Rewriter;
 
 pub fn make_frame(function: &mut Function, globals: &Globals, liveness: &Liveness, across: &Across) {

@@ -10,10 +10,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::xcalls::Across;
-use crate::ir::cfg::Cfg;
-use crate::ir::liveness::Liveness;
-use crate::ir::loops::{Frequencies, Loop, Loops};
-use crate::ir::{Block, Function, Value};
+use crate::ir::{Block, Cfg, Frequencies, Function, Liveness, Loop, Loops, Value};
 
 /// At least one of the two holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,8 +3,7 @@
 use super::{all_general, all_low, is_general, require, spread_immediate};
 use crate::ir::Size;
 use crate::object::asm::encoding::{Arg, Encoding, form};
-use crate::target::immediates::modified_immediate;
-use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, Reg, Shift};
+use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, Reg, Shift, modified_immediate};
 
 pub fn narrow(inst: &Inst) -> Option<Encoding> {
     // Most narrow forms set the flags outside an IT block and leave them inside one.

@@ -7,9 +7,9 @@ use crate::object::asm::forms;
 use crate::target::AluOp::*;
 use crate::target::Flags::{Dead, Keep, Set};
 use crate::target::Operand::{Imm, Reg, Shifted};
-use crate::target::immediates::is_modified_immediate;
 use crate::target::{
     Address, AluOp, CallKind, CompareOp, Cond, Flags, Inst, Intrinsic, Narrow, Op, Operand, Operands, Shift, Vfp,
+    is_modified_immediate,
 };
 
 fn text_of(encoding: &Encoding) -> String {

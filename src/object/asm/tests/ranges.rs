@@ -6,7 +6,7 @@ use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use super::{M7, gnu_as, inst, single_spaced};
 use crate::backend::code::build::branch;
 use crate::backend::code::{Item, Procedure};
-use crate::base::source::SourceMap;
+use crate::base::SourceMap;
 use crate::ir::{Convention, FrameMap, Globals, Symbol, SystemOp};
 use crate::object::asm::{Listing, Role, Section, assemble, text};
 use crate::options::{Level, Options};

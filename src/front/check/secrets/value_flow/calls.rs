@@ -12,7 +12,7 @@
 
 use super::FlowBuilder;
 use super::memory::{ALL, INDEXED, Input, NodeKey};
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::front::check::exits::Destination;
 use crate::front::check::secrets::flat::{CallTarget, FlatCall, Location};
 use crate::front::check::secrets::graph::{CallId, Grade, Node, Note, note, origin};

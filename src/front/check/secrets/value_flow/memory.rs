@@ -8,11 +8,11 @@
 //! objects that it passes, so a store through one parameter comes back through another if they alias.
 
 use super::FlowBuilder;
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::front::check::secrets::graph::{Grade, Node, Nodes, Note, origin};
 use crate::front::check::secrets::objects::{CALLERS_STACK, Object, Pointees};
 use crate::front::check::secrets::sinks::PRESUMED;
-use crate::ir::stack_values::Base;
+use crate::ir::Base;
 use crate::target::abi::MAX_WORDS;
 
 /// What a procedure takes from a call, besides its arguments. The numbers are those of formal pointers.

@@ -21,7 +21,7 @@ use super::graph::{FlowGraph, Grade, Node, note, origin};
 use super::objects::{CALLERS_STACK, Object, Pointees};
 use super::points_to::PointsTo;
 use super::sinks::{Leak, Sink};
-use crate::base::source::Span;
+use crate::base::Span;
 use crate::front::check::facts::covers;
 use crate::ir::{Access, AtomicOp, Definition, Inst, InstData, Op, SystemOp, ValueDef};
 use crate::target::Core;
