@@ -1,6 +1,6 @@
 //! Queries and edits of a procedure's blocks, edges and block parameters.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use super::{Block, Edge, Exit, Function, Terminator, Value, Values};
@@ -18,6 +18,17 @@ pub fn reachable(function: &Function) -> Vec<Block> {
     blocks
 }
 
+/// Marks all that `pending` leads to. `visit` is called once for each such entity, and adds those that follow it.
+pub fn mark<E: EntityRef>(mut pending: Vec<E>, mut visit: impl FnMut(E, &mut Vec<E>)) -> SecondaryMap<E, bool> {
+    let mut is_marked = SecondaryMap::new();
+    while let Some(next) = pending.pop() {
+        if !std::mem::replace(&mut is_marked[next], true) {
+            visit(next, &mut pending);
+        }
+    }
+    is_marked
+}
+
 /// For each block, the edges into it from `blocks`, as the source and the edge's index there.
 pub fn incoming_edges(function: &Function, blocks: &[Block]) -> SecondaryMap<Block, Vec<(Block, usize)>> {
     let mut incoming = SecondaryMap::<Block, Vec<_>>::with_capacity(function.blocks.len());
@@ -33,20 +44,20 @@ pub fn entry_blocks(function: &Function) -> SecondaryMap<Block, bool> {
     entries.map(|block| (block, true)).collect()
 }
 
-/// Removes the parameters that `keep` refuses, and their arguments on the edges that come in.
-pub fn retain_params(function: &mut Function, block: Block, edges: &[(Block, usize)], keep: impl Fn(Value) -> bool) {
-    if function.blocks[block].params.iter().all(|&param| keep(param)) {
-        return;
-    }
-    let kept: Vec<bool> = function.blocks[block].params.iter().map(|&param| keep(param)).collect();
-    function.blocks[block].params.retain(|&param| keep(param));
-    for &(from, index) in edges {
-        let mut flags = kept.iter();
-        function.edge_mut(from, index).args.retain(|_| flags.next() == Some(&true));
-    }
-}
-
 impl Function {
+    /// Removes the parameters that `keep` refuses, and their arguments on the edges that come in.
+    pub fn retain_params(&mut self, block: Block, edges: &[(Block, usize)], keep: impl Fn(Value) -> bool) {
+        if self.blocks[block].params.iter().all(|&param| keep(param)) {
+            return;
+        }
+        let kept: Vec<bool> = self.blocks[block].params.iter().map(|&param| keep(param)).collect();
+        self.blocks[block].params.retain(|&param| keep(param));
+        for &(from, index) in edges {
+            let mut flags = kept.iter();
+            self.edge_mut(from, index).args.retain(|_| flags.next() == Some(&true));
+        }
+    }
+
     /// Puts a new, empty block on an edge; it passes the edge's arguments on.
     pub fn split_edge(&mut self, block: Block, index: usize) -> Block {
         let middle = self.add_block();

@@ -92,9 +92,3 @@ impl<Input: 'static> Clone for Cache<Input> {
         Self(Mutex::new(self.lock().clone()))
     }
 }
-
-impl<Input> std::fmt::Debug for Cache<Input> {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.write_str("..")
-    }
-}

@@ -75,15 +75,13 @@ impl References {
     }
 }
 
-/// A snapshot of a module. Its nodes are positions in `Module::functions`, and its edges are the mentions of the
-/// kinds that it was built from.
+/// A snapshot of a module. Its nodes are positions in `Module::functions`, and its edges the chosen kinds of mention.
 pub struct CallGraph {
     pub references: Vec<Arc<References>>,
     /// One for each mention, in the order of `References`. A weak procedure is nobody's callee.
     pub callees: Vec<Vec<usize>>,
     pub callers: Vec<Vec<usize>>,
     positions: SecondaryMap<Symbol, Option<usize>>,
-    is_address_taken: SecondaryMap<Symbol, bool>,
 }
 
 impl CallGraph {
@@ -96,8 +94,7 @@ impl CallGraph {
         for (caller, callees) in callees.iter().enumerate() {
             callees.iter().for_each(|&callee| callers[callee].push(caller));
         }
-        let is_address_taken = address_taken(module, |_| true);
-        Self { references, callees, callers, positions, is_address_taken }
+        Self { references, callees, callers, positions }
     }
 
     /// The procedure that a direct call is sure to reach: not one of another object, nor a weak one.
@@ -109,10 +106,6 @@ impl CallGraph {
     pub fn calls_unknown_code(&self, node: usize) -> bool {
         let own = &self.references[node];
         own.has_indirect_calls || own.of_kind(&[Mention::CmmCall]).any(|callee| self.positions[callee].is_none())
-    }
-
-    pub fn is_address_taken(&self, symbol: Symbol) -> bool {
-        self.is_address_taken[symbol]
     }
 
     /// The strongly connected components, callees first.

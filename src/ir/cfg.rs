@@ -132,10 +132,6 @@ impl Cfg {
         std::iter::successors(Some(block), |&block| self.nodes[block].parent)
     }
 
-    pub fn immediate_dominator(&self, block: Block) -> Option<Block> {
-        self.nodes[block].parent
-    }
-
     /// The blocks that it immediately dominates, in `order`.
     pub fn children(&self, block: Block) -> &[Block] {
         &self.nodes[block].children

@@ -4,7 +4,7 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-use super::blocks::{entry_blocks, incoming_edges, reachable, retain_params};
+use super::blocks::{entry_blocks, incoming_edges, mark, reachable};
 use super::{Edge, Function, Value, ValueDef};
 
 pub fn remove_dead_code(function: &mut Function) {
@@ -25,25 +25,19 @@ pub fn remove_dead_code(function: &mut Function) {
         pending.extend(&data.terminator.args);
     }
 
-    let mut live = SecondaryMap::<Value, bool>::with_capacity(function.values.len());
-    while let Some(value) = pending.pop() {
-        if std::mem::replace(&mut live[value], true) {
-            continue;
+    let live = mark(pending, |value, pending| match function.values[value] {
+        ValueDef::Result(inst) if function.insts[inst].op.has_effect() => pending.extend(sources[value]),
+        ValueDef::Result(inst) => pending.extend(&function.insts[inst].args),
+        ValueDef::Param(block) if !entries[block] => {
+            let edges = incoming[block].iter().map(|&(from, index)| function.edge(from, index));
+            pending.extend(edges.map(|edge| edge.args[positions[value]]));
         }
-        match function.values[value] {
-            ValueDef::Result(inst) if function.insts[inst].op.has_effect() => pending.extend(sources[value]),
-            ValueDef::Result(inst) => pending.extend(&function.insts[inst].args),
-            ValueDef::Param(block) if !entries[block] => {
-                let edges = incoming[block].iter().map(|&(from, index)| function.edge(from, index));
-                pending.extend(edges.map(|edge| edge.args[positions[value]]));
-            }
-            _ => {}
-        }
-    }
+        _ => {}
+    });
 
     for block in blocks {
         if !entries[block] {
-            retain_params(function, block, &incoming[block], |param| live[param]);
+            function.retain_params(block, &incoming[block], |param| live[param]);
         }
         function.blocks[block].insts.retain(|&inst| {
             let inst = &mut function.insts[inst];

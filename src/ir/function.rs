@@ -104,8 +104,7 @@ pub struct BlockData {
 pub enum Convention {
     /// The entry's parameters are Sp and up to ten words. Leaves by `XRet` or `XJump`.
     Cmm,
-    /// A Cmm procedure that needs neither Sp nor the context block, as `stack::leaves` finds. The parameters are up
-    /// to ten words. Leaves by `Return`.
+    /// Needs neither Sp nor the context block (`stack::leaves`). Takes up to ten words, and leaves by `Return`.
     Leaf,
     /// `foreign "C"`: the parameters are the signature's argument words. Leaves by `Return`.
     C(CSignature),
@@ -190,7 +189,7 @@ pub struct VariableInfo {
 }
 
 /// A procedure. Blocks and instructions that cannot be reached from `root` are garbage, and passes ignore them.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Function {
     pub symbol: Symbol,
     /// As the source spells it; the symbol may have a prefix.

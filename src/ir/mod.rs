@@ -30,10 +30,12 @@ pub mod slots;
 mod ssa;
 mod stack_values;
 pub mod stack_weights;
+#[cfg(test)]
+pub mod test_operands;
 pub mod verify;
 
 pub use blocks::*;
-pub use builder::Builder;
+pub use builder::{Builder, IntoValue, Results};
 pub use cache::Analysis;
 pub use call_graph::*;
 pub use calls::*;
@@ -53,7 +55,7 @@ use crate::options::{Level, Options};
 pub use crate::target::abi::FrameMap;
 pub use crate::target::{AtomicOp, BinaryOp, FloatOp, Intrinsic, Precision, Size, SystemOp};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Module {
     pub globals: Globals,
     pub functions: Vec<Function>,

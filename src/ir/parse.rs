@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::print::{ACCESS_FLAGS, Flag, PROCEDURE_FLAGS, mnemonic, section_name};
+use super::test_operands::arithmetic;
 use super::*;
 use crate::base::Span;
 use crate::target::abi::{CSignature, CType};
@@ -24,29 +25,17 @@ pub fn module(text: &str) -> Parsed<Module> {
 /// Each operation by its mnemonic, with defaults for what its operands say.
 static OPERATIONS: LazyLock<FxHashMap<String, Op>> = LazyLock::new(|| {
     use AtomicOp as A;
-    use BinaryOp::*;
-    use Comparison::*;
-    use FloatOp as F;
     use RoutineKind as R;
     use SystemOp::*;
-    let mut ops = vec![Op::Select, Op::AddCarry, Op::SubBorrow, Op::Classify, Op::Declassify];
+    let mut ops: Vec<Op> = arithmetic().into_iter().map(|signature| signature.op).collect();
     ops.extend([Op::Context, Op::EntryStack, Op::SetSp, Op::InStack, Op::ReturnAddress, Op::StackCheck]);
     ops.extend([Op::Call(CallInfo::default()), Op::XCall(CallInfo::default(), None), Op::LeafCall]);
-    ops.extend([Add, Sub, Mul, And, Or, Xor, Shl, Shr, Sar, Rotr, DivU, DivS].map(Op::Binary));
-    ops.extend([UnaryOp::SignExtend8, UnaryOp::SignExtend16].map(Op::Unary));
-    ops.extend([Eq, Ne, LtU, LeU, GtU, GeU, LtS, LeS, GtS, GeS].map(Op::Compare));
-    ops.extend([false, true].into_iter().flat_map(|signed| [Op::MulWide { signed }, Op::MulAccumulate { signed }]));
-    ops.extend(Intrinsic::all().map(Op::Intrinsic));
     ops.extend([Wfi, Dmb, Dsb, Isb, Nop, Breakpoint, MaskInterrupts, Semihost].map(Op::System));
     ops.extend((0..=u8::MAX).flat_map(|number| [ReadSpecial(number), WriteSpecial(number)]).map(Op::System));
     ops.extend([SpMove::Down, SpMove::Up, SpMove::Reserve].map(Op::Claim));
     ops.extend([0, 1].map(|word| Op::Bind { variable: Variable::from_u32(0), word }));
     for routine in [None, Some(R::Arithmetic), Some(R::Division), Some(R::Copy), Some(R::Fill), Some(R::Compare)] {
         ops.push(Op::CCall(Box::new(CCallInfo::new(signature(0, 0), routine))));
-    }
-    for precision in [Precision::Single, Precision::Double] {
-        ops.extend([F::Add, F::Sub, F::Mul, F::Div, F::Sqrt, F::MulAdd].map(|op| Op::Float(op, precision)));
-        ops.extend([F::Eq, F::Lt, F::Le, F::FromInt, F::ToInt, F::Resize].map(|op| Op::Float(op, precision)));
     }
     for size in [Size::Byte, Size::Half, Size::Word, Size::Double] {
         ops.extend([Op::Load, Op::Store, Op::XLoad, Op::XStore].map(|op| op(Access::new(size, 0))));
@@ -411,6 +400,6 @@ fn bad_text_is_refused_with_its_line() {
         ("xret sp\n}\nsection heap", "line 6: there is no such section"),
     ];
     for (text, message) in cases {
-        assert_eq!(module(&format!("// A comment.\nprocedure f {{\nstart(sp):\n{text}")).unwrap_err(), message);
+        assert_eq!(module(&format!("// A comment.\nprocedure f {{\nstart(sp):\n{text}")).err().unwrap(), message);
     }
 }

@@ -160,7 +160,7 @@ impl<'a> Shortcuts<'a> {
         for (position, &block) in cfg.order.iter().enumerate().skip(1) {
             cycles.extend(cfg.predecessors(block).last().map(|&last| (position, cfg.position(last))));
             while cycles.pop_if(|&mut (_, source)| source < position).is_some() {}
-            let parent = cfg.immediate_dominator(block).map_or(0, |parent| cfg.position(parent));
+            let parent = cfg.dominators(block).nth(1).map_or(0, |parent| cfg.position(parent));
             let (near, far) = (nodes[parent], nodes[nodes[parent].jump]);
             let jump = if near.depth - far.depth == far.depth - nodes[far.jump].depth { far.jump } else { parent };
             let cycle_start = cycles.last().map_or(0, |&(target, _)| target);

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use cranelift_entity::SecondaryMap;
 
-use super::cfg::Cfg;
+use super::blocks::mark;
 use super::labels::Labels;
 use super::{Analysis, BinaryOp, Block, Convention, Function, InstData, Op, Value, ValueDef};
 use crate::target::abi::context;
@@ -86,21 +86,10 @@ impl Function {
 
 impl Analysis<Function> for StackValues {
     fn compute(function: &Function) -> Self {
-        let cfg = &function.cfg();
         let is_decided = function.return_points().all(|point| function.arrivals[point].is_some());
-        let labels = &if is_decided { Labels::default() } else { Labels::new(function, cfg) };
-        let mut walk = Walk {
-            function,
-            labels,
-            serves_as_sp: find_sp_values(function, cfg),
-            merged: SecondaryMap::new(),
-            addresses: SecondaryMap::new(),
-            arrived: SecondaryMap::new(),
-            reached: SecondaryMap::new(),
-            pending: Vec::new(),
-            contradicted: false,
-        };
-        while walk.run() {}
+        let labels = if is_decided { Labels::default() } else { Labels::new(function, &function.cfg()) };
+        let mut walk = Walk { labels, serves_as_sp: find_sp_values(function), ..Walk::default() };
+        while walk.run(function) {}
         let is_constant = walk.addresses.values().flatten().all(|address| address.base == Base::Entry);
         Self { addresses: walk.addresses, serves_as_sp: walk.serves_as_sp, is_constant }
     }
@@ -166,9 +155,9 @@ pub fn nearby_operand(function: &Function, inst: &InstData, is_address: impl Fn(
     inst.args.iter().copied().find(|&arg| stays_near && is_address(arg))
 }
 
-/// The values that are used as Sp, and those that they come from by constant steps: a pointer that merely walks over
-/// the stack is not among them.
-fn find_sp_values(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, bool> {
+/// The values used as Sp, and those they come from by constant steps; not a pointer that merely walks over the stack.
+fn find_sp_values(function: &Function) -> SecondaryMap<Value, bool> {
+    let cfg = function.cfg();
     let mut pending: Vec<Value> = Vec::new();
     for &block in &cfg.order {
         let sp = |inst: &InstData| if inst.op == Op::SetSp { Some(inst.results[0]) } else { inst.sp() };
@@ -176,28 +165,21 @@ fn find_sp_values(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, bool> {
         pending.extend(function.blocks[block].terminator.sp());
     }
     pending.extend(function.return_points().filter_map(|point| function.blocks[point].params.first()));
-    let mut marked = SecondaryMap::new();
-    while let Some(value) = pending.pop() {
-        if std::mem::replace(&mut marked[value], true) {
-            continue;
+    mark(pending, |value, pending| match function.values[value] {
+        ValueDef::Result(inst) => pending.extend(constant_step(function, &function.insts[inst]).map(|step| step.0)),
+        ValueDef::Param(block) => {
+            let index = function.blocks[block].params.iter().position(|&param| param == value);
+            let edges = cfg.predecessors(block).iter().flat_map(|&from| &function.blocks[from].terminator.edges);
+            pending.extend(edges.filter(|edge| edge.target == block).filter_map(|edge| edge.args.get(index?)));
         }
-        match function.values[value] {
-            ValueDef::Result(inst) => pending.extend(constant_step(function, &function.insts[inst]).map(|step| step.0)),
-            ValueDef::Param(block) => {
-                let index = function.blocks[block].params.iter().position(|&param| param == value);
-                let edges = cfg.predecessors(block).iter().flat_map(|&from| &function.blocks[from].terminator.edges);
-                pending.extend(edges.filter(|edge| edge.target == block).filter_map(|edge| edge.args.get(index?)));
-            }
-            _ => {}
-        }
-    }
-    marked
+        _ => {}
+    })
 }
 
-struct Walk<'a> {
-    function: &'a Function,
+#[derive(Default)]
+struct Walk {
     /// Empty once the return points' addresses are decided.
-    labels: &'a Labels,
+    labels: Labels,
     serves_as_sp: SecondaryMap<Value, bool>,
     /// The join of what reaches each parameter known to be a merge. It lasts from one walk to the next.
     merged: SecondaryMap<Value, Option<StackAddress>>,
@@ -209,10 +191,9 @@ struct Walk<'a> {
     contradicted: bool,
 }
 
-impl Walk<'_> {
+impl Walk {
     /// Gives whether an assumption was contradicted.
-    fn run(&mut self) -> bool {
-        let function = self.function;
+    fn run(&mut self, function: &Function) -> bool {
         self.addresses.clear();
         self.reached.clear();
         let entry = function.entry();
@@ -223,56 +204,55 @@ impl Walk<'_> {
         let mut points = function.return_points();
         loop {
             while let Some(block) = self.pending.pop() {
-                self.visit(block);
+                self.visit(function, block);
             }
             let Some(point) = points.find(|&point| !self.reached[point]) else { break };
             let offset = function.arrivals[point].and_then(|arrival| arrival.offset);
-            self.reach_return_point(point, Some(StackAddress::ENTRY.plus(offset)));
+            self.reach_return_point(function, point, Some(StackAddress::ENTRY.plus(offset)));
         }
         std::mem::take(&mut self.contradicted)
     }
 
-    fn visit(&mut self, block: Block) {
-        let function = self.function;
+    fn visit(&mut self, function: &Function, block: Block) {
         for inst in function.body(block) {
             if let Some(&result) = inst.results.first() {
-                let address = self.result_address(inst);
+                let address = self.result_address(function, inst);
                 self.settle(result, address);
             }
-            self.follow_labels(inst);
+            self.follow_labels(function, inst);
         }
         let terminator = &function.blocks[block].terminator;
-        for &point in terminator.args.iter().flat_map(|&value| self.labels.of(value)) {
-            self.reach_return_point(point, None);
+        for point in terminator.args.iter().flat_map(|&value| self.labels.of(value)).copied().collect::<Vec<_>>() {
+            self.reach_return_point(function, point, None);
         }
         for edge in &terminator.edges {
             let addresses: Vec<Option<StackAddress>> = edge.args.iter().map(|&arg| self.addresses[arg]).collect();
-            self.reach(edge.target, &addresses);
+            self.reach(function, edge.target, &addresses);
         }
     }
 
     /// A label that is stored fixes its return point's Sp. One that is put to any other use may turn up anywhere.
-    fn follow_labels(&mut self, inst: &InstData) {
+    fn follow_labels(&mut self, function: &Function, inst: &InstData) {
         if matches!(inst.op, Op::Bind { .. } | Op::Select | Op::Compare(_)) {
             return;
         }
         for (index, &arg) in inst.args.iter().enumerate() {
-            for &point in self.labels.of(arg) {
+            for point in self.labels.of(arg).to_vec() {
                 let access = inst.op.access().zip(self.addresses[inst.args[0]]);
                 let slot = access.map(|(access, address)| address.plus(Some(access.offset)));
-                self.reach_return_point(point, if index == 1 { slot } else { None });
+                self.reach_return_point(function, point, if index == 1 { slot } else { None });
             }
         }
     }
 
-    fn reach_return_point(&mut self, point: Block, slot: Option<StackAddress>) {
+    fn reach_return_point(&mut self, function: &Function, point: Block, slot: Option<StackAddress>) {
         let sp = slot.filter(|slot| slot.base == Base::Entry).unwrap_or(StackAddress::ENTRY.plus(None));
-        self.reach(point, &[Some(sp)]);
+        self.reach(function, point, &[Some(sp)]);
     }
 
-    fn reach(&mut self, block: Block, arguments: &[Option<StackAddress>]) {
+    fn reach(&mut self, function: &Function, block: Block, arguments: &[Option<StackAddress>]) {
         let first = !std::mem::replace(&mut self.reached[block], true);
-        for (&param, &argument) in self.function.blocks[block].params.iter().zip(arguments) {
+        for (&param, &argument) in function.blocks[block].params.iter().zip(arguments) {
             if first {
                 let merged = self.merged[param];
                 self.arrived[param] = if merged.is_some() { StackAddress::join(merged, argument) } else { argument };
@@ -301,9 +281,9 @@ impl Walk<'_> {
         };
     }
 
-    fn result_address(&self, inst: &InstData) -> Option<StackAddress> {
+    fn result_address(&self, function: &Function, inst: &InstData) -> Option<StackAddress> {
         let argument = |index: usize| self.addresses[inst.args[index]];
-        if let Some((from, step)) = constant_step(self.function, inst) {
+        if let Some((from, step)) = constant_step(function, inst) {
             return self.addresses[from].map(|address| address.plus(Some(step)));
         }
         match inst.op {
@@ -313,7 +293,7 @@ impl Walk<'_> {
             Op::Select => StackAddress::join(argument(1), argument(2)),
             Op::InStack => Some(StackAddress::ENTRY.plus(None)),
             _ => {
-                let near = nearby_operand(self.function, inst, |value| self.addresses[value].is_some())?;
+                let near = nearby_operand(function, inst, |value| self.addresses[value].is_some())?;
                 Some(self.addresses[near]?.plus(None))
             }
         }

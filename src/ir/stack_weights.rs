@@ -77,9 +77,7 @@ impl Weight {
     fn scaled(self, times: i64, over: i64) -> Self {
         match self {
             Self::Unset => self,
-            Self::Fixed(weight) if over != 0 && weight % over == 0 => {
-                Self::Fixed((weight / over).checked_mul(times).unwrap_or(0))
-            }
+            Self::Fixed(it) if over != 0 && it % over == 0 => Self::Fixed((it / over).checked_mul(times).unwrap_or(0)),
             _ => Self::PLAIN,
         }
     }
@@ -190,10 +188,7 @@ impl<'a> StackWeights<'a> {
 
 /// Whether a value is a symbol's address plus something, within so many additions.
 fn is_in_data(function: &Function, value: Value, depth: u32) -> bool {
-    match function.definition(value) {
-        Some(sum) if sum.op == Op::Binary(BinaryOp::Add) => {
-            depth > 0 && sum.args.iter().any(|&term| is_in_data(function, term, depth - 1))
-        }
-        _ => matches!(function.values[value], ValueDef::Address(..)),
-    }
+    let sum = function.definition(value).filter(|inst| depth > 0 && inst.op == Op::Binary(BinaryOp::Add));
+    matches!(function.values[value], ValueDef::Address(..))
+        || sum.is_some_and(|sum| sum.args.iter().any(|&term| is_in_data(function, term, depth - 1)))
 }

@@ -167,7 +167,7 @@ fn passes_words(count: usize, others: usize) -> bool {
     (others..=others + REGISTER_WORDS).contains(&count)
 }
 
-pub(crate) fn has_arity(op: &Op, args: usize, results: usize) -> bool {
+pub(super) fn has_arity(op: &Op, args: usize, results: usize) -> bool {
     let words = |size: Size| if size == Size::Double { 2 } else { 1 };
     let expected = match op {
         Op::Binary(_) | Op::Compare(_) => (2, 1),

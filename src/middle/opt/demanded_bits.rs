@@ -13,9 +13,9 @@ use cranelift_entity::SecondaryMap;
 use super::analysis::{has_hazard, low_mask};
 use super::edit::Replacements;
 use super::rule::applied;
-use crate::ir::{
-    BinaryOp, Context, Function, InstData, Op, UnaryOp, Value, ValueDef, entry_blocks, eval, incoming_edges, reachable,
-};
+use crate::ir::BinaryOp::*;
+use crate::ir::UnaryOp::*;
+use crate::ir::{Context, Function, InstData, Op, Value, ValueDef, entry_blocks, eval, incoming_edges, reachable};
 
 pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {
     let blocks = reachable(function);
@@ -59,17 +59,16 @@ pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {
 fn changed_bits(function: &Function, inst: &InstData) -> Option<u32> {
     match inst.op {
         _ if inst.exact => None,
-        Op::Binary(BinaryOp::And) => function.as_constant(inst.args[1]).map(|mask| !mask),
-        Op::Binary(BinaryOp::Or | BinaryOp::Xor) => function.as_constant(inst.args[1]),
-        Op::Unary(UnaryOp::SignExtend8) => Some(!low_mask(8)),
-        Op::Unary(UnaryOp::SignExtend16) => Some(!low_mask(16)),
+        Op::Binary(And) => function.as_constant(inst.args[1]).map(|mask| !mask),
+        Op::Binary(Or | Xor) => function.as_constant(inst.args[1]),
+        Op::Unary(SignExtend8) => Some(!low_mask(8)),
+        Op::Unary(SignExtend16) => Some(!low_mask(16)),
         _ => None,
     }
 }
 
 /// Notes the bits of each operand on which the `wanted` bits of the result, or the effect, depend.
 fn demand(function: &Function, inst: &InstData, wanted: u32, pending: &mut Vec<(Value, u32)>) {
-    use BinaryOp::*;
     const ALL: u32 = u32::MAX;
     let and_below = low_mask(32 - wanted.leading_zeros());
     let extended = |width: u32| wanted & low_mask(width) | u32::from(wanted >> width != 0) << (width - 1);
@@ -84,8 +83,8 @@ fn demand(function: &Function, inst: &InstData, wanted: u32, pending: &mut Vec<(
         (Op::Binary(Shl), None) => [and_below, 255, ALL],
         (Op::Binary(Shr | Sar), None) => [ALL, 255, ALL],
         (Op::Binary(Rotr), None) => [ALL, 31, ALL],
-        (Op::Unary(UnaryOp::SignExtend8), _) => [extended(8); 3],
-        (Op::Unary(UnaryOp::SignExtend16), _) => [extended(16); 3],
+        (Op::Unary(SignExtend8), _) => [extended(8); 3],
+        (Op::Unary(SignExtend16), _) => [extended(16); 3],
         (Op::Select, _) => [ALL, wanted, wanted],
         (Op::Store(access) | Op::XStore(access), _) => [ALL, low_mask(8 * access.size.bytes()), ALL],
         _ => [ALL; 3],

@@ -42,8 +42,7 @@ pub fn copy_blocks(function: &mut Function, source: Option<&Function>, blocks: &
     copies
 }
 
-/// Copies parts of one procedure, none of which may be a copy itself. Until `finish`, uses outside the copies still
-/// name the original values.
+/// Copies parts of one procedure, but no copy again. Until `finish`, uses outside the copies name the original values.
 #[derive(Default)]
 pub struct Duplicator {
     definitions: SsaBuilder<Value>,

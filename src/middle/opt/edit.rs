@@ -40,7 +40,6 @@ pub fn padded(function: &mut Function, values: &[Value], count: usize) -> Values
 #[derive(Default)]
 pub struct Replacements {
     next: SecondaryMap<Value, Option<Value>>,
-    any: bool,
 }
 
 impl Replacements {
@@ -50,7 +49,6 @@ impl Replacements {
             function.value_names[new] = function.value_names[old];
         }
         self.next[old] = Some(new);
-        self.any = true;
     }
 
     pub fn contains(&self, value: Value) -> bool {
@@ -73,9 +71,10 @@ impl Replacements {
 
     /// Gives whether there was anything to replace.
     pub fn apply(mut self, function: &mut Function) -> bool {
-        if self.any {
+        let any = !self.next.is_empty();
+        if any {
             function.substitute(|value| self.resolve(value));
         }
-        self.any
+        any
     }
 }

@@ -1,5 +1,4 @@
-//! Jump threading: where the edge into a small block decides the block's own branch, that edge gets a copy of the block
-//! without the branch.
+//! Jump threading: an edge that decides the branch of the small block it enters gets a copy of that block without it.
 //!
 //! ```text
 //! before:  ok = 0; if (W_[p]) { W_[p] = 0; ok = 1; } if (ok) { jump g(); }
@@ -15,7 +14,8 @@ use super::analysis::{as_comparison, both_ways, condition_on_edge, condition_on_
 use super::duplicate::Duplicator;
 use super::edit::keep_edge;
 use super::rule::applied;
-use crate::ir::{Block, Cfg, Comparison, Context, Exit, Function, Op, Value, eval, incoming_edges};
+use crate::ir::Comparison::{self, Eq, Ne};
+use crate::ir::{Block, Cfg, Context, Exit, Function, Op, Value, eval, incoming_edges};
 use crate::options::tuning;
 
 pub fn thread_jumps(function: &mut Function, context: &Context) -> bool {
@@ -62,7 +62,7 @@ pub fn decided_exit(function: &mut Function, cfg: &Cfg, from: Block, index: usiz
         function.as_constant(value).map_or((Some(base), offset), |word| (None, word))
     };
     let compare = |asked: Comparison, a: Symbolic, b: Symbolic| {
-        if a.0 == b.0 && (a.0.is_none() || matches!(asked, Comparison::Eq | Comparison::Ne)) {
+        if a.0 == b.0 && (a.0.is_none() || matches!(asked, Eq | Ne)) {
             return Some(eval::compare(asked, a.1, b.1));
         }
         let known = conditions.iter().flat_map(|&condition| both_ways(condition));
@@ -92,9 +92,7 @@ pub fn decided_exit(function: &mut Function, cfg: &Cfg, from: Block, index: usiz
         compare(test, outside(a), outside(b))
     };
     match (target.terminator.exit, operand) {
-        (Exit::Branch { .. }, _) => {
-            compare(Comparison::Ne, operand, (None, 0)).or_else(by_definition).map(|taken| usize::from(!taken))
-        }
+        (Exit::Branch { .. }, _) => Some(usize::from(!compare(Ne, operand, (None, 0)).or_else(by_definition)?)),
         (Exit::Switch, (None, word)) if (word as usize) < target.terminator.edges.len() => Some(word as usize),
         _ => None,
     }

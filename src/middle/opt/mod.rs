@@ -25,8 +25,6 @@ mod simplify_cfg;
 mod sink;
 mod strength;
 #[cfg(test)]
-mod test_operands;
-#[cfg(test)]
 mod tests;
 mod unbind;
 

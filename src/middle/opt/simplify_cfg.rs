@@ -13,9 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::edit::{Replacements, keep_edge};
 use crate::base::Span;
-use crate::ir::{
-    Block, Context, Edge, Exit, Function, Terminator, Value, entry_blocks, incoming_edges, reachable, retain_params,
-};
+use crate::ir::{Block, Context, Edge, Exit, Function, Terminator, Value, entry_blocks, incoming_edges, reachable};
 
 /// `simplify_cfg` with the signature of a row in the table of passes.
 pub fn pass(function: &mut Function, _: &Context) {
@@ -108,7 +106,7 @@ fn remove_redundant_params(function: &mut Function) -> bool {
         }
     }
     for &block in &cfg.order {
-        retain_params(function, block, &incoming[block], |param| !replacements.contains(param));
+        function.retain_params(block, &incoming[block], |param| !replacements.contains(param));
     }
     replacements.apply(function)
 }

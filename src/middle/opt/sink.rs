@@ -121,11 +121,9 @@ fn rematerialise_comparisons(function: &mut Function, cfg: &Cfg) {
 }
 
 fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
-    let (mut calls, mut barriers) = (SecondaryMap::<Block, bool>::new(), SecondaryMap::<Block, bool>::new());
-    for &block in &cfg.order {
-        calls[block] = has_cmm_call(function, block);
-        barriers[block] = function.body(block).any(|inst| is_barrier(&inst.op));
-    }
+    let has_barrier = |block: Block| function.body(block).any(|inst| is_barrier(&inst.op));
+    let barriers: SecondaryMap<Block, bool> = cfg.order.iter().map(|&block| (block, has_barrier(block))).collect();
+    let calls = cfg.order.iter().map(|&block| (block, has_cmm_call(function, block))).collect();
     // The nearest block that dominates all uses of each value.
     let mut needed = SecondaryMap::<Value, Option<Block>>::new();
     let note = |needed: &mut SecondaryMap<Value, Option<Block>>, value: Value, user: Block| {

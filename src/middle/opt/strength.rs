@@ -31,10 +31,9 @@ pub fn reduce_strength(function: &mut Function, context: &Context) {
         let tests: FxHashSet<Value> = comparisons.map(|inst| inst.results[0]).collect();
         for inst in std::mem::take(&mut function.blocks[block].insts) {
             function.blocks[block].insts.push(inst);
-            let InstData { op: Op::Binary(op), ref args, span, exact: false, .. } = function.insts[inst] else {
-                continue;
-            };
-            let (x, y, result) = (args[0], args[1], function.result(inst));
+            let data = &function.insts[inst];
+            let InstData { op: Op::Binary(op), span, exact: false, .. } = *data else { continue };
+            let (x, y, result) = (data.args[0], data.args[1], data.results[0]);
             // A product that only feeds a sum becomes part of an `mla`.
             let accumulates = has_fast_multiply && counts[result] == 1 && addends.contains(&result);
             let is_flag = |value: Value| tests.contains(&value) && counts[value] == 1;

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::needs::{Needs, StackUse, stack_uses};
-use crate::ir::{Base, CallGraph, Convention, Function, Mention, Module, Op, Symbol, constant_step};
+use crate::ir::{Base, CallGraph, Convention, Function, Mention, Module, Op, Symbol, address_taken, constant_step};
 use crate::options::{Options, Product};
 use crate::target::abi::{MAX_WORDS, REGISTER_WORDS, RUNTIME_PREFIX, context};
 
@@ -70,6 +70,7 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
         let checks_stack = function.convention == Convention::Cmm && !function.attributes.bounded;
         runs_unknown_code[at] || facts[at].context_end.is_some() || checks_stack
     });
+    let largest_context = context::EXTRA_WORDS as u32 + 4 * (MAX_WORDS - REGISTER_WORDS) as u32;
     let widest = facts.iter().filter_map(|own| own.context_end).fold(context::EXTRA_WORDS, i32::max);
 
     for (at, function) in module.functions.iter_mut().enumerate() {
@@ -86,9 +87,7 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
             interface.entry_stack = need.max(least);
             interface.fills_context = reads_context[at] || is_dynamic;
             interface.context_bytes = match interface.fills_context {
-                true if runs_unknown_code[at] && options.product != Product::Image => {
-                    context::EXTRA_WORDS as u32 + 4 * (MAX_WORDS - REGISTER_WORDS) as u32
-                }
+                true if runs_unknown_code[at] && options.product != Product::Image => largest_context,
                 true => widest as u32,
                 false => 0,
             };
@@ -127,8 +126,9 @@ fn choose_entries(module: &mut Module, graph: &CallGraph) {
         module.functions[at].interface.linked_entry = true;
     }
     let called_as_c: FxHashSet<Symbol> = mentioned(&[Mention::CCall]).collect();
+    let is_address_taken = address_taken(module, |_| true);
     for Function { symbol, interface, .. } in &mut module.functions {
-        let is_seen = module.globals.symbols[*symbol].exported || graph.is_address_taken(*symbol);
+        let is_seen = module.globals.symbols[*symbol].exported || is_address_taken[*symbol];
         interface.public_entry = is_seen || called_as_c.contains(symbol) || !interface.linked_entry;
     }
 }

@@ -40,10 +40,8 @@ pub fn settle_claims(function: &mut Function, _: &Context) {
                 kept.push(inst);
                 continue;
             };
-            let Some(StackAddress { base, offset: Some(offset), switched, .. }) = stack.address(data.args[0]) else {
-                continue;
-            };
-            let is_lowered = offset < 0 || offset == 0 && matches!(base, Base::Moved(_));
+            let Some(StackAddress { base, offset, switched, .. }) = stack.address(data.args[0]) else { continue };
+            let is_lowered = offset.is_some_and(|offset| offset < 0 || offset == 0 && matches!(base, Base::Moved(_)));
             if are_needed && is_lowered && step == SpMove::Down {
                 if switched { waiting.push(inst) } else { kept.push(inst) }
             }

@@ -56,8 +56,7 @@ pub fn add_prologues(function: &mut Function, needs: &Needs, level: Level) {
     }
 }
 
-/// Has each prologue block store the return address and check for `need` bytes.
-/// Gives that address, if it comes in a register.
+/// Has each prologue block store the return address and check for `need` bytes. Gives the address, if in a register.
 fn fill_prologues(function: &mut Function, region: &EntitySet<Block>, prologues: &[Block], need: u32) -> Option<Value> {
     let (entry, is_linked) = (function.entry(), function.interface.linked_entry);
     let mut rewriter = Rewriter { span: function.span, ..Rewriter::new(function) };

@@ -11,8 +11,7 @@
 //!                             x.8 = xload [v3+8]
 //! ```
 //!
-//! A C entry's stack never moves, so its addresses stay `Op::EntryStack` plus a constant, which the back end reaches
-//! from the machine sp.
+//! A C entry's stack never moves, so its addresses stay `Op::EntryStack` plus a constant, reached from the machine sp.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -131,7 +130,7 @@ impl Rebase<'_> {
         end_bias
     }
 
-    fn rewrite_inst(&mut self, inst: Inst, from_here: &[Inst]) {
+    fn rewrite_inst(&mut self, inst: Inst, rest: &[Inst]) {
         let data = self.rewriter.function.insts[inst].clone();
         self.rewriter.span = data.span;
         if (constant_step(self.rewriter.function, &data).is_some() || matches!(data.op, Op::EntryStack | Op::SetSp))
@@ -150,9 +149,7 @@ impl Rebase<'_> {
         }
         for (index, &arg) in data.args.iter().enumerate() {
             self.rewriter.function.insts[inst].args[index] = match (index, data.op.access(), self.stack.exact(arg)) {
-                (0, Some(access), Some((base, offset))) => {
-                    self.address(inst, base, offset.wrapping_add(access.offset), from_here)
-                }
+                (0, Some(access), Some((base, at))) => self.address(inst, base, at.wrapping_add(access.offset), rest),
                 _ => self.operand(arg, Some(index) == data.sp_position()),
             };
         }
@@ -163,10 +160,10 @@ impl Rebase<'_> {
     }
 
     /// Gives an access its address operand, and sets its offset to match.
-    fn address(&mut self, inst: Inst, base: Base, offset: i32, from_here: &[Inst]) -> Value {
+    fn address(&mut self, inst: Inst, base: Base, offset: i32, rest: &[Inst]) -> Value {
         let (mut from, mut distance) = self.current(base);
         if base == Base::Entry && offset < distance && !self.is_entry_from_c {
-            let insts = from_here.iter().map(|&inst| &self.rewriter.function.insts[inst]);
+            let insts = rest.iter().map(|&inst| &self.rewriter.function.insts[inst]);
             if let Some(wanted) = wanted_bias(self.stack, insts, distance).filter(|&wanted| wanted <= offset) {
                 (from, distance) = (self.rewriter.plus(from, wanted.wrapping_sub(distance)), wanted);
                 self.current.insert(base, (from, distance));

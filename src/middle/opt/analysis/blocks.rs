@@ -4,7 +4,6 @@ use cranelift_entity::SecondaryMap;
 
 use crate::ir::{Block, Cfg, Edge, Exit, Function, InstData, Op, Value};
 
-/// How often each value is used.
 pub type UseCounts = SecondaryMap<Value, u32>;
 
 /// Whether a block makes a call of any kind.

@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::patterns::algebraic_definition;
-use crate::ir::{Access, BinaryOp, Comparison, FloatOp, Function, Intrinsic, Op, Value, eval};
+use crate::ir::{Access, BinaryOp, Comparison, FloatOp, Function, Intrinsic, Op, Size, Value, eval};
 
 /// The default knows nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -90,6 +90,7 @@ pub fn transfer(op: &Op, args: &[KnownBits]) -> SmallVec<[KnownBits; 2]> {
         return words.into_iter().map(KnownBits::constant).collect();
     }
     let flag = KnownBits::at_most(1);
+    let loaded = |size: Size| KnownBits { zeros: !low_mask(8 * size.bytes()), ones: 0 };
     smallvec![match *op {
         Op::Binary(op) => binary(op, args[0], args[1]),
         Op::Intrinsic(Intrinsic::Clz) => KnownBits::at_most(32),
@@ -103,9 +104,7 @@ pub fn transfer(op: &Op, args: &[KnownBits]) -> SmallVec<[KnownBits; 2]> {
         },
         Op::AddCarry | Op::SubBorrow => return smallvec![KnownBits::default(), flag],
         Op::Float(FloatOp::Eq | FloatOp::Lt | FloatOp::Le, _) => flag,
-        Op::Load(Access { size, .. }) | Op::XLoad(Access { size, .. }) | Op::Atomic(_, size) => {
-            KnownBits { zeros: !low_mask(8 * size.bytes()), ones: 0 }
-        }
+        Op::Load(Access { size, .. }) | Op::XLoad(Access { size, .. }) | Op::Atomic(_, size) => loaded(size),
         Op::Classify | Op::Declassify => args[0],
         _ => KnownBits::default(),
     }]
@@ -162,7 +161,7 @@ fn sum(a: KnownBits, b: KnownBits, carry: u32) -> KnownBits {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::middle::opt::test_operands::{ENDS, OpSignature, arithmetic, edge_words, tuples};
+    use crate::ir::test_operands::{ENDS, OpSignature, arithmetic, edge_words, tuples};
 
     /// Which bits are known.
     const MASKS: [u32; 8] = [0, u32::MAX, 1, !1, 0xff, !0xff, 1 << 31, !(1 << 31)];

@@ -41,15 +41,14 @@ pub fn can_speculate(function: &Function, inst: &InstData, to: InsertionPoint) -
         nearby_bits(function, word, BITS_DEPTH).ones != 0
             || to.block.is_some_and(|(cfg, block)| is_guarded(function, cfg, block, word))
     };
+    let is_readable = |access| to.globals.is_some_and(|it| is_dereferenceable(function, it, inst.args[0], access));
     match &inst.op {
         Op::Binary(BinaryOp::DivU | BinaryOp::DivS) => to.reaches_it || is_not_zero(&inst.args[1]),
         // The divisor is the last two words.
         Op::CCall(call) if call.routine == Some(RoutineKind::Division) => {
             to.reaches_it || inst.args[inst.args.len() - 2..].iter().any(is_not_zero)
         }
-        Op::Load(access) | Op::XLoad(access) if !access.volatile => {
-            to.reaches_it || to.globals.is_some_and(|it| is_dereferenceable(function, it, inst.args[0], *access))
-        }
+        Op::Load(access) | Op::XLoad(access) if !access.volatile => to.reaches_it || is_readable(*access),
         _ => !has_hazard(inst),
     }
 }
@@ -63,8 +62,7 @@ pub fn is_cheap_to_speculate(inst: &InstData) -> bool {
     is_quick && !inst.exact && !has_hazard(inst)
 }
 
-/// Whether a trap, a fault or an effect can come of an instruction, so that its operands matter even where its results
-/// do not.
+/// Whether an instruction can trap, fault or have an effect, so that its operands matter even if its results do not.
 pub fn has_hazard(inst: &InstData) -> bool {
     use BinaryOp::*;
     match &inst.op {

@@ -14,7 +14,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::base_case::inline_recursion;
 use super::splice::{InlineSite, inline_sites};
-use super::tail_recursion::{AccumulatorParam, eliminate_tail_recursion};
+use super::tail_recursion::{Accumulator, remove_tail_recursion};
 use super::uses::{ProcedureUses, all_cmm_calls, change_arguments};
 use crate::base::graph::components;
 use crate::ir::{Attributes, Context, Function, Inlining, Mention, Module, Symbol, Value};
@@ -76,14 +76,13 @@ pub fn inline(module: &mut Module, options: &Options) {
     let uses = ProcedureUses::new(module);
     let context = Context { globals: &module.globals, options };
     let mut summaries = SecondaryMap::<Symbol, Option<InlineSummary>>::new();
-    let mut accumulators = SecondaryMap::<Symbol, Option<AccumulatorParam>>::new();
-    let keeps_depth = may_expect_overflow(module);
+    let mut accumulators = SecondaryMap::<Symbol, Option<Accumulator>>::new();
+    let (keeps_depth, level) = (may_expect_overflow(module), options.level);
     for index in callees_first(&module.functions, &uses) {
         let Function { symbol, span, ref convention, .. } = module.functions[index];
         let stand_in = Function::new(symbol, String::new(), span, convention.clone());
         let mut function = std::mem::replace(&mut module.functions[index], stand_in);
-        let inliner =
-            Inliner { functions: &module.functions, uses: &uses, summaries: &summaries, level: options.level };
+        let inliner = Inliner { functions: &module.functions, uses: &uses, summaries: &summaries, level };
         let mut chain = inliner.inline_into(&mut function);
         if chain > 0 {
             let before = indirect_calls(&function);
@@ -99,7 +98,7 @@ pub fn inline(module: &mut Module, options: &Options) {
             if summary.is_recursive {
                 duplicate_returns(&mut function, &context);
                 clean(&mut function, &context);
-                accumulators[symbol] = eliminate_tail_recursion(&mut function, uses.are_all_calls(symbol), keeps_depth);
+                accumulators[symbol] = remove_tail_recursion(&mut function, uses.are_all_calls(symbol), keeps_depth);
                 clean(&mut function, &context);
                 inline_recursion(&mut function, &context);
                 summary = InlineSummary::new(&function, chain);
@@ -185,6 +184,7 @@ impl Inliner<'_> {
         let constants = site.words.iter().filter(|&&word| caller.is_immediate(word)).count();
         let allowance = allowance + allowance * constants.min(2) / 4;
         let is_procedure = |&word: &Value| caller.as_symbol(word).is_some_and(|it| self.uses.position[it].is_some());
+        let passes_procedure = site.words.iter().any(is_procedure);
         match summary.attributes.inlining {
             Inlining::Never => false,
             _ if summary.size <= replaced => true,
@@ -193,9 +193,7 @@ impl Inliner<'_> {
             // A cold callee's calls and spills would enlarge the frame of the paths that matter.
             _ if is_only_use && (site.frequency >= COLD || tuning::FOR_SIZE[self.level]) => true,
             // Its indirect call may become a direct one, and be inlined too.
-            _ if summary.has_indirect_calls && site.words.iter().any(is_procedure) => {
-                summary.size <= replaced + 3 * allowance
-            }
+            _ if summary.has_indirect_calls && passes_procedure => summary.size <= replaced + 3 * allowance,
             // A call costs little beside the calls that its callee makes.
             _ => summary.size <= replaced + if summary.has_calls { allowance / 4 } else { allowance },
         }

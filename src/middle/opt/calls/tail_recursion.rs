@@ -18,7 +18,7 @@ use super::tail_calls::{TailCall, tail_call};
 use super::uses::change_arguments;
 use crate::ir::{
     BinaryOp, Block, Builder, CallInfo, CmmCall, CmmExit, Convention, Edge, Function, Inst, InstData, Op, Terminator,
-    Value, ValueDef, Values, reachable,
+    Value, ValueDef, Values, mark, reachable,
 };
 use crate::middle::opt::analysis::FrameUse;
 use crate::middle::opt::edit::{add_forwarder, padded};
@@ -27,13 +27,13 @@ use crate::target::abi::REGISTER_WORDS;
 
 /// A procedure has gained a last parameter, for which its callers must pass the identity of its operation.
 #[derive(Clone, Copy)]
-pub struct AccumulatorParam {
+pub struct Accumulator {
     /// Among a call's words.
     index: usize,
     op: BinaryOp,
 }
 
-impl AccumulatorParam {
+impl Accumulator {
     pub fn pass_identity(self, function: &mut Function, words: &mut Values) {
         *words = padded(function, words, self.index);
         words.push(identity(function, self.op));
@@ -50,11 +50,7 @@ fn identity(function: &mut Function, op: BinaryOp) -> Value {
 
 /// Dead code must have been removed. With `keeps_depth`, only jumps become a loop. Gives the new parameter, if
 /// `may_add_param` allows one and it pays.
-pub fn eliminate_tail_recursion(
-    function: &mut Function,
-    may_add_param: bool,
-    keeps_depth: bool,
-) -> Option<AccumulatorParam> {
+pub fn remove_tail_recursion(function: &mut Function, may_add_param: bool, keeps_depth: bool) -> Option<Accumulator> {
     if function.convention != Convention::Cmm || function.return_points().next().is_some() {
         return None;
     }
@@ -105,7 +101,7 @@ pub fn eliminate_tail_recursion(
         }
     }
     applied();
-    let (carrier, param) = (carrier?, AccumulatorParam { index: count - 1, op });
+    let (carrier, param) = (carrier?, Accumulator { index: count - 1, op });
     change_arguments(function, |function, callee, words| {
         if callee == function.symbol {
             param.pass_identity(function, words);
@@ -155,15 +151,12 @@ fn removable_self_calls(function: &Function) -> (Vec<TailCall>, Option<BinaryOp>
 
 /// Whether some path leaves a procedure without having called it again.
 fn has_way_out(function: &Function) -> bool {
-    let (mut seen, mut pending) = (SecondaryMap::<Block, bool>::new(), vec![function.root]);
-    while let Some(block) = pending.pop() {
-        if std::mem::replace(&mut seen[block], true) || function.body(block).any(|inst| calls_itself(function, inst)) {
-            continue;
+    let recurses = |block: Block| function.body(block).any(|inst| calls_itself(function, inst));
+    let is_reached = mark(vec![function.root], |block, pending| {
+        if !recurses(block) {
+            pending.extend(function.successors(block));
         }
-        if function.blocks[block].terminator.cmm_exit().is_some() && jump_to_itself(function, block).is_none() {
-            return true;
-        }
-        pending.extend(function.successors(block));
-    }
-    false
+    });
+    let leaves = |at| function.blocks[at].terminator.cmm_exit().is_some() && jump_to_itself(function, at).is_none();
+    is_reached.iter().any(|(block, &reached)| reached && !recurses(block) && leaves(block))
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{CmmCall, Convention, Function, Linkage, Mention, Module, Symbol, Value, Values, reachable};
+use crate::ir::{CmmCall, Convention, Function, Linkage, Mention, Module, Symbol, Values, reachable};
 
 #[derive(Default)]
 pub struct ProcedureUses {
@@ -52,8 +52,8 @@ pub fn all_cmm_calls(function: &Function) -> impl Iterator<Item = CmmCall<'_>> {
 
 /// Lets `change` edit the words of each direct call and jump, given the callee.
 pub fn change_arguments(function: &mut Function, mut change: impl FnMut(&mut Function, Symbol, &mut Values)) {
-    let mut changed = |function: &mut Function, callee: Value, mut args: Values, positions: Option<Range<usize>>| {
-        if let (Some(callee), Some(positions)) = (function.as_symbol(callee), positions) {
+    let mut changed = |function: &mut Function, mut args: Values, positions: Option<Range<usize>>| {
+        if let (Some(callee), Some(positions)) = (function.as_symbol(args[0]), positions) {
             let mut words = args.drain(positions.clone()).collect();
             change(function, callee, &mut words);
             args.insert_from_slice(positions.start, &words);
@@ -63,14 +63,13 @@ pub fn change_arguments(function: &mut Function, mut change: impl FnMut(&mut Fun
     for block in reachable(function) {
         for inst in function.blocks[block].insts.clone() {
             let data = &function.insts[inst];
-            if let Some(call) = data.cmm_call() {
-                function.insts[inst].args = changed(function, call.callee, data.args.clone(), data.word_positions());
+            if data.cmm_call().is_some() {
+                function.insts[inst].args = changed(function, data.args.clone(), data.word_positions());
             }
         }
         let exit = &function.blocks[block].terminator;
-        if let Some(jump) = exit.jump() {
-            function.blocks[block].terminator.args =
-                changed(function, jump.callee, exit.args.clone(), exit.word_positions());
+        if exit.jump().is_some() {
+            function.blocks[block].terminator.args = changed(function, exit.args.clone(), exit.word_positions());
         }
     }
 }

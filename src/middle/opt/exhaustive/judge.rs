@@ -22,13 +22,10 @@ impl<'a> Judge<'a> {
                 continue;
             }
             let new = self.machines[1].observe(after, words);
-            let is_alike = (&old.events, &old.end) == (&new.events, &new.end);
-            assert!(
-                is_alike && new.faults.iter().all(|fault| old.faults.contains(fault)),
-                "on {words:x?},\n{}gives {old:x?}, but\n{}gives {new:x?}",
-                print::function(before, &self.modules[0].globals),
-                print::function(after, &self.modules[1].globals),
-            );
+            let is_alike = (&old.events, &old.end) == (&new.events, &new.end)
+                && new.faults.iter().all(|fault| old.faults.contains(fault));
+            let text = |side: usize| print::function([before, after][side], &self.modules[side].globals);
+            assert!(is_alike, "on {words:x?},\n{}gives {old:x?}, but\n{}gives {new:x?}", text(0), text(1));
         }
     }
 }

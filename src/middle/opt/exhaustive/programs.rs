@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::judge::Judge;
 use crate::front::syntax::Input;
 use crate::ir::interpret::{DEVICES, Machine};
-use crate::middle::opt::test_operands::{ENDS, comparisons, tuples};
+use crate::ir::test_operands::{ENDS, comparisons, tuples};
 use crate::options::{Level, Options};
 use crate::pipeline;
 use crate::pipeline::testing::{lowered, options};

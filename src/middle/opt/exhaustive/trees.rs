@@ -7,11 +7,11 @@ use rayon::prelude::*;
 use self::Tree::Word;
 use super::judge::Judge;
 use crate::base::Span;
+use crate::ir::test_operands::{ENDS, OpSignature, arithmetic, comparisons, constants, edge_words, tuples};
 use crate::ir::{BinaryOp, Context, Convention, Exit, Function, Module, Op, Terminator, UnaryOp, Value, Values};
 use crate::middle::opt::demanded_bits::remove_idle_masks;
 use crate::middle::opt::simplify::simplify;
 use crate::middle::opt::strength::reduce_strength;
-use crate::middle::opt::test_operands::{ENDS, OpSignature, arithmetic, comparisons, constants, edge_words, tuples};
 use crate::options::Level;
 use crate::pipeline::testing::options;
 
@@ -82,8 +82,7 @@ fn single_operations() {
     });
 }
 
-/// Each unary and binary operation on `operand` and a leaf. A constant goes on the left only where the simplifier
-/// would leave it there.
+/// Each unary and binary operation on `operand` and a leaf. A constant is on the left only where it would stay there.
 fn operations_on(operand: &Tree, others: &[Tree]) -> Vec<Tree> {
     let mut trees: Vec<Tree> = integer_ops(1).into_iter().map(|op| apply(op, [operand])).collect();
     for op in integer_ops(2) {
@@ -174,8 +173,7 @@ fn selections() {
     });
 }
 
-/// Deeper trees with shared parts. Each draws on a few operations and constants only, so that they often recur, as the
-/// patterns of rules need.
+/// Deeper trees with shared parts. Each has only a few operations and constants, so that they recur as rules need.
 fn sample(ops: &[OpSignature], seed: u64) -> Vec<Tree> {
     let mut random = Xoshiro128PlusPlus::seed_from_u64(seed);
     let mut below = |limit: usize| random.next_u32() as usize % limit;

@@ -2,11 +2,11 @@
 //!
 //! This is a small scalar evolution: `p + ((i + 1) << 2)` is `1 * p + 4 * i + 4`.
 
-use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
-use super::canonical::CanonicalLoop;
-use crate::ir::{BinaryOp, Builder, Function, Op, Value, ValueDef, eval};
+use super::canonical::{CanonicalLoop, ValueSet};
+use crate::ir::ValueDef::{Address, Const, Param};
+use crate::ir::{BinaryOp, Builder, Function, Op, Value, eval};
 use crate::middle::opt::analysis::{algebraic_definition, split_offset};
 
 /// Bounds the work for one value.
@@ -42,7 +42,6 @@ impl InductionVariable {
         self.step as i32 > 0
     }
 
-    /// The size of the step.
     pub fn stride(self) -> u32 {
         (self.step as i32).unsigned_abs()
     }
@@ -52,17 +51,15 @@ impl InductionVariable {
 pub fn split_base(function: &mut Function, value: Value) -> (Option<Value>, u32) {
     let (base, offset) = split_offset(function, value);
     match function.values[base] {
-        ValueDef::Const(word) => (None, word.wrapping_add(offset)),
-        ValueDef::Address(symbol, distance) => {
-            (Some(function.immediate(ValueDef::Address(symbol, 0))), offset.wrapping_add_signed(distance))
-        }
+        Const(word) => (None, word.wrapping_add(offset)),
+        Address(symbol, step) => (Some(function.immediate(Address(symbol, 0))), offset.wrapping_add_signed(step)),
         _ => (Some(base), offset),
     }
 }
 
 impl CanonicalLoop {
     pub fn induction_variable(&self, function: &Function, param: Value) -> Option<InductionVariable> {
-        if function.values[param] != ValueDef::Param(self.header) {
+        if function.values[param] != Param(self.header) {
             return None;
         }
         let (start, next) = self.arguments(function, param)?;
@@ -109,36 +106,30 @@ impl Affine {
     }
 }
 
-/// Writes the values of one loop as affine sums.
-pub struct AffineForms<'a> {
-    pub lp: &'a CanonicalLoop,
-    /// `lp.definitions()`
-    pub varying: FxHashSet<Value>,
-}
-
-impl AffineForms<'_> {
-    pub fn of(&self, function: &mut Function, value: Value) -> Option<Affine> {
+impl CanonicalLoop {
+    /// `varying` has the loop's `definitions`.
+    pub fn affine(&self, function: &mut Function, value: Value, varying: &ValueSet) -> Option<Affine> {
         let mut budget = MOST_EXPANDED;
-        self.expand(function, value, &mut budget)
+        self.expand(function, value, varying, &mut budget)
     }
 
-    fn expand(&self, function: &mut Function, value: Value, budget: &mut u32) -> Option<Affine> {
+    fn expand(&self, function: &mut Function, value: Value, varying: &ValueSet, budget: &mut u32) -> Option<Affine> {
         *budget = budget.checked_sub(1)?;
         let (base, constant) = split_base(function, value);
         let offset = Affine { constant, ..Affine::default() };
         let Some(base) = base else { return Some(offset) };
-        if !self.varying.contains(&base) || self.lp.induction_variable(function, base).is_some() {
+        if !varying.contains(&base) || self.induction_variable(function, base).is_some() {
             return Some(offset.plus(&Affine::of(base), 1));
         }
         let inst = algebraic_definition(function, base)?;
         let (&Op::Binary(op), &[a, b]) = (&inst.op, &inst.args[..]) else { return None };
-        let (a, b) = if op == BinaryOp::Mul && self.varying.contains(&b) { (b, a) } else { (a, b) };
-        let first = self.expand(function, a, budget)?;
+        let (a, b) = if op == BinaryOp::Mul && varying.contains(&b) { (b, a) } else { (a, b) };
+        let first = self.expand(function, a, varying, budget)?;
         Some(match (op, function.as_constant(b)) {
-            (BinaryOp::Add, _) => offset.plus(&first, 1).plus(&self.expand(function, b, budget)?, 1),
-            (BinaryOp::Sub, _) => offset.plus(&first, 1).plus(&self.expand(function, b, budget)?, u32::MAX),
+            (BinaryOp::Add, _) => offset.plus(&first, 1).plus(&self.expand(function, b, varying, budget)?, 1),
+            (BinaryOp::Sub, _) => offset.plus(&first, 1).plus(&self.expand(function, b, varying, budget)?, u32::MAX),
             (BinaryOp::Shl | BinaryOp::Mul, Some(c)) => offset.plus(&first, eval::binary(op, 1, c)),
-            (BinaryOp::Mul, None) if !self.varying.contains(&b) => offset.plus(&first.times(b)?, 1),
+            (BinaryOp::Mul, None) if !varying.contains(&b) => offset.plus(&first.times(b)?, 1),
             _ => return None,
         })
     }

@@ -12,6 +12,8 @@ use crate::middle::opt::edit::add_forwarder;
 /// Work on a loop is proportional to all that it holds, so deeper nests would make it quadratic.
 const DEEPEST: u32 = 16;
 
+pub type ValueSet = FxHashSet<Value>;
+
 pub struct CanonicalLoop {
     pub cfg: Arc<Cfg>,
     loops: Arc<Loops>,
@@ -32,8 +34,7 @@ pub fn canonical_loops(function: &mut Function) -> Vec<CanonicalLoop> {
     let incoming = incoming_edges(function, &cfg.order);
     let mut ends = SecondaryMap::<Block, Option<(Block, (Block, usize))>>::new();
     for header in loops.all.values().map(|data| data.header) {
-        let (back, into): (Vec<_>, Vec<_>) =
-            incoming[header].iter().partition(|(from, _)| cfg.dominates(header, *from));
+        let (back, into): (Vec<_>, Vec<_>) = incoming[header].iter().partition(|edge| cfg.dominates(header, edge.0));
         let preheader = match into[..] {
             [(from, _)] if function.blocks[from].terminator.exit == Exit::Goto => from,
             _ => merge_edges(function, header, &into),
@@ -85,7 +86,7 @@ impl CanonicalLoop {
     }
 
     /// The values that are not invariant.
-    pub fn definitions(&self, function: &Function) -> FxHashSet<Value> {
+    pub fn definitions(&self, function: &Function) -> ValueSet {
         self.blocks().iter().flat_map(|&block| function.definitions(block)).collect()
     }
 
@@ -94,7 +95,6 @@ impl CanonicalLoop {
         self.blocks().iter().any(|&block| has_cmm_call(function, block))
     }
 
-    /// The blocks with an edge out of the loop.
     pub fn exiting_blocks(&self, function: &Function) -> Vec<Block> {
         self.blocks().iter().copied().filter(|&block| self.is_exiting(function, block)).collect()
     }

@@ -7,7 +7,7 @@
 //!
 //! The step is usually free, as a write-back of an access. If the index then has no other use, `count_down` removes it.
 
-use super::affine::{Affine, AffineForms, Term};
+use super::affine::{Affine, Term};
 use super::canonical::{CanonicalLoop, canonical_loops};
 use crate::ir::{Access, Block, Context, Function, Inst, Op};
 use crate::middle::opt::rule::applied;
@@ -51,14 +51,14 @@ pub fn step_pointers(function: &mut Function, context: &Context) -> bool {
 }
 
 fn group_accesses(function: &mut Function, lp: &CanonicalLoop) -> Vec<AccessGroup> {
-    let forms = AffineForms { lp, varying: lp.definitions(function) };
+    let varying = lp.definitions(function);
     let mut groups: Vec<AccessGroup> = Vec::new();
     for (block, inst) in lp.insts(function).filter(|&(block, _)| lp.owns(block)).collect::<Vec<_>>() {
         let Some(access) = function.insts[inst].op.access() else { continue };
-        let Some(mut address) = forms.of(function, function.insts[inst].args[0]) else { continue };
+        let Some(mut address) = lp.affine(function, function.insts[inst].args[0], &varying) else { continue };
         address.constant = address.constant.wrapping_add_signed(access.offset);
         let is_pointer = matches!(address.terms[..], [Term { factor: None, scale: 1, .. }]);
-        if is_pointer || address.terms.iter().all(|term| !forms.varying.contains(&term.value)) {
+        if is_pointer || address.terms.iter().all(|term| !varying.contains(&term.value)) {
             continue;
         }
         let distance = |group: &AccessGroup| address.constant.wrapping_sub(group.address.constant) as i32;

@@ -8,10 +8,9 @@
 //! Inner loops come first, so an instruction may move out level by level. One that can fault moves only if
 //! `can_speculate` allows it, and a load only if no store in the loop may overlap it.
 
-use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
-use super::canonical::{CanonicalLoop, canonical_loops};
+use super::canonical::{CanonicalLoop, ValueSet, canonical_loops};
 use super::must_execute::finite_loops;
 use crate::ir::{BinaryOp, Context, Function, Inst, Op, Value};
 use crate::middle::opt::analysis::{Aliases, InsertionPoint, UseCounts, binary_operands, can_speculate, ends_region};
@@ -38,8 +37,7 @@ pub fn hoist_invariants(function: &mut Function, context: &Context) {
         let stores = aliases.accesses(function, lp.insts(function), Op::is_store, MOST_STORES_COMPARED);
         let is_unchanged =
             |read| stores.as_ref().is_some_and(|all| all.iter().all(|it| !aliases.may_overlap(read, it.location)));
-        let is_hot =
-            |block| frequency[block] >= LEAST_SHARE * frequency[lp.header] || lp.cfg.dominates(block, lp.latch);
+        let is_hot = |at| frequency[at] >= LEAST_SHARE * frequency[lp.header] || lp.cfg.dominates(at, lp.latch);
         let (sure, last_common) = (lp.sure_to_run(function, &finite), lp.last_common_block(function));
         let (mut varying, mut loads) = (lp.definitions(function), 0);
         for &block in lp.blocks().iter().filter(|&&block| lp.owns(block) && is_hot(block)) {
@@ -69,7 +67,7 @@ pub fn hoist_invariants(function: &mut Function, context: &Context) {
 }
 
 /// Makes `a + (b + x)` into `(a + b) + x` where only `x` varies, as in the address of an element of a row.
-fn reassociate(function: &mut Function, lp: &CanonicalLoop, inst: Inst, varying: &FxHashSet<Value>, uses: &UseCounts) {
+fn reassociate(function: &mut Function, lp: &CanonicalLoop, inst: Inst, varying: &ValueSet, uses: &UseCounts) {
     let split = |sum: Value| {
         let (x, y) = binary_operands(function, sum, BinaryOp::Add)?;
         let is_fixed = |value: Value| !varying.contains(&value) && function.as_constant(value).is_none();

@@ -18,10 +18,8 @@ pub type FiniteLoops = SecondaryMap<Block, bool>;
 pub fn finite_loops(function: &mut Function, loops: &[CanonicalLoop]) -> FiniteLoops {
     let (mut finite, nesting) = (FiniteLoops::new(), function.loops());
     for lp in loops.iter().filter(|lp| nesting.depth(lp.header) > 1) {
-        let is_passable =
-            |&block: &Block| !lp.may_spin(&finite, block) && !function.body(block).any(|inst| is_barrier(&inst.op));
-        finite[lp.header] =
-            lp.blocks().iter().all(is_passable) && lp.exit_test(function).is_some_and(|test| test.is_finite());
+        let is_passable = |&at: &Block| !lp.may_spin(&finite, at) && !function.body(at).any(|it| is_barrier(&it.op));
+        finite[lp.header] = lp.blocks().iter().all(is_passable) && lp.exit_test(function).is_some_and(|it| it.ends());
     }
     finite
 }

@@ -42,7 +42,7 @@ impl ExitTest {
     }
 
     /// Whether the test is sure to fail in the end. An odd step takes `tested` through every word, `bound` included.
-    pub fn is_finite(&self) -> bool {
+    pub fn ends(&self) -> bool {
         self.trip_count.is_some() || self.variable.step % 2 == 1 && !eval::compare(self.comparison, 0, 0)
     }
 
@@ -126,7 +126,7 @@ fn trip_count(comparison: Comparison, first: u32, step: u32, limit: u32) -> Opti
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::middle::opt::test_operands::comparisons;
+    use crate::ir::test_operands::comparisons;
 
     #[test]
     fn trip_counts_agree_with_running_the_loop() {

@@ -71,14 +71,13 @@ pub fn unroll_partly(function: &mut Function, context: &Context) {
         growth += most as usize * size;
         let test = lp.exit_test(function);
         let divisor = test.and_then(|test| test.trip_count).and_then(|trips| (2..=most).rfind(|it| trips % it == 0));
+        let has_cheap_remainder = |test: ExitTest| test.has_distance && test.variable.stride().is_power_of_two();
         let factor = if most < 4 { 2 } else { 4 };
         let mut unroller = Unroller { function, duplicator: &mut duplicator, lp: &lp };
         match (divisor, test.filter(|test| test.variable.stride() < LONGEST_STRIDE)) {
             (Some(divisor), _) => _ = unroller.evenly(divisor),
             _ if !tuning::UNROLLS_WITH_REMAINDER[level] => {}
-            (_, Some(test)) if test.has_distance && test.variable.stride().is_power_of_two() => {
-                unroller.after_remainder(test, factor)
-            }
+            (_, Some(test)) if has_cheap_remainder(test) => unroller.after_remainder(test, factor),
             (_, Some(test)) if test.approaches_bound() => unroller.while_far(test, factor),
             _ if size <= LARGEST_WITH_TESTS => unroller.with_tests(factor),
             _ => {}

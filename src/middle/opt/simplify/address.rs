@@ -50,7 +50,7 @@ impl Simplifier<'_> {
             return None;
         }
         applied();
-        let scaled = self.binary_constant(BinaryOp::Shl, index, count);
+        let scaled = self.binary(BinaryOp::Shl, index, count);
         Some((self.binary(BinaryOp::Add, base, scaled), step))
     }
 

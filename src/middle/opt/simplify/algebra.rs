@@ -3,9 +3,11 @@
 
 use smallvec::smallvec;
 
-use super::{Results, Simplifier};
+use super::Simplifier;
 use crate::ir::BinaryOp::{self, *};
-use crate::ir::{Inst, InstData, Intrinsic, Op, UnaryOp, Value, ValueDef, eval};
+use crate::ir::Intrinsic::{self, Umaal};
+use crate::ir::UnaryOp::{self, *};
+use crate::ir::{Inst, InstData, Op, Results, Value, ValueDef, eval};
 use crate::middle::opt::analysis::{binary_operands, low_mask};
 use crate::middle::opt::rule::{Rewrite, rewrite};
 
@@ -14,12 +16,12 @@ impl Simplifier<'_> {
         match (op, self.known(b)) {
             (Add | Sub | Or | Xor, Some(0)) | (Mul | DivU | DivS, Some(1)) => rewrite(a),
             (Add, Some(c)) => self.add_constant(a, c),
-            (Sub, Some(c)) => rewrite(self.binary_constant(Add, a, c.wrapping_neg())),
+            (Sub, Some(c)) => rewrite(self.binary(Add, a, c.wrapping_neg())),
             (Sub, None) => self.subtract(a, b),
             (Mul, Some(c)) => self.multiply_constant(a, c),
             (And | Or | Xor, Some(c)) => self.dominant_operand(op, a, b).or_else(|| self.bitwise_constant(op, a, c)),
             (Shl | Shr | Sar | Rotr, Some(count)) => self.shift(op, a, count),
-            (DivU, Some(c)) if c.is_power_of_two() => rewrite(self.binary_constant(Shr, a, c.ilog2())),
+            (DivU, Some(c)) if c.is_power_of_two() => rewrite(self.binary(Shr, a, c.ilog2())),
             (DivS, _) if [a, b].iter().all(|&it| self.bits[it].zeros >> 31 == 1) => rewrite(self.binary(DivU, a, b)),
             (Add | And | Or | Xor, None) => self
                 .dominant_operand(op, a, b)
@@ -48,18 +50,13 @@ impl Simplifier<'_> {
             let total = first.wrapping_add(c);
             let fits = (total as i32).unsigned_abs() <= self.longest_offset() as u32;
             let pays = (fits || self.is_unshared(a)) && !self.replaces_its_operand(a);
-            return if pays { rewrite(self.binary_constant(Add, x, total)) } else { None };
+            return if pays { rewrite(self.binary(Add, x, total)) } else { None };
         }
         if let Some((x, u32::MAX)) = self.with_constant(a, Xor) {
-            return rewrite(self.subtract_from(c.wrapping_sub(1), x));
+            return rewrite(self.binary(Sub, c.wrapping_sub(1), x));
         }
         let (minuend, x) = self.operands(a, Sub)?;
-        rewrite(self.subtract_from(self.known(minuend)?.wrapping_add(c), x))
-    }
-
-    fn subtract_from(&mut self, word: u32, x: Value) -> Value {
-        let minuend = self.constant(word);
-        self.binary(Sub, minuend, x)
+        rewrite(self.binary(Sub, self.known(minuend)?.wrapping_add(c), x))
     }
 
     /// The constant `a - b`, where both are offsets from one value or symbol.
@@ -90,30 +87,30 @@ impl Simplifier<'_> {
         match (self.operands(b, Sub), self.with_constant(b, And)) {
             (Some((x, y)), _) if x == a => return rewrite(y),
             (Some((x, y)), _) if self.known(x) == Some(0) => return rewrite(self.binary(Add, a, y)),
-            (_, Some((x, mask))) if x == a => return rewrite(self.binary_constant(And, a, !mask)),
+            (_, Some((x, mask))) if x == a => return rewrite(self.binary(And, a, !mask)),
             _ => {}
         }
         match (self.known(a)?, self.with_constant(b, And), self.with_constant(b, Add)) {
-            (u32::MAX, ..) => rewrite(self.binary_constant(Xor, b, u32::MAX)),
+            (u32::MAX, ..) => rewrite(self.binary(Xor, b, u32::MAX)),
             (0, Some((x, 1)), _) if self.is_unshared(b) => {
-                let top = self.binary_constant(Shl, x, 31);
-                rewrite(self.binary_constant(Sar, top, 31))
+                let top = self.binary(Shl, x, 31);
+                rewrite(self.binary(Sar, top, 31))
             }
-            (word, _, Some((x, c))) if self.is_unshared(b) => rewrite(self.subtract_from(word.wrapping_sub(c), x)),
+            (word, _, Some((x, c))) if self.is_unshared(b) => rewrite(self.binary(Sub, word.wrapping_sub(c), x)),
             _ => None,
         }
     }
 
     fn multiply_constant(&mut self, a: Value, c: u32) -> Rewrite {
         if c.is_power_of_two() {
-            return rewrite(self.binary_constant(Shl, a, c.ilog2()));
+            return rewrite(self.binary(Shl, a, c.ilog2()));
         }
         if c == u32::MAX {
-            return rewrite(self.subtract_from(0, a));
+            return rewrite(self.binary(Sub, 0, a));
         }
         let shifted = self.with_constant(a, Shl).map(|(x, count)| (x, eval::binary(Shl, 1, count)));
         let (x, factor) = self.with_constant(a, Mul).or(shifted)?;
-        rewrite(self.binary_constant(Mul, x, factor.wrapping_mul(c)))
+        rewrite(self.binary(Mul, x, factor.wrapping_mul(c)))
     }
 
     fn bitwise_constant(&mut self, op: BinaryOp, a: Value, c: u32) -> Rewrite {
@@ -124,14 +121,14 @@ impl Simplifier<'_> {
         let merged = eval::binary(op, first, c);
         // A shared complement stays, since it folds into its users.
         let pays = self.is_unshared(a) || op != Xor || merged == 0;
-        if pays { rewrite(self.binary_constant(op, x, merged)) } else { None }
+        if pays { rewrite(self.binary(op, x, merged)) } else { None }
     }
 
     /// Rules for two computed operands, which are tried in both orders.
     fn commutative(&mut self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
         match (op, self.operands(b, Sub), self.partner(b, op, a)) {
             (Xor, ..) if a == b => return rewrite(self.constant(0)),
-            (Add, ..) if a == b => return rewrite(self.binary_constant(Shl, a, 1)),
+            (Add, ..) if a == b => return rewrite(self.binary(Shl, a, 1)),
             (Add, Some((x, y)), _) if y == a => return rewrite(x),
             (Add, Some((x, y)), _) if self.known(x) == Some(0) => return rewrite(self.binary(Sub, a, y)),
             (Xor, _, Some(rest)) => return rewrite(rest),
@@ -143,23 +140,22 @@ impl Simplifier<'_> {
             && x == y
             && left.checked_add(right) == Some(32)
         {
-            return rewrite(self.binary_constant(Rotr, x, right));
+            return rewrite(self.binary(Rotr, x, right));
         }
         if self.is_unshared(a) { self.reassociate(op, a, b) } else { None }
     }
 
-    /// Reassociation: regroups so that constants meet, and so that each operation has at most one shifted operand,
-    /// which the instruction takes for free.
+    /// Regroups so that constants meet, and so that each operation has at most one shifted operand, which is free.
     fn reassociate(&mut self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
         let both = |inner: BinaryOp| self.with_constant(a, inner).zip(self.with_constant(b, inner));
         if let (Add | Xor, Some(((x, first), (y, second))), true) = (op, both(op), self.is_unshared(b)) {
             let joined = self.binary(op, x, y);
-            return rewrite(self.binary_constant(op, joined, eval::binary(op, first, second)));
+            return rewrite(self.binary(op, joined, eval::binary(op, first, second)));
         }
         if let (And | Or | Xor, Some(((x, first), (y, second))), true) = (op, both(Rotr), self.is_unshared(b)) {
-            let aligned = self.binary_constant(Rotr, y, second.wrapping_sub(first) % 32);
+            let aligned = self.binary(Rotr, y, second.wrapping_sub(first) % 32);
             let joined = self.binary(op, x, aligned);
-            return rewrite(self.binary_constant(Rotr, joined, first));
+            return rewrite(self.binary(Rotr, joined, first));
         }
         let is_shifted = |value| [Shl, Shr, Sar, Rotr].iter().any(|&shift| self.with_constant(value, shift).is_some());
         let (x, y) = self.operands(a, op).filter(|&(x, y)| is_shifted(x) && is_shifted(y))?;
@@ -176,26 +172,22 @@ impl Simplifier<'_> {
             return rewrite(a);
         }
         if op == Sar && self.bits[a].possible() >> 31 == 0 {
-            return rewrite(self.binary_constant(Shr, a, count));
+            return rewrite(self.binary(Shr, a, count));
         }
         if count != written {
-            return rewrite(self.binary_constant(op, a, count));
+            return rewrite(self.binary(op, a, count));
         }
         let InstData { op: Op::Binary(inner), ref args, .. } = *self.visible(a)? else { return None };
         let (x, first) = (args[0], self.known(args[1])?);
         match (inner, op) {
-            _ if inner == op && first < 32 => rewrite(self.binary_constant(op, x, first + count)),
-            (Shr | Sar, Shl) if first == count => rewrite(self.binary_constant(And, x, !low_mask(count))),
-            (Shl, Shr) if first == count => rewrite(self.binary_constant(And, x, low_mask(32 - count))),
-            (Shl, Sar) if first == count && count == 24 => rewrite(self.unary(UnaryOp::SignExtend8, x)),
-            (Shl, Sar) if first == count && count == 16 => rewrite(self.unary(UnaryOp::SignExtend16, x)),
-            (Mul, Shl) if self.is_unshared(a) => rewrite(self.binary_constant(Mul, x, eval::binary(Shl, first, count))),
+            _ if inner == op && first < 32 => rewrite(self.binary(op, x, first + count)),
+            (Shr | Sar, Shl) if first == count => rewrite(self.binary(And, x, !low_mask(count))),
+            (Shl, Shr) if first == count => rewrite(self.binary(And, x, low_mask(32 - count))),
+            (Shl, Sar) if first == count && count == 24 => rewrite(self.build(Op::Unary(SignExtend8), &[x], 1)[0]),
+            (Shl, Sar) if first == count && count == 16 => rewrite(self.build(Op::Unary(SignExtend16), &[x], 1)[0]),
+            (Mul, Shl) if self.is_unshared(a) => rewrite(self.binary(Mul, x, eval::binary(Shl, first, count))),
             _ => None,
         }
-    }
-
-    fn unary(&mut self, op: UnaryOp, a: Value) -> Value {
-        self.build(Op::Unary(op), &[a], 1)[0]
     }
 
     /// Reversing bits or bytes twice changes nothing.
@@ -204,10 +196,9 @@ impl Simplifier<'_> {
     }
 
     pub(super) fn unary_rule(&mut self, op: UnaryOp, a: Value) -> Rewrite {
-        use UnaryOp::*;
         let width = if op == SignExtend8 { 8 } else { 16 };
         if self.bits[a].zeros >> (width - 1) & 1 == 1 {
-            return rewrite(self.binary_constant(And, a, low_mask(width)));
+            return rewrite(self.binary(And, a, low_mask(width)));
         }
         if self.visible(a).is_some_and(|inst| [Op::Unary(op), Op::Unary(SignExtend8)].contains(&inst.op)) {
             return rewrite(a);
@@ -234,9 +225,7 @@ impl Simplifier<'_> {
             Op::MulWide { .. } if is_low_only || (most_a * most_b) >> 31 == 0 => rewrite(low_word(Mul)),
             Op::MulAccumulate { .. } if b == zero => rewrite(smallvec![args[2], args[3]]),
             Op::MulAccumulate { signed } if adds_nothing => rewrite(self.build(Op::MulWide { signed }, &[a, b], 2)),
-            Op::Intrinsic(Intrinsic::Umaal) if adds_nothing => {
-                rewrite(self.build(Op::MulWide { signed: false }, &[a, b], 2))
-            }
+            Op::Intrinsic(Umaal) if adds_nothing => rewrite(self.build(Op::MulWide { signed: false }, &[a, b], 2)),
             Op::MulAccumulate { .. } if is_low_only => {
                 let product = self.binary(Mul, a, b);
                 rewrite(smallvec![self.binary(Add, product, args[2]), self.function.immediate(ValueDef::Undefined)])

@@ -8,7 +8,7 @@
 use super::Simplifier;
 use crate::ir::BinaryOp::{Add, And, Sub, Xor};
 use crate::ir::Comparison::{self, *};
-use crate::ir::{InstData, Op, Value, eval};
+use crate::ir::{InstData, IntoValue, Op, Value, eval};
 use crate::middle::opt::analysis::{Condition, KnownBits, as_condition, both_ways, condition_on_entry, decide};
 use crate::middle::opt::rule::{Rewrite, Rewritten, rewrite};
 
@@ -67,13 +67,8 @@ impl Simplifier<'_> {
         }
     }
 
-    pub(super) fn compare(&mut self, comparison: Comparison, a: Value, b: Value) -> Value {
-        self.build(Op::Compare(comparison), &[a, b], 1)[0]
-    }
-
-    fn compare_constant(&mut self, comparison: Comparison, a: Value, word: u32) -> Value {
-        let b = self.constant(word);
-        self.compare(comparison, a, b)
+    pub(super) fn compare(&mut self, comparison: Comparison, a: Value, b: impl IntoValue) -> Value {
+        self.build_binary(Op::Compare(comparison), a, b)
     }
 
     /// The comparison that gives a value, if a rule may use its operands here.
@@ -99,12 +94,12 @@ impl Simplifier<'_> {
             && self.is_unshared(b)
         {
             let difference = self.binary(Xor, x, y);
-            let masked = self.binary_constant(And, difference, mask);
-            return rewrite(self.compare_constant(comparison, masked, 0));
+            let masked = self.binary(And, difference, mask);
+            return rewrite(self.compare(comparison, masked, 0));
         }
         match (comparison, self.known(b)?) {
-            (LtU, 1) | (LeU, 0) => rewrite(self.compare_constant(Eq, a, 0)),
-            (GeU, 1) | (GtU, 0) => rewrite(self.compare_constant(Ne, a, 0)),
+            (LtU, 1) | (LeU, 0) => rewrite(self.compare(Eq, a, 0)),
+            (GeU, 1) | (GtU, 0) => rewrite(self.compare(Ne, a, 0)),
             (Eq | Ne, word) => self.equality_with_constant(comparison, a, word),
             _ => None,
         }
@@ -124,13 +119,13 @@ impl Simplifier<'_> {
         let InstData { op, args, .. } = self.visible(a)?.clone();
         match (op, args.get(1).and_then(|&arg| self.known(arg))) {
             (Op::Binary(Add), Some(c)) if word != 0 || c.wrapping_neg() < 256 => {
-                rewrite(self.compare_constant(comparison, args[0], word.wrapping_sub(c)))
+                rewrite(self.compare(comparison, args[0], word.wrapping_sub(c)))
             }
-            (Op::Binary(Xor), Some(c)) => rewrite(self.compare_constant(comparison, args[0], word ^ c)),
+            (Op::Binary(Xor), Some(c)) => rewrite(self.compare(comparison, args[0], word ^ c)),
             (Op::Binary(Sub | Xor), _) if word == 0 => rewrite(self.compare(comparison, args[0], args[1])),
             (Op::Select, Some(first)) if (first == word) != (self.known(args[2])? == word) => {
                 let test = if first == word { comparison.negated() } else { comparison };
-                rewrite(self.compare_constant(test, args[0], 0))
+                rewrite(self.compare(test, args[0], 0))
             }
             _ => None,
         }
@@ -141,8 +136,8 @@ impl Simplifier<'_> {
         match (truth, self.known(if_set), self.known(if_zero)) {
             (Some(false), ..) => rewrite(if_zero),
             _ if truth.is_some() || if_set == if_zero => rewrite(if_set),
-            (_, Some(1), Some(0)) => rewrite(self.compare_constant(Ne, condition, 0)),
-            (_, Some(0), Some(1)) => rewrite(self.compare_constant(Eq, condition, 0)),
+            (_, Some(1), Some(0)) => rewrite(self.compare(Ne, condition, 0)),
+            (_, Some(0), Some(1)) => rewrite(self.compare(Eq, condition, 0)),
             _ => self.chain_clamps(condition, if_set, if_zero),
         }
     }
@@ -161,7 +156,7 @@ impl Simplifier<'_> {
         if x != y || x != select.args[2] || !are_apart {
             return None;
         }
-        let condition = self.compare_constant(outer, inner, limit);
+        let condition = self.compare(outer, inner, limit);
         rewrite(self.build(Op::Select, &[condition, bound, inner], 1)[0])
     }
 }

@@ -25,11 +25,9 @@ use super::edit::{Replacements, keep_edge};
 use super::rule::{Rewrite, Rewritten, applied, rewrite};
 use crate::base::Span;
 use crate::ir::{
-    BinaryOp, Block, Cfg, Comparison, Context, Edge, Exit, Function, Inst, InstData, Intrinsic, Op, Terminator, Value,
-    Values, eval,
+    BinaryOp, Block, Cfg, Comparison, Context, Edge, Exit, Function, Inst, InstData, IntoValue, Intrinsic, Op, Results,
+    Terminator, Value, Values, eval,
 };
-
-type Results = SmallVec<[Value; 2]>;
 
 /// Gives whether a branch was decided.
 pub fn simplify(function: &mut Function, context: &Context) -> bool {
@@ -79,8 +77,7 @@ struct Simplifier<'a> {
     /// How many rules are building the present instruction.
     depth: u32,
     bits: SecondaryMap<Value, KnownBits>,
-    /// Exact for the results of the instruction being visited. For other values it is an estimate, which only decides
-    /// whether a rule pays.
+    /// Exact for the present instruction's results. For other values, an estimate that only decides if a rule pays.
     uses: SecondaryMap<Value, u32>,
     made_in: SecondaryMap<Value, (CallFreeRegion, Option<Block>)>,
     /// The arguments of `goto`s and back edges: values that carry a variable on to a later block.
@@ -177,8 +174,7 @@ impl Simplifier<'_> {
             applied();
             return Some(smallvec![data.args[0]]);
         }
-        let is_constant = |&arg: &Value| self.function.as_constant(arg).is_some();
-        if data.exact && !data.args.iter().all(is_constant) {
+        if data.exact && data.args.iter().any(|&arg| self.known(arg).is_none()) {
             return None;
         }
         let args: SmallVec<[KnownBits; 4]> = data.args.iter().map(|&arg| self.bits[arg]).collect();
@@ -244,13 +240,16 @@ impl Simplifier<'_> {
         self.insert(inst)
     }
 
-    fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> Value {
-        self.build(Op::Binary(op), &[a, b], 1)[0]
+    fn binary(&mut self, op: BinaryOp, a: impl IntoValue, b: impl IntoValue) -> Value {
+        self.build_binary(Op::Binary(op), a, b)
     }
 
-    fn binary_constant(&mut self, op: BinaryOp, a: Value, word: u32) -> Value {
-        let b = self.constant(word);
-        self.binary(op, a, b)
+    fn build_binary(&mut self, op: Op, a: impl IntoValue, b: impl IntoValue) -> Value {
+        let args = [a.value(self.function), b.value(self.function)];
+        for arg in args {
+            self.bits[arg] = self.known(arg).map_or(self.bits[arg], KnownBits::constant);
+        }
+        self.build(op, &args, 1)[0]
     }
 
     fn constant(&mut self, word: u32) -> Value {

@@ -18,27 +18,18 @@ use crate::middle::opt::analysis::{KnownBits, low_mask, transfer};
 
 /// What holds of each value whenever it is computed.
 pub fn known_bits(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, KnownBits> {
-    let mut solver = SccpSolver {
-        function,
-        cfg,
-        bits: SecondaryMap::with_capacity(function.values.len()),
-        readers: SecondaryMap::new(),
-        reached: SecondaryMap::new(),
-        visits: SecondaryMap::new(),
-        pending: BTreeSet::from([0]),
-    };
+    let mut solver = SccpSolver { pending: BTreeSet::from([0]), ..SccpSolver::default() };
     for value in function.values.keys() {
         solver.bits[value] = function.as_constant(value).map(KnownBits::constant).unwrap_or_default();
     }
     while let Some(position) = solver.pending.pop_first() {
-        solver.visit(cfg.order[position]);
+        solver.visit(function, cfg, cfg.order[position]);
     }
     solver.bits
 }
 
-struct SccpSolver<'a> {
-    function: &'a Function,
-    cfg: &'a Cfg,
+#[derive(Default)]
+struct SccpSolver {
     bits: SecondaryMap<Value, KnownBits>,
     /// The visited blocks that use each value.
     readers: SecondaryMap<Value, SmallVec<[Block; 4]>>,
@@ -52,15 +43,14 @@ struct SccpSolver<'a> {
 const PRECISE_VISITS: u32 = 2;
 const MOST_VISITS: u32 = 10;
 
-impl SccpSolver<'_> {
-    fn visit(&mut self, block: Block) {
-        let function = self.function;
+impl SccpSolver {
+    fn visit(&mut self, function: &Function, cfg: &Cfg, block: Block) {
         for inst in function.body(block).filter(|inst| !inst.exact) {
             let args: SmallVec<[KnownBits; 4]> = inst.args.iter().map(|&arg| self.bits[arg]).collect();
             // A result that `transfer` leaves out must lose what an earlier visit believed of it.
             let known = transfer(&inst.op, &args).into_iter().chain(std::iter::repeat(KnownBits::default()));
             for (&result, bits) in inst.results.iter().zip(known) {
-                self.update(result, bits, block);
+                self.update(cfg, result, bits, block);
             }
         }
         self.visits[block] += 1;
@@ -73,25 +63,25 @@ impl SccpSolver<'_> {
         }
         let terminator = &function.blocks[block].terminator;
         match terminator.args.first().and_then(|&arg| chosen_edge(terminator.exit, self.bits[arg])) {
-            Some(index) => terminator.edges.get(index).into_iter().for_each(|edge| self.take(edge)),
-            None => terminator.edges.iter().for_each(|edge| self.take(edge)),
+            Some(index) => terminator.edges.get(index).into_iter().for_each(|edge| self.take(function, cfg, edge)),
+            None => terminator.edges.iter().for_each(|edge| self.take(function, cfg, edge)),
         }
     }
 
-    fn update(&mut self, value: Value, bits: KnownBits, defining: Block) -> bool {
+    fn update(&mut self, cfg: &Cfg, value: Value, bits: KnownBits, defining: Block) -> bool {
         let changed = std::mem::replace(&mut self.bits[value], bits) != bits;
         if changed {
             let readers = self.readers[value].iter().filter(|&&reader| reader != defining);
-            self.pending.extend(readers.map(|&reader| self.cfg.position(reader)));
+            self.pending.extend(readers.map(|&reader| cfg.position(reader)));
         }
         changed
     }
 
-    fn take(&mut self, edge: &Edge) {
+    fn take(&mut self, function: &Function, cfg: &Cfg, edge: &Edge) {
         let target = edge.target;
         let is_first = !std::mem::replace(&mut self.reached[target], true);
         let mut changed = is_first;
-        for (&param, &arg) in self.function.blocks[target].params.iter().zip(&edge.args) {
+        for (&param, &arg) in function.blocks[target].params.iter().zip(&edge.args) {
             let merged = if is_first { self.bits[arg] } else { self.bits[arg].either(self.bits[param]) };
             let bits = match self.visits[target] {
                 ..PRECISE_VISITS => merged,
@@ -99,10 +89,10 @@ impl SccpSolver<'_> {
                 _ if merged == self.bits[param] => merged,
                 _ => widened(merged),
             };
-            changed |= self.update(param, bits, target);
+            changed |= self.update(cfg, param, bits, target);
         }
         if changed {
-            self.pending.insert(self.cfg.position(target));
+            self.pending.insert(cfg.position(target));
         }
     }
 }

@@ -11,7 +11,7 @@ use cranelift_entity::SecondaryMap;
 use fixedbitset::FixedBitSet;
 
 use super::{Checked, Slots};
-use crate::ir::{Block, Cfg, Context, Frame, Function, InstData, Op, SpMove, ValueDef};
+use crate::ir::{Arrival, Block, Cfg, Context, Frame, Function, InstData, Op, SpMove, ValueDef};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Paths {
@@ -22,7 +22,7 @@ enum Paths {
 }
 
 #[derive(Clone, PartialEq)]
-struct SlotContents {
+struct SlotFacts {
     /// The slots that some path leaves without a gcptr; over `Paths::Certain`, with a computed word.
     no_gcptr: FixedBitSet,
     /// The label in each slot that may have one, or `None` if it cannot be told which.
@@ -41,9 +41,9 @@ struct LayoutChecker<'a> {
 
 #[derive(Default)]
 struct FixedPoint {
-    starts: SecondaryMap<Block, Option<SlotContents>>,
+    starts: SecondaryMap<Block, Option<SlotFacts>>,
     /// For a slot whose label is not known, the join of the states that have gone to all its return points.
-    at_any_point: BTreeMap<i32, Option<SlotContents>>,
+    at_any_point: BTreeMap<i32, Option<SlotFacts>>,
     /// Positions in `Cfg::order`.
     pending: BTreeSet<usize>,
     /// The fixed point is reached, and a last round compares it with the layouts.
@@ -66,7 +66,7 @@ pub fn check_layouts(function: &Function, context: &Context) -> Checked {
         let mut checker = LayoutChecker { function, context, cfg, slots, points, paths, search: FixedPoint::default() };
         let mut no_gcptr = FixedBitSet::with_capacity(slots.0.len());
         no_gcptr.insert_range(..);
-        checker.reach(function.entry(), &SlotContents { no_gcptr, labels: Rc::default() });
+        checker.reach(function.entry(), &SlotFacts { no_gcptr, labels: Rc::default() });
         while let Some(position) = checker.search.pending.pop_first() {
             checker.visit(cfg.order[position])?;
         }
@@ -80,10 +80,8 @@ impl LayoutChecker<'_> {
     fn visit(&mut self, block: Block) -> Checked {
         let (function, stack) = (self.function, self.function.stack_values());
         let Some(mut state) = self.search.starts[block].clone() else { return Ok(()) };
-        if let Some(arrival) = function.arrivals[block]
-            && let Some(sp) = arrival.offset
-        {
-            self.compare(&state, sp + 4, arrival.frame)?;
+        if let Some(Arrival { offset: Some(sp), frame }) = function.arrivals[block] {
+            self.compare(&state, sp + 4, frame)?;
             self.return_above(&state, sp + 4);
         }
         for inst in function.body(block) {
@@ -117,7 +115,7 @@ impl LayoutChecker<'_> {
         Ok(())
     }
 
-    fn store(&self, state: &mut SlotContents, inst: &InstData, offset: i32) {
+    fn store(&self, state: &mut SlotFacts, inst: &InstData, offset: i32) {
         let is_gcptr = offset % 4 == 0 && inst.op.access().is_some_and(|access| access.root);
         let value = self.function.values[inst.args[1]];
         let is_computed = matches!(value, ValueDef::Result(inst) if self.function.insts[inst].op != Op::Select);
@@ -135,7 +133,7 @@ impl LayoutChecker<'_> {
         }
     }
 
-    fn forget_below(&self, state: &mut SlotContents, lowest: i32) {
+    fn forget_below(&self, state: &mut SlotFacts, lowest: i32) {
         state.no_gcptr.insert_range(..self.slots.below(lowest));
         if state.labels.range(..lowest).next().is_some() {
             state.labels = Rc::new(Rc::make_mut(&mut state.labels).split_off(&lowest));
@@ -143,7 +141,7 @@ impl LayoutChecker<'_> {
     }
 
     /// Any callee may come back at the first label from `lowest` up, and from there at the next.
-    fn return_above(&mut self, state: &SlotContents, lowest: i32) {
+    fn return_above(&mut self, state: &SlotFacts, lowest: i32) {
         match state.labels.range(lowest..).next() {
             _ if self.paths == Paths::Certain || self.search.is_settled => {}
             Some((&slot, &Some(point))) => self.arrive(state, slot, point),
@@ -157,24 +155,21 @@ impl LayoutChecker<'_> {
         }
     }
 
-    fn arrive(&mut self, state: &SlotContents, slot: i32, point: Block) {
+    fn arrive(&mut self, state: &SlotFacts, slot: i32, point: Block) {
         let mut state = state.clone();
         self.forget_below(&mut state, slot);
         Rc::make_mut(&mut state.labels).insert(slot, Some(point));
         self.reach(point, &state);
     }
 
-    fn reach(&mut self, block: Block, state: &SlotContents) {
+    fn reach(&mut self, block: Block, state: &SlotFacts) {
         if join(&mut self.search.starts[block], state, self.paths).is_some() {
             self.search.pending.insert(self.cfg.position(block));
         }
     }
 
-    fn compare(&self, state: &SlotContents, lowest: i32, frame: Option<Frame>) -> Checked {
-        if !self.search.is_settled {
-            return Ok(());
-        }
-        let Some(frame) = frame else { return Ok(()) };
+    fn compare(&self, state: &SlotFacts, lowest: i32, frame: Option<Frame>) -> Checked {
+        let (true, Some(frame)) = (self.search.is_settled, frame) else { return Ok(()) };
         let roots = &self.context.globals.frames[frame].roots;
         let (slot, fault) = if self.paths == Paths::Certain {
             let lacks_gcptr = |slot: i32| self.slots.index(slot).is_none_or(|index| state.no_gcptr[index]);
@@ -189,7 +184,7 @@ impl LayoutChecker<'_> {
 }
 
 /// Gives the joined state, if it has changed.
-fn join<'a>(state: &'a mut Option<SlotContents>, other: &SlotContents, paths: Paths) -> Option<&'a SlotContents> {
+fn join<'a>(state: &'a mut Option<SlotFacts>, other: &SlotFacts, paths: Paths) -> Option<&'a SlotFacts> {
     let Some(own) = state else { return Some(state.insert(other.clone())) };
     let before = own.clone();
     own.no_gcptr.union_with(&other.no_gcptr);

@@ -10,10 +10,8 @@ use crate::middle::stack::rewriter::redefine;
 pub fn make_frames(function: &mut Function, globals: &Globals, stack: &StackValues, across: &Across) {
     let factors = Factors::new(function, stack);
     redefine(function, &across.values().flatten().copied().collect(), |rewriter, ssa, block, call, original| {
-        let sps = (original.sp(), rewriter.function.insts[call].sp());
-        let (Some(values), (Some(original_sp), Some(sp))) = (across.get(&call), sps) else {
-            return rewriter.insts.push(call);
-        };
+        let Some(values) = across.get(&call) else { return rewriter.insts.push(call) };
+        let [original_sp, sp] = [original, &rewriter.function.insts[call]].map(|it| it.sp().expect("a call takes Sp"));
         let (roots, sp_after) = (make_xcall(rewriter.function, call), rewriter.function.result(call));
         let slot = |index: usize| Access { offset: -4 * (index as i32 + 1), ..SPILLED };
         let root_slot = |index: usize| Access { offset: slot(values.len() + index).offset, ..SPILLED_ROOT };

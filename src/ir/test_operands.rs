@@ -1,7 +1,7 @@
 //! For tests: lists of all operations, which stop compiling when one is missing, and the words to try them on.
 
-use crate::ir::verify::has_arity;
-use crate::ir::{BinaryOp, Comparison, FloatOp, Intrinsic, Op, Precision, UnaryOp};
+use super::verify::has_arity;
+use super::{BinaryOp, Comparison, FloatOp, Intrinsic, Op, Precision, UnaryOp};
 
 /// All variants of an enum.
 macro_rules! every {
