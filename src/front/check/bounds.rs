@@ -12,8 +12,8 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
-use super::exits::Destination;
-use super::facts::CallKind;
+use super::exits::ExitTarget;
+use super::facts::SiteKind;
 use super::program::{Procedure, Program};
 use crate::base::{Span, graph};
 use crate::ir::{CallInfo, CmmCall, Definition, Exit, Function, Globals, Op, Symbol, ValueDef};
@@ -103,7 +103,7 @@ impl Unbounded {
 
 /// A direct call or jump to a procedure of the module. It says more than an edge of `ir::call_graph`, and the order of
 /// these edges decides which cause a message names.
-struct CallEdge {
+struct StackEdge {
     callee: usize,
     span: Span,
     /// Whether the caller holds stack meanwhile.
@@ -111,13 +111,13 @@ struct CallEdge {
 }
 
 #[derive(Default)]
-struct StackUse {
-    edges: Vec<CallEdge>,
+struct OwnStackUse {
+    edges: Vec<StackEdge>,
     /// The first that is the procedure's own.
     cause: Option<(Cause, Span)>,
 }
 
-impl StackUse {
+impl OwnStackUse {
     fn new(program: &Program, Procedure { function, facts, cfg, stack, exits }: &Procedure) -> Self {
         let mut this = Self::default();
         // The runtime's procedures are trusted to be bounded.
@@ -125,7 +125,7 @@ impl StackUse {
             return this;
         }
         let has_return_points = function.return_points().next().is_some()
-            || facts.calls.iter().any(|site| site.kind == CallKind::StoredReturn);
+            || facts.calls.iter().any(|site| site.kind == SiteKind::StoredReturn);
         let is_procedure = |value| function.as_symbol(value).is_some_and(|symbol| program.positions[symbol].is_some());
         for inst in cfg.insts(function) {
             let sp = if inst.op == Op::SetSp { Some(inst.results[0]) } else { inst.sp() };
@@ -143,8 +143,8 @@ impl StackUse {
         for (block, destination) in exits.iter() {
             let exit = &function.blocks[block].terminator;
             match destination {
-                Destination::Unknown => this.blame(Cause::VariableSp, exit.span),
-                Destination::Stored(span) => this.blame(Cause::StoresProcedure, span),
+                ExitTarget::Unknown => this.blame(Cause::VariableSp, exit.span),
+                ExitTarget::Stored(span) => this.blame(Cause::StoresProcedure, span),
                 _ => {}
             }
             if let Some(jump) = exit.jump() {
@@ -171,13 +171,13 @@ impl StackUse {
         for (symbol, takes_stack) in [(symbol, takes_stack), (call.info.onward, true)] {
             // A direct callee that the module lacks is the runtime's.
             let callee = symbol.and_then(|symbol| program.positions[symbol]);
-            self.edges.extend(callee.map(|callee| CallEdge { callee, span, takes_stack }));
+            self.edges.extend(callee.map(|callee| StackEdge { callee, span, takes_stack }));
         }
     }
 }
 
 pub fn find(program: &Program) -> Unbounded {
-    let uses: Vec<_> = program.procedures.iter().map(|procedure| StackUse::new(program, procedure)).collect();
+    let uses: Vec<_> = program.procedures.iter().map(|procedure| OwnStackUse::new(program, procedure)).collect();
     let symbol = |position: usize| program.module.functions[position].symbol;
     let mut causes = FxHashMap::default();
     for members in graph::components(uses.len(), |node| uses[node].edges.iter().map(|edge| edge.callee)) {
@@ -186,7 +186,7 @@ pub fn find(program: &Program) -> Unbounded {
         for (node, edge) in edges() {
             callers.entry(edge.callee).and_modify(|to| to.push((node, (Cause::Calls(symbol(edge.callee)), edge.span))));
         }
-        let blame = |cause: fn(Symbol) -> Cause, is_guilty: &dyn Fn(&CallEdge) -> bool| {
+        let blame = |cause: fn(Symbol) -> Cause, is_guilty: &dyn Fn(&StackEdge) -> bool| {
             let (node, edge) = edges().find(|(_, edge)| is_guilty(edge))?;
             Some((node, (cause(symbol(edge.callee)), edge.span)))
         };

@@ -15,7 +15,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::exits::Destination;
+use super::exits::ExitTarget;
 use super::program::{Procedure, Program, extra_word, with_extra};
 use crate::ir::stack_weights::{StackWeights, Weight};
 use crate::ir::{Block, CallGraph, CmmCall, Convention, Exit, Function, InstData, Mention, Symbol, Value};
@@ -153,10 +153,10 @@ impl<'a> EscapeAnalysis<'a> {
                 };
                 summary.thrown = summary.thrown.join(sent.thrown);
                 match exits.destinations[block] {
-                    Destination::Caller | Destination::Unknown => join_words(&mut summary.returned, &sent.returned),
-                    Destination::ReturnPoint(Some(at)) => join_words(incoming.entry(at).or_default(), &sent.returned),
-                    Destination::Stored(_) => join_words(&mut summary.returned, &[Weight::PLAIN; MAX_WORDS]),
-                    Destination::ReturnPoint(None) | Destination::Above | Destination::Nowhere(_) => {}
+                    ExitTarget::Caller | ExitTarget::Unknown => join_words(&mut summary.returned, &sent.returned),
+                    ExitTarget::ReturnPoint(Some(at)) => join_words(incoming.entry(at).or_default(), &sent.returned),
+                    ExitTarget::Stored(_) => join_words(&mut summary.returned, &[Weight::PLAIN; MAX_WORDS]),
+                    ExitTarget::ReturnPoint(None) | ExitTarget::Above | ExitTarget::Nowhere(_) => {}
                 }
                 changed |= weights.visit_edges(cfg, block);
             }

@@ -18,7 +18,7 @@ use crate::base::Span;
 use crate::ir::{Block, Function, InstData, Op, StackValues, Value, ValueDef};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Destination {
+pub enum ExitTarget {
     /// To the procedure's own return address.
     Caller,
     /// To a word of its caller's frame.
@@ -37,13 +37,13 @@ pub struct Exits {
     /// The blocks that end in a Cmm `return` or `jump`, in reverse postorder.
     blocks: Vec<Block>,
     /// Any other block counts as going to the caller, as a C function's `return` does.
-    pub destinations: SecondaryMap<Block, Destination>,
+    pub destinations: SecondaryMap<Block, ExitTarget>,
 }
 
 impl Exits {
     pub fn new(function: &Function) -> Self {
         let (cfg, stack) = (function.cfg(), function.stack_values());
-        let mut exits = Self { blocks: Vec::new(), destinations: SecondaryMap::with_default(Destination::Caller) };
+        let mut exits = Self { blocks: Vec::new(), destinations: SecondaryMap::with_default(ExitTarget::Caller) };
         let mut by_offset: BTreeMap<i32, Vec<Block>> = BTreeMap::new();
         let mut written = FxHashSet::default();
         for &block in &cfg.order {
@@ -53,7 +53,7 @@ impl Exits {
             exits.blocks.push(block);
             match stack.entry_offset(sp) {
                 Some(offset) => by_offset.entry(offset).or_default().push(block),
-                None => exits.destinations[block] = Destination::Unknown,
+                None => exits.destinations[block] = ExitTarget::Unknown,
             }
         }
         for (offset, blocks) in by_offset {
@@ -65,7 +65,7 @@ impl Exits {
         exits
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Block, Destination)> {
+    pub fn iter(&self) -> impl Iterator<Item = (Block, ExitTarget)> {
         self.blocks.iter().map(|&block| (block, self.destinations[block]))
     }
 
@@ -123,14 +123,14 @@ impl SlotContents {
         }
     }
 
-    fn destination(self, offset: i32) -> Destination {
+    fn destination(self, offset: i32) -> ExitTarget {
         match self {
-            Self { other: Some(span), .. } => Destination::Stored(span),
-            Self { own_return_address: true, .. } => Destination::Caller,
-            Self { label: Some(point), .. } if offset < 0 => Destination::ReturnPoint(point),
-            Self { label: None, .. } if offset == 0 => Destination::Caller,
-            _ if offset >= 0 => Destination::Above,
-            _ => self.possible_write.map_or(Destination::Nowhere(offset.unsigned_abs()), Destination::Stored),
+            Self { other: Some(span), .. } => ExitTarget::Stored(span),
+            Self { own_return_address: true, .. } => ExitTarget::Caller,
+            Self { label: Some(point), .. } if offset < 0 => ExitTarget::ReturnPoint(point),
+            Self { label: None, .. } if offset == 0 => ExitTarget::Caller,
+            _ if offset >= 0 => ExitTarget::Above,
+            _ => self.possible_write.map_or(ExitTarget::Nowhere(offset.unsigned_abs()), ExitTarget::Stored),
         }
     }
 }

@@ -29,7 +29,7 @@ pub struct LocalAccess {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum CallKind {
+pub enum SiteKind {
     Call,
     XCall,
     /// An xcall that is written as a stored return point and a `jump`.
@@ -43,7 +43,7 @@ pub struct CallSite {
     pub inst: Inst,
     pub block: Block,
     pub time: u32,
-    pub kind: CallKind,
+    pub kind: SiteKind,
 }
 
 pub struct Reserve {
@@ -112,7 +112,7 @@ impl Facts {
         self.accesses.entry(local).or_default().push(LocalAccess { block, time, span, is_write: true, bind });
     }
 
-    pub fn call(&mut self, inst: Inst, block: Block, kind: CallKind) {
+    pub fn call(&mut self, inst: Inst, block: Block, kind: SiteKind) {
         let time = self.tick();
         self.calls.push(CallSite { inst, block, time, kind });
     }

@@ -3,8 +3,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::exits::{Destination, Exits};
-use super::facts::{CallKind, Facts};
+use super::exits::{ExitTarget, Exits};
+use super::facts::{Facts, SiteKind};
 use super::program::Procedure;
 use crate::base::{Diagnostic, Diagnostics};
 use crate::ir::{Base, Block, Convention, Function, InstData, Op, Value};
@@ -20,7 +20,7 @@ pub fn needs_stored_points(function: &Function, facts: &Facts) -> bool {
     }
     let points: FxHashSet<Block> = function.return_points().collect();
     let stack = function.stack_values();
-    let pairs = facts.calls.iter().filter(|site| site.kind == CallKind::StoredReturn);
+    let pairs = facts.calls.iter().filter(|site| site.kind == SiteKind::StoredReturn);
     let mut slots: FxHashSet<_> = pairs.filter_map(|site| stack.exact(function.insts[site.inst].sp()?)).collect();
     // An xcall over the procedure's own return address is an error however it is written.
     slots.remove(&(Base::Entry, 0));
@@ -31,9 +31,9 @@ pub fn needs_stored_points(function: &Function, facts: &Facts) -> bool {
         inst.op.access().is_some_and(|access| inst.op.is_load() && is_such_slot(inst.args[0], access.offset))
     };
     // A `return` that finds nothing else there has forgotten to pop its frame, which stays an error.
-    let leaves_through_slot = |(block, destination): (Block, Destination)| {
+    let leaves_through_slot = |(block, destination): (Block, ExitTarget)| {
         let exit = &function.blocks[block].terminator;
-        let is_fault = exit.xret().is_some() && matches!(destination, Destination::Nowhere(_));
+        let is_fault = exit.xret().is_some() && matches!(destination, ExitTarget::Nowhere(_));
         !is_fault && exit.sp().is_some_and(|sp| is_such_slot(sp, 0))
     };
     facts.paired_points.iter().any(|point| points.contains(point))
@@ -67,7 +67,7 @@ pub fn check(procedure: &Procedure, diagnostics: &mut Diagnostics) {
         diagnostics.push(Diagnostic::error(call.span, message).label("`Sp[0]` is not free here").help(help));
     }
     for (block, destination) in exits.iter() {
-        let (Destination::Nowhere(bytes), exit) = (destination, &function.blocks[block].terminator) else { continue };
+        let (ExitTarget::Nowhere(bytes), exit) = (destination, &function.blocks[block].terminator) else { continue };
         let what = if exit.xret().is_some() { "return" } else { "jump" };
         let error = Diagnostic::error(exit.span, format!("`Sp[0]` holds no return address at this {what}"));
         let help = format!("pop the frame first with `Sp = Sp + {bytes};`, or store a return point in `Sp[0]`");

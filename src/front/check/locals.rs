@@ -12,7 +12,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::facts::{CallKind, CallSite, Local, LocalAccess};
+use super::facts::{CallSite, Local, LocalAccess, SiteKind};
 use super::program::Procedure;
 use super::stack_moves::StackMoves;
 use crate::base::{Diagnostic, Diagnostics, Span};
@@ -65,7 +65,7 @@ pub fn check(procedure: &Procedure, moves: &StackMoves, diagnostics: &mut Diagno
         calls
     };
     let all_calls = gather(&|_| true);
-    let xcalls = gather(&|site| matches!(site.kind, CallKind::XCall | CallKind::StoredReturn));
+    let xcalls = gather(&|site| matches!(site.kind, SiteKind::XCall | SiteKind::StoredReturn));
     let moving_calls = gather(&|site| function.insts[site.inst].cmm_call().is_some_and(|call| moves.may_move(&call)));
     let check = LocalsCheck { function, procedure, moves, all_calls, xcalls, moving_calls };
     diagnostics.extend(facts.accesses.iter().filter_map(|(&local, accesses)| check.local(local, accesses)));
@@ -157,7 +157,7 @@ impl LocalsCheck<'_> {
         if let Local::Register(_) = local {
             if let Some(&site) = between(&self.all_calls[block], after, before).last() {
                 let span = self.function.insts[site.inst].span;
-                let destroyed = (site.kind != CallKind::StoredReturn).then_some((span, site));
+                let destroyed = (site.kind != SiteKind::StoredReturn).then_some((span, site));
                 *state = LocalState { set: Some(span), destroyed, ..LocalState::default() };
             }
             return;
@@ -190,7 +190,7 @@ impl LocalsCheck<'_> {
                     .label("used here")
                     .related(span_of(site), "the call")
                     .help("keep its value in a variable, or take a result with `(W_ x) = call ...`"),
-                (_, CallKind::StoredReturn) => live_into(set).related(span_of(site), "this jump returns there"),
+                (_, SiteKind::StoredReturn) => live_into(set).related(span_of(site), "this jump returns there"),
                 _ => across(site, set, "is live across an `xcall`")
                     .label("no local survives this")
                     .help(format!("{SAVE_IT}; or write `call`, which does that")),

@@ -27,7 +27,7 @@ mod stack_moves;
 pub use bounds::Unbounded;
 use cranelift_entity::SecondaryMap;
 pub use escapes::Addresses;
-pub use facts::{CallKind, Facts, Local, Remarks, Reserve, WantedResults};
+pub use facts::{Facts, Local, Remarks, Reserve, SiteKind, WantedResults};
 pub use frames::{MAX_DISTANCE, needs_stored_points};
 pub use services::{Handling, Returns, Service, Start};
 

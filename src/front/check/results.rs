@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::exits::Destination;
+use super::exits::ExitTarget;
 use super::facts::WantedResults;
 use super::program::{Procedure, Program};
 use super::services::Returns;
@@ -34,9 +34,9 @@ fn own_returns(program: &Program, Procedure { function, facts, exits, .. }: &Pro
     let (mut returns, mut jumps) = (Returns::Never, Vec::new());
     for (block, destination) in exits.iter() {
         match (destination, function.blocks[block].terminator.jump().map(|jump| function.as_symbol(jump.callee))) {
-            (Destination::ReturnPoint(_), _) => {}
-            (Destination::Caller, None) => returns = join(returns, Returns::Words(facts.returned_words, first)),
-            (Destination::Caller, Some(Some(callee))) => jumps.push(callee),
+            (ExitTarget::ReturnPoint(_), _) => {}
+            (ExitTarget::Caller, None) => returns = join(returns, Returns::Words(facts.returned_words, first)),
+            (ExitTarget::Caller, Some(Some(callee))) => jumps.push(callee),
             _ => returns = Returns::Unknown,
         }
     }

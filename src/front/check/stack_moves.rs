@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::bounds::Unbounded;
 use super::escapes::Addresses;
-use super::facts::{CallKind, Reserve};
+use super::facts::{Reserve, SiteKind};
 use super::program::{Procedure, extra_word};
 use crate::base::{Diagnostic, Diagnostics, Span};
 use crate::ir::stack_weights::Weight;
@@ -111,7 +111,7 @@ impl<'a> StackMoves<'a> {
     fn check_escapes(&self, diagnostics: &mut Diagnostics) {
         let Procedure { function, facts, cfg, .. } = self.procedure;
         let c_calls: FxHashSet<Inst> =
-            facts.calls.iter().filter(|site| site.kind == CallKind::Foreign).map(|site| site.inst).collect();
+            facts.calls.iter().filter(|site| site.kind == SiteKind::Foreign).map(|site| site.inst).collect();
         let mut seen = FxHashSet::default();
         for &block in &cfg.order {
             for (index, &id) in function.blocks[block].insts.iter().enumerate() {

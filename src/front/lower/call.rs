@@ -8,7 +8,7 @@ use super::names::Position;
 use super::procedure::parameter_words;
 use super::scope::KnownProcedure;
 use crate::base::{Diagnostic, Span, count};
-use crate::front::check::{CallKind, Local, WantedResults};
+use crate::front::check::{Local, SiteKind, WantedResults};
 use crate::front::syntax::ast::{self, CallForm, Expr, ExprKind};
 use crate::ir::{Access, CallInfo, Definition, Exit, Inst, Op, SectionKind, Value, Variable};
 use crate::target::abi::{REGISTER_WORDS, context};
@@ -46,7 +46,7 @@ impl<'a> Lowerer<'a, '_> {
         let mut never_returns = call.never_returns;
         let results = match &call.form {
             CallForm::Call(callee) | CallForm::XCall(callee) => {
-                let kind = if matches!(call.form, CallForm::Call(_)) { CallKind::Call } else { CallKind::XCall };
+                let kind = if matches!(call.form, CallForm::Call(_)) { SiteKind::Call } else { SiteKind::XCall };
                 let arguments: Vec<&Expr> = call.arguments.iter().map(|argument| &argument.value).collect();
                 let prepared = self.prepare_call(callee, &arguments, span)?;
                 never_returns |= prepared.target.service().is_some_and(|service| service.results.is_none());
@@ -187,10 +187,10 @@ impl<'a> Lowerer<'a, '_> {
         Ok(PreparedCall { target, info, words })
     }
 
-    fn cmm_call(&mut self, call: PreparedCall, kind: CallKind, types: &[Type], span: Span) -> Lowering<Vec<Rvalue>> {
+    fn cmm_call(&mut self, call: PreparedCall, kind: SiteKind, types: &[Type], span: Span) -> Lowering<Vec<Rvalue>> {
         let wanted = types.iter().map(|ty| ty.words()).sum();
         self.check_word_count(wanted, "results", span)?;
-        if kind == CallKind::XCall {
+        if kind == SiteKind::XCall {
             self.written_sp(span)?;
         }
         if let Some((known, &first)) = call.target.known.zip(types.first()) {
@@ -201,13 +201,13 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// Gives `wanted` result words.
-    pub fn emit_call(&mut self, prepared: PreparedCall, kind: CallKind, wanted: usize, span: Span) -> Vec<Value> {
+    pub fn emit_call(&mut self, prepared: PreparedCall, kind: SiteKind, wanted: usize, span: Span) -> Vec<Value> {
         let PreparedCall { target, info, mut words } = prepared;
         let sp = self.get(SsaVar::Sp);
         let stepped = self.stepped_pointers(sp, span);
         self.store_extra_words(&mut words, span);
         let args = [&[target.address, sp], &words[..]].concat();
-        let op = if kind == CallKind::Call { Op::Call(info) } else { Op::XCall(info, None) };
+        let op = if kind == SiteKind::Call { Op::Call(info) } else { Op::XCall(info, None) };
         let inst = self.function.append(self.block, op, &args, 1 + wanted.min(REGISTER_WORDS), span);
         self.note_call(inst, kind);
 
@@ -215,7 +215,7 @@ impl<'a> Lowerer<'a, '_> {
         self.set(SsaVar::Sp, results[0]);
         let mut words = results[1..].to_vec();
         self.load_extra_words(&mut words, wanted, span);
-        if kind == CallKind::Call {
+        if kind == SiteKind::Call {
             self.split_after_call(inst, span);
         }
         for (variable, distance) in stepped {
@@ -239,7 +239,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// Records a call, after which the R registers are dead.
-    pub fn note_call(&mut self, inst: Inst, kind: CallKind) {
+    pub fn note_call(&mut self, inst: Inst, kind: SiteKind) {
         self.facts.call(inst, self.block, kind);
         let undefined = self.undefined();
         (0..REGISTER_WORDS).for_each(|index| self.set(SsaVar::Register(index), undefined));

@@ -5,7 +5,7 @@ use super::lowerer::{Lowerer, Lowering};
 use super::names::Position;
 use super::scope::Namespace;
 use crate::base::{Diagnostic, Span};
-use crate::front::check::{CallKind, Facts, Returns, WantedResults};
+use crate::front::check::{Facts, Returns, SiteKind, WantedResults};
 use crate::front::syntax::ast::{Call, Expr, StringLiteral};
 use crate::ir::{CCallInfo, Convention, Exit, Function, Op, ValueDef};
 use crate::options::Options;
@@ -91,7 +91,7 @@ impl<'a> Lowerer<'a, '_> {
         let (args, results) = ([vec![target.address], Rvalue::all_words(&values)].concat(), signature.results.len());
         let op = Op::CCall(Box::new(CCallInfo::new(signature, None)));
         let inst = self.function.append(self.block, op, &args, results, span);
-        self.note_call(inst, CallKind::Foreign);
+        self.note_call(inst, SiteKind::Foreign);
         let words = self.function.insts[inst].results.clone();
         Ok(result.iter().map(|&ty| self.arith(span).receive(ty, &mut &words[..])).collect())
     }

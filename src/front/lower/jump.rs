@@ -8,7 +8,7 @@ use super::lowerer::{Lowerer, Lowering, SsaVar};
 use super::names::Position;
 use super::procedure::parameter_words;
 use crate::base::{Diagnostic, Span};
-use crate::front::check::CallKind;
+use crate::front::check::SiteKind;
 use crate::front::syntax::ast::{Expr, ExprKind, JumpArguments, Name};
 use crate::ir::{CallInfo, Exit, Op, SpMove, Value, ValueDef, constant_step};
 use crate::target::abi::REGISTER_WORDS;
@@ -25,7 +25,7 @@ impl<'a> Lowerer<'a, '_> {
         if self.is_c_entry() {
             self.facts.jumps.push(prepared.target.known.map(|known| known.symbol));
             // How many of these words are its result is decided once the callee has been lowered.
-            let words = self.emit_call(prepared, CallKind::Call, 2, span);
+            let words = self.emit_call(prepared, SiteKind::Call, 2, span);
             self.leave(Exit::Return, &words, Vec::new(), span);
             return Ok(());
         }
@@ -35,7 +35,7 @@ impl<'a> Lowerer<'a, '_> {
             && let Some(label) = self.take_stored_return_point(sp)
         {
             self.facts.paired_points.extend(self.declarations.labels[label].entry);
-            let results = self.emit_call(prepared, CallKind::StoredReturn, REGISTER_WORDS, span);
+            let results = self.emit_call(prepared, SiteKind::StoredReturn, REGISTER_WORDS, span);
             results.into_iter().enumerate().for_each(|(index, word)| self.set(SsaVar::Register(index), word));
             let block = self.label_block(label);
             self.goto(block, span);

@@ -14,7 +14,7 @@ use smallvec::smallvec;
 
 use super::graph::{Grade, Node, Nodes};
 use crate::base::{Span, graph};
-use crate::front::check::exits::Destination;
+use crate::front::check::exits::ExitTarget;
 use crate::front::check::facts::{Facts, covers};
 use crate::front::check::program::{Procedure, Program, extra_word, with_extra};
 use crate::front::check::services::{Handling, Start};
@@ -24,7 +24,7 @@ use crate::ir::{
 use crate::target::abi::REGISTER_WORDS;
 
 #[derive(Clone, Copy)]
-pub enum CallTarget {
+pub enum FlatCallee {
     /// The procedure at a position, and the grade of the call's edges: `Plain`, unless the runtime starts it.
     Known(usize, Grade),
     /// One of the runtime's procedures, called by the program.
@@ -37,14 +37,14 @@ pub enum CallTarget {
 
 /// Where a call or jump is in its procedure.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Location {
+pub enum CallPosition {
     Inst(Inst),
     Exit(Block),
 }
 
 pub struct FlatCall {
-    pub location: Location,
-    pub target: CallTarget,
+    pub location: CallPosition,
+    pub target: FlatCallee,
     /// The callee's address.
     pub address: Node,
     /// Whether the callee can reach its caller's slots.
@@ -56,7 +56,7 @@ pub struct FlatCall {
 
 impl FlatCall {
     pub fn known_callee(&self) -> Option<usize> {
-        if let CallTarget::Known(position, _) = self.target { Some(position) } else { None }
+        if let FlatCallee::Known(position, _) = self.target { Some(position) } else { None }
     }
 
     pub fn starts_thread(&self) -> bool {
@@ -74,7 +74,7 @@ pub enum Statement {
     /// The end of a block that branches.
     Branch(Block),
     /// The end of a block that returns or jumps, with the words that come to its return address.
-    Exit { block: Block, words: Nodes, destination: Destination },
+    Exit { block: Block, words: Nodes, destination: ExitTarget },
 }
 
 pub struct FlatProcedure<'a> {
@@ -255,8 +255,9 @@ impl<'a> Flattener<'a> {
                 results.extend_from_slice(extra);
             }
             let routine = if let Op::CCall(info) = &inst.op { info.routine } else { None };
-            let target = routine.map_or_else(|| self.resolve(procedure, call.callee), CallTarget::Routine);
-            let (location, address, passes_sp) = (Location::Inst(id), procedure.node(call.callee), inst.sp().is_some());
+            let target = routine.map_or_else(|| self.resolve(procedure, call.callee), FlatCallee::Routine);
+            let (location, address, passes_sp) =
+                (CallPosition::Inst(id), procedure.node(call.callee), inst.sp().is_some());
             self.call(procedure, FlatCall { location, target, address, passes_sp, args, results, span: inst.span });
         } else if !matches!(inst.op, Op::Bind { .. }) {
             self.take_addresses(function, inst.args.iter().copied());
@@ -276,11 +277,12 @@ impl<'a> Flattener<'a> {
         }
     }
 
-    fn terminator(&mut self, procedure: &mut FlatProcedure, block: Block, destination: Destination, extra: &[Node]) {
+    fn terminator(&mut self, procedure: &mut FlatProcedure, block: Block, destination: ExitTarget, extra: &[Node]) {
         let (function, exit) = (procedure.function, &procedure.function.blocks[block].terminator);
         let words = if let Some(jump) = exit.jump() {
             let (target, address) = (self.resolve(procedure, jump.callee), procedure.node(jump.callee));
-            let (location, args) = (Location::Exit(block), with_extra(procedure.nodes(jump.words).into_iter(), extra));
+            let (location, args) =
+                (CallPosition::Exit(block), with_extra(procedure.nodes(jump.words).into_iter(), extra));
             let (words, span) = (self.fresh(procedure.results.len()), exit.span);
             let call = FlatCall { location, target, address, passes_sp: true, args, results: words.clone(), span };
             self.call(procedure, call);
@@ -311,18 +313,18 @@ impl<'a> Flattener<'a> {
         if is_hook || module.globals.symbols[symbol].linkage == Linkage::Weak { None } else { Some(position) }
     }
 
-    fn resolve(&self, caller: &FlatProcedure, callee: Value) -> CallTarget {
+    fn resolve(&self, caller: &FlatProcedure, callee: Value) -> FlatCallee {
         let (function, globals) = (caller.function, &self.program.module.globals);
         let Some(symbol) = function.as_symbol(callee) else {
             let vouched = &caller.facts.remarks.vouched_targets;
             let is_vouched = matches!(function.values[callee], ValueDef::Result(inst) if covers(vouched, inst));
-            return CallTarget::Unseen { is_indirect: true, is_vouched };
+            return FlatCallee::Unseen { is_indirect: true, is_vouched };
         };
         let is_vouched = || globals.constant_time.contains(&globals.symbols[symbol].name);
         match (self.program.services[symbol], self.position(function, callee)) {
-            (Some(service), _) if !caller.is_runtime() => CallTarget::Service(service.handling),
-            (_, Some(position)) => CallTarget::Known(position, Grade::Plain),
-            _ => CallTarget::Unseen { is_indirect: false, is_vouched: is_vouched() },
+            (Some(service), _) if !caller.is_runtime() => FlatCallee::Service(service.handling),
+            (_, Some(position)) => FlatCallee::Known(position, Grade::Plain),
+            _ => FlatCallee::Unseen { is_indirect: false, is_vouched: is_vouched() },
         }
     }
 
@@ -330,11 +332,11 @@ impl<'a> Flattener<'a> {
     /// over all that the service does with its first two arguments.
     fn call(&mut self, procedure: &mut FlatProcedure, mut call: FlatCall) {
         let (function, mut args) = (procedure.function, procedure.values(call.args.iter().copied()));
-        if let CallTarget::Service(model @ Handling { starts: Some(start), .. }) = call.target
+        if let FlatCallee::Service(model @ Handling { starts: Some(start), .. }) = call.target
             && let [started, argument, ref more @ ..] = call.args[..]
             && let Some(position) = procedure.value(started).and_then(|started| self.position(function, started))
         {
-            let target = CallTarget::Known(position, if more.is_empty() { Grade::Direct } else { Grade::Stored });
+            let target = FlatCallee::Known(position, if more.is_empty() { Grade::Direct } else { Grade::Stored });
             let results = match start {
                 Start::Call => call.results.iter().copied().take(1).collect(),
                 Start::Thread => smallvec![Node::THREAD_RESULT],
@@ -342,10 +344,10 @@ impl<'a> Flattener<'a> {
             let started = FlatCall { target, passes_sp: false, args: smallvec![argument], results, ..call };
             procedure.statements.push(Statement::Call(started));
             call.target =
-                CallTarget::Service(Handling { escaping: None, calls_back: false, relays_result: false, ..model });
+                FlatCallee::Service(Handling { escaping: None, calls_back: false, relays_result: false, ..model });
             args.remove(0);
         }
-        if !matches!(call.target, CallTarget::Routine(_)) {
+        if !matches!(call.target, FlatCallee::Routine(_)) {
             self.take_addresses(function, args);
         }
         procedure.statements.push(Statement::Call(call));

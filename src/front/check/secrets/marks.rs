@@ -20,7 +20,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::divide;
-use super::flat::{CallTarget, FlatProgram, Location};
+use super::flat::{CallPosition, FlatCallee, FlatProgram};
 use super::graph::{FlowGraph, Grade, Node};
 use crate::base::Span;
 use crate::ir::{Block, Function, Inst, InstData, Op, Terminator, Value, Values};
@@ -32,7 +32,7 @@ pub struct Marks {
     secret_loads: FxHashSet<Value>,
     /// The results and parameters that are to come from a `Classify` or a `Declassify`.
     copies: FxHashMap<Value, Op>,
-    declassified_arguments: FxHashSet<(Location, Value)>,
+    declassified_arguments: FxHashSet<(CallPosition, Value)>,
     pub(super) divisions: FxHashSet<Inst>,
 }
 
@@ -56,8 +56,8 @@ pub fn choose(program: &FlatProgram, graph: &FlowGraph, stays_secret: impl Fn(No
         procedure.return_point_words().for_each(|params| marks.mark(secrets(&params), Op::Classify));
         for call in procedure.calls() {
             match call.target {
-                CallTarget::Known(callee, Grade::Plain) if !program.procedures[callee].is_runtime() => continue,
-                CallTarget::Known(callee, grade) if grade != Grade::Plain => {
+                FlatCallee::Known(callee, Grade::Plain) if !program.procedures[callee].is_runtime() => continue,
+                FlatCallee::Known(callee, grade) if grade != Grade::Plain => {
                     let started = &program.procedures[callee];
                     let param = started.params.iter().copied().take(1).filter(|&param| stays_secret(param));
                     all[callee].mark(started.values(param), Op::Classify);
@@ -66,7 +66,7 @@ pub fn choose(program: &FlatProgram, graph: &FlowGraph, stays_secret: impl Fn(No
             }
             let marks = &mut all[procedure.position];
             marks.mark(secrets(&call.results), Op::Classify);
-            if !matches!(call.target, CallTarget::Unseen { is_indirect: false, .. }) {
+            if !matches!(call.target, FlatCallee::Unseen { is_indirect: false, .. }) {
                 marks.declassified_arguments.extend(secrets(&call.args).iter().map(|&arg| (call.location, arg)));
             }
         }
@@ -107,7 +107,7 @@ impl Marks {
             function.blocks[block].params = params.map(|it| self.copy(function, block, it, function.span)).collect();
             for inst in insts {
                 let InstData { args, results, span, .. } = function.insts[inst].clone();
-                function.insts[inst].args = self.declassify(function, block, Location::Inst(inst), args, span);
+                function.insts[inst].args = self.declassify(function, block, CallPosition::Inst(inst), args, span);
                 function.blocks[block].insts.push(inst);
                 function.insts[inst].results = results.iter().map(|&it| self.copy(function, block, it, span)).collect();
                 if let Some(access) = function.insts[inst].op.access_mut() {
@@ -116,7 +116,7 @@ impl Marks {
                 }
             }
             let Terminator { args, span, .. } = &function.blocks[block].terminator;
-            let args = self.declassify(function, block, Location::Exit(block), args.clone(), *span);
+            let args = self.declassify(function, block, CallPosition::Exit(block), args.clone(), *span);
             function.blocks[block].terminator.args = args;
         }
         drop_redundant_marks(function, order);
@@ -131,10 +131,17 @@ impl Marks {
     }
 
     /// Gives a call's operands, with a declassified copy for each argument that is to have one. Roots are no arguments.
-    fn declassify(&self, function: &mut Function, block: Block, at: Location, mut args: Values, span: Span) -> Values {
+    fn declassify(
+        &self,
+        function: &mut Function,
+        block: Block,
+        at: CallPosition,
+        mut args: Values,
+        span: Span,
+    ) -> Values {
         let roots = match at {
-            Location::Inst(inst) => function.insts[inst].roots().count(),
-            Location::Exit(_) => 0,
+            CallPosition::Inst(inst) => function.insts[inst].roots().count(),
+            CallPosition::Exit(_) => 0,
         };
         for arg in args.iter_mut().rev().skip(roots).filter(|arg| self.declassified_arguments.contains(&(at, **arg))) {
             let mark = function.append(block, Op::Declassify, &[*arg], 1, span);

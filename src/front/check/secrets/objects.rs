@@ -8,7 +8,7 @@ use crate::ir::{DataId, Definition, Globals, SectionKind, Symbol};
 
 /// Memory that is told apart from all other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Object {
+pub enum MemObject {
     /// Any read-only data or code.
     ReadOnly,
     /// Read-only data that holds addresses, all of them of read-only memory too.
@@ -30,7 +30,7 @@ pub enum Object {
 /// Where chips have memory that can be written, for a table that holds such an address as a number.
 const RAM: std::ops::Range<u32> = 0x1000_0000..0xe000_0000;
 
-impl Object {
+impl MemObject {
     pub fn of_block(globals: &Globals, id: DataId) -> Self {
         let is_read_only = |id: DataId| match &globals.data[id].section {
             SectionKind::ReadOnly | SectionKind::Text => true,
@@ -44,18 +44,18 @@ impl Object {
         let block = &globals.data[id];
         let mut words = block.bytes.chunks_exact(4).map(|it| u32::from_le_bytes([it[0], it[1], it[2], it[3]]));
         if !is_read_only(id) {
-            Object::Data(id)
+            MemObject::Data(id)
         } else if block.addresses.iter().any(|address| !names_read_only(address.symbol)) {
-            Object::Descriptor
+            MemObject::Descriptor
         } else if block.addresses.is_empty() || words.any(|word| RAM.contains(&word)) {
-            Object::ReadOnly
+            MemObject::ReadOnly
         } else {
-            Object::ReadOnlyTable
+            MemObject::ReadOnlyTable
         }
     }
 
     pub fn is_read_only(self) -> bool {
-        matches!(self, Object::ReadOnly | Object::ReadOnlyTable | Object::Descriptor)
+        matches!(self, MemObject::ReadOnly | MemObject::ReadOnlyTable | MemObject::Descriptor)
     }
 }
 
@@ -75,7 +75,7 @@ const MOST_OBJECTS: usize = 16;
 /// A points-to set.
 #[derive(Clone, Default)]
 pub struct Pointees {
-    pub objects: SmallVec<[Object; 1]>,
+    pub objects: SmallVec<[MemObject; 1]>,
     /// A bit for each formal pointer, which stands for whatever the caller passes, and `UNKNOWN`.
     symbolic: u32,
     /// The same bits for the terms of a sum that were taken for indices. In `tag + p - table`, `tag` looks like an
@@ -88,7 +88,7 @@ impl Pointees {
         Self { symbolic: UNKNOWN, ..Self::default() }
     }
 
-    pub fn of(object: Object) -> Self {
+    pub fn of(object: MemObject) -> Self {
         Self { objects: [object].into(), ..Self::default() }
     }
 
@@ -98,7 +98,7 @@ impl Pointees {
 
     /// All that Sp leads to in the procedure at a position.
     pub fn stack(position: usize) -> Self {
-        Self { symbolic: 1 << CALLERS_STACK, ..Self::of(Object::Frame(position)) }
+        Self { symbolic: 1 << CALLERS_STACK, ..Self::of(MemObject::Frame(position)) }
     }
 
     pub fn formals(&self) -> impl Iterator<Item = usize> {
@@ -153,7 +153,7 @@ impl Pointees {
     }
 
     /// Adds a set, of which the objects that find no room escape. Gives whether this one has grown.
-    pub fn merge(&mut self, other: &Self, escaped: &mut FxHashSet<Object>) -> bool {
+    pub fn merge(&mut self, other: &Self, escaped: &mut FxHashSet<MemObject>) -> bool {
         let before = (self.symbolic, self.indices, self.objects.len());
         *self = std::mem::take(self).union(other);
         if self.objects.len() > MOST_OBJECTS {
@@ -168,7 +168,7 @@ impl Pointees {
         let used = actuals.filter(|(number, _)| self.symbolic >> number & 1 != 0);
         used.fold(Self::default(), |all, (_, actual)| all.union(actual)).union(&Self {
             // The callee's frame is gone when it returns.
-            objects: self.objects.iter().copied().filter(|&object| object != Object::Frame(callee)).collect(),
+            objects: self.objects.iter().copied().filter(|&object| object != MemObject::Frame(callee)).collect(),
             symbolic: self.symbolic & UNKNOWN,
             indices: if self.indices == 0 { 0 } else { UNKNOWN },
         })

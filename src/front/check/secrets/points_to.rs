@@ -13,12 +13,12 @@
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashSet;
 
-use super::flat::{CallTarget, FlatCall, FlatProcedure, FlatProgram, Statement};
+use super::flat::{FlatCall, FlatCallee, FlatProcedure, FlatProgram, Statement};
 use super::graph::Node;
-use super::objects::{CALLERS_STACK, Object, Pointees, formal_number};
+use super::objects::{CALLERS_STACK, MemObject, Pointees, formal_number};
 use super::roles::{ADDRESS, DISTANCE, OTHER, Roles, gives_number, may_be_address};
 use super::worklist::Worklist;
-use crate::front::check::exits::Destination;
+use crate::front::check::exits::ExitTarget;
 use crate::ir::{BinaryOp, DataId, Definition, InstData, Op, Size, Symbol, Value, ValueDef, constant_step};
 
 pub struct PointsTo<'a> {
@@ -26,12 +26,12 @@ pub struct PointsTo<'a> {
     worklist: Worklist<'a>,
     pub roles: Roles,
     pub sets: SecondaryMap<Node, Pointees>,
-    pub escaped: FxHashSet<Object>,
+    pub escaped: FxHashSet<MemObject>,
     /// The objects in which a pointer is stored.
-    holds_pointers: FxHashSet<Object>,
+    holds_pointers: FxHashSet<MemObject>,
     /// A pointer is stored through a formal or unknown pointer, so any writable object may hold one.
     any_holds_pointers: bool,
-    blocks: PrimaryMap<DataId, Object>,
+    blocks: PrimaryMap<DataId, MemObject>,
 }
 
 impl<'a> PointsTo<'a> {
@@ -42,15 +42,15 @@ impl<'a> PointsTo<'a> {
             roles: Roles::new(program, worklist.clone()),
             worklist,
             sets: SecondaryMap::new(),
-            escaped: FxHashSet::from_iter([Object::Absolute]),
-            holds_pointers: FxHashSet::from_iter([Object::Descriptor]),
+            escaped: FxHashSet::from_iter([MemObject::Absolute]),
+            holds_pointers: FxHashSet::from_iter([MemObject::Descriptor]),
             any_holds_pointers: false,
-            blocks: globals.data.keys().map(|block| Object::of_block(globals, block)).collect(),
+            blocks: globals.data.keys().map(|block| MemObject::of_block(globals, block)).collect(),
         };
         for (id, block) in &globals.data {
             for address in &block.addresses {
                 this.escaped.insert(this.object(address.symbol));
-                this.holds_pointers.insert(Object::Data(id));
+                this.holds_pointers.insert(MemObject::Data(id));
             }
         }
         program.procedures.iter().for_each(|procedure| this.seed(procedure));
@@ -59,18 +59,18 @@ impl<'a> PointsTo<'a> {
         }
         for procedure in program.procedures.iter().filter(|procedure| !procedure.is_runtime()) {
             if this.sets[procedure.escaped].has_formals() {
-                this.escaped.insert(Object::Outside(procedure.position));
+                this.escaped.insert(MemObject::Outside(procedure.position));
             }
             this.find_stored_pointers(procedure);
         }
         this
     }
 
-    pub fn object(&self, symbol: Symbol) -> Object {
+    pub fn object(&self, symbol: Symbol) -> MemObject {
         match self.program.globals.symbols[symbol].definition {
             Definition::Data { block, .. } => self.blocks[block],
-            Definition::Procedure => Object::ReadOnly,
-            Definition::External => Object::External(symbol),
+            Definition::Procedure => MemObject::ReadOnly,
+            Definition::External => MemObject::External(symbol),
         }
     }
 
@@ -102,7 +102,7 @@ impl<'a> PointsTo<'a> {
         for (value, &def) in procedure.function.values.iter() {
             self.sets[procedure.node(value)] = match def {
                 ValueDef::Address(symbol, _) => Pointees::of(self.object(symbol)),
-                ValueDef::Const(word) if may_be_address(word) => Pointees::of(Object::Absolute),
+                ValueDef::Const(word) if may_be_address(word) => Pointees::of(MemObject::Absolute),
                 _ => continue,
             };
         }
@@ -141,7 +141,7 @@ impl<'a> PointsTo<'a> {
             }
             Statement::Call(call) => self.call(procedure, call),
             Statement::Exit { words, destination, .. } => {
-                if procedure.is_address_taken || *destination != Destination::Caller {
+                if procedure.is_address_taken || *destination != ExitTarget::Caller {
                     self.escape(procedure, self.union(words));
                 }
             }
@@ -159,10 +159,14 @@ impl<'a> PointsTo<'a> {
             Op::Load(_) if is_constant(0) => Pointees::unknown(),
             Op::Load(_) | Op::XLoad(_) => {
                 let from = &self.sets[args[0]];
-                let is_table = |object: &Object| *object == Object::ReadOnlyTable;
+                let is_table = |object: &MemObject| *object == MemObject::ReadOnlyTable;
                 let only_tables = !from.is_symbolic() && from.objects.iter().all(is_table);
                 let loaded = if only_tables { Pointees::default() } else { Pointees::unknown() };
-                if from.objects.iter().any(is_table) { loaded.union(&Pointees::of(Object::ReadOnly)) } else { loaded }
+                if from.objects.iter().any(is_table) {
+                    loaded.union(&Pointees::of(MemObject::ReadOnly))
+                } else {
+                    loaded
+                }
             }
             Op::SetSp | Op::Claim(_) => self.union(&args),
             // Anything else that is not pure may store its operands, and give what it has loaded.
@@ -192,22 +196,25 @@ impl<'a> PointsTo<'a> {
 
     fn call(&mut self, caller: &FlatProcedure, call: &FlatCall) {
         let results = match call.target {
-            CallTarget::Known(callee, _) if !self.program.procedures[callee].is_runtime() => {
+            FlatCallee::Known(callee, _) if !self.program.procedures[callee].is_runtime() => {
                 return self.apply_summary(caller, call, &self.program.procedures[callee]);
             }
-            CallTarget::Routine(_) => self.union(&call.args),
-            CallTarget::Service(model) if model.allocates => {
-                return call.results.iter().for_each(|&result| self.add(result, &Pointees::of(Object::Heap(result))));
+            FlatCallee::Routine(_) => self.union(&call.args),
+            FlatCallee::Service(model) if model.allocates => {
+                return call
+                    .results
+                    .iter()
+                    .for_each(|&result| self.add(result, &Pointees::of(MemObject::Heap(result))));
             }
-            CallTarget::Service(model) => {
+            FlatCallee::Service(model) => {
                 let escaping = model.escaping.and_then(|word| call.args.get(word).copied());
                 self.escape(caller, self.union(escaping.as_slice()));
                 Pointees::unknown()
             }
-            CallTarget::Unseen { .. } | CallTarget::Known(..) => {
+            FlatCallee::Unseen { .. } | FlatCallee::Known(..) => {
                 let passed = self.union(&call.args);
                 self.escape(caller, passed.clone());
-                let is_vouched = matches!(call.target, CallTarget::Unseen { is_indirect: false, is_vouched: true });
+                let is_vouched = matches!(call.target, FlatCallee::Unseen { is_indirect: false, is_vouched: true });
                 if is_vouched { passed.union(&Pointees::unknown()) } else { Pointees::unknown() }
             }
         };
@@ -235,5 +242,5 @@ impl<'a> PointsTo<'a> {
 /// What a value points to if it is at a constant distance from Sp on entry.
 fn in_stack(procedure: &FlatProcedure, value: Value) -> Option<Pointees> {
     let is_own = procedure.stack.entry_offset(value)? < 0;
-    Some(if is_own { Pointees::of(Object::Frame(procedure.position)) } else { Pointees::stack(procedure.position) })
+    Some(if is_own { Pointees::of(MemObject::Frame(procedure.position)) } else { Pointees::stack(procedure.position) })
 }

@@ -11,7 +11,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::flat::{CallTarget, FlatProcedure, FlatProgram, Statement};
+use super::flat::{FlatCallee, FlatProcedure, FlatProgram, Statement};
 use super::graph::Node;
 use super::worklist::Worklist;
 use crate::ir::{BinaryOp, Definition, Function, Globals, InstData, Op, Value, ValueDef};
@@ -40,14 +40,14 @@ impl Roles {
                     roles.add(&procedure.nodes(&inst.results), roles.of_result(procedure, inst), &mut worklist);
                 }
                 Statement::Call(call) => match call.target {
-                    CallTarget::Known(callee, _) => {
+                    FlatCallee::Known(callee, _) => {
                         let callee = &program.procedures[callee];
                         let inwards = call.args.iter().zip(&callee.params);
                         for (&from, &to) in inwards.chain(callee.results.iter().zip(&call.results)) {
                             roles.add(&[to], roles.of(from), &mut worklist);
                         }
                     }
-                    CallTarget::Service(model) if model.allocates => roles.add(&call.results, ADDRESS, &mut worklist),
+                    FlatCallee::Service(model) if model.allocates => roles.add(&call.results, ADDRESS, &mut worklist),
                     _ => roles.add(&call.results, OTHER, &mut worklist),
                 },
                 Statement::Branch(_) | Statement::Exit { .. } => {}

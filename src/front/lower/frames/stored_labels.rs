@@ -13,7 +13,7 @@
 use rustc_hash::FxHashSet;
 
 use super::effects::{EffectSummaries, FrameEffects, reaches_any_slot};
-use crate::front::check::{CallKind, Facts};
+use crate::front::check::{Facts, SiteKind};
 use crate::ir::{Access, Block, Edge, Function, Inst, InstData, Op, SpMove, StackValues, Terminator, Value, ValueDef};
 
 /// Gives the new return points.
@@ -24,7 +24,7 @@ pub fn store_labels(function: &mut Function, facts: &Facts, callees: &EffectSumm
     let (cfg, stack) = (function.cfg(), &*function.stack_values());
     let is_watched = cfg.insts(function).any(|inst| may_read_label(function, stack, callees, inst))
         || cfg.order.iter().any(|&block| sees_frame(callees.of_exit(function, stack, block)));
-    let pairs = facts.calls.iter().filter(|site| site.kind == CallKind::StoredReturn && cfg.is_reachable(site.block));
+    let pairs = facts.calls.iter().filter(|site| site.kind == SiteKind::StoredReturn && cfg.is_reachable(site.block));
     let wanted = pairs.filter(|site| is_watched && is_seen_later(function, callees, site.block, site.inst));
     let wanted: Vec<_> = wanted.collect();
     wanted.into_iter().map(|site| add_return_point(function, site.block, site.inst)).collect()

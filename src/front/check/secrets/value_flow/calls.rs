@@ -13,10 +13,10 @@
 use super::FlowBuilder;
 use super::memory::{ALL, INDEXED, Input, NodeKey};
 use crate::base::Span;
-use crate::front::check::exits::Destination;
-use crate::front::check::secrets::flat::{CallTarget, FlatCall, Location};
+use crate::front::check::exits::ExitTarget;
+use crate::front::check::secrets::flat::{CallPosition, FlatCall, FlatCallee};
 use crate::front::check::secrets::graph::{CallId, Grade, Node, Note, note, origin};
-use crate::front::check::secrets::objects::{CALLERS_STACK, Object, Pointees, formal_number};
+use crate::front::check::secrets::objects::{CALLERS_STACK, MemObject, Pointees, formal_number};
 use crate::front::check::secrets::roles::DISTANCE;
 use crate::front::check::secrets::sinks::{Leak, PRESUMED};
 use crate::front::check::services::Handling;
@@ -44,7 +44,7 @@ impl FlowBuilder<'_> {
             self.graph.connect(&[Node::NON_LOCAL_RESULTS], &params, Grade::Indirect, None);
         }
         if procedure.is_root {
-            let (id, outside) = self.implicit_call(&Pointees::of(Object::Outside(position)));
+            let (id, outside) = self.implicit_call(&Pointees::of(MemObject::Outside(position)));
             self.bind(id, position, CALLERS_STACK, outside, Span::default());
         }
         if procedure.is_address_taken {
@@ -101,11 +101,11 @@ impl FlowBuilder<'_> {
     pub(super) fn call(&mut self, call: &FlatCall) {
         self.sink(&[call.address], Leak::CALL_TARGET, call.span);
         match call.target {
-            CallTarget::Known(callee, grade) => self.known_call(call, callee, grade),
-            CallTarget::Routine(kind) => self.routine(&call.args, kind, call.span),
+            FlatCallee::Known(callee, grade) => self.known_call(call, callee, grade),
+            FlatCallee::Routine(kind) => self.routine(&call.args, kind, call.span),
             _ if self.procedure.is_runtime() => {}
-            CallTarget::Service(model) => self.service(call, model),
-            CallTarget::Unseen { is_indirect, is_vouched } => {
+            FlatCallee::Service(model) => self.service(call, model),
+            FlatCallee::Unseen { is_indirect, is_vouched } => {
                 match (is_vouched, is_indirect) {
                     (true, _) => self.vouched_call(call),
                     (false, true) => self.pass_to_unseen(&call.args, Leak::INDIRECT_CALL, call.span),
@@ -248,7 +248,9 @@ impl FlowBuilder<'_> {
     fn exposed(&self, argument: Node) -> Option<Pointees> {
         // A large constant is likelier to be a number.
         let mut pointees = self.points_to.sets[argument].clone();
-        pointees.objects.retain(|it| !matches!(it, Object::Absolute | Object::ReadOnly | Object::ReadOnlyTable));
+        pointees
+            .objects
+            .retain(|it| !matches!(it, MemObject::Absolute | MemObject::ReadOnly | MemObject::ReadOnlyTable));
         let is_distance = self.points_to.roles.of(argument) == DISTANCE;
         if pointees.is_empty() || is_distance || self.is_declassified(argument) { None } else { Some(pointees) }
     }
@@ -269,9 +271,9 @@ impl FlowBuilder<'_> {
         self.pass_to_unseen(&call.args, Leak::IMPORTED_CALL, call.span);
         // The callee of an xcall finds the caller's slots just above its Sp, and may take them as arguments.
         let function = self.procedure.function;
-        if matches!(call.location, Location::Inst(inst) if matches!(function.insts[inst].op, Op::XCall(..))) {
+        if matches!(call.location, CallPosition::Inst(inst) if matches!(function.insts[inst].op, Op::XCall(..))) {
             let slots = self.graph.node();
-            self.read(&Pointees::of(Object::Frame(self.procedure.position)), ALL, slots, None);
+            self.read(&Pointees::of(MemObject::Frame(self.procedure.position)), ALL, slots, None);
             self.sink(&[slots], Leak::IMPORTED_CALL.by_address(), call.span);
         }
     }
@@ -294,7 +296,7 @@ impl FlowBuilder<'_> {
     }
 
     /// A return or a jump, whose words may go elsewhere than to the caller.
-    pub(super) fn exit(&mut self, block: Block, words: &[Node], destination: Destination) {
+    pub(super) fn exit(&mut self, block: Block, words: &[Node], destination: ExitTarget) {
         let (procedure, exit) = (self.procedure, &self.procedure.function.blocks[block].terminator);
         let (Some(sp), span, false) = (exit.sp(), exit.span, procedure.is_runtime()) else { return };
         if let Some((base, offset)) = procedure.stack.exact(sp) {
@@ -305,16 +307,16 @@ impl FlowBuilder<'_> {
         let is_switched = procedure.stack.address(sp).is_some_and(|sp| sp.switched);
         let returned = note(span, "it is returned here");
         match destination {
-            Destination::Caller | Destination::ReturnPoint(_) | Destination::Nowhere(_) => return,
+            ExitTarget::Caller | ExitTarget::ReturnPoint(_) | ExitTarget::Nowhere(_) => return,
             // A frame of variable size has been popped.
-            Destination::Unknown if !is_switched && !procedure.function.body(block).any(sets_address) => return,
-            Destination::Stored(_) => self.pass_to_unseen(words, Leak::UNSEEN, span),
-            Destination::Above | Destination::Unknown => {
+            ExitTarget::Unknown if !is_switched && !procedure.function.body(block).any(sets_address) => return,
+            ExitTarget::Stored(_) => self.pass_to_unseen(words, Leak::UNSEEN, span),
+            ExitTarget::Above | ExitTarget::Unknown => {
                 self.graph.connect(words, &[Node::NON_LOCAL_RESULTS], Grade::Indirect, returned);
             }
         }
         // The return address may be that of a procedure, which makes this an indirect jump.
-        if destination != Destination::Above {
+        if destination != ExitTarget::Above {
             self.indirect_call(true, span, None);
             self.indirect_results(Node::INDIRECT_RESULTS, &procedure.results, span);
         }

@@ -10,7 +10,7 @@
 use super::FlowBuilder;
 use crate::base::Span;
 use crate::front::check::secrets::graph::{Grade, Node, Nodes, Note, origin};
-use crate::front::check::secrets::objects::{CALLERS_STACK, Object, Pointees};
+use crate::front::check::secrets::objects::{CALLERS_STACK, MemObject, Pointees};
 use crate::front::check::secrets::sinks::PRESUMED;
 use crate::ir::Base;
 use crate::target::abi::MAX_WORDS;
@@ -38,7 +38,7 @@ pub enum NodeKey {
     Slot(usize, Base, i32),
     /// All the sinks of one of the runtime's procedures.
     Sinks(usize),
-    Memory(Object, Field),
+    Memory(MemObject, Field),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -59,7 +59,7 @@ impl FlowBuilder<'_> {
         let NodeKey::Memory(object, field) = key else {
             return self.nodes.entry(key).or_insert_with(|| (self.graph.node(), 0)).0;
         };
-        let (is_frame, has_escaped) = (matches!(object, Object::Frame(_)), self.points_to.escaped.contains(&object));
+        let (is_frame, has_escaped) = (matches!(object, MemObject::Frame(_)), self.points_to.escaped.contains(&object));
         let older = match self.nodes.get(&key) {
             Some(&(node, epoch)) if epoch == self.epoch || !is_frame || has_escaped => return node,
             known => known.map(|&(node, _)| node),

@@ -18,7 +18,7 @@ use self::memory::{ALL, Field, INDEXED, NodeKey};
 use super::divide;
 use super::flat::{FlatProcedure, FlatProgram, Statement};
 use super::graph::{FlowGraph, Grade, Node, note, origin};
-use super::objects::{CALLERS_STACK, Object, Pointees};
+use super::objects::{CALLERS_STACK, MemObject, Pointees};
 use super::points_to::PointsTo;
 use super::sinks::{Leak, Sink};
 use crate::base::Span;
@@ -132,7 +132,7 @@ impl<'a> FlowBuilder<'a> {
     /// What a value points to, where it is surely used as an address.
     fn dereference(&self, address: Node) -> Pointees {
         let pointees = &self.points_to.sets[address];
-        if pointees.is_empty() { Pointees::of(Object::Absolute) } else { pointees.clone() }
+        if pointees.is_empty() { Pointees::of(MemObject::Absolute) } else { pointees.clone() }
     }
 
     /// The object that an access touches and the offset in that, if both are constant.
@@ -141,10 +141,10 @@ impl<'a> FlowBuilder<'a> {
         let (pointees, offset) = match (procedure.stack.entry_offset(address), procedure.function.values[address]) {
             // The return address counts as part of the procedure's own frame.
             (Some(offset), _) => match offset.wrapping_add(access.offset) {
-                ..4 => (Pointees::of(Object::Frame(procedure.position)), offset),
+                ..4 => (Pointees::of(MemObject::Frame(procedure.position)), offset),
                 _ => (Pointees::formal(CALLERS_STACK), offset),
             },
-            (_, ValueDef::Const(word)) => (Pointees::of(Object::Absolute), word as i32),
+            (_, ValueDef::Const(word)) => (Pointees::of(MemObject::Absolute), word as i32),
             (_, ValueDef::Address(symbol, offset)) => {
                 let start = match self.program.globals.symbols[symbol].definition {
                     Definition::Data { offset, .. } => offset,
@@ -177,7 +177,7 @@ impl<'a> FlowBuilder<'a> {
                 let last = offset.saturating_add_unsigned(access.size.bytes() - 1);
                 let words: Vec<Field> = (offset >> 2..=last >> 2).map(Field::Word).collect();
                 // A device's register holds only what is stored at this very address.
-                let is_device = access.volatile && pointees.objects[..] == [Object::Absolute];
+                let is_device = access.volatile && pointees.objects[..] == [MemObject::Absolute];
                 (pointees, if is_device { words.clone() } else { [&words, INDEXED].concat() }, words)
             }
             None => (self.dereference(procedure.node(address)), ALL.to_vec(), INDEXED.to_vec()),
