@@ -78,15 +78,12 @@ impl SourceFile {
     /// The file and number that a line is reported with, after any `#line`.
     fn presumed_line(&self, index: usize) -> (&Path, u32) {
         let applying = self.renumberings.partition_point(|renumbering| renumbering.from_index <= index);
-        match self.renumberings[..applying].last() {
-            Some(last) => (&last.path, last.line.saturating_add((index - last.from_index) as u32)),
-            None => (&self.path, index as u32 + 1),
-        }
+        let Some(last) = self.renumberings[..applying].last() else { return (&self.path, index as u32 + 1) };
+        (&last.path, last.line.saturating_add((index - last.from_index) as u32))
     }
 }
 
 /// One use of a macro.
-#[derive(Clone, Copy)]
 struct Expansion {
     /// The name and arguments.
     used_at: Span,
@@ -150,7 +147,6 @@ impl SourceMap {
         self.files.partition_point(|file| file.start <= span.start).checked_sub(1)
     }
 
-    /// The file in which a span is spelled.
     pub fn file(&self, span: Span) -> Option<&SourceFile> {
         self.file_index(span).map(|index| &self.files[index])
     }

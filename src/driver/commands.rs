@@ -143,8 +143,7 @@ fn named_after(source: &Path, extension: &str) -> PathBuf {
 }
 
 fn link(compilation: &Compilation, program: &mut Program, chip: &Chip, args: &ChipArgs) -> Result<Image, Failure> {
-    link::link(program, chip, compilation.options.target, args.machine_stack)
-        .map_err(|errors| compilation.refusal(&errors))
+    link::link(program, chip, compilation.options.target, args.machine_stack).map_err(|it| compilation.refusal(&it))
 }
 
 /// What `--stats` and `--stack-report` ask for.

@@ -8,7 +8,7 @@ use super::cli::CommonArgs;
 use super::macros::{self, Platform};
 use super::{Failure, settings, wants_colour};
 use crate::backend::code::Procedure;
-use crate::base::{Diagnostics, SourceMap, Style};
+use crate::base::{Diagnostics, SourceMap};
 use crate::front::lower::{self, Lowered};
 use crate::front::runtime::Library;
 use crate::front::syntax::ast::File;
@@ -35,15 +35,11 @@ impl<'a> Compilation<'a> {
     }
 
     pub fn parse(&mut self, paths: &[PathBuf]) -> Vec<File> {
-        let options = ParseOptions {
-            include_dirs: self.args.include_dirs.clone(),
-            defines: [macros::for_program(self.options.target), self.args.defines.clone()].concat(),
-            undefines: self.args.undefines.clone(),
-            ..ParseOptions::default()
-        };
-        let parse =
-            |path: &PathBuf| syntax::parse_file(Input::Path(path), &options, &mut self.sources, &mut self.diagnostics);
-        paths.iter().map(parse).collect()
+        let (include_dirs, undefines) = (self.args.include_dirs.clone(), self.args.undefines.clone());
+        let defines = [macros::for_program(self.options.target), self.args.defines.clone()].concat();
+        let options = ParseOptions { include_dirs, defines, undefines, ..ParseOptions::default() };
+        let inputs = paths.iter().map(|path| Input::Path(path));
+        inputs.map(|input| syntax::parse_file(input, &options, &mut self.sources, &mut self.diagnostics)).collect()
     }
 
     /// Warnings go to `warn`; if there are errors, they go with those.
@@ -63,9 +59,8 @@ impl<'a> Compilation<'a> {
         } else if self.args.messages.deny_warnings {
             diagnostics.deny_warnings();
         }
-        let (Some(lowered), false) = (lowered, diagnostics.has_errors()) else {
-            return Err(self.refusal(&diagnostics));
-        };
+        let lowered = if diagnostics.has_errors() { None } else { lowered };
+        let lowered = lowered.ok_or_else(|| self.refusal(&diagnostics))?;
         warn(&self.render(&diagnostics));
         Ok(lowered)
     }
@@ -113,20 +108,16 @@ impl<'a> Compilation<'a> {
 
     fn render(&self, diagnostics: &Diagnostics) -> String {
         let colour = wants_colour(self.args.messages.color, &std::io::stderr());
-        diagnostics.render(&self.sources, Style { format: self.args.messages.error_format, colour })
+        diagnostics.render(&self.sources, self.args.messages.error_format, colour)
     }
 }
 
 /// A linker script may gather a named section, as it does a vector table, though no code refers to it.
 fn export_named_sections(globals: &mut Globals) {
     for (block, data) in globals.data.iter().filter(|(_, data)| matches!(data.section, SectionKind::Named(_))) {
-        globals.symbols.push(SymbolInfo {
-            name: format!("{block}..start"),
-            linkage: Linkage::Local,
-            definition: Definition::Data { block, offset: 0 },
-            exported: true,
-            span: data.span,
-        });
+        let (name, definition) = (format!("{block}..start"), Definition::Data { block, offset: 0 });
+        let start = SymbolInfo { name, linkage: Linkage::Local, definition, exported: true, span: data.span };
+        globals.symbols.push(start);
     }
 }
 

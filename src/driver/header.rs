@@ -2,7 +2,7 @@
 
 use crate::front::lower::{CEntry, Lowered};
 use crate::front::syntax::ast::Type;
-use crate::ir::{Convention, Linkage};
+use crate::ir::{Convention, Function, Linkage};
 
 /// The header has no include guard, as declarations may be repeated.
 pub fn text(Lowered { module, c_entries, .. }: &Lowered) -> String {
@@ -14,9 +14,8 @@ pub fn text(Lowered { module, c_entries, .. }: &Lowered) -> String {
         text += &prototype(&symbols[entry.symbol].name, entry);
     }
     // C can only hand a Cmm procedure to the runtime.
-    let procedures = module.functions.iter().filter(|function| {
-        function.convention == Convention::Cmm && !function.attributes.runtime && is_visible(function.symbol)
-    });
+    let is_cmm = |function: &&Function| function.convention == Convention::Cmm && !function.attributes.runtime;
+    let procedures = module.functions.iter().filter(is_cmm).filter(|function| is_visible(function.symbol));
     let names = procedures.map(|function| &symbols[function.symbol].name).filter(|&name| name != "main");
     let procedures: String = names.map(|name| format!("CMM_PROC({name});\n")).collect();
     if !procedures.is_empty() {
@@ -28,8 +27,7 @@ pub fn text(Lowered { module, c_entries, .. }: &Lowered) -> String {
 
 /// Parameters are named in comments, since a Cmm name may be a keyword or a macro in C.
 fn prototype(name: &str, entry: &CEntry) -> String {
-    let parameters: Vec<String> =
-        entry.parameters.iter().map(|(name, ty)| format!("{} /* {name} */", c_type(*ty))).collect();
+    let parameters = Vec::from_iter(entry.parameters.iter().map(|(name, ty)| format!("{} /* {name} */", c_type(*ty))));
     let parameters = if parameters.is_empty() { "void".to_owned() } else { parameters.join(", ") };
     format!("{} {name}({parameters});\n", entry.result.map_or("void", c_type))
 }

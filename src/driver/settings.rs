@@ -1,7 +1,7 @@
 //! What the options mean together: defaults that depend on each other, and combinations that make no sense.
 
 use super::Failure;
-use super::cli::{ChipArgs, CommonArgs, TargetArgs};
+use super::cli::{ChipArgs, CodeArgs, CommonArgs, TargetArgs};
 use crate::options::{Level, Options, Product};
 use crate::target::boards::{BOARDS, Board, Chip};
 use crate::target::{Cpu, FloatAbi, Fpu, Target, spelled};
@@ -10,17 +10,12 @@ use crate::target::{Cpu, FloatAbi, Fpu, Target, spelled};
 const VECTOR_TABLE_ALIGN: u32 = 128;
 
 pub fn options(args: &CommonArgs, product: Product) -> Result<Options, Failure> {
-    Ok(Options {
-        product,
-        target: target(&args.target, product)?,
-        // Objects count on the stack needs that the runtime has at this level.
-        level: if product == Product::Runtime { Level::O2 } else { args.code.level },
-        effort: args.code.effort,
-        seed: args.code.seed,
-        entry_stack: args.code.entry_stack,
-        wipe_allowance: args.code.wipe_allowance,
-        verify: args.code.verify || cfg!(debug_assertions),
-    })
+    let CodeArgs { effort, seed, entry_stack, wipe_allowance, .. } = args.code;
+    // Objects count on the stack needs that the runtime has at this level.
+    let level = if product == Product::Runtime { Level::O2 } else { args.code.level };
+    let verify = args.code.verify || cfg!(debug_assertions);
+    let target = target(&args.target, product)?;
+    Ok(Options { product, target, level, effort, seed, entry_stack, wipe_allowance, verify })
 }
 
 fn target(args: &TargetArgs, product: Product) -> Result<Target, Failure> {
@@ -40,26 +35,21 @@ fn target(args: &TargetArgs, product: Product) -> Result<Target, Failure> {
     Ok(Target { cpu, float_abi: args.float_abi, fpu })
 }
 
-/// The first board that has this core.
 pub fn board_with(cpu: Cpu) -> &'static Board {
     BOARDS.iter().find(|board| board.cpu == cpu).expect("every core is on some board")
 }
 
 pub fn chip(args: &ChipArgs, board: &Board) -> Result<Chip, Failure> {
-    let chip = Chip {
-        flash: args.flash.unwrap_or(board.chip.flash),
-        ram: args.ram.unwrap_or(board.chip.ram),
-        external_ram: if args.ram.is_some() { None } else { board.chip.external_ram },
-        clock_hz: args.clock.unwrap_or(board.chip.clock_hz),
-    };
-    if [Some(chip.ram), chip.external_ram].into_iter().flatten().any(|ram| ram.overlaps(chip.flash)) {
+    let (flash, ram) = (args.flash.unwrap_or(board.chip.flash), args.ram.unwrap_or(board.chip.ram));
+    let external_ram = if args.ram.is_some() { None } else { board.chip.external_ram };
+    if [Some(ram), external_ram].into_iter().flatten().any(|ram| ram.overlaps(flash)) {
         return Err(Failure::Usage("flash and RAM overlap; give both `--flash` and `--ram`, apart".into()));
     }
-    if !chip.flash.start.is_multiple_of(VECTOR_TABLE_ALIGN) {
+    if !flash.start.is_multiple_of(VECTOR_TABLE_ALIGN) {
         let message = format!("flash begins with the vector table, so at a multiple of {VECTOR_TABLE_ALIGN}");
         return Err(Failure::Usage(message));
     }
-    Ok(chip)
+    Ok(Chip { flash, ram, external_ram, clock_hz: args.clock.unwrap_or(board.chip.clock_hz) })
 }
 
 /// Refuses code that has instructions which the board lacks.

@@ -11,10 +11,8 @@ use crate::front::syntax::ast::File;
 use crate::front::syntax::{self, Input, ParseOptions};
 use crate::options::Product;
 
-/// The text of `cmm_runtime.h`.
 pub const C_HEADER: &str = include_str!("../../runtime/cmm_runtime.h");
 
-/// The text of `cmm-gdb.py`.
 pub const GDB_SCRIPT: &str = include_str!("../../runtime/cmm-gdb.py");
 
 macro_rules! embed {

@@ -2,7 +2,7 @@
 
 mod render;
 
-pub use render::{Format, Style};
+pub use render::Format;
 
 use crate::base::source::Span;
 
@@ -39,12 +39,10 @@ impl Diagnostic {
         Diagnostic { severity: Severity::Warning, ..Diagnostic::error(span, message) }
     }
 
-    /// Sets the words under the place at fault.
     pub fn label(self, text: impl Into<String>) -> Self {
         Diagnostic { label: text.into(), ..self }
     }
 
-    /// Points at another place too.
     pub fn related(mut self, span: Span, text: impl Into<String>) -> Self {
         self.related.push((span, text.into()));
         self
@@ -112,15 +110,6 @@ impl Diagnostics {
     /// `-w`: forgets the warnings so far.
     pub fn drop_warnings(&mut self) {
         self.list.retain(|diagnostic| diagnostic.severity == Severity::Error);
-    }
-}
-
-impl IntoIterator for Diagnostics {
-    type Item = Diagnostic;
-    type IntoIter = std::vec::IntoIter<Diagnostic>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.list.into_iter()
     }
 }
 

@@ -1,7 +1,6 @@
 //! Turns diagnostics into text.
 //!
-//! A place inside a macro is shown at the outermost use, which is the line that the reader was writing, and then in
-//! each definition on the way down.
+//! A place in a macro is shown at the outermost use, which the reader wrote, then in each definition on the way down.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -31,16 +30,9 @@ pub enum Format {
     Short,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Style {
-    pub format: Format,
-    /// Whether the full format uses ANSI colours.
-    pub colour: bool,
-}
-
 impl Diagnostics {
-    /// All messages in the order of the source, with repeats left out.
-    pub fn render(&self, sources: &SourceMap, style: Style) -> String {
+    /// All messages in the order of the source, with repeats left out. Only the full format has ANSI colours.
+    pub fn render(&self, sources: &SourceMap, format: Format, colour: bool) -> String {
         let mut seen = FxHashSet::default();
         let mut sorted: Vec<_> = self.iter().filter(|&diagnostic| seen.insert(diagnostic)).collect();
         sorted.sort_by_cached_key(|Diagnostic { span, .. }| (span.is_nowhere(), sources.outermost(*span).start));
@@ -51,7 +43,7 @@ impl Diagnostics {
         }
         let mut text = String::new();
         for diagnostic in sorted.iter().take(MOST_MESSAGES) {
-            let full = if style.format == Format::Full { diagnostic.full(sources, style.colour) } else { None };
+            let full = if format == Format::Full { diagnostic.full(sources, colour) } else { None };
             text += &full.unwrap_or_else(|| diagnostic.short(sources));
         }
         if left_out > 0 {
@@ -100,10 +92,8 @@ impl Diagnostic {
         }
         let notes = self.notes.iter().map(|note| format!("note: {note}"));
         let help = self.help.iter().map(|help| format!("help: {help}"));
-        let severity = match self.severity {
-            Severity::Error => report::Severity::Error,
-            Severity::Warning => report::Severity::Warning,
-        };
+        let is_error = self.severity == Severity::Error;
+        let severity = if is_error { report::Severity::Error } else { report::Severity::Warning };
         let notes = notes.chain(help).collect();
         let report = report::Diagnostic { severity, code: None, message: self.message.clone(), labels, notes };
         let mut buffer = if colour { Buffer::ansi() } else { Buffer::no_color() };

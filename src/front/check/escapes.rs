@@ -29,6 +29,8 @@ pub type Addresses = FxHashMap<Value, Weight>;
 
 /// The weight of each word that is passed or returned.
 type Words = Vec<Weight>;
+/// What comes to the entry and to each return point.
+type Incoming = FxHashMap<Block, Words>;
 
 /// A procedure's position, and the weights of its Sp and of its arguments up to the last that may be an address.
 type CallingContext = (usize, Weight, Words);
@@ -131,12 +133,8 @@ impl<'a> EscapeAnalysis<'a> {
     }
 
     /// Iterates over the blocks to a fixed point. Adds to `incoming` what the exits send to each return point.
-    fn solve(
-        &mut self,
-        Procedure { function, cfg, exits, .. }: &Procedure,
-        weights: &mut StackWeights,
-        incoming: &mut FxHashMap<Block, Words>,
-    ) -> EscapeSummary {
+    fn solve(&mut self, procedure: &Procedure, weights: &mut StackWeights, incoming: &mut Incoming) -> EscapeSummary {
+        let Procedure { function, cfg, exits, .. } = procedure;
         loop {
             let (mut summary, mut changed) = (EscapeSummary::default(), false);
             for &block in &cfg.order {

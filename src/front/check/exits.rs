@@ -112,12 +112,10 @@ struct SlotContents {
 
 impl SlotContents {
     fn join(self, more: Self) -> Self {
+        let labels_differ = self.label.zip(more.label).is_some_and(|(a, b)| a != b);
         Self {
             own_return_address: self.own_return_address | more.own_return_address,
-            label: match (self.label, more.label) {
-                (Some(a), Some(b)) if a != b => Some(None),
-                (a, b) => a.or(b),
-            },
+            label: if labels_differ { Some(None) } else { self.label.or(more.label) },
             other: self.other.or(more.other),
             possible_write: self.possible_write.or(more.possible_write),
         }
@@ -163,8 +161,6 @@ fn may_write_any_slot(stack: &StackValues, inst: &InstData) -> bool {
     if inst.op.is_store() || matches!(inst.op, Op::Atomic(..)) {
         return stack.entry_slot(inst).is_none() && stack.is_address(inst.args[0]);
     }
-    match inst.cmm_call() {
-        Some(call) => in_stack(call.words) || in_stack(call.roots),
-        None => inst.op.is_call() && in_stack(&inst.args),
-    }
+    let Some(call) = inst.cmm_call() else { return inst.op.is_call() && in_stack(&inst.args) };
+    in_stack(call.words) || in_stack(call.roots)
 }

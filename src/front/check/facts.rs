@@ -72,7 +72,7 @@ pub struct Remarks {
     pub vouched_targets: Vec<Range<Inst>>,
 }
 
-/// Whether an instruction is in one of the lists of `Remarks`.
+/// Whether an instruction is in one of some ranges, which are in order and apart.
 pub fn covers(ranges: &[Range<Inst>], inst: Inst) -> bool {
     ranges.get(ranges.partition_point(|range| range.end <= inst)).is_some_and(|range| range.contains(&inst))
 }

@@ -5,9 +5,8 @@
 //! W_ x = 1; Sp = Sp - 4; xcall g(); Sp = Sp + 4; return (x);      "`x` is live across an `xcall`"
 //! ```
 //!
-//! SSA values would not do: there x is a constant, and nothing is live. For each local, a walk back from its reads
-//! finds the blocks that it is live into, and its states then flow forwards through only those. The time taken is the
-//! sum of the live ranges.
+//! SSA values would not do: there x is a constant, and nothing is live. A walk back from a local's reads finds the
+//! blocks that it is live into, and its states flow forwards through only those, in time linear in its live range.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
@@ -47,6 +46,7 @@ impl LocalState {
 
 /// Some of each block's calls, in order.
 type Calls = SecondaryMap<Block, Vec<CallSite>>;
+type OnRead<'a> = &'a mut dyn FnMut(&LocalState, Span);
 
 struct LocalsCheck<'a> {
     function: &'a Function,
@@ -95,16 +95,16 @@ impl LocalsCheck<'_> {
 
         let mut worklist = if live_in.is_empty() { Vec::new() } else { sources };
         while let Some(block) = worklist.pop() {
-            let (before, run) = (live_in.get(&block).copied(), by_block.get(&block).copied());
-            let after = self.transfer(local, block, before.unwrap_or_default(), run.unwrap_or_default(), |_, _| {});
+            let mut after = live_in.get(&block).copied().unwrap_or_default();
+            self.transfer(local, block, &mut after, by_block.get(&block).copied().unwrap_or_default(), &mut |_, _| {});
             let gains = |next: &Block| live_in.get_mut(next).is_some_and(|state| state.join(&after));
             worklist.extend(self.function.successors(block).filter(gains));
         }
 
         let (mut error, mut warning) = (None, None);
         for run in runs() {
-            let before = live_in.get(&run[0].block).copied().unwrap_or_default();
-            self.transfer(local, run[0].block, before, run, |state, read| {
+            let mut state = live_in.get(&run[0].block).copied().unwrap_or_default();
+            self.transfer(local, run[0].block, &mut state, run, &mut |state, read| {
                 error = error.take().or_else(|| self.error(local, state, read, accesses));
                 warning = warning.take().or_else(|| state.is_unset.then(|| self.maybe_unset(local, state, read)));
             });
@@ -129,28 +129,20 @@ impl LocalsCheck<'_> {
         })
     }
 
-    fn transfer(
-        &self,
-        local: Local,
-        block: Block,
-        mut state: LocalState,
-        run: &[LocalAccess],
-        mut on_read: impl FnMut(&LocalState, Span),
-    ) -> LocalState {
+    fn transfer(&self, local: Local, block: Block, state: &mut LocalState, run: &[LocalAccess], on_read: OnRead) {
         let mut time = 0;
         for access in run {
-            self.pass_calls(local, block, &mut state, time, access.time);
+            self.pass_calls(local, block, state, time, access.time);
             time = access.time;
             if !access.is_write {
-                on_read(&state, access.span);
+                on_read(state, access.span);
                 continue;
             }
             let is_address = access.bind.is_some_and(|bind| self.moves.is_movable(self.function.insts[bind].args[0]));
             let set = Some(access.span);
-            state = LocalState { set, in_stack: if is_address { set } else { None }, ..LocalState::default() };
+            *state = LocalState { set, in_stack: if is_address { set } else { None }, ..LocalState::default() };
         }
-        self.pass_calls(local, block, &mut state, time, u32::MAX);
-        state
+        self.pass_calls(local, block, state, time, u32::MAX);
     }
 
     fn pass_calls(&self, local: Local, block: Block, state: &mut LocalState, after: u32, before: u32) {
@@ -177,19 +169,18 @@ impl LocalsCheck<'_> {
 
     fn error(&self, local: Local, state: &LocalState, read: Span, accesses: &[LocalAccess]) -> Option<Diagnostic> {
         const SAVE_IT: &str = "store it in a slot such as `Sp[4]` before, and load it after";
+        const KEEP: &str = "keep its value in a variable, or take a result with `(W_ x) = call ...`";
         let span_of = |site: CallSite| self.function.insts[site.inst].span;
         let error = |span, fault| Diagnostic::error(span, self.about(local, fault));
+        let used = |fault| error(read, fault).label("used here");
         let across = |site, set, fault| error(span_of(site), fault).related(set, "set here").related(read, "used here");
         let live_into = |set| {
-            let error = error(read, "is live into a return point").label("used here").related(set, "set here");
+            let error = used("is live into a return point").related(set, "set here");
             error.note("only `Sp` and the R registers are set at a return point").help(SAVE_IT)
         };
         if let Some((set, site)) = state.destroyed {
             return Some(match (local, site.kind) {
-                (Local::Register(_), _) => error(read, "is dead after a call")
-                    .label("used here")
-                    .related(span_of(site), "the call")
-                    .help("keep its value in a variable, or take a result with `(W_ x) = call ...`"),
+                (Local::Register(_), _) => used("is dead after a call").related(span_of(site), "the call").help(KEEP),
                 (_, SiteKind::StoredReturn) => live_into(set).related(span_of(site), "this jump returns there"),
                 _ => across(site, set, "is live across an `xcall`")
                     .label("no local survives this")

@@ -27,7 +27,7 @@ mod stack_moves;
 pub use bounds::Unbounded;
 use cranelift_entity::SecondaryMap;
 pub use escapes::Addresses;
-pub use facts::{Facts, Local, Remarks, Reserve, SiteKind, WantedResults};
+pub use facts::{Facts, Local, Remarks, Reserve, SiteKind, WantedResults, covers};
 pub use frames::{MAX_DISTANCE, needs_stored_points};
 pub use services::{Handling, Returns, Service, Start};
 
@@ -37,7 +37,6 @@ use crate::base::Diagnostics;
 use crate::ir::{Module, Symbol};
 use crate::target::Target;
 
-/// What the checks find out for later stages.
 pub struct Findings {
     pub unbounded: Unbounded,
     pub returns: SecondaryMap<Symbol, Returns>,

@@ -37,8 +37,7 @@ impl<'a> Program<'a> {
         Self { module, procedures, positions: module.positions(), services }
     }
 
-    /// The position of a procedure that is not the runtime's. An object lacks the runtime's code, and an image is
-    /// judged as an object would be.
+    /// The position of a procedure that is not the runtime's, whose code an object lacks. Images are judged alike.
     pub fn own_position(&self, symbol: Symbol) -> Option<usize> {
         self.positions[symbol].filter(|&position| !self.module.functions[position].attributes.runtime)
     }

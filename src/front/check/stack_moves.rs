@@ -19,6 +19,9 @@ use crate::ir::{Base, Block, CmmCall, CmmExit, Definition, Globals, Inst, InstDa
 
 const USE_THE_HEAP: &str = "take the memory from `alloc`, or make the procedure `pinned` and run it with `spawn_fixed`";
 
+/// The instructions that earlier searches have passed, each after the first instruction of its `reserve`.
+type Seen = FxHashSet<(Inst, Inst)>;
+
 pub struct StackMoves<'a> {
     pub procedure: &'a Procedure<'a>,
     pub globals: &'a Globals,
@@ -53,10 +56,8 @@ impl<'a> StackMoves<'a> {
         let is_external = symbol.is_some_and(|symbol| self.globals.symbols[symbol].definition == Definition::External);
         let unknown = if is_external { "its callee is not in this compilation" } else { "it is indirect" };
         let error = error.note(format!("the call is not bounded: {}", reason.as_deref().unwrap_or(unknown)));
-        match symbol.and_then(|symbol| self.unbounded.trace(symbol)) {
-            Some((.., cause)) if cause != error.span => error.related(cause, "the stack has no bound from here"),
-            _ => error,
-        }
+        let Some((.., cause)) = symbol.and_then(|symbol| self.unbounded.trace(symbol)) else { return error };
+        if cause == error.span { error } else { error.related(cause, "the stack has no bound from here") }
     }
 
     pub fn check(&self, diagnostics: &mut Diagnostics) {
@@ -100,18 +101,17 @@ impl<'a> StackMoves<'a> {
             None => ("return", "let the caller `reserve` them, or take them from `alloc`"),
         };
         let sp = stack.entry_offset(sp)?;
-        words.iter().any(|&word| stack.entry_offset(word).is_some_and(|word| word < sp)).then(|| {
-            Diagnostic::warning(exit.span, format!("this {what} passes the address of words that it gives back"))
-                .note("words below `Sp` belong to the code that runs next")
-                .help(help)
-        })
+        let dangles = words.iter().any(|&word| stack.entry_offset(word).is_some_and(|word| word < sp));
+        let message = || format!("this {what} passes the address of words that it gives back");
+        let note = "words below `Sp` belong to the code that runs next";
+        dangles.then(|| Diagnostic::warning(exit.span, message()).note(note).help(help))
     }
 
     /// Once the address of reserved words has escaped, their `reserve` may make no call that could move them.
     fn check_escapes(&self, diagnostics: &mut Diagnostics) {
         let Procedure { function, facts, cfg, .. } = self.procedure;
-        let c_calls: FxHashSet<Inst> =
-            facts.calls.iter().filter(|site| site.kind == SiteKind::Foreign).map(|site| site.inst).collect();
+        let c_calls = facts.calls.iter().filter(|site| site.kind == SiteKind::Foreign);
+        let c_calls: FxHashSet<Inst> = c_calls.map(|site| site.inst).collect();
         let mut seen = FxHashSet::default();
         for &block in &cfg.order {
             for (index, &id) in function.blocks[block].insts.iter().enumerate() {
@@ -124,7 +124,7 @@ impl<'a> StackMoves<'a> {
                 };
                 let addresses = words.iter().filter(|&&value| self.is_movable(value));
                 for reserve in addresses.filter_map(|&value| self.reserve_of(value, id)) {
-                    let Some((call, span)) = self.moving_call_after(reserve, block, index, &mut seen) else { continue };
+                    let Some((call, span)) = self.moving_call(reserve, (block, index + 1), &mut seen) else { continue };
                     let message = format!("this call may move reserved words whose address was {how}");
                     let error = Diagnostic::error(span, message).related(inst.span, format!("{how} here"));
                     let error = error.related(reserve.span, "reserved here");
@@ -152,17 +152,10 @@ impl<'a> StackMoves<'a> {
         })
     }
 
-    /// A call within a `reserve` that may follow an instruction and move the stack. `seen` holds the instructions that
-    /// earlier searches have passed, each with its `reserve`.
-    fn moving_call_after(
-        &self,
-        reserve: &Reserve,
-        block: Block,
-        index: usize,
-        seen: &mut FxHashSet<(Inst, Inst)>,
-    ) -> Option<(CmmCall<'a>, Span)> {
+    /// A call within a `reserve` that may move the stack, on a path from a block and an index in it.
+    fn moving_call(&self, reserve: &Reserve, start: (Block, usize), seen: &mut Seen) -> Option<(CmmCall<'a>, Span)> {
         let function = self.procedure.function;
-        let (mut entered, mut pending) = (FxHashSet::default(), vec![(block, index + 1)]);
+        let (mut entered, mut pending) = (FxHashSet::default(), vec![start]);
         'blocks: while let Some((block, first)) = pending.pop() {
             for &inst in &function.blocks[block].insts[first..] {
                 if !reserve.insts.contains(&inst) || !seen.insert((reserve.insts.start, inst)) {

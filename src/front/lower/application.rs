@@ -3,8 +3,9 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::arith::{Operator, Prim, Type, TypeClass};
+use super::builtins::nearest;
+use super::ghc;
 use super::lowerer::{Lowerer, Lowering, Reported};
-use super::{builtins, ghc};
 use crate::base::{Diagnostic, Span, count};
 use crate::front::syntax::ast::{BinaryOperator, Expr, ExprKind, Name, UnaryOperator};
 use crate::ir::{BinaryOp, Comparison};
@@ -128,15 +129,12 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     pub fn warn_of_precedence(&mut self, expression: &Expr) {
-        if let ExprKind::Unary(UnaryOperator::Negate, operand) = &expression.kind
-            && let Some(operator) = division_in(operand)
-        {
-            let message = format!("`-a {operator} b` means `-(a {operator} b)`");
-            let signed = if operator == BinaryOperator::Divide { "%quot" } else { "%rem" };
-            let help =
-                format!("add parentheses; on integers `{operator}` is unsigned, and `{signed}(-a, b)` is signed");
-            self.report(Diagnostic::warning(expression.span, message).help(help));
-        }
+        let ExprKind::Unary(UnaryOperator::Negate, operand) = &expression.kind else { return };
+        let Some(operator) = division_in(operand) else { return };
+        let message = format!("`-a {operator} b` means `-(a {operator} b)`");
+        let signed = if operator == BinaryOperator::Divide { "%quot" } else { "%rem" };
+        let help = format!("add parentheses; on integers `{operator}` is unsigned, and `{signed}(-a, b)` is signed");
+        self.report(Diagnostic::warning(expression.span, message).help(help));
     }
 
     pub fn warn_of_unsigned_comparison(&mut self, application: &Application, ty: Type) {
@@ -169,9 +167,7 @@ fn unknown_operator(name: &Name) -> Diagnostic {
         "zx8" | "sx8" => error.help("write `%lobits8`"),
         "div" => error.help("write `%divu` for unsigned operands, or `%quot` for signed ones"),
         "mod" => error.help("write `%modu` for unsigned operands, or `%rem` for signed ones"),
-        _ if let Some(near) = builtins::nearest(text, Operator::names()) => {
-            error.help(format!("did you mean `%{near}`?"))
-        }
+        _ if let Some(near) = nearest(text, Operator::names()) => error.help(format!("did you mean `%{near}`?")),
         _ => error,
     }
 }

@@ -38,7 +38,7 @@ impl Register {
 pub fn refuse_as_name(name: &Name) -> Option<Diagnostic> {
     let whose = match Register::named(&name.text) {
         Some(_) => "a register",
-        None => ghc::is_register(&name.text).then_some("one of GHC's registers")?,
+        None => ghc::register_help(&name.text).map(|_| "one of GHC's registers")?,
     };
     let message = format!("`{}` is {whose}, so nothing else can have that name", name.text);
     Some(Diagnostic::error(name.span, message).help("choose another name"))
@@ -120,10 +120,8 @@ pub fn nearest<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> Opt
     }
     let tolerance = (name.len() / 3).max(1);
     let lower_case = name.to_ascii_lowercase();
-    candidates
-        .filter(|&candidate| candidate != name && candidate.len().abs_diff(name.len()) <= tolerance)
-        .map(|candidate| (strsim::osa_distance(&lower_case, &candidate.to_ascii_lowercase()), candidate))
-        .filter(|&(distance, _)| distance <= tolerance && distance < name.len())
-        .min()
-        .map(|(_, candidate)| candidate)
+    let similar = candidates.filter(|&other| other != name && other.len().abs_diff(name.len()) <= tolerance);
+    let ranked = similar.map(|other| (strsim::osa_distance(&lower_case, &other.to_ascii_lowercase()), other));
+    let (distance, nearest) = ranked.min()?;
+    (distance <= tolerance && distance < name.len()).then_some(nearest)
 }

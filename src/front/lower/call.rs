@@ -13,7 +13,6 @@ use crate::front::syntax::ast::{self, CallForm, Expr, ExprKind};
 use crate::ir::{Access, CallInfo, Definition, Exit, Inst, Op, SectionKind, Value, Variable};
 use crate::target::abi::{REGISTER_WORDS, context};
 
-/// Where a call or jump goes.
 #[derive(Clone, Copy)]
 pub struct CallTarget<'a> {
     pub address: Value,
@@ -40,7 +39,7 @@ impl<'a> Lowerer<'a, '_> {
         let types: Vec<_> = call.results.iter().map(|result| self.result_type(result)).collect();
         let types = types.into_iter().collect::<Lowering<Vec<Type>>>()?;
         match &call.form {
-            CallForm::Foreign { convention, .. } => self.check_convention(convention),
+            CallForm::Foreign(convention, _) => self.check_convention(convention),
             _ => self.refuse_c_annotations(call)?,
         }
         let mut never_returns = call.never_returns;
@@ -52,7 +51,7 @@ impl<'a> Lowerer<'a, '_> {
                 never_returns |= prepared.target.service().is_some_and(|service| service.results.is_none());
                 self.cmm_call(prepared, kind, &types, span)?
             }
-            CallForm::Foreign { target, .. } => self.c_call(call, target, &types, span)?,
+            CallForm::Foreign(_, target) => self.c_call(call, target, &types, span)?,
             CallForm::Prim(name) => self.prim(call, name, &types, span)?,
         };
         for (result, value) in call.results.iter().zip(results) {
@@ -90,10 +89,11 @@ impl<'a> Lowerer<'a, '_> {
         let reads = self.reads;
         let address = self.expression_at(callee, position, Type::Bits32)?;
         let address = self.expect_type(address, Type::Bits32, callee.span, "a procedure's address")?.low();
-        let (Some(symbol), true) = (self.function.as_symbol(address), self.reads == reads) else {
-            return Ok(CallTarget { address, known: None });
-        };
+        let symbol = if self.reads == reads { self.function.as_symbol(address) } else { None };
+        let Some(symbol) = symbol else { return Ok(CallTarget { address, known: None }) };
         let (known, info) = (self.scope.callees[symbol], &self.scope.globals.symbols[symbol]);
+        let is_data = |section: &SectionKind| !matches!(section, SectionKind::Text | SectionKind::Named(_));
+        let error = |message: &str| Diagnostic::error(callee.span, message);
         let error = match (known, info.definition) {
             (Some(known), _) if known.source.is_foreign() != (position == Position::CFunction) => {
                 let name = &known.source.name.text;
@@ -101,19 +101,15 @@ impl<'a> Lowerer<'a, '_> {
                     Some(_) => ("a `foreign \"C\"` procedure", "ccall"),
                     None => ("a Cmm procedure, not a C function", "call"),
                 };
-                Diagnostic::error(callee.span, format!("`{name}` is {kind}"))
-                    .help(format!("write `{word} {name}(...)`"))
+                error(&format!("`{name}` is {kind}")).help(format!("write `{word} {name}(...)`"))
             }
-            (_, Definition::Data { block, .. })
-                if !matches!(self.scope.globals.data[block].section, SectionKind::Text | SectionKind::Named(_)) =>
-            {
-                Diagnostic::error(callee.span, "this is the address of data, not of a procedure")
+            (_, Definition::Data { block, .. }) if is_data(&self.scope.globals.data[block].section) => {
+                error("this is the address of data, not of a procedure")
                     .help("to call the procedure whose address is stored there, write `(W_[...])(...)`")
             }
             _ => return Ok(CallTarget { address, known }),
         };
-        let definition = info.span;
-        self.fail(error.related(definition, "defined here"))
+        self.fail(error.related(info.span, "defined here"))
     }
 
     /// Lowers arguments, whose untyped literals take the types of a known callee's parameters.

@@ -51,8 +51,8 @@ fn keep_sp_across_bounded_calls(function: &mut Function, cfg: &Cfg) {
     while std::mem::take(&mut has_changed) {
         for &block in &cfg.order {
             for (index, &param) in function.blocks[block].params.iter().enumerate() {
-                let mut others =
-                    incoming[block].iter().map(|edge| resolve(&same, edge.args[index])).filter(|&arg| arg != param);
+                let args = incoming[block].iter().map(|edge| resolve(&same, edge.args[index]));
+                let mut others = args.filter(|&arg| arg != param);
                 if same[param].is_none()
                     && let Some(only) = others.next().filter(|&first| others.all(|arg| arg == first))
                 {
@@ -65,8 +65,7 @@ fn keep_sp_across_bounded_calls(function: &mut Function, cfg: &Cfg) {
     function.substitute(|value| resolve(&same, value));
 }
 
-/// Lowering gives all ten R registers to every entry, and to every xcall that stands for a stored return point. This
-/// drops those after the last that is used.
+/// Drops the R registers after the last that is used: lowering gives all ten to entries and stored return points.
 fn remove_unused_registers(function: &mut Function, cfg: &Cfg, parameter_words: usize) {
     let uses = function.use_counts(&cfg.order);
     let needed = |values: &[Value]| 1 + values.iter().rposition(|&value| uses[value] > 0).unwrap_or(0);

@@ -49,10 +49,8 @@ impl<'a> Lowerer<'a, '_> {
     pub fn number(&mut self, expression: &'a Expr, context: Type, what: &str) -> Lowering<u64> {
         let reads = self.reads;
         let operand = self.integer(expression, Some(context), what)?;
-        match operand.as_constant(&self.builder(expression.span)) {
-            Some(number) if self.reads == reads => Ok(number),
-            _ => Err(self.not_constant(expression.span, what)),
-        }
+        let number = if self.reads == reads { operand.as_constant(&self.builder(expression.span)) } else { None };
+        number.ok_or_else(|| self.not_constant(expression.span, what))
     }
 
     pub fn not_constant(&mut self, span: Span, what: &str) -> Reported {

@@ -7,7 +7,6 @@ use crate::base::{Diagnostic, Span};
 use crate::front::syntax::ast::{self, Contents, DatumKind, Expr};
 use crate::ir::{DataAddress, DataId, Definition, SectionKind, ValueDef};
 
-/// The most bytes in one section block.
 const MAX_BLOCK_BYTES: u64 = 1 << 31;
 
 /// The most bytes that a program's blocks may put in the output: all padding, and the contents of those outside `bss`.
@@ -46,7 +45,7 @@ impl<'a> Lowerer<'a, '_> {
                     size += u64::from(ty.bytes());
                 }
                 DatumKind::Array { ty, length, contents } => {
-                    let count = self.array_length(*ty, length.as_ref(), contents.as_ref(), datum.span);
+                    let count = self.length(*ty, length.as_ref(), contents.as_ref(), datum.span);
                     match (contents, &count) {
                         (Some(Contents::String(text)), Ok(_)) => items.push(Initialiser::Bytes(offset, text)),
                         (Some(Contents::List(values)), Ok(_)) => {
@@ -108,13 +107,7 @@ impl<'a> Lowerer<'a, '_> {
         Ok(bytes)
     }
 
-    fn array_length(
-        &mut self,
-        ty: Type,
-        length: Option<&'a Expr>,
-        contents: Option<&Contents>,
-        span: Span,
-    ) -> Lowering<u64> {
+    fn length(&mut self, ty: Type, length: Option<&'a Expr>, contents: Option<&Contents>, span: Span) -> Lowering<u64> {
         let given = match contents {
             Some(Contents::String(text)) if ty != Type::Bits8 => {
                 let error = Diagnostic::error(text.span, format!("a string is an array of `bits8`, not of `{ty}`"));
@@ -179,27 +172,23 @@ impl<'a> Lowerer<'a, '_> {
             return Ok(false);
         }
         let operand = self.fit_store(operand, ty, value.span)?;
-        let Some(bits) = operand.as_constant(&self.builder(value.span)) else {
-            return Err(self.not_constant(value.span, "a data item"));
-        };
+        let bits = operand.as_constant(&self.builder(value.span));
+        let bits = bits.ok_or_else(|| self.not_constant(value.span, "a data item"))?;
         Ok(self.write_bytes(block, at, &bits.to_le_bytes()[..ty.bytes() as usize]))
     }
 }
 
 fn is_bss(kind: &SectionKind) -> bool {
-    match kind {
-        SectionKind::Named(name) => name == ".bss" || name.starts_with(".bss."),
-        _ => *kind == SectionKind::Bss,
-    }
+    let SectionKind::Named(name) = kind else { return *kind == SectionKind::Bss };
+    name == ".bss" || name.starts_with(".bss.")
 }
 
 fn too_large(span: Span, is_stored: bool) -> Diagnostic {
-    let note = match is_stored {
-        true => format!(
-            "a compilation's data outside `bss` may take up to {} MiB, with the padding that aligns each block",
-            MAX_STORED_BYTES >> 20
-        ),
-        false => format!("a `bss` block may take up to {} GiB", MAX_BLOCK_BYTES >> 30),
+    let most = MAX_STORED_BYTES >> 20;
+    let note = if is_stored {
+        format!("a compilation's data outside `bss` may take up to {most} MiB, with the padding that aligns each block")
+    } else {
+        format!("a `bss` block may take up to {} GiB", MAX_BLOCK_BYTES >> 30)
     };
     Diagnostic::error(span, "there is too much data").label("the limit is passed here").note(note)
 }

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::arith::Type;
-use super::builtins::{self, Register};
+use super::builtins;
 use crate::base::{Diagnostic, Diagnostics};
-use crate::front::syntax::ast::{self, BinaryOperator, Expr, ExprKind, Name, Statement, StatementKind};
+use crate::front::syntax::ast::{self, BinaryOperator, Expr, ExprKind, JumpArguments, Name, Statement, StatementKind};
 use crate::ir::{Block, Variable};
 
 #[derive(Clone, Copy)]
@@ -95,11 +95,10 @@ impl<'a> Declarations<'a> {
                 first.is_secret |= is_secret;
                 if first.ty != ty {
                     let message = format!("`{}` is declared again with another type", name.text);
-                    let error = Diagnostic::error(name.span, message)
-                        .label(format!("`{ty}` here"))
-                        .related(first.name.span, format!("`{}` here", first.ty))
-                        .note("a procedure has one scope, so both name the same variable");
-                    self.errors.push(error.help("rename one of them"));
+                    let error = Diagnostic::error(name.span, message).label(format!("`{ty}` here"));
+                    let error =
+                        error.related(first.name.span, format!("`{}` here", first.ty)).help("rename one of them");
+                    self.errors.push(error.note("a procedure has one scope, so both name the same variable"));
                 }
             }
             Some(&label) => self.clash(name, label, "is both a label and a variable"),
@@ -152,7 +151,7 @@ impl<'a> Declarations<'a> {
                     }
                 }
             }
-            StatementKind::Assign { target, operator, value } => match &target.kind {
+            StatementKind::Assign(target, operator, value) => match &target.kind {
                 ExprKind::Name(name) if name == "Sp" => self.address(value),
                 ExprKind::Name(name) => {
                     let is_step = operator.map_or_else(|| steps_from(value, name), is_additive);
@@ -162,7 +161,7 @@ impl<'a> Declarations<'a> {
                 _ => [target, value].into_iter().for_each(|side| self.expression(side)),
             },
             StatementKind::Label(name) => self.label(name),
-            StatementKind::If { arms, otherwise } => {
+            StatementKind::If(arms, otherwise) => {
                 arms.iter().for_each(|arm| self.statements(&arm.body.statements));
                 otherwise.iter().for_each(|block| self.statements(&block.statements));
             }
@@ -183,10 +182,8 @@ impl<'a> Declarations<'a> {
                 }
                 call.arguments.iter().for_each(|argument| self.expression(&argument.value));
             }
-            StatementKind::Jump { arguments: ast::JumpArguments::Values(values), .. } => {
-                values.iter().for_each(|value| self.expression(value));
-            }
-            StatementKind::Reserve { pointer, body, .. } => {
+            StatementKind::Jump(_, JumpArguments::Values(values)) => values.iter().for_each(|it| self.expression(it)),
+            StatementKind::Reserve(_, pointer, body) => {
                 self.assigned(&pointer.text, PointerUse::Replaced);
                 self.open_reserves.push(self.reserves.len());
                 self.reserves.push(DeclaredReserve { pointer, pointer_use: PointerUse::Fixed });
@@ -200,9 +197,7 @@ impl<'a> Declarations<'a> {
     /// Notes whether the expression uses Sp as a value, and so lets it escape.
     fn expression(&mut self, expression: &Expr) {
         match &expression.kind {
-            ExprKind::Name(name) => {
-                self.sp_escapes |= matches!(Register::named(name), Some(Register::Sp | Register::SpTop));
-            }
+            ExprKind::Name(name) => self.sp_escapes |= name == "Sp" || name == "SpTop",
             ExprKind::Parenthesised(inner) | ExprKind::Unary(_, inner) => self.expression(inner),
             ExprKind::Binary(_, left, right) => [left, right].into_iter().for_each(|side| self.expression(side)),
             ExprKind::Primitive(_, operands) => operands.iter().for_each(|operand| self.expression(operand)),

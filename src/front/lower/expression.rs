@@ -81,10 +81,7 @@ impl<'a> Lowerer<'a, '_> {
             }
             ExprKind::Name(name) => self.read_name(name, Position::Value, span)?,
             ExprKind::AddressOf(name) => self.address_of_name(name)?,
-            ExprKind::Memory(memory) => {
-                let lvalue = self.lvalue(memory, span)?;
-                self.load(lvalue)
-            }
+            ExprKind::Memory(memory) => self.lvalue(memory, span).map(|lvalue| self.load(lvalue))?,
             _ if let Some((_, written)) = negative_integer(expression) => match written {
                 Some(ty) => self.force(expression, ty)?,
                 None => return Ok(Inferred::Untyped { is_float: false }),
@@ -125,10 +122,8 @@ impl<'a> Lowerer<'a, '_> {
     /// The value that `target infix= value` assigns, given what the target holds.
     pub fn update(&mut self, old: Rvalue, infix: BinaryOperator, sides: [&'a Expr; 2], span: Span) -> Lowering<Rvalue> {
         let application = self.infix(infix, sides, span)?;
-        match self.infer_application(&application, Some(old))? {
-            Inferred::Typed(operand) => Ok(operand),
-            Inferred::Untyped { .. } => unreachable!("the first operand has a type"),
-        }
+        let inferred = self.infer_application(&application, Some(old))?;
+        if let Inferred::Typed(value) = inferred { Ok(value) } else { unreachable!("the first operand has a type") }
     }
 
     fn infer_application(&mut self, application: &Application<'a>, first: Option<Rvalue>) -> Lowering<Inferred> {
@@ -142,10 +137,8 @@ impl<'a> Lowerer<'a, '_> {
             }
         }
         outcome?;
-        let typed = known.iter().find_map(|known| match known {
-            Some(Inferred::Typed(operand)) => Some(operand.ty),
-            _ => None,
-        });
+        let type_of = |known: &Inferred| if let Inferred::Typed(operand) = known { Some(operand.ty) } else { None };
+        let typed = known.iter().flatten().find_map(type_of);
         let takes_floats = signature.class == TypeClass::Float;
         let is_float = takes_floats || known.iter().any(|it| matches!(it, Some(Inferred::Untyped { is_float: true })));
         let shared = match (typed, signature.result) {

@@ -32,8 +32,7 @@ pub fn configure_runtime(scope: &mut Scope, program: &[Function]) {
         let symbol = scope.existing(Namespace::Program, name)?;
         scope.callees[symbol]?.source.is_foreign().then_some(symbol)
     };
-    let hooks =
-        questions().filter_map(|question| if let Question::Defines(name) = question { hook(name) } else { None });
+    let hooks = questions().filter_map(|it| if let Question::Defines(name) = it { hook(name) } else { None });
     let is_live = live_symbols(&scope.globals, program, hooks);
     let live = || program.iter().filter(|function| is_live[function.symbol.index()]);
     let c_entries = || live().filter(|function| function.convention != Convention::Cmm);

@@ -84,7 +84,8 @@ pub fn prim(name: &Name) -> Option<Diagnostic> {
 
 pub const WIDE_ATOMICS: &str = "put plain accesses between `(m) = prim %irq_save();` and `prim %irq_restore(m);`";
 
-fn register_help(name: &str) -> Option<&'static str> {
+/// What to write instead, if this is the name of one of GHC's registers.
+pub fn register_help(name: &str) -> Option<&'static str> {
     let stem = name.trim_end_matches(|character: char| character.is_ascii_digit());
     let is_numbered = stem.len() < name.len() && !name[stem.len()..].starts_with('0');
     Some(match (stem, is_numbered) {
@@ -99,10 +100,6 @@ fn register_help(name: &str) -> Option<&'static str> {
             _ => return None,
         },
     })
-}
-
-pub fn is_register(name: &str) -> bool {
-    register_help(name).is_some()
 }
 
 /// A name in an expression, if it is a register or constant that only GHC has.

@@ -18,10 +18,7 @@ impl<'a> Lowerer<'a, '_> {
         if self.is_return_address(callee)? {
             return self.jump_to_return_address(callee, arguments, span);
         }
-        let mut prepared = match arguments {
-            JumpArguments::Values(values) => self.prepare_call(callee, &values.iter().collect::<Vec<_>>(), span)?,
-            _ => self.prepare_with_registers(callee, arguments, span)?,
-        };
+        let mut prepared = self.prepare_jump(callee, arguments, span)?;
         if self.is_c_entry() {
             self.facts.jumps.push(prepared.target.known.map(|known| known.symbol));
             // How many of these words are its result is decided once the callee has been lowered.
@@ -73,13 +70,11 @@ impl<'a> Lowerer<'a, '_> {
         self.return_values(&values, span)
     }
 
-    fn prepare_with_registers(
-        &mut self,
-        callee: &'a Expr,
-        arguments: &JumpArguments,
-        span: Span,
-    ) -> Lowering<PreparedCall<'a>> {
-        let (target, mut words) = (self.target(callee, Position::Callee)?, self.register_words(arguments)?);
+    fn prepare_jump(&mut self, callee: &'a Expr, list: &'a JumpArguments, span: Span) -> Lowering<PreparedCall<'a>> {
+        if let JumpArguments::Values(values) = list {
+            return self.prepare_call(callee, &values.iter().collect::<Vec<_>>(), span);
+        }
+        let (target, mut words) = (self.target(callee, Position::Callee)?, self.register_words(list)?);
         if let Some(known) = target.known
             && let Some(parameters) = &known.source.parameters
         {

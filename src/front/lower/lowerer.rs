@@ -39,7 +39,6 @@ pub struct OpenReserve {
     pub bytes: u32,
     pub pointer: Option<Variable>,
     pub pointer_use: PointerUse,
-    pub span: Span,
 }
 
 pub struct Lowerer<'a, 's> {

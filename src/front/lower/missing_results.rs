@@ -57,8 +57,7 @@ pub fn default_to_zero(module: &mut Module, main: Option<Symbol>, findings: &Fin
     }
 }
 
-/// The blocks that leave a procedure, but for those whose results surely come back to its own return points. With
-/// each, whether Sp is as on entry.
+/// The exits whose results may go elsewhere than to its own return points, each with whether Sp is as on entry.
 fn exits_to_callers(function: &Function) -> Vec<(Block, bool)> {
     let (cfg, stack) = (function.cfg(), function.stack_values());
     let points = function.return_points().filter_map(|point| stack.entry_offset(function.blocks[point].params[0]));
@@ -104,8 +103,8 @@ fn results_taken_as_roots(module: &Module, product: Product) -> Vec<(Symbol, usi
     taken.extend(escaping.map(|symbol| (symbol, indirect)));
     // Another object may take any result that some path gives.
     for function in program().filter(|it| product == Product::Object && module.globals.symbols[it.symbol].exported) {
-        let most =
-            function.blocks.values().filter_map(|block| block.terminator.xret()).map(|exit| exit.words.len()).max();
+        let returns = function.blocks.values().filter_map(|block| block.terminator.xret());
+        let most = returns.map(|exit| exit.words.len()).max();
         taken.push((function.symbol, if has_gcptrs(function) { most.unwrap_or(0).max(indirect) } else { indirect }));
     }
     taken

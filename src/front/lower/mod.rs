@@ -126,15 +126,14 @@ fn request_roots(scope: &mut Scope) -> Option<Symbol> {
 }
 
 fn check_main(scope: &mut Scope, main: Option<Symbol>) {
+    const NO_ARGUMENTS: &str = "`main` is given no arguments, so this holds no value";
+    const HELP: &str = "write `main() { ... }`";
     let fault = match main.map(|main| (scope.globals.symbols[main].span, scope.callees[main])) {
         Some((_, Some(main))) if !main.source.is_foreign() => match main.source.parameters.as_deref() {
-            Some([first, ..]) => {
-                Diagnostic::warning(first.name.span, "`main` is given no arguments, so this holds no value")
-                    .help("write `main() { ... }`")
-            }
+            Some([first, ..]) => Diagnostic::warning(first.name.span, NO_ARGUMENTS).help(HELP),
             _ => return,
         },
-        Some((span, _)) => Diagnostic::error(span, "`main` must be a Cmm procedure").help("write `main() { ... }`"),
+        Some((span, _)) => Diagnostic::error(span, "`main` must be a Cmm procedure").help(HELP),
         None if scope.is_partial => return,
         None => match scope.hidden_definition("main") {
             Some(span) => Diagnostic::error(span, "`main` cannot be `static`"),
@@ -145,8 +144,7 @@ fn check_main(scope: &mut Scope, main: Option<Symbol>) {
     scope.diagnostics.push(fault);
 }
 
-/// Sections go first, so that procedures know where their labels are. The program's procedures come before the
-/// runtime's, whose features they decide.
+/// Sections go first, to place their labels. Then come the program's procedures, which decide the runtime's features.
 fn lower_queue(scope: &mut Scope) -> (Vec<Function>, Vec<Facts>) {
     let (mut functions, mut all_facts, mut stored_bytes) = (Vec::new(), Vec::new(), 0);
     let mut must_configure = scope.options.product == Product::Image;

@@ -141,10 +141,8 @@ impl<'a> Lowerer<'a, '_> {
             let entry = self.return_point(label);
             return Ok(Rvalue::word(self.function.immediate(ValueDef::Label(entry))));
         };
-        let error = Diagnostic::error(span, format!("a label in {enclosure} cannot be a return point"))
-            .label("used as a value here")
-            .related(declared.name.span, "the label");
-        self.fail(error)
+        let error = Diagnostic::error(span, format!("a label in {enclosure} cannot be a return point"));
+        self.fail(error.label("used as a value here").related(declared.name.span, "the label"))
     }
 
     pub fn find_label(&mut self, name: &Name) -> Lowering<usize> {
@@ -154,14 +152,12 @@ impl<'a> Lowerer<'a, '_> {
         let text = &name.text;
         let error = Diagnostic::error(name.span, format!("`{}` has no label `{text}`", self.function.name));
         let labels = self.declarations.labels.iter().map(|label| label.name.text.as_str());
-        let error = match self.nearest(text, labels) {
+        let is_defined = self.declared(text).is_some() || self.scope.defines(self.unit, text);
+        self.fail(match self.nearest(text, labels) {
             Some(nearest) => error.help(format!("did you mean `{nearest}`?")),
-            None if self.declared(text).is_some() || self.scope.defines(self.unit, text) => {
-                error.help(format!("write `jump {text}(...);`"))
-            }
+            None if is_defined => error.help(format!("write `jump {text}(...);`")),
             None => error,
-        };
-        self.fail(error)
+        })
     }
 
     pub fn read_variable(&mut self, variable: Variable, span: Span) -> Rvalue {
@@ -183,24 +179,19 @@ impl<'a> Lowerer<'a, '_> {
 
     /// Sp, for a use that the source spells out, which a `reserve` block may not have.
     pub fn written_sp(&mut self, span: Span) -> Lowering<Value> {
-        if let Some(reserve) = self.reserves.last() {
-            let error = Diagnostic::error(span, "a `reserve` block may not use `Sp`")
-                .related(reserve.span, "the block")
-                .help("address the reserved words through its pointer");
-            return self.fail(error);
-        }
-        Ok(self.get(SsaVar::Sp))
+        let Some(reserve) = self.reserves.last() else { return Ok(self.get(SsaVar::Sp)) };
+        let error = Diagnostic::error(span, "a `reserve` block may not use `Sp`");
+        let error = error.related(self.facts.reserves[reserve.index].span, "the block");
+        self.fail(error.help("address the reserved words through its pointer"))
     }
 
     /// The word of memory that stands for `SpLim`, `Hp` or `HpLim`.
     fn register_address(&mut self, register: Register, span: Span) -> (Value, Access) {
-        match register {
-            Register::Heap(name) => {
-                let symbol = self.scope.runtime(name);
-                (self.address_of(symbol), Access::word(0))
-            }
-            _ => (self.context(span), Access { volatile: true, ..Access::word(context::SP_LIM) }),
+        if let Register::Heap(name) = register {
+            let symbol = self.scope.runtime(name);
+            return (self.address_of(symbol), Access::word(0));
         }
+        (self.context(span), Access { volatile: true, ..Access::word(context::SP_LIM) })
     }
 
     pub fn read_register(&mut self, register: Register, span: Span) -> Lowering<Value> {

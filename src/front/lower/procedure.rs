@@ -129,7 +129,6 @@ impl<'a> Lowerer<'a, '_> {
         *self.declarations.labels[label].body.get_or_insert_with(|| self.function.add_block())
     }
 
-    /// Leaves the procedure with these results.
     pub fn return_values(&mut self, values: &[Rvalue], span: Span) -> Lowering<()> {
         if let Some(first) = values.first() {
             self.note_result(first.ty, span)?;
@@ -156,11 +155,9 @@ impl<'a> Lowerer<'a, '_> {
     fn note_result(&mut self, ty: Type, span: Span) -> Lowering<()> {
         let (first, first_span) = *self.facts.first_result.get_or_insert((ty, span));
         if self.is_c_entry() && first.c_type() != ty.c_type() {
-            let error = Diagnostic::error(span, format!("`{}` returns values of two types to C", self.function.name))
-                .label(format!("`{ty}` here"))
-                .related(first_span, format!("`{first}` here"))
-                .help("convert one of them; a literal takes a type as in `0::bits64`");
-            return self.fail(error);
+            let error = Diagnostic::error(span, format!("`{}` returns values of two types to C", self.function.name));
+            let error = error.label(format!("`{ty}` here")).related(first_span, format!("`{first}` here"));
+            return self.fail(error.help("convert one of them; a literal takes a type as in `0::bits64`"));
         }
         if self.is_c_entry() && ty.bits() > first.bits() {
             self.facts.first_result = Some((ty, span));

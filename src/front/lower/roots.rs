@@ -20,11 +20,9 @@ impl Lowerer<'_, '_> {
 
     /// Marks the load, if any, whose word is taken as a gcptr.
     pub fn note_gcptr_load(&mut self, word: Value) {
-        if let ValueDef::Result(inst) = self.function.values[word]
-            && let Some(access) = self.function.insts[inst].op.access_mut()
-        {
-            access.root = true;
-        }
+        let ValueDef::Result(inst) = self.function.values[word] else { return };
+        let Some(access) = self.function.insts[inst].op.access_mut() else { return };
+        access.root = true;
     }
 
     /// Marks the stores of a gcptr among the instructions made since `first`.

@@ -31,22 +31,19 @@ impl<'a> Lowerer<'a, '_> {
                     }
                 }
             }
-            StatementKind::Assign { target, operator, value } => self.assign(target, *operator, value, span)?,
+            StatementKind::Assign(target, operator, value) => self.assign(target, *operator, value, span)?,
             StatementKind::Label(name) => self.place_label(name)?,
             StatementKind::Goto(name) => self.goto_label(name, span)?,
-            StatementKind::If { arms, otherwise } => self.conditional(arms, otherwise.as_ref()),
+            StatementKind::If(arms, otherwise) => self.conditional(arms, otherwise.as_ref()),
             StatementKind::Switch(switch) => self.switch(switch)?,
             StatementKind::Loop(the_loop) => self.loop_statement(the_loop, span),
             StatementKind::Break => self.break_or_continue(true, span)?,
             StatementKind::Continue => self.break_or_continue(false, span)?,
             StatementKind::Block(block) => self.statements(&block.statements),
-            StatementKind::Return(values) => {
-                let values = self.all_values(values)?;
-                self.return_values(&values, span)?;
-            }
+            StatementKind::Return(values) => self.all_values(values).and_then(|it| self.return_values(&it, span))?,
             StatementKind::Call(call) => self.call(call, span)?,
-            StatementKind::Jump { target, arguments } => self.jump(target, arguments, span)?,
-            StatementKind::Reserve { words, pointer, body } => self.reserve(words, pointer, body, span)?,
+            StatementKind::Jump(target, arguments) => self.jump(target, arguments, span)?,
+            StatementKind::Reserve(words, pointer, body) => self.reserve(words, pointer, body, span)?,
             StatementKind::Macro(name) => return self.fail(call_without_keyword(name)),
             StatementKind::Ghc(word) => return self.fail(ghc::unwind(word)),
         }
@@ -130,14 +127,13 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn place_label(&mut self, name: &Name) -> Lowering<()> {
-        match self.declared(&name.text) {
-            Some(Declared::Label(label)) if std::ptr::eq(self.declarations.labels[label].name, name) => {
-                let block = self.label_block(label);
-                self.goto_then(block, block, name.span);
-                Ok(())
-            }
-            _ => Err(Reported),
+        let Some(Declared::Label(label)) = self.declared(&name.text) else { return Err(Reported) };
+        if !std::ptr::eq(self.declarations.labels[label].name, name) {
+            return Err(Reported);
         }
+        let block = self.label_block(label);
+        self.goto_then(block, block, name.span);
+        Ok(())
     }
 
     fn goto_label(&mut self, name: &Name, span: Span) -> Lowering<()> {
@@ -262,7 +258,7 @@ impl<'a> Lowerer<'a, '_> {
         let bind = (variable.is_some() && bind != start).then_some(bind);
         let (bytes, outcome) = (bytes.unwrap_or(0), bytes.and(assigned));
         self.facts.reserves.push(check::Reserve { bind, bytes, insts: start..start, span: pointer.span });
-        self.reserves.push(OpenReserve { index, bytes, pointer: variable, pointer_use, span: pointer.span });
+        self.reserves.push(OpenReserve { index, bytes, pointer: variable, pointer_use });
         self.statements(&body.statements);
         self.facts.reserves[index].insts.end = self.function.insts.next_key();
         self.release_reserves(self.reserves.len() - 1, body.end);

@@ -23,7 +23,6 @@ const LEAST_TABLE_RANGES: usize = 4;
 /// A table may have this many entries for each of its ranges, which is about what comparing with one takes in bytes.
 const ENTRIES_PER_RANGE: u64 = 8;
 
-/// Up to this many clusters are tested one after another.
 const LINEAR_CLUSTERS: usize = 3;
 
 /// A value, and the arm that it leads to.
@@ -121,8 +120,7 @@ impl<'a> Lowerer<'a, '_> {
             return self.search_word(low, &low_words(cases), value.ty.mask() as u32);
         }
         let groups: Vec<_> = cases.chunk_by(|a, b| a.0 >> 32 == b.0 >> 32).collect();
-        let high_words: Vec<_> =
-            groups.iter().map(|group| ((group[0].0 >> 32) as u32, self.function.add_block())).collect();
+        let high_words = Vec::from_iter(groups.iter().map(|it| ((it[0].0 >> 32) as u32, self.function.add_block())));
         self.search_word(Scrutinee { word: value.high(), ..low }, &high_words, u32::MAX);
         for (group, (_, block)) in groups.into_iter().zip(high_words) {
             self.block = block;

@@ -168,19 +168,12 @@ pub struct Statement {
 /// Empty statements are left out of the tree.
 pub enum StatementKind {
     Declare(Declaration),
-    /// `target = value;`, or with `operator`, `target += value;`. A store's target is an `ExprKind::Memory`.
-    Assign {
-        target: Expr,
-        operator: Option<BinaryOperator>,
-        value: Expr,
-    },
+    /// `target = value;`, or with an operator, `target += value;`. A store's target is an `ExprKind::Memory`.
+    Assign(Expr, Option<BinaryOperator>, Expr),
     Label(Name),
     Goto(Name),
-    /// `if`, then an arm for each `else if`. `if c goto l;` has a block of that one statement.
-    If {
-        arms: Vec<IfArm>,
-        otherwise: Option<Block>,
-    },
+    /// `if`, an arm for each `else if`, and the `else`. `if c goto l;` has a block of that one statement.
+    If(Vec<IfArm>, Option<Block>),
     Switch(Box<Switch>),
     /// `for`, and `while`, which has only a condition.
     Loop(Box<Loop>),
@@ -189,16 +182,9 @@ pub enum StatementKind {
     Block(Block),
     Return(Vec<Expr>),
     Call(Box<Call>),
-    Jump {
-        target: Expr,
-        arguments: JumpArguments,
-    },
+    Jump(Expr, JumpArguments),
     /// `reserve words = pointer { ... }`. With `;` for a body, the block is empty.
-    Reserve {
-        words: Expr,
-        pointer: Name,
-        body: Block,
-    },
+    Reserve(Expr, Name, Block),
     /// `NAME(...);` or `NAME(...) { ... }`: GHC's `push` or one of its RTS macros, or a call that lacks `call`.
     Macro(Name),
     /// GHC's `unwind ...;`: just that word.
@@ -256,10 +242,7 @@ pub struct Call {
 pub enum CallForm {
     Call(Expr),
     XCall(Expr),
-    Foreign {
-        convention: StringLiteral,
-        target: Expr,
-    },
+    Foreign(StringLiteral, Expr),
     /// `prim %name`. The text has no `%`.
     Prim(Name),
 }
@@ -348,11 +331,8 @@ pub enum MemoryOrder {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnaryOperator {
-    /// `-`
     Negate,
-    /// `~`
     Complement,
-    /// `!`
     Not,
 }
 

@@ -147,7 +147,7 @@ impl TreeBuilder<'_> {
 
     pub fn assignment(&self, target: Expr, sign: Token, value: Expr) -> Statement {
         let operator = if let TokenKind::AssignWith(operator) = sign.kind { Some(operator) } else { None };
-        self.statement(target.span, value.span, StatementKind::Assign { target, operator, value })
+        self.statement(target.span, value.span, StatementKind::Assign(target, operator, value))
     }
 
     /// `goto label` where a block may stand.
@@ -158,22 +158,14 @@ impl TreeBuilder<'_> {
 
     pub fn conditional(&self, first: Span, arms: Vec<IfArm>, otherwise: Option<Block>) -> Statement {
         let last = otherwise.as_ref().or(arms.last().map(|arm| &arm.body)).map_or(first, |block| block.end);
-        self.statement(first, last, StatementKind::If { arms, otherwise })
+        self.statement(first, last, StatementKind::If(arms, otherwise))
     }
 
     pub fn repetition(&self, keyword: Token, repeated: Loop) -> Statement {
         self.statement(keyword.span, repeated.body.end, StatementKind::Loop(Box::new(repeated)))
     }
 
-    pub fn switch(
-        &mut self,
-        keyword: Token,
-        range: Option<(Expr, Expr)>,
-        value: Expr,
-        arms: Vec<Arm>,
-        close: Token,
-    ) -> Statement {
-        let mut switch = Switch { range, value, arms: vec![], default: None };
+    pub fn switch(&mut self, keyword: Token, mut switch: Switch, arms: Vec<Arm>, close: Token) -> Statement {
         let mut first_default = None;
         for arm in arms {
             match (arm, first_default) {
@@ -267,12 +259,11 @@ pub fn type_of(token: Token) -> (Type, Span) {
 }
 
 pub fn modifier_of(token: Token) -> (Modifier, Span) {
-    let modifier = match token.kind {
-        TokenKind::Modifier(modifier) => modifier,
-        TokenKind::Static => Modifier::Static,
-        _ => Modifier::Secret,
-    };
-    (modifier, token.span)
+    match token.kind {
+        TokenKind::Modifier(modifier) => (modifier, token.span),
+        TokenKind::Static => (Modifier::Static, token.span),
+        _ => (Modifier::Secret, token.span),
+    }
 }
 
 pub fn push<T>(mut list: Vec<T>, more: impl IntoIterator<Item = T>) -> Vec<T> {

@@ -69,7 +69,6 @@ fn quoted(lexer: &mut Lexer<Lexeme>) -> TokenKind {
     TokenKind::Stray
 }
 
-/// The tokens of one file.
 #[derive(Default)]
 pub struct Lexed {
     pub tokens: Vec<Token>,
@@ -77,7 +76,6 @@ pub struct Lexed {
     pub directives: Vec<Range<usize>>,
 }
 
-/// Why a file has no tokens.
 pub enum Unreadable {
     Binary,
     UnclosedComment(Span),
@@ -168,8 +166,7 @@ pub fn wide_encoding(bytes: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// The text as messages quote it, byte for byte: `?` for what is not UTF-8 or would upset a terminal, and LF for a
-/// lone CR.
+/// The text for messages, byte for byte: `?` for what is not UTF-8 or would upset a terminal, and LF for a lone CR.
 pub fn printable(bytes: &[u8]) -> String {
     let mut shown = Vec::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {

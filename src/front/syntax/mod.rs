@@ -55,7 +55,7 @@ pub fn parse_file(input: Input, options: &ParseOptions, sources: &mut SourceMap,
     // The limit on errors is for each file.
     let mut diagnostics = Diagnostics::default();
     let file = parse(input, options, sources, &mut diagnostics);
-    messages.extend(diagnostics);
+    messages.extend(diagnostics.iter().cloned());
     file.unwrap_or(File { items: vec![], is_partial: true })
 }
 

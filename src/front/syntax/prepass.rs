@@ -1,5 +1,4 @@
-//! The token prepass, between the preprocessor and the parser. It does what is easier on a list of tokens than in an
-//! LR(1) grammar.
+//! The token prepass, between preprocessor and parser: what is easier on a list of tokens than in an LR(1) grammar.
 //!
 //! Afterwards every stray token has been reported, braces match, and nesting is within its limits. The few tokens whose
 //! kind depends on their neighbours have that kind, which keeps words such as `volatile` free for use as names:
@@ -120,9 +119,8 @@ impl TokenPrepass<'_> {
         let sources = self.sources;
         let indent = |span| sources.line_text(span).bytes().take(200).take_while(u8::is_ascii_whitespace).count();
         pairs.retain(|&(start, _)| extra.is_some() || sources.outermost(start) > sources.outermost(error.span));
-        let Some(&(start, end)) = pairs.iter().find(|pair| indent(pair.0) != indent(pair.1)) else {
-            return Some(error);
-        };
+        let suspect = pairs.iter().find(|pair| indent(pair.0) != indent(pair.1));
+        let Some(&(start, end)) = suspect else { return Some(error) };
         let error = error.related(start, "the mistake may be in this block");
         Some(error.related(end, "which ends here, at another indentation"))
     }

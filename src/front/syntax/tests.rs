@@ -9,14 +9,14 @@ use super::ast::{Body, Expr, ExprKind, File, Item, Procedure, StatementKind, Una
 use super::preprocess::preprocess;
 use super::token::Spellings;
 use super::{Input, ParseOptions, limits, parse_file};
-use crate::base::{Diagnostics, Format, SourceMap, Style};
+use crate::base::{Diagnostics, Format, SourceMap};
 
 /// The tree, and the messages in the given format. The text may include the empty file `e`.
 fn parse(text: impl AsRef<[u8]>, format: Format) -> (File, String) {
     let (mut sources, mut diagnostics) = (SourceMap::default(), Diagnostics::default());
     let options = ParseOptions { embedded: &[("e", "")], ..ParseOptions::default() };
     let file = parse_file(Input::Text { name: "a.cmm", text: text.as_ref() }, &options, &mut sources, &mut diagnostics);
-    (file, diagnostics.render(&sources, Style { format, colour: false }))
+    (file, diagnostics.render(&sources, format, false))
 }
 
 fn messages(text: impl AsRef<[u8]>) -> String {
@@ -27,7 +27,7 @@ fn messages(text: impl AsRef<[u8]>) -> String {
 fn preprocessed_with(input: Input, options: &ParseOptions, sources: &mut SourceMap) -> String {
     let (mut diagnostics, mut spellings) = (Diagnostics::default(), Spellings::default());
     let tokens = preprocess(input, options, sources, &mut spellings, &mut diagnostics);
-    assert_eq!(diagnostics.render(sources, Style::default()), "");
+    assert_eq!(diagnostics.render(sources, Format::Full, false), "");
     tokens.unwrap().iter().map(|&token| spellings.text(token)).collect::<Vec<_>>().join(" ")
 }
 
@@ -59,7 +59,7 @@ fn grouped(expression: &str) -> String {
     let (file, messages) = parse(format!("f() {{ x = {expression}; }}"), Format::Full);
     assert_eq!(messages, "");
     let [Item::Procedure(Procedure { body: Body::Block(block), .. })] = &file.items[..] else { panic!("no procedure") };
-    let StatementKind::Assign { value, .. } = &block.statements[0].kind else { panic!("no assignment") };
+    let StatementKind::Assign(.., value) = &block.statements[0].kind else { panic!("no assignment") };
     show(value)
 }
 

@@ -1,5 +1,4 @@
-//! The program in the form that the analyses of secrets work on: every value of every procedure has a `Node`, and each
-//! procedure is a flat list of statements.
+//! The program as the analyses of secrets see it: each value has a `Node`, and each procedure is a list of statements.
 //!
 //! Calls, jumps and the runtime's starts of named procedures all become a `FlatCall`. Extra words become ordinary
 //! arguments and results, and the arguments of edges become copies.
@@ -37,13 +36,13 @@ pub enum FlatCallee {
 
 /// Where a call or jump is in its procedure.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum CallPosition {
+pub enum IrCall {
     Inst(Inst),
     Exit(Block),
 }
 
 pub struct FlatCall {
-    pub location: CallPosition,
+    pub location: IrCall,
     pub target: FlatCallee,
     /// The callee's address.
     pub address: Node,
@@ -256,8 +255,7 @@ impl<'a> Flattener<'a> {
             }
             let routine = if let Op::CCall(info) = &inst.op { info.routine } else { None };
             let target = routine.map_or_else(|| self.resolve(procedure, call.callee), FlatCallee::Routine);
-            let (location, address, passes_sp) =
-                (CallPosition::Inst(id), procedure.node(call.callee), inst.sp().is_some());
+            let (location, address, passes_sp) = (IrCall::Inst(id), procedure.node(call.callee), inst.sp().is_some());
             self.call(procedure, FlatCall { location, target, address, passes_sp, args, results, span: inst.span });
         } else if !matches!(inst.op, Op::Bind { .. }) {
             self.take_addresses(function, inst.args.iter().copied());
@@ -281,8 +279,7 @@ impl<'a> Flattener<'a> {
         let (function, exit) = (procedure.function, &procedure.function.blocks[block].terminator);
         let words = if let Some(jump) = exit.jump() {
             let (target, address) = (self.resolve(procedure, jump.callee), procedure.node(jump.callee));
-            let (location, args) =
-                (CallPosition::Exit(block), with_extra(procedure.nodes(jump.words).into_iter(), extra));
+            let (location, args) = (IrCall::Exit(block), with_extra(procedure.nodes(jump.words).into_iter(), extra));
             let (words, span) = (self.fresh(procedure.results.len()), exit.span);
             let call = FlatCall { location, target, address, passes_sp: true, args, results: words.clone(), span };
             self.call(procedure, call);
@@ -343,8 +340,8 @@ impl<'a> Flattener<'a> {
             };
             let started = FlatCall { target, passes_sp: false, args: smallvec![argument], results, ..call };
             procedure.statements.push(Statement::Call(started));
-            call.target =
-                FlatCallee::Service(Handling { escaping: None, calls_back: false, relays_result: false, ..model });
+            let rest = Handling { escaping: None, calls_back: false, relays_result: false, ..model };
+            call.target = FlatCallee::Service(rest);
             args.remove(0);
         }
         if !matches!(call.target, FlatCallee::Routine(_)) {

@@ -20,7 +20,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::divide;
-use super::flat::{CallPosition, FlatCallee, FlatProgram};
+use super::flat::{FlatCallee, FlatProgram, IrCall};
 use super::graph::{FlowGraph, Grade, Node};
 use crate::base::Span;
 use crate::ir::{Block, Function, Inst, InstData, Op, Terminator, Value, Values};
@@ -32,7 +32,7 @@ pub struct Marks {
     secret_loads: FxHashSet<Value>,
     /// The results and parameters that are to come from a `Classify` or a `Declassify`.
     copies: FxHashMap<Value, Op>,
-    declassified_arguments: FxHashSet<(CallPosition, Value)>,
+    declassified_arguments: FxHashSet<(IrCall, Value)>,
     pub(super) divisions: FxHashSet<Inst>,
 }
 
@@ -107,7 +107,7 @@ impl Marks {
             function.blocks[block].params = params.map(|it| self.copy(function, block, it, function.span)).collect();
             for inst in insts {
                 let InstData { args, results, span, .. } = function.insts[inst].clone();
-                function.insts[inst].args = self.declassify(function, block, CallPosition::Inst(inst), args, span);
+                function.insts[inst].args = self.declassify(function, block, IrCall::Inst(inst), args, span);
                 function.blocks[block].insts.push(inst);
                 function.insts[inst].results = results.iter().map(|&it| self.copy(function, block, it, span)).collect();
                 if let Some(access) = function.insts[inst].op.access_mut() {
@@ -116,7 +116,7 @@ impl Marks {
                 }
             }
             let Terminator { args, span, .. } = &function.blocks[block].terminator;
-            let args = self.declassify(function, block, CallPosition::Exit(block), args.clone(), *span);
+            let args = self.declassify(function, block, IrCall::Exit(block), args.clone(), *span);
             function.blocks[block].terminator.args = args;
         }
         drop_redundant_marks(function, order);
@@ -131,18 +131,8 @@ impl Marks {
     }
 
     /// Gives a call's operands, with a declassified copy for each argument that is to have one. Roots are no arguments.
-    fn declassify(
-        &self,
-        function: &mut Function,
-        block: Block,
-        at: CallPosition,
-        mut args: Values,
-        span: Span,
-    ) -> Values {
-        let roots = match at {
-            CallPosition::Inst(inst) => function.insts[inst].roots().count(),
-            CallPosition::Exit(_) => 0,
-        };
+    fn declassify(&self, function: &mut Function, block: Block, at: IrCall, mut args: Values, span: Span) -> Values {
+        let roots = if let IrCall::Inst(inst) = at { function.insts[inst].roots().count() } else { 0 };
         for arg in args.iter_mut().rev().skip(roots).filter(|arg| self.declassified_arguments.contains(&(at, **arg))) {
             let mark = function.append(block, Op::Declassify, &[*arg], 1, span);
             *arg = function.result(mark);

@@ -1,5 +1,4 @@
-//! The constant-time check: a whole-program taint analysis, from secrets to every place where one could change how
-//! long the program takes.
+//! The constant-time check: a whole-program taint analysis, from secrets to every place where one could affect timing.
 //!
 //! | Step | Files | |
 //! |---|---|---|

@@ -162,11 +162,8 @@ impl<'a> PointsTo<'a> {
                 let is_table = |object: &MemObject| *object == MemObject::ReadOnlyTable;
                 let only_tables = !from.is_symbolic() && from.objects.iter().all(is_table);
                 let loaded = if only_tables { Pointees::default() } else { Pointees::unknown() };
-                if from.objects.iter().any(is_table) {
-                    loaded.union(&Pointees::of(MemObject::ReadOnly))
-                } else {
-                    loaded
-                }
+                let has_table = from.objects.iter().any(is_table);
+                if has_table { loaded.union(&Pointees::of(MemObject::ReadOnly)) } else { loaded }
             }
             Op::SetSp | Op::Claim(_) => self.union(&args),
             // Anything else that is not pure may store its operands, and give what it has loaded.
@@ -201,10 +198,8 @@ impl<'a> PointsTo<'a> {
             }
             FlatCallee::Routine(_) => self.union(&call.args),
             FlatCallee::Service(model) if model.allocates => {
-                return call
-                    .results
-                    .iter()
-                    .for_each(|&result| self.add(result, &Pointees::of(MemObject::Heap(result))));
+                let block = |result| Pointees::of(MemObject::Heap(result));
+                return call.results.iter().for_each(|&result| self.add(result, &block(result)));
             }
             FlatCallee::Service(model) => {
                 let escaping = model.escaping.and_then(|word| call.args.get(word).copied());

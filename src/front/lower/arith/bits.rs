@@ -1,7 +1,6 @@
 //! Shifts, rotations and the counting and reversing of bits.
 //!
-//! Two-word shifts by a variable rely on the IR's shifts reading the low byte of their count: one that has gone
-//! negative shifts everything out.
+//! Variable two-word shifts rely on the IR reading the low byte of a count: a negative one shifts everything out.
 
 use super::wide::pair;
 use super::{Arith, Rvalue, Type};
@@ -141,9 +140,8 @@ impl Arith<'_, '_> {
     pub(super) fn reverse(&mut self, op: Intrinsic, a: Rvalue) -> Rvalue {
         let low = self.intrinsic(op, &[a.high()])[0];
         if a.ty.words() == 2 {
-            pair(&[low, self.intrinsic(op, &[a.low()])[0]])
-        } else {
-            Rvalue::new(a.ty, &[self.ir.shr(low, 32 - a.ty.bits())])
+            return pair(&[low, self.intrinsic(op, &[a.low()])[0]]);
         }
+        Rvalue::new(a.ty, &[self.ir.shr(low, 32 - a.ty.bits())])
     }
 }

@@ -7,10 +7,9 @@ use crate::ir::{BinaryOp, RoutineKind};
 impl Arith<'_, '_> {
     pub(super) fn divide(&mut self, operator: Operator, a: Rvalue, b: Rvalue) -> Rvalue {
         let start = self.ir.function.insts.next_key();
-        let result = match operator {
-            Operator::Quot | Operator::DivU => self.quotient(a, b, operator == Operator::Quot),
-            _ => self.remainder(a, b, operator == Operator::Rem),
-        };
+        let signed = matches!(operator, Operator::Quot | Operator::Rem);
+        let is_quotient = matches!(operator, Operator::Quot | Operator::DivU);
+        let result = if is_quotient { self.quotient(a, b, signed) } else { self.remainder(a, b, signed) };
         if a.ty.words() == 2 && b.as_constant(&self.ir).is_some() {
             self.remarks.wide_divisions.push(start..self.ir.function.insts.next_key());
         }

@@ -53,12 +53,11 @@ impl Arith<'_, '_> {
             Fpu::V5Double => true,
         };
         let words = Rvalue::all_words(operands);
-        if exists || words.iter().all(|&word| self.ir.as_constant(word).is_some()) {
-            let precision = if ty == Type::Float32 { Precision::Single } else { Precision::Double };
-            Rvalue::new(result, &self.ir.emit(Op::Float(op, precision), &words, result.words()))
-        } else {
-            self.compute(routine(op, ty), operands, result)
+        if !exists && words.iter().any(|&word| self.ir.as_constant(word).is_none()) {
+            return self.compute(routine(op, ty), operands, result);
         }
+        let precision = if ty == Type::Float32 { Precision::Single } else { Precision::Double };
+        Rvalue::new(result, &self.ir.emit(Op::Float(op, precision), &words, result.words()))
     }
 
     pub(super) fn flip_sign(&mut self, a: Rvalue, flip: bool) -> Rvalue {

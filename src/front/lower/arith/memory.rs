@@ -32,12 +32,10 @@ impl AccessMode {
 
     /// The accesses that make up one of a type.
     fn accesses(self, ty: Type) -> SmallVec<[Access; 2]> {
-        match size_of(ty) {
-            Size::Double if self.order.is_none() || self.unaligned => {
-                [0, 4].map(|offset| self.access(Size::Word, offset)).into()
-            }
-            size => SmallVec::from_slice(&[self.access(size, 0)]),
+        if size_of(ty) == Size::Double && (self.order.is_none() || self.unaligned) {
+            return [0, 4].map(|offset| self.access(Size::Word, offset)).into();
         }
+        SmallVec::from_slice(&[self.access(size_of(ty), 0)])
     }
 }
 

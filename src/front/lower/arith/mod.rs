@@ -64,7 +64,7 @@ impl Arith<'_, '_> {
             Operator::Float(op) => self.instruction(op, ty, operands),
             Operator::FloatNeg => self.flip_sign(a, true),
             Operator::FloatExtremum(wins) => self.extremum(wins, a, b),
-            Operator::FloatMulAdd { negate_product, negate_addend } => {
+            Operator::FloatMulAdd(negate_product, negate_addend) => {
                 let (factor, addend) = (self.flip_sign(a, negate_product), self.flip_sign(b, negate_addend));
                 self.instruction(FloatOp::MulAdd, ty, &[factor, operands[1], addend])
             }

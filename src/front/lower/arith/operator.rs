@@ -32,10 +32,8 @@ pub enum Operator {
     FloatNeg,
     /// The minimum for `LtS`, and the maximum for `GtS`.
     FloatExtremum(Comparison),
-    FloatMulAdd {
-        negate_product: bool,
-        negate_addend: bool,
-    },
+    /// With whether the product is negated, and whether the addend is.
+    FloatMulAdd(bool, bool),
     /// With the unsigned comparisons, which the infix operators stand for.
     FloatCompare(Comparison),
     FloatToFloat(Type),
@@ -99,10 +97,6 @@ pub struct OperatorType {
     pub result: ResultType,
 }
 
-const fn fused(negate_product: bool, negate_addend: bool) -> Operator {
-    Operator::FloatMulAdd { negate_product, negate_addend }
-}
-
 #[rustfmt::skip]
 const NAMES: &[(&str, Operator)] = {
     use {BinaryOp as B, Comparison::*, FloatOp as F, Operator::*, Type::*};
@@ -120,8 +114,8 @@ const NAMES: &[(&str, Operator)] = {
         ("sx16", SignExtend(Bits16)), ("sx32", SignExtend(Bits32)), ("sx64", SignExtend(Bits64)),
         ("fadd", Float(F::Add)), ("fsub", Float(F::Sub)), ("fmul", Float(F::Mul)), ("fquot", Float(F::Div)),
         ("fneg", FloatNeg), ("fmin", FloatExtremum(LtS)), ("fmax", FloatExtremum(GtS)),
-        ("fmadd", fused(false, false)), ("fmsub", fused(false, true)),
-        ("fnmadd", fused(true, false)), ("fnmsub", fused(true, true)),
+        ("fmadd", FloatMulAdd(false, false)), ("fmsub", FloatMulAdd(false, true)),
+        ("fnmadd", FloatMulAdd(true, false)), ("fnmsub", FloatMulAdd(true, true)),
         ("feq", FloatCompare(Eq)), ("flt", FloatCompare(LtU)), ("fle", FloatCompare(LeU)),
         ("fne", FloatCompare(Ne)), ("fgt", FloatCompare(GtU)), ("fge", FloatCompare(GeU)),
         ("f2f32", FloatToFloat(Float32)), ("f2f64", FloatToFloat(Float64)),
@@ -181,7 +175,7 @@ impl Operator {
             FloatToFloat(ty) | FloatToInt(ty) => (&[Shared], TypeClass::Float, ResultType::Fixed(ty)),
             FloatNeg => (&[Shared], TypeClass::Float, SAME),
             Float(_) | FloatExtremum(_) => (&[Shared; 2], TypeClass::Float, SAME),
-            FloatMulAdd { .. } => (&[Shared; 3], TypeClass::Float, SAME),
+            FloatMulAdd(..) => (&[Shared; 3], TypeClass::Float, SAME),
             FloatCompare(_) => (&[Shared; 2], TypeClass::Float, WORD),
             BitsAsFloat => (&[Shared], FloatSizedInteger, ResultType::OtherKind),
             FloatAsBits => (&[Shared], TypeClass::Float, ResultType::OtherKind),

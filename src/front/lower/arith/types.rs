@@ -71,7 +71,6 @@ impl Rvalue {
         Self { ty, words: [words[0], words[words.len() - 1]] }
     }
 
-    /// A `bits32`.
     pub fn word(value: Value) -> Self {
         Self::new(Type::Bits32, &[value])
     }

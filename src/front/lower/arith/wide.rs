@@ -6,8 +6,7 @@
 use super::{Arith, Rvalue, Type};
 use crate::ir::{BinaryOp, Comparison, Intrinsic, Op, Value, ValueDef, Values};
 
-/// How far back in its block a product may be and still merge into a sum. One made earlier probably has other uses,
-/// or is outside the loop.
+/// How far back in its block a product may be to merge into a sum. Earlier ones are likely shared, or outside the loop.
 const MERGE_DISTANCE: usize = 16;
 
 pub(super) fn pair(words: &[Value]) -> Rvalue {

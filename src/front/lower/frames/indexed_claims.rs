@@ -7,7 +7,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::front::check::{Facts, MAX_DISTANCE};
+use crate::front::check::{Facts, MAX_DISTANCE, covers};
 use crate::ir::{
     Base, BinaryOp, Builder, Function, Inst, InstData, Op, SpMove, Value, ValueDef, constant_step, entry_blocks, eval,
     incoming_edges, nearby_operand,
@@ -49,9 +49,7 @@ fn computed_uses(function: &Function, facts: &Facts) -> Vec<(Value, i32)> {
     // A `reserve` block has claimed all that it may use. The blocks are in order, outer ones first.
     let mut reserves: Vec<std::ops::Range<Inst>> = facts.reserves.iter().map(|reserve| reserve.insts.clone()).collect();
     reserves.dedup_by(|inner, outer| outer.contains(&inner.start));
-    let is_reserved = |inst: Inst| {
-        reserves.get(reserves.partition_point(|range| range.end <= inst)).is_some_and(|it| it.start <= inst)
-    };
+    let is_reserved = |inst: Inst| covers(&reserves, inst);
     let is_computed = |value: Value| stack.address(value).is_some_and(|address| address.offset.is_none());
     let mut uses = Vec::new();
     for &inst in cfg.order.iter().flat_map(|&block| &function.blocks[block].insts).filter(|&&inst| !is_reserved(inst)) {
@@ -73,8 +71,7 @@ fn computed_uses(function: &Function, facts: &Facts) -> Vec<(Value, i32)> {
     uses
 }
 
-/// Follows addresses back to their origins, the values of Sp that they are computed from, and gives the lowest negative
-/// offset from each origin.
+/// The lowest negative offset from each *origin*: each value of Sp that one of these addresses is computed from.
 fn lowest_from_origins(function: &Function, uses: Vec<(Value, i32)>) -> FxHashMap<Value, i32> {
     let (cfg, stack) = (function.cfg(), function.stack_values());
     let (incoming, entries) = (incoming_edges(function, &cfg.order), entry_blocks(function));
@@ -138,8 +135,7 @@ fn lowest_from_origins(function: &Function, uses: Vec<(Value, i32)>) -> FxHashMa
     lowest
 }
 
-/// The least and the greatest constant term of an index, over its initial values. The constant term of
-/// `4 * (i - 3)` is -12 if i starts at 0.
+/// An index's least and greatest constant term over its initial values: -12 for `4 * (i - 3)` if i starts at 0.
 struct Terms<'a> {
     function: &'a Function,
     /// What a block parameter is given on the edges that are not back edges.

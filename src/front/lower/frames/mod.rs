@@ -23,14 +23,11 @@ use crate::ir::{Arrival, Block, Frame, FrameLayout, Function, InstData, Module, 
 /// `facts` runs parallel to the module's procedures, which have been checked and cleaned up. Gives the warnings.
 pub fn decide(module: &mut Module, facts: &[Facts], findings: &Findings, callees: &EffectSummaries) -> Vec<Diagnostic> {
     let procedures = module.functions.par_iter_mut().zip(facts).zip(&findings.returned_addresses);
-    let decisions: Vec<FrameRoots> = procedures
-        .map(|((function, facts), returned_addresses)| decide_one(function, facts, returned_addresses, callees))
-        .collect();
+    let decisions = procedures.map(|((function, facts), returned)| decide_one(function, facts, returned, callees));
+    let decisions: Vec<FrameRoots> = decisions.collect();
 
     let mut known: FxHashMap<FrameLayout, Frame> = FxHashMap::default();
-    let mut intern = |layout: FrameLayout| {
-        *known.entry(layout).or_insert_with_key(|layout| module.globals.frames.push(layout.clone()))
-    };
+    let mut intern = |layout| *known.entry(layout).or_insert_with_key(|it| module.globals.frames.push(it.clone()));
     let mut warnings = Vec::new();
     for (function, decision) in module.functions.iter_mut().zip(decisions) {
         for (call, layout) in decision.calls {
@@ -46,15 +43,10 @@ pub fn decide(module: &mut Module, facts: &[Facts], findings: &Findings, callees
     warnings
 }
 
-fn decide_one(
-    function: &mut Function,
-    facts: &Facts,
-    returned_addresses: &Addresses,
-    callees: &EffectSummaries,
-) -> FrameRoots {
+fn decide_one(function: &mut Function, facts: &Facts, returned: &Addresses, callees: &EffectSummaries) -> FrameRoots {
     // The stack can move under a live address only at the check that follows a variable change of Sp.
-    if !returned_addresses.is_empty() && !function.stack_values().is_constant {
-        mark_returned_addresses(function, returned_addresses);
+    if !returned.is_empty() && !function.stack_values().is_constant {
+        mark_returned_addresses(function, returned);
     }
     let spent = stored_labels::store_labels(function, facts, callees);
     let decision = root_slots::decide(function, callees, &spent);

@@ -111,7 +111,6 @@ impl RootAnalysis<'_> {
         }
     }
 
-    /// The transfer function of one instruction.
     fn transfer(&mut self, state: &mut FrameState, inst: Inst) {
         let FrameShape { function, stack, .. } = *self.frame;
         let data = &function.insts[inst];
@@ -138,10 +137,9 @@ impl RootAnalysis<'_> {
             _ if let Some(call) = data.cmm_call() => {
                 let is_call = matches!(data.op, Op::Call(_));
                 let lowest = stack.entry_offset(call.sp).map(|sp| if is_call { sp } else { sp + 4 });
-                if self.decision.is_some()
-                    && let Some(layout) = lowest.and_then(|lowest| self.layout(state, lowest))
-                {
-                    self.decision.get_or_insert_default().calls.push((inst, layout));
+                if self.decision.is_some() {
+                    let layout = lowest.and_then(|lowest| self.layout(state, lowest));
+                    self.decision.get_or_insert_default().calls.extend(layout.map(|layout| (inst, layout)));
                 }
                 lowest.into_iter().for_each(|lowest| self.clobber_below(state, lowest));
                 let effects = self.callees.of_call(function, call);
@@ -196,11 +194,8 @@ impl RootAnalysis<'_> {
         let (frame, end) = (self.frame, slot.saturating_add(size.bytes() as i32));
         let value = if size == Size::Word && slot % 4 == 0 { value } else { None };
         let is_constant = value.is_some_and(|value| frame.constants.contains(&value));
-        let content = match value {
-            Some(_) if is_gcptr => GCPTR,
-            _ if is_constant => CONSTANT,
-            _ => PLAIN,
-        };
+        let other = if is_constant { CONSTANT } else { PLAIN };
+        let content = if is_gcptr && value.is_some() { GCPTR } else { other };
         state.update(frame.indices(slot..end), |_, _| content);
         state.remove_labels(slot.saturating_sub(3)..end);
         for &point in value.map_or(&[][..], |value| frame.labels.of(value)) {

@@ -67,9 +67,8 @@ impl<'a> Scope<'a> {
         let first =
             if is_static || in_file != id { in_file } else { *self.shared.entry((unit.namespace, text)).or_insert(id) };
         if first != id {
-            let error = Diagnostic::error(name.span, format!("`{text}` is defined twice"))
-                .label("defined again here")
-                .related(self.entities[first].name.span, "first defined here");
+            let error = Diagnostic::error(name.span, format!("`{text}` is defined twice"));
+            let error = error.label("defined again here").related(self.entities[first].name.span, "first defined here");
             self.diagnostics.push(if in_file == id { error.help("`static` keeps a name to its file") } else { error });
         }
         id

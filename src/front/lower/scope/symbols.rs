@@ -174,8 +174,8 @@ impl<'a> Scope<'a> {
     /// Renames local symbols until no two symbols share a name.
     pub fn into_globals(mut self) -> Globals {
         let is_local = |info: &SymbolInfo| info.linkage == Linkage::Local;
-        let mut taken: FxHashSet<String> =
-            self.globals.symbols.values().filter(|info| !is_local(info)).map(|info| info.name.clone()).collect();
+        let global = self.globals.symbols.values().filter(|info| !is_local(info));
+        let mut taken: FxHashSet<String> = global.map(|info| info.name.clone()).collect();
         for (symbol, info) in self.globals.symbols.iter_mut().filter(|(_, info)| is_local(info)) {
             while !taken.insert(info.name.clone()) {
                 info.name = format!("{}.{}", info.name, symbol.as_u32());

@@ -111,10 +111,8 @@ impl Preprocessor<'_> {
         if directive == "else" {
             conditional.else_at = Some(at);
         }
-        conditional.state = match conditional.state {
-            GroupState::Seeking => self.test(directive, operands, at)?,
-            GroupState::Reading | GroupState::Finished => GroupState::Finished,
-        };
+        let is_seeking = conditional.state == GroupState::Seeking;
+        conditional.state = if is_seeking { self.test(directive, operands, at)? } else { GroupState::Finished };
         self.current_file().conditionals.push(conditional);
         Ok(())
     }
@@ -126,10 +124,8 @@ impl Preprocessor<'_> {
     }
 
     pub(super) fn close_file(&mut self) -> Fallible<()> {
-        match self.open_files.pop().and_then(|mut closed| closed.conditionals.pop()) {
-            Some(open) => fail(open.opened_at, "this conditional has no `#endif`"),
-            None => Ok(()),
-        }
+        let unclosed = self.open_files.pop().and_then(|mut closed| closed.conditionals.pop());
+        if let Some(open) = unclosed { fail(open.opened_at, "this conditional has no `#endif`") } else { Ok(()) }
     }
 
     /// The first operand, if it can name a macro.
@@ -156,10 +152,8 @@ impl Preprocessor<'_> {
     fn renumber(&mut self, operands: &[Token], line: Span) -> Fallible<()> {
         let operands = self.expand_list(operands, line)?;
         let number = operands.first().and_then(|&number| self.spellings.text(number).parse().ok());
-        let name = operands.get(1).map(|&name| match name.kind {
-            TokenKind::String => literal::string(self.spellings.text(name), name.span).ok(),
-            _ => None,
-        });
+        let decode = |name: Token| literal::string(self.spellings.text(name), name.span).ok();
+        let name = operands.get(1).map(|&name| if name.kind == TokenKind::String { decode(name) } else { None });
         let (Some(number), None | Some(Some(_))) = (number, &name) else {
             let help = "write `#line 12` or `#line 12 \"name.cmm\"`";
             return self.error(Diagnostic::error(line, "expected a line's number").help(help));

@@ -93,11 +93,10 @@ impl Preprocessor<'_> {
         let wanted = format!("{at_least}{least} argument{}", if least == 1 { "" } else { "s" });
         let name = self.spellings.quote(name);
         let error = Diagnostic::error(at, format!("the macro {name} takes {wanted}, but is given {given}"));
-        self.error(if definition.is_predefined {
-            error.note("this macro is predefined; `#undef` frees its name")
-        } else {
-            error.related(definition.defined_at, "it is defined here")
-        })
+        if definition.is_predefined {
+            return self.error(error.note("this macro is predefined; `#undef` frees its name"));
+        }
+        self.error(error.related(definition.defined_at, "it is defined here"))
     }
 
     /// Reads up to the closing parenthesis, making at most `most` arguments. Also gives the span of the whole use.

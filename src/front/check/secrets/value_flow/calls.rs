@@ -14,7 +14,7 @@ use super::FlowBuilder;
 use super::memory::{ALL, INDEXED, Input, NodeKey};
 use crate::base::Span;
 use crate::front::check::exits::ExitTarget;
-use crate::front::check::secrets::flat::{CallPosition, FlatCall, FlatCallee};
+use crate::front::check::secrets::flat::{FlatCall, FlatCallee, IrCall};
 use crate::front::check::secrets::graph::{CallId, Grade, Node, Note, note, origin};
 use crate::front::check::secrets::objects::{CALLERS_STACK, MemObject, Pointees, formal_number};
 use crate::front::check::secrets::roles::DISTANCE;
@@ -248,9 +248,8 @@ impl FlowBuilder<'_> {
     fn exposed(&self, argument: Node) -> Option<Pointees> {
         // A large constant is likelier to be a number.
         let mut pointees = self.points_to.sets[argument].clone();
-        pointees
-            .objects
-            .retain(|it| !matches!(it, MemObject::Absolute | MemObject::ReadOnly | MemObject::ReadOnlyTable));
+        let hidden = [MemObject::Absolute, MemObject::ReadOnly, MemObject::ReadOnlyTable];
+        pointees.objects.retain(|object| !hidden.contains(object));
         let is_distance = self.points_to.roles.of(argument) == DISTANCE;
         if pointees.is_empty() || is_distance || self.is_declassified(argument) { None } else { Some(pointees) }
     }
@@ -271,7 +270,7 @@ impl FlowBuilder<'_> {
         self.pass_to_unseen(&call.args, Leak::IMPORTED_CALL, call.span);
         // The callee of an xcall finds the caller's slots just above its Sp, and may take them as arguments.
         let function = self.procedure.function;
-        if matches!(call.location, CallPosition::Inst(inst) if matches!(function.insts[inst].op, Op::XCall(..))) {
+        if matches!(call.location, IrCall::Inst(inst) if matches!(function.insts[inst].op, Op::XCall(..))) {
             let slots = self.graph.node();
             self.read(&Pointees::of(MemObject::Frame(self.procedure.position)), ALL, slots, None);
             self.sink(&[slots], Leak::IMPORTED_CALL.by_address(), call.span);

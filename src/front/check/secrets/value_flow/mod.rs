@@ -140,16 +140,12 @@ impl<'a> FlowBuilder<'a> {
         let (procedure, address) = (self.procedure, inst.args[0]);
         let (pointees, offset) = match (procedure.stack.entry_offset(address), procedure.function.values[address]) {
             // The return address counts as part of the procedure's own frame.
-            (Some(offset), _) => match offset.wrapping_add(access.offset) {
-                ..4 => (Pointees::of(MemObject::Frame(procedure.position)), offset),
-                _ => (Pointees::formal(CALLERS_STACK), offset),
-            },
+            (Some(offset), _) if offset.wrapping_add(access.offset) >= 4 => (Pointees::formal(CALLERS_STACK), offset),
+            (Some(offset), _) => (Pointees::of(MemObject::Frame(procedure.position)), offset),
             (_, ValueDef::Const(word)) => (Pointees::of(MemObject::Absolute), word as i32),
             (_, ValueDef::Address(symbol, offset)) => {
-                let start = match self.program.globals.symbols[symbol].definition {
-                    Definition::Data { offset, .. } => offset,
-                    _ => 0,
-                };
+                let definition = self.program.globals.symbols[symbol].definition;
+                let start = if let Definition::Data { offset, .. } = definition { offset } else { 0 };
                 (Pointees::of(self.points_to.object(symbol)), offset.wrapping_add_unsigned(start))
             }
             _ => return None,
