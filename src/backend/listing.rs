@@ -9,12 +9,10 @@
 use super::code::{Item, Procedure};
 use super::finish::Code;
 use super::mir::Function;
-use super::regalloc::{AllocatedOp, Allocation, Location};
-use crate::ir::{Block, Globals};
+use super::regalloc::{AllocatedOp, Allocation, ValueLoc};
+use crate::ir::{Block, Globals, Size, SystemOp};
 use crate::target::Pseudo::{FrameAddress, FrameLoad, FrameStore};
-use crate::target::{
-    Address, Callee, Cond, Constant, FlagUse, Flags, Inst, Op, Operand, Pseudo, Reg, Size, SystemOp, Vfp,
-};
+use crate::target::{Address, Callee, Cond, Constant, FlagUse, Flags, Inst, Op, Operand, Pseudo, Reg, Vfp};
 
 /// On virtual registers, with each constant in the place of its register.
 pub fn selected(function: &Function, globals: &Globals) -> String {
@@ -31,10 +29,10 @@ pub fn selected(function: &Function, globals: &Globals) -> String {
 }
 
 pub fn allocated(function: &Function, allocation: &Allocation, globals: &Globals) -> String {
-    let name = |location: Location| match location {
-        Location::Register(register) => register.to_string(),
-        Location::Slot(slot) => format!("slot{slot}"),
-        Location::Rematerialised(value) => function.constant(value).map_or(String::new(), |made| pseudo(made, globals)),
+    let name = |location: ValueLoc| match location {
+        ValueLoc::Register(register) => register.to_string(),
+        ValueLoc::Slot(slot) => format!("slot{slot}"),
+        ValueLoc::Rematerialised(value) => function.constant(value).map_or(String::new(), |made| pseudo(made, globals)),
     };
     let mut out = String::new();
     for block in function.cfg().order {
@@ -144,7 +142,6 @@ fn other_operands(op: &Op, globals: &Globals) -> Option<String> {
             Operand::Imm(word) => constant(Constant::Word(word), globals),
             Operand::Shifted(shift, count) => format!("{} #{count}", lower(shift)),
         },
-        Op::Extend { rotate: count @ 1.., .. } => format!("ror #{count}"),
         Op::Extract { lsb, width, .. } | Op::Insert { lsb, width } => format!("#{lsb}, #{width}"),
         Op::Saturate { bits, .. } => format!("#{bits}"),
         Op::System(SystemOp::ReadSpecial(number) | SystemOp::WriteSpecial(number)) => format!("special{number}"),

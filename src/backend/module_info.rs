@@ -12,7 +12,8 @@ pub struct ModuleInfo<'a> {
     pub globals: &'a Globals,
     pub options: &'a Options,
     pub progress: ProgressBar,
-    linked: FxHashSet<Symbol>,
+    /// The procedures that have a linked entry.
+    pub linked: FxHashSet<Symbol>,
     /// The runtime's symbols, by name.
     runtime: FxHashMap<&'a str, Symbol>,
     /// The first symbol of each data block, with its offset.
@@ -40,10 +41,6 @@ impl<'a> ModuleInfo<'a> {
             anchors,
             clobbers: FxHashMap::default(),
         }
-    }
-
-    pub fn has_linked_entry(&self, symbol: Symbol) -> bool {
-        self.linked.contains(&symbol)
     }
 
     /// The symbol from which a symbol's whole block is addressed, and the distance between the two.
@@ -81,10 +78,7 @@ impl<'a> ModuleInfo<'a> {
 
 /// The progress of `-O3`'s search, which shows only on a terminal.
 fn progress_bar(options: &Options) -> ProgressBar {
-    match ProgressStyle::with_template("scheduling {wide_bar} {percent:>3}%") {
-        Ok(style) if tuning::SEARCH_IS_LONG[options.level] => {
-            ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear)
-        }
-        _ => ProgressBar::hidden(),
-    }
+    let style = ProgressStyle::with_template("scheduling {wide_bar} {percent:>3}%").expect("the template is valid");
+    let bar = if tuning::SEARCH_IS_LONG[options.level] { ProgressBar::new(0) } else { ProgressBar::hidden() };
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
 }

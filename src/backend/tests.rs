@@ -2,7 +2,7 @@
 
 use crate::backend::mir::Function;
 use crate::backend::module_info::ModuleInfo;
-use crate::backend::regalloc::{self, AllocatedOp, Location, Move};
+use crate::backend::regalloc::{self, AllocatedOp, Move, ValueLoc};
 use crate::backend::{sched, select};
 use crate::front::syntax::Input;
 use crate::ir::{Block, Module};
@@ -74,7 +74,7 @@ fn the_allocation_checker_misses_no_wrong_register_and_no_lost_reload() {
         let mut wrong = right.clone();
         match (op, &mut wrong[index]) {
             (_, AllocatedOp::Node { uses, .. }) if !uses.is_empty() => uses[0] = Reg((uses[0].0 + 1) % 13),
-            (AllocatedOp::Moves(moves), _) if matches!(moves[..], [Move { from: Location::Slot(_), .. }]) => {
+            (AllocatedOp::Moves(moves), _) if matches!(moves[..], [Move { from: ValueLoc::Slot(_), .. }]) => {
                 wrong.remove(index);
                 reloads += 1;
             }
@@ -94,7 +94,7 @@ fn the_allocation_checker_follows_values_across_edges() {
     for block in function.cfg().order {
         let right = allocation.ops[block].clone();
         for (index, op) in right.iter().enumerate() {
-            if matches!(op.moves(), [Move { to: Location::Slot(_), .. }]) {
+            if matches!(op.moves(), [Move { to: ValueLoc::Slot(_), .. }]) {
                 allocation.ops[block].remove(index);
                 assert!(regalloc::check(&function, &allocation).is_err(), "{block}: {op:?}");
                 allocation.ops[block] = right.clone();

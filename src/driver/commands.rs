@@ -176,7 +176,8 @@ fn assembly_text(compilation: &Compilation, program: &Program) -> Result<String,
         let error = Diagnostic::error(symbol.span, message).help("rename one of them, or compile with `-c`");
         return Err(compilation.refusal(&error.into()));
     }
-    let text = asm::text(&program.procedures, &data, &program.globals, &compilation.options, &compilation.sources);
+    let listing = asm::Listing::new(&program.procedures, &program.globals, &compilation.options);
+    let text = listing.text(&program.procedures, &data, &compilation.sources);
     let attributes = elf::attribute_directives(compilation.options.target, program.passes_c_floats);
     Ok(text + &elf::version_directives(program) + "\n" + &attributes)
 }

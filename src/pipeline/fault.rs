@@ -2,6 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub type Result<T, E = InternalError> = std::result::Result<T, E>;
+
 #[derive(Debug)]
 pub struct InternalError {
     pub pass: &'static str,
@@ -20,16 +22,12 @@ impl std::fmt::Display for InternalError {
 }
 
 /// Runs some work, and turns its panic into an error that says where.
-pub fn caught<T>(pass: &'static str, procedure: Option<&str>, work: impl FnOnce() -> T) -> Result<T, InternalError> {
+pub fn caught<T>(pass: &'static str, procedure: Option<&str>, work: impl FnOnce() -> T) -> Result<T> {
     guarded(pass, procedure, || Ok(work()))
 }
 
 /// The same for work that may also fail.
-pub fn guarded<T>(
-    pass: &'static str,
-    procedure: Option<&str>,
-    work: impl FnOnce() -> Result<T, String>,
-) -> Result<T, InternalError> {
+pub fn guarded<T>(pass: &'static str, procedure: Option<&str>, work: impl FnOnce() -> Result<T, String>) -> Result<T> {
     let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
         Err(text.unwrap_or("it panicked").to_owned())

@@ -2,14 +2,14 @@
 
 use rayon::prelude::*;
 
-use super::fault::{InternalError, guarded};
+use super::fault::{Result, guarded};
 use crate::backend::code::Procedure;
 use crate::backend::finish::Code;
 use crate::backend::module_info::ModuleInfo;
 use crate::backend::regalloc::Allocation;
 use crate::backend::{listing, mir};
 use crate::ir::{self, Module};
-use crate::options::{Level, Options};
+use crate::options::Level;
 
 /// A machine pass, by the stage that it takes and the stage that it gives.
 #[derive(Clone, Copy)]
@@ -38,91 +38,77 @@ enum Stage<'a> {
 
 pub type MachinePasses = [(&'static str, MachinePass)];
 
-/// Gives the code of `Module::functions`, in their order, and what it has shown of them.
-pub fn compile<'a>(
-    passes: &MachinePasses,
-    module: &'a Module,
-    options: &'a Options,
-) -> Result<(Vec<Procedure>, ModuleInfo<'a>), InternalError> {
-    let mut info = ModuleInfo::new(module, options);
+/// Gives the code of `Module::functions`, in their order, and notes in `info` what it shows of them.
+pub fn compile(passes: &MachinePasses, module: &Module, info: &mut ModuleInfo) -> Result<Vec<Procedure>> {
     let mut procedures: Vec<Option<Procedure>> = vec![None; module.functions.len()];
     let mut waiting: Vec<usize> = (0..procedures.len()).collect();
     while !waiting.is_empty() {
         let ready: Vec<usize>;
         (ready, waiting) = waiting.into_par_iter().partition(|&at| info.is_ready_for(&module.functions[at]));
-        let finish = |&at: &usize| match run(passes, &module.functions[at], &info)? {
+        let finish = |&at: &usize| match run(passes, &module.functions[at], info)? {
             Stage::Finished(procedure) => Ok(procedure),
             _ => unreachable!("the last machine pass gives finished code"),
         };
-        let finished: Vec<Result<Procedure, InternalError>> = ready.par_iter().map(finish).collect();
+        let finished: Vec<Result<Procedure>> = ready.par_iter().map(finish).collect();
         for (at, procedure) in ready.into_iter().zip(finished) {
             info.note(procedures[at].insert(procedure?));
         }
     }
-    Ok((procedures.into_iter().flatten().collect(), info))
+    Ok(procedures.into_iter().flatten().collect())
 }
 
 /// One procedure after these passes.
-pub fn listing(passes: &MachinePasses, source: &ir::Function, info: &ModuleInfo) -> Result<String, InternalError> {
+pub fn listing(passes: &MachinePasses, source: &ir::Function, info: &ModuleInfo) -> Result<String> {
+    let globals = info.globals;
     let body = match run(passes, source, info)? {
         Stage::Source => String::new(),
-        Stage::Virtual(function) | Stage::Scheduled { after: function, .. } => {
-            listing::selected(&function, info.globals)
-        }
-        Stage::Allocated(function, allocation) => listing::allocated(&function, &allocation, info.globals),
-        Stage::Physical(code) => listing::physical(&code, info.globals),
-        Stage::Finished(procedure) => listing::finished(&procedure, info.globals),
+        Stage::Virtual(function) | Stage::Scheduled { after: function, .. } => listing::selected(&function, globals),
+        Stage::Allocated(function, allocation) => listing::allocated(&function, &allocation, globals),
+        Stage::Physical(code) => listing::physical(&code, globals),
+        Stage::Finished(procedure) => listing::finished(&procedure, globals),
     };
     Ok(format!("{}:\n{body}\n", source.name))
 }
 
-fn run<'a>(
-    passes: &MachinePasses,
-    source: &'a ir::Function,
-    info: &'a ModuleInfo<'a>,
-) -> Result<Stage<'a>, InternalError> {
-    passes.iter().try_fold(Stage::Source, |stage, &(name, kind)| {
-        guarded(name, Some(&source.name), || advance(kind, stage, source, info))
-    })
+fn run<'a>(passes: &MachinePasses, source: &'a ir::Function, info: &'a ModuleInfo) -> Result<Stage<'a>> {
+    let next = |stage: Stage<'a>, &(name, kind)| guarded(name, Some(&source.name), || stage.after(kind, source, info));
+    passes.iter().try_fold(Stage::Source, next)
 }
 
-fn advance<'a>(
-    kind: MachinePass,
-    mut stage: Stage<'a>,
-    source: &'a ir::Function,
-    info: &'a ModuleInfo<'a>,
-) -> Result<Stage<'a>, String> {
-    use MachinePass::*;
-    let level = info.options.level;
-    // A pass either changes a stage where it is, or makes the next from it.
-    match (kind, &mut stage) {
-        (Virtual(run), Stage::Virtual(function)) => run(function),
-        (Reassign(run), Stage::Allocated(function, allocation)) => run(function, allocation, level),
-        (CheckAllocation(check), Stage::Allocated(function, allocation)) => check(function, allocation)?,
-        (Physical(run), Stage::Physical(code)) => run(code),
-        _ => {
-            stage = match (kind, stage) {
-                (Select(run), Stage::Source) => Stage::Virtual(run(source, info)),
-                (Schedule(run), Stage::Virtual(before)) => {
-                    let mut after = before.clone();
-                    run(&mut after, source, info);
-                    Stage::Scheduled { before, after }
+impl<'a> Stage<'a> {
+    fn after(mut self, kind: MachinePass, source: &'a ir::Function, info: &'a ModuleInfo) -> Result<Self, String> {
+        use MachinePass::*;
+        let level = info.options.level;
+        // A pass either changes a stage where it is, or makes the next from it.
+        match (kind, &mut self) {
+            (Virtual(run), Stage::Virtual(function)) => run(function),
+            (Reassign(run), Stage::Allocated(function, allocation)) => run(function, allocation, level),
+            (CheckAllocation(check), Stage::Allocated(function, allocation)) => check(function, allocation)?,
+            (Physical(run), Stage::Physical(code)) => run(code),
+            _ => {
+                self = match (kind, self) {
+                    (Select(run), Stage::Source) => Stage::Virtual(run(source, info)),
+                    (Schedule(run), Stage::Virtual(before)) => {
+                        let mut after = before.clone();
+                        run(&mut after, source, info);
+                        Stage::Scheduled { before, after }
+                    }
+                    (CheckSchedule(check), Stage::Scheduled { before, after }) => {
+                        check(&before, &after)?;
+                        Stage::Virtual(after)
+                    }
+                    (Assign(run), Stage::Virtual(function)) => {
+                        let allocation = run(&function, level);
+                        Stage::Allocated(function, allocation)
+                    }
+                    (Substitute(run), Stage::Allocated(function, allocation)) => {
+                        Stage::Physical(run(&function, &allocation, source, info))
+                    }
+                    (Emit(run), Stage::Physical(code)) => Stage::Finished(run(code)),
+                    _ => return Err("the machine passes are out of order".into()),
                 }
-                (CheckSchedule(check), Stage::Scheduled { before, after }) => {
-                    check(&before, &after)?;
-                    Stage::Virtual(after)
-                }
-                (Assign(run), Stage::Virtual(function)) => {
-                    let allocation = run(&function, level);
-                    Stage::Allocated(function, allocation)
-                }
-                (Substitute(run), Stage::Allocated(function, allocation)) => {
-                    Stage::Physical(run(&function, &allocation, source, info))
-                }
-                (Emit(run), Stage::Physical(code)) => Stage::Finished(run(code)),
-                _ => return Err("the machine passes are out of order".into()),
             }
         }
+        Ok(self)
     }
-    Ok(stage)
 }

@@ -12,11 +12,14 @@ pub mod testing;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
+use self::fault::Result;
 pub use self::fault::{InternalError, caught, guarded};
 use self::passes::{FORMER_NAMES, PASSES};
 use self::table::{Pass, PassKind, Row, flatten};
 use crate::backend::code::Procedure;
+use crate::backend::constant_time::Leak;
 use crate::backend::listing;
+use crate::backend::module_info::ModuleInfo;
 use crate::ir::{Context, Function, Module, print, verify};
 use crate::options::{Level, Options};
 
@@ -30,14 +33,14 @@ pub fn pass_names() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
 }
 
 /// Gives the code of `Module::functions`, which are left as they were before instruction selection, and then the stubs.
-pub fn compile(module: &mut Module, options: &Options) -> Result<Vec<Procedure>, InternalError> {
+pub fn compile(module: &mut Module, options: &Options) -> Result<Vec<Procedure>> {
     let plan = Plan::new(None, options.level);
     plan.run_on_module(PASSES, module, options)?;
     plan.generate_code(module, options)
 }
 
 /// Gives the program as it is after a pass, or would be if the level ran that pass.
-pub fn listing(module: &mut Module, options: &Options, name: &str) -> Result<String, InternalError> {
+pub fn listing(module: &mut Module, options: &Options, name: &str) -> Result<String> {
     let name = FORMER_NAMES.iter().find(|&&(former, _)| former == name).map_or(name, |&(_, now)| now);
     let plan = Plan::new(Some(name), options.level);
     plan.run_on_module(PASSES, module, options)?;
@@ -47,7 +50,8 @@ pub fn listing(module: &mut Module, options: &Options, name: &str) -> Result<Str
         }
         PassKind::Machine(_) => {
             // A caller needs to know which registers its leaves destroy, and only their finished code shows that.
-            let (_, info) = machine::compile(&Plan::new(None, options.level).machine_passes(), module, options)?;
+            let mut info = ModuleInfo::new(module, options);
+            machine::compile(&Plan::new(None, options.level).machine_passes(), module, &mut info)?;
             let passes = plan.machine_passes();
             module.functions.iter().map(|function| machine::listing(&passes, function, &info)).collect()
         }
@@ -77,13 +81,10 @@ impl Plan {
         Self { names: passes.iter().map(|pass| pass.name).collect(), passes, last }
     }
 
-    fn runs_any(&self, row: &'static Row) -> bool {
-        flatten(std::slice::from_ref(row)).iter().any(|pass| self.names.contains(pass.name))
-    }
-
     /// Runs the rows that work on the SSA form.
-    fn run_on_module(&self, rows: &'static [Row], module: &mut Module, options: &Options) -> Result<(), InternalError> {
-        for row in rows.iter().filter(|row| self.runs_any(row)) {
+    fn run_on_module(&self, rows: &'static [Row], module: &mut Module, options: &Options) -> Result<()> {
+        let is_planned = |pass: &&Pass| self.names.contains(pass.name);
+        for row in rows.iter().filter(|&row| flatten(std::slice::from_ref(row)).iter().any(is_planned)) {
             match *row {
                 Row::Pass(Pass { kind: PassKind::Machine(_), .. }) => break,
                 Row::RuntimeAlone(rows) => {
@@ -109,12 +110,7 @@ impl Plan {
     }
 
     /// Gives whether a rewrite changed the procedure.
-    fn run_on_function(
-        &self,
-        row: &'static Row,
-        function: &mut Function,
-        context: &Context,
-    ) -> Result<bool, InternalError> {
+    fn run_on_function(&self, row: &'static Row, function: &mut Function, context: &Context) -> Result<bool> {
         // A fault in a clean-up goes under the name of the pass that it follows.
         let clean_after = |row: &'static Row, clean, function: &mut Function| {
             let last = flatten(std::slice::from_ref(row)).pop().expect("a group has a pass");
@@ -122,9 +118,8 @@ impl Plan {
         };
         let mut changed = false;
         match *row {
-            Row::Pass(Pass { name, kind, .. }) => {
-                changed = self.names.contains(name) && run_pass(name, kind, function, context)?;
-            }
+            Row::Pass(Pass { name, .. }) if !self.names.contains(name) => {}
+            Row::Pass(Pass { name, kind, .. }) => changed = run_pass(name, kind, function, context)?,
             Row::Then(clean, rows) => {
                 for row in rows {
                     changed |= self.run_on_function(row, function, context)?;
@@ -152,18 +147,15 @@ impl Plan {
         self.passes.iter().filter_map(kind).collect()
     }
 
-    fn generate_code(&self, module: &mut Module, options: &Options) -> Result<Vec<Procedure>, InternalError> {
-        let (mut procedures, _) = machine::compile(&self.machine_passes(), module, options)?;
+    fn generate_code(&self, module: &mut Module, options: &Options) -> Result<Vec<Procedure>> {
+        let mut procedures = machine::compile(&self.machine_passes(), module, &mut ModuleInfo::new(module, options))?;
         for &&Pass { name, kind, .. } in &self.passes {
             match kind {
                 PassKind::Finished(run) => caught(name, None, || run(&mut procedures, module, options))?,
                 PassKind::CheckFinished(check) => {
-                    let own = &procedures[..module.functions.len()];
-                    caught(name, None, || check(own, options))?.map_err(|leak| InternalError {
-                        pass: name,
-                        procedure: Some(leak.procedure),
-                        message: leak.sink.to_string(),
-                    })?;
+                    let outcome = caught(name, None, || check(&procedures[..module.functions.len()], options))?;
+                    let Err(Leak { procedure, sink }) = outcome else { continue };
+                    return Err(InternalError { pass: name, procedure: Some(procedure), message: sink.to_string() });
                 }
                 _ => {}
             }
@@ -173,12 +165,7 @@ impl Plan {
 }
 
 /// Runs a pass on one procedure, and verifies what it leaves. Of a module pass, only the latter remains to be done.
-fn run_pass(
-    name: &'static str,
-    kind: PassKind,
-    function: &mut Function,
-    context: &Context,
-) -> Result<bool, InternalError> {
+fn run_pass(name: &'static str, kind: PassKind, function: &mut Function, context: &Context) -> Result<bool> {
     guarded(name, Some(&function.name.clone()), || {
         let mut changed = false;
         match kind {
@@ -194,16 +181,11 @@ fn run_pass(
     })
 }
 
-#[cfg(test)]
-mod tests {
-    use super::{FORMER_NAMES, PASSES, flatten, pass_names};
-
-    #[test]
-    fn each_name_stands_for_one_pass() {
-        let mut names: Vec<&str> = flatten(PASSES).iter().map(|pass| pass.name).collect();
-        names.extend(FORMER_NAMES.iter().map(|&(former, _)| former));
-        names.sort();
-        assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);
-        assert_eq!(pass_names().flat_map(|(_, former)| former).count(), FORMER_NAMES.len());
-    }
+#[test]
+fn each_name_stands_for_one_pass() {
+    let mut names: Vec<&str> = flatten(PASSES).iter().map(|pass| pass.name).collect();
+    names.extend(FORMER_NAMES.iter().map(|&(former, _)| former));
+    names.sort();
+    assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);
+    assert_eq!(pass_names().flat_map(|(_, former)| former).count(), FORMER_NAMES.len());
 }

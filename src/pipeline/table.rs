@@ -42,10 +42,7 @@ impl PassKind {
     /// A check changes nothing, and so has no listing.
     pub fn is_check(self) -> bool {
         use MachinePass::{CheckAllocation, CheckSchedule};
-        matches!(
-            self,
-            PassKind::Check(_) | PassKind::CheckFinished(_) | PassKind::Machine(CheckSchedule(_) | CheckAllocation(_))
-        )
+        matches!(self, Self::Check(_) | Self::CheckFinished(_) | Self::Machine(CheckSchedule(_) | CheckAllocation(_)))
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the unit tests of the passes share: the test files, a module from source text, and the module after a pass.
+//! What the unit tests of the passes share: test files, instructions, and modules before and after a pass.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use crate::front::lower;
 use crate::front::syntax::{self, Input, ParseOptions};
 use crate::ir::Module;
 use crate::options::{Level, Options, Product};
-use crate::target::{Cpu, FloatAbi, Fpu, Target};
+use crate::target::{Cpu, FloatAbi, Fpu, Inst, Op, Reg, Target};
 
 /// The files of a folder under `tests/`, in order.
 pub fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
@@ -23,6 +23,11 @@ pub fn options(level: Level) -> Options {
     let target = Target { cpu: Cpu::M4, float_abi: FloatAbi::Soft, fpu: Fpu::None };
     let product = Product::Object;
     Options { product, target, level, effort: 100, seed: 0, entry_stack: 1024, wipe_allowance: 256, verify: true }
+}
+
+pub fn inst(op: Op, defs: &[u32], uses: &[u32]) -> Inst {
+    let registers = |numbers: &[u32]| numbers.iter().copied().map(Reg).collect::<Vec<_>>();
+    Inst::new(op, &registers(defs), &registers(uses))
 }
 
 pub fn lowered(input: Input) -> Module {

@@ -77,7 +77,6 @@ pub enum CompareOp {
     Cmp,
     Cmn,
     Tst,
-    Teq,
 }
 
 /// What an instruction does to the flags.
@@ -98,7 +97,7 @@ pub enum Address {
     Offset(i32),
     /// `[base, index, lsl #0..3]`
     Indexed(u8),
-    /// `[base, #n]!`, -255 to 255; for a pair as `Offset`.
+    /// `[base, #n]!`, -255 to 255; not for a pair.
     PreIndex(i32),
     /// `[base], #n`
     PostIndex(i32),
@@ -185,8 +184,8 @@ pub enum Op {
     Div { signed: bool },
     /// As its row says.
     Intrinsic(Intrinsic),
-    /// `d <- [n,] m`: `uxtb` and its kin, or `uxtab` with two uses; m is first rotated right by 0, 8, 16 or 24.
-    Extend { size: Size, signed: bool, rotate: u8 },
+    /// `d <- [n,] m`: `uxtb` and its kin, or `uxtab` with two uses.
+    Extend { size: Size, signed: bool },
     /// `d <- n`: `ubfx`, `sbfx`
     Extract { signed: bool, lsb: u8, width: u8 },
     /// `d <- d, n`: `bfi`; `bfc` with one use.
@@ -222,7 +221,7 @@ pub enum Op {
     /// `<- n`: branches if n is zero (`Cond::Eq`) or is not (`Cond::Ne`), with the flags dead. It is `cbz` or `cbnz`
     /// where the register and the distance allow, else a `cmp` and a branch.
     BranchIfZero(Cond, Label),
-    /// `[scratch] <- index`: `tbb` or `tbh` with its table, or with the scratch register any longer sequence.
+    /// `scratch <- index`: `tbb` or `tbh` with its table, or with the scratch register any longer sequence.
     Table(Box<[Label]>),
     /// `results <- arguments`: `bl`. With no callee, `blx` of the last use.
     Call(Option<Callee>, CallKind),

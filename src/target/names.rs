@@ -69,17 +69,12 @@ pub fn is_handler(name: &str) -> bool {
     vector_of(name).is_some()
 }
 
-#[cfg(test)]
-mod tests {
-    use super::vector_of;
-
-    #[test]
-    fn each_vector_has_one_name() {
-        assert_eq!(vector_of("SysTick_Handler"), Some(15));
-        assert_eq!(vector_of("IRQ8_Handler"), Some(24));
-        assert_eq!(vector_of("IRQ495_Handler"), Some(511));
-        for other in ["IRQ08_Handler", "IRQ+8_Handler", "IRQ496_Handler", "IRQ_Handler", "SysTick"] {
-            assert_eq!(vector_of(other), None, "{other}");
-        }
+#[test]
+fn each_vector_has_one_name() {
+    assert_eq!(vector_of("SysTick_Handler"), Some(15));
+    assert_eq!(vector_of("IRQ8_Handler"), Some(24));
+    assert_eq!(vector_of("IRQ495_Handler"), Some(511));
+    for other in ["IRQ08_Handler", "IRQ+8_Handler", "IRQ496_Handler", "IRQ_Handler", "SysTick"] {
+        assert_eq!(vector_of(other), None, "{other}");
     }
 }

@@ -75,8 +75,7 @@ pub enum Cost {
     TableBranch,
 }
 
-/// Whether an instruction's time depends on the values of its operands. Branches and addresses leak on every core, and
-/// are not meant here.
+/// Whether an instruction's time depends on its operands' values, apart from branches and addresses, which always leak.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Time {
     Constant,

@@ -67,8 +67,7 @@ impl Inst {
             Op::MulHalves { .. }              => "smla",  Dsp,  Free, Pure, Sticky,   Alu(1), Constant, Either;
             Op::Div { .. }                    => "div",   Base, Free, MayTrap, Keeps, Alu(7), Variable, Either;
             Op::Extend { .. } if uses > 1     => "xta",   Dsp,  Free, Pure, Keeps,    Alu(1), Constant, Either;
-            Op::Extend { rotate: 0, .. }      => "xt",    Base, Free, Pure, Keeps,    Alu(1), Constant, Low;
-            Op::Extend { .. }                 => "xt",    Base, Free, Pure, Keeps,    Alu(1), Constant, Either;
+            Op::Extend { .. }                 => "xt",    Base, Free, Pure, Keeps,    Alu(1), Constant, Low;
             Op::Extract { .. }                => "bfx",   Base, Free, Pure, Keeps,    Alu(1), Constant, Either;
             Op::Insert { .. }                 => "bfi",   Base, Tied, Pure, Keeps,    Alu(1), Constant, Either;
             Op::Saturate { .. }               => "sat",   Base, Free, Pure, Sticky,   Alu(1), Constant, Either;

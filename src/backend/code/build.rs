@@ -43,8 +43,7 @@ pub fn pop(set: u16) -> Inst {
     Inst::new(Op::LoadMultiple { write_back: true }, &defs, &[Reg::SP])
 }
 
-/// Leaves the flags alone. A large constant is added eight bits at a time, the high ones first so that sp stays
-/// aligned.
+/// Leaves the flags alone. A large constant is added eight bits at a time, high ones first, so sp stays aligned.
 pub fn add_constant(to: Reg, mut from: Reg, bytes: i32) -> Vec<Inst> {
     let (op, mut left) = (if bytes < 0 { AluOp::Sub } else { AluOp::Add }, bytes.unsigned_abs());
     let mut insts = Vec::new();

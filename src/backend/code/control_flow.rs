@@ -15,7 +15,7 @@ use crate::target::{Inst, Label};
 
 /// Blocks are numbered in the order of the code. One that runs off its end goes on to the next.
 pub struct ControlFlow<'a> {
-    procedure: &'a Procedure,
+    pub procedure: &'a Procedure,
     /// For each block, the index of the item that begins it.
     pub starts: Vec<usize>,
     labelled: FxHashMap<Label, usize>,

@@ -2,10 +2,8 @@
 //!
 //! `Inst::action` has no wildcard arm, so a new `Op` must be classified here before any analysis can meet it.
 
-use crate::ir::Symbol;
-use crate::target::{
-    Address, AluOp, CallKind, Callee, Cond, FloatOp, Inst, Label, Op, Operand, Precision, Reg, Size, Vfp, set_of,
-};
+use crate::ir::{FloatOp, Precision, Size, Symbol};
+use crate::target::{Address, AluOp, CallKind, Callee, Cond, Inst, Label, Op, Operand, Reg, Vfp, set_of};
 
 #[derive(Clone, Copy)]
 pub enum Action<'a> {
@@ -58,12 +56,12 @@ pub struct MemoryAccess<'a> {
 
 /// A byte of one of the two stacks, by its distance from where that stack's pointer was at the procedure's entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum StackAddress {
+pub enum StackPosition {
     Machine(i32),
     Cmm(i32),
 }
 
-impl StackAddress {
+impl StackPosition {
     pub fn plus(self, bytes: i32) -> Self {
         self.with_offset(self.offset().wrapping_add(bytes))
     }

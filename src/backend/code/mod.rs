@@ -11,6 +11,6 @@ mod liveness;
 mod procedure;
 
 pub use control_flow::{ControlFlow, ForwardSolver, SweepQueue};
-pub use decode::{Action, CallOrJump, MemoryAccess, StackAddress, singles};
+pub use decode::{Action, CallOrJump, MemoryAccess, StackPosition, singles};
 pub use liveness::LiveRegisters;
 pub use procedure::{Item, Procedure};

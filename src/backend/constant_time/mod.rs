@@ -1,5 +1,4 @@
-//! The second check of secrets, on finished machine code. The source has passed the first, so a leak found here is
-//! the compiler's fault.
+//! The second check of secrets, on finished code. The source has passed the first, so a leak is the compiler's fault.
 //!
 //! It is a taint analysis. Secrets come from loads marked secret and from `Op::Secrecy`, which the first check has put
 //! wherever one comes from memory or from a call through a pointer. A forward dataflow follows them through registers,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::backend::code::StackAddress;
+use crate::backend::code::StackPosition;
 use crate::ir::dataflow::Lattice;
 use crate::target::{Cond, Reg};
 
@@ -17,7 +17,7 @@ pub const SECRET: Taint = 1 << 16;
 pub enum Meaning {
     #[default]
     Unknown,
-    Address(StackAddress),
+    Address(StackPosition),
     /// Where this procedure returns to, which tells a return from a jump through a pointer.
     ReturnAddress,
 }
@@ -78,18 +78,18 @@ pub struct TaintState {
     pub flags: FlagTaints,
     pub float_flags: Taint,
     /// Shared, since most copies of a state never store. A slot that is absent is public.
-    slots: Rc<BTreeMap<StackAddress, Tagged>>,
+    slots: Rc<BTreeMap<StackPosition, Tagged>>,
 }
 
 impl TaintState {
     /// With nothing secret, and the Cmm stack pointer this far from its value at the entry.
     pub fn at_return_point(distance: Option<i32>) -> Self {
         let mut state = Self::default();
-        state.core[Reg::SP.index()].meaning = Meaning::Address(StackAddress::Machine(0));
+        state.core[Reg::SP.index()].meaning = Meaning::Address(StackPosition::Machine(0));
         if let Some(distance) = distance {
-            state.core[Reg::CMM_SP.index()].meaning = Meaning::Address(StackAddress::Cmm(distance));
+            state.core[Reg::CMM_SP.index()].meaning = Meaning::Address(StackPosition::Cmm(distance));
         }
-        state.set_slot(StackAddress::Cmm(0), Tagged { taint: PUBLIC, meaning: Meaning::ReturnAddress });
+        state.set_slot(StackPosition::Cmm(0), Tagged { taint: PUBLIC, meaning: Meaning::ReturnAddress });
         state
     }
 
@@ -112,7 +112,7 @@ impl TaintState {
         self.slots.get(&slot).copied().unwrap_or_default()
     }
 
-    pub fn set_slot(&mut self, slot: StackAddress, word: Tagged) {
+    pub fn set_slot(&mut self, slot: StackPosition, word: Tagged) {
         if word != Tagged::default() {
             Rc::make_mut(&mut self.slots).insert(slot, word);
         } else if self.slots.contains_key(&slot) {

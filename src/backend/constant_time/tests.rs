@@ -3,17 +3,13 @@
 use super::{Sink, check};
 use crate::backend::code::{Item, Procedure};
 use crate::ir::{Convention, FloatOp, Precision, Size, Symbol};
+use crate::pipeline::testing::{inst, options};
 use crate::target::{
     Address, AluOp, CallKind, Callee, CompareOp, Cond, Cpu, Inst, Label, Op, Operand, Reg, Shift, Vfp,
 };
 
 const SP: u32 = Reg::SP.0;
 const END: Label = Label(0);
-
-fn inst(op: Op, defs: &[u32], uses: &[u32]) -> Inst {
-    let registers = |numbers: &[u32]| numbers.iter().copied().map(Reg).collect::<Vec<_>>();
-    Inst::new(op, &registers(defs), &registers(uses))
-}
 
 fn mov(to: u32, from: u32) -> Inst {
     inst(Op::Mov(Operand::Reg), &[to], &[from])
@@ -67,7 +63,7 @@ fn items(code: &[Inst]) -> impl Iterator<Item = Item> + '_ {
 fn leak_with(cpu: Cpu, code: impl Iterator<Item = Item>, callee: &[Inst]) -> Option<Sink> {
     let classify = Item::Inst(inst(Op::Secrecy { secret: true }, &[0], &[0]));
     let procedures = [procedure(0, [classify].into_iter().chain(code)), procedure(1, items(callee))];
-    let mut options = crate::pipeline::testing::options(crate::options::Level::O2);
+    let mut options = options(crate::options::Level::O2);
     options.target.cpu = cpu;
     check(&procedures, &options).err().map(|leak| leak.sink)
 }

@@ -45,11 +45,9 @@ fn shorten_in_block(nodes: &mut [Node], mut live: u16) {
         }
         // The one bit is now the sign.
         for node in &mut nodes[index + 1..] {
-            node.inst.cond = match node.inst.cond {
-                Cond::Eq => Cond::Pl,
-                Cond::Ne => Cond::Mi,
-                other => other,
-            };
+            if let Cond::Eq | Cond::Ne = node.inst.cond {
+                node.inst.cond = if node.inst.cond == Cond::Eq { Cond::Pl } else { Cond::Mi };
+            }
             if node.inst.writes_flags() {
                 break;
             }

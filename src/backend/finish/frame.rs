@@ -187,6 +187,7 @@ impl<'a> FrameLowering<'a> {
 
     fn expand(&mut self, mut node: Node, is_open: bool) {
         let offset = frame_operand(&node.inst).map_or(0, |(area, offset)| self.offset(area, offset, is_open));
+        let is_cmm = self.source.convention == Convention::Cmm;
         match node.inst.op {
             Op::Pseudo(Pseudo::Entry) if self.is_frameless => {}
             Op::Pseudo(Pseudo::Entry) => self.prologue(),
@@ -201,9 +202,7 @@ impl<'a> FrameLowering<'a> {
                 }
                 self.extend(stack_check(base, self.module));
             }
-            Op::Pseudo(Pseudo::Return) if self.source.convention == Convention::Cmm => {
-                self.push(load_word(Reg::PC, Reg::CMM_SP, 0))
-            }
+            Op::Pseudo(Pseudo::Return) if is_cmm => self.push(load_word(Reg::PC, Reg::CMM_SP, 0)),
             Op::Pseudo(Pseudo::Return) => self.epilogue(&node.inst, true),
             Op::Jump(Some(Callee::Linked(_)), CallKind::Cmm) if !node.inst.uses.contains(&Reg::LR) => {
                 self.push(load_word(Reg::LR, Reg::CMM_SP, 0));

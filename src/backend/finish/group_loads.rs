@@ -1,7 +1,6 @@
 //! Post-allocation scheduling: groups loads so that they pipeline, and parts an address from the access that awaits it.
 //!
-//! A load takes two cycles, but one straight after another load. So the spills and reloads, which the scheduler never
-//! saw, are worth moving:
+//! A load takes two cycles, but one after another load. So spills and reloads, which the scheduler never saw, move:
 //!
 //! ```text
 //! ldr r1, [sp]            ldr r1, [sp]
@@ -25,12 +24,10 @@ pub fn group_loads(code: &mut Code) {
 /// Whether the first of two instructions allows them to change places. Both must.
 fn tolerates(inst: &Inst, other: &Inst) -> bool {
     let is_fixed = matches!(inst.op, Op::Call(..) | Op::Jump(..) | Op::System(_) | Op::Pseudo(_))
-        || matches!(inst.op, Op::FrameMap(_) | Op::Bind { .. } | Op::Secrecy { .. })
-        || inst.cond != Cond::Always
-        || inst.defs.contains(&Reg::SP);
+        || matches!(inst.op, Op::FrameMap(_) | Op::Bind { .. } | Op::Secrecy { .. });
     let clashes = inst.writes() & (other.reads() | other.writes()) != 0
         || inst.writes_flags() && (other.reads_flags() || other.writes_flags());
-    !is_fixed && !clashes
+    !is_fixed && !clashes && inst.cond == Cond::Always && !inst.defs.contains(&Reg::SP)
 }
 
 fn commute(a: &Node, b: &Node) -> bool {

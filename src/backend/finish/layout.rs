@@ -48,8 +48,7 @@ pub fn lay_out(code: &mut Code) {
     code.order = heads.into_iter().flat_map(chain).collect();
 }
 
-/// Tail duplication: replaces a jump to a short block with a copy of it, where the copy needs no jump of its own
-/// on its usual way out.
+/// Tail duplication: replaces a jump to a short block with a copy, if the copy's usual way out needs no jump.
 pub fn duplicate_tails(code: &mut Code) {
     let (longest_return, longest_test) = (tuning::COPIED_EXIT[code.level()], tuning::COPIED_TEST[code.level()]);
     for (index, &block) in code.order.iter().enumerate() {

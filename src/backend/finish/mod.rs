@@ -2,10 +2,9 @@
 //!
 //! `rewrite` makes a `Code`, which is a graph of blocks on physical registers. `frame` lays out the machine frame and
 //! expands what depends on it, and `emit` writes the blocks out with the procedure's entries. The passes between them
-//! are optimisations, one to a file, in the order of `pipeline/passes.rs`. They run after the allocation's checker.
+//! are optimisations, in the order of `pipeline/passes.rs`. They run after the allocation's checker.
 
 mod bit_tests;
-mod edge_moves;
 mod emit;
 mod empty_blocks;
 mod frame;
@@ -21,9 +20,8 @@ mod tail_merge;
 mod write_back;
 
 pub use bit_tests::{shorten_bit_tests, shorten_hot_bit_tests};
-pub use edge_moves::hoist_edge_moves;
 pub use emit::emit;
-pub use empty_blocks::skip_empty_blocks;
+pub use empty_blocks::{hoist_edge_moves, skip_empty_blocks};
 pub use frame::make_frame;
 pub use graph::Code;
 pub use group_loads::group_loads;

@@ -3,12 +3,12 @@
 use cranelift_entity::SecondaryMap;
 
 use super::graph::{Code, CodeBlock};
-use super::spill_slots::{SpillSlot, place_spills};
+use super::spill_slots::{SpillSlot, is_fpu_idle, place_spills};
 use crate::backend::code::Procedure;
 use crate::backend::code::build::{copy, load_constant};
 use crate::backend::mir::{self, Node};
 use crate::backend::module_info::ModuleInfo;
-use crate::backend::regalloc::{AllocatedOp, Allocation, Location, Move};
+use crate::backend::regalloc::{AllocatedOp, Allocation, Move, ValueLoc};
 use crate::ir::{self, Block};
 use crate::target::{Cond, Inst, Op, Pseudo, set_of};
 
@@ -20,7 +20,7 @@ pub fn rewrite_registers<'a>(
 ) -> Code<'a> {
     let mut order = function.cfg().order;
     order.retain(|&block| block != source.root || block == source.entry());
-    let slots = place_spills(source, function, allocation, module.options);
+    let slots = place_spills(function, allocation, is_fpu_idle(source, function, module.options));
     let mut blocks = SecondaryMap::<Block, CodeBlock>::new();
     for &block in &order {
         let data = &function.blocks[block];
@@ -71,10 +71,10 @@ pub fn rewrite_registers<'a>(
 
 fn move_node(one: Move, function: &mir::Function, slots: &[SpillSlot], has_secrets: bool) -> Option<Node> {
     Some(match (one.to, one.from) {
-        (Location::Register(to), Location::Register(from)) => Node::new(copy(to, from)),
-        (Location::Register(to), Location::Slot(word)) => slots[word as usize].access(&[to], &[]),
-        (Location::Slot(word), Location::Register(from)) => slots[word as usize].access(&[], &[from]),
-        (Location::Register(to), Location::Rematerialised(value)) => Node::new(match function.constant(value)? {
+        (ValueLoc::Register(to), ValueLoc::Register(from)) => Node::new(copy(to, from)),
+        (ValueLoc::Register(to), ValueLoc::Slot(word)) => slots[word as usize].access(&[to], &[]),
+        (ValueLoc::Slot(word), ValueLoc::Register(from)) => slots[word as usize].access(&[], &[from]),
+        (ValueLoc::Register(to), ValueLoc::Rematerialised(value)) => Node::new(match function.constant(value)? {
             Pseudo::Constant(constant) => load_constant(to, constant),
             // An undefined value takes no instruction, so its register may still hold a secret, which the constant-time
             // check would follow to the value's uses. The program does not depend on it, so it is declassified.

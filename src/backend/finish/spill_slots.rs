@@ -29,18 +29,7 @@ impl SpillSlot {
 }
 
 /// The busiest words come first: in s0 to s15 if nothing else needs those, then at the shortest offsets.
-pub fn place_spills(
-    source: &ir::Function,
-    function: &mir::Function,
-    allocation: &Allocation,
-    options: &Options,
-) -> Vec<SpillSlot> {
-    let mut nodes = function.blocks.values().flat_map(|data| &data.nodes);
-    let fpu_is_idle = options.target.fpu != Fpu::None
-        && !takes_floats(source)
-        && tuning::SPILLS_TO_FPU[options.level]
-        && !source.attributes.runtime
-        && !nodes.any(|node| matches!(node.inst.op, Op::Vfp(_)) || node.inst.clobbers() != 0);
+pub fn place_spills(function: &mir::Function, allocation: &Allocation, fpu_is_idle: bool) -> Vec<SpillSlot> {
     let mut words: Vec<usize> = (0..allocation.spill_words as usize).collect();
     if fpu_is_idle || words.len() > 256 {
         let mut traffic = vec![0.0; words.len()];
@@ -59,8 +48,12 @@ pub fn place_spills(
     slots
 }
 
-/// A float argument may stay in its s register to the end, with no instruction to show that the register is in use.
-fn takes_floats(source: &ir::Function) -> bool {
-    let Convention::C(signature) = &source.convention else { return false };
-    signature.arguments.iter().any(|place| matches!(place, CPlace::Float(_)))
+/// Whether spills may go to the FPU's registers.
+pub fn is_fpu_idle(source: &ir::Function, function: &mir::Function, options: &Options) -> bool {
+    // A float argument may stay in its s register to the end, with no instruction to show that the register is in use.
+    let arguments = if let Convention::C(signature) = &source.convention { &signature.arguments[..] } else { &[] };
+    let takes_floats = arguments.iter().any(|place| matches!(place, CPlace::Float(_)));
+    let allowed = options.target.fpu != Fpu::None && tuning::SPILLS_TO_FPU[options.level] && !source.attributes.runtime;
+    let mut insts = function.blocks.values().flat_map(|data| &data.nodes).map(|node| &node.inst);
+    allowed && !takes_floats && !insts.any(|inst| matches!(inst.op, Op::Vfp(_)) || inst.clobbers() != 0)
 }

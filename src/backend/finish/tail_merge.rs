@@ -42,8 +42,7 @@ pub fn merge_tails(code: &mut Code) {
     code.drop_unreachable();
 }
 
-/// How many of their last instructions two blocks can share. The flags never outlive a block, and a call
-/// stays with its frame map.
+/// How many last instructions two blocks can share. Flags never outlive a block, and a call stays with its frame map.
 fn common_tail(code: &Code, a: Block, b: Block) -> usize {
     let is_same = |a: &Inst, b: &Inst| {
         let is_movable = !matches!(a.op, Op::Call(..) | Op::FrameMap(_)) && !a.reads_flags();

@@ -8,7 +8,7 @@ use crate::ir::{Block, Cfg};
 use crate::target::{Reg, Regs, set_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Location {
+pub enum ValueLoc {
     Register(Reg),
     /// A virtual register's number until the slots are packed, and then a word of the spill area.
     Slot(u32),
@@ -18,8 +18,8 @@ pub enum Location {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Move {
-    pub to: Location,
-    pub from: Location,
+    pub to: ValueLoc,
+    pub from: ValueLoc,
 }
 
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ impl AllocatedOp {
         if let AllocatedOp::Moves(moves) = self { moves } else { &[] }
     }
 
-    pub(super) fn single(to: Location, from: Location) -> Self {
+    pub(super) fn single(to: ValueLoc, from: ValueLoc) -> Self {
         AllocatedOp::Moves(vec![Move { to, from }])
     }
 
@@ -54,13 +54,13 @@ impl AllocatedOp {
     }
 }
 
-impl Location {
+impl ValueLoc {
     pub(super) fn register(self) -> Option<Reg> {
-        if let Location::Register(register) = self { Some(register) } else { None }
+        if let ValueLoc::Register(register) = self { Some(register) } else { None }
     }
 
     pub fn slot(self) -> Option<usize> {
-        if let Location::Slot(slot) = self { Some(slot as usize) } else { None }
+        if let ValueLoc::Slot(slot) = self { Some(slot as usize) } else { None }
     }
 
     pub(super) fn bit(self) -> u16 {

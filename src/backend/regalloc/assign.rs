@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 
 use super::next_use::{BEYOND_LOOP, NextUses, distance};
 use super::state::{RegisterFile, eviction_priority, spill_location};
-use super::{AllocatedOp, Allocation, Location, Move};
+use super::{AllocatedOp, Allocation, Move, ValueLoc};
 use crate::backend::mir::{Function, Node, Pins};
 use crate::ir::{Block, Cfg, Loops};
 use crate::options::{Level, tuning};
@@ -241,8 +241,7 @@ impl Assigner<'_> {
         passed.chain(pinned).collect()
     }
 
-    /// If the register that a result is demanded in is held by a value that must move anyway, moves that now, which
-    /// spares the result a move.
+    /// Spares a result a move, by moving now the value that holds its demanded register and must move anyway.
     fn make_way(&mut self, node: &Node, demand: &Demand) {
         let demanded = |value: Reg| demand.pairs.iter().find(|&&(placed, _)| placed == value).map(|&(_, place)| place);
         let (&[def], None) = (&node.inst.defs[..], &node.pins) else { return };
@@ -250,7 +249,7 @@ impl Assigner<'_> {
         let Some(holder) = self.state.holder[from.index()] else { return };
         if let Some(to) = demanded(holder).filter(|to| self.state.free() & to.bit() != 0) {
             let stored = self.state.is_stored(holder);
-            self.emit(AllocatedOp::single(Location::Register(to), Location::Register(from)));
+            self.emit(AllocatedOp::single(ValueLoc::Register(to), ValueLoc::Register(from)));
             self.state.release(from);
             self.place(to, holder, stored);
             self.untouched &= !to.bit();
@@ -284,7 +283,7 @@ impl Assigner<'_> {
             let own = self.state.find(value).filter(|register| is_expendable && written & register.bit() == 0);
             let register = own.unwrap_or_else(|| {
                 let register = self.take(inst.defs[index], locked, position);
-                self.emit(AllocatedOp::single(Location::Register(register), self.state.locate(self.function, value)));
+                self.emit(AllocatedOp::single(ValueLoc::Register(register), self.state.locate(self.function, value)));
                 register
             });
             (uses[tied], defs[index]) = (register, Some(register));
@@ -315,7 +314,7 @@ impl Assigner<'_> {
         let inst = &node.inst;
         inst.uses.iter().zip(after).for_each(|(used, &next)| self.next[used.index()] = next);
         let arguments = || inst.uses.iter().copied().zip(pins.uses.iter().copied());
-        let set_up = |(value, pin)| Move { to: Location::Register(pin), from: self.state.locate(self.function, value) };
+        let set_up = |(value, pin)| Move { to: ValueLoc::Register(pin), from: self.state.locate(self.function, value) };
         let mut moves: Vec<Move> = arguments().map(set_up).collect();
         let (destroyed, pinned) = (inst.clobbers() | set_of(&pins.defs), set_of(&pins.uses));
         self.untouched &= !(pinned | destroyed);
@@ -342,7 +341,7 @@ impl Assigner<'_> {
         }
         for (register, value, stored) in displaced {
             let refuge = self.choose_among(afterwards.free() & !destroyed & !pinned, value);
-            moves.push(Move { to: Location::Register(refuge), from: Location::Register(register) });
+            moves.push(Move { to: ValueLoc::Register(refuge), from: ValueLoc::Register(register) });
             afterwards.put(refuge, value, stored);
         }
         if !moves.is_empty() {
@@ -368,7 +367,7 @@ impl Assigner<'_> {
     fn fetch(&mut self, value: Reg, locked: u16, position: usize) -> Reg {
         self.state.find(value).unwrap_or_else(|| {
             let register = self.take(value, locked, position);
-            self.emit(AllocatedOp::single(Location::Register(register), spill_location(self.function, value)));
+            self.emit(AllocatedOp::single(ValueLoc::Register(register), spill_location(self.function, value)));
             self.place(register, value, true);
             register
         })
@@ -394,7 +393,7 @@ impl Assigner<'_> {
         let Some(value) = self.state.holder[register.index()] else { return };
         let needs_spill = !self.state.is_stored(value) && self.function.constant(value).is_none();
         if needs_spill && self.next[value.index()] != NEVER {
-            let store = AllocatedOp::single(Location::Slot(value.0), Location::Register(register));
+            let store = AllocatedOp::single(ValueLoc::Slot(value.0), ValueLoc::Register(register));
             self.stores.push((self.touched[register.index()], store));
         }
         if self.touched[register.index()] == 0 {
@@ -438,9 +437,9 @@ impl Assigner<'_> {
         for &(value, _) in &self.uses.at_start[edge.target] {
             let sent = params.binary_search(&value).map_or(value, |index| edge.args[index]);
             let (from, is_param) = (end.locate(function, sent), params.binary_search(&value).is_ok());
-            moves.extend(start.find(value).map(|register| Move { to: Location::Register(register), from }));
+            moves.extend(start.find(value).map(|register| Move { to: ValueLoc::Register(register), from }));
             if function.constant(value).is_none() && start.is_stored(value) && (is_param || !end.is_stored(value)) {
-                moves.push(Move { to: Location::Slot(value.0), from });
+                moves.push(Move { to: ValueLoc::Slot(value.0), from });
             }
         }
         moves

@@ -1,5 +1,4 @@
-//! Confirms an allocation: on all paths, every instruction finds its operands where it reads them, and it meets the
-//! processor's constraints.
+//! Confirms an allocation: on all paths, each instruction finds its operands where it reads them, in legal registers.
 //!
 //! One pass over each block finds where the contents of each location came from. An operand that was made in the block
 //! is checked at once. Any other becomes a *claim*, such as "r2 holds v7 at the start of this block", which is followed
@@ -10,16 +9,16 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::{AllocatedOp, Allocation, Location, Move};
+use super::{AllocatedOp, Allocation, Move, ValueLoc};
 use crate::backend::mir::{Edge, Function, Node};
 use crate::ir::Block;
 use crate::target::abi::ALLOCATABLE;
-use crate::target::{Reg, registers, set_of};
+use crate::target::{Inst, Reg, registers, set_of};
 
 #[derive(Clone, Copy)]
 enum Held {
     /// What this location held at the start of the block.
-    Initial(Location),
+    Initial(ValueLoc),
     Value(Reg),
     Clobbered,
 }
@@ -27,11 +26,11 @@ enum Held {
 struct AllocationChecker<'a> {
     function: &'a Function,
     /// Of the locations that a block has written so far, which in the end is all that it does.
-    contents: SecondaryMap<Block, FxHashMap<Location, Held>>,
+    contents: SecondaryMap<Block, FxHashMap<ValueLoc, Held>>,
     /// Each says what a location holds at the start of a block.
-    claims: Vec<(Block, Location, Reg)>,
+    claims: Vec<(Block, ValueLoc, Reg)>,
     /// For a location and a value, a bit for each of 64 blocks in which that claim has been made.
-    claimed: FxHashMap<(Location, Reg, u32), u64>,
+    claimed: FxHashMap<(ValueLoc, Reg, u32), u64>,
 }
 
 pub fn check(function: &Function, allocation: &Allocation) -> Result<(), String> {
@@ -65,16 +64,16 @@ pub fn check(function: &Function, allocation: &Allocation) -> Result<(), String>
 }
 
 impl AllocationChecker<'_> {
-    fn contents(&self, block: Block, location: Location) -> Held {
+    fn contents(&self, block: Block, location: ValueLoc) -> Held {
         match location {
-            Location::Rematerialised(value) if self.function.constant(value).is_some() => Held::Value(value),
-            Location::Rematerialised(_) => Held::Clobbered,
+            ValueLoc::Rematerialised(value) if self.function.constant(value).is_some() => Held::Value(value),
+            ValueLoc::Rematerialised(_) => Held::Clobbered,
             _ => self.contents[block].get(&location).copied().unwrap_or(Held::Initial(location)),
         }
     }
 
     /// Gives false if the block shows that the location does not hold the value. What it leaves open becomes a claim.
-    fn claim(&mut self, block: Block, location: Location, value: Reg) -> bool {
+    fn claim(&mut self, block: Block, location: ValueLoc, value: Reg) -> bool {
         match self.contents(block, location) {
             Held::Value(held) => held == value,
             Held::Clobbered => false,
@@ -102,9 +101,9 @@ impl AllocationChecker<'_> {
                 AllocatedOp::Moves(moves) => {
                     let &[Move { to, from }] = &moves[..] else { return Err("a parallel move is left".to_owned()) };
                     let is_possible = match to {
-                        Location::Register(register) => register.bit() & ALLOCATABLE != 0,
-                        Location::Slot(word) => word < allocation.spill_words && matches!(from, Location::Register(_)),
-                        Location::Rematerialised(_) => false,
+                        ValueLoc::Register(register) => register.bit() & ALLOCATABLE != 0,
+                        ValueLoc::Slot(word) => word < allocation.spill_words && matches!(from, ValueLoc::Register(_)),
+                        ValueLoc::Rematerialised(_) => false,
                     };
                     if !is_possible {
                         return Err(format!("there can be no move from {from:?} to {to:?}"));
@@ -122,10 +121,9 @@ impl AllocationChecker<'_> {
 
     fn run_node(&mut self, block: Block, node: &Node, defs: &[Reg], uses: &[Reg]) -> Result<(), String> {
         let inst = &node.inst;
-        let fault = |what: &str| {
-            Err(format!("{:?} {:?} <- {:?} in {defs:?} <- {uses:?}: {what}", inst.op, inst.defs, inst.uses))
-        };
-        let may_hold = |(&value, &register): (&Reg, &Reg)| self.claim(block, Location::Register(register), value);
+        let Inst { op, defs: results, uses: operands, .. } = inst;
+        let fault = |what: &str| Err(format!("{op:?} {results:?} <- {operands:?} in {defs:?} <- {uses:?}: {what}"));
+        let may_hold = |(&value, &register): (&Reg, &Reg)| self.claim(block, ValueLoc::Register(register), value);
         if uses.len() != inst.uses.len() || !inst.uses.iter().zip(uses).all(may_hold) {
             return fault("an operand is not in its register");
         }
@@ -140,7 +138,7 @@ impl AllocationChecker<'_> {
         }
         let clobbered = registers(inst.clobbers()).map(|register| (register, Held::Clobbered));
         let defined = defs.iter().zip(&inst.defs).map(|(&register, &value)| (register, Held::Value(value)));
-        let written = clobbered.chain(defined).map(|(register, held)| (Location::Register(register), held));
+        let written = clobbered.chain(defined).map(|(register, held)| (ValueLoc::Register(register), held));
         self.contents[block].extend(written);
         Ok(())
     }

@@ -2,8 +2,7 @@
 //!
 //! A *web* is a live range in one register, from its writes to its reads. Giving a web another register forces the webs
 //! that interfere with it there to take its old one, and so on: a Kempe chain. Exchanging the two registers along a
-//! whole chain is always valid unless a convention pins one of its webs, so the pass keeps each exchange that lowers
-//! the cost.
+//! whole chain is valid unless a convention pins one of its webs. The pass keeps each exchange that lowers the cost.
 //!
 //! ```text
 //! r2 = add r0, r1         r0 = add r0, r1
@@ -13,7 +12,7 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::{AllocatedOp, Allocation, Location};
+use super::{AllocatedOp, Allocation, ValueLoc};
 use crate::backend::code::LiveRegisters;
 use crate::backend::mir::{Function, Node};
 use crate::base::graph::leader;
@@ -73,8 +72,8 @@ pub fn coalesce(function: &Function, allocation: &mut Allocation, level: Level) 
 
 /// An op's written registers, then those that it reads.
 fn operands(op: &mut AllocatedOp) -> SmallVec<[&mut Reg; 4]> {
-    fn register(location: &mut Location) -> Option<&mut Reg> {
-        if let Location::Register(register) = location { Some(register) } else { None }
+    fn register(location: &mut ValueLoc) -> Option<&mut Reg> {
+        if let ValueLoc::Register(register) = location { Some(register) } else { None }
     }
     match op {
         AllocatedOp::Node { defs, uses, .. } => defs.iter_mut().chain(uses).collect(),
@@ -212,8 +211,8 @@ struct Weights {
 }
 
 /// Whether a move between a low register and this location can take 16 bits.
-fn has_narrow_form(function: &Function, from: Location) -> bool {
-    let Location::Rematerialised(value) = from else { return true };
+fn has_narrow_form(function: &Function, from: ValueLoc) -> bool {
+    let ValueLoc::Rematerialised(value) = from else { return true };
     let Some(Pseudo::Constant(Constant::Word(word))) = function.constant(value) else { return true };
     !matches!(move_immediate(word), Some(Op::Mov(Operand::Imm(256..))))
 }

@@ -19,7 +19,7 @@ mod next_use;
 mod slots;
 mod state;
 
-pub use allocation::{AllocatedOp, Allocation, Location, Move};
+pub use allocation::{AllocatedOp, Allocation, Move, ValueLoc};
 pub use assign::assign;
 pub use check::check;
 pub use coalesce::coalesce;

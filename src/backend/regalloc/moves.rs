@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{AllocatedOp, Allocation, Location, Move};
+use super::{AllocatedOp, Allocation, Move, ValueLoc};
 use crate::backend::mir::Function;
 use crate::options::Level;
 use crate::target::abi::ALLOCATABLE;
@@ -59,10 +59,9 @@ impl Sequencer {
             return self.single(only, registers(usable & !only.from.bit() & !(live_after & !only.to.bit())).next());
         }
         // Stores free registers, and loads that come last and together pipeline.
-        moves.sort_by_key(|copy| {
-            (copy.to.register().is_some(), copy.from.register().is_none(), matches!(copy.from, Location::Slot(_)))
-        });
-        let (mut readers, mut writers) = (FxHashMap::<Location, BTreeSet<usize>>::default(), FxHashMap::default());
+        let rank = |Move { to, from }| (to.register().is_some(), from.register().is_none(), from.slot().is_some());
+        moves.sort_by_key(|&copy| rank(copy));
+        let (mut readers, mut writers) = (FxHashMap::<ValueLoc, BTreeSet<usize>>::default(), FxHashMap::default());
         let (mut read, mut unwritten) = (0, 0);
         for (index, copy) in moves.iter().enumerate() {
             readers.entry(copy.from).or_default().insert(index);
@@ -90,7 +89,7 @@ impl Sequencer {
                 // None then needs the scratch register, which is free to break the cycle.
                 let saved = moves[first].to;
                 let spare = match scratch {
-                    Some(register) if saved.register().is_some() => Location::Register(register),
+                    Some(register) if saved.register().is_some() => ValueLoc::Register(register),
                     _ => self.spare(0),
                 };
                 self.single(Move { to: spare, from: saved }, scratch);
@@ -105,16 +104,16 @@ impl Sequencer {
         }
     }
 
-    fn spare(&mut self, index: u32) -> Location {
+    fn spare(&mut self, index: u32) -> ValueLoc {
         self.spares = self.spares.max(index + 1);
-        Location::Slot(self.first_spare + index)
+        ValueLoc::Slot(self.first_spare + index)
     }
 
     fn single(&mut self, copy: Move, scratch: Option<Reg>) {
         if copy.to.register().is_some() || copy.from.register().is_some() {
             return self.out.push(copy);
         }
-        let through = Location::Register(scratch.unwrap_or(Reg(0)));
+        let through = ValueLoc::Register(scratch.unwrap_or(Reg(0)));
         let parked = scratch.is_none().then(|| self.spare(1));
         self.out.extend(parked.map(|to| Move { to, from: through }));
         self.out.extend([Move { to: through, from: copy.from }, Move { to: copy.to, from: through }]);

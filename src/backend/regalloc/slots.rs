@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::{AllocatedOp, Allocation, Location};
+use super::{AllocatedOp, Allocation, ValueLoc};
 use crate::backend::mir::Function;
 use crate::ir::Block;
 use crate::ir::slots::{SlotEvent, pack};
@@ -33,7 +33,7 @@ pub fn pack_slots(function: &Function, allocation: &mut Allocation, _: Level) {
                 copy.to.slot().is_none() || !packing.dead_writes.contains(&(block, event - 1))
             });
             for location in moves.iter_mut().flat_map(|copy| [&mut copy.to, &mut copy.from]) {
-                *location = location.slot().map_or(*location, |slot| Location::Slot(packing.word[slot]));
+                *location = location.slot().map_or(*location, |slot| ValueLoc::Slot(packing.word[slot]));
             }
         }
     }

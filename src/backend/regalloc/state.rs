@@ -1,6 +1,6 @@
 //! Where the live values are at one point of a procedure.
 
-use super::Location;
+use super::ValueLoc;
 use crate::backend::mir::Function;
 use crate::target::abi::ALLOCATABLE;
 use crate::target::{Reg, registers};
@@ -42,14 +42,14 @@ impl RegisterFile {
         self.find(value).is_none_or(|register| self.stored & register.bit() != 0)
     }
 
-    pub fn locate(&self, function: &Function, value: Reg) -> Location {
-        self.find(value).map_or_else(|| spill_location(function, value), Location::Register)
+    pub fn locate(&self, function: &Function, value: Reg) -> ValueLoc {
+        self.find(value).map_or_else(|| spill_location(function, value), ValueLoc::Register)
     }
 }
 
 /// Where a value is when it is in no register.
-pub fn spill_location(function: &Function, value: Reg) -> Location {
-    if function.constant(value).is_some() { Location::Rematerialised(value) } else { Location::Slot(value.0) }
+pub fn spill_location(function: &Function, value: Reg) -> ValueLoc {
+    if function.constant(value).is_some() { ValueLoc::Rematerialised(value) } else { ValueLoc::Slot(value.0) }
 }
 
 /// The value with the highest is evicted: the furthest, leaning three to two towards one that needs no store.

@@ -27,9 +27,8 @@ pub fn reorder(function: &mut Function, block: Block) {
     let nodes = &mut function.blocks[block].nodes;
     // A parameter's next value can share its register only if it is made after the old one's last use.
     for (old, new) in carried {
-        let Some(made) = nodes.iter().rposition(|node| node.inst.defs[..] == [new] && node.pins.is_none()) else {
-            continue;
-        };
+        let makes_new = |node: &Node| node.inst.defs[..] == [new] && node.pins.is_none();
+        let Some(made) = nodes.iter().rposition(makes_new) else { continue };
         let reachable = nodes[made].passable(&nodes[made + 1..nodes.len() - 1]).take(FURTHEST);
         let last_use = reachable.enumerate().filter(|(_, node)| node.inst.uses.contains(&old)).last();
         let is_step = nodes[made].inst.uses.iter().all(|&used| used == old);

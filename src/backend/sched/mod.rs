@@ -20,7 +20,6 @@ mod plan;
 mod region;
 mod search;
 mod simulate;
-mod xor_inversion;
 
 pub use check::check;
 

@@ -2,7 +2,7 @@
 //!
 //! A rematerialised value gets a new name, so the block stays in SSA form.
 
-use super::region::{Region, RegionValue};
+use super::region::Region;
 use super::search::Schedule;
 use super::simulate::{Simulator, SpillEvent};
 use crate::backend::mir::{Function, Node};
@@ -57,11 +57,10 @@ fn planned(function: &mut Function, region: &Region, schedule: &Schedule, origin
                 }
                 SpillEvent::Rematerialise(value, remat) => {
                     let value = usize::from(value);
-                    let RegionValue { register, remats, .. } = &region.values[value];
-                    let mut node = renamed(usize::from(remats[remat].inst), &names);
-                    if remats[remat].inverts {
-                        node.inst.uses =
-                            remats[remat].operands.get().iter().map(|&id| names[usize::from(id)]).collect();
+                    let (register, remat) = (region.values[value].register, &region.values[value].remats[remat]);
+                    let mut node = renamed(usize::from(remat.inst), &names);
+                    if remat.inverts {
+                        node.inst.uses = remat.operands.get().iter().map(|&id| names[usize::from(id)]).collect();
                     }
                     names[value] = function.new_register(function.registers[register.index()].clone());
                     node.inst.defs[0] = names[value];

@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::local::next_values;
-use super::xor_inversion::invertible_registers;
 use crate::backend::mir::{Function, Node};
 use crate::backend::regalloc::{BEYOND_LOOP, NextUses};
 use crate::ir::{Block, Cfg, Loops};
@@ -205,11 +204,10 @@ impl RegionBuilder<'_> {
         let data = &self.function.blocks[block];
         let nodes = &data.nodes[range.clone()];
         let insts: Vec<RegionInst> = (0..).zip(nodes).map(|(index, node)| self.describe(index, node)).collect();
-        let back_edge = self.loops.headed_by(block).and_then(|id| match self.loops.all[id].blocks[..] {
-            [_, latch] if self.function.blocks[latch].nodes.len() == 1 && range.len() + 1 == data.nodes.len() => {
-                Some(&self.function.blocks[latch].edges[0])
-            }
-            _ => None,
+        let back_edge = self.loops.headed_by(block).and_then(|id| {
+            let [_, latch] = self.loops.all[id].blocks[..] else { return None };
+            let latch = &self.function.blocks[latch];
+            (latch.nodes.len() == 1 && range.len() + 1 == data.nodes.len()).then(|| &latch.edges[0])
         });
         // Values that only pass through compete for registers too, unless they are needed only after the loop.
         let mut passing: Vec<(u32, Reg)> = after.iter().map(|(&value, &position)| (position, value)).collect();
@@ -254,15 +252,10 @@ impl RegionBuilder<'_> {
         // The FPU's accesses are barriers, so no order changes their cost.
         let effect = inst.record().effect;
         let address_uses = if effect == Effect::Barrier { 0 } else { address_registers(inst).len() as u8 };
+        let address_uses = address_uses.min(uses.count);
         let tied = if inst.defs.is_empty() { None } else { inst.tied_use(0) };
         let overwrites = tied.map(|tied| self.id(inst.uses[tied]));
-        RegionInst {
-            uses,
-            defs,
-            address_uses: address_uses.min(uses.count),
-            is_load: effect == Effect::Load,
-            overwrites,
-        }
+        RegionInst { uses, defs, address_uses, is_load: effect == Effect::Load, overwrites }
     }
 
     fn dependences(&self, nodes: &[Node], insts: &[RegionInst]) -> (Vec<Neighbours>, Vec<Neighbours>) {
@@ -329,4 +322,30 @@ impl RegionBuilder<'_> {
             value.remats.push(remat);
         }
     }
+}
+
+/// By virtual register, whether undoing an `eor` may rematerialise it: after `c = a ^ b`, `a` is `c ^ b`.
+///
+/// To the constant-time check, that copy of `a` depends on `b`, which may be secret. So in a procedure that handles
+/// secrets, only a value that is surely secret already is rematerialised in this way.
+fn invertible_registers(function: &Function, cfg: &Cfg, handles_secrets: bool) -> Vec<bool> {
+    if !handles_secrets {
+        return vec![true; function.registers.len()];
+    }
+    let mut is_secret = vec![false; function.registers.len()];
+    for data in cfg.order.iter().map(|&block| &function.blocks[block]) {
+        for inst in data.nodes.iter().map(|node| &node.inst) {
+            let gives_secret = match inst.op {
+                Op::Secrecy { secret } => secret,
+                Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) => inst.uses.iter().any(|used| is_secret[used.index()]),
+                _ => inst.memory.secret,
+            };
+            inst.defs.iter().for_each(|def| is_secret[def.index()] = gives_secret);
+        }
+        for edge in &data.edges {
+            let passed = edge.args.iter().zip(&function.blocks[edge.target].params);
+            passed.for_each(|(arg, param)| is_secret[param.index()] |= is_secret[arg.index()]);
+        }
+    }
+    is_secret
 }

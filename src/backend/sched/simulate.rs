@@ -71,7 +71,7 @@ pub struct Simulator<'a> {
     /// One past the position at which each register was last touched, and at which its value arrived.
     touched: [u16; REGISTER_COUNT],
     filled: [u16; REGISTER_COUNT],
-    /// A dead value in_registers usable in a free register until that is taken.
+    /// A dead value stays usable in a free register until that is taken.
     free: u16,
     /// The position before which the last run of loads ends.
     run: Option<u16>,

@@ -100,14 +100,15 @@ impl Selector<'_> {
     /// Whether `mla` beats the product on its own and an addition.
     fn accumulates(&self, x: Value, y: Value) -> bool {
         let factor = self.source.as_constant(y).or(self.source.as_constant(x));
-        let is_free = self.in_loop && !self.target.core().slow_multiplier && !tuning::FOR_SIZE[self.level];
+        let in_loop = self.source.loops().depth(self.block) > 0;
+        let is_free = in_loop && !self.options.target.core().slow_multiplier && !tuning::FOR_SIZE[self.options.level];
         let needs_mul = |factor: u32| !factor.is_power_of_two() && (is_free || shift_and_add(factor).is_none());
         !self.exact && factor.is_none_or(needs_mul)
     }
 
     /// An extension that an addition can do on the way.
     fn extension(&self, value: Value) -> Option<(Op, Value)> {
-        if !self.has_one_local_use(value) || self.exact || !self.target.core().dsp {
+        if !self.has_one_local_use(value) || self.exact || !self.options.target.core().dsp {
             return None;
         }
         let inst = self.source.definition(value)?;
@@ -119,7 +120,7 @@ impl Selector<'_> {
             _ => return None,
         };
         let is_free = self.shifted[inst.args[0]].is_some() || self.registers[value] == self.registers[inst.args[0]];
-        (!is_free).then_some((Op::Extend { size, signed, rotate: 0 }, inst.args[0]))
+        (!is_free).then_some((Op::Extend { size, signed }, inst.args[0]))
     }
 
     fn multiply(&mut self, result: Value, a: Value, b: Value) {
@@ -143,7 +144,7 @@ impl Selector<'_> {
         let ((n, n_top), (m, m_top)) = (half(a)?, half(b)?);
         let saves = |half: Value, word: Value| self.registers[half] != self.registers[word];
         let pays = self.has_one_local_use(a) && self.has_one_local_use(b) && (saves(a, n) || saves(b, m));
-        (pays && !self.exact && self.target.core().dsp).then_some((Op::MulHalves { n_top, m_top }, [n, m]))
+        (pays && !self.exact && self.options.target.core().dsp).then_some((Op::MulHalves { n_top, m_top }, [n, m]))
     }
 
     fn bitwise(&mut self, op: BinaryOp, result: Value, a: Value, b: Value) {
@@ -200,8 +201,8 @@ impl Selector<'_> {
             (Some(width), Some((from, shift, lsb))) if shift != Shift::Lsl && lsb + width <= 32 && !self.exact => {
                 (Op::Extract { signed: false, lsb, width }, from)
             }
-            (Some(8), _) => (Op::Extend { size: Size::Byte, signed: false, rotate: 0 }, self.register(value)),
-            (Some(16), _) => (Op::Extend { size: Size::Half, signed: false, rotate: 0 }, self.register(value)),
+            (Some(8), _) => (Op::Extend { size: Size::Byte, signed: false }, self.register(value)),
+            (Some(16), _) => (Op::Extend { size: Size::Half, signed: false }, self.register(value)),
             (Some(width), _) if !fits => (Op::Extract { signed: false, lsb: 0, width }, self.register(value)),
             _ => match field(!mask) {
                 Some((lsb, width)) if !fits => (Op::Insert { lsb, width }, self.register(value)),
@@ -251,7 +252,7 @@ impl Selector<'_> {
 
     fn shifted_result(&mut self, result: Value, from: Reg, shift: Shift, amount: u8) {
         self.compute_from(result, Op::Mov(Operand::Shifted(shift, amount)), &[from]);
-        if self.usage[result].are_all(UseKind::Operand) && !tuning::FOR_DEBUGGING[self.level] {
+        if self.usage[result].are_all(UseKind::Operand) && !tuning::FOR_DEBUGGING[self.options.level] {
             self.shifted[result] = Some((from, shift, amount));
         }
     }
@@ -261,7 +262,7 @@ impl Selector<'_> {
         if self.source.definition(value).and_then(|load| self.signed_load(load)) == Some(size) {
             return self.registers[result] = self.registers[value];
         }
-        self.compute(result, Op::Extend { size, signed: true, rotate: 0 }, &[value]);
+        self.compute(result, Op::Extend { size, signed: true }, &[value]);
     }
 }
 

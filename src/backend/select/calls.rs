@@ -19,11 +19,8 @@ pub fn words_and_sp(values: &[Value], sp: Value) -> Pinned {
 }
 
 fn in_core_registers(values: &[Value], places: &[CPlace]) -> Pinned {
-    let core = |(&value, place): (&Value, &CPlace)| match *place {
-        CPlace::Core(number) => Some((value, Reg(number.into()))),
-        _ => None,
-    };
-    values.iter().zip(places).filter_map(core).collect()
+    let register = |place: CPlace| if let CPlace::Core(number) = place { Some(Reg(number.into())) } else { None };
+    values.iter().zip(places).filter_map(|(&value, &place)| Some((value, register(place)?))).collect()
 }
 
 impl Selector<'_> {
@@ -113,7 +110,7 @@ impl Selector<'_> {
             arguments.push((callee, Reg::IP));
             return None;
         };
-        let links = may_link && self.module.has_linked_entry(symbol);
+        let links = may_link && self.module.linked.contains(&symbol);
         Some(if links { Callee::Linked(symbol) } else { Callee::Public(symbol) })
     }
 
@@ -166,7 +163,7 @@ impl Selector<'_> {
             (Convention::C(own), Some(other)) => {
                 let ir::Interface { entry_stack, context_bytes, .. } = self.source.interface;
                 let needs_no_frame = other.stack_bytes == 0 && entry_stack == 0 && context_bytes == 0;
-                needs_no_frame && other.results.starts_with(&own.results) && !tuning::FOR_DEBUGGING[self.level]
+                needs_no_frame && other.results.starts_with(&own.results) && !tuning::FOR_DEBUGGING[self.options.level]
             }
             _ => false,
         };

@@ -6,8 +6,9 @@ use super::Selector;
 use super::usage::UseKind;
 use crate::backend::code::build;
 use crate::ir::{self, BinaryOp, Comparison, InstData, Value, ValueDef};
+use crate::target::timing::is_plain_move;
 use crate::target::{
-    AluOp, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Reg, is_modified_immediate, move_immediate, timing,
+    AluOp, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Reg, is_modified_immediate, move_immediate,
 };
 
 /// What the flags say after the last instruction emitted.
@@ -93,18 +94,15 @@ impl Selector<'_> {
         if let Some((comparison, a, b)) = self.comparison(value) {
             return Some(self.compare(comparison, a, b));
         }
-        let tests = [(CompareOp::Tst, BinaryOp::And), (CompareOp::Teq, BinaryOp::Xor)];
-        let (op, (mut a, mut b)) =
-            tests.into_iter().find_map(|(test, op)| Some((test, self.absorbable(value, op)?)))?;
-        if self.prefers_second(a, b) {
-            std::mem::swap(&mut a, &mut b);
-        }
+        // `cmp` gives the same Z as `teq`, and has a 16-bit form.
+        let tests = [(CompareOp::Tst, BinaryOp::And), (CompareOp::Cmp, BinaryOp::Xor)];
+        let (op, (a, b)) = tests.into_iter().find_map(|(test, op)| Some((test, self.absorbable(value, op)?)))?;
+        let (a, b) = if self.prefers_second(a, b) { (b, a) } else { (a, b) };
         if self.source.as_constant(b).is_some_and(|word| !is_modified_immediate(word) || self.shifted[a].is_some()) {
             return None;
         }
         let (operand, uses) = self.alu_operands(a, b);
-        // `cmp` gives the same Z as `teq`, and has a 16-bit form.
-        self.emit(Op::Compare(if op == CompareOp::Teq { CompareOp::Cmp } else { op }, operand), &[], &uses);
+        self.emit(Op::Compare(op, operand), &[], &uses);
         Some(Cond::Ne)
     }
 
@@ -174,7 +172,7 @@ impl Selector<'_> {
         // The result takes over the kept value's register, and a loop's variable wants its own back.
         let is_param = |value: Value| matches!(self.source.values[value], ValueDef::Param(_));
         let is_secret = self.source.interface.secret_selections.contains(&inst.results[0]);
-        let predicable = |value| self.predicable(value).filter(|(op, _)| !is_secret || timing::is_plain_move(op));
+        let predicable = |value| self.predicable(value).filter(|(op, _)| !is_secret || is_plain_move(op));
         if predicable(taken).is_none() && (predicable(kept).is_some() || is_param(taken) && !is_param(kept)) {
             (cond, taken, kept) = (cond.negated(), kept, taken);
         }
@@ -225,10 +223,8 @@ impl Selector<'_> {
     /// The processor's carry is the complement of a borrow.
     pub(super) fn with_carry(&mut self, inst: &InstData) {
         let adds = inst.op == ir::Op::AddCarry;
-        let (mut a, mut b, carry) = (inst.args[0], inst.args[1], inst.args[2]);
-        if adds && self.prefers_second(a, b) {
-            std::mem::swap(&mut a, &mut b);
-        }
+        let (a, b, carry) = (inst.args[0], inst.args[1], inst.args[2]);
+        let (a, b) = if adds && self.prefers_second(a, b) { (b, a) } else { (a, b) };
         let carried = if adds { Cond::Hs } else { Cond::Lo };
         let has_carry = self.source.as_constant(carry) != Some(0);
         if has_carry && self.truth(carry) != Some(carried) {

@@ -32,8 +32,7 @@ pub struct FloatRegisters {
 }
 
 impl FloatRegisters {
-    /// Takes a register, or an aligned pair: one that is not needed at `needed_from` or later, or else the least
-    /// recently used.
+    /// Takes a register or an aligned pair: one not needed from `needed_from` on, or else the least recently used.
     fn take(&mut self, words: &[Value], needed_from: usize) -> u8 {
         let is_needed = |value: Value| self.last_uses.get(&value).is_some_and(|&last| last >= needed_from);
         let count = words.len();
@@ -68,7 +67,7 @@ impl Selector<'_> {
     /// Makes core copies near their uses, since the first may be in a loop that has no need of it.
     pub(super) fn begin_block_floats(&mut self) {
         self.floats = FloatRegisters { reserved: self.fpu_allocation.taken(self.block), ..FloatRegisters::default() };
-        if self.target.fpu == Fpu::None {
+        if self.options.target.fpu == Fpu::None {
             return;
         }
         let data = &self.source.blocks[self.block];

@@ -85,9 +85,8 @@ impl FpuAllocation {
 
     fn take(&mut self, segments: &[(Block, LiveSegment)], wanted: u16) -> Option<u8> {
         let rivals = segments.iter().flat_map(|(block, segment)| {
-            self.segments[*block]
-                .iter()
-                .filter(move |(other, _)| segment.start < other.end && other.start < segment.end)
+            let overlaps = move |other: &LiveSegment| segment.start < other.end && other.start < segment.end;
+            self.segments[*block].iter().filter(move |(other, _)| overlaps(other))
         });
         let free = rivals.fold(ASSIGNABLE, |set, (_, register)| set & !(1 << register));
         let register = if free & wanted != 0 { free & wanted } else { free }.checked_ilog2()? as u8;

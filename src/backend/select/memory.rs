@@ -37,7 +37,7 @@ impl Selector<'_> {
         let Addressing::Registers(Address::Offset(offset), base) = mode else { return None };
         let is_special = access.volatile || access.unaligned || self.source.attributes.handles_secrets;
         let fits = access.size == Size::Word && is_in_reach(Size::Double, *offset);
-        (fits && !is_special && !tuning::FOR_DEBUGGING[self.level]).then(|| (base[0], *offset))
+        (fits && !is_special && !tuning::FOR_DEBUGGING[self.options.level]).then(|| (base[0], *offset))
     }
 
     /// The size of a load whose every user sign-extends it.
@@ -125,11 +125,8 @@ impl Selector<'_> {
 
     /// Splits an offset between a constant that nearby accesses share and the instruction.
     fn near_constant(&mut self, size: Size, offset: i32, constant: impl Fn(i32) -> Pseudo) -> Addressing {
-        let rest = match size {
-            Size::Double => 0,
-            _ if tuning::FOR_SIZE[self.level] => offset & 0x7f,
-            _ => offset & 0xfff,
-        };
+        let mask = if tuning::FOR_SIZE[self.options.level] { 0x7f } else { 0xfff };
+        let rest = if size == Size::Double { 0 } else { offset & mask };
         Addressing::Registers(Address::Offset(rest), vec![self.constant_register(constant(offset - rest))])
     }
 

@@ -26,8 +26,8 @@ use crate::backend::mir::{self, Edge, Node, VirtualRegister, label};
 use crate::backend::module_info::ModuleInfo;
 use crate::base::Span;
 use crate::ir::{self, BinaryOp, Block, Cfg, Convention, Exit, InstData, SystemOp, Value, ValueDef};
-use crate::options::{Level, Options, tuning};
-use crate::target::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Regs, Shift, Target, abi};
+use crate::options::{Options, tuning};
+use crate::target::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Regs, Shift, abi};
 use calls::{words, words_and_sp};
 use conditions::KnownFlags;
 pub use flags::reuse_flags;
@@ -37,19 +37,17 @@ use usage::{UseKind, Uses, usage};
 
 /// Needs critical edges to be split.
 pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
-    let Options { target, level, .. } = *module.options;
-    let (cfg, loops) = (source.cfg(), source.loops());
+    let cfg = source.cfg();
     let callee_saved = match source.convention {
         Convention::Cmm => 0,
         Convention::Leaf => abi::SAVED_BY_LEAF,
         Convention::C(_) => abi::SAVED_BY_C_ENTRY,
     };
-    let fpu_allocation = if tuning::FOR_DEBUGGING[level] { Default::default() } else { FpuAllocation::new(source) };
+    let is_for_debugging = tuning::FOR_DEBUGGING[module.options.level];
     let mut selector = Selector {
         source,
         module,
-        target,
-        level,
+        options: module.options,
         usage: usage(source),
         is_entry: ir::entry_blocks(source),
         return_points: source.interface.return_points.iter().map(|point| (point.block, point)).collect(),
@@ -66,17 +64,13 @@ pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
         constants: FxHashMap::default(),
         definitions: FxHashMap::default(),
         block: source.root,
-        in_loop: false,
         span: source.span,
         exact: false,
         flags: KnownFlags::default(),
         floats: FloatRegisters::default(),
-        fpu_allocation,
+        fpu_allocation: if is_for_debugging { FpuAllocation::default() } else { FpuAllocation::new(source) },
     };
-    for &block in &cfg.order {
-        selector.in_loop = loops.depth(block) > 0;
-        selector.select_block(block);
-    }
+    cfg.order.iter().for_each(|&block| selector.select_block(block));
     remove_dead_instructions(&mut selector.out, &cfg);
     selector.out
 }
@@ -84,8 +78,7 @@ pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
 struct Selector<'a> {
     source: &'a ir::Function,
     module: &'a ModuleInfo<'a>,
-    target: Target,
-    level: Level,
+    options: &'a Options,
     usage: SecondaryMap<Value, Uses>,
     is_entry: SecondaryMap<Block, bool>,
     return_points: FxHashMap<Block, &'a ir::ReturnPoint>,
@@ -97,7 +90,6 @@ struct Selector<'a> {
     /// The index of the node that defines each register of this block.
     definitions: FxHashMap<Reg, usize>,
     block: Block,
-    in_loop: bool,
     span: Span,
     exact: bool,
     flags: KnownFlags,
@@ -155,6 +147,7 @@ impl<'a> Selector<'a> {
 
     fn select_inst(&mut self, inst: &'a InstData) {
         let (results, args) = (&inst.results[..], &inst.args[..]);
+        let sp_alone = |sp| words_and_sp(&[], sp);
         match inst.op {
             ir::Op::Binary(_) if self.frame_address(results[0]).is_some() => {}
             ir::Op::Binary(_) if self.change_sign(inst) => return,
@@ -180,9 +173,7 @@ impl<'a> Selector<'a> {
             ir::Op::System(op) => self.plain(Op::System(op), results, args),
             ir::Op::XCall(_, ref map) => self.xcall(inst, map.as_deref()),
             ir::Op::LeafCall | ir::Op::CCall(_) => self.machine_call(inst),
-            ir::Op::StackCheck => {
-                self.pinned(Op::Pseudo(Pseudo::StackCheck), words_and_sp(&[], results[0]), words_and_sp(&[], args[0]));
-            }
+            ir::Op::StackCheck => self.pinned(Op::Pseudo(Pseudo::StackCheck), sp_alone(results[0]), sp_alone(args[0])),
             ir::Op::SetSp | ir::Op::InStack => self.registers[results[0]] = Some(self.register(args[0])),
             ir::Op::Classify => self.plain(Op::Secrecy { secret: true }, results, &args[..1]),
             ir::Op::Declassify => self.plain(Op::Secrecy { secret: false }, results, &args[..1]),

@@ -13,8 +13,7 @@
 //!     add sp, #depth
 //! ```
 //!
-//! On the M3 and M4 a `str` takes one cycle and an `stm` one more than its words, and the `str` needs only one
-//! register of zeros.
+//! On the M3 and M4 a `str` takes one cycle and needs one register of zeros; an `stm` takes one more than its words.
 
 use super::exits::{at_span, core_registers, signature};
 use super::residue::{Residue, singles_among};

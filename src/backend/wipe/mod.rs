@@ -13,8 +13,7 @@
 //! g.linked:  <the procedure>
 //! ```
 //!
-//! Recursion through C calls has no greatest depth. So every C procedure on such a cycle wipes for itself, and its
-//! callers leave it out.
+//! Recursion through C calls has no greatest depth, so each C procedure on a cycle wipes for itself; callers omit it.
 
 mod code;
 mod exits;
@@ -30,8 +29,7 @@ use crate::ir::{Convention, Definition, Module, Symbol, ValueDef};
 use crate::options::Options;
 use crate::target::{CallKind, Callee, Op};
 
-/// Marks the C entries that handle secrets, themselves or in the Cmm procedures that they name, in code or by way of
-/// data.
+/// Marks the C entries that handle secrets, themselves or in the Cmm procedures that they name in code or through data.
 pub fn mark_entries(module: &mut Module, _: &Options) {
     let Module { functions, globals, .. } = module;
     if !functions.iter().any(|function| function.attributes.declares_secrets) {

@@ -11,7 +11,7 @@ use crate::target::Constant;
 pub fn assemble(procedure: &Procedure, globals: &Globals, options: &Options) -> Section {
     let layout = CodeLayout::new(procedure, globals, options.target);
     let name = format!(".text.{}", globals.symbols[procedure.symbol].name);
-    let mut section = Section::empty(name, Storage::Code, layout.alignment());
+    let mut section = Section { name, storage: Storage::Code, align: layout.alignment(), ..Section::default() };
     let mut mapping = None;
     layout.for_each_atom(|offset, item, atom| {
         section.item_offsets.resize(item as usize + 1, offset);

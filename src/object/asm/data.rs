@@ -29,7 +29,7 @@ fn section(block: &DataBlock, name: &str, labels: &[(u32, Symbol)]) -> Section {
         SectionKind::Bss => (format!(".bss.{name}"), Storage::Bss),
         SectionKind::Named(name) => (name.clone(), storage_of_named(name, block)),
     };
-    let mut section = Section { size: block.size, ..Section::empty(name, storage, block.align) };
+    let mut section = Section { name, storage, align: block.align, size: block.size, ..Section::default() };
     if storage != Storage::Bss {
         section.bytes.extend_from_slice(&block.bytes);
         section.bytes.resize(block.size as usize, 0);

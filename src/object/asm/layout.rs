@@ -227,7 +227,8 @@ impl<'a> CodeLayout<'a> {
                 out.branch(cond, label, rung - 1)?;
             }
             PieceKind::SelfCall(cond, label) => {
-                out.inst(control::call(out.distance(label), Arg::Label(label))?.when(cond), build::branch(label));
+                let call = control::long_branch(out.distance(label), true, Arg::Label(label))?;
+                out.inst(call.when(cond), build::branch(label));
             }
             PieceKind::Literal { cond, t, constant, entry } => {
                 let load = if rung == 0 { control::narrow_literal } else { control::wide_literal };
@@ -239,7 +240,7 @@ impl<'a> CodeLayout<'a> {
                 out.inst(encoding.when(cond), Inst::new(Op::AddressOf(label), &[d], &[]));
             }
             PieceKind::Table { index, start, ref targets, .. } if rung < 2 => out.table(index, start, targets, rung)?,
-            PieceKind::Table { index, scratch, ref targets, .. } => out.table_of_branches(index, scratch?, targets)?,
+            PieceKind::Table { index, scratch, ref targets, .. } => out.table_of_branches(index, scratch, targets)?,
         }
         Some(())
     }

@@ -13,13 +13,10 @@ use crate::ir::{Globals, Linkage, SectionKind, SymbolInfo};
 const SECTIONS: &str = "ARM bss cmmc data gasversion group rel rodata shstrtab strtab symtab symtab_shndx text";
 
 pub fn respell_symbols(globals: &mut Globals) {
-    let sections = globals.data.values().filter_map(|block| match &block.section {
-        SectionKind::Named(name) => Some(name.as_str()),
-        _ => None,
-    });
-    let sections: FxHashSet<&str> = sections.collect();
+    let named = |kind: &SectionKind| if let SectionKind::Named(name) = kind { Some(name.clone()) } else { None };
+    let sections: FxHashSet<String> = globals.data.values().filter_map(|block| named(&block.section)).collect();
     for SymbolInfo { name, linkage, .. } in globals.symbols.values_mut() {
-        if is_reserved(name) || *linkage == Linkage::Local && sections.contains(name.as_str()) {
+        if is_reserved(name) || *linkage == Linkage::Local && sections.contains(name) {
             *name = format!("cmm..{}", name.replace('@', "-"));
         }
     }
@@ -33,8 +30,7 @@ fn is_reserved(name: &str) -> bool {
     is_mapping || is_version || name.starts_with(".L") || name.strip_prefix('.').is_some_and(is_section)
 }
 
-/// A global symbol that has the name of a section of the program's own. It cannot get a prefix, of which other
-/// compilations would not know.
+/// A global symbol named as a section of the program's own. Other compilations would not know of a prefix for it.
 pub fn named_as_a_section<'a>(data: &[&Section], globals: &'a Globals) -> Option<&'a SymbolInfo> {
     let sections: FxHashSet<&str> = data.iter().map(|section| section.name.as_str()).collect();
     globals.symbols.values().find(|symbol| sections.contains(symbol.name.as_str()))

@@ -48,7 +48,7 @@ pub enum PieceKind {
     /// `adr.w`
     AddressOf(Cond, Reg, Label),
     /// `tbb`, `tbh`, or a jump into a row of wide branches.
-    Table { index: Reg, scratch: Option<Reg>, start: Label, targets: Box<[Label]> },
+    Table { index: Reg, scratch: Reg, start: Label, targets: Box<[Label]> },
     /// Data among the code.
     Halfwords(Box<[u16]>),
     /// The padding before a pool.
@@ -156,10 +156,8 @@ struct PieceBuilder<'a> {
 
 impl PieceBuilder<'_> {
     fn instruction(&mut self, inst: &Inst, is_far: bool) {
-        match inst.op {
-            Op::Bind { .. } => return,
-            Op::Secrecy { .. } if inst.defs == inst.uses => return,
-            _ => {}
+        if matches!(inst.op, Op::Bind { .. }) || matches!(inst.op, Op::Secrecy { .. }) && inst.defs == inst.uses {
+            return;
         }
         if std::mem::take(&mut self.aligns_next) && !matches!(inst.op, Op::FrameMap(_)) {
             self.align();
@@ -170,8 +168,8 @@ impl PieceBuilder<'_> {
             (&Op::BranchIfZero(test @ (Cond::Eq | Cond::Ne), label), [], &[n]) if cond == Cond::Always => {
                 self.push(PieceKind::BranchIfZero(test, n, label));
             }
-            (Op::Table(targets), scratch, &[index]) if cond == Cond::Always => {
-                let (scratch, start) = (scratch.first().copied(), self.pieces.new_label());
+            (Op::Table(targets), &[scratch], &[index]) if cond == Cond::Always => {
+                let start = self.pieces.new_label();
                 self.push(PieceKind::Table { index, scratch, start, targets: targets.clone() });
             }
             (&Op::Call(Some(callee), _), ..) => match self.own_entry(callee) {
@@ -254,10 +252,7 @@ impl PieceBuilder<'_> {
             Callee::Public(symbol) => Referent::Symbol(symbol),
             Callee::Linked(symbol) => Referent::Linked(symbol),
         };
-        let encoding = match kind {
-            RelocationKind::Call => control::call(-4, Arg::Referent(target)),
-            _ => control::wide_branch(Cond::Always, -4, Arg::Referent(target)),
-        };
+        let encoding = control::long_branch(-4, kind == RelocationKind::Call, Arg::Referent(target));
         let encoded = Encoded::new(encoding.expect("the addend is in range").when(inst.cond), inst, self.target);
         self.push_conditional(inst.cond, PieceKind::Fixed(Encoded { relocation: Some((kind, target)), ..encoded }));
     }
@@ -309,8 +304,8 @@ impl PieceBuilder<'_> {
         self.pieces.list.splice(at..at, pieces);
         self.pieces.list.iter_mut().skip(at + 1).for_each(|piece| piece.glued = true);
         self.aligned_up_to = self.pieces.list.len();
-        control::narrow_branch(Cond::Always, -8 - between as i32, Arg::Label(trampoline))
-            .expect("only a call lies between")
+        let back = control::narrow_branch(Cond::Always, -8 - between as i32, Arg::Label(trampoline));
+        back.expect("only a call lies between")
     }
 
     /// The first of the labels, entries and halfwords that stand just before a piece.
@@ -365,16 +360,12 @@ fn if_then(conds: &[Cond]) -> PieceKind {
     PieceKind::Fixed(Encoded { encoding: control::if_then(conds), timing: Timing::IF_THEN, relocation: None })
 }
 
-/// The plain load or store for a list of one register that has no narrow form, since it has no wide one either.
+/// The plain load or store for a `pop` or `push` of one register that has no narrow form, nor ever a wide one.
 fn single_transfer(inst: &Inst) -> Option<Inst> {
-    let step = |write_back| if write_back { Address::PostIndex(4) } else { Address::Offset(0) };
-    let store = |address| Op::Store { size: Size::Word, address };
-    let op = match inst.op {
-        Op::LoadMultiple { write_back } if inst.defs.len() == 1 + usize::from(write_back) => {
-            Op::Load { size: Size::Word, signed: false, address: step(write_back) }
-        }
-        Op::StoreMultiple { write_back } if inst.uses.len() == 2 => store(step(write_back)),
-        Op::Push if inst.uses.len() == 2 => store(Address::PreIndex(-4)),
+    let (size, signed) = (Size::Word, false);
+    let op = match (&inst.op, inst.defs.len(), inst.uses.len()) {
+        (Op::LoadMultiple { write_back: true }, 2, _) => Op::Load { size, signed, address: Address::PostIndex(4) },
+        (Op::Push, _, 2) => Op::Store { size, address: Address::PreIndex(-4) },
         _ => return None,
     };
     forms::narrow(inst).is_none().then(|| Inst { op, ..inst.clone() })

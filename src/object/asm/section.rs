@@ -4,8 +4,9 @@ use crate::ir::Symbol;
 use crate::target::timing::{Timing, Unit};
 
 /// How a section's memory is used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Storage {
+    #[default]
     Code,
     ReadOnly,
     Data,
@@ -14,7 +15,7 @@ pub enum Storage {
 }
 
 /// One procedure or one data block.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Section {
     /// `.text.NAME`, `.rodata.NAME` and so on, or the name that the source gave, which several may share.
     pub name: String,
@@ -30,13 +31,6 @@ pub struct Section {
     pub instructions: Vec<Placed>,
     /// Where each of a procedure's `items` begins.
     pub item_offsets: Vec<u32>,
-}
-
-impl Section {
-    pub fn empty(name: String, storage: Storage, align: u32) -> Self {
-        let (bytes, symbols, relocations, instructions, item_offsets) = Default::default();
-        Self { name, storage, align, size: 0, bytes, symbols, relocations, instructions, item_offsets }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,20 +14,6 @@ use crate::ir::{Globals, Linkage, Symbol};
 use crate::options::Options;
 use crate::target::{Constant, Fpu, Label, spelled};
 
-/// The whole file, for these procedures and data sections.
-pub fn text(
-    procedures: &[Procedure],
-    data: &[&Section],
-    globals: &Globals,
-    options: &Options,
-    sources: &SourceMap,
-) -> String {
-    let mut out = String::new();
-    let listing = Listing::new(procedures, globals, options);
-    listing.file(procedures, data, sources, &mut out).expect("a string takes any text");
-    out
-}
-
 /// Spells a module's code.
 pub struct Listing<'a> {
     globals: &'a Globals,
@@ -61,6 +47,13 @@ impl<'a> Listing<'a> {
             (procedure.symbol, if taken.contains(usual.as_str()) { format!("{usual}..entry") } else { usual })
         };
         Self { globals, options, linked: procedures.iter().filter(has_linked).map(named).collect() }
+    }
+
+    /// The whole file, for these procedures and data sections.
+    pub fn text(&self, procedures: &[Procedure], data: &[&Section], sources: &SourceMap) -> String {
+        let mut out = String::new();
+        self.file(procedures, data, sources, &mut out).expect("a string takes any text");
+        out
     }
 
     /// A procedure's lines, without the labels that nothing refers to.
@@ -205,11 +198,8 @@ impl<'a> Listing<'a> {
     }
 
     fn address(&self, target: Referent, addend: i32) -> String {
-        match addend {
-            0 => self.symbol(target),
-            1.. => format!("{} + {addend}", self.symbol(target)),
-            _ => format!("{} - {}", self.symbol(target), addend.unsigned_abs()),
-        }
+        let (symbol, sign) = (self.symbol(target), if addend < 0 { '-' } else { '+' });
+        if addend == 0 { symbol } else { format!("{symbol} {sign} {}", addend.unsigned_abs()) }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
 
-use crate::backend::code::StackAddress;
+use crate::backend::code::StackPosition;
 use crate::ir::dataflow::Lattice;
 use crate::ir::{Symbol, Variable};
 use crate::target::Reg;
@@ -13,7 +13,7 @@ use crate::target::Reg;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Holder {
     Reg(Reg),
-    Slot(StackAddress),
+    Slot(StackPosition),
     /// Holds a variable whose value is constant, which the code rematerialises for each use.
     Immediate(Immediate),
 }
@@ -30,7 +30,7 @@ pub enum Fact {
     ReturnAddress,
     /// What the caller had in this register.
     Saved(Reg),
-    Address(StackAddress),
+    Address(StackPosition),
     Immediate(Immediate),
     /// A name for an otherwise unknown word: the one that the item of this index last copied out of this holder.
     Copied(u32, Holder),
@@ -108,7 +108,7 @@ impl KnownFacts {
     }
 
     /// Each holder that has an address in the same stack as this one, with that address's offset.
-    pub fn addresses_beside(&self, address: StackAddress) -> impl Iterator<Item = (Holder, i32)> {
+    pub fn addresses_beside(&self, address: StackPosition) -> impl Iterator<Item = (Holder, i32)> {
         let lowest = address.with_offset(i32::MIN);
         self.by_fact.range((Fact::Address(lowest), FIRST_HOLDER)..).map_while(move |&(fact, holder)| match fact {
             Fact::Address(own) if own.with_offset(i32::MIN) == lowest => Some((holder, own.offset())),
@@ -116,7 +116,7 @@ impl KnownFacts {
         })
     }
 
-    pub fn address_in(&self, register: Reg) -> Option<StackAddress> {
+    pub fn address_in(&self, register: Reg) -> Option<StackPosition> {
         let facts = self.facts_of(Holder::Reg(register));
         facts.iter().find_map(|&fact| if let Fact::Address(address) = fact { Some(address) } else { None })
     }
@@ -129,7 +129,7 @@ impl KnownFacts {
 
     /// The variables that have a word in a slot of the Cmm stack.
     pub fn variables_in_cmm_stack(&self) -> impl Iterator<Item = Variable> {
-        let pairs = self.by_holder.range((Holder::Slot(StackAddress::Cmm(i32::MIN)), FIRST_FACT)..);
+        let pairs = self.by_holder.range((Holder::Slot(StackPosition::Cmm(i32::MIN)), FIRST_FACT)..);
         let in_stack = pairs.take_while(|pair| matches!(pair.0, Holder::Slot(..)));
         in_stack.filter_map(|pair| pair.1.variable())
     }

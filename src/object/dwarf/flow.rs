@@ -18,7 +18,7 @@ use std::cell::Cell;
 
 use super::facts::{Fact, Holder, KnownFacts};
 use super::interpret::FactInterpreter;
-use crate::backend::code::StackAddress::{Cmm, Machine};
+use crate::backend::code::StackPosition::{Cmm, Machine};
 use crate::backend::code::{Action, CallOrJump, ControlFlow, ForwardSolver, Item, Procedure};
 use crate::ir::Convention;
 use crate::target::abi::ALLOCATABLE;
@@ -57,12 +57,11 @@ pub enum Changes {
     Of(Vec<Fact>),
 }
 
-/// Gives what is known at each instruction that can be reached, by the index of its item and in order.
-pub fn interpret(
-    procedure: &Procedure,
-    with_variables: bool,
-    mut visit: impl FnMut(usize, Moment, &KnownFacts, Changes),
-) {
+/// Is given what is known at an item, by the item's index.
+type Visitor<'a> = &'a mut dyn FnMut(usize, Moment, &KnownFacts, Changes);
+
+/// Visits each instruction that can be reached, in order.
+pub fn interpret(procedure: &Procedure, with_variables: bool, visit: Visitor) {
     let flow = ControlFlow::new(procedure);
     let cost = |inst: &Inst| inst.targets().len() + usize::from(inst.leaves() || matches!(inst.op, Op::Call(..)));
     let points = (flow.starts.len() + procedure.insts().map(cost).sum::<usize>()).max(1);
@@ -79,16 +78,16 @@ pub fn interpret(
         ration(&mut known);
         Some(known)
     });
-    let walk = BlockWalk { procedure, flow: &flow, with_variables, most_facts };
+    let walk = BlockWalk { flow: &flow, with_variables, most_facts };
     while let Some((block, known)) = solver.next_block() {
         let reach = |target: usize, known: &mut KnownFacts| {
             ration(known);
             solver.reach(target, known);
         };
-        walk.run(block, known, reach, |_, _, _, _| {});
+        walk.run(block, known, reach, &mut |_, _, _, _| {});
     }
     for (block, known) in solver.states.into_iter().enumerate() {
-        known.into_iter().for_each(|known| walk.run(block, known, |_, _| {}, &mut visit));
+        known.into_iter().for_each(|known| walk.run(block, known, |_, _| {}, visit));
     }
 }
 
@@ -116,7 +115,6 @@ fn on_entry(procedure: &Procedure, item: &Item) -> Option<KnownFacts> {
 }
 
 struct BlockWalk<'a> {
-    procedure: &'a Procedure,
     flow: &'a ControlFlow<'a>,
     with_variables: bool,
     most_facts: usize,
@@ -124,17 +122,11 @@ struct BlockWalk<'a> {
 
 impl BlockWalk<'_> {
     /// Interprets one block. `reach` is given what is known at each way out to another.
-    fn run(
-        &self,
-        block: usize,
-        mut known: KnownFacts,
-        mut reach: impl FnMut(usize, &mut KnownFacts),
-        mut visitor: impl FnMut(usize, Moment, &KnownFacts, Changes),
-    ) {
-        let (items, with_variables, is_fresh) = (&self.procedure.items, self.with_variables, Cell::new(true));
+    fn run(&self, block: usize, mut known: KnownFacts, mut reach: impl FnMut(usize, &mut KnownFacts), notify: Visitor) {
+        let (items, with_variables, is_fresh) = (&self.flow.procedure.items, self.with_variables, Cell::new(true));
         let mut visit = |index: usize, moment: Moment, known: &mut KnownFacts| {
             let changed = known.take_changes();
-            visitor(index, moment, known, if is_fresh.take() { Changes::All } else { Changes::Of(changed) });
+            notify(index, moment, known, if is_fresh.take() { Changes::All } else { Changes::Of(changed) });
         };
         if let Item::ReturnPoint(_) = items[self.flow.starts[block]] {
             visit(self.flow.starts[block], Moment::Awaited, &mut known);

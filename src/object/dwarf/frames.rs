@@ -10,7 +10,7 @@ use super::facts::{Fact, Holder, Immediate, KnownFacts};
 use super::stack_path::{StackPath, register};
 use super::{flow, frame_address, writer};
 use crate::backend::code::Procedure;
-use crate::backend::code::StackAddress::{Cmm, Machine};
+use crate::backend::code::StackPosition::{Cmm, Machine};
 use crate::ir::{Convention, Variable};
 use crate::target::Reg;
 

@@ -10,7 +10,7 @@ use super::frames;
 use super::stack_path::StackPath;
 use super::writer::address;
 use crate::backend::code::Procedure;
-use crate::backend::code::StackAddress::{Cmm, Machine};
+use crate::backend::code::StackPosition::{Cmm, Machine};
 use crate::ir::{Variable, VariableType};
 use crate::object::program::Program;
 
@@ -46,11 +46,10 @@ impl<'a> History<'a> {
         let frame = FrameDescriptionEntry::new(address(index, 0), section.size);
         let (rules, open, closed) = Default::default();
         let mut history = Self { procedure, stacks_move, frame, rules, open, closed, cmm_stack: None, relocated: 0 };
-        // If the procedure serves as a return point, a debugger looks up the byte before its entry. No rule is known
-        // there, which ends the backtrace.
+        // An entry may serve as a return point. A debugger then finds no rule for the byte before, and stops there.
         history.note_rules(0, &KnownFacts::default());
         let mut last = 0;
-        flow::interpret(procedure, with_variables, |item, moment, known, changes| {
+        flow::interpret(procedure, with_variables, &mut |item, moment, known, changes| {
             let start = section.item_offsets[item];
             let offset = match moment {
                 Moment::Before => start,

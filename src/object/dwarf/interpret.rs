@@ -1,7 +1,7 @@
 //! What one instruction does to the facts that a debugger can use.
 
 use super::facts::{Fact, FactList, Holder, Immediate, KnownFacts};
-use crate::backend::code::StackAddress::{Cmm, Machine};
+use crate::backend::code::StackPosition::{Cmm, Machine};
 use crate::backend::code::{Action, CallOrJump, MemoryAccess};
 use crate::target::AluOp::{Add, Sub};
 use crate::target::{CallKind, Constant, Inst, Op, Operand, Reg};
@@ -22,6 +22,8 @@ pub struct FactInterpreter<'a> {
 impl FactInterpreter<'_> {
     pub fn call(&mut self, call: CallOrJump) {
         let (cmm_sp, sp) = (self.known.address_in(Reg::CMM_SP), self.known.address_in(Reg::SP));
+        // A Cmm callee may write `Sp[0]` and all below it.
+        let is_exposed = |slot| cmm_sp.is_some_and(|top| (top.with_offset(i32::MIN)..=top).contains(&slot));
         self.known.retain(|holder, fact| match (holder, fact) {
             (Holder::Reg(Reg::CMM_SP), Fact::Address(_)) if call.keeps_cmm_sp() => true,
             // The stack may move.
@@ -29,11 +31,7 @@ impl FactInterpreter<'_> {
             (Holder::Reg(register), _) => call.kind.clobbers() & register.bit() == 0,
             (Holder::Immediate(_), _) => true,
             (Holder::Slot(Machine(offset)), _) if sp.is_some_and(|top| offset < top.offset()) => false,
-            // A Cmm callee may write `Sp[0]` and all below it.
-            (Holder::Slot(slot), _) => {
-                call.kind != CallKind::Cmm
-                    || cmm_sp.is_none_or(|top| !(top.with_offset(i32::MIN)..=top).contains(&slot))
-            }
+            (Holder::Slot(slot), _) => call.kind != CallKind::Cmm || !is_exposed(slot),
         });
     }
 

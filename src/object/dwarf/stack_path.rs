@@ -4,7 +4,7 @@ use gimli::write::Expression;
 use gimli::{Register, constants};
 
 use super::facts::{Holder, KnownFacts};
-use crate::backend::code::StackAddress::{self, Cmm, Machine};
+use crate::backend::code::StackPosition::{self, Cmm, Machine};
 use crate::target::Reg;
 
 pub fn register(register: Reg) -> Register {
@@ -20,7 +20,7 @@ pub struct StackPath {
 }
 
 impl StackPath {
-    pub fn to(known: &KnownFacts, address: StackAddress) -> Option<Self> {
+    pub fn to(known: &KnownFacts, address: StackPosition) -> Option<Self> {
         let usual = Holder::Reg(if let Cmm(_) = address { Reg::CMM_SP } else { Reg::SP });
         let is_usable = |holder| matches!((holder, address), (Holder::Reg(_), _) | (Holder::Slot(Machine(_)), Cmm(_)));
         let anchors = known.addresses_beside(address).filter(|&(holder, _)| is_usable(holder));

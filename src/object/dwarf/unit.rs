@@ -2,11 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use gimli::write::{
-    AttributeValue, CommonInformationEntry, DwarfUnit, FrameTable, Location, LocationList, Range, RangeList,
-    UnitEntryId,
-};
-use gimli::{DwAt, DwTag, Encoding, Format, constants as dw};
+use gimli::write::{AttributeValue, DwarfUnit, FrameTable, Location, LocationList, Range, RangeList, UnitEntryId};
+use gimli::{DwAt, DwTag, Encoding, Format, constants as dw, write};
 
 use super::history::{History, LocationLists, Subject, bytes_of};
 use super::lines::{Lines, path_bytes};
@@ -23,7 +20,7 @@ use crate::target::Reg;
 
 const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 4 };
 
-pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gimli::write::Result<Vec<DebugSection>> {
+pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> write::Result<Vec<DebugSection>> {
     if program.procedures.is_empty() {
         return Ok(Vec::new());
     }
@@ -35,7 +32,7 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gi
 
     // A rule may begin at an odd address: a caller's frame is looked up at its return address less one.
     let mut table = FrameTable::default();
-    let common = CommonInformationEntry::new(Encoding { version: 1, ..ENCODING }, 1, -4, register(Reg::LR));
+    let common = write::CommonInformationEntry::new(Encoding { version: 1, ..ENCODING }, 1, -4, register(Reg::LR));
     let cie = table.add_cie(common);
     let grows = |procedure: &Procedure| procedure.stack_need.is_none() && unit.lines.position(procedure.span).is_some();
     let stacks_move = options.product != Product::Image || program.procedures.iter().any(grows);
@@ -69,7 +66,7 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> gi
     root.set(dw::DW_AT_language, AttributeValue::Language(dw::DW_LANG_C99));
     root.set(dw::DW_AT_name, AttributeValue::String(path_bytes(main_file)));
     root.set(dw::DW_AT_comp_dir, AttributeValue::String(path_bytes(&folder)));
-    root.set(dw::DW_AT_low_pc, AttributeValue::Address(gimli::write::Address::Constant(0)));
+    root.set(dw::DW_AT_low_pc, AttributeValue::Address(write::Address::Constant(0)));
     root.set(dw::DW_AT_ranges, AttributeValue::RangeListRef(ranges));
     writer::write(dwarf, &table)
 }

@@ -8,8 +8,7 @@ use gimli::{LittleEndian, SectionId};
 use crate::ir::Symbol;
 use crate::object::elf::{DebugSection, DebugTarget};
 
-/// An address in one of the program's sections. gimli's even symbol numbers stand for those, and its odd ones for
-/// symbols.
+/// An address in one of the program's sections. gimli's even symbol numbers stand for those, and odd ones for symbols.
 pub fn address(section: usize, offset: u32) -> Address {
     Address::Symbol { symbol: 2 * section, addend: offset.into() }
 }

@@ -22,8 +22,7 @@ pub fn archive(member_name: &str, object: &[u8]) -> Result<Vec<u8>, String> {
     Ok(padded(parts.concat(), b'\n'))
 }
 
-/// The number of global symbols, the offset of the member that defines each, and their names. `gap` bytes lie between
-/// the index and that member.
+/// The number of global symbols, the offset of the member that defines each (`gap` bytes past the index), and names.
 fn index(object: &[u8], gap: usize) -> object::Result<Vec<u8>> {
     let file = ElfFile32::<Endianness>::parse(object)?;
     let (mut count, mut names) = (0, Vec::new());

@@ -6,7 +6,7 @@ use super::layout::ImageLayout;
 use super::machine_stack::StackBudget;
 use crate::base::{Diagnostic, Diagnostics, Span};
 use crate::ir::Symbol;
-use crate::object::asm::{Referent, Relocation, RelocationKind, Role, Section, Storage};
+use crate::object::asm::{Referent, Relocation, RelocationKind, Role, Section, Storage, long_branch_bits};
 use crate::object::elf::{DebugSection, DebugTarget, Executable, LoadedSymbol, TableEntry};
 use crate::object::program::{Program, named_by};
 use crate::target::Target;
@@ -115,31 +115,18 @@ fn add_to_word(bytes: &mut [u8], offset: u32, value: u32) {
     *word = u32::from_le_bytes(*word).wrapping_add(value).to_le_bytes();
 }
 
-/// A `bl` or `b.w` that goes this far from the instruction after it.
+/// A `bl` or `b.w` that goes this far from the instruction after it, with its upper halfword first.
 fn branch(distance: i64, links: bool) -> Option<[u8; 4]> {
-    if !(-(1 << 24)..1 << 24).contains(&distance) {
-        return None;
-    }
-    let bits = distance as u32;
-    let sign = bits >> 24 & 1;
-    let folded = |bit: u32| (bits >> bit ^ sign ^ 1) & 1;
-    let first = 0xf000 | sign << 10 | bits >> 12 & 0x3ff;
-    let second = 0x9000 | u32::from(links) << 14 | folded(23) << 13 | folded(22) << 11 | bits >> 1 & 0x7ff;
-    Some((second << 16 | first).to_le_bytes())
+    Some(long_branch_bits(distance.try_into().ok()?, links)?.rotate_left(16).to_le_bytes())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::branch;
-
-    #[test]
-    fn branches_reach_sixteen_megabytes_each_way() {
-        assert_eq!(branch(-4, true), Some([0xff, 0xf7, 0xfe, 0xff]));
-        assert_eq!(branch(-4, false), Some([0xff, 0xf7, 0xfe, 0xbf]));
-        assert_eq!(branch(0, true), Some([0x00, 0xf0, 0x00, 0xf8]));
-        assert_eq!(branch((1 << 24) - 2, true), Some([0xff, 0xf3, 0xff, 0xd7]));
-        assert_eq!(branch(-(1 << 24), true), Some([0x00, 0xf4, 0x00, 0xd0]));
-        assert_eq!(branch(1 << 24, true), None);
-        assert_eq!(branch(-(1 << 24) - 2, false), None);
-    }
+#[test]
+fn branches_reach_sixteen_megabytes_each_way() {
+    assert_eq!(branch(-4, true), Some([0xff, 0xf7, 0xfe, 0xff]));
+    assert_eq!(branch(-4, false), Some([0xff, 0xf7, 0xfe, 0xbf]));
+    assert_eq!(branch(0, true), Some([0x00, 0xf0, 0x00, 0xf8]));
+    assert_eq!(branch((1 << 24) - 2, true), Some([0xff, 0xf3, 0xff, 0xd7]));
+    assert_eq!(branch(-(1 << 24), true), Some([0x00, 0xf4, 0x00, 0xd0]));
+    assert_eq!(branch(1 << 24, true), None);
+    assert_eq!(branch(-(1 << 24) - 2, false), None);
 }

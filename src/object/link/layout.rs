@@ -24,8 +24,7 @@ pub struct ImageLayout {
 /// How many of the largest parts an image that does not fit lists.
 const LARGEST_SHOWN: usize = 5;
 
-/// The runtime's marks at the two ends of a heap, and one block. With less it could not even report that memory is
-/// short.
+/// The runtime's marks at the two ends of a heap, and one block. With less it could not even report a lack of memory.
 const LEAST_HEAP: u32 = 24;
 
 impl ImageLayout {

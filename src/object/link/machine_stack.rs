@@ -1,5 +1,4 @@
-//! The most machine stack that each procedure can come to use: the heaviest path from it in the call graph. There is
-//! none if a cycle weighs anything.
+//! The most machine stack that a procedure can use: the heaviest path in the call graph, unless a cycle takes stack.
 
 use crate::backend::code::call_graph::{CallEdge, CallGraph, EdgeEnd};
 use crate::ir::Symbol;

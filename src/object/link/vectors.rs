@@ -41,12 +41,9 @@ impl Vectors {
 
     pub fn section(&self) -> Section {
         let word = |(offset, &to)| Relocation { offset, kind: RelocationKind::Word, target: Referent::Symbol(to) };
-        Section {
-            size: 4 * self.0.len() as u32,
-            bytes: vec![0; 4 * self.0.len()],
-            symbols: vec![SectionSymbol { role: Role::DataStart, offset: 0, size: 0 }],
-            relocations: (0..).step_by(4).zip(&self.0).map(word).collect(),
-            ..Section::empty(".vectors".to_owned(), Storage::Code, 4)
-        }
+        let relocations = (0..).step_by(4).zip(&self.0).map(word).collect();
+        let symbols = vec![SectionSymbol { role: Role::DataStart, offset: 0, size: 0 }];
+        let (name, bytes, storage) = (".vectors".to_owned(), vec![0; 4 * self.0.len()], Storage::Code);
+        Section { name, storage, align: 4, size: bytes.len() as u32, bytes, symbols, relocations, ..Section::default() }
     }
 }

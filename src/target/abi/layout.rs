@@ -54,9 +54,8 @@ fn the_gdb_script_has_the_numbers_of_layout_h() {
         assert_eq!(number, defined(name.trim_start_matches("CONTEXT_")), "{name}");
     }
     let [header, flags, kind] = ["HEADER_BYTES", "FLAG_BITS", "KIND_BITS"].map(defined);
-    for walk in
-        [format!("word(block - {header})) & ~{flags}:"), format!("header & {kind} =="), format!("header & ~{flags}")]
-    {
+    let size = format!("word(block - {header})) & ~{flags}:");
+    for walk in [size, format!("header & {kind} =="), format!("header & ~{flags}")] {
         assert!(script.contains(&walk), "{walk}");
     }
 }

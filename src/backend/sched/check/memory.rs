@@ -25,22 +25,18 @@ enum StoreSet {
 
 #[derive(Default)]
 pub struct Stores {
-    all: Wrapping<u64>,
+    pub all: u64,
     sums: FxHashMap<StoreSet, Wrapping<u64>>,
 }
 
 impl Stores {
     pub fn add(&mut self, memory_ref: &MemoryRef, store: u64) {
-        self.all += store;
+        self.all = self.all.wrapping_add(store);
         let own = memory_ref.object.map_or(StoreSet::Unknown, StoreSet::Object);
         let addressable = memory_ref.object.is_none_or(is_addressable).then_some(StoreSet::Addressable);
         for set in [own].into_iter().chain(addressable).chain(base(memory_ref)).chain(bytes(memory_ref)) {
             *self.sums.entry(set).or_default() += store;
         }
-    }
-
-    pub fn all(&self) -> u64 {
-        self.all.0
     }
 
     pub fn overlapping(&self, memory_ref: &MemoryRef) -> u64 {
@@ -71,29 +67,23 @@ fn bytes(&MemoryRef { object, base, offset, bytes }: &MemoryRef) -> impl Iterato
     (0..bytes).filter_map(move |byte| Some(StoreSet::Byte(object, base, offset?.wrapping_add(byte.into()))))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::ir::DataId;
-
-    #[test]
-    fn the_checker_and_the_scheduler_agree_on_what_may_overlap() {
-        let data = [0, 1].map(|block| Object::Data(DataId::from_u32(block)));
-        let frame = [Area::Outgoing, Area::Spills, Area::Context, Area::EntryStack, Area::Incoming].map(Object::Frame);
-        let mut places = Vec::new();
-        for object in data.into_iter().chain(frame).map(Some).chain([None]) {
-            for base in [None, Some(Reg(16)), Some(Reg(17))] {
-                for offset in [-4, 0, 1, 4, 8, i32::MAX, i32::MIN].map(Some).into_iter().chain([None]) {
-                    places.extend([1, 4, 8].map(|bytes| MemoryRef { object, base, offset, bytes }));
-                }
+#[test]
+fn the_checker_and_the_scheduler_agree_on_what_may_overlap() {
+    let data = [0, 1].map(|block| Object::Data(crate::ir::DataId::from_u32(block)));
+    let frame = [Area::Outgoing, Area::Spills, Area::Context, Area::EntryStack, Area::Incoming].map(Object::Frame);
+    let mut places = Vec::new();
+    for object in data.into_iter().chain(frame).map(Some).chain([None]) {
+        for base in [None, Some(Reg(16)), Some(Reg(17))] {
+            for offset in [-4, 0, 1, 4, 8, i32::MAX, i32::MIN].map(Some).into_iter().chain([None]) {
+                places.extend([1, 4, 8].map(|bytes| MemoryRef { object, base, offset, bytes }));
             }
         }
-        for stored in &places {
-            let mut stores = Stores::default();
-            stores.add(stored, 1);
-            for read in &places {
-                assert_eq!(stores.overlapping(read) != 0, stored.may_overlap(read), "{stored:?} and {read:?}");
-            }
+    }
+    for stored in &places {
+        let mut stores = Stores::default();
+        stores.add(stored, 1);
+        for read in &places {
+            assert_eq!(stores.overlapping(read) != 0, stored.may_overlap(read), "{stored:?} and {read:?}");
         }
     }
 }

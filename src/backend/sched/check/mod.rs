@@ -5,9 +5,8 @@
 //! before it that may affect it, and a store's the stores that it may overwrite. Both runs must give every original
 //! register the same value, and make the same stores and the same sequence of barriers.
 //!
-//! The scheduler takes its dependences from `mir::dependences` and the target's records. Nothing here may use those:
-//! `semantics` says again what each operation reads and writes, and `memory` which accesses may overlap, so a mistake
-//! must be made twice to pass.
+//! A mistake must be made twice to pass, so nothing here may use `mir::dependences` or the target's records, as the
+//! scheduler does. `semantics` says again what each operation reads and writes, and `memory` which accesses overlap.
 
 mod memory;
 mod semantics;
@@ -61,7 +60,7 @@ fn run(nodes: &[Node], values: &mut [Option<u64>]) -> (u64, u64) {
             Behaviour::Pure => None,
             Behaviour::MayTrap => Some((history, 0)),
             Behaviour::Load | Behaviour::Store => Some((history, stores.overlapping(memory_ref))),
-            Behaviour::Barrier => Some((history, stores.all())),
+            Behaviour::Barrier => Some((history, stores.all)),
         };
         let value = |used: &Reg| values[used.index()].unwrap_or_else(|| hash(used));
         let operands: SmallVec<[u64; 4]> = inst.uses.iter().map(value).collect();
@@ -79,5 +78,5 @@ fn run(nodes: &[Node], values: &mut [Option<u64>]) -> (u64, u64) {
             Behaviour::Advice | Behaviour::Pure | Behaviour::MayTrap | Behaviour::Load => {}
         }
     }
-    (history, stores.all())
+    (history, stores.all)
 }

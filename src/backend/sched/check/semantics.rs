@@ -25,7 +25,8 @@ pub struct Semantics {
 impl Semantics {
     pub fn of(inst: &Inst) -> Self {
         let reads_flags = inst.cond != Cond::Always || matches!(inst.op, Op::Alu(AluOp::Adc | AluOp::Sbc, _));
-        let mut writes_flags = inst.flags != Flags::Keep;
+        let writes_flags = inst.flags != Flags::Keep;
+        let flag_writing_barrier = Self { behaviour: Behaviour::Barrier, reads_flags, writes_flags: true };
         let behaviour = match inst.op {
             Op::Pseudo(Pseudo::Evict | Pseudo::Fetch) => Behaviour::Advice,
             Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Compare(..) | Op::ShiftBy(_) => Behaviour::Pure,
@@ -37,16 +38,9 @@ impl Semantics {
             Op::Load { .. } if inst.memory.constant => Behaviour::Pure,
             Op::Load { .. } | Op::LoadMultiple { .. } | Op::Pseudo(Pseudo::FrameLoad(..)) => Behaviour::Load,
             Op::Store { .. } | Op::StoreMultiple { .. } | Op::Pseudo(Pseudo::FrameStore(..)) => Behaviour::Store,
-            Op::Call(..)
-            | Op::BranchIfZero(..)
-            | Op::Table(_)
-            | Op::FrameMap(_)
-            | Op::WriteFlags
-            | Op::System(SystemOp::WriteSpecial(_))
-            | Op::Pseudo(Pseudo::Entry | Pseudo::StackCheck | Pseudo::Atomic(..)) => {
-                writes_flags = true;
-                Behaviour::Barrier
-            }
+            Op::Call(..) | Op::BranchIfZero(..) | Op::Table(_) | Op::FrameMap(_) => return flag_writing_barrier,
+            Op::WriteFlags | Op::System(SystemOp::WriteSpecial(_)) => return flag_writing_barrier,
+            Op::Pseudo(Pseudo::Entry | Pseudo::StackCheck | Pseudo::Atomic(..)) => return flag_writing_barrier,
             Op::System(_) | Op::Vfp(_) | Op::Push | Op::LoadExclusive(_) | Op::StoreExclusive(_) => Behaviour::Barrier,
             Op::Branch(_) | Op::Jump(..) | Op::Trap | Op::Bind { .. } => Behaviour::Barrier,
             Op::Pseudo(Pseudo::Return) => Behaviour::Barrier,

@@ -74,7 +74,6 @@ fn narrow_other(inst: &Inst) -> Option<Encoding> {
         (Op::Compare(CompareOp::Cmp, Operand::Reg), [], &[n, m]) if n != Reg::PC && is_general(m) => {
             any_two(if all_low(&[n, m]) { 0x4280 } else { 0x4500 }, "cmp", n, m)
         }
-        (Op::Compare(CompareOp::Cmn, Operand::Reg), [], &[n, m]) => low_two(0x42c0, "cmn", n, m)?,
         (Op::Compare(CompareOp::Tst, Operand::Reg), [], &[n, m]) => low_two(0x4200, "tst", n, m)?,
         _ if inst.flags == Flags::Set => return None,
         (&Op::Alu(op, Operand::Imm(bytes)), &[d], &[n @ Reg::SP]) if bytes % 4 == 0 => match (op, d, bytes) {
@@ -87,7 +86,7 @@ fn narrow_other(inst: &Inst) -> Option<Encoding> {
             any_two(0x4400, "add", d, other_operand(d, n, m).filter(|&m| may_copy(d, m))?)
         }
         (Op::Mov(Operand::Reg), &[d], &[m]) if may_copy(d, m) => any_two(0x4600, "mov", d, m),
-        (&Op::Extend { size, signed, rotate: 0 }, &[d], &[m]) => {
+        (&Op::Extend { size, signed }, &[d], &[m]) => {
             let kind = extension_kind(size, signed)?;
             low_two([0xb200, 0xb280, 0xb240, 0xb2c0][kind], ["sxth", "uxth", "sxtb", "uxtb"][kind], d, m)?
         }
@@ -126,15 +125,11 @@ fn spread_count(count: u8) -> u32 {
 /// The forms with a flexible second operand. One with no destination or no first operand has the pc in its place.
 fn flexible(inst: &Inst) -> Option<Encoding> {
     let (operand, d, n, rest, (opcode, mnemonic)) = match (&inst.op, &inst.defs[..], &inst.uses[..]) {
-        (&Op::Alu(op, operand), &[d], &[n, m]) if (op, operand, m) == (AluOp::Add, Operand::Reg, Reg::SP) && n != m => {
-            require(d != Reg::SP)?;
-            return flexible(&Inst { uses: [m, n][..].into(), ..inst.clone() });
-        }
         (&Op::Alu(op, operand), &[d], &[n, ref rest @ ..]) => (operand, Some(d), Some(n), rest, alu_opcode(op)),
         (&Op::Mov(operand), &[d], rest) => (operand, Some(d), None, rest, (2, "mov.w")),
         (&Op::Mvn(operand), &[d], rest) => (operand, Some(d), None, rest, (3, "mvn.w")),
         (&Op::Compare(op, operand), [], &[n, ref rest @ ..]) => {
-            (operand, None, Some(n), rest, [(13, "cmp.w"), (8, "cmn.w"), (0, "tst.w"), (4, "teq")][op as usize])
+            (operand, None, Some(n), rest, [(13, "cmp.w"), (8, "cmn.w"), (0, "tst.w")][op as usize])
         }
         _ => return None,
     };
@@ -229,13 +224,12 @@ fn bit_operation(inst: &Inst) -> Option<Encoding> {
     let number = |value: u8| Arg::Imm(value.into());
     let is_field = |lsb: u8, width: u8| width > 0 && u32::from(lsb) + u32::from(width) <= 32;
     Some(match (&inst.op, &inst.uses[..]) {
-        (&Op::Extend { size, signed, rotate: rotate @ (0 | 8 | 16 | 24) }, &[ref n @ .., m]) => {
+        (&Op::Extend { size, signed }, &[ref n @ .., m]) => {
             let kind = extension_kind(size, signed)?;
             let mnemonics = [["sxth.w", "uxth.w", "sxtb.w", "uxtb.w"], ["sxtah", "uxtah", "sxtab", "uxtab"]];
             let (mnemonic, n) = (mnemonics.get(n.len())?[kind], n.first().copied());
             let bits = 0xfa00_f080 | [0, 1, 4, 5][kind] << 20 | n.unwrap_or(Reg::PC).0 << 16 | d.0 << 8 | m.0;
-            let rotation = (rotate != 0).then_some(Arg::Shift(Shift::Ror, rotate));
-            form!(bits | u32::from(rotate) << 1, mnemonic, d).with(n.map(Arg::Reg)).with(Some(m.into())).with(rotation)
+            form!(bits, mnemonic, d).with(n.map(Arg::Reg)).with(Some(m.into()))
         }
         (&Op::Extract { signed, lsb, width }, &[n]) if is_field(lsb, width) => {
             let (bits, mnemonic) = if signed { (0xf340_0000, "sbfx") } else { (0xf3c0_0000, "ubfx") };

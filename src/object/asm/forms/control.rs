@@ -21,7 +21,7 @@ pub fn narrow_branch(cond: Cond, distance: i32, to: Arg) -> Option<Encoding> {
 
 pub fn wide_branch(cond: Cond, distance: i32, to: Arg) -> Option<Encoding> {
     if cond == Cond::Always {
-        return Some(form!(0xf000_9000 | far_distance(distance)?, "b.w", to));
+        return long_branch(distance, false, to);
     }
     let count = halfwords(distance, 20)?;
     let high = (count >> 19) << 26 | (count >> 18 & 1) << 11 | (count >> 17 & 1) << 13;
@@ -29,15 +29,17 @@ pub fn wide_branch(cond: Cond, distance: i32, to: Arg) -> Option<Encoding> {
     Some(form!(bits, "b.w", to).when(cond))
 }
 
-pub fn call(distance: i32, to: Arg) -> Option<Encoding> {
-    Some(form!(0xf000_d000 | far_distance(distance)?, "bl", to))
+/// `bl` if it links, and else an unconditional `b.w`.
+pub fn long_branch(distance: i32, links: bool, to: Arg) -> Option<Encoding> {
+    Some(form!(long_branch_bits(distance, links)?, if links { "bl" } else { "b.w" }, to))
 }
 
-fn far_distance(distance: i32) -> Option<u32> {
+pub fn long_branch_bits(distance: i32, links: bool) -> Option<u32> {
     let count = halfwords(distance, 24)?;
     let sign = count >> 23;
     let same_as_sign = |bit: u32| !(count >> bit ^ sign) & 1;
-    Some(sign << 26 | same_as_sign(22) << 13 | same_as_sign(21) << 11 | (count >> 11 & 0x3ff) << 16 | count & 0x7ff)
+    let high = sign << 26 | same_as_sign(22) << 13 | same_as_sign(21) << 11;
+    Some(0xf000_9000 | u32::from(links) << 14 | high | (count >> 11 & 0x3ff) << 16 | count & 0x7ff)
 }
 
 /// `cbz` for `Cond::Eq`, `cbnz` for `Cond::Ne`.

@@ -70,11 +70,10 @@ impl<'a> SingleAccess<'a> {
         let (loads, size) = (u32::from(self.loads), self.size as usize);
         let bits = match self.address {
             Address::Offset(offset @ 0..) if !self.signed && offset % (1 << size) == 0 => {
+                let opcode = [0x7000, 0x8000, 0x6000][size];
                 match (self.base, offset as u32 >> size) {
                     (Reg::SP, scaled @ ..256) if self.size == Size::Word => 0x9000 | loads << 11 | t.0 << 8 | scaled,
-                    (Reg(base @ ..8), scaled @ ..32) => {
-                        [0x7000, 0x8000, 0x6000][size] | loads << 11 | scaled << 6 | base << 3 | t.0
-                    }
+                    (Reg(base @ ..8), scaled @ ..32) => opcode | loads << 11 | scaled << 6 | base << 3 | t.0,
                     _ => return None,
                 }
             }
@@ -104,16 +103,10 @@ impl<'a> SingleAccess<'a> {
     }
 
     fn pair(&self, cpu: Cpu) -> Option<Encoding> {
-        let &[t, t2] = self.registers else { return None };
-        let (mode, offset) = match self.address {
-            Address::Offset(offset) => (0x100_0000, offset),
-            Address::PreIndex(offset) => (0x120_0000, offset),
-            Address::PostIndex(offset) => (0x020_0000, offset),
-            Address::Indexed(_) => return None,
-        };
+        let (&[t, t2], Address::Offset(offset)) = (self.registers, self.address) else { return None };
         let may_load = t != t2 && !(cpu.core().ldrd_erratum && t == self.base);
         require(all_general(&[t, t2]) && offset % 4 == 0 && offset.unsigned_abs() < 1024 && (may_load || !self.loads))?;
-        let bits = 0xe840_0000 | mode | u32::from(offset >= 0) << 23 | u32::from(self.loads) << 20;
+        let bits = 0xe940_0000 | u32::from(offset >= 0) << 23 | u32::from(self.loads) << 20;
         let bits = bits | self.base.0 << 16 | t.0 << 12 | t2.0 << 8 | (offset.unsigned_abs() / 4);
         let address = Arg::Memory(self.base, self.base, self.address);
         Some(form!(bits, if self.loads { "ldrd" } else { "strd" }, t, t2, address))
@@ -164,13 +157,12 @@ impl Multiple {
         let (low, high) = (u32::from(self.set & 0xff), self.set & 0xff00);
         let extra = u32::from(high != 0) << 8;
         let all_low = high == 0 && self.base.is_low();
+        let changes_base = self.write_back || self.set & self.base.bit() != 0;
         Some(match self.kind {
             MultipleKind::Push if high & !Reg::LR.bit() == 0 => self.form(0xb400 | extra | low, "push"),
             MultipleKind::Pop if high & !Reg::PC.bit() == 0 => self.form(0xbc00 | extra | low, "pop"),
             MultipleKind::Store if all_low && self.write_back => self.form(0xc000 | self.base.0 << 8 | low, "stm"),
-            MultipleKind::Load if all_low && (self.write_back || self.set & self.base.bit() != 0) => {
-                self.form(0xc800 | self.base.0 << 8 | low, "ldm")
-            }
+            MultipleKind::Load if all_low && changes_base => self.form(0xc800 | self.base.0 << 8 | low, "ldm"),
             _ => return None,
         })
     }

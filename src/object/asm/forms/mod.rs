@@ -6,12 +6,11 @@
 mod arithmetic;
 pub mod control;
 mod float;
-mod intrinsic;
 mod memory;
 
 use super::encoding::{Arg, Encoding, form};
 use crate::ir::SystemOp;
-use crate::target::{Cond, FlagUse, Flags, Inst, Op, Reg, Target};
+use crate::target::{Cond, FlagUse, Flags, Inst, Intrinsic, Op, Reg, Target};
 
 /// The shortest encoding of an instruction that refers to no label or symbol.
 pub fn shortest(inst: &Inst, target: Target) -> Option<Encoding> {
@@ -23,7 +22,7 @@ pub fn narrow(inst: &Inst) -> Option<Encoding> {
     require(is_well_formed(inst))?;
     let encoding = match inst.op {
         Op::System(op) => narrow_system(op, inst.cond),
-        Op::Intrinsic(intrinsic) => intrinsic::narrow(intrinsic, &inst.defs, &inst.uses),
+        Op::Intrinsic(intrinsic) => narrow_intrinsic(intrinsic, &inst.defs, &inst.uses),
         Op::Trap => Some(form!(0xde00, "udf", Arg::Imm(0))),
         Op::Call(None, _) => inst.uses.last().filter(|&&m| is_general(m)).map(|&m| form!(0x4780 | m.0 << 3, "blx", m)),
         Op::Jump(None, _) => inst.uses.last().filter(|&&m| is_general(m)).map(|&m| form!(0x4700 | m.0 << 3, "bx", m)),
@@ -36,7 +35,7 @@ pub fn narrow(inst: &Inst) -> Option<Encoding> {
 pub fn wide(inst: &Inst, target: Target) -> Option<Encoding> {
     require(is_well_formed(inst) && target.has(inst.record().needs))?;
     let encoding = match inst.op {
-        Op::Intrinsic(intrinsic) => intrinsic::wide(intrinsic, &inst.defs, &inst.uses),
+        Op::Intrinsic(intrinsic) => wide_intrinsic(intrinsic, &inst.defs, &inst.uses),
         Op::System(_) | Op::WriteFlags => wide_system(&inst.op, &inst.defs, &inst.uses),
         Op::Vfp(op) => float::wide(op, &inst.defs, &inst.uses, target.fpu),
         _ => arithmetic::wide(inst).or_else(|| memory::wide(inst, target.cpu)),
@@ -72,6 +71,23 @@ fn spread_immediate(value: u32) -> u32 {
     (value >> 11 & 1) << 26 | (value >> 8 & 7) << 12 | value & 0xff
 }
 
+fn narrow_intrinsic(intrinsic: Intrinsic, defs: &[Reg], uses: &[Reg]) -> Option<Encoding> {
+    let (row, &[d], &[m]) = (intrinsic.row(), defs, uses) else { return None };
+    require(all_low(&[d, m]))?;
+    Some(form!(row.narrow? | m.0 << 3 | d.0, row.record.mnemonic.trim_end_matches(".w"), d, m))
+}
+
+fn wide_intrinsic(intrinsic: Intrinsic, defs: &[Reg], uses: &[Reg]) -> Option<Encoding> {
+    let row = intrinsic.row();
+    require((defs.len(), uses.len()) == (row.defs.len(), row.uses.len()) && all_general(defs) && all_general(uses))?;
+    let (accumulators, others) = uses.split_at(intrinsic.accumulators());
+    require(defs.starts_with(accumulators) && !defs[1..].contains(&defs[0]))?;
+    let fields = defs.iter().zip(row.defs).chain(uses.iter().zip(row.uses));
+    let bits = fields.fold(row.wide, |bits, (register, field)| bits | (register.0 * field));
+    let args: Vec<Arg> = defs.iter().chain(others).map(|&register| register.into()).collect();
+    Some(Encoding::new(bits, row.record.mnemonic, &args))
+}
+
 fn narrow_system(op: SystemOp, cond: Cond) -> Option<Encoding> {
     Some(match op {
         SystemOp::Wfi => form!(0xbf30, "wfi"),
@@ -86,20 +102,19 @@ fn narrow_system(op: SystemOp, cond: Cond) -> Option<Encoding> {
 }
 
 fn wide_system(op: &Op, defs: &[Reg], uses: &[Reg]) -> Option<Encoding> {
+    require(all_general(defs) && all_general(uses))?;
     Some(match (op, defs, uses) {
         (Op::System(SystemOp::Dsb), ..) => form!(0xf3bf_8f4f, "dsb", Arg::Word("sy")),
         (Op::System(SystemOp::Dmb), ..) => form!(0xf3bf_8f5f, "dmb", Arg::Word("sy")),
         (Op::System(SystemOp::Isb), ..) => form!(0xf3bf_8f6f, "isb", Arg::Word("sy")),
-        (&Op::System(SystemOp::ReadSpecial(number)), &[d], []) if is_general(d) => {
+        (&Op::System(SystemOp::ReadSpecial(number)), &[d], []) => {
             form!(0xf3ef_8000 | d.0 << 8 | u32::from(number), "mrs", d, Arg::Word(special_register(number)?))
         }
-        (&Op::System(SystemOp::WriteSpecial(number)), [], &[n]) if is_general(n) => {
+        (&Op::System(SystemOp::WriteSpecial(number)), [], &[n]) => {
             let flags = ["apsr_nzcvq", "iapsr_nzcvq", "eapsr_nzcvq", "xpsr_nzcvq"].get(usize::from(number)).copied();
             form!(0xf380_8800 | n.0 << 16 | u32::from(number), "msr", Arg::Word(flags.or(special_register(number))?), n)
         }
-        (Op::WriteFlags, _, &[n]) if is_general(n) => {
-            form!(0xf380_8c00 | n.0 << 16, "msr", Arg::Word("apsr_nzcvqg"), n)
-        }
+        (Op::WriteFlags, _, &[n]) => form!(0xf380_8c00 | n.0 << 16, "msr", Arg::Word("apsr_nzcvqg"), n),
         _ => return None,
     })
 }

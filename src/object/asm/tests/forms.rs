@@ -40,7 +40,7 @@ fn operations() -> Vec<(Op, usize, usize)> {
     for (operand, more) in operands {
         use CompareOp::*;
         all.extend([And, Bic, Orr, Orn, Eor, Add, Adc, Sbc, Sub, Rsb].map(|op| (Op::Alu(op, operand), 1, 1 + more)));
-        all.extend([Cmp, Cmn, Tst, Teq].map(|op| (Op::Compare(op, operand), 0, 1 + more)));
+        all.extend([Cmp, Cmn, Tst].map(|op| (Op::Compare(op, operand), 0, 1 + more)));
         all.extend([(Op::Mov(operand), 1, more), (Op::Mvn(operand), 1, more)]);
     }
     all.extend(SHIFTS.map(|shift| (Op::ShiftBy(shift), 1, 2)));
@@ -52,9 +52,7 @@ fn operations() -> Vec<(Op, usize, usize)> {
         all.extend([1, 31, 32 * u8::from(signed)].map(|bits| (Op::Saturate { signed, bits }, 1, 1)));
         for more in 0..2 {
             all.extend(BOTH.map(|m_top| (Op::MulHalves { n_top: signed, m_top }, 1, 2 + more)));
-            for size in [Size::Byte, Size::Half] {
-                all.extend([0, 8, 16, 24].map(|rotate| (Op::Extend { size, signed, rotate }, 1, 1 + more)));
-            }
+            all.extend([Size::Byte, Size::Half].map(|size| (Op::Extend { size, signed }, 1, 1 + more)));
         }
         for (lsb, width) in [(0, 1), (0, 32), (31, 1), (3, 29), (4, 7)] {
             all.push((Op::Extract { signed, lsb, width }, 1, 1));

@@ -7,15 +7,11 @@ use std::process::Command;
 
 use object::{Object, ObjectSection};
 
-use crate::target::{Cpu, FloatAbi, Fpu, Inst, Op, Reg, Target};
+use crate::pipeline::testing::inst;
+use crate::target::{Cpu, FloatAbi, Fpu, Target};
 
 const M3: Target = Target { cpu: Cpu::M3, float_abi: FloatAbi::Soft, fpu: Fpu::None };
 const M7: Target = Target { cpu: Cpu::M7, float_abi: FloatAbi::Hard, fpu: Fpu::V5Double };
-
-fn inst(op: Op, defs: &[u32], uses: &[u32]) -> Inst {
-    let registers = |numbers: &[u32]| numbers.iter().copied().map(Reg).collect();
-    Inst { defs: registers(defs), uses: registers(uses), ..Inst::new(op, &[], &[]) }
-}
 
 /// The bytes that GNU as makes for a section, with no warning.
 fn gnu_as(text: &str, section: &str) -> Vec<u8> {

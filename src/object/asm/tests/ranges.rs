@@ -8,7 +8,7 @@ use crate::backend::code::build::branch;
 use crate::backend::code::{Item, Procedure};
 use crate::base::SourceMap;
 use crate::ir::{Convention, FrameMap, Globals, Symbol, SystemOp};
-use crate::object::asm::{Listing, Role, Section, assemble, text};
+use crate::object::asm::{Listing, Role, Section, assemble};
 use crate::options::{Level, Options};
 use crate::pipeline::testing::options;
 use crate::target::{AluOp, CallKind, Callee, Cond, Constant, Flags, Inst, Intrinsic, Label, Op, Operand};
@@ -39,10 +39,11 @@ fn assembled(parts: &[&[Item]]) -> Assembled {
     let procedures = [Procedure::new(symbol, "f", Convention::Cmm, items)];
     let options = Options { target: M7, ..options(Level::O2) };
     let section = assemble(&procedures[0], &globals, &options);
-    let theirs = gnu_as(&text(&procedures, &[], &globals, &options, &SourceMap::default()), ".text.f");
+    let listing = Listing::new(&procedures, &globals, &options);
+    let theirs = gnu_as(&listing.text(&procedures, &[], &SourceMap::default()), ".text.f");
     let difference = section.bytes.iter().zip(&theirs).position(|(ours, theirs)| ours != theirs);
     assert!(difference.is_none() && theirs.len() - section.bytes.len() < 4, "GNU as differs at {difference:?}");
-    let lines = Listing::new(&procedures, &globals, &options).lines(&procedures[0]);
+    let lines = listing.lines(&procedures[0]);
     let lines = lines.iter().filter(|line| !line.text.ends_with(':') && !matches!(&line.text[..3], "wfi" | "dmb"));
     Assembled { section, lines: lines.map(|line| single_spaced(&line.text)).collect() }
 }
