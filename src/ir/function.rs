@@ -125,7 +125,9 @@ pub struct Attributes {
     pub secret: bool,
     /// It is `secret`, or has a secret variable. A helper that is only given secrets is neither.
     pub declares_secrets: bool,
-    /// One of its values may be secret, so passes must keep the marks that say which. See `middle::secrets`.
+    /// An argument, or a result of one of its calls, may be secret. This and the next are from `middle::secrets`.
+    pub receives_secrets: bool,
+    /// One of its values may be secret, so the back end must keep to what the constant-time check can follow.
     pub handles_secrets: bool,
     /// A C entry that handles secrets, and clears what is left of them as it returns.
     pub wipes: bool,

@@ -43,6 +43,7 @@ pub const PROCEDURE_FLAGS: &[Flag<Attributes>] = &[
     ("runtime", |attributes| &mut attributes.runtime),
     ("secret", |attributes| &mut attributes.secret),
     ("declares-secrets", |attributes| &mut attributes.declares_secrets),
+    ("receives-secrets", |attributes| &mut attributes.receives_secrets),
     ("handles-secrets", |attributes| &mut attributes.handles_secrets),
     ("wipes", |attributes| &mut attributes.wipes),
 ];

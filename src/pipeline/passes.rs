@@ -20,7 +20,7 @@ pub const PASSES: &[Row] = &[
     pass("lower",                   ALWAYS,    Module(|_, _| {})),
     pass("global-dce",              ALWAYS,    Module(opt::remove_dead_procedures)),
     pass("check-layouts",           ALWAYS,    Check(stack::check_layouts)),
-    pass("find-secrets",            ALWAYS,    Module(secrets::mark_procedures)),
+    pass("find-secrets",            ALWAYS,    Module(secrets::find_secrets)),
     pass("find-wipes",              ALWAYS,    Module(wipe::mark_entries)),
     // Before anything rewrites addresses.
     pass("claims",                  ALWAYS,    Function(stack::settle_claims)),
@@ -47,6 +47,7 @@ pub const PASSES: &[Row] = &[
     pass("global-dce-2",            OPTIMISED, Module(opt::remove_dead_procedures)),
     pass("inline",                  OPTIMISED, Module(opt::inline)),
     pass("global-dce-3",            OPTIMISED, Module(opt::remove_dead_procedures)),
+    pass("find-secrets-2",          OPTIMISED, Module(secrets::find_secrets)),
     // Once inlining has shown which operands are addresses, and before any pass regroups sums.
     pass("distances",               OPTIMISED, Function(stack::pin_distances)),
     pass("arguments",               THOROUGH,  Module(opt::propagate_arguments)),
@@ -107,8 +108,8 @@ pub const PASSES: &[Row] = &[
         pass("return-points",       OPTIMISED, Rewrite(opt::drop_dead_return_points)),
     ]),
     pass("global-dce-4",            OPTIMISED, Module(opt::remove_dead_procedures)),
-    // After the last pass that makes a selection.
-    pass("secret-selections",       ALWAYS,    Module(secrets::find_secret_selections)),
+    // For the back end, after the last pass that makes a selection.
+    pass("find-secrets-3",          ALWAYS,    Module(secrets::find_secrets)),
 
     // The explicit stack. From `ssa` on, every call that passes Sp is an xcall.
     pass("leaves",                  ALWAYS,    Module(stack::find_leaves)),
@@ -162,6 +163,6 @@ pub const FORMER_NAMES: &[(&str, &str)] = &[
     ("cells", "scalar-promotion"),
     ("polish", "return-points"),
     ("prune", "global-dce-4"),
-    ("stored-secrets", "secret-selections"),
+    ("stored-secrets", "find-secrets-3"),
     ("allocate", "sequence-moves"),
 ];

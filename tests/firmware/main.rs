@@ -11,6 +11,7 @@ mod listings;
 mod manuals;
 mod names;
 mod passes;
+mod public_code;
 mod scheduling;
 mod secrets;
 mod stacks;

@@ -1,14 +1,12 @@
-//! Which values and procedures may hold secrets, for the passes that must treat those with care.
+//! Taint analysis for the passes that must treat secrets with care.
+//!
+//! The check of the source has marked each place where a secret appears: a `Classify`, or a load. From there secrets
+//! follow values alone, as the constant-time check of the machine code will see them; memory hides them. `module` follows
+//! them across calls and notes the outcome in each procedure. `procedure` follows them within one, as it is at the time.
+//! So a `secret` costs nothing in code that no secret reaches.
 
-mod selections;
+mod module;
+mod procedure;
 
-pub use selections::find_secret_selections;
-
-use crate::ir::Module;
-use crate::options::Options;
-
-pub fn mark_procedures(module: &mut Module, _: &Options) {
-    let mut insts = module.functions.iter().flat_map(|function| function.insts.values());
-    let has_secrets = insts.any(|inst| inst.op.makes_secret());
-    module.functions.iter_mut().for_each(|function| function.attributes.handles_secrets = has_secrets);
-}
+pub use module::find_secrets;
+pub use procedure::SecretValues;

@@ -15,6 +15,7 @@ use super::must_execute::FiniteLoops;
 use crate::ir::{Access, BinaryOp, Context, Function, InstData, Op, SsaBuilder};
 use crate::middle::opt::analysis::{Aliases, InsertionPoint, LocatedAccess, MemoryLocation, can_speculate};
 use crate::middle::opt::rule::applied;
+use crate::middle::secrets::SecretValues;
 
 /// Each holds a register all through the loop.
 const MOST_PROMOTED: usize = 4;
@@ -23,11 +24,10 @@ const MOST_ACCESSES: usize = 64;
 /// Gives whether it changed anything.
 pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
     let loops = canonical_loops(function);
-    // A load decides whether its value is secret, whatever was stored, but a variable would pass secrecy on.
-    if loops.is_empty() || function.attributes.handles_secrets {
+    if loops.is_empty() {
         return false;
     }
-    let aliases = Aliases::new(function, context.globals);
+    let (aliases, secrets) = (Aliases::new(function, context.globals), SecretValues::new(function));
     // Each word's variable is named by its first load.
     let (mut variables, mut changed) = (SsaBuilder::default(), false);
     let mut exit_stores = Vec::new();
@@ -49,6 +49,7 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
                 && can_speculate(function, &load, InsertionPoint { reaches_it, block: None, globals })
                 && own.iter().any(|access| access.is_store)
                 && own.iter().all(|access| is_plain(function, &function.insts[access.inst], &aliases))
+                && !own.iter().any(|access| secrets.is_moved_by(&function.insts[access.inst]))
                 && !others.iter().any(|access| access.is_store);
             if !can_promote || promoted.contains(&first.location) || promoted.len() == MOST_PROMOTED {
                 continue;

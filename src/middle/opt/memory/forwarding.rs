@@ -15,6 +15,7 @@ use crate::ir::{Access, Block, Builder, Cfg, Function, Inst, Loops, Op, Size, Sy
 use crate::middle::opt::analysis::{Aliases, MemoryLocation, is_barrier, low_mask};
 use crate::middle::opt::edit::Replacements;
 use crate::middle::opt::rule::applied;
+use crate::middle::secrets::SecretValues;
 
 /// Bounds the work for each access.
 const MOST_KNOWN: usize = 48;
@@ -23,10 +24,16 @@ const MOST_KNOWN: usize = 48;
 const LONGEST_KEPT: usize = 64;
 
 /// Gives whether a load was replaced.
-pub fn forward_to_loads(function: &mut Function, aliases: &Aliases, spares_frames: &dyn Fn(Symbol) -> bool) -> bool {
+pub fn forward_to_loads(
+    function: &mut Function,
+    aliases: &Aliases,
+    secrets: SecretValues,
+    spares_frames: &dyn Fn(Symbol) -> bool,
+) -> bool {
     let (cfg, loops) = (function.cfg(), function.loops());
     let replacements = Replacements::default();
-    let mut forwarder = Forwarder { function, aliases, spares_frames, known: Vec::new(), clock: 0, replacements };
+    let mut forwarder =
+        Forwarder { function, aliases, secrets, spares_frames, known: Vec::new(), clock: 0, replacements };
     let mut at_end = SecondaryMap::<Block, Vec<Available>>::new();
     for &block in &cfg.order {
         forwarder.enter(block, &cfg, &loops, &at_end);
@@ -52,6 +59,7 @@ struct Available {
 struct Forwarder<'a> {
     function: &'a mut Function,
     aliases: &'a Aliases<'a>,
+    secrets: SecretValues,
     spares_frames: &'a dyn Fn(Symbol) -> bool,
     known: Vec<Available>,
     /// The instructions visited so far.
@@ -149,11 +157,15 @@ impl Forwarder<'_> {
         let value =
             if held.loaded.is_some() { held.value } else { ir.and(held.value, low_mask(8 * access.size.bytes())) };
         // A load decides whether its value is secret, whatever was stored, so its replacement needs the same mark.
-        // Where nothing is secret, the mark would only hide the value from algebra.
+        // On a value that is public anyway, the mark would only hide it from algebra.
         let is_marked = held.loaded.is_some_and(|earlier| earlier.secret == access.secret);
-        if !ir.function.attributes.handles_secrets || is_marked {
+        if is_marked || !(access.secret || self.secrets.contains(held.value)) {
             return value;
         }
-        ir.emit(if access.secret { Op::Classify } else { Op::Declassify }, &[value], 1)[0]
+        let marked = ir.emit(if access.secret { Op::Classify } else { Op::Declassify }, &[value], 1)[0];
+        if access.secret {
+            self.secrets.insert(marked);
+        }
+        marked
     }
 }

@@ -11,12 +11,13 @@ use crate::ir::{Cfg, Function, InstData, Op, Size, SsaBuilder};
 use crate::middle::opt::analysis::Aliases;
 use crate::middle::opt::edit::Replacements;
 use crate::middle::opt::rule::applied;
+use crate::middle::secrets::SecretValues;
 
 /// More would only be spilled again.
 const MOST_WORDS: usize = 32;
 
 /// Gives whether it did, which leaves the procedure without a frame.
-pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases) -> bool {
+pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases, secrets: &SecretValues) -> bool {
     if aliases.frame.escapes || !aliases.frame.is_self_contained() {
         return false;
     }
@@ -27,7 +28,12 @@ pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases) -> b
             return false;
         }
         if let Some((offset, access)) = slot(function, inst).zip(inst.op.access()) {
-            if access.volatile || access.size != Size::Word || offset % 4 != 0 || inst.exact {
+            if access.volatile
+                || access.size != Size::Word
+                || offset % 4 != 0
+                || inst.exact
+                || secrets.is_moved_by(inst)
+            {
                 return false;
             }
             slots.insert(offset);

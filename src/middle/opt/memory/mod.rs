@@ -6,6 +6,7 @@ mod mem2reg;
 
 use super::analysis::Aliases;
 use crate::ir::{Function, Globals, Symbol};
+use crate::middle::secrets::SecretValues;
 
 /// `spares_frames` says which callees leave their callers' slots alone. Gives whether a load was replaced.
 pub fn optimise_memory(function: &mut Function, globals: &Globals, spares_frames: &dyn Fn(Symbol) -> bool) -> bool {
@@ -14,11 +15,11 @@ pub fn optimise_memory(function: &mut Function, globals: &Globals, spares_frames
         return false;
     }
     let aliases = Aliases::new(function, globals);
-    // A load decides whether its value is secret, whatever was stored, but a variable would pass secrecy on.
-    if !function.attributes.handles_secrets && mem2reg::promote_frame(function, &cfg, &aliases) {
+    let secrets = SecretValues::new(function);
+    if mem2reg::promote_frame(function, &cfg, &aliases, &secrets) {
         return true;
     }
-    let replaced = forwarding::forward_to_loads(function, &aliases, spares_frames);
+    let replaced = forwarding::forward_to_loads(function, &aliases, secrets, spares_frames);
     cfg.order.iter().for_each(|&block| dead_stores::remove_dead_stores(function, block, &aliases));
     replaced
 }
