@@ -28,6 +28,9 @@ pub const SYSTICK: &str = "__cmm1_systick";
 /// The runtime's C entries under which threads run, as its sources spell them.
 pub const THREAD_HOSTS: [&str; 3] = ["reset", "cmm_run", "cmm_poll"];
 
+/// The only procedure of the runtime that calls a Cmm procedure which it is given.
+pub const TRY: &str = "__cmm1_try";
+
 /// Runs a continuation under whichever entry calls it.
 pub const RESUME: &str = "resume";
 

@@ -76,20 +76,35 @@ fn the_report_says_why_a_machine_stack_has_no_bound() {
 }
 
 #[test]
-fn a_handler_counts_what_it_may_reach_through_a_loaded_return_address() {
+fn a_handler_counts_what_it_may_reach_through_a_loaded_address() {
     let each = |line: &str| (0..100).map(|index| line.replace('#', &index.to_string())).collect::<String>();
     let spills = each("W_ a# = %volatile W_[words + 4 * #];") + &each("%volatile W_[words + 4 * #] = a# + 1;");
-    let folder = Workspace::new();
-    folder.write(
-        "handler.cmm",
-        format!(
+    let ways = [
+        "Sp -= 4; Sp[0] = W_[target]; return ();",
+        "W_ f = W_[target]; jump f();",
+        "W_ f = W_[target]; call f(); prim %nop(); return ();",
+        "W_ f = W_[target]; Sp -= 4; xcall f(); Sp += 4; return ();",
+        "call try(W_[target], 0); return ();",
+    ];
+    for way in ways {
+        let source = format!(
             "section \"bss\" {{ words: W_[100]; target: W_; }}
-            heavy {{ {spills} Sp += 4; return (); }}
-            enter() {{ Sp -= 4; Sp[0] = W_[target]; return (); }}
+            heavy {{ {spills} return (); }}
+            enter() {{ {way} }}
             foreign \"C\" PendSV_Handler() {{ call enter(); }}
             main() {{ W_[target] = heavy; }}"
-        ),
-    );
-    let report = folder.succeed("cmmc handler.cmm -O1 -fentry-stack=64 --stack-report");
-    assert!(row(&report, "PendSV_Handler").1.parse::<u32>().unwrap() > 4 * (100 - 14), "{report}");
+        );
+        let folder = Workspace::new();
+        let report = folder.write("a.cmm", source).succeed("cmmc a.cmm -O1 -fentry-stack=64 --stack-report");
+        assert!(row(&report, "PendSV_Handler").1.parse::<u32>().unwrap() > 4 * (100 - 14), "{way}: {report}");
+    }
+}
+
+#[test]
+fn a_try_of_a_named_procedure_keeps_the_machine_stack_bounded() {
+    let source = "noinline work(W_ x) { call throw(x); }
+        noinline foreign \"C\" entry() { call try(work, 1); }
+        main() { ccall entry(); }";
+    let report = Workspace::new().write("a.cmm", source).succeed("cmmc a.cmm -O1 --stack-report");
+    assert!(number_after(&report, "worst case is ") < 2048, "{report}");
 }

@@ -4,8 +4,8 @@
 //! C or of a leaf weighs the caller's frame, and a transfer between Cmm procedures weighs nothing, since each starts
 //! from its entry's context block.
 //!
-//! A Cmm procedure may also go wherever it has an address for, as it may store that as a return address. One that jumps
-//! or returns through a pointer may go to any Cmm procedure whose address is taken anywhere.
+//! A Cmm procedure may also go wherever it has an address for, as it may store that as a return address. One that calls,
+//! jumps or returns through a pointer may go to any Cmm procedure whose address is taken anywhere.
 
 use cranelift_entity::SecondaryMap;
 
@@ -105,7 +105,7 @@ impl CallGraph {
             };
             edges.push(CallEdge { to, weight });
         }
-        if procedure.jumps_indirectly {
+        if procedure.follows_pointers {
             edges.push(CallEdge { to: any_cmm, weight: under_cmm });
         }
         if runs_cmm {

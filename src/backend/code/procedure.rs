@@ -54,9 +54,9 @@ pub struct Procedure {
     pub stack_need: Option<u32>,
     /// The registers that it may destroy, for a `Convention::Leaf`.
     pub clobbers: u16,
-    /// It jumps or returns through a pointer, which its code does not tell from an ordinary return; or it is the
-    /// runtime's, and threads or continuations run under it.
-    pub jumps_indirectly: bool,
+    /// It calls, jumps or returns through a pointer, or gives one to `try`; or it is the runtime's, and threads or
+    /// continuations run under it.
+    pub follows_pointers: bool,
 }
 
 impl Procedure {
@@ -74,7 +74,7 @@ impl Procedure {
             wiped_bytes: 0,
             stack_need: Some(0),
             clobbers: 0,
-            jumps_indirectly: false,
+            follows_pointers: false,
         }
     }
 

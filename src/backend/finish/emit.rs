@@ -26,18 +26,27 @@ pub fn emit(mut code: Code) -> Procedure {
         span: code.source.span,
         variables: code.source.variables.clone(),
         stack_need: code.source.interface.stack_need,
-        jumps_indirectly: jumps_indirectly(code.source),
+        follows_pointers: follows_pointers(code.source, code.module.globals),
         ..code.procedure
     }
 }
 
-fn jumps_indirectly(function: &ir::Function) -> bool {
-    let goes_elsewhere = match function.attributes.runtime {
-        true => names::THREAD_HOSTS.contains(&function.name.as_str()) || function.name == names::RESUME,
-        false => function.interface.returns_through_pointer,
+/// The call that `try` makes counts in its caller, where the pointer is mostly a constant.
+fn follows_pointers(function: &ir::Function, globals: &ir::Globals) -> bool {
+    let is_unknown = |call: ir::CmmCall| match function.as_symbol(call.callee) {
+        Some(callee) if globals.symbols[callee].name == names::TRY => {
+            call.words.first().is_some_and(|&first| !function.is_immediate(first))
+        }
+        callee => callee.is_none(),
     };
-    let mut jumps = function.blocks.values().filter_map(|block| block.terminator.jump());
-    goes_elsewhere || jumps.any(|jump| function.as_symbol(jump.callee).is_none())
+    if function.attributes.runtime {
+        let mut jumps = function.blocks.values().filter_map(|block| block.terminator.jump());
+        return names::THREAD_HOSTS.contains(&function.name.as_str())
+            || function.name == names::RESUME
+            || jumps.any(is_unknown);
+    }
+    function.interface.returns_through_pointer
+        || function.cfg().order.iter().flat_map(|&block| function.cmm_calls(block)).any(is_unknown)
 }
 
 fn items(code: &mut Code) -> Vec<Item> {
