@@ -54,6 +54,17 @@ fn names_of_the_programs_own_turn_nothing_on() {
 }
 
 #[test]
+fn the_programs_own_c_names_turn_nothing_on() {
+    let source = "section \"data\" { cmm_last_panic: W_ 5; }
+        noinline cmm_tick() { W_[cmm_last_panic] += 1; }
+        noinline cmm_try_send() { call print_u32(W_[cmm_last_panic]); }
+        noinline cmm_sem_signal() { call print_u32(2); }
+        foreign \"C\" SysTick_Handler() { call cmm_tick(); }
+        main() { call sleep_ms(2); call cmm_try_send(); call cmm_sem_signal(); call work(); }";
+    assert!(image(source) == image(&source.replace("cmm_", "own_")));
+}
+
+#[test]
 fn dead_code_and_data_turn_nothing_on() {
     let call = |word: &str, &(name, count): &(&str, usize)| format!("{word} {name}({});", vec!["0"; count].join(", "));
     let calls: String =

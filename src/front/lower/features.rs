@@ -41,7 +41,7 @@ pub fn configure_runtime(scope: &mut Scope, program: &[Function]) {
         Question::Uses("SpLim") => {
             live().any(|function| function.insts.values().any(|inst| accesses_sp_limit(function, inst)))
         }
-        Question::Uses(name) => scope.existing(scope.provider(name), name).is_some_and(|it| is_live[it.index()]),
+        Question::Uses(name) => scope.existing(Namespace::Runtime, name).is_some_and(|it| is_live[it.index()]),
         Question::Defines(name) => hook(name).is_some(),
         Question::HasCEntries => c_entries().next().is_some(),
         Question::HasInterruptHandlers => c_entries()
