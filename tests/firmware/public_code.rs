@@ -10,6 +10,8 @@ const PUBLIC: &str = r#"
     foreign "C" floats(W_ p) { float32[p] = float32[p + 4] * float32[p + 8]; return (); }
     foreign "C" truth(W_ a, W_ b) { return (a == b); }
     foreign "C" shares_helper(W_ p, W_ n) { while (n != 0) { (n) = call halve(n); W_[p] = W_[p] * n; } return (); }
+    foreign "C" after_helper(W_ p, W_ x) { (W_ h) = call halve(x); W_[p] = x + 1; (x) = call rest(p, x); return (x + h); }
+    static rest(W_ p, W_ x) { return (W_[p] - x); }
     static halve(W_ x) { return (x >> 1); }
 "#;
 
@@ -28,7 +30,7 @@ fn code(folder: &Workspace, source: &str, level: &str, name: &str) -> Vec<String
 fn public_procedures_are_the_same_beside_a_secret_one() {
     let folder = Workspace::new();
     for level in ["0", "1", "2", "3", "s"] {
-        for name in ["scalar", "frame", "forwarded", "floats", "truth", "shares_helper"] {
+        for name in ["scalar", "frame", "forwarded", "floats", "truth", "shares_helper", "after_helper"] {
             let alone = code(&folder, PUBLIC, level, name);
             assert!(!alone.is_empty());
             assert_eq!(code(&folder, &format!("{PUBLIC}{CIPHER}"), level, name), alone, "`{name}` at -O{level}");

@@ -1,4 +1,7 @@
-//! Follows secrets across calls, with all calls of a procedure taken together.
+//! Follows secrets across calls. One caller's secret arguments do not make another caller's results secret.
+//!
+//! A path may return from callees and then enter others, but passes a whole call by a shortcut from its arguments to
+//! its results (Horwitz, Reps and Binkley). That is too generous, so only what a plain search also finds counts.
 //!
 //! The optimiser may yet find the target of a call through a pointer. So such a call is taken to reach every procedure
 //! whose address is taken.
@@ -20,7 +23,15 @@ struct FlowGraph<'a> {
     functions: &'a [Function],
     positions: SecondaryMap<Symbol, Option<usize>>,
     first_nodes: Vec<usize>,
-    edges: Vec<(usize, usize)>,
+    edges: Vec<(usize, usize, Crossing)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Crossing {
+    None,
+    Entry,
+    Return,
+    Shortcut,
 }
 
 /// Sets each procedure's `receives_secrets`, `handles_secrets` and `secret_selections`.
@@ -50,8 +61,10 @@ impl<'a> FlowGraph<'a> {
         for (position, function) in module.functions.iter().enumerate() {
             graph.add_procedure(position);
             if is_address_taken[function.symbol] {
-                graph.edges.extend(graph.parameters(position).into_iter().map(|node| (INDIRECT_ARGUMENT, node)));
-                graph.edges.extend(graph.results(position).map(|node| (node, INDIRECT_RESULT)));
+                graph.edges.extend(
+                    graph.parameters(position).into_iter().map(|node| (INDIRECT_ARGUMENT, node, Crossing::Entry)),
+                );
+                graph.edges.extend(graph.results(position).map(|node| (node, INDIRECT_RESULT, Crossing::Return)));
             }
         }
         graph.edges.sort_unstable();
@@ -79,7 +92,8 @@ impl<'a> FlowGraph<'a> {
 
     fn add_procedure(&mut self, position: usize) {
         let function = &self.functions[position];
-        for_each_flow(function, |from, to| self.edges.push((self.node(position, from), self.node(position, to))));
+        let first = self.node(position, Value::new(0));
+        for_each_flow(function, |from, to| self.edges.push((first + from.index(), first + to.index(), Crossing::None)));
         for &block in &function.cfg().order {
             for call in function.body(block).filter_map(|inst| inst.call()) {
                 self.add_call(position, call.callee, call.words, self.nodes(position, call.results));
@@ -93,7 +107,8 @@ impl<'a> FlowGraph<'a> {
                 None if terminator.exit == Exit::Return => &terminator.args,
                 None => continue,
             };
-            self.edges.extend(self.nodes(position, returned).into_iter().zip(self.results(position)));
+            let pairs = self.nodes(position, returned).into_iter().zip(self.results(position));
+            self.edges.extend(pairs.map(|(from, to)| (from, to, Crossing::None)));
         }
     }
 
@@ -104,16 +119,26 @@ impl<'a> FlowGraph<'a> {
             Some(None) => return,
             None => (vec![INDIRECT_ARGUMENT], vec![INDIRECT_RESULT; REGISTER_WORDS]),
         };
-        let arguments = self.nodes(caller, words).into_iter().enumerate();
-        self.edges.extend(arguments.map(|(index, node)| (node, parameters[index.min(parameters.len() - 1)])));
-        self.edges.extend(returned.into_iter().zip(results));
+        for (index, argument) in self.nodes(caller, words).into_iter().enumerate() {
+            self.edges.push((argument, parameters[index.min(parameters.len() - 1)], Crossing::Entry));
+            self.edges.extend(results.iter().map(|&result| (argument, result, Crossing::Shortcut)));
+        }
+        self.edges.extend(returned.into_iter().zip(results).map(|(from, to)| (from, to, Crossing::Return)));
     }
 
     fn secret_nodes(&self) -> Vec<bool> {
-        let sources = self.functions.iter().enumerate().flat_map(|(position, own)| self.nodes(position, &sources(own)));
-        reached(self.first_nodes[self.functions.len()], sources, |node| {
-            let onward = self.edges[self.edges.partition_point(|edge| edge.0 < node)..].iter();
-            onward.take_while(move |edge| edge.0 == node).map(|edge| edge.1)
+        let marked = self.functions.iter().enumerate().flat_map(|(position, own)| self.nodes(position, &sources(own)));
+        let count = self.first_nodes[self.functions.len()];
+        let possible = self.search(marked.clone(), Crossing::Shortcut, &vec![true; count]);
+        let in_callers = self.search(marked, Crossing::Entry, &possible);
+        self.search((0..count).filter(|&node| in_callers[node]), Crossing::Return, &possible)
+    }
+
+    fn search(&self, starts: impl Iterator<Item = usize>, barred: Crossing, within: &[bool]) -> Vec<bool> {
+        reached(within.len(), starts, |node| {
+            let edges = self.edges[self.edges.partition_point(|edge| edge.0 < node)..].iter();
+            let own = edges.take_while(move |edge| edge.0 == node);
+            own.filter(|&&(_, to, crossing)| crossing != barred && within[to]).map(|edge| edge.1)
         })
     }
 

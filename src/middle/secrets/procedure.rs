@@ -29,8 +29,8 @@ impl SecretValues {
         self.0.get(value.index()) == Some(&true)
     }
 
-    /// Whether an access loads or stores a secret. No variable may then stand for its memory: a load decides whether its
-    /// value is secret, whatever was stored, but a variable would pass secrecy on.
+    /// Whether an access loads or stores a secret. No variable may then stand for its memory: a load decides whether
+    /// its value is secret, whatever was stored, but a variable would pass secrecy on.
     pub fn is_moved_by(&self, access: &InstData) -> bool {
         access.op.makes_secret() || access.args[1..].iter().any(|&stored| self.contains(stored))
     }

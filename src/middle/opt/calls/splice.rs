@@ -70,7 +70,9 @@ impl InlineSite {
 
     /// Ends the block with a `goto` into a copy of the callee, and gives the copy's blocks.
     fn enter_copy(&self, function: &mut Function, callee: &Function) -> Vec<Block> {
-        function.attributes.receives_secrets |= callee.attributes.receives_secrets;
+        // The calls in the copy may give secrets. Its arguments are the caller's own values.
+        let has_calls = callee.cfg().insts(callee).any(|inst| inst.op.is_call());
+        function.attributes.receives_secrets |= has_calls && callee.attributes.receives_secrets;
         let blocks = reachable(callee);
         let copies = copy_blocks(function, Some(callee), &blocks);
         let mut variables = SecondaryMap::<_, Option<_>>::new();
