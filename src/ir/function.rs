@@ -131,6 +131,8 @@ pub struct Attributes {
     pub handles_secrets: bool,
     /// A C entry that handles secrets, and clears what is left of them as it returns.
     pub wipes: bool,
+    /// The program has its address as a value, so a call through a pointer may reach it.
+    pub callback: bool,
     /// As the language defines it, decided on the source.
     pub bounded: bool,
     /// Part of the runtime, which is trusted to switch stacks without checks.

@@ -45,6 +45,7 @@ pub const PROCEDURE_FLAGS: &[Flag<Attributes>] = &[
     ("declares-secrets", |attributes| &mut attributes.declares_secrets),
     ("receives-secrets", |attributes| &mut attributes.receives_secrets),
     ("handles-secrets", |attributes| &mut attributes.handles_secrets),
+    ("callback", |attributes| &mut attributes.callback),
     ("wipes", |attributes| &mut attributes.wipes),
 ];
 

@@ -25,7 +25,7 @@ pub const FOR_DEBUGGING: ByLevel<bool> = ByLevel([true, false, false, false, fal
 // Inlining.
 
 /// How much larger than its call a callee may be, at a site that runs about once for each entry of the caller. A call
-/// and its return cost about as many cycles as `-O2`'s figure, so a larger callee gains less than half of its time.
+/// costs a fixed few cycles, so the larger the callee, the less of its time a copy saves.
 pub const INLINE_GROWTH: ByLevel<usize> = ByLevel([0, 0, 12, 40, 0]);
 
 /// The same for a site in a loop, where the saving repeats.

@@ -5,7 +5,7 @@ use super::table::PassKind::{Check, CheckFinished, Finished, Function, Module, R
 use super::table::Row::{self, Repeat, RuntimeAlone, Then};
 use super::table::{machine, pass};
 use crate::backend::{constant_time, finish, regalloc, sched, select, stubs, wipe};
-use crate::middle::{fixed_stacks, keep_alive, opt, secrets, stack};
+use crate::middle::{callbacks, fixed_stacks, keep_alive, opt, secrets, stack};
 use crate::options::Level::{self, O0, O1, O2, O3, Os};
 
 const ALWAYS: &[Level] = &[O0, O1, O2, O3, Os];
@@ -22,6 +22,7 @@ pub const PASSES: &[Row] = &[
     pass("check-layouts",           ALWAYS,    Check(stack::check_layouts)),
     pass("find-secrets",            ALWAYS,    Module(secrets::find_secrets)),
     pass("find-wipes",              ALWAYS,    Module(wipe::mark_entries)),
+    pass("find-callbacks",          ALWAYS,    Module(callbacks::find_callbacks)),
     // Before anything rewrites addresses.
     pass("claims",                  ALWAYS,    Function(stack::settle_claims)),
     pass("keep-variables",          &[O0],     Function(keep_alive::keep_variables_alive)),

@@ -101,10 +101,14 @@ fn a_handler_counts_what_it_may_reach_through_a_loaded_address() {
 }
 
 #[test]
-fn a_try_of_a_named_procedure_keeps_the_machine_stack_bounded() {
-    let source = "noinline work(W_ x) { call throw(x); }
-        noinline foreign \"C\" entry() { call try(work, 1); }
-        main() { ccall entry(); }";
-    let report = Workspace::new().write("a.cmm", source).succeed("cmmc a.cmm -O1 --stack-report");
-    assert!(number_after(&report, "worst case is ") < 2048, "{report}");
+fn a_call_through_a_pointer_does_not_reach_what_is_only_started() {
+    let source = "section \"bss\" { hook: W_; }
+        noinline work(W_ x) { call throw(x); }
+        noinline foreign \"C\" entry() { W_ f = W_[hook]; call f(1); call try(work, 1); }
+        thread() { ccall entry(); }
+        main() { W_[hook] = work; call spawn(thread, 0); call try(thread, 0); ccall entry(); }";
+    for level in LEVELS {
+        let report = Workspace::new().write("a.cmm", source).succeed(&format!("cmmc a.cmm {level} --stack-report"));
+        assert!(!report.contains("cycle") && number_after(&report, "worst case is ") < 2048, "{report}");
+    }
 }

@@ -4,8 +4,9 @@
 //! C or of a leaf weighs the caller's frame, and a transfer between Cmm procedures weighs nothing, since each starts
 //! from its entry's context block.
 //!
-//! A Cmm procedure may also go wherever it has an address for, as it may store that as a return address. One that calls,
-//! jumps or returns through a pointer may go to any Cmm procedure whose address is taken anywhere.
+//! A Cmm procedure may also go wherever it has an address for, as it may store that as a return address. One that jumps
+//! or returns through a pointer may go to any Cmm procedure whose address is taken anywhere. One that calls through a
+//! pointer may go to the callbacks among those.
 
 use cranelift_entity::SecondaryMap;
 
@@ -31,7 +32,7 @@ pub struct CallEdge {
     pub weight: u32,
 }
 
-/// The nodes are the procedures in their order, then the blocks of data, then `any_cmm`.
+/// The nodes are the procedures in their order, then the blocks of data, then `any_cmm`, and last one for any callback.
 pub struct CallGraph {
     pub edges: Vec<Vec<CallEdge>>,
     /// The procedures of any convention whose addresses are taken.
@@ -58,11 +59,12 @@ impl CallGraph {
         let mut taken: Vec<usize> = held.iter().flatten().copied().filter(|&node| node < procedures.len()).collect();
         taken.sort_unstable();
         taken.dedup();
+        let callbacks: Vec<usize> = taken.iter().copied().filter(|&node| procedures[node].is_callback).collect();
 
         let mut graph = Self { edges: Vec::new(), taken, any_cmm: held.len(), nodes };
         let of_code = procedures.iter().zip(&held).map(|(procedure, held)| graph.edges_of(procedure, held, procedures));
-        let of_others = held[procedures.len()..].iter().chain([&graph.taken]).map(|held| to_cmm(held, 0, procedures));
-        graph.edges = of_code.chain(of_others).collect();
+        let others = held[procedures.len()..].iter().chain([&graph.taken, &callbacks]);
+        graph.edges = of_code.chain(others.map(|held| to_cmm(held, 0, procedures))).collect();
         graph
     }
 
@@ -105,8 +107,10 @@ impl CallGraph {
             };
             edges.push(CallEdge { to, weight });
         }
-        if procedure.follows_pointers {
+        if procedure.jumps_indirectly {
             edges.push(CallEdge { to: any_cmm, weight: under_cmm });
+        } else if procedure.calls_indirectly {
+            edges.push(CallEdge { to: EdgeEnd::Node(self.any_cmm + 1), weight: under_cmm });
         }
         if runs_cmm {
             edges.extend(to_cmm(held, under_cmm, procedures));

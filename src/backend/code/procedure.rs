@@ -54,9 +54,12 @@ pub struct Procedure {
     pub stack_need: Option<u32>,
     /// The registers that it may destroy, for a `Convention::Leaf`.
     pub clobbers: u16,
-    /// It calls, jumps or returns through a pointer, or gives one to `try`; or it is the runtime's, and threads or
-    /// continuations run under it.
-    pub follows_pointers: bool,
+    /// It jumps or returns through a pointer, which its code does not tell from an ordinary return; or it is the
+    /// runtime's, and threads or continuations run under it.
+    pub jumps_indirectly: bool,
+    /// It calls a Cmm procedure through a pointer, or gives one to `try`. That may reach any that `is_callback`.
+    pub calls_indirectly: bool,
+    pub is_callback: bool,
 }
 
 impl Procedure {
@@ -74,7 +77,9 @@ impl Procedure {
             wiped_bytes: 0,
             stack_need: Some(0),
             clobbers: 0,
-            follows_pointers: false,
+            jumps_indirectly: false,
+            calls_indirectly: false,
+            is_callback: false,
         }
     }
 

@@ -26,27 +26,30 @@ pub fn emit(mut code: Code) -> Procedure {
         span: code.source.span,
         variables: code.source.variables.clone(),
         stack_need: code.source.interface.stack_need,
-        follows_pointers: follows_pointers(code.source, code.module.globals),
+        jumps_indirectly: jumps_indirectly(code.source),
+        calls_indirectly: calls_indirectly(code.source, code.module.globals),
+        is_callback: code.source.attributes.callback,
         ..code.procedure
     }
 }
 
-/// The call that `try` makes counts in its caller, where the pointer is mostly a constant.
-fn follows_pointers(function: &ir::Function, globals: &ir::Globals) -> bool {
-    let is_unknown = |call: ir::CmmCall| match function.as_symbol(call.callee) {
-        Some(callee) if globals.symbols[callee].name == names::TRY => {
-            call.words.first().is_some_and(|&first| !function.is_immediate(first))
-        }
-        callee => callee.is_none(),
+fn jumps_indirectly(function: &ir::Function) -> bool {
+    let goes_elsewhere = match function.attributes.runtime {
+        true => names::THREAD_HOSTS.contains(&function.name.as_str()) || function.name == names::RESUME,
+        false => function.interface.returns_through_pointer,
     };
-    if function.attributes.runtime {
-        let mut jumps = function.blocks.values().filter_map(|block| block.terminator.jump());
-        return names::THREAD_HOSTS.contains(&function.name.as_str())
-            || function.name == names::RESUME
-            || jumps.any(is_unknown);
-    }
-    function.interface.returns_through_pointer
-        || function.cfg().order.iter().flat_map(|&block| function.cmm_calls(block)).any(is_unknown)
+    let mut jumps = function.blocks.values().filter_map(|block| block.terminator.jump());
+    goes_elsewhere || jumps.any(|jump| function.as_symbol(jump.callee).is_none())
+}
+
+/// The call that `try` makes counts in its caller, where the pointer is mostly a constant.
+fn calls_indirectly(function: &ir::Function, globals: &ir::Globals) -> bool {
+    let is_indirect = |call: ir::CmmCall| match function.as_symbol(call.callee) {
+        Some(callee) if globals.symbols[callee].name != names::TRY => false,
+        Some(_) => call.words.first().is_some_and(|&first| !function.is_immediate(first)),
+        None => true,
+    };
+    !function.attributes.runtime && function.cfg().order.iter().any(|&block| function.cmm_calls(block).any(is_indirect))
 }
 
 fn items(code: &mut Code) -> Vec<Item> {

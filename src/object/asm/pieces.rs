@@ -156,6 +156,7 @@ struct PieceBuilder<'a> {
 
 impl PieceBuilder<'_> {
     fn instruction(&mut self, inst: &Inst, is_far: bool) {
+        assert!(self.target.has(inst.record().needs), "the core lacks an instruction: {inst:?}");
         if matches!(inst.op, Op::Bind { .. }) || matches!(inst.op, Op::Secrecy { .. }) && inst.defs == inst.uses {
             return;
         }

@@ -1,0 +1,25 @@
+//! Finds the procedures that a call through a pointer may reach, for the sizes of machine stacks.
+//!
+//! An address that is only given to the runtime to be started is no such pointer. To count it would put every thread's
+//! body in a cycle with the callbacks under it.
+
+use cranelift_entity::SecondaryMap;
+
+use crate::ir::{Mention, Module, Symbol};
+use crate::options::Options;
+use crate::target::names::STARTERS;
+
+/// Runs before inlining, which hides the calls of `STARTERS`.
+pub fn find_callbacks(module: &mut Module, _: &Options) {
+    let mut pointers = SecondaryMap::<Symbol, u32>::new();
+    module.globals.addresses_in_data().for_each(|symbol| pointers[symbol] += 1);
+    let is_starter = |callee: Symbol| STARTERS.contains(&module.globals.symbols[callee].name.as_str());
+    for function in module.functions.iter().filter(|function| !function.attributes.runtime) {
+        function.references().of_kind(&[Mention::Address]).for_each(|symbol| pointers[symbol] += 1);
+        let cfg = function.cfg();
+        let calls = cfg.order.iter().flat_map(|&block| function.cmm_calls(block));
+        let starts = calls.filter(|call| function.as_symbol(call.callee).is_some_and(is_starter));
+        starts.filter_map(|call| function.as_symbol(*call.words.first()?)).for_each(|symbol| pointers[symbol] -= 1);
+    }
+    module.functions.iter_mut().for_each(|function| function.attributes.callback = pointers[function.symbol] > 0);
+}
