@@ -21,6 +21,8 @@ pub enum Operands {
     Tied,
     /// The defs are written while the uses are still needed.
     EarlyClobber,
+    /// It destroys the registers that its `CallKind` names. A stack check calls the growth stub.
+    Call,
 }
 
 /// What orders an instruction, apart from its operands and the flags.

@@ -122,8 +122,8 @@ impl Inst {
             Op::Branch(_)                   => "b",     Base, Free, Barrier, Keeps,    Branch,         Constant, Either;
             Op::BranchIfZero(..)            => "cb",    Base, Free, Barrier, Destroys, Branch,         Constant, Low;
             Op::Table(_)                    => "tbb",   Base, Free, Barrier, Destroys, TableBranch,    Constant, Either;
-            Op::Call(Some(_), _)            => "bl",    Base, Free, Barrier, Destroys, Branch,         Constant, Either;
-            Op::Call(None, _)               => "blx",   Base, Free, Barrier, Destroys, IndirectBranch, Constant, Either;
+            Op::Call(Some(_), _)            => "bl",    Base, Call, Barrier, Destroys, Branch,         Constant, Either;
+            Op::Call(None, _)               => "blx",   Base, Call, Barrier, Destroys, IndirectBranch, Constant, Either;
             Op::Jump(Some(_), _)            => "b",     Base, Free, Barrier, Keeps,    Branch,         Constant, Either;
             Op::Jump(None, _)               => "bx",    Base, Free, Barrier, Keeps,    IndirectBranch, Constant, Either;
 
@@ -145,7 +145,7 @@ impl Inst {
             Op::Pseudo(FrameStore(..))   => "str",      Base, Free, Store,   Keeps,    Store,    Constant, Low;
             Op::Pseudo(Evict)            => "evict",    Base, Free, Barrier, Keeps,    Alu(1),   Constant, Either;
             Op::Pseudo(Fetch)            => "fetch",    Base, Free, Barrier, Keeps,    Alu(1),   Constant, Either;
-            Op::Pseudo(StackCheck)       => "check",    Base, Free, Barrier, Destroys, Fixed(4), Constant, Either;
+            Op::Pseudo(StackCheck)       => "check",    Base, Call, Barrier, Destroys, Fixed(4), Constant, Either;
             Op::Pseudo(Atomic(..))       => "atomic", Base, EarlyClobber, Barrier, Destroys, Fixed(7), Constant, Either;
         }
     }
@@ -177,10 +177,8 @@ impl Inst {
 
     /// The use whose register a def takes over.
     pub fn tied_use(&self, def: usize) -> Option<usize> {
-        match self.record().operands {
-            Operands::Tied => Some(def),
-            Operands::Free | Operands::EarlyClobber => (self.cond != Cond::Always).then(|| self.uses.len() - 1),
-        }
+        let is_tied = self.record().operands == Operands::Tied;
+        if is_tied { Some(def) } else { (self.cond != Cond::Always).then(|| self.uses.len() - 1) }
     }
 
     pub fn clobbers_early(&self) -> bool {
@@ -189,10 +187,7 @@ impl Inst {
 
     /// The registers that it destroys, beside its defs.
     pub fn clobbers(&self) -> u16 {
-        match self.op {
-            Op::Call(_, kind) => kind.clobbers(),
-            Op::Pseudo(Pseudo::StackCheck) => CallKind::Grow.clobbers(),
-            _ => 0,
-        }
+        let kind = if let Op::Call(_, kind) = self.op { kind } else { CallKind::Grow };
+        if self.record().operands == Operands::Call { kind.clobbers() } else { 0 }
     }
 }
