@@ -15,6 +15,15 @@ pub fn reached<I: IntoIterator<Item = usize>>(
     is_reached
 }
 
+/// Each node's predecessors, ascending, and once for each edge.
+pub fn predecessors(successors: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    let mut predecessors = vec![Vec::new(); successors.len()];
+    for (from, targets) in successors.iter().enumerate() {
+        targets.iter().for_each(|&to| predecessors[to].push(from));
+    }
+    predecessors
+}
+
 /// The find of union-find, with path halving. A set's leader is its own parent.
 pub fn leader(parents: &mut [usize], mut member: usize) -> usize {
     while parents[member] != member {

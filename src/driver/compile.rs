@@ -51,8 +51,8 @@ impl<'a> Compilation<'a> {
         }
         let defines = macros::for_runtime(&self.options, platform, &self.args.defines);
         let library = Library::new(self.options.product, defines, &mut self.sources, &mut diagnostics);
-        let lowered = pipeline::guarded("lower", None, || {
-            Ok(lower::lower_program(files, &library, &self.options, &mut self.sources, &mut diagnostics))
+        let lowered = pipeline::caught("lower", None, || {
+            lower::lower_program(files, &library, &self.options, &mut self.sources, &mut diagnostics)
         })?;
         if self.args.messages.drop_warnings {
             diagnostics.drop_warnings();
@@ -79,8 +79,7 @@ impl<'a> Compilation<'a> {
             asm::respell_symbols(&mut globals);
         }
         let assembled = procedures.par_iter().map(|procedure| {
-            let assemble = || Ok(asm::assemble(procedure, &globals, &self.options));
-            pipeline::guarded("assemble", Some(&procedure.name), assemble)
+            pipeline::caught("assemble", Some(&procedure.name), || asm::assemble(procedure, &globals, &self.options))
         });
         let mut sections = assembled.collect::<Vec<_>>().into_iter().collect::<Result<Vec<Section>, _>>()?;
         sections.extend(asm::data_sections(&globals).into_iter().map(|(_, section)| section));

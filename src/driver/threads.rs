@@ -16,7 +16,7 @@ pub fn on_compiler_threads<T: Send>(work: impl FnOnce() -> Result<T, Failure> + 
     // 0 leaves the number to rayon.
     let pool = pool(address_space().map_or(0, threads_within)).or_else(|_| pool(1));
     let pool = pool.map_err(|error| Failure::System(format!("cannot start a thread: {error}")))?;
-    pool.install(|| pipeline::guarded("driver", None, || Ok(work())))?
+    pool.install(|| pipeline::caught("driver", None, work))?
 }
 
 fn threads_within(bytes: u64) -> usize {

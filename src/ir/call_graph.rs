@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntityRef, SecondaryMap};
 use rayon::prelude::*;
 
 use super::blocks::reachable;
 use super::cache::Analysis;
-use super::{Function, Module, Op, Symbol, Value, ValueDef};
+use super::{DataId, Definition, Function, Globals, Module, Op, Symbol, Value, ValueDef};
 use crate::base::graph;
 
 /// How code mentions a symbol.
@@ -90,10 +90,7 @@ impl CallGraph {
         let positions = module.strong_positions();
         let callees: Vec<Vec<usize>> =
             references.iter().map(|own| own.of_kind(edges).filter_map(|callee| positions[callee]).collect()).collect();
-        let mut callers = vec![Vec::new(); callees.len()];
-        for (caller, callees) in callees.iter().enumerate() {
-            callees.iter().for_each(|&callee| callers[callee].push(caller));
-        }
+        let callers = graph::predecessors(&callees);
         Self { references, callees, callers, positions }
     }
 
@@ -128,4 +125,24 @@ pub fn address_taken(module: &Module, counts: impl Fn(&Function) -> bool) -> Sec
         function.references().of_kind(&[Mention::Address]).for_each(|symbol| is_taken[symbol] = true);
     }
     is_taken
+}
+
+/// The addresses that these procedures and all data hold, even in dead code, as each node's successors. The nodes are
+/// the symbols, and then the blocks of data: a label leads to its block, which is kept or dropped whole.
+pub fn address_graph<'a>(globals: &Globals, functions: impl Iterator<Item = &'a Function>) -> Vec<Vec<usize>> {
+    let node_of = |block: DataId| globals.symbols.len() + block.index();
+    let mut edges = vec![Vec::new(); node_of(globals.data.next_key())];
+    for function in functions {
+        let address = |def: &ValueDef| if let ValueDef::Address(symbol, _) = def { Some(symbol.index()) } else { None };
+        edges[function.symbol.index()].extend(function.values.values().filter_map(address));
+    }
+    for (symbol, info) in &globals.symbols {
+        if let Definition::Data { block, .. } = info.definition {
+            edges[symbol.index()].push(node_of(block));
+        }
+    }
+    for (block, data) in &globals.data {
+        edges[node_of(block)].extend(data.addresses.iter().map(|address| address.symbol.index()));
+    }
+    edges
 }

@@ -35,7 +35,7 @@ impl Function {
 
 impl Analysis<Function> for Cfg {
     fn compute(function: &Function) -> Self {
-        Self::new(function)
+        Self::from_successors(function.root, |block| function.successors(block))
     }
 
     /// Most edits leave the edges alone.
@@ -46,10 +46,6 @@ impl Analysis<Function> for Cfg {
 }
 
 impl Cfg {
-    pub fn new(function: &Function) -> Self {
-        Self::from_successors(function.root, |block| function.successors(block))
-    }
-
     pub fn from_successors<I: Iterator<Item = Block>>(root: Block, successors: impl Fn(Block) -> I) -> Self {
         let mut cfg = Self { order: Vec::new(), nodes: SecondaryMap::new() };
         let mut seen = EntitySet::new();

@@ -321,6 +321,11 @@ impl Function {
         !matches!(self.values[value], ValueDef::Result(_) | ValueDef::Param(_))
     }
 
+    /// Whether any instruction makes a secret, counting those that are garbage.
+    pub fn has_secret_marks(&self) -> bool {
+        self.insts.values().any(|inst| inst.op.makes_secret())
+    }
+
     pub fn as_constant(&self, value: Value) -> Option<u32> {
         if let ValueDef::Const(word) = self.values[value] { Some(word) } else { None }
     }

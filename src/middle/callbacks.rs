@@ -7,13 +7,14 @@ use cranelift_entity::SecondaryMap;
 
 use crate::ir::{Mention, Module, Symbol};
 use crate::options::Options;
-use crate::target::names::STARTERS;
+use crate::target::names::{STARTERS, TRY};
 
-/// Runs before inlining, which hides the calls of `STARTERS`.
+/// Runs before inlining, which hides the calls that start procedures.
 pub fn find_callbacks(module: &mut Module, _: &Options) {
     let mut pointers = SecondaryMap::<Symbol, u32>::new();
     module.globals.addresses_in_data().for_each(|symbol| pointers[symbol] += 1);
-    let is_starter = |callee: Symbol| STARTERS.contains(&module.globals.symbols[callee].name.as_str());
+    let is_starter =
+        |callee: Symbol| STARTERS.iter().chain(&[TRY]).any(|&name| module.globals.symbols[callee].name == name);
     for function in module.functions.iter().filter(|function| !function.attributes.runtime) {
         function.references().of_kind(&[Mention::Address]).for_each(|symbol| pointers[symbol] += 1);
         let cfg = function.cfg();

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::listing;
+use super::{PASSES, Plan};
 use crate::base::{Diagnostics, SourceMap};
 use crate::front::lower;
 use crate::front::syntax::{self, Input, ParseOptions};
@@ -44,7 +44,11 @@ pub fn try_lowering(input: Input) -> Result<Module, Diagnostics> {
 }
 
 pub fn after(pass: &str, module: &Module, level: Level) -> Module {
-    let mut module = module.clone();
-    listing(&mut module, &options(level), pass).unwrap_or_else(|error| panic!("{error}"));
+    after_with(pass, module, &options(level))
+}
+
+pub fn after_with(pass: &str, module: &Module, options: &Options) -> Module {
+    let (mut module, plan) = (module.clone(), Plan::new(Some(pass), options.level));
+    plan.run_on_module(PASSES, &mut module, options).unwrap_or_else(|error| panic!("{error}"));
     module
 }

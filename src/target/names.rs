@@ -31,8 +31,8 @@ pub const THREAD_HOSTS: [&str; 3] = ["reset", "cmm_run", "cmm_poll"];
 /// The only procedure of the runtime that calls a Cmm procedure which it is given.
 pub const TRY: &str = "__cmm1_try";
 
-/// Those that run their first argument, and let the program have no pointer to it.
-pub const STARTERS: [&str; 5] = [TRY, "__cmm1_spawn", "__cmm1_spawn_fixed", "__cmm1_spawn_gc", "__cmm1_cont_new"];
+/// The runtime's procedures that run their first argument on a stack of its own.
+pub const STARTERS: [&str; 4] = ["__cmm1_spawn", "__cmm1_spawn_fixed", "__cmm1_spawn_gc", "__cmm1_cont_new"];
 
 /// Runs a continuation under whichever entry calls it.
 pub const RESUME: &str = "resume";

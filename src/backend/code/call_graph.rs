@@ -32,13 +32,15 @@ pub struct CallEdge {
     pub weight: u32,
 }
 
-/// The nodes are the procedures in their order, then the blocks of data, then `any_cmm`, and last one for any callback.
+/// The nodes are the procedures in their order, then the blocks of data, then `any_cmm` and `any_callback`.
 pub struct CallGraph {
     pub edges: Vec<Vec<CallEdge>>,
     /// The procedures of any convention whose addresses are taken.
     pub taken: Vec<usize>,
     /// The node that leads to every Cmm procedure among those.
     pub any_cmm: usize,
+    /// The node that leads to the callbacks among those.
+    pub any_callback: usize,
     /// The node of the procedure or the block of data that defines each symbol.
     pub nodes: SecondaryMap<Symbol, Option<usize>>,
 }
@@ -61,7 +63,7 @@ impl CallGraph {
         taken.dedup();
         let callbacks: Vec<usize> = taken.iter().copied().filter(|&node| procedures[node].is_callback).collect();
 
-        let mut graph = Self { edges: Vec::new(), taken, any_cmm: held.len(), nodes };
+        let mut graph = Self { edges: Vec::new(), taken, any_cmm: held.len(), any_callback: held.len() + 1, nodes };
         let of_code = procedures.iter().zip(&held).map(|(procedure, held)| graph.edges_of(procedure, held, procedures));
         let others = held[procedures.len()..].iter().chain([&graph.taken, &callbacks]);
         graph.edges = of_code.chain(others.map(|held| to_cmm(held, 0, procedures))).collect();
@@ -110,7 +112,7 @@ impl CallGraph {
         if procedure.jumps_indirectly {
             edges.push(CallEdge { to: any_cmm, weight: under_cmm });
         } else if procedure.calls_indirectly {
-            edges.push(CallEdge { to: EdgeEnd::Node(self.any_cmm + 1), weight: under_cmm });
+            edges.push(CallEdge { to: EdgeEnd::Node(self.any_callback), weight: under_cmm });
         }
         if runs_cmm {
             edges.extend(to_cmm(held, under_cmm, procedures));

@@ -24,8 +24,8 @@ use rustc_hash::FxHashSet;
 
 use crate::backend::code::call_graph::{CallEdge, CallGraph, EdgeEnd};
 use crate::backend::code::{Item, Procedure};
-use crate::base::graph::reached;
-use crate::ir::{Convention, Definition, Module, Symbol, ValueDef};
+use crate::base::graph::{predecessors, reached};
+use crate::ir::{Convention, Module, address_graph};
 use crate::options::Options;
 use crate::target::{CallKind, Callee, Op};
 
@@ -35,25 +35,10 @@ pub fn mark_entries(module: &mut Module, _: &Options) {
     if !functions.iter().any(|function| function.attributes.declares_secrets) {
         return;
     }
-    // The nodes are the symbols, then the blocks of data. `ir::call_graph` has no data, nor the addresses in dead code.
-    let first_data = globals.symbols.len();
-    let node = |symbol: Symbol| match globals.symbols[symbol].definition {
-        Definition::Data { block, .. } => first_data + block.index(),
-        Definition::Procedure | Definition::External => symbol.index(),
-    };
-    let mut users = vec![Vec::new(); first_data + globals.data.len()];
+    let program = || functions.iter().filter(|function| !function.attributes.runtime);
+    let users = predecessors(&address_graph(globals, program()));
     let mut is_c = vec![false; users.len()];
-    for function in functions.iter().filter(|function| !function.attributes.runtime) {
-        is_c[function.symbol.index()] = matches!(function.convention, Convention::C(_));
-        for &value in function.values.values() {
-            if let ValueDef::Address(symbol, _) = value {
-                users[node(symbol)].push(function.symbol.index());
-            }
-        }
-    }
-    for (block, data) in &globals.data {
-        data.addresses.iter().for_each(|word| users[node(word.symbol)].push(first_data + block.index()));
-    }
+    program().for_each(|function| is_c[function.symbol.index()] = matches!(function.convention, Convention::C(_)));
     let starts = functions.iter().filter(|own| own.attributes.declares_secrets).map(|own| own.symbol.index());
     let is_marked = reached(users.len(), starts, |node| if is_c[node] { Vec::new() } else { users[node].clone() });
     for function in functions {

@@ -71,7 +71,7 @@ pub fn find(graph: &CallGraph, procedures: &[Procedure], is_recursive: &[bool], 
         for &member in &members {
             if let Some(procedure) = procedures.get(member) {
                 residue.add(0, Residue::of_procedure(procedure));
-            } else if member >= graph.any_cmm && options.product != Product::Image {
+            } else if [graph.any_cmm, graph.any_callback].contains(&member) && options.product != Product::Image {
                 residue.add(0, unseen);
             }
             for &CallEdge { to, weight } in &graph.edges[member] {

@@ -9,9 +9,6 @@ use crate::object::link::{MachineStack, StackBudget, StackNeed, Uncounted};
 use crate::object::program::Program;
 use crate::target::{abi, names};
 
-/// The runtime's calls that run their first argument on a stack of its own.
-const STARTERS: [&str; 4] = ["spawn", "spawn_fixed", "spawn_gc", "cont_new"];
-
 /// A procedure at the top of a stack.
 pub struct Root {
     symbol: Symbol,
@@ -42,7 +39,7 @@ pub fn roots(lowered: &Lowered) -> Vec<Root> {
 
 /// What is handed to a starter. If that is ever not a constant, it may be anything whose address is taken.
 fn started_procedures(module: &Module) -> SecondaryMap<Symbol, bool> {
-    let starters = STARTERS.map(|name| module.globals.find(&format!("{}{name}", abi::RUNTIME_PREFIX)));
+    let starters = names::STARTERS.map(|name| module.globals.find(name));
     let is_own = |function: &Function| !function.attributes.runtime;
     let mut started = SecondaryMap::new();
     for function in module.functions.iter().filter(|function| is_own(function)) {

@@ -54,8 +54,7 @@ pub fn check_module(
     diagnostics: &mut Diagnostics,
 ) -> Findings {
     for function in &mut module.functions {
-        function.attributes.declares_secrets =
-            function.attributes.secret || function.insts.values().any(|inst| inst.op.makes_secret());
+        function.attributes.declares_secrets = function.attributes.secret || function.has_secret_marks();
     }
     let program = Program::new(module, facts, services);
     let returns = results::find(&program);

@@ -19,7 +19,7 @@ use cranelift_entity::EntityRef;
 use super::scope::{Namespace, Scope};
 use crate::base::graph;
 use crate::front::runtime::Question;
-use crate::ir::{Convention, DataId, Definition, Function, Globals, Symbol, ValueDef, accesses_sp_limit};
+use crate::ir::{Convention, Function, Globals, Symbol, accesses_sp_limit, address_graph};
 use crate::target::names;
 
 /// Exceptions below this vector, but for the NMI, are faults: they wake no thread.
@@ -54,21 +54,7 @@ pub fn configure_runtime(scope: &mut Scope, program: &[Function]) {
 
 /// For each symbol, whether the exported ones or the hooks lead to it.
 fn live_symbols(globals: &Globals, program: &[Function], hooks: impl Iterator<Item = Symbol>) -> Vec<bool> {
-    // The graph's nodes are the symbols, and then the blocks of data, each of which is kept or dropped whole.
-    let node_of = |block: DataId| globals.symbols.len() + block.index();
-    let mut edges = vec![Vec::new(); node_of(globals.data.next_key())];
-    for function in program {
-        let address = |def: &ValueDef| if let ValueDef::Address(symbol, _) = def { Some(symbol.index()) } else { None };
-        edges[function.symbol.index()].extend(function.values.values().filter_map(address));
-    }
-    for (symbol, info) in &globals.symbols {
-        if let Definition::Data { block, .. } = info.definition {
-            edges[symbol.index()].push(node_of(block));
-        }
-    }
-    for (block, data) in &globals.data {
-        edges[node_of(block)].extend(data.addresses.iter().map(|address| address.symbol.index()));
-    }
+    let edges = address_graph(globals, program.iter());
     let exported = globals.symbols.keys().filter(|&symbol| globals.symbols[symbol].exported);
     graph::reached(edges.len(), exported.chain(hooks).map(Symbol::index), |node| edges[node].iter().copied())
 }

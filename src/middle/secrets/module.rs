@@ -36,8 +36,7 @@ enum Crossing {
 
 /// Sets each procedure's `receives_secrets`, `handles_secrets` and `secret_selections`.
 pub fn find_secrets(module: &mut Module, _: &Options) {
-    let is_marked = |function: &Function| function.insts.values().any(|inst| inst.op.makes_secret());
-    if !module.functions.iter().any(is_marked) {
+    if !module.functions.iter().any(Function::has_secret_marks) {
         return;
     }
     let graph = FlowGraph::new(module);

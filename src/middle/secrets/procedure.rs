@@ -12,7 +12,7 @@ pub struct SecretValues(Vec<bool>);
 impl SecretValues {
     pub fn new(function: &Function) -> Self {
         let receives = function.attributes.receives_secrets;
-        if !receives && !function.insts.values().any(|inst| inst.op.makes_secret()) {
+        if !receives && !function.has_secret_marks() {
             return Self::default();
         }
         let mut sources = sources(function);

@@ -8,8 +8,7 @@ use crate::front::syntax::Input;
 use crate::ir::interpret::{DEVICES, Machine};
 use crate::ir::test_operands::{ENDS, comparisons, tuples};
 use crate::options::{Level, Options};
-use crate::pipeline;
-use crate::pipeline::testing::{lowered, options};
+use crate::pipeline::testing::{after_with, lowered, options};
 
 const PROCEDURES_IN_A_MODULE: usize = 100;
 
@@ -50,9 +49,7 @@ fn check(family: &Family, bodies: &[String]) {
     let before = lowered(Input::Text { name: "family.cmm", text: text.as_bytes() });
     let inputs = (family.inputs)(Machine::new(&before).address(before.globals.find("first").unwrap()));
     for &level in family.levels {
-        let mut after = before.clone();
-        let options = Options { verify: false, ..options(level) };
-        pipeline::listing(&mut after, &options, family.last_pass).unwrap_or_else(|error| panic!("{error}"));
+        let after = after_with(family.last_pass, &before, &Options { verify: false, ..options(level) });
         let mut judge = Judge::new(&before, &after);
         for name in (0..bodies.len()).map(|index| format!("case{index}")) {
             let [old, new] = [&before, &after].map(|it| it.functions.iter().find(|case| case.name == name).unwrap());
