@@ -37,6 +37,8 @@ pub use self::global_dce::remove_dead_procedures;
 pub use self::if_convert::convert_branches;
 pub use self::jump_threading::thread_jumps;
 pub use self::loops::*;
+#[allow(unused_imports)]
+pub use self::memory::*;
 pub use self::range_tests::merge_range_tests;
 pub use self::simplify_cfg::pass as simplify_cfg;
 pub use self::sink::{sink, split_loop_exits};

@@ -7,7 +7,10 @@
 //! Nothing here names a rule, so a new one is tried as soon as some case matches it. If none does, the test fails and
 //! names the rule's line (see `rule.rs`); then add a constant, a shape or a family that reaches it.
 
+mod calls;
 mod judge;
+mod loops;
+mod memory;
 mod programs;
 mod trees;
 
@@ -18,6 +21,18 @@ use super::rule::REACHED;
 
 /// A file, a line and a column.
 type RuleSite = (PathBuf, usize, usize);
+
+#[test]
+#[ignore = "a part of the next test"]
+fn families_alone() {
+    programs::check_all();
+}
+
+#[test]
+#[ignore = "a part of the next test"]
+fn trees_alone() {
+    trees::check_all();
+}
 
 #[test]
 fn every_rule_is_reached_and_keeps_the_meaning() {

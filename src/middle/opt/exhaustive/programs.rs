@@ -4,6 +4,7 @@
 use rayon::prelude::*;
 
 use super::judge::Judge;
+use super::{calls, loops, memory};
 use crate::front::syntax::Input;
 use crate::ir::interpret::{DEVICES, Machine};
 use crate::ir::test_operands::{ENDS, comparisons, tuples};
@@ -13,7 +14,7 @@ use crate::pipeline::testing::{after_with, lowered, options};
 const PROCEDURES_IN_A_MODULE: usize = 100;
 
 /// The last pass that rewrites a procedure.
-const LAST: &str = "return-points";
+pub const LAST: &str = "return-points";
 
 /// `EVENT` is a barrier that the judge sees.
 const PRELUDE: &str = r#"
@@ -26,16 +27,21 @@ noinline insist(W_ holds) { foreign "C" require(holds); }
 "#;
 
 /// Procedures `caseN(W_ a, W_ b, W_ c)`. In a body, `SELF` is its own name.
-struct Family {
-    bodies: Vec<String>,
+pub struct Family {
+    pub bodies: Vec<String>,
     /// Given the address of `first`.
-    inputs: fn(u32) -> Vec<Vec<u32>>,
-    levels: &'static [Level],
-    last_pass: &'static str,
+    pub inputs: fn(u32) -> Vec<Vec<u32>>,
+    pub levels: &'static [Level],
+    pub last_pass: &'static str,
 }
 
 pub fn check_all() {
     let families = [facts(), branches(), counted_loops(), accesses(), guards(), recursion()];
+    let more = [calls::families(), loops::families(), memory::families()].into_iter().flatten();
+    let mut families: Vec<Family> = families.into_iter().chain(more).collect();
+    if let Ok(only) = std::env::var("FAMILY") {
+        families.retain(|family| family.bodies.iter().any(|body| body.contains(&only)));
+    }
     families.par_iter().for_each(|family| {
         family.bodies.par_chunks(PROCEDURES_IN_A_MODULE).for_each(|bodies| check(family, bodies));
     });

@@ -1,0 +1,7 @@
+//! Families of small procedures for the passes on calls.
+
+use super::programs::Family;
+
+pub fn families() -> Vec<Family> {
+    Vec::new()
+}
