@@ -1,22 +1,25 @@
 //! Runs a program by walking its tree.
 //!
 //! It gives `None` for a program that runs too long or whose output the language leaves open: an access out of bounds
-//! or misaligned, memory read before it is written, the bits of a NaN, a division that traps. The generator and the
+//! or misaligned, memory read before it is written, the bits of a NaN or of an address, a division that traps. The generator and the
 //! shrinker need only aim at valid programs, and discard their misses.
 
 use crate::operations::{apply, float, pure_prim};
-use crate::program::{ARENA_BYTES, Access, Expr, Kind, PARKED, Program, Statement, Transfer, Type, Var, WORD};
+use crate::program::*;
 
 const MOST_STATEMENTS: u32 = 6000;
 const MOST_CALL_DEPTH: u32 = 70;
-/// Addresses between two objects.
-const GAP: usize = 1024;
+/// The distance between two objects. The first is empty, the second is the arena, and the program's blocks follow.
+const SPACING: u64 = 4096;
+const ARENA: u64 = SPACING;
 
 /// The line that the program prints: its result, and a hash of the arena.
 pub fn output(program: &Program) -> Option<String> {
-    let mut machine = Machine { program, memory: vec![], fuel: MOST_STATEMENTS, depth: 0, is_parked: false };
-    let arena = machine.allocate(ARENA_BYTES as u64);
-    let words = (arena..arena + ARENA_BYTES as u64).step_by(4);
+    let mut machine = Machine { program, objects: vec![], fuel: MOST_STATEMENTS, depth: 0, is_parked: false };
+    machine.allocate(0);
+    machine.allocate(ARENA_BYTES as u64);
+    program.blocks.iter().try_for_each(|block| machine.initialise(block))?;
+    let words = (ARENA..ARENA + ARENA_BYTES as u64).step_by(4);
     let mut state = program.seed as u32;
     for address in words.clone() {
         state = state.wrapping_mul(1664525).wrapping_add(1013904223);
@@ -35,22 +38,34 @@ pub fn output(program: &Program) -> Option<String> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Byte {
-    Absent,
     Unwritten,
     Holds(u8),
+    /// One of the four bytes of an address, which mean something only together.
+    PartOf {
+        address: u32,
+        ty: Type,
+        index: u8,
+    },
+}
+
+struct Object {
+    bytes: Vec<Byte>,
+    is_read_only: bool,
 }
 
 struct Machine<'a> {
     program: &'a Program,
-    memory: Vec<Byte>,
+    /// A frame that has ended is left empty, so that its addresses stay invalid.
+    objects: Vec<Object>,
     fuel: u32,
     depth: u32,
     is_parked: bool,
 }
 
+#[derive(Default)]
 struct Activation {
     values: Vec<u64>,
-    frame: u64,
+    frames: Vec<u64>,
 }
 
 enum Flow {
@@ -63,15 +78,28 @@ enum Flow {
 
 impl Machine<'_> {
     fn allocate(&mut self, bytes: u64) -> u64 {
-        let address = self.memory.len().next_multiple_of(8) + GAP;
-        self.memory.resize(address, Byte::Absent);
-        self.memory.resize(address + bytes as usize, Byte::Unwritten);
-        address as u64
+        self.objects.push(Object { bytes: vec![Byte::Unwritten; bytes as usize], is_read_only: false });
+        (self.objects.len() as u64 - 1) * SPACING
+    }
+
+    fn object(&mut self, address: u64) -> Option<&mut Object> {
+        self.objects.get_mut((address / SPACING) as usize)
+    }
+
+    fn initialise(&mut self, block: &Block) -> Option<()> {
+        let address = self.allocate(block.bytes());
+        for (index, item) in block.items.iter().enumerate() {
+            let value = self.value(item, &Activation::default())?;
+            self.store(address + block.offset(index), item.ty, 1, value)?;
+        }
+        self.object(address)?.is_read_only = block.section == "rodata";
+        Some(())
     }
 
     fn bytes(&mut self, address: u64, length: u64, alignment: u64) -> Option<&mut [Byte]> {
-        let bytes = self.memory.get_mut(address as usize..(address + length) as usize)?;
-        (address.is_multiple_of(alignment) && !bytes.contains(&Byte::Absent)).then_some(bytes)
+        let offset = (address % SPACING) as usize;
+        let bytes = self.object(address)?.bytes.get_mut(offset..offset + length as usize)?;
+        address.is_multiple_of(alignment).then_some(bytes)
     }
 
     fn read(&mut self, address: u64, length: u64, alignment: u64) -> Option<Vec<u8>> {
@@ -79,13 +107,17 @@ impl Machine<'_> {
         self.bytes(address, length, alignment)?.iter().map(value).collect()
     }
 
-    fn write(&mut self, address: u64, values: &[u8], alignment: u64) -> Option<()> {
-        let bytes = self.bytes(address, values.len() as u64, alignment)?;
-        bytes.iter_mut().zip(values).for_each(|(byte, &value)| *byte = Byte::Holds(value));
-        Some(())
+    fn write(&mut self, address: u64, bytes: &[Byte], alignment: u64) -> Option<()> {
+        self.bytes(address, bytes.len() as u64, alignment)?.copy_from_slice(bytes);
+        (!self.object(address)?.is_read_only).then_some(())
     }
 
     fn load(&mut self, address: u64, ty: Type, alignment: u64) -> Option<u64> {
+        if matches!(ty, Type::Pointer | Type::Code) {
+            let bytes = self.bytes(address, ty.bytes(), alignment)?;
+            let Byte::PartOf { address: held, .. } = bytes[0] else { return None };
+            return (*bytes == bytes_of(held.into(), ty)).then_some(held.into());
+        }
         Some(self.read(address, ty.bytes(), alignment)?.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
     }
 
@@ -93,14 +125,14 @@ impl Machine<'_> {
         if matches!(ty, Type::Float(_)) && float(value, ty).is_nan() {
             return None;
         }
-        self.write(address, &value.to_le_bytes()[..ty.bytes() as usize], alignment)
+        self.write(address, &bytes_of(value, ty), alignment)
     }
 
     /// `inputs` are the parameters and slots, and hold their last values afterwards.
     fn call(&mut self, callee: usize, inputs: &mut Vec<u64>) -> Option<Vec<u64>> {
         let procedure = &self.program.procedures[callee];
         self.depth = Some(self.depth + 1).filter(|&depth| depth < MOST_CALL_DEPTH)?;
-        let mut activation = Activation { values: std::mem::take(inputs), frame: 0 };
+        let mut activation = Activation { values: std::mem::take(inputs), frames: vec![] };
         for variable in &procedure.variables[activation.values.len()..] {
             let value = self.value(&variable.initial, &activation)?;
             activation.values.push(value);
@@ -175,7 +207,8 @@ impl Machine<'_> {
             Statement::Call { style, callee, arguments, slots, results } => {
                 let mut inputs = self.values(arguments, activation)?;
                 inputs.extend(slots.iter().map(|&slot| activation.values[slot]));
-                let returned = self.call(*callee, &mut inputs)?;
+                let callee = self.value(callee, activation)?.checked_sub(1)?;
+                let returned = self.call(callee as usize, &mut inputs)?;
                 if style.transfer == Transfer::Jump {
                     return Some(Flow::Return(returned));
                 }
@@ -190,10 +223,11 @@ impl Machine<'_> {
                 activation.assign(results, &given);
             }
             Statement::Frame { bytes, body, .. } => {
-                let before = self.memory.len();
-                activation.frame = self.allocate(*bytes);
+                let address = self.allocate(*bytes);
+                activation.frames.push(address);
                 let flow = self.run(body, activation);
-                self.memory.truncate(before);
+                activation.frames.pop();
+                self.object(address)?.bytes.clear();
                 return flow;
             }
             Statement::Label(_) | Statement::Descend(_) => {}
@@ -206,11 +240,12 @@ impl Machine<'_> {
         match (name, arguments) {
             ("memcpy", &[to, from, length, _]) if to.abs_diff(from) < length => return None,
             ("memcpy" | "memmove", &[to, from, length, alignment]) => {
-                let bytes = self.read(from, length, alignment)?;
+                let bytes = self.bytes(from, length, alignment)?.to_vec();
                 self.write(to, &bytes, alignment)?;
             }
             ("memset", &[to, byte, length, alignment]) => {
-                self.write(to, &vec![byte as u8; length as usize], alignment)?
+                self.bytes(to, length, alignment)?;
+                self.write(to, &vec![Byte::Holds(byte as u8); length as usize], alignment)?;
             }
             ("memcmp", &[left, right, length, alignment]) => {
                 let order = self.read(left, length, alignment)?.cmp(&self.read(right, length, alignment)?);
@@ -239,10 +274,14 @@ impl Machine<'_> {
 
     fn value(&mut self, expr: &Expr, activation: &Activation) -> Option<u64> {
         match expr.kind {
-            Kind::Constant(offset) if expr.ty == Type::Pointer => Some(GAP as u64 + offset),
+            Kind::Constant(offset) if expr.ty == Type::Pointer => Some(ARENA + offset),
             Kind::Constant(bits) => Some(bits),
             Kind::Variable(variable) => Some(activation.values[variable]),
-            Kind::Frame => Some(activation.frame),
+            Kind::Frame(depth) => Some(activation.frames[depth]),
+            Kind::Data { block, item } => {
+                Some(ARENA + (1 + block as u64) * SPACING + self.program.blocks[block].offset(item))
+            }
+            Kind::Procedure(index) => Some(1 + index as u64),
             Kind::Load(access) => {
                 let address = self.value(&expr.operands[0], activation)?;
                 self.load(address, expr.ty, alignment(expr.ty, access))
@@ -271,6 +310,14 @@ impl Activation {
             self.values[variable] = value;
         }
     }
+}
+
+fn bytes_of(value: u64, ty: Type) -> Vec<Byte> {
+    let byte = |index| match ty {
+        Type::Pointer | Type::Code => Byte::PartOf { address: value as u32, ty, index },
+        _ => Byte::Holds((value >> (8 * index)) as u8),
+    };
+    (0..ty.bytes() as u8).map(byte).collect()
 }
 
 fn alignment(ty: Type, access: Access) -> u64 {

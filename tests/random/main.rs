@@ -36,17 +36,12 @@ fn keep(name: String, text: impl AsRef<[u8]>) -> PathBuf {
 /// Every level on both cores. The M4's float ABI changes from one level and image to the next.
 fn targets(image: u64) -> Vec<Target> {
     let levels = std::env::var("CMMC_LEVELS").unwrap_or("0123s".into());
-    let flags = [
-        "-w --effort 1",
-        "-w --effort 1 -mfloat-abi=hard",
-        "-w --effort 1 -mfloat-abi=softfp",
-        "-w --effort 1 -mfloat-abi=hard",
-    ];
+    let flags = ["", " -mfloat-abi=hard", " -mfloat-abi=softfp", " -mfloat-abi=hard"];
     let on_both = |(index, level)| {
         [(M3, flags[0]), (M4, flags[(image as usize + index) % flags.len()])].map(|(board, flags)| Target {
             level,
             board,
-            flags,
+            flags: format!("-w --effort 1 -fentry-stack=32768{flags}"),
         })
     };
     levels.chars().enumerate().flat_map(on_both).collect()

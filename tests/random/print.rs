@@ -11,26 +11,56 @@ pub fn source(cases: &[Case]) -> String {
     let (mut text, mut main) = (include_str!("harness.cmm").to_owned(), String::new());
     for (index, Case { program, output }) in cases.iter().enumerate() {
         let prefix = format!("p{index}_");
-        let entry = program.procedures.len() - 1;
-        let mut wanted = BTreeSet::from([entry]);
-        let mut indirect = BTreeSet::new();
-        // Callees come first, so each procedure is known to be wanted before its turn.
-        for (number, procedure) in program.procedures.iter().enumerate().rev() {
-            if wanted.contains(&number) {
-                let mut printer =
-                    Printer { procedure, prefix: &prefix, uses: Uses::default(), state: State::default() };
-                text += &printer.whole(number, number == entry);
-                wanted.extend(printer.uses.callees);
-                indirect.extend(printer.uses.indirect);
-            }
-        }
-        for number in indirect {
-            _ = writeln!(text, "section \"data\" {{ {prefix}{number}_address: W_ {prefix}{number}; }}");
+        text += &whole_program(program, &prefix);
+        let mut entry = format!("{prefix}{}", program.procedures.len() - 1);
+        if program.start == Start::CEntry {
+            _ = writeln!(text, "foreign \"C\" {prefix}entry() {{ (W_ result) = call {entry}(0); return (result); }}");
+            entry = prefix + "entry";
         }
         let (seed, traps, parks) = (program.seed as u32, u8::from(program.traps_division), u8::from(output == PARKED));
-        _ = writeln!(main, "  call run({index}, {prefix}{entry}, {seed}, {traps}, {parks});");
+        _ = writeln!(main, "  call run({index}, {entry}, {}, {seed}, {traps}, {parks});", program.start as u8);
     }
     format!("{text}\nmain() {{\n{main}}}\n")
+}
+
+/// The procedures and blocks that the entry leads to.
+fn whole_program(program: &Program, prefix: &str) -> String {
+    let entry = program.procedures.len() - 1;
+    let printer = |procedure| Printer { procedure, prefix, uses: Uses::default(), state: State::default() };
+    let (mut text, mut wanted, mut seen) = (String::new(), vec![Symbol::Procedure(entry)], BTreeSet::new());
+    while let Some(symbol) = wanted.pop() {
+        if !seen.insert(symbol) {
+            continue;
+        }
+        let mut printer =
+            printer(&program.procedures[if let Symbol::Procedure(index) = symbol { index } else { entry }]);
+        match symbol {
+            Symbol::Procedure(index) => text += &printer.whole(index, index == entry),
+            Symbol::AddressOf(index) => {
+                _ = writeln!(text, "section \"data\" {{ {prefix}{index}_address: W_ {prefix}{index}; }}");
+            }
+            Symbol::Data { block, .. } => program.blocks[block].items.iter().for_each(|item| _ = printer.bare(item)),
+        }
+        wanted.extend(printer.uses.symbols);
+    }
+    for (index, block) in program.blocks.iter().enumerate() {
+        let is_labelled = |item| seen.contains(&Symbol::Data { block: index, item });
+        if (0..=block.items.len()).any(is_labelled) {
+            text += &printer(&program.procedures[entry]).section(block, index, is_labelled);
+        }
+    }
+    text
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Symbol {
+    Procedure(usize),
+    /// A word that holds a procedure's address.
+    AddressOf(usize),
+    Data {
+        block: usize,
+        item: usize,
+    },
 }
 
 struct Printer<'a> {
@@ -45,8 +75,7 @@ struct Printer<'a> {
 struct Uses {
     variables: BTreeSet<Var>,
     labels: BTreeSet<usize>,
-    callees: BTreeSet<usize>,
-    indirect: BTreeSet<usize>,
+    symbols: BTreeSet<Symbol>,
 }
 
 #[derive(Default)]
@@ -54,7 +83,7 @@ struct State {
     text: String,
     indent: usize,
     return_points: usize,
-    is_reserving: bool,
+    open_reserves: usize,
     /// Bytes by which Sp is lowered for the xcall being printed.
     call_frame: u64,
 }
@@ -62,7 +91,7 @@ struct State {
 fn type_name(ty: Type) -> String {
     match ty {
         Type::Float(bits) => format!("float{bits}"),
-        Type::Integer(32) | Type::Pointer => "W_".into(),
+        Type::Integer(32) | Type::Pointer | Type::Code => "W_".into(),
         Type::Integer(bits) => format!("bits{bits}"),
     }
 }
@@ -97,13 +126,14 @@ fn number(bits: u64) -> String {
 
 impl Printer<'_> {
     fn whole(&mut self, index: usize, is_entry: bool) -> String {
-        let Procedure { modifier, is_c, variables, parameter_count, slot_count, body, results } = self.procedure;
+        let Procedure { modifiers, is_c, variables, parameter_count, slot_count, body, results } = self.procedure;
         for _ in 0..2 {
             self.state = State::default();
             let mut parameters: Vec<_> = (0..*parameter_count).map(|parameter| self.declaration(parameter)).collect();
             parameters.extend(is_entry.then(|| "W_ unused".into()));
+            let modifiers: String = modifiers.iter().map(|modifier| format!("{modifier} ")).collect();
             let convention = if *is_c { "foreign \"C\" " } else { "" };
-            self.line(format!("\n{modifier}{convention}{}{index}({}) {{", self.prefix, parameters.join(", ")));
+            self.line(format!("\n{modifiers}{convention}{}{index}({}) {{", self.prefix, parameters.join(", ")));
             self.state.indent = 1;
             for variable in self.uses.variables.clone().split_off(&(parameter_count + slot_count)) {
                 let initial = self.bare(&variables[variable].initial);
@@ -113,6 +143,21 @@ impl Printer<'_> {
             self.statement(&Statement::Return(results.clone()));
         }
         std::mem::take(&mut self.state.text) + "}\n"
+    }
+
+    fn section(&mut self, block: &Block, index: usize, is_labelled: impl Fn(usize) -> bool) -> String {
+        let mut text = format!("section \"{}\" {{", block.section);
+        for item in 0..=block.items.len() {
+            if is_labelled(item) {
+                _ = write!(text, " {}{}:", if block.is_static { "static " } else { "" }, self.bare(&data(index, item)));
+            }
+            match block.items.get(item) {
+                Some(item) if block.section == "bss" => _ = write!(text, " {};", type_name(item.ty)),
+                Some(item) => _ = write!(text, " {} {};", type_name(item.ty), self.bare(item)),
+                None => {}
+            }
+        }
+        text + " }\n"
     }
 
     fn variable_type(&self, variable: Var) -> String {
@@ -183,7 +228,7 @@ impl Printer<'_> {
             }
             Statement::Return(values) => format!("return ({});", self.list(values)),
             Statement::Call { style, callee, arguments, slots, results } => {
-                return self.call(*style, *callee, arguments, slots, results);
+                return self.call(*style, callee, arguments, slots, results);
             }
             Statement::Prim { name, bits, arguments, results } => {
                 let width = if *bits == 0 { String::new() } else { bits.to_string() };
@@ -193,9 +238,10 @@ impl Printer<'_> {
                 if *name == "memcmp" { format!("{call} v{0} = %gt(v{0}, 0) - %lt(v{0}, 0);", results[0]) } else { call }
             }
             Statement::Frame { style: FrameStyle::Reserve, bytes, body } => {
-                self.state.is_reserving = true;
-                self.block(&format!("W_ reserved; reserve {} = reserved", bytes / 4), body);
-                self.state.is_reserving = false;
+                let name = format!("reserved{}", self.state.open_reserves);
+                self.state.open_reserves += 1;
+                self.block(&format!("W_ {name}; reserve {} = {name}", bytes / 4), body);
+                self.state.open_reserves -= 1;
                 return;
             }
             Statement::Frame { style, bytes, body } => {
@@ -221,13 +267,16 @@ impl Printer<'_> {
         if names.is_empty() { String::new() } else { format!("({}) = ", names.join(", ")) }
     }
 
-    fn call(&mut self, style: CallStyle, callee: usize, arguments: &[Expr], slots: &[Var], results: &[Var]) {
-        self.uses.callees.insert(callee);
-        let mut target = format!("{}{callee}", self.prefix);
-        if style.is_indirect {
-            self.uses.indirect.insert(callee);
-            target = format!("(W_[{target}_address])");
-        }
+    fn call(&mut self, style: CallStyle, callee: &Expr, arguments: &[Expr], slots: &[Var], results: &[Var]) {
+        let name = self.bare(callee);
+        let target = match callee.kind {
+            Kind::Procedure(index) if style.is_indirect => {
+                self.uses.symbols.insert(Symbol::AddressOf(index));
+                format!("(W_[{name}_address])")
+            }
+            Kind::Procedure(_) => name,
+            _ => format!("({name})"),
+        };
         let receivers = self.receivers(results);
         let keyword = match style.transfer {
             Transfer::Call => "call",
@@ -315,9 +364,17 @@ impl Printer<'_> {
             },
             (Kind::Constant(value), _) => format!("{}::{}", number(value), type_name(ty)),
             (Kind::Variable(variable), _) => self.variable(variable),
-            (Kind::Frame, _) if self.state.is_reserving => "reserved".into(),
-            (Kind::Frame, _) if self.state.call_frame == 0 => "Sp".into(),
-            (Kind::Frame, _) => format!("(Sp + {})", self.state.call_frame),
+            (Kind::Frame(depth), _) if self.state.open_reserves > 0 => format!("reserved{depth}"),
+            (Kind::Frame(_), _) if self.state.call_frame == 0 => "Sp".into(),
+            (Kind::Frame(_), _) => format!("(Sp + {})", self.state.call_frame),
+            (Kind::Data { block, item }, _) => {
+                self.uses.symbols.insert(Symbol::Data { block, item });
+                format!("{}block{block}_{item}", self.prefix)
+            }
+            (Kind::Procedure(index), _) => {
+                self.uses.symbols.insert(Symbol::Procedure(index));
+                format!("{}{index}", self.prefix)
+            }
             (Kind::Load(access), operands) => self.memory(ty, access, "%acquire ", &operands[0]),
             (Kind::Operation("!"), [operand]) => format!("!({})", self.bare(operand)),
             (Kind::Operation(name), [left, right]) if let Some(sign) = infix(name) => {

@@ -15,6 +15,8 @@ pub enum Type {
     Float(u32),
     /// A word whose value depends on the layout, and so reaches nothing but addresses and their comparisons.
     Pointer,
+    /// The address of a procedure, which is only passed on and called.
+    Code,
 }
 
 pub const WORD: Type = Type::Integer(32);
@@ -23,7 +25,7 @@ impl Type {
     pub fn bits(self) -> u32 {
         match self {
             Type::Integer(bits) | Type::Float(bits) => bits,
-            Type::Pointer => 32,
+            Type::Pointer | Type::Code => 32,
         }
     }
 
@@ -45,13 +47,44 @@ pub struct Program {
     pub seed: u64,
     /// It runs with `CCR.DIV_0_TRP` set, and so must never divide by zero.
     pub traps_division: bool,
-    /// Callees come before their callers. The last takes nothing and gives a word.
+    pub start: Start,
+    pub blocks: Vec<Block>,
+    /// The last takes nothing and gives a word.
     pub procedures: Vec<Procedure>,
+}
+
+/// The stack that a program runs on. The harness knows these by their numbers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    /// A new thread's, which is small and moves.
+    Thread,
+    FixedThread,
+    CEntry,
+}
+
+/// Data that only its own program uses.
+#[derive(Clone)]
+pub struct Block {
+    pub section: &'static str,
+    pub is_static: bool,
+    /// Constants, and addresses of data or procedures.
+    pub items: Vec<Expr>,
+}
+
+impl Block {
+    /// The bytes before an item, or before the end.
+    pub fn offset(&self, item: usize) -> u64 {
+        self.items[..item].iter().map(|item| item.ty.bytes()).sum()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.offset(self.items.len())
+    }
 }
 
 #[derive(Clone, Default)]
 pub struct Procedure {
-    pub modifier: &'static str,
+    pub modifiers: Vec<&'static str>,
     pub is_c: bool,
     /// Parameters come first, then slots.
     pub variables: Vec<Variable>,
@@ -111,7 +144,7 @@ pub enum Statement {
     /// `slots` are copied to the callee's slots and back.
     Call {
         style: CallStyle,
-        callee: usize,
+        callee: Expr,
         arguments: Vec<Expr>,
         slots: Vec<Var>,
         results: Vec<Var>,
@@ -123,7 +156,7 @@ pub enum Statement {
         arguments: Vec<Expr>,
         results: Vec<Var>,
     },
-    /// Stack memory that `Kind::Frame` points at. Frames do not nest within a procedure.
+    /// Stack memory that `Kind::Frame` points at. Only reserved frames nest within a procedure.
     Frame {
         style: FrameStyle,
         bytes: u64,
@@ -144,7 +177,7 @@ pub enum Access {
 #[derive(Clone, Copy, PartialEq)]
 pub struct CallStyle {
     pub transfer: Transfer,
-    /// Through an address loaded from memory.
+    /// A named callee is reached through an address loaded from memory.
     pub is_indirect: bool,
 }
 
@@ -179,7 +212,14 @@ pub enum Kind {
     /// The bits of the value. For a pointer, its offset in the arena.
     Constant(u64),
     Variable(Var),
-    Frame,
+    /// The open frame at this depth, counted from the outermost.
+    Frame(usize),
+    /// A label before an item of a block, or at its end.
+    Data {
+        block: usize,
+        item: usize,
+    },
+    Procedure(usize),
     Load(Access),
     /// A `%op` without the width that ends a conversion's name, or `&&`, `||` or `!`.
     Operation(&'static str),
@@ -187,6 +227,26 @@ pub enum Kind {
 
 pub fn constant(ty: Type, bits: u64) -> Expr {
     Expr { ty, kind: Kind::Constant(bits & ty.mask()), operands: vec![] }
+}
+
+pub fn word(bits: u64) -> Expr {
+    constant(WORD, bits)
+}
+
+pub fn frame(depth: usize) -> Expr {
+    Expr { ty: Type::Pointer, kind: Kind::Frame(depth), operands: vec![] }
+}
+
+pub fn data(block: usize, item: usize) -> Expr {
+    Expr { ty: Type::Pointer, kind: Kind::Data { block, item }, operands: vec![] }
+}
+
+pub fn code(procedure: usize) -> Expr {
+    Expr { ty: Type::Code, kind: Kind::Procedure(procedure), operands: vec![] }
+}
+
+pub fn load(ty: Type, address: Expr) -> Expr {
+    Expr { ty, kind: Kind::Load(Access::Plain), operands: vec![address] }
 }
 
 pub fn operation<const N: usize>(name: &'static str, ty: Type, operands: [Expr; N]) -> Expr {
@@ -204,6 +264,11 @@ impl Expr {
         let is_count = self.ty == Type::Pointer || matches!(name, "shl" | "shrl" | "shra" | "rotl" | "rotr");
         let ty = if is_count { WORD } else { self.ty };
         self.with(name, constant(ty, value))
+    }
+
+    /// The comparison of this with another operand.
+    pub fn is(self, name: &'static str, other: Expr) -> Expr {
+        operation(name, WORD, [self, other])
     }
 
     /// An integer, extended by `zx` or `sx`, or truncated.
@@ -237,7 +302,8 @@ impl Statement {
             Statement::Prim { name, arguments, .. } => {
                 arguments.iter_mut().take(if name.starts_with("mem") { 2 } else { 4 }).collect()
             }
-            Statement::Return(values) | Statement::Call { arguments: values, .. } => values.iter_mut().collect(),
+            Statement::Return(values) => values.iter_mut().collect(),
+            Statement::Call { callee, arguments, .. } => arguments.iter_mut().chain([callee]).collect(),
             _ => vec![],
         }
     }

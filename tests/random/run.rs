@@ -47,7 +47,7 @@ pub fn compiler() -> Command {
 pub struct Target {
     pub level: char,
     pub board: &'static str,
-    pub flags: &'static str,
+    pub flags: String,
 }
 
 impl Target {

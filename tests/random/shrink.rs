@@ -111,6 +111,7 @@ impl Editor {
     fn expression(&mut self, expr: &mut Expr) -> bool {
         let constants = [0, 1].into_iter().filter(|&bits| match expr.kind {
             Kind::Constant(_) => false,
+            _ if expr.ty == Type::Code => false,
             _ => bits == 0 || matches!(expr.ty, Type::Integer(_)),
         });
         let operands = expr.operands.iter().filter(|operand| operand.ty == expr.ty).cloned();

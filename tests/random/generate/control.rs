@@ -1,11 +1,8 @@
 //! Branches, switches, loops and gotos.
 
 use super::Generator;
+use super::build::guarded;
 use crate::program::*;
-
-pub(super) fn guarded(condition: Expr, then: Vec<Statement>) -> Statement {
-    Statement::If { condition, likely: None, then, otherwise: vec![] }
-}
 
 /// The parts of a loop that make it end.
 pub(super) struct Counting {
@@ -71,13 +68,13 @@ impl Generator<'_> {
         counter
     }
 
-    fn new_label(&mut self) -> usize {
+    pub(super) fn new_label(&mut self) -> usize {
         self.scope.label_count += 1;
         self.scope.label_count
     }
 
     /// A count of iterations, which is often small or 0, and often unknown to the compiler.
-    fn trips(&mut self, ty: Type) -> Expr {
+    pub(super) fn trips(&mut self, ty: Type) -> Expr {
         let most = if self.scope.exits.is_in_loop { 3 } else { self.pick(&[7, 15]) };
         if self.chance(50) { constant(ty, self.below(most + 2)) } else { self.expression(ty, 1).by("and", most) }
     }
@@ -136,7 +133,7 @@ impl Generator<'_> {
         self.scope.exits.is_in_loop = was_in_loop;
         if let Some((ty, address)) = element {
             let (sum, extend) = (self.target(WORD, &[]), self.pick(&["zx", "sx"]));
-            let loaded = Expr { ty, kind: Kind::Load(Access::Plain), operands: vec![address.clone()] };
+            let loaded = load(ty, address.clone());
             body.insert(
                 0,
                 Statement::Assign(sum, self.read(sum).by("mul", 3).with("add", loaded.resized(extend, WORD))),

@@ -1,5 +1,6 @@
 //! Expressions: plain trees of operators, and the idioms that optimisers and instruction selectors look for.
 
+use super::data::Use;
 use super::{Generator, WINDOW};
 use crate::operations::rounded;
 use crate::program::*;
@@ -10,6 +11,7 @@ impl Generator<'_> {
     pub(super) fn constant(&mut self, ty: Type) -> Expr {
         let (power, byte) = (1 << self.below(ty.bits().into()), self.below(256));
         let bits = match ty {
+            Type::Code => 0,
             Type::Pointer => 4 * self.below(48),
             Type::Float(_) => {
                 let usual = (self.below(4000) as f64 - 1000.0) / self.pick(&[1.0, 4.0, 10.0, 1000.0]);
@@ -43,8 +45,8 @@ impl Generator<'_> {
             return self.scope.earlier[index].clone();
         }
         let made = match ty {
-            Type::Pointer => return self.leaf(ty),
-            _ if self.features.memory && self.chance(12) => self.load(ty),
+            Type::Pointer | Type::Code => return self.leaf(ty),
+            _ if self.has_memory() && self.chance(12) => self.load(ty),
             _ if self.chance(4) => {
                 let condition = if self.chance(70) { self.comparison(depth - 1) } else { self.any_integer(depth - 1) };
                 operation("select", ty, [condition, self.expression(ty, depth - 1), self.leaf(ty)])
@@ -53,13 +55,19 @@ impl Generator<'_> {
             Type::Integer(_) if self.chance(20) => self.idiom(ty, depth - 1),
             Type::Integer(_) => self.integer(ty, depth - 1),
         };
-        if self.scope.frame.is_none() {
+        if self.scope.frames.is_empty() {
             self.scope.earlier.push(made.clone());
         }
         made
     }
 
     pub(super) fn leaf(&mut self, ty: Type) -> Expr {
+        if ty == Type::Pointer
+            && self.chance(30)
+            && let Some(block) = self.lent_block()
+        {
+            return block;
+        }
         let variables = self.variables_of(ty);
         if self.chance(12) || variables.is_empty() && ty == Type::Pointer {
             return self.constant(ty);
@@ -206,26 +214,35 @@ impl Generator<'_> {
         }
     }
 
+    pub(super) fn has_memory(&self) -> bool {
+        self.features.memory || !self.plans.is_empty() || !self.scope.frames.is_empty()
+    }
+
     fn load(&mut self, ty: Type) -> Expr {
         let access = if self.chance(10) { Access::Unaligned } else { Access::Plain };
         let stored = if matches!(ty, Type::Integer(_)) && self.chance(30) { self.integer_type() } else { ty };
-        let loaded = Expr { ty: stored, kind: Kind::Load(access), operands: vec![self.address(stored, access)] };
+        let loaded =
+            Expr { ty: stored, kind: Kind::Load(access), operands: vec![self.address(stored, access, Use::Read)] };
         loaded.resized(self.pick(&["zx", "sx"]), ty)
     }
 
     /// Addresses crowd into a few small windows, so that accesses of all widths overlap.
-    pub(super) fn address(&mut self, ty: Type, access: Access) -> Expr {
-        let (base, room) = match self.scope.frame {
-            Some(frame) if self.rng.below(3) > 0 => {
-                (Expr { ty: Type::Pointer, kind: Kind::Frame, operands: vec![] }, frame.bytes)
+    pub(super) fn address(&mut self, ty: Type, access: Access, purpose: Use) -> Expr {
+        let depth = self.rng.below(self.scope.frames.len().max(1));
+        let (base, room) = match self.scope.frames.get(depth).copied() {
+            Some(open) if open.bytes >= ty.bytes() && self.chance(70) => (frame(depth), open.bytes),
+            _ if self.chance(60)
+                && let Some(place) = self.place_in_block(ty, purpose) =>
+            {
+                place
             }
-            _ if self.rng.below(3) == 0 => (constant(Type::Pointer, 0), WINDOW),
+            _ if self.chance(33) => (constant(Type::Pointer, 0), WINDOW),
             _ => (self.leaf(Type::Pointer), WINDOW),
         };
         let alignment = if access == Access::Unaligned { 1 } else { ty.bytes().min(4) };
         let places = (room - ty.bytes()) / alignment + 1;
         match self.below(8) {
-            0 | 1 => {
+            0 | 1 if places > 1 => {
                 let index = self.expression(WORD, 1).by("and", (1 << places.ilog2()) - 1);
                 base.with(
                     "add",

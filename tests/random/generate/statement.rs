@@ -1,5 +1,7 @@
 //! Statements that compute, store and make frames.
 
+use super::build::{block_prim, store};
+use super::data::Use;
 use super::{Exits, Frame, Generator, WINDOW};
 use crate::program::*;
 
@@ -8,6 +10,13 @@ impl Generator<'_> {
     pub(super) fn statement(&mut self, list: &mut Vec<Statement>) {
         self.scope.budget = self.scope.budget.saturating_sub(1);
         let (features, can_nest) = (self.features, self.scope.depth < 3 && self.scope.budget > 0);
+        if let Some(families) = features.families
+            && can_nest
+            && self.chance(12)
+        {
+            let family = self.pick(&families);
+            return self.pattern(family, list);
+        }
         if self.chance(20) && can_nest && (features.guards || features.facts) {
             let is_guard = features.guards && (!features.facts || self.chance(50));
             return if is_guard { self.guarded_hazard(list) } else { list.push(self.correlated_tests()) };
@@ -18,20 +27,17 @@ impl Generator<'_> {
             16..=29 if features.loops && can_nest => self.repetition(list),
             30..=37 if features.gotos && can_nest => self.tangle(list),
             38..=43 if features.branches => self.early_exit(list),
-            44..=53 if !self.finished.is_empty() => {
-                let callee = self.rng.below(self.finished.len());
-                self.call(callee, list);
-            }
-            54..=60 if features.explicit_stack && can_nest && self.scope.frame.is_none() => self.frame(list),
+            44..=53 if !self.callable.is_empty() => self.any_call(list),
+            54..=60 if features.explicit_stack && can_nest && self.scope.frames.is_empty() => self.frame(list),
             61..=63 if features.explicit_stack && !self.must_stay_bounded() => {
                 self.scope.is_unbounded = true;
                 list.push(Statement::Descend(self.pick(&[10, 40, 100, 300])));
             }
             64..=71 if features.prims => self.prim(list),
-            72..=85 if features.memory || self.scope.frame.is_some() => list.push(self.access()),
+            72..=85 if self.has_memory() => list.push(self.access()),
             86..=88 if features.branches => list.push(self.twin_arms()),
             89..=91 if features.memory => self.overlapping_accesses(list),
-            92..=96 if features.memory && self.scope.depth > 0 => list.push(self.update_in_place()),
+            92..=96 if self.has_memory() && self.scope.depth > 0 => list.push(self.update_in_place()),
             _ if features.floats && self.scope.depth > 0 && self.rng.below(2) == 0 => self.recurrence(list),
             _ => list.push(self.assignment()),
         }
@@ -50,7 +56,7 @@ impl Generator<'_> {
         list
     }
 
-    fn assignment(&mut self) -> Statement {
+    pub(super) fn assignment(&mut self) -> Statement {
         let ty = if self.features.memory && self.chance(5) { Type::Pointer } else { self.any_type() };
         let (target, depth) = (self.target(ty, &[]), self.pick(&[1, 1, 2, 2, 3]));
         let value = self.expression(ty, depth);
@@ -65,7 +71,7 @@ impl Generator<'_> {
     }
 
     /// A store, or a load that must stand alone.
-    fn access(&mut self) -> Statement {
+    pub(super) fn access(&mut self) -> Statement {
         let ty = self.any_type();
         let access = match self.below(12) {
             0 => Access::Unaligned,
@@ -73,8 +79,9 @@ impl Generator<'_> {
             2 if matches!(ty, Type::Integer(..=32)) && self.features.prims => Access::Atomic,
             _ => Access::Plain,
         };
-        let address = self.address(ty, access);
-        if matches!(access, Access::Volatile | Access::Atomic) && self.chance(50) {
+        let is_load = matches!(access, Access::Volatile | Access::Atomic) && self.chance(50);
+        let address = self.address(ty, access, if is_load { Use::Read } else { Use::Write });
+        if is_load {
             return Statement::Assign(
                 self.receivers(&[ty])[0],
                 Expr { ty, kind: Kind::Load(access), operands: vec![address] },
@@ -95,18 +102,10 @@ impl Generator<'_> {
         };
         let is_lent = self.chance(35);
         let bytes = if is_lent { WINDOW } else { self.pick(&[8, 8, 12, 16]) };
-        let base = Expr { ty: Type::Pointer, kind: Kind::Frame, operands: vec![] };
-        let mut body: Vec<_> = if is_lent {
-            let arguments = vec![base, self.leaf(Type::Pointer), constant(WORD, bytes), constant(WORD, 4)];
-            vec![Statement::Prim { name: "memcpy", bits: 0, arguments, results: vec![] }]
+        let mut body = if is_lent {
+            vec![block_prim("memcpy", [frame(0), self.leaf(Type::Pointer), word(bytes), word(4)], vec![])]
         } else {
-            let fill = |offset| Statement::Store {
-                ty: WORD,
-                access: Access::Plain,
-                address: base.clone().by("add", offset),
-                value: self.leaf(WORD),
-            };
-            (0..bytes).step_by(4).map(fill).collect()
+            (0..bytes).step_by(4).map(|offset| store(frame(0).by("add", offset), self.leaf(WORD))).collect()
         };
         let (exits, read_only) = (self.scope.exits.clone(), self.scope.read_only.len());
         if style != FrameStyle::Reserve {
@@ -116,17 +115,15 @@ impl Generator<'_> {
             self.scope.read_only.push(size);
             self.scope.is_unbounded = true;
         }
-        self.scope.frame = Some(Frame { style, bytes, is_lent });
+        self.scope.frames.push(Frame { style, bytes, is_lent });
         body.extend(self.body(4));
-        if !self.finished.is_empty() {
-            self.call(self.finished.len() - 1, &mut body);
+        if let Some(&latest) = self.callable.last() {
+            self.call(latest, &mut body);
         }
-        let (sum, address) = (self.target(WORD, &[]), self.address(WORD, Access::Plain));
-        body.push(Statement::Assign(
-            sum,
-            self.read(sum).with("add", Expr { ty: WORD, kind: Kind::Load(Access::Plain), operands: vec![address] }),
-        ));
-        (self.scope.frame, self.scope.exits) = (None, exits);
+        let address = self.address(WORD, Access::Plain, Use::Read);
+        body.push(self.accumulation(load(WORD, address)));
+        self.scope.frames.pop();
+        self.scope.exits = exits;
         self.scope.read_only.truncate(read_only);
         list.push(Statement::Frame { style, bytes, body });
     }
@@ -154,7 +151,7 @@ impl Generator<'_> {
         };
         let mut arguments: Vec<_> = parameters.iter().map(|&parameter| self.expression(parameter, 1)).collect();
         if name == "cmpxchg" && self.chance(50) {
-            arguments[1] = Expr { ty, kind: Kind::Load(Access::Plain), operands: vec![arguments[0].clone()] };
+            arguments[1] = load(ty, arguments[0].clone());
         }
         list.push(Statement::Prim { name, bits, arguments, results: self.receivers(results) });
     }
@@ -187,6 +184,6 @@ impl Generator<'_> {
         };
         let length = if self.chance(70) { constant(WORD, self.below(25)) } else { self.leaf(WORD).by("and", 23) };
         let results = if name == "memcmp" { self.receivers(&[WORD]) } else { vec![] };
-        Statement::Prim { name, bits: 0, arguments: vec![to, from, length, constant(WORD, alignment)], results }
+        block_prim(name, [to, from, length, word(alignment)], results)
     }
 }

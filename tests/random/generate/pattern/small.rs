@@ -1,11 +1,12 @@
-//! Groups of statements that particular passes look for, and that chance alone would seldom put together.
+//! Patterns of a few statements, which any program may have.
 
-use super::Generator;
+use crate::generate::Generator;
+use crate::generate::data::Use;
 use crate::program::*;
 
 impl Generator<'_> {
     /// A branch whose arms begin alike and end alike, or nearly so.
-    pub(super) fn twin_arms(&mut self) -> Statement {
+    pub(crate) fn twin_arms(&mut self) -> Statement {
         let (target, common) = (self.target(WORD, &[]), self.expression(WORD, 1));
         let (last, usual) = (self.pick(&["and", "add", "xor", "mul", "shrl"]), 1 + self.below(31));
         let [then, otherwise] = [(); 2].map(|()| {
@@ -20,7 +21,7 @@ impl Generator<'_> {
     }
 
     /// Stores and loads of mixed widths within a few bytes of one pointer.
-    pub(super) fn overlapping_accesses(&mut self, list: &mut Vec<Statement>) {
+    pub(crate) fn overlapping_accesses(&mut self, list: &mut Vec<Statement>) {
         let (base, sum) = (self.leaf(Type::Pointer), self.target(WORD, &[]));
         for _ in 0..3 + self.below(4) {
             let ty = Type::Integer(self.pick(&[8, 16, 32]));
@@ -33,22 +34,22 @@ impl Generator<'_> {
                     value: self.read(sum).with("xor", self.other(WORD, 0)),
                 }
             } else {
-                let loaded = Expr { ty, kind: Kind::Load(Access::Plain), operands: vec![address] };
+                let loaded = load(ty, address);
                 Statement::Assign(sum, self.read(sum).by("mul", 5).with("add", loaded.resized("zx", WORD)))
             });
         }
     }
 
     /// A word of memory that is updated in place, as a counter in a loop is.
-    pub(super) fn update_in_place(&mut self) -> Statement {
-        let address = self.address(WORD, Access::Plain);
-        let old = Expr { ty: WORD, kind: Kind::Load(Access::Plain), operands: vec![address.clone()] };
+    pub(crate) fn update_in_place(&mut self) -> Statement {
+        let address = self.address(WORD, Access::Plain, Use::Update);
+        let old = load(WORD, address.clone());
         let value = old.with(self.pick(&["add", "xor", "sub"]), self.expression(WORD, 1));
         Statement::Store { ty: WORD, access: Access::Plain, address, value }
     }
 
     /// Floats that feed one another and change places, as a filter's state does.
-    pub(super) fn recurrence(&mut self, list: &mut Vec<Statement>) {
+    pub(crate) fn recurrence(&mut self, list: &mut Vec<Statement>) {
         let ty = self.float_type();
         let mut state: Vec<Var> = Vec::new();
         for _ in 0..2 + self.below(4) {
@@ -67,7 +68,7 @@ impl Generator<'_> {
     }
 
     /// A value that is just below, at or just above a constant which an instruction can barely hold, or barely not.
-    pub(super) fn operands_at_an_edge(&mut self, ty: Type) -> [Expr; 2] {
+    pub(crate) fn operands_at_an_edge(&mut self, ty: Type) -> [Expr; 2] {
         let round =
             (self.below(256) << self.below(u64::from(ty.bits()) - 7)).wrapping_mul(self.pick(&[1, 1, u64::MAX]));
         let edge = round.wrapping_add(self.below(3)).wrapping_sub(1);

@@ -1,8 +1,9 @@
 //! Tests that the optimiser learns from, and tests that it must not move code past.
 
-use super::Generator;
-use super::control::{Counting, guarded};
-use super::expression::COMPARISONS;
+use crate::generate::Generator;
+use crate::generate::build::{guarded, not};
+use crate::generate::control::Counting;
+use crate::generate::expression::COMPARISONS;
 use crate::program::*;
 
 /// From the arena to where the boards have no memory.
@@ -14,13 +15,9 @@ struct Hazard {
     statement: Statement,
 }
 
-fn not(condition: Expr) -> Expr {
-    operation("!", WORD, [condition])
-}
-
 impl Generator<'_> {
     /// Nested branches that all compare the same two values, in the signed order and in the unsigned one.
-    pub(super) fn correlated_tests(&mut self) -> Statement {
+    pub(crate) fn correlated_tests(&mut self) -> Statement {
         let ty = if self.chance(80) { WORD } else { self.integer_type() };
         let first = self.steady(ty, |input| input);
         let second = if self.chance(25) { self.constant(ty) } else { self.steady(ty, |input| input) };
@@ -45,7 +42,7 @@ impl Generator<'_> {
     }
 
     /// Any comparison of two integers, in either order. A constant may be off by one.
-    fn compared(&mut self, operands: &[Expr; 2]) -> Expr {
+    pub(super) fn compared(&mut self, operands: &[Expr; 2]) -> Expr {
         let mut operands = operands.clone();
         if let Kind::Constant(bits) = operands[1].kind {
             operands[1] = constant(operands[1].ty, bits.wrapping_add(self.pick(&[0, 0, 1, u64::MAX])));
@@ -56,15 +53,8 @@ impl Generator<'_> {
         operation(self.pick(&COMPARISONS), WORD, operands)
     }
 
-    /// A new variable that keeps the value which `shape` makes of an input, and so is invariant in every loop.
-    fn steady(&mut self, ty: Type, shape: impl FnOnce(Expr) -> Expr) -> Expr {
-        let (variable, input) = (self.counter(ty), self.input(ty));
-        self.scope.procedure.variables[variable].initial = shape(input);
-        self.read(variable)
-    }
-
     /// A loop with an invariant division or load in it, and before that something that keeps it from faulting.
-    pub(super) fn guarded_hazard(&mut self, list: &mut Vec<Statement>) {
+    pub(crate) fn guarded_hazard(&mut self, list: &mut Vec<Statement>) {
         let Counting { start, condition, step, .. } = self.counting();
         let Hazard { is_safe, statement } = if self.chance(50) { self.division() } else { self.wild_access() };
         let mut body = match self.below(8) {
@@ -94,16 +84,11 @@ impl Generator<'_> {
     fn wild_access(&mut self) -> Hazard {
         let detour = self.steady(WORD, |input| input.by("and", 1).by("mul", TO_NOWHERE));
         let address = self.constant(Type::Pointer).with("add", detour.clone());
-        let loaded = Expr { ty: WORD, kind: Kind::Load(Access::Plain), operands: vec![address.clone()] };
+        let loaded = load(WORD, address.clone());
         let statement = match self.below(3) {
             0 => Statement::Store { ty: WORD, access: Access::Plain, address, value: loaded.by("mul", 3) },
             _ => self.accumulation(loaded),
         };
         Hazard { is_safe: operation("eq", WORD, [detour, constant(WORD, 0)]), statement }
-    }
-
-    fn accumulation(&mut self, value: Expr) -> Statement {
-        let sum = self.target(WORD, &[]);
-        Statement::Assign(sum, self.read(sum).by("mul", 3).with("add", value.resized("zx", WORD)))
     }
 }
