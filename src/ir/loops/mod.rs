@@ -1,11 +1,14 @@
 //! Natural loops, and estimates of how often each block runs.
 
+mod frequency;
+mod prediction;
+
 use std::sync::Arc;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 
 use super::cfg::Cfg;
-use super::{Analysis, BinaryOp, Block, Comparison, Exit, Function, Op, Value};
+use super::{Analysis, Block, Function};
 use crate::base::graph::leader;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -54,11 +57,19 @@ impl Analysis<Function> for Loops {
 
 impl Loops {
     pub fn new(cfg: &Cfg) -> Self {
+        Self::closed_by(cfg, |from, header| cfg.dominates(header, from))
+    }
+
+    /// The cycles that some edges close, all of which must go backwards in the order. The first block of an
+    /// irreducible one counts as its header (Havlak).
+    fn closed_by(cfg: &Cfg, is_back_edge: impl Fn(Block, Block) -> bool) -> Self {
         let mut loops = Self { all: PrimaryMap::new(), innermost: SecondaryMap::new() };
         // For each loop, one around it, or itself if none is known yet: a union-find forest.
         let mut outer: Vec<usize> = Vec::new();
+        // For each loop, the blocks outside it that have an edge into it.
+        let mut entering = SecondaryMap::<Loop, Vec<Block>>::new();
         for &header in cfg.order.iter().rev() {
-            let latches = cfg.predecessors(header).iter().filter(|&&from| cfg.dominates(header, from));
+            let latches = cfg.predecessors(header).iter().filter(|&&from| is_back_edge(from, header));
             let mut pending: Vec<Block> = latches.copied().collect();
             if pending.is_empty() {
                 continue;
@@ -66,8 +77,10 @@ impl Loops {
             let this = loops.all.push(LoopData { header, parent: None, blocks: vec![], depth: 1, first: 0, size: 1 });
             outer.push(this.index());
             loops.innermost[header] = Some(this);
+            entering[this].extend(cfg.predecessors(header));
             while let Some(block) = pending.pop() {
                 match loops.innermost[block].map(|id| Loop::new(leader(&mut outer, id.index()))) {
+                    None if cfg.position(block) < cfg.position(header) => entering[this].push(block),
                     None => {
                         loops.innermost[block] = Some(this);
                         pending.extend(cfg.predecessors(block));
@@ -76,7 +89,7 @@ impl Loops {
                         loops.all[inner].parent = Some(this);
                         loops.all[this].size += loops.all[inner].size;
                         outer[inner.index()] = this.index();
-                        pending.extend(cfg.predecessors(loops.all[inner].header));
+                        pending.append(&mut entering[inner]);
                     }
                     Some(_) => {}
                 }
@@ -126,57 +139,5 @@ impl Loops {
     /// Whether an edge leaves a loop.
     pub fn is_exit(&self, from: Block, to: Block) -> bool {
         self.innermost[from].is_some_and(|id| !self.contains(id, to))
-    }
-}
-
-const ASSUMED_TRIP_COUNT: f32 = 8.0;
-
-/// The edge that a branch takes if two words are equal, which they mostly are not (Ball and Larus).
-fn edge_for_equality(function: &Function, condition: Value) -> Option<usize> {
-    let test = function.definition(condition)?;
-    let Op::Compare(comparison @ (Comparison::Eq | Comparison::Ne)) = test.op else { return None };
-    let mut operands = test.args.iter().filter_map(|&operand| function.definition(operand));
-    let is_bit_test = operands.any(|inst| inst.op == Op::Binary(BinaryOp::And));
-    (!is_bit_test).then_some(usize::from(comparison == Comparison::Ne))
-}
-
-/// Static branch prediction. A branch is unlikely to go against the source's hint, to unreachable code, out of a loop,
-/// or where two words are equal; it is likely to enter a loop.
-impl Analysis<Function> for Frequencies {
-    fn compute(function: &Function) -> Self {
-        let (cfg, loops) = (function.cfg(), function.loops());
-        let mut frequency = Self::new();
-        frequency[function.root] = 1.0;
-        let enters_loop = |from: Block, to: Block| {
-            let is_entered = |header: Block| loops.headed_by(header).is_some_and(|id| !loops.contains(id, from));
-            is_entered(to)
-                || function.blocks[to].terminator.exit == Exit::Goto && function.successors(to).any(is_entered)
-        };
-        for &block in &cfg.order {
-            if loops.headed_by(block).is_some() {
-                frequency[block] *= ASSUMED_TRIP_COUNT;
-            }
-            // Several exits each take a share, so no block may come out hotter than its depth allows.
-            let ceiling = ASSUMED_TRIP_COUNT.powi(loops.depth(block).min(12) as i32);
-            frequency[block] = frequency[block].clamp(ceiling / 4096.0, ceiling);
-            let terminator = &function.blocks[block].terminator;
-            let weight = |index: usize, target: Block| match terminator.exit {
-                Exit::Branch { likely: Some(first) } if first != (index == 0) => 1.0 / 64.0,
-                Exit::Branch { likely: Some(_) } => 1.0,
-                _ if function.blocks[target].terminator.exit == Exit::Unreachable => 1.0 / 64.0,
-                _ if loops.is_exit(block, target) => 1.0 / (ASSUMED_TRIP_COUNT - 1.0),
-                Exit::Branch { .. } if enters_loop(block, target) => 3.0,
-                Exit::Branch { .. } if edge_for_equality(function, terminator.args[0]) == Some(index) => 0.6,
-                _ => 1.0,
-            };
-            let total: f32 = function.successors(block).enumerate().map(|(index, target)| weight(index, target)).sum();
-            for (index, target) in function.successors(block).enumerate() {
-                if cfg.position(target) > cfg.position(block) {
-                    let share = if terminator.exit == Exit::Enter { 1.0 } else { weight(index, target) / total };
-                    frequency[target] += frequency[block] * share;
-                }
-            }
-        }
-        frequency
     }
 }
