@@ -3,7 +3,7 @@
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashSet;
 
-use super::Symbol;
+use super::{MemoryFacts, Symbol};
 use crate::base::Span;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -93,6 +93,7 @@ pub struct Globals {
     pub frames: PrimaryMap<Frame, FrameLayout>,
     /// The names of the imports that the program vouches for, which may be given secrets.
     pub constant_time: FxHashSet<String>,
+    pub memory: MemoryFacts,
 }
 
 impl Globals {

@@ -103,6 +103,8 @@ impl Plan {
                     continue;
                 }
                 Row::Pass(Pass { name, kind: PassKind::Module(run), .. }) => {
+                    // It may change signatures, and with them what is known of calls.
+                    module.globals.memory = Default::default();
                     caught(name, None, || run(module, options))?
                 }
                 _ => {}

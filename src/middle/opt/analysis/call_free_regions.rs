@@ -1,54 +1,153 @@
-//! Divides a procedure into call-free regions, which end wherever the stack may move: at a Cmm call or a stack check.
+//! What lies between two points of a procedure, and which values may be kept across it.
 //!
-//! If one point dominates another in the same region, no call lies between them. Reusing a value within its region
-//! therefore never makes it live across a call, where it would cost a slot, or be illegal.
+//! A procedure is divided into call-free regions, which end at a Cmm call or a stack check. If one point dominates
+//! another in the same region, no call lies between them, so a value can be reused there at no cost. Two coarser
+//! divisions end only where the stack may move, and only at xcalls. They say when reuse is legal at all.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntityRef, SecondaryMap};
 
-use crate::ir::{Block, Function, Inst, InstData, Op};
+use crate::ir::{Block, Function, Inst, InstData, Op, Value};
 
-/// Named by where it begins.
+/// What a value may have to live across, from the least obstacle to the greatest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Crossing {
+    #[default]
+    Nothing,
+    /// A `call`, across which a value may need a slot.
+    Call,
+    /// A `call` or a claim during which the stack may move.
+    MovingCall,
+    XCall,
+}
+
+const DIVISIONS: [Crossing; 3] = [Crossing::Call, Crossing::MovingCall, Crossing::XCall];
+
+impl Crossing {
+    pub fn of(function: &Function, inst: &InstData) -> Self {
+        match inst.op {
+            Op::XCall(..) => Self::XCall,
+            // The runtime switches and scans stacks behind the compiler's back.
+            Op::Call(_) if function.attributes.runtime => Self::XCall,
+            Op::Call(info) if info.bounded && function.attributes.bounded => Self::Call,
+            // In an unbounded procedure, a stack check may come before any call, and a claim may become one.
+            Op::Call(_) => Self::MovingCall,
+            Op::Claim(_) if !function.attributes.bounded => Self::MovingCall,
+            _ => Self::Nothing,
+        }
+    }
+
+    pub fn in_block(function: &Function, block: Block) -> Self {
+        function.body(block).map(|inst| Self::of(function, inst)).max().unwrap_or_default()
+    }
+}
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub enum CallFreeRegion {
+enum Start {
     #[default]
     Entry,
     Merge(Block),
-    AfterCall(Inst),
+    After(Inst),
 }
+
+/// Named by where it begins in each of the `DIVISIONS`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct CallFreeRegion([Start; 3]);
 
 impl CallFreeRegion {
     /// The region that follows an instruction in this one.
     pub fn after(self, function: &Function, inst: Inst) -> Self {
-        if may_move_stack(function, &function.insts[inst]) { Self::AfterCall(inst) } else { self }
+        self.restarted(Crossing::of(function, &function.insts[inst]), Start::After(inst))
+    }
+
+    /// A name that all points share between which nothing greater lies.
+    pub fn ignoring(self, crossing: Crossing) -> Self {
+        self.restarted(crossing, Start::Entry)
+    }
+
+    fn restarted(mut self, crossing: Crossing, start: Start) -> Self {
+        self.0[..crossing as usize].fill(start);
+        self
+    }
+
+    /// The most that may lie between a point in this region and one in `later` that it dominates.
+    pub fn crossing_to(self, later: Self) -> Crossing {
+        (0..DIVISIONS.len()).rfind(|&at| self.0[at] != later.0[at]).map_or(Crossing::Nothing, |at| DIVISIONS[at])
     }
 }
 
-/// In an unbounded procedure, a claim may become a stack check.
-fn may_move_stack(function: &Function, inst: &InstData) -> bool {
-    inst.op.call_info().is_some() || matches!(inst.op, Op::Claim(_)) && !function.attributes.bounded
-}
-
 pub fn ends_region(function: &Function, block: Block) -> bool {
-    function.body(block).any(|inst| may_move_stack(function, inst))
+    Crossing::in_block(function, block) != Crossing::Nothing
 }
 
 /// The region in which each block begins.
 pub fn call_free_regions(function: &Function) -> SecondaryMap<Block, CallFreeRegion> {
     let (cfg, mut first) = (function.cfg(), SecondaryMap::new());
-    if !cfg.insts(function).any(|inst| may_move_stack(function, inst)) {
+    let greatest: SecondaryMap<_, _> = cfg.order.iter().map(|&at| (at, Crossing::in_block(function, at))).collect();
+    let Some(&in_procedure @ (Crossing::Call | Crossing::MovingCall | Crossing::XCall)) = greatest.values().max()
+    else {
         return first;
-    }
+    };
     let loops = function.loops();
     let mut last = SecondaryMap::<Block, CallFreeRegion>::new();
     for &block in &cfg.order {
-        // The back edges of a loop without calls stay in the region of its header.
-        let is_call_free =
-            loops.headed_by(block).is_some_and(|id| !loops.all[id].blocks.iter().any(|&it| ends_region(function, it)));
-        let sources = cfg.predecessors(block).iter().filter(|&&from| !(is_call_free && cfg.dominates(block, from)));
-        let merge = CallFreeRegion::Merge(block);
-        let arriving = sources.map(|&from| if cfg.position(from) < cfg.position(block) { last[from] } else { merge });
-        first[block] = arriving.reduce(|a, b| if a == b { a } else { merge }).unwrap_or_default();
+        let is_earlier = |from: &&Block| cfg.position(**from) < cfg.position(block);
+        let mut arriving = cfg.predecessors(block).iter().filter(is_earlier).map(|&from| last[from]);
+        let region = arriving.next().unwrap_or_default();
+        let mut differs = arriving.map(|other| region.crossing_to(other)).max().unwrap_or_default();
+        if cfg.predecessors(block).iter().any(|from| !is_earlier(&from)) {
+            // A back edge brings what its loop holds. One that closes an irreducible cycle may bring anything.
+            let is_natural =
+                cfg.predecessors(block).iter().all(|from| is_earlier(&from) || cfg.dominates(block, *from));
+            let in_loop =
+                loops.headed_by(block).and_then(|id| loops.all[id].blocks.iter().map(|&it| greatest[it]).max());
+            differs = differs.max(if is_natural { in_loop.unwrap_or(in_procedure) } else { in_procedure });
+        }
+        first[block] = region.restarted(differs, Start::Merge(block));
         last[block] = function.blocks[block].insts.iter().fold(first[block], |now, &inst| now.after(function, inst));
     }
     first
+}
+
+/// Which values may be made live across what. A snapshot.
+///
+/// A gcptr needs no care. A call gives its roots back as new values, so nothing after it is computed from the old ones.
+pub struct Survivors {
+    /// Whether each value is computed from an address in the stack.
+    moves_with_stack: Vec<bool>,
+}
+
+impl Survivors {
+    pub fn new(function: &Function) -> Self {
+        let (cfg, stack) = (function.cfg(), function.stack_values());
+        let mut moves_with_stack: Vec<bool> = function.values.keys().map(|value| stack.is_address(value)).collect();
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for &block in &cfg.order {
+                for inst in function.body(block).filter(|inst| inst.op.is_pure()) {
+                    // A thread may resume under another context block.
+                    if inst.op == Op::Context || inst.args.iter().any(|arg| moves_with_stack[arg.index()]) {
+                        inst.results.iter().for_each(|result| moves_with_stack[result.index()] = true);
+                    }
+                }
+                for edge in &function.blocks[block].terminator.edges {
+                    for (arg, param) in edge.args.iter().zip(&function.blocks[edge.target].params) {
+                        if moves_with_stack[arg.index()] && !moves_with_stack[param.index()] {
+                            moves_with_stack[param.index()] = true;
+                            changed |= cfg.position(edge.target) <= cfg.position(block);
+                        }
+                    }
+                }
+            }
+        }
+        Self { moves_with_stack }
+    }
+
+    /// A value that is newer than the snapshot may be anything.
+    pub fn allows(&self, value: Value, crossing: Crossing) -> bool {
+        match crossing {
+            Crossing::Nothing | Crossing::Call => true,
+            Crossing::MovingCall => self.moves_with_stack.get(value.index()) == Some(&false),
+            Crossing::XCall => false,
+        }
+    }
 }

@@ -32,7 +32,7 @@ impl Simplifier<'_> {
 
     /// A base that other accesses are likely to share, and the address's distance from it.
     fn split_address(&mut self, address: Value) -> Option<(Value, i32)> {
-        if self.made_in[address].0 != self.region || self.replaces_its_operand(address) {
+        if !self.reaches_operands(address) || self.replaces_its_operand(address) {
             return None;
         }
         let sum = self.function.definition(address)?;

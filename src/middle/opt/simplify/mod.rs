@@ -7,9 +7,10 @@
 //!
 //! `sccp` first finds each value's known bits. Each block is then rebuilt from operands that are already simplified. An
 //! instruction becomes a constant if all its bits are known, else what a rule makes of it, else an equal instruction
-//! that dominates it, else itself. What a rule builds goes through the same steps. Both rules and reuse stay within a
-//! call-free region, so no value becomes live across a call, and both leave `exact` instructions alone.
+//! that dominates it, else itself. What a rule builds goes through the same steps. Both rules and reuse leave `exact`
+//! instructions alone, and reach back past a call only where `across_calls` allows it.
 
+mod across_calls;
 mod address;
 mod algebra;
 mod conditions;
@@ -20,7 +21,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use self::sccp::{chosen_edge, known_bits};
-use super::analysis::{CallFreeRegion, KnownBits, algebraic_definition, call_free_regions, transfer};
+use super::analysis::{CallFreeRegion, KnownBits, Survivors, algebraic_definition, call_free_regions, transfer};
 use super::edit::{Replacements, keep_edge};
 use super::rule::{Rewrite, Rewritten, applied, rewrite};
 use crate::base::Span;
@@ -41,13 +42,14 @@ pub fn simplify(function: &mut Function, context: &Context) -> bool {
     }
     let mut simplifier = Simplifier {
         is_passed,
+        survivors: (!regions.is_empty()).then(|| Survivors::new(function)),
         bits: known_bits(function, &cfg),
         uses: function.use_counts(&cfg.order),
         block: function.root,
         function,
         context,
         cfg: &cfg,
-        region: CallFreeRegion::Entry,
+        region: CallFreeRegion::default(),
         span: Span::default(),
         depth: 0,
         made_in: SecondaryMap::new(),
@@ -73,6 +75,8 @@ struct Simplifier<'a> {
     cfg: &'a Cfg,
     block: Block,
     region: CallFreeRegion,
+    /// Only for a procedure that makes calls.
+    survivors: Option<Survivors>,
     span: Span,
     /// How many rules are building the present instruction.
     depth: u32,
@@ -139,7 +143,7 @@ impl Simplifier<'_> {
         }
         let data = &self.function.insts[inst];
         if data.op.is_pure() && !data.exact {
-            let key = (self.region, data.op.clone(), ordered_operands(data));
+            let key = (self.region_of_reuse(data), data.op.clone(), ordered_operands(data));
             if let Some(&(block, earlier)) = self.available.get(&key)
                 && self.cfg.dominates(block, self.block)
                 && self.function.insts[earlier].results.len() == data.results.len()
@@ -278,7 +282,7 @@ impl Simplifier<'_> {
 
     /// The instruction behind a value, if a rule may use its operands here.
     fn visible(&self, value: Value) -> Option<&InstData> {
-        if self.made_in[value].0 == self.region { algebraic_definition(self.function, value) } else { None }
+        if self.reaches_operands(value) { algebraic_definition(self.function, value) } else { None }
     }
 
     fn operands(&self, value: Value, op: BinaryOp) -> Option<(Value, Value)> {
