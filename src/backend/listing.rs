@@ -143,6 +143,7 @@ fn other_operands(op: &Op, globals: &Globals) -> Option<String> {
             Operand::Shifted(shift, count) => format!("{} #{count}", lower(shift)),
         },
         Op::Extract { lsb, width, .. } | Op::Insert { lsb, width } => format!("#{lsb}, #{width}"),
+        Op::Saturate { bits, shift: Some((shift, count)), .. } => format!("#{bits}, {} #{count}", lower(shift)),
         Op::Saturate { bits, .. } => format!("#{bits}"),
         Op::System(SystemOp::ReadSpecial(number) | SystemOp::WriteSpecial(number)) => format!("special{number}"),
         Op::Literal(made) => constant(made, globals),

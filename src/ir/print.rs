@@ -258,7 +258,7 @@ pub fn mnemonic(op: &Op) -> String {
     let bits = |size: Size| if size == Size::Word { String::new() } else { (8 * size.bytes()).to_string() };
     let name = match op {
         Op::Binary(op) => format!("{op:?}"),
-        Op::Intrinsic(intrinsic) => intrinsic.row().name.into(),
+        Op::Intrinsic(intrinsic) => intrinsic.row().name.map_or_else(|| format!("{intrinsic:?}"), String::from),
         Op::Unary(op) => format!("{op:?}"),
         Op::Compare(comparison) => format!("{comparison:?}"),
         Op::System(op) => format!("{op:?}"),

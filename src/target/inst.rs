@@ -190,8 +190,8 @@ pub enum Op {
     Extract { signed: bool, lsb: u8, width: u8 },
     /// `d <- d, n`: `bfi`; `bfc` with one use.
     Insert { lsb: u8, width: u8 },
-    /// `d <- n`: `ssat`, `usat`
-    Saturate { signed: bool, bits: u8 },
+    /// `d <- n`: `ssat`, `usat`. n may first be shifted by 1 to 31, with `lsl` or `asr`.
+    Saturate { signed: bool, bits: u8, shift: Option<(Shift, u8)> },
 
     /// `t [, t2] [, base] <- base [, index]`; `Size::Double` is `ldrd`. t is pc in a return.
     Load { size: Size, signed: bool, address: Address },

@@ -1,6 +1,6 @@
-//! The instructions that compute registers from registers and have a name in Cmm, each wholly described by one row.
+//! Instructions that compute registers from registers, each wholly described by one row.
 //!
-//! With one result a row is an `%op`, and with two a `prim`. From the row alone it is parsed, type-checked, folded,
+//! With a name and one result a row is an `%op`, and with two a `prim`. From the row alone it is parsed, type-checked, folded,
 //! expanded on a core that lacks it, selected, scheduled, checked for constant time, encoded and printed.
 
 use smallvec::SmallVec;
@@ -18,8 +18,8 @@ const RM: u32 = 1;
 type Words<'a> = SmallVec<[Word<'a>; 2]>;
 
 pub struct Row {
-    /// In Cmm, without its `%`.
-    pub name: &'static str,
+    /// In Cmm, without its `%`. With none, only the compiler makes the instruction.
+    pub name: Option<&'static str>,
     pub record: Record,
     /// The 32-bit encoding, with its register fields empty.
     pub wide: u32,
@@ -34,7 +34,7 @@ pub struct Row {
 }
 
 macro_rules! intrinsics {
-    ($($variant:ident $name:literal: $mnemonic:literal $defs:tt <- $uses:tt, $wide:literal, $narrow:expr,
+    ($($variant:ident $($name:literal)?: $mnemonic:literal $defs:tt <- $uses:tt, $wide:literal, $narrow:expr,
         $needs:ident, $flags:ident, $cycles:literal, $time:ident, $commutes:literal,
         |$($operand:ident),*| $meaning:expr;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,7 +43,7 @@ macro_rules! intrinsics {
         const ALL: &[Intrinsic] = &[$(Intrinsic::$variant),*];
 
         static ROWS: &[Row] = &[$(Row {
-            name: $name,
+            name: [$(Some($name),)? None][0],
             record: Record {
                 mnemonic: $mnemonic,
                 needs: Feature::$needs,
@@ -77,6 +77,27 @@ intrinsics! {
         |x| [[8, 16].into_iter().fold(x, swap_fields)];
     Umaal "umaal": "umaal" [RA, RD] <- [RA, RD, RN, RM], 0xfbe0_0060, None, Dsp, Keeps, 1, Constant, true,
         |a, b, c, d| a.long_multiply_add(b, c.long_sum(d));
+    Rev16: "rev16.w" [RD] <- [RN | RM], 0xfa90_f090, Some(0xba40), Base, Keeps, 1, Constant, false,
+        |x| [swap_fields(x, 8)];
+    Revsh: "revsh.w" [RD] <- [RN | RM], 0xfa90_f0b0, Some(0xbac0), Base, Keeps, 1, Constant, false,
+        |x| [signed_half(swap_fields(x, 8))];
+    Smmul: "smmul" [RD] <- [RN, RM], 0xfb50_f000, None, Dsp, Keeps, 1, Constant, true,
+        |a, b| [signed_high_product(a, b)];
+    Smmla: "smmla" [RD] <- [RN, RM, RA], 0xfb50_0000, None, Dsp, Keeps, 1, Constant, true,
+        |a, b, c| [signed_high_product(a, b) + c];
+    Smulwb: "smulwb" [RD] <- [RN, RM], 0xfb30_f000, None, Dsp, Keeps, 1, Constant, false,
+        |a, b| [signed_high_product(a, b << 16)];
+    Smlawb: "smlawb" [RD] <- [RN, RM, RA], 0xfb30_0000, None, Dsp, Sticky, 1, Constant, false,
+        |a, b, c| [signed_high_product(a, b << 16) + c];
+}
+
+fn signed_half(x: Word) -> Word {
+    (x << 16).sar(16)
+}
+
+/// Read as unsigned, a negative factor is 2^32 too large.
+fn signed_high_product<'a>(a: Word<'a>, b: Word<'a>) -> Word<'a> {
+    a.long_multiply_add(b, [a & 0; 2])[1] - (a.sar(31) & b) - (b.sar(31) & a)
 }
 
 /// Exchanges each two neighbouring fields of this width.

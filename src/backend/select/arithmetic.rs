@@ -2,9 +2,9 @@
 
 use super::Selector;
 use super::usage::UseKind;
-use crate::ir::{self, BinaryOp, Size, UnaryOp, Value};
+use crate::ir::{self, BinaryOp, Intrinsic, Size, UnaryOp, Value};
 use crate::options::tuning;
-use crate::target::{AluOp, Op, Operand, Reg, Shift, fits_addition, is_modified_immediate};
+use crate::target::{AluOp, Op, Operand, Reg, Shift, fits_addition, is_modified_immediate, move_immediate};
 
 /// The width of a mask of low bits.
 fn low_mask_width(mask: u32) -> Option<u8> {
@@ -79,13 +79,18 @@ impl Selector<'_> {
             if let Some((op, word)) = choices.into_iter().find(|&(_, word)| fits_addition(word)) {
                 return self.compute(result, Op::Alu(op, Operand::Imm(word)), &[a]);
             }
+            if is_dearer_than_negated(step) && self.absorbable(a, BinaryOp::Mul).is_none() && self.shifted[a].is_none()
+            {
+                let uses = [self.register(a), self.word(step.wrapping_neg())];
+                return self.compute_from(result, Op::Alu(AluOp::Sub, Operand::Reg), &uses);
+            }
         }
         for (product, other) in [(b, a), (a, b)].into_iter().take(if subtracts { 1 } else { 2 }) {
             if let Some((x, y)) = self.absorbable(product, BinaryOp::Mul).filter(|&(x, y)| self.accumulates(x, y)) {
-                if !subtracts && let Some((op, [x, y])) = self.product_of_halves(x, y) {
-                    return self.compute(result, op, &[x, y, other]);
-                }
-                return self.compute(result, if subtracts { Op::Mls } else { Op::Mla }, &[x, y, other]);
+                return self.multiply_add(subtracts, result, [x, y], other);
+            }
+            if !subtracts && let Some((intrinsic, [x, y])) = self.high_product(product) {
+                return self.compute(result, Op::Intrinsic(intrinsic), &[x, y, other]);
             }
             if !subtracts && let Some((op, from)) = self.extension(product) {
                 return self.compute(result, op, &[other, from]);
@@ -95,6 +100,53 @@ impl Selector<'_> {
             return self.alu(AluOp::Rsb, result, b, a);
         }
         self.alu(if subtracts { AluOp::Sub } else { AluOp::Add }, result, a, b);
+    }
+
+    fn multiply_add(&mut self, subtracts: bool, result: Value, [x, y]: [Value; 2], addend: Value) {
+        let addend = self.register(addend);
+        if let Some((op, [n, m])) = self.product_of_halves(x, y, subtracts) {
+            return self.compute_from(result, op, &[n, m, addend]);
+        }
+        let (subtracts, m) = match self.source.as_constant(y) {
+            Some(factor) if is_dearer_than_negated(factor) => (!subtracts, self.word(factor.wrapping_neg())),
+            _ => (subtracts, self.register(y)),
+        };
+        let n = self.register(x);
+        self.compute_from(result, if subtracts { Op::Mls } else { Op::Mla }, &[n, m, addend]);
+    }
+
+    /// The instruction that adds the upper part of a product to something, and its factors.
+    fn high_product(&self, value: Value) -> Option<(Intrinsic, [Value; 2])> {
+        let inst = self.source.definition(value)?;
+        let found = match inst.op {
+            ir::Op::Intrinsic(Intrinsic::Smulwb) => (Intrinsic::Smlawb, [inst.args[0], self.low_half(inst.args[1])]),
+            ir::Op::MulWide { signed } if self.is_high_only(signed, &inst.results) => {
+                (Intrinsic::Smmla, [inst.args[0], inst.args[1]])
+            }
+            _ => return None,
+        };
+        (self.has_one_local_use(value) && !self.exact).then_some(found)
+    }
+
+    fn is_high_only(&self, signed: bool, results: &[Value]) -> bool {
+        signed && self.usage[results[0]].count == 0 && self.options.target.core().dsp
+    }
+
+    pub(super) fn long_multiply(&mut self, signed: bool, results: &[Value], args: &[Value]) {
+        match self.is_high_only(signed, results) {
+            true => self.plain(Op::Intrinsic(Intrinsic::Smmul), &results[1..], args),
+            false => self.plain(Op::MulLong { signed }, results, args),
+        }
+    }
+
+    /// A value with the same low half, which saves the extension that nothing else needs.
+    pub(super) fn low_half(&self, value: Value) -> Value {
+        match self.source.definition(value) {
+            Some(inst) if inst.op == ir::Op::Unary(UnaryOp::SignExtend16) && self.has_one_local_use(value) => {
+                inst.args[0]
+            }
+            _ => value,
+        }
     }
 
     /// Whether `mla` beats the product on its own and an addition.
@@ -127,24 +179,36 @@ impl Selector<'_> {
         match self.source.as_constant(b).map(|factor| (factor, shift_and_add(factor))) {
             Some((factor, _)) if factor.is_power_of_two() => self.shift(Shift::Lsl, result, a, factor.trailing_zeros()),
             Some((_, Some((op, by)))) => self.compute(result, Op::Alu(op, Operand::Shifted(Shift::Lsl, by)), &[a, a]),
-            _ => {
-                let (op, factors) = self.product_of_halves(a, b).unwrap_or((Op::Mul, [a, b]));
-                self.compute(result, op, &factors);
-            }
+            _ => match self.product_of_halves(a, b, false) {
+                Some((op, factors)) => self.compute_from(result, op, &factors),
+                None => self.compute(result, Op::Mul, &[a, b]),
+            },
         }
     }
 
-    /// A product of two signed halfwords, which needs neither of them extended first.
-    fn product_of_halves(&self, a: Value, b: Value) -> Option<(Op, [Value; 2])> {
-        let half = |value: Value| match (self.source.definition(value), self.by_constant(value, BinaryOp::Sar)) {
-            (Some(inst), _) if inst.op == ir::Op::Unary(UnaryOp::SignExtend16) => Some((inst.args[0], false)),
-            (_, Some((word, 16))) => Some((word, true)),
+    /// A product of two signed halfwords, where that saves extending or shifting one of them. Only a constant `b` can
+    /// be `negated`.
+    fn product_of_halves(&mut self, a: Value, b: Value, negated: bool) -> Option<(Op, [Reg; 2])> {
+        // The word that holds the half, and whether that is its top.
+        let half = |value: Value| match (&self.source.definition(value)?.op, self.by_constant(value, BinaryOp::Sar)) {
+            (_, Some((word, 16))) if self.has_one_local_use(value) => Some((word, true)),
+            (ir::Op::Unary(_), _) | (_, Some((_, 16..32))) => Some((self.low_half(value), false)),
             _ => None,
         };
-        let ((n, n_top), (m, m_top)) = (half(a)?, half(b)?);
-        let saves = |half: Value, word: Value| self.registers[half] != self.registers[word];
-        let pays = self.has_one_local_use(a) && self.has_one_local_use(b) && (saves(a, n) || saves(b, m));
-        (pays && !self.exact && self.options.target.core().dsp).then_some((Op::MulHalves { n_top, m_top }, [n, m]))
+        let saves = |value: Value| half(value).is_some_and(|(word, _)| self.registers[word] != self.registers[value]);
+        if !saves(a) && !saves(b) || self.exact || !self.options.target.core().dsp {
+            return None;
+        }
+        let (n, n_top) = half(a)?;
+        let (m, m_top) = match self.source.as_constant(b) {
+            Some(word) => {
+                let factor = i16::try_from(if negated { word.wrapping_neg() } else { word } as i32).ok()?;
+                (self.word((factor as u16).into()), false)
+            }
+            None if negated => return None,
+            None => half(b).map(|(word, is_top)| (self.register(word), is_top))?,
+        };
+        Some((Op::MulHalves { n_top, m_top }, [self.register(n), m]))
     }
 
     fn bitwise(&mut self, op: BinaryOp, result: Value, a: Value, b: Value) {
@@ -239,6 +303,9 @@ impl Selector<'_> {
             Shift::Asr => count.min(31),
             _ => count,
         } as u8;
+        if let Some((op, x)) = self.shifted_at_source(shift, value, count) {
+            return self.compute(result, op, &[x]);
+        }
         match (shift, count, self.absorbable_by_constant(value, BinaryOp::Shl)) {
             (_, 0, _) => self.registers[result] = Some(from),
             (_, 32.., _) => self.registers[result] = Some(self.word(0)),
@@ -250,9 +317,35 @@ impl Selector<'_> {
         }
     }
 
+    /// One instruction for a shift together with the reversal or the extension that makes its operand.
+    fn shifted_at_source(&self, shift: Shift, value: Value, count: u8) -> Option<(Op, Value)> {
+        if !self.has_one_local_use(value) || self.exact {
+            return None;
+        }
+        let inst = self.source.definition(value)?;
+        let x = *inst.args.first()?;
+        let is_half = || {
+            let load = self.source.definition(x).filter(|load| load.op.is_load());
+            load.and_then(|load| load.op.access()).is_some_and(|access| access.size == Size::Half)
+        };
+        let op = match (&inst.op, shift, count) {
+            (ir::Op::Intrinsic(Intrinsic::Rev), Shift::Asr, 16) => Op::Intrinsic(Intrinsic::Revsh),
+            (ir::Op::Intrinsic(Intrinsic::Rev), Shift::Ror, 16) => Op::Intrinsic(Intrinsic::Rev16),
+            (ir::Op::Intrinsic(Intrinsic::Rev), Shift::Lsr, 16) if is_half() => Op::Intrinsic(Intrinsic::Rev16),
+            (&ir::Op::Unary(op), Shift::Asr, 1..) if self.registers[value] != self.registers[x] => {
+                let lsb = count.min(extended_width(op) - 1);
+                Op::Extract { signed: true, lsb, width: extended_width(op) - lsb }
+            }
+            _ => return None,
+        };
+        Some((op, x))
+    }
+
     fn shifted_result(&mut self, result: Value, from: Reg, shift: Shift, amount: u8) {
         self.compute_from(result, Op::Mov(Operand::Shifted(shift, amount)), &[from]);
-        if self.usage[result].are_all(UseKind::Operand) && !tuning::FOR_DEBUGGING[self.options.level] {
+        // A shifted operand makes an instruction wide, so for size a shift that several need is made once.
+        let is_free = !tuning::FOR_SIZE[self.options.level] || self.usage[result].count == 1 || shift == Shift::Ror;
+        if self.usage[result].are_all(UseKind::Operand) && is_free && !tuning::FOR_DEBUGGING[self.options.level] {
             self.shifted[result] = Some((from, shift, amount));
         }
     }
@@ -262,8 +355,25 @@ impl Selector<'_> {
         if self.source.definition(value).and_then(|load| self.signed_load(load)) == Some(size) {
             return self.registers[result] = self.registers[value];
         }
-        self.compute(result, Op::Extend { size, signed: true }, &[value]);
+        let width = extended_width(op);
+        let shifted = [BinaryOp::Shr, BinaryOp::Sar].into_iter().find_map(|op| self.absorbable_by_constant(value, op));
+        match shifted {
+            Some((x, lsb @ 1..32)) if lsb as u8 + width <= 32 && !self.exact => {
+                self.compute(result, Op::Extract { signed: true, lsb: lsb as u8, width }, &[x])
+            }
+            _ => self.compute(result, Op::Extend { size, signed: true }, &[value]),
+        }
     }
+}
+
+fn extended_width(op: UnaryOp) -> u8 {
+    if op == UnaryOp::SignExtend8 { 8 } else { 16 }
+}
+
+/// Whether a constant takes a load from the literal pool, or a wide move, where its negation does not.
+fn is_dearer_than_negated(word: u32) -> bool {
+    let cost = |word: u32| u8::from(word > 0xff) + u8::from(move_immediate(word).is_none());
+    cost(word.wrapping_neg()) < cost(word)
 }
 
 /// `x * factor` as `x op (x << amount)`.

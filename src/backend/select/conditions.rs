@@ -165,9 +165,6 @@ impl Selector<'_> {
     }
 
     pub(super) fn conditional_move(&mut self, inst: &InstData) {
-        if let Some((op, value)) = self.saturation(inst.results[0]) {
-            return self.compute(inst.results[0], op, &[value]);
-        }
         let (mut cond, mut taken, mut kept) = (self.condition(inst.args[0]), inst.args[1], inst.args[2]);
         // The result takes over the kept value's register, and a loop's variable wants its own back.
         let is_param = |value: Value| matches!(self.source.values[value], ValueDef::Param(_));
@@ -192,32 +189,6 @@ impl Selector<'_> {
         let is_simple = matches!(inst.op, Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::ShiftBy(_) | Op::Extend { .. });
         (is_simple && self.usage[value].count == 1 && !inst.reads_flags() && inst.flags == Flags::Keep)
             .then(|| (inst.op.clone(), inst.uses.to_vec()))
-    }
-
-    /// A select that is the signed minimum (true) or maximum of a value and a constant.
-    fn clamp(&self, result: Value) -> Option<(bool, Value, i32)> {
-        let select = self.source.definition(result).filter(|inst| inst.op == ir::Op::Select && !inst.exact)?;
-        let (comparison, value, limit) = self.comparison(select.args[0])?;
-        let (comparison, bound) = match select.args[1..] {
-            [bound, other] if other == value => (comparison, bound),
-            [other, bound] if other == value => (comparison.negated(), bound),
-            _ => return None,
-        };
-        let (limit, bound) = (self.source.as_constant(limit)? as i32, self.source.as_constant(bound)? as i32);
-        match (comparison, i64::from(limit) - i64::from(bound)) {
-            (Comparison::GtS, -1 | 0) | (Comparison::GeS, 0 | 1) => Some((true, value, bound)),
-            (Comparison::LtS, 0 | 1) | (Comparison::LeS, -1 | 0) => Some((false, value, bound)),
-            _ => None,
-        }
-    }
-
-    fn saturation(&self, result: Value) -> Option<(Op, Value)> {
-        let (outer_is_upper, inner, outer_bound) = self.clamp(result)?;
-        let (_, value, inner_bound) = self.clamp(inner).filter(|&(is_upper, ..)| is_upper != outer_is_upper)?;
-        let (low, high) = if outer_is_upper { (inner_bound, outer_bound) } else { (outer_bound, inner_bound) };
-        let bits = (high > 0 && high & high.wrapping_add(1) == 0).then(|| high.count_ones() as u8)?;
-        let signed = low == !high;
-        (signed || low == 0).then_some((Op::Saturate { signed, bits: bits + u8::from(signed) }, value))
     }
 
     /// The processor's carry is the complement of a borrow.

@@ -17,6 +17,7 @@ mod flags;
 mod float;
 mod fpu_allocation;
 mod memory;
+mod saturation;
 mod usage;
 
 use cranelift_entity::SecondaryMap;
@@ -25,7 +26,7 @@ use rustc_hash::FxHashMap;
 use crate::backend::mir::{self, Edge, Node, VirtualRegister, label};
 use crate::backend::module_info::ModuleInfo;
 use crate::base::Span;
-use crate::ir::{self, BinaryOp, Block, Cfg, Convention, Exit, InstData, SystemOp, Value, ValueDef};
+use crate::ir::{self, BinaryOp, Block, Cfg, Convention, Exit, InstData, Intrinsic, SystemOp, Value, ValueDef};
 use crate::options::{Options, tuning};
 use crate::target::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Regs, Shift, abi};
 use calls::{words, words_and_sp};
@@ -156,9 +157,14 @@ impl<'a> Selector<'a> {
             // Each user of a mere condition compares for itself.
             ir::Op::Compare(_) if self.usage[results[0]].are_all(UseKind::Condition) => {}
             ir::Op::Compare(comparison) => self.boolean(comparison, inst),
+            ir::Op::Select if self.saturate(inst) => {}
             ir::Op::Select => self.conditional_move(inst),
             ir::Op::AddCarry | ir::Op::SubBorrow => self.with_carry(inst),
-            ir::Op::MulWide { signed } => self.plain(Op::MulLong { signed }, results, args),
+            ir::Op::MulWide { signed } => self.long_multiply(signed, results, args),
+            ir::Op::Intrinsic(Intrinsic::Smulwb) => {
+                let half = self.low_half(args[1]);
+                self.plain(Op::Intrinsic(Intrinsic::Smulwb), results, &[args[0], half]);
+            }
             ir::Op::MulAccumulate { signed } => self.accumulating(Op::MlaLong { signed }, inst, 2),
             ir::Op::Intrinsic(intrinsic) => self.accumulating(Op::Intrinsic(intrinsic), inst, intrinsic.accumulators()),
             ir::Op::Float(op, precision) => return self.float(op, precision, inst),

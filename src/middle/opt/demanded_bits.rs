@@ -7,6 +7,9 @@
 //! before:  bits8[p] = (((a + 3) & 255) * a) & 255;
 //! after:   bits8[p] = (a + 3) * a;
 //! ```
+//!
+//! The other bits are free to choose. So a constant becomes one that an instruction can hold, and a narrow load that
+//! one user sign-extends is sign-extended for all, which the load itself can do.
 
 use cranelift_entity::SecondaryMap;
 
@@ -15,7 +18,11 @@ use super::edit::Replacements;
 use super::rule::applied;
 use crate::ir::BinaryOp::*;
 use crate::ir::UnaryOp::*;
-use crate::ir::{Context, Function, InstData, Op, Value, ValueDef, entry_blocks, eval, incoming_edges, reachable};
+use crate::ir::{
+    BinaryOp, Block, Context, Function, Inst, InstData, Intrinsic, Op, Size, Value, ValueDef, entry_blocks, eval,
+    incoming_edges, reachable,
+};
+use crate::target::{fits_addition, is_modified_immediate, move_immediate};
 
 pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {
     let blocks = reachable(function);
@@ -52,7 +59,73 @@ pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {
         applied();
         replacements.set(function, result, operand);
     }
-    replacements.apply(function)
+    let mut changed = extend_loads(function, &blocks, &demanded);
+    for inst in blocks.iter().flat_map(|&block| function.blocks[block].insts.clone()).collect::<Vec<_>>() {
+        changed |= cheapen_constant(function, inst, &demanded);
+    }
+    replacements.apply(function) || changed
+}
+
+fn cheapen_constant(function: &mut Function, inst: Inst, demanded: &SecondaryMap<Value, u32>) -> bool {
+    let InstData { op: Op::Binary(op @ (And | Or | Xor | Add | Mul)), ref args, ref results, exact: false, .. } =
+        function.insts[inst]
+    else {
+        return false;
+    };
+    let Some(word) = function.as_constant(args[1]) else { return false };
+    let wanted = demanded[results[0]];
+    let wanted = if matches!(op, Add | Mul) { low_mask(32 - wanted.leading_zeros()) } else { wanted };
+    let choices = [word, word & wanted, word | !wanted];
+    let best = choices.into_iter().min_by_key(|&choice| cost_as_operand(op, choice)).unwrap_or(word);
+    if best != word {
+        applied();
+        function.insts[inst].args[1] = function.constant(best);
+    }
+    best != word
+}
+
+/// 0 if an instruction can hold the constant, 1 if a move makes it, and 2 if it takes a load.
+fn cost_as_operand(op: BinaryOp, word: u32) -> u8 {
+    let is_held = match op {
+        And => is_modified_immediate(word) || is_modified_immediate(!word) || word & word.wrapping_add(1) == 0,
+        Or => is_modified_immediate(word) || is_modified_immediate(!word),
+        Xor => is_modified_immediate(word),
+        Add => fits_addition(word) || fits_addition(word.wrapping_neg()),
+        _ => false,
+    };
+    if is_held { 0 } else { 1 + u8::from(move_immediate(word).is_none()) }
+}
+
+fn extend_loads(function: &mut Function, blocks: &[Block], demanded: &SecondaryMap<Value, u32>) -> bool {
+    let uses = function.use_counts(blocks);
+    let mut extensions = SecondaryMap::new();
+    let mut found = false;
+    for inst in blocks.iter().flat_map(|&block| function.body(block)).filter(|inst| !inst.exact) {
+        let (Op::Unary(op), &[loaded]) = (&inst.op, &inst.args[..]) else { continue };
+        let Some(InstData { op: Op::Load(access), exact: false, .. }) = function.definition(loaded) else { continue };
+        let (size, high) = if *op == SignExtend8 { (Size::Byte, !low_mask(8)) } else { (Size::Half, !low_mask(16)) };
+        if access.size == size
+            && uses[loaded] > 1
+            && demanded[loaded] & high == 0
+            && demanded[inst.results[0]] & high != 0
+        {
+            (extensions[loaded], found) = (Some(*op), true);
+        }
+    }
+    if !found {
+        return false;
+    }
+    for &block in blocks {
+        for inst in std::mem::take(&mut function.blocks[block].insts) {
+            function.blocks[block].insts.push(inst);
+            let InstData { ref results, span, .. } = function.insts[inst];
+            if let Some((loaded, op)) = results.first().and_then(|&loaded| Some((loaded, extensions[loaded]?))) {
+                applied();
+                function.insts[inst].results[0] = function.define_through(block, Op::Unary(op), loaded, span);
+            }
+        }
+    }
+    true
 }
 
 /// The only bits in which an instruction's result can differ from its first operand.
@@ -78,6 +151,8 @@ fn demand(function: &Function, inst: &InstData, wanted: u32, pending: &mut Vec<(
         (Op::Binary(And), Some(mask)) => [wanted & mask; 3],
         (Op::Binary(And | Or | Xor), _) => [wanted; 3],
         (Op::Binary(Shl), Some(count)) => [eval::binary(Shr, wanted, count); 3],
+        (Op::Binary(Rotr), Some(count)) => [wanted.rotate_left(count); 3],
+        (Op::Intrinsic(Intrinsic::Rev), _) => [wanted.swap_bytes(); 3],
         (Op::Binary(Shr), Some(count)) => [eval::binary(Shl, wanted, count); 3],
         (Op::Binary(Sar), Some(count @ 1..32)) => [wanted << count | u32::from(wanted >> (32 - count) != 0) << 31; 3],
         (Op::Binary(Shl), None) => [and_below, 255, ALL],

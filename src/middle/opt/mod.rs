@@ -4,6 +4,7 @@
 //! otherwise, a pass that gives a `bool` gives whether it changed anything.
 
 mod analysis;
+mod arithmetic;
 mod calls;
 mod clean;
 mod demanded_bits;
@@ -28,6 +29,7 @@ mod strength;
 mod tests;
 mod unbind;
 
+pub use self::arithmetic::*;
 pub use self::calls::*;
 pub use self::clean::{clean, drop_dead_return_points, remove_dead_code};
 pub use self::demanded_bits::remove_idle_masks;

@@ -49,6 +49,7 @@ pub const PASSES: &[Row] = &[
 
     Stage(calls::CALLS),
     Stage(branches::BRANCHES),
+    Stage(selection::EXPRESSIONS),
     Stage(loops::LOOPS),
     Stage(calls::CALLS_AFTER_LOOPS),
     Stage(memory::AFTER_LOOPS),

@@ -1,7 +1,25 @@
 use super::*;
 
 #[rustfmt::skip]
+pub const EXPRESSIONS: &[Row] = &[
+    // Whole expressions, before the loop passes take their invariant parts away.
+    Then(opt::clean, &[
+        pass("merge-bytes",         THOROUGH,  Rewrite(opt::merge_bytes)),
+        pass("reassociate",         THOROUGH,  Rewrite(opt::reassociate_for_loops)),
+        pass("far-offsets",         THOROUGH,  Rewrite(opt::split_far_offsets)),
+        pass("wide",                THOROUGH,  Rewrite(opt::combine_wide)),
+    ]),
+];
+
+#[rustfmt::skip]
 pub const FORMS_FOR_SELECTION: &[Row] = &[
+    // Unrolling has made new expressions, and stepped pointers new sums.
+    Then(opt::clean, &[
+        pass("merge-bytes-2",       THOROUGH,  Rewrite(opt::merge_bytes)),
+        pass("demanded-bits-2",     THOROUGH,  Rewrite(opt::remove_idle_masks)),
+        pass("reassociate-2",       THOROUGH,  Rewrite(opt::reassociate)),
+        pass("far-offsets-2",       THOROUGH,  Rewrite(opt::split_far_offsets)),
+    ]),
     // Forms that suit instruction selection, which cleaning would undo.
     pass("strength",                OPTIMISED, Function(opt::reduce_strength)),
     pass("carry-rotations",         FASTEST,   Function(opt::carry_rotations)),

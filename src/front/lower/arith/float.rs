@@ -1,6 +1,6 @@
 //! Floats: an FPU instruction where there is one, integer operations for signs and order, and else a routine.
 
-use super::routine::Routine::{self, Own, Standard};
+use super::routine::Routine::{self, Guarded, Own, Standard};
 use super::{Arith, Rvalue, Type};
 use crate::ir::{BinaryOp, Comparison, FloatOp, Op, Precision};
 use crate::target::Fpu;
@@ -9,8 +9,8 @@ use crate::target::Fpu;
 fn routine(op: FloatOp, ty: Type) -> Routine {
     let (single, double) = match op {
         // GCC 12's double addition rounds some differences wrongly, when the exponents are 33 apart.
-        FloatOp::Add => (Standard("__aeabi_fadd"), Own("__aeabi_dadd")),
-        FloatOp::Sub => (Standard("__aeabi_fsub"), Own("__aeabi_dsub")),
+        FloatOp::Add => (Standard("__aeabi_fadd"), Guarded { standard: "__aeabi_dadd", guard: "add_f64" }),
+        FloatOp::Sub => (Standard("__aeabi_fsub"), Guarded { standard: "__aeabi_dsub", guard: "subtract_f64" }),
         FloatOp::Mul => (Standard("__aeabi_fmul"), Standard("__aeabi_dmul")),
         FloatOp::Div => (Standard("__aeabi_fdiv"), Standard("__aeabi_ddiv")),
         FloatOp::Eq => (Standard("__aeabi_fcmpeq"), Standard("__aeabi_dcmpeq")),

@@ -141,7 +141,8 @@ impl Operator {
 
     fn all() -> impl Iterator<Item = (&'static str, Operator)> {
         let intrinsics = Intrinsic::all().filter(|intrinsic| intrinsic.row().defs.len() == 1);
-        NAMES.iter().copied().chain(intrinsics.map(|intrinsic| (intrinsic.row().name, Operator::Intrinsic(intrinsic))))
+        let named = intrinsics.filter_map(|intrinsic| Some((intrinsic.row().name?, Operator::Intrinsic(intrinsic))));
+        NAMES.iter().copied().chain(named)
     }
 
     /// What an infix or prefix operator means on floats, if anything.

@@ -74,7 +74,7 @@ static NAMES: LazyLock<Vec<(String, Prim)>> = LazyLock::new(|| {
         ("irq_save", IrqSave), ("irq_restore", IrqRestore), ("semihost", Semihost), ("mrs", Mrs), ("msr", Msr),
     ].map(|(name, prim)| (name.to_owned(), prim)).into();
     let long = crate::ir::Intrinsic::all().filter(|intrinsic| intrinsic.row().defs.len() == 2);
-    names.extend(long.map(|intrinsic| (intrinsic.row().name.to_owned(), Intrinsic(intrinsic))));
+    names.extend(long.filter_map(|intrinsic| Some((intrinsic.row().name?.to_owned(), Intrinsic(intrinsic)))));
     for ty in [Bits8, Bits16, Bits32] {
         names.extend([
             ("popcnt", Popcnt(ty)), ("mul2_", SignedProduct(ty)), ("mul2u_", UnsignedProduct(ty)),

@@ -12,6 +12,8 @@ pub(super) enum Routine {
     Standard(&'static str),
     /// C's counterpart is missing, is wrong, or leaves undefined what the language defines.
     Own(&'static str),
+    /// The standard one, but for an object through a routine of ours that steers clear of a flaw in some toolchains.
+    Guarded { standard: &'static str, guard: &'static str },
 }
 
 impl Arith<'_, '_> {
@@ -23,9 +25,17 @@ impl Arith<'_, '_> {
     /// Floats travel in core registers under every float ABI.
     pub(super) fn call(&mut self, routine: Routine, arguments: &[Rvalue], result: Type, kind: RoutineKind) -> Rvalue {
         let is_image = self.scope.options.product == Product::Image;
+        let is_this = |name| self.scope.existing(Namespace::Support, name) == Some(self.ir.function.symbol);
         let symbol = match routine {
-            Routine::Standard(name) if !is_image => self.scope.require(Namespace::Program, name),
-            Routine::Standard(name) | Routine::Own(name) => self.scope.require(Namespace::Support, name),
+            Routine::Guarded { guard, .. } if !is_image && !is_this(guard) => {
+                self.scope.require(Namespace::Support, guard)
+            }
+            Routine::Standard(name) | Routine::Guarded { standard: name, .. } if !is_image => {
+                self.scope.require(Namespace::Program, name)
+            }
+            Routine::Standard(name) | Routine::Own(name) | Routine::Guarded { standard: name, .. } => {
+                self.scope.require(Namespace::Support, name)
+            }
         };
         let types: Vec<_> = arguments.iter().map(|argument| argument.ty.c_type()).collect();
         let signature = CSignature::new(&types, &[result.c_type()], false);

@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::patterns::algebraic_definition;
-use crate::ir::{Access, BinaryOp, Comparison, FloatOp, Function, Intrinsic, Op, Size, Value, eval};
+use crate::ir::{Access, BinaryOp, Comparison, FloatOp, Function, Intrinsic, Op, Size, UnaryOp, Value, eval};
 
 /// The default knows nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -102,7 +102,22 @@ pub fn transfer(op: &Op, args: &[KnownBits]) -> SmallVec<[KnownBits; 2]> {
             Some(first) => args[if first { 1 } else { 2 }],
             None => args[1].either(args[2]),
         },
-        Op::AddCarry | Op::SubBorrow => return smallvec![KnownBits::default(), flag],
+        Op::AddCarry => {
+            let total = |pick: fn(KnownBits) -> u32| {
+                args.iter().zip([u32::MAX, u32::MAX, 1]).map(|(&arg, mask)| u64::from(pick(arg) & mask)).sum::<u64>()
+            };
+            let carry = KnownBits {
+                zeros: !(total(KnownBits::possible) >> 32) as u32,
+                ones: (total(|arg| arg.ones) >> 32) as u32,
+            };
+            let [without, with] = [0, 1].map(|carry| sum(args[0], args[1], carry));
+            return smallvec![if args[2].possible() == 0 { without } else { without.either(with) }, carry];
+        }
+        Op::SubBorrow => return smallvec![KnownBits::default(), flag],
+        Op::MulWide { signed } if !signed || (args[0].possible() | args[1].possible()) >> 31 == 0 => {
+            let most = u64::from(args[0].possible()) * u64::from(args[1].possible());
+            return smallvec![binary(BinaryOp::Mul, args[0], args[1]), KnownBits::at_most(most >> 32)];
+        }
         Op::Float(FloatOp::Eq | FloatOp::Lt | FloatOp::Le, _) => flag,
         Op::Load(Access { size, .. }) | Op::XLoad(Access { size, .. }) | Op::Atomic(_, size) => loaded(size),
         Op::Classify | Op::Declassify => args[0],
@@ -119,6 +134,37 @@ pub fn nearby_bits(function: &Function, value: Value, depth: u32) -> KnownBits {
         }
         _ => function.as_constant(value).map(KnownBits::constant).unwrap_or_default(),
     }
+}
+
+/// How many of a value's top bits are surely alike, from at most `depth` levels of the instructions that compute it.
+pub fn sign_bits(function: &Function, value: Value, depth: u32) -> u32 {
+    use BinaryOp::*;
+    let (Some(inst), 1..) = (algebraic_definition(function, value), depth) else {
+        return function.as_constant(value).map_or(1, |word| word.leading_zeros().max(word.leading_ones()));
+    };
+    let of = |index: usize| sign_bits(function, inst.args[index], depth - 1);
+    let count = match (&inst.op, inst.args.get(1).and_then(|&arg| function.as_constant(arg))) {
+        (Op::Unary(UnaryOp::SignExtend8), _) => 25,
+        (Op::Unary(UnaryOp::SignExtend16), _) => 17,
+        (Op::Binary(Sar), Some(count @ ..32)) => of(0) + count,
+        (Op::Binary(Shr), Some(count @ ..32)) => count,
+        (Op::Binary(Shl), Some(count @ ..32)) => of(0).saturating_sub(count),
+        (Op::Binary(And), Some(mask @ ..0x8000_0000)) => mask.leading_zeros(),
+        (Op::Binary(And | Or | Xor), _) => of(0).min(of(1)),
+        (Op::Binary(Add | Sub), _) => of(0).min(of(1)) - 1,
+        (Op::Binary(Mul), _) => (of(0) + of(1)).saturating_sub(33),
+        (Op::Select, _) => of(1).min(of(2)),
+        (Op::Compare(_), _) => 31,
+        (Op::Load(access), _) => 32u32.saturating_sub(8 * access.size.bytes()),
+        _ => 1,
+    };
+    count.clamp(1, 32)
+}
+
+/// Whether a value is plainly the sign extension of its low bits.
+pub fn is_sign_extended(function: &Function, value: Value, width: u32) -> bool {
+    const DEPTH: u32 = 4;
+    sign_bits(function, value, DEPTH) > 32 - width
 }
 
 fn compare(comparison: Comparison, a: KnownBits, b: KnownBits) -> Option<bool> {
@@ -142,8 +188,13 @@ fn binary(op: BinaryOp, a: KnownBits, b: KnownBits) -> KnownBits {
         (Shl | Shr | Sar | Rotr, Some(count)) => {
             KnownBits { zeros: !eval::binary(op, a.possible(), count), ones: eval::binary(op, a.ones, count) }
         }
-        (Shl, None) => low_zeros(a.zeros.trailing_ones()),
-        (Shr, None) => KnownBits::at_most(a.possible().into()),
+        // Only the low byte of a count matters.
+        (Shl, None) => {
+            let highest = u64::from(a.possible()) << (b.possible() & 255).min(32);
+            low_zeros(a.zeros.trailing_ones() + (b.ones & 255)).both(KnownBits::at_most(highest))
+        }
+        (Shr, None) => KnownBits::at_most(eval::binary(Shr, a.possible(), b.ones).into()),
+        (Sar, None) if a.possible() >> 31 == 0 => binary(Shr, a, b),
         (DivU, _) => KnownBits::at_most((a.possible() / b.ones.max(1)).into()),
         _ => KnownBits::default(),
     }

@@ -8,7 +8,7 @@ use crate::ir::BinaryOp::{self, *};
 use crate::ir::Intrinsic::{self, Umaal};
 use crate::ir::UnaryOp::{self, *};
 use crate::ir::{Inst, InstData, Op, Results, Value, ValueDef, eval};
-use crate::middle::opt::analysis::{binary_operands, low_mask};
+use crate::middle::opt::analysis::{binary_operands, is_sign_extended, low_mask};
 use crate::middle::opt::rule::{Rewrite, rewrite};
 
 impl Simplifier<'_> {
@@ -21,6 +21,11 @@ impl Simplifier<'_> {
             (Mul, Some(c)) => self.multiply_constant(a, c),
             (And | Or | Xor, Some(c)) => self.dominant_operand(op, a, b).or_else(|| self.bitwise_constant(op, a, c)),
             (Shl | Shr | Sar | Rotr, Some(count)) => self.shift(op, a, count),
+            (Sar, None) if self.bits[a].possible() >> 31 == 0 => rewrite(self.binary(Shr, a, b)),
+            (Mul, None) => self.multiply_by_power(a, b).or_else(|| self.multiply_by_power(b, a)),
+            (DivS, Some(c @ ..0x8000_0000)) if c.is_power_of_two() && self.bits[a].possible() & (c - 1) == 0 => {
+                rewrite(self.binary(Sar, a, c.ilog2()))
+            }
             (DivU, Some(c)) if c.is_power_of_two() => rewrite(self.binary(Shr, a, c.ilog2())),
             (DivS, _) if [a, b].iter().all(|&it| self.bits[it].zeros >> 31 == 1) => rewrite(self.binary(DivU, a, b)),
             (Add | And | Or | Xor, None) => self
@@ -113,6 +118,11 @@ impl Simplifier<'_> {
         rewrite(self.binary(Mul, x, factor.wrapping_mul(c)))
     }
 
+    fn multiply_by_power(&mut self, a: Value, power: Value) -> Rewrite {
+        let (one, count) = self.operands(power, Shl)?;
+        if self.known(one) == Some(1) { rewrite(self.binary(Shl, a, count)) } else { None }
+    }
+
     fn bitwise_constant(&mut self, op: BinaryOp, a: Value, c: u32) -> Rewrite {
         if let (Xor, 1, Some((test, x, y))) = (op, c, self.comparison(a)) {
             return rewrite(self.compare(test.negated(), x, y));
@@ -142,7 +152,49 @@ impl Simplifier<'_> {
         {
             return rewrite(self.binary(Rotr, x, right));
         }
-        if self.is_unshared(a) { self.reassociate(op, a, b) } else { None }
+        match op {
+            Or if let Some(rotated) = self.variable_rotation(a, b) => Some(rotated),
+            // Absorption.
+            And if self.partner(b, Or, a).is_some() => rewrite(a),
+            Or if self.partner(b, And, a).is_some() => rewrite(a),
+            _ if self.is_unshared(a) => self.factor(op, a, b).or_else(|| self.reassociate(op, a, b)),
+            _ => None,
+        }
+    }
+
+    /// `x << n | x >> (32 - n)`, for counts that are known to be at most 32, or that are masked as portable C has them.
+    fn variable_rotation(&mut self, a: Value, b: Value) -> Rewrite {
+        let ((x, left), (y, right)) = (self.operands(a, Shl)?, self.operands(b, Shr)?);
+        let unmasked = |count: Value| match self.with_constant(count, And) {
+            Some((inner, 31)) => inner,
+            _ => count,
+        };
+        let is_small = |count: Value| self.bits[count].possible() < 32;
+        let is_opposite = |count: Value, other: Value| match self.operands(unmasked(other), Sub) {
+            Some((whole, part)) if is_small(count) && unmasked(part) == unmasked(count) => self
+                .known(whole)
+                .is_some_and(|word| if is_small(other) { word % 32 == 0 } else { word == 32 && part == count }),
+            _ => false,
+        };
+        if x == y && (is_opposite(left, right) || is_opposite(right, left)) {
+            rewrite(self.binary(Rotr, x, right))
+        } else {
+            None
+        }
+    }
+
+    /// `(x & y) | (x & z)` is `x & (y | z)`, and likewise for the other pairs of bitwise operations that distribute.
+    fn factor(&mut self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
+        let inner = match op {
+            Or | Xor if self.is_unshared(b) => And,
+            And if self.is_unshared(b) => Or,
+            _ => return None,
+        };
+        let (first, second) = self.operands(a, inner)?;
+        let shares = |(x, y): (Value, Value)| Some((x, y, self.partner(b, inner, x)?));
+        let (x, y, z) = [(first, second), (second, first)].into_iter().find_map(shares)?;
+        let joined = self.binary(op, y, z);
+        rewrite(self.binary(inner, x, joined))
     }
 
     /// Regroups so that constants meet, and so that each operation has at most one shifted operand, which is free.
@@ -186,6 +238,12 @@ impl Simplifier<'_> {
             (Shl, Sar) if first == count && count == 24 => rewrite(self.build(Op::Unary(SignExtend8), &[x], 1)[0]),
             (Shl, Sar) if first == count && count == 16 => rewrite(self.build(Op::Unary(SignExtend16), &[x], 1)[0]),
             (Mul, Shl) if self.is_unshared(a) => rewrite(self.binary(Mul, x, eval::binary(Shl, first, count))),
+            (Sar, Shr) if count == 31 => rewrite(self.binary(Shr, x, 31)),
+            // A field is shifted and then masked, which is one instruction.
+            (And, Shr) if self.is_unshared(a) && count < 32 && ((first >> count) + 1).is_power_of_two() => {
+                let shifted = self.binary(Shr, x, count);
+                rewrite(self.binary(And, shifted, first >> count))
+            }
             _ => None,
         }
     }
@@ -200,11 +258,11 @@ impl Simplifier<'_> {
         if self.bits[a].zeros >> (width - 1) & 1 == 1 {
             return rewrite(self.binary(And, a, low_mask(width)));
         }
-        if self.visible(a).is_some_and(|inst| [Op::Unary(op), Op::Unary(SignExtend8)].contains(&inst.op)) {
+        if is_sign_extended(self.function, a, width) {
             return rewrite(a);
         }
-        let (_, count) = self.with_constant(a, Sar)?;
-        if (32 - width..32).contains(&count) { rewrite(a) } else { None }
+        let (x, count) = self.with_constant(a, Shr)?;
+        if count == 32 - width { rewrite(self.binary(Sar, x, count)) } else { None }
     }
 
     /// Rules for operations with two results. None may introduce a long multiply, whose time can depend on secrets.
@@ -220,6 +278,7 @@ impl Simplifier<'_> {
         let mut low_word = |op| smallvec![self.binary(op, a, b), zero];
         match op {
             Op::AddCarry | Op::SubBorrow if adds_nothing && b == zero => rewrite(smallvec![a, zero]),
+            Op::AddCarry if a == zero && b == zero => rewrite(smallvec![args[2], zero]),
             Op::AddCarry if adds_nothing && (is_low_only || (most_a + most_b) >> 32 == 0) => rewrite(low_word(Add)),
             Op::SubBorrow if adds_nothing && is_low_only => rewrite(low_word(Sub)),
             Op::MulWide { .. } if is_low_only || (most_a * most_b) >> 31 == 0 => rewrite(low_word(Mul)),

@@ -244,11 +244,17 @@ fn bit_operation(inst: &Inst) -> Option<Encoding> {
                 _ => return None,
             }
         }
-        (&Op::Saturate { signed: true, bits: bits @ 1..=32 }, &[n]) => {
-            form!(0xf300_0000 | n.0 << 16 | d.0 << 8 | u32::from(bits - 1), "ssat", d, number(bits), n)
-        }
-        (&Op::Saturate { signed: false, bits: bits @ ..32 }, &[n]) => {
-            form!(0xf380_0000 | n.0 << 16 | d.0 << 8 | u32::from(bits), "usat", d, number(bits), n)
+        (&Op::Saturate { signed, bits, shift }, &[n]) => {
+            let (opcode, mnemonic) = if signed { (0xf300_0000, "ssat") } else { (0xf380_0000, "usat") };
+            let width = bits.checked_sub(signed.into()).filter(|&width| width < 32)?;
+            let shifting = match shift {
+                None => 0,
+                Some((Shift::Lsl, count @ 1..32)) => spread_count(count),
+                Some((Shift::Asr, count @ 1..32)) => 1 << 21 | spread_count(count),
+                _ => return None,
+            };
+            form!(opcode | shifting | n.0 << 16 | d.0 << 8 | u32::from(width), mnemonic, d, number(bits), n)
+                .with(shift.map(|(shift, count)| Arg::Shift(shift, count)))
         }
         _ => return None,
     })

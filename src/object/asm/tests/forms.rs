@@ -49,7 +49,9 @@ fn operations() -> Vec<(Op, usize, usize)> {
     all.extend([(Op::Call(None, CallKind::C), 0, 1), (Op::Jump(None, CallKind::C), 0, 1)]);
     for signed in BOTH {
         all.extend([(Op::MulLong { signed }, 2, 2), (Op::MlaLong { signed }, 2, 4), (Op::Div { signed }, 1, 2)]);
-        all.extend([1, 31, 32 * u8::from(signed)].map(|bits| (Op::Saturate { signed, bits }, 1, 1)));
+        for shift in [None, Some((Shift::Lsl, 1)), Some((Shift::Asr, 31))] {
+            all.extend([1, 31, 32 * u8::from(signed)].map(|bits| (Op::Saturate { signed, bits, shift }, 1, 1)));
+        }
         for more in 0..2 {
             all.extend(BOTH.map(|m_top| (Op::MulHalves { n_top: signed, m_top }, 1, 2 + more)));
             all.extend([Size::Byte, Size::Half].map(|size| (Op::Extend { size, signed }, 1, 1 + more)));
