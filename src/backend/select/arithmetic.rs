@@ -54,6 +54,12 @@ impl Selector<'_> {
         if op.is_commutative() && (self.prefers_second(a, b) || self.source.as_constant(a).is_some()) {
             std::mem::swap(&mut a, &mut b);
         }
+        // A mask that no instruction can hold may still be a bit field.
+        if let (BinaryOp::And, Some(mask)) = (op, self.source.as_constant(a))
+            && self.mask(result, b, mask)
+        {
+            return;
+        }
         let shift = match op {
             BinaryOp::Add | BinaryOp::Sub => return self.add(op == BinaryOp::Sub, result, a, b),
             BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => return self.bitwise(op, result, a, b),
