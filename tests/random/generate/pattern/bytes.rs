@@ -88,11 +88,10 @@ impl Generator<'_> {
     /// A loop that copies, combines or fills, upwards or downwards, with a source that may overlap its destination.
     pub(super) fn copy_loop(&mut self, list: &mut Vec<Statement>) {
         let ty = Type::Integer(self.pick(&[8, 8, 8, 16, 32, 32]));
-        let (count, stride) =
-            (self.pick(&[0, 1, 2, 3, 4, 7, 8, 9, 13, 16]), ty.bytes() * self.pick(&[1, 1, 1, 1, 1, 1, 1, 2]));
-        let count = count.min(64 / stride);
+        let (count, stride) = (self.below(21), ty.bytes() * self.pick(&[1, 1, 1, 1, 1, 1, 1, 2]));
+        let (count, spread) = (count.min(64 / stride), self.pick(&[3, 6, 20 / ty.bytes() + 1]));
         let [to, from] = [0, self.pick(&[0, 0, 0, 80])].map(|far| {
-            let offset = word(far + ty.bytes() * self.below(6));
+            let offset = word(far + ty.bytes() * self.below(spread));
             arena(8).with("add", self.maybe_hidden(60, offset, list))
         });
         let (is_down, is_walking) = (self.chance(25), self.chance(50));
@@ -147,5 +146,36 @@ impl Generator<'_> {
         list.push(Statement::Loop { condition, step, body: vec![guarded(is_found, exit)] });
         let found = if self.chance(50) { index } else { load(BYTE, pointer) };
         list.push(self.accumulation(found));
+    }
+
+    /// Loads and stores of neighbouring words in any order, perhaps far from their base, which then moves on.
+    pub(super) fn neighbouring_words(&mut self, list: &mut Vec<Statement>) {
+        let far = self.pick(&[0, 0, 0, 0, 120, 1016, 4088, 18368, 248u64.wrapping_neg(), 1016u64.wrapping_neg()]);
+        let start = self.constant(Type::Pointer);
+        let base = start.clone().with("sub", self.hidden(word(far), list));
+        let (base, count) = (self.own_with(base, list), 2 + self.below(5));
+        let values: Vec<_> = (0..count).map(|_| self.steady(WORD, |input| input)).collect();
+        for is_load in self.pick(&[[true, false], [true, false], [false, true], [false, false]]) {
+            let mut order: Vec<_> = (0..values.len()).collect();
+            if self.chance(40) {
+                order.swap(0, self.rng.below(values.len()));
+            }
+            let skipped = self.pick(&[0, 0, 4, 8]);
+            for index in order {
+                let (address, value) =
+                    (base.clone().by("add", far.wrapping_add(skipped + 4 * index as u64)), &values[index]);
+                list.push(if is_load { assign(value, load(WORD, address)) } else { store(address, value.clone()) });
+                match self.below(16) {
+                    0 => self.store_near(&start, list),
+                    1 => list.push(self.accumulation(load(WORD, start.clone().by("add", 4)))),
+                    2 => list.push(advance(value, "xor", 0x55)),
+                    _ => {}
+                }
+            }
+            if self.chance(40) {
+                list.push(advance(&base, "add", 4 * self.pick(&[count, count, 1]).min(4)));
+            }
+        }
+        list.extend(values.into_iter().map(|value| self.accumulation(value)));
     }
 }

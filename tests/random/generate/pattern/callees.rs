@@ -17,7 +17,7 @@ impl Generator<'_> {
         [first].into_iter().chain(copies).collect()
     }
 
-    fn twin_of(&mut self, original: usize) -> usize {
+    pub(super) fn twin_of(&mut self, original: usize) -> usize {
         let mut twin = self.finished[original].clone();
         twin.body = self.near_copy(60, &twin.body);
         self.finished.push(twin);

@@ -6,7 +6,7 @@ use crate::generate::expression::COMPARISONS;
 use crate::program::*;
 
 impl Generator<'_> {
-    /// A switch, or the same as a chain of tests.
+    /// A switch, or nearly the same as a chain of tests.
     pub(super) fn switch_or_chain(
         &mut self,
         value: &Expr,
@@ -18,7 +18,8 @@ impl Generator<'_> {
         }
         let mut chain = default.unwrap_or_default();
         for (cases, body) in arms.into_iter().rev() {
-            let tests = cases.into_iter().map(|case| value.clone().is("eq", constant(value.ty, case)));
+            let name = if self.chance(90) { "eq" } else { self.pick(&["le", "leu"]) };
+            let tests = cases.into_iter().map(|case| value.clone().is(name, constant(value.ty, case)));
             chain = vec![branch(tests.reduce(|any, test| any.is("||", test)).unwrap(), body, chain)];
         }
         chain.remove(0)
@@ -77,9 +78,19 @@ impl Generator<'_> {
                 let odd = this.rng.below(arms.len());
                 arms[odd].1.extend(this.straight(1));
             }
+            if this.chance(25) {
+                let pointer = this.own_with(arena(0), body);
+                let places = [data(this.variable_block(4), 0), arena(8), arena(20)];
+                arms.iter_mut().for_each(|arm| arm.1.push(assign(&pointer, this.rng.pick(&places).clone())));
+                chosen.push(load(WORD, pointer));
+            }
+            if this.chance(30) {
+                let again = this.compared(&[value.clone(), constant(ty, lowest.wrapping_add(span / 2))]);
+                default.push(guarded(again, vec![this.accumulation(value.clone())]));
+            }
             let default = this.chance(60).then_some(default);
             body.push(this.switch_or_chain(value, arms, default));
-            body.extend(chosen.into_iter().map(|variable| this.accumulation(variable)));
+            body.extend(chosen.into_iter().map(|value| this.accumulation(value)));
         });
     }
 

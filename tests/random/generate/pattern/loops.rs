@@ -272,4 +272,39 @@ impl Generator<'_> {
         let sum = values.into_iter().fold(word(0), |sum, value| sum.by("rotl", 1).with("add", value));
         list.push(self.accumulation(sum));
     }
+
+    /// A loop that loads what an earlier trip has loaded or stored, or passes values along a row of variables. It has
+    /// further counters, which are read afterwards, and may leave early or act on its index.
+    pub(super) fn carried_values(&mut self, list: &mut Vec<Statement>) {
+        let (ty, trips) = (Type::Integer(self.pick(&[8, 16, 32, 32])), word(self.below(21)));
+        let trips = if self.chance(20) { self.leaf(WORD).by("and", 3) } else { self.maybe_hidden(65, trips, list) };
+        let [base, alias] = [0, ty.bytes() * self.below(3)]
+            .map(|offset| arena(64).with("add", self.maybe_hidden(60, word(offset), list)));
+        let row = [(); 3].map(|()| self.steady(ty, |input| input));
+        let (follower, pace) = (self.steady(WORD, |input| input), self.other(WORD, 0));
+        self.count_to(trips, list, |this, index, body| {
+            let element =
+                |base: &Expr, back: u64| base.clone().with("add", index.clone().by("sub", back).by("mul", ty.bytes()));
+            for _ in 0..=this.below(3) {
+                let earlier = load(ty, element(&base, this.below(3)));
+                match this.below(8) {
+                    0..=2 => body.push(store(element(&base, 0), earlier.by("mul", 3).with("add", row[0].clone()))),
+                    3 => body.extend([
+                        assign(&row[2], row[1].clone()),
+                        assign(&row[1], row[0].clone()),
+                        assign(&row[0], earlier),
+                    ]),
+                    4 => body.push(store(element(&alias, this.below(2)), row[2].clone())),
+                    5 => body.push(guarded(earlier.by("and", 15).is("eq", constant(ty, 3)), vec![Statement::Break])),
+                    6 => {
+                        let arms = (0..3).map(|case| (vec![case], vec![this.accumulation(word(case))])).collect();
+                        body.push(this.switch_or_chain(&index.clone().by("and", 3), arms, None));
+                    }
+                    _ => body.push(this.accumulation(earlier.with("sub", load(ty, element(&base, 0))))),
+                }
+            }
+            body.insert(this.pick(&[0, body.len()]), assign(&follower, follower.clone().with("add", pace)));
+        });
+        list.extend(row.into_iter().chain([follower]).map(|value| self.accumulation(value)));
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! Each comes with its near misses: the same shape but for one thing, which would make the pass's rewrite wrong.
 
+mod arithmetic;
 mod bytes;
 mod callees;
 mod choices;
@@ -18,6 +19,7 @@ use crate::rng::Rng;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Family {
+    Arithmetic,
     Bytes,
     Callees,
     Choices,
@@ -29,9 +31,9 @@ pub(super) enum Family {
 }
 
 impl Family {
-    const ALL: [Family; 8] = {
+    const ALL: [Family; 9] = {
         use Family::*;
-        [Bytes, Callees, Choices, Counters, Loops, Objects, Repeats, Statics]
+        [Arithmetic, Bytes, Callees, Choices, Counters, Loops, Objects, Repeats, Statics]
     };
 
     /// Where a program's patterns come from, if it has any. `CMMC_FAMILIES` narrows the choice, and gives all some.
@@ -50,7 +52,14 @@ impl Family {
 impl Generator<'_> {
     pub(super) fn pattern(&mut self, family: Family, list: &mut Vec<Statement>) {
         let patterns: &[fn(&mut Self, &mut Vec<Statement>)] = match family {
-            Family::Bytes => &[Self::word_from_pieces, Self::word_into_pieces, Self::copy_loop, Self::search_loop],
+            Family::Arithmetic => &[Self::products, Self::bit_idioms, Self::long_sum],
+            Family::Bytes => &[
+                Self::neighbouring_words,
+                Self::word_from_pieces,
+                Self::word_into_pieces,
+                Self::copy_loop,
+                Self::search_loop,
+            ],
             Family::Callees => {
                 &[Self::twin_procedures, Self::procedure_argument, Self::mutual_recursion, Self::mode_argument]
             }
@@ -61,12 +70,24 @@ impl Generator<'_> {
                 Self::range_from_branch,
                 Self::clamp,
             ],
-            Family::Counters => &[Self::wrapping_counter, Self::wrapping_counter, Self::dependent_nest, Self::bit_loop],
+            Family::Counters => &[
+                Self::wrapping_counter,
+                Self::wrapping_counter,
+                Self::dependent_nest,
+                Self::carried_values,
+                Self::bit_loop,
+            ],
             Family::Loops => {
                 &[Self::invariant_condition, Self::store_with_exits, Self::state_machine, Self::crowded_nest]
             }
             Family::Objects => &[Self::reserved_objects],
-            Family::Repeats => &[Self::common_ends, Self::common_ends, Self::repeated_sequence],
+            Family::Repeats => &[
+                Self::common_ends,
+                Self::common_ends,
+                Self::repeated_sequence,
+                Self::shared_stretch,
+                Self::distant_exits,
+            ],
             Family::Statics => &[Self::escape, Self::accesses_around_call, Self::set_once],
         };
         self.scope.budget = self.scope.budget.saturating_sub(2);

@@ -43,4 +43,43 @@ impl Generator<'_> {
             list.push(Statement::Prim { name: "dmb", bits: 0, arguments: vec![], results: vec![] });
         }
     }
+
+    /// Procedures that share a stretch of code, with few or many values live across it, and differ around it.
+    pub(super) fn shared_stretch(&mut self, list: &mut Vec<Statement>) {
+        let types = vec![WORD; self.pick(&[2, 3, 4, 8, 13])];
+        let first = self.helper(&types, |this, given, body| {
+            this.scope.read_only.clear();
+            let length = 2 + this.below(3);
+            body.extend(this.straight(length));
+            vec![given.iter().fold(this.digest(), |sum, value| sum.by("rotl", 3).with("add", value.clone()))]
+        });
+        self.finished[first].modifiers.retain(|&modifier| modifier != "noinline");
+        self.finished[first].modifiers.push("noinline");
+        for _ in 0..3 {
+            let (twin, change) = (self.twin_of(first), Expr { kind: Kind::Variable(self.rng.below(2)), ..word(0) });
+            let change = advance(&change, self.pick(&["add", "xor", "mul"]), 1 + self.below(9));
+            let body = &mut self.finished[twin].body;
+            body.insert(*self.rng.pick(&[0, body.len()]), change);
+            let arguments = types.iter().map(|&ty| self.leaf(ty)).collect();
+            let result = self.result_of(twin, arguments, list);
+            list.push(self.accumulation(result));
+        }
+    }
+
+    /// So many tests that leave for the same two places that most are out of a short branch's reach.
+    pub(super) fn distant_exits(&mut self, list: &mut Vec<Statement>) {
+        let (labels, count) = ([(); 2].map(|()| self.new_label()), self.pick::<u64>(&[6, 6, 12, 12, 24, 70]));
+        let first = self.pick(&[0, count / 2, count - 3]);
+        self.sweep(word(first.wrapping_neg()), 4, list, |this, value, body| {
+            for step in 0..count {
+                let (name, bound) =
+                    this.pick(&[("eq", step.wrapping_neg()), ("eq", step.wrapping_neg()), ("lt", !200), ("gt", step)]);
+                body.push(guarded(value.clone().is(name, word(bound)), vec![Statement::Goto(this.pick(&labels))]));
+                body.push(this.update_in_place());
+            }
+            for label in labels {
+                body.extend([this.accumulation(word(label as u64)), Statement::Label(label)]);
+            }
+        });
+    }
 }
