@@ -1,7 +1,10 @@
 //! The operands and results of calls, jumps and returns, by name.
 
+mod block_prims;
+
 use std::ops::Range;
 
+pub use self::block_prims::BlockAccesses;
 use super::function::{Block, Function, InstData, Terminator, Value, Values};
 use super::op::{CallInfo, Exit, Op};
 use crate::base::Symbol;

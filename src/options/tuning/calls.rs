@@ -2,12 +2,17 @@
 
 use super::ByLevel;
 
-/// How much larger than its call a callee may be, at a site that runs about once for each entry of the caller. A call
-/// costs a fixed few cycles, so the larger the callee, the less of its time a copy saves.
-pub const INLINE_GROWTH: ByLevel<usize> = ByLevel([0, 0, 12, 40, 0]);
+/// How many bytes inlining may add for each cycle that it saves, at a site that runs about once. A hotter site may add
+/// more. With 0, only what shrinks the program is inlined.
+pub const INLINE_BYTES_PER_CYCLE: ByLevel<f32> = ByLevel([0.0, 0.0, 8.0, 24.0, 0.0]);
 
-/// The same for a site in a loop, where the saving repeats.
-pub const INLINE_GROWTH_IN_LOOPS: ByLevel<usize> = ByLevel([0, 0, 40, 160, 0]);
+/// Whether the inliner takes time to judge well: it threads jumps in each callee first, and weighs all of a callee's
+/// sites together against the body that would disappear.
+pub const INLINES_THOROUGHLY: ByLevel<bool> = ByLevel([false, false, true, true, true]);
+
+/// The most words of a block prim whose length the optimiser finds to be constant, for it to be expanded. A call takes
+/// the bytes of about two copied words, and the cycles of about ten before it copies any.
+pub const BLOCK_PRIM_WORDS: ByLevel<usize> = ByLevel([0, 8, 16, 32, 2]);
 
 /// Whether a recursive procedure's base case is copied to its own calls, which spares half of them or more.
 pub const INLINES_BASE_CASE: ByLevel<bool> = ByLevel([false, false, true, true, false]);

@@ -5,13 +5,11 @@ use smallvec::SmallVec;
 use super::routine::Routine;
 use super::{Arith, Rvalue, Type};
 use crate::front::syntax::ast::MemoryOrder::{self, Acquire, Release, SeqCst};
-use crate::ir::{Access, Op, RoutineKind, Size, SystemOp, Value, Values};
+use crate::ir::{Access, BlockAccesses, Op, RoutineKind, Size, SystemOp, Value, Values};
 
-/// The most accesses into which a block prim of constant length is expanded.
+/// The most accesses into which a block prim of constant length is expanded here. Whether a secret may
+/// be given to one depends on that, so it is the same at every level. The optimiser may expand more.
 const MAX_PIECES: usize = 8;
-
-/// How many words of a copy are loaded before they are stored: enough to pipeline, and few enough for the registers.
-const COPY_GROUP: usize = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AccessMode {
@@ -81,47 +79,24 @@ impl Arith<'_, '_> {
         }
     }
 
-    /// The widest accesses that cover a block, if it is short.
-    fn pieces(&self, extent: Extent) -> Option<Vec<Access>> {
+    fn pieces(&self, extent: Extent) -> Option<BlockAccesses> {
         let length = u32::try_from(extent.length.as_constant(&self.ir)?).ok()?;
-        let (mut pieces, mut offset) = (Vec::new(), 0);
-        while offset < length {
-            let size = [Size::Word, Size::Half, Size::Byte].into_iter().find(|size| size.bytes() <= length - offset)?;
-            let unaligned = extent.alignment == 0 || !extent.alignment.is_multiple_of(size.bytes());
-            pieces.push(AccessMode { unaligned, ..AccessMode::default() }.access(size, offset as i32));
-            offset += size.bytes();
-            if pieces.len() > MAX_PIECES {
-                return None;
-            }
-        }
-        Some(pieces)
+        BlockAccesses::new(length, extent.alignment, MAX_PIECES)
     }
 
     pub(super) fn copy(&mut self, to: Rvalue, from: Rvalue, extent: Extent, may_overlap: bool) {
-        let Some(pieces) = self.pieces(extent) else {
-            let name = if may_overlap { "memmove" } else { "memcpy" };
-            self.call(Routine::Standard(name), &[to, from, extent.length], Type::Bits32, RoutineKind::Copy);
-            return;
-        };
-        for group in pieces.chunks(if may_overlap { MAX_PIECES } else { COPY_GROUP }) {
-            let load = |&piece| self.ir.emit(Op::Load(Access { secret: extent.secret, ..piece }), &[from.low()], 1)[0];
-            let words: Values = group.iter().map(load).collect();
-            for (&piece, word) in group.iter().zip(words) {
-                self.ir.emit(Op::Store(piece), &[to.low(), word], 0);
-            }
+        if let Some(pieces) = self.pieces(extent) {
+            return pieces.copy(&mut self.ir, to.low(), from.low(), may_overlap, extent.secret);
         }
+        let name = if may_overlap { "memmove" } else { "memcpy" };
+        self.call(Routine::Standard(name), &[to, from, extent.length], Type::Bits32, RoutineKind::Copy);
     }
 
     pub(super) fn fill(&mut self, to: Rvalue, byte: Rvalue, extent: Extent) {
-        let Some(pieces) = self.pieces(extent) else {
-            self.call(Routine::Standard("memset"), &[to, byte, extent.length], Type::Bits32, RoutineKind::Fill);
-            return;
-        };
-        let byte = self.ir.and(byte.low(), 0xff);
-        let word = self.ir.mul(byte, 0x0101_0101);
-        for piece in pieces {
-            self.ir.emit(Op::Store(piece), &[to.low(), word], 0);
+        if let Some(pieces) = self.pieces(extent) {
+            return pieces.fill(&mut self.ir, to.low(), byte.low());
         }
+        self.call(Routine::Standard("memset"), &[to, byte, extent.length], Type::Bits32, RoutineKind::Fill);
     }
 
     pub(super) fn compare_blocks(&mut self, a: Rvalue, b: Rvalue, extent: Extent) -> Rvalue {

@@ -34,7 +34,12 @@ impl FrameUse {
 
     /// Whether it would work the same from any Sp, even one that does not point at a return address.
     pub fn is_self_contained(self) -> bool {
-        !self.looks_above && !self.makes_xcalls && !self.stores_roots
+        self.returns_plainly() && !self.stores_roots
+    }
+
+    /// Whether it goes back to its caller only by its own returns and jumps, and they go nowhere else.
+    pub fn returns_plainly(self) -> bool {
+        !self.looks_above && !self.makes_xcalls
     }
 
     fn note_escape(&mut self, stack: &StackValues, value: Value) {

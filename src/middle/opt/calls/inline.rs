@@ -6,40 +6,50 @@
 //! after:                                           return ((a << 1) + 1);
 //! ```
 //!
-//! `is_allowed` has the rules, and `Inliner::pays` the cost model.
-
-use std::iter::once;
+//! A caller is simplified after each round of inlining, and its sites are then judged again: a call through a pointer
+//! may have become direct, and an argument constant. `is_allowed` has the rules, and `Inliner::pays` the policy.
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 
 use super::base_case::inline_recursion;
+use super::block_prims::{expand, near_secrets};
+use super::cost::{Argument, Cost, inlining_cost, procedure_bytes};
+use super::heat::entry_heats;
 use super::splice::{InlineSite, inline_sites};
 use super::tail_recursion::{Accumulator, remove_tail_recursion};
-use super::uses::{ProcedureUses, all_cmm_calls, change_arguments};
-use crate::base::graph::components;
-use crate::ir::{Attributes, Context, Function, Inlining, Mention, Module, Symbol, Value};
+use super::uses::{MentionCounts, ProcedureUses, all_cmm_calls, callees_first, change_arguments, may_expect_overflow};
+use crate::ir::{Attributes, Context, Function, Inlining, Mention, Module, Symbol};
 use crate::middle::opt::analysis::{FrameUse, size};
 use crate::middle::opt::clean::clean;
 use crate::middle::opt::duplicate_returns::duplicate_returns;
-use crate::options::{Level, Options, tuning};
-use crate::target::abi::RUNTIME_PREFIX;
+use crate::middle::opt::jump_threading::thread_jumps;
+use crate::options::{Options, tuning};
 
 /// A chain of procedures that are each called once would otherwise be copied a quadratic number of times.
 const DEEPEST_CHAIN: u32 = 8;
+
+/// For one caller. Each can uncover more, but rarely after these.
+const MOST_ROUNDS: usize = 4;
 
 /// Past the first size, a caller takes in only what shrinks it or says `inline`; past the second, only what shrinks it.
 const LARGE_CALLER: usize = 3000;
 const LARGEST_CALLER: usize = 30_000;
 
+/// A larger callee is not evaluated for each site's arguments, which bounds the work for a site.
+const LARGEST_EVALUATED: usize = 1000;
+
+/// A larger procedure is hardly copied for its size, so its jumps can wait to be threaded.
+const LARGEST_THREADED: usize = 200;
+
 /// In bytes. A chain of larger ones could add up to more than an offset holds.
 const LARGEST_FRAME: u32 = 1 << 16;
 
-/// The frequencies below which a site is cold, and from which it counts as being in a loop.
-const COLD: f32 = 0.1;
-const HOT: f32 = 2.0;
+/// The heat below which a site is cold.
+const COLD: f32 = 0.2;
 
 /// What callers need to know of a finished procedure.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 struct InlineSummary {
     attributes: Attributes,
     has_return_points: bool,
@@ -52,6 +62,8 @@ struct InlineSummary {
     is_indivisible: bool,
     /// The longest chain of procedures that are inlined in it.
     chain: u32,
+    /// Copies at all its sites take fewer bytes than the calls and the procedure itself.
+    shrinks_if_all_inlined: bool,
 }
 
 impl InlineSummary {
@@ -68,134 +80,210 @@ impl InlineSummary {
             is_recursive: references.all.contains(&(function.symbol, Mention::CmmCall)),
             is_indivisible: function.attributes.runtime && accesses.any(|access| !access.volatile),
             chain,
+            shrinks_if_all_inlined: false,
         }
     }
 }
 
 pub fn inline(module: &mut Module, options: &Options) {
+    inline_all(module, options, true);
+}
+
+/// Every procedure has been simplified, so a call that closes a cycle may be inlined too.
+pub fn inline_again(module: &mut Module, options: &Options) {
+    inline_all(module, options, false);
+}
+
+fn inline_all(module: &mut Module, options: &Options, is_first: bool) {
+    let (order, keeps_depth) = (callees_first(module), may_expect_overflow(module));
     let uses = ProcedureUses::new(module);
-    let context = Context { globals: &module.globals, options };
-    let mut summaries = SecondaryMap::<Symbol, Option<InlineSummary>>::new();
-    let mut accumulators = SecondaryMap::<Symbol, Option<Accumulator>>::new();
-    let (keeps_depth, level) = (may_expect_overflow(module), options.level);
-    for index in callees_first(&module.functions, &uses) {
-        let Function { symbol, span, ref convention, .. } = module.functions[index];
-        let stand_in = Function::new(symbol, String::new(), span, convention.clone());
-        let mut function = std::mem::replace(&mut module.functions[index], stand_in);
-        let inliner = Inliner { functions: &module.functions, uses: &uses, summaries: &summaries, level };
-        let mut chain = inliner.inline_into(&mut function);
-        if chain > 0 {
-            let before = indirect_calls(&function);
-            clean(&mut function, &context);
-            // A procedure that was passed to a callee is now called directly.
-            if indirect_calls(&function) < before {
-                chain = chain.max(inliner.inline_into(&mut function));
-                clean(&mut function, &context);
-            }
-        }
-        if uses.position[symbol].is_some() {
-            let mut summary = InlineSummary::new(&function, chain);
-            if summary.is_recursive {
-                duplicate_returns(&mut function, &context);
-                clean(&mut function, &context);
-                accumulators[symbol] = remove_tail_recursion(&mut function, uses.are_all_calls(symbol), keeps_depth);
-                clean(&mut function, &context);
-                inline_recursion(&mut function, &context);
-                summary = InlineSummary::new(&function, chain);
-                // Its callers are given the new argument only at the end, so their calls must last until then.
-                summary.is_recursive |= accumulators[symbol].is_some();
-            }
-            summaries[symbol] = Some(summary);
-        }
-        module.functions[index] = function;
-    }
-    for function in &mut module.functions {
-        change_arguments(function, |function, callee, words| match accumulators[callee] {
-            Some(accumulator) if callee != function.symbol => accumulator.pass_identity(function, words),
-            _ => {}
-        });
-    }
-}
-
-fn indirect_calls(function: &Function) -> usize {
-    all_cmm_calls(function).filter(|call| function.as_symbol(call.callee).is_none()).count()
-}
-
-/// Whether the program limits its stacks or catches exceptions, and so may count on deep recursion to overflow. Any
-/// mention counts, in code or in data: an address may be called from anywhere.
-fn may_expect_overflow(module: &Module) -> bool {
-    let watchers = ["set_stack_limit", "try"].map(|name| module.globals.find(&format!("{RUNTIME_PREFIX}{name}")));
-    let is_watcher = |symbol: Symbol| watchers.contains(&Some(symbol));
-    let mut program = module.functions.iter().filter(|function| !function.attributes.runtime);
-    program.any(|function| function.references().symbols().any(is_watcher))
-        || module.globals.addresses_in_data().any(is_watcher)
-}
-
-/// A procedure that is passed as an argument counts as called. In a cycle, some caller has to come first.
-fn callees_first(functions: &[Function], uses: &ProcedureUses) -> Vec<usize> {
-    let called = |index: usize| {
-        let function = &functions[index];
-        let operands = all_cmm_calls(function).flat_map(|call| once(call.callee).chain(call.words.iter().copied()));
-        operands.filter_map(|operand| uses.position[function.as_symbol(operand)?])
+    let mut inliner = Inliner {
+        context: &Context { globals: &module.globals, options },
+        heats: entry_heats(module, &uses, &order),
+        mentions: MentionCounts::new(module),
+        is_near_secrets: near_secrets(module),
+        passed: passed_arguments(module),
+        uses,
+        summaries: SecondaryMap::new(),
+        costs: SecondaryMap::new(),
+        functions: &mut module.functions,
     };
-    components(functions.len(), called).into_iter().flat_map(|members| members.into_iter().rev()).collect()
+    if !is_first {
+        order.iter().for_each(|&index| inliner.summarise(index, 0));
+    }
+    let mut accumulators = SecondaryMap::<Symbol, Option<Accumulator>>::new();
+    for index in order {
+        let Function { symbol, span, ref convention, .. } = inliner.functions[index];
+        if inliner.mentions.of(symbol) == 0 {
+            continue;
+        }
+        let stand_in = Function::new(symbol, String::new(), span, convention.clone());
+        let mut function = std::mem::replace(&mut inliner.functions[index], stand_in);
+        inliner.summaries[symbol] = None;
+        let chain = inliner.inline_into(&mut function);
+        let is_recursive = function.references().all.contains(&(symbol, Mention::CmmCall));
+        if is_first && is_recursive && inliner.uses.position[symbol].is_some() {
+            let context = inliner.context;
+            duplicate_returns(&mut function, context);
+            clean(&mut function, context);
+            accumulators[symbol] =
+                remove_tail_recursion(&mut function, inliner.uses.are_all_calls(symbol), keeps_depth);
+            clean(&mut function, context);
+            inline_recursion(&mut function, context);
+            inliner.mentions.recount(&function);
+        }
+        inliner.functions[index] = function;
+        // Its callers are given the new argument only at the end, so their calls must last until then.
+        if accumulators[symbol].is_none() {
+            inliner.summarise(index, chain);
+        }
+    }
+    if accumulators.values().any(Option::is_some) {
+        for function in &mut module.functions {
+            change_arguments(function, |function, callee, words| match accumulators[callee] {
+                Some(accumulator) if callee != function.symbol => accumulator.pass_identity(function, words),
+                _ => {}
+            });
+        }
+    }
+}
+
+/// The arguments at each site of each procedure.
+fn passed_arguments(module: &Module) -> SecondaryMap<Symbol, Vec<Vec<Argument>>> {
+    let mut passed = SecondaryMap::<Symbol, Vec<_>>::new();
+    for function in &module.functions {
+        for call in all_cmm_calls(function) {
+            if let Some(callee) = function.as_symbol(call.callee) {
+                passed[callee].push(call.words.iter().map(|&word| Argument::of(function, word)).collect());
+            }
+        }
+    }
+    passed
 }
 
 struct Inliner<'a> {
-    functions: &'a [Function],
-    uses: &'a ProcedureUses,
-    summaries: &'a SecondaryMap<Symbol, Option<InlineSummary>>,
-    level: Level,
+    context: &'a Context<'a>,
+    functions: &'a mut [Function],
+    uses: ProcedureUses,
+    mentions: MentionCounts,
+    heats: SecondaryMap<Symbol, f32>,
+    is_near_secrets: SecondaryMap<Symbol, bool>,
+    /// As they were before any inlining.
+    passed: SecondaryMap<Symbol, Vec<Vec<Argument>>>,
+    /// Of the procedures that may be copied as they now are.
+    summaries: SecondaryMap<Symbol, Option<InlineSummary>>,
+    costs: SecondaryMap<Symbol, FxHashMap<Vec<Argument>, Cost>>,
 }
 
 impl Inliner<'_> {
-    /// Gives the length of the longest chain of procedures now inlined in it.
-    fn inline_into(&self, caller: &mut Function) -> u32 {
-        let sites = inline_sites(caller);
-        if sites.is_empty() {
-            return 0;
+    fn summarise(&mut self, index: usize, chain: u32) {
+        let symbol = self.functions[index].symbol;
+        if self.uses.position[symbol].is_none() {
+            return;
         }
-        let frame = FrameUse::of(caller);
-        let (mut grown, mut chain) = (size(caller, &caller.cfg().order), 0);
-        for mut site in sites {
-            let Some(index) = self.uses.position[site.callee] else { continue };
-            let Some(summary) = &self.summaries[site.callee] else { continue };
-            if is_allowed(caller, frame, &site, summary) && self.pays(caller, grown, &site, summary) {
-                if summary.is_indivisible && !caller.attributes.runtime {
-                    site.claim_stack(caller);
-                }
-                site.splice(caller, &self.functions[index]);
-                grown += summary.size;
-                chain = chain.max(summary.chain + 1);
+        self.costs[symbol].clear();
+        let mut summary = InlineSummary::new(&self.functions[index], chain);
+        let sites = self.passed[symbol].clone();
+        let are_all_seen = self.uses.are_all_calls(symbol) && sites.len() >= self.mentions.of(symbol) as usize;
+        if tuning::INLINES_THOROUGHLY[self.context.level()] && are_all_seen && sites.len() > 1 {
+            let growth: f32 = sites.into_iter().map(|arguments| self.cost(index, &summary, arguments).bytes).sum();
+            summary.shrinks_if_all_inlined = growth < procedure_bytes(&self.functions[index]);
+        }
+        self.summaries[symbol] = Some(summary);
+    }
+
+    fn cost(&mut self, index: usize, summary: &InlineSummary, mut arguments: Vec<Argument>) -> Cost {
+        if summary.size > LARGEST_EVALUATED {
+            arguments.fill(Argument::Unknown);
+        }
+        let callee = &self.functions[index];
+        *self.costs[callee.symbol].entry(arguments).or_insert_with_key(|arguments| inlining_cost(callee, arguments))
+    }
+
+    /// Gives the length of the longest chain of procedures now inlined in it.
+    fn inline_into(&mut self, caller: &mut Function) -> u32 {
+        let mut chain = 0;
+        if self.expand_block_prims(caller) {
+            self.mentions.recount(caller);
+        }
+        for round in 0..MOST_ROUNDS {
+            let Some(longest) = self.inline_round(caller, round == 0) else { break };
+            chain = chain.max(longest);
+            clean(caller, self.context);
+            self.expand_block_prims(caller);
+            let may_be_copied = tuning::INLINES_THOROUGHLY[self.context.level()]
+                && size(caller, &caller.cfg().order) < LARGEST_THREADED;
+            if may_be_copied && thread_jumps(caller, self.context) {
+                clean(caller, self.context);
             }
+            self.mentions.recount(caller);
         }
         chain
     }
 
-    fn pays(&self, caller: &Function, grown: usize, site: &InlineSite, summary: &InlineSummary) -> bool {
-        let replaced = site.words.len() + if site.is_call() { 3 } else { 1 };
-        let is_only_use = self.uses.outside[site.callee] == 1 && summary.chain < DEEPEST_CHAIN;
-        let allowance = match site.frequency {
-            ..COLD => 0,
-            ..HOT => tuning::INLINE_GROWTH[self.level],
-            _ => tuning::INLINE_GROWTH_IN_LOOPS[self.level],
-        };
-        // Constant arguments usually make part of the copy fold away.
-        let constants = site.words.iter().filter(|&&word| caller.is_immediate(word)).count();
-        let allowance = allowance + allowance * constants.min(2) / 4;
-        let is_procedure = |&word: &Value| caller.as_symbol(word).is_some_and(|it| self.uses.position[it].is_some());
-        let passes_procedure = site.words.iter().any(is_procedure);
+    fn expand_block_prims(&self, function: &mut Function) -> bool {
+        let is_public = !self.is_near_secrets[function.symbol] && !function.has_secret_marks();
+        let changed = is_public && expand(function, self.context);
+        if changed {
+            clean(function, self.context);
+        }
+        changed
+    }
+
+    /// Gives the length of the longest chain that it has inlined, if any.
+    fn inline_round(&mut self, caller: &mut Function, is_first: bool) -> Option<u32> {
+        let sites = inline_sites(caller);
+        if sites.is_empty() {
+            return None;
+        }
+        let (frame, mut grown) = (FrameUse::of(caller), size(caller, &caller.cfg().order));
+        let mut chosen = Vec::new();
+        for site in sites {
+            let (Some(index), Some(summary)) = (self.uses.position[site.callee], self.summaries[site.callee]) else {
+                continue;
+            };
+            if is_allowed(caller, frame, &site, &summary) && self.pays(caller, grown, &site, index, &summary) {
+                grown += summary.size;
+                chosen.push((site, index, summary));
+            }
+        }
+        // A callee whose frame escapes would keep the caller's in memory too, so that gets its chance first.
+        if is_first && frame.depth > 0 && chosen.iter().any(|(.., summary)| !summary.frame.escapes) {
+            chosen.retain(|(.., summary)| !summary.frame.escapes);
+        }
+        for (site, index, summary) in &mut chosen {
+            if summary.is_indivisible && !caller.attributes.runtime {
+                site.claim_stack(caller);
+            }
+            site.splice(caller, &self.functions[*index]);
+            self.is_near_secrets[caller.symbol] |= self.is_near_secrets[site.callee];
+        }
+        chosen.iter().map(|(.., summary)| summary.chain + 1).max()
+    }
+
+    fn pays(
+        &mut self,
+        caller: &Function,
+        grown: usize,
+        site: &InlineSite,
+        index: usize,
+        summary: &InlineSummary,
+    ) -> bool {
+        let level = self.context.level();
+        let is_only_use = self.mentions.of(site.callee) == 1 && summary.chain < DEEPEST_CHAIN;
+        let cost = self.cost(index, summary, site.words.iter().map(|&word| Argument::of(caller, word)).collect());
+        // The estimates of heat are rough, and rougher across procedures, so each counts for less than in proportion.
+        let weight = (site.heat * self.heats[caller.symbol].sqrt()).sqrt();
+        let rate = tuning::INLINE_BYTES_PER_CYCLE[level];
         match summary.attributes.inlining {
             Inlining::Never => false,
-            _ if summary.size <= replaced => true,
+            _ if cost.bytes <= 0.0 => true,
             Inlining::Always => grown + summary.size <= LARGEST_CALLER,
             _ if grown + summary.size > LARGE_CALLER => false,
+            _ if summary.shrinks_if_all_inlined && !is_only_use => true,
             // A cold callee's calls and spills would enlarge the frame of the paths that matter.
-            _ if is_only_use && (site.frequency >= COLD || tuning::FOR_SIZE[self.level]) => true,
-            // Its indirect call may become a direct one, and be inlined too.
-            _ if summary.has_indirect_calls && passes_procedure => summary.size <= replaced + 3 * allowance,
-            // A call costs little beside the calls that its callee makes.
-            _ => summary.size <= replaced + if summary.has_calls { allowance / 4 } else { allowance },
+            _ if is_only_use && (site.heat >= COLD || tuning::FOR_SIZE[level]) => true,
+            _ => cost.bytes <= rate * weight * cost.saved_cycles,
         }
     }
 }

@@ -2,14 +2,21 @@
 
 mod arguments;
 mod base_case;
+mod block_prims;
+mod cost;
+mod facts;
+mod heat;
 mod inline;
+mod propagate;
 mod slots;
 mod splice;
 mod tail_calls;
 mod tail_recursion;
 mod uses;
 
-pub use self::arguments::propagate_arguments;
-pub use self::inline::inline;
+pub use self::arguments::remove_dead_arguments;
+pub use self::block_prims::expand_block_prims;
+pub use self::inline::{inline, inline_again};
+pub use self::propagate::propagate_across_calls;
 pub use self::slots::forward_slots;
-pub use self::tail_calls::make_tail_calls;
+pub use self::tail_calls::{make_tail_calls, make_unbounded_tail_calls};

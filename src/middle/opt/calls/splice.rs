@@ -2,6 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
+use super::heat::block_heats;
 use super::uses::all_cmm_calls;
 use crate::base::Span;
 use crate::ir::{
@@ -20,8 +21,8 @@ pub struct InlineSite {
     pub words: Values,
     pub has_roots: bool,
     pub has_entry_sp: bool,
-    /// For one entry of the caller.
-    pub frequency: f32,
+    /// See `heat::block_heats`.
+    pub heat: f32,
 }
 
 /// Last first within a block, so that splicing one leaves the positions of the rest as they are.
@@ -29,7 +30,7 @@ pub fn inline_sites(function: &Function) -> Vec<InlineSite> {
     if all_cmm_calls(function).next().is_none() {
         return Vec::new();
     }
-    let (frequency, stack) = (function.frequencies(), function.stack_values());
+    let (heats, stack) = (block_heats(function), function.stack_values());
     let mut sites = Vec::new();
     for &block in &function.cfg().order {
         let terminator = &function.blocks[block].terminator;
@@ -39,9 +40,9 @@ pub fn inline_sites(function: &Function) -> Vec<InlineSite> {
             terminator.jump().map(|jump| (None, terminator.span, jump)).into_iter().chain(calls)
         {
             let (Some(callee), None) = (function.as_symbol(call.callee), call.info.onward) else { continue };
-            let (sp, words, frequency) = (call.sp, call.words.into(), frequency[block]);
+            let (sp, words, heat) = (call.sp, call.words.into(), heats[block]);
             let (has_roots, has_entry_sp) = (!call.roots.is_empty(), stack.entry_offset(sp) == Some(0));
-            sites.push(InlineSite { block, position, span, sp, callee, words, has_roots, has_entry_sp, frequency });
+            sites.push(InlineSite { block, position, span, sp, callee, words, has_roots, has_entry_sp, heat });
         }
     }
     sites
@@ -55,6 +56,8 @@ impl InlineSite {
     /// Makes the caller's stack check come before the site, rather than somewhere in the code that replaces it.
     pub fn claim_stack(&mut self, function: &mut Function) {
         let claim = function.add_inst(Op::Claim(SpMove::Down), &[self.sp], 0, self.span);
+        // Unlike the claim of a frame, it must stay when the frame goes.
+        function.insts[claim].exact = true;
         let insts = &mut function.blocks[self.block].insts;
         insts.insert(self.position.unwrap_or(insts.len()), claim);
         self.position = self.position.map(|at| at + 1);

@@ -14,11 +14,11 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
-use super::tail_calls::{TailCall, tail_call};
+use super::tail_calls::{TailCall, has_way_out, tail_call};
 use super::uses::change_arguments;
 use crate::ir::{
     BinaryOp, Block, Builder, CallInfo, CmmCall, CmmExit, Convention, Edge, Function, Inst, InstData, Op, Terminator,
-    Value, ValueDef, Values, mark, reachable,
+    Value, ValueDef, Values, reachable,
 };
 use crate::middle::opt::analysis::FrameUse;
 use crate::middle::opt::edit::{add_forwarder, padded};
@@ -135,7 +135,8 @@ fn removable_self_calls(function: &Function) -> (Vec<TailCall>, Option<BinaryOp>
     let blocks = reachable(function);
     let mut calls: Vec<TailCall> = blocks.iter().filter_map(|&block| tail_call(function, block)).collect();
     calls.retain(|call| calls_itself(function, &function.insts[call.inst]));
-    if calls.is_empty() || !has_way_out(function) || !FrameUse::of(function).is_self_contained() {
+    let is_itself = |callee: Value| function.as_symbol(callee) == Some(function.symbol);
+    if calls.is_empty() || !has_way_out(function, is_itself) || !FrameUse::of(function).is_self_contained() {
         return (Vec::new(), None);
     }
     // The accumulator must be combined with whatever the procedure returns.
@@ -147,16 +148,4 @@ fn removable_self_calls(function: &Function) -> (Vec<TailCall>, Option<BinaryOp>
     let accumulated = if can_accumulate { calls.iter().find_map(|call| Some(call.combined?.0)) } else { None };
     calls.retain(|call| call.combined.is_none_or(|(op, _)| Some(op) == accumulated));
     (calls, accumulated)
-}
-
-/// Whether some path leaves a procedure without having called it again.
-fn has_way_out(function: &Function) -> bool {
-    let recurses = |block: Block| function.body(block).any(|inst| calls_itself(function, inst));
-    let is_reached = mark(vec![function.root], |block, pending| {
-        if !recurses(block) {
-            pending.extend(function.successors(block));
-        }
-    });
-    let leaves = |at| function.blocks[at].terminator.cmm_exit().is_some() && jump_to_itself(function, at).is_none();
-    is_reached.iter().any(|(block, &reached)| reached && !recurses(block) && leaves(block))
 }

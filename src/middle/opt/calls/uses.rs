@@ -4,45 +4,102 @@ use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{CmmCall, Convention, Function, Linkage, Mention, Module, Symbol, Values, reachable};
+use crate::ir::{CallGraph, CmmCall, Convention, Function, Linkage, Mention, Module, Symbol, Values, reachable};
+use crate::target::abi::RUNTIME_PREFIX;
 
 #[derive(Default)]
 pub struct ProcedureUses {
     /// In `Module::functions`, for the Cmm procedures whose code is final: those that are not weak.
     pub position: SecondaryMap<Symbol, Option<usize>>,
-    /// The mentions of any kind outside the procedure itself. An export counts as one.
-    pub outside: SecondaryMap<Symbol, u32>,
     has_unknown_callers: SecondaryMap<Symbol, bool>,
 }
 
 impl ProcedureUses {
     pub fn new(module: &Module) -> Self {
         let mut uses = Self::default();
-        module.globals.addresses_in_data().for_each(|symbol| uses.note(symbol, Mention::Address, true));
+        module.globals.addresses_in_data().for_each(|symbol| uses.has_unknown_callers[symbol] = true);
         for (position, function) in module.functions.iter().enumerate() {
             let info = &module.globals.symbols[function.symbol];
             if function.convention == Convention::Cmm && info.linkage != Linkage::Weak {
                 uses.position[function.symbol] = Some(position);
             }
-            if info.exported {
-                uses.note(function.symbol, Mention::Address, true);
-            }
+            uses.has_unknown_callers[function.symbol] |= info.exported;
             for &(symbol, mention) in &function.references().all {
-                uses.note(symbol, mention, symbol != function.symbol);
+                uses.has_unknown_callers[symbol] |= mention != Mention::CmmCall;
             }
         }
         uses
-    }
-
-    fn note(&mut self, symbol: Symbol, mention: Mention, is_outside: bool) {
-        self.outside[symbol] += u32::from(is_outside);
-        self.has_unknown_callers[symbol] |= mention != Mention::CmmCall;
     }
 
     /// Whether every use of a procedure is a call or jump in this module, so that its parameters may change.
     pub fn are_all_calls(&self, symbol: Symbol) -> bool {
         self.position[symbol].is_some() && !self.has_unknown_callers[symbol]
     }
+}
+
+/// How often each symbol is mentioned outside its own code, kept up to date while procedures change and die.
+pub struct MentionCounts {
+    /// An export counts as a mention.
+    counts: SecondaryMap<Symbol, u32>,
+    /// What each procedure has added to the counts.
+    counted: SecondaryMap<Symbol, Vec<Symbol>>,
+}
+
+impl MentionCounts {
+    pub fn new(module: &Module) -> Self {
+        let mut mentions = Self { counts: SecondaryMap::new(), counted: SecondaryMap::new() };
+        module.globals.addresses_in_data().for_each(|symbol| mentions.counts[symbol] += 1);
+        for function in &module.functions {
+            mentions.counts[function.symbol] += u32::from(module.globals.symbols[function.symbol].exported);
+            mentions.recount(function);
+        }
+        mentions
+    }
+
+    pub fn of(&self, symbol: Symbol) -> u32 {
+        self.counts[symbol]
+    }
+
+    /// A procedure that is left with no mention is dead, and its own mentions count no more.
+    pub fn recount(&mut self, function: &Function) {
+        let now: Vec<Symbol> = function.references().symbols().filter(|&other| other != function.symbol).collect();
+        now.iter().for_each(|&symbol| self.counts[symbol] += 1);
+        let mut released = std::mem::replace(&mut self.counted[function.symbol], now);
+        while let Some(symbol) = released.pop() {
+            self.counts[symbol] -= 1;
+            if self.counts[symbol] == 0 {
+                released.append(&mut self.counted[symbol]);
+            }
+        }
+    }
+}
+
+/// Positions in `Module::functions`, in the postorder of a search along all mentions, since a procedure that is passed
+/// as an argument may come to be called. In a cycle, some caller has to come first.
+pub fn callees_first(module: &Module) -> Vec<usize> {
+    let callees = CallGraph::new(module, &[Mention::CmmCall, Mention::Address]).callees;
+    let (mut order, mut is_seen) = (Vec::new(), vec![false; callees.len()]);
+    let mut path = vec![(None, Vec::from_iter(0..callees.len()).into_iter())];
+    while let Some((node, rest)) = path.last_mut() {
+        if let Some(next) = rest.find(|&next| !is_seen[next]) {
+            is_seen[next] = true;
+            path.push((Some(next), callees[next].clone().into_iter()));
+        } else {
+            order.extend(*node);
+            path.pop();
+        }
+    }
+    order
+}
+
+/// Whether the program limits its stacks or catches exceptions, and so may count on deep recursion to overflow. Any
+/// mention counts, in code or in data: an address may be called from anywhere.
+pub fn may_expect_overflow(module: &Module) -> bool {
+    let watchers = ["set_stack_limit", "try"].map(|name| module.globals.find(&format!("{RUNTIME_PREFIX}{name}")));
+    let is_watcher = |symbol: Symbol| watchers.contains(&Some(symbol));
+    let mut program = module.functions.iter().filter(|function| !function.attributes.runtime);
+    program.any(|function| function.references().symbols().any(is_watcher))
+        || module.globals.addresses_in_data().any(is_watcher)
 }
 
 /// Each call and jump to a Cmm procedure in reachable code.
