@@ -8,7 +8,8 @@ use crate::backend::code::build;
 use crate::ir::{self, BinaryOp, Comparison, InstData, Value, ValueDef};
 use crate::target::timing::is_plain_move;
 use crate::target::{
-    AluOp, CompareOp, Cond, Flags, Inst, Label, Op, Operand, Reg, is_modified_immediate, move_immediate,
+    AluOp, CompareOp, Cond, Flags, Inst, Intrinsic, Label, Op, Operand, Reg, Shift, is_modified_immediate,
+    move_immediate,
 };
 
 /// What the flags say after the last instruction emitted.
@@ -147,12 +148,28 @@ impl Selector<'_> {
 
     /// A comparison whose result is needed as a word.
     pub(super) fn boolean(&mut self, comparison: Comparison, inst: &InstData) {
+        let (result, operand) = (inst.results[0], inst.args[0]);
+        // The shorter forms do not leave the outcome in the flags.
+        let is_word_only = self.usage[result].count == 1 && !self.exact && self.truth(operand).is_none();
         let cond = match (comparison, self.source.as_constant(inst.args[1])) {
+            (Comparison::LtS, Some(0)) if is_word_only => {
+                return self.compute(result, Op::Mov(Operand::Shifted(Shift::Lsr, 31)), &[operand]);
+            }
+            (Comparison::Eq, Some(0)) if is_word_only && self.is_only_in_register(operand) => {
+                let word = self.register(operand);
+                let zeros = self.intermediate(Op::Intrinsic(Intrinsic::Clz), &[word]);
+                return self.compute_from(result, Op::Mov(Operand::Shifted(Shift::Lsr, 5)), &[zeros]);
+            }
             (Comparison::Ne, Some(0)) => self.condition(inst.args[0]),
             (Comparison::Eq, Some(0)) => self.condition(inst.args[0]).negated(),
             _ => self.compare(comparison, inst.args[0], inst.args[1]),
         };
         self.boolean_from_flags(inst.results[0], cond);
+    }
+
+    /// Whether no instruction could give the flags for a value while making it, or in its place.
+    fn is_only_in_register(&self, value: Value) -> bool {
+        self.source.definition(value).is_none_or(|inst| inst.op.is_load() || inst.op.is_call())
     }
 
     pub(super) fn boolean_from_flags(&mut self, result: Value, cond: Cond) {
@@ -202,10 +219,34 @@ impl Selector<'_> {
             self.set_carry(carry, carried);
         }
         let (plain, carrying) = if adds { (AluOp::Add, AluOp::Adc) } else { (AluOp::Sub, AluOp::Sbc) };
-        let (operand, uses) = self.alu_operands(a, b);
+        let ((operand, uses), outcome) = match self.signed_operands(inst) {
+            Some(operands) => (operands, Cond::Lt),
+            None => (self.alu_operands(a, b), carried),
+        };
         let sum = self.define(inst.results[0]);
         self.push(Inst::new(Op::Alu(if has_carry { carrying } else { plain }, operand), &[sum], &uses).setting_flags());
-        self.boolean_from_flags(inst.results[1], carried);
+        self.boolean_from_flags(inst.results[1], outcome);
+    }
+
+    /// A signed comparison of two words arrives as the borrow of a subtraction with both sign bits flipped. The flags of
+    /// the subtraction as it was tell the same.
+    fn signed_operands(&mut self, inst: &InstData) -> Option<(Operand, Vec<Reg>)> {
+        const SIGN_BIT: u32 = 1 << 31;
+        let unflipped = |value: Value| match self.absorbable_by_constant(value, BinaryOp::Xor)? {
+            (word, SIGN_BIT) => Some(word),
+            _ => None,
+        };
+        if inst.op != ir::Op::SubBorrow || inst.exact || self.usage[inst.results[0]].count > 0 {
+            return None;
+        }
+        let [a, b] = [inst.args[0], inst.args[1]].map(|arg| (unflipped(arg), self.source.as_constant(arg)));
+        let uses = match (a, b) {
+            ((Some(a), _), (Some(b), _)) => self.registers_of(&[a, b]),
+            ((Some(a), _), (_, Some(word))) => vec![self.register(a), self.word(word ^ SIGN_BIT)],
+            ((_, Some(word)), (Some(b), _)) => vec![self.word(word ^ SIGN_BIT), self.register(b)],
+            _ => return None,
+        };
+        Some((Operand::Reg, uses))
     }
 
     /// Makes `carried`, which is `Hs` or `Lo`, hold exactly if `carry` is not 0.

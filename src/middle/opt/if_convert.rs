@@ -7,19 +7,18 @@
 //! after:   a = %select(a < b, a + 1, a);
 //! ```
 
-use super::analysis::{arm_exit, is_cheap_to_speculate};
+use super::analysis::{arm_exit, is_cheap_to_speculate, state_variables};
 use super::rule::applied;
 use crate::ir::{Context, Edge, Exit, Function, Op, Terminator, Value, ValueDef};
+use crate::options::tuning;
 
-/// The most instructions that may run in vain, or that an arm may come to with its moves.
-const MOST_SPECULATED: usize = 2;
-
-pub fn convert_branches(function: &mut Function, _: &Context) -> bool {
+pub fn convert_branches(function: &mut Function, context: &Context) -> bool {
     let cfg = function.cfg();
     if cfg.order.len() < 2 {
         return false;
     }
     let stack = function.stack_values();
+    let is_state = if tuning::THREADS_STATES[context.level()] { state_variables(function) } else { Default::default() };
     let mut converted = false;
     for &block in cfg.order.iter().rev() {
         let Terminator { exit, ref args, ref edges, span } = function.blocks[block].terminator;
@@ -36,9 +35,12 @@ pub fn convert_branches(function: &mut Function, _: &Context) -> bool {
         let speculated: usize = arms.clone().map(|arm| function.blocks[arm].insts.len()).sum();
         // The analyses of the stack would lose track of a selected address, and an undefined word needs no move.
         let is_opaque = |value| stack.is_address(value) || function.values[value] == ValueDef::Undefined;
+        let mut params = function.blocks[first.target].params.iter().zip(&choices);
+        let most = tuning::SPECULATED[context.level()];
         if first.target != second.target
-            || speculated.max(differing().count()) > MOST_SPECULATED
-            || speculated + differing().count() > MOST_SPECULATED + 1
+            || params.any(|(&param, (a, b))| a != b && is_state[param])
+            || speculated.max(differing().count()) > most
+            || speculated + differing().count() > most + 1
             || differing().any(|&(a, b)| is_opaque(a) || is_opaque(b))
         {
             continue;

@@ -1,99 +1,339 @@
-//! Jump threading: an edge that decides the branch of the small block it enters gets a copy of that block without it.
+//! Jump threading: an edge that decides the branches of the blocks that it leads through gets a copy of them without
+//! those branches.
 //!
 //! ```text
 //! before:  ok = 0; if (W_[p]) { W_[p] = 0; ok = 1; } if (ok) { jump g(); }
 //! after:   if (W_[p]) { W_[p] = 0; jump g(); }
 //! ```
 //!
-//! The block is run symbolically on the edge's arguments, under the conditions of the last few branches before it.
+//! From each edge into a join, the blocks are run symbolically, on the ranges of values there and under the conditions
+//! of the last few branches. The path that drops the most for what it copies is taken, and edges with the same path
+//! share a copy.
+//!
+//! A way past a loop's header would be a second way into the loop, so paths end before one. The exception is a state
+//! machine, whose back edges are led straight to the arm for the next state once the passes on loops are done. That may
+//! leave an irreducible cycle.
 
+use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
-use smallvec::smallvec;
+use smallvec::SmallVec;
 
-use super::analysis::{as_comparison, both_ways, condition_on_edge, condition_on_entry, has_call, split_offset};
+use super::analysis::{
+    Condition, Range, UseCounts, ValueRanges, algebraic_definition, as_comparison, both_ways, condition_on_edge,
+    condition_on_entry, has_call, is_cycle_header, result_ranges, size, split_offset, state_variables,
+};
 use super::duplicate::Duplicator;
 use super::edit::keep_edge;
 use super::rule::applied;
 use crate::ir::Comparison::{self, Eq, Ne};
-use crate::ir::{Block, Cfg, Context, Exit, Function, Op, Value, eval, incoming_edges};
+use crate::ir::{Block, Cfg, Context, Edge, Exit, Function, Op, Value, incoming_edges};
 use crate::options::tuning;
-
-pub fn thread_jumps(function: &mut Function, context: &Context) -> bool {
-    let largest = tuning::THREADED_BLOCK[context.level()];
-    let cfg = function.cfg();
-    let incoming = incoming_edges(function, &cfg.order);
-    let mut decided = Vec::new();
-    for &block in &cfg.order {
-        // A way past a loop's header would be a second way into the loop.
-        let is_join = incoming[block].iter().all(|&(from, _)| cfg.position(from) < cfg.position(block));
-        let is_small = function.blocks[block].terminator.edges.len() > 1
-            && function.body(block).len() < largest
-            && !has_call(function, block);
-        if incoming[block].len() > 1 && is_join && is_small {
-            let decide = |&(from, index): &_| Some((from, index, decided_exit(function, &cfg, from, index)?));
-            decided.extend(incoming[block].iter().filter_map(decide));
-        }
-    }
-    let mut duplicator = Duplicator::default();
-    // Backwards, so that the copy of a block already has the edges that lead past its successors.
-    for &(from, index, chosen) in decided.iter().rev() {
-        applied();
-        let copy = duplicator.copy_target(function, from, index);
-        keep_edge(function, copy, chosen);
-    }
-    duplicator.finish(function);
-    !decided.is_empty()
-}
-
-/// A constant, or a constant distance from a value.
-type Symbolic = (Option<Value>, u32);
 
 /// How many blocks before an edge are searched for conditions that hold on it.
 const BLOCKS_CONSULTED: usize = 4;
 
+/// These bound the work for an edge: the blocks and instructions of a path, and the undecided branches on it.
+const MOST_BLOCKS: usize = 8;
+const MOST_INSTRUCTIONS: usize = 32;
+const MOST_FORKS: usize = 2;
+
+/// How many branches a switch is worth, for its cycles.
+const SWITCH_WORTH: usize = 3;
+
+/// The instructions that one run may add to a procedure, beyond doubling it.
+const FREE_GROWTH: usize = 64;
+
+/// A block of a path, the edge by which the path leaves it, and whether that is the only one that can be taken.
+type Step = (Block, usize, bool);
+
+pub fn thread_jumps(function: &mut Function, context: &Context) -> bool {
+    thread(function, context, SecondaryMap::new())
+}
+
+/// The same, and round the back edges of state machines.
+pub fn thread_states(function: &mut Function, context: &Context) -> bool {
+    let is_state =
+        if tuning::THREADS_STATES[context.level()] { state_variables(function) } else { SecondaryMap::new() };
+    thread(function, context, is_state)
+}
+
+fn thread(function: &mut Function, context: &Context, is_state: SecondaryMap<Value, bool>) -> bool {
+    let cfg = function.cfg();
+    let is_join = |&block: &Block| cfg.predecessors(block).len() > 1;
+    if !cfg.order.iter().any(is_join) {
+        return false;
+    }
+    let ranges = tuning::USES_RANGES[context.level()].then(|| ValueRanges::new(function));
+    let (incoming, uses) = (incoming_edges(function, &cfg.order), function.use_counts(&cfg.order));
+    let allowance = tuning::THREADED_COPY[context.level()];
+    let search = Search { cfg: &cfg, uses, is_state, allowance };
+    let mut budget = FREE_GROWTH + size(function, &cfg.order);
+    let mut threads: Vec<(Vec<Step>, Vec<(Block, usize)>)> = Vec::new();
+    for block in cfg.order.iter().copied().filter(is_join) {
+        let mut shared: FxHashMap<Vec<Step>, usize> = FxHashMap::default();
+        for &(from, index) in &incoming[block] {
+            if !search.may_enter(function, from, block) {
+                continue;
+            }
+            let conditions = conditions_on(function, &cfg, from, index);
+            let walk = Walk::new(function, &conditions, ranges.as_ref(), (from, index));
+            let Some(Found { steps, copied, .. }) = search.extend(walk, from, index, &mut Vec::new()) else { continue };
+            if let Some(&earlier) = shared.get(&steps) {
+                threads[earlier].1.push((from, index));
+            } else if copied <= budget {
+                budget -= copied;
+                shared.insert(steps.clone(), threads.len());
+                threads.push((steps, vec![(from, index)]));
+            }
+        }
+    }
+    let mut duplicator = Duplicator::default();
+    // Backwards, so that the copy of a block already has the edges that lead past its successors.
+    for (steps, edges) in threads.iter().rev() {
+        applied();
+        let mut ways_in = edges.clone();
+        for &(block, index, is_decided) in steps {
+            let copy = duplicator.copy(function, &[block]).blocks[&block];
+            ways_in.iter().for_each(|&(from, index)| function.edge_mut(from, index).target = copy);
+            if is_decided {
+                keep_edge(function, copy, index);
+            }
+            ways_in = vec![(copy, if is_decided { 0 } else { index })];
+        }
+    }
+    duplicator.finish(function);
+    !threads.is_empty()
+}
+
 /// The edge by which a block is always left when it is entered by this one.
 pub fn decided_exit(function: &mut Function, cfg: &Cfg, from: Block, index: usize) -> Option<usize> {
+    let conditions = conditions_on(function, cfg, from, index);
+    let mut walk = Walk::new(function, &conditions, None, (from, index));
+    walk.enter(function.edge(from, index), |_| true)
+}
+
+fn conditions_on(function: &mut Function, cfg: &Cfg, from: Block, index: usize) -> Vec<Condition> {
     let above = cfg.dominators(from).take(BLOCKS_CONSULTED);
     let mut conditions: Vec<_> = above.filter_map(|block| condition_on_entry(function, cfg, block)).collect();
     conditions.extend(condition_on_edge(function, from, index));
-    let function = &*function;
-    let outside = |value: Value| -> Symbolic {
-        let (base, offset) = split_offset(function, value);
-        function.as_constant(value).map_or((Some(base), offset), |word| (None, word))
-    };
-    let compare = |asked: Comparison, a: Symbolic, b: Symbolic| {
-        if a.0 == b.0 && (a.0.is_none() || matches!(asked, Eq | Ne)) {
-            return Some(eval::compare(asked, a.1, b.1));
-        }
-        let known = conditions.iter().flat_map(|&condition| both_ways(condition));
-        let mut alike = known.filter(|&(_, x, y)| (outside(x), outside(y)) == (a, b));
-        alike.find(|&(held, ..)| held == asked || held == asked.negated()).map(|(held, ..)| held == asked)
-    };
+    conditions
+}
 
-    let edge = function.edge(from, index);
-    let target = &function.blocks[edge.target];
-    let mut local: FxHashMap<Value, Symbolic> =
-        target.params.iter().zip(&edge.args).map(|(&param, &arg)| (param, outside(arg))).collect();
-    let meaning = |local: &FxHashMap<_, _>, value| local.get(&value).copied().unwrap_or_else(|| outside(value));
-    for inst in function.body(edge.target).filter(|inst| !inst.exact) {
-        let args: Vec<Symbolic> = inst.args.iter().map(|&arg| meaning(&local, arg)).collect();
-        let words: Option<Vec<u32>> = args.iter().map(|&(base, word)| base.is_none().then_some(word)).collect();
-        let known = match inst.op {
-            Op::Compare(comparison) => compare(comparison, args[0], args[1]).map(|holds| smallvec![holds.into()]),
-            _ => words.and_then(|words| eval::operation(&inst.op, &words)),
-        };
-        local.extend(inst.results.iter().zip(known.unwrap_or_default()).map(|(&result, word)| (result, (None, word))));
+struct Search<'a> {
+    cfg: &'a Cfg,
+    uses: UseCounts,
+    is_state: SecondaryMap<Value, bool>,
+    /// The instructions that may be copied for each branch that is dropped.
+    allowance: usize,
+}
+
+struct Found {
+    steps: Vec<Step>,
+    /// In branches.
+    dropped: usize,
+    copied: usize,
+}
+
+impl Search<'_> {
+    fn may_enter(&self, function: &Function, from: Block, block: Block) -> bool {
+        let data = &function.blocks[block];
+        let goes_round = self.cfg.position(from) >= self.cfg.position(block);
+        (!is_cycle_header(self.cfg, block) || goes_round && data.params.iter().any(|&param| self.is_state[param]))
+            && !data.terminator.edges.is_empty()
+            && data.insts.len() <= MOST_INSTRUCTIONS
+            && !has_call(function, block)
     }
-    let operand = meaning(&local, *target.terminator.args.first()?);
-    // The condition may have been computed before the block.
-    let by_definition = || {
-        let (Some(value), 0) = operand else { return None };
-        let (test, a, b) = as_comparison(function, value)?;
-        compare(test, outside(a), outside(b))
-    };
-    match (target.terminator.exit, operand) {
-        (Exit::Branch { .. }, _) => Some(usize::from(!compare(Ne, operand, (None, 0)).or_else(by_definition)?)),
-        (Exit::Switch, (None, word)) if (word as usize) < target.terminator.edges.len() => Some(word as usize),
-        _ => None,
+
+    /// The best path that begins with `steps` and then takes an edge.
+    fn extend(&self, mut walk: Walk, from: Block, index: usize, steps: &mut Vec<Step>) -> Option<Found> {
+        let function = walk.function;
+        let (edge, block) = (function.edge(from, index), function.edge(from, index).target);
+        let length: usize = steps.iter().map(|step| function.blocks[step.0].insts.len()).sum();
+        let is_short = steps.len() < MOST_BLOCKS && length + function.blocks[block].insts.len() <= MOST_INSTRUCTIONS;
+        if !is_short || !self.may_enter(function, from, block) || steps.iter().any(|step| step.0 == block) {
+            return None;
+        }
+        let is_header = is_cycle_header(self.cfg, block);
+        let exit = walk.enter(edge, |param| !is_header || self.is_state[param]);
+        let knows_state = |&param: &Value| self.is_state[param] && walk.meaning(param).range.as_constant().is_some();
+        let has_state = function.blocks[block].params.iter().any(knows_state);
+        if is_header && !has_state {
+            return None;
+        }
+        walk.has_state |= has_state;
+        let terminator = &function.blocks[block].terminator;
+        let may_fork =
+            terminator.edges.len() == 2 && walk.has_state && steps.iter().filter(|step| !step.2).count() < MOST_FORKS;
+        let ways = match exit {
+            Some(index) => index..index + 1,
+            None if steps.is_empty() && walk.passes_test(&self.uses, from, edge) => {
+                let found = self.priced(&walk, &[(block, 0, false)]);
+                return (found.copied <= self.allowance + 2).then_some(found);
+            }
+            None if may_fork => 0..2,
+            None => return None,
+        };
+        let mut best: Option<Found> = None;
+        for index in ways {
+            steps.push((block, index, exit.is_some()));
+            let here = (exit.is_some() && terminator.exit != Exit::Goto).then(|| self.priced(&walk, steps));
+            let here = here.filter(|found| found.copied <= self.allowance * found.dropped);
+            let further = self.extend(walk.clone(), block, index, steps);
+            best = [best, further, here].into_iter().flatten().max_by_key(|found| found.dropped);
+            steps.pop();
+        }
+        best
+    }
+
+    /// An instruction is not copied if its result is constant, or goes only to tests that are dropped.
+    fn priced(&self, walk: &Walk, steps: &[Step]) -> Found {
+        let (mut dropped, mut copied) = (0, 0);
+        let mut lost_uses: SmallVec<[Value; 16]> = SmallVec::new();
+        for &(block, _, is_decided) in steps.iter().rev() {
+            let terminator = &walk.function.blocks[block].terminator;
+            match terminator.exit {
+                Exit::Goto => {}
+                _ if !is_decided => copied += 1,
+                exit => {
+                    dropped += if exit == Exit::Switch { SWITCH_WORTH } else { 1 };
+                    lost_uses.push(terminator.args[0]);
+                }
+            }
+            for inst in walk.function.body(block).rev() {
+                let is_needless = |&result: &Value| {
+                    walk.meaning(result).range.as_constant().is_some()
+                        || lost_uses.iter().filter(|&&used| used == result).count() == self.uses[result] as usize
+                };
+                if inst.op.has_effect() || !inst.results.iter().all(is_needless) {
+                    copied += 1;
+                } else {
+                    lost_uses.extend(inst.args.iter().copied());
+                }
+            }
+        }
+        Found { steps: steps.to_vec(), dropped, copied }
+    }
+}
+
+/// What is known of a value on a path.
+#[derive(Clone, Copy)]
+struct Symbolic {
+    /// A value as it was where the path began, and the distance from that.
+    origin: Option<(Value, u32)>,
+    range: Range,
+}
+
+/// The symbolic run of a path.
+#[derive(Clone)]
+struct Walk<'a> {
+    function: &'a Function,
+    /// These two describe the edge at which the path begins.
+    conditions: &'a [Condition],
+    ranges: Option<&'a ValueRanges>,
+    start: (Block, usize),
+    /// The values that the path has defined, the latest last.
+    local: Vec<(Value, Symbolic)>,
+    has_state: bool,
+}
+
+impl<'a> Walk<'a> {
+    fn new(
+        function: &'a Function,
+        conditions: &'a [Condition],
+        ranges: Option<&'a ValueRanges>,
+        start: (Block, usize),
+    ) -> Self {
+        Self { function, conditions, ranges, start, local: Vec::new(), has_state: false }
+    }
+
+    fn at_start(&self, value: Value) -> Symbolic {
+        let range = match (self.function.as_constant(value), self.ranges) {
+            (Some(word), _) => Range::constant(word),
+            (None, Some(ranges)) => ranges.on_edge(value, self.start.0, self.start.1),
+            (None, None) => Range::FULL,
+        };
+        Symbolic { origin: Some(split_offset(self.function, value)), range }
+    }
+
+    fn meaning(&self, value: Value) -> Symbolic {
+        self.local.iter().rfind(|known| known.0 == value).map_or_else(|| self.at_start(value), |known| known.1)
+    }
+
+    /// Runs the block that an edge leads to, and gives the edge by which it must be left. Of a parameter that is not
+    /// `followed`, nothing is assumed.
+    fn enter(&mut self, edge: &Edge, followed: impl Fn(Value) -> bool) -> Option<usize> {
+        let (function, unknown) = (self.function, Symbolic { origin: None, range: Range::FULL });
+        let data = &function.blocks[edge.target];
+        let bind = |(&param, &arg)| (param, if followed(param) { self.meaning(arg) } else { unknown });
+        let params: Vec<_> = data.params.iter().zip(&edge.args).map(bind).collect();
+        self.local.extend(params);
+        for inst in function.body(edge.target).filter(|inst| !inst.results.is_empty()) {
+            let args: SmallVec<[Symbolic; 4]> = inst.args.iter().map(|&arg| self.meaning(arg)).collect();
+            let ranges = match inst.op {
+                _ if inst.exact => SmallVec::new(),
+                Op::Compare(test) => {
+                    let holds = self.compare(test, args[0], args[1]);
+                    SmallVec::from_elem(holds.map_or(Range::FLAG, |holds| Range::constant(holds.into())), 1)
+                }
+                _ => result_ranges(&inst.op, &args.iter().map(|arg| arg.range).collect::<SmallVec<[Range; 4]>>()),
+            };
+            let ranges = ranges.into_iter().chain(std::iter::repeat(Range::FULL));
+            self.local.extend(inst.results.iter().zip(ranges).map(|(&it, range)| (it, Symbolic { range, ..unknown })));
+        }
+        let operand = || self.meaning(data.terminator.args[0]);
+        match data.terminator.exit {
+            Exit::Goto => Some(0),
+            Exit::Branch { .. } => self.truth(operand()).map(|holds| usize::from(!holds)),
+            Exit::Switch => {
+                operand().range.as_constant().map(|word| word as usize).filter(|&it| it < data.terminator.edges.len())
+            }
+            _ => None,
+        }
+    }
+
+    fn truth(&self, condition: Symbolic) -> Option<bool> {
+        self.compare(Ne, condition, Symbolic { origin: None, range: Range::constant(0) }).or_else(|| {
+            // The condition may have been computed before the path.
+            let Some((value, 0)) = condition.origin else { return None };
+            let (test, a, b) = as_comparison(self.function, value)?;
+            self.compare(test, self.at_start(a), self.at_start(b))
+        })
+    }
+
+    fn compare(&self, asked: Comparison, a: Symbolic, b: Symbolic) -> Option<bool> {
+        if let Some(holds) = Range::compare(asked, a.range, b.range) {
+            return Some(holds);
+        }
+        if let (Some(x), Some(y), Eq | Ne) = (a.origin, b.origin, asked)
+            && x.0 == y.0
+        {
+            return Some((x.1 == y.1) == (asked == Eq));
+        }
+        let is = |value: Value, known: Symbolic| match self.function.as_constant(value) {
+            Some(word) => known.range.as_constant() == Some(word),
+            None => known.origin == Some(split_offset(self.function, value)),
+        };
+        let known = self.conditions.iter().flat_map(|&condition| both_ways(condition));
+        let mut alike = known.filter(|&(held, ..)| held == asked || held == asked.negated());
+        alike.find(|&(_, x, y)| is(x, a) && is(y, b)).map(|(held, ..)| held == asked)
+    }
+
+    /// Whether a `goto` passes the outcome of a test to a block that branches on it. A copy can branch on the flags.
+    fn passes_test(&self, uses: &UseCounts, from: Block, edge: &Edge) -> bool {
+        let (function, target) = (self.function, &self.function.blocks[edge.target]);
+        let Exit::Branch { .. } = target.terminator.exit else { return false };
+        let tested = match as_comparison(function, target.terminator.args[0]) {
+            Some((_, value, other)) if function.as_constant(other).is_some() => value,
+            _ => target.terminator.args[0],
+        };
+        let is_outcome = |arg: Value| {
+            algebraic_definition(function, arg).is_some_and(|inst| match inst.op {
+                Op::Select => inst.args[1..].iter().all(|&arm| function.as_constant(arm).is_some()),
+                ref op => matches!(op, Op::Compare(_)),
+            })
+        };
+        function.blocks[from].terminator.exit == Exit::Goto
+            && uses[tested] == 1
+            && target.params.iter().zip(&edge.args).any(|(&param, &arg)| param == tested && is_outcome(arg))
     }
 }

@@ -81,6 +81,7 @@ pub const FORMER_NAMES: &[(&str, &str)] = &[
     ("optimise-runtime", "global-dce-runtime"),
     ("hoist", "licm"),
     ("cells", "scalar-promotion"),
+    ("range-tests", "switches"),
     ("polish", "return-points"),
     ("prune", "global-dce-4"),
     ("stored-secrets", "find-secrets-3"),

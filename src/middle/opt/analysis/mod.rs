@@ -8,7 +8,10 @@ mod frame_use;
 mod known_bits;
 mod origins;
 mod patterns;
+mod range;
 mod speculation;
+mod state_variables;
+mod value_ranges;
 
 pub use self::addresses::*;
 pub use self::alias::*;
@@ -18,4 +21,7 @@ pub use self::frame_use::*;
 pub use self::known_bits::*;
 pub use self::origins::*;
 pub use self::patterns::*;
+pub use self::range::*;
 pub use self::speculation::*;
+pub use self::state_variables::*;
+pub use self::value_ranges::*;

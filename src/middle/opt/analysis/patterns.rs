@@ -1,6 +1,8 @@
 //! Recognises constant offsets from a value, and the comparisons that branches establish.
 
-use crate::ir::{BinaryOp, Block, Cfg, Comparison, Exit, Function, InstData, Op, Terminator, Value, constant_step};
+use crate::ir::{
+    BinaryOp, Block, Cfg, Comparison, Exit, Function, InstData, Op, Terminator, Value, constant_step, eval,
+};
 
 /// Bounds the work on a long chain of additions.
 const LONGEST_CHAIN: usize = 16;
@@ -65,4 +67,29 @@ pub fn condition_on_entry(function: &mut Function, cfg: &Cfg, block: Block) -> O
     let &[from] = cfg.predecessors(block) else { return None };
     let index = function.successors(from).position(|next| next == block)?;
     condition_on_edge(function, from, index)
+}
+
+/// Whether an edge leads back to a block: it heads a loop, or is a way into an irreducible cycle.
+pub fn is_cycle_header(cfg: &Cfg, block: Block) -> bool {
+    cfg.predecessors(block).last().is_some_and(|&from| cfg.position(from) >= cfg.position(block))
+}
+
+/// Whether a block computes a value after its last Cmm call, so that the operands may as well be used at its end.
+pub fn is_fresh(function: &Function, block: Block, value: Value) -> bool {
+    function.body(block).rev().take_while(|inst| inst.op.call_info().is_none()).any(|inst| inst.results[..] == [value])
+}
+
+/// A pair of words for each way in which two can be related: equal, or less or greater in the unsigned order and,
+/// independently, in the signed one. No comparison tells two pairs with the same relation apart.
+const RELATIONS: [(u32, u32); 5] = [(0, 0), (0, 1), (1, 0), (0, u32::MAX), (u32::MAX, 0)];
+
+/// The relations under which a comparison holds, a bit for each.
+pub fn relations(comparison: Comparison) -> u8 {
+    RELATIONS.iter().fold(0, |set, &(a, b)| set << 1 | u8::from(eval::compare(comparison, a, b)))
+}
+
+/// The comparison that holds under just these relations.
+pub fn comparison_for(set: u8) -> Option<Comparison> {
+    use Comparison::*;
+    [Eq, Ne, LtU, LeU, GtU, GeU, LtS, LeS, GtS, GeS].into_iter().find(|&comparison| relations(comparison) == set)
 }

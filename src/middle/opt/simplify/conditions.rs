@@ -6,23 +6,16 @@
 //! ```
 
 use super::Simplifier;
-use crate::ir::BinaryOp::{Add, And, Sub, Xor};
+use crate::ir::BinaryOp::{self, Add, And, Or, Sar, Sub, Xor};
 use crate::ir::Comparison::{self, *};
-use crate::ir::{InstData, IntoValue, Op, Value, eval};
-use crate::middle::opt::analysis::{Condition, KnownBits, as_condition, both_ways, condition_on_entry, decide};
+use crate::ir::{Definition, InstData, IntoValue, Linkage, Op, SectionKind, Value, ValueDef, eval};
+use crate::middle::opt::analysis::{
+    Condition, KnownBits, Range, SIGN_BIT, as_condition, both_ways, condition_on_entry, decide, relations,
+};
 use crate::middle::opt::rule::{Rewrite, Rewritten, rewrite};
 
 /// Bounds the work for a value that a long chain of branches tests.
 const FACTS_CONSULTED: usize = 8;
-
-/// A pair of words for each way in which two can be related: equal, or less or greater in the unsigned order and,
-/// independently, in the signed one. No comparison tells two pairs with the same relation apart.
-const RELATIONS: [(u32, u32); 5] = [(0, 0), (0, 1), (1, 0), (0, u32::MAX), (u32::MAX, 0)];
-
-/// The relations under which a comparison holds, a bit for each.
-fn relations(comparison: Comparison) -> u8 {
-    RELATIONS.iter().fold(0, |set, &(a, b)| set << 1 | u8::from(eval::compare(comparison, a, b)))
-}
 
 fn is_equality(comparison: Comparison) -> bool {
     matches!(comparison, Eq | Ne)
@@ -97,12 +90,36 @@ impl Simplifier<'_> {
             let masked = self.binary(And, difference, mask);
             return rewrite(self.compare(comparison, masked, 0));
         }
-        match (comparison, self.known(b)?) {
+        let word = self.known(b)?;
+        if let Some(InstData { op: Op::Select, args, .. }) = self.visible(a)
+            && let (Some(first), Some(second)) = (self.known(args[1]), self.known(args[2]))
+        {
+            let condition = args[0];
+            let [first, second] = [first, second].map(|arm| self.constant(eval::compare(comparison, arm, word).into()));
+            return rewrite(self.build(Op::Select, &[condition, first, second], 1)[0]);
+        }
+        match (comparison, word) {
+            (Eq | Ne, 0) if self.is_never_null(a) => rewrite(self.constant((comparison == Ne).into())),
             (LtU, 1) | (LeU, 0) => rewrite(self.compare(Eq, a, 0)),
             (GeU, 1) | (GtU, 0) => rewrite(self.compare(Ne, a, 0)),
             (Eq | Ne, word) => self.equality_with_constant(comparison, a, word),
             _ => None,
         }
+    }
+
+    /// Address 0 holds the vector table, or else what a section that the source names puts there.
+    fn is_never_null(&self, value: Value) -> bool {
+        let ValueDef::Address(symbol, distance) = self.function.values[value] else { return false };
+        let (globals, info) = (self.context.globals, &self.context.globals.symbols[symbol]);
+        info.linkage != Linkage::Weak
+            && match info.definition {
+                Definition::External => false,
+                Definition::Procedure => distance == 0,
+                Definition::Data { block, offset } => {
+                    !matches!(globals.data[block].section, SectionKind::Named(_))
+                        && offset.checked_add_signed(distance).is_some_and(|at| at < globals.data[block].size)
+                }
+            }
     }
 
     fn equality_with_constant(&mut self, comparison: Comparison, a: Value, word: u32) -> Rewrite {
@@ -123,9 +140,8 @@ impl Simplifier<'_> {
             }
             (Op::Binary(Xor), Some(c)) => rewrite(self.compare(comparison, args[0], word ^ c)),
             (Op::Binary(Sub | Xor), _) if word == 0 => rewrite(self.compare(comparison, args[0], args[1])),
-            (Op::Select, Some(first)) if (first == word) != (self.known(args[2])? == word) => {
-                let test = if first == word { comparison.negated() } else { comparison };
-                rewrite(self.compare(test, args[0], 0))
+            (Op::Binary(And), Some(SIGN_BIT)) if word == 0 => {
+                rewrite(self.compare(if comparison == Eq { GeS } else { LtS }, args[0], 0))
             }
             _ => None,
         }
@@ -138,8 +154,37 @@ impl Simplifier<'_> {
             _ if truth.is_some() || if_set == if_zero => rewrite(if_set),
             (_, Some(1), Some(0)) => rewrite(self.compare(Ne, condition, 0)),
             (_, Some(0), Some(1)) => rewrite(self.compare(Eq, condition, 0)),
-            _ => self.chain_clamps(condition, if_set, if_zero),
+            (_, Some(u32::MAX), Some(0)) if self.is_sign_test(condition) => {
+                rewrite(self.binary(Sar, self.comparison(condition)?.1, 31))
+            }
+            _ => match self.comparison(condition) {
+                Some((test @ (Eq | Ne), a, b)) if [(a, b), (b, a)].contains(&(if_set, if_zero)) => {
+                    rewrite(if test == Eq { if_zero } else { if_set })
+                }
+                _ => self.chain_clamps(condition, if_set, if_zero),
+            },
         }
+    }
+
+    fn is_sign_test(&self, condition: Value) -> bool {
+        self.comparison(condition).is_some_and(|(test, _, other)| test == LtS && self.known(other) == Some(0))
+    }
+
+    /// One test for the `&` or `|` of two that bound a value from both sides.
+    pub(super) fn merged_tests(&mut self, op: BinaryOp, a: Value, b: Value) -> Rewrite {
+        // By De Morgan's law, an `|` fails on the words that fail both.
+        let words = |test: Value| {
+            let (comparison, x, bound) = self.comparison(test)?;
+            let comparison = if op == And { comparison } else { comparison.negated() };
+            Some((x, Range::satisfying(comparison, Range::constant(self.known(bound)?))?))
+        };
+        let (And | Or, (x, first), (y, second)) = (op, words(a)?, words(b)?) else { return None };
+        let both = first.both(second)?;
+        if x != y || !first.covers(both) || !second.covers(both) {
+            return None;
+        }
+        let distance = self.binary(Add, x, both.low().wrapping_neg());
+        rewrite(self.compare(if op == And { LeU } else { GtU }, distance, both.span()))
     }
 
     /// Where a value is clamped from both sides, makes the outer clamp test the inner one's result instead of the

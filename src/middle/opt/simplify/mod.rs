@@ -205,7 +205,10 @@ impl Simplifier<'_> {
         self.move_constant_right(inst);
         let InstData { op, args, .. } = &self.function.insts[inst];
         let value = match *op {
-            Op::Binary(op) => self.binary_rule(op, args[0], args[1]),
+            Op::Binary(op) => {
+                let (a, b) = (args[0], args[1]);
+                self.binary_rule(op, a, b).or_else(|| self.merged_tests(op, a, b))
+            }
             Op::Intrinsic(reversal @ (Intrinsic::Rbit | Intrinsic::Rev)) => self.reversal_rule(reversal, args[0]),
             Op::Unary(op) => self.unary_rule(op, args[0]),
             Op::Compare(comparison) => self.compare_rule(comparison, args[0], args[1]),

@@ -97,9 +97,9 @@ impl SccpSolver {
     }
 }
 
-/// Keeps alignment, and the zeros above a byte or a halfword.
+/// Keeps alignment, and the zeros above a flag, a byte or a halfword.
 fn widened(bits: KnownBits) -> KnownBits {
-    let width = (32 - bits.zeros.leading_ones()).next_power_of_two().max(8);
+    let width = if bits.possible() <= 1 { 1 } else { (32 - bits.zeros.leading_ones()).next_power_of_two().max(8) };
     KnownBits { zeros: !low_mask(width) | low_mask(bits.zeros.trailing_ones()), ones: 0 }
 }
 
