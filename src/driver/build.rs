@@ -126,7 +126,7 @@ impl Build {
         fs::create_dir_all(&folder).map_err(cannot_write(&folder))?;
         let read = commands::compile(&compile, &mut warn)?;
         let bytes = fs::read(&object).map_err(cannot_write(&object))?;
-        let archive = elf::archive(&member, &bytes).map_err(Failure::Internal)?;
+        let archive = elf::archive(&[(&member, bytes)]).map_err(Failure::Internal)?;
         output::write(&[(folder.join(format!("lib{name}.a")), archive)], &read)?;
         let own = ["runtime".into(), "-o".into(), folder.clone().into()];
         if let Some(Command::Runtime(mut runtime)) = parse([&own[..], &flags].concat())?.command {

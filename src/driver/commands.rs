@@ -12,11 +12,12 @@ use super::{Failure, dependencies, header, qemu, settings};
 use crate::base::Diagnostic;
 use crate::front::runtime;
 use crate::front::syntax::ast;
+use crate::ir::Linkage;
 use crate::object::elf::{self, DebugSection};
 use crate::object::link::{self, Image};
 use crate::object::program::Program;
 use crate::object::{asm, dwarf};
-use crate::options::Product;
+use crate::options::{Level, Product};
 use crate::pipeline;
 use crate::target::boards::{BOARDS, Chip};
 
@@ -110,15 +111,26 @@ pub fn runtime(args: &RuntimeArgs, warn: impl FnOnce(&str)) -> Result<(), Failur
     let mut compilation = Compilation::new(&args.common, Product::Runtime)?;
     let lowered = compilation.check(&[], Platform::default(), warn)?;
     let (program, _) = compilation.assemble(lowered)?;
-    let member = format!("{RUNTIME_LIBRARY}.o");
-    let archive = elf::archive(&member, &object_file(&compilation, &program)?).map_err(Failure::Internal)?;
+    let members = [("threadless.o", threadless_member(args)?), ("cmmrt.o", object_file(&compilation, &program)?)];
+    let archive = elf::archive(&members).map_err(Failure::Internal)?;
     std::fs::create_dir_all(&args.output).map_err(cannot_write(&args.output))?;
     let library = (args.output.join(format!("lib{RUNTIME_LIBRARY}.a")), archive);
     output::write(&[library, (args.output.join("cmm_runtime.h"), runtime::C_HEADER.into())], &compilation.inputs())
 }
 
+/// A linker takes the first member that has what it lacks, and the second member's symbols replace these weak ones.
+fn threadless_member(args: &RuntimeArgs) -> Result<Vec<u8>, Failure> {
+    let mut compilation = Compilation::new(&args.common, Product::Runtime)?;
+    compilation.options.level = Level::Os;
+    let lowered = compilation.check(&[], Platform { is_threadless: true, ..Platform::default() }, |_| {})?;
+    let (mut program, _) = compilation.assemble(lowered)?;
+    let global = program.globals.symbols.values_mut().filter(|info| info.linkage == Linkage::Global);
+    global.for_each(|info| info.linkage = Linkage::Weak);
+    object_file(&compilation, &program)
+}
+
 fn platform(chip: &Chip, args: &ChipArgs) -> Platform {
-    Platform { clock_hz: chip.clock_hz, semihosting: args.console == Console::Semihosting }
+    Platform { clock_hz: chip.clock_hz, semihosting: args.console == Console::Semihosting, is_threadless: false }
 }
 
 fn defines_main(files: &[ast::File]) -> bool {

@@ -3,11 +3,13 @@
 use crate::options::{Options, Product, tuning};
 use crate::target::{FloatAbi, Fpu, Target};
 
-/// What an image runs on.
+/// What a build of the runtime runs on.
 #[derive(Clone, Copy, Default)]
 pub struct Platform {
     pub clock_hz: u32,
     pub semihosting: bool,
+    /// For the archive's first member, which serves firmware without threads.
+    pub is_threadless: bool,
 }
 
 /// Those of Arm's C extensions that a header shared with C may test, and one that tells it the language.
@@ -28,6 +30,7 @@ pub fn for_runtime(options: &Options, platform: Platform, user: &[String]) -> Ve
         ("CMM_IMAGE", u32::from(options.product == Product::Image)),
         ("CMM_CLOCK_HZ", platform.clock_hz),
         ("CMM_SEMIHOSTING", platform.semihosting.into()),
+        ("CMM_THREADLESS", platform.is_threadless.into()),
         ("CMM_FPU", (options.target.fpu != Fpu::None).into()),
         ("CMM_OPTIMIZE_SIZE", tuning::FOR_SIZE[options.level].into()),
     ];

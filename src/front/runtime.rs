@@ -32,6 +32,7 @@ const SOURCES: &[(&str, &str)] = embed![
     "exceptions.cmm",
     "features.h",
     "heap.cmm",
+    "hooks.cmm",
     "hosted.cmm",
     "image.cmm",
     "layout.h",
@@ -40,6 +41,7 @@ const SOURCES: &[(&str, &str)] = embed![
     "select.cmm",
     "semaphores.cmm",
     "stacks.cmm",
+    "threadless.cmm",
     "threads.cmm",
     "timers.cmm",
     "waiting.cmm"

@@ -173,7 +173,9 @@ impl<'a> ObjectWriter<'a> {
         self.add_symbol(&TableEntry::marker(VERSION_CLASH), inside);
 
         if product == Product::Runtime {
-            self.add_symbol(&TableEntry::marker(ANY_RUNTIME), SymbolSection::Absolute);
+            // Both members of the archive have it.
+            let marker = TableEntry { info: elf::STB_WEAK | elf::STT_NOTYPE, ..TableEntry::marker(ANY_RUNTIME) };
+            self.add_symbol(&marker, SymbolSection::Absolute);
         } else if uses_runtime {
             self.add_symbol(&TableEntry::marker(ANY_RUNTIME), SymbolSection::Undefined);
         }
