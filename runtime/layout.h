@@ -5,7 +5,8 @@
 #define CONTEXT_SP_LIM 0
 // 1 in the scheduler's context while nothing needs its attention, and 0 in any other, so one test guards a switch.
 #define CALM 4
-// The upper end of a C entry's own stack. Bit 0 says that the block has been set up to stand in for a thread.
+// The upper end of a C entry's own stack. Bit 0 says that the block has been set up to stand in for a thread, or is
+// the archive's scheduler's. While it is clear, no stack that can move is in use.
 #define ENTRY_TOP 8
 #define CURRENT 12
 // The thread whose LINK is CURRENT.
@@ -136,4 +137,5 @@
 
 // ---- Before a procedure's entry: the words of stack that it needs below its return address.
 #define NEED(proc) %zx32(bits16[(proc) - 3])
-#define UNBOUNDED 65535
+// No larger, so that a root scan cannot take it for the second half of a `bl`.
+#define UNBOUNDED 53247

@@ -135,6 +135,8 @@ pub struct Attributes {
     pub callback: bool,
     /// As the language defines it, decided on the source.
     pub bounded: bool,
+    /// The program could tell where its frame is, and how large. See `stack::exposure`.
+    pub exposes_frame: bool,
     /// Part of the runtime, which is trusted to switch stacks without checks.
     pub runtime: bool,
 }
@@ -144,16 +146,27 @@ pub struct Attributes {
 pub struct Interface {
     /// The bytes of Cmm stack that it and its callees need below its return address, if it is bounded.
     pub stack_need: Option<u32>,
+    /// The same for an unbounded procedure whose callers check for it, without the callees that check for themselves.
+    pub prepaid: Option<u32>,
     /// Something enters it by its address, with the return address in `Sp[0]`.
     pub public_entry: bool,
     /// Something in the module calls it directly, with the return address in lr.
     pub linked_entry: bool,
     /// A root scan may find its address on a stack.
     pub may_be_scanned: bool,
+    /// No collector is in sight, so its calls may share frame maps, though a scan then takes longer.
+    pub shares_maps: bool,
     /// It may return to an address that no caller gave it.
     pub returns_through_pointer: bool,
-    /// The sizes of a C entry's Cmm stack and context block.
+    /// It is a C entry whose own frame is no part of the Cmm stack. See `stack::frames::detached`.
+    pub is_detached: bool,
+    /// The bytes of the machine frame below `Op::EntryStack`: a C entry's Cmm stack, or else only reserved words.
     pub entry_stack: u32,
+    /// The bytes above it, which are the Cmm stack of a detached entry.
+    pub callee_stack: u32,
+    /// The registers that a leaf keeps for its callers.
+    pub leaf_saves: u16,
+    /// The size of a C entry's context block.
     pub context_bytes: u32,
     /// Whether anything may read the first words of a C entry's context block.
     pub fills_context: bool,

@@ -5,7 +5,8 @@
 //! - an edge has an argument for each parameter, and only `Exit::Enter` leads to a block entered from outside;
 //! - entries and exits fit the procedure's convention;
 //! - each cached analysis is what computing it again gives;
-//! - nothing is live across an xcall. Nothing is live into a return point either, as only the empty root dominates one.
+//! - nothing is live across an xcall, but in a detached C entry. Nothing is live into a return point either, as only the
+//!   empty root dominates one.
 
 use cranelift_entity::SecondaryMap;
 
@@ -50,7 +51,7 @@ impl Verifier<'_> {
             self.block(block).and_then(|()| self.exit(block)).map_err(|fault| (block, fault))?;
         }
         let is_xcall = |inst: &InstData| matches!(inst.op, Op::XCall(..));
-        if !function.insts.values().any(is_xcall) {
+        if function.interface.is_detached || !function.insts.values().any(is_xcall) {
             return Ok(());
         }
         let liveness = Liveness::new(function, cfg);

@@ -60,6 +60,8 @@ pub struct Procedure {
     /// It calls a Cmm procedure through a pointer, or gives one to `try`. That may reach any that `is_callback`.
     pub calls_indirectly: bool,
     pub is_callback: bool,
+    /// Its calls may share frame maps.
+    pub shares_maps: bool,
 }
 
 impl Procedure {
@@ -80,6 +82,7 @@ impl Procedure {
             jumps_indirectly: false,
             calls_indirectly: false,
             is_callback: false,
+            shares_maps: false,
         }
     }
 

@@ -29,6 +29,7 @@ pub fn emit(mut code: Code) -> Procedure {
         jumps_indirectly: jumps_indirectly(code.source),
         calls_indirectly: calls_indirectly(code.source, code.module.globals),
         is_callback: code.source.attributes.callback,
+        shares_maps: code.source.interface.shares_maps,
         ..code.procedure
     }
 }
@@ -131,8 +132,8 @@ impl ItemWriter {
         }
         let is_linked = interface.linked_entry || source.convention == Convention::Leaf;
         if interface.public_entry {
-            let words = interface.stack_need.and_then(|need| u16::try_from(need / 4).ok());
-            self.items.extend([Item::Halfword(words.unwrap_or(UNBOUNDED_NEED)), Item::PublicEntry]);
+            let words = interface.stack_need.map_or(u32::MAX, |need| need / 4).min(UNBOUNDED_NEED.into());
+            self.items.extend([Item::Halfword(words as u16), Item::PublicEntry]);
             // Callers of the linked entry have made room for a bounded procedure. Others may not have.
             let need = interface.stack_need.unwrap_or(0) as i32;
             if is_linked && need > 0 {

@@ -3,7 +3,7 @@
 //! ```text
 //! incoming arguments
 //! saved registers       \  a C entry's or a leaf's, from entry to return
-//! Cmm stack, context    /
+//! Cmm stack, context    /  or, for a leaf, only its reserved words
 //! spills                \  the working part
 //! outgoing arguments    /  <- sp
 //! ```
@@ -14,6 +14,7 @@
 use cranelift_entity::{EntityRef, SecondaryMap};
 
 use super::graph::Code;
+use super::write_back::pointer_step;
 use crate::backend::code::build::{add_constant, compare, load_constant, load_word, move_sp, pop, push, store_word};
 use crate::backend::mir::{MemoryRef, Node, Object};
 use crate::backend::module_info::ModuleInfo;
@@ -21,7 +22,10 @@ use crate::base::Span;
 use crate::ir::{self, Block, Convention};
 use crate::options::tuning;
 use crate::target::abi::{ALLOCATABLE, CHECK_STUB, CONTEXT_SCRATCH, GROW_IN_FRAME_STUB, GROW_STUB, context};
-use crate::target::{Area, CallKind, Callee, Cond, Constant, Inst, OFFSETS, Op, Pseudo, Reg, registers, set_of};
+use crate::target::{
+    Address, Area, CallKind, Callee, Cond, Constant, Inst, OFFSETS, Op, Pseudo, Reg, Size, WRITE_BACK_STEPS, registers,
+    set_of,
+};
 
 /// A frame's sizes, in bytes, and the state of the block that is being expanded.
 struct FrameLowering<'a> {
@@ -30,6 +34,8 @@ struct FrameLowering<'a> {
     /// The registers that the prologue pushes.
     saved: u16,
     outgoing: u32,
+    /// The spills of a detached C entry, which live across its calls, and so lie above the context block.
+    lasting_spills: u32,
     working: u32,
     /// A C entry's context and Cmm stack, and any padding.
     lasting: u32,
@@ -54,15 +60,11 @@ fn frame_operand(inst: &Inst) -> Option<(Area, i32)> {
     }
 }
 
-fn uses_working_part(inst: &Inst) -> bool {
-    matches!(frame_operand(inst), Some((Area::Spills | Area::Outgoing, _)))
-}
-
 /// The blocks that start with the working part open: those that any edge enters so. All edges out of a block agree.
 fn open_blocks(code: &Code, frame: &FrameLowering) -> SecondaryMap<Block, bool> {
     let mut starts_open = SecondaryMap::with_default(!frame.makes_transfers);
     let mut changed = frame.makes_transfers && frame.working > 0;
-    let after = |is_open, inst| (is_open || uses_working_part(inst)) && !is_transfer(inst, code.source);
+    let after = |is_open, inst| (is_open || frame.uses_working_part(inst)) && !is_transfer(inst, code.source);
     while std::mem::take(&mut changed) {
         for &block in &code.order {
             let data = &code.blocks[block];
@@ -109,7 +111,7 @@ pub fn make_frame(code: &mut Code) {
         let (mut is_open, count) = (starts_open[block], data.nodes.len());
         for (index, node) in std::mem::take(&mut data.nodes).into_iter().enumerate() {
             frame.span = node.inst.span;
-            let is_wanted = uses_working_part(&node.inst) || index + 1 == count && must_end_open;
+            let is_wanted = frame.uses_working_part(&node.inst) || index + 1 == count && must_end_open;
             let is_exit =
                 matches!(node.inst.op, Op::Pseudo(Pseudo::Return) | Op::Jump(_, CallKind::C | CallKind::Leaf(_)));
             let must_close = is_transfer(&node.inst, source) || is_exit && frame.makes_transfers;
@@ -144,12 +146,13 @@ impl<'a> FrameLowering<'a> {
         let makes_transfers = is_cmm || code.insts().any(|inst| is_transfer(inst, source));
         // A check in an open frame passes the context's address in the lowest word.
         let outgoing = code.outgoing_bytes.max(if checks && spills > 0 { 4 } else { 0 });
-        let working = (outgoing + spills).next_multiple_of(if makes_transfers { 8 } else { 4 });
+        let lasting_spills = if source.interface.callee_stack > 0 { spills } else { 0 };
+        let working = (outgoing + spills - lasting_spills).next_multiple_of(if makes_transfers { 8 } else { 4 });
 
         let interface = &source.interface;
         let scratch = if interface.fills_context { CONTEXT_SCRATCH } else { 0 };
         let mut saved = code.insts().fold(scratch, |set, inst| set | inst.writes()) & code.callee_saved;
-        let mut lasting = interface.context_bytes + interface.entry_stack;
+        let mut lasting = interface.context_bytes + lasting_spills + interface.entry_stack + interface.callee_stack;
         if saved != 0 && tuning::FOR_SIZE[module.options.level] {
             saved |= Reg::LR.bit();
         }
@@ -162,7 +165,24 @@ impl<'a> FrameLowering<'a> {
             }
         }
         let (is_frameless, out, span) = (false, Vec::new(), source.span);
-        Self { source, module, saved, outgoing, working, lasting, makes_transfers, is_frameless, out, span }
+        Self {
+            source,
+            module,
+            saved,
+            outgoing,
+            lasting_spills,
+            working,
+            lasting,
+            makes_transfers,
+            is_frameless,
+            out,
+            span,
+        }
+    }
+
+    fn uses_working_part(&self, inst: &Inst) -> bool {
+        frame_operand(inst)
+            .is_some_and(|(area, _)| area == Area::Outgoing || area == Area::Spills && self.lasting_spills == 0)
     }
 
     fn push(&mut self, inst: Inst) {
@@ -175,11 +195,13 @@ impl<'a> FrameLowering<'a> {
 
     fn offset(&self, area: Area, offset: i32, is_open: bool) -> i32 {
         let context = if is_open { self.working } else { 0 };
+        let above_context = context + self.source.interface.context_bytes;
         let start = match area {
             Area::Outgoing => 0,
+            Area::Spills if self.lasting_spills > 0 => above_context,
             Area::Spills => self.outgoing,
             Area::Context => context,
-            Area::EntryStack => context + self.source.interface.context_bytes + self.source.interface.entry_stack,
+            Area::EntryStack => above_context + self.lasting_spills + self.source.interface.entry_stack,
             Area::Incoming => context + self.lasting + 4 * self.saved.count_ones(),
         };
         offset.wrapping_add(start as i32)
@@ -202,10 +224,10 @@ impl<'a> FrameLowering<'a> {
                 }
                 self.extend(stack_check(base, self.module));
             }
-            Op::Pseudo(Pseudo::Return) if is_cmm => self.push(load_word(Reg::PC, Reg::CMM_SP, 0)),
+            Op::Pseudo(Pseudo::Return) if is_cmm => self.pop_frame_into(Reg::PC),
             Op::Pseudo(Pseudo::Return) => self.epilogue(&node.inst, true),
             Op::Jump(Some(Callee::Linked(_)), CallKind::Cmm) if !node.inst.uses.contains(&Reg::LR) => {
-                self.push(load_word(Reg::LR, Reg::CMM_SP, 0));
+                self.pop_frame_into(Reg::LR);
                 node.inst.uses.push(Reg::LR);
                 self.out.push(node);
             }
@@ -215,6 +237,21 @@ impl<'a> FrameLowering<'a> {
             }
             _ => self.out.push(node),
         }
+    }
+
+    /// Loads the return address from `Sp[0]`. If the block has just raised Sp, the load does that too.
+    fn pop_frame_into(&mut self, to: Reg) {
+        let (sp, mut load) = (Reg::CMM_SP, load_word(to, Reg::CMM_SP, 0));
+        let last = self.out.iter().rposition(|node| (node.inst.reads() | node.inst.writes()) & sp.bit() != 0);
+        if let Some(last) = last
+            && let Some((_, step)) = pointer_step(&self.out[last].inst)
+            && WRITE_BACK_STEPS.contains(&step)
+        {
+            self.out.remove(last);
+            load.op = Op::Load { size: Size::Word, signed: false, address: Address::PreIndex(step) };
+            load.defs.push(sp);
+        }
+        self.push(load);
     }
 
     /// A word that is out of reach is addressed through the loaded register, or for a store through a borrowed one.
@@ -247,9 +284,11 @@ impl<'a> FrameLowering<'a> {
             return;
         }
         let is_open = !self.makes_transfers;
-        let top = self.offset(Area::EntryStack, 0, is_open);
+        let ir::Interface { entry_stack, callee_stack, .. } = self.source.interface;
+        let top = self.offset(Area::EntryStack, callee_stack as i32, is_open);
+        let bytes = if callee_stack > 0 { callee_stack } else { entry_stack };
         let scratch: Vec<Reg> = registers(CONTEXT_SCRATCH).collect();
-        self.extend(add_constant(scratch[0], Reg::SP, top - self.source.interface.entry_stack as i32));
+        self.extend(add_constant(scratch[0], Reg::SP, top - bytes as i32));
         self.push(load_constant(scratch[1], Constant::Word(0)));
         self.extend(add_constant(scratch[2], Reg::SP, top));
         for (register, word) in scratch.into_iter().zip([context::SP_LIM, context::CALM, context::ENTRY_TOP]) {

@@ -5,7 +5,7 @@ use crate::backend::mir::{MemoryRef, Node, Object, Pins};
 use crate::ir::{self, Block, Convention, Definition, Exit, InstData, SectionKind, Terminator, Value, ValueDef};
 use crate::options::tuning;
 use crate::target::abi::{CPlace, CSignature, WORD_REGISTERS};
-use crate::target::{Area, CallKind, Callee, Inst, Op, Pseudo, Reg};
+use crate::target::{Area, CallKind, Callee, Inst, Op, Pseudo, Reg, set_of};
 
 /// Values, each with the register that it travels in.
 type Pinned = Vec<(Value, Reg)>;
@@ -51,7 +51,10 @@ impl Selector<'_> {
                 let params = words_and_sp(&data.params[1..], data.params[0]);
                 self.pinned(entry, params.into_iter().chain(link).collect(), Vec::new());
             }
-            Convention::Leaf => self.pinned(entry, words(&data.params), Vec::new()),
+            Convention::Leaf => {
+                self.out.callee_saved |= self.source.interface.leaf_saves;
+                self.pinned(entry, words(&data.params), Vec::new());
+            }
             Convention::C(signature) => {
                 self.pinned(entry, in_core_registers(&data.params, &signature.arguments), Vec::new());
                 self.receive_elsewhere(&data.params, &signature.arguments);
@@ -153,17 +156,23 @@ impl Selector<'_> {
     /// The call that ends a leaf or a C entry and gives its very results, if it can be a jump.
     pub(super) fn tail_call(&self, block: Block) -> Option<ir::Inst> {
         let data = &self.source.blocks[block];
-        if data.terminator.exit != Exit::Return || self.source.attributes.wipes {
+        let ir::Interface { entry_stack, callee_stack, context_bytes, leaf_saves, .. } = self.source.interface;
+        let has_frame = entry_stack + callee_stack + context_bytes > 0;
+        if data.terminator.exit != Exit::Return || self.source.attributes.wipes || has_frame {
             return None;
         }
         let last = *data.insts.last()?;
         let call = &self.source.insts[last];
         let fits = match (&self.source.convention, c_signature(call)) {
-            (Convention::Leaf, _) => call.op == ir::Op::LeafCall,
+            // The registers that it keeps are restored before the jump.
+            (Convention::Leaf, _) if call.op == ir::Op::LeafCall => {
+                let arguments = set_of(&WORD_REGISTERS[..call.args.len() - 1]);
+                (arguments | self.module.leaf_clobbers(self.source.direct_callee(call))) & leaf_saves == 0
+            }
             (Convention::C(own), Some(other)) => {
-                let ir::Interface { entry_stack, context_bytes, .. } = self.source.interface;
-                let needs_no_frame = other.stack_bytes == 0 && entry_stack == 0 && context_bytes == 0;
-                needs_no_frame && other.results.starts_with(&own.results) && !tuning::FOR_DEBUGGING[self.options.level]
+                other.stack_bytes == 0
+                    && other.results.starts_with(&own.results)
+                    && !tuning::FOR_DEBUGGING[self.options.level]
             }
             _ => false,
         };

@@ -179,6 +179,7 @@ impl<'a> Lowerer<'a, '_> {
 
     /// Sp, for a use that the source spells out, which a `reserve` block may not have.
     pub fn written_sp(&mut self, span: Span) -> Lowering<Value> {
+        self.function.attributes.exposes_frame = true;
         let Some(reserve) = self.reserves.last() else { return Ok(self.get(SsaVar::Sp)) };
         let error = Diagnostic::error(span, "a `reserve` block may not use `Sp`");
         let error = error.related(self.facts.reserves[reserve.index].span, "the block");
@@ -191,6 +192,7 @@ impl<'a> Lowerer<'a, '_> {
             let symbol = self.scope.runtime(name);
             return (self.address_of(symbol), Access::word(0));
         }
+        self.function.attributes.exposes_frame = true;
         (self.context(span), Access { volatile: true, ..Access::word(context::SP_LIM) })
     }
 
@@ -198,6 +200,7 @@ impl<'a> Lowerer<'a, '_> {
         Ok(match register {
             Register::Sp => self.written_sp(span)?,
             Register::SpTop => {
+                self.function.attributes.exposes_frame = true;
                 let top = self.call_runtime("stack_top", 1, span)[0];
                 self.builder(span).emit(Op::InStack, &[top], 1)[0]
             }

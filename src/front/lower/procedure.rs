@@ -7,8 +7,8 @@ use super::scope::{KnownProcedure, Namespace, Scope};
 use crate::base::{Diagnostic, Span};
 use crate::front::check::{self, Facts};
 use crate::front::syntax::ast::{self, Body, Modifier};
-use crate::ir::{Block, Convention, Exit, Function, Inlining, Op, Value, VariableInfo};
-use crate::target::abi::{MAX_WORDS, REGISTER_WORDS};
+use crate::ir::{Block, CCallInfo, Convention, Exit, Function, Inlining, Op, Value, VariableInfo};
+use crate::target::abi::{CSignature, CType, MAX_WORDS, REGISTER_WORDS};
 
 impl<'a> Lowerer<'a, '_> {
     fn procedure(mut self, source: &'a ast::Procedure, makes_xcalls: bool) -> (Function, Facts) {
@@ -99,7 +99,10 @@ impl<'a> Lowerer<'a, '_> {
             _ = self.assign_name(&parameter.name.text, parameter.name.span, Ok(value), parameter.name.span);
         }
         if self.facts.is_pinned {
-            self.call_runtime("check_pinned", 0, span);
+            let check = self.scope.runtime("check_pinned");
+            let call = CCallInfo::new(CSignature::new(&[CType::Word], &[], false), None);
+            let args = [self.address_of(check), self.context(span)];
+            self.builder(span).emit(Op::CCall(Box::new(call)), &args, 0);
         }
     }
 
@@ -116,6 +119,7 @@ impl<'a> Lowerer<'a, '_> {
         if let Some(entry) = self.declarations.labels[label].entry {
             return entry;
         }
+        self.function.attributes.exposes_frame = true;
         let (entry, body) = (self.function.add_block(), self.label_block(label));
         let (resume, span) = (std::mem::replace(&mut self.block, entry), self.declarations.labels[label].name.span);
         self.enter_from_cmm();

@@ -9,7 +9,10 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::needs::{Needs, StackUse, stack_uses};
-use crate::ir::{Base, CallGraph, Convention, Function, Mention, Module, Op, Symbol, address_taken, constant_step};
+use super::prepaid::choose_prepaid;
+use crate::ir::{
+    Base, CallGraph, Convention, Function, InstData, Mention, Module, Op, Symbol, address_taken, constant_step,
+};
 use crate::options::{Options, Product};
 use crate::target::abi::{MAX_WORDS, REGISTER_WORDS, RUNTIME_PREFIX, context};
 
@@ -54,11 +57,14 @@ impl OwnFacts {
 pub fn find_bounds(module: &mut Module, options: &Options) {
     let graph = CallGraph::new(module, &[Mention::CmmCall, Mention::Onward]);
     let facts: Vec<OwnFacts> = module.functions.par_iter().map(OwnFacts::new).collect();
-    let needs = find_needs(module, &graph, &facts);
+    let mut needs = find_needs(module, &graph, &facts);
+    let uses: Vec<&[StackUse]> = facts.iter().map(|own| &own.uses[..]).collect();
+    choose_prepaid(module, &graph, &uses, &mut needs, options);
     choose_entries(module, &graph);
 
     let scan = module.globals.find(&format!("{RUNTIME_PREFIX}for_each_root")).and_then(|symbol| graph.position(symbol));
     let may_scan = options.product != Product::Image || scan.is_some();
+    let shares_maps = options.product == Product::Object && !has_collector_in_sight(module);
     let runs_unknown_code = graph.leads_to(|at| {
         let switches = facts[at].uses.iter().any(|used| used.base != Base::Entry);
         switches || facts[at].returns_elsewhere || graph.calls_unknown_code(at)
@@ -67,7 +73,9 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
     let is_scanned = graph.leads_to(|at| runs_unknown_code[at] || module.functions[at].attributes.runtime);
     let reads_context = graph.leads_to(|at| {
         let function = &module.functions[at];
-        let checks_stack = function.convention == Convention::Cmm && !function.attributes.bounded;
+        let checks_stack = function.convention == Convention::Cmm
+            && !function.attributes.bounded
+            && function.interface.prepaid.is_none();
         runs_unknown_code[at] || facts[at].context_end.is_some() || checks_stack
     });
     let largest_context = context::EXTRA_WORDS as u32 + 4 * (MAX_WORDS - REGISTER_WORDS) as u32;
@@ -75,17 +83,26 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
 
     for (at, function) in module.functions.iter_mut().enumerate() {
         function.interface.may_be_scanned = may_scan;
+        function.interface.shares_maps = shares_maps;
         function.interface.returns_through_pointer = facts[at].returns_through_pointer;
         drop_needless_maps(function, |callee| {
             may_scan && callee.and_then(|callee| graph.position(callee)).is_none_or(|at| is_scanned[at])
         });
-        if matches!(function.convention, Convention::C(_)) {
-            let need = needs.below_entry(&facts[at].uses);
-            let is_dynamic = facts[at].uses.iter().any(|used| matches!(used.base, Base::Moved(_)));
-            let least = if function.attributes.bounded { 0 } else { options.entry_stack.next_multiple_of(4) };
+        let uses = &facts[at].uses;
+        if function.convention == Convention::Leaf {
+            function.interface.entry_stack = needs.below_entry(uses);
+        } else if matches!(function.convention, Convention::C(_)) {
+            let is_dynamic = uses.iter().any(|used| matches!(used.base, Base::Moved(_)));
+            let fills_context = reads_context[at] || is_dynamic;
+            let is_exact = function.attributes.bounded || !fills_context && !function.attributes.exposes_frame;
+            size_entry_stack(
+                function,
+                uses,
+                &needs,
+                if is_exact { 0 } else { options.entry_stack.next_multiple_of(4) },
+            );
             let interface = &mut function.interface;
-            interface.entry_stack = need.max(least);
-            interface.fills_context = reads_context[at] || is_dynamic;
+            interface.fills_context = fills_context;
             interface.context_bytes = match interface.fills_context {
                 true if runs_unknown_code[at] && options.product != Product::Image => largest_context,
                 true => widest as u32,
@@ -93,6 +110,29 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
             };
         }
     }
+}
+
+/// Gives a C entry all the Cmm stack that it needs without a check, and at least `least` bytes with its own frame.
+fn size_entry_stack(function: &mut Function, uses: &[StackUse], needs: &Needs, least: u32) {
+    if !function.interface.is_detached {
+        function.interface.entry_stack = needs.below_entry(uses).max(least);
+        return;
+    }
+    let is_call = |used: &&StackUse| used.inst.is_some_and(|inst| function.insts[inst].op.is_call());
+    let (calls, own): (Vec<&StackUse>, Vec<&StackUse>) = uses.iter().partition(is_call);
+    let own = needs.below_entry(own);
+    function.interface.entry_stack = own;
+    if !calls.is_empty() {
+        function.interface.callee_stack = needs.below_entry(calls).max(least.saturating_sub(own));
+    }
+}
+
+/// Whether the program has a root, or names a part of the runtime that scans for them.
+fn has_collector_in_sight(module: &Module) -> bool {
+    let mut services = module.globals.symbols.values().filter_map(|info| info.name.strip_prefix(RUNTIME_PREFIX));
+    let has_roots = |inst: &InstData| matches!(&inst.op, Op::XCall(_, Some(map)) if !map.roots.is_empty());
+    services.any(|name| name.starts_with("gc_") || name == "for_each_root")
+        || module.functions.iter().any(|function| function.insts.values().any(has_roots))
 }
 
 /// The longest path in the graph of bounded procedures, whose cycles are all of jumps that take no stack.
@@ -108,7 +148,7 @@ fn find_needs(module: &mut Module, graph: &CallGraph, facts: &[OwnFacts]) -> Nee
         is_pending[at] = false;
         let function = &mut module.functions[at];
         let need = needs.below_entry(&facts[at].uses);
-        if function.interface.stack_need.is_some_and(|old| need > old) {
+        if function.convention != Convention::Leaf && function.interface.stack_need.is_some_and(|old| need > old) {
             raised[at] += 1;
             assert!(raised[at] <= facts.len() + 1, "`{}` counts as bounded, but is recursive", function.name);
             function.interface.stack_need = Some(need);

@@ -14,6 +14,7 @@
 
 use rayon::prelude::*;
 
+use super::frames::point_calls_at_stack;
 use super::needs::{LARGEST_NEED, Needs, StackUse, stack_uses};
 use super::prologues::add_prologues;
 use super::rebase::rebase;
@@ -28,7 +29,7 @@ pub fn place_checks(module: &mut Module, options: &Options) {
         module.globals.find_or_declare(stub);
     }
     let needs = Needs::of(module);
-    module.functions.par_iter_mut().filter(|function| function.convention != Convention::Leaf).for_each(|function| {
+    module.functions.par_iter_mut().for_each(|function| {
         function.split_critical_edges();
         if !function.attributes.bounded {
             check_other_bases(function, &needs);
@@ -43,6 +44,9 @@ pub fn place_checks(module: &mut Module, options: &Options) {
             block.insts.retain(|&inst| !matches!(function.insts[inst].op, Op::Claim(_)));
         }
         rebase(function);
+        if function.interface.callee_stack > 0 {
+            point_calls_at_stack(function);
+        }
     });
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Nothing can move the stack, scan it or switch threads during such a call, so the caller may keep values, gcptrs
 //! too, in the registers that the callee leaves alone. A leaf keeps r7, so it still serves as an ordinary procedure.
+//! What it reserves goes on the machine stack, unless its frame is exposed.
 //!
 //! ```text
 //! block0(v0, x):                      block0(x):
@@ -13,45 +14,110 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::exposure::has_unknown_callers;
+use super::needs::{Needs, stack_uses};
+use crate::base::graph::reached;
 use crate::ir::dead_code::remove_dead_code;
 use crate::ir::{
     CallGraph, Convention, Exit, Function, InstData, Mention, Module, Op, Symbol, Terminator, Value, ValueDef, Values,
     constant_step,
 };
 use crate::options::{Options, tuning};
-use crate::target::abi::REGISTER_WORDS;
+use crate::target::abi::{SAVED_BY_C_ENTRY, SAVED_BY_LEAF, WORD_REGISTERS};
+use crate::target::set_of;
 
-/// Leaves nest on the machine stack, which must stay small however long a chain of calls or jumps is.
+/// Leaves nest on the machine stack, which must stay small however long a chain of calls or jumps is. These bound the
+/// length of a chain, and the bytes that it reserves.
 const DEEPEST_NESTING: usize = 8;
+const MOST_RESERVED: u32 = 128;
+
+/// What a leaf and its callees come to.
+#[derive(Clone, Copy)]
+struct Chain {
+    length: usize,
+    reserved: u32,
+    /// The most words that it returns.
+    results: usize,
+}
 
 /// At `-O0` the program's own procedures keep their frames, for debuggers. The runtime counts on its leaves.
 pub fn find_leaves(module: &mut Module, options: &Options) {
-    let is_eligible = |function: &Function| !tuning::FOR_DEBUGGING[options.level] || function.attributes.runtime;
     let graph = CallGraph::new(module, &[Mention::CmmCall]);
-    let is_candidate: Vec<bool> = (module.functions.par_iter().enumerate())
-        .map(|(at, function)| is_eligible(function) && !graph.calls_unknown_code(at) && only_passes_sp_on(function))
-        .collect();
-    let mut is_leaf = vec![false; is_candidate.len()];
-    for _ in 0..DEEPEST_NESTING {
-        let calls_only_leaves = |at: usize| graph.callees[at].iter().all(|&callee| is_leaf[callee]);
-        is_leaf = (0..is_leaf.len()).map(|at| is_candidate[at] && calls_only_leaves(at)).collect();
-    }
-    for (function, &leaf) in module.functions.iter_mut().zip(&is_leaf) {
-        call_leaves(function, |callee| graph.position(callee).is_some_and(|at| is_leaf[at]));
-        if leaf {
-            make_leaf(function);
+    let chains = find_chains(module, &graph, options);
+    let chain_of = |callee: Symbol| chains[graph.position(callee)?];
+    for (function, chain) in module.functions.iter_mut().zip(&chains) {
+        call_leaves(function, |callee| chain_of(callee).is_some());
+        if let Some(chain) = chain {
+            make_leaf(function, |callee| chain_of(callee).map_or(0, |chain| chain.results));
+            if tuning::LEAVES_SAVE_AS_C[options.level] && !function.attributes.runtime {
+                function.interface.leaf_saves =
+                    SAVED_BY_C_ENTRY & !SAVED_BY_LEAF & !set_of(&WORD_REGISTERS[..chain.results]);
+            }
         }
         remove_dead_code(function);
     }
 }
 
-/// Whether it would need neither Sp nor the context block, if all its callees were leaves.
-fn only_passes_sp_on(function: &Function) -> bool {
+/// Gives `None` for a procedure that is no leaf.
+fn find_chains(module: &Module, graph: &CallGraph, options: &Options) -> Vec<Option<Chain>> {
+    let functions = &module.functions;
+    let is_eligible = |function: &Function| !tuning::FOR_DEBUGGING[options.level] || function.attributes.runtime;
+    // The constant-time check and the wipes follow the addresses of secrets on the Cmm stack.
+    let has_secrets = functions.iter().any(|function| function.attributes.handles_secrets);
+    let own = |(at, function): (usize, &Function)| {
+        let is_candidate = is_eligible(function) && !graph.calls_unknown_code(at);
+        if is_candidate { reserved_bytes(function, !function.attributes.exposes_frame && !has_secrets) } else { None }
+    };
+    let reserved: Vec<Option<u32>> = functions.par_iter().enumerate().map(own).collect();
+
+    // Below a C entry, the Cmm stack is machine stack anyway. A bounded entry takes as much less as its leaves take more.
+    let is_unknown = has_unknown_callers(module, graph);
+    let below = |is_start: &dyn Fn(usize) -> bool| {
+        reached(functions.len(), (0..functions.len()).filter(|&at| is_start(at)), |at| graph.callees[at].clone())
+    };
+    let in_threads = below(&|at| is_unknown[at] || functions[at].attributes.runtime);
+    let in_unbounded = below(&|at| !functions[at].attributes.bounded);
+    let most_reserved = |at: usize| match (in_threads[at], in_unbounded[at]) {
+        (true, _) => MOST_RESERVED,
+        (false, true) => MOST_RESERVED.max(options.entry_stack / 8),
+        (false, false) => u32::MAX,
+    };
+
+    let mut chains: Vec<Option<Chain>> = vec![None; functions.len()];
+    // In a cycle, each member has a callee that is not yet a leaf.
+    for at in graph.components().concat() {
+        let (Some(own), function) = (reserved[at], &functions[at]) else { continue };
+        let Some(callees) = graph.callees[at].iter().map(|&callee| chains[callee]).collect::<Option<Vec<_>>>() else {
+            continue;
+        };
+        let results = |terminator: &Terminator| match terminator.jump() {
+            Some(jump) => Some(chains[graph.position(function.as_symbol(jump.callee)?)?]?.results),
+            None => Some(terminator.xret()?.words.len()),
+        };
+        let chain = Chain {
+            length: 1 + callees.iter().map(|callee| callee.length).max().unwrap_or(0),
+            reserved: callees.iter().map(|callee| callee.reserved).max().unwrap_or(0).saturating_add(own),
+            results: function
+                .cfg()
+                .order
+                .iter()
+                .filter_map(|&block| results(&function.blocks[block].terminator))
+                .max()
+                .unwrap_or(0),
+        };
+        chains[at] = (chain.length <= DEEPEST_NESTING && chain.reserved <= most_reserved(at)).then_some(chain);
+    }
+    chains
+}
+
+/// The size of its own frame, if it would need neither Sp nor the context block were all its callees leaves.
+fn reserved_bytes(function: &Function, may_have_frame: bool) -> Option<u32> {
     if function.convention != Convention::Cmm || function.entry() != function.root {
-        return false;
+        return None;
     }
     let (cfg, stack) = (function.cfg(), function.stack_values());
-    let is_plain = |values: &[Value]| !values.iter().any(|&value| stack.is_address(value));
+    let is_plain =
+        |values: &[Value]| may_have_frame && stack.is_constant || !values.iter().any(|&value| stack.is_address(value));
     let inst_fits = |inst: &InstData| match (&inst.op, inst.cmm_call()) {
         (Op::XCall(..) | Op::Context | Op::InStack, _) => false,
         (_, Some(call)) => is_plain(call.words) && is_plain(call.roots),
@@ -61,7 +127,9 @@ fn only_passes_sp_on(function: &Function) -> bool {
         Some(exit) => stack.entry_offset(exit.sp) == Some(0) && is_plain(exit.words),
         None => is_plain(&terminator.args),
     };
-    cfg.insts(function).all(inst_fits) && cfg.order.iter().all(|&block| exit_fits(&function.blocks[block].terminator))
+    let fits =
+        cfg.insts(function).all(inst_fits) && cfg.order.iter().all(|&at| exit_fits(&function.blocks[at].terminator));
+    fits.then(|| Needs::default().below_entry(stack_uses(function).iter().filter(|used| used.inst.is_some())))
 }
 
 fn call_leaves(function: &mut Function, is_leaf: impl Fn(Symbol) -> bool) {
@@ -82,7 +150,8 @@ fn call_leaves(function: &mut Function, is_leaf: impl Fn(Symbol) -> bool) {
     function.substitute(|value| unchanged.get(&value).copied().unwrap_or(value));
 }
 
-fn make_leaf(function: &mut Function) {
+/// `results` gives the most words that a callee returns.
+fn make_leaf(function: &mut Function, results: impl Fn(Symbol) -> usize) {
     for &block in &function.cfg().order {
         let terminator = function.blocks[block].terminator.clone();
         let Some(exit) = terminator.cmm_exit() else { continue };
@@ -90,12 +159,16 @@ fn make_leaf(function: &mut Function) {
         // A jump becomes a call and a return, of which instruction selection makes a jump again.
         if let Some(jump) = terminator.jump() {
             words.insert(0, jump.callee);
-            let call = function.append(block, Op::LeafCall, &words, REGISTER_WORDS, terminator.span);
+            let count = function.as_symbol(jump.callee).map_or(0, &results);
+            let call = function.append(block, Op::LeafCall, &words, count, terminator.span);
             words = function.insts[call].results[..].into();
         }
         function.blocks[block].terminator = Terminator::new(Exit::Return, &words, Vec::new(), terminator.span);
     }
-    let (sp, undefined) = (function.blocks[function.root].params.remove(0), function.immediate(ValueDef::Undefined));
-    function.substitute(|value| if value == sp { undefined } else { value });
+    let (root, frame) = (function.root, function.add_inst(Op::EntryStack, &[], 0, function.span));
+    let sp = function.blocks[root].params.remove(0);
+    function.insts[frame].results.push(sp);
+    function.values[sp] = ValueDef::Result(frame);
+    function.blocks[root].insts.insert(0, frame);
     function.convention = Convention::Leaf;
 }

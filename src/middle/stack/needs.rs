@@ -51,11 +51,13 @@ pub fn stack_uses(function: &Function) -> Vec<StackUse> {
 }
 
 /// The need of each procedure that a direct call is sure to reach. It is 0 for one that checks for itself.
+#[derive(Default)]
 pub struct Needs(pub SecondaryMap<Symbol, Option<u32>>);
 
 impl Needs {
     pub fn of(module: &Module) -> Self {
-        let need = |at: usize| module.functions[at].interface.stack_need.unwrap_or(0);
+        let interface = |at: usize| &module.functions[at].interface;
+        let need = |at: usize| interface(at).stack_need.or(interface(at).prepaid).unwrap_or(0);
         Self(module.strong_positions().iter().map(|(symbol, at)| (symbol, at.map(need))).collect())
     }
 
@@ -73,8 +75,8 @@ impl Needs {
     }
 
     /// The bytes below the entry Sp that these uses take.
-    pub fn below_entry(&self, uses: &[StackUse]) -> u32 {
-        let lowest = uses.iter().filter(|used| used.base == Base::Entry).map(|used| self.lowest(used)).min();
+    pub fn below_entry<'a>(&self, uses: impl IntoIterator<Item = &'a StackUse>) -> u32 {
+        let lowest = uses.into_iter().filter(|used| used.base == Base::Entry).map(|used| self.lowest(used)).min();
         ((-lowest.unwrap_or(0)).clamp(0, LARGEST_NEED) as u32).next_multiple_of(4)
     }
 }

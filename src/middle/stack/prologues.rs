@@ -30,7 +30,8 @@ pub fn add_prologues(function: &mut Function, needs: &Needs, level: Level) {
     let (cfg, stack, uses) = (function.cfg(), function.stack_values(), stack_uses(function));
     let is_linked = function.interface.linked_entry;
     // With both entries, a bounded procedure checks at its public one.
-    let need = if function.attributes.bounded && is_linked { 0 } else { needs.below_entry(&uses) };
+    let callers_pay = function.attributes.bounded && is_linked || function.interface.prepaid.is_some();
+    let need = if callers_pay { 0 } else { needs.below_entry(&uses) };
 
     let mut pending: Vec<Block> = function.return_points().collect();
     let takes_stack = |used: &&StackUse| used.inst.is_some() || need > 0 && needs.of_callee(used) > 0;

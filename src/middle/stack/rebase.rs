@@ -11,7 +11,7 @@
 //!                             x.8 = xload [v3+8]
 //! ```
 //!
-//! A C entry's stack never moves, so its addresses stay `Op::EntryStack` plus a constant, reached from the machine sp.
+//! A C entry's or a leaf's frame never moves, so its addresses stay `Op::EntryStack` plus a constant, reached from the machine sp.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,10 +25,10 @@ use crate::ir::{
 
 /// Needs critical edges to be split.
 pub fn rebase(function: &mut Function) {
-    if function.convention == Convention::Leaf {
+    let (cfg, stack) = (function.cfg(), function.stack_values());
+    if function.convention == Convention::Leaf && !cfg.insts(function).any(|inst| inst.op == Op::EntryStack) {
         return;
     }
-    let (cfg, stack) = (function.cfg(), function.stack_values());
     let (loops, frequency) = (function.loops(), function.frequencies());
     let across = Liveness::with_binds(function, &cfg).all_across(function, gives_new_sp);
     let (is_entry, is_entry_from_c) = (entry_blocks(function), function.convention != Convention::Cmm);

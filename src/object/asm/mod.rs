@@ -7,6 +7,7 @@ mod code;
 mod data;
 mod encoding;
 mod forms;
+mod frame_maps;
 mod layout;
 mod names;
 mod pieces;

@@ -5,11 +5,12 @@ use rustc_hash::FxHashSet;
 
 use super::encoding::{Arg, Encoding};
 use super::forms::{self, control};
+use super::frame_maps::short_form;
 use super::{Referent, RelocationKind, Role};
 use crate::backend::code::{Item, Procedure, build};
 use crate::ir::{Definition, FrameMap, Globals, Linkage, Size};
 use crate::target::timing::Timing;
-use crate::target::{Address, AluOp, Callee, CompareOp, Cond, Constant, Flags, Inst, Label, Op, Operand, Reg, Target};
+use crate::target::{Address, AluOp, Callee, Cond, Constant, Flags, Inst, Label, Op, Operand, Reg, Target};
 
 /// A machine instruction whose bits do not depend on where it is.
 #[derive(Clone, Debug)]
@@ -258,16 +259,11 @@ impl PieceBuilder<'_> {
         self.push_conditional(inst.cond, PieceKind::Fixed(Encoded { relocation: Some((kind, target)), ..encoded }));
     }
 
-    /// The format is in `docs/architecture.md`.
     fn frame_map(&mut self, map: Option<&FrameMap>) {
         let mut first = self.pieces.list.len();
-        let compare = |pattern| Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(pattern)), &[], &[Reg(0)]);
-        match map.filter(|map| map.words <= u16::MAX.into()) {
-            None => self.fixed(&compare(0)),
-            Some(map) if (1..=8).contains(&map.words) && map.roots.iter().all(|root| (1..map.words).contains(root)) => {
-                self.fixed(&compare(map.roots.iter().fold(1 << (map.words - 1), |bits, root| bits | 1 << (root - 1))));
-            }
-            Some(map) => first += self.long_frame_map(map),
+        match short_form(map) {
+            Some(short) => self.fixed(&short),
+            None => first += self.long_frame_map(map.expect("the lack of a map has a short form")),
         }
         // The map stays at the return address, whatever labels that has.
         let start = self.start_of_lead_in(first);

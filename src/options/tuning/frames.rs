@@ -10,3 +10,6 @@ pub const SHRINK_WRAPS_SAVES: ByLevel<bool> = ByLevel([false, true, true, true, 
 
 /// The bytes that one iteration of a wipe clears: two stores for size, and sixteen to hide the loop's own cycles.
 pub const WIPE_STEP: ByLevel<i32> = ByLevel([64, 64, 64, 64, 8]);
+
+/// Whether a leaf saves the registers that a C function would. One `push` is smaller than each caller's spills.
+pub const LEAVES_SAVE_AS_C: ByLevel<bool> = ByLevel([false, false, true, true, true]);

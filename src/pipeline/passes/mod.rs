@@ -33,6 +33,8 @@ pub const PASSES: &[Row] = &[
     pass("find-callbacks",          ALWAYS,    Module(callbacks::find_callbacks)),
     // Before anything rewrites addresses.
     pass("claims",                  ALWAYS,    Function(stack::settle_claims)),
+    pass("exposed-frames",          ALWAYS,    Module(stack::find_exposed_frames)),
+    pass("pinned",                  OPTIMISED, Module(stack::drop_pinned_checks)),
     pass("keep-variables",          &[O0],     Function(keep_alive::keep_variables_alive)),
     pass("fixed-stacks",            ALWAYS,    Module(fixed_stacks::fix_stacks)),
 
@@ -59,6 +61,8 @@ pub const PASSES: &[Row] = &[
     pass("find-secrets-3",          ALWAYS,    Module(secrets::find_secrets)),
 
     // The explicit stack. From `ssa` on, every call that passes Sp is an xcall.
+    pass("pinned-2",                OPTIMISED, Module(stack::drop_pinned_checks)),
+    pass("guard-pinned",            FOR_SPEED, Module(stack::guard_pinned_checks)),
     pass("leaves",                  ALWAYS,    Module(stack::find_leaves)),
     pass("ssa",                     ALWAYS,    Function(stack::make_frames)),
     pass("check-maps",              ALWAYS,    Check(stack::check_maps)),

@@ -9,7 +9,7 @@ pub use layout::*;
 pub use registers::*;
 
 /// Changes whenever objects of the previous version would no longer work with new ones.
-pub const CONVENTION_VERSION: u32 = 1;
+pub const CONVENTION_VERSION: u32 = 2;
 
 /// Begins the ELF name of everything in the runtime, so that none clashes with the firmware's.
 pub const RUNTIME_PREFIX: &str = "__cmm1_";
@@ -22,7 +22,7 @@ pub const MAX_WORDS: usize = 64;
 pub const RUNTIME_CALL_BUDGET: u32 = 64;
 
 /// In the halfword before a procedure's public entry: it has no bound that fits there.
-pub const UNBOUNDED_NEED: u16 = u16::MAX;
+pub const UNBOUNDED_NEED: u16 = 0xcfff;
 
 /// Called by a failed stack check, with the lowest address needed in r7 and the context block at sp. Gives back that
 /// address in r7 as it is after the move, and keeps every other register but r12, lr and the flags.

@@ -22,7 +22,7 @@ const C_ARGUMENTS: u16 = 0x000f;
 /// What a C entry must save if it changes them: r4 to r11, and lr.
 pub const SAVED_BY_C_ENTRY: u16 = ALLOCATABLE & !(C_ARGUMENTS | Reg::IP.bit());
 
-/// The same for a leaf. Its callers know which of the others it changes.
+/// The least that a leaf saves. Its callers know which of the others it changes.
 pub const SAVED_BY_LEAF: u16 = Reg::CMM_SP.bit() | Reg::LR.bit();
 
 /// r4 to r6, in which a C entry makes the first words of its context block.

@@ -17,6 +17,7 @@
 //! each call has its own (`per_call`). Addresses at a constant distance from a call's Sp are not spilled at all:
 //! `rebase` derives them from the new Sp.
 
+mod detached;
 mod per_call;
 mod shared;
 mod spill_placement;
@@ -24,6 +25,7 @@ mod xcalls;
 
 use rustc_hash::FxHashMap;
 
+pub use self::detached::point_calls_at_stack;
 use self::xcalls::{Across, frame_map, set_map};
 use super::rebase::rebase;
 use super::rewriter::Rewriter;
@@ -32,6 +34,9 @@ use crate::ir::{Arrival, Block, Context, Function, Globals, Liveness, Op, Return
 pub fn make_frames(function: &mut Function, context: &Context) {
     function.split_critical_edges();
     rematerialise_context(function);
+    if detached::detach_frame(function, context.globals) {
+        return rebase(function);
+    }
     let stack = function.stack_values();
     let liveness = Liveness::with_binds(function, &function.cfg());
     let base = |value: Value| stack.exact(value).map(|(base, _)| base);
@@ -43,7 +48,7 @@ pub fn make_frames(function: &mut Function, context: &Context) {
     map_explicit_transfers(function, context.globals);
     match stack.is_constant {
         _ if across.is_empty() => {}
-        true => shared::make_frame(function, context.globals, &liveness, &across),
+        true => shared::make_frame(function, context, &liveness, &across),
         false => per_call::make_frames(function, context.globals, &stack, &across),
     }
     rebase(function);
