@@ -2,6 +2,7 @@
 //!
 //! Each comes with its near misses: the same shape but for one thing, which would make the pass's rewrite wrong.
 
+mod aliases;
 mod arithmetic;
 mod bytes;
 mod callees;
@@ -19,6 +20,7 @@ use crate::rng::Rng;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Family {
+    Aliases,
     Arithmetic,
     Bytes,
     Callees,
@@ -31,9 +33,9 @@ pub(super) enum Family {
 }
 
 impl Family {
-    const ALL: [Family; 9] = {
+    const ALL: [Family; 10] = {
         use Family::*;
-        [Arithmetic, Bytes, Callees, Choices, Counters, Loops, Objects, Repeats, Statics]
+        [Aliases, Arithmetic, Bytes, Callees, Choices, Counters, Loops, Objects, Repeats, Statics]
     };
 
     /// Where a program's patterns come from, if it has any. `CMMC_FAMILIES` narrows the choice, and gives all some.
@@ -52,6 +54,7 @@ impl Family {
 impl Generator<'_> {
     pub(super) fn pattern(&mut self, family: Family, list: &mut Vec<Statement>) {
         let patterns: &[fn(&mut Self, &mut Vec<Statement>)] = match family {
+            Family::Aliases => &[Self::indexed_neighbours, Self::access_at_join],
             Family::Arithmetic => &[Self::products, Self::bit_idioms, Self::long_sum],
             Family::Bytes => &[
                 Self::neighbouring_words,

@@ -16,8 +16,8 @@ impl Generator<'_> {
 
     /// Opens objects until there are `count`. With `is_lent`, their addresses may go to calls and prims.
     fn reserve(&mut self, count: usize, is_lent: bool) -> Statement {
-        let (depth, bytes) = (self.scope.frames.len(), self.pick(&[4, 4, 8, 8, 12, 16, 24, WINDOW]));
-        let is_lent = is_lent || self.chance(80);
+        let (depth, bytes) = (self.scope.frames.len(), self.pick(&[4, 4, 8, 8, 12, 16, 24, WINDOW, 64, 136]));
+        let is_lent = is_lent || bytes > WINDOW || self.chance(80);
         self.scope.frames.push(Frame { style: FrameStyle::Reserve, bytes, is_lent });
         let mut body = vec![];
         self.fill(depth, &mut body);
@@ -42,9 +42,12 @@ impl Generator<'_> {
 
     fn fill(&mut self, depth: usize, list: &mut Vec<Statement>) {
         let Frame { bytes, is_lent, .. } = self.scope.frames[depth];
-        if is_lent && self.chance(60) {
-            let (name, from) =
-                if self.chance(40) { ("memset", self.other(WORD, 0)) } else { ("memcpy", self.leaf(Type::Pointer)) };
+        if is_lent && (bytes > WINDOW || self.chance(60)) {
+            let (name, from) = if self.chance(40) {
+                ("memset", self.other(WORD, 0))
+            } else {
+                ("memcpy", if bytes > WINDOW { arena(4 * self.below(24)) } else { self.leaf(Type::Pointer) })
+            };
             return self.late_prim(name, [frame(depth), from], bytes, 4, list);
         }
         let mut offset = 0;

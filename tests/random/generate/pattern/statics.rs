@@ -50,7 +50,7 @@ impl Generator<'_> {
     /// An expression that equals the address of some data.
     fn detour(&mut self, address: Expr, list: &mut Vec<Statement>) -> Expr {
         let elsewhere = arena(32);
-        match self.below(9) {
+        match self.below(10) {
             0 | 1 => {
                 let section = self.pick(&["data", "rodata"]);
                 let table = data(self.new_block(section, vec![elsewhere, address]), 0);
@@ -92,6 +92,10 @@ impl Generator<'_> {
                 let (pointer, holds) = (self.own_with(elsewhere, list), self.hidden(word(1), list));
                 list.push(guarded(holds, vec![self.assignment(), assign(&pointer, address)]));
                 pointer
+            }
+            8 => {
+                let distance = self.own_with(address.with("sub", elsewhere.clone()), list);
+                elsewhere.with("add", distance)
             }
             _ => {
                 let [there, back] = [(); 2].map(|()| self.hidden(word(4096), list));
