@@ -128,7 +128,7 @@ fn to_cmm(nodes: &[usize], weight: u32, procedures: &[Procedure]) -> Vec<CallEdg
 }
 
 fn addresses(procedure: &Procedure) -> impl Iterator<Item = Symbol> {
-    procedure.insts().filter_map(|inst| match inst.op {
+    procedure.insts().chain(procedure.outlined.values().flatten()).filter_map(|inst| match inst.op {
         Op::Literal(Constant::Address(symbol, _)) => Some(symbol),
         _ => None,
     })

@@ -3,7 +3,9 @@
 //! `Inst::action` has no wildcard arm, so a new `Op` must be classified here before any analysis can meet it.
 
 use crate::ir::{FloatOp, Precision, Size, Symbol};
-use crate::target::{Address, AluOp, CallKind, Callee, Cond, Inst, Label, Op, Operand, Reg, Vfp, set_of};
+use crate::target::{
+    Address, AluOp, CallKind, Callee, Cond, Flags, Inst, Label, Memory, Op, Operand, Reg, Vfp, set_of,
+};
 
 #[derive(Clone, Copy)]
 pub enum Action<'a> {
@@ -77,9 +79,18 @@ impl StackPosition {
     }
 }
 
+/// Instructions with equal keys can stand for one another.
+pub type InstKey<'a> = (&'a Op, &'a [Reg], &'a [Reg], Cond, Flags, Memory);
+
 impl Inst {
+    /// A call does the same whichever of its results are wanted.
+    pub fn key(&self) -> InstKey<'_> {
+        let defs = if matches!(self.op, Op::Call(..)) { &[] } else { &self.defs[..] };
+        (&self.op, defs, &self.uses, self.cond, self.flags, self.memory)
+    }
+
     /// To an instruction on its own, a call through `Sp[0]` is a jump. `Procedure::actions` knows better.
-    pub(super) fn action(&self) -> Action<'_> {
+    pub fn action(&self) -> Action<'_> {
         let list_bytes = |registers: &[Reg]| 4 * (registers.len() as i32 - 1);
         let list = |write_back, bytes| if write_back { Address::PostIndex(bytes) } else { Address::Offset(0) };
         let (is_load, size, address) = match self.op {

@@ -9,8 +9,10 @@ mod control_flow;
 mod decode;
 mod liveness;
 mod procedure;
+mod size;
 
 pub use control_flow::{ControlFlow, ForwardSolver, SweepQueue};
-pub use decode::{Action, CallOrJump, MemoryAccess, StackPosition, singles};
+pub use decode::{Action, CallOrJump, InstKey, MemoryAccess, StackPosition, singles};
 pub use liveness::LiveRegisters;
 pub use procedure::{Item, Procedure};
+pub use size::{NARROW, WIDE};

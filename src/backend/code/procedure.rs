@@ -1,5 +1,6 @@
 //! A procedure's finished instructions, in order: what the back end gives the assembler.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use cranelift_entity::PrimaryMap;
@@ -7,7 +8,7 @@ use cranelift_entity::PrimaryMap;
 use super::decode::{Action, CallOrJump};
 use crate::base::Span;
 use crate::ir::{Convention, Symbol, Variable, VariableInfo};
-use crate::target::{Inst, Label};
+use crate::target::{Callee, Inst, Label, Op};
 
 #[derive(Clone, Debug)]
 pub enum Item {
@@ -62,6 +63,10 @@ pub struct Procedure {
     pub is_callback: bool,
     /// Its calls may share frame maps.
     pub shares_maps: bool,
+    /// For each piece of outlined code that it leads to, the instructions that were in its place.
+    pub outlined: BTreeMap<Symbol, Vec<Inst>>,
+    /// It is the outlined ending of other procedures, which jump to it with their frames still standing.
+    pub is_shared_ending: bool,
 }
 
 impl Procedure {
@@ -83,6 +88,8 @@ impl Procedure {
             calls_indirectly: false,
             is_callback: false,
             shares_maps: false,
+            outlined: BTreeMap::new(),
+            is_shared_ending: false,
         }
     }
 
@@ -104,6 +111,14 @@ impl Procedure {
             }
             Some((index, inst, action))
         })
+    }
+
+    /// One of its instructions, or those that were outlined in its place.
+    pub fn stands_for<'a>(&'a self, inst: &'a Inst) -> &'a [Inst] {
+        let (Op::Call(Some(Callee::Public(to)), _) | Op::Jump(Some(Callee::Public(to)), _)) = inst.op else {
+            return std::slice::from_ref(inst);
+        };
+        self.outlined.get(&to).map_or(std::slice::from_ref(inst), Vec::as_slice)
     }
 
     /// The index of its `Item::LinkedEntry`.

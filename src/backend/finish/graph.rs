@@ -93,6 +93,14 @@ impl Code<'_> {
         reached(self.label_count as usize, starts, successors)
     }
 
+    /// Adds a block, which the caller must put in the order.
+    pub fn add_block(&mut self, data: CodeBlock, frequency: f32) -> Block {
+        let block = Block::from_u32(self.label_count);
+        self.label_count += 1;
+        (self.blocks[block], self.frequency[block]) = (data, frequency);
+        block
+    }
+
     pub fn drop_unreachable(&mut self) {
         let is_reached = self.reached_from(|block| self.is_entry[block]);
         self.order.retain(|block| is_reached[block.index()]);

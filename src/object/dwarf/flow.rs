@@ -60,8 +60,8 @@ pub enum Changes {
 /// Is given what is known at an item, by the item's index.
 type Visitor<'a> = &'a mut dyn FnMut(usize, Moment, &KnownFacts, Changes);
 
-/// Visits each instruction that can be reached, in order.
-pub fn interpret(procedure: &Procedure, with_variables: bool, visit: Visitor) {
+/// Visits each instruction that can be reached, in order. A shared ending has `inherited` what its users know.
+pub fn interpret(procedure: &Procedure, inherited: Option<KnownFacts>, with_variables: bool, visit: Visitor) {
     let flow = ControlFlow::new(procedure);
     let cost = |inst: &Inst| inst.targets().len() + usize::from(inst.leaves() || matches!(inst.op, Op::Call(..)));
     let points = (flow.starts.len() + procedure.insts().map(cost).sum::<usize>()).max(1);
@@ -74,7 +74,8 @@ pub fn interpret(procedure: &Procedure, with_variables: bool, visit: Visitor) {
         known.take_changes();
     };
     let mut solver = ForwardSolver::new(&flow, |item| {
-        let mut known = on_entry(procedure, item)?;
+        let by_convention = on_entry(procedure, item)?;
+        let mut known = if procedure.is_shared_ending { inherited.clone().unwrap_or_default() } else { by_convention };
         ration(&mut known);
         Some(known)
     });
@@ -146,6 +147,20 @@ impl BlockWalk<'_> {
                 if_skipped = Some(known.clone());
             }
             self.flow.targets(inst).for_each(|target| reach(target, &mut known));
+            // Outlined code is followed as if it stood here. It keeps the frame as it is until it ends, or makes a call.
+            let (mut inst, mut action) = (inst, action);
+            if let (Op::Call(..), [first @ .., last]) = (&inst.op, self.flow.procedure.stands_for(inst))
+                && last != inst
+            {
+                [Reg::LR, Reg::IP].into_iter().for_each(|lost| known.write(Holder::Reg(lost), &[], true));
+                visit(index, Moment::InCall, &mut known);
+                for inst in first {
+                    let (index, is_certain) = (index as u32, inst.cond == Cond::Always);
+                    FactInterpreter { known: &mut known, inst, index, is_certain, with_variables }
+                        .execute(inst.action());
+                }
+                (inst, action) = (last, last.action());
+            }
             let is_certain = inst.cond == Cond::Always || if_skipped.is_some();
             let mut interpreter =
                 FactInterpreter { known: &mut known, inst, index: index as u32, is_certain, with_variables };

@@ -11,8 +11,10 @@ use super::stack_path::StackPath;
 use super::writer::address;
 use crate::backend::code::Procedure;
 use crate::backend::code::StackPosition::{Cmm, Machine};
-use crate::ir::{Variable, VariableType};
+use crate::ir::dataflow::Lattice;
+use crate::ir::{Symbol, Variable, VariableType};
 use crate::object::program::Program;
+use crate::target::{Callee, Inst, Op};
 
 /// How many locations in the Cmm stack one procedure may work out again because Sp has moved.
 const MOST_RELOCATED: usize = 200_000;
@@ -41,7 +43,14 @@ pub struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    pub fn of(program: &'a Program, index: usize, with_variables: bool, stacks_move: bool) -> Self {
+    /// `endings` gathers what is known wherever a shared ending is jumped to. Those come after the procedures that use them.
+    pub fn of(
+        program: &'a Program,
+        index: usize,
+        endings: &mut BTreeMap<Symbol, KnownFacts>,
+        with_variables: bool,
+        stacks_move: bool,
+    ) -> Self {
         let (procedure, section) = (&program.procedures[index], &program.sections[index]);
         let frame = FrameDescriptionEntry::new(address(index, 0), section.size);
         let (rules, open, closed) = Default::default();
@@ -49,22 +58,33 @@ impl<'a> History<'a> {
         // An entry may serve as a return point. A debugger then finds no rule for the byte before, and stops there.
         history.note_rules(0, &KnownFacts::default());
         let mut last = 0;
-        flow::interpret(procedure, with_variables, &mut |item, moment, known, changes| {
-            let start = section.item_offsets[item];
-            let offset = match moment {
-                Moment::Before => start,
-                Moment::InCall => start + 1,
-                Moment::Awaited => start.saturating_sub(1),
-            };
-            last = offset.max(last);
-            let is_of_frame = |fact: &Fact| matches!(fact, Fact::ReturnAddress | Fact::Saved(_) | Fact::Address(..));
-            if !matches!(&changes, Changes::Of(facts) if !facts.iter().any(is_of_frame)) {
-                history.note_rules(last, known);
-            }
-            if with_variables {
-                history.note_variables(last, known, changes);
-            }
-        });
+        flow::interpret(
+            procedure,
+            endings.remove(&procedure.symbol),
+            with_variables,
+            &mut |item, moment, known, changes| {
+                if let Some(&Inst { op: Op::Jump(Some(Callee::Public(to)), _), .. }) = procedure.items[item].inst()
+                    && procedure.outlined.contains_key(&to)
+                {
+                    endings.entry(to).or_insert_with(|| known.clone()).join(known);
+                }
+                let start = section.item_offsets[item];
+                let offset = match moment {
+                    Moment::Before => start,
+                    Moment::InCall => start + 1,
+                    Moment::Awaited => start.saturating_sub(1),
+                };
+                last = offset.max(last);
+                let is_of_frame =
+                    |fact: &Fact| matches!(fact, Fact::ReturnAddress | Fact::Saved(_) | Fact::Address(..));
+                if !matches!(&changes, Changes::Of(facts) if !facts.iter().any(is_of_frame)) {
+                    history.note_rules(last, known);
+                }
+                if with_variables {
+                    history.note_variables(last, known, changes);
+                }
+            },
+        );
         history.note_variables(section.size, &KnownFacts::default(), Changes::All);
         history
     }

@@ -1,5 +1,6 @@
 //! The one compilation unit: each procedure with its frame rules and, at `-O0`, its variables.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use gimli::write::{AttributeValue, DwarfUnit, FrameTable, Location, LocationList, Range, RangeList, UnitEntryId};
@@ -36,7 +37,7 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> wr
     let cie = table.add_cie(common);
     let grows = |procedure: &Procedure| procedure.stack_need.is_none() && unit.lines.position(procedure.span).is_some();
     let stacks_move = options.product != Product::Image || program.procedures.iter().any(grows);
-    let mut ranges = Vec::new();
+    let (mut ranges, mut endings) = (Vec::new(), BTreeMap::new());
     for (index, (procedure, section)) in program.procedures.iter().zip(&program.sections).enumerate() {
         let own = section.symbols.iter().find(|symbol| matches!(symbol.role, Role::Function(_)));
         let entry = own.map_or(0, |symbol| symbol.offset);
@@ -51,7 +52,7 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> wr
         attributes.set(dw::DW_AT_external, AttributeValue::Flag(is_external));
 
         let has_variables = tuning::FOR_DEBUGGING[options.level] && unit.lines.position(procedure.span).is_some();
-        let history = History::of(program, index, has_variables, stacks_move);
+        let history = History::of(program, index, &mut endings, has_variables, stacks_move);
         if has_variables {
             unit.add_variables(subprogram, index, procedure, history.closed);
         }
