@@ -1,7 +1,7 @@
 //! Shortens far branches, for size, by leading them through a near jump to the same place.
 //!
 //! The jump is one that is there already, or a new one where control never falls through, if enough branches share it.
-//! A table gets jumps for the targets that lie behind it or beyond a byte's reach, so that it can be a `tbb`.
+//! A table gets jumps for the targets that lie beyond a byte's reach, so that it can be a `tbb`.
 //!
 //! ```text
 //!     bne.w fail              bne 1f
@@ -134,18 +134,18 @@ impl<'a> Relays<'a> {
                 .filter(|&&target| seen.insert(target))
                 .map(|&target| (self.distance(index + 1, target), target))
                 .collect();
-            // Those behind it need a jump in any case. Then the farthest get one, until the rest are in reach.
-            targets.sort_by_key(|&(distance, _)| (distance >= 0, -distance));
-            let behind = targets.partition_point(|&(distance, _)| distance < 0);
-            let jump_bytes =
-                |&(distance, _): &(i32, Label)| if JUMP_REACH.contains(&distance) { NARROW } else { WIDE } as i32;
-            let (mut count, needed) = (behind, targets[..behind].iter().map(jump_bytes).sum::<i32>());
-            let mut bytes = needed;
-            while targets.get(count).is_some_and(|&(distance, _)| entries + bytes + distance > BYTE_TABLE_REACH) {
-                (bytes, count) = (bytes + jump_bytes(&targets[count]), count + 1);
+            // The farthest get a jump, until the rest are in reach.
+            targets.sort_by_key(|&(distance, _)| -distance);
+            let (mut count, mut bytes) = (0, 0);
+            while let Some(&(distance, target)) = targets.get(count)
+                && entries + bytes + distance > BYTE_TABLE_REACH
+            {
+                (count, bytes) = (count + 1, bytes + branch_bytes(&branch(target), distance) as i32);
             }
-            let fits_bytes = entries + bytes <= BYTE_TABLE_REACH && bytes - needed < entries;
-            let relayed = targets[..if fits_bytes { count } else { behind }].iter();
+            if bytes >= entries || entries + bytes > BYTE_TABLE_REACH {
+                continue;
+            }
+            let relayed = targets[..count].iter();
             let relays: FxHashMap<_, _> =
                 relayed.map(|&(_, target)| (target, self.add(index + 1, Some(target)))).collect();
             self.redirect(index, |label| relays.get(&label).copied().unwrap_or(label));

@@ -26,6 +26,7 @@ pub const PHYSICAL: &[Row] = &[
     machine("join-it-blocks",       OPTIMISED, Physical(finish::join_it_blocks)),
     machine("block-layout",         ALWAYS,    Physical(finish::lay_out)),
     machine("jumping-arms",         &[Os],     Physical(finish::hoist_jumping_arms)),
+    machine("block-layout-2",       &[Os],     Physical(finish::lay_out)),
     machine("tail-duplicate",       FOR_SPEED, Physical(finish::duplicate_tails)),
     // Last, since it lets the flags outlive a block.
     machine("repeated-compares",    THOROUGH,  Physical(finish::drop_repeated_compares)),
