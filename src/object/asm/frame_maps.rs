@@ -32,7 +32,6 @@ pub fn short_form(map: Option<&FrameMap>) -> Option<Inst> {
     Some(Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(byte)), &[], &[Reg(form & 7)]))
 }
 
-#[allow(dead_code)]
 pub fn share_maps(pieces: &mut Pieces, procedure: &Procedure) {
     if !procedure.shares_maps {
         return;
