@@ -2,22 +2,44 @@ use super::*;
 
 #[rustfmt::skip]
 pub const LOOPS: &[Row] = &[
-    // Loops. One loop's exit value may be the next one's start, and unrolling a loop may make its parent innermost.
+    // Loops. First what gives them trip counts: word-sized counters, tests at the bottom, and invariant bounds.
+    Then(opt::clean, &[
+        pass("counters",            THOROUGH,  Rewrite(opt::resize_counters)),
+    ]),
     Repeat(opt::clean, &[
         pass("rotate",              OPTIMISED, Rewrite(opt::rotate_loops)),
+    ]),
+    Then(opt::clean, &[
+        pass("licm",                OPTIMISED, Rewrite(opt::hoist_invariants)),
+    ]),
+    // One loop's exit value may be the next one's start, and unrolling one may give its neighbours constant counts.
+    Repeat(opt::clean, &[
         pass("exit-values",         THOROUGH,  Rewrite(opt::replace_exit_values)),
     ]),
     Repeat(opt::clean, &[
         pass("unroll",              THOROUGH,  Rewrite(opt::unroll_fully)),
     ]),
-    pass("licm",                    OPTIMISED, Function(opt::hoist_invariants)),
+    Repeat(opt::clean, &[
+        pass("unswitch",            THOROUGH,  Rewrite(opt::unswitch_loops)),
+    ]),
     Then(opt::clean, &[
         pass("scalar-promotion",    THOROUGH,  Rewrite(opt::promote_scalars)),
     ]),
     Then(opt::clean, &[
+        pass("licm-2",              FASTEST,   Rewrite(opt::hoist_invariants)),
+    ]),
+    // Once addresses have pointers, an index may do nothing but count.
+    Then(opt::clean, &[
         pass("induction",           THOROUGH,  Rewrite(opt::step_pointers)),
     ]),
-    pass("count-down",              THOROUGH,  Function(opt::count_down)),
-    pass("clean-3",                 FASTEST,   Function(opt::clean)),
-    pass("unroll-partly",           FASTEST,   Function(opt::unroll_partly)),
+    Then(opt::clean, &[
+        pass("carry-loads",         FASTEST,   Rewrite(opt::carry_loads)),
+        pass("exit-values-2",       FASTEST,   Rewrite(opt::replace_exit_values)),
+    ]),
+    Then(opt::remove_dead_code, &[
+        pass("count-down",          THOROUGH,  Rewrite(opt::count_down)),
+    ]),
+    Then(opt::clean, &[
+        pass("unroll-partly",       FASTEST,   Rewrite(opt::unroll_partly)),
+    ]),
 ];

@@ -65,17 +65,17 @@ fn check(family: &Family, bodies: &[String]) {
 }
 
 /// Every comparison of two operands, as the source spells it. The texts are leaked, so that they mix with literals.
-fn tests(a: &str, b: &str) -> Vec<&'static str> {
+pub fn tests(a: &str, b: &str) -> Vec<&'static str> {
     let name = |comparison| format!("{comparison:?}").to_lowercase().trim_end_matches('s').to_owned();
     comparisons().map(|comparison| &*format!("%{}({a}, {b})", name(comparison)).leak()).into()
 }
 
-fn tests_with_constants(words: &[u32]) -> Vec<&'static str> {
+pub fn tests_with_constants(words: &[u32]) -> Vec<&'static str> {
     words.iter().flat_map(|word| tests("a", &word.to_string())).collect()
 }
 
 /// Every way to fill a template's `$0`, `$1` and so on from the lists.
-fn fill(template: &str, lists: &[&[&str]]) -> Vec<String> {
+pub fn fill(template: &str, lists: &[&[&str]]) -> Vec<String> {
     lists.iter().enumerate().fold(vec![template.to_owned()], |texts, (index, list)| {
         let hole = format!("${index}");
         texts.iter().flat_map(|text| list.iter().map(|filling| text.replace(&hole, filling))).collect()

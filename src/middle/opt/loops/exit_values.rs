@@ -1,48 +1,151 @@
-//! Exit-value replacement: after a loop with a constant trip count, a counter with a constant start is a constant.
+//! Exit-value replacement: works out before a loop what a counter will be after it. Also deletes the loops that are
+//! sure to end and leave nothing behind.
 //!
 //! ```text
-//! before:  for (i = 0; i < 100; i += 1) { ... } return (i);
-//! after:   for (i = 0; i < 100; i += 1) { ... } return (100);
+//! before:  i = 0; k = 0; do { W_[p] = i; i += 1; k += 3; } while (i != n); return (i, k);
+//! after:   i = 0; do { W_[p] = i; i += 1; } while (i != n); return (n, 3 * n);
 //! ```
+//!
+//! A value is replaced if the result costs nothing, as a constant or the loop's bound does, or if the loop then has no
+//! more use for the counter.
 
 use rustc_hash::FxHashMap;
 
-use super::canonical::{CanonicalLoop, canonical_loops};
-use super::trip_count::ExitTest;
-use crate::ir::{Block, Context, Function, Value};
+use super::affine::InductionVariable;
+use super::canonical::CanonicalLoop;
+use super::trip_count::{ExitTest, counted_loops};
+use crate::ir::{Block, Context, Function, Terminator, Value};
+use crate::middle::opt::analysis::UseCounts;
 use crate::middle::opt::rule::applied;
+use crate::options::tuning;
 
-pub fn replace_exit_values(function: &mut Function, _: &Context) -> bool {
-    let loops = canonical_loops(function);
-    let mut finals: FxHashMap<Value, (&CanonicalLoop, Value)> = FxHashMap::default();
-    for lp in &loops {
-        if lp.exiting_blocks(function).iter().all(|&block| block == lp.latch)
-            && let Some(ExitTest { variable, trip_count: Some(trips), .. }) = lp.exit_test(function)
-            && let Some(start) = function.as_constant(variable.start)
-        {
-            let last = start.wrapping_add(trips.wrapping_mul(variable.step));
-            finals.insert(variable.next, (lp, function.constant(last)));
-        }
-    }
-    if finals.is_empty() {
-        return false;
+/// A value that is `lead` ahead of an induction variable.
+struct Counter<'a> {
+    lp: &'a CanonicalLoop,
+    test: ExitTest,
+    has_one_exit: bool,
+    variable: InductionVariable,
+    lead: u32,
+    /// What it is when the test fails, once something has needed that.
+    last: Option<Value>,
+}
+
+pub fn replace_exit_values(function: &mut Function, context: &Context) -> bool {
+    let loops = counted_loops(function);
+    let counted: Vec<(&CanonicalLoop, ExitTest)> = loops.iter().filter_map(|(lp, test)| Some((lp, (*test)?))).collect();
+    let Some(cfg) = counted.first().map(|(lp, _)| lp.cfg.clone()) else { return false };
+    let mut counters = FxHashMap::default();
+    for &(lp, test) in counted.iter().filter(|(_, test)| test.is_countable()) {
+        counters.extend(worth_replacing(function, lp, test, tuning::FOR_SIZE[context.level()]));
     }
     let mut changed = false;
-    for &block in &function.cfg().order {
-        let mut replace = |value: &mut Value, at: Block| {
-            if let Some(&(_, constant)) = finals.get(value).filter(|(lp, _)| !lp.contains(at)) {
-                applied();
-                (*value, changed) = (constant, true);
-            }
-        };
-        let data = &mut function.blocks[block];
-        for &inst in &data.insts {
-            function.insts[inst].args.iter_mut().for_each(|arg| replace(arg, block));
-        }
-        data.terminator.args.iter_mut().for_each(|arg| replace(arg, block));
-        for edge in &mut data.terminator.edges {
-            edge.args.iter_mut().for_each(|arg| replace(arg, edge.target));
+    if !counters.is_empty() {
+        cfg.order.iter().for_each(|&block| changed |= replace_uses(function, block, &mut counters));
+    }
+    let uses = function.use_counts(&cfg.order);
+    for (lp, test) in counted {
+        if test.ends && is_idle(function, lp) && leaves_nothing(function, lp, &uses) {
+            applied();
+            let exit = function.edge(test.block, 1 - test.stay).clone();
+            let entry = &mut function.blocks[lp.preheader].terminator;
+            (*entry, changed) = (Terminator::goto(exit, entry.span), true);
         }
     }
     changed
+}
+
+/// Whether a loop has no effect, one exit, and no further cycle in which it might stay.
+fn is_idle(function: &Function, lp: &CanonicalLoop) -> bool {
+    let has_effect = lp.insts(function).any(|(_, inst)| function.insts[inst].op.has_effect());
+    !has_effect && lp.is_innermost() && lp.is_reducible() && lp.exits(function).len() == 1
+}
+
+fn leaves_nothing(function: &Function, lp: &CanonicalLoop, uses: &UseCounts) -> bool {
+    let inside = lp.use_counts(function);
+    lp.definitions(function).iter().all(|value| uses[*value] == inside.get(value).copied().unwrap_or(0))
+}
+
+fn worth_replacing<'a>(
+    function: &Function,
+    lp: &'a CanonicalLoop,
+    test: ExitTest,
+    for_size: bool,
+) -> Vec<(Value, Counter<'a>)> {
+    let (uses, has_one_exit) = (lp.use_counts(function), lp.exits(function).len() == 1);
+    // An address in the stack must go on being computed from one, and a plain word from plain words.
+    let may_move = |value| !function.attributes.bounded && function.stack_values().is_address(value);
+    if test.trip_count.is_none() && (may_move(test.variable.start) || may_move(test.bound)) {
+        return Vec::new();
+    }
+    let may_compute = has_one_exit && !lp.has_cmm_call(function) && (!for_size || is_idle(function, lp));
+    let mut counters = Vec::new();
+    for &param in &function.blocks[lp.header].params {
+        let Some(variable) = lp.induction_variable(function, param) else { continue };
+        for (value, lead) in [(param, 0), (variable.next, variable.step)] {
+            let is_constant = test.trip_count.is_some() && function.is_immediate(variable.start);
+            let is_bound = value == test.tested && test.stops_at_bound() && !may_move(value) && !may_move(test.bound);
+            let is_free = is_constant || is_bound && has_one_exit && !for_size;
+            if is_free || may_compute && variable.only_counts(function, &test, &uses) {
+                let last = is_bound.then_some(test.bound);
+                counters.push((value, Counter { lp, test, has_one_exit, variable, lead, last }));
+            }
+        }
+    }
+    counters
+}
+
+impl InductionVariable {
+    /// Whether a loop with these `uses` has none for it but its own step, and perhaps the test.
+    pub fn only_counts(self, function: &Function, test: &ExitTest, uses: &FxHashMap<Value, u32>) -> bool {
+        let is_direct = function.definition(self.next).is_some_and(|inst| inst.args[0] == self.param);
+        let own = [self.param, self.next];
+        is_direct && uses[&self.param] + uses[&self.next] == 2 + u32::from(own.contains(&test.tested))
+    }
+}
+
+fn replace_uses(function: &mut Function, block: Block, counters: &mut FxHashMap<Value, Counter>) -> bool {
+    if !function.uses(block).any(|value| counters.contains_key(&value)) {
+        return false;
+    }
+    let mut changed = false;
+    let mut replace = |function: &mut Function, value: &mut Value, edge: Option<usize>| {
+        if let Some(counter) = counters.get_mut(value).filter(|counter| counter.has_ended(block, edge)) {
+            applied();
+            (*value, changed) = (counter.last_value(function), true);
+        }
+    };
+    for inst in function.blocks[block].insts.clone() {
+        let mut args = function.insts[inst].args.clone();
+        args.iter_mut().for_each(|arg| replace(function, arg, None));
+        function.insts[inst].args = args;
+    }
+    let mut terminator = function.blocks[block].terminator.clone();
+    terminator.args.iter_mut().for_each(|arg| replace(function, arg, None));
+    for (index, edge) in terminator.edges.iter_mut().enumerate() {
+        edge.args.iter_mut().for_each(|arg| replace(function, arg, Some(index)));
+    }
+    function.blocks[block].terminator = terminator;
+    changed
+}
+
+impl Counter<'_> {
+    /// Whether the loop has been left by its test, in a block that uses the counter or on one of its edges.
+    fn has_ended(&self, block: Block, edge: Option<usize>) -> bool {
+        let (cfg, exit) = (&self.lp.cfg, 1 - self.test.stay);
+        if self.lp.contains(block) {
+            return block == self.test.block && edge == Some(exit);
+        }
+        let after = cfg.successors(self.test.block)[exit];
+        self.has_one_exit || cfg.predecessors(after).len() == 1 && cfg.dominates(after, block)
+    }
+
+    fn last_value(&mut self, function: &mut Function) -> Value {
+        *self.last.get_or_insert_with(|| {
+            let ir = &mut self.lp.builder(function, self.lp.preheader);
+            let trips = self.test.trips(ir);
+            let travelled = ir.mul(trips, self.variable.step);
+            let after = ir.add(self.variable.start, travelled);
+            ir.add(after, self.lead.wrapping_sub(self.variable.step))
+        })
+    }
 }

@@ -1,80 +1,260 @@
-//! Loop-invariant code motion (LICM), in loops that are call-free regions.
+//! Loop-invariant code motion (LICM).
 //!
 //! ```text
-//! before:  do { W_[p] = k * k; p += 4; } while (p < n);
-//! after:   t = k * k; do { W_[p] = t; p += 4; } while (p < n);
+//! before:  do { W_[p] = k * k + W_[p] + j; p += 4; } while (p < n);
+//! after:   t = k * k + j; do { W_[p] = t + W_[p]; p += 4; } while (p < n);
 //! ```
 //!
-//! Inner loops come first, so an instruction may move out level by level. One that can fault moves only if
-//! `can_speculate` allows it, and a load only if no store in the loop may overlap it.
+//! Inner loops come first, so an instruction may move out level by level. The pass first finds what may move. What
+//! can fault does only if `can_speculate` allows it, a load only if nothing in the loop may write its bytes, and
+//! nothing whose result would not survive the loop's calls. Sums are regrouped so that their invariant terms meet.
+//!
+//! It then takes each invariant that the rest of the loop uses, with all that it is computed from. That tree moves if
+//! there are registers for it, or if it costs more than the reload that would stand in for it.
 
+use cranelift_entity::SecondaryMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::canonical::{CanonicalLoop, ValueSet, canonical_loops};
+use super::effects::LoopEffects;
 use super::must_execute::finite_loops;
-use crate::ir::{BinaryOp, Context, Function, Inst, Op, Value};
-use crate::middle::opt::analysis::{Aliases, InsertionPoint, UseCounts, binary_operands, can_speculate, ends_region};
+use super::pressure::register_operands;
+use crate::ir::BinaryOp::{Add, DivS, DivU, Shl, Sub};
+use crate::ir::{Block, Builder, Context, Function, Inst, InstData, Op, Value, ValueDef};
+use crate::middle::opt::analysis::{
+    Aliases, Crossing, InsertionPoint, Survivors, UseCounts, algebraic_definition, can_speculate,
+};
 use crate::middle::opt::rule::applied;
-
-/// Each hoisted load holds a register all through the loop, so more would only be spilled.
-const MOST_LOADS: usize = 6;
-const MOST_STORES_COMPARED: usize = 32;
+use crate::options::tuning;
 
 /// The least share of a loop's iterations in which a block must run for its work to be hoisted.
 const LEAST_SHARE: f32 = 0.2;
 
-pub fn hoist_invariants(function: &mut Function, context: &Context) {
+/// The cycles of a load, and so of a reload; and of a division or a routine, roughly.
+const LOAD_CYCLES: f32 = 2.0;
+const SLOW_CYCLES: f32 = 8.0;
+
+/// How many additions deep a sum is regrouped.
+const SUM_DEPTH: u32 = 4;
+
+pub fn hoist_invariants(function: &mut Function, context: &Context) -> bool {
     let loops = canonical_loops(function);
     if loops.is_empty() {
-        return;
+        return false;
     }
     let (aliases, frequency) = (Aliases::new(function, context.globals), function.frequencies());
-    let (uses, finite) = (function.use_counts(&function.cfg().order), finite_loops(function, &loops));
+    let (survivors, uses) = (Survivors::new(function), function.use_counts(&function.cfg().order));
+    let (finite, for_size, mut changed) = (finite_loops(function, &loops), tuning::FOR_SIZE[context.level()], false);
     for lp in &loops {
-        if lp.blocks().iter().any(|&block| ends_region(function, block)) {
+        let effects = LoopEffects::new(function, lp, &aliases);
+        if effects.crossing == Crossing::XCall {
             continue;
         }
-        let stores = aliases.accesses(function, lp.insts(function), Op::is_store, MOST_STORES_COMPARED);
-        let is_unchanged =
-            |read| stores.as_ref().is_some_and(|all| all.iter().all(|it| !aliases.may_overlap(read, it.location)));
-        let is_hot = |at| frequency[at] >= LEAST_SHARE * frequency[lp.header] || lp.cfg.dominates(at, lp.latch);
-        let (sure, last_common) = (lp.sure_to_run(function, &finite), lp.last_common_block(function));
-        let (mut varying, mut loads) = (lp.definitions(function), 0);
-        for &block in lp.blocks().iter().filter(|&&block| lp.owns(block) && is_hot(block)) {
+        let (sure, mut varying) = (lp.sure_to_run(function, &finite), lp.definitions(function));
+        let spare = if effects.keeps_registers { lp.spare_registers(function, context.level()) } else { 0 };
+        let mut movable: Vec<(Block, Inst)> = Vec::new();
+        for &block in lp.blocks().iter().filter(|&&at| lp.owns(at) && lp.share(&frequency, at) >= LEAST_SHARE) {
             for inst in std::mem::take(&mut function.blocks[block].insts) {
-                reassociate(function, lp, inst, &varying, &uses);
+                if effects.crossing == Crossing::Nothing {
+                    let made = regroup(function, block, inst, &mut varying, &uses, spare > 0 && !for_size);
+                    changed |= !made.is_empty();
+                    movable.extend(made.into_iter().map(|inst| (block, inst)));
+                }
+                function.blocks[block].insts.push(inst);
                 let data = &function.insts[inst];
-                let pays = || match aliases.location(function, data) {
-                    // A load that some iterations skip is not worth a register.
-                    Some(read) => loads < MOST_LOADS && lp.cfg.dominates(block, last_common) && is_unchanged(read),
-                    // A hoisted carry would have to leave the flags for a register.
-                    None => !matches!(data.op, Op::AddCarry | Op::SubBorrow),
-                };
+                if data.exact || data.args.iter().any(|arg| varying.contains(arg)) {
+                    continue;
+                }
                 let (reaches_it, globals) = (sure.contains(&inst), Some(context.globals));
                 let to = InsertionPoint { reaches_it, block: Some((&lp.cfg, lp.preheader)), globals };
-                let is_invariant = !data.exact && !data.args.iter().any(|arg| varying.contains(arg));
-                if is_invariant && can_speculate(function, data, to) && pays() {
-                    applied();
-                    loads += usize::from(data.op.is_load());
+                let is_unchanged = |at| !effects.writes(&effects.insts, at);
+                if can_speculate(function, data, to)
+                    && (!data.op.is_load() || effects.movable_location(function, data).is_some_and(is_unchanged))
+                    && data.results.iter().all(|&result| survivors.allows(result, effects.crossing))
+                    // A hoisted carry would have to leave the flags for a register.
+                    && !matches!(data.op, Op::AddCarry | Op::SubBorrow)
+                {
                     data.results.iter().for_each(|result| _ = varying.remove(result));
-                    function.blocks[lp.preheader].insts.push(inst);
-                } else {
-                    function.blocks[block].insts.push(inst);
+                    movable.push((block, inst));
                 }
             }
         }
+        if movable.is_empty() {
+            continue;
+        }
+        let shares = movable.iter().map(|&(block, inst)| (inst, lp.share(&frequency, block))).collect();
+        let chosen = Choice { function, shares, uses: lp.use_counts(function), spare, for_size }.make(lp, &movable);
+        for &block in lp.blocks() {
+            function.blocks[block].insts.retain(|inst| !chosen.contains(inst));
+        }
+        for (_, inst) in movable.into_iter().filter(|(_, inst)| chosen.contains(inst)) {
+            applied();
+            function.blocks[lp.preheader].insts.push(inst);
+            changed = true;
+        }
+    }
+    changed
+}
+
+/// Decides which of the instructions that may move do.
+struct Choice<'a> {
+    function: &'a Function,
+    /// For those that are still in the loop, how often an iteration runs them.
+    shares: FxHashMap<Inst, f32>,
+    /// The uses that are still in the loop.
+    uses: FxHashMap<Value, u32>,
+    spare: i32,
+    for_size: bool,
+}
+
+impl Choice<'_> {
+    fn make(mut self, lp: &CanonicalLoop, movable: &[(Block, Inst)]) -> FxHashSet<Inst> {
+        let function = self.function;
+        // The flags do not outlast a block, so a comparison that the loop uses stays, and its operands are roots.
+        let mut used_by_loop = SecondaryMap::<Value, bool>::new();
+        for &block in lp.blocks().iter().rev() {
+            function.blocks[block].terminator.uses().for_each(|value| used_by_loop[value] = true);
+            for inst in function.blocks[block].insts.iter().rev() {
+                let data = &function.insts[*inst];
+                if !self.shares.contains_key(inst) || matches!(data.op, Op::Compare(_)) && used_by_loop[data.results[0]]
+                {
+                    data.args.iter().for_each(|&arg| used_by_loop[arg] = true);
+                }
+            }
+        }
+        let is_root =
+            |data: &InstData| !matches!(data.op, Op::Compare(_)) && data.results.iter().any(|&it| used_by_loop[it]);
+        let mut roots: Vec<Inst> = movable.iter().map(|it| it.1).filter(|&it| is_root(&function.insts[it])).collect();
+        roots.sort_by(|a, b| self.shares[b].total_cmp(&self.shares[a]));
+
+        let mut chosen = FxHashSet::default();
+        for root in roots {
+            let tree = self.tree(root);
+            let needed = self.registers_needed(&tree);
+            let cycles: f32 = tree.iter().map(|inst| self.shares[inst] * cycles(&function.insts[*inst])).sum();
+            if needed <= self.spare.max(0) || !self.for_size && cycles > LOAD_CYCLES * needed as f32 {
+                self.spare -= needed;
+                for inst in tree {
+                    function.insts[inst]
+                        .args
+                        .iter()
+                        .for_each(|arg| _ = self.uses.entry(*arg).and_modify(|it| *it -= 1));
+                    self.shares.remove(&inst);
+                    chosen.insert(inst);
+                }
+            }
+        }
+        chosen
+    }
+
+    /// An instruction and those that must move with it, unless they have.
+    fn tree(&self, root: Inst) -> Vec<Inst> {
+        let (mut tree, mut seen, mut pending) = (Vec::new(), FxHashSet::default(), vec![root]);
+        while let Some(inst) = pending.pop() {
+            if self.shares.contains_key(&inst) && seen.insert(inst) {
+                tree.push(inst);
+                let operands = self.function.insts[inst].args.iter().map(|&arg| self.function.values[arg]);
+                pending.extend(operands.filter_map(|def| if let ValueDef::Result(it) = def { Some(it) } else { None }));
+            }
+        }
+        tree
+    }
+
+    /// The tree's results that the loop would still use, less the operands that it would not.
+    fn registers_needed(&self, tree: &[Inst]) -> i32 {
+        let insts = || tree.iter().map(|&inst| &self.function.insts[inst]);
+        let mut own_uses = FxHashMap::<Value, u32>::default();
+        insts().flat_map(|inst| &inst.args).for_each(|&arg| *own_uses.entry(arg).or_default() += 1);
+        let stays = |value: &Value| self.uses.get(value) > own_uses.get(value);
+        let results: ValueSet = insts().flat_map(|inst| inst.results.iter().copied()).collect();
+        // A constant is made again where it is needed, so at a call it was never in a register.
+        let is_held = |arg: &Value| !results.contains(arg) && (self.spare > 0 || !self.function.is_immediate(*arg));
+        let operands: ValueSet = insts().flat_map(|it| register_operands(self.function, it)).filter(is_held).collect();
+        results.iter().filter(|it| stays(it)).count() as i32 - operands.iter().filter(|it| !stays(it)).count() as i32
     }
 }
 
-/// Makes `a + (b + x)` into `(a + b) + x` where only `x` varies, as in the address of an element of a row.
-fn reassociate(function: &mut Function, lp: &CanonicalLoop, inst: Inst, varying: &ValueSet, uses: &UseCounts) {
-    let split = |sum: Value| {
-        let (x, y) = binary_operands(function, sum, BinaryOp::Add)?;
-        let is_fixed = |value: Value| !varying.contains(&value) && function.as_constant(value).is_none();
-        [(x, y), (y, x)].into_iter().find(|&(fixed, other)| is_fixed(fixed) && varying.contains(&other))
+fn cycles(inst: &InstData) -> f32 {
+    match inst.op {
+        Op::Binary(DivU | DivS) | Op::CCall(_) => SLOW_CYCLES,
+        ref op if op.is_load() => LOAD_CYCLES,
+        _ => 1.0,
+    }
+}
+
+/// `value << shift`, added or subtracted.
+#[derive(Clone, Copy)]
+struct Addend {
+    value: Value,
+    shift: u32,
+    is_negative: bool,
+}
+
+/// Makes a sum with several invariant terms add their total, as in `base + ((row + x) << 2)`. The block holds what
+/// comes before the sum. Gives the new instructions that are invariant.
+fn regroup(
+    function: &mut Function,
+    block: Block,
+    inst: Inst,
+    varying: &mut ValueSet,
+    uses: &UseCounts,
+    counts_constants: bool,
+) -> Vec<Inst> {
+    let InstData { op: Op::Binary(Add | Sub), ref results, span, exact: false, .. } = function.insts[inst] else {
+        return Vec::new();
     };
-    let Some((a, inner)) = function.insts[inst].results.first().and_then(|&sum| split(sum)) else { return };
-    let (Some((b, x)), 1) = (split(inner), uses[inner]) else { return };
+    let mut addends = Vec::new();
+    let whole = Addend { value: results[0], shift: 0, is_negative: false };
+    flatten(function, whole, varying, &|value| value == whole.value || uses[value] <= 1, SUM_DEPTH, &mut addends);
+    let (others, mut fixed): (Vec<Addend>, Vec<_>) = addends.into_iter().partition(|it| varying.contains(&it.value));
+    let computed = fixed.iter().filter(|it| function.as_constant(it.value).is_none()).count();
+    let pays = computed >= 2 || counts_constants && computed == 1 && fixed.len() >= 2;
+    let (Some((last, others)), true) = (others.split_last(), pays) else { return Vec::new() };
+
     applied();
-    function.insts[inst].args = smallvec![lp.builder(function, lp.preheader).add(a, b), x];
+    fixed.sort_by_key(|it| (it.is_negative, function.as_constant(it.value).is_some()));
+    let before = function.blocks[block].insts.len();
+    let ir = &mut Builder::new(function, block, span, false);
+    let op = |addend: &Addend| if addend.is_negative { Sub } else { Add };
+    let add = |ir: &mut Builder, sum: Value, addend: &Addend| {
+        let shifted = ir.shl(addend.value, addend.shift);
+        ir.binary(op(addend), sum, shifted)
+    };
+    let total = fixed.iter().fold(ir.constant(0), |sum, addend| add(ir, sum, addend));
+    let made = ir.function.blocks[block].insts[before..].to_vec();
+    let args = smallvec![others.iter().fold(total, |sum, addend| add(ir, sum, addend)), ir.shl(last.value, last.shift)];
+    varying.extend(function.blocks[block].insts[before + made.len()..].iter().map(|&inst| function.result(inst)));
+    (function.insts[inst].op, function.insts[inst].args) = (Op::Binary(op(last)), args);
+    made
+}
+
+/// Lists a sum's terms. A part that has no invariant term stays whole.
+fn flatten(
+    function: &Function,
+    part: Addend,
+    varying: &ValueSet,
+    is_unshared: &dyn Fn(Value) -> bool,
+    depth: u32,
+    addends: &mut Vec<Addend>,
+) {
+    let before = addends.len();
+    let mut descend = |addend: Addend| flatten(function, addend, varying, is_unshared, depth - 1, addends);
+    match algebraic_definition(function, part.value) {
+        _ if depth == 0 || !varying.contains(&part.value) || !is_unshared(part.value) => {}
+        Some(InstData { op: Op::Binary(op @ (Add | Sub)), args, .. }) => {
+            descend(Addend { value: args[0], ..part });
+            descend(Addend { value: args[1], is_negative: part.is_negative ^ (*op == Sub), ..part });
+        }
+        Some(InstData { op: Op::Binary(Shl), args, .. }) => {
+            if let Some(count) = function.as_constant(args[1]).filter(|&count| count < 32 - part.shift) {
+                descend(Addend { value: args[0], shift: part.shift + count, ..part });
+            }
+        }
+        _ => {}
+    }
+    if addends[before..].iter().all(|addend| varying.contains(&addend.value)) {
+        addends.truncate(before);
+        addends.push(part);
+    }
 }

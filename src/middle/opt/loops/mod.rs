@@ -1,25 +1,39 @@
 //! Passes over natural loops. Irreducible cycles, which have several ways in, are left as they are.
 //!
-//! `canonical` puts loops in one form. `affine`, `trip_count` and `must_execute` analyse them, and the rest are passes.
+//! `canonical` puts loops in one form. `affine`, `trip_count`, `must_execute`, `effects`, `pressure` and `simulation`
+//! analyse them, `chains` and `idioms` copy their bodies, and the rest are passes.
 
 mod affine;
 mod canonical;
+mod carry_loads;
 mod carry_rotations;
+mod chains;
 mod count_down;
+mod counters;
+mod effects;
 mod exit_values;
+mod idioms;
 mod induction;
 mod licm;
 mod must_execute;
+mod pressure;
 mod rotate;
 mod scalar_promotion;
+mod simulation;
 mod trip_count;
 mod unroll;
+mod unroll_partly;
+mod unswitch;
 
+pub use self::carry_loads::carry_loads;
 pub use self::carry_rotations::carry_rotations;
 pub use self::count_down::count_down;
+pub use self::counters::resize_counters;
 pub use self::exit_values::replace_exit_values;
 pub use self::induction::step_pointers;
 pub use self::licm::hoist_invariants;
 pub use self::rotate::rotate_loops;
 pub use self::scalar_promotion::promote_scalars;
-pub use self::unroll::{unroll_fully, unroll_partly};
+pub use self::unroll::unroll_fully;
+pub use self::unroll_partly::unroll_partly;
+pub use self::unswitch::unswitch_loops;

@@ -19,7 +19,7 @@ pub fn finite_loops(function: &mut Function, loops: &[CanonicalLoop]) -> FiniteL
     let (mut finite, nesting) = (FiniteLoops::new(), function.loops());
     for lp in loops.iter().filter(|lp| nesting.depth(lp.header) > 1) {
         let is_passable = |&at: &Block| !lp.may_spin(&finite, at) && !function.body(at).any(|it| is_barrier(&it.op));
-        finite[lp.header] = lp.blocks().iter().all(is_passable) && lp.exit_test(function).is_some_and(|it| it.ends());
+        finite[lp.header] = lp.blocks().iter().all(is_passable) && lp.exit_test(function).is_some_and(|it| it.ends);
     }
     finite
 }

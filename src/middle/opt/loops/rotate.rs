@@ -14,8 +14,6 @@ use crate::middle::opt::jump_threading::decided_exit;
 use crate::middle::opt::rule::applied;
 use crate::options::{Level, tuning};
 
-const LARGEST_HEADER: usize = 12;
-
 pub fn rotate_loops(function: &mut Function, context: &Context) -> bool {
     let mut chosen = canonical_loops(function);
     chosen.retain(|lp| pays(function, lp, context.level()));
@@ -40,7 +38,8 @@ fn pays(function: &mut Function, lp: &CanonicalLoop, level: Level) -> bool {
     // All arms of a dispatch loop already branch straight to its header.
     let dispatches = function.successors(lp.header).any(|next| function.blocks[next].terminator.exit == Exit::Switch);
     let size = size(function, &[lp.header]);
-    let is_possible = tests_first && !dispatches && size <= LARGEST_HEADER && !has_call(function, lp.header);
+    let is_possible =
+        tests_first && !dispatches && size <= tuning::ROTATED_HEADER[level] && !has_call(function, lp.header);
     // For size, the test must vanish from the way in.
-    is_possible && (!tuning::FOR_SIZE[level] || size <= 2 && decided_exit(function, &lp.cfg, lp.preheader, 0).is_some())
+    is_possible && (!tuning::FOR_SIZE[level] || decided_exit(function, &lp.cfg, lp.preheader, 0).is_some())
 }

@@ -1,25 +1,42 @@
-//! Scalar promotion: keeps a word that an innermost loop updates in a variable, if nothing else there writes it.
+//! Scalar promotion: keeps a location that a loop updates in a variable, if nothing else there writes it.
 //!
 //! ```text
 //! before:  do { W_[p] += n; n >>= 1; } while (n != 0);
 //! after:   t = W_[p]; do { t += n; n >>= 1; } while (n != 0); W_[p] = t;
 //! ```
 //!
-//! The word is loaded once before the loop. Its stores move to the loop's exits only if one of them runs in every
-//! iteration and no other load may see the word; otherwise they stay.
+//! Outer loops come first, so a location is loaded once for a whole nest where it can be. Its stores move to the loop's
+//! exits if nothing else in the loop may read it, the loop has no barrier, and a store comes before each exit. Without
+//! the last, the pass would make a store that the program does not, and that could undo an interrupt handler's or
+//! fault; only a private frame is safe from that. Otherwise the stores stay, at a cycle each.
 
 use smallvec::smallvec;
 
-use super::canonical::canonical_loops;
-use super::must_execute::FiniteLoops;
-use crate::ir::{Access, BinaryOp, Context, Function, InstData, Op, SsaBuilder};
-use crate::middle::opt::analysis::{Aliases, InsertionPoint, LocatedAccess, MemoryLocation, can_speculate};
+use super::canonical::{CanonicalLoop, canonical_loops};
+use super::effects::LoopEffects;
+use super::must_execute::finite_loops;
+use crate::ir::{Access, BinaryOp, Block, Builder, Context, Function, Inst, InstData, Op, Size, SsaBuilder};
+use crate::middle::opt::analysis::{
+    Aliases, Crossing, InsertionPoint, MemoryLocation, Survivors, can_speculate, is_barrier, low_mask,
+};
 use crate::middle::opt::rule::applied;
 use crate::middle::secrets::SecretValues;
+use crate::options::tuning;
 
-/// Each holds a register all through the loop.
-const MOST_PROMOTED: usize = 4;
-const MOST_ACCESSES: usize = 64;
+/// The least number of accesses that an average iteration must be spared, for each variable.
+const LEAST_SPARED: f32 = 0.4;
+
+/// A spilled variable costs about what its location did, so this many are promoted beyond the spare registers.
+const BEYOND_SPARE: i32 = 2;
+
+/// A location at an invariant address, and all of a loop's accesses of it.
+struct Promotion {
+    accesses: Vec<(Block, Inst)>,
+    /// One that can be made before the loop. There is none if the loop only stores.
+    load: Option<Inst>,
+    sinks_stores: bool,
+    spared: f32,
+}
 
 /// Gives whether it changed anything.
 pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
@@ -28,74 +45,121 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
         return false;
     }
     let (aliases, secrets) = (Aliases::new(function, context.globals), SecretValues::new(function));
-    // Each word's variable is named by its first load.
-    let (mut variables, mut changed) = (SsaBuilder::default(), false);
-    let mut exit_stores = Vec::new();
-    for lp in loops.iter().filter(|lp| lp.is_innermost()) {
-        let Some(all) = aliases.accesses(function, lp.insts(function), |_| true, MOST_ACCESSES) else {
+    let (survivors, frequency) = (Survivors::new(function), function.frequencies());
+    let (finite, for_size) = (finite_loops(function, &loops), tuning::FOR_SIZE[context.level()]);
+    // Each location's variable is named by its first access.
+    let (mut variables, mut exit_stores, mut changed) = (SsaBuilder::default(), Vec::new(), false);
+    for lp in loops.iter().rev() {
+        let effects = LoopEffects::new(function, lp, &aliases);
+        if effects.crossing == Crossing::XCall || !effects.keeps_registers {
             continue;
+        }
+        let (sure, exits) = (lp.sure_to_run(function, &finite), lp.exits(function));
+        let has_barrier = effects.insts.iter().any(|&(_, inst)| is_barrier(&function.insts[inst].op));
+        let may_sink = !has_barrier && !exits.is_empty() && (!for_size || exits.len() == 1);
+        let located = |it: &(Block, Inst)| (*it, aliases.location(function, &function.insts[it.1]));
+        let located: Vec<_> = effects.insts.iter().map(located).collect();
+        let consider = |location: MemoryLocation| {
+            let part = |is_own| located.iter().filter(move |it| (it.1 == Some(location)) == is_own).map(|it| it.0);
+            let (accesses, others): (Vec<_>, Vec<_>) = (part(true).collect(), part(false).collect());
+            let is_plain = |&(_, inst): &(Block, Inst)| {
+                let data = &function.insts[inst];
+                let survives = data.args[1..].iter().all(|&stored| survivors.allows(stored, effects.crossing));
+                is_plain_access(function, data, &aliases) && !secrets.is_moved_by(data) && survives
+            };
+            if !accesses.iter().all(is_plain) || effects.writes(&others, location) {
+                return None;
+            }
+            let (stores, loads): (Vec<(Block, Inst)>, Vec<_>) =
+                accesses.iter().partition(|it| function.insts[it.1].op.is_store());
+            let can_hoist = |&inst: &Inst| {
+                let to =
+                    InsertionPoint { reaches_it: sure.contains(&inst), block: None, globals: Some(context.globals) };
+                can_speculate(function, &function.insts[inst], to)
+            };
+            let load = loads.iter().map(|it| it.1).find(can_hoist);
+            let follows_store = |exit: &(Block, usize)| stores.iter().any(|it| lp.cfg.dominates(it.0, exit.0));
+            let sinks_stores = may_sink
+                && (exits.iter().all(follows_store) || aliases.is_private(location) && load.is_some())
+                && !effects.reads(function, &others, location);
+            let spared = if sinks_stores { &accesses } else { &loads };
+            let spared = spared.iter().map(|it| lp.share(&frequency, it.0)).sum();
+            let can_start = load.is_some() || loads.is_empty();
+            (can_start && spared >= LEAST_SPARED).then_some(Promotion { accesses, load, sinks_stores, spared })
         };
-        let (exits, last_common) = (lp.exiting_blocks(function), lp.last_common_block(function));
-        let always_runs = |access: &LocatedAccess| lp.cfg.dominates(access.block, last_common);
-        // An innermost loop holds no other.
-        let (sure, varying) = (lp.sure_to_run(function, &FiniteLoops::new()), lp.definitions(function));
-        let mut promoted: Vec<MemoryLocation> = Vec::new();
-        for first in all.iter().filter(|access| !access.is_store && always_runs(access)) {
-            let overlapping = all.iter().filter(|access| aliases.may_overlap(access.location, first.location));
-            let (own, others): (Vec<LocatedAccess>, Vec<_>) = overlapping.partition(|it| it.location == first.location);
-            let load = function.insts[first.inst].clone();
-            let (reaches_it, globals) = (sure.contains(&first.inst), Some(context.globals));
-            let can_promote = !varying.contains(&load.args[0])
-                && can_speculate(function, &load, InsertionPoint { reaches_it, block: None, globals })
-                && own.iter().any(|access| access.is_store)
-                && own.iter().all(|access| is_plain(function, &function.insts[access.inst], &aliases))
-                && !own.iter().any(|access| secrets.is_moved_by(&function.insts[access.inst]))
-                && !others.iter().any(|access| access.is_store);
-            if !can_promote || promoted.contains(&first.location) || promoted.len() == MOST_PROMOTED {
+        let mut promotions: Vec<_> =
+            stored_locations(function, lp, &effects).into_iter().filter_map(consider).collect();
+        if promotions.is_empty() {
+            continue;
+        }
+        promotions.sort_by(|a, b| b.spared.total_cmp(&a.spared));
+        let spare = lp.spare_registers(function, context.level());
+        promotions.truncate(if for_size { spare.max(0) } else { spare.max(0) + BEYOND_SPARE } as usize);
+        let varying = lp.definitions(function);
+        for promotion in promotions {
+            let mut all = promotion.accesses.iter().map(|&(_, inst)| &function.insts[inst]);
+            let Some(model) = all.find(|it| it.op.is_store() && !varying.contains(&it.args[0])).cloned() else {
                 continue;
+            };
+            promote(function, lp, &promotion, &model, &mut variables);
+            if promotion.sinks_stores {
+                exit_stores.extend(exits.iter().map(|&exit| (exit, promotion.accesses[0].1, model.clone())));
             }
-            applied();
-            promoted.push(first.location);
             changed = true;
-            let initial = function.append(lp.preheader, load.op, &load.args, 1, load.span);
-            variables.define(lp.preheader, first.inst, function.result(initial));
-            let sinks_stores =
-                others.is_empty() && !exits.is_empty() && own.iter().any(|it| it.is_store && always_runs(it));
-            for LocatedAccess { block, inst, is_store, .. } in own {
-                if is_store {
-                    variables.define(block, first.inst, function.insts[inst].args[1]);
-                } else {
-                    // A copy, which `clean` removes.
-                    let args = smallvec![variables.read(function, block, first.inst), function.constant(0)];
-                    (function.insts[inst].op, function.insts[inst].args) = (Op::Binary(BinaryOp::Add), args);
-                }
-                if is_store && sinks_stores {
-                    function.blocks[block].insts.retain(|&other| other != inst);
-                }
-            }
-            if sinks_stores {
-                exit_stores.extend(exits.iter().map(|&exit| (lp, exit, first.inst, initial)));
-            }
         }
     }
-    for (lp, exit, variable, initial) in exit_stores {
-        let InstData { op: Op::Load(access), ref args, span, .. } = function.insts[initial] else { continue };
-        let operands = [args[0], variables.read(function, exit, variable)];
-        for index in 0..function.blocks[exit].terminator.edges.len() {
-            if !lp.contains(function.edge(exit, index).target) {
-                applied();
-                let landing = function.split_edge(exit, index);
-                function.append(landing, Op::Store(access), &operands, 0, span);
-            }
-        }
+    for ((exiting, index), variable, InstData { op, args, span, .. }) in exit_stores {
+        applied();
+        let operands = [args[0], variables.read(function, exiting, variable)];
+        let landing = function.split_edge(exiting, index);
+        function.append(landing, op, &operands, 0, span);
     }
     variables.finish(function);
     changed
 }
 
-/// Whether an access is of an ordinary word, whose value a variable can stand for.
-fn is_plain(function: &Function, inst: &InstData, aliases: &Aliases) -> bool {
-    matches!(inst.op, Op::Load(access) | Op::Store(access) if access == Access::word(access.offset))
+/// The locations that a loop stores to at invariant addresses.
+fn stored_locations(function: &Function, lp: &CanonicalLoop, effects: &LoopEffects) -> Vec<MemoryLocation> {
+    let (varying, mut locations) = (lp.definitions(function), Vec::new());
+    let all = effects.insts.iter().map(|&(_, inst)| &function.insts[inst]);
+    for store in all.filter(|inst| inst.op.is_store() && !varying.contains(&inst.args[0])) {
+        locations.extend(effects.movable_location(function, store).filter(|it| !locations.contains(it)));
+    }
+    locations
+}
+
+/// `model` is one of the stores, with an invariant address.
+fn promote(
+    function: &mut Function,
+    lp: &CanonicalLoop,
+    promotion: &Promotion,
+    model: &InstData,
+    variables: &mut SsaBuilder<Inst>,
+) {
+    applied();
+    let (variable, access) = (promotion.accesses[0].1, model.op.access().expect("a store is an access"));
+    if promotion.load.is_some() {
+        let initial =
+            Builder::new(function, lp.preheader, model.span, false).emit(Op::Load(access), &model.args[..1], 1);
+        variables.define(lp.preheader, variable, initial[0]);
+    }
+    // A store truncates, so each load becomes a mask. For a word that is a copy, which `clean` removes.
+    let mask = function.constant(low_mask(8 * access.size.bytes()));
+    for &(block, inst) in &promotion.accesses {
+        if function.insts[inst].op.is_load() {
+            let args = smallvec![variables.read(function, block, variable), mask];
+            (function.insts[inst].op, function.insts[inst].args) = (Op::Binary(BinaryOp::And), args);
+        } else {
+            variables.define(block, variable, function.insts[inst].args[1]);
+            function.blocks[block].insts.retain(|&other| other != inst || !promotion.sinks_stores);
+        }
+    }
+}
+
+/// Whether an access is of ordinary memory, whose value a variable can stand for.
+pub fn is_plain_access(function: &Function, inst: &InstData, aliases: &Aliases) -> bool {
+    let is_plain = |access: Access| access == Access::new(access.size, access.offset) && access.size != Size::Double;
+    matches!(inst.op, Op::Load(access) | Op::Store(access) if is_plain(access))
         && !inst.exact
         && inst.args[1..].iter().all(|&stored| aliases.can_forward(function, stored))
 }
