@@ -78,7 +78,9 @@ impl Selector<'_> {
     }
 
     fn add(&mut self, subtracts: bool, result: Value, a: Value, b: Value) {
-        if let Some(word) = self.source.as_constant(b) {
+        if let Some(word) = self.source.as_constant(b)
+            && (subtracts || !self.fuses_with_constant(a))
+        {
             let step = if subtracts { word.wrapping_neg() } else { word };
             let (near, far) = ((AluOp::Add, step), (AluOp::Sub, step.wrapping_neg()));
             let choices = if (step as i32) < 0 { [far, near] } else { [near, far] };
@@ -102,10 +104,24 @@ impl Selector<'_> {
                 return self.compute(result, op, &[other, from]);
             }
         }
+        if !subtracts && self.source.as_constant(b).is_some() && self.shifted[a].is_some() {
+            return self.alu(AluOp::Add, result, b, a);
+        }
         if subtracts && self.prefers_second(a, b) {
             return self.alu(AluOp::Rsb, result, b, a);
         }
         self.alu(if subtracts { AluOp::Sub } else { AluOp::Add }, result, a, b);
+    }
+
+    /// Whether a constant that is added to this product had best be in a register, so that one instruction
+    /// does both. In a loop it may stay there, and if it does not, making it costs only what the addition would have.
+    fn fuses_with_constant(&self, value: Value) -> bool {
+        let is_product = self.absorbable(value, BinaryOp::Mul).is_some() && !self.options.target.core().slow_multiplier;
+        is_product && self.keeps_constants()
+    }
+
+    pub(super) fn keeps_constants(&self) -> bool {
+        self.source.loops().depth(self.block) > 0 && !tuning::FOR_SIZE[self.options.level]
     }
 
     fn multiply_add(&mut self, subtracts: bool, result: Value, [x, y]: [Value; 2], addend: Value) {
@@ -158,8 +174,7 @@ impl Selector<'_> {
     /// Whether `mla` beats the product on its own and an addition.
     fn accumulates(&self, x: Value, y: Value) -> bool {
         let factor = self.source.as_constant(y).or(self.source.as_constant(x));
-        let in_loop = self.source.loops().depth(self.block) > 0;
-        let is_free = in_loop && !self.options.target.core().slow_multiplier && !tuning::FOR_SIZE[self.options.level];
+        let is_free = self.keeps_constants() && !self.options.target.core().slow_multiplier;
         let needs_mul = |factor: u32| !factor.is_power_of_two() && (is_free || shift_and_add(factor).is_none());
         !self.exact && factor.is_none_or(needs_mul)
     }

@@ -7,6 +7,9 @@ use crate::ir::{self, Access, BinaryOp, Definition, InstData, Linkage, SectionKi
 use crate::options::tuning;
 use crate::target::{Address, AluOp, Area, Constant, Inst, Memory, Op, Operand, Pseudo, Reg, Shift, Vfp, is_in_reach};
 
+/// Beyond these, one wide addition and narrow accesses take fewer bytes.
+const MOST_WIDE_ACCESSES: u32 = 2;
+
 enum Addressing {
     Frame(Area, i32),
     Registers(Address, Vec<Reg>),
@@ -97,7 +100,17 @@ impl Selector<'_> {
         }
         let sum = self.operands(address, BinaryOp::Add);
         let object = sum.and_then(|(a, b)| self.indexed_object(a, b, access).or(self.indexed_object(b, a, access)));
-        let may_index = self.usage[address].are_all(UseKind::Address) && size != Size::Double;
+        let uses = self.usage[address];
+        // A label can take the offset with it.
+        let moved = match sum.map(|(a, _)| self.source.values[a]) {
+            Some(ValueDef::Address(label, start))
+                if offset != 0 && self.has_one_local_use(address) && self.keeps_constants() =>
+            {
+                Some(Pseudo::Constant(Constant::Address(label, start.wrapping_add(offset))))
+            }
+            _ => None,
+        };
+        let may_index = (moved.is_some() || uses.are_all(UseKind::Address)) && size != Size::Double;
         if let Some((a, b)) = sum.filter(|&(_, b)| may_index && self.source.as_constant(b).is_none()) {
             let indexed = match (self.shifted[a], self.shifted[b]) {
                 (None, None) => Some((a, self.register(b), 0)),
@@ -105,9 +118,18 @@ impl Selector<'_> {
                 (Some((index, Shift::Lsl, amount @ 1..=3)), None) => Some((b, index, amount)),
                 _ => None,
             };
-            if let Some((base, index, amount)) = indexed {
-                let mode = Addressing::Registers(Address::Indexed(amount), vec![self.register(base), index]);
-                return (mode, MemoryRef { object, base: self.registers[address], offset: Some(0), bytes });
+            // A scaled index makes an access wide.
+            let is_shorter =
+                |amount| amount == 0 || uses.count <= MOST_WIDE_ACCESSES || !tuning::FOR_SIZE[self.options.level];
+            if let Some((base, index, amount)) = indexed
+                && is_shorter(amount)
+            {
+                let base = match moved {
+                    Some(label) => self.constant_register(label),
+                    None => self.register(base),
+                };
+                let mode = Addressing::Registers(Address::Indexed(amount), vec![base, index]);
+                return (mode, MemoryRef { object, base: self.registers[address], offset: Some(offset), bytes });
             }
         }
         let base = self.register(address);

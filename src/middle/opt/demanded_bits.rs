@@ -9,7 +9,8 @@
 //! ```
 //!
 //! The other bits are free to choose. So a constant becomes one that an instruction can hold, and a narrow load that
-//! one user sign-extends is sign-extended for all, which the load itself can do.
+//! one user sign-extends is sign-extended for all, which the load itself can do. So is a loop's variable, whose range can
+//! then be seen.
 
 use cranelift_entity::SecondaryMap;
 
@@ -17,9 +18,9 @@ use super::analysis::{has_hazard, low_mask};
 use super::edit::Replacements;
 use super::rule::applied;
 use crate::ir::BinaryOp::*;
-use crate::ir::UnaryOp::*;
+use crate::ir::UnaryOp::{self, *};
 use crate::ir::{
-    BinaryOp, Block, Context, Function, Inst, InstData, Intrinsic, Op, Size, Value, ValueDef, entry_blocks, eval,
+    BinaryOp, Block, Context, Edge, Function, Inst, InstData, Intrinsic, Op, Size, Value, ValueDef, entry_blocks, eval,
     incoming_edges, reachable,
 };
 use crate::target::{fits_addition, is_modified_immediate, move_immediate};
@@ -59,7 +60,7 @@ pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {
         applied();
         replacements.set(function, result, operand);
     }
-    let mut changed = extend_loads(function, &blocks, &demanded);
+    let mut changed = extend_at_source(function, &blocks, &demanded, &mut replacements);
     for inst in blocks.iter().flat_map(|&block| function.blocks[block].insts.clone()).collect::<Vec<_>>() {
         changed |= cheapen_constant(function, inst, &demanded);
     }
@@ -96,36 +97,68 @@ fn cost_as_operand(op: BinaryOp, word: u32) -> u8 {
     if is_held { 0 } else { 1 + u8::from(move_immediate(word).is_none()) }
 }
 
-fn extend_loads(function: &mut Function, blocks: &[Block], demanded: &SecondaryMap<Value, u32>) -> bool {
-    let uses = function.use_counts(blocks);
-    let mut extensions = SecondaryMap::new();
-    let mut found = false;
-    for inst in blocks.iter().flat_map(|&block| function.body(block)).filter(|inst| !inst.exact) {
-        let (Op::Unary(op), &[loaded]) = (&inst.op, &inst.args[..]) else { continue };
-        let Some(InstData { op: Op::Load(access), exact: false, .. }) = function.definition(loaded) else { continue };
-        let (size, high) = if *op == SignExtend8 { (Size::Byte, !low_mask(8)) } else { (Size::Half, !low_mask(16)) };
-        if access.size == size
-            && uses[loaded] > 1
-            && demanded[loaded] & high == 0
-            && demanded[inst.results[0]] & high != 0
-        {
-            (extensions[loaded], found) = (Some(*op), true);
-        }
-    }
-    if !found {
-        return false;
-    }
+/// Makes loads and loops' parameters that are needed sign-extended, and no other way, so from the start.
+fn extend_at_source(
+    function: &mut Function,
+    blocks: &[Block],
+    demanded: &SecondaryMap<Value, u32>,
+    replacements: &mut Replacements,
+) -> bool {
+    let mut candidates = Vec::new();
     for &block in blocks {
-        for inst in std::mem::take(&mut function.blocks[block].insts) {
-            function.blocks[block].insts.push(inst);
-            let InstData { ref results, span, .. } = function.insts[inst];
-            if let Some((loaded, op)) = results.first().and_then(|&loaded| Some((loaded, extensions[loaded]?))) {
-                applied();
-                function.insts[inst].results[0] = function.define_through(block, Op::Unary(op), loaded, span);
+        for inst in function.body(block) {
+            if let (&Op::Unary(op), Some(high)) = (&inst.op, changed_bits(function, inst))
+                && demanded[inst.args[0]] & high == 0
+                && demanded[inst.results[0]] & high != 0
+            {
+                candidates.push((block, op, inst.args[0], inst.results[0]));
             }
         }
     }
-    true
+    if candidates.is_empty() {
+        return false;
+    }
+    let (uses, loops) = (function.use_counts(blocks), function.loops());
+    let mut extensions = SecondaryMap::<Value, Option<UnaryOp>>::new();
+    let mut found = false;
+    for (block, op, narrow, extended) in candidates {
+        let size = if op == SignExtend8 { Size::Byte } else { Size::Half };
+        let pays = match (function.values[narrow], function.definition(narrow)) {
+            (ValueDef::Param(header), _) => loops.headed_by(header).is_some_and(|id| loops.contains(id, block)),
+            (_, Some(InstData { op: Op::Load(access), exact: false, .. })) => access.size == size && uses[narrow] > 1,
+            _ => false,
+        };
+        if pays && *extensions[narrow].get_or_insert(op) == op {
+            replacements.set(function, extended, narrow);
+            found = true;
+        }
+    }
+    if found {
+        blocks.iter().for_each(|&block| insert_extensions(function, block, &extensions));
+    }
+    found
+}
+
+fn insert_extensions(function: &mut Function, block: Block, extensions: &SecondaryMap<Value, Option<UnaryOp>>) {
+    for inst in std::mem::take(&mut function.blocks[block].insts) {
+        function.blocks[block].insts.push(inst);
+        let InstData { ref results, span, .. } = function.insts[inst];
+        if let Some((loaded, op)) = results.first().and_then(|&loaded| Some((loaded, extensions[loaded]?))) {
+            applied();
+            function.insts[inst].results[0] = function.define_through(block, Op::Unary(op), loaded, span);
+        }
+    }
+    let span = function.blocks[block].terminator.span;
+    for index in 0..function.blocks[block].terminator.edges.len() {
+        let Edge { target, args } = function.edge(block, index).clone();
+        for (position, arg) in args.into_iter().enumerate() {
+            if let Some(op) = extensions[function.blocks[target].params[position]] {
+                applied();
+                let inst = function.append(block, Op::Unary(op), &[arg], 1, span);
+                function.edge_mut(block, index).args[position] = function.result(inst);
+            }
+        }
+    }
 }
 
 /// The only bits in which an instruction's result can differ from its first operand.

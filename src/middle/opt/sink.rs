@@ -1,4 +1,4 @@
-//! Code sinking: moves computations off the paths that do not need them.
+//! Code sinking: moves computations and loads off the paths that do not need them.
 //!
 //! ```text
 //! before:  t = a * b; if (a) { return (t); } return (0);
@@ -123,6 +123,7 @@ fn rematerialise_comparisons(function: &mut Function, cfg: &Cfg) {
 fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
     let has_barrier = |block: Block| function.body(block).any(|inst| is_barrier(&inst.op));
     let barriers: SecondaryMap<Block, bool> = cfg.order.iter().map(|&block| (block, has_barrier(block))).collect();
+    let writes = cfg.order.iter().map(|&block| (block, function.body(block).any(stops_loads))).collect();
     let calls = cfg.order.iter().map(|&block| (block, has_cmm_call(function, block))).collect();
     // The nearest block that dominates all uses of each value.
     let mut needed = SecondaryMap::<Value, Option<Block>>::new();
@@ -134,21 +135,25 @@ fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
         let is_computed = |value: &Value| function.definition(*value).is_some();
         function.blocks[block].terminator.uses().filter(is_computed).for_each(|value| note(&mut needed, value, block));
         let mut kept = Vec::new();
-        let (mut is_before_call, mut is_before_barrier) = (false, false);
+        let (mut is_before_call, mut is_before_barrier, mut is_before_write) = (false, false, false);
         let accesses = function.body(block).filter(|inst| inst.op.access().is_some_and(|access| access.offset == 0));
         let pointers: FxHashSet<Value> = accesses.map(|inst| inst.args[0]).collect();
         for &inst in function.blocks[block].insts.iter().rev() {
             let data = &function.insts[inst];
             is_before_call |= data.op.call_info().is_some();
             is_before_barrier |= is_barrier(&data.op);
+            is_before_write |= stops_loads(data);
+            let is_load = matches!(data.op, Op::Load(_));
             // What may trap stays on its side of a barrier, which may be what turns the trap on.
             let (is_held, stops) = match can_speculate(function, data, InsertionPoint::default()) {
+                _ if is_load => (is_before_write, &writes),
                 true => (is_before_call, &calls),
                 false => (is_before_barrier, &barriers),
             };
             // The increment of a pointer that this block accesses is free here, as a write-back.
             let is_free = constant_step(function, data).is_some_and(|(from, _)| pointers.contains(&from));
-            let can_move = data.op.is_pure() && !data.exact && data.results.len() == 1 && !is_held && !is_free;
+            let can_move =
+                (data.op.is_pure() || is_load) && !data.exact && data.results.len() == 1 && !is_held && !is_free;
             let goal = if can_move { needed[data.results[0]].unwrap_or(block) } else { block };
             let chosen = lowest_on_the_way(cfg, stops, block, goal);
             if chosen == block {
@@ -165,6 +170,11 @@ fn sink_past_branches(function: &mut Function, cfg: &Cfg) {
     for &block in &cfg.order {
         function.blocks[block].insts.splice(..0, arrivals[block].drain(..).rev());
     }
+}
+
+/// Whether it may change memory, or is a load that must stay where it is.
+fn stops_loads(inst: &InstData) -> bool {
+    is_barrier(&inst.op) || inst.op.is_store() || matches!(inst.op, Op::Claim(_))
 }
 
 /// Walks down the dominator tree from `start` towards `goal`, into no merge and past no block that `stops`.

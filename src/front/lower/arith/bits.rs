@@ -4,7 +4,7 @@
 
 use super::wide::pair;
 use super::{Arith, Rvalue, Type};
-use crate::ir::{BinaryOp, Comparison, Intrinsic, Op, Value};
+use crate::ir::{BinaryOp, Comparison, Intrinsic, Value};
 
 impl Arith<'_, '_> {
     pub(super) fn shift_by(&mut self, op: BinaryOp, a: Rvalue, count: u32) -> Rvalue {
@@ -22,8 +22,6 @@ impl Arith<'_, '_> {
         let (from, into) = if op == BinaryOp::Shl { (a.low(), a.high()) } else { (a.high(), a.low()) };
         let (emptied, filled) = match self.ir.as_constant(count) {
             Some(0) => (from, into),
-            // The carry moves a bit across for nothing.
-            Some(1) if op == BinaryOp::Shl && !self.ir.exact => return self.chain(Op::AddCarry, a, a).0,
             Some(count @ 32..) => {
                 let fill = if op == BinaryOp::Sar { self.ir.sar(from, 31) } else { self.ir.constant(0) };
                 (fill, self.ir.binary(op, from, (count - 32).min(32)))

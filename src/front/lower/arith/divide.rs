@@ -26,7 +26,7 @@ impl Arith<'_, '_> {
                 self.truncated(a.ty, quotient)
             }
             (_, _, Some(0)) => b,
-            (_, false, Some(divisor)) => self.quotient_by_reciprocal(a, divisor),
+            (_, false, Some(divisor)) => self.quotient_by_reciprocal(a, divisor, false),
             (_, true, Some(divisor)) => self.signed_quotient_by_constant(a, divisor as i64),
             (_, false, None) if self.is_zero(a.high()) && self.is_zero(b.high()) => {
                 let quotient = self.quotient(Rvalue::word(a.low()), Rvalue::word(b.low()), false);
@@ -51,12 +51,21 @@ impl Arith<'_, '_> {
         if signed { self.truncated(a.ty, rest) } else { Rvalue::new(a.ty, &[rest]) }
     }
 
-    /// Granlund and Montgomery's method, for a divisor that is not a power of two.
-    fn quotient_by_reciprocal(&mut self, a: Rvalue, divisor: u64) -> Rvalue {
-        let (shift, divisor) = (divisor.ilog2(), u128::from(divisor));
+    /// Granlund and Montgomery's method, for a divisor that is not 0. A dividend that `is_small`, at most 2^63, can do
+    /// with a reciprocal that is one bit less accurate.
+    fn quotient_by_reciprocal(&mut self, a: Rvalue, divisor: u64, is_small: bool) -> Rvalue {
+        let (shift, twos) = (divisor.ilog2(), divisor.trailing_zeros());
+        if shift == twos {
+            return self.shift_by(BinaryOp::Shr, a, shift);
+        }
+        let divisor = u128::from(divisor);
         let scale = 1u128 << (64 + shift);
         let (reciprocal, rest) = (scale / divisor, scale % divisor);
-        let is_accurate = divisor - rest < 1 << shift;
+        let is_accurate = is_small || divisor - rest < 1 << shift;
+        if !is_accurate && twos > 0 {
+            let smaller = self.shift_by(BinaryOp::Shr, a, twos);
+            return self.quotient_by_reciprocal(smaller, divisor as u64 >> twos, true);
+        }
         // Otherwise the reciprocal needs a 65th bit, which stands for adding the dividend.
         let factor = if is_accurate { reciprocal } else { 2 * reciprocal + u128::from(2 * rest >= divisor) } + 1;
         let factor = self.constant(Type::Bits64, factor as u64);
@@ -72,8 +81,7 @@ impl Arith<'_, '_> {
     fn signed_quotient_by_constant(&mut self, a: Rvalue, divisor: i64) -> Rvalue {
         let sign = self.sign_mask(a);
         let magnitude = self.negate_where(sign, a);
-        let divisor_magnitude = self.constant(a.ty, divisor.unsigned_abs());
-        let quotient = self.quotient(magnitude, divisor_magnitude, false);
+        let quotient = self.quotient_by_reciprocal(magnitude, divisor.unsigned_abs(), true);
         let sign = self.bitwise_constant(BinaryOp::Xor, sign, (divisor >> 63) as u64);
         self.negate_where(sign, quotient)
     }

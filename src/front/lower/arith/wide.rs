@@ -35,7 +35,7 @@ impl Arith<'_, '_> {
     }
 
     /// The result, and the carry or borrow out of it.
-    pub(super) fn chain(&mut self, op: Op, a: Rvalue, b: Rvalue) -> (Rvalue, Value) {
+    fn chain(&mut self, op: Op, a: Rvalue, b: Rvalue) -> (Rvalue, Value) {
         let zero = self.ir.constant(0);
         let low = self.ir.emit(op.clone(), &[a.low(), b.low(), zero], 2);
         let high = self.ir.emit(op, &[a.high(), b.high(), low[1]], 2);

@@ -5,6 +5,7 @@
 //! - like terms merge or cancel, and constants meet;
 //! - the constant comes last, where a load or store can take it as its offset;
 //! - a value that is in a register comes first, so that each shift or product is part of the instruction that adds it;
+//! - in a loop, where a constant may stay in a register, that comes first if no value can;
 //! - before the loop passes, terms that a loop does not change come together, for `licm` to hoist as one.
 //!
 //! ```text
@@ -25,6 +26,7 @@ use crate::ir::BinaryOp::{Add, Sub};
 use crate::ir::{Block, Context, Function, Loops, Op, Value};
 use crate::middle::opt::analysis::has_hazard;
 use crate::middle::opt::rule::applied;
+use crate::options::tuning;
 use crate::target::OFFSETS;
 
 pub fn reassociate(function: &mut Function, context: &Context) -> bool {
@@ -71,6 +73,8 @@ fn regroup_all(function: &mut Function, context: &Context, invariants: Option<&I
     for access in function.cfg().insts(function).filter(|inst| inst.op.access().is_some()) {
         as_address[access.args[0]] += 1;
     }
+    let (loops, invariants_stay) = (function.loops(), invariants.is_none());
+    let keeps_constants = |block| loops.depth(block) > 0 && !tuning::FOR_SIZE[context.level()];
     edit_stretches(function, |stretch| {
         let block = stretch.block;
         let mut is_done = vec![false; stretch.insts.len()];
@@ -98,7 +102,11 @@ fn regroup_all(function: &mut Function, context: &Context, invariants: Option<&I
             pays |= join_half_products(stretch, &mut sum, context.options.target);
             pays |= find_signed_product(stretch, &mut sum);
             merge_like_terms(&mut sum);
-            if pays || new_cost(&sum, as_address[root] == stretch.uses[root]) < sum.cost {
+            let is_address = as_address[root] == stretch.uses[root];
+            if invariants_stay && !is_address && keeps_constants(block) {
+                pays |= start_with_constant(stretch, &mut sum);
+            }
+            if pays || new_cost(&sum, is_address) < sum.cost {
                 applied();
                 let total = rebuild(stretch, sum, position);
                 stretch.replace(root, total);
@@ -128,6 +136,17 @@ fn join_invariants(stretch: &mut Stretch, sum: &mut Sum, is_invariant: impl Fn(V
     let position = terms.iter().map(|term| term.position).max().unwrap_or_default();
     let value = rebuild(stretch, Sum { terms, ..Sum::default() }, position);
     sum.terms.push(Term { value, factor, position, is_fused: false });
+    true
+}
+
+fn start_with_constant(stretch: &mut Stretch, sum: &mut Sum) -> bool {
+    let has_start = sum.terms.iter().any(|term| term.is_plain() && !term.is_negative());
+    if has_start || sum.constant == 0 || sum.terms.len() < 2 {
+        return false;
+    }
+    applied();
+    let value = stretch.function.constant(std::mem::take(&mut sum.constant));
+    sum.terms.push(Term { value, factor: 1, position: 0, is_fused: false });
     true
 }
 

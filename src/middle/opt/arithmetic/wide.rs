@@ -3,6 +3,7 @@
 //! ```text
 //! c + a * b                   becomes  a multiply-accumulate, to whose high word the cross products are added
 //! s = a + b; n += s < a       becomes  n += the carry out of a + b
+//! a << 1                      becomes  a + a
 //! (a * %sx64(half)) >> 16     becomes  smulwb
 //! ```
 //!
@@ -15,6 +16,10 @@ use crate::ir::{Comparison, Context, Function, InstData, Intrinsic, Op, Value};
 use crate::middle::opt::analysis::is_sign_extended;
 use crate::middle::opt::rule::{Rewrite, rewrite};
 
+/// Lowering makes a shift of two words in this many instructions, and an operation on the result follows soon.
+const SHIFT_LENGTH: usize = 4;
+const FOLD_DISTANCE: usize = 8;
+
 pub fn combine_wide(function: &mut Function, context: &Context) -> bool {
     let has_smulwb = context.options.target.has(Intrinsic::Smulwb.row().record.needs);
     let mut changed = edit_stretches(function, |stretch| {
@@ -23,7 +28,8 @@ pub fn combine_wide(function: &mut Function, context: &Context) -> bool {
                 InstData { exact: true, .. } => None,
                 InstData { op: Op::SubBorrow, .. } => wide_overflow(stretch, position),
                 InstData { op: Op::Binary(Add), .. } => word_overflow(stretch, position),
-                InstData { op: Op::Binary(Xor | Or), .. } if has_smulwb => product_by_half(stretch, position),
+                InstData { op: Op::Binary(Xor | Or), .. } => doubling(stretch, position)
+                    .or_else(|| if has_smulwb { product_by_half(stretch, position) } else { None }),
                 _ => None,
             };
         }
@@ -122,6 +128,33 @@ fn word_overflow(stretch: &mut Stretch, position: usize) -> Rewrite<()> {
     let results = stretch.emit(made_at, Op::AddCarry, &args, 2);
     stretch.replace(sum, results[0]);
     stretch.replace(below, results[1]);
+    rewrite(())
+}
+
+/// The carry moves a bit from word to word for nothing. A shift that a bitwise operation can do is free already.
+fn doubling(stretch: &mut Stretch, position: usize) -> Rewrite<()> {
+    let InstData { args, results, .. } = stretch.at(position);
+    let (high, low) = (0..2).find_map(|side| {
+        match (stretch.with_constant(args[side], Shl)?, stretch.with_constant(args[1 - side], Shr)?) {
+            ((high, 1), (low, 31)) => Some((high, low)),
+            _ => None,
+        }
+    })?;
+    let mut nearby = position.saturating_sub(SHIFT_LENGTH)..stretch.insts.len().min(position + FOLD_DISTANCE);
+    let is_low = |&at: &usize| {
+        stretch.at(at).results.first().is_some_and(|&it| stretch.with_constant(it, Shl) == Some((low, 1)))
+    };
+    let first = (nearby.start..position).find(is_low)?;
+    let (old_low, old_high) = (stretch.at(first).results[0], results[0]);
+    let folds = |at: usize| matches!(stretch.at(at).op, Op::Binary(Xor | Or)) && stretch.at(at).args.contains(&old_low);
+    if !stretch.is_ready(high, first) || nearby.any(folds) {
+        return None;
+    }
+    let zero = stretch.function.constant(0);
+    let lower = stretch.emit(first, Op::AddCarry, &[low, low, zero], 2);
+    let upper = stretch.emit(first, Op::AddCarry, &[high, high, lower[1]], 2);
+    stretch.replace(old_low, lower[0]);
+    stretch.replace(old_high, upper[0]);
     rewrite(())
 }
 
