@@ -2,9 +2,11 @@
 
 use super::Selector;
 use super::usage::UseKind;
-use crate::ir::{self, BinaryOp, Intrinsic, Size, UnaryOp, Value};
+use crate::ir::{self, BinaryOp, InstData, Intrinsic, Size, UnaryOp, Value};
 use crate::options::tuning;
-use crate::target::{AluOp, Op, Operand, Reg, Shift, fits_addition, is_modified_immediate, move_immediate};
+use crate::target::{
+    AluOp, CompareOp, Cond, Inst, Op, Operand, Reg, Shift, fits_addition, is_modified_immediate, move_immediate,
+};
 
 /// The width of a mask of low bits.
 fn low_mask_width(mask: u32) -> Option<u8> {
@@ -159,6 +161,37 @@ impl Selector<'_> {
             true => self.plain(Op::Intrinsic(Intrinsic::Smmul), &results[1..], args),
             false => self.plain(Op::MulLong { signed }, results, args),
         }
+    }
+
+    /// Lowering compares signed pairs of words as unsigned ones whose sign bits are flipped. The flags give the signed
+    /// order as well. Gives whether this subtraction of the high words ends such a comparison, which is then made.
+    pub(super) fn compare_signed_pairs(&mut self, high: &InstData) -> bool {
+        const SIGN: u32 = 1 << 31;
+        let Some(low) = self.source.definition(high.args[2]).filter(|low| low.op == ir::Op::SubBorrow) else {
+            return false;
+        };
+        let is_flipped = |&word: &Value| {
+            self.source.as_constant(word).is_some() || matches!(self.by_constant(word, BinaryOp::Xor), Some((_, SIGN)))
+        };
+        let is_chain = low.results[1] == high.args[2] && self.source.as_constant(low.args[2]) == Some(0);
+        let only_compares = [low, high].iter().all(|inst| self.usage[inst.results[0]].count == 0 && !inst.exact);
+        if !is_chain
+            || !only_compares
+            || !self.has_one_local_use(high.args[2])
+            || !high.args[..2].iter().all(is_flipped)
+        {
+            return false;
+        }
+        let (operand, uses) = self.alu_operands(low.args[0], low.args[1]);
+        self.emit(Op::Compare(CompareOp::Cmp, operand), &[], &uses);
+        let mut unflipped = |word: Value| match self.by_constant(word, BinaryOp::Xor) {
+            Some((x, _)) => self.register(x),
+            None => self.word(self.source.as_constant(word).unwrap_or_default() ^ SIGN),
+        };
+        let (uses, ignored) = ([unflipped(high.args[0]), unflipped(high.args[1])], self.temporary());
+        self.push(Inst::new(Op::Alu(AluOp::Sbc, Operand::Reg), &[ignored], &uses).setting_flags());
+        self.boolean_from_flags(high.results[1], Cond::Lt);
+        true
     }
 
     /// A value with the same low half, which saves the extension that nothing else needs.

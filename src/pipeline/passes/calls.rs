@@ -8,6 +8,7 @@ pub const CALLS: &[Row] = &[
     Repeat(opt::clean, &[
         pass("thread",              OPTIMISED, Rewrite(opt::thread_jumps)),
     ]),
+    Stage(selection::BEFORE_INLINING),
     Stage(memory::BEFORE_INLINING),
     pass("global-dce-2",            OPTIMISED, Module(opt::remove_dead_procedures)),
     pass("propagate",               THOROUGH,  Module(opt::propagate_across_calls)),

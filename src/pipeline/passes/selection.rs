@@ -1,10 +1,18 @@
 use super::*;
 
 #[rustfmt::skip]
+pub const BEFORE_INLINING: &[Row] = &[
+    // A procedure that only puts a word together is then small enough to inline.
+    Then(opt::clean, &[
+        pass("merge-bytes",         THOROUGH,  Rewrite(opt::merge_bytes)),
+    ]),
+];
+
+#[rustfmt::skip]
 pub const EXPRESSIONS: &[Row] = &[
     // Whole expressions, before the loop passes take their invariant parts away.
     Then(opt::clean, &[
-        pass("merge-bytes",         THOROUGH,  Rewrite(opt::merge_bytes)),
+        pass("merge-bytes-2",       THOROUGH,  Rewrite(opt::merge_bytes)),
         pass("reassociate",         THOROUGH,  Rewrite(opt::reassociate_for_loops)),
         pass("far-offsets",         THOROUGH,  Rewrite(opt::split_far_offsets)),
         pass("wide",                THOROUGH,  Rewrite(opt::combine_wide)),
@@ -15,7 +23,7 @@ pub const EXPRESSIONS: &[Row] = &[
 pub const FORMS_FOR_SELECTION: &[Row] = &[
     // Unrolling has made new expressions, and stepped pointers new sums.
     Then(opt::clean, &[
-        pass("merge-bytes-2",       THOROUGH,  Rewrite(opt::merge_bytes)),
+        pass("merge-bytes-3",       THOROUGH,  Rewrite(opt::merge_bytes)),
         pass("demanded-bits-2",     THOROUGH,  Rewrite(opt::remove_idle_masks)),
         pass("reassociate-2",       THOROUGH,  Rewrite(opt::reassociate)),
         pass("far-offsets-2",       THOROUGH,  Rewrite(opt::split_far_offsets)),

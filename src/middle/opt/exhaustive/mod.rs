@@ -7,6 +7,7 @@
 //! Nothing here names a rule, so a new one is tried as soon as some case matches it. If none does, the test fails and
 //! names the rule's line (see `rule.rs`); then add a constant, a shape or a family that reaches it.
 
+mod arithmetic;
 mod calls;
 mod judge;
 mod loops;

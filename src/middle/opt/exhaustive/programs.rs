@@ -4,7 +4,7 @@
 use rayon::prelude::*;
 
 use super::judge::Judge;
-use super::{calls, loops, memory};
+use super::{arithmetic, calls, loops, memory};
 use crate::front::syntax::Input;
 use crate::ir::interpret::{DEVICES, Machine};
 use crate::ir::test_operands::{ENDS, comparisons, tuples};
@@ -37,7 +37,7 @@ pub struct Family {
 
 pub fn check_all() {
     let families = [facts(), branches(), counted_loops(), accesses(), guards(), recursion()];
-    let more = [calls::families(), loops::families(), memory::families()].into_iter().flatten();
+    let more = [arithmetic::families(), calls::families(), loops::families(), memory::families()].into_iter().flatten();
     let mut families: Vec<Family> = families.into_iter().chain(more).collect();
     if let Ok(only) = std::env::var("FAMILY") {
         families.retain(|family| family.bodies.iter().any(|body| body.contains(&only)));
