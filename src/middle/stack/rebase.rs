@@ -32,11 +32,17 @@ pub fn rebase(function: &mut Function) {
     let (loops, frequency) = (function.loops(), function.frequencies());
     let across = Liveness::with_binds(function, &cfg).all_across(function, gives_new_sp);
     let (is_entry, is_entry_from_c) = (entry_blocks(function), function.convention != Convention::Cmm);
+    // A parameter that is the same address on every edge is better derived where it is used.
+    let params = cfg.order.iter().filter(|&&block| !is_entry[block]).flat_map(|&block| &function.blocks[block].params);
+    let params = params.copied().filter(|&param| stack.entry_offset(param).is_some());
+    let stale = across.into_iter().flat_map(|(_, values)| values).chain(params).collect();
+    let call_bias = if is_entry_from_c || function.attributes.exposes_frame { None } else { call_bias(function) };
     let mut pass = Rebase {
         rewriter: Rewriter::new(function),
         ssa: SsaBuilder::default(),
         stack: &stack,
-        stale: across.into_iter().flat_map(|(_, values)| values).collect(),
+        stale,
+        call_bias,
         is_entry_from_c,
         block: cfg.order[0],
         current: FxHashMap::default(),
@@ -71,6 +77,14 @@ fn gives_new_sp(inst: &InstData) -> bool {
     matches!(inst.op, Op::XCall(..) | Op::StackCheck)
 }
 
+/// The offset of the Sp that all xcalls take, if they have one frame.
+fn call_bias(function: &Function) -> Option<i32> {
+    let (cfg, stack) = (function.cfg(), function.stack_values());
+    let mut offsets = cfg.insts(function).filter_map(InstData::cmm_call).map(|call| stack.entry_offset(call.sp));
+    let first = offsets.next()?;
+    if offsets.all(|offset| offset == first) { first } else { None }
+}
+
 /// The bias that suits these instructions: their first xcall's, or else one that no access is below.
 fn wanted_bias<'a>(stack: &StackValues, insts: impl Iterator<Item = &'a InstData>, bias: i32) -> Option<i32> {
     let mut lowest = bias;
@@ -91,6 +105,8 @@ struct Rebase<'a> {
     stack: &'a StackValues,
     /// The values that live across an xcall or a check, and so are out of date if they are addresses.
     stale: FxHashSet<Value>,
+    /// If all calls have one frame, the bias that they need. It is taken as soon as the frame is in use.
+    call_bias: Option<i32>,
     is_entry_from_c: bool,
     block: Block,
     /// The latest value of each base in this block, with its distance from the base.
@@ -156,6 +172,17 @@ impl Rebase<'_> {
         self.rewriter.insts.push(inst);
         for (index, &result) in data.results.iter().enumerate() {
             self.note(result, index == 0 && gives_new_sp(&data));
+        }
+        let makes_frame = data.op == Op::StackCheck || data.op.is_store() && self.stack.entry_slot(&data) == Some(0);
+        let checks_next =
+            || rest[1..].iter().take(2).any(|&next| self.rewriter.function.insts[next].op == Op::StackCheck);
+        if let Some(bias) = self.call_bias
+            && makes_frame
+            && !checks_next()
+        {
+            let (from, distance) = self.current(Base::Entry);
+            let sp = self.rewriter.plus(from, bias.wrapping_sub(distance));
+            self.current.insert(Base::Entry, (sp, bias));
         }
     }
 
