@@ -27,7 +27,8 @@ impl<'a> ModuleInfo<'a> {
         let mut anchors = SecondaryMap::<DataId, Option<(Symbol, u32)>>::new();
         for (symbol, info) in module.globals.symbols.iter().filter(|(_, info)| info.linkage != Linkage::Weak) {
             if let Definition::Data { block, offset } = info.definition {
-                anchors[block] = anchors[block].or(Some((symbol, offset)));
+                let is_lowest = anchors[block].is_none_or(|(_, lowest)| offset < lowest);
+                anchors[block] = if is_lowest { Some((symbol, offset)) } else { anchors[block] };
             }
         }
         let linked = module.functions.iter().filter(|function| function.interface.linked_entry);

@@ -136,8 +136,6 @@ pub struct Effects {
     /// In these two, `PARAMETERS` stands for the arguments that are used so, and `FRAME` for the caller's slots.
     pub reads: Reach,
     pub writes: Reach,
-    /// It is sure to return.
-    pub ends: bool,
     /// It will probably need no frame, and so leave some registers alone.
     pub is_leaf: bool,
 }

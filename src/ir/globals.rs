@@ -1,9 +1,11 @@
 //! All of a module but its code: symbols, data and the layouts of frames.
 
+use std::ops::Range;
+
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashSet;
 
-use super::{MemoryFacts, Symbol};
+use super::{MemoryFacts, Symbol, ValueDef};
 use crate::base::Span;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -83,6 +85,17 @@ pub struct DataBlock {
     pub bytes: Vec<u8>,
     pub addresses: Vec<DataAddress>,
     pub span: Span,
+}
+
+impl DataBlock {
+    /// What up to four of its bytes start with, unless that is only a part of an address.
+    pub fn first_value(&self, bytes: &Range<u32>) -> Option<ValueDef> {
+        if let Some(held) = self.addresses.iter().find(|held| held.at < bytes.end && bytes.start < held.at + 4) {
+            return (*bytes == (held.at..held.at + 4)).then_some(ValueDef::Address(held.symbol, held.offset));
+        }
+        let byte = |at: u32| u32::from(self.bytes.get(at as usize).copied().unwrap_or(0));
+        Some(ValueDef::Const(bytes.clone().rev().fold(0, |word, at| word << 8 | byte(at))))
+    }
 }
 
 /// Kept apart from the procedures, so that they can be changed in parallel while this is read.

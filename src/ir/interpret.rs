@@ -5,13 +5,15 @@
 //! stands for the caller's values, which the back end would keep in the frame. Of the runtime, there are only the
 //! printing calls and `exit`. What would fault on the processor is noted, and the program goes on.
 
+use std::ops::Range;
+
 use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::{
-    Access, AtomicOp, BinaryOp, Block, Convention, DataId, Definition, Exit, Function, InstData, Module, Op, Symbol,
-    SymbolInfo, SystemOp, Value, ValueDef, eval,
+    Access, AtomicOp, BinaryOp, Block, Convention, DataId, Definition, Exit, Function, InstData, Linkage, Module, Op,
+    Symbol, SymbolInfo, SystemOp, Value, ValueDef, eval,
 };
 use crate::target::abi::RUNTIME_PREFIX;
 
@@ -62,7 +64,7 @@ pub struct Observation {
     pub events: Vec<(u32, u32)>,
     /// For each division by zero and each load from nowhere, how many events came before it.
     pub faults: Vec<usize>,
-    /// Its results, and the data's bytes then.
+    /// Its results, and then the bytes of the data that is not `static`.
     pub end: Result<(Words, Vec<u8>), Stop>,
 }
 
@@ -131,6 +133,8 @@ pub struct Machine<'a> {
     /// The bytes from `DATA` on, as they are and as they were at first.
     data_bytes: Vec<u8>,
     first_data_bytes: Vec<u8>,
+    /// Where in those the blocks are that have a label that is not `static`.
+    shared_data: Vec<Range<usize>>,
     /// All other bytes.
     memory: FxHashMap<u32, u8>,
     return_addresses: Vec<ReturnAddress<'a>>,
@@ -162,6 +166,12 @@ impl<'a> Machine<'a> {
                 machine.write(machine.data[id] + word.at, 4, address);
             }
         }
+        for info in symbols.iter().filter(|info| info.linkage != Linkage::Local) {
+            if let Definition::Data { block, .. } = info.definition {
+                let start = (machine.data[block] - DATA) as usize;
+                machine.shared_data.push(start..start + module.globals.data[block].size as usize);
+            }
+        }
         machine.first_data_bytes = machine.data_bytes.clone();
         machine
     }
@@ -177,7 +187,8 @@ impl<'a> Machine<'a> {
             Convention::Cmm => self.call_from_outside(self.address(function.symbol), words),
             _ => self.finish(Next::Run(Activation::at(function, function.entry(), 0).receive(words))),
         };
-        let end = results.map(|words| (words, self.data_bytes.clone()));
+        let shared = self.shared_data.iter().flat_map(|bytes| &self.data_bytes[bytes.clone()]);
+        let end = results.map(|words| (words, shared.copied().collect()));
         Observation { events: std::mem::take(&mut self.events), faults: std::mem::take(&mut self.faults), end }
     }
 

@@ -8,6 +8,7 @@ mod calls;
 mod finish;
 mod frames;
 mod loops;
+mod memory;
 mod registers;
 
 pub use self::branches::*;
@@ -15,6 +16,7 @@ pub use self::calls::*;
 pub use self::finish::*;
 pub use self::frames::*;
 pub use self::loops::*;
+pub use self::memory::*;
 pub use self::registers::*;
 use super::Level;
 

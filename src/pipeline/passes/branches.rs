@@ -17,6 +17,7 @@ pub const BRANCHES: &[Row] = &[
     ]),
     // Before if-conversion takes the last test of a chain.
     pass("switches",                OPTIMISED, Module(opt::rebuild_switches)),
+    pass("effects",                 THOROUGH,  Module(opt::find_effects)),
     Then(opt::clean, &[
         Then(opt::simplify_cfg, &[
             pass("hoist-common",    THOROUGH,  Rewrite(opt::hoist_common_code)),

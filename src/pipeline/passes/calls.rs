@@ -23,8 +23,8 @@ pub const CALLS: &[Row] = &[
     pass("find-secrets-2",          OPTIMISED, Module(secrets::find_secrets)),
     // Once inlining has shown which operands are addresses, and before any pass regroups sums.
     pass("distances",               OPTIMISED, Function(stack::pin_distances)),
-    Stage(memory::AFTER_INLINING),
     pass("slots",                   OPTIMISED, Module(opt::forward_slots)),
+    Stage(memory::AFTER_INLINING),
 ];
 
 #[rustfmt::skip]

@@ -36,8 +36,8 @@ impl MemoryLocation {
         self.address.offset
     }
 
-    pub fn bytes(&self) -> u32 {
-        self.bytes
+    pub fn reach(&self) -> Reach {
+        self.reach
     }
 
     pub fn block(&self) -> Option<DataId> {
@@ -271,7 +271,8 @@ impl<'a> Aliases<'a> {
         self.footprint(function, inst, PointerUse::WRITTEN)
     }
 
-    fn footprint(&self, function: &Function, inst: &InstData, way: PointerUse) -> Footprint {
+    /// `way` is `READ` or `WRITTEN`.
+    pub fn footprint(&self, function: &Function, inst: &InstData, way: PointerUse) -> Footprint {
         let mut footprint = Footprint::default();
         match &inst.op {
             Op::Load(access) | Op::XLoad(access) | Op::Store(access) | Op::XStore(access) => {
@@ -346,12 +347,6 @@ impl<'a> Aliases<'a> {
     /// Whether it is in a frame whose address never escapes.
     pub fn is_private(&self, location: MemoryLocation) -> bool {
         location.in_own_frame().is_some() && !self.frame.escapes
-    }
-}
-
-impl From<MemoryLocation> for Reach {
-    fn from(location: MemoryLocation) -> Self {
-        location.reach
     }
 }
 

@@ -7,12 +7,12 @@
 //!
 //! A walk in reverse postorder keeps a short list of the values that memory is known to hold. At a merge, only what all
 //! paths agree on stays, so each value in the list dominates the point. Reusing a value keeps it in a register, so an
-//! old one is loaded again, and only constants are carried into a long loop.
+//! old one is loaded again, and only constants are carried into a long loop, or across a call that is not a leaf's.
 
 use cranelift_entity::SecondaryMap;
 
 use crate::ir::{Access, Block, Builder, Cfg, Function, Inst, Loops, Op, Size, Symbol, Value};
-use crate::middle::opt::analysis::{Aliases, MemoryLocation, is_barrier, low_mask};
+use crate::middle::opt::analysis::{Aliases, Crossing, MemoryLocation, low_mask};
 use crate::middle::opt::edit::Replacements;
 use crate::middle::opt::rule::applied;
 use crate::middle::secrets::SecretValues;
@@ -90,6 +90,9 @@ impl Forwarder<'_> {
     }
 
     fn forget_changed(&mut self, inst: Inst) {
+        if self.known.is_empty() {
+            return;
+        }
         let (function, aliases) = (&*self.function, self.aliases);
         let data = &function.insts[inst];
         if let (Op::XCall(..), Some(call)) = (&data.op, data.cmm_call())
@@ -104,12 +107,18 @@ impl Forwarder<'_> {
                     && function.is_immediate(content.value)
                     && !content.is_root
             });
-        } else if is_barrier(&data.op) {
-            self.known.clear();
-        } else if data.op.is_store()
-            && let Some(written) = aliases.location(function, data)
-        {
-            self.known.retain(|content| !aliases.may_overlap(content.location, written));
+        } else if !data.op.is_pure() {
+            let written = aliases.writes(function, data);
+            if !written.is_empty() {
+                self.known.retain(|content| !written.touches(&content.location));
+            }
+            if data.op.call_info().is_some() {
+                // A value in a slot would cost as much to load, and a stored one may be computed from a stack address.
+                let is_free = aliases.keeps_registers(function, data) && !function.attributes.runtime;
+                let may_move = Crossing::of(function, data) > Crossing::Call;
+                let survives = |content: &Available| is_free && (content.loaded.is_some() || !may_move);
+                self.known.retain(|content| function.is_immediate(content.value) || survives(content));
+            }
         }
     }
 
@@ -122,12 +131,17 @@ impl Forwarder<'_> {
             self.forget_changed(inst);
             return self.function.blocks[block].insts.push(inst);
         };
-        let held = self.known.iter().find(|content| content.location == location).copied();
+        // To take a part of a loaded word would cost as much as the load.
+        let holds = |content: &&Available| match content.loaded {
+            None if data.op.is_load() => content.location.covers(location),
+            _ => content.location == location,
+        };
+        let held = self.known.iter().rfind(holds).copied();
         let (value, loaded) = if data.op.is_load() { (data.results[0], Some(access)) } else { (data.args[1], None) };
         match held {
             Some(held) if loaded.is_some() && self.is_worth_reusing(held) => {
                 applied();
-                let reused = self.as_loaded(block, inst, access, held);
+                let reused = self.as_loaded(block, inst, access, location, held);
                 return self.replacements.set(self.function, value, reused);
             }
             // Storing a word again may change whether its slot is a root.
@@ -151,11 +165,15 @@ impl Forwarder<'_> {
     }
 
     /// What a load would give, made from the value that memory holds.
-    fn as_loaded(&mut self, block: Block, load: Inst, access: Access, held: Available) -> Value {
+    fn as_loaded(&mut self, block: Block, load: Inst, access: Access, read: MemoryLocation, held: Available) -> Value {
         let span = self.function.insts[load].span;
         let mut ir = Builder::new(self.function, block, span, false);
-        let value =
-            if held.loaded.is_some() { held.value } else { ir.and(held.value, low_mask(8 * access.size.bytes())) };
+        let mut value = held.value;
+        if held.loaded.is_none() {
+            let skipped = read.offset().wrapping_sub(held.location.offset()) as u32;
+            value = ir.shr(value, 8 * skipped);
+            value = ir.and(value, low_mask(8 * access.size.bytes()));
+        }
         // A load decides whether its value is secret, whatever was stored, so its replacement needs the same mark.
         // On a value that is public anyway, the mark would only hide it from algebra.
         let is_marked = held.loaded.is_some_and(|earlier| earlier.secret == access.secret);

@@ -67,12 +67,9 @@ impl Simplifier<'_> {
         if !is_plain || block.section != SectionKind::ReadOnly || info.linkage == Linkage::Weak {
             return None;
         }
-        if let Some(address) = block.addresses.iter().find(|address| address.at < end && start < address.at + 4) {
-            let def = ValueDef::Address(address.symbol, address.offset);
-            let is_whole = (address.at, address.at + 4) == (start, end);
-            return if is_whole { rewrite(self.function.immediate(def)) } else { None };
+        match block.first_value(&(start..end))? {
+            ValueDef::Const(word) => rewrite(self.constant(word)),
+            address => rewrite(self.function.immediate(address)),
         }
-        let byte = |at: u32| u32::from(block.bytes.get(at as usize).copied().unwrap_or(0));
-        rewrite(self.constant((start..end).rev().fold(0, |word, at| word << 8 | byte(at))))
     }
 }
