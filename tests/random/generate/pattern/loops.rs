@@ -256,6 +256,17 @@ impl Generator<'_> {
                         then,
                         otherwise: vec![],
                     });
+                } else if this.chance(30) {
+                    // Values change places, or one is replaced by a constant, on some trips or on all.
+                    let (kept, last) = (this.own(WORD), this.other(WORD, 0));
+                    let last = if this.chance(25) { last } else { kept.clone() };
+                    let moves = vec![
+                        assign(&kept, target.clone()),
+                        assign(&target, one.clone()),
+                        assign(&one, other.clone()),
+                        assign(&other, last),
+                    ];
+                    list.extend(if this.chance(50) { vec![guarded(index.clone().by("and", 1), moves)] } else { moves });
                 } else {
                     list.push(assign(&target, target.clone().with("add", one.with("xor", other.by("rotl", 5)))));
                 }
