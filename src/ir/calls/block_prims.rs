@@ -36,11 +36,15 @@ impl BlockAccesses {
         }
     }
 
-    pub fn fill(&self, ir: &mut Builder, to: Value, byte: Value) {
+    /// A word that has this byte four times.
+    pub fn pattern(ir: &mut Builder, byte: Value) -> Value {
         let byte = ir.and(byte, 0xff);
-        let word = ir.mul(byte, 0x0101_0101);
+        ir.mul(byte, 0x0101_0101)
+    }
+
+    pub fn fill(&self, ir: &mut Builder, to: Value, pattern: Value) {
         for &piece in &self.0 {
-            ir.emit(Op::Store(piece), &[to, word], 0);
+            ir.emit(Op::Store(piece), &[to, pattern], 0);
         }
     }
 

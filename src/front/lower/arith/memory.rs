@@ -94,7 +94,8 @@ impl Arith<'_, '_> {
 
     pub(super) fn fill(&mut self, to: Rvalue, byte: Rvalue, extent: Extent) {
         if let Some(pieces) = self.pieces(extent) {
-            return pieces.fill(&mut self.ir, to.low(), byte.low());
+            let pattern = BlockAccesses::pattern(&mut self.ir, byte.low());
+            return pieces.fill(&mut self.ir, to.low(), pattern);
         }
         self.call(Routine::Standard("memset"), &[to, byte, extent.length], Type::Bits32, RoutineKind::Fill);
     }

@@ -12,8 +12,8 @@ use cranelift_entity::SecondaryMap;
 
 use crate::base::graph::reached;
 use crate::ir::{
-    BlockAccesses, Builder, CallGraph, Comparison, Context, Exit, Function, InstData, Mention, Module, Op, RoutineKind,
-    Symbol, Value,
+    Block, BlockAccesses, Builder, CallGraph, Comparison, Context, Edge, Exit, Function, Globals, Inst, InstData,
+    Mention, Module, Op, RoutineKind, Symbol, Terminator, Value,
 };
 use crate::middle::opt::clean::clean;
 use crate::middle::opt::edit::Replacements;
@@ -27,6 +27,10 @@ const MOST_MOVED: usize = 8;
 /// So many words of the frame are worth expanding at any level, since the frame may then become variables.
 const FRAME_WORDS: usize = 4;
 
+/// A loop takes several times the routine's cycles, so it must be short. Many would add up to the routine's bytes.
+const LONGEST_LOOP: u32 = 256;
+const MOST_LOOPS: usize = 16;
+
 pub fn expand_block_prims(module: &mut Module, options: &Options) {
     let is_near_secrets = near_secrets(module);
     let context = Context { globals: &module.globals, options };
@@ -35,6 +39,76 @@ pub fn expand_block_prims(module: &mut Module, options: &Options) {
             clean(function, &context);
         }
     }
+    if tuning::FOR_SIZE[options.level] {
+        spare_routines(module, &is_near_secrets);
+    }
+}
+
+/// A loop is about as long as a call. So if a few loops can replace all calls of a routine, it need not be linked.
+fn spare_routines(module: &mut Module, is_near_secrets: &SecondaryMap<Symbol, bool>) {
+    let (mut sites, mut loops) = (Vec::new(), SecondaryMap::<Symbol, usize>::new());
+    let mut mentions = SecondaryMap::<Symbol, usize>::new();
+    module.globals.addresses_in_data().for_each(|symbol| mentions[symbol] += 1);
+    for (node, function) in module.functions.iter().enumerate() {
+        function.references().symbols().for_each(|symbol| mentions[symbol] += 1);
+        if is_near_secrets[function.symbol] {
+            continue;
+        }
+        for &block in &function.cfg().order {
+            // Last first, since a loop splits its block.
+            for &inst in function.blocks[block].insts.iter().rev() {
+                let data = &function.insts[inst];
+                if let Some((kind, _, 4..=LONGEST_LOOP)) = constant_prim(function, data)
+                    && let Some(routine) = function.direct_callee(data)
+                    && (kind == RoutineKind::Fill || is_memcpy(&module.globals, routine))
+                {
+                    sites.push((routine, node, block, inst));
+                    loops[routine] += 1;
+                }
+            }
+        }
+    }
+    sites.retain(|&(routine, ..)| loops[routine] == mentions[routine] && loops[routine] <= MOST_LOOPS);
+    sites.into_iter().for_each(|(_, node, block, inst)| make_loop(&mut module.functions[node], block, inst));
+}
+
+/// Copies or fills the bytes after the last whole word, and then the words from the last one down.
+fn make_loop(function: &mut Function, block: Block, inst: Inst) {
+    applied();
+    let data = function.insts[inst].clone();
+    let (kind, [to, source], length) = constant_prim(function, &data).expect("the site has one");
+    let (body, after) = (function.add_block(), function.add_block());
+    let position = function.blocks[block].insts.iter().position(|&other| other == inst).expect("it is in its block");
+    function.blocks[after].insts = function.blocks[block].insts.drain(position..).skip(1).collect();
+    function.blocks[after].terminator = function.blocks[block].terminator.clone();
+    let (end, whole) = (function.add_param(body), function.constant(length & !3));
+    let mut ir = Builder::new(function, block, data.span, false);
+    let pattern = BlockAccesses::pattern(&mut ir, source);
+    let transfer = |ir: &mut Builder, offset: Value, bytes: u32| {
+        let (pieces, to) = (BlockAccesses::new(bytes, 1, 2).expect("it is at most a word"), ir.add(to, offset));
+        if kind == RoutineKind::Fill {
+            return pieces.fill(ir, to, pattern);
+        }
+        let from = ir.add(source, offset);
+        pieces.copy(ir, to, from, false, false);
+    };
+    transfer(&mut ir, whole, length & 3);
+    ir.block = body;
+    let offset = ir.sub(end, 4);
+    transfer(&mut ir, offset, 4);
+    let goes_on = ir.compare(Comparison::Ne, offset, 0);
+    let edges = vec![Edge::new(body, &[offset]), Edge::to(after)];
+    function.blocks[body].terminator = Terminator::new(Exit::Branch { likely: None }, &[goes_on], edges, data.span);
+    function.blocks[block].terminator = Terminator::goto(Edge::new(body, &[whole]), data.span);
+}
+
+fn is_memcpy(globals: &Globals, routine: Symbol) -> bool {
+    globals.symbols[routine].name.ends_with("memcpy")
+}
+
+fn constant_prim(function: &Function, inst: &InstData) -> Option<(RoutineKind, [Value; 2], u32)> {
+    let (Some((kind, operands, length)), false) = (block_prim(inst), inst.exact) else { return None };
+    Some((kind, operands, function.as_constant(length)?))
 }
 
 /// The procedures that have secrets, and all that they may call.
@@ -64,10 +138,6 @@ pub fn block_prim(inst: &InstData) -> Option<(RoutineKind, [Value; 2], Value)> {
 
 pub fn expand(function: &mut Function, context: &Context) -> bool {
     let cfg = function.cfg();
-    let constant_prim = |function: &Function, inst: &InstData| {
-        let (Some((kind, operands, length)), false) = (block_prim(inst), inst.exact) else { return None };
-        Some((kind, operands, function.as_constant(length)?))
-    };
     if !cfg.insts(function).any(|inst| constant_prim(function, inst).is_some()) {
         return false;
     }
@@ -77,8 +147,7 @@ pub fn expand(function: &mut Function, context: &Context) -> bool {
         for inst in std::mem::take(&mut function.blocks[block].insts) {
             let data = function.insts[inst].clone();
             let expansion = constant_prim(function, &data).and_then(|(kind, operands, length)| {
-                let name = &context.globals.symbols[function.direct_callee(&data)?].name;
-                let may_overlap = !name.ends_with("memcpy");
+                let may_overlap = !is_memcpy(context.globals, function.direct_callee(&data)?);
                 let in_frame = operands.iter().any(|&operand| stack.entry_offset(operand).is_some());
                 let most = tuning::BLOCK_PRIM_WORDS[context.level()].max(if in_frame { FRAME_WORDS } else { 0 });
                 let most = match kind {
@@ -97,7 +166,10 @@ pub fn expand(function: &mut Function, context: &Context) -> bool {
             let (mut ir, mut result) = (Builder::new(function, block, data.span, false), first);
             match kind {
                 RoutineKind::Copy => pieces.copy(&mut ir, first, second, may_overlap, false),
-                RoutineKind::Fill => pieces.fill(&mut ir, first, second),
+                RoutineKind::Fill => {
+                    let pattern = BlockAccesses::pattern(&mut ir, second);
+                    pieces.fill(&mut ir, first, pattern);
+                }
                 _ => result = pieces.difference(&mut ir, [first, second]),
             }
             replacements.set(function, data.results[0], result);

@@ -5,8 +5,17 @@
 use super::programs::{Family, LAST};
 use crate::options::Level;
 
+/// A body that defines the routines of the block prims.
+const ROUTINES: &str = "return (); } \
+    foreign \"C\" memcpy(W_ d, W_ s, W_ n) { for (W_ i = 0; i < n; i += 1) { bits8[d + i] = bits8[s + i]; } return (d); } \
+    foreign \"C\" memmove(W_ d, W_ s, W_ n) { for (W_ i = 0; i < n; i += 1) { \
+        W_ at = %select(d < s, i, n - 1 - i); bits8[d + at] = bits8[s + at]; } return (d); } \
+    foreign \"C\" memset(W_ d, W_ x, W_ n) { for (W_ i = 0; i < n; i += 1) { bits8[d + i] = x; } return (d); } \
+    foreign \"C\" memcmp(W_ p, W_ q, W_ n) { for (W_ i = 0; i < n; i += 1) { \
+        W_ x = %zx32(bits8[p + i]) - %zx32(bits8[q + i]); if (x) { return (x); } } return (0);";
+
 pub fn families() -> Vec<Family> {
-    vec![frames(), block_prims(), across_calls()]
+    vec![frames(), block_prims(), block_loops(), across_calls()]
 }
 
 fn family(bodies: Vec<String>, inputs: fn(u32) -> Vec<Vec<u32>>) -> Family {
@@ -42,13 +51,6 @@ fn frames() -> Family {
 
 /// Lengths that are constant only after inlining, on blocks that overlap in either direction.
 fn block_prims() -> Family {
-    let routines = "return (); } \
-        foreign \"C\" memcpy(W_ d, W_ s, W_ n) { for (W_ i = 0; i < n; i += 1) { bits8[d + i] = bits8[s + i]; } return (d); } \
-        foreign \"C\" memmove(W_ d, W_ s, W_ n) { for (W_ i = 0; i < n; i += 1) { \
-            W_ at = %select(d < s, i, n - 1 - i); bits8[d + at] = bits8[s + at]; } return (d); } \
-        foreign \"C\" memset(W_ d, W_ x, W_ n) { for (W_ i = 0; i < n; i += 1) { bits8[d + i] = x; } return (d); } \
-        foreign \"C\" memcmp(W_ p, W_ q, W_ n) { for (W_ i = 0; i < n; i += 1) { \
-            W_ x = %zx32(bits8[p + i]) - %zx32(bits8[q + i]); if (x) { return (x); } } return (0);";
     let prims = [
         "prim %memcpy(a, second, n, 1);",
         "prim %memmove(a, b, n, 1);",
@@ -61,7 +63,7 @@ fn block_prims() -> Family {
     };
     let bodies = prims.into_iter().flat_map(|prim| [0, 1, 2, 3, 4, 7, 8, 15, 20].map(|length| body(prim, length)));
     let inputs = |first: u32| [(0, 0), (0, 3), (3, 0), (1, 2)].map(|(a, b)| vec![first + a, first + b, 0]).into();
-    family(bodies.chain([routines.to_owned()]).collect(), inputs)
+    family(bodies.chain([ROUTINES.to_owned()]).collect(), inputs)
 }
 
 /// Callees that are not inlined, with arguments and results that all calls agree on, or nearly all.
@@ -86,4 +88,16 @@ fn across_calls() -> Family {
         )
     };
     family(arguments.into_iter().flat_map(|pair| callees.map(|callee| body(pair, callee))).collect(), words)
+}
+
+/// Few enough calls, all of constant lengths, for loops to replace them.
+fn block_loops() -> Family {
+    let body = |length: u32| {
+        format!(
+            "W_ p; reserve 12 = p {{ prim %memset(p, b, 48, 4); W_[p + 32] = a; W_[p] = ~a; W_ q; reserve 12 = q {{ \
+             prim %memset(q, 7, 47, 1); prim %memcpy(q + 1, p, {length}, 1); \
+             return (W_[q + 4 * c], W_^[q + 31 + 4 * c]); }} }}"
+        )
+    };
+    family([33, 34, 35, 36].map(body).into_iter().chain([ROUTINES.to_owned()]).collect(), words)
 }
