@@ -4,7 +4,12 @@ use super::ByLevel;
 
 /// How many bytes inlining may add for each cycle that it saves, at a site that runs about once. A hotter site may add
 /// more. With 0, only what shrinks the program is inlined.
-pub const INLINE_BYTES_PER_CYCLE: ByLevel<f32> = ByLevel([0.0, 0.0, 8.0, 24.0, 0.0]);
+pub const INLINE_BYTES_PER_CYCLE: ByLevel<f32> = ByLevel([0.0, 0.0, 16.0, 24.0, 0.0]);
+
+/// How much such inlining may add in all: a share of the program's bytes, and some more, so that a small program is not
+/// held back. Compile time grows with the code.
+pub const INLINE_BUDGET: ByLevel<(f32, f32)> =
+    ByLevel([(0.0, 0.0), (0.0, 0.0), (0.1, 2048.0), (0.75, 16384.0), (0.0, 0.0)]);
 
 /// Whether the inliner takes time to judge well: it threads jumps in each callee first, and weighs all of a callee's
 /// sites together against the body that would disappear.

@@ -31,6 +31,12 @@ pub fn block_heats(function: &Function) -> SecondaryMap<Block, f32> {
     heats
 }
 
+/// How much more a saved cycle is worth at a site than at one that runs once. The estimates are rough, and rougher
+/// across procedures, so each counts for less than in proportion.
+pub fn weight(site_heat: f32, entry_heat: f32) -> f32 {
+    (site_heat * entry_heat.sqrt()).sqrt()
+}
+
 /// About how often each procedure is entered, and at least once. One that unknown code calls may be in a loop there.
 pub fn entry_heats(module: &Module, uses: &ProcedureUses, callees_first: &[usize]) -> SecondaryMap<Symbol, f32> {
     let mut entries = SecondaryMap::<Symbol, f32>::new();

@@ -6,6 +6,9 @@
 //! after:                                           return ((a << 1) + 1);
 //! ```
 //!
+//! The first run inlines little more than what shrinks the program. The second ranks all the sites that are left by the
+//! bytes that they add for each cycle that they save, and takes the best that the level's budget allows.
+//!
 //! A caller is simplified after each round of inlining, and its sites are then judged again: a call through a pointer
 //! may have become direct, and an argument constant. `is_allowed` has the rules, and `Inliner::pays` the policy.
 
@@ -15,7 +18,7 @@ use rustc_hash::FxHashMap;
 use super::base_case::inline_recursion;
 use super::block_prims::{expand, near_secrets};
 use super::cost::{Argument, Cost, inlining_cost, procedure_bytes};
-use super::heat::entry_heats;
+use super::heat::{entry_heats, weight};
 use super::splice::{InlineSite, inline_sites};
 use super::tail_recursion::{Accumulator, remove_tail_recursion};
 use super::uses::{MentionCounts, ProcedureUses, all_cmm_calls, callees_first, change_arguments, may_expect_overflow};
@@ -44,6 +47,15 @@ const LARGEST_THREADED: usize = 200;
 
 /// In bytes. A chain of larger ones could add up to more than an offset holds.
 const LARGEST_FRAME: u32 = 1 << 16;
+
+/// The share of the level's bytes for a cycle that the first run may spend, with no budget.
+const FIRST_SHARE: f32 = 1.0 / 32.0;
+
+/// The share that the runtime may spend, in both runs. It is linked into every image, so its bytes count for more.
+const RUNTIME_SHARE: f32 = 0.25;
+
+/// A callee may have grown since the sites were ranked. The second run stops at this multiple of its budget.
+const MOST_OVERSPENT: f32 = 1.5;
 
 /// The heat below which a site is cold.
 const COLD: f32 = 0.2;
@@ -107,9 +119,12 @@ fn inline_all(module: &mut Module, options: &Options, is_first: bool) {
         summaries: SecondaryMap::new(),
         costs: SecondaryMap::new(),
         functions: &mut module.functions,
+        rate: FIRST_SHARE * tuning::INLINE_BYTES_PER_CYCLE[options.level],
+        bytes_left: f32::INFINITY,
     };
     if !is_first {
         order.iter().for_each(|&index| inliner.summarise(index, 0));
+        inliner.plan_growth();
     }
     let mut accumulators = SecondaryMap::<Symbol, Option<Accumulator>>::new();
     for index in order {
@@ -173,9 +188,52 @@ struct Inliner<'a> {
     /// Of the procedures that may be copied as they now are.
     summaries: SecondaryMap<Symbol, Option<InlineSummary>>,
     costs: SecondaryMap<Symbol, FxHashMap<Vec<Argument>, Cost>>,
+    /// The highest price that a site may have.
+    rate: f32,
+    bytes_left: f32,
 }
 
 impl Inliner<'_> {
+    /// Sets the highest price at which all the sites that are no dearer fit in the budget.
+    fn plan_growth(&mut self) {
+        let level = self.context.level();
+        self.rate = tuning::INLINE_BYTES_PER_CYCLE[level];
+        if self.rate == 0.0 {
+            return;
+        }
+        let (mut offers, mut total) = (Vec::new(), 0.0);
+        for node in 0..self.functions.len() {
+            let caller = &self.functions[node];
+            // The runtime's code must not depend on what the program spends.
+            if caller.attributes.runtime {
+                continue;
+            }
+            total += procedure_bytes(caller);
+            let (frame, entry_heat) = (FrameUse::of(caller), self.heats[caller.symbol]);
+            for site in inline_sites(caller) {
+                let caller = &self.functions[node];
+                if let (Some(index), Some(summary)) = (self.uses.position[site.callee], self.summaries[site.callee])
+                    && summary.attributes.inlining == Inlining::Default
+                    && is_allowed(caller, frame, &site, &summary)
+                {
+                    let cost = self.cost(index, &summary, arguments_at(caller, &site));
+                    offers.push((price(cost, &site, entry_heat), cost.bytes.max(0.0)));
+                }
+            }
+        }
+        offers.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (share, allowance) = tuning::INLINE_BUDGET[level];
+        let mut left = share * total + allowance;
+        self.bytes_left = MOST_OVERSPENT * left;
+        for (price, bytes) in offers {
+            left -= bytes;
+            if left < 0.0 {
+                self.rate = self.rate.min(price);
+                break;
+            }
+        }
+    }
+
     fn summarise(&mut self, index: usize, chain: u32) {
         let symbol = self.functions[index].symbol;
         if self.uses.position[symbol].is_none() {
@@ -271,10 +329,7 @@ impl Inliner<'_> {
     ) -> bool {
         let level = self.context.level();
         let is_only_use = self.mentions.of(site.callee) == 1 && summary.chain < DEEPEST_CHAIN;
-        let cost = self.cost(index, summary, site.words.iter().map(|&word| Argument::of(caller, word)).collect());
-        // The estimates of heat are rough, and rougher across procedures, so each counts for less than in proportion.
-        let weight = (site.heat * self.heats[caller.symbol].sqrt()).sqrt();
-        let rate = tuning::INLINE_BYTES_PER_CYCLE[level];
+        let cost = self.cost(index, summary, arguments_at(caller, site));
         match summary.attributes.inlining {
             Inlining::Never => false,
             _ if cost.bytes <= 0.0 => true,
@@ -283,9 +338,25 @@ impl Inliner<'_> {
             _ if summary.shrinks_if_all_inlined && !is_only_use => true,
             // A cold callee's calls and spills would enlarge the frame of the paths that matter.
             _ if is_only_use && (site.heat >= COLD || tuning::FOR_SIZE[level]) => true,
-            _ => cost.bytes <= rate * weight * cost.saved_cycles,
+            _ if caller.attributes.runtime => {
+                price(cost, site, 1.0) <= RUNTIME_SHARE * tuning::INLINE_BYTES_PER_CYCLE[level]
+            }
+            _ if price(cost, site, self.heats[caller.symbol]) > self.rate || cost.bytes > self.bytes_left => false,
+            _ => {
+                self.bytes_left -= cost.bytes;
+                true
+            }
         }
     }
+}
+
+fn arguments_at(caller: &Function, site: &InlineSite) -> Vec<Argument> {
+    site.words.iter().map(|&word| Argument::of(caller, word)).collect()
+}
+
+/// The bytes that inlining adds for each cycle that it saves, where the cycles of a hot site count for more.
+fn price(cost: Cost, site: &InlineSite, entry_heat: f32) -> f32 {
+    cost.bytes.max(f32::MIN_POSITIVE) / (weight(site.heat, entry_heat) * cost.saved_cycles)
 }
 
 fn is_allowed(caller: &Function, frame: FrameUse, site: &InlineSite, summary: &InlineSummary) -> bool {
