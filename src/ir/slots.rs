@@ -35,7 +35,7 @@ pub struct Packing {
 }
 
 /// Sorted, disjoint, half-open.
-type Segments = Vec<(u32, u32)>;
+pub type Segments = Vec<(u32, u32)>;
 
 /// Holes in lifetimes are worth searching only while there are this few words.
 const WORDS_SEARCHED: usize = 64;
@@ -44,17 +44,7 @@ const WORDS_SEARCHED: usize = 64;
 pub fn pack(cfg: &Cfg, events: &SlotEvents, slots: usize, copies: &[(usize, usize)]) -> Packing {
     let (mut lifetimes, dead_writes) = lifetimes(cfg, events, slots);
     let mut merged: Vec<usize> = (0..slots).collect();
-    for &(a, b) in copies {
-        let (mut a, mut b) = (leader(&mut merged, a), leader(&mut merged, b));
-        if a != b && !overlap(&lifetimes[a], &lifetimes[b]) {
-            if lifetimes[a].len() < lifetimes[b].len() {
-                std::mem::swap(&mut a, &mut b);
-            }
-            let moved = std::mem::take(&mut lifetimes[b]);
-            absorb(&mut lifetimes[a], &moved);
-            merged[b] = a;
-        }
-    }
+    copies.iter().for_each(|&pair| merge_unless_overlapping(&mut merged, &mut lifetimes, pair));
 
     let mut order: Vec<usize> = (0..slots).filter(|&slot| !lifetimes[slot].is_empty()).collect();
     order.sort_by_key(|&slot| lifetimes[slot][0]);
@@ -80,9 +70,23 @@ pub fn pack(cfg: &Cfg, events: &SlotEvents, slots: usize, copies: &[(usize, usiz
     Packing { word, words: occupied.len() as u32, dead_writes }
 }
 
+/// Unites two sets of a union-find forest, whose leaders hold their lifetimes.
+pub fn merge_unless_overlapping(parents: &mut [usize], lifetimes: &mut [Segments], (a, b): (usize, usize)) {
+    let (mut a, mut b) = (leader(parents, a), leader(parents, b));
+    if a != b && !overlap(&lifetimes[a], &lifetimes[b]) {
+        if lifetimes[a].len() < lifetimes[b].len() {
+            std::mem::swap(&mut a, &mut b);
+        }
+        let moved = std::mem::take(&mut lifetimes[b]);
+        absorb(&mut lifetimes[a], &moved);
+        parents[b] = a;
+    }
+}
+
 fn absorb(into: &mut Segments, more: &Segments) {
+    let first = more.first().map_or(into.len(), |first| into.partition_point(|segment| segment < first));
     into.extend(more);
-    into.sort();
+    into[first..].sort();
 }
 
 fn overlap(a: &Segments, b: &Segments) -> bool {

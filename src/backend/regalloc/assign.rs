@@ -1,9 +1,9 @@
-//! The greedy walk that decides which value is in which register, and what is spilled.
+//! The greedy walk that gives each value its registers.
 //!
-//! Blocks come in reverse postorder. A value takes a register when it is defined or needed, and if none is free, the
-//! value whose next use is furthest away gives up its own. That value is stored only if its slot does not hold it yet,
-//! just after it was last touched, so that later passes can move the next load up. A constant needs no store at all: it
-//! is rematerialised. Here every register is taken when `%40` is defined, and `%17` is needed last:
+//! Blocks come in reverse postorder. A value takes a register when it is defined or needed. If none is free, one that
+//! the plan does without gives up its own, or else the one whose next use is furthest away. `stores` adds the stores
+//! afterwards. A constant needs none: it is rematerialised. Here every register is taken when `%40` is defined, and
+//! `%17` is needed last:
 //!
 //! ```text
 //! %40 = ldr [%16, #0]         slot17 = copy r1
@@ -16,8 +16,12 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
+use super::families::Families;
 use super::next_use::{BEYOND_LOOP, NextUses, distance};
+use super::pieces::Pieces;
+use super::residency::{self, Residency};
 use super::state::{RegisterFile, eviction_priority, spill_location};
+use super::stores::{WalkedBlock, place_stores};
 use super::{AllocatedOp, Allocation, Move, ValueLoc};
 use crate::backend::mir::{Function, Node, Pins};
 use crate::ir::{Block, Cfg, Loops};
@@ -27,14 +31,11 @@ use crate::target::{LOW_REGISTERS, Op, Pseudo, Reg, Regs, registers, set_of};
 
 const NEVER: u32 = u32::MAX;
 
-/// By virtual register.
-pub struct Hints {
-    /// The registers that some call in its life destroys.
-    pub avoided: Vec<u16>,
-    /// A physical register that a use pins it to, or the value that it flows into.
-    pub wanted: Vec<Option<Reg>>,
-    /// The register that it had last.
-    pub last: Vec<Option<Reg>>,
+struct Hints {
+    /// By value, a physical register that a use pins it to, or the value that it flows into.
+    wanted: Vec<Option<Reg>>,
+    /// By family, the register that it had last.
+    last: Vec<Option<Reg>>,
 }
 
 /// Values that must be in certain registers at a position in a block, as pairs of a value and its register.
@@ -49,16 +50,11 @@ const NEAR: usize = 10;
 pub struct Assigner<'a> {
     pub(super) function: &'a Function,
     pub(super) cfg: &'a Cfg,
-    pub(super) loops: &'a Loops,
     pub(super) uses: &'a NextUses,
-    pub(super) hints: Hints,
-    pub(super) starts: SecondaryMap<Block, RegisterFile>,
-    pub(super) ends: SecondaryMap<Block, Option<RegisterFile>>,
-    /// The values that an earlier pass found it best for a loop's header to have in registers.
-    pub(super) learned: SecondaryMap<Block, Option<Vec<Reg>>>,
-    pub(super) evicts: SecondaryMap<Block, bool>,
-    /// The values that a block had in registers at its start, and evicted before using them.
-    pub(super) wasted: SecondaryMap<Block, Vec<Reg>>,
+    pub(super) residency: &'a Residency,
+    pub(super) walked: SecondaryMap<Block, WalkedBlock>,
+    families: &'a Families,
+    hints: Hints,
     level: Level,
     /// The callee-saved registers that nothing has used yet.
     untouched: u16,
@@ -69,8 +65,6 @@ pub struct Assigner<'a> {
     ops: Vec<AllocatedOp>,
     /// For each register, the number of ops up to the last one that touched it.
     touched: [usize; 16],
-    /// The block's spills, each with the number of ops that come before it.
-    stores: Vec<(usize, AllocatedOp)>,
     /// The values that the scheduler has chosen to make room for the next instruction.
     victims: Vec<Reg>,
     /// The registers that the block's next call, or its edge, needs values in.
@@ -81,49 +75,41 @@ pub fn assign(function: &Function, level: Level) -> Allocation {
     let cfg = function.cfg();
     let loops = Loops::new(&cfg);
     let uses = NextUses::new(function, &cfg, &loops);
+    let families = Families::new(function, &cfg, &uses);
+    let residency =
+        residency::plan(function, &families, Pieces::new(function, &cfg, &loops, &uses, &families, level), level);
+    let nodes = function.blocks.values().flat_map(|data| &data.nodes);
+    let calls = nodes.filter(|node| matches!(node.inst.op, Op::Call(..)));
     let mut assigner = Assigner {
         function,
         cfg: &cfg,
-        loops: &loops,
         uses: &uses,
-        hints: hints(function, &cfg, &uses),
-        starts: SecondaryMap::new(),
-        ends: SecondaryMap::new(),
-        learned: SecondaryMap::new(),
-        evicts: SecondaryMap::new(),
-        wasted: SecondaryMap::new(),
+        residency: &residency,
+        walked: SecondaryMap::new(),
+        families: &families,
+        hints: hints(function, &cfg),
         level,
-        untouched: 0,
+        untouched: calls.fold(function.callee_saved, |set, call| set & !call.inst.clobbers()),
         next: vec![NEVER; function.registers.len()],
         block: function.root,
         state: RegisterFile::default(),
         ops: Vec::new(),
         touched: [0; 16],
-        stores: Vec::new(),
         victims: Vec::new(),
         awaited: 0,
     };
-    let mut ops = assigner.walk();
-    for _ in 0..tuning::ALLOCATION_RETRIES[level] {
-        if assigner.learn_from_loops() {
-            ops = assigner.walk();
-        }
-    }
+    cfg.order.iter().for_each(|&block| assigner.walk_block(block));
     for &block in &cfg.order {
-        let moves = assigner.edge_moves(block);
-        if !moves.is_empty() {
-            let before_exit = ops[block].len() - 1;
-            ops[block].insert(before_exit, AllocatedOp::Moves(moves));
-        }
+        assigner.walked[block].edge_moves = assigner.edge_moves(block);
     }
+    let ops = place_stores(function, &cfg, &uses, &families, assigner.walked, level);
     Allocation { cfg, ops, spill_words: 0 }
 }
 
-fn hints(function: &Function, cfg: &Cfg, uses: &NextUses) -> Hints {
+fn hints(function: &Function, cfg: &Cfg) -> Hints {
     let count = function.registers.len();
-    let mut hints = Hints { avoided: vec![0; count], wanted: vec![None; count], last: vec![None; count] };
+    let mut hints = Hints { wanted: vec![None; count], last: vec![None; count] };
     let mut strength = vec![0.0; count];
-    let mut last_use = vec![0; count];
     for &block in &cfg.order {
         let (data, frequency) = (&function.blocks[block], function.frequency[block]);
         let mut want = |value: Reg, register: Reg| {
@@ -131,65 +117,32 @@ fn hints(function: &Function, cfg: &Cfg, uses: &NextUses) -> Hints {
                 (hints.wanted[value.index()], strength[value.index()]) = (Some(register), frequency);
             }
         };
-        let mut calls: Vec<(usize, u16)> = Vec::new();
-        for (position, node) in data.nodes.iter().enumerate() {
-            node.inst.uses.iter().for_each(|used| last_use[used.index()] = position);
+        for node in &data.nodes {
             if let Some(pins) = &node.pins {
                 node.inst.uses.iter().zip(&pins.uses).for_each(|(&used, &pin)| want(used, pin));
             }
             for (index, &def) in node.inst.defs.iter().enumerate() {
                 node.inst.tied_use(index).into_iter().for_each(|tied| want(node.inst.uses[tied], def));
             }
-            if !matches!(node.inst.clobbers(), 0 | ALLOCATABLE) {
-                calls.push((position, node.inst.clobbers()));
-            }
         }
         for edge in &data.edges {
             edge.args.iter().zip(&function.blocks[edge.target].params).for_each(|(&arg, &param)| want(arg, param));
-        }
-        if calls.is_empty() {
-            continue;
-        }
-        uses.at_end[block].iter().for_each(|(value, _)| last_use[value.index()] = usize::MAX);
-        let defs = data.nodes.iter().zip(1..).flat_map(|(node, at)| node.inst.defs.iter().map(move |&def| (def, at)));
-        for (value, born) in uses.at_start[block].iter().map(|&(value, _)| (value, 0)).chain(defs) {
-            let later = calls[calls.partition_point(|&(position, _)| position < born)..].iter().take(8);
-            let crossed = later.take_while(|&&(position, _)| position < last_use[value.index()]);
-            crossed.for_each(|(_, set)| hints.avoided[value.index()] |= set);
         }
     }
     hints
 }
 
 impl Assigner<'_> {
-    fn walk(&mut self) -> SecondaryMap<Block, Vec<AllocatedOp>> {
-        self.ends.clear();
-        self.evicts.clear();
-        self.wasted.clear();
-        self.hints.last.fill(None);
-        let nodes = self.function.blocks.values().flat_map(|data| &data.nodes);
-        let calls = nodes.filter(|node| matches!(node.inst.op, Op::Call(..)));
-        self.untouched = calls.fold(self.function.callee_saved, |set, call| set & !call.inst.clobbers());
-        let mut ops = SecondaryMap::new();
-        for &block in &self.cfg.order {
-            self.state = self.entry_state(block);
-            self.starts[block] = self.state.clone();
-            ops[block] = self.walk_block(block);
-            self.ends[block] = Some(self.state.clone());
-        }
-        ops
-    }
-
-    fn walk_block(&mut self, block: Block) -> Vec<AllocatedOp> {
+    fn walk_block(&mut self, block: Block) {
         let nodes = &self.function.blocks[block].nodes;
-        (self.block, self.touched) = (block, [0; 16]);
-        self.starts[block].held().for_each(|(register, value)| self.hints.last[value.index()] = Some(register));
+        self.state = self.entry_state(block);
+        (self.block, self.touched, self.walked[block].start) = (block, [0; 16], self.state.clone());
+        self.state.held().for_each(|(register, value)| self.hints.last[self.families.of(value)] = Some(register));
 
         // Backwards first, noting for each operand where its value is used after this.
         let mentioned = nodes.iter().flat_map(|node| node.inst.uses.iter().chain(&node.inst.defs)).copied();
-        for value in mentioned.chain(self.starts[block].held().map(|(_, value)| value)) {
-            self.next[value.index()] =
-                distance(&self.uses.at_end[block], value).map_or(NEVER, |beyond| beyond + nodes.len() as u32);
+        for value in mentioned.chain(self.state.held().map(|(_, value)| value)) {
+            self.next[value.index()] = self.use_after_block(value);
         }
         let mut afterwards: Vec<u32> = Vec::new();
         for (position, node) in nodes.iter().enumerate().rev() {
@@ -206,6 +159,10 @@ impl Assigner<'_> {
             let demand = demands.last().filter(|demand| demand.position <= position + NEAR);
             self.awaited = demand.iter().flat_map(|demand| &demand.pairs).fold(0, |set, (_, pin)| set | pin.bit());
             demand.into_iter().for_each(|demand| self.make_way(node, demand));
+            // Before a comparison too, since a constant that is made after it has to take the wide form.
+            if position + 1 == nodes.len() || position + 2 == nodes.len() && matches!(node.inst.op, Op::Compare(..)) {
+                self.fetch_for_successors(position);
+            }
             let after: SmallVec<[u32; 4]> = afterwards.drain(afterwards.len() - node.inst.uses.len()..).collect();
             match (&node.inst.op, &node.pins) {
                 (Op::Pseudo(Pseudo::Evict), _) => self.victims.push(node.inst.uses[0]),
@@ -219,10 +176,53 @@ impl Assigner<'_> {
         }
 
         self.awaited = 0;
-        // The sort is stable, so each spill comes before the op that has its number.
-        let mut ops: Vec<_> = self.stores.drain(..).rev().chain(self.ops.drain(..).enumerate()).collect();
-        ops.sort_by_key(|&(position, _)| position);
-        ops.into_iter().map(|(_, op)| op).collect()
+        (self.walked[block].end, self.walked[block].ops) = (self.state.clone(), std::mem::take(&mut self.ops));
+    }
+
+    /// The position of a value's next use past the end of the block. What the plan does without is furthest away.
+    fn use_after_block(&self, value: Reg) -> u32 {
+        let data = &self.function.blocks[self.block];
+        let Some(beyond) = distance(&self.uses.at_end[self.block], value) else { return NEVER };
+        let is_kept = self.residency.blocks[self.block].kept.binary_search(&value).is_ok();
+        data.nodes.len() as u32
+            + match data.planned_entry {
+                Some(_) => beyond,
+                None if is_kept => beyond.min(NEAR as u32),
+                None => beyond + BEYOND_LOOP,
+            }
+    }
+
+    /// Makes the reloads that the plan has before a branch, where there is room for them.
+    fn fetch_for_successors(&mut self, position: usize) {
+        if self.function.blocks[self.block].planned_entry.is_some() {
+            return;
+        }
+        let wanted = &self.residency.blocks[self.block].at_end;
+        for &value in wanted {
+            let is_spare = |(_, held): &(Reg, Reg)| self.next[held.index()] >= BEYOND_LOOP && !wanted.contains(held);
+            if self.state.find(value).is_some() {
+                continue;
+            }
+            let spare = if self.state.free() == 0 { self.state.held().find(is_spare) } else { None };
+            spare.into_iter().for_each(|(register, _)| self.evict(register));
+            if self.state.free() == 0 {
+                break;
+            }
+            let rest = &self.function.blocks[self.block].nodes[position..];
+            let used = rest.iter().position(|node| node.inst.uses.contains(&value));
+            self.next[value.index()] = (position + used.unwrap_or(rest.len())) as u32;
+            self.fetch(value, 0, position);
+        }
+    }
+
+    /// Whether the plan has a value give up its register before its next use.
+    fn is_planned_out(&self, value: Reg) -> bool {
+        let next = self.next[value.index()];
+        next >= BEYOND_LOOP || self.residency.blocks[self.block].dropped.binary_search(&(value, next)).is_ok()
+    }
+
+    pub(super) fn avoided(&self, value: Reg) -> u16 {
+        self.residency.avoided[self.families.of(value)]
     }
 
     /// Those of the block's calls and back edges, the last first.
@@ -235,7 +235,7 @@ impl Assigner<'_> {
         let settled = data.edges.iter().filter(|edge| self.cfg.position(edge.target) <= self.cfg.position(block));
         let passed = settled.map(|edge| {
             let passed = edge.args.iter().zip(&self.function.blocks[edge.target].params);
-            let pairs = passed.filter_map(|(&arg, &param)| Some((arg, self.starts[edge.target].find(param)?)));
+            let pairs = passed.filter_map(|(&arg, &param)| Some((arg, self.walked[edge.target].start.find(param)?)));
             Demand { position: data.nodes.len(), pairs: pairs.collect() }
         });
         passed.chain(pinned).collect()
@@ -296,8 +296,9 @@ impl Assigner<'_> {
         for (index, &def) in inst.defs.iter().enumerate() {
             let register = defs[index].unwrap_or_else(|| {
                 // With no other hint, it follows its first operand, for the 16-bit forms that work in place.
-                let has_hint = self.hints.wanted[def.index()].is_some();
-                self.hints.last[def.index()] = if has_hint { None } else { uses.first().copied() };
+                if self.hints.wanted[def.index()].is_none() {
+                    self.hints.last[self.families.of(def)] = uses.first().copied();
+                }
                 self.take(def, locked, position)
             });
             locked |= register.bit();
@@ -321,7 +322,7 @@ impl Assigner<'_> {
 
         // The values that are needed soonest keep a register.
         let mut survivors: Vec<_> = self.state.held().filter(|(_, value)| self.next[value.index()] != NEVER).collect();
-        survivors.sort_by_key(|&(_, value)| (self.function.constant(value).is_some(), self.next[value.index()]));
+        survivors.sort_by_key(|&(_, value)| (self.is_planned_out(value), self.next[value.index()]));
         let (mut room, mut displaced) = ((ALLOCATABLE & !destroyed & !pinned).count_ones(), Vec::new());
         let mut afterwards = RegisterFile::default();
         for (register, value) in survivors {
@@ -329,7 +330,7 @@ impl Assigner<'_> {
             let is_safe = register.bit() & (destroyed | pinned) == 0;
             if let Some((_, pin)) = arguments().find(|&(used, pin)| used == value && pin.bit() & destroyed == 0) {
                 afterwards.put(pin, value, stored);
-            } else if room == 0 || !is_safe && self.function.constant(value).is_some() {
+            } else if room == 0 || !is_safe && (self.function.constant(value).is_some() || self.is_planned_out(value)) {
                 self.evict(register);
             } else if is_safe {
                 room -= 1;
@@ -361,7 +362,7 @@ impl Assigner<'_> {
 
     fn place(&mut self, register: Reg, value: Reg, stored: bool) {
         self.state.put(register, value, stored);
-        self.hints.last[value.index()] = Some(register);
+        self.hints.last[self.families.of(value)] = Some(register);
     }
 
     fn fetch(&mut self, value: Reg, locked: u16, position: usize) -> Reg {
@@ -380,8 +381,8 @@ impl Assigner<'_> {
                 let distance = self.next[held.index()].saturating_sub(position as u32) + 1;
                 let own = eviction_priority(distance, self.state.is_stored(held))
                     << u32::from(self.function.constant(held).is_some());
-                // What the scheduler has left out of account is needed only after the loop.
-                (distance >= BEYOND_LOOP, self.victims.contains(&held), own)
+                // What is not wanted again in this block goes even before the scheduler's choice.
+                (self.next[held.index()] >= BEYOND_LOOP, self.victims.contains(&held), self.is_planned_out(held), own)
             };
             let victim = self.state.held().filter(|(register, _)| register.bit() & locked == 0).max_by_key(priority);
             self.evict(victim.expect("no instruction has fourteen operands").0);
@@ -391,15 +392,7 @@ impl Assigner<'_> {
 
     fn evict(&mut self, register: Reg) {
         let Some(value) = self.state.holder[register.index()] else { return };
-        let needs_spill = !self.state.is_stored(value) && self.function.constant(value).is_none();
-        if needs_spill && self.next[value.index()] != NEVER {
-            let store = AllocatedOp::single(ValueLoc::Slot(value.0), ValueLoc::Register(register));
-            self.stores.push((self.touched[register.index()], store));
-        }
-        if self.touched[register.index()] == 0 {
-            self.wasted[self.block].push(value);
-        }
-        self.evicts[self.block] = true;
+        self.walked[self.block].evictions.entry(value).or_insert((register, self.touched[register.index()]));
         self.state.release(register);
     }
 
@@ -407,14 +400,15 @@ impl Assigner<'_> {
         let hints = &self.hints;
         let onward = |to: &Reg| if to.is_virtual() { hints.wanted[to.index()] } else { None };
         let chain = std::iter::successors(hints.wanted[value.index()], onward);
-        let wanted = chain.take(4).find_map(|to| if to.is_virtual() { hints.last[to.index()] } else { Some(to) });
+        let wanted =
+            chain.take(4).find_map(|to| if to.is_virtual() { hints.last[self.families.of(to)] } else { Some(to) });
         let fresh_low_is_cheap = tuning::FOR_SIZE[self.level];
         let preferences = [
-            !hints.avoided[value.index()],
+            !self.avoided(value),
             wanted.map_or(0, Reg::bit),
             !self.untouched | if fresh_low_is_cheap { LOW_REGISTERS } else { 0 },
             !self.awaited & LOW_REGISTERS,
-            hints.last[value.index()].map_or(0, Reg::bit),
+            hints.last[self.families.of(value)].map_or(0, Reg::bit),
             LOW_REGISTERS,
             !self.untouched,
         ];
@@ -428,20 +422,14 @@ impl Assigner<'_> {
         register
     }
 
-    /// Brings the state at a block's end to that which its successor starts with.
+    /// Fills the registers that a block's successor starts with.
     fn edge_moves(&self, block: Block) -> Vec<Move> {
-        let function = self.function;
-        let (Some(end), [edge]) = (&self.ends[block], &function.blocks[block].edges[..]) else { return Vec::new() };
-        let (start, params) = (&self.starts[edge.target], &function.blocks[edge.target].params);
-        let mut moves = Vec::new();
-        for &(value, _) in &self.uses.at_start[edge.target] {
+        let [edge] = &self.function.blocks[block].edges[..] else { return Vec::new() };
+        let params = &self.function.blocks[edge.target].params;
+        let fill = |(register, value): (Reg, Reg)| {
             let sent = params.binary_search(&value).map_or(value, |index| edge.args[index]);
-            let (from, is_param) = (end.locate(function, sent), params.binary_search(&value).is_ok());
-            moves.extend(start.find(value).map(|register| Move { to: ValueLoc::Register(register), from }));
-            if function.constant(value).is_none() && start.is_stored(value) && (is_param || !end.is_stored(value)) {
-                moves.push(Move { to: ValueLoc::Slot(value.0), from });
-            }
-        }
-        moves
+            Move { to: ValueLoc::Register(register), from: self.walked[block].end.locate(self.function, sent) }
+        };
+        self.walked[edge.target].start.held().map(fill).collect()
     }
 }

@@ -1,11 +1,14 @@
 //! Register allocation.
 //!
-//! 1. `next_use` finds how far each value is from its next use, across blocks (Braun and Hack).
-//! 2. `assign` walks the blocks, keeping values in the 14 registers and evicting the one whose next use is furthest
-//!    away (Belady; Stoffelen). It reconciles the states at the two ends of each edge with a parallel move.
-//! 3. `slots` drops dead spills, and packs the spill slots so that values which are never live together share one.
-//! 4. `coalesce` exchanges registers along Kempe chains, to remove moves and to allow 16-bit encodings.
-//! 5. `moves` turns parallel moves into sequences.
+//! 1. `next_use` finds how far each value is from its next use, across blocks (Braun and Hack), and `families` which
+//!    block parameters and arguments are one variable.
+//! 2. `residency` plans where each is in a register, by block frequency or by bytes, with minimum cuts.
+//! 3. `assign` walks the blocks and gives out the 14 registers. It evicts what the plan says, or else the value whose
+//!    next use is furthest away (Belady; Stoffelen), and reconciles the two ends of each edge with a parallel move.
+//! 4. `stores` puts the spill stores at the cheapest places between the definitions and the reloads.
+//! 5. `slots` packs the spill slots so that values which are never live together share one.
+//! 6. `coalesce` recolours live ranges, to remove moves and to allow 16-bit encodings.
+//! 7. `moves` turns parallel moves into sequences.
 //!
 //! Constants are never spilled, but rematerialised. `check` confirms the result and shares no code with any of these.
 
@@ -14,10 +17,15 @@ mod assign;
 mod check;
 mod coalesce;
 mod entry;
+mod families;
+mod flow;
 mod moves;
 mod next_use;
+mod pieces;
+mod residency;
 mod slots;
 mod state;
+mod stores;
 
 pub use allocation::{AllocatedOp, Allocation, Move, ValueLoc};
 pub use assign::assign;

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use crate::backend::mir::Function;
 use crate::ir::{Block, Cfg, Loops};
-use crate::target::Reg;
 use crate::target::abi::ALLOCATABLE;
+use crate::target::{Op, Pseudo, Reg};
 
 /// No use within the loop is this far away.
 pub const BEYOND_LOOP: u32 = 1 << 22;
@@ -31,7 +31,7 @@ pub struct NextUses {
 struct BlockUses {
     first_use: FxHashMap<Reg, u32>,
     defined: Vec<Reg>,
-    /// Whether it has a call that destroys every register.
+    /// Whether it is an entry, or has a call that destroys every register.
     clobbers_all: bool,
 }
 
@@ -95,7 +95,7 @@ fn local(function: &Function, block: Block) -> BlockUses {
             }
         }
         local.defined.extend(&node.inst.defs);
-        local.clobbers_all |= node.inst.clobbers() == ALLOCATABLE;
+        local.clobbers_all |= node.inst.clobbers() == ALLOCATABLE || node.inst.op == Op::Pseudo(Pseudo::Entry);
     }
     for def in &local.defined {
         local.first_use.remove(def);

@@ -10,7 +10,7 @@ use crate::target::{Reg, registers};
 pub struct RegisterFile {
     /// By physical register. No value is in two.
     pub holder: [Option<Reg>; 16],
-    /// The registers whose values are in their slots too.
+    /// The registers whose values have been evicted before, so that evicting them again is likely to need no store.
     pub stored: u16,
 }
 

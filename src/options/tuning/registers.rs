@@ -27,9 +27,6 @@ pub const SEARCH_RUNS: ByLevel<u64> = ByLevel([0, 1, 1, 4, 1]);
 /// Whether the search is long enough for `--effort` to scale it, and for a progress bar.
 pub const SEARCH_IS_LONG: ByLevel<bool> = ByLevel([false, false, false, true, false]);
 
-/// How often the allocator starts again, with what it has learnt about the values that loops need in registers.
-pub const ALLOCATION_RETRIES: ByLevel<usize> = ByLevel([0, 2, 2, 2, 2]);
-
 /// Rounds of coalescing. `-Os` takes as many as `-O3`, since each move and wide encoding is bytes.
 pub const COALESCING_ROUNDS: ByLevel<usize> = ByLevel([0, 1, 3, 6, 6]);
 
