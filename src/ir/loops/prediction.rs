@@ -12,7 +12,9 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
 use super::{Loop, Loops};
-use crate::ir::{BinaryOp, Block, Cfg, Comparison, Edge, Exit, Function, Op, Symbol, Value, ValueDef, constant_step};
+use crate::ir::{
+    Access, BinaryOp, Block, Cfg, Comparison, Edge, Exit, Function, Op, Symbol, Value, ValueDef, constant_step,
+};
 
 /// For each block, by edge.
 pub type Probabilities = SecondaryMap<Block, SmallVec<[f32; 2]>>;
@@ -22,22 +24,21 @@ const ASSUMED_TRIP_COUNT: f32 = 8.0;
 /// A known count is capped, so that a long loop does not outweigh a nest whose counts are unknown.
 const LONGEST_TRIP_COUNT: f32 = 32.0;
 
-/// Together, the exits of a loop end it at most so many times sooner than a single one does.
-const ALL_EXITS: f32 = 1.5;
-
 // The odds of an edge, against one of which nothing is known.
 const AGAINST_HINT: f32 = 1.0 / 64.0;
 const NEVER_RETURNS: f32 = 1.0 / 256.0;
 const LEAVES_SEVERAL_LOOPS: f32 = 0.1;
 const GIVES_ERROR: f32 = 0.25;
 const RETURNS: f32 = 0.6;
-const CALLS: f32 = 0.6;
+const CALLS: f32 = 0.7;
+const SURELY_CALLS: f32 = 0.5;
 const ENTERS_LOOP: f32 = 3.0;
 const ENTERS_SWITCH: f32 = 4.0;
 const NULL_POINTER: f32 = 0.25;
 const NEGATIVE: f32 = 0.3;
 const NOT_POSITIVE: f32 = 0.5;
 const EQUAL: f32 = 0.45;
+const EXPECTED_TAG: f32 = 1.3;
 const ZERO: f32 = 0.7;
 
 /// Error codes are small negative numbers.
@@ -52,12 +53,21 @@ struct Predictor<'a> {
     loops: &'a Loops,
     /// The blocks from which every path ends in unreachable code.
     doomed: EntitySet<Block>,
+    /// The blocks from which every path makes a call before it returns or goes round a loop.
+    calling: EntitySet<Block>,
     /// The values through which memory is accessed.
     pointers: EntitySet<Value>,
 }
 
 pub fn predict(function: &Function, cfg: &Cfg, loops: &Loops) -> Probabilities {
-    let mut predictor = Predictor { function, cfg, loops, doomed: EntitySet::new(), pointers: EntitySet::new() };
+    let mut predictor = Predictor {
+        function,
+        cfg,
+        loops,
+        doomed: EntitySet::new(),
+        calling: EntitySet::new(),
+        pointers: EntitySet::new(),
+    };
     for &block in cfg.order.iter().rev() {
         let doomed = match cfg.successors(block) {
             [] => function.blocks[block].terminator.exit == Exit::Unreachable,
@@ -65,6 +75,12 @@ pub fn predict(function: &Function, cfg: &Cfg, loops: &Loops) -> Probabilities {
         };
         if doomed {
             predictor.doomed.insert(block);
+        }
+        let successors = cfg.successors(block);
+        if makes_call(function, block)
+            || !successors.is_empty() && successors.iter().all(|&next| predictor.calling.contains(next))
+        {
+            predictor.calling.insert(block);
         }
         for access in function.body(block).filter(|inst| inst.op.access().is_some()) {
             predictor.pointers.insert(access.args[0]);
@@ -86,7 +102,7 @@ pub fn predict(function: &Function, cfg: &Cfg, loops: &Loops) -> Probabilities {
                 if !loops.contains(id, edge.target) {
                     *odds = match predictor.trip_count(id, block) {
                         Some(trips) => 1.0 / (trips.clamp(2.0, LONGEST_TRIP_COUNT) - 1.0),
-                        None => *odds / (exit_odds[id] / ALL_EXITS).max(1.0) / (ASSUMED_TRIP_COUNT - 1.0),
+                        None => *odds / exit_odds[id].max(1.0) / (ASSUMED_TRIP_COUNT - 1.0),
                     };
                 }
             }
@@ -114,6 +130,9 @@ impl Predictor<'_> {
             Exit::Branch { .. } => {
                 odds[0] = self.odds_of_truth(terminator.args[0]) * self.odds_of_arm(block, &edges[0]);
                 odds[1] = self.odds_of_arm(block, &edges[1]);
+                for (edge, odds) in edges.iter().zip(&mut odds) {
+                    *odds *= if self.calling.contains(edge.target) { SURELY_CALLS } else { 1.0 };
+                }
             }
             Exit::Switch => {
                 // The default fills the holes of a table, so a target gains little from having many entries.
@@ -169,7 +188,7 @@ impl Predictor<'_> {
             ENTERS_LOOP
         } else if own().any(|block| exit(block) == Exit::Switch) {
             ENTERS_SWITCH
-        } else if own().any(|block| self.function.body(block).any(|inst| inst.op.is_call() && !inst.op.is_pure())) {
+        } else if own().any(|block| makes_call(self.function, block)) {
             CALLS
         } else if own().any(|block| is_return(exit(block))) {
             RETURNS
@@ -196,8 +215,12 @@ impl Predictor<'_> {
             Some(0) if self.pointers.contains(test.args[0]) => NULL_POINTER,
             Some(0) if matches!(tested, Some(Op::Binary(BinaryOp::And) | Op::Compare(_))) => 1.0,
             Some(0) => ZERO,
-            // A masked word that is compared with a constant is mostly a tag, which a program expects.
-            Some(_) if matches!(tested, Some(Op::Binary(BinaryOp::And))) => 1.0,
+            // A field or a masked word that is compared with a constant is mostly a tag, which the program expects.
+            Some(1..256)
+                if matches!(tested, Some(Op::Binary(BinaryOp::And) | Op::Load(Access { offset: 1.., .. }))) =>
+            {
+                EXPECTED_TAG
+            }
             _ => EQUAL,
         };
         match (comparison, self.function.as_constant(test.args[1]).map(|word| word as i32)) {
@@ -253,6 +276,10 @@ impl Predictor<'_> {
 enum Base {
     Value(Value),
     Symbol(Symbol),
+}
+
+fn makes_call(function: &Function, block: Block) -> bool {
+    function.body(block).any(|inst| inst.op.is_call() && !inst.op.is_pure())
 }
 
 fn is_return(exit: Exit) -> bool {
