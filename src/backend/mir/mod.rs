@@ -91,6 +91,16 @@ impl Function {
         Reg(self.registers.len() as u32 - 1)
     }
 
+    /// The operands that must be in registers beforehand. A constant that is pinned to a register, or that the
+    /// instruction overwrites, is made in place.
+    pub fn register_operands<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = Reg> + 'a {
+        let inst = &node.inst;
+        let is_placed =
+            |index| node.pins.is_some() || (0..inst.defs.len()).any(|def| inst.tied_use(def) == Some(index));
+        let uses = inst.uses.iter().copied().enumerate();
+        uses.filter(move |&(index, used)| self.constant(used).is_none() || !is_placed(index)).map(|(_, used)| used)
+    }
+
     pub fn constant(&self, register: Reg) -> Option<Pseudo> {
         self.registers[register.index()].constant
     }

@@ -147,10 +147,8 @@ impl Assigner<'_> {
         let mut afterwards: Vec<u32> = Vec::new();
         for (position, node) in nodes.iter().enumerate().rev() {
             afterwards.extend(node.inst.uses.iter().map(|used| self.next[used.index()]));
-            for &used in &node.inst.uses {
-                if !node.is_advice() && (node.pins.is_none() || self.function.constant(used).is_none()) {
-                    self.next[used.index()] = position as u32;
-                }
+            if !node.is_advice() {
+                self.function.register_operands(node).for_each(|used| self.next[used.index()] = position as u32);
             }
         }
         let mut demands = if tuning::FOR_DEBUGGING[self.level] { Vec::new() } else { self.demands(block) };
@@ -279,7 +277,8 @@ impl Assigner<'_> {
         let mut written = 0;
         for (index, tied) in (0..inst.defs.len()).filter_map(|index| Some((index, inst.tied_use(index)?))) {
             let value = inst.uses[tied];
-            let is_expendable = self.next[value.index()] == NEVER || self.function.constant(value).is_some();
+            let is_expendable = self.next[value.index()] == NEVER
+                || self.function.constant(value).is_some() && self.is_planned_out(value);
             let own = self.state.find(value).filter(|register| is_expendable && written & register.bit() == 0);
             let register = own.unwrap_or_else(|| {
                 let register = self.take(inst.defs[index], locked, position);
@@ -352,6 +351,12 @@ impl Assigner<'_> {
         self.emit(AllocatedOp::Node { index: position, defs: pins.defs.clone(), uses: pins.uses.clone() });
         inst.defs.iter().zip(&pins.defs).for_each(|(&def, &pin)| self.place(pin, def, false));
         self.release_dead(&inst.defs);
+        // A move to itself frees each result from its pin, so that `coalesce` can move it once, here.
+        let results = registers(set_of(&pins.defs) & !self.state.free()).map(ValueLoc::Register);
+        let moves: Vec<Move> = results.map(|register| Move { to: register, from: register }).collect();
+        if !moves.is_empty() {
+            self.emit(AllocatedOp::Moves(moves));
+        }
     }
 
     fn release_dead(&mut self, values: &[Reg]) {
@@ -405,6 +410,7 @@ impl Assigner<'_> {
         let fresh_low_is_cheap = tuning::FOR_SIZE[self.level];
         let preferences = [
             !self.avoided(value),
+            if self.residency.is_high[self.families.of(value)] { !LOW_REGISTERS } else { 0 },
             wanted.map_or(0, Reg::bit),
             !self.untouched | if fresh_low_is_cheap { LOW_REGISTERS } else { 0 },
             !self.awaited & LOW_REGISTERS,

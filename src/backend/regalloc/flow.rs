@@ -211,3 +211,20 @@ impl Network {
         }
     }
 }
+
+#[test]
+fn a_trial_leaves_no_flow_and_a_source_cuts_where_it_is_cheapest() {
+    // A cold arm and a hot one join, and then the value is used.
+    let mut network = Network::default();
+    let [cold, hot, join] = [(); 3].map(|()| network.add_node());
+    network.add_arc(cold, join, 1);
+    network.add_arc(hot, join, 8);
+    network.set_drain(join, 8);
+    assert_eq!([network.try_source(hot), network.try_source(hot)], [8, 8]);
+    assert_eq!(network.add_source(cold), (1, &[cold][..]));
+    assert_eq!(network.add_source(hot), (7, &[hot, join][..]));
+    network.reset(&[cold, hot, join]);
+    assert_eq!(network.add_source(hot), (8, &[hot][..]));
+    network.widen_all();
+    assert!(network.is_cut_off(join));
+}

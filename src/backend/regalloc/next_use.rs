@@ -87,9 +87,8 @@ pub fn distance(distances: &Distances, value: Reg) -> Option<u32> {
 fn local(function: &Function, block: Block) -> BlockUses {
     let mut local = BlockUses::default();
     for (position, node) in function.blocks[block].nodes.iter().enumerate() {
-        // A constant that is pinned to a register is made there, and needs no register beforehand.
-        let wants_constants = !local.clobbers_all && node.pins.is_none() && !node.is_advice();
-        for &used in &node.inst.uses {
+        let wants_constants = !local.clobbers_all && !node.is_advice();
+        for used in function.register_operands(node) {
             if function.constant(used).is_none() || wants_constants {
                 local.first_use.entry(used).or_insert(position as u32);
             }

@@ -67,6 +67,12 @@ pub struct Site {
     pub pieces: Range<usize>,
 }
 
+impl Site {
+    pub fn is_body(&self) -> bool {
+        self.part == Part::Body
+    }
+}
+
 #[derive(Default)]
 pub struct Pieces {
     pub network: Network,
@@ -186,7 +192,7 @@ impl Builder<'_> {
         for (node, position) in function.blocks[block].nodes.iter().zip(0..).filter(|(node, _)| !node.is_advice()) {
             let point = self.out.points.len();
             let mut operands = 0;
-            for &used in node.inst.uses.iter().filter(|&&used| node.pins.is_none() || !is_constant(used)) {
+            for used in function.register_operands(node) {
                 let from = open.insert(used, (point + 1, None));
                 operands += u8::from(from != Some((point + 1, None)));
                 if from.is_some_and(|(start, _)| start <= point) {

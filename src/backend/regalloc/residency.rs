@@ -14,6 +14,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::families::Families;
 use super::flow::Capacity;
+use super::high::choose_high;
 use super::pieces::{End, Part, Piece, Pieces};
 use crate::backend::mir::Function;
 use crate::ir::Block;
@@ -37,6 +38,8 @@ pub struct Residency {
     pub blocks: SecondaryMap<Block, BlockPlan>,
     /// By family, the registers destroyed by the calls across which it has one.
     pub avoided: Vec<u16>,
+    /// By family, whether it should leave the low registers to others.
+    pub is_high: Vec<bool>,
 }
 
 struct Planner<'a> {
@@ -72,7 +75,7 @@ pub fn plan(function: &Function, families: &Families, pieces: Pieces, level: Lev
         planner.recount();
         planner.reconsider();
     }
-    planner.finish()
+    planner.finish(level)
 }
 
 impl Planner<'_> {
@@ -126,9 +129,8 @@ impl Planner<'_> {
         let is_crowded =
             |&site: &usize| self.pieces.sites[site].points.clone().any(|point| self.excess(point, registers) > 0);
         let mut sites: Vec<usize> = (0..self.pieces.sites.len()).filter(is_crowded).collect();
-        let rank = |site: usize| {
-            (self.function.frequency[self.pieces.sites[site].block], self.pieces.sites[site].part != Part::Body)
-        };
+        let rank =
+            |site: usize| (self.function.frequency[self.pieces.sites[site].block], !self.pieces.sites[site].is_body());
         sites.sort_by(|&a, &b| rank(b).0.total_cmp(&rank(a).0).then(rank(a).1.cmp(&rank(b).1)));
         for &site in &sites {
             let mut waiting: Vec<usize> = self.pieces.sites[site].pieces.clone().collect();
@@ -176,7 +178,7 @@ impl Planner<'_> {
             if self.pieces.network.is_exhausted() {
                 break;
             }
-            let members = std::mem::take(&mut self.members[family]);
+            let members = self.members[family].clone();
             let is_constant = self.function.constant(Reg(family as u32)).is_some();
             let registers = if is_constant && self.is_for_size { LOW_REGISTERS } else { ALLOCATABLE };
             self.pieces.network.reset(&members);
@@ -193,9 +195,11 @@ impl Planner<'_> {
         }
     }
 
-    fn finish(self) -> Residency {
+    fn finish(mut self, level: Level) -> Residency {
+        self.members.iter_mut().for_each(|members| members.retain(|&piece| self.is_held[piece]));
+        let is_high = choose_high(self.function, self.families, &self.pieces, &self.members, &self.pressure, level);
         let Pieces { all, points, sites, .. } = &self.pieces;
-        let mut residency = Residency { blocks: SecondaryMap::new(), avoided: vec![0; self.members.len()] };
+        let mut residency = Residency { blocks: SecondaryMap::new(), avoided: vec![0; self.members.len()], is_high };
         let calls: Vec<usize> = (0..points.len()).filter(|&point| points[point].registers != ALLOCATABLE).collect();
         for site in sites {
             let plan = &mut residency.blocks[site.block];

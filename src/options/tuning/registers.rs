@@ -33,17 +33,23 @@ pub const COALESCING_ROUNDS: ByLevel<usize> = ByLevel([0, 1, 3, 6, 6]);
 /// The most live ranges whose registers one exchange may swap. The time of a round grows with it.
 pub const LONGEST_KEMPE_CHAIN: ByLevel<usize> = ByLevel([0, 16, 64, 400, 400]);
 
+/// How many live ranges in a row one may displace, other than along such a chain.
+pub const DISPLACEMENT_DEPTH: ByLevel<usize> = ByLevel([0, 0, 2, 3, 3]);
+
+/// The steps of a round of coalescing, for each pair of live ranges that interfere.
+pub const RECOLOURING_WORK: ByLevel<usize> = ByLevel([0, 20, 60, 400, 400]);
+
 /// Whether idle FPU registers take spills. A reload then takes a cycle less, but four bytes rather than two.
 pub const SPILLS_TO_FPU: ByLevel<bool> = ByLevel([false, false, true, true, false]);
 
 /// The cycles that a byte of code must save in one entry of its procedure, where speed comes first.
-pub const CYCLES_PER_BYTE: ByLevel<f32> = ByLevel([0.1, 0.1, 0.03, 0.004, 0.0]);
+pub const CYCLES_PER_BYTE: ByLevel<f32> = ByLevel([0.1, 0.1, 0.015, 0.004, 0.0]);
 
 /// For each block, how many branches may be priced in the search for an order that keeps them short.
 pub const PLACEMENT_WORK: ByLevel<usize> = ByLevel([0, 0, 300, 1000, 3000]);
 
 /// The longest block that is copied in place of a jump to it.
-pub const COPIED_BLOCK: ByLevel<usize> = ByLevel([0, 2, 6, 12, 0]);
+pub const COPIED_BLOCK: ByLevel<usize> = ByLevel([0, 2, 8, 12, 0]);
 
 /// How often blocks are copied and then laid out again.
 pub const DUPLICATION_ROUNDS: ByLevel<usize> = ByLevel([0, 1, 2, 3, 0]);

@@ -49,6 +49,9 @@ struct Placement {
 
 /// The first chain stays first. `work` bounds the branches that are priced.
 pub fn order_chains(code: &Code, chains: &[Vec<Block>], prices: Prices, work: usize) -> Vec<usize> {
+    if work == 0 || chains.len() < 3 {
+        return (0..chains.len()).collect();
+    }
     let mut placement = Placement::new(code, chains, prices);
     while placement.work < work {
         let mut moved = false;
