@@ -22,7 +22,7 @@ pub fn coalesce(function: &Function, allocation: &mut Allocation, level: Level) 
         let graph = Interference::new(function, allocation, round % 2 == 0, level);
         let allowed = ALLOCATABLE & (set_of(&graph.colour) | !function.callee_saved);
         let mut search = Recolouring::new(graph, allowed, level);
-        idle_rounds = if search.improve(round) { 0 } else { idle_rounds + 1 };
+        idle_rounds = if search.improve(round > 0) { 0 } else { idle_rounds + 1 };
         let mut webs = search.graph.mentions.iter();
         for &block in &allocation.cfg.order {
             for (register, &web) in allocation.ops[block].iter_mut().rev().flat_map(operands).zip(&mut webs) {

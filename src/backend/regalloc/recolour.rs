@@ -10,7 +10,7 @@
 
 use smallvec::SmallVec;
 
-use super::webs::{Interference, Web};
+use super::webs::{Affinity, Interference, Web};
 use crate::options::{Level, tuning};
 use crate::target::{LOW_REGISTERS, Narrow, Reg, registers};
 
@@ -23,7 +23,6 @@ pub struct Recolouring {
     allowed: u16,
     longest_chain: usize,
     depth: usize,
-    takes_ties: bool,
     neighbours: Vec<Vec<Web>>,
     terms_of: Vec<SmallVec<[u32; 4]>>,
     /// The number of the last trial that each web and each term was in.
@@ -33,7 +32,7 @@ pub struct Recolouring {
     /// The webs that the trial has changed, each with its other register.
     changed: Vec<(Web, Reg)>,
     affected: Vec<u32>,
-    /// The neighbours that may still be looked at.
+    /// The steps that are left for a thorough search.
     budget: isize,
 }
 
@@ -67,55 +66,63 @@ impl Recolouring {
     }
 
     /// Tries to grant each wish, the weightiest first. Gives whether anything changed.
-    pub fn improve(&mut self, round: usize) -> bool {
-        self.takes_ties = self.depth > 0 && round > 0;
+    pub fn improve(&mut self, takes_ties: bool) -> bool {
         let mut order: Vec<usize> = (0..self.graph.terms.len()).collect();
         order.sort_by(|&a, &b| self.graph.terms[b].weight.total_cmp(&self.graph.terms[a].weight));
         let mut has_changed = false;
-        for index in order {
-            let term = &self.graph.terms[index];
-            if self.graph.cost(term) == 0.0 || self.budget < 0 {
-                continue;
-            }
-            let colour = |web: Web| self.graph.colour[web as usize];
-            let mut trials: SmallVec<[(Web, Reg); 16]> = SmallVec::new();
-            if term.wish != Narrow::Low {
-                let (first, others) = (term.webs[0], term.webs[1..].iter());
-                trials.extend(others.flat_map(|&other| [(first, colour(other)), (other, colour(first))]));
-            }
-            // Only a thorough search spends time on trying every low register.
-            if term.wish != Narrow::Same && self.depth > 0 {
-                let high = term.webs.iter().filter(|&&web| !colour(web).is_low());
-                trials.extend(high.flat_map(|&web| registers(self.allowed & LOW_REGISTERS).map(move |low| (web, low))));
-            }
-            let mut best: Option<(f32, Vec<(Web, Reg)>)> = None;
-            for (web, register) in trials {
-                if self.graph.pinned[web as usize] || self.graph.colour[web as usize] == register {
-                    continue;
-                }
-                for is_chain in [true, false] {
-                    self.trials += 1;
-                    self.changed.clear();
-                    let is_valid =
-                        if is_chain { self.exchange(web, register) } else { self.force(web, register, self.depth) };
-                    let is_granted = is_valid && self.graph.cost(&self.graph.terms[index]) == 0.0;
-                    let gain = self.undo(is_valid);
-                    if (gain > 0.0 || gain == 0.0 && is_granted && self.takes_ties)
-                        && best.as_ref().is_none_or(|best| gain > best.0)
-                    {
-                        best = Some((gain, self.changed.clone()));
-                    }
-                    // If the register was free, both ways are the same.
-                    if self.depth == 0 || is_valid && self.changed.len() == 1 {
-                        break;
-                    }
-                }
-            }
-            for (web, register) in best.into_iter().flat_map(|(_, changes)| changes) {
+        for term in order {
+            for (web, register) in self.best_change(term, takes_ties) {
                 (self.graph.colour[web as usize], has_changed) = (register, true);
             }
         }
         has_changed
+    }
+
+    /// The registers that might grant a wish, each with the web that would take it.
+    fn proposals(&self, term: &Affinity) -> SmallVec<[(Web, Reg); 16]> {
+        let colour = |web: Web| self.graph.colour[web as usize];
+        let mut proposals: SmallVec<[(Web, Reg); 16]> = SmallVec::new();
+        if term.wish != Narrow::Low {
+            let (first, others) = (term.webs[0], term.webs[1..].iter());
+            proposals.extend(others.flat_map(|&other| [(first, colour(other)), (other, colour(first))]));
+        }
+        // Only a thorough search spends time on trying every low register.
+        if term.wish != Narrow::Same && self.depth > 0 {
+            let high = term.webs.iter().filter(|&&web| !colour(web).is_low());
+            proposals.extend(high.flat_map(|&web| registers(self.allowed & LOW_REGISTERS).map(move |low| (web, low))));
+        }
+        proposals.retain(|&mut (web, register)| !self.graph.pinned[web as usize] && colour(web) != register);
+        proposals
+    }
+
+    /// Once the budget is spent, it is the first chain that gains anything.
+    fn best_change(&mut self, term: usize, takes_ties: bool) -> Vec<(Web, Reg)> {
+        let (mut best_gain, mut best) = (0.0, Vec::new());
+        if self.graph.cost(&self.graph.terms[term]) == 0.0 {
+            return best;
+        }
+        let is_thorough = self.budget > 0;
+        for (web, register) in self.proposals(&self.graph.terms[term]) {
+            for is_chain in [true, false] {
+                self.trials += 1;
+                self.changed.clear();
+                let is_valid =
+                    if is_chain { self.exchange(web, register) } else { self.force(web, register, self.depth) };
+                let is_granted = is_valid && self.graph.cost(&self.graph.terms[term]) == 0.0;
+                let gain = self.undo(is_valid);
+                if gain > best_gain || gain == 0.0 && is_granted && takes_ties && is_thorough && best.is_empty() {
+                    (best_gain, best) = (gain, self.changed.clone());
+                }
+                // If the register was free, both ways are the same.
+                if !is_thorough || is_valid && self.changed.len() == 1 {
+                    break;
+                }
+            }
+            if !is_thorough && !best.is_empty() {
+                break;
+            }
+        }
+        best
     }
 
     fn set(&mut self, web: Web, register: Reg) {
