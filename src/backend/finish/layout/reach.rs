@@ -9,7 +9,7 @@ use cranelift_entity::SecondaryMap;
 use super::prices::{JUMP_CYCLES, Prices};
 use crate::backend::finish::graph::Code;
 use crate::ir::Block;
-use crate::target::{Address, AluOp, CompareOp, Cond, Inst, Narrow, Op, Operand, Reg};
+use crate::target::{Cond, Inst, Op};
 
 const JUMP_REACH: i32 = 2000;
 const BRANCH_REACH: i32 = 244;
@@ -180,26 +180,7 @@ impl Placement {
 }
 
 pub fn estimated_bytes(inst: &Inst) -> i32 {
-    let are_low = inst.defs.iter().chain(&inst.uses).all(|&register| register.is_low() || register == Reg::SP);
-    let is_in_place = inst.defs.first().is_some_and(|def| inst.uses.contains(def));
-    let is_narrow = match (&inst.op, inst.record().narrow) {
-        (Op::Bind { .. }, _) => return 0,
-        (Op::Table(labels), _) => return 4 + labels.len() as i32,
-        (Op::Literal(_) | Op::Push | Op::LoadMultiple { .. } | Op::Jump(None, _) | Op::Trap | Op::FrameMap(_), _) => {
-            true
-        }
-        (Op::Mov(Operand::Reg) | Op::Compare(CompareOp::Cmp, Operand::Reg), _) => true,
-        (Op::Load { address: Address::Offset(_), .. } | Op::Store { address: Address::Offset(_), .. }, _)
-        | (Op::Alu(AluOp::Add | AluOp::Sub, Operand::Imm(_)), _)
-            if inst.uses[0] == Reg::SP =>
-        {
-            are_low
-        }
-        (_, Narrow::Either) => false,
-        (_, Narrow::Low | Narrow::Same) => are_low,
-        (_, Narrow::InPlace | Narrow::Commuting) => are_low && is_in_place,
-        (_, Narrow::LowOrInPlace) => are_low || is_in_place,
-    };
+    let entries = if let Op::Table(labels) = &inst.op { labels.len() as i32 } else { 0 };
     // A conditional instruction has its share of an `it`.
-    (if is_narrow { 2 } else { 4 }) + i32::from(inst.cond != Cond::Always)
+    inst.bytes(false) as i32 + entries + i32::from(inst.cond != Cond::Always)
 }
