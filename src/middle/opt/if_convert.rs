@@ -7,9 +7,9 @@
 //! after:   a = %select(a < b, a + 1, a);
 //! ```
 
-use super::analysis::{arm_exit, is_cheap_to_speculate, state_variables};
+use super::analysis::{arm_exit, as_comparison, is_cheap_to_speculate, state_variables};
 use super::rule::applied;
-use crate::ir::{Context, Edge, Exit, Function, Op, Terminator, Value, ValueDef};
+use crate::ir::{Block, Context, Edge, Exit, Function, Op, Terminator, Value, ValueDef};
 use crate::options::tuning;
 
 pub fn convert_branches(function: &mut Function, context: &Context) -> bool {
@@ -32,7 +32,8 @@ pub fn convert_branches(function: &mut Function, context: &Context) -> bool {
         let arms = [first_arm, second_arm].into_iter().flatten();
         let choices: Vec<(Value, Value)> = first.args.iter().copied().zip(second.args).collect();
         let differing = || choices.iter().filter(|(a, b)| a != b);
-        let speculated: usize = arms.clone().map(|arm| function.blocks[arm].insts.len()).sum();
+        let costly = arms.clone().filter(|&arm| !goes_on_clamping(function, condition, arm));
+        let speculated: usize = costly.map(|arm| function.blocks[arm].insts.len()).sum();
         // The analyses of the stack would lose track of a selected address, and an undefined word needs no move.
         let is_opaque = |value| stack.is_address(value) || function.values[value] == ValueDef::Undefined;
         let mut params = function.blocks[first.target].params.iter().zip(&choices);
@@ -62,4 +63,13 @@ pub fn convert_branches(function: &mut Function, context: &Context) -> bool {
         converted = true;
     }
     converted
+}
+
+/// Whether an arm only bounds the value that the condition tests. Two such selections may be one saturation.
+fn goes_on_clamping(function: &Function, condition: Value, arm: Block) -> bool {
+    let [test, select] = function.blocks[arm].insts[..] else { return false };
+    let tested = |test| as_comparison(function, test).filter(|it| function.is_immediate(it.2)).map(|it| it.1);
+    function.insts[select].op == Op::Select
+        && function.insts[test].results[..] == function.insts[select].args[..1]
+        && tested(condition).is_some_and(|value| tested(function.result(test)) == Some(value))
 }

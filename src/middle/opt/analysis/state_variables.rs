@@ -5,7 +5,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
 use super::patterns::{as_comparison, is_cycle_header, split_offset};
-use crate::ir::{Exit, Function, Op, Value, ValueDef, entry_blocks, incoming_edges};
+use crate::ir::{Block, Exit, Function, Op, Value, ValueDef, entry_blocks, incoming_edges};
 
 /// With two, it is a flag, which is as cheap to test as to jump on.
 const LEAST_STATES: usize = 3;
@@ -45,7 +45,13 @@ pub fn state_variables(function: &Function) -> SecondaryMap<Value, bool> {
                 && !entries[block]
                 && let Some(position) = function.blocks[block].params.iter().position(|&param| param == value)
             {
-                pending.extend(incoming[block].iter().map(|&(from, index)| function.edge(from, index).args[position]));
+                // The first state may come from anywhere.
+                let counts = |&(from, arg): &(Block, Value)| {
+                    value != candidate || cfg.position(from) >= cfg.position(block) || function.is_immediate(arg)
+                };
+                let args =
+                    incoming[block].iter().map(|&(from, index)| (from, function.edge(from, index).args[position]));
+                pending.extend(args.filter(counts).map(|(_, arg)| arg));
             }
         }
         if sources.iter().filter(|&&source| function.as_constant(source).is_some()).count() >= LEAST_STATES {

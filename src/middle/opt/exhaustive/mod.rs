@@ -8,6 +8,7 @@
 //! names the rule's line (see `rule.rs`); then add a constant, a shape or a family that reaches it.
 
 mod arithmetic;
+mod branches;
 mod calls;
 mod judge;
 mod loops;

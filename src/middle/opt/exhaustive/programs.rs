@@ -37,7 +37,10 @@ pub struct Family {
 
 pub fn check_all() {
     let families = [facts(), branches(), counted_loops(), accesses(), guards(), recursion()];
-    let more = [arithmetic::families(), calls::families(), loops::families(), memory::families()].into_iter().flatten();
+    let more =
+        [arithmetic::families(), super::branches::families(), calls::families(), loops::families(), memory::families()]
+            .into_iter()
+            .flatten();
     let mut families: Vec<Family> = families.into_iter().chain(more).collect();
     if let Ok(only) = std::env::var("FAMILY") {
         families.retain(|family| family.bodies.iter().any(|body| body.contains(&only)));
@@ -83,7 +86,7 @@ pub fn fill(template: &str, lists: &[&[&str]]) -> Vec<String> {
 }
 
 /// Pairs in all five relations, at and beside the ends of both orders.
-fn ordered_pairs(_: u32) -> Vec<Vec<u32>> {
+pub fn ordered_pairs(_: u32) -> Vec<Vec<u32>> {
     let firsts = [&ENDS[..], &[2, 0x7fff_fffe, 0x8000_0001, 0xffff_fffe]].concat();
     firsts.into_iter().flat_map(|a| [a, 1, 0x8000_0000, u32::MAX].map(|b| vec![a, b, 5])).collect()
 }

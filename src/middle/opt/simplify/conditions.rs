@@ -6,9 +6,9 @@
 //! ```
 
 use super::Simplifier;
-use crate::ir::BinaryOp::{self, Add, And, Or, Sar, Sub, Xor};
+use crate::ir::BinaryOp::{self, Add, And, DivS, Or, Sar, Shl, Shr, Sub, Xor};
 use crate::ir::Comparison::{self, *};
-use crate::ir::{Definition, InstData, IntoValue, Linkage, Op, SectionKind, Value, ValueDef, eval};
+use crate::ir::{Definition, InstData, IntoValue, Linkage, Op, SectionKind, UnaryOp, Value, ValueDef, eval};
 use crate::middle::opt::analysis::{
     Condition, KnownBits, Range, SIGN_BIT, as_condition, both_ways, condition_on_entry, decide, relations,
 };
@@ -90,6 +90,12 @@ impl Simplifier<'_> {
             let masked = self.binary(And, difference, mask);
             return rewrite(self.compare(comparison, masked, 0));
         }
+        if is_equality(comparison)
+            && let Some(mask) = self.remainder_mask(a, b)
+        {
+            let remainder = self.binary(And, a, mask);
+            return rewrite(self.compare(comparison, remainder, 0));
+        }
         let word = self.known(b)?;
         if let Some(InstData { op: Op::Select, args, .. }) = self.visible(a)
             && let (Some(first), Some(second)) = (self.known(args[1]), self.known(args[2]))
@@ -105,6 +111,13 @@ impl Simplifier<'_> {
             (Eq | Ne, word) => self.equality_with_constant(comparison, a, word),
             _ => None,
         }
+    }
+
+    /// The mask of the low bits, if `rounded` is `value` with those rounded off towards 0.
+    fn remainder_mask(&self, value: Value, rounded: Value) -> Option<u32> {
+        let (quotient, count) = self.with_constant(rounded, Shl)?;
+        let (dividend, divisor) = self.with_constant(quotient, DivS)?;
+        (dividend == value && count < 31 && divisor == 1 << count).then(|| divisor - 1)
     }
 
     /// Address 0 holds the vector table, or else what a section that the source names puts there.
@@ -140,6 +153,17 @@ impl Simplifier<'_> {
             }
             (Op::Binary(Xor), Some(c)) => rewrite(self.compare(comparison, args[0], word ^ c)),
             (Op::Binary(Sub | Xor), _) if word == 0 => rewrite(self.compare(comparison, args[0], args[1])),
+            // A mask is tested where it is, with one `tst`.
+            (Op::Binary(Shr), Some(count @ ..32)) if word == 0 => {
+                let (x, mask) = self.with_constant(args[0], And)?;
+                let masked = self.binary(And, x, mask >> count << count);
+                rewrite(self.compare(comparison, masked, 0))
+            }
+            (Op::Unary(op), _) => {
+                let sign = if op == UnaryOp::SignExtend8 { 0x80 } else { 0x8000 };
+                let is_narrow = self.bits[args[0]].possible() < 2 * sign;
+                if is_narrow && word < sign { rewrite(self.compare(comparison, args[0], word)) } else { None }
+            }
             (Op::Binary(And), Some(SIGN_BIT)) if word == 0 => {
                 rewrite(self.compare(if comparison == Eq { GeS } else { LtS }, args[0], 0))
             }
@@ -161,7 +185,7 @@ impl Simplifier<'_> {
                 Some((test @ (Eq | Ne), a, b)) if [(a, b), (b, a)].contains(&(if_set, if_zero)) => {
                     rewrite(if test == Eq { if_zero } else { if_set })
                 }
-                _ => self.chain_clamps(condition, if_set, if_zero),
+                _ => None,
             },
         }
     }
@@ -185,23 +209,5 @@ impl Simplifier<'_> {
         }
         let distance = self.binary(Add, x, both.low().wrapping_neg());
         rewrite(self.compare(if op == And { LeU } else { GtU }, distance, both.span()))
-    }
-
-    /// Where a value is clamped from both sides, makes the outer clamp test the inner one's result instead of the
-    /// value. Selection recognises that form as a saturation.
-    fn chain_clamps(&mut self, condition: Value, bound: Value, inner: Value) -> Rewrite {
-        let test = |condition: Value| match self.comparison(condition)? {
-            (comparison, x, limit) if comparison.is_signed() => Some((comparison, x, self.known(limit)?)),
-            _ => None,
-        };
-        let select = self.visible(inner).filter(|inst| inst.op == Op::Select)?;
-        let ((outer, x, limit), (other, y, other_limit)) = (test(condition)?, test(select.args[0])?);
-        let are_apart = relations(outer) & relations(other) & relations(Ne) == 0
-            && [other_limit, self.known(select.args[1])?].iter().all(|&word| !eval::compare(outer, word, limit));
-        if x != y || x != select.args[2] || !are_apart {
-            return None;
-        }
-        let condition = self.compare(outer, inner, limit);
-        rewrite(self.build(Op::Select, &[condition, bound, inner], 1)[0])
     }
 }
