@@ -8,7 +8,7 @@ use crate::target::Fpu;
 /// The routine for an instruction that the processor lacks.
 fn routine(op: FloatOp, ty: Type) -> Routine {
     let (single, double) = match op {
-        // GCC 12's double addition rounds some differences wrongly, when the exponents are 33 apart.
+        // GCC 12's double addition rounds some sums wrongly, when the exponents are 32 or 33 apart.
         FloatOp::Add => (Standard("__aeabi_fadd"), Guarded { standard: "__aeabi_dadd", guard: "add_f64" }),
         FloatOp::Sub => (Standard("__aeabi_fsub"), Guarded { standard: "__aeabi_dsub", guard: "subtract_f64" }),
         FloatOp::Mul => (Standard("__aeabi_fmul"), Standard("__aeabi_dmul")),
