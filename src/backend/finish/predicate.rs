@@ -7,10 +7,11 @@
 //! ```
 
 use super::graph::{Code, goto, is_goto};
+use super::motion::is_fixed;
 use crate::backend::mir::Node;
 use crate::ir::Block;
 use crate::options::tuning;
-use crate::target::{CompareOp, Cond, Inst, Op, Operand, Reg};
+use crate::target::{CompareOp, Cond, Effect, Inst, Op, Operand};
 
 pub fn predicate(code: &mut Code) {
     let ways = code.ways_in();
@@ -28,7 +29,7 @@ pub fn predicate(code: &mut Code) {
         let is_diamond = !first.is_empty() && !second.is_empty();
         let has_compare = matches!(code.exit(block).op, Op::Branch(_));
         let saved = if is_diamond { 2.5 } else { 1.5 } - if has_compare { 0.0 } else { 1.0 };
-        let is_loss = skipped >= saved || tuning::FOR_SIZE[code.level()] && !has_compare;
+        let is_loss = if tuning::FOR_SIZE[code.level()] { !has_compare } else { skipped >= saved };
         if join != other_join || first.len() + second.len() > 4 || is_loss {
             continue;
         }
@@ -49,8 +50,8 @@ pub fn predicate(code: &mut Code) {
 }
 
 fn can_predicate(Node { inst, .. }: &Node) -> bool {
-    matches!(inst.op, Op::Alu(..) | Op::Mov(_) | Op::Mvn(_) | Op::Extend { .. } | Op::Load { .. } | Op::Store { .. })
-        && !(inst.writes_flags() || inst.reads_flags() || inst.defs.contains(&Reg::SP) || inst.defs.contains(&Reg::PC))
+    let is_plain = inst.record().effect == Effect::Pure || matches!(inst.op, Op::Load { .. } | Op::Store { .. });
+    is_plain && !(is_fixed(inst) || inst.writes_flags() || inst.reads_flags())
 }
 
 /// A small constant that the next instruction may overwrite joins its IT block, where it takes 16 bits.

@@ -179,6 +179,26 @@ fn the_records_agree_with_the_encoder() {
     }
 }
 
+/// The passes for size go by these estimates. They take a halfword's offset to be even, and know no `System` operation.
+#[test]
+fn estimated_sizes_agree_with_the_encoder() {
+    for (op, defs, uses) in operations() {
+        if matches!(op, Op::System(_) | Op::Load { size: Size::Half, .. } | Op::Store { size: Size::Half, .. }) {
+            continue;
+        }
+        let is_odd = matches!(op, Op::Load { address: Address::Offset(at), .. } | Op::Store { address: Address::Offset(at), .. } if at % 4 != 0);
+        for choice in register_choices(defs + uses).iter().filter(|choice| !is_odd && choice.iter().all(|&at| at < 13))
+        {
+            for flags in [Keep, Dead] {
+                let plain = inst(op.clone(), &choice[..defs], &choice[defs..]);
+                let inst = if plain.flags == Set { plain } else { Inst { flags, ..plain } };
+                let encoded = forms::shortest(&inst, M7).map(|encoding| encoding.size());
+                assert!(encoded.is_none_or(|bytes| bytes == inst.finished_bytes()), "{inst:?}");
+            }
+        }
+    }
+}
+
 #[test]
 fn gnu_as_agrees_on_modified_immediates() {
     let rotated = (0..512u32).flat_map(|byte| (0..32).map(move |count| byte.rotate_left(count)));

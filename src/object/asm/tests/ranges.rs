@@ -157,13 +157,13 @@ fn frame_maps_have_their_three_forms() {
         let bytes = assembled(&[&code([map]), &filler(2)]).section.bytes;
         bytes[..bytes.len() - 2].chunks(2).map(|pair| u16::from_le_bytes([pair[0], pair[1]])).collect::<Vec<_>>()
     };
-    assert_eq!(halfwords(inst(Op::FrameMap(None), &[], &[])), [0x2800]);
-    assert_eq!(halfwords(frame_map(1, &[])), [0x2801]);
-    assert_eq!(halfwords(frame_map(8, &[1, 7])), [0x28c1]);
+    assert_eq!(halfwords(inst(Op::FrameMap(None), &[], &[])), [0x2e00]);
+    assert_eq!(halfwords(frame_map(1, &[])), [0x2f01]);
+    assert_eq!(halfwords(frame_map(8, &[1, 7])), [0x2ec1]);
     assert_eq!(halfwords(frame_map(9, &[1, 7])), [0xe003, 9, 2, 1, 7]);
     assert_eq!(halfwords(frame_map(0, &[])), [0xe001, 0, 0]);
     assert_eq!(halfwords(frame_map(65_535, &[])), [0xe001, 65_535, 0]);
-    assert_eq!(halfwords(frame_map(65_536, &[])), [0x2800]);
+    assert_eq!(halfwords(frame_map(65_536, &[])), [0x2e00]);
 }
 
 #[test]
