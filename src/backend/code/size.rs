@@ -49,6 +49,7 @@ impl Inst {
                 return is_low_but(Reg::SP.bit() | Reg::PC.bit());
             }
             Op::LoadMultiple { .. } | Op::StoreMultiple { .. } => return is_low && self.defs.contains(&self.uses[0]),
+            Op::Alu(AluOp::Rsb, Operand::Reg) => return is_low && (sets || !flags_are_live),
             Op::Literal(_) => return is_low,
             Op::Compare(CompareOp::Cmp, Operand::Reg) | Op::Call(None, _) | Op::Jump(None, _) => return true,
             Op::Branch(_) | Op::Trap | Op::FrameMap(_) | Op::Secrecy { .. } => return true,

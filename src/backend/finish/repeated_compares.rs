@@ -8,7 +8,7 @@
 //! ```
 //!
 //! Afterwards the flags outlive a block, which no other pass on the graph expects, so this one comes last. They do so
-//! only where the block ends in a branch that reads them, so nothing before that branch is taken to be free to set them.
+//! only where the block ends in a branch that reads them, so no instruction before it is made to set them.
 
 use cranelift_entity::SecondaryMap;
 

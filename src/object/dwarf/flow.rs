@@ -147,7 +147,7 @@ impl BlockWalk<'_> {
                 if_skipped = Some(known.clone());
             }
             self.flow.targets(inst).for_each(|target| reach(target, &mut known));
-            // Outlined code is followed as if it stood here. It keeps the frame as it is until it ends, or makes a call.
+            // Outlined code is followed as if it stood here. It leaves the stack pointers as they are.
             let (mut inst, mut action) = (inst, action);
             if let (Op::Call(..), [first @ .., last]) = (&inst.op, self.flow.procedure.stands_for(inst))
                 && last != inst

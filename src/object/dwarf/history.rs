@@ -43,7 +43,7 @@ pub struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    /// `endings` gathers what is known wherever a shared ending is jumped to. Those come after the procedures that use them.
+    /// `endings` gathers what is known wherever a shared ending is jumped to. Each comes after its users.
     pub fn of(
         program: &'a Program,
         index: usize,

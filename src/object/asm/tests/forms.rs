@@ -186,7 +186,12 @@ fn estimated_sizes_agree_with_the_encoder() {
         if matches!(op, Op::System(_) | Op::Load { size: Size::Half, .. } | Op::Store { size: Size::Half, .. }) {
             continue;
         }
-        let is_odd = matches!(op, Op::Load { address: Address::Offset(at), .. } | Op::Store { address: Address::Offset(at), .. } if at % 4 != 0);
+        let is_odd = match op {
+            Op::Load { address: Address::Offset(at), .. } | Op::Store { address: Address::Offset(at), .. } => {
+                at % 4 != 0
+            }
+            _ => false,
+        };
         for choice in register_choices(defs + uses).iter().filter(|choice| !is_odd && choice.iter().all(|&at| at < 13))
         {
             for flags in [Keep, Dead] {
