@@ -13,8 +13,8 @@ use super::addresses::{AddressBase, AddressRoot, AddressSum, UNBOUNDED_BYTES};
 use super::frame_use::FrameUse;
 use super::origins::{Anchor, Origin, Origins, effects_of, operand_uses};
 use crate::ir::{
-    Base, Block, DataId, Function, Globals, Inst, InstData, Op, PointerUse, Reach, RoutineKind, SectionKind, Sources,
-    StackValues, Value, ValueDef,
+    Base, DataId, Function, Globals, InstData, Op, PointerUse, Reach, RoutineKind, SectionKind, Sources, StackValues,
+    Value, ValueDef,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -101,14 +101,6 @@ impl Footprint {
             || self.locations.iter().any(|own| own.may_overlap(location))
             || self.callee_frame.is_some_and(is_callees)
     }
-}
-
-#[derive(Clone, Copy)]
-pub struct LocatedAccess {
-    pub block: Block,
-    pub inst: Inst,
-    pub location: MemoryLocation,
-    pub is_store: bool,
 }
 
 pub struct Aliases<'a> {
@@ -226,30 +218,6 @@ impl<'a> Aliases<'a> {
         self.origins.of(function, self.globals, address) == Origin::at(Anchor::Argument)
     }
 
-    /// The `wanted` accesses among some instructions. `None` if no access may move past one of the instructions, or if
-    /// the search has to go on with more than `most`.
-    pub fn accesses(
-        &self,
-        function: &Function,
-        insts: impl Iterator<Item = (Block, Inst)>,
-        wanted: fn(&Op) -> bool,
-        most: usize,
-    ) -> Option<Vec<LocatedAccess>> {
-        let mut accesses = Vec::new();
-        for (block, inst) in insts {
-            let data = &function.insts[inst];
-            if is_barrier(&data.op) || matches!(data.op, Op::Claim(_)) || accesses.len() > most {
-                return None;
-            }
-            if wanted(&data.op)
-                && let Some(location) = self.location(function, data)
-            {
-                accesses.push(LocatedAccess { block, inst, location, is_store: data.op.is_store() });
-            }
-        }
-        Some(accesses)
-    }
-
     /// Whether a store to one may change the other.
     pub fn may_overlap(&self, a: MemoryLocation, b: MemoryLocation) -> bool {
         a.may_overlap(&b)
@@ -257,10 +225,6 @@ impl<'a> Aliases<'a> {
 
     pub fn may_read(&self, function: &Function, inst: &InstData, location: MemoryLocation) -> bool {
         self.reads(function, inst).touches(&location)
-    }
-
-    pub fn may_write(&self, function: &Function, inst: &InstData, location: MemoryLocation) -> bool {
-        self.writes(function, inst).touches(&location)
     }
 
     pub fn reads(&self, function: &Function, inst: &InstData) -> Footprint {

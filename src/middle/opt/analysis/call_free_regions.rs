@@ -75,10 +75,6 @@ impl CallFreeRegion {
     }
 }
 
-pub fn ends_region(function: &Function, block: Block) -> bool {
-    Crossing::in_block(function, block) != Crossing::Nothing
-}
-
 /// The region in which each block begins.
 pub fn call_free_regions(function: &Function) -> SecondaryMap<Block, CallFreeRegion> {
     let (cfg, mut first) = (function.cfg(), SecondaryMap::new());
