@@ -185,7 +185,9 @@ impl<'a> CodeLayout<'a> {
                 PieceKind::PoolStart => self.rungs[index] = u8::from(offset % 4 != 0),
                 PieceKind::Align { ahead, .. } => {
                     let between: u32 = (index + 1..index + ahead).map(|index| self.size(index)).sum();
-                    self.rungs[index] = u8::from((offset + between) & 3 != 0 && self.size(index + ahead) == 4);
+                    let is_table = matches!(self.pieces[index + ahead].kind, PieceKind::Table { .. });
+                    let is_wide = is_table || self.size(index + ahead) == 4;
+                    self.rungs[index] = u8::from((offset + between) & 3 != 0 && is_wide);
                 }
                 _ => {}
             }
