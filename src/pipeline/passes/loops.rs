@@ -33,7 +33,6 @@ pub const LOOPS: &[Row] = &[
         pass("induction",           THOROUGH,  Rewrite(opt::step_pointers)),
     ]),
     Then(opt::clean, &[
-        pass("carry-loads",         FASTEST,   Rewrite(opt::carry_loads)),
         pass("exit-values-2",       FASTEST,   Rewrite(opt::replace_exit_values)),
     ]),
     Then(opt::remove_dead_code, &[

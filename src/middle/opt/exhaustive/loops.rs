@@ -63,6 +63,10 @@ fn exits() -> Family {
             &[&goes_on, &steps],
         ),
         fill("$0 while ($1) { EVENT(c) c += 1; if (c == 12) { break; } a += 1; } return (a, c);", &[&ends, &goes_on]),
+        fill(
+            "for (W_ i = 0; i < $0; i += 1) { c = c * b + i; $1 } return (c);",
+            &[&["37", "40"], &["", "if (c == a) { break; }"]],
+        ),
         fill("a = a & 7; b = (b & 7) + 8; $0 return ($1);", &[&guarded, &["0", "a", "c"]]),
         fill("a = a & 7; b = $0; while (a != b) { a += 2; } EVENT(1)", &[&["a + 4", "a + 5"]]),
         fill(
@@ -112,14 +116,14 @@ fn copies() -> Family {
         let moves = [format!("x = {ty}^[s]; {ty}[d] = x;"), format!("{ty}[d] = %lobits{}(c * 0x1234567);", 8 * size)];
         let steps = [("+", "+"), ("-", "-"), ("+", "-")].map(|(to, from)| format!("d {to}= {size}; s {from}= {size};"));
         let [moves, steps] = [&moves[..], &steps].map(|texts| texts.iter().map(String::as_str).collect::<Vec<_>>());
-        bodies.extend(fill(&template, &[&["c", "19"], &moves, &steps, &["0", "%zx32(x)"]]));
+        bodies.extend(fill(&template, &[&["c", &(36 / size + 1).to_string()], &moves, &steps, &["0", "%zx32(x)"]]));
     }
     let inputs =
         |_| triples(&[0], &[0, 1, 3, 7, 8, 15, 16, -1, -7, -8, -15, -16].map(|it: i32| it as u32), &[1, 6, 8, 15]);
     Family { bodies, inputs, levels: &[O2], last_pass: LAST }
 }
 
-/// Locations that a loop updates or hands on to its next iteration, and sums with several invariant terms.
+/// Locations that a loop updates, and sums with several invariant terms.
 fn invariants() -> Family {
     let iterations = [
         "$0[$1] += 0x81; s += %zx32($0[$1]);",
@@ -132,8 +136,6 @@ fn invariants() -> Family {
         "$0[$1] += 0x81; foreign \"C\" require(W_[$2] & 3);",
         "s += %zx32($0[$1]) * c * c; call insist(W_[$2] & 3);",
         "$0 x = $0[$1]; W_[$2] = s; s += %zx32(x); $0[$1] = x + 0x81;",
-        "$0[a + 4] = $0[a] + 0x81; W_[$2] += 1; a += 4;",
-        "W_[$2] += 1; $0[a + 4] = $0[a] + 0x81; a += 4;",
     ];
     let sums =
         ["c - ((b + s) << 2)", "(s - c) - (b - (i << 1))", "((s + c) << 31 << 1) + b", "(s + c) + 5", "c - (b - s)"];

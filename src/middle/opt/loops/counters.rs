@@ -108,19 +108,22 @@ impl Resizer<'_> {
             return None;
         }
         let varying = lp.definitions(self.function);
-        let (block, tests_next, is_signed) = lp.tests(self.function).into_iter().find_map(|(block, stay)| {
-            let condition = condition_on_edge(self.function, block, stay)?;
-            let (comparison, tested, bound) = both_ways(condition).into_iter().find(|it| !varying.contains(&it.2))?;
-            let (tests_next, is_signed) = reading(self.function, tested)?;
-            let lowest = if is_signed { -1 << (width - 1) } else { 0 };
-            let (start, bound) =
-                (self.interval(start, true), self.interval(bound, is_signed || comparison.is_signed()));
-            let domain = (lowest, lowest + i64::from(low_mask(width)));
-            let is_ordered_alike = !is_signed || comparison.is_signed() || comparison == Ne;
-            let is_kept_whole = is_signed == is_kept_signed || !is_kept_signed && start.0 >= 0;
-            let course = Course { domain, start, step: step.into(), tests_next, comparison, bound };
-            (is_ordered_alike && is_kept_whole && course.stays_in_domain()).then_some((block, tests_next, is_signed))
-        })?;
+        let (block, tested, tests_next, is_signed) =
+            lp.tests(self.function).into_iter().find_map(|(block, stay)| {
+                let condition = condition_on_edge(self.function, block, stay)?;
+                let (comparison, tested, bound) =
+                    both_ways(condition).into_iter().find(|it| !varying.contains(&it.2))?;
+                let (tests_next, is_signed) = reading(self.function, tested)?;
+                let lowest = if is_signed { -1 << (width - 1) } else { 0 };
+                let (start, bound) =
+                    (self.interval(start, true), self.interval(bound, is_signed || comparison.is_signed()));
+                let domain = (lowest, lowest + i64::from(low_mask(width)));
+                let is_ordered_alike = !is_signed || comparison.is_signed() || comparison == Ne;
+                let is_kept_whole = is_signed == is_kept_signed || !is_kept_signed && start.0 >= 0;
+                let course = Course { domain, start, step: step.into(), tests_next, comparison, bound };
+                (is_ordered_alike && is_kept_whole && course.stays_in_domain())
+                    .then_some((block, tested, tests_next, is_signed))
+            })?;
 
         applied();
         let function = &mut *self.function;
@@ -140,7 +143,8 @@ impl Resizer<'_> {
             let args = smallvec![word, function.constant(ahead as u32)];
             (function.insts[inst].op, function.insts[inst].args) = (Op::Binary(Add), args);
         }
-        function.edge_mut(lp.latch, lp.back).args[position] = lp.builder(function, lp.latch).add(word, step as u32);
+        let stepped = if tests_next { tested } else { lp.builder(function, lp.latch).add(word, step as u32) };
+        function.edge_mut(lp.latch, lp.back).args[position] = stepped;
         Some(())
     }
 
@@ -184,7 +188,7 @@ impl Resizer<'_> {
         let (function, (comparison, tested, bound)) = (&mut *self.function, condition);
         let tested = lp.builder(function, edge.0).add(low, if tested == low { 0 } else { step as u32 });
         lp.set_test(function, edge, (comparison, tested, bound));
-        let stepped = lp.builder(function, lp.latch).add(low, step as u32);
+        let stepped = if tested == low { lp.builder(function, lp.latch).add(low, step as u32) } else { tested };
         let low_position = function.blocks[lp.header].params.iter().position(|&param| param == low)?;
         let passed = &mut function.edge_mut(lp.latch, lp.back).args;
         (passed[low_position], passed[position]) = (stepped, high_start);

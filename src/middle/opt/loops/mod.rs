@@ -5,7 +5,6 @@
 
 mod affine;
 mod canonical;
-mod carry_loads;
 mod carry_rotations;
 mod chains;
 mod count_down;
@@ -25,7 +24,6 @@ mod unroll;
 mod unroll_partly;
 mod unswitch;
 
-pub use self::carry_loads::carry_loads;
 pub use self::carry_rotations::carry_rotations;
 pub use self::count_down::count_down;
 pub use self::counters::resize_counters;

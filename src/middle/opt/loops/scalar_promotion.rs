@@ -157,7 +157,7 @@ fn promote(
 }
 
 /// Whether an access is of ordinary memory, whose value a variable can stand for.
-pub fn is_plain_access(function: &Function, inst: &InstData, aliases: &Aliases) -> bool {
+fn is_plain_access(function: &Function, inst: &InstData, aliases: &Aliases) -> bool {
     let is_plain = |access: Access| access == Access::new(access.size, access.offset) && access.size != Size::Double;
     matches!(inst.op, Op::Load(access) | Op::Store(access) if is_plain(access))
         && !inst.exact

@@ -28,6 +28,11 @@ const MOST_GROWTH: usize = 4000;
 const MOST_BOOST: usize = 3;
 const SIZE_PER_CYCLE: usize = 6;
 
+/// A loop that is short of registers must have each value in one place at its back edge, which costs a store and a load
+/// for each of the first few.
+const SPILL_CYCLES: usize = 3;
+const MOST_SPILLS: usize = 4;
+
 /// What sets a loop up and counts it: a start, a step, a comparison and a branch.
 const OVERHEAD: usize = 4;
 
@@ -51,9 +56,10 @@ pub fn unroll_fully(function: &mut Function, context: &Context) -> bool {
         let Some(unrolled) = simulation.run(tuning::FULL_UNROLL_TRIP_COUNT[level], largest) else { continue };
         let keeps_tests = test.is_some_and(|it| it.trip_count.is_none() && it.most_trips == Some(unrolled.trips));
         let is_plain = lp.is_innermost() && !lp.blocks().iter().any(|&block| has_call(function, block));
+        let shortage = || if is_plain { (-lp.spare_registers(function, level)).max(0) as usize } else { 0 };
         let copied = (unrolled.trips as usize - 1) * size(function, lp.blocks());
         let fits = growth + copied <= MOST_GROWTH && (!keeps_tests || unrolled.trips <= MOST_TESTED_TRIPS);
-        if unrolled.trips == 1 || fits && pays(&unrolled, is_plain && !keeps_tests, level) {
+        if unrolled.trips == 1 || fits && pays(&unrolled, is_plain && !keeps_tests, shortage(), level) {
             growth += copied;
             headers.insert(lp.header);
             chosen.push((lp, unrolled.trips, test.filter(|test| test.trip_count >= Some(unrolled.trips))));
@@ -78,9 +84,10 @@ pub fn unroll_fully(function: &mut Function, context: &Context) -> bool {
 }
 
 /// In a loop that is not `plain`, the counting is a small part of the time or will not go, so most must come from folding.
-fn pays(unrolled: &Unrolled, is_plain: bool, level: Level) -> bool {
+fn pays(unrolled: &Unrolled, is_plain: bool, shortage: usize, level: Level) -> bool {
     let &Unrolled { trips, size, savings } = unrolled;
     let (usual, rolled) = (tuning::FULL_UNROLL_SIZE[level], (size + savings) / trips as usize + OVERHEAD);
-    let allowed = if is_plain { usual } else { usual / 4 } + SIZE_PER_CYCLE * savings;
+    let spills = SPILL_CYCLES * shortage.min(MOST_SPILLS) * trips as usize;
+    let allowed = if is_plain { usual } else { usual / 4 } + SIZE_PER_CYCLE * (savings + spills);
     size < rolled || size <= allowed.min(MOST_BOOST * usual)
 }

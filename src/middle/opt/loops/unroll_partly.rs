@@ -74,7 +74,9 @@ impl Unroller<'_> {
         }
         let most_trips = test.and_then(|test| test.most_trips).unwrap_or(u32::MAX);
         let most = tuning::UNROLL_FACTOR[level].min((tuning::UNROLL_SIZE[level] / body) as u32).min(most_trips / 2);
-        let factor = 1 << most.clamp(1, USUAL_FACTOR).ilog2();
+        // The loop may be short, and then choosing its chains costs more than a long or spilling body with branches can gain.
+        let is_crowded = lp.blocks().len() > 1 && (most < USUAL_FACTOR || lp.spare_registers(self.function, level) < 0);
+        let factor = if is_crowded { 1 } else { 1 << most.clamp(1, USUAL_FACTOR).ilog2() };
         // With a copy for each variable of a relay, a value stays in its register and needs no moves.
         let relay = relay_length(self.function, lp);
         let counted = test.filter(|test| test.is_countable());
@@ -84,17 +86,24 @@ impl Unroller<'_> {
             self.widely(test, &idiom);
         } else if relay > 2 && (relay + 1) as usize * body <= 3 * tuning::UNROLL_SIZE[level] && most < USUAL_FACTOR {
             self.with_tests(relay + 1);
-        } else if most < 2 {
-        } else if let Some((test, trips)) = counted.and_then(|test| Some((test, test.trip_count?))) {
+        } else if let Some((test, trips)) =
+            counted.and_then(|test| Some((test, test.trip_count?))).filter(|_| most >= 2)
+        {
             self.evenly(test, trips, (most.div_ceil(2).max(2)..=most).rfind(|it| trips % it == 0).unwrap_or(most));
-        } else if let Some(test) = counted.filter(|test| test.is_guarded || test.stops_at_bound()) {
+        } else if factor >= 2 {
+            self.without_count(test, factor, body <= tuning::UNROLLED_WITH_TESTS[level]);
+        }
+    }
+
+    fn without_count(&mut self, test: Option<ExitTest>, factor: u32, may_keep_tests: bool) {
+        let is_cheap = |test: &ExitTest| test.is_countable() && (test.is_guarded || test.stops_at_bound());
+        let steps_over = |test: &ExitTest| test.approaches_bound() && !test.is_countable();
+        if let Some(test) = test.filter(is_cheap) {
             let entry = self.by_bits(test, factor, |unroller, iterations| unroller.chain(iterations, Some(test)));
             self.enter_at(entry);
-        } else if let Some(test) =
-            test.filter(|test| test.approaches_bound() && test.block == lp.latch && !test.is_countable())
-        {
+        } else if let Some(test) = test.filter(|test| steps_over(test) && test.block == self.lp.latch) {
             self.while_far(test, factor);
-        } else if body <= tuning::UNROLLED_WITH_TESTS[level] {
+        } else if may_keep_tests {
             self.with_tests(factor);
         }
     }
