@@ -12,6 +12,10 @@ pub const LOOPS: &[Row] = &[
     Then(opt::clean, &[
         pass("licm",                OPTIMISED, Rewrite(opt::hoist_invariants)),
     ]),
+    // A header may now be down to its test.
+    Then(opt::clean, &[
+        pass("rotate-2",            &[Os],     Rewrite(opt::rotate_loops)),
+    ]),
     // One loop's exit value may be the next one's start, and unrolling one may give its neighbours constant counts.
     Repeat(opt::clean, &[
         pass("exit-values",         THOROUGH,  Rewrite(opt::replace_exit_values)),

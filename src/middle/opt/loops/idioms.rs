@@ -1,4 +1,4 @@
-//! Loops that only copy or fill memory, an element at a time. Several of their iterations can be made at once, by words.
+//! Loops that only copy or fill memory, an element at a time. Several iterations can be made at once, by words.
 //!
 //! ```text
 //! before:  bits8[d] = bits8[s]; bits8[d + 1] = bits8[s + 1]; ... bits8[d + 7] = bits8[s + 7];

@@ -6,6 +6,7 @@
 //! ```
 //!
 //! The step is usually free, as a write-back of an access. If the index then has no other use, `count_down` removes it.
+//! If it has, an access that can take it as it is may be left alone.
 
 use rustc_hash::FxHashSet;
 
@@ -70,7 +71,7 @@ pub fn step_pointers(function: &mut Function, context: &Context) -> bool {
             let only_loads = group.accesses.iter().all(|it| function.insts[it.1].op.is_load());
             let keeps_index =
                 group.address.terms.iter().any(|it| varying.contains(&it.value) && needed.contains(&it.value));
-            group.is_indexed(function, &varying) && (for_size || only_loads && keeps_index && !is_simple)
+            group.is_indexed(function, &varying) && keeps_index && (for_size || only_loads && !is_simple)
         };
         groups.retain(|group| !is_free(group));
         if groups.len() > POINTERS_UNDER_PRESSURE && lp.spare_registers(function, context.level()) < 0 {

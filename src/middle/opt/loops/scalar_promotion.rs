@@ -26,7 +26,7 @@ use crate::options::tuning;
 /// The least number of accesses that an average iteration must be spared, for each variable.
 const LEAST_SPARED: f32 = 0.4;
 
-/// A spilled variable costs about what its location did, so this many are promoted beyond the spare registers.
+/// A variable shortens the lives of the values that it stands for, so this many fit beyond the spare registers.
 const BEYOND_SPARE: i32 = 2;
 
 /// A location at an invariant address, and all of a loop's accesses of it.
@@ -94,7 +94,7 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
         }
         promotions.sort_by(|a, b| b.spared.total_cmp(&a.spared));
         let spare = lp.spare_registers(function, context.level());
-        promotions.truncate(if for_size { spare.max(0) } else { spare.max(0) + BEYOND_SPARE } as usize);
+        promotions.truncate(if for_size { spare } else { spare + BEYOND_SPARE }.max(0) as usize);
         let varying = lp.definitions(function);
         for promotion in promotions {
             let mut all = promotion.accesses.iter().map(|&(_, inst)| &function.insts[inst]);

@@ -28,9 +28,9 @@ const MOST_GROWTH: usize = 4000;
 const MOST_BOOST: usize = 3;
 const SIZE_PER_CYCLE: usize = 6;
 
-/// A loop that is short of registers must have each value in one place at its back edge, which costs a store and a load
-/// for each of the first few.
-const SPILL_CYCLES: usize = 3;
+/// A loop that is short of registers must have each value in one place at its back edge, which costs a store, a
+/// load and a move for each of the first few.
+const SPILL_CYCLES: usize = 4;
 const MOST_SPILLS: usize = 4;
 
 /// What sets a loop up and counts it: a start, a step, a comparison and a branch.
@@ -83,7 +83,7 @@ pub fn unroll_fully(function: &mut Function, context: &Context) -> bool {
     !chosen.is_empty()
 }
 
-/// In a loop that is not `plain`, the counting is a small part of the time or will not go, so most must come from folding.
+/// In a loop that is not `plain`, the counting takes little of the time or stays, so folding must give the gain.
 fn pays(unrolled: &Unrolled, is_plain: bool, shortage: usize, level: Level) -> bool {
     let &Unrolled { trips, size, savings } = unrolled;
     let (usual, rolled) = (tuning::FULL_UNROLL_SIZE[level], (size + savings) / trips as usize + OVERHEAD);

@@ -1,7 +1,7 @@
 //! Partial unrolling, of small innermost loops without calls, in the first of these ways that applies:
 //!
 //! 1. The trip count is constant. The iterations that are left over come first, and only the loop's last copy tests.
-//! 2. It is cheap to compute on entry. Each of its low bits then chooses a chain of 1, 2 or 4 iterations before the loop.
+//! 2. It is cheap to compute on entry. Each of its low bits then chooses a chain of iterations before the loop.
 //! 3. The counter may step over its bound. The unrolled loop runs while that is far, and the original finishes.
 //! 4. Every copy keeps its test.
 //!
@@ -74,7 +74,7 @@ impl Unroller<'_> {
         }
         let most_trips = test.and_then(|test| test.most_trips).unwrap_or(u32::MAX);
         let most = tuning::UNROLL_FACTOR[level].min((tuning::UNROLL_SIZE[level] / body) as u32).min(most_trips / 2);
-        // The loop may be short, and then choosing its chains costs more than a long or spilling body with branches can gain.
+        // The loop may be short, and a long or spilling body with branches would not repay the choice of chains.
         let is_crowded = lp.blocks().len() > 1 && (most < USUAL_FACTOR || lp.spare_registers(self.function, level) < 0);
         let factor = if is_crowded { 1 } else { 1 << most.clamp(1, USUAL_FACTOR).ilog2() };
         // With a copy for each variable of a relay, a value stays in its register and needs no moves.
