@@ -76,8 +76,11 @@ pub fn assign(function: &Function, level: Level) -> Allocation {
     let loops = Loops::new(&cfg);
     let uses = NextUses::new(function, &cfg, &loops);
     let families = Families::new(function, &cfg, &uses);
-    let residency =
-        residency::plan(function, &families, Pieces::new(function, &cfg, &loops, &uses, &families, level), level);
+    let residency = if uses.is_vast() {
+        Residency::unplanned(function)
+    } else {
+        residency::plan(function, &families, Pieces::new(function, &cfg, &loops, &uses, &families, level), level)
+    };
     let nodes = function.blocks.values().flat_map(|data| &data.nodes);
     let calls = nodes.filter(|node| matches!(node.inst.op, Op::Call(..)));
     let mut assigner = Assigner {

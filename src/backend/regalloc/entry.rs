@@ -42,6 +42,7 @@ impl Assigner<'_> {
 
         let is_planned = |value: Reg| match &function.blocks[block].planned_entry {
             Some(scheduled) => scheduled.contains(&value),
+            None if !self.residency.is_planned => function.constant(value).is_none(),
             None => self.residency.blocks[block].at_start.binary_search(&value).is_ok(),
         };
         // One reload later is better than one on every edge, and what every edge has in one register stays for nothing.

@@ -65,7 +65,8 @@ pub struct Network {
 impl Network {
     pub fn add_node(&mut self) -> usize {
         const WORK_PER_NODE: usize = 200;
-        self.budget += WORK_PER_NODE;
+        const MOST_WORK: usize = 20_000_000;
+        self.budget = MOST_WORK.min(self.budget + WORK_PER_NODE);
         self.nodes.push(Node {
             first_arc: NONE,
             drain: 0,

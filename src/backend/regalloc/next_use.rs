@@ -61,6 +61,12 @@ impl NextUses {
         uses
     }
 
+    /// Whether so much is live in so many blocks that a network with a node for each would take too long to cut.
+    pub fn is_vast(&self) -> bool {
+        const MOST_LIVE: usize = 150_000;
+        self.at_start.values().map(Vec::len).sum::<usize>() > MOST_LIVE
+    }
+
     fn over_edges(&self, function: &Function, loops: &Loops, block: Block) -> Distances {
         let mut distances = Distances::new();
         for edge in &function.blocks[block].edges {

@@ -35,11 +35,20 @@ pub struct BlockPlan {
 }
 
 pub struct Residency {
+    /// Without a plan, joins keep the values whose uses are nearest.
+    pub is_planned: bool,
     pub blocks: SecondaryMap<Block, BlockPlan>,
     /// By family, the registers destroyed by the calls across which it has one.
     pub avoided: Vec<u16>,
     /// By family, whether it should leave the low registers to others.
     pub is_high: Vec<bool>,
+}
+
+impl Residency {
+    pub fn unplanned(function: &Function) -> Self {
+        let count = function.registers.len();
+        Self { is_planned: false, blocks: SecondaryMap::new(), avoided: vec![0; count], is_high: vec![false; count] }
+    }
 }
 
 struct Planner<'a> {
@@ -199,7 +208,7 @@ impl Planner<'_> {
         self.members.iter_mut().for_each(|members| members.retain(|&piece| self.is_held[piece]));
         let is_high = choose_high(self.function, self.families, &self.pieces, &self.members, &self.pressure, level);
         let Pieces { all, points, sites, .. } = &self.pieces;
-        let mut residency = Residency { blocks: SecondaryMap::new(), avoided: vec![0; self.members.len()], is_high };
+        let mut residency = Residency { is_planned: true, is_high, ..Residency::unplanned(self.function) };
         let calls: Vec<usize> = (0..points.len()).filter(|&point| points[point].registers != ALLOCATABLE).collect();
         for site in sites {
             let plan = &mut residency.blocks[site.block];

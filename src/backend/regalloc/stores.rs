@@ -71,13 +71,15 @@ pub fn place_stores(
     reloaded.iter().for_each(|&(_, value)| is_spilled[families.of(value)] = true);
     let is_spilled = |value: Reg| is_spilled[families.of(value)];
 
+    // A store after each definition is always enough, and takes no network to find.
+    let seeks_cut = !uses.is_vast();
     // A value has two nodes in a block, before and after its chance of a store.
     let (mut network, mut nodes, mut candidates) = (Network::default(), FxHashMap::default(), Vec::new());
     for &block in &cfg.order {
         let (walked, price) = (&blocks[block], block_price(function, block, level));
         let defined = function.blocks[block].nodes.iter().flat_map(|node| &node.inst.defs).map(|&def| (def, true));
         for (value, is_at_definition) in uses.at_start[block].iter().map(|&(value, _)| (value, false)).chain(defined) {
-            if !is_spilled(value) {
+            if !is_spilled(value) || !seeks_cut && !is_at_definition {
                 continue;
             }
             let arc = [network.add_node(), network.add_node()];
@@ -99,14 +101,14 @@ pub fn place_stores(
     }
     for &block in &cfg.order {
         for (sent, target, value) in passed(block).filter(|&(.., value)| is_spilled(value)) {
-            let arrival = nodes[&(target, value)][0];
-            if families.of(sent) == families.of(value) {
-                network.add_arc(nodes[&(block, sent)][1], arrival, UNLIMITED);
-            } else {
+            if families.of(sent) != families.of(value) {
                 let store = Move { to: ValueLoc::Slot(value.0), from: blocks[block].end.locate(function, sent) };
+                let arrival = if seeks_cut { nodes[&(target, value)][0] } else { network.add_node() };
                 let arc = [network.add_node(), arrival];
                 network.add_arc(arc[0], arrival, block_price(function, block, level));
                 candidates.push(Candidate { block, position: None, store, arc, is_at_definition: true });
+            } else if seeks_cut {
+                network.add_arc(nodes[&(block, sent)][1], nodes[&(target, value)][0], UNLIMITED);
             }
         }
     }
@@ -115,8 +117,7 @@ pub fn place_stores(
         network.add_source(definition.arc[0]);
     }
     network.widen_all();
-    // A store after each definition is always enough.
-    let is_chosen = |&Candidate { arc, is_at_definition, .. }: &Candidate| match network.is_exhausted() {
+    let is_chosen = |&Candidate { arc, is_at_definition, .. }: &Candidate| match !seeks_cut || network.is_exhausted() {
         true => is_at_definition,
         false => network.is_cut_off(arc[0]) && !network.is_cut_off(arc[1]),
     };
