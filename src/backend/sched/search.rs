@@ -24,6 +24,15 @@ const PILOTS: u64 = 8;
 const PILOT_SHARE: u64 = 64;
 const SHORTEST_PILOT: u64 = 2000;
 
+/// A short search begins with one run of a part of its moves. It goes on only if that saves this many cycles, and this
+/// part of the price: otherwise all the moves would find little more.
+const TRIAL_SHARE: u64 = 16;
+const LEAST_GAIN: u32 = 12 * CYCLE;
+const LEAST_GAIN_SHARE: u32 = 8;
+
+/// With more spills, a short run shows too little of what a long one would find.
+const MOST_TRIED_SPILLS: u32 = 160;
+
 #[derive(Clone)]
 pub struct Schedule {
     pub order: Vec<Id>,
@@ -80,6 +89,15 @@ pub fn anneal(region: &Region, start: Schedule, moves: u64, options: &Options, p
             return found.swap_remove(0);
         }
     }
+    let mut tried = None;
+    if !tuning::SEARCH_IS_LONG[options.level] && moves > SHORTEST_PILOT && start.cost.spills <= MOST_TRIED_SPILLS {
+        let (mut trial, moves) = (new(0), SHORTEST_PILOT.max(moves / TRIAL_SHARE));
+        trial.run(region, 0..moves, moves, progress);
+        if start.cost.total - trial.best.cost.total < LEAST_GAIN.max(start.cost.total / LEAST_GAIN_SHARE) {
+            return trial.best;
+        }
+        tried = Some(trial.best);
+    }
     let mut chains: Vec<Chain> = (0..chains).map(new).collect();
     for stage in 0..STAGES {
         let range = moves * stage / STAGES..moves * (stage + 1) / STAGES;
@@ -89,7 +107,8 @@ pub fn anneal(region: &Region, start: Schedule, moves: u64, options: &Options, p
         let (better, worse) = chains.split_at_mut(half);
         worse.iter_mut().zip(&*better).for_each(|(chain, model)| chain.current = model.best.clone());
     }
-    chains.swap_remove(0).best
+    let best = chains.swap_remove(0).best;
+    tried.filter(|tried| tried.cost < best.cost).unwrap_or(best)
 }
 
 impl Chain {

@@ -28,7 +28,7 @@ pub const SEARCH_RUNS: ByLevel<u64> = ByLevel([0, 1, 1, 4, 1]);
 pub const SEARCH_IS_LONG: ByLevel<bool> = ByLevel([false, false, false, true, false]);
 
 /// Rounds of coalescing. `-Os` takes as many as `-O3`, since each move and wide encoding is bytes.
-pub const COALESCING_ROUNDS: ByLevel<usize> = ByLevel([0, 1, 4, 6, 6]);
+pub const COALESCING_ROUNDS: ByLevel<usize> = ByLevel([0, 1, 2, 6, 6]);
 
 /// The most live ranges whose registers one exchange may swap. The time of a round grows with it.
 pub const LONGEST_KEMPE_CHAIN: ByLevel<usize> = ByLevel([0, 16, 64, 400, 400]);
@@ -37,7 +37,7 @@ pub const LONGEST_KEMPE_CHAIN: ByLevel<usize> = ByLevel([0, 16, 64, 400, 400]);
 pub const DISPLACEMENT_DEPTH: ByLevel<usize> = ByLevel([0, 0, 2, 3, 3]);
 
 /// The steps of a round of coalescing in which it seeks the best change, for each pair of ranges that interfere.
-pub const RECOLOURING_WORK: ByLevel<usize> = ByLevel([0, 0, 60, 400, 400]);
+pub const RECOLOURING_WORK: ByLevel<usize> = ByLevel([0, 0, 30, 400, 400]);
 
 /// Whether idle FPU registers take spills. A reload then takes a cycle less, but four bytes rather than two.
 pub const SPILLS_TO_FPU: ByLevel<bool> = ByLevel([false, false, true, true, false]);
