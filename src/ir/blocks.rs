@@ -2,12 +2,13 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::{Block, Edge, Exit, Function, Terminator, Value, Values};
 
 /// The blocks that the root reaches, in breadth-first order, which puts each after its dominators.
 pub fn reachable(function: &Function) -> Vec<Block> {
-    let mut seen = SecondaryMap::<Block, bool>::with_capacity(function.blocks.len());
+    let mut seen = function.block_table::<bool>();
     seen[function.root] = true;
     let mut blocks = vec![function.root];
     let mut next = 0;
@@ -21,6 +22,7 @@ pub fn reachable(function: &Function) -> Vec<Block> {
 /// Marks all that `pending` leads to. `visit` is called once for each such entity, and adds those that follow it.
 pub fn mark<E: EntityRef>(mut pending: Vec<E>, mut visit: impl FnMut(E, &mut Vec<E>)) -> SecondaryMap<E, bool> {
     let mut is_marked = SecondaryMap::new();
+    is_marked.resize(pending.iter().map(|start| start.index() + 1).max().unwrap_or(0));
     while let Some(next) = pending.pop() {
         if !std::mem::replace(&mut is_marked[next], true) {
             visit(next, &mut pending);
@@ -29,9 +31,12 @@ pub fn mark<E: EntityRef>(mut pending: Vec<E>, mut visit: impl FnMut(E, &mut Vec
     is_marked
 }
 
-/// For each block, the edges into it from `blocks`, as the source and the edge's index there.
-pub fn incoming_edges(function: &Function, blocks: &[Block]) -> SecondaryMap<Block, Vec<(Block, usize)>> {
-    let mut incoming = SecondaryMap::<Block, Vec<_>>::with_capacity(function.blocks.len());
+/// For each block, the edges into it, as the source and the edge's index there.
+pub type IncomingEdges = SecondaryMap<Block, SmallVec<[(Block, usize); 2]>>;
+
+/// Only those from `blocks`.
+pub fn incoming_edges(function: &Function, blocks: &[Block]) -> IncomingEdges {
+    let mut incoming: IncomingEdges = function.block_table();
     for &block in blocks {
         function.successors(block).enumerate().for_each(|(index, target)| incoming[target].push((block, index)));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
 use super::{Analysis, Block, Function, InstData};
@@ -60,6 +60,7 @@ impl Cfg {
             }
         }
         cfg.order.reverse();
+        cfg.nodes.resize(cfg.order.iter().map(|block| block.index() + 1).max().unwrap_or(0));
         for (position, &block) in cfg.order.iter().enumerate() {
             cfg.nodes[block].position = Some(position as u32);
             for next in successors(block) {

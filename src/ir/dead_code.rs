@@ -5,19 +5,31 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use super::blocks::{entry_blocks, incoming_edges, mark, reachable};
-use super::{Edge, Function, Value, ValueDef};
+use super::{Analysis, Edge, Function, InstData, Value, ValueDef};
+
+/// Marks a procedure that has not been edited since its dead code was removed.
+struct AllLive;
+
+impl Analysis<Function> for AllLive {
+    fn compute(_: &Function) -> Self {
+        Self
+    }
+}
 
 pub fn remove_dead_code(function: &mut Function) {
+    if function.has_analysis::<AllLive>() {
+        return;
+    }
     let blocks = reachable(function);
     let incoming = incoming_edges(function, &blocks);
     let entries = entry_blocks(function);
-    let mut positions = SecondaryMap::<Value, usize>::with_capacity(function.values.len());
+    let mut positions = function.value_table::<u32>();
     // For a root after a call, the same root before it.
     let mut sources = SecondaryMap::<Value, Option<Value>>::new();
     let mut pending: Vec<Value> = Vec::new();
     for &block in &blocks {
         let data = &function.blocks[block];
-        data.params.iter().enumerate().for_each(|(position, &param)| positions[param] = position);
+        data.params.iter().zip(0..).for_each(|(&param, position)| positions[param] = position);
         for inst in function.body(block).filter(|inst| inst.op.has_effect()) {
             pending.extend(&inst.args[..inst.args.len() - inst.roots().len()]);
             inst.roots().for_each(|(before, after)| sources[after] = Some(before));
@@ -30,7 +42,7 @@ pub fn remove_dead_code(function: &mut Function) {
         ValueDef::Result(inst) => pending.extend(&function.insts[inst].args),
         ValueDef::Param(block) if !entries[block] => {
             let edges = incoming[block].iter().map(|&(from, index)| function.edge(from, index));
-            pending.extend(edges.map(|edge| edge.args[positions[value]]));
+            pending.extend(edges.map(|edge| edge.args[positions[value] as usize]));
         }
         _ => {}
     });
@@ -39,12 +51,20 @@ pub fn remove_dead_code(function: &mut Function) {
         if !entries[block] {
             function.retain_params(block, &incoming[block], |param| live[param]);
         }
+        let is_all_needed = |inst: &InstData| match inst.op.has_effect() {
+            true => inst.roots().all(|(_, after)| live[after]),
+            false => inst.results.iter().any(|&result| live[result]),
+        };
+        if function.body(block).all(is_all_needed) {
+            continue;
+        }
         function.blocks[block].insts.retain(|&inst| {
             let inst = &mut function.insts[inst];
             inst.retain_roots(|after| live[after]);
             inst.op.has_effect() || inst.results.iter().any(|&result| live[result])
         });
     }
+    function.analysis::<AllLive>();
 }
 
 /// Gives the root an edge to each label whose address reachable code takes, and drops the root if there is none.

@@ -258,6 +258,11 @@ impl Function {
         self.cache.get(self, self.versions())
     }
 
+    /// Whether an analysis has been asked for since the last edit. An empty one so marks a pass's work as done.
+    pub fn has_analysis<A: Analysis<Self>>(&self) -> bool {
+        self.cache.find::<A>(self, self.versions()).is_some()
+    }
+
     /// Whether the cached result of an analysis, if there is one, is what computing it again gives.
     pub(super) fn cache_agrees<A: Analysis<Self> + PartialEq>(&self) -> bool {
         self.cache.find::<A>(self, self.versions()).is_none_or(|cached| *cached == A::compute(self))
@@ -384,15 +389,36 @@ impl Function {
         self.blocks[block].params.iter().chain(self.body(block).flat_map(|inst| &inst.results)).copied()
     }
 
+    /// A table with a default entry for each value. Filling an empty one would extend it at nearly every step.
+    pub fn value_table<T: Clone + Default>(&self) -> SecondaryMap<Value, T> {
+        let mut table = SecondaryMap::new();
+        table.resize(self.values.len());
+        table
+    }
+
+    /// The same for each block.
+    pub fn block_table<T: Clone + Default>(&self) -> SecondaryMap<Block, T> {
+        let mut table = SecondaryMap::new();
+        table.resize(self.blocks.len());
+        table
+    }
+
+    /// Gives a block these instructions. If it has them already, that is no edit, and the analyses are kept.
+    pub fn set_insts(&mut self, block: Block, insts: &[Inst]) {
+        if self.blocks[block].insts != insts {
+            insts.clone_into(&mut self.blocks[block].insts);
+        }
+    }
+
     pub fn use_counts(&self, blocks: &[Block]) -> SecondaryMap<Value, u32> {
-        let mut counts = SecondaryMap::with_capacity(self.values.len());
-        blocks.iter().flat_map(|&block| self.uses(block)).for_each(|value| counts[value] += 1);
+        let mut counts = self.value_table();
+        blocks.iter().for_each(|&block| self.uses(block).for_each(|value| counts[value] += 1));
         counts
     }
 
     /// Which of these blocks defines each value. An immediate has none.
     pub fn defining_blocks(&self, blocks: &[Block]) -> SecondaryMap<Value, Option<Block>> {
-        let mut defining = SecondaryMap::with_capacity(self.values.len());
+        let mut defining = self.value_table();
         for &block in blocks {
             self.definitions(block).for_each(|value| defining[value] = Some(block));
         }

@@ -54,6 +54,10 @@ impl Labels {
         labels
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.classes.is_empty()
+    }
+
     pub fn of(&self, value: Value) -> &[Block] {
         self.class[value].map_or(&[], |class| &self.classes[class])
     }

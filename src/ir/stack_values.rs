@@ -17,6 +17,7 @@
 use std::sync::Arc;
 
 use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
 
 use super::blocks::mark;
 use super::labels::Labels;
@@ -195,7 +196,7 @@ impl Walk {
     /// Gives whether an assumption was contradicted.
     fn run(&mut self, function: &Function) -> bool {
         self.addresses.clear();
-        self.reached.clear();
+        self.reached = function.block_table();
         let entry = function.entry();
         if function.convention == Convention::Cmm {
             self.addresses[function.blocks[entry].params[0]] = Some(StackAddress::ENTRY);
@@ -219,14 +220,16 @@ impl Walk {
                 let address = self.result_address(function, inst);
                 self.settle(result, address);
             }
-            self.follow_labels(function, inst);
+            if !self.labels.is_empty() {
+                self.follow_labels(function, inst);
+            }
         }
         let terminator = &function.blocks[block].terminator;
         for point in terminator.args.iter().flat_map(|&value| self.labels.of(value)).copied().collect::<Vec<_>>() {
             self.reach_return_point(function, point, None);
         }
         for edge in &terminator.edges {
-            let addresses: Vec<Option<StackAddress>> = edge.args.iter().map(|&arg| self.addresses[arg]).collect();
+            let addresses: SmallVec<[_; 8]> = edge.args.iter().map(|&arg| self.addresses[arg]).collect();
             self.reach(function, edge.target, &addresses);
         }
     }
@@ -273,16 +276,25 @@ impl Walk {
 
     /// An Sp at no constant distance from a base is a base.
     fn settle(&mut self, value: Value, address: Option<StackAddress>) {
-        self.addresses[value] = match address {
+        let settled = match address {
             _ if !self.serves_as_sp[value] => address,
             Some(StackAddress { offset: Some(_), .. }) => address,
             Some(address) => Some(StackAddress::at(Base::Moved(value), address.switched)),
             None => Some(StackAddress::at(Base::Switched(value), true)),
         };
+        // Few values are addresses, so the table need not grow for the others.
+        if settled.is_some() || self.addresses[value].is_some() {
+            self.addresses[value] = settled;
+        }
     }
 
     fn result_address(&self, function: &Function, inst: &InstData) -> Option<StackAddress> {
         let argument = |index: usize| self.addresses[inst.args[index]];
+        if !matches!(inst.op, Op::EntryStack | Op::InStack)
+            && inst.args.iter().all(|&arg| self.addresses[arg].is_none())
+        {
+            return None;
+        }
         if let Some((from, step)) = constant_step(function, inst) {
             return self.addresses[from].map(|address| address.plus(Some(step)));
         }

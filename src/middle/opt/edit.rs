@@ -69,6 +69,13 @@ impl Replacements {
         values.into_iter().for_each(|value| *value = self.resolve(*value));
     }
 
+    /// Edits the procedure only if an operand is to be replaced, so that its analyses may be kept.
+    pub fn resolve_args(&mut self, function: &mut Function, inst: Inst) {
+        if function.insts[inst].args.iter().any(|&arg| self.contains(arg)) {
+            self.resolve_all(&mut function.insts[inst].args);
+        }
+    }
+
     /// Gives whether there was anything to replace.
     pub fn apply(mut self, function: &mut Function) -> bool {
         let any = !self.next.is_empty();

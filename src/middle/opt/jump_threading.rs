@@ -63,7 +63,7 @@ fn thread(function: &mut Function, context: &Context, is_state: SecondaryMap<Val
     if !cfg.order.iter().any(is_join) {
         return false;
     }
-    let ranges = tuning::USES_RANGES[context.level()].then(|| ValueRanges::new(function));
+    let ranges = tuning::USES_RANGES[context.level()].then(|| ValueRanges::for_procedure(function));
     let (incoming, uses) = (incoming_edges(function, &cfg.order), function.use_counts(&cfg.order));
     let allowance = tuning::THREADED_COPY[context.level()];
     let search = Search { cfg: &cfg, uses, is_state, allowance };
@@ -76,7 +76,7 @@ fn thread(function: &mut Function, context: &Context, is_state: SecondaryMap<Val
                 continue;
             }
             let conditions = conditions_on(function, &cfg, from, index);
-            let walk = Walk::new(function, &conditions, ranges.as_ref(), (from, index));
+            let walk = Walk::new(function, &conditions, ranges.as_deref(), (from, index));
             let Some(Found { steps, copied, .. }) = search.extend(walk, from, index, &mut Vec::new()) else { continue };
             if let Some(&earlier) = shared.get(&steps) {
                 threads[earlier].1.push((from, index));

@@ -16,7 +16,7 @@ use crate::ir::Comparison::{Eq, Ne};
 use crate::ir::{Block, Context, Exit, Function, Inst, InstData, Op, Value};
 
 pub fn propagate_ranges(function: &mut Function, _: &Context) -> bool {
-    let (cfg, stack, ranges) = (function.cfg(), function.stack_values(), ValueRanges::new(function));
+    let (cfg, stack, ranges) = (function.cfg(), function.stack_values(), ValueRanges::for_procedure(function));
     let (mut replacements, mut changed) = (Replacements::default(), false);
     for &block in &cfg.order {
         for inst in function.blocks[block].insts.clone() {

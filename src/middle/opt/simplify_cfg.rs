@@ -8,23 +8,35 @@
 //!          block3(x):    return x
 //! ```
 
-use cranelift_entity::SecondaryMap;
+use std::cell::LazyCell;
+
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::edit::{Replacements, keep_edge};
 use crate::base::Span;
-use crate::ir::{Block, Context, Edge, Exit, Function, Terminator, Value, entry_blocks, incoming_edges, reachable};
+use crate::ir::{Analysis, Context, Edge, Exit, Function, Terminator, Value, entry_blocks, incoming_edges};
 
 /// `simplify_cfg` with the signature of a row in the table of passes.
 pub fn pass(function: &mut Function, _: &Context) {
     simplify_cfg(function);
 }
 
+/// Marks a procedure that has not been edited since the pass began on it, not even by the pass.
+struct AlreadySimple;
+
+impl Analysis<Function> for AlreadySimple {
+    fn compute(_: &Function) -> Self {
+        Self
+    }
+}
+
 /// Gives whether some value was replaced, so that more may fold.
 pub fn simplify_cfg(function: &mut Function) -> bool {
-    if function.blocks[function.root].terminator.edges.is_empty() {
+    if function.blocks[function.root].terminator.edges.is_empty() || function.has_analysis::<AlreadySimple>() {
         return false;
     }
+    function.analysis::<AlreadySimple>();
     bypass_empty_blocks(function);
     let replaced = remove_redundant_params(function);
     merge_chains(function);
@@ -33,14 +45,13 @@ pub fn simplify_cfg(function: &mut Function) -> bool {
 
 fn bypass_empty_blocks(function: &mut Function) {
     let cfg = function.cfg();
-    let counts = function.use_counts(&cfg.order);
-    let mut can_bypass = SecondaryMap::<Block, bool>::new();
-    let mut own_uses = SecondaryMap::<Value, u32>::new();
+    let counts = LazyCell::new(|| function.use_counts(&cfg.order));
+    let (mut can_bypass, mut own_uses) = (function.block_table::<bool>(), function.value_table::<u32>());
     for &block in &cfg.order {
         let data = &function.blocks[block];
         // An empty loop header stays, or its loop would fuse with an inner one.
-        let is_header = cfg.predecessors(block).iter().any(|&from| cfg.position(from) >= cfg.position(block));
-        if data.insts.is_empty() && !is_header {
+        let is_header = || cfg.predecessors(block).iter().any(|&from| cfg.position(from) >= cfg.position(block));
+        if data.insts.is_empty() && !is_header() {
             data.terminator.uses().for_each(|value| own_uses[value] += 1);
             can_bypass[block] = data.params.iter().all(|&param| own_uses[param] == counts[param]);
         }
@@ -86,7 +97,7 @@ fn remove_redundant_params(function: &mut Function) -> bool {
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for &block in cfg.order.iter().filter(|&&block| !entries[block]) {
-            let mut seen: FxHashMap<Vec<Option<Value>>, Value> = FxHashMap::default();
+            let mut seen = FxHashMap::default();
             for position in 0..function.blocks[block].params.len() {
                 let param = function.blocks[block].params[position];
                 if replacements.contains(param) {
@@ -94,7 +105,7 @@ fn remove_redundant_params(function: &mut Function) -> bool {
                 }
                 let passed = incoming[block].iter().map(|&(from, index)| function.edge(from, index).args[position]);
                 let passed = passed.map(|arg| replacements.resolve(arg));
-                let arguments: Vec<Option<Value>> = passed.map(|arg| (arg != param).then_some(arg)).collect();
+                let arguments: SmallVec<[Option<Value>; 4]> = passed.map(|arg| (arg != param).then_some(arg)).collect();
                 let mut others = arguments.iter().flatten().copied();
                 let only = others.next().filter(|&first| others.all(|other| other == first));
                 let same = only.unwrap_or_else(|| *seen.entry(arguments).or_insert(param));
@@ -113,12 +124,11 @@ fn remove_redundant_params(function: &mut Function) -> bool {
 
 /// Appends each block that has one way in, by a plain `goto`, to the block before it.
 fn merge_chains(function: &mut Function) {
-    let blocks = reachable(function);
-    let incoming = incoming_edges(function, &blocks);
-    for block in blocks {
+    let cfg = function.cfg();
+    for &block in &cfg.order {
         while let Terminator { exit: Exit::Goto, edges, .. } = &function.blocks[block].terminator
             && let next = edges[0].target
-            && incoming[next].len() == 1
+            && cfg.predecessors(next).len() == 1
             && function.blocks[next].params.is_empty()
         {
             let dead_end = Terminator::new(Exit::Unreachable, &[], Vec::new(), Span::default());

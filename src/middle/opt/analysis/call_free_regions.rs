@@ -78,13 +78,15 @@ impl CallFreeRegion {
 /// The region in which each block begins.
 pub fn call_free_regions(function: &Function) -> SecondaryMap<Block, CallFreeRegion> {
     let (cfg, mut first) = (function.cfg(), SecondaryMap::new());
-    let greatest: SecondaryMap<_, _> = cfg.order.iter().map(|&at| (at, Crossing::in_block(function, at))).collect();
+    let mut greatest = function.block_table();
+    cfg.order.iter().for_each(|&block| greatest[block] = Crossing::in_block(function, block));
     let Some(&in_procedure @ (Crossing::Call | Crossing::MovingCall | Crossing::XCall)) = greatest.values().max()
     else {
         return first;
     };
     let loops = function.loops();
-    let mut last = SecondaryMap::<Block, CallFreeRegion>::new();
+    let mut last = function.block_table::<CallFreeRegion>();
+    first.resize(function.blocks.len());
     for &block in &cfg.order {
         let is_earlier = |from: &&Block| cfg.position(**from) < cfg.position(block);
         let mut arriving = cfg.predecessors(block).iter().filter(is_earlier).map(|&from| last[from]);
@@ -99,7 +101,8 @@ pub fn call_free_regions(function: &Function) -> SecondaryMap<Block, CallFreeReg
             differs = differs.max(if is_natural { in_loop.unwrap_or(in_procedure) } else { in_procedure });
         }
         first[block] = region.restarted(differs, Start::Merge(block));
-        last[block] = function.blocks[block].insts.iter().fold(first[block], |now, &inst| now.after(function, inst));
+        let insts = if greatest[block] == Crossing::Nothing { &[][..] } else { &function.blocks[block].insts };
+        last[block] = insts.iter().fold(first[block], |now, &inst| now.after(function, inst));
     }
     first
 }
@@ -108,13 +111,17 @@ pub fn call_free_regions(function: &Function) -> SecondaryMap<Block, CallFreeReg
 ///
 /// A gcptr needs no care. A call gives its roots back as new values, so nothing after it is computed from the old ones.
 pub struct Survivors {
-    /// Whether each value is computed from an address in the stack.
+    /// Whether each value is computed from an address in the stack, and the stack may move.
     moves_with_stack: Vec<bool>,
 }
 
 impl Survivors {
     pub fn new(function: &Function) -> Self {
-        let (cfg, stack) = (function.cfg(), function.stack_values());
+        let cfg = function.cfg();
+        if cfg.insts(function).all(|inst| Crossing::of(function, inst) < Crossing::MovingCall) {
+            return Self { moves_with_stack: vec![false; function.values.len()] };
+        }
+        let stack = function.stack_values();
         let mut moves_with_stack: Vec<bool> = function.values.keys().map(|value| stack.is_address(value)).collect();
         let mut changed = true;
         while std::mem::take(&mut changed) {

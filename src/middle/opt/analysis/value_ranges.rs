@@ -19,7 +19,10 @@ use smallvec::SmallVec;
 
 use super::patterns::{algebraic_definition, as_comparison, both_ways, is_cycle_header, split_offset};
 use super::range::{Range, SIGN_BIT, result_ranges};
-use crate::ir::{BinaryOp, Block, Cfg, Comparison, Exit, Function, InstData, Op, StackValues, Value, incoming_edges};
+use crate::ir::{
+    Analysis, BinaryOp, Block, Cfg, Comparison, Exit, Function, IncomingEdges, InstData, Op, StackValues, Value,
+    ValueDef, incoming_edges,
+};
 
 /// Bounds the work for a value that many branches test.
 const FACTS_CONSULTED: usize = 24;
@@ -66,19 +69,31 @@ pub struct ValueRanges {
     edge_facts: SecondaryMap<Block, Vec<EdgeFact>>,
 }
 
-impl ValueRanges {
-    pub fn new(function: &Function) -> Self {
+impl Analysis<Function> for ValueRanges {
+    fn compute(function: &Function) -> Self {
         let (cfg, stack) = (function.cfg(), function.stack_values());
-        let constant = |value| (value, function.as_constant(value).map(Range::constant).unwrap_or_default());
-        let ranges = function.values.keys().map(constant).collect();
-        let mut known = Self { cfg: cfg.clone(), ranges, facts: SecondaryMap::new(), edge_facts: SecondaryMap::new() };
+        let (ranges, facts, edge_facts) = (function.value_table(), function.value_table(), function.block_table());
+        let mut known = Self { cfg: cfg.clone(), ranges, facts, edge_facts };
+        for (value, &def) in function.values.iter() {
+            if let ValueDef::Const(word) = def {
+                known.ranges[value] = Range::constant(word);
+            }
+        }
         cfg.order.iter().for_each(|&block| known.learn(function, &stack, block));
-        known.facts.values_mut().for_each(|facts| facts.sort_by_key(|&(from, _)| cfg.position(from)));
+        for facts in known.facts.values_mut().filter(|facts| facts.len() > 1) {
+            facts.sort_by_key(|&(from, _)| cfg.position(from));
+        }
         let incoming = incoming_edges(function, &cfg.order);
-        let (is_reached, growths) = Default::default();
+        let (is_reached, growths) = (function.block_table(), function.value_table());
         let mut solver = Solver { function, stack: &stack, cfg: &cfg, incoming, is_reached, growths, known };
         solver.solve();
         solver.known
+    }
+}
+
+impl ValueRanges {
+    pub fn for_procedure(function: &Function) -> Arc<Self> {
+        function.analysis()
     }
 
     /// Wherever the value is used.
@@ -107,7 +122,11 @@ impl ValueRanges {
     }
 
     fn refined(&self, value: Value, block: Block, others: &dyn Fn(Value) -> Range) -> Range {
-        let (facts, position) = (&self.facts[value], self.cfg.position(block));
+        let facts = &self.facts[value];
+        if facts.is_empty() {
+            return self.of(value);
+        }
+        let position = self.cfg.position(block);
         let earlier = &facts[..facts.partition_point(|&(from, _)| self.cfg.position(from) <= position)];
         let recent = &earlier[earlier.len().saturating_sub(FACTS_CONSULTED)..];
         let holding = recent.iter().filter(|&&(from, _)| self.cfg.dominates(from, block));
@@ -191,7 +210,7 @@ struct Solver<'a> {
     function: &'a Function,
     stack: &'a StackValues,
     cfg: &'a Cfg,
-    incoming: SecondaryMap<Block, Vec<(Block, usize)>>,
+    incoming: IncomingEdges,
     is_reached: SecondaryMap<Block, bool>,
     growths: SecondaryMap<Value, u8>,
     known: ValueRanges,
@@ -201,7 +220,9 @@ impl Solver<'_> {
     fn solve(&mut self) {
         let (function, cfg) = (self.function, self.cfg);
         let headers: Vec<Block> = cfg.order.iter().copied().filter(|&block| is_cycle_header(cfg, block)).collect();
-        self.sweep(true);
+        self.sweep(0, true);
+        // What comes before the first cycle has settled.
+        let start = headers.first().map_or(0, |&header| cfg.position(header));
         let mut sweeps = 1;
         while headers.iter().fold(false, |grew, &header| self.close_cycle(header) | grew) {
             sweeps += 1;
@@ -211,17 +232,17 @@ impl Solver<'_> {
                     function.blocks[header].params.iter().for_each(|&param| self.known.ranges[param] = Range::FULL);
                 }
             }
-            self.sweep(true);
+            self.sweep(start, true);
         }
         if sweeps > 2 {
-            self.sweep(false);
+            self.sweep(start, false);
         }
     }
 
     /// While it `grows`, a header's parameters lose no words, and those from back edges are left to `close_cycle`.
-    fn sweep(&mut self, grows: bool) {
+    fn sweep(&mut self, start: usize, grows: bool) {
         let (function, cfg) = (self.function, self.cfg);
-        for (position, &block) in cfg.order.iter().enumerate() {
+        for (position, &block) in cfg.order.iter().enumerate().skip(start) {
             let edges = self.open_edges(block, if grows { position } else { usize::MAX });
             let accumulates = grows && self.is_reached[block] && is_cycle_header(cfg, block);
             self.is_reached[block] |= position == 0 || !edges.is_empty();

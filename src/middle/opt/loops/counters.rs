@@ -10,6 +10,7 @@
 //! claim is that its low word does not wrap: then the high word is constant, and the test is one of the low words.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use smallvec::smallvec;
 
@@ -43,7 +44,7 @@ pub fn resize_counters(function: &mut Function, _: &Context) -> bool {
 struct Resizer<'a> {
     function: &'a mut Function,
     lp: &'a CanonicalLoop,
-    ranges: &'a OnceCell<ValueRanges>,
+    ranges: &'a OnceCell<Arc<ValueRanges>>,
 }
 
 /// A counter and its test, as integers that do not wrap.

@@ -12,6 +12,7 @@
 //! A stride that is a power of two visits the same words on every lap. So such a loop ends on its first lap or never.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use super::affine::{InductionVariable, split_base};
 use super::canonical::{CanonicalLoop, ValueSet, canonical_loops};
@@ -68,8 +69,8 @@ pub fn interval(range: Range, is_signed: bool) -> Interval {
 
 impl CanonicalLoop {
     /// The procedure's ranges are worked out only if they are needed.
-    pub fn range_on_entry(&self, function: &Function, ranges: &OnceCell<ValueRanges>, value: Value) -> Range {
-        let computed = || ranges.get_or_init(|| ValueRanges::new(function)).at(value, self.preheader);
+    pub fn range_on_entry(&self, function: &Function, ranges: &OnceCell<Arc<ValueRanges>>, value: Value) -> Range {
+        let computed = || ranges.get_or_init(|| ValueRanges::for_procedure(function)).at(value, self.preheader);
         function.as_constant(value).map_or_else(computed, Range::constant)
     }
 

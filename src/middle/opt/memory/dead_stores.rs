@@ -9,9 +9,7 @@
 //! One walk goes backwards in postorder. Nothing is known at the far end of a back edge, so a store stays before a loop
 //! that may not end, and the values in an address mean the same at both stores.
 
-use cranelift_entity::SecondaryMap;
-
-use crate::ir::{Block, Exit, Function, InstData, Sources, ValueDef};
+use crate::ir::{Exit, Function, InstData, Sources, ValueDef};
 use crate::middle::opt::analysis::{Aliases, Footprint, MemoryLocation};
 use crate::middle::opt::rule::applied;
 
@@ -30,7 +28,8 @@ pub fn remove_dead_stores(function: &mut Function, aliases: &Aliases) {
     // A program may clear a secret from its frame with plain stores.
     let has_secrets = function.attributes.receives_secrets || function.has_secret_marks();
     let may_pop_stores = aliases.frame.depth > 0 && aliases.frame.is_self_contained() && !has_secrets;
-    let mut at_start = SecondaryMap::<Block, Future>::new();
+    let mut at_start = function.block_table::<Future>();
+    let mut kept = Vec::new();
     for &block in function.cfg().order.iter().rev() {
         let mut successors = function.successors(block).map(|next| &at_start[next]);
         let first = successors.next().cloned().unwrap_or_default();
@@ -38,11 +37,11 @@ pub fn remove_dead_stores(function: &mut Function, aliases: &Aliases) {
         if may_pop_stores && matches!(function.blocks[block].terminator.exit, Exit::XRet { .. } | Exit::Return) {
             future.frame_reads = Some(Vec::new());
         }
-        let mut kept = std::mem::take(&mut function.blocks[block].insts);
+        let backwards = function.blocks[block].insts.iter().rev().copied();
+        kept.clear();
+        kept.extend(backwards.filter(|&inst| future.needs(function, aliases, &function.insts[inst])));
         kept.reverse();
-        kept.retain(|&inst| future.needs(function, aliases, &function.insts[inst]));
-        kept.reverse();
-        function.blocks[block].insts = kept;
+        function.set_insts(block, &kept);
         at_start[block] = future;
     }
 }

@@ -32,14 +32,24 @@ pub fn forward_to_loads(
 ) -> bool {
     let (cfg, loops) = (function.cfg(), function.loops());
     let replacements = Replacements::default();
-    let mut forwarder =
-        Forwarder { function, aliases, secrets, spares_frames, known: Vec::new(), clock: 0, replacements };
-    let mut at_end = SecondaryMap::<Block, Vec<Available>>::new();
+    let mut forwarder = Forwarder {
+        function,
+        aliases,
+        secrets,
+        spares_frames,
+        kept: Vec::new(),
+        known: Vec::new(),
+        clock: 0,
+        replacements,
+    };
+    let mut at_end = forwarder.function.block_table::<Vec<Available>>();
     for &block in &cfg.order {
         forwarder.enter(block, &cfg, &loops, &at_end);
-        for inst in std::mem::take(&mut forwarder.function.blocks[block].insts) {
-            forwarder.visit(block, inst);
+        forwarder.kept.clear();
+        for position in 0..forwarder.function.blocks[block].insts.len() {
+            forwarder.visit(block, forwarder.function.blocks[block].insts[position]);
         }
+        forwarder.function.set_insts(block, &forwarder.kept);
         at_end[block] = std::mem::take(&mut forwarder.known);
     }
     forwarder.replacements.apply(function)
@@ -61,6 +71,8 @@ struct Forwarder<'a> {
     aliases: &'a Aliases<'a>,
     secrets: SecretValues,
     spares_frames: &'a dyn Fn(Symbol) -> bool,
+    /// The present block's new instructions so far.
+    kept: Vec<Inst>,
     known: Vec<Available>,
     /// The instructions visited so far.
     clock: usize,
@@ -124,12 +136,12 @@ impl Forwarder<'_> {
 
     fn visit(&mut self, block: Block, inst: Inst) {
         self.clock += 1;
-        self.replacements.resolve_all(&mut self.function.insts[inst].args);
+        self.replacements.resolve_args(self.function, inst);
         let data = &self.function.insts[inst];
         let access = data.op.access().filter(|access| !access.volatile && access.size != Size::Double && !data.exact);
         let Some((access, location)) = access.zip(self.aliases.location(self.function, data)) else {
             self.forget_changed(inst);
-            return self.function.blocks[block].insts.push(inst);
+            return self.kept.push(inst);
         };
         // To take a part of a loaded word would cost as much as the load.
         let holds = |content: &&Available| match content.loaded {
@@ -141,14 +153,16 @@ impl Forwarder<'_> {
         match held {
             Some(held) if loaded.is_some() && self.is_worth_reusing(held) => {
                 applied();
+                let end = self.function.blocks[block].insts.len();
                 let reused = self.as_loaded(block, inst, access, location, held);
+                self.kept.extend(self.function.blocks[block].insts.drain(end..));
                 return self.replacements.set(self.function, value, reused);
             }
             // Storing a word again may change whether its slot is a root.
             Some(held) if held.value == value && !self.aliases.frame.stores_roots => return applied(),
             _ => self.forget_changed(inst),
         }
-        self.function.blocks[block].insts.push(inst);
+        self.kept.push(inst);
         self.known.retain(|content| content.location != location);
         if self.aliases.can_forward(self.function, value) {
             if self.known.len() == MOST_KNOWN {

@@ -16,12 +16,14 @@ mod algebra;
 mod conditions;
 mod sccp;
 
+use std::collections::hash_map::Entry;
+
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use self::sccp::{chosen_edge, known_bits};
-use super::analysis::{CallFreeRegion, KnownBits, Survivors, algebraic_definition, call_free_regions, transfer};
+use super::analysis::{CallFreeRegion, KnownBits, Survivors, algebraic_definition, call_free_regions, size, transfer};
 use super::edit::{Replacements, keep_edge};
 use super::rule::{Rewrite, Rewritten, applied, rewrite};
 use crate::base::Span;
@@ -34,7 +36,7 @@ use crate::ir::{
 pub fn simplify(function: &mut Function, context: &Context) -> bool {
     let cfg = function.cfg();
     let regions = call_free_regions(function);
-    let mut is_passed = SecondaryMap::new();
+    let mut is_passed = function.value_table();
     for &block in &cfg.order {
         let terminator = &function.blocks[block].terminator;
         let goes_on = |edge: &&Edge| terminator.exit == Exit::Goto || cfg.position(edge.target) <= cfg.position(block);
@@ -45,17 +47,18 @@ pub fn simplify(function: &mut Function, context: &Context) -> bool {
         survivors: (!regions.is_empty()).then(|| Survivors::new(function)),
         bits: known_bits(function, &cfg),
         uses: function.use_counts(&cfg.order),
+        made_in: function.value_table(),
+        is_secret: function.value_table(),
+        available: FxHashMap::with_capacity_and_hasher(size(function, &cfg.order) / 2, Default::default()),
         block: function.root,
+        rebuilt: Vec::new(),
         function,
         context,
         cfg: &cfg,
         region: CallFreeRegion::default(),
         span: Span::default(),
         depth: 0,
-        made_in: SecondaryMap::new(),
-        is_secret: SecondaryMap::new(),
         replacements: Replacements::default(),
-        available: FxHashMap::default(),
         facts: FxHashMap::default(),
     };
     let mut decided = false;
@@ -74,6 +77,8 @@ struct Simplifier<'a> {
     context: &'a Context<'a>,
     cfg: &'a Cfg,
     block: Block,
+    /// The block's new instructions so far.
+    rebuilt: Vec<Inst>,
     region: CallFreeRegion,
     /// Only for a procedure that makes calls.
     survivors: Option<Survivors>,
@@ -107,8 +112,10 @@ impl Simplifier<'_> {
                 self.replacements.set(self.function, param, constant);
             }
         }
-        for inst in std::mem::take(&mut self.function.blocks[self.block].insts) {
-            self.replacements.resolve_all(&mut self.function.insts[inst].args);
+        self.rebuilt.clear();
+        for position in 0..self.function.blocks[self.block].insts.len() {
+            let inst = self.function.blocks[self.block].insts[position];
+            self.replacements.resolve_args(self.function, inst);
             self.span = self.function.insts[inst].span;
             for (index, new) in self.insert(inst).into_iter().enumerate() {
                 let old = self.function.insts[inst].results[index];
@@ -119,7 +126,10 @@ impl Simplifier<'_> {
             }
             self.region = self.region.after(self.function, inst);
         }
-        self.replacements.resolve_all(self.function.blocks[self.block].terminator.uses_mut());
+        self.function.set_insts(self.block, &self.rebuilt);
+        if self.function.blocks[self.block].terminator.uses().any(|value| self.replacements.contains(value)) {
+            self.replacements.resolve_all(self.function.blocks[self.block].terminator.uses_mut());
+        }
     }
 
     fn fold_exit(&mut self) -> bool {
@@ -144,13 +154,15 @@ impl Simplifier<'_> {
         let data = &self.function.insts[inst];
         if data.op.is_pure() && !data.exact {
             let key = (self.region_of_reuse(data), data.op.clone(), ordered_operands(data));
-            if let Some(&(block, earlier)) = self.available.get(&key)
+            let entry = self.available.entry(key);
+            if let Entry::Occupied(found) = &entry
+                && let (block, earlier) = *found.get()
                 && self.cfg.dominates(block, self.block)
                 && self.function.insts[earlier].results.len() == data.results.len()
             {
                 return self.function.insts[earlier].results.clone();
             }
-            self.available.insert(key, (self.block, inst));
+            entry.insert_entry((self.block, inst));
         }
         let is_secret = match data.op {
             Op::Classify => true,
@@ -161,7 +173,7 @@ impl Simplifier<'_> {
         for &result in &data.results {
             (self.made_in[result], self.is_secret[result]) = ((self.region, Some(self.block)), is_secret);
         }
-        self.function.blocks[self.block].insts.push(inst);
+        self.rebuilt.push(inst);
         data.results.clone()
     }
 

@@ -8,35 +8,78 @@
 //! It is optimistic: a block counts only once an edge into it can be taken, and a parameter knows what all such edges
 //! agree on. A parameter that keeps changing is widened, so a counter costs a few visits and not one for each bit.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use crate::ir::{Block, Cfg, Edge, Exit, Function, Value};
+use crate::ir::{Block, Cfg, Edge, Exit, Function, Value, ValueDef};
 use crate::middle::opt::analysis::{KnownBits, low_mask, transfer};
 
 /// What holds of each value whenever it is computed.
 pub fn known_bits(function: &Function, cfg: &Cfg) -> SecondaryMap<Value, KnownBits> {
-    let mut solver = SccpSolver { pending: BTreeSet::from([0]), ..SccpSolver::default() };
-    for value in function.values.keys() {
-        solver.bits[value] = function.as_constant(value).map(KnownBits::constant).unwrap_or_default();
+    let mut solver = SccpSolver {
+        bits: function.value_table(),
+        revisited: span_of_cycles(cfg),
+        readers: SecondaryMap::new(),
+        reached: function.block_table(),
+        visits: function.block_table(),
+        pending: Worklist { positions: BinaryHeap::new(), contains: vec![false; cfg.order.len()] },
+    };
+    for (value, &def) in function.values.iter() {
+        if let ValueDef::Const(word) = def {
+            solver.bits[value] = KnownBits::constant(word);
+        }
     }
+    solver.pending.insert(0);
     while let Some(position) = solver.pending.pop_first() {
         solver.visit(function, cfg, cfg.order[position]);
     }
     solver.bits
 }
 
-#[derive(Default)]
+/// The positions from the first target of a back edge to the last source of one.
+fn span_of_cycles(cfg: &Cfg) -> Range<usize> {
+    let (mut start, mut end) = (usize::MAX, 0);
+    for (position, &block) in cfg.order.iter().enumerate() {
+        for target in cfg.successors(block).iter().map(|&next| cfg.position(next)).filter(|&to| to <= position) {
+            (start, end) = (start.min(target), position + 1);
+        }
+    }
+    start..end
+}
+
+/// Positions in the reverse postorder, so that a loop settles before what follows it is visited.
+struct Worklist {
+    positions: BinaryHeap<Reverse<usize>>,
+    contains: Vec<bool>,
+}
+
+impl Worklist {
+    fn insert(&mut self, position: usize) {
+        if !std::mem::replace(&mut self.contains[position], true) {
+            self.positions.push(Reverse(position));
+        }
+    }
+
+    fn pop_first(&mut self) -> Option<usize> {
+        let Reverse(position) = self.positions.pop()?;
+        self.contains[position] = false;
+        Some(position)
+    }
+}
+
 struct SccpSolver {
     bits: SecondaryMap<Value, KnownBits>,
-    /// The visited blocks that use each value.
+    /// A block at any other position is visited once at most, when all that it reads has settled.
+    revisited: Range<usize>,
+    /// The visited blocks in that span that use each value.
     readers: SecondaryMap<Value, SmallVec<[Block; 4]>>,
     reached: SecondaryMap<Block, bool>,
     visits: SecondaryMap<Block, u32>,
-    /// Positions in the reverse postorder, so that a loop settles before what follows it is visited.
-    pending: BTreeSet<usize>,
+    pending: Worklist,
 }
 
 /// How often a block is visited before its parameters are widened, and before they are given up.
@@ -54,7 +97,7 @@ impl SccpSolver {
             }
         }
         self.visits[block] += 1;
-        if self.visits[block] == 1 {
+        if self.visits[block] == 1 && self.revisited.contains(&cfg.position(block)) {
             for value in function.uses(block).filter(|&value| !function.is_immediate(value)) {
                 if self.readers[value].last() != Some(&block) {
                     self.readers[value].push(block);
@@ -72,7 +115,7 @@ impl SccpSolver {
         let changed = std::mem::replace(&mut self.bits[value], bits) != bits;
         if changed {
             let readers = self.readers[value].iter().filter(|&&reader| reader != defining);
-            self.pending.extend(readers.map(|&reader| cfg.position(reader)));
+            readers.for_each(|&reader| self.pending.insert(cfg.position(reader)));
         }
         changed
     }

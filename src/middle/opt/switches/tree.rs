@@ -63,7 +63,7 @@ pub fn find_trees(function: &Function, level: Level) -> Vec<Tree> {
         }
         tests.iter().for_each(|test| is_taken[test.block] = true);
         let range = match tuning::USES_RANGES[level] {
-            true => ranges.get_or_insert_with(|| ValueRanges::new(function)).at(operand, root),
+            true => ranges.get_or_insert_with(|| ValueRanges::for_procedure(function)).at(operand, root),
             false => Range::FULL,
         };
         trees.push(Tree::new(function, tests, operand, range));
