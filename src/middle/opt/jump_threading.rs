@@ -43,6 +43,11 @@ const SWITCH_WORTH: usize = 3;
 /// The instructions that one run may add to a procedure, beyond doubling it.
 const FREE_GROWTH: usize = 64;
 
+/// Repairing SSA form may give a copied value a parameter in each block up to its last use. One run may risk this many,
+/// and some more for each block.
+const FREE_REPAIRS: usize = 1 << 14;
+const REPAIRS_PER_BLOCK: usize = 16;
+
 /// A block of a path, the edge by which the path leaves it, and whether that is the only one that can be taken.
 type Step = (Block, usize, bool);
 
@@ -68,6 +73,7 @@ fn thread(function: &mut Function, context: &Context, is_state: SecondaryMap<Val
     let allowance = tuning::THREADED_COPY[context.level()];
     let search = Search { cfg: &cfg, uses, is_state, allowance };
     let mut budget = FREE_GROWTH + size(function, &cfg.order);
+    let (mut spans, mut repairs_left) = (None, FREE_REPAIRS + REPAIRS_PER_BLOCK * cfg.order.len());
     let mut threads: Vec<(Vec<Step>, Vec<(Block, usize)>)> = Vec::new();
     for block in cfg.order.iter().copied().filter(is_join) {
         let mut shared: FxHashMap<Vec<Step>, usize> = FxHashMap::default();
@@ -78,10 +84,14 @@ fn thread(function: &mut Function, context: &Context, is_state: SecondaryMap<Val
             let conditions = conditions_on(function, &cfg, from, index);
             let walk = Walk::new(function, &conditions, ranges.as_deref(), (from, index));
             let Some(Found { steps, copied, .. }) = search.extend(walk, from, index, &mut Vec::new()) else { continue };
+            let spans = spans.get_or_insert_with(|| live_spans(function, &cfg));
+            let repairs: usize = steps.iter().map(|step| spans[step.0]).sum();
             if let Some(&earlier) = shared.get(&steps) {
                 threads[earlier].1.push((from, index));
-            } else if copied <= budget {
-                budget -= copied;
+            } else if copied <= budget && repairs <= repairs_left {
+                (budget, repairs_left) = (budget - copied, repairs_left - repairs);
+                // Further copies of these blocks share the parameters.
+                steps.iter().for_each(|step| spans[step.0] = function.blocks[step.0].params.len());
                 shared.insert(steps.clone(), threads.len());
                 threads.push((steps, vec![(from, index)]));
             }
@@ -103,6 +113,18 @@ fn thread(function: &mut Function, context: &Context, is_state: SecondaryMap<Val
     }
     duplicator.finish(function);
     !threads.is_empty()
+}
+
+/// For each block, the distances in reverse postorder from it to the last use of each of its values, added up.
+fn live_spans(function: &Function, cfg: &Cfg) -> SecondaryMap<Block, usize> {
+    let (mut last_use, mut spans) = (function.value_table::<usize>(), function.block_table());
+    for (position, &block) in cfg.order.iter().enumerate() {
+        function.uses(block).for_each(|value| last_use[value] = position);
+    }
+    for (position, &block) in cfg.order.iter().enumerate() {
+        spans[block] = function.definitions(block).map(|value| last_use[value].saturating_sub(position)).sum();
+    }
+    spans
 }
 
 /// The edge by which a block is always left when it is entered by this one.
