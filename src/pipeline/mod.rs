@@ -86,14 +86,7 @@ impl Plan {
         let is_planned = |pass: &&Pass| self.names.contains(pass.name);
         for row in rows.iter().filter(|&row| flatten(std::slice::from_ref(row)).iter().any(is_planned)) {
             match *row {
-                Row::Pass(Pass {
-                    kind: PassKind::Machine(_) | PassKind::Finished(_) | PassKind::CheckFinished(_),
-                    ..
-                }) => break,
-                Row::Stage(rows) => {
-                    self.run_on_module(rows, module, options)?;
-                    continue;
-                }
+                Row::Pass(Pass { kind: PassKind::Machine(_), .. }) => break,
                 Row::RuntimeAlone(rows) => {
                     let (runtime, program): (Vec<_>, Vec<_>) =
                         std::mem::take(&mut module.functions).into_iter().partition(|own| own.attributes.runtime);
@@ -146,7 +139,7 @@ impl Plan {
                     changed = true;
                 }
             }
-            Row::Stage(_) | Row::RuntimeAlone(_) => unreachable!("only the table itself has such rows"),
+            Row::RuntimeAlone(_) => unreachable!("only the table itself has such rows"),
         }
         Ok(changed)
     }

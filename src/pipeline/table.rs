@@ -14,8 +14,6 @@ pub enum Row {
     Then(FunctionPass, &'static [Row]),
     /// Rewrites in turn with a clean-up after each, again and again until one finds nothing.
     Repeat(FunctionPass, &'static [Row]),
-    /// A part of the table.
-    Stage(&'static [Row]),
     /// Rows that see only the runtime's procedures, and take `-O1`'s thresholds.
     RuntimeAlone(&'static [Row]),
 }
@@ -52,7 +50,7 @@ impl PassKind {
 pub fn flatten(rows: &'static [Row]) -> Vec<&'static Pass> {
     let passes = |row: &'static Row| match row {
         Row::Pass(pass) => vec![pass],
-        Row::Then(_, rows) | Row::Repeat(_, rows) | Row::Stage(rows) | Row::RuntimeAlone(rows) => flatten(rows),
+        Row::Then(_, rows) | Row::Repeat(_, rows) | Row::RuntimeAlone(rows) => flatten(rows),
     };
     rows.iter().flat_map(passes).collect()
 }

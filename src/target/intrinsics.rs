@@ -97,7 +97,7 @@ fn signed_half(x: Word) -> Word {
 
 /// Read as unsigned, a negative factor is 2^32 too large.
 fn signed_high_product<'a>(a: Word<'a>, b: Word<'a>) -> Word<'a> {
-    a.long_multiply_add(b, [a & 0; 2])[1] - (a.sar(31) & b) - (b.sar(31) & a)
+    a.long_multiply_add(b, [a.zero(); 2])[1] - (a.sar(31) & b) - (b.sar(31) & a)
 }
 
 /// Exchanges each two neighbouring fields of this width.

@@ -32,6 +32,10 @@ impl<'a> Word<'a> {
         Self { handle, ..self }
     }
 
+    pub fn zero(self) -> Self {
+        self.with(self.reading.constant(0))
+    }
+
     /// The low and the high word of the sum.
     pub fn long_sum(self, other: Self) -> [Self; 2] {
         self.wide(WideOp::AddCarry, &[self.handle, other.handle, self.reading.constant(0)])

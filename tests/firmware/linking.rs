@@ -296,3 +296,14 @@ fn the_runtime_tests_pass_against_the_archive() {
         firmware.expect("any_program.o module.o libcmmrt.a", &output);
     }
 }
+
+/// GCC 12's libgcc alone rounds both wrongly. The exponents are 32 and 33 apart.
+#[test]
+fn an_object_rounds_sums_of_float64_rightly() {
+    let firmware = Firmware::m4(&[]);
+    let c = "#include \"board.h\"\nunsigned low(unsigned long long, unsigned long long);\nint main(void) {\n\
+        board_print_hex(low(0x7fdffffffffffe5f, 0x7ddc919e00000001)); board_print_hex(low(0x3ff0000000000000, 0xbde00000c0000000)); }\n";
+    let cmm = "foreign \"C\" low(bits64 a, bits64 b) { return (%lobits32(%f2w_bitcast(%w2f_bitcast(a) + %w2f_bitcast(b)))); }";
+    firmware.folder.write("main.c", c).write("low.cmm", cmm);
+    firmware.cmmc("-c low.cmm").expect_with("main.c", "low.o", "000e47ffffefffff");
+}

@@ -26,7 +26,8 @@ use self::repeats::Repeat;
 use self::text::{Form, Text};
 use crate::backend::code::{Item, Procedure};
 use crate::base::Span;
-use crate::ir::{Convention, Definition, Linkage, Module, Symbol, SymbolInfo};
+use crate::base::graph::reached;
+use crate::ir::{CallGraph, Convention, Definition, Function, Linkage, Mention, Module, Symbol, SymbolInfo};
 use crate::options::Options;
 use crate::target::{CallKind, Callee, Inst, Op, Reg};
 
@@ -38,10 +39,16 @@ pub fn outline(procedures: &mut Vec<Procedure>, module: &mut Module, _: &Options
     if module.functions.iter().any(|own| own.attributes.declares_secrets || own.attributes.handles_secrets) {
         return;
     }
-    // The runtime's cycles are promised, and a procedure that drives a device may run from RAM while flash is erased.
-    let drives_device = |inst: &Inst| inst.memory.volatile && matches!(inst.op, Op::Store { .. });
-    let is_source =
-        |&at: &usize| !module.functions[at].attributes.runtime && !procedures[at].insts().any(drives_device);
+    // The runtime's cycles are promised. What drives a device, and all that it calls, may run from RAM while flash is
+    // erased.
+    let graph = CallGraph::new(module, &[Mention::CmmCall, Mention::CCall]);
+    let drives_device = |own: &Function| {
+        !own.attributes.runtime
+            && own.cfg().insts(own).any(|inst| inst.op.access().is_some_and(|access| access.volatile))
+    };
+    let drivers = (0..module.functions.len()).filter(|&at| drives_device(&module.functions[at]));
+    let may_be_in_ram = reached(module.functions.len(), drivers, |at| graph.callees[at].iter().copied());
+    let is_source = |&at: &usize| !module.functions[at].attributes.runtime && !may_be_in_ram[at];
     let sources: Vec<usize> = (0..module.functions.len()).filter(is_source).collect();
     let first_new = procedures.len();
     for _ in 0..ROUNDS {

@@ -74,7 +74,8 @@ fn thread(function: &mut Function, context: &Context, is_state: SecondaryMap<Val
     let search = Search { cfg: &cfg, uses, is_state, allowance };
     let mut budget = FREE_GROWTH + size(function, &cfg.order);
     let (mut spans, mut repairs_left) = (None, FREE_REPAIRS + REPAIRS_PER_BLOCK * cfg.order.len());
-    let mut threads: Vec<(Vec<Step>, Vec<(Block, usize)>)> = Vec::new();
+    // Each path, with the edges that enter it.
+    let mut threads: Vec<(Vec<Step>, Vec<_>)> = Vec::new();
     for block in cfg.order.iter().copied().filter(is_join) {
         let mut shared: FxHashMap<Vec<Step>, usize> = FxHashMap::default();
         for &(from, index) in &incoming[block] {

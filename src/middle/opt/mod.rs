@@ -45,7 +45,6 @@ pub use self::hoist::hoist_common_code;
 pub use self::if_convert::convert_branches;
 pub use self::jump_threading::{thread_jumps, thread_states};
 pub use self::loops::*;
-#[allow(unused_imports)]
 pub use self::memory::*;
 pub use self::merge_tails::merge_tails;
 pub use self::merge_tests::merge_tests;

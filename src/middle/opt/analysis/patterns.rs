@@ -23,17 +23,8 @@ pub fn binary_operands(function: &Function, value: Value, op: BinaryOp) -> Optio
 
 /// A value as a base plus a constant, for algebra.
 pub fn split_offset(function: &Function, value: Value) -> (Value, u32) {
-    split_through(function, value, algebraic_definition)
-}
-
-/// The same for telling addresses apart, which may look into `exact` code too.
-pub fn split_address_offset(function: &Function, value: Value) -> (Value, u32) {
-    split_through(function, value, Function::definition)
-}
-
-fn split_through(function: &Function, value: Value, lookup: fn(&Function, Value) -> Option<&InstData>) -> (Value, u32) {
     let back = |&(value, total): &(Value, u32)| {
-        let (from, step) = constant_step(function, lookup(function, value)?)?;
+        let (from, step) = constant_step(function, algebraic_definition(function, value)?)?;
         Some((from, total.wrapping_add_signed(step)))
     };
     std::iter::successors(Some((value, 0)), back).take(LONGEST_CHAIN).last().unwrap_or((value, 0))

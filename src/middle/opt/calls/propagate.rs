@@ -96,7 +96,9 @@ impl Solution {
         }
         for &node in order.iter().rev() {
             let function = &module.functions[node];
-            if self.uses.are_all_calls(function.symbol) {
+            // Were `try` to call its procedure by name, its caller would check for that stack before any handler stood.
+            let must_stay_indirect = function.attributes.runtime && function.references().has_indirect_calls;
+            if self.uses.are_all_calls(function.symbol) && !must_stay_indirect {
                 self.arguments[node] = passed[node].take().map(|facts| with_own_calls(function, facts));
             }
             let Some(evaluation) = self.evaluate(node, function) else { continue };

@@ -25,18 +25,6 @@ use super::rule::REACHED;
 type RuleSite = (PathBuf, usize, usize);
 
 #[test]
-#[ignore = "a part of the next test"]
-fn families_alone() {
-    programs::check_all();
-}
-
-#[test]
-#[ignore = "a part of the next test"]
-fn trees_alone() {
-    trees::check_all();
-}
-
-#[test]
 fn every_rule_is_reached_and_keeps_the_meaning() {
     // Threads of its own keep out the rules that other tests reach.
     let pool = rayon::ThreadPoolBuilder::new().build().unwrap();

@@ -41,10 +41,7 @@ pub fn check_all() {
         [arithmetic::families(), super::branches::families(), calls::families(), loops::families(), memory::families()]
             .into_iter()
             .flatten();
-    let mut families: Vec<Family> = families.into_iter().chain(more).collect();
-    if let Ok(only) = std::env::var("FAMILY") {
-        families.retain(|family| family.bodies.iter().any(|body| body.contains(&only)));
-    }
+    let families: Vec<Family> = families.into_iter().chain(more).collect();
     families.par_iter().for_each(|family| {
         family.bodies.par_chunks(PROCEDURES_IN_A_MODULE).for_each(|bodies| check(family, bodies));
     });
