@@ -146,3 +146,48 @@ fn the_page_links_its_three_columns() {
     }
     assert!(columns[2].contains("<rect") && !page.contains("src=") && !page.contains("href="));
 }
+
+fn assembly(source: &str, level: &str) -> String {
+    Workspace::new().write("a.cmm", source).succeed(&format!("cmmc -S a.cmm {level} -mcpu=cortex-m4 -Werror -o -"))
+}
+
+#[test]
+fn a_secret_is_tested_only_where_the_source_releases_it() {
+    let source = r#"foreign "C" f(W_ p, W_ n, secret W_ key) {
+      for (W_ i = 0; i < n; i += 1) {
+        if (W_[p + 4 * i] != 0) { continue; }
+        if (%declassify(key & 1)) { %volatile W_[0x40000000] = i; } else { %volatile W_[0x40000004] = n; }
+      }
+    }"#;
+    let folder = Workspace::new();
+    let listing = folder.write("a.cmm", source).succeed("cmmc -c a.cmm -O2 --emit return-points -o -");
+    assert!(listing.find(" load ").unwrap() < listing.find("declassify").unwrap(), "{listing}");
+}
+
+#[test]
+fn a_buffer_that_a_device_is_given_keeps_its_section() {
+    let source = r#"section "bss" { static count: W_; } section "bss" { static buffer: W_[8]; }
+    foreign "C" send(W_ x) { W_[buffer] = x; W_[count] += 1; %volatile W_[0x40026010] = buffer; return (W_[count]); }"#;
+    assert!(assembly(source, "-O2").contains(".bss.buffer"));
+}
+
+#[test]
+fn a_delay_loop_stays() {
+    for level in ["-O1", "-O2", "-O3", "-Os"] {
+        for bound in ["1000", "n"] {
+            let text =
+                assembly(&format!("foreign \"C\" f(W_ n) {{ for (W_ i = 0; i < {bound}; i += 1) {{}} }}"), level);
+            assert!(["\tbne", "\tblo", "\tbcc"].iter().any(|branch| text.contains(branch)), "{text}");
+        }
+    }
+}
+
+#[test]
+fn what_polls_a_device_shares_no_code() {
+    let body = "W_[p] = W_[p + 4] * 3 + 70000; W_[p + 8] = W_[p + 12] ^ W_[p + 16]; W_[p + 20] += 9; ccall g(p);";
+    let procedures = |start: &str| {
+        (0..4).map(|at| format!("foreign \"C\" f{at}(W_ p) {{ {start} {body} return ({at}); }}")).collect::<String>()
+    };
+    assert!(assembly(&procedures(""), "-Os").contains("outlined.."));
+    assert!(!assembly(&procedures("W_ busy = %volatile W_[0x40022010];"), "-Os").contains("outlined.."));
+}

@@ -214,8 +214,14 @@ fn compute(inst: &Inst, control: Taint, state: &mut TaintState) {
         _ => inst.added_constant().map_or(Tagged::tainted(operands), |bytes| first.plus(bytes)),
     };
     result.taint |= control;
+    // The low word of a long sum does not depend on the high word that is added.
+    let low = matches!(inst.op, Op::MlaLong { .. })
+        .then(|| Tagged::tainted(first.taint | state.taint_of(&inst.uses[2..]) | control));
     for register in &inst.defs {
         state.core[register.index()] = result;
+    }
+    if let Some(low) = low {
+        state.core[inst.defs[0].index()] = low;
     }
     if inst.flags == Flags::Set {
         let taint = result.taint;

@@ -173,11 +173,12 @@ impl LinkingState {
                 |&index: &usize| !items[index].inst().is_some_and(|inst| inst.cond == Cond::Always && writes(inst));
             reached(items.len(), readers, |index| predecessors[index].iter().copied().filter(keeps))
         };
-        // A tail call passes lr on, a shared ending may need it, and a backtrace from a trap does.
+        // A tail call passes lr on, a shared ending may need it, and a backtrace from a trap or an endless loop does.
+        let is_unsaved = procedure.convention != Convention::Cmm && procedure.saved_bytes == 0;
         let passes_lr = |inst: &Inst| match inst.op {
             Op::Jump(Some(Callee::Public(to)), _) if procedure.outlined.contains_key(&to) => true,
             Op::Jump(_, kind) => kind != CallKind::Cmm,
-            _ => inst.op == Op::Trap,
+            _ => inst.op == Op::Trap || is_unsaved && !inst.targets().is_empty(),
         };
         let (lr, ip) = (Reg::LR.bit(), Reg::IP.bit());
         Self {

@@ -125,6 +125,8 @@ fn size_entry_stack(function: &mut Function, uses: &[StackUse], needs: &Needs, l
     if !calls.is_empty() {
         function.interface.callee_stack = needs.below_entry(calls).max(least.saturating_sub(own));
     }
+    let both = own.saturating_add(function.interface.callee_stack);
+    function.interface.stack_need = function.interface.stack_need.and(Some(both));
 }
 
 /// Whether the program has a root, or names a part of the runtime that scans for them.

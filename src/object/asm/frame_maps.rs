@@ -59,9 +59,10 @@ pub fn share_maps(pieces: &mut Pieces, procedure: &Procedure) {
             (PieceKind::Align { .. }, _) => is_before_lookalike = true,
             (_, Some(bits)) => {
                 is_before_lookalike = [WITH_ROOTS, ROOTLESS].contains(&(bits >> 8)) || bits >> 11 == 0b11100;
-                // No frame is empty, so a scan passes `cmp r7, #0`.
+                // No frame is empty, so a scan passes `cmp r7, #0`. It stops at any other real comparison of r7, unless
+                // that is widened for alignment, so nothing may rely on one.
                 if bits >> 8 == ROOTLESS && bits & 0xff != 0 {
-                    found = Some(bits);
+                    found = is_map.then_some(bits);
                 }
             }
             (PieceKind::Branch(cond, _), _) => is_before_lookalike = *cond == Cond::Always,

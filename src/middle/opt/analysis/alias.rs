@@ -110,6 +110,8 @@ pub struct Aliases<'a> {
     origins: Origins,
     /// The foreign addresses that may lead into the frame.
     frame_seen_by: Sources,
+    /// An index may lead from its frame on into its caller's slots. One into a `reserve` block may not.
+    indexes_above: bool,
 }
 
 impl<'a> Aliases<'a> {
@@ -124,7 +126,8 @@ impl<'a> Aliases<'a> {
             () if origins.leaks_frame(function, globals) => Sources::LOADED,
             () => Sources::NONE,
         };
-        Self { globals, stack, frame, origins, frame_seen_by }
+        let indexes_above = frame.looks_above || function.attributes.exposes_frame;
+        Self { globals, stack, frame, origins, frame_seen_by, indexes_above }
     }
 
     /// Where a load or store goes.
@@ -194,7 +197,7 @@ impl<'a> Aliases<'a> {
     /// What an address may lead to: only its anchor, if nothing that is added may cancel that.
     fn reach_from(&self, origin: Origin) -> Reach {
         let seen_by = match origin.anchor {
-            Some(Anchor::Frame) if !self.frame.looks_above => self.frame_seen_by,
+            Some(Anchor::Frame) if !self.indexes_above => self.frame_seen_by,
             Some(Anchor::Data(block)) => {
                 let known = self.globals.memory.seen_by.as_ref();
                 known.map_or(Sources::FOREIGN, |blocks| blocks[block.as_u32() as usize])
@@ -282,6 +285,10 @@ impl<'a> Aliases<'a> {
         let mut reach = Reach { sources: own.sources.without(Sources::PARAMETERS) | Sources::CONTEXT, ..own };
         if self.frame.stores_roots {
             reach.sources |= Sources::FRAME;
+        }
+        // Where Sp is not constant, that check is just before the call, and may throw.
+        if way == PointerUse::READ && !self.stack.is_constant {
+            reach |= self.shared_memory();
         }
         if own.sources.intersects(Sources::PARAMETERS) {
             let is_used = |used: PointerUse| used.intersects(way | PointerUse::ESCAPES);

@@ -161,7 +161,8 @@ impl Origins {
         if inst.op.call_info().is_some() {
             let is_own = stack.entry_offset(first).is_some();
             self.0[first] = Some(if is_own { Origin::at(Anchor::Frame) } else { Origin::UNKNOWN });
-            inst.roots().for_each(|(before, after)| self.0[after] = Some(self.of(function, globals, before)));
+            // A collector may have moved what they point to.
+            inst.roots().for_each(|(_, after)| self.0[after] = Some(Origin::from(Sources::LOADED)));
         }
     }
 
@@ -200,7 +201,8 @@ pub fn operand_uses<'a>(
         (Op::Claim(_) | Op::Bind { .. }, _) => PointerUse::NONE,
         (Op::Call(_) | Op::XCall(..), 1..) => match &words {
             Some(words) if words.contains(&index) => argument_use(effects, index - words.start),
-            // Sp and the roots come back as they went in.
+            // A root scan gives the roots to its visitor.
+            Some(words) if index >= words.end => PointerUse::ESCAPES,
             _ => PointerUse::NONE,
         },
         (Op::CCall(call), 1..) => match (call.routine, index) {

@@ -1,6 +1,6 @@
 //! Speculation: what may run on a path where the source does not run it, or ahead of something that it follows there.
 //!
-//! Every pass that moves an instruction up asks `can_speculate`. Arithmetic always may, and an effect never. In between
+//! Every pass that moves an instruction up asks here. Arithmetic always may run early, and an effect never. In between
 //! are loads, which may fault, and divisions, which trap on zero if the firmware has set `CCR.DIV_0_TRP`. Such an
 //! instruction moves only if it is proved harmless, or if it is sure to run anyway with no barrier on the way. A call
 //! or a loop on the way may not end, and a volatile store may be what turns the trap off.
@@ -49,6 +49,8 @@ pub fn can_speculate(function: &Function, inst: &InstData, to: InsertionPoint) -
             to.reaches_it || inst.args[inst.args.len() - 2..].iter().any(is_not_zero)
         }
         Op::Load(access) | Op::XLoad(access) if !access.volatile => to.reaches_it || is_readable(*access),
+        // What follows may branch on its result, which is still secret on a path that does not come to it.
+        Op::Declassify => to.reaches_it,
         _ => !has_hazard(inst),
     }
 }

@@ -10,8 +10,9 @@
 //! as the operand of one store in place of several.
 //!
 //! A merged access may be unaligned. It stands where the last of its parts did, so nothing in between may conflict with
-//! them. It touches just the bytes that they did. Accesses at constant addresses stay apart, as they may be a device's.
-//! So do those of a procedure with secrets, whose marks are for the accesses as they were written.
+//! them. It touches just the bytes that they did. Accesses at addresses that are already constant stay apart, though
+//! only `volatile` promises that. So do those of a procedure with secrets, whose marks are for the accesses as they were
+//! written.
 
 use std::ops::Range;
 

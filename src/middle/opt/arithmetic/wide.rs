@@ -34,8 +34,10 @@ pub fn combine_wide(function: &mut Function, context: &Context) -> bool {
             };
         }
     });
+    // A slow multiplier's time also depends on what it adds to.
+    let may_leak = context.options.target.core().slow_multiplier && function.attributes.handles_secrets;
     // Only now, since a sum whose carry is needed must stay.
-    if function.cfg().insts(function).any(|inst| matches!(inst.op, Op::MulWide { .. })) {
+    if !may_leak && function.cfg().insts(function).any(|inst| matches!(inst.op, Op::MulWide { .. })) {
         changed |= edit_stretches(function, |stretch| {
             (0..stretch.insts.len()).for_each(|position| _ = accumulate(stretch, position));
         });

@@ -5,6 +5,8 @@
 //! after:   x = W_^[q]; y = bits16^[q + 4]; W_^[p] = x; bits16^[p + 4] = y;
 //! ```
 //!
+//! For size, short loops replace `memcpy` or `memset` if they can replace every call of it.
+//!
 //! A comparison is expanded only if its result is just tested against 0. The check of secrets has not marked the loads
 //! that are made here, so code that secrets may reach keeps its calls.
 

@@ -22,7 +22,7 @@ use super::heat::{entry_heats, weight};
 use super::splice::{InlineSite, inline_sites};
 use super::tail_recursion::{Accumulator, remove_tail_recursion};
 use super::uses::{MentionCounts, ProcedureUses, all_cmm_calls, callees_first, change_arguments, may_expect_overflow};
-use crate::ir::{Attributes, Context, Function, Inlining, Mention, Module, Symbol};
+use crate::ir::{Attributes, Context, Convention, Function, Inlining, Mention, Module, Symbol};
 use crate::middle::opt::analysis::{FrameUse, size};
 use crate::middle::opt::clean::clean;
 use crate::middle::opt::duplicate_returns::duplicate_returns;
@@ -78,7 +78,14 @@ struct InlineSummary {
     shrinks_if_all_inlined: bool,
 }
 
+/// In bytes. A larger frame is kept out of a caller that may recurse, where each level would pay for it.
+const LARGE_FRAME: u32 = 256;
+
 impl InlineSummary {
+    fn has_large_frame(&self) -> bool {
+        self.frame.escapes && self.frame.depth > LARGE_FRAME
+    }
+
     fn new(function: &Function, chain: u32) -> Self {
         let references = function.references();
         let mut accesses = function.insts.values().filter_map(|inst| inst.op.access());
@@ -330,8 +337,10 @@ impl Inliner<'_> {
         let level = self.context.level();
         let is_only_use = self.mentions.of(site.callee) == 1 && summary.chain < DEEPEST_CHAIN;
         let cost = self.cost(index, summary, arguments_at(caller, site));
+        let may_recurse = caller.convention == Convention::Cmm && !caller.attributes.bounded;
         match summary.attributes.inlining {
             Inlining::Never => false,
+            Inlining::Default if site.is_call() && may_recurse && summary.has_large_frame() => false,
             _ if cost.bytes <= 0.0 => true,
             Inlining::Always => grown + summary.size <= LARGEST_CALLER,
             _ if grown + summary.size > LARGE_CALLER => false,

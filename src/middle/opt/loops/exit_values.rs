@@ -1,5 +1,5 @@
-//! Exit-value replacement: works out before a loop what a counter will be after it. Also deletes the loops that are
-//! sure to end and leave nothing behind.
+//! Exit-value replacement: works out before a loop what a counter will be after it. Also deletes a loop that is
+//! sure to end, and was only there to compute that. A delay loop stays.
 //!
 //! ```text
 //! before:  i = 0; k = 0; do { W_[p] = i; i += 1; k += 3; } while (i != n); return (i, k);
@@ -38,12 +38,15 @@ pub fn replace_exit_values(function: &mut Function, context: &Context) -> bool {
     for &(lp, test) in counted.iter().filter(|(_, test)| test.is_countable()) {
         counters.extend(worth_replacing(function, lp, test, tuning::FOR_SIZE[context.level()]));
     }
+    // One that has no result to begin with is there to take time.
+    let uses = function.use_counts(&cfg.order);
+    let with_results: Vec<_> = counted.into_iter().filter(|(lp, _)| !leaves_nothing(function, lp, &uses)).collect();
     let mut changed = false;
     if !counters.is_empty() {
         cfg.order.iter().for_each(|&block| changed |= replace_uses(function, block, &mut counters));
     }
     let uses = function.use_counts(&cfg.order);
-    for (lp, test) in counted {
+    for (lp, test) in with_results {
         if test.ends && is_idle(function, lp) && leaves_nothing(function, lp, &uses) {
             applied();
             let exit = function.edge(test.block, 1 - test.stay).clone();

@@ -4,7 +4,7 @@
 //! inner loop is walked once, with nothing known of its variables. The loop ends with the first iteration that cannot
 //! reach the back edge. So any counter will do, even `len >>= 1`.
 //!
-//! Only `Known::Word` decides a branch, and it comes from the evaluator alone. All else here is an estimate of cost.
+//! Only `Known::Word` decides a branch, so whatever makes one must be exact. All else here is an estimate of cost.
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};

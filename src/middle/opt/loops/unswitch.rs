@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 
 use super::canonical::{CanonicalLoop, ValueSet, canonical_loops, set_branch};
 use crate::ir::{Block, Context, Edge, Exit, Frequencies, Function, InstData, Value, Values};
-use crate::middle::opt::analysis::{has_call, is_cheap_to_speculate, size};
+use crate::middle::opt::analysis::{Crossing, Survivors, has_call, is_cheap_to_speculate, size};
 use crate::middle::opt::duplicate::Duplicator;
 use crate::middle::opt::edit::keep_edge;
 use crate::middle::opt::rule::applied;
@@ -38,6 +38,7 @@ pub fn unswitch_loops(function: &mut Function, context: &Context) -> bool {
     }
     let (frequency, largest) = (function.frequencies(), tuning::UNSWITCH_GROWTH[context.level()]);
     let (mut duplicator, mut copied, mut total) = (Duplicator::default(), FxHashSet::<Block>::default(), 0);
+    let survivors = Survivors::new(function);
     // Outer loops first, where the branch is spared most often.
     for lp in loops.iter().rev() {
         if copied.contains(&lp.header) || total >= MOST_GROWTH {
@@ -45,6 +46,11 @@ pub fn unswitch_loops(function: &mut Function, context: &Context) -> bool {
         }
         let varying = lp.definitions(function);
         let Some((condition, growth)) = choose(function, lp, &varying, &frequency, largest) else { continue };
+        // An address in the stack changes when the stack moves.
+        let crossing = lp.blocks().iter().map(|&block| Crossing::in_block(function, block)).max();
+        if !survivors.allows(condition, crossing.unwrap_or_default()) {
+            continue;
+        }
         applied();
         total += growth.max(0);
         copied.extend(lp.blocks());

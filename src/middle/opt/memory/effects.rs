@@ -13,6 +13,7 @@ use super::pointer_uses::find_pointer_uses;
 use crate::ir::{CallGraph, DataId, Function, Globals, Mention, Module, Op, PointerUse, Reach, Sources};
 use crate::middle::opt::analysis::{Aliases, FrameUse, data_label, effects_of, operand_uses};
 use crate::options::Options;
+use crate::target::names::is_handler;
 
 pub fn find_effects(module: &mut Module, _: &Options) {
     find_facts(module);
@@ -24,6 +25,11 @@ pub(super) fn find_facts(module: &mut Module) -> SecondaryMap<DataId, PointerUse
     let order = graph.components().concat();
     let uses = find_pointer_uses(module, &graph, &order);
     module.globals.memory.seen_by = Some(pointers_into_blocks(&module.globals, &uses));
+    // A handler may run during any call, and touch anything.
+    let is_own_handler = |it: &Function| !it.attributes.runtime && is_handler(&module.globals.symbols[it.symbol].name);
+    if module.functions.iter().any(is_own_handler) {
+        return uses;
+    }
     for function in order.into_iter().map(|node| &module.functions[node]) {
         let Some(mut effects) = module.globals.memory.effects[function.symbol].clone() else { continue };
         let makes_jumps = function.cfg().order.iter().any(|&block| function.blocks[block].terminator.jump().is_some());

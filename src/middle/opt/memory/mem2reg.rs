@@ -80,8 +80,7 @@ pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases, secr
 /// A callee may use the slots of a caller that has lowered Sp itself. It has no way to find what `reserve` gave out.
 fn may_lend_slots(function: &Function, cfg: &Cfg, stack: &StackValues) -> bool {
     let mut calls = cfg.insts(function).filter_map(InstData::cmm_call);
-    calls.any(|call| stack.entry_offset(call.sp) != Some(0))
-        && cfg.insts(function).any(|inst| matches!(inst.op, Op::XLoad(_) | Op::XStore(_)))
+    function.attributes.exposes_frame && calls.any(|call| stack.entry_offset(call.sp) != Some(0))
 }
 
 fn bytes_of(inst: &InstData, stack: &StackValues) -> Option<Bytes> {

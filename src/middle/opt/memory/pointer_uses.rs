@@ -36,7 +36,7 @@ pub fn direct_access(function: &Function, globals: &Globals, inst: &InstData) ->
 }
 
 /// Whether code that the compiler does not see may find a block by its name or its section.
-pub fn exposed_blocks(globals: &Globals) -> SecondaryMap<DataId, bool> {
+fn exposed_blocks(globals: &Globals) -> SecondaryMap<DataId, bool> {
     let is_placed = |section: &SectionKind| matches!(section, SectionKind::Named(_) | SectionKind::Text);
     let mut exposed: SecondaryMap<_, _> =
         globals.data.iter().map(|(id, data)| (id, is_placed(&data.section))).collect();
@@ -162,7 +162,6 @@ impl Flow {
             Op::Select => inst.args[1..].iter().for_each(|&arg| self.add(arg, used)),
             Op::Load(_) | Op::XLoad(_) => self.add(inst.args[0], used.as_contents()),
             _ if inst.op.is_pure() => inst.args.iter().for_each(|&arg| self.add(arg, used)),
-            _ if let Some((before, _)) = inst.roots().find(|&(_, after)| after == result) => self.add(before, used),
             _ => {
                 let given_back =
                     operand_uses(function, globals, inst).filter(|it| it.1.intersects(PointerUse::RETURNED));

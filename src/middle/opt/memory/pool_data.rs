@@ -10,8 +10,9 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::pointer_uses::{direct_access, exposed_blocks};
-use crate::ir::{DataAddress, DataId, Definition, Function, Globals, Module, SectionKind, Value, ValueDef};
+use super::effects::find_facts;
+use super::pointer_uses::direct_access;
+use crate::ir::{DataAddress, DataId, Definition, Function, Globals, Module, PointerUse, SectionKind, Value, ValueDef};
 use crate::middle::opt::analysis::data_label;
 use crate::middle::opt::rule::applied;
 use crate::options::Options;
@@ -24,14 +25,18 @@ const LARGEST_POOL: u32 = LONGEST_NARROW_OFFSET as u32 + 4;
 const USUAL_ALIGNMENT: u32 = 8;
 
 pub fn pool_data(module: &mut Module, _: &Options) {
+    // A linker script may place a block that a device or C is given.
+    let uses = find_facts(module);
     let globals = &mut module.globals;
-    let (exposed, mut is_observed) = (exposed_blocks(globals), SecondaryMap::<DataId, bool>::new());
+    globals.memory = Default::default();
+    let mut is_observed = SecondaryMap::<DataId, bool>::new();
+    let escapes = |block: DataId| uses[block].intersects(PointerUse::ESCAPES);
     globals.addresses_in_data().filter_map(|held| data_label(globals, held)).for_each(|it| is_observed[it.0] = true);
     let mut groups: Vec<_> = module.functions.iter().map(|it| accessed_blocks(it, globals, &mut is_observed)).collect();
     groups.sort_by_key(|group| std::cmp::Reverse(group.len()));
     let is_variable = |section: &SectionKind| matches!(section, SectionKind::Data | SectionKind::Bss);
     let may_join: SecondaryMap<DataId, bool> = (globals.data.iter())
-        .map(|(id, data)| (id, is_variable(&data.section) && !exposed[id] && data.align <= USUAL_ALIGNMENT))
+        .map(|(id, data)| (id, is_variable(&data.section) && !escapes(id) && data.align <= USUAL_ALIGNMENT))
         .collect();
     for (_, data) in globals.data.iter_mut().filter(|(id, _)| may_join[*id] && !is_observed[*id]) {
         data.align = data.size.next_power_of_two().min(4);

@@ -105,7 +105,7 @@ impl Emitter<'_> {
         }
         let (section, size) = (SectionKind::ReadOnly, bytes.len() as u32);
         let block = self.globals.data.push(DataBlock { section, align: width, size, bytes, addresses, span });
-        let name = format!("{}.cases.{}", self.globals.symbols[self.function.symbol].name, block.as_u32());
+        let name = format!("{}..cases{}", self.globals.symbols[self.function.symbol].name, block.as_u32());
         let definition = Definition::Data { block, offset: 0 };
         let info = SymbolInfo { name, linkage: Linkage::Local, definition, exported: false, span };
         self.function.immediate(ValueDef::Address(self.globals.symbols.push(info), 0))
