@@ -12,7 +12,8 @@ use rustc_hash::FxHashSet;
 use super::encoding::{Arg, Encoding};
 use super::forms::control;
 use super::pieces::{self, Encoded, Piece, PieceKind};
-use super::{Role, frame_maps, pools};
+use super::share_maps::share_maps;
+use super::{Role, pools};
 use crate::backend::code::{Procedure, build};
 use crate::ir::{Globals, SystemOp};
 use crate::target::{AluOp, CompareOp, Cond, Constant, Inst, Label, Op, Operand, Reg, Shift, Target};
@@ -104,7 +105,7 @@ impl<'a> CodeLayout<'a> {
         loop {
             let mut pieces = pieces::build(procedure, globals, target, &far);
             pools::place(&mut pieces);
-            frame_maps::share_maps(&mut pieces, procedure);
+            share_maps(&mut pieces, procedure);
             let (labels, pieces) = (vec![None; pieces.labels as usize], pieces.list);
             let (rungs, offsets) = (vec![0; pieces.len()], vec![0; pieces.len()]);
             let mut layout = Self { procedure, target, pieces, rungs, offsets, labels };

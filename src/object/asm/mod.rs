@@ -13,6 +13,7 @@ mod names;
 mod pieces;
 mod pools;
 mod section;
+mod share_maps;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -28,7 +28,15 @@ fn sums() -> Vec<String> {
     let terms = ["a", "(b + 5)", "(a * b)", "((a + 1) << 2)", "(c >> 3)", "((b - 7) * -12)", "(a << 31)"];
     let signs = ["+", "-"];
     let in_loop = "W_ x = 1; for (W_ i = 0; i < (c & 3); i += 1) { x = $0; EVENT(x) } return (x);";
-    let steps = ["(x + a) + b", "(x - a) - (b << 2)", "(a - x) - b + 9", "x * a + i * b + 77", "9 - x * x - (i << 3)"];
+    let steps = [
+        "(x + a) + b",
+        "(x - a) - (b << 2)",
+        "(a - x) - b + 9",
+        "x * a + i * b + 77",
+        "9 - x * x - (i << 3)",
+        "x * a + x * x + 77",
+        "300 - x * x - (x >> 3)",
+    ];
     [fill("return ($0 $3 ($1 $4 $2));", &[&terms, &terms, &terms[..5], &signs, &signs]), fill(in_loop, &[&steps])]
         .concat()
 }

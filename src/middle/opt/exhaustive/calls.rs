@@ -74,7 +74,7 @@ fn across_calls() -> Family {
         "return (x & 0xff, %sx32(%lobits8(x)));",
         "return (x == 3, u);",
         "if (x & 4) { EVENT(n) } return (7, n);",
-        "if (x == 3) { EVENT(n) call exit(2); } return (n, 1);",
+        "if (x == 3) { EVENT(n) again: call exit(2); goto again; } return (n, 1);",
         "if (n == 0) { return (x, 1); } (W_ r, W_ s) = call g_SELF(u + 1, x, n - 1); return (r, s + r);",
         "if (n == 0) { return (x, 1); } (W_ r, W_ s) = call g_SELF(x, u, n - 1); EVENT(r) return (r, s);",
         "if (n == 0) { return (x, 1); } (W_ r, W_ s) = call h_SELF(x + 1, n - 1); return (r, s); } \
