@@ -20,8 +20,8 @@ use crate::target::boards::{BOARDS, Board, MemoryRegion};
 use crate::target::{Cpu, FloatAbi, Fpu};
 
 /// The long options that are written with one dash.
-pub const ONE_DASH: &str = "mcpu mfloat-abi mfpu mthumb MD MMD MF MP MT Werror Wall Wextra \
-    fentry-stack fwipe-allowance ffunction-sections fdata-sections";
+pub const ONE_DASH: &str = "mcpu mfloat-abi mfpu mthumb munaligned-access mno-unaligned-access \
+    MD MMD MF MP MT Werror Wall Wextra fentry-stack fwipe-allowance ffunction-sections fdata-sections";
 
 /// What `--emit` takes beside the names of passes.
 pub const HTML: &str = "html";
@@ -207,6 +207,11 @@ pub struct TargetArgs {
     /// The FPU [default: the best that the core can have]
     #[arg(long = "mfpu", value_name = "FPU", require_equals = true)]
     pub fpu: Option<Fpu>,
+    /// Make no unaligned access, for firmware that has them trap
+    #[arg(long = "mno-unaligned-access", overrides_with = "unaligned")]
+    pub aligned_only: bool,
+    #[arg(long = "munaligned-access", hide = true)]
+    unaligned: bool,
     /// A board that QEMU models [default: mps2-an386]
     #[arg(long, value_name = "NAME", value_parser = board())]
     pub board: Option<&'static Board>,

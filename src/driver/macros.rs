@@ -18,6 +18,7 @@ pub fn for_program(target: Target) -> Vec<String> {
         ("__CMMC__", true),
         (target.core().architecture_macro, true),
         ("__ARM_FEATURE_DSP", target.core().dsp),
+        ("__ARM_FEATURE_UNALIGNED", target.unaligned),
         (if target.fpu == Fpu::V5Double { "__ARM_FP=14" } else { "__ARM_FP=4" }, target.fpu != Fpu::None),
         ("__ARM_PCS_VFP", target.float_abi == FloatAbi::Hard),
     ];

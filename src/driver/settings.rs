@@ -29,10 +29,9 @@ fn target(args: &TargetArgs, product: Product) -> Result<Target, Failure> {
         };
         return Err(Failure::Usage(format!("`-mfloat-abi=hard` needs an FPU, {reason}")));
     }
-    if args.float_abi == FloatAbi::Soft || fpu == Fpu::None {
-        return Ok(Target { cpu, float_abi: FloatAbi::Soft, fpu: Fpu::None });
-    }
-    Ok(Target { cpu, float_abi: args.float_abi, fpu })
+    let is_soft = args.float_abi == FloatAbi::Soft || fpu == Fpu::None;
+    let (float_abi, fpu) = if is_soft { (FloatAbi::Soft, Fpu::None) } else { (args.float_abi, fpu) };
+    Ok(Target { cpu, float_abi, fpu, unaligned: !args.aligned_only })
 }
 
 pub fn board_with(cpu: Cpu) -> &'static Board {

@@ -6,3 +6,4 @@ pub mod keep_alive;
 pub mod opt;
 pub mod secrets;
 pub mod stack;
+pub mod unaligned;

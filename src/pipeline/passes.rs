@@ -5,7 +5,7 @@ use super::table::PassKind::{Check, CheckFinished, Finished, Function, Module, R
 use super::table::Row::{self, Repeat, RuntimeAlone, Then};
 use super::table::{machine, pass};
 use crate::backend::{constant_time, far_branches, finish, outline, regalloc, sched, select, stubs, wipe};
-use crate::middle::{callbacks, fixed_stacks, keep_alive, opt, secrets, stack};
+use crate::middle::{callbacks, fixed_stacks, keep_alive, opt, secrets, stack, unaligned};
 use crate::options::Level::{self, O0, O1, O2, O3, Os};
 
 const ALWAYS: &[Level] = &[O0, O1, O2, O3, Os];
@@ -25,6 +25,7 @@ pub const PASSES: &[Row] = &[
     pass("find-callbacks",          ALWAYS,    Module(callbacks::find_callbacks)),
     // Before anything rewrites addresses.
     pass("claims",                  ALWAYS,    Function(stack::settle_claims)),
+    pass("distances",               OPTIMISED, Function(stack::pin_distances)),
     pass("exposed-frames",          ALWAYS,    Module(stack::find_exposed_frames)),
     pass("pinned",                  OPTIMISED, Module(stack::drop_pinned_checks)),
     pass("keep-variables",          &[O0],     Function(keep_alive::keep_variables_alive)),
@@ -63,8 +64,8 @@ pub const PASSES: &[Row] = &[
     pass("inline-2",                THOROUGH,  Module(opt::inline_again)),
     pass("global-dce-5",            THOROUGH,  Module(opt::remove_dead_procedures)),
     pass("find-secrets-2",          OPTIMISED, Module(secrets::find_secrets)),
-    // Once inlining has shown which operands are addresses, and before any pass regroups sums.
-    pass("distances",               OPTIMISED, Function(stack::pin_distances)),
+    // Inlining has shown more operands to be addresses.
+    pass("distances-2",             OPTIMISED, Function(stack::pin_distances)),
     pass("slots",                   OPTIMISED, Module(opt::forward_slots)),
     // It leaves the facts that `effects` finds, which last until the next pass over the module.
     pass("static-data-2",           THOROUGH,  Module(opt::optimise_static_data)),
@@ -193,6 +194,7 @@ pub const PASSES: &[Row] = &[
         pass("return-points",       OPTIMISED, Rewrite(opt::drop_dead_return_points)),
     ]),
     pass("global-dce-6",            OPTIMISED, Module(opt::remove_dead_procedures)),
+    pass("split-unaligned",         ALWAYS,    Function(unaligned::split_unaligned)),
     // For the back end, after the last pass that makes a selection.
     pass("find-secrets-3",          ALWAYS,    Module(secrets::find_secrets)),
 

@@ -109,6 +109,8 @@ pub struct Target {
     pub float_abi: FloatAbi,
     /// `Fpu::None` exactly when the ABI is `Soft`.
     pub fpu: Fpu,
+    /// Whether a word or halfword may be accessed at any address.
+    pub unaligned: bool,
 }
 
 impl Target {

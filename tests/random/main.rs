@@ -33,16 +33,15 @@ fn keep(name: String, text: impl AsRef<[u8]>) -> PathBuf {
     path
 }
 
-/// Every level on both cores. The M4's float ABI changes from one level and image to the next.
+/// Every level on both cores. The M4's float ABI changes from one level and image to the next, and the M3
+/// sometimes traps unaligned accesses.
 fn targets(image: u64) -> Vec<Target> {
     let levels = std::env::var("CMMC_LEVELS").unwrap_or("0123s".into());
     let flags = ["", " -mfloat-abi=hard", " -mfloat-abi=softfp", " -mfloat-abi=hard"];
     let on_both = |(index, level)| {
-        [(M3, flags[0]), (M4, flags[(image as usize + index) % flags.len()])].map(|(board, flags)| Target {
-            level,
-            board,
-            flags: format!("-w --effort 1 -fentry-stack=32768{flags}"),
-        })
+        let turn = image as usize + index;
+        [(M3, ["", " -mno-unaligned-access", ""][turn % 3]), (M4, flags[turn % flags.len()])]
+            .map(|(board, flags)| Target { level, board, flags: format!("-w --effort 1 -fentry-stack=32768{flags}") })
     };
     levels.chars().enumerate().flat_map(on_both).collect()
 }

@@ -39,6 +39,7 @@ pub use self::calls::*;
 pub use self::clean::{clean, drop_dead_return_points, remove_dead_code};
 pub use self::demanded_bits::remove_idle_masks;
 pub use self::duplicate_returns::duplicate_returns;
+pub use self::edit::Replacements;
 pub use self::factor_arms::factor_arms;
 pub use self::global_dce::remove_dead_procedures;
 pub use self::hoist::hoist_common_code;

@@ -37,7 +37,7 @@ fn tags(target: Target, passes_c_floats: bool) -> [(u8, u8); 10] {
         (ALIGN_PRESERVED, 1),
         (HARD_FP_USE, u8::from(single_only)),
         (VFP_ARGS, float_arguments),
-        (UNALIGNED_ACCESS, 1),
+        (UNALIGNED_ACCESS, target.unaligned.into()),
     ]
 }
 

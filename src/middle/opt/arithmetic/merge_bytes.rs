@@ -28,11 +28,12 @@ const WINDOW: usize = 40;
 
 pub fn merge_bytes(function: &mut Function, context: &Context) -> bool {
     let has_secrets = function.attributes.handles_secrets || function.has_secret_marks();
+    let merges_accesses = context.options.target.unaligned && !has_secrets;
     let mut aliases = LazyAliases { context, made: None };
     edit_stretches(function, |stretch| {
         let provenances = Provenances::new(stretch);
         let is_done = vec![false; stretch.insts.len()];
-        let mut merger = Merger { stretch, provenances, aliases: &mut aliases, has_secrets, is_done };
+        let mut merger = Merger { stretch, provenances, aliases: &mut aliases, merges_accesses, is_done };
         for position in (0..merger.is_done.len()).rev() {
             match merger.stretch.at(position) {
                 inst if inst.exact || merger.is_done[position] => None,
@@ -70,7 +71,7 @@ struct Merger<'m, 's, 'a> {
     stretch: &'m mut Stretch<'s>,
     provenances: Provenances,
     aliases: &'m mut LazyAliases<'a>,
-    has_secrets: bool,
+    merges_accesses: bool,
     is_done: Vec<bool>,
 }
 
@@ -165,7 +166,7 @@ impl Merger<'_, '_, '_> {
         let is_plain = Access { unaligned: false, ..access } == Access::new(access.size, access.offset);
         let is_memory = !matches!(self.stretch.function.values[inst.args[0]], ValueDef::Const(_));
         let is_near = access.offset.checked_abs().is_some_and(|distance| distance < i32::MAX / 2);
-        (is_plain && is_memory && is_near && !inst.exact && !self.has_secrets).then_some(Part {
+        (is_plain && is_memory && is_near && !inst.exact && self.merges_accesses).then_some(Part {
             position,
             base: inst.args[0],
             access,

@@ -152,6 +152,8 @@ pub fn expand(function: &mut Function, context: &Context) -> bool {
                 let may_overlap = !is_memcpy(context.globals, function.direct_callee(&data)?);
                 let in_frame = operands.iter().any(|&operand| stack.entry_offset(operand).is_some());
                 let most = tuning::BLOCK_PRIM_WORDS[context.level()].max(if in_frame { FRAME_WORDS } else { 0 });
+                // Without unaligned accesses, each word will be split into bytes.
+                let most = if context.options.target.unaligned { most } else { most.min(FRAME_WORDS) };
                 let most = match kind {
                     RoutineKind::Compare if is_number[data.results[0]] => 0,
                     RoutineKind::Compare => MOST_COMPARED.min(most / 2),

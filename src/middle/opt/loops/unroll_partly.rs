@@ -24,7 +24,7 @@ use crate::middle::opt::analysis::{has_call, size};
 use crate::middle::opt::duplicate::Duplicator;
 use crate::middle::opt::edit::add_forwarder;
 use crate::middle::opt::rule::applied;
-use crate::options::{Level, tuning};
+use crate::options::{Options, tuning};
 
 /// The instructions that one procedure may gain. The most deeply nested loops have the first call on them.
 const MOST_GROWTH: usize = 3000;
@@ -52,7 +52,7 @@ pub fn unroll_partly(function: &mut Function, context: &Context) -> bool {
     let (mut duplicator, before) = (Duplicator::default(), function.insts.len());
     for (lp, test) in &loops {
         if function.insts.len() - before < MOST_GROWTH {
-            Unroller { function, duplicator: &mut duplicator, lp }.unroll(*test, context.level());
+            Unroller { function, duplicator: &mut duplicator, lp }.unroll(*test, context.options);
         }
     }
     duplicator.finish(function);
@@ -67,7 +67,8 @@ fn relay_length(function: &Function, lp: &CanonicalLoop) -> u32 {
 }
 
 impl Unroller<'_> {
-    fn unroll(&mut self, test: Option<ExitTest>, level: Level) {
+    fn unroll(&mut self, test: Option<ExitTest>, options: &Options) {
+        let level = options.level;
         let (lp, test) = (self.lp, test.filter(|test| test.variable.stride() < LONGEST_STRIDE));
         let body = size(self.function, lp.blocks()).saturating_sub(OVERHEAD).max(1);
         if body > tuning::UNROLL_SIZE[level] {
@@ -81,8 +82,9 @@ impl Unroller<'_> {
         // With a copy for each variable of a relay, a value stays in its register and needs no moves.
         let relay = relay_length(self.function, lp);
         let counted = test.filter(|test| test.is_countable());
-        if let Some((test, idiom)) =
-            counted.zip(Idiom::of(self.function, lp)).filter(|_| most_trips >= 2 * USUAL_FACTOR)
+        if let Some((test, idiom)) = counted
+            .zip(Idiom::of(self.function, lp))
+            .filter(|_| options.target.unaligned && most_trips >= 2 * USUAL_FACTOR)
         {
             self.widely(test, &idiom);
         } else if relay > 2 && (relay + 1) as usize * body <= 3 * tuning::UNROLL_SIZE[level] && most < USUAL_FACTOR {
