@@ -65,9 +65,7 @@ struct Relays<'a> {
 
 impl<'a> Relays<'a> {
     fn new(procedure: &'a mut Procedure) -> Self {
-        let label =
-            |(index, item): (usize, &Item)| if let Item::Label(label) = *item { Some((label, index)) } else { None };
-        let labels = procedure.items.iter().enumerate().filter_map(label).collect();
+        let labels = procedure.label_positions();
         let (offsets, next_label) = (vec![0; procedure.items.len() + 1], procedure.unused_label().0);
         let mut relays = Self { procedure, offsets, labels, next_label, added: BTreeMap::new() };
         for round in 0..ESTIMATES {

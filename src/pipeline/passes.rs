@@ -237,7 +237,7 @@ pub const PASSES: &[Row] = &[
     machine("narrow-forms",         THOROUGH,  Physical(finish::choose_narrow_forms)),
     machine("group-loads",          FOR_SPEED, Physical(finish::group_loads)),
     machine("merge-accesses",       FOR_SPEED, Physical(finish::merge_accesses)),
-    machine("tail-merge",           &[Os],     Physical(finish::merge_tails)),
+    machine("cross-jump",           &[Os],     Physical(finish::cross_jump)),
     machine("predicate",            OPTIMISED, Physical(finish::predicate)),
     machine("join-it-blocks",       OPTIMISED, Physical(finish::join_it_blocks)),
     machine("block-layout",         ALWAYS,    Physical(finish::lay_out)),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use cranelift_entity::PrimaryMap;
+use rustc_hash::FxHashMap;
 
 use super::decode::{Action, CallOrJump};
 use crate::base::Span;
@@ -124,6 +125,12 @@ impl Procedure {
     /// The index of its `Item::LinkedEntry`.
     pub fn linked_entry(&self) -> Option<usize> {
         self.items.iter().position(|item| matches!(item, Item::LinkedEntry))
+    }
+
+    /// The index of each label among the items.
+    pub fn label_positions(&self) -> FxHashMap<Label, usize> {
+        let label = |(at, item): (usize, &Item)| if let Item::Label(label) = *item { Some((label, at)) } else { None };
+        self.items.iter().enumerate().filter_map(label).collect()
     }
 
     pub fn unused_label(&self) -> Label {

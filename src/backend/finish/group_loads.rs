@@ -11,9 +11,10 @@
 use std::ops::Range;
 
 use super::graph::{Code, WINDOW};
+use super::motion::tolerates;
 use crate::backend::mir::Node;
 use crate::target::timing::{Timing, Unit};
-use crate::target::{Cond, Cpu, Inst, Op, Reg};
+use crate::target::{Cond, Cpu};
 
 pub fn group_loads(code: &mut Code) {
     for &block in &code.order {
@@ -21,17 +22,10 @@ pub fn group_loads(code: &mut Code) {
     }
 }
 
-/// Whether the first of two instructions allows them to change places. Both must.
-fn tolerates(inst: &Inst, other: &Inst) -> bool {
-    let is_fixed = matches!(inst.op, Op::Call(..) | Op::Jump(..) | Op::System(_) | Op::Pseudo(_))
-        || matches!(inst.op, Op::FrameMap(_) | Op::Bind { .. } | Op::Secrecy { .. });
-    let clashes = inst.writes() & (other.reads() | other.writes()) != 0
-        || inst.writes_flags() && (other.reads_flags() || other.writes_flags());
-    !is_fixed && !clashes && inst.cond == Cond::Always && !inst.defs.contains(&Reg::SP)
-}
-
+/// Unlike `motion::commute`, it goes by what selection noted of the accesses, which still holds within a block.
 fn commute(a: &Node, b: &Node) -> bool {
-    tolerates(&a.inst, &b.inst) && tolerates(&b.inst, &a.inst) && !a.conflicts_with(b)
+    let allows = |own: &Node, other: &Node| own.inst.cond == Cond::Always && tolerates(&own.inst, &other.inst);
+    allows(a, b) && allows(b, a) && !a.conflicts_with(b)
 }
 
 /// Moves each instruction that stalls, or each run of loads, to the nearest place where the block takes fewer cycles.

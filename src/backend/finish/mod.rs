@@ -5,6 +5,7 @@
 //! are optimisations, in the order of `pipeline/passes.rs`. They run after the allocation's checker.
 
 mod bit_tests;
+mod cross_jump;
 mod emit;
 mod empty_blocks;
 mod frame;
@@ -21,10 +22,10 @@ mod repeated_compares;
 mod repeated_spills;
 mod rewrite;
 mod spill_slots;
-mod tail_merge;
 mod write_back;
 
 pub use bit_tests::{shorten_bit_tests, shorten_hot_bit_tests};
+pub use cross_jump::cross_jump;
 pub use emit::emit;
 pub use empty_blocks::{hoist_edge_moves, hoist_jumping_arms, skip_empty_blocks};
 pub use frame::make_frame;
@@ -39,5 +40,4 @@ pub use rename::rename_registers;
 pub use repeated_compares::drop_repeated_compares;
 pub use repeated_spills::drop_repeated_spills;
 pub use rewrite::rewrite_registers;
-pub use tail_merge::merge_tails;
 pub use write_back::fold_steps;

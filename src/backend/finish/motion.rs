@@ -71,7 +71,8 @@ pub fn commute(a: &Inst, b: &Inst) -> bool {
         }
 }
 
-fn tolerates(inst: &Inst, other: &Inst) -> bool {
+/// Whether its registers, its flags and its kind let an instruction change places with another. Both must.
+pub fn tolerates(inst: &Inst, other: &Inst) -> bool {
     let clashes = inst.writes() & (other.reads() | other.writes()) != 0
         || inst.writes_flags() && (other.reads_flags() || other.writes_flags());
     !clashes && !is_fixed(inst)

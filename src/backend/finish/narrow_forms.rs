@@ -11,11 +11,9 @@ use super::graph::{Code, WINDOW};
 use super::motion::{Live, commute, live_after_each};
 use crate::backend::code::NARROW;
 use crate::backend::code::build::{branch, copy};
-use crate::backend::mir::{Node, flag_readers};
+use crate::backend::mir::{Node, starts_with_zero_test};
 use crate::options::tuning;
-use crate::target::{
-    Address, AluOp, CompareOp, Cond, FlagUse, Flags, Inst, LOW_REGISTERS, Op, Operand, Reg, Size, registers,
-};
+use crate::target::{Address, AluOp, CompareOp, Cond, Flags, Inst, LOW_REGISTERS, Op, Operand, Reg, Size, registers};
 
 pub fn choose_narrow_forms(code: &mut Code) {
     let (live_out, for_size) = (code.live_registers().live_out, tuning::FOR_SIZE[code.level()]);
@@ -82,17 +80,7 @@ fn order_operands(inst: &mut Inst) {
 /// Has a copy set the flags, in place of a later test of either of its registers against zero.
 fn test_by_copies(nodes: &mut Vec<Node>) {
     let mut kept: Vec<Node> = Vec::with_capacity(nodes.len());
-    let reads_n_or_z = |inst: &Inst| {
-        matches!(inst.cond, Cond::Eq | Cond::Ne | Cond::Mi | Cond::Pl) && inst.record().flags != FlagUse::Carry
-    };
-    let is_test = |(index, node): (usize, &Node)| match node.inst.op {
-        Op::BranchIfZero(..) => true,
-        Op::Compare(CompareOp::Cmp, Operand::Imm(0)) => {
-            node.inst.cond == Cond::Always && flag_readers(&nodes[index + 1..]).all(reads_n_or_z)
-        }
-        _ => false,
-    };
-    let tests: Vec<bool> = nodes.iter().enumerate().map(is_test).collect();
+    let tests: Vec<bool> = (0..nodes.len()).map(|at| starts_with_zero_test(&nodes[at..])).collect();
     for (node, is_test) in nodes.drain(..).zip(tests) {
         let Some(at) = is_test.then(|| sinkable_copy(&kept, node.inst.uses[0])).flatten() else {
             kept.push(node);

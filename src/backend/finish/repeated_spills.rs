@@ -2,6 +2,7 @@
 //!
 //! The allocator knows slots by value, so it does not see that two values have come to share a word. This pass follows
 //! which spill word each register equals, through each block and on into blocks that have no other way in.
+//! `propagate` finds more, but does not run at `-O1` or on code with secrets.
 
 use cranelift_entity::SecondaryMap;
 

@@ -2,7 +2,7 @@
 
 use super::Node;
 use crate::ir::DataId;
-use crate::target::{Area, Effect, Inst, Reg};
+use crate::target::{Area, CompareOp, Cond, Effect, FlagUse, Inst, Op, Operand, Reg};
 
 /// A piece of memory that overlaps no other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +68,20 @@ impl Node {
             (Effect::MayTrap, _) | (_, Effect::MayTrap) => false,
             _ => self.memory_ref.may_overlap(&other.memory_ref),
         }
+    }
+}
+
+/// Whether the first node tests a register against 0, and no more is asked of it than the N and Z flags tell.
+pub fn starts_with_zero_test(nodes: &[Node]) -> bool {
+    let reads_n_or_z = |inst: &Inst| {
+        matches!(inst.cond, Cond::Eq | Cond::Ne | Cond::Mi | Cond::Pl) && inst.record().flags != FlagUse::Carry
+    };
+    match nodes[0].inst {
+        Inst { op: Op::BranchIfZero(..), .. } => true,
+        Inst { op: Op::Compare(CompareOp::Cmp, Operand::Imm(0)), cond: Cond::Always, .. } => {
+            flag_readers(&nodes[1..]).all(reads_n_or_z)
+        }
+        _ => false,
     }
 }
 

@@ -6,7 +6,7 @@
 
 mod dependences;
 
-pub use dependences::{MemoryRef, Object, flag_readers};
+pub use dependences::{MemoryRef, Object, flag_readers, starts_with_zero_test};
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 

@@ -156,10 +156,7 @@ struct LinkingState {
 
 impl LinkingState {
     fn of(procedure: &Procedure) -> Self {
-        let items = &procedure.items;
-        let label =
-            |(index, item): (usize, &Item)| if let Item::Label(label) = *item { Some((label, index)) } else { None };
-        let places: FxHashMap<Label, usize> = items.iter().enumerate().filter_map(label).collect();
+        let (items, places) = (&procedure.items, procedure.label_positions());
         let mut predecessors = vec![SmallVec::<[usize; 2]>::new(); items.len() + 1];
         for (index, inst) in items.iter().map(Item::inst).enumerate() {
             inst.into_iter().flat_map(Inst::targets).for_each(|label| predecessors[places[label]].push(index));

@@ -2,8 +2,8 @@
 //!
 //! Each path from a definition to a reload needs a store, in a block where the value still has its register. The
 //! cheapest such blocks are a minimum cut. That is one store after the definition if the definition is cold or bytes
-//! count, and stores on the cold paths if it is hot. Of equal cuts the latest is taken, which keeps frames off paths that
-//! need none.
+//! count, and stores on the cold paths if it is hot. Of equal cuts the latest is taken, which keeps frames off paths
+//! that need none.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -5,8 +5,8 @@
 //! cbnz %18, block1         b block1 if ne
 //! ```
 
-use crate::backend::mir::{Function, Node, flag_readers};
-use crate::target::{CompareOp, Cond, FlagUse, Flags, Inst, Op, Operand, is_modified_immediate};
+use crate::backend::mir::{Function, Node, starts_with_zero_test};
+use crate::target::{Cond, Flags, Inst, Op, Operand, is_modified_immediate};
 
 /// How many instructions before a test its definition is looked for.
 const WINDOW: usize = 400;
@@ -19,22 +19,13 @@ fn reuse_in_block(nodes: &mut Vec<Node>) {
     let mut kept: Vec<Node> = Vec::with_capacity(nodes.len());
     for (index, node) in nodes.iter().enumerate() {
         let test = &node.inst;
-        let needs_only_sign_and_zero = match test.op {
-            Op::BranchIfZero(..) => true,
-            Op::Compare(CompareOp::Cmp, Operand::Imm(0)) => flag_readers(&nodes[index + 1..]).all(reads_only_n_or_z),
-            _ => false,
-        };
-        if !needs_only_sign_and_zero || !set_flags_at_definition(&mut kept, test) {
+        if !starts_with_zero_test(&nodes[index..]) || !set_flags_at_definition(&mut kept, test) {
             kept.push(node.clone());
         } else if let Op::BranchIfZero(cond, label) = test.op {
             kept.push(Node::new(Inst::new(Op::Branch(label), &[], &[]).when(cond).at(test.span)));
         }
     }
     *nodes = kept;
-}
-
-fn reads_only_n_or_z(inst: &Inst) -> bool {
-    matches!(inst.cond, Cond::Eq | Cond::Ne | Cond::Mi | Cond::Pl) && inst.record().flags != FlagUse::Carry
 }
 
 /// The definition first sinks as far as it can, since what stands between it and the test must keep the flags.

@@ -11,12 +11,14 @@
 //! ```
 
 mod arithmetic;
+mod bits;
 mod calls;
 mod conditions;
 mod flags;
 mod float;
 mod fpu_allocation;
 mod memory;
+mod multiply;
 mod saturation;
 mod usage;
 

@@ -92,11 +92,9 @@ fn bridge_tables(code: &mut Code) {
         let mut bridges = FxHashMap::default();
         for (index, (target, weight)) in code.blocks[block].edges.clone().into_iter().enumerate() {
             if position[target] <= position[block] {
-                let bridge = Block::from_u32(code.label_count);
-                code.label_count += 1;
-                let nodes = vec![goto(target, code.exit(block))];
-                code.blocks[bridge] = CodeBlock { nodes, edges: vec![(target, weight)], ..CodeBlock::default() };
-                (code.frequency[bridge], code.blocks[block].edges[index].0) = (weight, bridge);
+                let (nodes, edges) = (vec![goto(target, code.exit(block))], vec![(target, weight)]);
+                let bridge = code.add_block(CodeBlock { nodes, edges, ..CodeBlock::default() }, weight);
+                code.blocks[block].edges[index].0 = bridge;
                 code.order.push(bridge);
                 bridges.insert(label(target), label(bridge));
             }

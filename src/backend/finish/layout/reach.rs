@@ -11,6 +11,7 @@ use crate::backend::finish::graph::Code;
 use crate::ir::Block;
 use crate::target::{Cond, Inst, Op};
 
+/// These leave a wider margin than `far_branches` does, which has the finished instructions to measure.
 const JUMP_REACH: i32 = 2000;
 const BRANCH_REACH: i32 = 244;
 const ZERO_TEST_REACH: i32 = 120;

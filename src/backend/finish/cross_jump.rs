@@ -39,7 +39,7 @@ const REACH: usize = 8;
 /// So many instructions move above one branch in a round.
 const MOST_HOISTED: usize = 32;
 
-pub fn merge_tails(code: &mut Code) {
+pub fn cross_jump(code: &mut Code) {
     for _ in 0..MOST_ROUNDS {
         join_blocks(code);
         let changed = merge_groups(code) | hoist_heads(code);
