@@ -4,7 +4,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Block, Edge, Exit, Function, Terminator, Value, Values};
+use super::{Block, Edge, Exit, Function, Inst, Terminator, Value, Values};
 
 /// The blocks that the root reaches, in breadth-first order, which puts each after its dominators.
 pub fn reachable(function: &Function) -> Vec<Block> {
@@ -61,6 +61,13 @@ impl Function {
             let mut flags = kept.iter();
             self.edge_mut(from, index).args.retain(|_| flags.next() == Some(&true));
         }
+    }
+
+    /// Moves what follows an instruction to the empty block `after`. The caller gives `block` its new terminator.
+    pub fn split_block(&mut self, block: Block, last: Inst, after: Block) {
+        let position = self.blocks[block].insts.iter().rposition(|&inst| inst == last).expect("it is in its block");
+        self.blocks[after].insts = self.blocks[block].insts.split_off(position + 1);
+        self.blocks[after].terminator = self.blocks[block].terminator.clone();
     }
 
     /// Puts a new, empty block on an edge; it passes the edge's arguments on.

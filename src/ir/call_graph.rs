@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::blocks::reachable;
 use super::cache::Analysis;
-use super::{DataId, Definition, Function, Globals, Module, Op, Symbol, Value, ValueDef};
+use super::{Convention, DataId, Definition, Function, Globals, Module, Op, Symbol, Value, ValueDef};
 use crate::base::graph;
 
 /// How code mentions a symbol.
@@ -125,6 +125,22 @@ pub fn address_taken(module: &Module, counts: impl Fn(&Function) -> bool) -> Sec
         function.references().of_kind(&[Mention::Address]).for_each(|symbol| is_taken[symbol] = true);
     }
     is_taken
+}
+
+/// The symbols that are exported, or whose addresses are in data, or that code mentions in one of these ways.
+pub fn exported_or_mentioned(module: &Module, kinds: &[Mention]) -> SecondaryMap<Symbol, bool> {
+    let mut is_seen: SecondaryMap<_, _> = module.globals.symbols.iter().map(|(id, info)| (id, info.exported)).collect();
+    module.globals.addresses_in_data().for_each(|symbol| is_seen[symbol] = true);
+    for function in &module.functions {
+        function.references().of_kind(kinds).for_each(|symbol| is_seen[symbol] = true);
+    }
+    is_seen
+}
+
+/// Which Cmm procedures something other than a direct call or jump in this module may enter, by position.
+pub fn has_unknown_callers(module: &Module) -> Vec<bool> {
+    let is_seen = exported_or_mentioned(module, &[Mention::Address, Mention::CCall, Mention::Onward]);
+    module.functions.iter().map(|own| !matches!(own.convention, Convention::C(_)) && is_seen[own.symbol]).collect()
 }
 
 /// The addresses that these procedures and all data hold, even in dead code, as each node's successors. The nodes are

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::cache::{Analysis, Cache, Tracked, Versions};
-use super::{Exit, Frame, FrameMap, Op, Symbol, Variable};
+use super::{Access, Exit, Frame, FrameMap, Op, Size, Symbol, Variable};
 use crate::base::Span;
 use crate::target::abi::CSignature;
 
@@ -47,6 +47,13 @@ pub struct InstData {
     pub span: Span,
     /// Written in an `exact` procedure: neither it nor its result takes part in algebra.
     pub exact: bool,
+}
+
+impl InstData {
+    /// Its access, if that is of at most a word, and may be removed, moved or merged.
+    pub fn plain_access(&self) -> Option<Access> {
+        self.op.access().filter(|access| !access.volatile && access.size != Size::Double && !self.exact)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -146,6 +146,8 @@ pub enum RoutineKind {
     Division,
     /// `(to, from, length)`
     Copy,
+    /// The same, but the blocks may overlap.
+    Move,
     /// `(to, byte, length)`
     Fill,
     /// `(a, b, length)`

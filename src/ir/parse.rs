@@ -34,7 +34,9 @@ static OPERATIONS: LazyLock<FxHashMap<String, Op>> = LazyLock::new(|| {
     ops.extend((0..=u8::MAX).flat_map(|number| [ReadSpecial(number), WriteSpecial(number)]).map(Op::System));
     ops.extend([SpMove::Down, SpMove::Up, SpMove::Reserve].map(Op::Claim));
     ops.extend([0, 1].map(|word| Op::Bind { variable: Variable::from_u32(0), word }));
-    for routine in [None, Some(R::Arithmetic), Some(R::Division), Some(R::Copy), Some(R::Fill), Some(R::Compare)] {
+    for routine in
+        [R::Arithmetic, R::Division, R::Copy, R::Move, R::Fill, R::Compare].map(Some).into_iter().chain([None])
+    {
         ops.push(Op::CCall(Box::new(CCallInfo::new(signature(0, 0), routine))));
     }
     for size in [Size::Byte, Size::Half, Size::Word, Size::Double] {

@@ -5,8 +5,8 @@
 //! - an edge has an argument for each parameter, and only `Exit::Enter` leads to a block entered from outside;
 //! - entries and exits fit the procedure's convention;
 //! - each cached analysis is what computing it again gives;
-//! - nothing is live across an xcall, but in a detached C entry. Nothing is live into a return point either, as only the
-//!   empty root dominates one.
+//! - nothing is live across an xcall, but in a detached C entry. Nothing is live into a return point either, as only
+//!   the empty root dominates one.
 
 use cranelift_entity::SecondaryMap;
 

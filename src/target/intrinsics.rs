@@ -1,7 +1,7 @@
 //! Instructions that compute registers from registers, each wholly described by one row.
 //!
-//! With a name and one result a row is an `%op`, and with two a `prim`. From the row alone it is parsed, type-checked, folded,
-//! expanded on a core that lacks it, selected, scheduled, checked for constant time, encoded and printed.
+//! With a name and one result a row is an `%op`, and with two a `prim`. From the row alone it is parsed, type-checked,
+//! folded, expanded on a core that lacks it, selected, scheduled, checked for constant time, encoded and printed.
 
 use smallvec::SmallVec;
 

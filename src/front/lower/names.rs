@@ -160,7 +160,7 @@ impl<'a> Lowerer<'a, '_> {
         })
     }
 
-    pub fn read_variable(&mut self, variable: Variable, span: Span) -> Rvalue {
+    fn read_variable(&mut self, variable: Variable, span: Span) -> Rvalue {
         let ty = self.declarations.local(variable).ty;
         let reserve = self.reserves.iter().rposition(|reserve| reserve.pointer == Some(variable));
         if let Some(depth) = reserve.filter(|&depth| self.reserves[depth].pointer_use == PointerUse::Fixed) {

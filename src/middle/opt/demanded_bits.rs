@@ -9,8 +9,8 @@
 //! ```
 //!
 //! The other bits are free to choose. So a constant becomes one that an instruction can hold, and a narrow load that
-//! one user sign-extends is sign-extended for all, which the load itself can do. So is a loop's variable, whose range can
-//! then be seen.
+//! one user sign-extends is sign-extended for all, which the load itself can do. So is a loop's variable, whose range
+//! can then be seen.
 
 use cranelift_entity::SecondaryMap;
 

@@ -49,7 +49,7 @@ pub fn hoist_common_code(function: &mut Function, _: &Context) -> bool {
     changed
 }
 
-/// Where an arm has an equal instruction that can move to its start. Operands that two arms name are defined above both.
+/// Where an arm has an equal instruction that can move to its start. What two arms name is defined above both.
 fn twin_in(function: &Function, replacements: &mut Replacements, arm: Block, inst: Inst) -> Option<usize> {
     let inst = &function.insts[inst];
     // A comparison is made again wherever it is tested.

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use super::needs::{Needs, StackUse, stack_uses};
 use super::prepaid::choose_prepaid;
 use crate::ir::{
-    Base, CallGraph, Convention, Function, InstData, Mention, Module, Op, Symbol, address_taken, constant_step,
+    Base, CallGraph, Convention, Function, InstData, Mention, Module, Op, Symbol, constant_step, exported_or_mentioned,
 };
 use crate::options::{Options, Product};
 use crate::target::abi::{MAX_WORDS, REGISTER_WORDS, RUNTIME_PREFIX, context};
@@ -163,15 +163,13 @@ fn find_needs(module: &mut Module, graph: &CallGraph, facts: &[OwnFacts]) -> Nee
 }
 
 fn choose_entries(module: &mut Module, graph: &CallGraph) {
-    let mentioned = |kinds| graph.references.iter().flat_map(move |own| own.of_kind(kinds));
-    for at in mentioned(&[Mention::CmmCall]).filter_map(|callee| graph.position(callee)) {
+    let called = graph.references.iter().flat_map(|own| own.of_kind(&[Mention::CmmCall]));
+    for at in called.filter_map(|callee| graph.position(callee)) {
         module.functions[at].interface.linked_entry = true;
     }
-    let called_as_c: FxHashSet<Symbol> = mentioned(&[Mention::CCall]).collect();
-    let is_address_taken = address_taken(module, |_| true);
+    let is_seen = exported_or_mentioned(module, &[Mention::Address, Mention::CCall]);
     for Function { symbol, interface, .. } in &mut module.functions {
-        let is_seen = module.globals.symbols[*symbol].exported || is_address_taken[*symbol];
-        interface.public_entry = is_seen || called_as_c.contains(symbol) || !interface.linked_entry;
+        interface.public_entry = is_seen[*symbol] || !interface.linked_entry;
     }
 }
 

@@ -1,10 +1,10 @@
 //! Finds the procedures whose frames the program could observe.
 //!
 //! Lowering marks a procedure that names `Sp`, `SpLim` or `SpTop`. Such a procedure can see its callers' frames too, so
-//! the mark spreads to them, and to whatever calls through a pointer if a marked procedure's address is taken. Any other
-//! frame is the compiler's own affair: it may go on the machine stack, and its callers may check for it.
+//! the mark spreads to them, and to whatever calls through a pointer if a marked procedure's address is taken. Any
+//! other frame is the compiler's own affair: it may go on the machine stack, and its callers may check for it.
 
-use crate::ir::{CallGraph, Convention, Mention, Module, address_taken};
+use crate::ir::{CallGraph, Mention, Module, address_taken};
 use crate::options::{Options, tuning};
 
 /// Runs before inlining, so that a caller already has the marks of all that may be inlined in it.
@@ -21,13 +21,4 @@ pub fn find_exposed_frames(module: &mut Module, options: &Options) {
         let attributes = &mut function.attributes;
         attributes.exposes_frame = is_exposed || attributes.runtime || tuning::FOR_DEBUGGING[options.level];
     }
-}
-
-/// Which Cmm procedures something other than a direct call in this module may enter, on any stack.
-pub fn has_unknown_callers(module: &Module, graph: &CallGraph) -> Vec<bool> {
-    let mut is_seen = address_taken(module, |_| true);
-    let others = graph.references.iter().flat_map(|own| own.of_kind(&[Mention::CCall, Mention::Onward]));
-    others.for_each(|symbol| is_seen[symbol] = true);
-    let is_seen = |symbol| is_seen[symbol] || module.globals.symbols[symbol].exported;
-    module.functions.iter().map(|own| !matches!(own.convention, Convention::C(_)) && is_seen(own.symbol)).collect()
 }

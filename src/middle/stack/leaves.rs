@@ -14,13 +14,12 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::exposure::has_unknown_callers;
 use super::needs::{Needs, stack_uses};
 use crate::base::graph::reached;
 use crate::ir::dead_code::remove_dead_code;
 use crate::ir::{
     CallGraph, Convention, Exit, Function, InstData, Mention, Module, Op, Symbol, Terminator, Value, ValueDef, Values,
-    constant_step,
+    constant_step, has_unknown_callers,
 };
 use crate::options::{Options, tuning};
 use crate::target::abi::{SAVED_BY_C_ENTRY, SAVED_BY_LEAF, WORD_REGISTERS};
@@ -70,8 +69,9 @@ fn find_chains(module: &Module, graph: &CallGraph, options: &Options) -> Vec<Opt
     };
     let reserved: Vec<Option<u32>> = functions.par_iter().enumerate().map(own).collect();
 
-    // Below a C entry, the Cmm stack is machine stack anyway. A bounded entry takes as much less as its leaves take more.
-    let is_unknown = has_unknown_callers(module, graph);
+    // Below a C entry, the Cmm stack is machine stack anyway. A bounded entry takes as much less as its leaves take
+    // more.
+    let is_unknown = has_unknown_callers(module);
     let below = |is_start: &dyn Fn(usize) -> bool| {
         reached(functions.len(), (0..functions.len()).filter(|&at| is_start(at)), |at| graph.callees[at].clone())
     };

@@ -4,8 +4,8 @@
 //! `leaves` finds the calls that need no frame, `frames` gives the others one, `bounds` adds up what each procedure
 //! needs, and `checks` tests for that much room. A check that fails moves the stack to a larger block of memory.
 //!
-//! `exposure` finds the frames that the program could observe. Any other may go on the machine stack, or be `prepaid` by
-//! its callers' checks. `pinned` drops the needless checks that a stack cannot move.
+//! `exposure` finds the frames that the program could observe. Any other may go on the machine stack, or be `prepaid`
+//! by its callers' checks. `pinned` drops the needless checks that a stack cannot move.
 //!
 //! These passes write an address in the frame as `Op::EntryStack` plus a constant, even in a Cmm procedure, and leave
 //! it to `rebase` to express it through whichever Sp is current there.

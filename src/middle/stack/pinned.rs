@@ -12,11 +12,10 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::exposure::has_unknown_callers;
 use crate::base::graph::reached;
 use crate::ir::{
     Access, Block, Builder, CallGraph, Edge, Exit, Function, Globals, Inst, InstData, Mention, Module, Op, Symbol,
-    Terminator,
+    Terminator, has_unknown_callers,
 };
 use crate::options::{Options, Product};
 use crate::target::abi::{RUNTIME_PREFIX, context};
@@ -29,7 +28,7 @@ pub fn drop_pinned_checks(module: &mut Module, _: &Options) {
     let Some(check) = check_symbol(&module.globals) else { return };
     let graph = CallGraph::new(module, &[Mention::CmmCall]);
     let unchecked: Vec<Vec<Symbol>> = module.functions.iter_mut().map(|own| drop_repeats(own, check)).collect();
-    let is_unknown = has_unknown_callers(module, &graph);
+    let is_unknown = has_unknown_callers(module);
     let starts = (0..unchecked.len()).filter(|&at| is_unknown[at] || module.functions[at].attributes.exposes_frame);
     let callees = |at: usize| unchecked[at].iter().filter_map(|&callee| graph.position(callee));
     let may_move = reached(unchecked.len(), starts, callees);
@@ -86,14 +85,13 @@ fn guard(function: &mut Function, block: Block, check: Inst) {
     let (slow, after) = (function.add_block(), function.add_block());
     let InstData { span, ref args, .. } = function.insts[check];
     let context = args[1];
-    let position = function.blocks[block].insts.iter().position(|&inst| inst == check).expect("it is in its block");
-    function.blocks[after].insts = function.blocks[block].insts.split_off(position + 1);
-    function.blocks[slow].insts = function.blocks[block].insts.split_off(position);
+    function.split_block(block, check, after);
+    function.blocks[slow].insts = Vec::from_iter(function.blocks[block].insts.pop());
     function.blocks[slow].terminator = Terminator::goto(Edge::to(after), span);
     let mut ir = Builder::new(function, block, span, false);
     let top = ir.emit(Op::Load(Access::word(context::ENTRY_TOP)), &[context], 1)[0];
     let runtime_has_run = ir.and(top, 1);
     let edges = vec![Edge::to(slow), Edge::to(after)];
-    let test = Terminator::new(Exit::Branch { likely: Some(false) }, &[runtime_has_run], edges, span);
-    function.blocks[after].terminator = std::mem::replace(&mut function.blocks[block].terminator, test);
+    function.blocks[block].terminator =
+        Terminator::new(Exit::Branch { likely: Some(false) }, &[runtime_has_run], edges, span);
 }

@@ -9,10 +9,9 @@
 //! parse -> statement -> expression -> operand -> expression      `expression` checks for itself and `operand`
 //! ```
 
-use super::exposure::has_unknown_callers;
 use super::needs::{Needs, StackUse};
 use crate::base::graph::components;
-use crate::ir::{CallGraph, Convention, Function, Module};
+use crate::ir::{CallGraph, Convention, Function, Module, has_unknown_callers};
 use crate::options::Options;
 
 /// The most bytes by which a check may come to ask for more than the path that is taken needs.
@@ -30,7 +29,7 @@ pub fn choose_prepaid(
     options: &Options,
 ) {
     let functions = &module.functions;
-    let is_unknown = has_unknown_callers(module, graph);
+    let is_unknown = has_unknown_callers(module);
     let can_pay = |function: &Function| !function.attributes.bounded && !function.attributes.exposes_frame;
     let is_candidate = |at: usize| {
         let is_plain = functions[at].convention == Convention::Cmm && !is_unknown[at] && can_pay(&functions[at]);

@@ -11,7 +11,7 @@
 //!                             x.8 = xload [v3+8]
 //! ```
 //!
-//! A C entry's or a leaf's frame never moves, so its addresses stay `Op::EntryStack` plus a constant, and count from sp.
+//! The frame of a C entry or leaf is fixed, so its addresses stay `Op::EntryStack` plus a constant, counted from sp.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};

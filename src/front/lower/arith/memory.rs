@@ -88,8 +88,8 @@ impl Arith<'_, '_> {
         if let Some(pieces) = self.pieces(extent) {
             return pieces.copy(&mut self.ir, to.low(), from.low(), may_overlap, extent.secret);
         }
-        let name = if may_overlap { "memmove" } else { "memcpy" };
-        self.call(Routine::Standard(name), &[to, from, extent.length], Type::Bits32, RoutineKind::Copy);
+        let (name, kind) = if may_overlap { ("memmove", RoutineKind::Move) } else { ("memcpy", RoutineKind::Copy) };
+        self.call(Routine::Standard(name), &[to, from, extent.length], Type::Bits32, kind);
     }
 
     pub(super) fn fill(&mut self, to: Rvalue, byte: Rvalue, extent: Extent) {

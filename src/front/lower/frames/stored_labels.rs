@@ -81,9 +81,7 @@ fn position(function: &Function, block: Block, inst: Inst) -> usize {
 /// Nothing lives across an xcall, so its results are all that the code after it needs.
 fn add_return_point(function: &mut Function, block: Block, xcall: Inst) -> Block {
     let (after, point, span) = (function.add_block(), function.add_block(), function.insts[xcall].span);
-    let rest = position(function, block, xcall) + 1;
-    function.blocks[after].insts = function.blocks[block].insts.split_off(rest);
-    function.blocks[after].terminator = function.blocks[block].terminator.clone();
+    function.split_block(block, xcall, after);
     let old = function.insts[xcall].results.to_vec();
     old.iter().for_each(|&result| function.values[result] = ValueDef::Param(after));
     let results: Vec<Value> = old.iter().map(|_| function.values.push(ValueDef::Result(xcall))).collect();

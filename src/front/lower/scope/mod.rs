@@ -152,7 +152,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Who defines something of the runtime's: the program may replace a function that goes by its C name.
-    pub fn provider(&self, name: &str) -> Namespace {
+    fn provider(&self, name: &str) -> Namespace {
         let is_replaced = has_c_name(name) && self.shared.contains_key(&(Namespace::Program, name));
         if is_replaced { Namespace::Program } else { Namespace::Runtime }
     }

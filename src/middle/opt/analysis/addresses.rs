@@ -8,11 +8,13 @@
 //! Two addresses with one root can then be compared without knowing the values. Common terms cancel, and each of the
 //! others is a multiple of its scale and may have a bound. Sums are modulo 2^32, as the program's are.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::known_bits::nearby_bits;
 use crate::ir::{
-    Base, BinaryOp, DataId, Definition, Function, Globals, Linkage, Op, StackValues, Symbol, Value, ValueDef,
+    Access, Base, BinaryOp, DataId, Definition, Function, Globals, Linkage, Op, StackValues, Symbol, Value, ValueDef,
     constant_step,
 };
 
@@ -169,6 +171,20 @@ pub fn data_label(globals: &Globals, symbol: Symbol) -> Option<(DataId, u32)> {
         Definition::Data { block, offset } if info.linkage != Linkage::Weak => Some((block, offset)),
         _ => None,
     }
+}
+
+/// The bytes of a block of data that an access at a constant address touches, if they all lie in it.
+pub fn data_bytes(
+    function: &Function,
+    globals: &Globals,
+    address: Value,
+    access: Access,
+) -> Option<(DataId, Range<u32>)> {
+    let ValueDef::Address(symbol, distance) = function.values[address] else { return None };
+    let (block, offset) = data_label(globals, symbol)?;
+    let start = offset.wrapping_add_signed(distance).wrapping_add_signed(access.offset);
+    let end = start.checked_add(access.size.bytes()).filter(|&end| end <= globals.data[block].size)?;
+    Some((block, start..end))
 }
 
 /// A value as `inner * factor + constant`. Telling addresses apart is no algebra, so it looks into `exact` code too.

@@ -12,9 +12,10 @@ use smallvec::SmallVec;
 use super::addresses::{AddressBase, AddressRoot, AddressSum, UNBOUNDED_BYTES};
 use super::frame_use::FrameUse;
 use super::origins::{Anchor, Origin, Origins, effects_of, operand_uses};
+use super::patterns::block_prim;
 use crate::ir::{
-    Base, DataId, Function, Globals, InstData, Op, PointerUse, Reach, RoutineKind, SectionKind, Sources, StackValues,
-    Value, ValueDef,
+    Base, DataId, Function, Globals, InstData, Op, PointerUse, Reach, SectionKind, Sources, StackValues, Value,
+    ValueDef,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -64,7 +65,7 @@ impl MemoryLocation {
     }
 
     /// Whether a store to one may change the other.
-    fn may_overlap(&self, other: &Self) -> bool {
+    pub fn may_overlap(&self, other: &Self) -> bool {
         if self.base() == other.base() {
             return (1 - other.bytes as i32..self.bytes as i32).contains(&other.offset().wrapping_sub(self.offset()));
         }
@@ -221,11 +222,6 @@ impl<'a> Aliases<'a> {
         self.origins.of(function, self.globals, address) == Origin::at(Anchor::Argument)
     }
 
-    /// Whether a store to one may change the other.
-    pub fn may_overlap(&self, a: MemoryLocation, b: MemoryLocation) -> bool {
-        a.may_overlap(&b)
-    }
-
     pub fn may_read(&self, function: &Function, inst: &InstData, location: MemoryLocation) -> bool {
         self.reads(function, inst).touches(&location)
     }
@@ -255,8 +251,8 @@ impl<'a> Aliases<'a> {
                 let sp = inst.sp().and_then(|sp| self.stack.entry_offset(sp));
                 footprint.callee_frame = Some(sp.unwrap_or(i32::MAX));
             }
-            Op::CCall(call) if is_block_routine(call.routine) => {
-                let bytes = function.as_constant(inst.args[3]).map_or(UNBOUNDED_BYTES, |n| n.min(UNBOUNDED_BYTES));
+            _ if let Some((.., length)) = block_prim(inst) => {
+                let bytes = function.as_constant(length).map_or(UNBOUNDED_BYTES, |n| n.min(UNBOUNDED_BYTES));
                 let blocks = operand_uses(function, self.globals, inst).filter(|(_, used)| used.intersects(way));
                 footprint.locations.extend(blocks.map(|(start, _)| self.location_at(function, start, 0, bytes)));
             }
@@ -319,10 +315,6 @@ impl<'a> Aliases<'a> {
     pub fn is_private(&self, location: MemoryLocation) -> bool {
         location.in_own_frame().is_some() && !self.frame.escapes
     }
-}
-
-fn is_block_routine(routine: Option<RoutineKind>) -> bool {
-    matches!(routine, Some(RoutineKind::Copy | RoutineKind::Fill | RoutineKind::Compare))
 }
 
 /// Whether control may stop here, or more memory than one location may be touched, or the order of accesses matters.

@@ -1,12 +1,12 @@
-//! What lies between two points of a procedure, and which values may be kept across it.
+//! What lies between two points of a procedure.
 //!
 //! A procedure is divided into call-free regions, which end at a Cmm call or a stack check. If one point dominates
 //! another in the same region, no call lies between them, so a value can be reused there at no cost. Two coarser
 //! divisions end only where the stack may move, and only at xcalls. They say when reuse is legal at all.
 
-use cranelift_entity::{EntityRef, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 
-use crate::ir::{Block, Function, Inst, InstData, Op, Value};
+use crate::ir::{Block, Function, Inst, InstData, Op};
 
 /// What a value may have to live across, from the least obstacle to the greatest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,52 +105,4 @@ pub fn call_free_regions(function: &Function) -> SecondaryMap<Block, CallFreeReg
         last[block] = insts.iter().fold(first[block], |now, &inst| now.after(function, inst));
     }
     first
-}
-
-/// Which values may be made live across what. A snapshot.
-///
-/// A gcptr needs no care. A call gives its roots back as new values, so nothing after it is computed from the old ones.
-pub struct Survivors {
-    /// Whether each value is computed from an address in the stack, and the stack may move.
-    moves_with_stack: Vec<bool>,
-}
-
-impl Survivors {
-    pub fn new(function: &Function) -> Self {
-        let cfg = function.cfg();
-        if cfg.insts(function).all(|inst| Crossing::of(function, inst) < Crossing::MovingCall) {
-            return Self { moves_with_stack: vec![false; function.values.len()] };
-        }
-        let stack = function.stack_values();
-        let mut moves_with_stack: Vec<bool> = function.values.keys().map(|value| stack.is_address(value)).collect();
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for &block in &cfg.order {
-                for inst in function.body(block).filter(|inst| inst.op.is_pure()) {
-                    // A thread may resume under another context block.
-                    if inst.op == Op::Context || inst.args.iter().any(|arg| moves_with_stack[arg.index()]) {
-                        inst.results.iter().for_each(|result| moves_with_stack[result.index()] = true);
-                    }
-                }
-                for edge in &function.blocks[block].terminator.edges {
-                    for (arg, param) in edge.args.iter().zip(&function.blocks[edge.target].params) {
-                        if moves_with_stack[arg.index()] && !moves_with_stack[param.index()] {
-                            moves_with_stack[param.index()] = true;
-                            changed |= cfg.position(edge.target) <= cfg.position(block);
-                        }
-                    }
-                }
-            }
-        }
-        Self { moves_with_stack }
-    }
-
-    /// A value that is newer than the snapshot may be anything.
-    pub fn allows(&self, value: Value, crossing: Crossing) -> bool {
-        match crossing {
-            Crossing::Nothing | Crossing::Call => true,
-            Crossing::MovingCall => self.moves_with_stack.get(value.index()) == Some(&false),
-            Crossing::XCall => false,
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! Escape analysis for the explicit stack: what a procedure does with addresses into it.
+//! What a procedure does with addresses in the explicit stack: how deep its frame is, and whether that escapes.
 
 use crate::ir::{Analysis, Function, InstData, Op, StackValues, Terminator, Value, constant_step};
 

@@ -137,7 +137,7 @@ pub fn nearby_bits(function: &Function, value: Value, depth: u32) -> KnownBits {
 }
 
 /// How many of a value's top bits are surely alike, from at most `depth` levels of the instructions that compute it.
-pub fn sign_bits(function: &Function, value: Value, depth: u32) -> u32 {
+fn sign_bits(function: &Function, value: Value, depth: u32) -> u32 {
     use BinaryOp::*;
     let (Some(inst), 1..) = (algebraic_definition(function, value), depth) else {
         return function.as_constant(value).map_or(1, |word| word.leading_zeros().max(word.leading_ones()));

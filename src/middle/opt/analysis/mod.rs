@@ -11,6 +11,7 @@ mod patterns;
 mod range;
 mod speculation;
 mod state_variables;
+mod survivors;
 mod value_ranges;
 
 pub use self::addresses::*;
@@ -24,4 +25,5 @@ pub use self::patterns::*;
 pub use self::range::*;
 pub use self::speculation::*;
 pub use self::state_variables::*;
+pub use self::survivors::*;
 pub use self::value_ranges::*;

@@ -18,6 +18,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::addresses::data_label;
+use super::patterns::block_prim;
 use crate::ir::{
     BinaryOp, Convention, DataId, Effects, Function, Globals, InstData, Op, PointerUse, RoutineKind, Sources,
     StackValues, Value, ValueDef,
@@ -151,9 +152,8 @@ impl Origins {
             Op::SetSp | Op::InStack => Origin::UNKNOWN,
             _ if inst.op.is_pure() => mixed(Sources::NONE),
             _ => {
-                let given_back =
-                    operand_uses(function, globals, inst).filter(|it| it.1.intersects(PointerUse::RETURNED));
-                let sources = given_back.map(|(arg, _)| self.of(function, globals, arg).sources());
+                let sources =
+                    returned_operands(function, globals, inst).map(|arg| self.of(function, globals, arg).sources());
                 Origin::from(sources.fold(Sources::LOADED, |all, more| all | more))
             }
         };
@@ -187,7 +187,7 @@ pub fn argument_use(effects: Option<&Effects>, index: usize) -> PointerUse {
     effects.and_then(|it| it.parameters.get(index)).map_or(PointerUse::ESCAPES, |&used| used | PointerUse::PASSED)
 }
 
-/// What an instruction that is not pure does with each operand. `RETURNED` says that its results may depend on it.
+/// What an instruction that is not pure does with each operand.
 pub fn operand_uses<'a>(
     function: &'a Function,
     globals: &'a Globals,
@@ -205,15 +205,22 @@ pub fn operand_uses<'a>(
             Some(words) if index >= words.end => PointerUse::ESCAPES,
             _ => PointerUse::NONE,
         },
-        (Op::CCall(call), 1..) => match (call.routine, index) {
-            (Some(RoutineKind::Copy | RoutineKind::Fill), 1) => PointerUse::WRITTEN | PointerUse::RETURNED,
-            (Some(RoutineKind::Copy), 2) | (Some(RoutineKind::Compare), 1 | 2) => {
-                PointerUse::READ | PointerUse::ESCAPES.as_contents()
-            }
-            (Some(RoutineKind::Copy | RoutineKind::Fill | RoutineKind::Compare), 3) => PointerUse::NONE,
-            _ => PointerUse::ESCAPES,
+        (_, 1..) if let Some((kind, ..)) = block_prim(inst) => match (kind, index) {
+            (RoutineKind::Fill, 2) => PointerUse::ESCAPES,
+            (RoutineKind::Compare, 1) | (_, 2) => PointerUse::READ | PointerUse::ESCAPES.as_contents(),
+            (_, 1) => PointerUse::WRITTEN | PointerUse::RETURNED,
+            _ => PointerUse::NONE,
         },
         _ => PointerUse::ESCAPES,
     };
     inst.args.iter().enumerate().map(move |(index, &arg)| (arg, use_at(index)))
+}
+
+/// The operands on which the results of an instruction that is not pure may depend.
+pub fn returned_operands<'a>(
+    function: &'a Function,
+    globals: &'a Globals,
+    inst: &'a InstData,
+) -> impl Iterator<Item = Value> {
+    operand_uses(function, globals, inst).filter(|(_, used)| used.intersects(PointerUse::RETURNED)).map(|(arg, _)| arg)
 }

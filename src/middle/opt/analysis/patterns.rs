@@ -1,7 +1,7 @@
 //! Recognises constant offsets from a value, and the comparisons that branches establish.
 
 use crate::ir::{
-    BinaryOp, Block, Cfg, Comparison, Exit, Function, InstData, Op, Terminator, Value, constant_step, eval,
+    BinaryOp, Block, Cfg, Comparison, Exit, Function, InstData, Op, RoutineKind, Terminator, Value, constant_step, eval,
 };
 
 /// Bounds the work on a long chain of additions.
@@ -83,4 +83,17 @@ pub fn relations(comparison: Comparison) -> u8 {
 pub fn comparison_for(set: u8) -> Option<Comparison> {
     use Comparison::*;
     [Eq, Ne, LtU, LeU, GtU, GeU, LtS, LeS, GtS, GeS].into_iter().find(|&comparison| relations(comparison) == set)
+}
+
+/// The kind of a block prim's call, its two blocks or its block and byte, and its length.
+pub fn block_prim(inst: &InstData) -> Option<(RoutineKind, [Value; 2], Value)> {
+    let (Op::CCall(call), &[_, first, second, length]) = (&inst.op, &inst.args[..]) else { return None };
+    let kind = call.routine.filter(|kind| !matches!(kind, RoutineKind::Arithmetic | RoutineKind::Division))?;
+    Some((kind, [first, second], length))
+}
+
+/// The same, if its length is constant and it may be rewritten.
+pub fn constant_block_prim(function: &Function, inst: &InstData) -> Option<(RoutineKind, [Value; 2], u32)> {
+    let (Some((kind, operands, length)), false) = (block_prim(inst), inst.exact) else { return None };
+    Some((kind, operands, function.as_constant(length)?))
 }

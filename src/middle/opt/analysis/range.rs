@@ -1,7 +1,8 @@
 //! Ranges of words, and the transfer function of each operation.
 //!
-//! A range is an arc of the circle of words, so one form serves both orders: `-3..=5` wraps in the unsigned order and not
-//! in the signed one, and all words but 7 are `8..=6`. Where a result is no arc, the shortest arc that covers it is used.
+//! A range is an arc of the circle of words, so one form serves both orders: `-3..=5` wraps in the unsigned order and
+//! not in the signed one, and all words but 7 are `8..=6`. Where a result is no arc, the shortest arc that covers it is
+//! used.
 
 use smallvec::{SmallVec, smallvec};
 

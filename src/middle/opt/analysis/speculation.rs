@@ -11,11 +11,12 @@
 //! for (...) { W_[p] = x / d; }                      so may this one, once the loop is known to run
 //! ```
 
+use super::addresses::data_bytes;
 use super::known_bits::nearby_bits;
 use super::patterns::{as_comparison, both_ways};
 use crate::ir::{
-    Access, BinaryOp, Block, Cfg, Comparison, Definition, Exit, Function, Globals, InstData, Linkage, Op, RoutineKind,
-    SectionKind, Value, ValueDef, eval,
+    Access, BinaryOp, Block, Cfg, Comparison, Exit, Function, Globals, InstData, Op, RoutineKind, SectionKind, Value,
+    eval,
 };
 use crate::target::Cost;
 
@@ -103,14 +104,8 @@ fn truth_at_zero(function: &Function, condition: Value, word: Value) -> Option<b
 
 /// Whether an access is aligned and inside the module's own data. A section that the source names may be a device's.
 fn is_dereferenceable(function: &Function, globals: &Globals, address: Value, access: Access) -> bool {
-    let ValueDef::Address(symbol, distance) = function.values[address] else { return false };
-    let info = &globals.symbols[symbol];
-    let Definition::Data { block, offset } = info.definition else { return false };
-    let (block, bytes) = (&globals.data[block], i64::from(access.size.bytes()));
-    let start = i64::from(offset) + i64::from(distance) + i64::from(access.offset);
-    info.linkage != Linkage::Weak
-        && !matches!(block.section, SectionKind::Named(_))
-        && (0..=i64::from(block.size) - bytes).contains(&start)
-        && start % bytes == 0
-        && i64::from(block.align) >= bytes
+    data_bytes(function, globals, address, access).is_some_and(|(block, bytes)| {
+        let (block, size) = (&globals.data[block], access.size.bytes());
+        !matches!(block.section, SectionKind::Named(_)) && bytes.start % size == 0 && block.align >= size
+    })
 }

@@ -330,7 +330,8 @@ impl Solver<'_> {
         grew
     }
 
-    /// The ranges in which the tests of a loop may keep a parameter. One that is tested before its step goes one further.
+    /// The ranges in which the tests of a loop may keep a parameter. One that is tested before its step goes one
+    /// further.
     fn limits(&self, param: Value, edges: &[(Block, usize)], position: usize) -> Vec<(u32, u32)> {
         let allowed = |fact: Fact| fact.allowed(&|other| self.known.of(other));
         let tests = |value: Value| self.known.facts[value].iter().take(FACTS_CONSULTED).filter_map(|it| allowed(it.1));

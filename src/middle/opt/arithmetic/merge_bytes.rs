@@ -11,8 +11,8 @@
 //!
 //! A merged access may be unaligned. It stands where the last of its parts did, so nothing in between may conflict with
 //! them. It touches just the bytes that they did. Accesses at addresses that are already constant stay apart, though
-//! only `volatile` promises that. So do those of a procedure with secrets, whose marks are for the accesses as they were
-//! written.
+//! only `volatile` promises that. So do those of a procedure with secrets, whose marks are for the accesses as they
+//! were written.
 
 use std::ops::Range;
 
@@ -213,7 +213,7 @@ impl Merger<'_, '_, '_> {
             }
             let aliases = made.get_or_insert_with(|| Aliases::new(function, context.globals));
             let locations = aliases.location(function, part).zip(aliases.location(function, other));
-            locations.is_none_or(|(a, b)| aliases.may_overlap(a, b))
+            locations.is_none_or(|(a, b)| a.may_overlap(&b))
         };
         // An access that has moved down conflicts with nothing that it passed, so it can count as where it was.
         (first..last).filter(|at| !parts.contains(at)).all(|at| {

@@ -7,10 +7,9 @@ use std::ops::AddAssign;
 
 use cranelift_entity::SecondaryMap;
 
-use super::block_prims::block_prim;
 use super::facts::{Evaluation, Fact, Facts};
 use crate::ir::{BinaryOp, Block, Exit, Function, InstData, Op, Value, ValueDef, constant_step};
-use crate::middle::opt::analysis::FrameUse;
+use crate::middle::opt::analysis::{FrameUse, block_prim};
 use crate::target::fits_addition;
 
 /// What a site passes for one parameter, as far as the cost depends on it.

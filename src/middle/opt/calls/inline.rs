@@ -10,19 +10,22 @@
 //! bytes that they add for each cycle that they save, and takes the best that the level's budget allows.
 //!
 //! A caller is simplified after each round of inlining, and its sites are then judged again: a call through a pointer
-//! may have become direct, and an argument constant. `is_allowed` has the rules, and `Inliner::pays` the policy.
+//! may have become direct, and an argument constant. `Inliner::pays` has the policy.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::base_case::inline_recursion;
-use super::block_prims::{expand, near_secrets};
+use super::block_prims::expand;
 use super::cost::{Argument, Cost, inlining_cost, procedure_bytes};
 use super::heat::{entry_heats, weight};
+use super::inline_rules::{InlineSummary, is_allowed};
 use super::splice::{InlineSite, inline_sites};
 use super::tail_recursion::{Accumulator, remove_tail_recursion};
-use super::uses::{MentionCounts, ProcedureUses, all_cmm_calls, callees_first, change_arguments, may_expect_overflow};
-use crate::ir::{Attributes, Context, Convention, Function, Inlining, Mention, Module, Symbol};
+use super::uses::{
+    MentionCounts, ProcedureUses, all_cmm_calls, callees_first, change_arguments, may_expect_overflow, near_secrets,
+};
+use crate::ir::{Context, Convention, Function, Inlining, Mention, Module, Symbol};
 use crate::middle::opt::analysis::{FrameUse, size};
 use crate::middle::opt::clean::clean;
 use crate::middle::opt::duplicate_returns::duplicate_returns;
@@ -45,9 +48,6 @@ const LARGEST_EVALUATED: usize = 1000;
 /// A larger procedure is hardly copied for its size, so its jumps can wait to be threaded.
 const LARGEST_THREADED: usize = 200;
 
-/// In bytes. A chain of larger ones could add up to more than an offset holds.
-const LARGEST_FRAME: u32 = 1 << 16;
-
 /// The share of the level's bytes for a cycle that the first run may spend, with no budget.
 const FIRST_SHARE: f32 = 1.0 / 32.0;
 
@@ -59,50 +59,6 @@ const MOST_OVERSPENT: f32 = 1.5;
 
 /// The heat below which a site is cold.
 const COLD: f32 = 0.2;
-
-/// What callers need to know of a finished procedure.
-#[derive(Clone, Copy)]
-struct InlineSummary {
-    attributes: Attributes,
-    has_return_points: bool,
-    size: usize,
-    frame: FrameUse,
-    has_calls: bool,
-    has_indirect_calls: bool,
-    is_recursive: bool,
-    /// It works on the runtime's state, so a stack check, which may grow the stack or throw, must not land inside it.
-    is_indivisible: bool,
-    /// The longest chain of procedures that are inlined in it.
-    chain: u32,
-    /// Copies at all its sites take fewer bytes than the calls and the procedure itself.
-    shrinks_if_all_inlined: bool,
-}
-
-/// In bytes. A larger frame is kept out of a caller that may recurse, where each level would pay for it.
-const LARGE_FRAME: u32 = 256;
-
-impl InlineSummary {
-    fn has_large_frame(&self) -> bool {
-        self.frame.escapes && self.frame.depth > LARGE_FRAME
-    }
-
-    fn new(function: &Function, chain: u32) -> Self {
-        let references = function.references();
-        let mut accesses = function.insts.values().filter_map(|inst| inst.op.access());
-        Self {
-            attributes: function.attributes,
-            has_return_points: function.entry() != function.root,
-            size: size(function, &function.cfg().order),
-            frame: FrameUse::of(function),
-            has_calls: all_cmm_calls(function).next().is_some(),
-            has_indirect_calls: references.has_indirect_calls,
-            is_recursive: references.all.contains(&(function.symbol, Mention::CmmCall)),
-            is_indivisible: function.attributes.runtime && accesses.any(|access| !access.volatile),
-            chain,
-            shrinks_if_all_inlined: false,
-        }
-    }
-}
 
 pub fn inline(module: &mut Module, options: &Options) {
     inline_all(module, options, true);
@@ -366,18 +322,4 @@ fn arguments_at(caller: &Function, site: &InlineSite) -> Vec<Argument> {
 /// The bytes that inlining adds for each cycle that it saves, where the cycles of a hot site count for more.
 fn price(cost: Cost, site: &InlineSite, entry_heat: f32) -> f32 {
     cost.bytes.max(f32::MIN_POSITIVE) / (weight(site.heat, entry_heat) * cost.saved_cycles)
-}
-
-fn is_allowed(caller: &Function, frame: FrameUse, site: &InlineSite, summary: &InlineSummary) -> bool {
-    // The runtime may use the stack without checks. Code that does so must stay in it, and other code must stay out.
-    let keeps_trust = match (caller.attributes.runtime, summary.attributes.runtime) {
-        (false, true) => !summary.frame.looks_above && !summary.frame.makes_xcalls && !summary.has_indirect_calls,
-        (in_runtime, from_runtime) => in_runtime == from_runtime,
-    };
-    let fits = match site.is_call() {
-        true => summary.frame.is_self_contained() && !(site.has_roots && summary.has_calls),
-        // The frame maps of the callee's calls count up to the caller's return address.
-        false => !summary.has_calls || (site.has_entry_sp && (!frame.looks_above || caller.attributes.runtime)),
-    };
-    keeps_trust && fits && summary.frame.depth <= LARGEST_FRAME && !summary.is_recursive && !summary.has_return_points
 }

@@ -2,11 +2,13 @@
 
 mod arguments;
 mod base_case;
+mod block_loops;
 mod block_prims;
 mod cost;
 mod facts;
 mod heat;
 mod inline;
+mod inline_rules;
 mod propagate;
 mod slots;
 mod splice;

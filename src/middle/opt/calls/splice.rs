@@ -94,10 +94,9 @@ impl InlineSite {
 
     /// What follows the call moves to a new block, which takes the call's results as parameters.
     fn splice_call(&self, function: &mut Function, position: usize, callee: &Function) {
-        let after = function.add_block();
-        function.blocks[after].insts = function.blocks[self.block].insts.split_off(position + 1);
-        function.blocks[after].terminator = function.blocks[self.block].terminator.clone();
-        let call = function.blocks[self.block].insts.remove(position);
+        let (call, after) = (function.blocks[self.block].insts[position], function.add_block());
+        function.split_block(self.block, call, after);
+        function.blocks[self.block].insts.pop();
         let call = function.insts[call].clone();
         call.results.iter().for_each(|&result| function.values[result] = ValueDef::Param(after));
         function.blocks[after].params = call.results.to_vec();

@@ -4,36 +4,32 @@ use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{CallGraph, CmmCall, Convention, Function, Linkage, Mention, Module, Symbol, Values, reachable};
+use crate::base::graph::reached;
+use crate::ir::{
+    CallGraph, CmmCall, Convention, Function, Mention, Module, Symbol, Values, has_unknown_callers, reachable,
+};
 use crate::target::abi::RUNTIME_PREFIX;
 
-#[derive(Default)]
 pub struct ProcedureUses {
     /// In `Module::functions`, for the Cmm procedures whose code is final: those that are not weak.
     pub position: SecondaryMap<Symbol, Option<usize>>,
-    has_unknown_callers: SecondaryMap<Symbol, bool>,
+    has_unknown_callers: Vec<bool>,
 }
 
 impl ProcedureUses {
     pub fn new(module: &Module) -> Self {
-        let mut uses = Self::default();
-        module.globals.addresses_in_data().for_each(|symbol| uses.has_unknown_callers[symbol] = true);
-        for (position, function) in module.functions.iter().enumerate() {
-            let info = &module.globals.symbols[function.symbol];
-            if function.convention == Convention::Cmm && info.linkage != Linkage::Weak {
-                uses.position[function.symbol] = Some(position);
-            }
-            uses.has_unknown_callers[function.symbol] |= info.exported;
-            for &(symbol, mention) in &function.references().all {
-                uses.has_unknown_callers[symbol] |= mention != Mention::CmmCall;
-            }
-        }
-        uses
+        let mut position = module.strong_positions();
+        module
+            .functions
+            .iter()
+            .filter(|own| own.convention != Convention::Cmm)
+            .for_each(|own| position[own.symbol] = None);
+        Self { position, has_unknown_callers: has_unknown_callers(module) }
     }
 
     /// Whether every use of a procedure is a call or jump in this module, so that its parameters may change.
     pub fn are_all_calls(&self, symbol: Symbol) -> bool {
-        self.position[symbol].is_some() && !self.has_unknown_callers[symbol]
+        self.position[symbol].is_some_and(|at| !self.has_unknown_callers[at])
     }
 }
 
@@ -100,6 +96,20 @@ pub fn may_expect_overflow(module: &Module) -> bool {
     let mut program = module.functions.iter().filter(|function| !function.attributes.runtime);
     program.any(|function| function.references().symbols().any(is_watcher))
         || module.globals.addresses_in_data().any(is_watcher)
+}
+
+/// The procedures that have secrets, and all that they may call.
+pub fn near_secrets(module: &Module) -> SecondaryMap<Symbol, bool> {
+    let has_secrets = |function: &Function| {
+        let own = function.attributes;
+        own.handles_secrets || own.declares_secrets || own.wipes || function.has_secret_marks()
+    };
+    let graph = CallGraph::new(module, &[Mention::CmmCall, Mention::CCall, Mention::Onward, Mention::Address]);
+    let nodes = 0..module.functions.len();
+    let starts = nodes.clone().filter(|&node| has_secrets(&module.functions[node]));
+    let is_near = reached(nodes.len(), starts, |node| graph.callees[node].iter().copied());
+    let reaches_all = nodes.clone().any(|node| is_near[node] && graph.references[node].has_indirect_calls);
+    nodes.map(|node| (module.functions[node].symbol, is_near[node] || reaches_all)).collect()
 }
 
 /// Each call and jump to a Cmm procedure in reachable code.

@@ -2,6 +2,7 @@
 //!
 //! This is a small scalar evolution: `p + ((i + 1) << 2)` is `1 * p + 4 * i + 4`.
 
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::canonical::{CanonicalLoop, ValueSet};
@@ -44,6 +45,12 @@ impl InductionVariable {
 
     pub fn stride(self) -> u32 {
         (self.step as i32).unsigned_abs()
+    }
+
+    /// Whether a loop with these `uses` has none for it but its own step, and perhaps its test of `tested`.
+    pub fn only_counts(self, function: &Function, tested: Value, uses: &FxHashMap<Value, u32>) -> bool {
+        let is_direct = function.definition(self.next).is_some_and(|inst| inst.args[0] == self.param);
+        is_direct && uses[&self.param] + uses[&self.next] == 2 + u32::from([self.param, self.next].contains(&tested))
     }
 }
 

@@ -30,7 +30,7 @@ pub fn count_down(function: &mut Function, context: &Context) -> bool {
         if !is_private
             || is_done
             || may_go_stale
-            || !test.variable.only_counts(function, &test, &lp.use_counts(function))
+            || !test.variable.only_counts(function, test.tested, &lp.use_counts(function))
         {
             continue;
         }

@@ -88,22 +88,13 @@ fn worth_replacing<'a>(
             let is_constant = test.trip_count.is_some() && function.is_immediate(variable.start);
             let is_bound = value == test.tested && test.stops_at_bound() && !may_move(value) && !may_move(test.bound);
             let is_free = is_constant || is_bound && has_one_exit && !for_size;
-            if is_free || may_compute && variable.only_counts(function, &test, &uses) {
+            if is_free || may_compute && variable.only_counts(function, test.tested, &uses) {
                 let last = is_bound.then_some(test.bound);
                 counters.push((value, Counter { lp, test, has_one_exit, variable, lead, last }));
             }
         }
     }
     counters
-}
-
-impl InductionVariable {
-    /// Whether a loop with these `uses` has none for it but its own step, and perhaps the test.
-    pub fn only_counts(self, function: &Function, test: &ExitTest, uses: &FxHashMap<Value, u32>) -> bool {
-        let is_direct = function.definition(self.next).is_some_and(|inst| inst.args[0] == self.param);
-        let own = [self.param, self.next];
-        is_direct && uses[&self.param] + uses[&self.next] == 2 + u32::from(own.contains(&test.tested))
-    }
 }
 
 fn replace_uses(function: &mut Function, block: Block, counters: &mut FxHashMap<Value, Counter>) -> bool {

@@ -14,17 +14,15 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::smallvec;
 
 use super::canonical::{CanonicalLoop, ValueSet, canonical_loops};
 use super::effects::LoopEffects;
 use super::must_execute::finite_loops;
 use super::pressure::register_operands;
-use crate::ir::BinaryOp::{Add, DivS, DivU, Shl, Sub};
-use crate::ir::{Block, Builder, Context, Function, Inst, InstData, Op, Value, ValueDef};
-use crate::middle::opt::analysis::{
-    Aliases, Crossing, InsertionPoint, Survivors, UseCounts, algebraic_definition, can_speculate,
-};
+use super::regroup::regroup;
+use crate::ir::BinaryOp::{DivS, DivU};
+use crate::ir::{Block, Context, Function, Inst, InstData, Op, Value, ValueDef};
+use crate::middle::opt::analysis::{Aliases, Crossing, InsertionPoint, Survivors, can_speculate};
 use crate::middle::opt::rule::applied;
 use crate::options::tuning;
 
@@ -34,9 +32,6 @@ const LEAST_SHARE: f32 = 0.2;
 /// The cycles of a load, and so of a reload; and of a division or a routine, roughly.
 const LOAD_CYCLES: f32 = 2.0;
 const SLOW_CYCLES: f32 = 8.0;
-
-/// How many additions deep a sum is regrouped.
-const SUM_DEPTH: u32 = 4;
 
 pub fn hoist_invariants(function: &mut Function, context: &Context) -> bool {
     let loops = canonical_loops(function);
@@ -180,81 +175,5 @@ fn cycles(inst: &InstData) -> f32 {
         Op::Binary(DivU | DivS) | Op::CCall(_) => SLOW_CYCLES,
         ref op if op.is_load() => LOAD_CYCLES,
         _ => 1.0,
-    }
-}
-
-/// `value << shift`, added or subtracted.
-#[derive(Clone, Copy)]
-struct Addend {
-    value: Value,
-    shift: u32,
-    is_negative: bool,
-}
-
-/// Makes a sum with several invariant terms add their total, as in `base + ((row + x) << 2)`. The block holds what
-/// comes before the sum. Gives the new instructions that are invariant.
-fn regroup(
-    function: &mut Function,
-    block: Block,
-    inst: Inst,
-    varying: &mut ValueSet,
-    uses: &UseCounts,
-    counts_constants: bool,
-) -> Vec<Inst> {
-    let InstData { op: Op::Binary(Add | Sub), ref results, span, exact: false, .. } = function.insts[inst] else {
-        return Vec::new();
-    };
-    let mut addends = Vec::new();
-    let whole = Addend { value: results[0], shift: 0, is_negative: false };
-    flatten(function, whole, varying, &|value| value == whole.value || uses[value] <= 1, SUM_DEPTH, &mut addends);
-    let (others, mut fixed): (Vec<Addend>, Vec<_>) = addends.into_iter().partition(|it| varying.contains(&it.value));
-    let computed = fixed.iter().filter(|it| function.as_constant(it.value).is_none()).count();
-    let pays = computed >= 2 || counts_constants && computed == 1 && fixed.len() >= 2;
-    let (Some((last, others)), true) = (others.split_last(), pays) else { return Vec::new() };
-
-    applied();
-    fixed.sort_by_key(|it| (it.is_negative, function.as_constant(it.value).is_some()));
-    let before = function.blocks[block].insts.len();
-    let ir = &mut Builder::new(function, block, span, false);
-    let op = |addend: &Addend| if addend.is_negative { Sub } else { Add };
-    let add = |ir: &mut Builder, sum: Value, addend: &Addend| {
-        let shifted = ir.shl(addend.value, addend.shift);
-        ir.binary(op(addend), sum, shifted)
-    };
-    let total = fixed.iter().fold(ir.constant(0), |sum, addend| add(ir, sum, addend));
-    let made = ir.function.blocks[block].insts[before..].to_vec();
-    let args = smallvec![others.iter().fold(total, |sum, addend| add(ir, sum, addend)), ir.shl(last.value, last.shift)];
-    varying.extend(function.blocks[block].insts[before + made.len()..].iter().map(|&inst| function.result(inst)));
-    (function.insts[inst].op, function.insts[inst].args) = (Op::Binary(op(last)), args);
-    made
-}
-
-/// Lists a sum's terms. A part that has no invariant term stays whole.
-fn flatten(
-    function: &Function,
-    part: Addend,
-    varying: &ValueSet,
-    is_unshared: &dyn Fn(Value) -> bool,
-    depth: u32,
-    addends: &mut Vec<Addend>,
-) {
-    let before = addends.len();
-    let mut descend = |addend: Addend| flatten(function, addend, varying, is_unshared, depth - 1, addends);
-    match algebraic_definition(function, part.value) {
-        _ if depth == 0 || !varying.contains(&part.value) || !is_unshared(part.value) => {}
-        Some(InstData { op: Op::Binary(op @ (Add | Sub)), args, .. }) => {
-            descend(Addend { value: args[0], ..part });
-            descend(Addend { value: args[1], is_negative: part.is_negative ^ (*op == Sub), ..part });
-        }
-        Some(InstData { op: Op::Binary(Shl), args, .. }) => {
-            if let Some(count) = function.as_constant(args[1]).filter(|&count| count < 32 - part.shift) {
-                descend(Addend { value: args[0], shift: part.shift + count, ..part });
-            }
-        }
-        _ => {}
-    }
-    if addends[before..].iter().all(|addend| varying.contains(&addend.value)) {
-        addends.truncate(before);
-        addends.push(part);
     }
 }

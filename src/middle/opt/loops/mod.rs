@@ -1,7 +1,7 @@
 //! Passes over natural loops. Irreducible cycles, which have several ways in, are left as they are.
 //!
 //! `canonical` puts loops in one form. `affine`, `trip_count`, `must_execute`, `effects`, `pressure` and `simulation`
-//! analyse them, `chains` and `idioms` copy their bodies, and the rest are passes.
+//! analyse them, `chains` and `idioms` copy their bodies, `regroup` serves `licm`, and the rest are passes.
 
 mod affine;
 mod canonical;
@@ -16,6 +16,7 @@ mod induction;
 mod licm;
 mod must_execute;
 mod pressure;
+mod regroup;
 mod rotate;
 mod scalar_promotion;
 mod simulation;

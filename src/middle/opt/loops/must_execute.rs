@@ -26,7 +26,7 @@ pub fn finite_loops(function: &mut Function, loops: &[CanonicalLoop]) -> FiniteL
 
 impl CanonicalLoop {
     /// The last block that every iteration passes, whichever way it ends.
-    pub fn last_common_block(&self, function: &Function) -> Block {
+    fn last_common_block(&self, function: &Function) -> Block {
         self.exiting_blocks(function).into_iter().fold(self.latch, |a, b| self.cfg.common_dominator(a, b))
     }
 

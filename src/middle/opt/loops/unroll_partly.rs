@@ -1,5 +1,5 @@
-//! Partial unrolling, of small innermost loops without calls. Copies, fills and loops that only pass values on have ways
-//! of their own. Any other loop takes the first of these that applies:
+//! Partial unrolling, of small innermost loops without calls. Copies, fills and loops that only pass values on have
+//! ways of their own. Any other loop takes the first of these that applies:
 //!
 //! 1. The trip count is constant. The iterations that are left over come first, and only the loop's last copy tests.
 //! 2. It is cheap to compute on entry. Each of its low bits then chooses a chain of iterations before the loop.

@@ -84,7 +84,7 @@ impl Future {
                 applied();
                 return false;
             }
-            let is_unread = |reads: &Vec<MemoryLocation>| !reads.iter().any(|&read| aliases.may_overlap(read, written));
+            let is_unread = |reads: &Vec<MemoryLocation>| !reads.iter().any(|read| read.may_overlap(&written));
             if written.in_own_frame().is_some() && self.frame_reads.as_ref().is_some_and(is_unread) {
                 applied();
                 return false;

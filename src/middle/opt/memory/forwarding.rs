@@ -11,7 +11,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{Access, Block, Builder, Cfg, Function, Inst, Loops, Op, Size, Symbol, Value};
+use crate::ir::{Access, Block, Builder, Cfg, Function, Inst, Loops, Op, Symbol, Value};
 use crate::middle::opt::analysis::{Aliases, Crossing, MemoryLocation, low_mask};
 use crate::middle::opt::edit::Replacements;
 use crate::middle::opt::rule::applied;
@@ -138,7 +138,7 @@ impl Forwarder<'_> {
         self.clock += 1;
         self.replacements.resolve_args(self.function, inst);
         let data = &self.function.insts[inst];
-        let access = data.op.access().filter(|access| !access.volatile && access.size != Size::Double && !data.exact);
+        let access = data.plain_access();
         let Some((access, location)) = access.zip(self.aliases.location(self.function, data)) else {
             self.forget_changed(inst);
             return self.kept.push(inst);

@@ -22,7 +22,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use crate::ir::{
-    Base, BinaryOp, Block, Builder, Cfg, Context, Frequencies, Function, Inst, InstData, Op, Size, SsaBuilder, Value,
+    Base, BinaryOp, Block, Builder, Cfg, Context, Frequencies, Function, Inst, InstData, Op, SsaBuilder, Value,
     ValueDef,
 };
 use crate::middle::opt::analysis::{
@@ -157,12 +157,9 @@ impl<'a> Planner<'a> {
         let (cfg, aliases) = (function.cfg(), Aliases::new(function, context.globals));
         let secrets = SecretValues::new(function);
         let effect = |inst: &InstData| {
-            let is_reusable = inst.op.access().is_some_and(|access| {
-                let is_plain = !access.volatile && !access.root && access.size != Size::Double && !inst.exact;
-                is_plain
-                    && !secrets.is_moved_by(inst)
-                    && inst.args[1..].iter().all(|&it| aliases.can_forward(function, it))
-            });
+            let is_reusable = inst.plain_access().is_some_and(|access| !access.root)
+                && !secrets.is_moved_by(inst)
+                && inst.args[1..].iter().all(|&it| aliases.can_forward(function, it));
             InstEffect {
                 accessed: if is_reusable { aliases.location(function, inst) } else { None },
                 writes: aliases.writes(function, inst),

@@ -1,17 +1,17 @@
 //! The passes that remove loads, stores and data, and that find what calls do to memory.
 
 mod dead_stores;
-mod effects;
 mod forwarding;
 mod load_pre;
 mod mem2reg;
+mod mod_ref;
 mod pointer_uses;
 mod pool_data;
 mod sink_stores;
 mod static_data;
 
-pub use self::effects::find_effects;
 pub use self::load_pre::eliminate_loads;
+pub use self::mod_ref::find_effects;
 pub use self::pool_data::pool_data;
 pub use self::sink_stores::sink_stores;
 pub use self::static_data::optimise_static_data;

@@ -19,20 +19,18 @@ use cranelift_entity::SecondaryMap;
 
 use crate::ir::{
     CallGraph, Convention, DataId, Definition, Effects, Function, Globals, InstData, Linkage, Module, Op, PointerUse,
-    Reach, SectionKind, Size, Value, ValueDef, incoming_edges,
+    Reach, SectionKind, Value, ValueDef, incoming_edges,
 };
-use crate::middle::opt::analysis::{FrameUse, argument_use, data_label, effects_of, operand_uses};
+use crate::middle::opt::analysis::{
+    FrameUse, argument_use, data_bytes, data_label, effects_of, operand_uses, returned_operands,
+};
 use crate::target::abi::RUNTIME_PREFIX;
 
 /// The bytes of a block that a plain access at a constant address touches, if they all lie in it.
 pub fn direct_access(function: &Function, globals: &Globals, inst: &InstData) -> Option<(DataId, Range<u32>)> {
-    let (Op::Load(access) | Op::Store(access)) = inst.op else { return None };
-    let ValueDef::Address(symbol, distance) = function.values[inst.args[0]] else { return None };
-    let (block, offset) = data_label(globals, symbol)?;
-    let start = offset.wrapping_add_signed(distance).wrapping_add_signed(access.offset);
-    let end = start.checked_add(access.size.bytes()).filter(|&end| end <= globals.data[block].size)?;
-    let is_plain = !access.volatile && !access.secret && !inst.exact && access.size != Size::Double;
-    is_plain.then_some((block, start..end))
+    let access =
+        inst.plain_access().filter(|access| !access.secret && matches!(inst.op, Op::Load(_) | Op::Store(_)))?;
+    data_bytes(function, globals, inst.args[0], access)
 }
 
 /// Whether code that the compiler does not see may find a block by its name or its section.
@@ -162,11 +160,7 @@ impl Flow {
             Op::Select => inst.args[1..].iter().for_each(|&arg| self.add(arg, used)),
             Op::Load(_) | Op::XLoad(_) => self.add(inst.args[0], used.as_contents()),
             _ if inst.op.is_pure() => inst.args.iter().for_each(|&arg| self.add(arg, used)),
-            _ => {
-                let given_back =
-                    operand_uses(function, globals, inst).filter(|it| it.1.intersects(PointerUse::RETURNED));
-                given_back.for_each(|(arg, _)| self.add(arg, used));
-            }
+            _ => returned_operands(function, globals, inst).for_each(|arg| self.add(arg, used)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Joins small blocks of data that one procedure uses together, so that one base reaches them all: GCC's section anchors.
+//! Section anchors: joins small blocks of data that one procedure uses together, so that one base reaches them all.
 //!
 //! ```text
 //! before:  section "bss" { static a: W_; } section "bss" { static b: W_; }
@@ -10,7 +10,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::effects::find_facts;
+use super::mod_ref::record_facts;
 use super::pointer_uses::direct_access;
 use crate::ir::{DataAddress, DataId, Definition, Function, Globals, Module, PointerUse, SectionKind, Value, ValueDef};
 use crate::middle::opt::analysis::data_label;
@@ -26,7 +26,7 @@ const USUAL_ALIGNMENT: u32 = 8;
 
 pub fn pool_data(module: &mut Module, _: &Options) {
     // A linker script may place a block that a device or C is given.
-    let uses = find_facts(module);
+    let uses = record_facts(module);
     let globals = &mut module.globals;
     globals.memory = Default::default();
     let mut is_observed = SecondaryMap::<DataId, bool>::new();

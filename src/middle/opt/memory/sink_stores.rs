@@ -54,12 +54,11 @@ fn alike_stores(function: &Function, arms: &[Block]) -> Option<Vec<Inst>> {
 
 fn may_end_block(function: &Function, aliases: &Aliases, arm: Block, store: Inst) -> bool {
     let data = &function.insts[store];
-    let Some((access, written)) = data.op.access().zip(aliases.location(function, data)) else { return false };
-    let is_plain = !access.volatile && !access.root && !data.exact && data.args.len() == 2;
+    let Some((access, written)) = data.plain_access().zip(aliases.location(function, data)) else { return false };
     let mut later = function.blocks[arm].insts.iter().rev().take_while(|&&inst| inst != store);
     let may_pass = |&inst: &Inst| {
         let other = &function.insts[inst];
         !other.op.has_effect() && !aliases.may_read(function, other, written)
     };
-    is_plain && aliases.can_forward(function, data.args[1]) && later.all(may_pass)
+    !access.root && aliases.can_forward(function, data.args[1]) && later.all(may_pass)
 }

@@ -16,7 +16,7 @@ use std::ops::Range;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use super::effects::find_facts;
+use super::mod_ref::record_facts;
 use super::pointer_uses::direct_access;
 use crate::ir::{DataId, Function, Globals, InstData, Module, PointerUse, SectionKind, ValueDef};
 use crate::middle::opt::analysis::{Aliases, data_label, low_mask};
@@ -25,7 +25,7 @@ use crate::middle::opt::rule::applied;
 use crate::options::Options;
 
 pub fn optimise_static_data(module: &mut Module, _: &Options) {
-    let uses = find_facts(module);
+    let uses = record_facts(module);
     let (mut read, mut changed) = (Touched::new(&uses, PointerUse::READ), Touched::new(&uses, PointerUse::WRITTEN));
     for function in &module.functions {
         for inst in function.cfg().insts(function) {

@@ -1,7 +1,8 @@
 //! Addressing modes: moves the constant part of an address into its access. Also folds loads of read-only data.
 
 use super::Simplifier;
-use crate::ir::{BinaryOp, Definition, Inst, Linkage, Op, SectionKind, Size, Value, ValueDef, constant_step, eval};
+use crate::ir::{BinaryOp, Inst, Op, SectionKind, Value, ValueDef, constant_step, eval};
+use crate::middle::opt::analysis::data_bytes;
 use crate::middle::opt::rule::{Rewrite, applied, rewrite};
 use crate::options::tuning;
 use crate::target::{LONGEST_NARROW_OFFSET, OFFSETS};
@@ -56,18 +57,13 @@ impl Simplifier<'_> {
 
     pub(super) fn read_constant_data(&mut self, inst: Inst) -> Rewrite {
         let data = &self.function.insts[inst];
-        let Op::Load(access) = data.op else { return None };
-        let ValueDef::Address(symbol, step) = self.function.values[data.args[0]] else { return None };
-        let info = &self.context.globals.symbols[symbol];
-        let Definition::Data { block, offset } = info.definition else { return None };
+        let (Op::Load(_), Some(access)) = (&data.op, data.plain_access()) else { return None };
+        let (block, bytes) = data_bytes(self.function, self.context.globals, data.args[0], access)?;
         let block = &self.context.globals.data[block];
-        let start = offset.wrapping_add_signed(step).wrapping_add_signed(access.offset);
-        let end = start.checked_add(access.size.bytes()).filter(|&end| end <= block.size)?;
-        let is_plain = !access.volatile && !data.exact && access.size != Size::Double;
-        if !is_plain || block.section != SectionKind::ReadOnly || info.linkage == Linkage::Weak {
+        if block.section != SectionKind::ReadOnly {
             return None;
         }
-        match block.first_value(&(start..end))? {
+        match block.first_value(&bytes)? {
             ValueDef::Const(word) => rewrite(self.constant(word)),
             address => rewrite(self.function.immediate(address)),
         }

@@ -9,8 +9,9 @@
 //! after:   if (%lt(0xc8000100 << (c - 9), 0)) { ... }
 //! ```
 //!
-//! `tree` finds where each value of the operand's range leads, and what the present tests cost. `plan` finds the cheapest
-//! mix of comparisons, bit tests, jump tables and look-up tables, and `build` puts it in if it is clearly better.
+//! `tree` finds where each value of the operand's range leads, and what the present tests cost. `plan` finds the
+//! cheapest mix of comparisons, bit tests, jump tables and look-up tables, and `build` puts it in if it is clearly
+//! better.
 
 mod build;
 mod plan;

@@ -1,7 +1,8 @@
 //! Finds the cheapest way to tell a tree's segments apart, by dynamic programming over their runs.
 //!
-//! A cost is in bytes, and counts each expected cycle as some number of them. Every exit is taken to be as likely as any
-//! other, except that those which leave a loop are rare, and those which the source tests first are a little commoner.
+//! A cost is in bytes, and counts each expected cycle as some number of them. Every exit is taken to be as likely as
+//! any other, except that those which leave a loop are rare, and those which the source tests first are a little
+//! commoner.
 
 use super::tree::{Segment, Test, TestKind, Tree};
 use crate::ir::{Function, Value, ValueDef};
@@ -221,8 +222,8 @@ impl Planner<'_> {
         (at == run.last && last.low == last.high).then_some(last.low)
     }
 
-    /// If a run has two exits, the base and exit of a mask. A shift looks at the low byte of its count, and gives 0 from
-    /// 32 on, so keys that are near enough to the mask need no test of its bounds.
+    /// If a run has two exits, the base and exit of a mask. A shift looks at the low byte of its count, and gives 0
+    /// from 32 on, so keys that are near enough to the mask need no test of its bounds.
     fn bit_test(&self, run: Run) -> Option<(u32, usize)> {
         let segments = &self.tree.segments[run.first..=run.last];
         if segments.len() < 3 || segments.windows(3).any(|three| three[0].exit != three[2].exit) {

@@ -1,9 +1,9 @@
 //! Decides where each value that crosses a `Call` is stored, and where it is at the start of each block: in a register,
 //! in its slot, or both.
 //!
-//! A value is stored once, in the coldest block that dominates its calls, unless storing it just before each is cheaper.
-//! Block parameters that feed one another may instead be *written through*: each is in its slot on every edge, so a
-//! variable is stored where it changes, and not again at each merge.
+//! A value is stored once, in the coldest block that dominates its calls, unless storing it just before each is
+//! cheaper. Block parameters that feed one another may instead be *written through*: each is in its slot on every edge,
+//! so a variable is stored where it changes, and not again at each merge.
 //!
 //! ```text
 //! while (...) { if (...) { n += 1; } call f(); }        n is stored after `n += 1`, not before each call

@@ -178,7 +178,7 @@ impl FlowBuilder<'_> {
         match kind {
             _ if self.procedure.is_runtime() => {}
             RoutineKind::Arithmetic | RoutineKind::Division | RoutineKind::Fill => {}
-            RoutineKind::Copy => {
+            RoutineKind::Copy | RoutineKind::Move => {
                 let copied = self.contents(&self.dereference(args[1]), span);
                 self.write(copied, &self.dereference(args[0]), INDEXED, note(span, "it is copied here"));
             }

@@ -1,4 +1,4 @@
-//! Finds the module's `MemoryFacts`: which blocks of data a pointer may reach, and what each procedure reads and writes.
+//! Mod/ref analysis: which blocks of data a pointer may reach, and what each procedure reads and writes.
 //!
 //! ```text
 //! static bump(W_ p) { W_[p] += W_[step]; }     reads `step` and through p, and writes only through p
@@ -16,11 +16,11 @@ use crate::options::Options;
 use crate::target::names::is_handler;
 
 pub fn find_effects(module: &mut Module, _: &Options) {
-    find_facts(module);
+    record_facts(module);
 }
 
-/// Also gives the use of each block's address.
-pub(super) fn find_facts(module: &mut Module) -> SecondaryMap<DataId, PointerUse> {
+/// Fills in the module's `MemoryFacts`, which `Aliases` then goes by, and gives the use of each block's address.
+pub(super) fn record_facts(module: &mut Module) -> SecondaryMap<DataId, PointerUse> {
     let graph = CallGraph::new(module, &[Mention::CmmCall]);
     let order = graph.components().concat();
     let uses = find_pointer_uses(module, &graph, &order);
