@@ -223,8 +223,12 @@ impl Selector<'_> {
             Some(operands) => (operands, Cond::Lt),
             None => (self.alu_operands(a, b), carried),
         };
-        let sum = self.define(inst.results[0]);
-        self.push(Inst::new(Op::Alu(if has_carry { carrying } else { plain }, operand), &[sum], &uses).setting_flags());
+        if !adds && !has_carry && !inst.exact && self.usage[inst.results[0]].count == 0 {
+            self.emit(Op::Compare(CompareOp::Cmp, operand), &[], &uses);
+        } else {
+            let (op, sum) = (if has_carry { carrying } else { plain }, self.define(inst.results[0]));
+            self.push(Inst::new(Op::Alu(op, operand), &[sum], &uses).setting_flags());
+        }
         self.boolean_from_flags(inst.results[1], outcome);
     }
 
@@ -232,7 +236,7 @@ impl Selector<'_> {
     /// of the subtraction as it was tell the same.
     fn signed_operands(&mut self, inst: &InstData) -> Option<(Operand, Vec<Reg>)> {
         const SIGN_BIT: u32 = 1 << 31;
-        let unflipped = |value: Value| match self.absorbable_by_constant(value, BinaryOp::Xor)? {
+        let unflipped = |value: Value| match self.by_constant(value, BinaryOp::Xor)? {
             (word, SIGN_BIT) => Some(word),
             _ => None,
         };
@@ -247,37 +251,6 @@ impl Selector<'_> {
             _ => return None,
         };
         Some((Operand::Reg, uses))
-    }
-
-    /// Lowering compares signed pairs of words as unsigned ones whose sign bits are flipped. The flags give the signed
-    /// order as well. Gives whether this subtraction of the high words ends such a comparison, which is then made.
-    pub(super) fn compare_signed_pairs(&mut self, high: &InstData) -> bool {
-        const SIGN: u32 = 1 << 31;
-        let Some(low) = self.source.definition(high.args[2]).filter(|low| low.op == ir::Op::SubBorrow) else {
-            return false;
-        };
-        let is_flipped = |&word: &Value| {
-            self.source.as_constant(word).is_some() || matches!(self.by_constant(word, BinaryOp::Xor), Some((_, SIGN)))
-        };
-        let is_chain = low.results[1] == high.args[2] && self.source.as_constant(low.args[2]) == Some(0);
-        let only_compares = [low, high].iter().all(|inst| self.usage[inst.results[0]].count == 0 && !inst.exact);
-        if !is_chain
-            || !only_compares
-            || !self.has_one_local_use(high.args[2])
-            || !high.args[..2].iter().all(is_flipped)
-        {
-            return false;
-        }
-        let (operand, uses) = self.alu_operands(low.args[0], low.args[1]);
-        self.emit(Op::Compare(CompareOp::Cmp, operand), &[], &uses);
-        let mut unflipped = |word: Value| match self.by_constant(word, BinaryOp::Xor) {
-            Some((x, _)) => self.register(x),
-            None => self.word(self.source.as_constant(word).unwrap_or_default() ^ SIGN),
-        };
-        let (uses, ignored) = ([unflipped(high.args[0]), unflipped(high.args[1])], self.temporary());
-        self.push(Inst::new(Op::Alu(AluOp::Sbc, Operand::Reg), &[ignored], &uses).setting_flags());
-        self.boolean_from_flags(high.results[1], Cond::Lt);
-        true
     }
 
     /// Makes `carried`, which is `Hs` or `Lo`, hold exactly if `carry` is not 0.

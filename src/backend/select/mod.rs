@@ -161,7 +161,6 @@ impl<'a> Selector<'a> {
             ir::Op::Compare(comparison) => self.boolean(comparison, inst),
             ir::Op::Select if self.saturate(inst) => {}
             ir::Op::Select => self.conditional_move(inst),
-            ir::Op::SubBorrow if self.compare_signed_pairs(inst) => {}
             ir::Op::AddCarry | ir::Op::SubBorrow => self.with_carry(inst),
             ir::Op::MulWide { signed } => self.long_multiply(signed, results, args),
             ir::Op::Intrinsic(Intrinsic::Smulwb) => {
