@@ -7,7 +7,8 @@ use crate::options::Level;
 
 /// A body that defines the routines of the block prims.
 const ROUTINES: &str = "return (); } \
-    foreign \"C\" memcpy(W_ d, W_ s, W_ n) { for (W_ i = 0; i < n; i += 1) { bits8[d + i] = bits8[s + i]; } return (d); } \
+    foreign \"C\" memcpy(W_ d, W_ s, W_ n) { \
+        for (W_ i = 0; i < n; i += 1) { bits8[d + i] = bits8[s + i]; } return (d); } \
     foreign \"C\" memmove(W_ d, W_ s, W_ n) { for (W_ i = 0; i < n; i += 1) { \
         W_ at = %select(d < s, i, n - 1 - i); bits8[d + at] = bits8[s + at]; } return (d); } \
     foreign \"C\" memset(W_ d, W_ x, W_ n) { for (W_ i = 0; i < n; i += 1) { bits8[d + i] = x; } return (d); } \

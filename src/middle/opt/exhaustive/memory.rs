@@ -66,7 +66,8 @@ fn effects() -> Family {
                     (W_ r) = call g_SELF($2, c); W_ s = W_[$0]; W_[$0] = 9; \
                     (W_ t) = call g_SELF($2, c); W_[$0] = 1; W_[second] = 0; return (r, s, t); } } \
                     section \"bss\" { static own_SELF: W_; } noinline static g_SELF(W_ q, W_ n) { $1";
-    let across = "W_ q = a + 4; W_ d = c / (c & 3 | 1); (W_ r) = call g_SELF(q); return (W_[q] + d, c / (c & 3 | 1)); } \
+    let across = "W_ q = a + 4; W_ d = c / (c & 3 | 1); (W_ r) = call g_SELF(q); \
+                  return (W_[q] + d, c / (c & 3 | 1)); } \
                   noinline g_SELF(W_ q) { W_[q] = 1; return (0);";
     let given = |argument| fill(&template.replace("$2", argument), &[&places, &callees]);
     family(&[given("b"), given("$0"), vec![across.to_owned()]], pointers)
@@ -77,7 +78,8 @@ fn sums() -> Family {
     let indices =
         ["0", "4", "8", "(c & 1) * 4", "(c & 1) * 8", "(c >> 1 & 1) * 8 + 4", "((c & 1) << 3 | 4)", "(c & 3) * 2"];
     let template = "W_ p; reserve 4 = p { W_[p] = 1; W_[p + 4] = 2; W_[p + 8] = 3; W_[p + 12] = 4; \
-                    W_^[$0 + $1] = c; W_^[$0 + $2] = ~c; W_[b] ^= 1; return (W_^[$0 + $1], %zx32(bits8[$0 + $2 + 2])); }";
+                    W_^[$0 + $1] = c; W_^[$0 + $2] = ~c; W_[b] ^= 1; \
+                    return (W_^[$0 + $1], %zx32(bits8[$0 + $2 + 2])); }";
     family(&[fill(template, &[&["a", "second", "p"], &indices, &indices])], pointers)
 }
 
@@ -97,7 +99,8 @@ fn paths() -> Family {
         "W_[a] = 1; if (c & 1) { $0 } else { $1 } return (s + W_[a]);",
         "if (c & 1) { $0 } else { $1 } s += %zx32(bits8[a]); W_[a] = s; return (s);",
         "again: s += W_[a]; if (c & 1) { $0 } else { $1 } c >>= 1; if (c & 7) { goto again; } return (s);",
-        "W_ i = 0; again: s += W_[a + 4 * i]; if (c & 1) { $0 } W_[a + 4 * i + 4] = s; $1 i += 1; if (i < (c & 3)) { goto again; }",
+        "W_ i = 0; again: s += W_[a + 4 * i]; if (c & 1) { $0 } W_[a + 4 * i + 4] = s; $1 i += 1; \
+         if (i < (c & 3)) { goto again; }",
     ];
     family(&shapes.map(|shape| fill(&format!("W_ s = c; {shape}"), &[&arms, &arms])), pointers)
 }
