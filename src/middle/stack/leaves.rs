@@ -18,8 +18,8 @@ use super::needs::{Needs, stack_uses};
 use crate::base::graph::reached;
 use crate::ir::dead_code::remove_dead_code;
 use crate::ir::{
-    CallGraph, Convention, Exit, Function, InstData, Mention, Module, Op, Symbol, Terminator, Value, ValueDef, Values,
-    constant_step, has_unknown_callers,
+    CallGraph, Convention, Exit, Function, InstData, Liveness, Mention, Module, Op, Symbol, Terminator, Value,
+    ValueDef, Values, constant_step, has_unknown_callers,
 };
 use crate::options::{Options, tuning};
 use crate::target::abi::{SAVED_BY_C_ENTRY, SAVED_BY_LEAF, WORD_REGISTERS};
@@ -46,15 +46,37 @@ pub fn find_leaves(module: &mut Module, options: &Options) {
     let chain_of = |callee: Symbol| chains[graph.position(callee)?];
     for (function, chain) in module.functions.iter_mut().zip(&chains) {
         call_leaves(function, |callee| chain_of(callee).is_some());
-        if let Some(chain) = chain {
+        if chain.is_some() {
             make_leaf(function, |callee| chain_of(callee).map_or(0, |chain| chain.results));
-            if tuning::LEAVES_SAVE_AS_C[options.level] && !function.attributes.runtime {
+        }
+        remove_dead_code(function);
+    }
+    if tuning::LEAVES_SAVE_AS_C[options.level] {
+        let is_crossed = find_crossed(module, &graph);
+        for (at, function) in module.functions.iter_mut().enumerate() {
+            if let Some(chain) = chains[at].filter(|_| is_crossed[at] && !function.attributes.runtime) {
                 function.interface.leaf_saves =
                     SAVED_BY_C_ENTRY & !SAVED_BY_LEAF & !set_of(&WORD_REGISTERS[..chain.results]);
             }
         }
-        remove_dead_code(function);
     }
+}
+
+/// The leaves during which some caller holds a value besides Sp. Any other would save registers for no one.
+fn find_crossed(module: &Module, graph: &CallGraph) -> Vec<bool> {
+    let crossed = |function: &Function| {
+        let (cfg, is_leaf_call) = (function.cfg(), |inst: &InstData| inst.op == Op::LeafCall);
+        if !cfg.insts(function).any(is_leaf_call) {
+            return Vec::new();
+        }
+        // A C entry holds its own caller's registers.
+        let (is_entry, stack) = (matches!(function.convention, Convention::C(_)), function.stack_values());
+        let calls = Liveness::new(function, &cfg).all_across(function, is_leaf_call).into_iter();
+        let calls = calls.filter(|(_, live)| is_entry || live.iter().any(|&value| stack.exact(value).is_none()));
+        calls.filter_map(|(call, _)| graph.position(function.direct_callee(&function.insts[call])?)).collect()
+    };
+    let starts: Vec<usize> = module.functions.par_iter().flat_map_iter(crossed).collect();
+    reached(module.functions.len(), starts, |at| graph.callees[at].iter().copied())
 }
 
 /// Gives `None` for a procedure that is no leaf.

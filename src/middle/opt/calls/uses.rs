@@ -6,7 +6,8 @@ use cranelift_entity::SecondaryMap;
 
 use crate::base::graph::reached;
 use crate::ir::{
-    CallGraph, CmmCall, Convention, Function, Mention, Module, Symbol, Values, has_unknown_callers, reachable,
+    CallGraph, CmmCall, Convention, Function, Inlining, Linkage, Mention, Module, Symbol, Values, has_unknown_callers,
+    reachable,
 };
 use crate::target::abi::RUNTIME_PREFIX;
 
@@ -24,7 +25,13 @@ impl ProcedureUses {
             .iter()
             .filter(|own| own.convention != Convention::Cmm)
             .for_each(|own| position[own.symbol] = None);
-        Self { position, has_unknown_callers: has_unknown_callers(module) }
+        let mut has_unknown_callers = has_unknown_callers(module);
+        // A global `noinline` procedure stays as it is written, in an image as in an object, to be timed or debugged.
+        for (function, is_unknown) in module.functions.iter().zip(&mut has_unknown_callers) {
+            let is_global = module.globals.symbols[function.symbol].linkage != Linkage::Local;
+            *is_unknown |= function.attributes.inlining == Inlining::Never && is_global && !function.attributes.runtime;
+        }
+        Self { position, has_unknown_callers }
     }
 
     /// Whether every use of a procedure is a call or jump in this module, so that its parameters may change.
