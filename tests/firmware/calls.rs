@@ -1,6 +1,7 @@
 //! What calls cost firmware that has no threads or no collector, and that those savings hold once it has them.
 
 use crate::linking::Firmware;
+use crate::workspace::Workspace;
 
 const LEVELS: [&str; 4] = ["-O1", "-O2", "-O3 --effort 1", "-Os"];
 
@@ -60,4 +61,32 @@ fn an_entry_reaches_its_frame_however_large_its_stack_is() {
     let (near, far) = (bytes(512), bytes(1 << 20));
     // Each of the entries moves sp further, and keeps its callees' Sp in a word.
     assert!(far <= near + 3 * 28, "{near} and {far} bytes");
+}
+
+/// The instructions of `f` in an image.
+fn code_of_f(source: &str) -> String {
+    let folder = Workspace::new();
+    folder.write("a.cmm", source).succeed("cmmc a.cmm");
+    folder.succeed("arm-none-eabi-objdump --disassemble=f a.elf")
+}
+
+#[test]
+fn a_global_noinline_procedure_is_not_specialised() {
+    let source = "noinline f(W_ a, W_ b) { return (a * b); } main() { (W_ x) = call f(6, 7); return (x); }";
+    assert!(code_of_f(source).contains("mul"));
+    assert!(!code_of_f(&format!("static {source}")).contains("mul"));
+}
+
+#[test]
+fn a_leaf_saves_registers_only_for_a_caller_that_holds_values() {
+    let loads: String = "abcdeghi".chars().map(|name| format!("W_ {name} = %volatile W_[p]; ")).collect();
+    let source = |result: &str| {
+        format!(
+            "noinline f(W_ p) {{ {loads} return (((((((i * h) ^ g) * e) ^ d) * c) ^ b) * a); }}
+             noinline caller(W_ p, W_ k) {{ (W_ x) = call f(p); return (x + {result}); }}
+             main() {{ jump caller(0, 2); }}"
+        )
+    };
+    assert!(!code_of_f(&source("1")).contains("push"));
+    assert!(code_of_f(&source("k")).contains("push"));
 }
