@@ -77,10 +77,19 @@ impl Cfg {
         let root = self.order[0];
         let mut changed = true;
         while std::mem::take(&mut changed) {
+            // Each walk up from a predecessor ends where it meets another's, or a join of many would be quadratic.
+            let mut walked_for = SecondaryMap::<Block, Option<Block>>::new();
             for &block in &self.order[1..] {
                 let predecessors = self.predecessors(block).iter().rev().copied();
                 let settled = predecessors.filter(|&from| from == root || self.nodes[from].parent.is_some());
-                let parent = settled.reduce(|a, b| self.common_dominator(a, b));
+                let parent = settled.reduce(|mut common, mut from| {
+                    while from != common && walked_for[from] != Some(block) {
+                        let later = if self.position(common) > self.position(from) { &mut common } else { &mut from };
+                        walked_for[*later] = Some(block);
+                        *later = self.nodes[*later].parent.unwrap_or(root);
+                    }
+                    common
+                });
                 changed |= std::mem::replace(&mut self.nodes[block].parent, parent) != parent;
             }
         }
