@@ -182,6 +182,21 @@ fn a_delay_loop_stays() {
     }
 }
 
+/// A debugger could not find the caller's sp in a call that both shared.
+#[test]
+fn calls_that_never_return_are_not_shared_between_depths_of_the_machine_stack() {
+    let fail = "ccall fail(1, 77, 99) never returns;";
+    let each = |line: fn(usize) -> String| (0..16).map(line).collect::<String>();
+    let (loads, stores) =
+        (each(|at| format!("W_ v{at} = W_[p + {at} * 4];")), each(|at| format!("W_[q + {at} * 4] = v{at};")));
+    // The secret keeps the passes on the SSA form from merging the calls.
+    let source = format!(
+        "f(W_ p, W_ q, secret W_ k) {{ if (q == 3) {{ {fail} }} {loads} ccall g(); if (p == 4) {{ {fail} }} {stores} \
+         call h(); return (k); }}"
+    );
+    assert_eq!(assembly(&source, "-Os").matches("bl      fail").count(), 2);
+}
+
 #[test]
 fn what_polls_a_device_shares_no_code() {
     let body = "W_[p] = W_[p + 4] * 3 + 70000; W_[p + 8] = W_[p + 12] ^ W_[p + 16]; W_[p + 20] += 9; ccall g(p);";

@@ -54,11 +54,17 @@ pub fn cross_jump(code: &mut Code) {
 #[derive(PartialEq, Eq, Hash)]
 enum ExitKey<'a> {
     Fork(Cond, &'a [Reg], [Block; 2]),
+    /// With `ends_open`, since two calls that never return may find sp at different depths. Each instruction must
+    /// have one depth, for a debugger to find the caller's.
+    Trap(bool),
     Other(InstKey<'a>),
 }
 
 fn exit_key<'a>(code: &'a Code, block: Block) -> ExitKey<'a> {
     let exit = code.exit(block);
+    if exit.op == Op::Trap {
+        return ExitKey::Trap(code.blocks[block].ends_open);
+    }
     let Some([taken, other]) = code.fork(block) else { return ExitKey::Other(exit.key()) };
     let cond = if let Op::BranchIfZero(cond, _) = exit.op { cond } else { exit.cond };
     let (cond, targets) = if taken < other { (cond, [taken, other]) } else { (cond.negated(), [other, taken]) };
@@ -169,15 +175,15 @@ impl Ending {
         let exit = first.nodes[first.nodes.len() - 1].clone();
         let nodes = self.nodes.into_iter().rev().chain([exit]).collect();
         let edges = first.edges.iter().map(|&(target, _)| (target, 0.0)).collect();
-        let tail = code.add_block(CodeBlock { nodes, edges, results: 0 }, 0.0);
+        let tail = code.add_block(CodeBlock { nodes, edges, results: 0, ends_open: first.ends_open }, 0.0);
         for sharer in self.sharers {
             let (jump, frequency) = (goto(tail, code.exit(sharer.block)), code.frequency[sharer.block]);
-            let CodeBlock { mut nodes, edges, results } = std::mem::take(&mut code.blocks[sharer.block]);
+            let CodeBlock { mut nodes, edges, results, .. } = std::mem::take(&mut code.blocks[sharer.block]);
             nodes.truncate(sharer.end);
             let mut indices = 0..;
             nodes.retain(|_| indices.next().is_some_and(|index| !sharer.holes.contains(&index)));
             nodes.push(jump);
-            code.blocks[sharer.block] = CodeBlock { nodes, edges: vec![(tail, frequency)], results: 0 };
+            code.blocks[sharer.block] = CodeBlock { nodes, edges: vec![(tail, frequency)], ..CodeBlock::default() };
             code.frequency[tail] += frequency;
             let shared = &mut code.blocks[tail];
             shared.results |= results;

@@ -122,7 +122,7 @@ pub fn make_frame(code: &mut Code) {
             }
             frame.expand(node, is_open);
         }
-        data.nodes = std::mem::take(&mut frame.out);
+        (data.nodes, data.ends_open) = (std::mem::take(&mut frame.out), is_open);
     }
     let clobbers = written & ALLOCATABLE & !code.callee_saved;
     // A leaf's callers count on every register that it does not destroy.

@@ -22,6 +22,8 @@ pub struct CodeBlock {
     pub edges: Vec<(Block, f32)>,
     /// The registers that are read after a block that leaves the procedure.
     pub results: u16,
+    /// Whether the working part of the machine frame is open at its end.
+    pub ends_open: bool,
 }
 
 impl CodeBlock {

@@ -51,7 +51,7 @@ pub fn rewrite_registers<'a>(
         let results = if data.edges.is_empty() { nodes.last().map_or(0, |exit| set_of(&exit.inst.uses)) } else { 0 };
         let taken = |target: Block| function.frequency[if data.edges.len() == 1 { block } else { target }];
         let edges = data.edges.iter().map(|edge| (edge.target, taken(edge.target))).collect();
-        blocks[block] = CodeBlock { nodes, edges, results };
+        blocks[block] = CodeBlock { nodes, edges, results, ends_open: false };
     }
     let mut is_entry = SecondaryMap::new();
     source.return_points().chain([source.entry()]).for_each(|block| is_entry[block] = true);
