@@ -82,9 +82,9 @@ impl Unroller<'_> {
         // With a copy for each variable of a relay, a value stays in its register and needs no moves.
         let relay = relay_length(self.function, lp);
         let counted = test.filter(|test| test.is_countable());
-        if let Some((test, idiom)) = counted
-            .zip(Idiom::of(self.function, lp))
-            .filter(|_| options.target.unaligned && most_trips >= 2 * USUAL_FACTOR)
+        // Looking for an idiom reads the whole procedure, so it is done only for a loop that would gain by one.
+        if let Some(test) = counted.filter(|_| options.target.unaligned && most_trips >= 2 * USUAL_FACTOR)
+            && let Some(idiom) = Idiom::of(self.function, lp)
         {
             self.widely(test, &idiom);
         } else if relay > 2 && (relay + 1) as usize * body <= 3 * tuning::UNROLL_SIZE[level] && most < USUAL_FACTOR {
