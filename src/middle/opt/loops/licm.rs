@@ -33,6 +33,9 @@ const LEAST_SHARE: f32 = 0.2;
 const LOAD_CYCLES: f32 = 2.0;
 const SLOW_CYCLES: f32 = 8.0;
 
+/// Trees that stay are priced again as parts of others. This bounds how often, on average, for each instruction.
+const MOST_PRICINGS: usize = 32;
+
 pub fn hoist_invariants(function: &mut Function, context: &Context) -> bool {
     let loops = canonical_loops(function);
     if loops.is_empty() {
@@ -123,9 +126,11 @@ impl Choice<'_> {
         let mut roots: Vec<Inst> = movable.iter().map(|it| it.1).filter(|&it| is_root(&function.insts[it])).collect();
         roots.sort_by(|a, b| self.shares[b].total_cmp(&self.shares[a]));
 
-        let mut chosen = FxHashSet::default();
+        let (mut chosen, mut budget) = (FxHashSet::default(), MOST_PRICINGS * movable.len());
         for root in roots {
             let tree = self.tree(root);
+            let Some(left) = budget.checked_sub(tree.len()) else { break };
+            budget = left;
             let needed = self.registers_needed(&tree);
             let cycles: f32 = tree.iter().map(|inst| self.shares[inst] * cycles(&function.insts[*inst])).sum();
             if needed <= self.spare.max(0) || !self.for_size && cycles > LOAD_CYCLES * needed as f32 {
