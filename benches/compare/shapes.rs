@@ -22,13 +22,17 @@ fn stores(count: usize) -> String {
 /// A name, the options, the smaller size, and the body of a procedure that has the variables p and s.
 type Shape = (&'static str, &'static str, usize, fn(usize) -> String);
 
-const SHAPES: [Shape; 7] = [
+const SHAPES: [Shape; 8] = [
     ("nested loops", "-O0 -g", 150, |n| {
         each(n, |i| format!("for (W_ i{i} = 0; i{i} < p; i{i} += 1) {{ s += W_[i{i}];")) + &"}".repeat(n)
     }),
     ("live variables", "-O0 -g", 3000, |n| loads(n) + "prim %dmb();" + &stores(n)),
     ("variables, live across as many branches", "-O1 -g", 500, |n| {
         loads(n) + &each(n, |i| format!("if (v{i} & 1) {{ W_[v{i}] = 1; v{} += 3; }}", (i + 1) % n)) + &stores(n)
+    }),
+    ("variables, each set and tested on a path that threading copies", "-O2", 1000, |n| {
+        let set = |i| format!("W_ v{i} = 0; if (W_[p + {}] > s) {{ v{i} = W_[s] | 1; }}", 4 * i);
+        each(n, |i| format!("{} if (v{i}) {{ W_[s] = {i}; }}", set(i))) + &stores(n)
     }),
     ("gcptrs, live across as many calls", "-O0", 500, |n| {
         each(n, |i| format!("(P_ v{i}) = call g({i});")) + &stores(n)
