@@ -43,8 +43,9 @@ fn figure(table: &str, row: &str, heading: &str) -> f64 {
 fn the_readme_quotes_the_manual() {
     let headlines = README.split("\n\n").find(|paragraph| paragraph.starts_with("| | cmmc |")).unwrap();
     let sources = [
-        ("Ten kernels at `-O3`", "kernels", "geometric mean", "cycle ratio"),
-        ("The same at `-Os`", "kernels", "geometric mean", "size ratio"),
+        ("Twelve real libraries", "programs", "geometric mean", "cycle ratio"),
+        ("The same at `-O2`", "programs", "geometric mean", "at -O2"),
+        ("The same at `-Os`", "programs", "geometric mean", "size ratio"),
         ("Constant-time AES-128", "aes", "-O3", "cycles for two blocks"),
         ("Yield", "threads", "yield", "alone"),
         ("Channel round trip", "threads", "channel round trip", "alone"),

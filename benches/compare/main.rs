@@ -60,9 +60,8 @@ fn main() {
         let (before, _, after) = split_at_table(&page, name);
         fs::write(&path, [before, &text, after].concat()).unwrap();
     }
-    // From the page, so that tables which were not made again keep their bars.
+    // The real programs are measured elsewhere, so their bars come from the page.
     let page = fs::read_to_string(&path).unwrap();
-    let bars =
-        ["circuits", "kernels"].into_iter().flat_map(|name| column(split_at_table(&page, name).1, "cycle ratio"));
-    fs::write(project("docs/performance.svg"), chart::svg(&bars.collect::<Vec<_>>())).unwrap();
+    let bars = column(split_at_table(&page, "programs").1, "cycle ratio");
+    fs::write(project("docs/performance.svg"), chart::svg(&bars)).unwrap();
 }
