@@ -144,6 +144,8 @@ pub struct Attributes {
     pub bounded: bool,
     /// The program could tell where its frame is, and how large. See `stack::exposure`.
     pub exposes_frame: bool,
+    /// A slot is a root during one of its calls. No store need show that: a callee may fill the slot.
+    pub has_root_slots: bool,
     /// Part of the runtime, which is trusted to switch stacks without checks.
     pub runtime: bool,
 }

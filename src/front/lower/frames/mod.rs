@@ -31,6 +31,7 @@ pub fn decide(module: &mut Module, facts: &[Facts], findings: &Findings, callees
     let mut warnings = Vec::new();
     for (function, decision) in module.functions.iter_mut().zip(decisions) {
         for (call, layout) in decision.calls {
+            function.attributes.has_root_slots |= !layout.roots.is_empty();
             if let Op::Call(info) | Op::XCall(info, _) = &mut function.insts[call].op {
                 info.frame = Some(intern(layout));
             }

@@ -18,7 +18,8 @@ impl Analysis<Function> for FrameUse {
     fn compute(function: &Function) -> Self {
         let stack = function.stack_values();
         let is_opaque = function.return_points().next().is_some() || !stack.is_constant;
-        let mut found = Self { looks_above: is_opaque, escapes: is_opaque, ..Self::default() };
+        let stores_roots = function.attributes.has_root_slots;
+        let mut found = Self { looks_above: is_opaque, escapes: is_opaque, stores_roots, ..Self::default() };
         for &block in &function.cfg().order {
             function.body(block).for_each(|inst| found.note_inst(function, &stack, inst));
             found.note_exit(function, &stack, &function.blocks[block].terminator);

@@ -76,6 +76,7 @@ impl InlineSite {
         // The calls in the copy may give secrets. Its arguments are the caller's own values.
         let has_calls = callee.cfg().insts(callee).any(|inst| inst.op.is_call());
         function.attributes.receives_secrets |= has_calls && callee.attributes.receives_secrets;
+        function.attributes.has_root_slots |= callee.attributes.has_root_slots;
         let blocks = reachable(callee);
         let copies = copy_blocks(function, Some(callee), &blocks);
         let mut variables = SecondaryMap::<_, Option<_>>::new();
