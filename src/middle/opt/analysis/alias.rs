@@ -14,8 +14,8 @@ use super::frame_use::FrameUse;
 use super::origins::{Anchor, Origin, Origins, effects_of, operand_uses};
 use super::patterns::block_prim;
 use crate::ir::{
-    Base, DataId, Function, Globals, InstData, Op, PointerUse, Reach, SectionKind, Sources, StackValues, Value,
-    ValueDef,
+    Base, Convention, DataId, Function, Globals, InstData, Op, PointerUse, Reach, SectionKind, Sources, StackValues,
+    Value, ValueDef,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -294,6 +294,17 @@ impl<'a> Aliases<'a> {
             }
         }
         reach
+    }
+
+    /// Whether the procedure may get a stack check of its own. That may be put at the start of any block, and whoever
+    /// catches its throw may look at memory.
+    pub fn may_overflow(&self, function: &Function) -> bool {
+        let is_taken = function.attributes.callback || self.globals.symbols[function.symbol].exported;
+        let has_calls = || function.cfg().order.iter().any(|&block| function.cmm_calls(block).next().is_some());
+        let has_claim = || function.cfg().insts(function).any(|inst| matches!(inst.op, Op::Claim(_)));
+        function.convention == Convention::Cmm
+            && (!function.attributes.bounded || is_taken)
+            && (self.frame.depth > 0 || has_calls() || has_claim())
     }
 
     /// Whether a value can probably stay in a register across an instruction.

@@ -47,6 +47,7 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
     let (aliases, secrets) = (Aliases::new(function, context.globals), SecretValues::new(function));
     let (survivors, frequency) = (Survivors::new(function), function.frequencies());
     let (finite, for_size) = (finite_loops(function, &loops), tuning::FOR_SIZE[context.level()]);
+    let may_overflow = aliases.may_overflow(function);
     // Each location's variable is named by its first access.
     let (mut variables, mut exit_stores, mut changed) = (SsaBuilder::default(), Vec::new(), false);
     for lp in loops.iter().rev() {
@@ -79,7 +80,10 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
             };
             let load = loads.iter().map(|it| it.1).find(can_hoist);
             let follows_store = |exit: &(Block, usize)| stores.iter().any(|it| lp.cfg.dominates(it.0, exit.0));
+            // A stack check at an exit would come between the stores that stay and those that have moved.
+            let is_overtaken = may_overflow && others.iter().any(|it| function.insts[it.1].op.is_store());
             let sinks_stores = may_sink
+                && (!is_overtaken || location.in_own_frame().is_some())
                 && (exits.iter().all(follows_store) || aliases.is_private(location) && load.is_some())
                 && !effects.reads(function, &others, location);
             let spared = if sinks_stores { &accesses } else { &loads };

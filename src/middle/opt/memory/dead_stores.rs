@@ -9,7 +9,7 @@
 //! One walk goes backwards in postorder. Nothing is known at the far end of a back edge, so a store stays before a loop
 //! that may not end, and the values in an address mean the same at both stores.
 
-use crate::ir::{Convention, Exit, Function, InstData, Op, Sources, ValueDef};
+use crate::ir::{Exit, Function, InstData, Sources, ValueDef};
 use crate::middle::opt::analysis::{Aliases, Footprint, MemoryLocation};
 use crate::middle::opt::rule::applied;
 
@@ -28,7 +28,8 @@ pub fn remove_dead_stores(function: &mut Function, aliases: &Aliases) {
     // A program may clear a secret from its frame with plain stores.
     let has_secrets = function.attributes.receives_secrets || function.has_secret_marks();
     let may_pop_stores = aliases.frame.depth > 0 && aliases.frame.is_self_contained() && !has_secrets;
-    let may_overflow = may_overflow(function, aliases);
+    // Until the module has its facts, the code may yet be inlined where there is a check.
+    let may_overflow = aliases.may_overflow(function) || aliases.globals.memory.seen_by.is_none();
     let mut at_start = function.block_table::<Future>();
     let mut kept = Vec::new();
     for &block in function.cfg().order.iter().rev() {
@@ -43,21 +44,11 @@ pub fn remove_dead_stores(function: &mut Function, aliases: &Aliases) {
         kept.extend(backwards.filter(|&inst| future.needs(function, aliases, &function.insts[inst])));
         kept.reverse();
         function.set_insts(block, &kept);
-        // The check may be put at the start of any block, and whoever catches its throw may look at memory.
         if may_overflow {
-            future.overwritten.clear();
+            future.overwritten.retain(|later| later.in_own_frame().is_some());
         }
         at_start[block] = future;
     }
-}
-
-/// Whether the procedure may get a stack check of its own.
-fn may_overflow(function: &Function, aliases: &Aliases) -> bool {
-    let is_taken = function.attributes.callback || aliases.globals.symbols[function.symbol].exported;
-    let takes_stack = |inst: &InstData| inst.op.call_info().is_some() || matches!(inst.op, Op::Claim(_));
-    function.convention == Convention::Cmm
-        && (!function.attributes.bounded || is_taken)
-        && function.cfg().insts(function).any(takes_stack)
 }
 
 impl Future {
