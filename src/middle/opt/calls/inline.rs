@@ -25,7 +25,7 @@ use super::tail_recursion::{Accumulator, remove_tail_recursion};
 use super::uses::{
     MentionCounts, ProcedureUses, all_cmm_calls, callees_first, change_arguments, may_expect_overflow, near_secrets,
 };
-use crate::ir::{Context, Convention, Function, Inlining, Mention, Module, Symbol};
+use crate::ir::{Context, Function, Inlining, Mention, Module, Symbol};
 use crate::middle::opt::analysis::{FrameUse, size};
 use crate::middle::opt::clean::clean;
 use crate::middle::opt::duplicate_returns::duplicate_returns;
@@ -293,10 +293,9 @@ impl Inliner<'_> {
         let level = self.context.level();
         let is_only_use = self.mentions.of(site.callee) == 1 && summary.chain < DEEPEST_CHAIN;
         let cost = self.cost(index, summary, arguments_at(caller, site));
-        let may_recurse = caller.convention == Convention::Cmm && !caller.attributes.bounded;
         match summary.attributes.inlining {
             Inlining::Never => false,
-            Inlining::Default if site.is_call() && may_recurse && summary.has_large_frame() => false,
+            Inlining::Default if site.is_call() && summary.has_large_frame() => false,
             _ if cost.bytes <= 0.0 => true,
             Inlining::Always => grown + summary.size <= LARGEST_CALLER,
             _ if grown + summary.size > LARGE_CALLER => false,

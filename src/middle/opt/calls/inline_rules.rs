@@ -8,7 +8,7 @@ use crate::middle::opt::analysis::{FrameUse, size};
 /// In bytes. A chain of larger ones could add up to more than an offset holds.
 const LARGEST_FRAME: u32 = 1 << 16;
 
-/// In bytes. A larger frame is kept out of a caller that may recurse, where each level would pay for it.
+/// In bytes. A larger frame is kept out of its callers, where it would lie under all their other calls too.
 const LARGE_FRAME: u32 = 256;
 
 /// What callers need to know of a finished procedure.
