@@ -237,6 +237,7 @@ impl<'a> Parser<'a> {
         let inlining = self.choice([("inline", Inlining::Always), ("noinline", Inlining::Never)]);
         function.attributes.inlining = inlining.unwrap_or_default();
         self.flags(PROCEDURE_FLAGS, &mut function.attributes);
+        function.interface.is_detached = self.eat("detached");
         function.interface.stack_need = self.optional("needs")?;
         self.expect("{")?;
 

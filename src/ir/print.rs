@@ -147,7 +147,8 @@ fn heading(function: &Function, globals: &Globals) -> String {
     };
     let flags = flags(PROCEDURE_FLAGS, function.attributes);
     let need = optional("needs", function.interface.stack_need);
-    format!("procedure {}{}{convention}{inlining}{flags}{need} {{", symbol.name, visibility(symbol))
+    let detached = if function.interface.is_detached { " detached" } else { "" };
+    format!("procedure {}{}{convention}{inlining}{flags}{detached}{need} {{", symbol.name, visibility(symbol))
 }
 
 /// A value, as the procedure's listing spells it.
