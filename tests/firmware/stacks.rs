@@ -112,3 +112,15 @@ fn a_call_through_a_pointer_does_not_reach_what_is_only_started() {
         assert!(!report.contains("cycle") && number_after(&report, "worst case is ") < 2048, "{report}");
     }
 }
+
+#[test]
+fn large_frames_below_an_entry_take_turns_at_the_same_words() {
+    let source = "static noinline fill(W_ p) { for (W_ i = 0; i < 1000; i += 1) { W_[p + WDS(i)] = i; } }
+        static noinline hidden(W_ k) { W_ p; reserve 1000 = p { call fill(p); return (W_[p + k]); } }
+        noinline exported(W_ k) { W_ p; reserve 1000 = p { call fill(p); return (W_[p + 2 * k]); } }
+        foreign \"C\" entry(W_ k) { (W_ a) = call hidden(k); (W_ b) = call exported(k); return (a + b); }";
+    for level in LEVELS {
+        let report = Workspace::new().write("a.cmm", source).succeed(&format!("cmmc -c a.cmm {level} --stack-report"));
+        assert!(row(&report, "entry").1.trim_end_matches('+').parse::<u32>().unwrap() < 5000, "{report}");
+    }
+}

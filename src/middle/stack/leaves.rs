@@ -91,20 +91,44 @@ fn find_chains(module: &Module, graph: &CallGraph, options: &Options) -> Vec<Opt
     };
     let reserved: Vec<Option<u32>> = functions.par_iter().enumerate().map(own).collect();
 
-    // Below a C entry, the Cmm stack is machine stack anyway. A bounded entry takes as much less as its leaves take
-    // more.
+    // Below a C entry, the Cmm stack is machine stack anyway.
     let is_unknown = has_unknown_callers(module);
     let below = |is_start: &dyn Fn(usize) -> bool| {
         reached(functions.len(), (0..functions.len()).filter(|&at| is_start(at)), |at| graph.callees[at].clone())
     };
     let in_threads = below(&|at| is_unknown[at] || functions[at].attributes.runtime);
     let in_unbounded = below(&|at| !functions[at].attributes.bounded);
-    let most_reserved = |at: usize| match (in_threads[at], in_unbounded[at]) {
+    let usual = |at: usize| match (in_threads[at], in_unbounded[at]) {
         (true, _) => MOST_RESERVED,
         (false, true) => MOST_RESERVED.max(options.entry_stack / 8),
         (false, false) => u32::MAX,
     };
+    let mut most_reserved: Vec<u32> = (0..functions.len()).map(usual).collect();
+    let is_large = |function: &Function| function.convention == Convention::Cmm && own_frame(function) > MOST_RESERVED;
+    let is_large: Vec<bool> = functions.par_iter().map(is_large).collect();
+    // Frames on one stack can take turns at the same words. So a bounded entry has all its large ones on the same.
+    loop {
+        let chains = link_chains(functions, graph, &reserved, &most_reserved);
+        let leads_to_large = graph.leads_to(|at| is_large[at] && chains[at].is_none());
+        let mut is_settled = true;
+        for (most, is_mixed) in most_reserved.iter_mut().zip(below(&|at| leads_to_large[at])) {
+            if is_mixed && *most == u32::MAX {
+                (*most, is_settled) = (MOST_RESERVED, false);
+            }
+        }
+        if is_settled {
+            return chains;
+        }
+    }
+}
 
+/// `reserved` has each candidate's own bytes, and `most_reserved` the limit for those of its chain.
+fn link_chains(
+    functions: &[Function],
+    graph: &CallGraph,
+    reserved: &[Option<u32>],
+    most_reserved: &[u32],
+) -> Vec<Option<Chain>> {
     let mut chains: Vec<Option<Chain>> = vec![None; functions.len()];
     // In a cycle, each member has a callee that is not yet a leaf.
     for at in graph.components().concat() {
@@ -127,7 +151,7 @@ fn find_chains(module: &Module, graph: &CallGraph, options: &Options) -> Vec<Opt
                 .max()
                 .unwrap_or(0),
         };
-        chains[at] = (chain.length <= DEEPEST_NESTING && chain.reserved <= most_reserved(at)).then_some(chain);
+        chains[at] = (chain.length <= DEEPEST_NESTING && chain.reserved <= most_reserved[at]).then_some(chain);
     }
     chains
 }
@@ -151,7 +175,11 @@ fn reserved_bytes(function: &Function, may_have_frame: bool) -> Option<u32> {
     };
     let fits =
         cfg.insts(function).all(inst_fits) && cfg.order.iter().all(|&at| exit_fits(&function.blocks[at].terminator));
-    fits.then(|| Needs::default().below_entry(stack_uses(function).iter().filter(|used| used.inst.is_some())))
+    fits.then(|| own_frame(function))
+}
+
+fn own_frame(function: &Function) -> u32 {
+    Needs::default().below_entry(stack_uses(function).iter().filter(|used| used.inst.is_some()))
 }
 
 fn call_leaves(function: &mut Function, is_leaf: impl Fn(Symbol) -> bool) {
