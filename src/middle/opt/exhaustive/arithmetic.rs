@@ -27,7 +27,7 @@ fn pointers(first: u32) -> Vec<Vec<u32>> {
 fn sums() -> Vec<String> {
     let terms = ["a", "(b + 5)", "(a * b)", "((a + 1) << 2)", "(c >> 3)", "((b - 7) * -12)", "(a << 31)"];
     let signs = ["+", "-"];
-    let in_loop = "W_ x = 1; for (W_ i = 0; i < (c & 3); i += 1) { x = $0; EVENT(x) } return (x);";
+    let in_loop = "W_ x = 1; for (W_ i = 0; i < (c & 127); i += 1) { x = $0; EVENT(x) } return (x);";
     let steps = [
         "(x + a) + b",
         "(x - a) - (b << 2)",

@@ -100,5 +100,7 @@ fn block_loops() -> Family {
              return (W_[q + 4 * c], W_^[q + 31 + 4 * c]); }} }}"
         )
     };
-    family([33, 34, 35, 36].map(body).into_iter().chain([ROUTINES.to_owned()]).collect(), words)
+    // An exported routine would stay, and so not be worth replacing.
+    let routines = ROUTINES.replace("foreign", "static foreign");
+    family([33, 34, 35, 36].map(body).into_iter().chain([routines]).collect(), words)
 }

@@ -54,8 +54,8 @@ pub fn hoist_invariants(function: &mut Function, context: &Context) -> bool {
         let mut movable: Vec<(Block, Inst)> = Vec::new();
         for &block in lp.blocks().iter().filter(|&&at| lp.owns(at) && lp.share(&frequency, at) >= LEAST_SHARE) {
             for inst in std::mem::take(&mut function.blocks[block].insts) {
-                if effects.crossing == Crossing::Nothing {
-                    let made = regroup(function, block, inst, &mut varying, &uses, spare > 0 && !for_size);
+                if effects.crossing == Crossing::Nothing && !for_size {
+                    let made = regroup(function, block, inst, &mut varying, &uses, spare > 0);
                     changed |= !made.is_empty();
                     movable.extend(made.into_iter().map(|inst| (block, inst)));
                 }
