@@ -3,7 +3,7 @@
 //! The explicit stack is real memory, and a return is a jump to the word at Sp, so programs may build frames and
 //! switch stacks as they do on the processor. An xcall's return address stands for a place in the code. A `call`'s also
 //! stands for the caller's values, which the back end would keep in the frame. Of the runtime, there are only the
-//! printing calls and `exit`. What would fault on the processor is noted, and the program goes on.
+//! printing calls, `exit` and the block routines. What would fault on the processor is noted, and the program goes on.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{
     Access, AtomicOp, BinaryOp, Block, Convention, DataId, Definition, Exit, Function, InstData, Linkage, Module, Op,
-    Symbol, SymbolInfo, SystemOp, Value, ValueDef, eval,
+    RoutineKind, Symbol, SymbolInfo, SystemOp, Value, ValueDef, eval,
 };
 use crate::target::abi::RUNTIME_PREFIX;
 
@@ -370,6 +370,7 @@ impl<'a> Machine<'a> {
                 self.write(args[0], size.bytes(), atomic(op, previous, &args[1..]));
                 smallvec![previous]
             }
+            Op::CCall(ref call) if let Some(result) = self.block_routine(call.routine, &args[1..]) => smallvec![result],
             Op::CCall(_) => self.call_c(args[0], &args[1..])?,
             Op::Context => smallvec![CONTEXT],
             Op::EntryStack => smallvec![ENTRY_STACKS + (self.c_depth << 16)],
@@ -377,6 +378,20 @@ impl<'a> Machine<'a> {
             Op::System(op) if op != SystemOp::Semihost => smallvec![0],
             _ => return fault(format!("{:?} has no meaning here", inst.op)),
         })
+    }
+
+    /// Does what C's routine on a block of memory would.
+    fn block_routine(&mut self, kind: Option<RoutineKind>, words: &[u32]) -> Option<u32> {
+        let &[first, second, length] = words else { return None };
+        let block = |start: u32| (0..length).map(|at| self.read(start.wrapping_add(at), 1)).collect::<Vec<_>>();
+        let bytes = match kind? {
+            RoutineKind::Arithmetic | RoutineKind::Division => return None,
+            RoutineKind::Compare => return Some(block(first).cmp(&block(second)) as u32),
+            RoutineKind::Copy | RoutineKind::Move => block(second),
+            RoutineKind::Fill => vec![second; length as usize],
+        };
+        (0..).zip(bytes).for_each(|(at, byte)| self.write(first.wrapping_add(at), 1, byte));
+        Some(first)
     }
 
     fn call_c(&mut self, address: u32, words: &[u32]) -> Result<Words, Stop> {

@@ -5,16 +5,6 @@
 use super::programs::{Family, LAST};
 use crate::options::Level;
 
-/// A body that defines the routines of the block prims.
-const ROUTINES: &str = "return (); } \
-    foreign \"C\" memcpy(W_ d, W_ s, W_ n) { \
-        for (W_ i = 0; i < n; i += 1) { bits8[d + i] = bits8[s + i]; } return (d); } \
-    foreign \"C\" memmove(W_ d, W_ s, W_ n) { for (W_ i = 0; i < n; i += 1) { \
-        W_ at = %select(d < s, i, n - 1 - i); bits8[d + at] = bits8[s + at]; } return (d); } \
-    foreign \"C\" memset(W_ d, W_ x, W_ n) { for (W_ i = 0; i < n; i += 1) { bits8[d + i] = x; } return (d); } \
-    foreign \"C\" memcmp(W_ p, W_ q, W_ n) { for (W_ i = 0; i < n; i += 1) { \
-        W_ x = %zx32(bits8[p + i]) - %zx32(bits8[q + i]); if (x) { return (x); } } return (0);";
-
 pub fn families() -> Vec<Family> {
     vec![frames(), block_prims(), block_loops(), across_calls()]
 }
@@ -64,7 +54,7 @@ fn block_prims() -> Family {
     };
     let bodies = prims.into_iter().flat_map(|prim| [0, 1, 2, 3, 4, 7, 8, 15, 20].map(|length| body(prim, length)));
     let inputs = |first: u32| [(0, 0), (0, 3), (3, 0), (1, 2)].map(|(a, b)| vec![first + a, first + b, 0]).into();
-    family(bodies.chain([ROUTINES.to_owned()]).collect(), inputs)
+    family(bodies.collect(), inputs)
 }
 
 /// Callees that are not inlined, with arguments and results that all calls agree on, or nearly all.
@@ -100,7 +90,5 @@ fn block_loops() -> Family {
              return (W_[q + 4 * c], W_^[q + 31 + 4 * c]); }} }}"
         )
     };
-    // An exported routine would stay, and so not be worth replacing.
-    let routines = ROUTINES.replace("foreign", "static foreign");
-    family([33, 34, 35, 36].map(body).into_iter().chain([routines]).collect(), words)
+    family([33, 34, 35, 36].map(body).into(), words)
 }
