@@ -67,7 +67,9 @@ fn an_entry_reaches_its_frame_however_large_its_stack_is() {
 fn code_of_f(source: &str) -> String {
     let folder = Workspace::new();
     folder.write("a.cmm", source).succeed("cmmc a.cmm");
-    folder.succeed("arm-none-eabi-objdump --disassemble=f a.elf")
+    // `--disassemble=f` stops in the vector table when `f` comes first.
+    let listing = folder.succeed("arm-none-eabi-objdump -d a.elf");
+    listing.split("\n\n").find(|part| part.contains("<f>:")).expect("the image has `f`").to_owned()
 }
 
 #[test]

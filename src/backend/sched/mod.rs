@@ -20,6 +20,7 @@ mod plan;
 mod region;
 mod search;
 mod simulate;
+mod spread;
 
 pub use check::check;
 

@@ -2,6 +2,9 @@
 //!
 //! A move shifts a short run of instructions by a random distance, taking along whatever it depends on there. All the
 //! arithmetic is on integers, so every host finds the same order.
+//!
+//! Where many values spill, the order's overall shape decides the price. Such a search starts hotter, and also weighs
+//! the `spread`, less and less as it cools. The best order is still the one with the lowest price.
 
 use indicatif::ProgressBar;
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -10,11 +13,19 @@ use rayon::prelude::*;
 
 use super::region::{Id, Region};
 use super::simulate::{Boundary, CYCLE, Price, Simulator};
+use super::spread::{FULL_SPREAD, Spread};
 use crate::options::{Options, tuning};
 
 /// The temperature at the start and at the end, in 256ths of a cycle.
 const HOT: u64 = 200;
 const COLD: u64 = 36;
+
+/// What a region adds to `HOT`, and what its `FULL_SPREAD` weighs at the start and at the end, in the units of a price.
+/// These hold from `CROWDED` spills on; with fewer, in proportion.
+const CROWDED_HEAT: u64 = 350;
+const FIRST_WEIGHT: u64 = 112;
+const LAST_WEIGHT: u64 = 16;
+const CROWDED: u64 = 200;
 
 /// After each stage the worse half of the runs start again from the better half.
 const STAGES: u64 = 4;
@@ -65,6 +76,8 @@ struct Chain {
     current: Schedule,
     best: Schedule,
     random: Xoshiro256PlusPlus,
+    /// The spills at the start, up to `CROWDED`.
+    crowding: u64,
 }
 
 pub fn anneal(region: &Region, start: Schedule, moves: u64, options: &Options, progress: &ProgressBar) -> Schedule {
@@ -76,6 +89,7 @@ pub fn anneal(region: &Region, start: Schedule, moves: u64, options: &Options, p
         current: start.clone(),
         best: start.clone(),
         random: Xoshiro256PlusPlus::seed_from_u64(options.seed.wrapping_mul(chains).wrapping_add(number)),
+        crowding: CROWDED.min(start.cost.spills.into()),
     };
     if chains > 1 && moves / PILOT_SHARE >= SHORTEST_PILOT {
         let pilot = |number: u64| {
@@ -117,6 +131,9 @@ impl Chain {
         let mut simulator = Simulator::new(region);
         let mut mover = Mover { region, marks: vec![0; region.insts.len()], stamp: 0, moved: vec![], passed: vec![] };
         let mut trial = self.current.order.clone();
+        let mut spread = Spread::new(region);
+        let mut current_spread = spread.of(&trial);
+        let hot = HOT + CROWDED_HEAT * self.crowding / CROWDED;
         for number in range {
             if number % REPORT_EVERY == REPORT_EVERY - 1 {
                 progress.inc(REPORT_EVERY * trial.len() as u64);
@@ -129,10 +146,14 @@ impl Chain {
             }
             let Some(window) = mover.shift(&mut trial, &mut self.random) else { continue };
             let cost = simulator.price(&trial, &self.current.boundary);
-            let temperature = HOT - (HOT - COLD) * number / moves;
-            if cost.total <= self.current.cost.total + tolerance(&mut self.random, temperature) {
+            let cooled = |first: u64, last: u64| first - (first - last) * number / moves;
+            let weight = cooled(FIRST_WEIGHT, LAST_WEIGHT) * self.crowding / CROWDED;
+            let trial_spread = if weight == 0 { current_spread } else { spread.of(&trial) };
+            let energy = |cost: Price, spread: u32| cost.total + spread * weight as u32 / FULL_SPREAD;
+            let limit = energy(self.current.cost, current_spread) + tolerance(&mut self.random, cooled(hot, COLD));
+            if energy(cost, trial_spread) <= limit {
                 self.current.order[window.clone()].copy_from_slice(&trial[window]);
-                self.current.cost = cost;
+                (self.current.cost, current_spread) = (cost, trial_spread);
                 if cost < self.best.cost {
                     self.best = self.current.clone();
                 }
@@ -164,8 +185,8 @@ impl Mover<'_> {
     /// Gives the positions that changed, if any did.
     fn shift(&mut self, order: &mut [Id], random: &mut Xoshiro256PlusPlus) -> Option<std::ops::Range<usize>> {
         let start = below(random, order.len());
-        let length = if below(random, 2) == 0 { 1 } else { 1 + below(random, 10) };
-        let scale = 2 << below(random, 7);
+        let length = if below(random, 2) == 0 { 1 } else { 1 + below(random, (order.len() / 20).max(10)) };
+        let scale = 2 << below(random, order.len().ilog2().max(7) as usize);
         let (distance, goes_up) = (1 + below(random, scale), below(random, 2) == 0);
         let end = (start + length).min(order.len());
         let window =
