@@ -37,7 +37,7 @@ pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {
         function.body(block).filter(|inst| has_hazard(inst)).for_each(|inst| demand(function, inst, 0, &mut pending));
         pending.extend(data.terminator.args.iter().map(|&arg| (arg, u32::MAX)));
     }
-    let mut demanded = SecondaryMap::<Value, u32>::with_capacity(function.values.len());
+    let mut demanded = function.value_table::<u32>();
     while let Some((value, bits)) = pending.pop() {
         if bits & !demanded[value] == 0 {
             continue;

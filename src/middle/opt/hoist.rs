@@ -29,7 +29,7 @@ pub fn hoist_common_code(function: &mut Function, _: &Context) -> bool {
         }
         let front: Vec<Inst> = function.blocks[arms[0]].insts.iter().copied().take(WINDOW).collect();
         for inst in front {
-            replacements.resolve_all(&mut function.insts[inst].args);
+            replacements.resolve_args(function, inst);
             let twins = arms.iter().map(|&arm| twin_in(function, &mut replacements, arm, inst));
             let Some(positions) = twins.collect::<Option<Vec<usize>>>() else { continue };
             applied();

@@ -13,6 +13,7 @@ use std::cell::LazyCell;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::analysis::is_cycle_header;
 use super::edit::{Replacements, keep_edge};
 use crate::base::Span;
 use crate::ir::{Analysis, Context, Edge, Exit, Function, Terminator, Value, entry_blocks, incoming_edges};
@@ -50,8 +51,7 @@ fn bypass_empty_blocks(function: &mut Function) {
     for &block in &cfg.order {
         let data = &function.blocks[block];
         // An empty loop header stays, or its loop would fuse with an inner one.
-        let is_header = || cfg.predecessors(block).iter().any(|&from| cfg.position(from) >= cfg.position(block));
-        if data.insts.is_empty() && !is_header() {
+        if data.insts.is_empty() && !is_cycle_header(&cfg, block) {
             data.terminator.uses().for_each(|value| own_uses[value] += 1);
             can_bypass[block] = data.params.iter().all(|&param| own_uses[param] == counts[param]);
         }

@@ -100,7 +100,7 @@ pub struct Origins(SecondaryMap<Value, Option<Origin>>);
 
 impl Origins {
     pub fn new(function: &Function, globals: &Globals, stack: &StackValues) -> Self {
-        let (cfg, mut origins) = (function.cfg(), Self(SecondaryMap::with_capacity(function.values.len())));
+        let (cfg, mut origins) = (function.cfg(), Self(function.value_table()));
         for point in function.return_points() {
             function.blocks[point].params.iter().for_each(|&param| origins.0[param] = Some(Origin::UNKNOWN));
         }

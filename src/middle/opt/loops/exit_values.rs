@@ -39,13 +39,13 @@ pub fn replace_exit_values(function: &mut Function, context: &Context) -> bool {
         counters.extend(worth_replacing(function, lp, test, tuning::FOR_SIZE[context.level()]));
     }
     // One that has no result to begin with is there to take time.
-    let uses = function.use_counts(&cfg.order);
+    let mut uses = function.use_counts(&cfg.order);
     let with_results: Vec<_> = counted.into_iter().filter(|(lp, _)| !leaves_nothing(function, lp, &uses)).collect();
     let mut changed = false;
     if !counters.is_empty() {
         cfg.order.iter().for_each(|&block| changed |= replace_uses(function, block, &mut counters));
+        uses = function.use_counts(&cfg.order);
     }
-    let uses = function.use_counts(&cfg.order);
     for (lp, test) in with_results {
         if test.ends && is_idle(function, lp) && leaves_nothing(function, lp, &uses) {
             applied();

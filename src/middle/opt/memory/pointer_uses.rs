@@ -97,7 +97,7 @@ impl Flow {
     fn solve(function: &Function, globals: &Globals) -> SecondaryMap<Value, PointerUse> {
         let cfg = function.cfg();
         let mut flow = Self { uses: SecondaryMap::new(), pending: Vec::new() };
-        let mut positions = SecondaryMap::<Value, usize>::with_capacity(function.values.len());
+        let mut positions = function.value_table::<usize>();
         for &block in &cfg.order {
             function.blocks[block].params.iter().enumerate().for_each(|(position, &param)| positions[param] = position);
             function.body(block).filter(|inst| !inst.op.is_pure()).for_each(|it| flow.note_inst(function, globals, it));

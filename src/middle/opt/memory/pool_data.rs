@@ -10,9 +10,11 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::mod_ref::record_facts;
-use super::pointer_uses::direct_access;
-use crate::ir::{DataAddress, DataId, Definition, Function, Globals, Module, PointerUse, SectionKind, Value, ValueDef};
+use super::pointer_uses::{direct_access, find_pointer_uses};
+use crate::ir::{
+    CallGraph, DataAddress, DataId, Definition, Function, Globals, Mention, Module, PointerUse, SectionKind, Value,
+    ValueDef,
+};
 use crate::middle::opt::analysis::data_label;
 use crate::middle::opt::rule::applied;
 use crate::options::Options;
@@ -25,8 +27,9 @@ const LARGEST_POOL: u32 = LONGEST_NARROW_OFFSET as u32 + 4;
 const USUAL_ALIGNMENT: u32 = 8;
 
 pub fn pool_data(module: &mut Module, _: &Options) {
+    let graph = CallGraph::new(module, &[Mention::CmmCall]);
     // A linker script may place a block that a device or C is given.
-    let uses = record_facts(module);
+    let uses = find_pointer_uses(module, &graph, &graph.components().concat());
     let globals = &mut module.globals;
     globals.memory = Default::default();
     let mut is_observed = SecondaryMap::<DataId, bool>::new();
