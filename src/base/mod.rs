@@ -1,10 +1,12 @@
-//! What every layer uses: source text and positions, messages, and graph algorithms.
+//! What every layer uses: source text and positions, messages, the source's types, and graph algorithms.
 
 mod diagnostic;
 mod entities;
 pub mod graph;
 mod source;
+mod types;
 
 pub use diagnostic::*;
 pub use entities::*;
 pub use source::*;
+pub use types::*;

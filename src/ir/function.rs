@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::cache::{Analysis, Cache, Tracked, Versions};
 use super::{Access, Exit, Frame, FrameMap, Op, Size, Symbol, Variable};
-use crate::base::Span;
+use crate::base::{Qualified, Scalar, Span};
 use crate::target::abi::CSignature;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -198,20 +198,34 @@ pub struct Arrival {
     pub frame: Option<Frame>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum VariableType {
-    /// An integer of this many bits.
-    Bits(u8),
-    Float(u8),
-    GcPtr,
+/// What `Op::Bind` names: a scalar of the source, a piece of an aggregate, or one that the compiler has made.
+#[derive(Clone, Debug)]
+pub struct VariableInfo {
+    /// For messages and listings: `x`, `s.next` or `a[3]`.
+    pub name: String,
+    pub ty: Scalar,
+    pub is_parameter: bool,
+    pub span: Span,
+}
+
+/// A local variable as the source declares it, for a debugger.
+#[derive(Clone, Debug)]
+pub struct DeclaredVariable {
+    pub name: String,
+    pub ty: Qualified,
+    pub is_parameter: bool,
+    pub span: Span,
+    pub storage: Storage,
 }
 
 #[derive(Clone, Debug)]
-pub struct VariableInfo {
-    pub name: String,
-    pub ty: VariableType,
-    pub is_parameter: bool,
-    pub span: Span,
+pub enum Storage {
+    /// Each with its offset, ascending. A scalar is one piece, and an aggregate may lack those that nothing uses.
+    Pieces(Vec<(u32, Variable)>),
+    /// It is reserved. This variable is bound to its address once, as Sp is lowered for it; the stack may move later.
+    Reserved(Variable),
+    /// It is `static` or `const`, and has a block of data.
+    Data(Symbol),
 }
 
 /// A procedure. Blocks and instructions that cannot be reached from `root` are garbage, and passes ignore them.
@@ -230,6 +244,7 @@ pub struct Function {
     pub insts: Tracked<PrimaryMap<Inst, InstData>>,
     pub values: Tracked<PrimaryMap<Value, ValueDef>>,
     pub variables: PrimaryMap<Variable, VariableInfo>,
+    pub declared: Vec<DeclaredVariable>,
     /// The variable that a value was first assigned to, for listings.
     pub value_names: SecondaryMap<Value, Option<Variable>>,
     pub arrivals: Tracked<SecondaryMap<Block, Option<Arrival>>>,
@@ -252,6 +267,7 @@ impl Function {
             insts: Tracked::default(),
             values: Tracked::default(),
             variables: PrimaryMap::new(),
+            declared: Vec::new(),
             value_names: SecondaryMap::new(),
             arrivals: Tracked::default(),
             immediates: FxHashMap::default(),

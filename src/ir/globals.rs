@@ -6,7 +6,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashSet;
 
 use super::{MemoryFacts, Symbol, ValueDef};
-use crate::base::Span;
+use crate::base::{Qualified, Span, Types};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DataId(u32);
@@ -98,6 +98,15 @@ impl DataBlock {
     }
 }
 
+/// A variable that is declared at the top level, for a debugger and a C header.
+#[derive(Clone, Debug)]
+pub struct GlobalVariable {
+    pub symbol: Symbol,
+    /// As the source spells it.
+    pub name: String,
+    pub ty: Qualified,
+}
+
 /// Kept apart from the procedures, so that they can be changed in parallel while this is read.
 #[derive(Clone, Debug, Default)]
 pub struct Globals {
@@ -107,6 +116,8 @@ pub struct Globals {
     /// The names of the imports that the program vouches for, which may be given secrets.
     pub constant_time: FxHashSet<String>,
     pub memory: MemoryFacts,
+    pub types: Types,
+    pub variables: Vec<GlobalVariable>,
 }
 
 impl Globals {

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::print::{ACCESS_FLAGS, Flag, PROCEDURE_FLAGS, mnemonic, section_name};
 use super::test_operands::arithmetic;
 use super::*;
-use crate::base::Span;
+use crate::base::{Scalar, Span};
 use crate::target::abi::{CSignature, CType};
 
 type Parsed<T> = Result<T, String>;
@@ -73,7 +73,7 @@ impl<'a> Body<'a> {
     fn variable(&mut self, name: &str) -> Variable {
         let variables = &mut self.function.variables;
         let known = variables.keys().find(|&variable| variables[variable].name == name);
-        let (ty, span) = (VariableType::Bits(32), Span::default());
+        let (ty, span) = (Scalar::Bits32, Span::default());
         known.unwrap_or_else(|| variables.push(VariableInfo { name: name.into(), ty, is_parameter: false, span }))
     }
 

@@ -14,7 +14,8 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use crate::ir::{Cfg, Context, Exit, Function, Inst, Op, SsaBuilder, Terminator, ValueDef, Variable, VariableType};
+use crate::base::Scalar;
+use crate::ir::{Cfg, Context, Exit, Function, Inst, Op, SsaBuilder, Terminator, ValueDef, Variable};
 
 /// A word of a variable.
 type Key = (Variable, u8);
@@ -91,7 +92,7 @@ fn worth_keeping(function: &Function, cfg: &Cfg) -> Vec<Key> {
             _ => {}
         }
     }
-    keys.retain(|&(variable, _)| !in_stack[variable] && function.variables[variable].ty != VariableType::GcPtr);
+    keys.retain(|&(variable, _)| !in_stack[variable] && function.variables[variable].ty != Scalar::GcPtr);
     keys.sort_unstable();
     keys.dedup();
     keys.truncate(MOST_WORDS.min(BUDGET / points));

@@ -13,9 +13,10 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::base::Scalar;
 use crate::front::check::{Findings, Returns};
 use crate::ir::labels::merges;
-use crate::ir::{Block, Convention, Exit, Function, Module, Op, Symbol, Value, ValueDef, Values, VariableType};
+use crate::ir::{Block, Convention, Exit, Function, Module, Op, Symbol, Value, ValueDef, Values};
 use crate::options::Product;
 use crate::target::abi::REGISTER_WORDS;
 
@@ -113,7 +114,7 @@ fn results_taken_as_roots(module: &Module, product: Product) -> Vec<(Symbol, usi
 /// The values that a procedure assigns to gcptr variables or stores as gcptrs.
 fn gcptrs(function: &Function) -> impl Iterator<Item = Value> {
     function.insts.values().filter_map(|inst| match inst.op {
-        Op::Bind { variable, .. } if function.variables[variable].ty == VariableType::GcPtr => Some(inst.args[0]),
+        Op::Bind { variable, .. } if function.variables[variable].ty == Scalar::GcPtr => Some(inst.args[0]),
         Op::Store(access) | Op::XStore(access) if access.root => Some(inst.args[1]),
         _ => None,
     })

@@ -62,8 +62,10 @@ impl<'a> Lowerer<'a, '_> {
         self.declarations = Declarations::gather(source, body, &mut self.scope.diagnostics);
         for local in &self.declarations.locals {
             let (name, span) = (local.name.text.clone(), local.name.span);
-            let info = VariableInfo { name, ty: local.ty.variable_type(), is_parameter: local.is_parameter, span };
-            let variable = self.function.variables.push(info);
+            let (ty, is_parameter) = (local.ty, local.is_parameter);
+            let variable = self.function.variables.push(VariableInfo { name: name.clone(), ty, is_parameter, span });
+            let (ty, storage) = (crate::base::Type::Plain(ty).into(), crate::ir::Storage::Pieces(vec![(0, variable)]));
+            self.function.declared.push(crate::ir::DeclaredVariable { name, ty, is_parameter, span, storage });
             self.gc_variables.extend((local.ty == Type::GcPtr).then_some(variable));
         }
     }

@@ -5,6 +5,7 @@
 //!
 //! The tree's depth is bounded (see `limits`), so passes may recurse over it.
 
+pub use crate::base::Scalar as Type;
 use crate::base::Span;
 
 #[derive(Default)]
@@ -24,40 +25,6 @@ pub struct Name {
 pub struct StringLiteral {
     pub bytes: Vec<u8>,
     pub span: Span,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Type {
-    Bits8,
-    Bits16,
-    Bits32,
-    Bits64,
-    Float32,
-    Float64,
-    GcPtr,
-}
-
-impl Type {
-    pub fn bits(self) -> u32 {
-        match self {
-            Type::Bits8 => 8,
-            Type::Bits16 => 16,
-            Type::Bits32 | Type::Float32 | Type::GcPtr => 32,
-            Type::Bits64 | Type::Float64 => 64,
-        }
-    }
-
-    pub fn bytes(self) -> u32 {
-        self.bits() / 8
-    }
-
-    pub fn words(self) -> usize {
-        self.bits().div_ceil(32) as usize
-    }
-
-    pub fn is_float(self) -> bool {
-        matches!(self, Type::Float32 | Type::Float64)
-    }
 }
 
 pub struct Import {

@@ -170,12 +170,6 @@ fn write_spelling(out: &mut fmt::Formatter, is_wanted: impl Fn(TokenKind) -> boo
     out.write_str(FIXED_SPELLINGS.iter().find(|fixed| is_wanted(fixed.1)).ok_or(fmt::Error)?.0)
 }
 
-impl fmt::Display for Type {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write_spelling(out, |kind| kind == TokenKind::Type(*self))
-    }
-}
-
 impl fmt::Display for BinaryOperator {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write_spelling(out, |kind| kind.binary_operator() == Some(*self))

@@ -12,7 +12,7 @@ use super::writer::address;
 use crate::backend::code::Procedure;
 use crate::backend::code::StackPosition::{Cmm, Machine};
 use crate::ir::dataflow::Lattice;
-use crate::ir::{Symbol, Variable, VariableType};
+use crate::ir::{Symbol, Variable};
 use crate::object::program::Program;
 use crate::target::{Callee, Inst, Op};
 
@@ -114,7 +114,7 @@ impl<'a> History<'a> {
         changed.sort_unstable();
         changed.dedup();
         for variable in changed {
-            let words = bytes_of(self.procedure.variables[variable].ty).div_ceil(4);
+            let words = self.procedure.variables[variable].ty.words() as u8;
             self.locate(offset, Subject::Variable(variable), frames::location(known, variable, words));
         }
         self.locate(offset, Subject::FrameBase, StackPath::to(known, Machine(0)).map(StackPath::expression));
@@ -133,12 +133,5 @@ impl<'a> History<'a> {
             self.closed.entry(subject).or_default().push(range);
         }
         self.open.extend(now.map(|now| (subject, (offset, now))));
-    }
-}
-
-pub fn bytes_of(ty: VariableType) -> u8 {
-    match ty {
-        VariableType::Bits(bits) | VariableType::Float(bits) => bits / 8,
-        VariableType::GcPtr => 4,
     }
 }

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use gimli::write::{AttributeValue, DwarfUnit, FrameTable, Location, LocationList, Range, RangeList, UnitEntryId};
 use gimli::{DwAt, DwTag, Encoding, Format, constants as dw, write};
 
-use super::history::{History, LocationLists, Subject, bytes_of};
+use super::history::{History, LocationLists, Subject};
 use super::lines::{Lines, path_bytes};
 use super::stack_path::register;
 use super::writer::{self, address};
 use crate::backend::code::Procedure;
-use crate::base::{Origin, SourceMap, Span};
-use crate::ir::{Linkage, VariableType};
+use crate::base::{Origin, Scalar, SourceMap, Span};
+use crate::ir::Linkage;
 use crate::object::asm::Role;
 use crate::object::elf::DebugSection;
 use crate::object::program::Program;
@@ -75,7 +75,7 @@ pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> wr
 struct UnitWriter<'a> {
     dwarf: DwarfUnit,
     lines: Lines<'a>,
-    types: Vec<(VariableType, UnitEntryId)>,
+    types: Vec<(Scalar, UnitEntryId)>,
 }
 
 impl UnitWriter<'_> {
@@ -107,23 +107,20 @@ impl UnitWriter<'_> {
         self.dwarf.unit.get_mut(id).set(attribute, AttributeValue::LocationListRef(list));
     }
 
-    fn type_entry(&mut self, ty: VariableType) -> UnitEntryId {
+    fn type_entry(&mut self, ty: Scalar) -> UnitEntryId {
         if let Some(&(_, id)) = self.types.iter().find(|known| known.0 == ty) {
             return id;
         }
-        let (name, encoding) = match ty {
-            VariableType::Bits(bits) => (format!("bits{bits}"), Some(dw::DW_ATE_unsigned)),
-            VariableType::Float(bits) => (format!("float{bits}"), Some(dw::DW_ATE_float)),
-            VariableType::GcPtr => ("gcptr".to_owned(), None),
-        };
+        let encoding = if ty.is_float() { dw::DW_ATE_float } else { dw::DW_ATE_unsigned };
+        let (name, encoding) = (ty.to_string(), (ty != Scalar::GcPtr).then_some(encoding));
         let root = self.dwarf.unit.root();
         let tag = if encoding.is_some() { dw::DW_TAG_base_type } else { dw::DW_TAG_typedef };
         let id = self.declare(root, tag, &name, Span::default());
         if let Some(encoding) = encoding {
             self.dwarf.unit.get_mut(id).set(dw::DW_AT_encoding, AttributeValue::Encoding(encoding));
-            self.dwarf.unit.get_mut(id).set(dw::DW_AT_byte_size, AttributeValue::Data1(bytes_of(ty)));
+            self.dwarf.unit.get_mut(id).set(dw::DW_AT_byte_size, AttributeValue::Data1(ty.bytes() as u8));
         } else {
-            let word = self.type_entry(VariableType::Bits(32));
+            let word = self.type_entry(Scalar::Bits32);
             let pointer = self.dwarf.unit.add(root, dw::DW_TAG_pointer_type);
             self.dwarf.unit.get_mut(pointer).set(dw::DW_AT_type, AttributeValue::UnitRef(word));
             self.dwarf.unit.get_mut(id).set(dw::DW_AT_type, AttributeValue::UnitRef(pointer));

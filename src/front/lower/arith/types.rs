@@ -1,28 +1,10 @@
 //! How the source's types convert, and a value of one as words of the IR.
 
 pub use crate::front::syntax::ast::Type;
-use crate::ir::{Builder, Value, VariableType};
+use crate::ir::{Builder, Value};
 use crate::target::abi::CType;
 
 impl Type {
-    /// The integer type of the same width, as which a gcptr takes part in arithmetic.
-    pub fn as_integer(self) -> Type {
-        match self {
-            Type::Float32 | Type::GcPtr => Type::Bits32,
-            Type::Float64 => Type::Bits64,
-            integer => integer,
-        }
-    }
-
-    /// The bits that a value of this type can have set.
-    pub fn mask(self) -> u64 {
-        u64::MAX >> (64 - self.bits())
-    }
-
-    pub fn is_assignable_to(self, to: Type) -> bool {
-        self.is_float() == to.is_float() && self.bits() == to.bits()
-    }
-
     /// Says how to convert a value of this type to another.
     pub fn how_to_convert(self, to: Type) -> String {
         let bits = to.bits();
@@ -45,14 +27,6 @@ impl Type {
             Type::Float32 => CType::Float,
             Type::Float64 => CType::Double,
             _ => CType::Word,
-        }
-    }
-
-    pub fn variable_type(self) -> VariableType {
-        match self {
-            Type::GcPtr => VariableType::GcPtr,
-            Type::Float32 | Type::Float64 => VariableType::Float(self.bits() as u8),
-            _ => VariableType::Bits(self.bits() as u8),
         }
     }
 }

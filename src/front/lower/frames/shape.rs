@@ -6,8 +6,9 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::lattice::FrameState;
+use crate::base::Scalar;
 use crate::ir::labels::{Labels, merges};
-use crate::ir::{Cfg, Function, InstData, Op, StackValues, Value, ValueDef, VariableType, nearby_operand};
+use crate::ir::{Cfg, Function, InstData, Op, StackValues, Value, ValueDef, nearby_operand};
 
 pub struct FrameShape<'a> {
     pub function: &'a Function,
@@ -27,7 +28,7 @@ impl<'a> FrameShape<'a> {
     pub fn new(function: &'a Function, cfg: &'a Cfg, stack: &'a StackValues) -> Self {
         let insts = || cfg.insts(function);
         let gcptrs = insts().filter_map(|inst| match inst.op {
-            Op::Bind { variable, .. } if function.variables[variable].ty == VariableType::GcPtr => Some(inst.args[0]),
+            Op::Bind { variable, .. } if function.variables[variable].ty == Scalar::GcPtr => Some(inst.args[0]),
             Op::Load(access) | Op::XLoad(access) if access.root => Some(inst.results[0]),
             _ => None,
         });
