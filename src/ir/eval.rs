@@ -101,11 +101,13 @@ pub fn float(op: FloatOp, precision: Precision, args: &[u32]) -> Words {
                 FloatOp::Sqrt => $operand(0).sqrt(),
                 FloatOp::MulAdd => $operand(0).mul_add($operand(1), $operand(2)),
                 FloatOp::FromInt => args[0] as i32 as $ty,
+                FloatOp::FromUnsigned => args[0] as $ty,
                 FloatOp::Resize => $other(0) as $ty,
                 FloatOp::Eq => return smallvec![($operand(0) == $operand(1)).into()],
                 FloatOp::Lt => return smallvec![($operand(0) < $operand(1)).into()],
                 FloatOp::Le => return smallvec![($operand(0) <= $operand(1)).into()],
                 FloatOp::ToInt => return smallvec![$operand(0) as i32 as u32],
+                FloatOp::ToUnsigned => return smallvec![$operand(0) as u32],
             }
         };
     }

@@ -32,7 +32,7 @@ pub struct OpSignature {
 
 /// Every operation whose results are a function of its operands.
 pub fn arithmetic() -> Vec<OpSignature> {
-    let floats = every!(FloatOp: Add Sub Mul Div Sqrt MulAdd Eq Lt Le FromInt ToInt Resize);
+    let floats = every!(FloatOp: Add Sub Mul Div Sqrt MulAdd Eq Lt Le FromInt ToInt FromUnsigned ToUnsigned Resize);
     let ops = cover! { Op:
         Op::Binary(_) => every!(BinaryOp: Add Sub Mul And Or Xor Shl Shr Sar Rotr DivU DivS).map(Op::Binary),
         Op::Unary(_) => every!(UnaryOp: SignExtend8 SignExtend16).map(Op::Unary),

@@ -203,8 +203,8 @@ fn float_arity(op: FloatOp, precision: Precision) -> (usize, usize) {
         FloatOp::Sqrt => (words, words),
         FloatOp::MulAdd => (3 * words, words),
         FloatOp::Eq | FloatOp::Lt | FloatOp::Le => (2 * words, 1),
-        FloatOp::FromInt => (1, words),
-        FloatOp::ToInt => (words, 1),
+        FloatOp::FromInt | FloatOp::FromUnsigned => (1, words),
+        FloatOp::ToInt | FloatOp::ToUnsigned => (words, 1),
         FloatOp::Resize => (3 - words, words),
     }
 }

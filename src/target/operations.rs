@@ -56,6 +56,10 @@ pub enum FloatOp {
     FromInt,
     /// To a signed word: towards zero, saturating, and 0 for a NaN.
     ToInt,
+    /// From an unsigned word.
+    FromUnsigned,
+    /// To an unsigned word: towards zero, saturating, and 0 for a NaN.
+    ToUnsigned,
     /// From the other precision.
     Resize,
 }

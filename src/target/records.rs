@@ -111,7 +111,8 @@ impl Inst {
             Op::Vfp(Vfp::Compute { op: F::MulAdd, .. })
                                                 => "v",     Fpu, Free, Barrier, Keeps, Alu(3),  Constant, Either;
             Op::Vfp(Vfp::Compute {
-                op: F::Add | F::Sub | F::Mul | F::Eq | F::Lt | F::Le | F::FromInt | F::ToInt | F::Resize, ..
+                op: F::Add | F::Sub | F::Mul | F::Eq | F::Lt | F::Le | F::Resize
+                    | F::FromInt | F::ToInt | F::FromUnsigned | F::ToUnsigned, ..
             })                                  => "v",     Fpu, Free, Barrier, Keeps, Alu(1),  Constant, Either;
             Op::Vfp(Vfp::Load { .. })           => "vldr",  Fpu, Free, Barrier, Keeps, Load,    Constant, Either;
             Op::Vfp(Vfp::Store { .. })          => "vstr",  Fpu, Free, Barrier, Keeps, Store,   Constant, Either;

@@ -198,8 +198,8 @@ impl Vfp {
                     FloatOp::MulAdd => (own(d) | own(n) | own(m), own(d)),
                     FloatOp::Eq | FloatOp::Lt | FloatOp::Le => (own(d) | own(m), 0),
                     FloatOp::Sqrt => (own(m), own(d)),
-                    FloatOp::FromInt => (single(m), own(d)),
-                    FloatOp::ToInt => (own(m), single(d)),
+                    FloatOp::FromInt | FloatOp::FromUnsigned => (single(m), own(d)),
+                    FloatOp::ToInt | FloatOp::ToUnsigned => (own(m), single(d)),
                     FloatOp::Resize => (if precision == Precision::Single { double(m) } else { single(m) }, own(d)),
                 }
             }

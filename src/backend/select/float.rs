@@ -150,7 +150,8 @@ impl Selector<'_> {
     }
 
     pub(super) fn float(&mut self, op: FloatOp, precision: Precision, inst: &InstData) {
-        let width = if matches!(op, FloatOp::FromInt | FloatOp::Resize) { inst.args.len() } else { precision.words() };
+        let takes_another_type = matches!(op, FloatOp::FromInt | FloatOp::FromUnsigned | FloatOp::Resize);
+        let width = if takes_another_type { inst.args.len() } else { precision.words() };
         let operands: SmallVec<[u8; 3]> = inst.args.chunks(width).map(|words| self.in_fpu(words)).collect();
         let (n, m) = (operands[0] / width as u8, operands[operands.len().min(2) - 1] / width as u8);
         let compute = |d: u8| Vfp::Compute { op, precision, d, n, m };

@@ -117,8 +117,8 @@ pub fn takes_and_gives_singles(inst: &InstData) -> (bool, bool) {
     let Op::Float(op, precision) = inst.op else { return (false, false) };
     let is_single = precision == Precision::Single;
     match op {
-        FloatOp::Eq | FloatOp::Lt | FloatOp::Le | FloatOp::ToInt => (is_single, false),
-        FloatOp::FromInt => (false, is_single),
+        FloatOp::Eq | FloatOp::Lt | FloatOp::Le | FloatOp::ToInt | FloatOp::ToUnsigned => (is_single, false),
+        FloatOp::FromInt | FloatOp::FromUnsigned => (false, is_single),
         FloatOp::Resize => (!is_single, is_single),
         _ => (is_single, is_single),
     }

@@ -21,6 +21,7 @@ fn routine(op: FloatOp, ty: Type) -> Routine {
         FloatOp::Sqrt => (Own("sqrt_f32"), Own("sqrt_f64")),
         FloatOp::MulAdd => (Own("fma_f32"), Own("fma_f64")),
         FloatOp::ToInt => (Own("f32_to_i32"), Own("f64_to_i32")),
+        FloatOp::FromUnsigned | FloatOp::ToUnsigned => unreachable!("no operator converts unsigned words"),
     };
     if ty == Type::Float32 { single } else { double }
 }

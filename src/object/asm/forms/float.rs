@@ -91,12 +91,14 @@ fn compute(op: FloatOp, precision: Precision, d: u8, n: u8, m: u8) -> Option<Enc
         FloatOp::Eq | FloatOp::Lt | FloatOp::Le => (0xeeb4_0a40, ["vcmp.f32", "vcmp.f64"]),
         FloatOp::FromInt => (0xeeb8_0ac0, ["vcvt.f32.s32", "vcvt.f64.s32"]),
         FloatOp::ToInt => (0xeebd_0ac0, ["vcvt.s32.f32", "vcvt.s32.f64"]),
+        FloatOp::FromUnsigned => (0xeeb8_0a40, ["vcvt.f32.u32", "vcvt.f64.u32"]),
+        FloatOp::ToUnsigned => (0xeebc_0ac0, ["vcvt.u32.f32", "vcvt.u32.f64"]),
         FloatOp::Resize => (0xeeb7_0ac0, ["vcvt.f32.f64", "vcvt.f64.f32"]),
     };
     let other = if precision == Single { Double } else { Single };
     let (result, operand, encoded) = match op {
-        FloatOp::FromInt => (precision, Single, precision),
-        FloatOp::ToInt => (Single, precision, precision),
+        FloatOp::FromInt | FloatOp::FromUnsigned => (precision, Single, precision),
+        FloatOp::ToInt | FloatOp::ToUnsigned => (Single, precision, precision),
         FloatOp::Resize => (precision, other, other),
         _ => (precision, precision, precision),
     };

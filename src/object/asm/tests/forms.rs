@@ -85,7 +85,7 @@ fn memory_operations() -> Vec<(Op, usize, usize)> {
 }
 
 fn system_and_float_operations() -> Vec<(Op, usize, usize)> {
-    use FloatOp::{Add, Div, Eq, FromInt, Le, Lt, Mul, MulAdd, Resize, Sqrt, Sub, ToInt};
+    use FloatOp::{Add, Div, Eq, FromInt, FromUnsigned, Le, Lt, Mul, MulAdd, Resize, Sqrt, Sub, ToInt, ToUnsigned};
     use SystemOp::*;
     let plain = [Wfi, Dmb, Dsb, Isb, Nop, Breakpoint, MaskInterrupts, Semihost];
     let mut all: Vec<_> = plain.map(|op| (Op::System(op), 0, 0)).into();
@@ -102,7 +102,7 @@ fn system_and_float_operations() -> Vec<(Op, usize, usize)> {
             all.extend([Vfp::Load { t: n, offset }, Vfp::Store { t: n, offset }].map(|op| (Op::Vfp(op), 0, 1)));
         }
         all.extend([(Op::Vfp(Vfp::FromCorePair(n)), 0, 2), (Op::Vfp(Vfp::ToCorePair(n)), 2, 0)]);
-        for op in [Add, Sub, Mul, Div, Sqrt, MulAdd, Eq, Lt, Le, FromInt, ToInt, Resize] {
+        for op in [Add, Sub, Mul, Div, Sqrt, MulAdd, Eq, Lt, Le, FromInt, ToInt, FromUnsigned, ToUnsigned, Resize] {
             for precision in [Precision::Single, Precision::Double] {
                 let orders = [(n, 2, 3), (2, n, 3), (2, 3, n)];
                 all.extend(orders.map(|(d, n, m)| (Op::Vfp(Vfp::Compute { op, precision, d, n, m }), 0, 0)));
