@@ -5,7 +5,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::backend::code::Procedure;
-use crate::ir::{self, Convention, DataId, Definition, Globals, Linkage, Module, Op, Symbol};
+use crate::ir::{self, Convention, DataId, Definition, Globals, Linkage, Module, Op, Symbol, Table};
 use crate::options::{Options, tuning};
 
 pub struct ModuleInfo<'a> {
@@ -14,6 +14,8 @@ pub struct ModuleInfo<'a> {
     pub progress: ProgressBar,
     /// The procedures that have a linked entry.
     pub linked: FxHashSet<Symbol>,
+    /// The tables that hold no procedure of another object.
+    pub is_own_table: SecondaryMap<Table, bool>,
     /// The runtime's symbols, by name.
     runtime: FxHashMap<&'a str, Symbol>,
     /// The first symbol of each data block, with its offset.
@@ -33,7 +35,9 @@ impl<'a> ModuleInfo<'a> {
         }
         let linked = module.functions.iter().filter(|function| function.interface.linked_entry);
         let names = module.globals.symbols.iter().map(|(symbol, info)| (info.name.as_str(), symbol));
+        let is_own = |&entry: &Symbol| module.globals.symbols[entry].definition != Definition::External;
         Self {
+            is_own_table: module.globals.tables.iter().map(|(table, all)| (table, all.iter().all(is_own))).collect(),
             runtime: names.filter(|(name, _)| name.starts_with(crate::target::abi::RUNTIME_PREFIX)).collect(),
             globals: &module.globals,
             options,

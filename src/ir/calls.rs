@@ -6,6 +6,7 @@ use std::ops::Range;
 
 pub use self::block_prims::BlockAccesses;
 use super::function::{Block, Function, InstData, Terminator, Value, Values};
+use super::globals::Table;
 use super::op::{CallInfo, Exit, Op};
 use crate::base::Symbol;
 
@@ -148,6 +149,11 @@ impl Function {
     /// A block's calls of Cmm procedures, and then its jump.
     pub fn cmm_calls(&self, block: Block) -> impl Iterator<Item = CmmCall<'_>> {
         self.body(block).filter_map(InstData::cmm_call).chain(self.blocks[block].terminator.jump())
+    }
+
+    /// The table of a call that is still indirect.
+    pub fn table_of(&self, call: CmmCall) -> Option<Table> {
+        if self.as_symbol(call.callee).is_some() { None } else { call.info.table.expand() }
     }
 
     /// The callee of a direct call of any kind.

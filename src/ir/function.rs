@@ -155,6 +155,8 @@ pub struct Attributes {
 pub struct Interface {
     /// The bytes of Cmm stack that it and its callees need below its return address, if it is bounded.
     pub stack_need: Option<u32>,
+    /// The part of that which its public entry checks for. See `stack::needs`.
+    pub checked_need: u32,
     /// The same for an unbounded procedure whose callers check for it, without the callees that check for themselves.
     pub prepaid: Option<u32>,
     /// Something enters it by its address, with the return address in `Sp[0]`.

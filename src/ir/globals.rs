@@ -16,6 +16,11 @@ entity_impl!(DataId, "data");
 pub struct Frame(u32);
 entity_impl!(Frame, "frame");
 
+/// The procedures that some calls through read-only data can reach.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Table(u32);
+entity_impl!(Table, "table");
+
 /// A procedure's frame during a call, as the source makes it. Offsets are in bytes from Sp on entry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FrameLayout {
@@ -113,6 +118,8 @@ pub struct Globals {
     pub symbols: PrimaryMap<Symbol, SymbolInfo>,
     pub data: PrimaryMap<DataId, DataBlock>,
     pub frames: PrimaryMap<Frame, FrameLayout>,
+    /// As the first SSA form has them. They keep nothing alive: a procedure that is dropped can no longer be called.
+    pub tables: PrimaryMap<Table, Vec<Symbol>>,
     /// The names of the imports that the program vouches for, which may be given secrets.
     pub constant_time: FxHashSet<String>,
     pub memory: MemoryFacts,

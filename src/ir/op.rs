@@ -1,6 +1,10 @@
 //! The operations, each with its operands and results.
 
-use super::{AtomicOp, BinaryOp, FloatOp, Frame, FrameMap, Intrinsic, Precision, Size, Symbol, SystemOp, Variable};
+use cranelift_entity::packed_option::PackedOption;
+
+use super::{
+    AtomicOp, BinaryOp, FloatOp, Frame, FrameMap, Intrinsic, Precision, Size, Symbol, SystemOp, Table, Variable,
+};
 use crate::target::abi::CSignature;
 use crate::target::meaning::WideOp;
 
@@ -107,6 +111,8 @@ pub struct CallInfo {
     pub bounded: bool,
     /// The procedure that a bounded callee calls through a pointer (`try`'s), whose need adds to the callee's.
     pub onward: Option<Symbol>,
+    /// All that a bounded call through a pointer can reach. It means nothing once a pass has made the call direct.
+    pub table: PackedOption<Table>,
     /// How many of a `Call`'s last arguments, and of its last results, are gcptrs that live across it.
     pub roots: u16,
     /// The roots that the program has stored. With none, a root scan during the call is a panic.

@@ -239,6 +239,7 @@ impl<'a> Parser<'a> {
         self.flags(PROCEDURE_FLAGS, &mut function.attributes);
         function.interface.is_detached = self.eat("detached");
         function.interface.stack_need = self.optional("needs")?;
+        function.interface.checked_need = function.interface.stack_need.unwrap_or(0);
         self.expect("{")?;
 
         let mut body = Body { function, values: FxHashMap::default(), blocks: FxHashMap::default() };
@@ -306,7 +307,14 @@ impl<'a> Parser<'a> {
         args.extend(self.enclosed(["(", ")"], |parser| parser.value(body))?);
         let bounded = self.eat("bounded");
         let onward = if self.eat("onward") { Some(self.address()?.0) } else { None };
-        Ok((args, CallInfo { bounded, onward, roots: self.optional("roots")?.unwrap_or(0), frame: None }))
+        let table = if self.eat("among") { Some(self.table()?) } else { None }.into();
+        Ok((args, CallInfo { bounded, onward, table, roots: self.optional("roots")?.unwrap_or(0), frame: None }))
+    }
+
+    fn table(&mut self) -> Parsed<Table> {
+        let entries = self.enclosed(["[", "]"], |parser| Ok(parser.address()?.0))?;
+        let known = self.globals.tables.iter().find(|(_, other)| **other == entries).map(|(table, _)| table);
+        Ok(known.unwrap_or_else(|| self.globals.tables.push(entries)))
     }
 
     fn access(&mut self, body: &mut Body<'a>, access: &mut Access) -> Parsed<Vec<Value>> {

@@ -210,8 +210,11 @@ impl<'a> Printer<'a> {
         let (callee, rest) = args.split_at(args.len().min(1));
         let bounded = if info.bounded { " bounded" } else { "" };
         let onward = optional("onward", info.onward.map(|onward| address(self.globals, onward, 0)));
+        let entries = |table| self.globals.tables[table].iter().map(|&entry| address(self.globals, entry, 0));
+        let table =
+            optional("among", info.table.map(|table| format!("[{}]", Vec::from_iter(entries(table)).join(", "))));
         let roots = optional("roots", (info.roots > 0).then_some(info.roots));
-        format!("{}({}){bounded}{onward}{roots}", self.values(callee), self.values(rest))
+        format!("{}({}){bounded}{onward}{table}{roots}", self.values(callee), self.values(rest))
     }
 
     fn access(&self, args: &[Value], access: Access) -> String {

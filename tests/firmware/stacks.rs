@@ -124,3 +124,40 @@ fn large_frames_below_an_entry_take_turns_at_the_same_words() {
         assert!(row(&report, "entry").1.trim_end_matches('+').parse::<u32>().unwrap() < 5000, "{report}");
     }
 }
+
+#[test]
+fn a_call_through_a_table_counts_its_own_procedures_and_no_others() {
+    let each = |line: &str| (0..100).map(|index| line.replace('#', &index.to_string())).collect::<String>();
+    let spills = each("W_ a# = %volatile W_[words + 4 * #];") + &each("%volatile W_[words + 4 * #] = a# + 1;");
+    let source = format!(
+        "section \"bss\" {{ words: W_[100]; }}
+        static idle() {{ return (); }}
+        static spill() {{ {spills} return (); }}
+        static deep() {{ Sp -= 2000; %volatile W_[Sp] = 0; Sp += 2000; return (); }}
+        section \"rodata\" {{ static lights: W_[] {{ idle, idle }}; }}
+        section \"rodata\" {{ static spillers: W_[] {{ idle, spill }}; }}
+        section \"rodata\" {{ static deeps: W_[] {{ idle, deep }}; }}
+        noinline pass_on(W_ i) {{ jump (W_[spillers + WDS(i)])(); }}
+        foreign \"C\" light(W_ i) {{ call (W_[lights + WDS(i)])(); }}
+        foreign \"C\" calls(W_ i) {{ call (W_[spillers + WDS(i)])(); }}
+        foreign \"C\" jumps(W_ i) {{ call pass_on(i); }}
+        foreign \"C\" sinks(W_ i) {{ call (W_[deeps + WDS(i)])(); }}"
+    );
+    for level in LEVELS {
+        let report = Workspace::new().write("a.cmm", &source).succeed(&format!("cmmc -c a.cmm {level} --stack-report"));
+        let machine = |name| row(&report, name).1.trim_end_matches('+').parse::<u32>().unwrap();
+        assert!(!report.contains("unbounded"), "{report}");
+        assert!(machine("calls").min(machine("jumps")) > machine("light") + 4 * (100 - 20), "{report}");
+        assert!(machine("sinks") >= machine("light") + 1900, "{report}");
+    }
+}
+
+#[test]
+fn a_threaded_handler_does_not_check_for_what_the_others_need() {
+    let source = "section \"rodata\" { static handlers: W_[] { quick, slow }; }
+        static quick(W_ pc) { jump (W_[handlers + WDS(W_[pc])])(pc + 4); }
+        static slow(W_ pc) { call yield(); jump (W_[handlers + WDS(W_[pc])])(pc + 4); }
+        run(W_ pc) { jump (W_[handlers + WDS(W_[pc])])(pc + 4); }";
+    let listing = Workspace::new().write("a.cmm", source).succeed("cmmc -c a.cmm -O2 --emit checks");
+    assert_eq!(listing.matches("stackcheck").count(), 1, "{listing}");
+}

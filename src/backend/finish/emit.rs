@@ -26,29 +26,34 @@ pub fn emit(mut code: Code) -> Procedure {
         span: code.source.span,
         variables: code.source.variables.clone(),
         stack_need: code.source.interface.stack_need,
-        jumps_indirectly: jumps_indirectly(code.source),
-        calls_indirectly: calls_indirectly(code.source, code.module.globals),
+        jumps_indirectly: jumps_indirectly(code.source, code.module),
+        calls_indirectly: calls_indirectly(code.source, code.module),
         is_callback: code.source.attributes.callback,
         shares_maps: code.source.interface.shares_maps,
         ..code.procedure
     }
 }
 
-fn jumps_indirectly(function: &ir::Function) -> bool {
+/// A call through a table of the module's own procedures goes only where its caller has an address for.
+fn is_through_own_table(call: ir::CmmCall, module: &ModuleInfo) -> bool {
+    call.info.table.expand().is_some_and(|table| module.is_own_table[table])
+}
+
+fn jumps_indirectly(function: &ir::Function, module: &ModuleInfo) -> bool {
     let goes_elsewhere = match function.attributes.runtime {
         true => names::THREAD_HOSTS.contains(&function.name.as_str()) || function.name == names::RESUME,
         false => function.interface.returns_through_pointer,
     };
     let mut jumps = function.blocks.values().filter_map(|block| block.terminator.jump());
-    goes_elsewhere || jumps.any(|jump| function.as_symbol(jump.callee).is_none())
+    goes_elsewhere || jumps.any(|jump| function.as_symbol(jump.callee).is_none() && !is_through_own_table(jump, module))
 }
 
 /// The call that `try` makes counts in its caller, where the pointer is mostly a constant.
-fn calls_indirectly(function: &ir::Function, globals: &ir::Globals) -> bool {
+fn calls_indirectly(function: &ir::Function, module: &ModuleInfo) -> bool {
     let is_indirect = |call: ir::CmmCall| match function.as_symbol(call.callee) {
-        Some(callee) if globals.symbols[callee].name != names::TRY => false,
+        Some(callee) if module.globals.symbols[callee].name != names::TRY => false,
         Some(_) => call.words.first().is_some_and(|&first| !function.is_immediate(first)),
-        None => true,
+        None => !is_through_own_table(call, module),
     };
     !function.attributes.runtime && function.cfg().order.iter().any(|&block| function.cmm_calls(block).any(is_indirect))
 }
@@ -135,7 +140,7 @@ impl ItemWriter {
             let words = interface.stack_need.map_or(u32::MAX, |need| need / 4).min(UNBOUNDED_NEED.into());
             self.items.extend([Item::Halfword(words as u16), Item::PublicEntry]);
             // Callers of the linked entry have made room for a bounded procedure. Others may not have.
-            let need = interface.stack_need.unwrap_or(0) as i32;
+            let need = interface.checked_need as i32;
             if is_linked && need > 0 {
                 let sp = Reg::CMM_SP;
                 let mut insts = add_constant(sp, sp, -need);

@@ -12,13 +12,15 @@
 //!
 //! A recursive call uses the summary so far, at first "returns nothing", and the whole program is analysed again until
 //! no such summary changes. Memory is not followed, but for the extra words.
+//!
+//! A table has summaries too, which join those of its procedures. A call through one is followed if it passes an address.
 
 use rustc_hash::FxHashMap;
 
 use super::exits::ExitTarget;
 use super::program::{Procedure, Program, extra_word, with_extra};
 use crate::ir::stack_weights::{StackWeights, Weight};
-use crate::ir::{Block, CallGraph, CmmCall, Convention, Exit, Function, InstData, Mention, Symbol, Value};
+use crate::ir::{Block, CallGraph, CmmCall, Convention, Exit, Function, InstData, Mention, Symbol, Table, Value};
 use crate::target::abi::{MAX_WORDS, REGISTER_WORDS, RUNTIME_PREFIX};
 
 /// How many calls deep an address is followed. Past that, any result may be one.
@@ -32,7 +34,7 @@ type Words = Vec<Weight>;
 /// What comes to the entry and to each return point.
 type Incoming = FxHashMap<Block, Words>;
 
-/// A procedure's position, and the weights of its Sp and of its arguments up to the last that may be an address.
+/// A procedure's position or a table's node, and the weights of its Sp and of its arguments up to the last that may be an address.
 type CallingContext = (usize, Weight, Words);
 
 /// The weights of what a procedure returns and throws. A word that is missing is `Unset`.
@@ -99,17 +101,37 @@ pub fn find(program: &Program) -> Vec<Addresses> {
 impl<'a> EscapeAnalysis<'a> {
     /// Analyses a procedure for the first time in this round, and adds the outcome to its summary.
     fn summarise(&mut self, context: CallingContext) -> (StackWeights<'a>, EscapeSummary) {
+        self.begin(&context);
+        let (weights, summary) = self.analyse(&context);
+        (weights, self.finish(context, summary))
+    }
+
+    /// The same for a table.
+    fn summarise_table(&mut self, table: Table, context: CallingContext) -> EscapeSummary {
+        self.begin(&context);
+        let mut summary = EscapeSummary::returning(Vec::new());
+        for &entry in &self.program.module.globals.tables[table] {
+            let own = self.summary(Some(entry), context.1, context.2.clone());
+            join_words(&mut summary.returned, &own.returned);
+            summary.thrown = summary.thrown.join(own.thrown);
+        }
+        self.finish(context, summary)
+    }
+
+    fn begin(&mut self, context: &CallingContext) {
         let memo = self.memos.entry(context.clone()).or_default();
         (memo.round, memo.was_used) = (self.round, false);
         self.depth += 1;
-        let (weights, mut summary) = self.analyse(&context);
+    }
+
+    fn finish(&mut self, context: CallingContext, mut summary: EscapeSummary) -> EscapeSummary {
         self.depth -= 1;
         let memo = self.memos.entry(context).or_default();
         join_words(&mut summary.returned, &memo.summary.returned);
         summary.thrown = summary.thrown.join(memo.summary.thrown);
         self.needs_round |= memo.was_used && memo.summary != summary;
         memo.summary = summary.clone();
-        (weights, summary)
+        summary
     }
 
     /// Starts afresh whenever the procedure's jumps are found to bring more addresses to its own return points.
@@ -193,8 +215,12 @@ impl<'a> EscapeAnalysis<'a> {
     fn call(&mut self, caller: &Function, call: CmmCall, weights: &StackWeights, extra: &[Weight]) -> EscapeSummary {
         let (callee, sp) = (caller.as_symbol(call.callee), weights.of(call.sp));
         let arguments = passed(weights, call.words, extra);
-        if callee.is_some() && callee == self.throw {
-            return EscapeSummary { returned: Vec::new(), thrown: arguments.first().copied().unwrap_or_default() };
+        if let Some(table) = call.info.table.expand()
+            && call.info.bounded
+            && arguments.iter().any(|weight| weight.may_be_address())
+        {
+            let context = calling_context(self.program.table_node(table), sp, arguments);
+            return self.known_summary(&context).unwrap_or_else(|| self.summarise_table(table, context));
         }
         if call.info.onward.is_none() {
             return self.summary(callee, sp, arguments);
@@ -205,25 +231,36 @@ impl<'a> EscapeAnalysis<'a> {
         EscapeSummary::returning(vec![value, Weight::PLAIN])
     }
 
-    fn summary(&mut self, callee: Option<Symbol>, sp: Weight, mut arguments: Words) -> EscapeSummary {
+    fn summary(&mut self, callee: Option<Symbol>, sp: Weight, arguments: Words) -> EscapeSummary {
+        if callee.is_some() && callee == self.throw {
+            return EscapeSummary { returned: Vec::new(), thrown: arguments.first().copied().unwrap_or_default() };
+        }
         let Some(position) = callee.and_then(|callee| self.program.own_position(callee)) else {
             return EscapeSummary::returning(vec![Weight::PLAIN; MAX_WORDS]);
         };
-        for weight in arguments.iter_mut().filter(|weight| **weight != Weight::ADDRESS) {
-            *weight = if weight.may_be_address() { Weight::MAYBE_ADDRESS } else { Weight::PLAIN };
-        }
-        arguments.truncate(arguments.iter().rposition(|&weight| weight != Weight::PLAIN).map_or(0, |last| last + 1));
-        let at_worst = if arguments.is_empty() { Weight::PLAIN } else { Weight::MAYBE_ADDRESS };
-        let context = (position, sp, arguments);
-        match self.memos.get_mut(&context) {
+        let context = calling_context(position, sp, arguments);
+        self.known_summary(&context).unwrap_or_else(|| self.summarise(context).1)
+    }
+
+    /// The summary, unless it has to be made now.
+    fn known_summary(&mut self, context: &CallingContext) -> Option<EscapeSummary> {
+        let at_worst = if context.2.is_empty() { Weight::PLAIN } else { Weight::MAYBE_ADDRESS };
+        match self.memos.get_mut(context) {
             Some(memo) if memo.round == self.round => {
                 memo.was_used = true;
-                memo.summary.clone()
+                Some(memo.summary.clone())
             }
-            _ if self.depth == MAX_DEPTH => EscapeSummary::returning(vec![at_worst; MAX_WORDS]),
-            _ => self.summarise(context).1,
+            _ => (self.depth == MAX_DEPTH).then(|| EscapeSummary::returning(vec![at_worst; MAX_WORDS])),
         }
     }
+}
+
+fn calling_context(node: usize, sp: Weight, mut arguments: Words) -> CallingContext {
+    for weight in arguments.iter_mut().filter(|weight| **weight != Weight::ADDRESS) {
+        *weight = if weight.may_be_address() { Weight::MAYBE_ADDRESS } else { Weight::PLAIN };
+    }
+    arguments.truncate(arguments.iter().rposition(|&weight| weight != Weight::PLAIN).map_or(0, |last| last + 1));
+    (node, sp, arguments)
 }
 
 fn passed(weights: &StackWeights, registers: &[Value], extra: &[Weight]) -> Words {

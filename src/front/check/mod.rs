@@ -8,6 +8,7 @@
 //! | `exits`, `frames` | where each `return` and `jump` goes, and whether `Sp[0]` holds a return address there |
 //! | `results` | how many words each procedure returns, and whether a caller takes more |
 //! | `locals` | reads of variables and registers that are unset, destroyed by a call, or stale |
+//! | `tables` | which procedures a call through read-only data can reach |
 //! | `bounds` | which procedures need only a bounded stack, so that calling them cannot move it |
 //! | `escapes`, `stack_moves` | addresses into the stack that outlive a move of it |
 //! | `secrets` | the taint analysis for constant-time code |
@@ -23,6 +24,7 @@ mod results;
 mod secrets;
 mod services;
 mod stack_moves;
+mod tables;
 
 pub use bounds::Unbounded;
 use cranelift_entity::SecondaryMap;
@@ -56,9 +58,10 @@ pub fn check_module(
     for function in &mut module.functions {
         function.attributes.declares_secrets = function.attributes.secret || function.has_secret_marks();
     }
+    let bad_entries = tables::find(module, services, diagnostics);
     let program = Program::new(module, facts, services);
     let returns = results::find(&program);
-    let unbounded = bounds::find(&program);
+    let unbounded = bounds::find(&program, bad_entries);
     let returned_addresses = escapes::find(&program);
     for (procedure, returned) in program.procedures.iter().zip(&returned_addresses) {
         let calls = procedure.facts.wanted_results.iter();

@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 use super::exits::Exits;
 use super::facts::Facts;
 use super::services::Service;
-use crate::ir::{Cfg, Function, InstData, Module, Op, StackValues, Symbol};
+use crate::ir::{Cfg, Function, InstData, Module, Op, StackValues, Symbol, Table};
 use crate::target::abi::{REGISTER_WORDS, context};
 
 pub struct Program<'a> {
@@ -40,6 +40,11 @@ impl<'a> Program<'a> {
     /// The position of a procedure that is not the runtime's, whose code an object lacks. Images are judged alike.
     pub fn own_position(&self, symbol: Symbol) -> Option<usize> {
         self.positions[symbol].filter(|&position| !self.module.functions[position].attributes.runtime)
+    }
+
+    /// Where a table is in a graph whose first nodes are the procedures.
+    pub fn table_node(&self, table: Table) -> usize {
+        self.procedures.len() + table.as_u32() as usize
     }
 }
 

@@ -52,7 +52,12 @@ impl<'a> StackMoves<'a> {
     /// Adds why a call is not bounded.
     pub fn explain(&self, error: Diagnostic, call: CmmCall) -> Diagnostic {
         let symbol = call.info.onward.or(self.procedure.function.as_symbol(call.callee));
-        let reason = symbol.and_then(|symbol| self.unbounded.explain(self.globals, symbol));
+        let table = call.info.table.expand();
+        let reason = match table {
+            Some(table) => self.unbounded.explain_table(self.globals, table),
+            None => symbol.and_then(|symbol| self.unbounded.explain(self.globals, symbol)),
+        };
+        let symbol = symbol.or_else(|| self.unbounded.unbounded_entry(table?));
         let is_external = symbol.is_some_and(|symbol| self.globals.symbols[symbol].definition == Definition::External);
         let unknown = if is_external { "its callee is not in this compilation" } else { "it is indirect" };
         let error = error.note(format!("the call is not bounded: {}", reason.as_deref().unwrap_or(unknown)));

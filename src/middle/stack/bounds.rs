@@ -8,10 +8,11 @@ use std::collections::VecDeque;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::needs::{Needs, StackUse, stack_uses};
+use super::needs::{Need, Needs, StackUse, stack_uses};
 use super::prepaid::choose_prepaid;
 use crate::ir::{
-    Base, CallGraph, Convention, Function, InstData, Mention, Module, Op, Symbol, constant_step, exported_or_mentioned,
+    Base, CallGraph, Convention, Function, InstData, Mention, Module, Op, Symbol, Table, constant_step,
+    exported_or_mentioned,
 };
 use crate::options::{Options, Product};
 use crate::target::abi::{MAX_WORDS, REGISTER_WORDS, RUNTIME_PREFIX, context};
@@ -144,19 +145,38 @@ fn find_needs(module: &mut Module, graph: &CallGraph, facts: &[OwnFacts]) -> Nee
         function.interface.stack_need = is_bounded.then_some(0);
     }
     let mut needs = Needs::of(module);
-    let mut pending: VecDeque<usize> = (0..facts.len()).collect();
-    let (mut is_pending, mut raised) = (vec![true; facts.len()], vec![0; facts.len()]);
+    // The tables are further nodes, so that a need is not passed from each entry to each call.
+    let node_of = |table: Table| facts.len() + table.as_u32() as usize;
+    let mut callers = graph.callers.clone();
+    callers.resize(facts.len() + module.globals.tables.len(), Vec::new());
+    for (table, entries) in &module.globals.tables {
+        entries.iter().filter_map(|&entry| graph.position(entry)).for_each(|at| callers[at].push(node_of(table)));
+    }
+    for (at, own) in facts.iter().enumerate() {
+        own.uses.iter().filter_map(|used| used.table).for_each(|table| callers[node_of(table)].push(at));
+    }
+    let mut pending: VecDeque<usize> = (0..callers.len()).collect();
+    let (mut is_pending, mut raised) = (vec![true; callers.len()], vec![0; facts.len()]);
     while let Some(at) = pending.pop_front() {
         is_pending[at] = false;
-        let function = &mut module.functions[at];
-        let need = needs.below_entry(&facts[at].uses);
-        if function.convention != Convention::Leaf && function.interface.stack_need.is_some_and(|old| need > old) {
-            raised[at] += 1;
-            assert!(raised[at] <= facts.len() + 1, "`{}` counts as bounded, but is recursive", function.name);
-            function.interface.stack_need = Some(need);
-            needs.0[function.symbol] = needs.0[function.symbol].and(Some(need));
-            let callers = graph.callers[at].iter();
-            pending.extend(callers.filter(|&&caller| !std::mem::replace(&mut is_pending[caller], true)));
+        let has_risen = if let Some(function) = module.functions.get_mut(at) {
+            let (need, interface) = (needs.of_uses(&facts[at].uses), &mut function.interface);
+            let old = interface.stack_need.map(|whole| Need { whole, checked: interface.checked_need });
+            let has_risen = function.convention != Convention::Leaf && old.is_some_and(|old| need != old);
+            if has_risen {
+                raised[at] += 1;
+                assert!(raised[at] <= callers.len() + 1, "`{}` counts as bounded, but is recursive", function.name);
+                (interface.stack_need, interface.checked_need) = (Some(need.whole), need.checked);
+                needs.procedures[function.symbol] = needs.procedures[function.symbol].and(Some(need));
+            }
+            has_risen
+        } else {
+            let table = Table::from_u32((at - facts.len()) as u32);
+            let need = needs.of_entries(&module.globals, table);
+            std::mem::replace(&mut needs.tables[table], need) != need
+        };
+        if has_risen {
+            pending.extend(callers[at].iter().filter(|&&caller| !std::mem::replace(&mut is_pending[caller], true)));
         }
     }
     needs

@@ -109,7 +109,10 @@ fn find_chains(module: &Module, graph: &CallGraph, options: &Options) -> Vec<Opt
     // Frames on one stack can take turns at the same words. So a bounded entry has all its large ones on the same.
     loop {
         let chains = link_chains(functions, graph, &reserved, &most_reserved);
-        let leads_to_large = graph.leads_to(|at| is_large[at] && chains[at].is_none());
+        let by_name = graph.leads_to(|at| is_large[at] && chains[at].is_none());
+        let leads_there = |&entry: &Symbol| graph.position(entry).is_some_and(|at| by_name[at]);
+        let tables_lead = module.globals.tables.values().flatten().any(leads_there);
+        let leads_to_large = graph.leads_to(|at| by_name[at] || tables_lead && graph.references[at].has_indirect_calls);
         let mut is_settled = true;
         for (most, is_mixed) in most_reserved.iter_mut().zip(below(&|at| leads_to_large[at])) {
             if is_mixed && *most == u32::MAX {

@@ -9,7 +9,7 @@
 //! parse -> statement -> expression -> operand -> expression      `expression` checks for itself and `operand`
 //! ```
 
-use super::needs::{Needs, StackUse};
+use super::needs::{Need, Needs, StackUse};
 use crate::base::graph::components;
 use crate::ir::{CallGraph, Convention, Function, Module, has_unknown_callers};
 use crate::options::Options;
@@ -47,7 +47,7 @@ pub fn choose_prepaid(
         for &at in &order {
             let need = needs.below_entry(uses[at]);
             prepaid[at] = (need <= LARGEST_PREPAID || is_generous && has_known_depth[at]).then_some(need);
-            needs.0[functions[at].symbol] = prepaid[at].or(Some(0));
+            needs.procedures[functions[at].symbol] = Some(Need::all_checked(prepaid[at].unwrap_or(0)));
         }
         let mut entries = (0..functions.len()).filter(|&at| is_entry(at) && can_pay(&functions[at]));
         if entries.all(|at| needs.below_entry(uses[at]) <= options.entry_stack) {

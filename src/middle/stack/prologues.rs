@@ -34,7 +34,7 @@ pub fn add_prologues(function: &mut Function, needs: &Needs, level: Level) {
     let need = if callers_pay { 0 } else { needs.below_entry(&uses) };
 
     let mut pending: Vec<Block> = function.return_points().collect();
-    let takes_stack = |used: &&StackUse| used.inst.is_some() || need > 0 && needs.of_callee(used) > 0;
+    let takes_stack = |used: &&StackUse| used.inst.is_some() || need > 0 && needs.of_callee(used).checked > 0;
     pending.extend(uses.iter().filter(takes_stack).map(|used| used.block));
     pending.extend(cfg.order.iter().filter(|&&block| exposes_stack(function, &stack, needs, block, need > 0)));
     let mut region = EntitySet::new();
@@ -115,7 +115,8 @@ fn exposes_stack(function: &Function, stack: &StackValues, needs: &Needs, block:
     });
     let terminator = &function.blocks[block].terminator;
     let sp = terminator.sp().filter(|sp| is_address(sp) || !stack.is_address(*sp));
-    let is_linked_jump = |callee: Value| function.as_symbol(callee).is_some_and(|symbol| needs.0[symbol].is_some());
+    let is_linked_jump =
+        |callee: Value| function.as_symbol(callee).is_some_and(|symbol| needs.procedures[symbol].is_some());
     let loses_track = |param: Value| stack.entry_offset(param).is_none();
     let receives_address = function.blocks[block].params.iter().any(|param| is_address(param) && loses_track(*param));
     let mut passed = terminator.edges.iter().flat_map(|edge| zip(&edge.args, &function.blocks[edge.target].params));
