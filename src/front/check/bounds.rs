@@ -8,7 +8,7 @@
 //! sum(W_ n) { ... call sum(n - 1); ... }                                          "`sum` calls itself"
 //! ```
 //!
-//! A table is a node too, which jumps to each of its procedures. So the graph is no larger than the calls and the tables.
+//! A table is a node too, which jumps to each of its procedures. So the graph stays linear in size.
 
 use std::collections::VecDeque;
 
@@ -135,7 +135,7 @@ impl Unbounded {
     }
 }
 
-/// A call or jump to a procedure of the module, or through a table. It says more than an edge of `ir::call_graph`, and the order of
+/// A call or jump to a procedure or through a table. It says more than an edge of `ir::call_graph`, and the order of
 /// these edges decides which cause a message names.
 struct StackEdge {
     /// A node: the tables come after the procedures.

@@ -13,7 +13,7 @@
 //! A recursive call uses the summary so far, at first "returns nothing", and the whole program is analysed again until
 //! no such summary changes. Memory is not followed, but for the extra words.
 //!
-//! A table has summaries too, which join those of its procedures. A call through one is followed if it passes an address.
+//! A table has summaries too, which join those of its procedures. They serve the calls that pass an address.
 
 use rustc_hash::FxHashMap;
 
@@ -34,7 +34,7 @@ type Words = Vec<Weight>;
 /// What comes to the entry and to each return point.
 type Incoming = FxHashMap<Block, Words>;
 
-/// A procedure's position or a table's node, and the weights of its Sp and of its arguments up to the last that may be an address.
+/// A procedure's position or a table's node, and the weights of Sp and of the arguments up to the last address.
 type CallingContext = (usize, Weight, Words);
 
 /// The weights of what a procedure returns and throws. A word that is missing is `Unset`.

@@ -1,9 +1,9 @@
 //! Where a procedure uses the stack, and how many bytes of it that takes with its callees: its *need*.
 //!
 //! A call through a table needs what the table's neediest procedure does, so a threaded interpreter's handlers all have
-//! one need. To check for that in each would slow the many that use no stack. But a jump that leaves nothing of its
-//! procedure behind (a *handover*) may leave the check to the public entry that it goes to. A procedure's *checked need*
-//! leaves out such jumps through tables. Whoever counts on the stack not to move has checked for the whole need.
+//! one need. To check for that in each would slow the many that use no stack. But a jump that leaves no address into
+//! the stack in use (a *handover*) may leave the check to the public entry that it goes to. A procedure's *checked
+//! need* leaves out such jumps through tables. Whoever counts on the stack not to move has checked for the whole need.
 
 use cranelift_entity::SecondaryMap;
 
@@ -36,11 +36,13 @@ pub struct StackUse {
 pub fn stack_uses(function: &Function) -> Vec<StackUse> {
     let (stack, mut uses) = (function.stack_values(), Vec::new());
     let lends = |words: &[Value]| words.iter().any(|&word| stack.is_address(word));
+    // What an xcall or a return point is given may be an address too.
     let lets_address_out = |inst: &InstData| match inst.call() {
+        Some(_) if matches!(inst.op, Op::XCall(..)) => true,
         Some(call) => lends(call.words),
         None => (inst.op.is_store() || matches!(inst.op, Op::Atomic(..))) && lends(&inst.args[1..]),
     };
-    let keeps_addresses = !function.cfg().insts(function).any(lets_address_out);
+    let keeps_addresses = function.entry() == function.root && !function.cfg().insts(function).any(lets_address_out);
     for &block in &function.cfg().order {
         let mut note = |inst: Option<Inst>, address: Value, extra: i32, call: Option<CmmCall>| {
             if let Some((base, offset)) = stack.exact(address) {
