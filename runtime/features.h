@@ -14,6 +14,10 @@
 #define COLLECTOR (USES_gc_init || USES_gc_alloc || USES_gc_collect || USES_gc_live || USES_gc_root)
 #define ROOTS (HOSTED || COLLECTOR || USES_for_each_root || USES_spawn_gc || USES_chan_new_gc)
 #define DUMPING (HOSTED || USES_dump_threads)
+#define FORMATS_INTEGERS (USES_format_u32 || USES_format_i32 || USES_format_u64 || USES_format_i64)
+#define FORMATS_BITS (USES_format_bits32 || USES_format_bits64)
+#define FORMATS_FLOATS (USES_format_f32 || USES_format_f64 || USES_format_shortest_f32 || USES_format_shortest_f64)
+#define FORMATTING (HOSTED || FORMATS_INTEGERS || FORMATS_BITS || FORMATS_FLOATS || USES_format_text || USES_format_char)
 #define CHANNELS (HOSTED || USES_chan_new || USES_chan_new_gc)
 
 // A thread records its innermost try and continuation.

@@ -99,6 +99,12 @@ impl Type {
     pub const WORD: Type = Type::Plain(Scalar::Bits32);
     pub const INT32: Type = Type::Signed(Scalar::Bits32);
 
+    /// The signed type of this name. These names are not reserved, as the other types' are.
+    pub fn signed_named(name: &str) -> Option<Type> {
+        let width = ["int8", "int16", "int32", "int64"].iter().position(|&own| own == name)?;
+        Some(Type::Signed([Scalar::Bits8, Scalar::Bits16, Scalar::Bits32, Scalar::Bits64][width]))
+    }
+
     /// How its values are held. An array or a structure is handled by its address.
     pub fn scalar(self) -> Scalar {
         match self {
@@ -245,29 +251,35 @@ impl Types {
 
     /// As the source would write it with no name, such as `volatile Uart *` or `int16[4][2]`.
     pub fn spell(&self, ty: impl Into<Qualified>) -> String {
-        self.declare(ty.into(), String::new())
+        self.declare(ty.into(), String::new(), &|Qualified { ty, qualifiers }| {
+            let Qualifiers { is_const, is_volatile, is_secret, is_public } = qualifiers;
+            let words =
+                [(is_const, "const "), (is_volatile, "volatile "), (is_secret, "secret "), (is_public, "public ")];
+            let words: String = words.iter().filter(|word| word.0).map(|word| word.1).collect();
+            match ty {
+                Type::Plain(scalar) => (format!("{words}{scalar}"), String::new()),
+                Type::Signed(scalar) => (format!("{words}int{}", scalar.bits()), String::new()),
+                Type::Struct(id) => (format!("{words}{}", self.structs[id].name), String::new()),
+                _ => (if ty.scalar() == Scalar::GcPtr { "gc " } else { "" }.to_owned(), words),
+            }
+        })
     }
 
-    /// `declarator` is what the enclosing types have put around the name.
-    fn declare(&self, Qualified { ty, qualifiers }: Qualified, declarator: String) -> String {
-        let Qualifiers { is_const, is_volatile, is_secret, is_public } = qualifiers;
-        let words = [(is_const, "const "), (is_volatile, "volatile "), (is_secret, "secret "), (is_public, "public ")];
-        let words: String = words.iter().filter(|word| word.0).map(|word| word.1).collect();
-        let base = match ty {
-            Type::Plain(scalar) => scalar.to_string(),
-            Type::Signed(scalar) => format!("int{}", scalar.bits()),
-            Type::Struct(id) => self.structs[id].name.clone(),
-            Type::Pointer { target, is_gc } => {
-                let rest = self.declare(self[target], format!("*{words}{declarator}").trim_end().to_owned());
-                return if is_gc { format!("gc {rest}") } else { rest };
-            }
+    /// A declaration in C's manner, with `declarator` as the name. For each type in it but an array, `words` gives what
+    /// stands at the start, and what follows the star if it is a pointer.
+    pub fn declare(&self, ty: Qualified, declarator: String, words: &impl Fn(Qualified) -> (String, String)) -> String {
+        match ty.ty {
             Type::Array { element, length } => {
                 let inside = if declarator.starts_with('*') { format!("({declarator})") } else { declarator };
                 let length = if length == 0 { String::new() } else { length.to_string() };
-                return self.declare(Qualified { ty: self[element].ty, qualifiers }, format!("{inside}[{length}]"));
+                self.declare(Qualified { ty: self[element].ty, ..ty }, format!("{inside}[{length}]"), words)
             }
-        };
-        let space = if declarator.is_empty() || declarator.starts_with('[') { "" } else { " " };
-        format!("{words}{base}{space}{declarator}")
+            Type::Pointer { target, .. } => {
+                let (start, after_star) = words(ty);
+                start + &self.declare(self[target], format!("*{after_star}{declarator}").trim_end().to_owned(), words)
+            }
+            _ if declarator.is_empty() || declarator.starts_with('[') => words(ty).0 + &declarator,
+            _ => format!("{} {declarator}", words(ty).0),
+        }
     }
 }

@@ -31,6 +31,7 @@ const SOURCES: &[(&str, &str)] = embed![
     "dump.cmm",
     "exceptions.cmm",
     "features.h",
+    "format.cmm",
     "heap.cmm",
     "hooks.cmm",
     "hosted.cmm",

@@ -110,6 +110,7 @@ pub struct GlobalVariable {
     /// As the source spells it.
     pub name: String,
     pub ty: Qualified,
+    pub is_in_runtime: bool,
 }
 
 /// Kept apart from the procedures, so that they can be changed in parallel while this is read.

@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use crate::base::Span;
-use crate::front::syntax::ast::Type;
+use crate::base::{Diagnostic, Scalar, Span, Type};
 use crate::ir::{Block, Cfg, Inst, Symbol, Variable};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,8 +58,18 @@ pub struct Reserve {
 pub struct WantedResults {
     pub callee: Symbol,
     pub words: usize,
-    pub first: Type,
+    pub first: Scalar,
+    pub undeclared: Option<Taken>,
     pub span: Span,
+}
+
+/// What an expression does with a result that its callee does not declare, and that is therefore a `W_`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Taken {
+    /// Computes with it or prints it, so a sign or a pointer's type would matter.
+    AsOperand,
+    /// Only hands it on to something that has a type.
+    AsBits,
 }
 
 /// Runs of instructions that the taint analysis treats specially. Each list is in order.
@@ -85,7 +94,11 @@ pub struct Facts {
     pub parameter_words: usize,
     /// The most words that a `return` gives.
     pub returned_words: usize,
-    pub first_result: Option<(Type, Span)>,
+    pub first_result: Option<(Scalar, Span)>,
+    /// The first results of its `return`s that are no `W_`, each type once.
+    pub typed_results: Vec<Type>,
+    /// Errors, if their blocks can be reached.
+    pub faults: Vec<(Block, Diagnostic)>,
     /// The block that reaches the body's closing brace, and where that is.
     pub closing_brace: Option<(Block, Span)>,
     /// Where a `foreign "C"` procedure's jumps go, if that is known.

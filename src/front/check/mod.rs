@@ -11,9 +11,11 @@
 //! | `tables` | which procedures a call through read-only data can reach |
 //! | `bounds` | which procedures need only a bounded stack, so that calling them cannot move it |
 //! | `escapes`, `stack_moves` | addresses into the stack that outlive a move of it |
+//! | `devices` | plain accesses to the addresses of devices |
 //! | `secrets` | the taint analysis for constant-time code |
 
 mod bounds;
+mod devices;
 mod escapes;
 mod exits;
 mod facts;
@@ -29,13 +31,15 @@ mod tables;
 pub use bounds::Unbounded;
 use cranelift_entity::SecondaryMap;
 pub use escapes::Addresses;
-pub use facts::{Facts, Local, Remarks, Reserve, SiteKind, WantedResults, covers};
+pub use facts::{Facts, Local, Remarks, Reserve, SiteKind, Taken, WantedResults, covers};
 pub use frames::{MAX_DISTANCE, needs_stored_points};
 pub use services::{Handling, Returns, Service, Start};
 
-use self::program::Program;
+use rustc_hash::FxHashSet;
+
+use self::program::{Procedure, Program};
 use self::stack_moves::StackMoves;
-use crate::base::Diagnostics;
+use crate::base::{Diagnostic, Diagnostics};
 use crate::ir::{Module, Symbol};
 use crate::target::Target;
 
@@ -60,12 +64,15 @@ pub fn check_module(
     }
     let bad_entries = tables::find(module, services, diagnostics);
     let program = Program::new(module, facts, services);
-    let returns = results::find(&program);
+    let (returns, typed_results) = results::find(&program);
     let unbounded = bounds::find(&program, bad_entries);
     let returned_addresses = escapes::find(&program);
     for (procedure, returned) in program.procedures.iter().zip(&returned_addresses) {
         let calls = procedure.facts.wanted_results.iter();
-        diagnostics.extend(calls.filter_map(|call| results::check_call(&program, call, &returns)));
+        diagnostics.extend(calls.clone().filter_map(|call| results::check_call(&program, call, &returns)));
+        diagnostics.extend(calls.filter_map(|call| results::check_undeclared(&program, call, &typed_results)));
+        diagnostics.extend(reached_faults(procedure));
+        diagnostics.extend(devices::check(procedure));
         if !procedure.facts.is_incomplete {
             let moves = StackMoves { procedure, globals: &module.globals, unbounded: &unbounded, returned };
             diagnostics.extend(results::check_closing_brace(procedure));
@@ -79,4 +86,11 @@ pub fn check_module(
     module.functions.iter_mut().for_each(|function| unbounded.mark(function));
     module.functions.iter_mut().zip(marks).for_each(|(function, marks)| marks.apply(function, target.core()));
     Findings { unbounded, returns, returned_addresses }
+}
+
+/// An `inline for` may have one in each iteration, so only the first at each place is given.
+fn reached_faults<'a>(Procedure { facts, cfg, .. }: &'a Procedure) -> impl Iterator<Item = Diagnostic> + 'a {
+    let mut seen = FxHashSet::default();
+    let reached = facts.faults.iter().filter(move |(block, fault)| cfg.is_reachable(*block) && seen.insert(fault.span));
+    reached.map(|(_, fault)| fault.clone())
 }

@@ -3,11 +3,10 @@
 use cranelift_entity::SecondaryMap;
 
 use super::exits::ExitTarget;
-use super::facts::WantedResults;
+use super::facts::{Taken, WantedResults};
 use super::program::{Procedure, Program};
 use super::services::Returns;
-use crate::base::{Diagnostic, count, graph};
-use crate::front::syntax::ast::Type;
+use crate::base::{Diagnostic, Scalar, Type, count, graph};
 use crate::ir::{Convention, Symbol};
 use crate::target::abi::RUNTIME_PREFIX;
 
@@ -29,7 +28,10 @@ fn own_returns(program: &Program, Procedure { function, facts, exits, .. }: &Pro
         return (Returns::Unknown, Vec::new());
     }
     if function.convention != Convention::Cmm {
-        return (Returns::Words(first.map_or(0, Type::words), first), facts.jumps.iter().flatten().copied().collect());
+        return (
+            Returns::Words(first.map_or(0, Scalar::words), first),
+            facts.jumps.iter().flatten().copied().collect(),
+        );
     }
     let (mut returns, mut jumps) = (Returns::Never, Vec::new());
     for (block, destination) in exits.iter() {
@@ -43,29 +45,51 @@ fn own_returns(program: &Program, Procedure { function, facts, exits, .. }: &Pro
     (returns, jumps)
 }
 
+/// For each procedure, the type of a first result that it gives and that is no `W_`.
+pub type TypedResults = SecondaryMap<Symbol, Option<Type>>;
+
 /// Works callees first. All the procedures of a cycle of jumps return the same.
-pub fn find(program: &Program) -> SecondaryMap<Symbol, Returns> {
+pub fn find(program: &Program) -> (SecondaryMap<Symbol, Returns>, TypedResults) {
     let (own, jumps): (Vec<_>, Vec<_>) = program.procedures.iter().map(|each| own_returns(program, each)).unzip();
     let symbol = |position: usize| program.module.functions[position].symbol;
-    let mut found = SecondaryMap::new();
+    let (mut found, mut typed) = (SecondaryMap::new(), TypedResults::new());
     program.services.values().flatten().for_each(|service| found[service.symbol] = service.returns);
     for members in graph::components(own.len(), |node| jumps[node].iter().filter_map(|&to| program.positions[to])) {
         members.iter().for_each(|&member| found[symbol(member)] = own[member]);
         let symbols = members.iter().flat_map(|&member| [symbol(member)].into_iter().chain(jumps[member].clone()));
-        let joined = symbols.map(|symbol| found[symbol]).fold(Returns::Never, join);
+        let joined = symbols.clone().map(|symbol| found[symbol]).fold(Returns::Never, join);
         members.iter().for_each(|&member| found[symbol(member)] = joined);
+        let of_program = members.iter().filter_map(|&member| program.own_position(symbol(member)));
+        let written = of_program.flat_map(|member| &program.procedures[member].facts.typed_results).copied();
+        let worst =
+            written.chain(symbols.filter_map(|symbol| typed[symbol])).max_by_key(|ty| ty.scalar() != Scalar::Bits32);
+        members.iter().for_each(|&member| typed[symbol(member)] = worst);
     }
-    found
+    (found, typed)
+}
+
+/// An expression takes a result that is not declared as a `W_`, so the callee must give one.
+pub fn check_undeclared(program: &Program, call: &WantedResults, typed: &TypedResults) -> Option<Diagnostic> {
+    let (taken, given) = call.undeclared.zip(typed[call.callee])?;
+    if taken == Taken::AsBits && given.scalar() == Scalar::Bits32 {
+        return None;
+    }
+    let callee = &program.module.functions[program.own_position(call.callee)?];
+    let (name, given) = (&callee.name, program.module.globals.types.spell(given));
+    let error = Diagnostic::error(call.span, format!("`{name}` gives a `{given}`, but does not declare its result"));
+    let error = error.label("taken as a `W_` here").related(callee.span, "defined here");
+    Some(error.help(format!("write `-> {given}` after its parameters")))
 }
 
 pub fn check_call(program: &Program, call: &WantedResults, all: &SecondaryMap<Symbol, Returns>) -> Option<Diagnostic> {
-    let &WantedResults { callee: symbol, words: taken, first: ty, span } = call;
+    let &WantedResults { callee: symbol, words: taken, first: ty, span, undeclared } = call;
     let Returns::Words(words, first) = all[symbol] else { return None };
     let callee = program.own_position(symbol).map(|position| &program.module.functions[position]);
     let symbol_name = &program.module.globals.symbols[symbol].name;
     let name = callee.map_or(symbol_name.trim_start_matches(RUNTIME_PREFIX), |callee| &callee.name);
     let is_c = callee.is_some_and(|callee| callee.convention != Convention::Cmm);
-    let is_mistyped = |first: Type| is_c && first != ty && (first.is_float() || ty.is_float());
+    let is_mistyped =
+        |first: Scalar| is_c && undeclared.is_none() && first != ty && (first.is_float() || ty.is_float());
     let message = match first {
         Some(first) if is_mistyped(first) => format!("`{name}` returns a `{first}`, not a `{ty}`"),
         _ if taken > words => format!("`{name}` gives {}, but this call takes {taken}", count(words, "result word")),

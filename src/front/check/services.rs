@@ -1,6 +1,6 @@
 //! Models of the runtime's procedures. An object does not have their code, so images are checked against these too.
 
-use crate::front::syntax::ast::Type;
+use crate::base::Scalar;
 use crate::ir::Symbol;
 
 /// What is promised of one of the runtime's procedures.
@@ -17,7 +17,7 @@ pub struct Service {
 pub enum Returns {
     Never,
     /// At most this many words, the first of this type.
-    Words(usize, Option<Type>),
+    Words(usize, Option<Scalar>),
     #[default]
     Unknown,
 }
@@ -66,7 +66,7 @@ impl Handling {
             "resume" => Self { calls_back: true, relays_result: true, ..forwards(1) },
             "cont_new" | "for_each_root" => Self { calls_back: true, ..plain },
             "print_char" => Self { payload: Some(0), prints: true, ..plain },
-            "print_str" | "panic" | "select" | "gc_root" => Self { reads_memory: true, ..plain },
+            "print_str" | "format_text" | "panic" | "select" | "gc_root" => Self { reads_memory: true, ..plain },
             "alloc" | "gc_alloc" => Self { allocates: true, ..plain },
             _ => plain,
         }

@@ -16,9 +16,9 @@
 
 use cranelift_entity::EntityRef;
 
-use super::scope::{Namespace, Scope};
 use crate::base::graph;
 use crate::front::runtime::Question;
+use crate::front::scope::{Namespace, Scope};
 use crate::ir::{Convention, Function, Globals, Symbol, accesses_sp_limit, address_graph};
 use crate::target::names;
 

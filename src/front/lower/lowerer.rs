@@ -1,20 +1,16 @@
 //! The state of lowering one procedure. The files beside this one add its methods, each for a part of the language.
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
-use super::arith::Arith;
-use super::declarations::{Declarations, PointerUse};
-use super::scope::{Scope, SourceUnit};
 use crate::base::{Diagnostic, Span};
+use crate::front::arith::{Arith, Rvalue};
 use crate::front::check::Facts;
+use crate::front::scope::{Reported, Scope, SourceUnit};
+use crate::front::tree::{self, LabelId, LocalId, PointerUse, ReserveId};
 use crate::ir::{
     Block, Builder, Convention, Edge, Exit, Function, Inst, SsaBuilder, Symbol, Terminator, Value, ValueDef, Variable,
 };
-
-/// Stands for an error that is already among the diagnostics.
-#[derive(Clone, Copy, Debug)]
-pub struct Reported;
 
 pub type Lowering<T> = Result<T, Reported>;
 
@@ -34,33 +30,63 @@ pub struct OpenLoop {
 }
 
 pub struct OpenReserve {
-    /// Its index in the declarations and in the facts.
+    pub id: ReserveId,
+    /// Its index in the facts.
     pub index: usize,
-    pub bytes: u32,
+    /// Its bytes, and those of all that are open around it.
+    pub total: u32,
     pub pointer: Option<Variable>,
     pub pointer_use: PointerUse,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct LabelBlocks {
+    /// Where it leads, once lowering has needed that.
+    pub body: Option<Block>,
+    /// Its entry as a return point, once it has been used as a value.
+    pub entry: Option<Block>,
+}
+
+/// A local that is in memory.
+#[derive(Clone, Copy, Default)]
+pub struct Reserved {
+    /// What is bound to its address.
+    pub pointer: Option<Variable>,
+    /// Its place among the open reserves, once it has been reserved.
+    pub depth: Option<usize>,
+    /// A parameter's value, which waits to be stored.
+    pub argument: Option<Rvalue>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct VariableTraits {
+    pub is_secret: bool,
+    pub is_temporary: bool,
 }
 
 pub struct Lowerer<'a, 's> {
     pub scope: &'s mut Scope<'a>,
     pub unit: SourceUnit,
+    pub tree: &'s tree::Procedure,
     pub function: Function,
     /// Where code goes. After a jump it is a block that nothing leads to, since dead code is checked too.
     pub block: Block,
     pub ssa: SsaBuilder<SsaVar>,
-    pub declarations: Declarations<'a>,
     pub facts: Facts,
+    /// The variable for each scalar of a local that is not in memory, by its offset.
+    pub pieces: FxHashMap<(LocalId, u32), Variable>,
+    pub reserved: SecondaryMap<LocalId, Reserved>,
+    pub traits: SecondaryMap<Variable, VariableTraits>,
+    pub labels: SecondaryMap<LabelId, LabelBlocks>,
     /// The label that each return point leads to.
-    pub entered_labels: SecondaryMap<Block, Option<usize>>,
+    pub entered_labels: SecondaryMap<Block, Option<LabelId>>,
     pub loops: Vec<OpenLoop>,
     pub reserves: Vec<OpenReserve>,
     pub gc_variables: Vec<Variable>,
     /// For the block that follows a `call`, the call and its own block. Filled only if there are `gc_variables`.
     pub calls_before: SecondaryMap<Block, Option<(Inst, Block)>>,
-    /// A `break` here would, in C, leave a `switch`.
-    pub is_in_switch: bool,
-    /// Names that have been assigned without a declaration, so that reading them needs no second error.
-    pub undeclared: FxHashSet<String>,
+    /// What `ExprKind::Supplied` stands for.
+    pub supplied: Option<Rvalue>,
     /// Counts reads of variables, to tell a constant as written from one that a variable happens to hold.
     pub reads: u32,
     pub is_exact: bool,
@@ -69,27 +95,25 @@ pub struct Lowerer<'a, 's> {
 }
 
 impl<'a, 's> Lowerer<'a, 's> {
-    /// One with no procedure, for constant expressions.
-    pub fn for_constants(scope: &'s mut Scope<'a>, unit: SourceUnit) -> Self {
-        Self::new(scope, unit, Function::new(Symbol::from_u32(0), String::new(), Span::default(), Convention::Cmm))
-    }
-
-    pub fn new(scope: &'s mut Scope<'a>, unit: SourceUnit, function: Function) -> Self {
+    pub fn new(scope: &'s mut Scope<'a>, unit: SourceUnit, tree: &'s tree::Procedure, function: Function) -> Self {
         Self {
             scope,
             unit,
+            tree,
             block: function.root,
             function,
             ssa: SsaBuilder::default(),
-            declarations: Declarations::default(),
             facts: Facts::default(),
+            pieces: FxHashMap::default(),
+            reserved: SecondaryMap::new(),
+            traits: SecondaryMap::new(),
+            labels: SecondaryMap::new(),
             entered_labels: SecondaryMap::new(),
             loops: Vec::new(),
             reserves: Vec::new(),
             gc_variables: Vec::new(),
             calls_before: SecondaryMap::new(),
-            is_in_switch: false,
-            undeclared: FxHashSet::default(),
+            supplied: None,
             reads: 0,
             is_exact: false,
             makes_xcalls: true,

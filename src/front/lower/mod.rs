@@ -1,8 +1,8 @@
-//! From the syntax trees to a checked module in SSA form.
+//! From the typed trees to a checked module in SSA form.
 //!
-//! `scope` resolves names across files and queues what they reach. A `Lowerer` types and translates one procedure or
-//! section, and notes the facts that `check` needs. Errors never stop it, so one run finds them all. SSA form is built
-//! on the way (`ir::ssa`), with Sp as one more variable:
+//! Each procedure that the scope has queued is typed, and then a `Lowerer` translates its tree and notes the facts that
+//! `check` needs. Errors never stop it, so one run finds them all. SSA form is built on the way (`ir::ssa`), with Sp as
+//! one more variable:
 //!
 //! ```text
 //! f(W_ n) {                      block0(sp, n.1):  goto block1(n.1)
@@ -15,46 +15,42 @@
 //!
 //! Once the whole module has passed `check`, `missing_results`, `cleanup` and `frames` finish its procedures.
 
-mod application;
-mod arith;
-mod builtins;
 mod call;
 mod cleanup;
-mod constant;
-mod data;
-mod declarations;
 mod expression;
 mod features;
 mod foreign;
 mod frames;
-mod ghc;
 mod jump;
 mod lowerer;
 mod memory;
 mod missing_results;
-mod names;
-mod prim;
 mod procedure;
+mod reserve;
 mod roots;
-mod scope;
 mod statement;
 mod switch;
+mod variables;
+
+use std::rc::Rc;
 
 use rayon::prelude::*;
 
-use crate::base::{Diagnostic, Diagnostics, SourceMap, Span};
-use crate::front::check::{self, Facts, Unbounded};
-use crate::front::runtime::{self, Library};
-use crate::front::syntax::ast::{self, Type};
+use super::check::{self, Facts, Unbounded};
+use super::runtime::{self, Library};
+use super::scope::{Namespace, Scope};
+use super::syntax::ast;
+pub use super::tree::Parameter;
+use super::tree::Signature;
+use super::typing::{self, Definitions};
+use crate::base::{Diagnostic, Diagnostics, SourceMap, Span, Type};
 use crate::ir::{Function, Module, Symbol};
 use crate::options::{Options, Product};
-use lowerer::Lowerer;
-use scope::{Namespace, Scope};
 
 /// A `foreign "C"` procedure of the program, as a C header would declare it.
 pub struct CEntry {
     pub symbol: Symbol,
-    pub parameters: Vec<(String, Type)>,
+    pub parameters: Vec<Parameter>,
     pub result: Option<Type>,
 }
 
@@ -76,7 +72,7 @@ pub fn lower_program(
 ) -> Option<Lowered> {
     let mut scope = Scope::new(program, library, options, sources, std::mem::take(diagnostics));
     let main = request_roots(&mut scope);
-    let (functions, facts) = lower_queue(&mut scope);
+    let (functions, facts, signatures) = lower_queue(&mut scope);
     let (mut passes_c_floats, callees) = (scope.passes_c_floats, std::mem::take(&mut scope.callees));
     *diagnostics = std::mem::take(&mut scope.diagnostics);
     let mut module = Module { globals: scope.into_globals(), functions };
@@ -88,15 +84,16 @@ pub fn lower_program(
     }
 
     let mut c_entries = Vec::new();
-    for (function, facts) in module.functions.iter_mut().zip(&facts) {
+    for ((function, facts), signature) in module.functions.iter_mut().zip(&facts).zip(signatures) {
         let symbol = function.symbol;
         let Some(callee) = callees[symbol].filter(|callee| callee.source.is_foreign()) else { continue };
         let result = foreign::settle_result(function, facts, findings.returns[symbol], options);
         if callee.unit.namespace == Namespace::Program {
-            let parameters = callee.source.parameters.iter().flatten();
-            let parameters = parameters.map(|parameter| (parameter.name.text.clone(), parameter.ty)).collect();
+            let typed = |scalar| facts.typed_results.iter().copied().find(|ty| ty.scalar() == scalar);
+            let given = result.map(|scalar| typed(scalar).unwrap_or(Type::Plain(scalar)));
+            let result = signature.results.as_ref().map_or(given, |declared| declared.first().copied());
             passes_c_floats |= result.is_some_and(Type::is_float);
-            c_entries.push(CEntry { symbol, parameters, result });
+            c_entries.push(CEntry { symbol, parameters: signature.parameters.clone().unwrap_or_default(), result });
         }
     }
     missing_results::default_to_zero(&mut module, main, &findings, options.product);
@@ -130,13 +127,15 @@ fn check_main(scope: &mut Scope, main: Option<Symbol>) {
     const HELP: &str = "write `main() { ... }`";
     let fault = match main.map(|main| (scope.globals.symbols[main].span, scope.callees[main])) {
         Some((_, Some(main))) if !main.source.is_foreign() => match main.source.parameters.as_deref() {
-            Some([first, ..]) => Diagnostic::warning(first.name.span, NO_ARGUMENTS).help(HELP),
+            Some([first, ..]) => {
+                Diagnostic::warning(first.name.as_ref().map_or(Span::default(), |it| it.span), NO_ARGUMENTS).help(HELP)
+            }
             _ => return,
         },
         Some((span, _)) => Diagnostic::error(span, "`main` must be a Cmm procedure").help(HELP),
         None if scope.is_partial => return,
         None => match scope.hidden_definition("main") {
-            Some(span) => Diagnostic::error(span, "`main` cannot be `static`"),
+            Some((span, _)) => Diagnostic::error(span, "`main` cannot be `static`"),
             None => Diagnostic::error(Span::default(), "the program has no `main`")
                 .help("write `main() { ... }`, or make an object to link with other code with `-c`"),
         },
@@ -144,28 +143,21 @@ fn check_main(scope: &mut Scope, main: Option<Symbol>) {
     scope.diagnostics.push(fault);
 }
 
-/// Sections go first, to place their labels. Then come the program's procedures, which decide the runtime's features.
-fn lower_queue(scope: &mut Scope) -> (Vec<Function>, Vec<Facts>) {
-    let (mut functions, mut all_facts, mut stored_bytes) = (Vec::new(), Vec::new(), 0);
+/// Data goes first. Then come the program's procedures, which decide the runtime's features.
+fn lower_queue(scope: &mut Scope) -> (Vec<Function>, Vec<Facts>, Vec<Rc<Signature>>) {
+    let (mut lowered, mut known) = (<(Vec<_>, Vec<_>, Vec<_>)>::default(), Definitions::default());
     let mut must_configure = scope.options.product == Product::Image;
     loop {
-        let mut contents = Vec::new();
-        while let Some((unit, block, section)) = scope.waiting_sections.pop_front() {
-            let initialisers = Lowerer::for_constants(scope, unit).lay_out(block, section, &mut stored_bytes);
-            contents.push((unit, block, initialisers));
+        typing::define_data(scope, &mut known);
+        let is_program_done =
+            scope.waiting_procedures.front().is_none_or(|next| next.unit.namespace != Namespace::Program);
+        if is_program_done && std::mem::take(&mut must_configure) {
+            features::configure_runtime(scope, &lowered.0);
+            continue;
         }
-        if contents.is_empty() {
-            let next = scope.waiting_procedures.front();
-            let is_program_done = next.is_none_or(|next| next.unit.namespace != Namespace::Program);
-            if is_program_done && std::mem::take(&mut must_configure) {
-                features::configure_runtime(scope, &functions);
-            }
-            let Some(known) = scope.next_procedure() else { break };
-            let (function, facts) = procedure::lower_procedure(scope, known);
-            functions.push(function);
-            all_facts.push(facts);
-        }
-        contents.into_iter().for_each(|(unit, block, items)| Lowerer::for_constants(scope, unit).fill(block, items));
+        let Some(procedure) = scope.next_procedure() else { return lowered };
+        let tree = typing::type_procedure(scope, &mut known, procedure);
+        let (function, facts) = procedure::lower_procedure(scope, procedure, &tree);
+        lowered.extend([(function, facts, tree.signature)]);
     }
-    (functions, all_facts)
 }

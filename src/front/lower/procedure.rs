@@ -1,73 +1,54 @@
 //! A procedure's entry, return points and returns.
 
-use super::arith::{Rvalue, Type};
-use super::declarations::Declarations;
 use super::lowerer::{Lowerer, Lowering, SsaVar};
-use super::scope::{KnownProcedure, Namespace, Scope};
-use crate::base::{Diagnostic, Span};
+use crate::base::{Diagnostic, Scalar, Span, Type};
+use crate::front::arith::Rvalue;
 use crate::front::check::{self, Facts};
-use crate::front::syntax::ast::{self, Body, Modifier};
-use crate::ir::{Block, CCallInfo, Convention, Exit, Function, Inlining, Op, Value, VariableInfo};
+use crate::front::scope::{KnownProcedure, Namespace, Scope};
+use crate::front::syntax::ast::{self, Modifier};
+use crate::front::tree::{self, Expr, LabelId};
+use crate::ir::{Block, CCallInfo, Convention, Exit, Function, Inlining, Op, Value, ValueDef};
 use crate::target::abi::{CSignature, CType, MAX_WORDS, REGISTER_WORDS};
 
-impl<'a> Lowerer<'a, '_> {
-    fn procedure(mut self, source: &'a ast::Procedure, makes_xcalls: bool) -> (Function, Facts) {
-        let name = &source.name;
-        let (body, end) = match &source.body {
-            Body::Block(block) => (&block.statements[..], block.end),
-            Body::Absent(span) => {
-                let error = Diagnostic::error(*span, format!("`{}` has no body", name.text))
-                    .note("there are no prototypes: a name may be used before its definition, or without one");
-                self.report(error.help(format!("leave this out, or write `import {};`", name.text)));
-                (&[][..], *span)
-            }
-            Body::Broken => (&[][..], name.span),
-        };
-        self.facts.is_incomplete = !matches!(source.body, Body::Block(_));
+impl Lowerer<'_, '_> {
+    fn procedure(mut self, source: &ast::Procedure, makes_xcalls: bool) -> (Function, Facts) {
+        let body = &self.tree.body;
+        self.facts.is_incomplete = self.tree.is_incomplete;
         self.makes_xcalls = makes_xcalls;
         self.read_head(source);
-        self.declare(source, body);
-        self.enter(source);
-        self.statements(body);
+        self.declare_variables();
+        self.enter(source.name.span);
+        self.statements(&body.statements);
         // In `main`, no result means 0.
-        self.facts.closing_brace = (name.text != "main").then_some((self.block, end));
-        _ = self.return_values(&[], end);
+        self.facts.closing_brace = (source.name.text != "main").then_some((self.block, body.end));
+        _ = self.return_values(&[], body.end);
         self.finish()
     }
 
-    fn read_head(&mut self, source: &'a ast::Procedure) {
+    fn read_head(&mut self, source: &ast::Procedure) {
         let attributes = &mut self.function.attributes;
         attributes.secret = source.has(Modifier::Secret);
         attributes.runtime = self.unit.namespace == Namespace::Runtime;
+        attributes.inlining = match (source.has(Modifier::Inline), source.has(Modifier::NoInline)) {
+            (true, _) => Inlining::Always,
+            (_, true) => Inlining::Never,
+            _ => Inlining::Default,
+        };
         self.is_exact = source.has(Modifier::Exact);
         self.facts.is_pinned = source.has(Modifier::Pinned);
-        for &(modifier, span) in &source.modifiers {
-            let inlining = match modifier {
-                Modifier::Inline => Inlining::Always,
-                Modifier::NoInline => Inlining::Never,
-                _ => continue,
-            };
-            let earlier = std::mem::replace(&mut self.function.attributes.inlining, inlining);
-            if earlier != Inlining::Default && earlier != inlining {
-                self.report(Diagnostic::error(span, "a procedure cannot be both `inline` and `noinline`"));
-            }
+        if source.is_foreign() {
+            let types: Vec<Scalar> = self.parameter_types().collect();
+            self.function.convention = Convention::C(self.c_signature(&types, None, false));
         }
-        if let Some(convention) = &source.convention {
-            self.check_convention(convention);
-            self.function.convention = Convention::C(self.c_signature(&source.parameter_types(), None, false));
+        let declared = self.tree.signature.results.iter().flatten();
+        if let Some((first, written)) = declared.zip(source.results.iter().flatten()).next() {
+            self.facts.first_result = Some((first.scalar(), written.ty.specifier.span));
+            self.facts.typed_results.extend((*first != Type::WORD).then_some(first));
         }
     }
 
-    fn declare(&mut self, source: &'a ast::Procedure, body: &'a [ast::Statement]) {
-        self.declarations = Declarations::gather(source, body, &mut self.scope.diagnostics);
-        for local in &self.declarations.locals {
-            let (name, span) = (local.name.text.clone(), local.name.span);
-            let (ty, is_parameter) = (local.ty, local.is_parameter);
-            let variable = self.function.variables.push(VariableInfo { name: name.clone(), ty, is_parameter, span });
-            let (ty, storage) = (crate::base::Type::Plain(ty).into(), crate::ir::Storage::Pieces(vec![(0, variable)]));
-            self.function.declared.push(crate::ir::DeclaredVariable { name, ty, is_parameter, span, storage });
-            self.gc_variables.extend((local.ty == Type::GcPtr).then_some(variable));
-        }
+    fn parameter_types(&self) -> impl Iterator<Item = Scalar> {
+        self.tree.parameters.iter().map(|&parameter| self.tree.locals[parameter].ty.ty.scalar())
     }
 
     /// Gives the current block the parameters of an entry from Cmm, and gives their words.
@@ -79,9 +60,8 @@ impl<'a> Lowerer<'a, '_> {
         words
     }
 
-    fn enter(&mut self, source: &'a ast::Procedure) {
-        let (parameters, span) = (source.parameters.as_deref().unwrap_or_default(), source.name.span);
-        let count = parameter_words(parameters);
+    fn enter(&mut self, span: Span) {
+        let count = self.parameter_types().map(Scalar::words).sum();
         let mut words;
         if self.is_c_entry() {
             self.check_c_word_count(count, span);
@@ -96,9 +76,13 @@ impl<'a> Lowerer<'a, '_> {
         self.facts.parameter_words = count;
         self.clear_gc_variables();
         let mut rest = &words[..];
-        for parameter in parameters {
-            let value = self.arith(parameter.name.span).receive(parameter.ty, &mut rest);
-            _ = self.assign_name(&parameter.name.text, parameter.name.span, Ok(value), parameter.name.span);
+        for &parameter in &self.tree.parameters {
+            let tree::Local { ty, span, .. } = self.tree.locals[parameter];
+            let value = self.arith(span).receive(ty.ty.scalar(), &mut rest);
+            match self.pieces.get(&(parameter, 0)) {
+                Some(&variable) => self.assign_variable(variable, value, span),
+                None => self.reserved[parameter].argument = Some(value),
+            }
         }
         if self.facts.is_pinned {
             let check = self.scope.runtime("check_pinned");
@@ -116,23 +100,54 @@ impl<'a> Lowerer<'a, '_> {
         self.fail(error.help("pass the address of a block of memory"))
     }
 
+    pub fn label_address(&mut self, label: LabelId, span: Span) -> Lowering<Rvalue> {
+        let declared = &self.tree.labels[label];
+        let place = match declared.reserve.map(|reserve| self.tree.reserves[reserve]) {
+            _ if self.is_c_entry() => "in a `foreign \"C\"` procedure".to_owned(),
+            Some(Some(local)) => format!("after `{}` has been reserved", self.tree.locals[local].name),
+            Some(None) => "in a `reserve` block".to_owned(),
+            None => {
+                let entry = self.return_point(label);
+                return Ok(Rvalue::word(self.function.immediate(ValueDef::Label(entry))));
+            }
+        };
+        let error = Diagnostic::error(span, format!("a label {place} cannot be a return point"));
+        self.fail(error.label("used as a value here").related(declared.span, "the label"))
+    }
+
     /// The block at which a label is entered from outside.
-    pub fn return_point(&mut self, label: usize) -> Block {
-        if let Some(entry) = self.declarations.labels[label].entry {
+    fn return_point(&mut self, label: LabelId) -> Block {
+        if let Some(entry) = self.labels[label].entry {
             return entry;
         }
         self.function.attributes.exposes_frame = true;
         let (entry, body) = (self.function.add_block(), self.label_block(label));
-        let (resume, span) = (std::mem::replace(&mut self.block, entry), self.declarations.labels[label].name.span);
+        let (resume, span) = (std::mem::replace(&mut self.block, entry), self.tree.labels[label].span);
         self.enter_from_cmm();
         self.goto_then(body, resume, span);
-        self.declarations.labels[label].entry = Some(entry);
+        self.labels[label].entry = Some(entry);
         self.entered_labels[entry] = Some(label);
         entry
     }
 
-    pub fn label_block(&mut self, label: usize) -> Block {
-        *self.declarations.labels[label].body.get_or_insert_with(|| self.function.add_block())
+    pub fn label_block(&mut self, label: LabelId) -> Block {
+        *self.labels[label].body.get_or_insert_with(|| self.function.add_block())
+    }
+
+    pub fn return_statement<'e>(
+        &mut self,
+        sources: impl Iterator<Item = &'e Expr> + Clone,
+        span: Span,
+    ) -> Lowering<()> {
+        let first = sources.clone().next().map(|first| first.ty).filter(|&ty| ty != Type::WORD);
+        if let (Some(ty), None) = (first, &self.tree.signature.results)
+            && !self.facts.typed_results.contains(&ty)
+        {
+            self.facts.typed_results.push(ty);
+        }
+        sources.clone().try_for_each(|source| self.make_calls(source))?;
+        let values = sources.map(|source| self.value(source)).collect::<Lowering<Vec<_>>>()?;
+        self.return_values(&values, span)
     }
 
     pub fn return_values(&mut self, values: &[Rvalue], span: Span) -> Lowering<()> {
@@ -158,7 +173,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// C expects its result in one place, so all of a C function's `return`s must agree.
-    fn note_result(&mut self, ty: Type, span: Span) -> Lowering<()> {
+    fn note_result(&mut self, ty: Scalar, span: Span) -> Lowering<()> {
         let (first, first_span) = *self.facts.first_result.get_or_insert((ty, span));
         if self.is_c_entry() && first.c_type() != ty.c_type() {
             let error = Diagnostic::error(span, format!("`{}` returns values of two types to C", self.function.name));
@@ -173,10 +188,11 @@ impl<'a> Lowerer<'a, '_> {
 
     /// Closes the SSA form. Only labels whose addresses reachable code takes are return points.
     fn finish(mut self) -> (Function, Facts) {
-        if self.declarations.labels.iter().any(|label| label.entry.is_some()) {
+        if self.labels.values().any(|label| label.entry.is_some()) {
             self.function.add_entering_root();
             crate::ir::dead_code::find_return_points(&mut self.function);
         }
+        self.close_reserves();
         self.add_roots();
         for (value, slot) in self.ssa.finish(&mut self.function) {
             if let SsaVar::Word(variable, _) = slot {
@@ -187,20 +203,20 @@ impl<'a> Lowerer<'a, '_> {
     }
 }
 
-pub fn lower_procedure<'a>(scope: &mut Scope<'a>, known: KnownProcedure<'a>) -> (Function, Facts) {
+pub fn lower_procedure<'a>(
+    scope: &mut Scope<'a>,
+    known: KnownProcedure<'a>,
+    tree: &tree::Procedure,
+) -> (Function, Facts) {
     let KnownProcedure { symbol, source, unit, .. } = known;
     let empty = || Function::new(symbol, source.name.text.clone(), source.name.span, Convention::Cmm);
-    let (function, facts) = Lowerer::new(scope, unit, empty()).procedure(source, true);
+    let (function, facts) = Lowerer::new(scope, unit, tree, empty()).procedure(source, true);
     if !check::needs_stored_points(&function, &facts) {
         return (function, facts);
     }
     // It makes other use of a stored return point, so it is lowered again as written. That brings no new messages.
     let diagnostics = std::mem::take(&mut scope.diagnostics);
-    let as_written = Lowerer::new(scope, unit, empty()).procedure(source, false);
+    let as_written = Lowerer::new(scope, unit, tree, empty()).procedure(source, false);
     scope.diagnostics = diagnostics;
     as_written
-}
-
-pub fn parameter_words(parameters: &[ast::Parameter]) -> usize {
-    parameters.iter().map(|parameter| parameter.ty.words()).sum()
 }

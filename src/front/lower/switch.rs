@@ -9,12 +9,10 @@
 //! if x - 1 <= 4 { table[x - 1] of a, b, z, c, d } else if x - 900 <= 1 { e } else { z }
 //! ```
 
-use rustc_hash::FxHashMap;
-
-use super::arith::{Rvalue, Type};
 use super::lowerer::{Lowerer, Lowering};
-use crate::base::{Diagnostic, Span};
-use crate::front::syntax::ast::{Expr, Switch};
+use crate::base::Span;
+use crate::front::arith::Rvalue;
+use crate::front::tree::Switch;
 use crate::ir::{Block, Comparison, Edge, Exit, Value};
 
 /// With fewer ranges than this, comparisons beat a table.
@@ -45,72 +43,29 @@ struct Scrutinee {
     span: Span,
 }
 
-impl<'a> Lowerer<'a, '_> {
-    pub fn switch(&mut self, switch: &'a Switch) -> Lowering<()> {
-        let value = self.integer(&switch.value, None, "the value of a `switch`");
-        let ty = value.map_or(Type::Bits64, |value| value.ty.as_integer());
-        let range = switch.range.as_ref().map(|(low, high)| self.switch_range(low, high, ty)).transpose();
-        let promise = if switch.default.is_none() { range.unwrap_or(None) } else { None };
+impl Lowerer<'_, '_> {
+    pub fn switch(&mut self, switch: &Switch) -> Lowering<()> {
+        let (value, span) =
+            (self.make_calls(&switch.value).and_then(|()| self.value(&switch.value)), switch.value.span);
         let arms: Vec<Block> = switch.arms.iter().map(|_| self.function.add_block()).collect();
-        let cases = self.cases(switch, &arms, ty, promise);
+        let cases: Vec<Case> = switch.cases.iter().map(|&(value, arm)| (value, arms[arm])).collect();
         let after = self.function.add_block();
         let default = switch.default.as_ref().map(|body| (self.function.add_block(), body));
-        if let Ok(value) = value {
-            let otherwise = default.map(|default| default.0).or(promise.is_none().then_some(after));
-            self.dispatch(value, &cases, otherwise, switch.value.span);
+        let otherwise = default.map(|default| default.0).or((!switch.is_exhaustive).then_some(after));
+        let arm_of = |value| cases.iter().find(|case| case.0 == value).map(|case| case.1).or(otherwise);
+        match (switch.value.as_number().and_then(arm_of), value) {
+            // As with an `if`, the other arms cannot be reached, which an `inline for` relies on.
+            (Some(arm), _) => self.goto(arm, span),
+            (None, Ok(value)) => self.dispatch(value, &cases, otherwise, span),
+            (None, Err(_)) => {}
         }
-        let outer = std::mem::replace(&mut self.is_in_switch, true);
-        for (block, body) in arms.into_iter().zip(switch.arms.iter().map(|arm| &arm.body)).chain(default) {
+        for (block, body) in arms.into_iter().zip(&switch.arms).chain(default) {
             self.block = block;
             self.statements(&body.statements);
             self.goto_then(after, after, body.end);
         }
-        self.is_in_switch = outer;
         self.block = after;
-        value.and(range).map(drop)
-    }
-
-    fn case_value(&mut self, expression: &'a Expr, ty: Type, what: &str) -> Lowering<u64> {
-        let value = self.number(expression, ty, what)?;
-        if value > ty.mask() {
-            return self.fail(Diagnostic::error(expression.span, format!("{value} does not fit a `{ty}`")));
-        }
-        Ok(value)
-    }
-
-    fn switch_range(&mut self, low: &'a Expr, high: &'a Expr, ty: Type) -> Lowering<(u64, u64)> {
-        let what = "the range of a `switch`";
-        let range = (self.case_value(low, ty, what)?, self.case_value(high, ty, what)?);
-        if range.0 > range.1 {
-            let error = Diagnostic::error(low.span, format!("the range {} to {} is empty", range.0, range.1));
-            return self.fail(error.note("a `switch` compares unsigned"));
-        }
-        Ok(range)
-    }
-
-    /// In ascending order.
-    fn cases(&mut self, switch: &'a Switch, arms: &[Block], ty: Type, promise: Option<(u64, u64)>) -> Vec<Case> {
-        let (mut seen, mut cases) = (FxHashMap::default(), Vec::new());
-        for (arm, &block) in switch.arms.iter().zip(arms) {
-            for case in &arm.cases {
-                let Ok(value) = self.case_value(case, ty, "a case") else {
-                    self.facts.is_incomplete = true;
-                    continue;
-                };
-                if let Some(first) = seen.insert(value, case.span) {
-                    let error = Diagnostic::error(case.span, format!("there is already a case for {value}"));
-                    self.report(error.related(first, "the earlier case"));
-                    continue;
-                }
-                if let Some((low, high)) = promise.filter(|&(low, high)| value < low || value > high) {
-                    let message = format!("{value} is outside the promised range, {low} to {high}");
-                    self.report(Diagnostic::warning(case.span, message));
-                }
-                cases.push((value, block));
-            }
-        }
-        cases.sort_unstable();
-        cases
+        value.map(drop)
     }
 
     fn dispatch(&mut self, value: Rvalue, cases: &[Case], otherwise: Option<Block>, span: Span) {

@@ -5,8 +5,7 @@
 //!
 //! The tree's depth is bounded (see `limits`), so passes may recurse over it.
 
-pub use crate::base::Scalar as Type;
-use crate::base::Span;
+use crate::base::{Span, Type};
 
 #[derive(Default)]
 pub struct File {
@@ -37,35 +36,41 @@ pub enum Item {
     Procedure(Procedure),
     Section(Section),
     Import(Vec<Import>),
+    /// `import foreign "C" f(W_ x) -> int32;`, or the same for a Cmm procedure. It has no body.
+    Prototype(Procedure),
     /// Means nothing: every name is global unless it is `static`.
     Export,
-    /// A top-level variable, which is an error.
+    /// Variables or constants.
     Variables(Declaration),
+    Struct(Struct),
+    Enum(Enum),
+    /// `static_assert(...);`, which among statements is a plain call.
+    Assertion(Box<Call>, Span),
     /// GHC's `CLOSURE(...);`, or a procedure headed by `INFO_TABLE*(...)`: just that word.
     Ghc(Name),
 }
 
 pub struct Procedure {
-    pub modifiers: Vec<(Modifier, Span)>,
+    pub modifiers: Modifiers,
     /// The `"C"` of `foreign "C"`.
     pub convention: Option<StringLiteral>,
     pub name: Name,
     /// `None` in a low-level procedure, which has no list.
     pub parameters: Option<Vec<Parameter>>,
+    /// A prototype's `...`.
+    pub ellipsis: Option<Span>,
+    /// What follows `->`.
+    pub results: Option<Vec<Parameter>>,
     pub body: Body,
 }
 
 impl Procedure {
     pub fn has(&self, modifier: Modifier) -> bool {
-        self.modifiers.iter().any(|written| written.0 == modifier)
+        self.modifiers.find(modifier).is_some()
     }
 
     pub fn is_foreign(&self) -> bool {
         self.convention.is_some()
-    }
-
-    pub fn parameter_types(&self) -> Vec<Type> {
-        self.parameters.iter().flatten().map(|parameter| parameter.ty).collect()
     }
 }
 
@@ -77,20 +82,86 @@ pub enum Body {
     Broken,
 }
 
+/// A word before a procedure or a type. The grammar takes any of them in either place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Modifier {
     Inline,
     NoInline,
-    Static,
     Exact,
-    Secret,
     Pinned,
+    Static,
+    Global,
+    Extern,
+    Const,
+    Volatile,
+    Secret,
+    Public,
+    Gc,
 }
 
+#[derive(Default)]
+pub struct Modifiers(pub Vec<(Modifier, Span)>);
+
+impl Modifiers {
+    pub fn find(&self, modifier: Modifier) -> Option<Span> {
+        self.0.iter().find(|written| written.0 == modifier).map(|written| written.1)
+    }
+}
+
+/// What the variables of one declaration share: the `static volatile Uart` of `static volatile Uart *a, *b;`.
+pub struct Specifier {
+    pub modifiers: Modifiers,
+    pub base: BaseType,
+    pub span: Span,
+}
+
+impl Specifier {
+    pub fn has(&self, modifier: Modifier) -> bool {
+        self.modifiers.find(modifier).is_some()
+    }
+}
+
+pub enum BaseType {
+    Keyword(Type),
+    /// A structure, or one of the signed types, whose names are not reserved.
+    Named(Name),
+    /// As in `const RATE = 1000;`.
+    Absent,
+}
+
+/// What stands around a declared name: the `*` and the `[4]` of `W_ *rows[4]`.
+#[derive(Default)]
+pub struct Shape {
+    /// The modifiers after each `*`.
+    pub stars: Vec<Modifiers>,
+    /// Each with its `[`.
+    pub lengths: Vec<(Option<Expr>, Span)>,
+}
+
+pub struct TypeName {
+    pub specifier: Specifier,
+    pub shape: Shape,
+}
+
+/// Also a declared result. Only a definition's parameters need names.
 pub struct Parameter {
-    pub is_secret: bool,
-    pub ty: Type,
+    pub ty: TypeName,
+    pub name: Option<Name>,
+}
+
+pub struct Struct {
+    pub modifiers: Modifiers,
     pub name: Name,
+    /// `None` for `struct Handle;`.
+    pub fields: Option<Vec<Declaration>>,
+    /// A syntax error may have hidden some fields.
+    pub is_partial: bool,
+}
+
+pub struct Enum {
+    pub name: Option<Name>,
+    pub constants: Vec<(Name, Option<Expr>)>,
+    pub span: Span,
 }
 
 pub struct Section {
@@ -135,7 +206,8 @@ pub struct Statement {
 /// Empty statements are left out of the tree.
 pub enum StatementKind {
     Declare(Declaration),
-    /// `target = value;`, or with an operator, `target += value;`. A store's target is an `ExprKind::Memory`.
+    Enum(Enum),
+    /// `target = value;`, or with an operator, `target += value;`.
     Assign(Expr, Option<BinaryOperator>, Expr),
     Label(Name),
     Goto(Name),
@@ -152,17 +224,42 @@ pub enum StatementKind {
     Jump(Expr, JumpArguments),
     /// `reserve words = pointer { ... }`. With `;` for a body, the block is empty.
     Reserve(Expr, Name, Block),
-    /// `NAME(...);` or `NAME(...) { ... }`: GHC's `push` or one of its RTS macros, or a call that lacks `call`.
-    Macro(Name),
+    /// `callee(...) { ... }`, which is an error: GHC's `push`, or a misspelt keyword.
+    CallWithBlock(Expr),
     /// GHC's `unwind ...;`: just that word.
     Ghc(Name),
 }
 
 pub struct Declaration {
-    pub is_secret: bool,
-    pub ty: Type,
-    /// Each name with its initialiser.
-    pub variables: Vec<(Name, Option<Expr>)>,
+    pub specifier: Specifier,
+    pub variables: Vec<Declarator>,
+}
+
+pub struct Declarator {
+    pub shape: Shape,
+    pub name: Name,
+    pub value: Option<Initialiser>,
+}
+
+pub enum Initialiser {
+    Value(Expr),
+    List(Vec<(Option<Designator>, Initialiser)>, Span),
+}
+
+impl Initialiser {
+    pub fn span(&self) -> Span {
+        match self {
+            Initialiser::Value(value) => value.span,
+            Initialiser::List(_, span) => *span,
+        }
+    }
+}
+
+/// What stands before a `=` in a list of first values.
+pub enum Designator {
+    /// The text has its dot.
+    Field(Name),
+    Index(Expr),
 }
 
 pub struct IfArm {
@@ -185,11 +282,13 @@ pub struct SwitchArm {
 }
 
 pub struct Loop {
-    /// Declarations and assignments.
+    /// `inline for`.
+    pub is_inline: bool,
+    /// Declarations, assignments and calls.
     pub start: Vec<Statement>,
     pub condition: Option<Expr>,
     pub likely: Option<bool>,
-    /// Assignments.
+    /// Assignments and calls.
     pub step: Vec<Statement>,
     pub body: Block,
 }
@@ -207,6 +306,8 @@ pub struct Call {
 
 /// The keyword of a call, with what it calls.
 pub enum CallForm {
+    /// No keyword: the callee decides whether it is a C call. `print`, `sizeof` and `int32(x)` have this form too.
+    Plain(Expr),
     Call(Expr),
     XCall(Expr),
     Foreign(StringLiteral, Expr),
@@ -216,10 +317,12 @@ pub enum CallForm {
 
 pub struct CallResult {
     pub hint: Option<StringLiteral>,
-    pub is_secret: bool,
-    /// Present if this declares the variable.
-    pub ty: Option<Type>,
-    pub name: Name,
+    pub receiver: Receiver,
+}
+
+pub enum Receiver {
+    Declared(TypeName, Name),
+    Assigned(Expr),
 }
 
 pub struct Argument {
@@ -256,14 +359,27 @@ pub enum ExprKind {
     Float(FloatLiteral, Option<Type>),
     String(Vec<u8>),
     Name(String),
-    /// `&name`.
-    AddressOf(Name),
+    AddressOf(Box<Expr>),
+    /// `*e`.
+    Dereference(Box<Expr>),
+    /// `a[i]`, and `int16[e]`.
+    Index(Box<Expr>, Box<Expr>),
+    /// `e.name` or `e->name`. The name may be a path such as `a.b`, and so may an `ExprKind::Name`.
+    Field(Box<Expr>, Selector, Box<Name>),
+    /// A plain call, with no list of results.
+    Call(Box<Call>),
+    /// `W_(e)`.
+    Conversion(Type, Box<Expr>),
+    /// An operand of `sizeof` or `offsetof` that can only be a type.
+    Type(Box<TypeName>),
+    /// An access after `%volatile`, `%public` or the like.
+    Marked(Mark, Box<Expr>),
     /// `(e)`, kept so that a warning about precedence can see the parentheses.
     Parenthesised(Box<Expr>),
     Unary(UnaryOperator, Box<Expr>),
     Binary(BinaryOperator, Box<Expr>, Box<Expr>),
     /// `%name(a, b)` or ``a `name` b``. The text has no `%`.
-    Primitive(Name, Vec<Expr>),
+    Primitive(Box<Name>, Vec<Expr>),
     /// `type[e]`, or `Sp[e]`, which arrives as `bits32[Sp + e]`.
     Memory(Box<Memory>),
 }
@@ -280,11 +396,20 @@ pub struct Memory {
     pub address: Expr,
     /// `type^[e]`.
     pub is_unaligned: bool,
-    /// `%public type[e]`.
-    pub is_public: bool,
-    /// The grammar admits one only on a whole side of an assignment or a whole initialiser, except that GHC's
-    /// `type![e]`, which is `Relaxed`, may stand anywhere.
-    pub order: Option<MemoryOrder>,
+    /// GHC's `type![e]`.
+    pub is_relaxed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Selector {
+    Dot,
+    Arrow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    Order(MemoryOrder),
+    Public,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use super::ast::*;
 use super::literal::{self, Number};
 use super::token::{Spellings, Token, TokenKind};
 use super::{Fallible, explain, limits};
-use crate::base::{Diagnostic, Diagnostics, SourceMap, Span};
+use crate::base::{Diagnostic, Diagnostics, SourceMap, Span, Type};
 use lalrpop_util::ParseError;
 
 /// A position is an index among the tokens. The user's error, `()`, says that there have been too many.
@@ -34,6 +34,15 @@ pub enum Passed {
     Argument(Argument),
     Ellipsis(Span),
 }
+
+/// What follows an operand, with where it ends.
+pub enum Suffix {
+    Index(Expr, Span),
+    Field(Selector, Name),
+}
+
+/// A list of arguments, with its `)`.
+pub type Arguments = (Vec<Passed>, Span);
 
 /// Something in a `switch`.
 pub enum Arm {
@@ -96,15 +105,16 @@ impl TreeBuilder<'_> {
         let is_broken = std::mem::take(&mut self.progress.is_broken);
         match &mut item {
             Some(Item::Procedure(procedure)) if is_broken => procedure.body = Body::Broken,
+            Some(Item::Struct(structure)) => structure.is_partial = is_broken,
             Some(_) => self.progress.file.is_partial |= is_broken,
             None => self.progress.file.is_partial = true,
         }
         self.progress.file.items.extend(item);
     }
 
-    /// Gives an `import` or `export` among statements to the whole file.
-    pub fn hoist(&mut self, statements: Vec<Statement>, linkage: Item) -> Vec<Statement> {
-        self.progress.file.items.push(linkage);
+    /// Gives an `import`, `export` or `struct` among statements to the whole file.
+    pub fn hoist(&mut self, statements: Vec<Statement>, item: Item) -> Vec<Statement> {
+        self.progress.file.items.push(item);
         statements
     }
 
@@ -115,6 +125,25 @@ impl TreeBuilder<'_> {
             self.error(Diagnostic::error(name.span, format!("expected `,` or `;`, found `{}`", name.text)));
         }
         Import { name, is_constant_time: vouches || qualifier.is_constant_time }
+    }
+
+    /// A prototype after the word `constant_time`.
+    pub fn vouched(&mut self, word: Name, prototype: Procedure) -> Item {
+        let name = Name { text: prototype.name.text.clone(), span: prototype.name.span };
+        let import = self.imported(Import { name: word, is_constant_time: false }, name);
+        self.progress.file.items.push(Item::Import(vec![import]));
+        Item::Prototype(prototype)
+    }
+
+    /// `None` among the parameters is `...`.
+    pub fn prototype(&mut self, head: Procedure, list: Vec<(Option<Parameter>, Span)>, end: Span) -> Procedure {
+        let ellipsis = list.iter().position(|parameter| parameter.0.is_none());
+        if let Some((_, span)) = ellipsis.and_then(|at| list.get(at + 1)) {
+            self.error(Diagnostic::error(*span, "`...` must be last among the parameters"));
+        }
+        let ellipsis = ellipsis.map(|at| list[at].1);
+        let parameters = Some(list.into_iter().filter_map(|parameter| parameter.0).collect());
+        Procedure { parameters, ellipsis, body: Body::Absent(end), ..head }
     }
 
     pub fn name(&self, token: Token) -> Name {
@@ -131,6 +160,35 @@ impl TreeBuilder<'_> {
         StringLiteral { bytes: bytes.unwrap_or_default(), span: token.span }
     }
 
+    /// The type of an item of a section, where it is a name.
+    pub fn signed_type(&mut self, token: Token) -> (Type, Span) {
+        let ty = Type::signed_named(self.spellings.text(token)).unwrap_or_else(|| {
+            let error =
+                Diagnostic::error(token.span, format!("{} is not the type of an item", self.spellings.quote(token)));
+            self.error(error.help(explain::ITEMS));
+            Type::WORD
+        });
+        (ty, token.span)
+    }
+
+    pub fn specifier(&self, modifiers: Modifiers, (base, last): (BaseType, Span)) -> Specifier {
+        let span = modifiers.0.first().map_or(last, |first| self.sources.join(first.1, last));
+        Specifier { modifiers, base, span }
+    }
+
+    /// The specifier of `const RATE = 1000;`.
+    pub fn untyped(&self, modifiers: Modifiers) -> Specifier {
+        let last = modifiers.0.last().map_or(Span::default(), |last| last.1);
+        self.specifier(modifiers, (BaseType::Absent, last))
+    }
+
+    pub fn type_operand(&self, specifier: Specifier, stars: Vec<Token>) -> Passed {
+        let (first, last) = (specifier.span, stars.last().map_or(specifier.span, |star| star.span));
+        let shape = Shape { stars: stars.iter().map(|_| Modifiers::default()).collect(), lengths: vec![] };
+        let value = self.expr(first, last, ExprKind::Type(Box::new(TypeName { specifier, shape })));
+        Passed::Argument(Argument { value, hint: None })
+    }
+
     pub fn datum(&self, first: Span, last: Token, kind: DatumKind) -> Option<Datum> {
         Some(Datum { kind, span: self.sources.join(first, last.span) })
     }
@@ -139,10 +197,10 @@ impl TreeBuilder<'_> {
         Statement { kind, span: self.sources.join(first, last) }
     }
 
-    pub fn declaration(&self, variable_type: (bool, Type, Span), variables: Vec<(Name, Option<Expr>)>) -> Statement {
-        let (is_secret, ty, first) = variable_type;
-        let last = variables.last().map_or(first, |(name, value)| value.as_ref().map_or(name.span, |value| value.span));
-        self.statement(first, last, StatementKind::Declare(Declaration { is_secret, ty, variables }))
+    pub fn declaration(&self, declaration: Declaration) -> Statement {
+        let first = declaration.specifier.span;
+        let end = |last: &Declarator| last.value.as_ref().map_or(last.name.span, Initialiser::span);
+        self.statement(first, declaration.variables.last().map_or(first, end), StatementKind::Declare(declaration))
     }
 
     pub fn assignment(&self, target: Expr, sign: Token, value: Expr) -> Statement {
@@ -163,6 +221,14 @@ impl TreeBuilder<'_> {
 
     pub fn repetition(&self, keyword: Token, repeated: Loop) -> Statement {
         self.statement(keyword.span, repeated.body.end, StatementKind::Loop(Box::new(repeated)))
+    }
+
+    /// `inline for`, or another modifier in its place.
+    pub fn modified_loop(&mut self, word: Token, repeated: Loop) -> Statement {
+        if word.kind != TokenKind::Modifier(Modifier::Inline) {
+            self.error(Diagnostic::error(word.span, format!("a loop cannot be {}", self.spellings.quote(word))));
+        }
+        self.repetition(word, Loop { is_inline: true, ..repeated })
     }
 
     pub fn switch(&mut self, keyword: Token, mut switch: Switch, arms: Vec<Arm>, close: Token) -> Statement {
@@ -188,6 +254,26 @@ impl TreeBuilder<'_> {
             }
         }
         call
+    }
+
+    pub fn plain_call(&mut self, callee: Expr, (passed, close): Arguments) -> (Span, Call) {
+        (self.sources.join(callee.span, close), self.call(CallForm::Plain(callee), passed, None, false))
+    }
+
+    pub fn suffixed(&self, operand: Expr, suffix: Suffix) -> Expr {
+        let (first, operand) = (operand.span, Box::new(operand));
+        match suffix {
+            Suffix::Index(index, close) => self.expr(first, close, ExprKind::Index(operand, Box::new(index))),
+            Suffix::Field(selector, name) => {
+                self.expr(first, name.span, ExprKind::Field(operand, selector, Box::new(name)))
+            }
+        }
+    }
+
+    /// `.name`, which the lexer takes as one word.
+    pub fn member(&self, token: Token) -> Suffix {
+        let span = Span { start: token.span.start + 1, ..token.span };
+        Suffix::Field(Selector::Dot, Name { text: self.spellings.text(token)[1..].to_owned(), span })
     }
 
     pub fn expr(&self, first: Span, last: Span, kind: ExprKind) -> Expr {
@@ -222,31 +308,50 @@ impl TreeBuilder<'_> {
     /// `type[address]`, with `^` or `!` as `mark`.
     pub fn memory(&self, (ty, first): (Type, Span), mark: Option<Token>, address: Expr, close: Token) -> Expr {
         let mark = mark.map(|mark| mark.kind);
-        let order = (mark == Some(TokenKind::Bang)).then_some(MemoryOrder::Relaxed);
-        let memory = Memory { ty, address, is_unaligned: mark == Some(TokenKind::Caret), is_public: false, order };
+        let (is_unaligned, is_relaxed) = (mark == Some(TokenKind::Caret), mark == Some(TokenKind::Bang));
+        let memory = Memory { ty, address, is_unaligned, is_relaxed };
         self.expr(first, close.span, ExprKind::Memory(Box::new(memory)))
     }
 
     pub fn stack_slot(&self, sp: Token, offset: Expr, close: Token) -> Expr {
         let base = variable(self.name(sp));
         let address = ExprKind::Binary(BinaryOperator::Add, Box::new(base), Box::new(offset));
-        self.memory((Type::Bits32, sp.span), None, self.expr(sp.span, close.span, address), close)
+        self.memory((Type::WORD, sp.span), None, self.expr(sp.span, close.span, address), close)
     }
 
-    /// An access after `%public`, or after a memory order such as `%volatile`.
-    pub fn marked(&self, prefix: Token, mut access: Expr) -> Expr {
-        match (prefix.kind, &mut access.kind) {
-            (TokenKind::Order(order), ExprKind::Memory(memory)) => memory.order = Some(order),
-            (_, ExprKind::Memory(memory)) => memory.is_public = true,
-            _ => unreachable!("the grammar passes an access"),
-        }
-        self.expr(prefix.span, access.span, access.kind)
+    /// An operand after `*`, `&`, or a mark such as `%volatile`.
+    pub fn prefixed(&self, prefix: Token, operand: Expr) -> Expr {
+        let (last, operand) = (operand.span, Box::new(operand));
+        let kind = match prefix.kind {
+            TokenKind::Mark(mark) => ExprKind::Marked(mark, operand),
+            TokenKind::Ampersand => ExprKind::AddressOf(operand),
+            _ => ExprKind::Dereference(operand),
+        };
+        self.expr(prefix.span, last, kind)
     }
 }
 
 /// A procedure of which only what stands before the parameters has been read.
-pub fn head(modifiers: Vec<(Modifier, Span)>, convention: Option<StringLiteral>, name: Name) -> Procedure {
-    Procedure { modifiers, convention, name, parameters: None, body: Body::Broken }
+pub fn head(convention: Option<StringLiteral>, name: Name) -> Procedure {
+    let modifiers = Modifiers::default();
+    Procedure { modifiers, convention, name, parameters: None, ellipsis: None, results: None, body: Body::Broken }
+}
+
+pub fn parameter(specifier: Specifier, shape: Shape, name: Option<Name>) -> Parameter {
+    Parameter { ty: TypeName { specifier, shape }, name }
+}
+
+pub fn call_expression((span, call): (Span, Call)) -> Expr {
+    Expr { kind: ExprKind::Call(Box::new(call)), span }
+}
+
+pub fn call_statement((span, call): (Span, Call)) -> Statement {
+    Statement { kind: StatementKind::Call(Box::new(call)), span }
+}
+
+pub fn call_with_block((span, call): (Span, Call)) -> Statement {
+    let CallForm::Plain(callee) = call.form else { unreachable!("the grammar passes a plain call") };
+    Statement { kind: StatementKind::CallWithBlock(callee), span }
 }
 
 pub fn variable(name: Name) -> Expr {
@@ -258,12 +363,8 @@ pub fn type_of(token: Token) -> (Type, Span) {
     (ty, token.span)
 }
 
-pub fn modifier_of(token: Token) -> (Modifier, Span) {
-    match token.kind {
-        TokenKind::Modifier(modifier) => (modifier, token.span),
-        TokenKind::Static => (Modifier::Static, token.span),
-        _ => (Modifier::Secret, token.span),
-    }
+pub fn with_modifier(earlier: Modifiers, word: Token) -> Modifiers {
+    Modifiers(push(earlier.0, word.kind.modifier().map(|modifier| (modifier, word.span))))
 }
 
 pub fn push<T>(mut list: Vec<T>, more: impl IntoIterator<Item = T>) -> Vec<T> {

@@ -30,7 +30,7 @@ enum Lexeme {
     Number,
     #[regex(br#"["']"#, quoted)]
     Quoted(TokenKind),
-    #[regex(br"[()\[\]{},;`?~]|::?|\.\.\.?|##?|&&|\|\||(<<|>>|[-+*/%&^|=!<>])=?")]
+    #[regex(br"[()\[\]{},;`?~]|::?|\.(\.\.?)?|##?|->|&&|\|\||(<<|>>|[-+*/%&^|=!<>])=?")]
     Punctuation,
     #[regex(br"[\xc2-\xf4][\x80-\xbf]*", priority = 1)]
     OtherCharacter,

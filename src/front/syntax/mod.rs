@@ -3,6 +3,7 @@
 
 pub mod ast;
 mod build;
+mod context;
 mod explain;
 mod lexer;
 mod limits;

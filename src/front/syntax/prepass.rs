@@ -1,33 +1,23 @@
 //! The token prepass, between preprocessor and parser: what is easier on a list of tokens than in an LR(1) grammar.
 //!
-//! Afterwards every stray token has been reported, braces match, and nesting is within its limits. The few tokens whose
-//! kind depends on their neighbours have that kind, which keeps words such as `volatile` free for use as names:
-//!
-//! ```text
-//! x = % volatile bits32 [ p ]    =>   Name Assign Order(Volatile) Type OpenBracket Name CloseBracket
-//! x = a % volatile               =>   Name Assign Name Percent Name
-//! ```
+//! Afterwards every stray token has been reported, braces match, nesting is within its limits, and each token whose
+//! kind depends on its neighbours has that kind (`context`).
 
-use super::ast::MemoryOrder;
 use super::token::{Spellings, Token, TokenKind};
-use super::{lexer, limits};
+use super::{context, lexer, limits};
 use crate::base::{Diagnostic, Diagnostics, SourceMap};
 
-const GHC_HEADS: [&str; 6] =
-    ["CLOSURE", "INFO_TABLE", "INFO_TABLE_RET", "INFO_TABLE_FUN", "INFO_TABLE_CONSTR", "INFO_TABLE_SELECTOR"];
-const GHC_REGISTER_SETS: [&str; 5] = ["GP_ARG_REGS", "SCALAR_ARG_REGS", "V16_ARG_REGS", "V32_ARG_REGS", "V64_ARG_REGS"];
-const GHC_VECTOR_TYPES: [&str; 6] = ["vec128", "vec256", "vec512", "bits128", "bits256", "bits512"];
-
-/// Empties the braces that follow a `)`. Outside procedures, only a body does.
+/// Empties the braces that follow a `)`, or a list of results after it. Outside procedures, only a body does.
 pub fn remove_bodies(tokens: &mut Vec<Token>) {
-    let (mut depth, mut follows_list) = (0, false);
+    let (mut depth, mut follows_list, mut follows_arrow) = (0, false, false);
     tokens.retain(|token| {
         let was_inside = depth > 0;
         match token.kind {
-            TokenKind::OpenBrace if was_inside || follows_list => depth += 1,
+            TokenKind::OpenBrace if was_inside || follows_list || follows_arrow => depth += 1,
             TokenKind::CloseBrace if was_inside => depth -= 1,
             _ => {}
         }
+        follows_arrow = follows_list && token.kind == TokenKind::Arrow || follows_arrow && !token.kind.is_boundary();
         follows_list = token.kind == TokenKind::CloseParen;
         !was_inside || depth == 0
     });
@@ -54,7 +44,7 @@ struct Nesting {
 
 impl TokenPrepass<'_> {
     /// Gives the tokens for the parser, or `None` if they are too broken to parse.
-    pub fn run(mut self, mut tokens: Vec<Token>) -> Option<Vec<Token>> {
+    pub fn run(self, mut tokens: Vec<Token>) -> Option<Vec<Token>> {
         let mut strays = tokens.iter().filter(|token| token.kind == TokenKind::Stray);
         let errors: Vec<_> = strays.clone().filter_map(|&token| self.stray(token)).take(limits::ERRORS).collect();
         self.diagnostics.extend(errors);
@@ -67,13 +57,7 @@ impl TokenPrepass<'_> {
             self.diagnostics.push(error);
             return None;
         }
-        let (mut read, mut written) = (0, 0);
-        while read < tokens.len() {
-            let (token, length) = self.in_context(&tokens[read..], tokens[..written].last());
-            tokens[written] = token;
-            (read, written) = (read + length, written + 1);
-        }
-        tokens.truncate(written);
+        context::classify(&mut tokens, self.spellings, self.sources, self.diagnostics);
         Some(tokens)
     }
 
@@ -124,66 +108,18 @@ impl TokenPrepass<'_> {
         let error = error.related(start, "the mistake may be in this block");
         Some(error.related(end, "which ends here, at another indentation"))
     }
-
-    /// The kind that the first two tokens have together if a memory access follows: `%volatile` or `%public`, say.
-    fn access_mark(&self, tokens: &[Token]) -> Option<TokenKind> {
-        let [Token { kind: TokenKind::Percent, .. }, word, ..] = *tokens else { return None };
-        Some(match self.spellings.text(word) {
-            "public" => TokenKind::Public,
-            "relaxed" => TokenKind::Order(MemoryOrder::Relaxed),
-            "acquire" => TokenKind::Order(MemoryOrder::Acquire),
-            "release" => TokenKind::Order(MemoryOrder::Release),
-            "seq_cst" => TokenKind::Order(MemoryOrder::SeqCst),
-            "volatile" => TokenKind::Order(MemoryOrder::Volatile),
-            _ => return None,
-        })
-    }
-
-    /// The first token as the parser should see it, and how many tokens it stands for.
-    fn in_context(&mut self, rest: &[Token], previous: Option<&Token>) -> (Token, usize) {
-        let (token, next) = (rest[0], rest.get(1).map(|next| next.kind));
-        let with_kind = |kind| Token { kind, ..token };
-        if let Some(kind) = self.access_mark(rest)
-            && let Some(&accessed) = rest.get(if self.access_mark(&rest[2..]).is_some() { 4 } else { 2 })
-            && (matches!(accessed.kind, TokenKind::Type(_)) || self.spellings.text(accessed) == "Sp")
-        {
-            return (Token { kind, span: self.sources.join(token.span, rest[1].span), ..rest[1] }, 2);
-        }
-        if token.kind != TokenKind::Name {
-            return (token, 1);
-        }
-        let starts_statement = previous.is_some_and(|last| last.kind.is_boundary() || last.kind == TokenKind::Colon);
-        let operands = || rest.iter().take_while(|token| !token.kind.is_boundary());
-        let word = self.spellings.text(token);
-        let is_unwind = starts_statement && word == "unwind";
-        match next {
-            Some(TokenKind::OpenBracket) if word == "Sp" => (with_kind(TokenKind::IndexedSp), 1),
-            Some(TokenKind::OpenParen) if GHC_HEADS.contains(&word) || word == "__attribute__" => {
-                let mut depth = 0;
-                let last = operands().position(|token| {
-                    depth += token.kind.paren_change();
-                    depth == 0 && token.kind == TokenKind::CloseParen
-                });
-                (with_kind(TokenKind::Ghc), last.map_or_else(|| operands().count(), |last| last + 1))
-            }
-            Some(TokenKind::Semicolon) if GHC_REGISTER_SETS.contains(&word) => (with_kind(TokenKind::AllRegisters), 1),
-            Some(TokenKind::Name) if is_unwind => (with_kind(TokenKind::Ghc), operands().count()),
-            Some(TokenKind::Name | TokenKind::OpenBracket) if GHC_VECTOR_TYPES.contains(&word) => {
-                let message = format!("`{word}` is one of GHC's vector types, which cmmc does not have");
-                let error = Diagnostic::error(token.span, message).help("keep each element in a variable of its own");
-                if self.diagnostics.error_count() < limits::ERRORS {
-                    self.diagnostics.push(error);
-                }
-                (with_kind(TokenKind::Stray), 1)
-            }
-            _ => (token, 1),
-        }
-    }
 }
 
 fn too_deep(tokens: &[Token]) -> Option<Diagnostic> {
     let (mut enclosing, mut level, mut braces) = (Vec::<Nesting>::new(), Nesting::default(), 0);
+    let mut previous = TokenKind::Semicolon;
     for token in tokens {
+        // Each step of `a[i](x)->b` makes the tree deeper, as an operator does.
+        let follows_bracket = matches!(previous, TokenKind::CloseParen | TokenKind::CloseBracket);
+        let is_suffix = matches!(token.kind, TokenKind::OpenParen | TokenKind::OpenBracket | TokenKind::Name);
+        level.operators +=
+            usize::from(is_suffix && follows_bracket || previous == TokenKind::Name && token.kind == previous);
+        previous = token.kind;
         let depth = level.deepest_earlier.max(level.operators + level.deepest_inner);
         match token.kind {
             TokenKind::OpenParen | TokenKind::OpenBracket => {
@@ -201,7 +137,7 @@ fn too_deep(tokens: &[Token]) -> Option<Diagnostic> {
                 enclosing.clear();
                 level = Nesting::default();
             }
-            TokenKind::Tilde | TokenKind::Bang => level.operators += 1,
+            TokenKind::Tilde | TokenKind::Bang | TokenKind::Arrow | TokenKind::Dot => level.operators += 1,
             other => level.operators += usize::from(other.binary_operator().is_some()),
         }
         if braces + enclosing.len() > limits::NESTING {

@@ -5,7 +5,7 @@ mod mutate;
 #[path = "../../../tests/random/rng.rs"]
 mod rng;
 
-use super::ast::{Body, Expr, ExprKind, File, Item, Procedure, StatementKind, UnaryOperator};
+use super::ast::{Body, CallForm, Expr, ExprKind, File, Item, Procedure, Selector, StatementKind, UnaryOperator};
 use super::preprocess::preprocess;
 use super::token::Spellings;
 use super::{Input, ParseOptions, limits, parse_file};
@@ -44,7 +44,19 @@ fn grouped(expression: &str) -> String {
             ExprKind::Float(value, _) => format!("{:?}/{:?}", value.single, value.double),
             ExprKind::String(bytes) => format!("{bytes:?}"),
             ExprKind::Name(name) => name.clone(),
-            ExprKind::AddressOf(name) => format!("&{}", name.text),
+            ExprKind::AddressOf(operand) => format!("&{}", show(operand)),
+            ExprKind::Dereference(pointer) => format!("(*{})", show(pointer)),
+            ExprKind::Index(array, index) => format!("{}[{}]", show(array), show(index)),
+            ExprKind::Field(whole, Selector::Dot, path) => format!("({} . {})", show(whole), path.text),
+            ExprKind::Field(whole, Selector::Arrow, path) => format!("({} -> {})", show(whole), path.text),
+            ExprKind::Call(call) => {
+                let CallForm::Plain(callee) = &call.form else { panic!("a keyword in an expression") };
+                let arguments: Vec<_> = call.arguments.iter().map(|argument| show(&argument.value)).collect();
+                format!("{}({})", show(callee), arguments.join(", "))
+            }
+            ExprKind::Conversion(ty, operand) => format!("{}({})", ty.scalar(), show(operand)),
+            ExprKind::Type(name) => format!("type{}", "*".repeat(name.shape.stars.len())),
+            ExprKind::Marked(_, access) => format!("(marked {})", show(access)),
             ExprKind::Parenthesised(inner) => show(inner),
             ExprKind::Unary(UnaryOperator::Negate, operand) => format!("(-{})", show(operand)),
             ExprKind::Unary(UnaryOperator::Complement, operand) => format!("(~{})", show(operand)),
@@ -53,7 +65,7 @@ fn grouped(expression: &str) -> String {
             ExprKind::Primitive(name, operands) => {
                 format!("%{}({})", name.text, operands.iter().map(show).collect::<Vec<_>>().join(", "))
             }
-            ExprKind::Memory(memory) => format!("{}[{}]", memory.ty, show(&memory.address)),
+            ExprKind::Memory(memory) => format!("{}[{}]", memory.ty.scalar(), show(&memory.address)),
         }
     }
     let (file, messages) = parse(format!("f() {{ x = {expression}; }}"), Format::Full);
@@ -80,6 +92,12 @@ fn operators_group_as_in_ghc() {
         ("~a `quot` b * c", "((~%quot(a, b)) * c)"),
         ("a %b % %com(c,)", "((a % b) % %com(c))"),
         ("a %volatile", "(a % volatile)"),
+        ("a %volatile * p", "((a % volatile) * p)"),
+        ("a + %volatile *p * 2", "(a + ((marked (*p)) * 2))"),
+        ("*p->a.b[1].c * -*q", "((*((p -> a.b)[1] . c)) * (-(*q)))"),
+        ("&f(x)[i] . y", "&(f(x)[i] . y)"),
+        ("~W_(a) / sizeof(Node **) - sizeof(gc Node *)", "(((~bits32(a)) / sizeof(type**)) - sizeof(type*))"),
+        ("const * struct + enum(gc)", "((const * struct) + enum(gc))"),
         ("a & &here", "(a & &here)"),
         ("1::bits8 ^ b8^[p]", "(1 ^ bits8[p])"),
         ("Sp[a | 4] + Sp(2)", "(bits32[(Sp + (a | 4))] + bits32[(Sp + (2 * 4))])"),
@@ -122,6 +140,8 @@ fn macros_expand_as_in_c() {
         ("#define v(rest...) rest\n#define none() 0\nv(1, 2) v() none()", "1 , 2 0"),
         ("#define f(x) x\nf(1\n#ifdef f\n2\n#endif\n)", "1 2"),
         ("#define if while\n#define W_ b8\nif W_ Sp(1)", "while b8 bits32 [ Sp + ( 1 ) * 4 ]"),
+        ("#define N 1\n#define F(s) s.x\nF(t) a.N", "s.x a.N"),
+        ("struct S {\n#define N b[1]\n#define F(s, f) s.x.f\nF(t, y) a.N c.d", "struct S { t . x . y a . b [ 1 ] c.d"),
         ("#define W_ b8\n#define DEBUG\n#include \"Cmm.h\"\nW_ DEBUG_ONLY(x)", "b8 x"),
         ("#define L __LINE__\n\nL\n#line 70 \"b\"\nL __FILE__ __COUNTER__ __COUNTER__", "3 70 \"b\" 0 1"),
         ("#define A\\\nB 1\\ \r\n2 // \\\n 3\nAB", "12"),

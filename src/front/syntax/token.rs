@@ -1,7 +1,7 @@
 //! Tokens, and the table of their spellings.
 
-use super::ast::{BinaryOperator, MemoryOrder, Modifier, Type};
-use crate::base::Span;
+use super::ast::{BinaryOperator, Mark, Modifier};
+use crate::base::{Scalar, Span, Type};
 use rustc_hash::FxHashMap;
 use std::fmt;
 use std::rc::Rc;
@@ -67,7 +67,9 @@ pub enum TokenKind {
     Semicolon,
     Colon,
     DoubleColon,
+    Dot,
     DotDot,
+    Arrow,
     Ellipsis,
     Backtick,
     Question,
@@ -91,10 +93,24 @@ pub enum TokenKind {
     // Given by the token prepass, from the neighbouring tokens.
     /// `Sp` before `[`.
     IndexedSp,
-    /// `%volatile`, `%acquire` and the other memory orders.
-    Order(MemoryOrder),
-    /// `%public`
-    Public,
+    /// `%public`, `%volatile`, `%acquire` or another memory order.
+    Mark(Mark),
+    /// `const`, `gc` or the like, before a type.
+    Qualifier(Modifier),
+    Struct,
+    Enum,
+    /// `static_assert` at the top level.
+    Assertion,
+    /// A name that begins with a dot, after an operand.
+    Member,
+    /// A `*` that ends a type, before `)` or `,`.
+    LastStar,
+    /// The `(` of a call's list of results.
+    OpenResults,
+    /// The `(` before `likely`.
+    OpenHint,
+    /// The `[` of a `jump`'s list of registers.
+    OpenRegisters,
     /// `GP_ARG_REGS` or a similar macro of GHC's, at the end of a `jump`.
     AllRegisters,
     /// A word of GHC's, standing for itself and its operands.
@@ -118,6 +134,21 @@ impl TokenKind {
         i32::from(self == Self::OpenParen) - i32::from(self == Self::CloseParen)
     }
 
+    /// Whether the grammar takes this as a name.
+    pub fn is_name(self) -> bool {
+        use TokenKind::*;
+        matches!(self, Name | Align | Break | Continue | For | Modifier(_) | Secret | Static | While | XCall)
+    }
+
+    pub fn modifier(self) -> Option<Modifier> {
+        match self {
+            Self::Modifier(modifier) | Self::Qualifier(modifier) => Some(modifier),
+            Self::Static => Some(Modifier::Static),
+            Self::Secret => Some(Modifier::Secret),
+            _ => None,
+        }
+    }
+
     /// The meaning of this token between two operands.
     pub fn binary_operator(self) -> Option<BinaryOperator> {
         Some(match self {
@@ -133,15 +164,17 @@ impl TokenKind {
     }
 }
 
-/// Keywords and punctuation. Messages use the first spelling of a type.
+/// Keywords and punctuation.
 #[rustfmt::skip]
 const FIXED_SPELLINGS: &[(&str, TokenKind)] = {
-    use {BinaryOperator as B, TokenKind::*, super::ast::{Modifier as M, Type as T}};
+    use {BinaryOperator as B, Scalar::*, TokenKind::*, super::ast::Modifier as M, crate::base::Type::Plain};
     &[
-        ("bits8", Type(T::Bits8)), ("bits16", Type(T::Bits16)), ("bits32", Type(T::Bits32)),
-        ("bits64", Type(T::Bits64)), ("float32", Type(T::Float32)), ("float64", Type(T::Float64)),
-        ("b8", Type(T::Bits8)), ("b16", Type(T::Bits16)), ("b32", Type(T::Bits32)), ("b64", Type(T::Bits64)),
-        ("f32", Type(T::Float32)), ("f64", Type(T::Float64)), ("gcptr", Type(T::GcPtr)),
+        ("bits8", Type(Plain(Bits8))), ("b8", Type(Plain(Bits8))),
+        ("bits16", Type(Plain(Bits16))), ("b16", Type(Plain(Bits16))),
+        ("bits32", Type(Plain(Bits32))), ("b32", Type(Plain(Bits32))),
+        ("bits64", Type(Plain(Bits64))), ("b64", Type(Plain(Bits64))),
+        ("float32", Type(Plain(Float32))), ("f32", Type(Plain(Float32))),
+        ("float64", Type(Plain(Float64))), ("f64", Type(Plain(Float64))), ("gcptr", Type(Plain(GcPtr))),
         ("True", Truth(true)), ("False", Truth(false)),
         ("call", Call), ("case", Case), ("default", Default), ("else", Else), ("export", Export), ("foreign", Foreign),
         ("goto", Goto), ("if", If), ("import", Import), ("jump", Jump), ("likely", Likely), ("never", Never),
@@ -152,7 +185,8 @@ const FIXED_SPELLINGS: &[(&str, TokenKind)] = {
         ("exact", Modifier(M::Exact)), ("pinned", Modifier(M::Pinned)),
         ("(", OpenParen), (")", CloseParen), ("[", OpenBracket), ("]", CloseBracket),
         ("{", OpenBrace), ("}", CloseBrace), (",", Comma), (";", Semicolon), (":", Colon), ("::", DoubleColon),
-        ("..", DotDot), ("...", Ellipsis), ("`", Backtick), ("?", Question), ("#", Hash), ("##", HashHash),
+        (".", Dot), ("..", DotDot), ("...", Ellipsis), ("->", Arrow),
+        ("`", Backtick), ("?", Question), ("#", Hash), ("##", HashHash),
         ("=", Assign), ("*=", AssignWith(B::Multiply)), ("/=", AssignWith(B::Divide)), ("%=", AssignWith(B::Remainder)),
         ("+=", AssignWith(B::Add)), ("-=", AssignWith(B::Subtract)),
         ("<<=", AssignWith(B::ShiftLeft)), (">>=", AssignWith(B::ShiftRight)),
@@ -166,13 +200,32 @@ const FIXED_SPELLINGS: &[(&str, TokenKind)] = {
     ]
 };
 
-fn write_spelling(out: &mut fmt::Formatter, is_wanted: impl Fn(TokenKind) -> bool) -> fmt::Result {
-    out.write_str(FIXED_SPELLINGS.iter().find(|fixed| is_wanted(fixed.1)).ok_or(fmt::Error)?.0)
+/// The modifiers that are names unless a type follows them.
+pub const QUALIFIERS: [(&str, Modifier); 6] = [
+    ("const", Modifier::Const),
+    ("volatile", Modifier::Volatile),
+    ("public", Modifier::Public),
+    ("gc", Modifier::Gc),
+    ("global", Modifier::Global),
+    ("extern", Modifier::Extern),
+];
+
+fn fixed_spelling(is_wanted: impl Fn(TokenKind) -> bool) -> Result<&'static str, fmt::Error> {
+    Ok(FIXED_SPELLINGS.iter().find(|fixed| is_wanted(fixed.1)).ok_or(fmt::Error)?.0)
 }
 
 impl fmt::Display for BinaryOperator {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write_spelling(out, |kind| kind.binary_operator() == Some(*self))
+        out.write_str(fixed_spelling(|kind| kind.binary_operator() == Some(*self))?)
+    }
+}
+
+impl fmt::Display for Modifier {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match QUALIFIERS.iter().find(|qualifier| qualifier.1 == *self) {
+            Some((word, _)) => out.write_str(word),
+            None => out.write_str(fixed_spelling(|kind| kind.modifier() == Some(*self))?),
+        }
     }
 }
 

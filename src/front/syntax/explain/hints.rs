@@ -4,23 +4,20 @@ use super::Mistake;
 use crate::base::Diagnostic;
 use crate::front::syntax::token::{Token, TokenKind};
 
-const RESULTS: &str = "a call is a statement, with its results in parentheses: `(W_ x) = call f(a);`";
-const TYPES: &str = "the types are `bits8`, `bits16`, `bits32` (or `W_`), `bits64`, `float32`, `float64` and `gcptr`";
-const CONVERT: &str = "Cmm has no casts; convert with `%zx32(e)`, `%sx32(e)`, `%lobits8(e)` and their kin";
-const NO_RESULT_TYPE: &str =
-    "a procedure declares no result type: write `name(W_ a) { ... }`; data goes in a `section`";
-const ITEMS: &str =
+const RESULTS: &str = "in an expression a call has no keyword, as in `x = f(a) + 1;`; or write `(W_ x) = call f(a);`";
+const TYPES: &str = "the types are `bits8` to `bits64` (`W_` is `bits32`), `int8` to `int64`, `float32`, `float64`, \
+                     `gcptr` and structures";
+const CONVERT: &str = "a conversion is written as a call: `int32(e)`, `bits8(e)`; `W_(p)` goes into any pointer";
+const RESULT_TYPE: &str = "a result's type follows the parameters, and may be left out: `name(W_ a) -> int32 { ... }`";
+pub const ITEMS: &str =
     "a section holds labels and typed items: `a: W_ 1;`, `W_[8];`, `W_[] { 1, 2 };`, `bits8[] \"text\";`";
-const WHOLE_LOAD: &str = "such a load is a whole right-hand side, as in `x = %volatile W_[p];`";
 
 /// What to write for a word of C's that begins a declaration or a statement.
 fn instead_of(word: &str) -> Option<&'static str> {
     Some(match word {
-        "const" | "enum" => "name a constant with `#define`; constant data goes in `section \"rodata\"`",
-        "volatile" => "mark each access instead, as in `x = %volatile W_[p];`",
-        "extern" => "leave the declaration out: a name that nothing defines is an external symbol",
-        "typedef" => "name a type with `#define`",
-        "struct" | "union" => "`#define` each field's offset, and write `W_[p + OFFSET]`",
+        "typedef" => "`struct Node { ... };` makes `Node` a type; name any other with `#define`",
+        "union" => "point at the memory with each type in turn: `Other *q = W_(p);`",
+        "unsigned" | "signed" | "long" | "short" => TYPES,
         "do" => "write `while (1) { ... if (!c) { break; } }`",
         _ => return None,
     })
@@ -44,9 +41,8 @@ impl Mistake<'_> {
         {
             return error(first.span, &format!("Cmm has no {}", self.spellings.quote(first)), help);
         }
-        if word == "sizeof" {
-            let help = "a word has `SIZEOF_W` bytes; for data, subtract its label from one after it";
-            return error(previous.span, "Cmm has no `sizeof`", help);
+        if word == "sizeof" && self.follows_operand() {
+            return error(found.span, "expected `(` after `sizeof`", "write `sizeof(x)`");
         }
         if is_doubled(found.kind, next) || is_doubled(previous.kind, Some(found.kind)) {
             let sign = self.spellings.text(found);
@@ -60,38 +56,29 @@ impl Mistake<'_> {
         if previous.kind != Name || self.line(previous) != self.line(found) {
             return None;
         }
-        let precedes_phrase = |kind: TokenKind| kind.is_boundary() || matches!(kind, Colon | OpenParen | Static);
-        let starts_phrase = self.before.iter().nth_back(1).is_none_or(|earlier| precedes_phrase(earlier.kind));
+        // A type and a name have been read, and only what goes on with a declaration could follow.
+        let is_declared = self.expects("=") && self.expects(",") && !self.follows_operand();
+        let base = self.phrase().iter().find(|token| matches!(token.kind, Type(_) | Name))?;
         match found.kind {
-            OpenParen if let [Token { kind: Type(_), span, .. }, _] = *self.phrase() => {
-                error(span, "unexpected type before a procedure", NO_RESULT_TYPE)
+            _ if is_declared && let Some(error) = self.misspelt_keyword(*base) => Some(error),
+            OpenParen if is_declared => error(base.span, "unexpected type before a procedure", RESULT_TYPE),
+            Colon if is_declared && next == Some(Number) => {
+                error(both, "Cmm has no bit-fields", "declare the whole word, and take its bits with `>>` and `&`")
             }
-            OpenParen if self.follows_operand() => {
-                let call = format!("write `(W_ result) = call {word}(...);` first");
-                let help = call + "; an operation needs a `%`, as in `%clz(x)`";
-                error(both, "a call is a statement, and cannot be part of an expression", &help)
-            }
-            OpenBracket => {
-                let help = format!("name the width and a byte address, as in `W_[{word} + 4 * i]`");
-                error(both, "Cmm has no arrays", &(help + "; a `section` or `reserve` makes room"))
-            }
-            Name | Star if starts_phrase && !self.follows_operand() => Some(self.unknown_word(previous)),
             _ => None,
         }
     }
 
-    /// A name where a type or a keyword would make sense.
-    fn unknown_word(&self, token: Token) -> Diagnostic {
-        let (word, quoted) = (self.spellings.text(token), self.spellings.quote(token));
-        let keywords =
-            ["call", "xcall", "jump", "goto", "return", "switch", "reserve", "static", "inline", "noinline", "secret"];
-        let near = keywords.into_iter().find(|keyword| word.len() < 12 && strsim::osa_distance(keyword, word) == 1);
-        let (message, help) = match near {
-            Some(keyword) => (format!("unknown word {quoted}"), format!("did you mean `{keyword}`?")),
-            None if self.expects("return") => (format!("unexpected {quoted} before a name"), NO_RESULT_TYPE.into()),
-            None => (format!("{quoted} is not a type"), TYPES.into()),
-        };
-        Diagnostic::error(token.span, message).help(help)
+    /// A name that has been taken for a type, where a keyword would make more sense.
+    fn misspelt_keyword(&self, token: Token) -> Option<Diagnostic> {
+        const KEYWORDS: [&str; 14] = [
+            "call", "xcall", "jump", "goto", "return", "switch", "reserve", "static", "inline", "noinline", "secret",
+            "struct", "const", "enum",
+        ];
+        let word = self.spellings.text(token);
+        let near = KEYWORDS.into_iter().find(|keyword| word.len() < 12 && strsim::osa_distance(keyword, word) == 1)?;
+        let error = Diagnostic::error(token.span, format!("unknown word {}", self.spellings.quote(token)));
+        Some(error.help(format!("did you mean `{near}`?")))
     }
 
     /// The help that goes with "expected ...", if there is a likely cause.
@@ -107,15 +94,17 @@ impl Mistake<'_> {
         let (is_operator, is_word) = (found.kind.binary_operator().is_some(), self.spellings.is_word(found));
         let reserved = || format!("{} is reserved, and cannot be a name", self.as_written(found));
         let hint = match (previous, found.kind) {
-            (_, Type(_)) if phrase == [Static] => {
-                "a value that outlives a call goes in a section: `section \"data\" { static x: W_ 1; }`"
-            }
             (_, CloseBrace) if self.is_in_section() => return None,
             _ if self.is_in_section() => ITEMS,
             (Some(Section), _) => "its name is a string: `section \"data\" { ... }`",
-            (Some(OpenParen), Name) if word == "void" => "an empty list is `()`",
+            (Some(Name), CloseParen | Comma) if wants_name && self.expects("LAST_STAR") => {
+                "each parameter has a type and a name, as in `W_ a`; an empty list is `()`"
+            }
+            (Some(Type(_) | Name), Qualifier(_)) => "such a word goes before the type",
+            (Some(Type(_) | Name), OpenParen) if next == Some(Star) => {
+                "a procedure's address is a `W_`, and `f(x)` calls it"
+            }
             (Some(Static | Secret | Modifier(_)), Name) if first == Some(Foreign) => "modifiers go before `foreign`",
-            (Some(Minus), _) if word == ">" => "Cmm has no records: write `W_[p + OFFSET]`",
             (_, Truth(_)) if wants_operand => "write 1 or 0",
             (_, DotDot | Ellipsis) if phrase.contains(&Case) => "list each value: `case 1, 2, 3:`",
             (_, AssignWith(_)) if word == "/=" && self.expects(")") => "write `!=`",
@@ -126,10 +115,7 @@ impl Mistake<'_> {
             (Some(Prim), _) => "a prim's name begins with `%`",
             (_, Call | Foreign | Prim) if wants_operand => RESULTS,
             (Some(XCall), Name) => RESULTS,
-            (_, Name) if wants_call && next == Some(OpenParen) => RESULTS,
-            _ if wants_call => {
-                "only a call gives a list of results; assign a value without parentheses, as in `x = 1;`"
-            }
+            _ if wants_call => "only a call gives a list of results; assign each value by itself, as in `x = 1;`",
             (Some(Return), _) if may_end => "results go in parentheses: `return (a, b);`",
             (Some(CloseParen), _) if first == Some(Return) && is_operator => {
                 "the parentheses go around the whole result"
@@ -141,19 +127,17 @@ impl Mistake<'_> {
             (_, Hash) => "a directive must be the first thing on its line, and a comment begins with `//`",
             (_, Comparison(_)) if follows_operand => "comparisons do not chain; write `a < b && b < c`",
             (_, Assign) if follows_operand && !may_end => "an assignment is a statement; `==` compares",
-            (_, DoubleColon) => {
-                "`::` types a literal; convert a value with `%zx32(e)`, `%sx32(e)`, `%lobits8(e)` and their kin"
-            }
+            (_, DoubleColon) => "`::` types a literal; convert a value as in `int32(e)` or `bits8(e)`",
             (Some(Type(_)), CloseParen) if self.expects("^") && !wants_name => CONVERT,
-            (_, Name | Number) if matches!(phrase[..], [.., Assign, OpenParen, Name, CloseParen]) => CONVERT,
+            (_, LastStar) if matches!(phrase[..], [.., OpenParen, Name | Type(_)]) => CONVERT,
+            (_, Name | Number)
+                if matches!(phrase[..], [.., before, OpenParen, Name, CloseParen] if before != If) && may_end =>
+            {
+                CONVERT
+            }
             (Some(Type(_)), OpenParen) => "memory is `W_[address]`, in square brackets",
-            (Some(Type(_)), Star) => "an address is a plain `W_`, and `W_[p]` is the word at it",
-            (Some(Star), Star) => return None,
-            (_, Star) if wants_operand || is_at_statement => "the word at an address is `W_[p]`",
+            (_, OpenBrace) if wants_operand && previous == Some(Assign) => "only a declaration takes a list in braces",
             (_, Bang) if wants_operand => "`!` binds more loosely than arithmetic; write `(!x)`",
-            (_, Order(_)) => WHOLE_LOAD,
-            _ if is_operator && phrase.iter().any(|kind| matches!(kind, Order(_))) => WHOLE_LOAD,
-            (Some(CloseParen), Assign) if first == Some(Name) => "no macro has this name; a field is `W_[p + OFFSET]`",
             (_, Else) => "`else` follows the `}` of an `if`, with no `;` between",
             (Some(String), String) => "strings are not joined; write one",
             (Some(Colon), _) if self.expects("goto") && !is_at_statement => {

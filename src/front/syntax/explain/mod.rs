@@ -2,6 +2,8 @@
 
 mod hints;
 
+pub use hints::ITEMS;
+
 use super::token::{Spellings, Token, TokenKind, quote};
 use crate::base::{Diagnostic, Origin, SourceMap, Span};
 
@@ -45,12 +47,12 @@ impl Mistake<'_> {
 
     /// Whether an expression has just ended.
     fn follows_operand(&self) -> bool {
-        use TokenKind::{CloseBracket, CloseParen, Name, Number};
+        use TokenKind::{CloseBracket, CloseParen, Member, Name, Number};
         let starts_statement = |token: &Token| token.kind.is_boundary() || matches!(token.kind, TokenKind::Type(_));
         match self.before {
             _ if self.expects("/") => true,
             [.., earlier, last] if last.kind == Name => !starts_statement(earlier) && !self.expects("return"),
-            [.., last] => matches!(last.kind, CloseBracket | CloseParen | Number) && !self.expects("NAME"),
+            [.., last] => matches!(last.kind, CloseBracket | CloseParen | Number | Member) && !self.expects("NAME"),
             [] => false,
         }
     }
@@ -63,12 +65,12 @@ impl Mistake<'_> {
 
     fn expectation(&self) -> String {
         let phrase = [
-            ("section", "a procedure or a `section`"),
+            ("section", "a definition"),
             ("jump", "a statement"),
             ("NUMBER", "an expression"),
             ("TRUTH", "`True` or `False`"),
             ("likely", "`likely`"),
-            ("prim", "`call`, `xcall`, `foreign` or `prim`"),
+            ("prim", "a call"),
         ];
         if let Some((_, phrase)) = phrase.iter().find(|(terminal, _)| self.expects(terminal)) {
             return phrase.to_string();
@@ -95,7 +97,7 @@ impl Mistake<'_> {
     /// A token in backticks, with predefined macros such as `W_` as they were before expansion.
     fn as_written(&self, token: Token) -> String {
         let is_predefined = self.sources.file(token.span).is_some_and(|file| file.origin == Origin::Predefined);
-        let is_mark = matches!(token.kind, TokenKind::Order(_) | TokenKind::Public);
+        let is_mark = matches!(token.kind, TokenKind::Mark(_));
         match self.sources.macro_use(token.span).map(|used_at| self.sources.text(used_at)) {
             Some(name) if is_predefined && !name.contains('(') => quote(name),
             _ if is_mark => format!("`%{}`", self.spellings.text(token)),

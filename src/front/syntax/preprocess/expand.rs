@@ -22,7 +22,10 @@ type Reader<P> = fn(&mut P) -> Fallible<Option<Token>>;
 impl Preprocessor<'_> {
     pub(super) fn next_expanded(&mut self) -> Fallible<Option<Token>> {
         while let Some(token) = self.next_unexpanded()? {
-            if token.is_inert || self.macros[token.spelling].is_none() || !self.expand(token)? {
+            if let Some(parts) = self.split_at_dots(token, |this, part| this.macros[part].is_some()) {
+                self.charge(&parts, token.span)?;
+                self.pending.extend(parts.into_iter().rev());
+            } else if token.is_inert || self.macros[token.spelling].is_none() || !self.expand(token)? {
                 return Ok(Some(token));
             }
         }
@@ -31,7 +34,7 @@ impl Preprocessor<'_> {
 
     /// Expands a list as if nothing followed it.
     pub(super) fn expand_list(&mut self, tokens: &[Token], at: Span) -> Fallible<Vec<Token>> {
-        if tokens.iter().all(|token| self.macros[token.spelling].is_none()) {
+        if !self.has_structs && tokens.iter().all(|token| self.macros[token.spelling].is_none()) {
             return Ok(tokens.to_vec());
         }
         self.read_list(tokens, at, Self::next_expanded)

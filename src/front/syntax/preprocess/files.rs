@@ -123,6 +123,7 @@ impl Preprocessor<'_> {
             UnclosedComment(span) => Diagnostic::error(span, "this comment never ends").help("close it with `*/`"),
             TooManyTokens(span) => too_many_tokens(span),
         })?;
+        self.note_structs(&lexed.tokens);
         self.files.tokens += lexed.tokens.len();
         if self.files.tokens > limits::TOKENS {
             return Err(too_many_tokens(at).into());

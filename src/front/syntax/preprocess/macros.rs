@@ -91,7 +91,15 @@ impl Preprocessor<'_> {
             self.read_parameters(&mut new, &rest[1..close], self.span_of(&rest[..=close]))?;
             rest = &rest[close + 1..];
         }
-        Ok(Macro { body: self.read_body(&new, rest)?, ..new })
+        let is_parameter = |spelling| new.parameters.as_ref().is_some_and(|list| list.contains_key(&spelling));
+        let mut body = Vec::with_capacity(rest.len());
+        for &token in rest {
+            match self.split_at_dots(token, |_, part| is_parameter(part)) {
+                Some(parts) => body.extend(parts),
+                None => body.push(token),
+            }
+        }
+        Ok(Macro { body: self.read_body(&new, &body)?, ..new })
     }
 
     /// `at` includes the parentheses around the list.

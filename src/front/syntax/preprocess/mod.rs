@@ -14,6 +14,7 @@
 
 mod condition;
 mod directive;
+mod dotted;
 mod expand;
 mod files;
 mod macros;
@@ -42,6 +43,8 @@ struct Preprocessor<'a> {
     tokens_charged: usize,
     /// The next value of `__COUNTER__`.
     counter: u32,
+    /// A file that has been read defines a structure, so `a.b` may be a field.
+    has_structs: bool,
 }
 
 struct OpenFile {
@@ -72,6 +75,7 @@ pub fn preprocess(
         list_depth: 0,
         tokens_charged: 0,
         counter: 0,
+        has_structs: false,
     };
     preprocessor.run(input).map_err(|error| diagnostics.push(*error)).ok()
 }

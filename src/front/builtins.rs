@@ -1,0 +1,153 @@
+//! The names that every file knows: registers, and the runtime's procedures and constants.
+
+use super::ghc;
+use crate::base::{Diagnostic, Scalar};
+use crate::front::check::{self, Handling, Returns};
+use crate::front::syntax::ast::Name;
+use crate::ir::Symbol;
+use crate::target::abi::REGISTER_WORDS;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Register {
+    Sp,
+    SpLim,
+    SpTop,
+    /// `Hp` or `HpLim`, by the name of the runtime's word that holds it.
+    Heap(&'static str),
+    /// `R1` is 0.
+    Argument(usize),
+}
+
+impl Register {
+    pub fn named(name: &str) -> Option<Register> {
+        Some(match name {
+            "Sp" => Register::Sp,
+            "SpLim" => Register::SpLim,
+            "SpTop" => Register::SpTop,
+            "Hp" => Register::Heap("hp"),
+            "HpLim" => Register::Heap("hp_lim"),
+            _ => {
+                let digits = name.strip_prefix('R').filter(|digits| !digits.starts_with('0'))?;
+                Register::Argument(digits.parse::<usize>().ok().filter(|&number| number <= REGISTER_WORDS)? - 1)
+            }
+        })
+    }
+}
+
+impl std::fmt::Display for Register {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Register::Sp => out.write_str("Sp"),
+            Register::SpLim => out.write_str("SpLim"),
+            Register::SpTop => out.write_str("SpTop"),
+            Register::Heap(word) => out.write_str(if *word == "hp" { "Hp" } else { "HpLim" }),
+            Register::Argument(index) => write!(out, "R{}", index + 1),
+        }
+    }
+}
+
+/// The error for declaring something under a register's name.
+pub fn refuse_as_name(name: &Name) -> Option<Diagnostic> {
+    let whose = match Register::named(&name.text) {
+        Some(_) => "a register",
+        None => ghc::register_help(&name.text).map(|_| "one of GHC's registers")?,
+    };
+    let message = format!("`{}` is {whose}, so nothing else can have that name", name.text);
+    Some(Diagnostic::error(name.span, message).help("choose another name"))
+}
+
+/// A procedure of the runtime that programs may call.
+pub struct ServiceEntry {
+    pub name: &'static str,
+    /// How many words it gives, if it returns.
+    pub results: Option<usize>,
+    /// It may scan for roots, or let other code run that does.
+    may_scan: bool,
+}
+
+impl ServiceEntry {
+    pub fn promise(&self, symbol: Symbol) -> check::Service {
+        let gives = |words: usize| Returns::Words(words, (words > 0).then_some(Scalar::Bits32));
+        let returns = self.results.map_or(Returns::Never, gives);
+        check::Service { symbol, returns, handling: Handling::of(self.name), may_scan: self.may_scan }
+    }
+}
+
+const fn gives(results: usize, name: &'static str) -> ServiceEntry {
+    ServiceEntry { name, results: Some(results), may_scan: false }
+}
+
+const fn scans(results: usize, name: &'static str) -> ServiceEntry {
+    ServiceEntry { may_scan: true, ..gives(results, name) }
+}
+
+const fn never_returns(name: &'static str) -> ServiceEntry {
+    ServiceEntry { name, results: None, may_scan: false }
+}
+
+#[rustfmt::skip]
+const SERVICES: &[ServiceEntry] = &[
+    gives(1, "spawn"), gives(1, "spawn_fixed"), scans(1, "join"), scans(2, "join_for"), gives(0, "detach"),
+    gives(0, "cancel"), scans(0, "yield"), scans(0, "sleep_ms"), scans(0, "sleep_until"), gives(1, "now_ms"),
+    gives(1, "chan_new"), gives(0, "chan_close"), gives(0, "chan_free"), scans(1, "send"), scans(2, "recv"),
+    gives(1, "try_send"), gives(2, "try_recv"), scans(3, "recv_for"), scans(3, "select"),
+    gives(1, "sem_new"), scans(0, "sem_wait"), scans(1, "sem_wait_for"), gives(0, "sem_signal"), gives(0, "sem_free"),
+    gives(1, "cont_new"), gives(0, "cont_free"), scans(2, "resume"), scans(1, "suspend"),
+    gives(2, "try"), never_returns("throw"), gives(0, "set_stack_limit"),
+    gives(1, "alloc"), gives(0, "free"), gives(1, "heap_used"), scans(0, "for_each_root"),
+    gives(1, "gc_init"), scans(1, "gc_alloc"), scans(0, "gc_collect"), gives(1, "gc_live"), gives(0, "gc_root"),
+    gives(1, "spawn_gc"), gives(1, "chan_new_gc"), gives(0, "dump_threads"),
+    gives(0, "print_str"), gives(0, "print_char"), gives(0, "print_u32"), gives(0, "print_i32"), gives(0, "print_hex"),
+    never_returns("exit"), never_returns("panic"),
+];
+
+/// What `print` calls, which no program can name.
+#[rustfmt::skip]
+const FORMATTERS: &[ServiceEntry] = &[
+    gives(0, "format_text"), gives(0, "format_char"), gives(0, "format_u32"), gives(0, "format_i32"),
+    gives(0, "format_u64"), gives(0, "format_i64"), gives(0, "format_bits32"), gives(0, "format_bits64"),
+    gives(0, "format_f32"), gives(0, "format_f64"), gives(0, "format_shortest_f32"), gives(0, "format_shortest_f64"),
+];
+
+const CONSTANTS: [(&str, i32); 4] =
+    [("FOREVER", -1), ("STACK_OVERFLOW", -4), ("OUT_OF_MEMORY", -8), ("CANCELLED", -12)];
+
+pub fn service(name: &str) -> Option<&'static ServiceEntry> {
+    SERVICES.iter().find(|service| service.name == name)
+}
+
+/// What is promised of a procedure of the runtime that a program's code may call, by name or through `print`.
+pub fn promised(name: &str) -> Option<&'static ServiceEntry> {
+    service(name).or_else(|| FORMATTERS.iter().find(|formatter| formatter.name == name))
+}
+
+pub fn constant(name: &str) -> Option<u32> {
+    CONSTANTS.iter().find(|constant| constant.0 == name).map(|constant| constant.1 as u32)
+}
+
+pub fn names<'a>() -> impl Iterator<Item = &'a str> {
+    let registers = ["Sp", "SpLim", "SpTop", "Hp", "HpLim"];
+    let services = SERVICES.iter().map(|service| service.name);
+    services.chain(CONSTANTS.map(|constant| constant.0)).chain(registers).chain(["print", "sizeof", "offsetof"])
+}
+
+/// Whether the firmware may replace this function of the runtime.
+pub fn is_hook(name: &str) -> bool {
+    matches!(name, "cmm_write" | "cmm_idle" | "cmm_exit" | "cmm_wake")
+}
+
+/// Longer names get no suggestion, since an edit distance takes quadratic time.
+const LONGEST_MISSPELLING: usize = 100;
+
+/// The candidate that a misspelt name most likely stands for.
+pub fn nearest<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    if name.len() > LONGEST_MISSPELLING {
+        return None;
+    }
+    let tolerance = (name.len() / 3).max(1);
+    let lower_case = name.to_ascii_lowercase();
+    let similar = candidates.filter(|&other| other != name && other.len().abs_diff(name.len()) <= tolerance);
+    let ranked = similar.map(|other| (strsim::osa_distance(&lower_case, &other.to_ascii_lowercase()), other));
+    let (distance, nearest) = ranked.min()?;
+    (distance <= tolerance && distance < name.len()).then_some(nearest)
+}

@@ -1,0 +1,289 @@
+//! The operator that an expression applies, and the errors and warnings about its operands.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::literal::negative_integer;
+use super::typer::{NamedConstant, Typer, Typing};
+use crate::base::{Diagnostic, Scalar, Span, Type, count};
+use crate::front::arith::{OperandRole, Operator, Prim, ResultType, TypeClass};
+use crate::front::builtins::nearest;
+use crate::front::ghc;
+use crate::front::scope::Reported;
+use crate::front::syntax::ast::{BinaryOperator, Expr, ExprKind, Name, UnaryOperator};
+use crate::front::tree::{self, Origin};
+use crate::ir::{BinaryOp, Comparison};
+
+/// An operator with its operands, however it was written.
+pub struct Application<'a> {
+    pub operator: Operator,
+    pub operands: SmallVec<[&'a Expr; 3]>,
+    pub notation: Notation<'a>,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy)]
+pub enum Notation<'a> {
+    Infix(BinaryOperator),
+    Prefix(char),
+    Named(&'a str),
+}
+
+impl std::fmt::Display for Notation<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Notation::Infix(operator) => write!(out, "`{operator}`"),
+            Notation::Prefix(operator) => write!(out, "`{operator}`"),
+            Notation::Named(name) => write!(out, "`%{name}`"),
+        }
+    }
+}
+
+impl Application<'_> {
+    /// The operator that it means on operands of this type. A named one means the same on all.
+    fn operator_on(&self, ty: Type) -> Operator {
+        match self.notation {
+            Notation::Named(_) => self.operator,
+            _ if ty.is_float() => self.operator.on_floats().unwrap_or(self.operator),
+            _ if ty.is_signed() => self.operator.on_signed(),
+            _ => self.operator,
+        }
+    }
+
+    pub fn admits(&self, ty: Type) -> bool {
+        self.operator_on(ty).signature().class.admits(ty.scalar())
+    }
+
+    pub fn is_infix_sum(&self) -> bool {
+        matches!(self.notation, Notation::Infix(BinaryOperator::Add | BinaryOperator::Subtract))
+    }
+}
+
+impl<'a> Typer<'a, '_> {
+    pub fn application(&mut self, expression: &'a Expr) -> Typing<Application<'a>> {
+        let span = expression.span;
+        let (operator, sign, operand) = match &expression.kind {
+            ExprKind::Binary(operator, left, right) => return self.infix(*operator, [left, right], span),
+            ExprKind::Primitive(name, operands) => return self.named_operator(name, operands, span),
+            ExprKind::Unary(UnaryOperator::Negate, operand) => (Operator::Neg, '-', operand),
+            ExprKind::Unary(UnaryOperator::Complement, operand) => (Operator::Com, '~', operand),
+            _ => return self.fail(only_in_conditions("!", "write `x == 0`", span)),
+        };
+        Ok(Application { operator, operands: smallvec![&**operand], notation: Notation::Prefix(sign), span })
+    }
+
+    pub fn infix(&mut self, written: BinaryOperator, sides: [&'a Expr; 2], span: Span) -> Typing<Application<'a>> {
+        use BinaryOperator::*;
+        let operator = match written {
+            Multiply => Operator::Mul,
+            Divide => Operator::DivU,
+            Remainder => Operator::ModU,
+            Add => Operator::Add,
+            Subtract => Operator::Sub,
+            ShiftLeft => Operator::Shift(BinaryOp::Shl),
+            ShiftRight => Operator::Shift(BinaryOp::Shr),
+            And => Operator::Bitwise(BinaryOp::And),
+            Xor => Operator::Bitwise(BinaryOp::Xor),
+            Or => Operator::Bitwise(BinaryOp::Or),
+            Equal => Operator::Compare(Comparison::Eq),
+            NotEqual => Operator::Compare(Comparison::Ne),
+            Less => Operator::Compare(Comparison::LtU),
+            LessOrEqual => Operator::Compare(Comparison::LeU),
+            Greater => Operator::Compare(Comparison::GtU),
+            GreaterOrEqual => Operator::Compare(Comparison::GeU),
+            LogicalAnd => return self.fail(only_in_conditions("&&", "write `(a != 0) & (b != 0)`", span)),
+            LogicalOr => return self.fail(only_in_conditions("||", "write `(a != 0) | (b != 0)`", span)),
+        };
+        Ok(Application { operator, operands: sides[..].into(), notation: Notation::Infix(written), span })
+    }
+
+    fn named_operator(&mut self, name: &'a Name, operands: &'a [Expr], span: Span) -> Typing<Application<'a>> {
+        let text = name.text.as_str();
+        let Some(operator) = Operator::named(text) else { return self.fail(unknown_operator(name)) };
+        let wanted = operator.signature().operands.len();
+        if operands.len() != wanted {
+            let message = format!("`%{text}` takes {}, but is given {}", count(wanted, "operand"), operands.len());
+            return self.fail(Diagnostic::error(span, message));
+        }
+        Ok(Application { operator, operands: operands.iter().collect(), notation: Notation::Named(text), span })
+    }
+
+    /// Gives the operator that is meant, and the type of its result.
+    pub fn check_operands(
+        &mut self,
+        application: &Application<'a>,
+        operands: &[tree::Expr],
+    ) -> Typing<(Operator, Type)> {
+        let roles = application.operator.signature().operands;
+        let shared = operands.iter().zip(roles).filter(|(_, role)| **role == OperandRole::Shared);
+        let shared: SmallVec<[&tree::Expr; 4]> = shared.map(|(operand, _)| operand).collect();
+        let (first, last) = (shared[0], shared[shared.len() - 1]);
+        if let Some(other) = shared.iter().find(|other| !other.ty.scalar().is_assignable_to(first.ty.scalar())) {
+            return Err(self.mixed_types(application, first, other));
+        }
+        let ty = shared.iter().find(|operand| operand.ty.is_signed()).map_or(first.ty, |signed| signed.ty);
+        if !application.admits(ty) {
+            return Err(self.wrong_class(application, ty, first.span));
+        }
+        let operator = application.operator_on(ty);
+        if matches!(operator, Operator::Compare(_) | Operator::Select) {
+            self.check_same_target(application, first, last)?;
+        }
+        self.warn_of_precedence(application, ty);
+        self.warn_of_signs(application, &shared, ty);
+        let scalar = operator.result_type(last.ty.scalar());
+        let keeps_sign =
+            operator.signature().result == ResultType::Shared || matches!(operator, Operator::SignExtend(_));
+        let pointer = shared.iter().find(|operand| operand.ty.is_pointer() && operand.ty.scalar() == scalar);
+        Ok(match pointer {
+            Some(pointer) if operator.signature().class == TypeClass::Any => (operator, pointer.ty),
+            _ if ty.is_signed() && keeps_sign && scalar != Scalar::GcPtr => (operator, Type::Signed(scalar)),
+            _ => (operator, Type::Plain(scalar)),
+        })
+    }
+
+    pub fn mixed_types(&mut self, application: &Application, left: &tree::Expr, right: &tree::Expr) -> Reported {
+        // Widening loses nothing, so that is what the help suggests.
+        let rank = |operand: &tree::Expr| (operand.ty.is_float(), operand.ty.bits());
+        let (from, to) = if rank(left) < rank(right) { (left, right) } else { (right, left) };
+        let [left, right, from_type, to_type] = [left, right, from, to].map(|operand| self.spell(operand.ty));
+        let error =
+            Diagnostic::error(from.span, format!("{} is given a `{left}` and a `{right}`", application.notation));
+        let error = error.label(format!("`{from_type}`")).related(to.span, format!("`{to_type}`"));
+        self.report(error.help(self.how_to_convert(from.ty, to.ty)))
+    }
+
+    fn wrong_class(&mut self, application: &Application, ty: Type, span: Span) -> Reported {
+        let (notation, given) = (application.notation, self.spell(ty));
+        let error = |wanted| Diagnostic::error(span, format!("{notation} takes {wanted}, not a `{given}`"));
+        self.report(match application.operator.signature().class {
+            TypeClass::Float => error("floats").help(self.how_to_convert(ty, Type::Plain(Scalar::Float32))),
+            TypeClass::Word => error("`bits32` operands"),
+            TypeClass::FloatSizedInteger => error("a `bits32` or a `bits64`"),
+            _ if application.operator.on_floats().is_some() => error("integers").help("write the infix operator"),
+            _ => error("integers").help(self.how_to_convert(ty, Type::Plain(ty.scalar().as_integer()))),
+        })
+    }
+
+    /// The value of a literal, or of a constant that behaves as one.
+    fn as_literal(&mut self, expression: &'a Expr) -> Option<i128> {
+        match &expression.unwrapped().kind {
+            ExprKind::Integer(value, _) => Some((*value).into()),
+            ExprKind::Name(name) => match self.constant_named(name, expression.span)? {
+                Ok(NamedConstant::Integer(literal)) => Some(literal.value),
+                _ => None,
+            },
+            _ => Some(negative_integer(expression.unwrapped())?.0.value),
+        }
+    }
+
+    pub fn check_shift_count(&mut self, count: &'a Expr, ty: Type) -> Typing<()> {
+        let Some(bits) = self.as_literal(count).filter(|bits| !(0..ty.bits().into()).contains(bits)) else {
+            return Ok(());
+        };
+        let shifted = self.spell(if ty.is_signed() { ty } else { Type::Plain(ty.scalar().as_integer()) });
+        let message = format!("a `{shifted}` can be shifted by 0 to {} bits", ty.bits() - 1);
+        let error = Diagnostic::error(count.span, message).label("out of range");
+        self.fail(if bits > 0 && ty.bits() < 64 {
+            error.help("widen the value first, as with `%zx64(...)`")
+        } else {
+            error
+        })
+    }
+
+    /// With a sign, `-(a / b)` and `(-a) / b` are the same.
+    fn warn_of_precedence(&mut self, application: &Application, ty: Type) {
+        let (Notation::Prefix('-'), false) = (application.notation, ty.is_signed()) else { return };
+        let Some(operator) = division_in(application.operands[0]) else { return };
+        let message = format!("`-a {operator} b` means `-(a {operator} b)`");
+        let signed = if operator == BinaryOperator::Divide { "%quot" } else { "%rem" };
+        let help =
+            format!("add parentheses; on plain integers `{operator}` is unsigned, and `{signed}(-a, b)` is signed");
+        self.report(Diagnostic::warning(application.span, message).help(help));
+    }
+
+    fn warn_of_signs(&mut self, application: &Application<'a>, shared: &[&tree::Expr], ty: Type) {
+        let Notation::Infix(operator) = application.notation else { return };
+        let has_signed_form = application.operator.on_signed() != application.operator;
+        if ty.is_signed() && (has_signed_form || matches!(application.operator, Operator::Compare(_))) {
+            self.warn_of_mixed_signs(application, shared, ty, has_signed_form);
+        } else if has_signed_form && !ty.is_float() && !self.warn_of_comparison_with_zero(application, operator) {
+            let extension =
+                |operand: &&tree::Expr| if let Origin::SignExtended(at) = operand.origin { Some(at) } else { None };
+            let Some(extension) = shared.iter().find_map(extension) else { return };
+            let message = format!("`{operator}` is unsigned here, but its operand has had its sign extended");
+            let warning = Diagnostic::warning(application.span, message).related(extension, "extended here");
+            self.report(warning.help(format!("make it an `int{}`, on which `{operator}` is signed", ty.bits())));
+        }
+    }
+
+    /// A plain operand is taken as signed, which does no harm if it was narrower.
+    fn warn_of_mixed_signs(
+        &mut self,
+        application: &Application<'a>,
+        shared: &[&tree::Expr],
+        ty: Type,
+        is_ordered: bool,
+    ) {
+        let (notation, signed) = (application.notation, self.spell(ty));
+        for (operand, &source) in shared.iter().zip(&application.operands) {
+            let is_harmless = operand.as_constant().is_some() || operand.origin != Origin::Computed;
+            let warning = if !operand.ty.is_signed() && !is_harmless {
+                let message = format!("{notation} is given a signed value and a plain `{}`", self.spell(operand.ty));
+                let help = format!("convert one of them, with `{signed}(...)` or `{}(...)`", ty.scalar());
+                Diagnostic::warning(application.span, message).related(operand.span, "taken as signed").help(help)
+            } else if is_ordered && self.as_literal(source).is_some_and(|value| value >> (ty.bits() - 1) > 0) {
+                Diagnostic::warning(
+                    operand.span,
+                    format!("this number is too large for an `{signed}`, so it is negative"),
+                )
+            } else {
+                continue;
+            };
+            self.report(warning);
+        }
+    }
+
+    /// Gives whether it has warned.
+    fn warn_of_comparison_with_zero(&mut self, application: &Application, operator: BinaryOperator) -> bool {
+        let is_zero = |index: usize| matches!(application.operands[index].unwrapped().kind, ExprKind::Integer(0, _));
+        let (outcome, signed) = match operator {
+            _ if is_zero(0) == is_zero(1) => return false,
+            BinaryOperator::Less if is_zero(1) => ("never", "%lt(x, 0)"),
+            BinaryOperator::Greater if is_zero(0) => ("never", "%gt(0, x)"),
+            BinaryOperator::GreaterOrEqual if is_zero(1) => ("always", "%ge(x, 0)"),
+            BinaryOperator::LessOrEqual if is_zero(0) => ("always", "%le(0, x)"),
+            _ => return false,
+        };
+        let warning =
+            Diagnostic::warning(application.span, format!("`{operator}` is unsigned, so this {outcome} holds"));
+        self.report(warning.help(format!("for a signed comparison, make it an `int32`, or write `{signed}`")));
+        true
+    }
+}
+
+fn only_in_conditions(operator: &str, help: &str, span: Span) -> Diagnostic {
+    Diagnostic::error(span, format!("`{operator}` is for conditions, and gives no value")).help(help)
+}
+
+fn unknown_operator(name: &Name) -> Diagnostic {
+    let text = name.text.as_str();
+    let error = Diagnostic::error(name.span, format!("there is no operator `%{text}`"));
+    match text {
+        _ if let Some(refusal) = ghc::operator(name) => refusal,
+        _ if Prim::named(text).is_some() => error.help(format!("it is a statement: write `(r) = prim %{text}(...);`")),
+        "zx8" | "sx8" => error.help("write `%lobits8`"),
+        "div" => error.help("write `%divu` for unsigned operands, or `%quot` for signed ones"),
+        "mod" => error.help("write `%modu` for unsigned operands, or `%rem` for signed ones"),
+        _ if let Some(near) = nearest(text, Operator::names()) => error.help(format!("did you mean `%{near}`?")),
+        _ => error,
+    }
+}
+
+/// The `/` or `%` of a product that has one outside any parentheses.
+fn division_in(product: &Expr) -> Option<BinaryOperator> {
+    match &product.kind {
+        ExprKind::Binary(operator @ (BinaryOperator::Divide | BinaryOperator::Remainder), ..) => Some(*operator),
+        ExprKind::Binary(BinaryOperator::Multiply, left, _) => division_in(left),
+        _ => None,
+    }
+}
