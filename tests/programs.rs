@@ -28,7 +28,7 @@ use std::process::{Command, ExitCode};
 use libtest_mimic::{Arguments, Failed, Trial};
 use support::{Finished, TIMEOUT, cmmc, files_under, finish, project};
 
-const LEVELS: [&str; 5] = ["0", "1", "2", "3", "s"];
+const LEVELS: [&str; 6] = ["0", "1", "2", "3", "s", "g"];
 const BOARDS: [&str; 2] = ["mps2-an385", "mps2-an386"];
 const MESSAGE_PREFIX: &str = "//|";
 

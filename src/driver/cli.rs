@@ -165,7 +165,7 @@ pub struct CommonArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Code")]
 pub struct CodeArgs {
-    /// 1 schedules and spills greedily, 2 adds a short search, 3 a long one; s is for size
+    /// 1 schedules and spills greedily, 2 adds a short search, 3 a long one; s is for size, g for debugging
     #[arg(short = 'O', value_name = "LEVEL", default_value = "2")]
     pub level: Level,
     /// The length of -O3's search, in percent of the usual

@@ -10,12 +10,12 @@ use crate::target::{Cpu, FloatAbi, Fpu, Target, spelled};
 const VECTOR_TABLE_ALIGN: u32 = 128;
 
 pub fn options(args: &CommonArgs, product: Product) -> Result<Options, Failure> {
-    let CodeArgs { effort, seed, entry_stack, wipe_allowance, .. } = args.code;
+    let CodeArgs { effort, seed, entry_stack, wipe_allowance, debug, .. } = args.code;
     // Objects count on the stack needs that the runtime has at this level.
     let level = if product == Product::Runtime { Level::O2 } else { args.code.level };
     let verify = args.code.verify || cfg!(debug_assertions);
     let target = target(&args.target, product)?;
-    Ok(Options { product, target, level, effort, seed, entry_stack, wipe_allowance, verify })
+    Ok(Options { product, target, level, effort, seed, entry_stack, wipe_allowance, debug, verify })
 }
 
 fn target(args: &TargetArgs, product: Product) -> Result<Target, Failure> {

@@ -5,10 +5,10 @@ mod block_prims;
 use std::ops::Range;
 
 pub use self::block_prims::BlockAccesses;
-use super::function::{Block, Function, InstData, Terminator, Value, Values};
+use super::function::{Block, Function, InstData, Terminator, Values};
 use super::globals::Table;
 use super::op::{CallInfo, Exit, Op};
-use crate::base::Symbol;
+use crate::base::{Symbol, Value};
 
 /// What all four kinds of call have: `Call`, `XCall`, `LeafCall` and `CCall`.
 #[derive(Clone, Copy)]

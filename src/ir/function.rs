@@ -7,13 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::cache::{Analysis, Cache, Tracked, Versions};
-use super::{Access, Exit, Frame, FrameMap, Op, Size, Symbol, Variable};
+use super::{Access, Exit, Frame, FrameMap, Op, Size, Symbol, Trace, Value, Variable};
 use crate::base::{Qualified, Scalar, Span};
 use crate::target::abi::CSignature;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Value(u32);
-entity_impl!(Value, "v");
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Inst(u32);
@@ -230,6 +226,12 @@ pub enum Storage {
     Data(Symbol),
 }
 
+impl Storage {
+    pub fn pieces(&self) -> &[(u32, Variable)] {
+        if let Self::Pieces(pieces) = self { pieces } else { &[] }
+    }
+}
+
 /// A procedure. Blocks and instructions that cannot be reached from `root` are garbage, and passes ignore them.
 #[derive(Clone)]
 pub struct Function {
@@ -247,6 +249,7 @@ pub struct Function {
     pub values: Tracked<PrimaryMap<Value, ValueDef>>,
     pub variables: PrimaryMap<Variable, VariableInfo>,
     pub declared: Vec<DeclaredVariable>,
+    pub trace: Option<Box<Trace>>,
     /// The variable that a value was first assigned to, for listings.
     pub value_names: SecondaryMap<Value, Option<Variable>>,
     pub arrivals: Tracked<SecondaryMap<Block, Option<Arrival>>>,
@@ -270,6 +273,7 @@ impl Function {
             values: Tracked::default(),
             variables: PrimaryMap::new(),
             declared: Vec::new(),
+            trace: None,
             value_names: SecondaryMap::new(),
             arrivals: Tracked::default(),
             immediates: FxHashMap::default(),
@@ -300,6 +304,11 @@ impl Function {
         let Self { blocks, insts, values, arrivals, .. } = self;
         let (root, is_cmm) = (self.root.as_u32().into(), (self.convention == Convention::Cmm).into());
         [blocks.version(), insts.version(), values.version(), arrivals.version(), root, is_cmm]
+    }
+
+    /// The scalars that a debugger shows, in the order of their declarations.
+    pub fn declared_pieces(&self) -> impl Iterator<Item = Variable> {
+        self.declared.iter().flat_map(|declared| declared.storage.pieces()).map(|&(_, variable)| variable)
     }
 
     /// A new block that ends in `Exit::Unreachable`.

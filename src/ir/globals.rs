@@ -123,6 +123,8 @@ pub struct Globals {
     pub tables: PrimaryMap<Table, Vec<Symbol>>,
     /// The names of the imports that the program vouches for, which may be given secrets.
     pub constant_time: FxHashSet<String>,
+    /// The labels of data that no longer gets all its stores, so that a debugger must not show it.
+    pub stale: FxHashSet<Symbol>,
     pub memory: MemoryFacts,
     pub types: Types,
     pub variables: Vec<GlobalVariable>,

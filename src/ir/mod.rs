@@ -33,6 +33,8 @@ mod stack_values;
 pub mod stack_weights;
 #[cfg(test)]
 pub mod test_operands;
+mod trace;
+mod tracing;
 pub mod verify;
 
 pub use blocks::*;
@@ -49,10 +51,11 @@ pub use memory_facts::*;
 pub use op::*;
 pub use ssa::*;
 pub use stack_values::*;
+pub use trace::*;
 
 use cranelift_entity::SecondaryMap;
 
-pub use crate::base::{Symbol, Variable};
+pub use crate::base::{Symbol, Value, Variable};
 use crate::options::{Level, Options};
 pub use crate::target::abi::FrameMap;
 pub use crate::target::{AtomicOp, BinaryOp, FloatOp, Intrinsic, Precision, Size, SystemOp};

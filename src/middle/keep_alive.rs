@@ -1,4 +1,4 @@
-//! At `-O0`, keeps variables after their last use, so that a debugger can still show them.
+//! At `-O0` and `-Og`, keeps variables after their last use, so that a debugger can still show them.
 //!
 //! Each gets one more `Op::Bind` of its current value wherever that value's life could end: before the next assignment,
 //! an xcall, an exit, and the jump back in a loop. The pass runs with or without `-g`, which must not change the code.
@@ -15,7 +15,8 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
 use crate::base::Scalar;
-use crate::ir::{Cfg, Context, Exit, Function, Inst, Op, SsaBuilder, Terminator, ValueDef, Variable};
+use crate::ir::{Cfg, Context, Exit, Function, Inst, InstData, Op, SsaBuilder, Terminator, ValueDef, Variable};
+use crate::options::tuning;
 
 /// A word of a variable.
 type Key = (Variable, u8);
@@ -24,13 +25,13 @@ type Key = (Variable, u8);
 const MOST_WORDS: usize = 64;
 const BUDGET: usize = 20_000;
 
-pub fn keep_variables_alive(function: &mut Function, _: &Context) {
+pub fn keep_variables_alive(function: &mut Function, context: &Context) {
     if function.attributes.runtime {
         return;
     }
     let cfg = function.cfg();
     unbind_excess_roots(function, &cfg);
-    let keys = worth_keeping(function, &cfg);
+    let (keys, may_overwrite) = (worth_keeping(function, &cfg), !tuning::AS_WRITTEN[context.level()]);
     let (mut ssa, mut added) = (SsaBuilder::default(), SecondaryMap::<Inst, bool>::new());
     for &block in &cfg.order {
         let mut bind = |function: &mut Function, ssa: &mut SsaBuilder<Key>, (variable, word), span| {
@@ -40,9 +41,21 @@ pub fn keep_variables_alive(function: &mut Function, _: &Context) {
         for inst in std::mem::take(&mut function.blocks[block].insts) {
             let span = function.insts[inst].span;
             match function.insts[inst].op {
+                Op::Bind { variable, word: word @ 1.. } => {
+                    ssa.define(block, (variable, word), function.insts[inst].args[0])
+                }
                 Op::Bind { variable, word } if keys.contains(&(variable, word)) => {
-                    bind(function, &mut ssa, (variable, word), span);
-                    ssa.define(block, (variable, word), function.insts[inst].args[0]);
+                    // If the old value ends just before the new one is computed, both can have one register.
+                    let value = function.insts[inst].args[0];
+                    let computes_it = |last: &mut Inst| {
+                        let InstData { op, results, .. } = &function.insts[*last];
+                        may_overwrite && results[..] == [value] && !op.is_call()
+                    };
+                    let last = function.blocks[block].insts.pop_if(computes_it);
+                    let words = keys.iter().filter(|key| key.0 == variable);
+                    words.for_each(|&key| bind(function, &mut ssa, key, span));
+                    function.blocks[block].insts.extend(last);
+                    ssa.define(block, (variable, word), value);
                 }
                 Op::XCall(..) => {
                     let undefined = function.immediate(ValueDef::Undefined);
@@ -92,6 +105,8 @@ fn worth_keeping(function: &Function, cfg: &Cfg) -> Vec<Key> {
             _ => {}
         }
     }
+    let declared: FxHashSet<Variable> = function.declared_pieces().collect();
+    keys.retain(|(variable, _)| declared.contains(variable));
     keys.retain(|&(variable, _)| !in_stack[variable] && function.variables[variable].ty != Scalar::GcPtr);
     keys.sort_unstable();
     keys.dedup();

@@ -7,3 +7,4 @@ pub mod opt;
 pub mod secrets;
 pub mod stack;
 pub mod unaligned;
+pub mod views;

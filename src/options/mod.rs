@@ -11,7 +11,9 @@ use crate::target::Target;
 pub enum Level {
     #[value(name = "0")]
     O0,
-    #[value(name = "1", alias = "g")]
+    #[value(name = "g")]
+    Og,
+    #[value(name = "1")]
     O1,
     #[value(name = "2")]
     O2,
@@ -45,6 +47,8 @@ pub struct Options {
     pub entry_stack: u32,
     /// Bytes of machine stack that a wipe clears for code that is not in the compilation.
     pub wipe_allowance: u32,
+    /// Keep what a debugger needs. That never changes the code.
+    pub debug: bool,
     /// Run the verifier after each pass on the SSA form.
     pub verify: bool,
 }

@@ -5,10 +5,12 @@ use super::table::PassKind::{Check, CheckFinished, Finished, Function, Module, R
 use super::table::Row::{self, Repeat, RuntimeAlone, Then};
 use super::table::{machine, pass};
 use crate::backend::{constant_time, far_branches, finish, outline, regalloc, sched, select, stubs, wipe};
-use crate::middle::{callbacks, fixed_stacks, keep_alive, opt, secrets, stack, unaligned};
-use crate::options::Level::{self, O0, O1, O2, O3, Os};
+use crate::middle::{callbacks, fixed_stacks, keep_alive, opt, secrets, stack, unaligned, views};
+use crate::options::Level::{self, O0, O1, O2, O3, Og, Os};
 
-const ALWAYS: &[Level] = &[O0, O1, O2, O3, Os];
+const ALWAYS: &[Level] = &[O0, Og, O1, O2, O3, Os];
+const DEBUGGING: &[Level] = &[O0, Og];
+const TIDIED: &[Level] = &[Og, O1, O2, O3, Os];
 const OPTIMISED: &[Level] = &[O1, O2, O3, Os];
 const THOROUGH: &[Level] = &[O2, O3, Os];
 const FOR_SPEED: &[Level] = &[O1, O2, O3];
@@ -25,22 +27,24 @@ pub const PASSES: &[Row] = &[
     pass("find-callbacks",          ALWAYS,    Module(callbacks::find_callbacks)),
     // Before anything rewrites addresses.
     pass("claims",                  ALWAYS,    Function(stack::settle_claims)),
-    pass("distances",               OPTIMISED, Function(stack::pin_distances)),
+    pass("distances",               TIDIED,    Function(stack::pin_distances)),
     pass("exposed-frames",          ALWAYS,    Module(stack::find_exposed_frames)),
     pass("pinned",                  OPTIMISED, Module(stack::drop_pinned_checks)),
-    pass("keep-variables",          &[O0],     Function(keep_alive::keep_variables_alive)),
+    pass("trace-variables",         ALWAYS,    Function(views::trace_variables)),
+    pass("keep-variables",          DEBUGGING, Function(keep_alive::keep_variables_alive)),
     pass("fixed-stacks",            ALWAYS,    Module(fixed_stacks::fix_stacks)),
 
     // How long the runtime masks interrupts must not depend on the level.
     RuntimeAlone(&[
-        pass("unbind-runtime",      &[O0],     Module(opt::unbind)),
-        pass("inline-runtime",      &[O0],     Module(opt::inline)),
-        pass("clean-runtime",       &[O0],     Function(opt::clean)),
+        pass("unbind-runtime",      DEBUGGING, Module(opt::unbind)),
+        pass("inline-runtime",      DEBUGGING, Module(opt::inline)),
+        pass("clean-runtime",       DEBUGGING, Function(opt::clean)),
         Repeat(opt::clean, &[
-            pass("thread-runtime",  &[O0],     Rewrite(opt::thread_jumps)),
+            pass("thread-runtime",  DEBUGGING, Rewrite(opt::thread_jumps)),
         ]),
     ]),
-    pass("global-dce-runtime",      &[O0],     Module(opt::remove_dead_procedures)),
+    pass("global-dce-runtime",      DEBUGGING, Module(opt::remove_dead_procedures)),
+    pass("simplify",                &[Og],     Function(opt::clean_values)),
 
     // Across procedures. Inlining goes by size and by the number of callers, so dead code goes first.
     pass("unbind",                  OPTIMISED, Module(opt::unbind)),
@@ -182,10 +186,10 @@ pub const PASSES: &[Row] = &[
     ]),
 
     // Forms that suit instruction selection, which cleaning would undo.
-    pass("strength",                OPTIMISED, Function(opt::reduce_strength)),
+    pass("strength",                TIDIED,    Function(opt::reduce_strength)),
     pass("carry-rotations",         FASTEST,   Function(opt::carry_rotations)),
     pass("tail-calls",              OPTIMISED, Function(opt::make_tail_calls)),
-    pass("dce",                     OPTIMISED, Function(opt::remove_dead_code)),
+    pass("dce",                     TIDIED,    Function(opt::remove_dead_code)),
     pass("split-loop-exits",        &[O3],     Function(opt::split_loop_exits)),
     pass("sink",                    OPTIMISED, Function(opt::sink)),
     pass("dce-2",                   OPTIMISED, Function(opt::remove_dead_code)),
@@ -210,18 +214,18 @@ pub const PASSES: &[Row] = &[
 
     // Virtual registers. Each procedure goes through all machine passes, once the leaves that it calls have.
     machine("select",               ALWAYS,    Select(select::select)),
-    machine("reuse-flags",          OPTIMISED, Virtual(select::reuse_flags)),
+    machine("reuse-flags",          TIDIED,    Virtual(select::reuse_flags)),
     machine("schedule",             OPTIMISED, Schedule(sched::schedule)),
     machine("check-schedule",       OPTIMISED, CheckSchedule(sched::check)),
     machine("assign-registers",     ALWAYS,    Assign(regalloc::assign)),
     machine("pack-slots",           ALWAYS,    Reassign(regalloc::pack_slots)),
-    machine("coalesce",             OPTIMISED, Reassign(regalloc::coalesce)),
+    machine("coalesce",             TIDIED,    Reassign(regalloc::coalesce)),
     machine("sequence-moves",       ALWAYS,    Reassign(regalloc::sequence_moves)),
     machine("check-allocation",     ALWAYS,    CheckAllocation(regalloc::check)),
 
     // Physical registers.
     machine("rewrite-registers",    ALWAYS,    Substitute(finish::rewrite_registers)),
-    machine("repeated-spills",      OPTIMISED, Physical(finish::drop_repeated_spills)),
+    machine("repeated-spills",      TIDIED,    Physical(finish::drop_repeated_spills)),
     // Before the frame, since it may take a register that must be saved.
     machine("hot-bit-tests",        FASTEST,   Physical(finish::shorten_hot_bit_tests)),
     machine("machine-frame",        ALWAYS,    Physical(finish::make_frame)),

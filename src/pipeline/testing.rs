@@ -22,7 +22,17 @@ pub fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
 pub fn options(level: Level) -> Options {
     let target = Target { cpu: Cpu::M4, float_abi: FloatAbi::Soft, fpu: Fpu::None, unaligned: true };
     let product = Product::Object;
-    Options { product, target, level, effort: 100, seed: 0, entry_stack: 1024, wipe_allowance: 256, verify: true }
+    Options {
+        product,
+        target,
+        level,
+        effort: 100,
+        seed: 0,
+        entry_stack: 1024,
+        wipe_allowance: 256,
+        debug: false,
+        verify: true,
+    }
 }
 
 pub fn inst(op: Op, defs: &[u32], uses: &[u32]) -> Inst {

@@ -306,12 +306,26 @@ pub struct Inst {
     pub span: Span,
     /// The source variable that the first def holds, for listings.
     pub variable: Option<Variable>,
+    pub provenance: Provenance,
+}
+
+/// What a debugger may conclude from an instruction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Provenance {
+    /// Its line is right, but nothing is known of its operands.
+    #[default]
+    Made,
+    /// It also runs where its line would not.
+    Shared,
+    /// With `-g`: its index in `DebugNotes::allocated`, and whether its two uses have changed places since.
+    Allocated { index: u32, is_swapped: bool },
 }
 
 impl Inst {
     pub fn new(op: Op, defs: &[Reg], uses: &[Reg]) -> Self {
         let (cond, flags, memory, span) = (Cond::Always, Flags::Keep, Memory::default(), Span::default());
-        let inst = Self { op, defs: defs.into(), uses: uses.into(), cond, flags, memory, span, variable: None };
+        let (variable, provenance) = (None, Provenance::Made);
+        let inst = Self { op, defs: defs.into(), uses: uses.into(), cond, flags, memory, span, variable, provenance };
         if inst.record().flags == FlagUse::Sets { inst.setting_flags() } else { inst }
     }
 

@@ -5,8 +5,10 @@ use crate::support::{TIMEOUT, project};
 use crate::workspace::{M4_BOARD, Workspace};
 
 /// What GDB prints for these commands, with the image stopped at reset.
-fn gdb(folder: &Workspace, image: &str, commands: &str) -> String {
-    let qemu = format!("qemu-system-arm -M {M4_BOARD} -display none -monitor none -serial none -kernel {image}");
+pub fn gdb(folder: &Workspace, image: &str, commands: &str) -> String {
+    let qemu = format!(
+        "qemu-system-arm -M {M4_BOARD} -accel tcg,tb-size=2 -display none -monitor none -serial none -kernel {image}"
+    );
     let console = "-chardev null,id=console -semihosting-config enable=on,target=native,chardev=console";
     folder.write(
         "commands",
@@ -187,4 +189,70 @@ fn variables_are_found_among_hundreds() {
         &gdb(&folder, "a.elf", &format!("break a.cmm:284\ncontinue\n{prints}")),
         &["= 3\n", "= 70\n", "= 5\n", "= 150\n"],
     );
+}
+
+/// The commands that run to the line of `typed.cmm` that ends in this comment.
+fn run_to(folder: &Workspace, comment: &str) -> String {
+    let index = folder.text("typed.cmm").lines().position(|line| line.ends_with(comment)).unwrap();
+    format!("tbreak typed.cmm:{}\ncontinue\n", index + 1)
+}
+
+#[test]
+fn values_are_printed_by_their_types() {
+    let folder = Workspace::with(&["typed.cmm"]);
+    for level in ["0", "g", "2", "s"] {
+        folder.succeed(&format!("cmmc -w -g -O{level} typed.cmm -o a.elf"));
+        shows(&folder.succeed("llvm-dwarfdump-19 --verify a.elf"), &["No errors."]);
+        let stops = [
+            ("filled", "print sample->celsius\nprint text\nprint ((Sample *) (W_) sample)->next->celsius\nprint log"),
+            ("listed", "info locals\nprint first\nprint table\nprint unread"),
+            ("entered", "print words\nprint seed"),
+            ("stale", "print cells"),
+            ("moved", "up 30\nprint own"),
+        ];
+        let commands = stops.map(|(comment, prints)| run_to(&folder, comment) + prints).join("\n");
+        let output = gdb(&folder, "a.elf", &commands);
+        let (unread, cells) = match level {
+            "0" | "g" => ("$7 = 6", "$10 = {1, 2}"),
+            _ => ("$7 = <optimized out>", "$10 = <optimized out>"),
+        };
+        let log = ["{count = 1, samples = {{celsius = -40, name = \"attic\", next = 0x0}", "grid = {{1, -2}, {3, -4}}"];
+        shows(&output, &[&["celsius=-8", "$1 = -8", "\"text\"", "$3 = -8"], &log[..]].concat());
+        let pair = "pair = {low = -3 '\\375', idle = <optimized out>, wide = -5000000000, real = 1.5}";
+        shows(&output, &["local = {celsius = -8, name = \"e", pair, "runs = ", "$6 = {-1, 2, -3}", unread]);
+        shows(&output, &["$8 = {-10, -11, -12}", "$9 = -10", cells, "$11 = {30, 31}"]);
+    }
+}
+
+#[test]
+fn an_object_with_no_procedure_has_its_types_and_variables() {
+    let types = "enum Mode { OFF, ON = 4, BACK = -2 };\nenum { LARGE = 1 << 31 };\nstruct Handle;\n\
+                 struct Unused { bits8 flag; int64 total; const Handle *handle; volatile W_ rest[]; };\n";
+    let nested = each(900, |i| format!("struct S{} {{ S{i} inner; }};", i + 1));
+    let folder = Workspace::new();
+    folder.write("a.cmm", format!("{types}struct S0 {{ W_ x; }};\n{nested}global int16 levels[2] = {{ -1, 2 }};"));
+    let prints = ["levels", "BACK", "(Mode) 4", "(W_) LARGE", "sizeof(S900)", "&((Unused *) 0)->total"];
+    let prints = prints.map(|what| format!("-ex 'print {what}'")).join(" ");
+    let output =
+        folder.succeed(&format!("cmmc -c -g a.cmm && gdb-multiarch -nx -batch a.o {prints} -ex 'ptype Unused'"));
+    shows(&output, &["{-1, 2}", "= BACK", "= ON", "= 2147483648", "= 4\n", "(int64 *) 0x8"]);
+    shows(&output, &["const Handle *handle;", "volatile bits32 rest[];"]);
+}
+
+#[test]
+fn namesakes_are_told_apart_and_unused_variables_are_collected() {
+    let folder = Workspace::new();
+    folder.write(
+        "a.cmm",
+        "import other;\nstatic W_ count = 1;\nglobal W_ spare = 7;\nmain() { return (count + other()); }",
+    );
+    folder.write("b.cmm", "static W_ count = 2;\nother() { return (count); }");
+    let prints = "-ex \"print 'a.count'\" -ex \"print 'b.count'\"";
+    let output =
+        folder.succeed(&format!("cmmc -g -O0 a.cmm b.cmm -o a.elf && gdb-multiarch -nx -batch a.elf {prints}"));
+    shows(&output, &["$1 = 1", "$2 = 2"]);
+
+    folder.succeed("cmmc -c -g a.cmm && cmmc -c -g b.cmm");
+    folder.succeed("arm-none-eabi-ld --gc-sections -e other a.o b.o -o b.elf");
+    assert_eq!(folder.symbol("b.elf", "spare"), None);
 }

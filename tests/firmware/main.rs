@@ -15,6 +15,7 @@ mod passes;
 mod public_code;
 mod scheduling;
 mod secrets;
+mod shown_values;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;

@@ -6,12 +6,14 @@
 pub mod build;
 pub mod call_graph;
 mod control_flow;
+mod debug_notes;
 mod decode;
 mod liveness;
 mod procedure;
 mod size;
 
 pub use control_flow::{ControlFlow, ForwardSolver, SweepQueue};
+pub use debug_notes::{Allocated, DebugNotes, Held};
 pub use decode::{Action, CallOrJump, InstKey, MemoryAccess, StackPosition, singles};
 pub use liveness::LiveRegisters;
 pub use procedure::{Item, Procedure};

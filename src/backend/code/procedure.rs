@@ -6,6 +6,7 @@ use std::ops::Range;
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 
+use super::debug_notes::DebugNotes;
 use super::decode::{Action, CallOrJump};
 use crate::base::Span;
 use crate::ir::{Convention, Symbol, Variable, VariableInfo};
@@ -46,6 +47,7 @@ pub struct Procedure {
     /// Labels are numbered from 0, though not every number need be used.
     pub items: Vec<Item>,
     pub variables: PrimaryMap<Variable, VariableInfo>,
+    pub debug_notes: Option<Box<DebugNotes>>,
     /// The most machine stack that it takes itself: saved registers, spills, and a C entry's context and Cmm stack.
     pub machine_frame: u32,
     /// The bytes at the top of that frame which hold its caller's registers.
@@ -80,6 +82,7 @@ impl Procedure {
             convention,
             items,
             variables: PrimaryMap::new(),
+            debug_notes: None,
             machine_frame: 0,
             saved_bytes: 0,
             wiped_bytes: 0,

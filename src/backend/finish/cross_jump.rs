@@ -21,11 +21,11 @@ use rustc_hash::FxHashMap;
 
 use super::empty_blocks::{join_blocks, skip_empty_blocks};
 use super::graph::{Code, CodeBlock, goto, is_goto};
-use super::motion::{Live, commute, is_fixed, place_before_branch, with_unknown_place};
+use super::motion::{Live, commute, is_fixed, place_before_branch, shared};
 use crate::backend::code::{InstKey, NARROW};
 use crate::backend::mir::Node;
 use crate::ir::Block;
-use crate::target::{Cond, Inst, Op, Reg};
+use crate::target::{Cond, Inst, Op, Provenance, Reg};
 
 /// Merged blocks give their predecessors equal exits, so each round can uncover more.
 const MOST_ROUNDS: usize = 8;
@@ -153,7 +153,7 @@ impl Ending {
             sharers = places.iter().map(|&(sharer, _)| sharers[sharer].clone()).collect();
             sharers.iter_mut().zip(&places).for_each(|(sharer, &(_, index))| sharer.take(index));
             (bytes, live) = (bytes + node.inst.bytes(live.flags), live.before(&node.inst));
-            nodes.push(with_unknown_place(node.clone()));
+            nodes.push(shared(node.clone()));
             if !live.flags && !matches!(node.inst.op, Op::FrameMap(_)) && gain(code, &sharers, bytes) > 0 {
                 best = Some((sharers.clone(), nodes.len()));
             }
@@ -172,7 +172,8 @@ impl Ending {
     /// Makes the block that holds it, and leads the sharers there.
     fn share(self, code: &mut Code) -> Block {
         let first = &code.blocks[self.sharers[0].block];
-        let exit = first.nodes[first.nodes.len() - 1].clone();
+        let mut exit = first.nodes[first.nodes.len() - 1].clone();
+        exit.inst.provenance = Provenance::Shared;
         let nodes = self.nodes.into_iter().rev().chain([exit]).collect();
         let edges = first.edges.iter().map(|&(target, _)| (target, 0.0)).collect();
         let tail = code.add_block(CodeBlock { nodes, edges, results: 0, ends_open: first.ends_open }, 0.0);
@@ -226,7 +227,7 @@ fn hoist_heads(code: &mut Code) -> bool {
         for _ in 0..MOST_HOISTED {
             let Some((places, place)) = common_head(code, block, arms) else { break };
             let [node, _] = [0, 1].map(|side| code.blocks[arms[side]].nodes.remove(places[side]));
-            code.blocks[block].nodes.insert(place, with_unknown_place(node));
+            code.blocks[block].nodes.insert(place, shared(node));
             changed = true;
         }
     }

@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::graph::{Code, goto, is_goto};
-use super::motion::{place_before_branch, with_unknown_place};
+use super::motion::{place_before_branch, shared};
 use crate::backend::mir::Node;
 use crate::ir::Block;
 use crate::target::{Effect, Op, Reg};
@@ -105,7 +105,7 @@ fn speculate_arms(code: &mut Code, pays: impl Fn(&Code, Block, usize) -> bool) {
                 for node in code.blocks[arm].nodes.drain(..count).collect::<Vec<_>>() {
                     live_in[arm] |= node.inst.writes();
                     let nodes = &mut code.blocks[block].nodes;
-                    nodes.insert(place_before_branch(nodes, &node), with_unknown_place(node));
+                    nodes.insert(place_before_branch(nodes, &node), shared(node));
                 }
             }
         }

@@ -129,6 +129,9 @@ pub fn make_frame(code: &mut Code) {
     let kept = if source.convention == Convention::Leaf { ALLOCATABLE & !clobbers } else { code.callee_saved };
     code.blocks.values_mut().filter(|data| data.edges.is_empty()).for_each(|data| data.results |= kept);
     code.procedure.clobbers = clobbers;
+    if let Some(notes) = &mut code.procedure.debug_notes {
+        notes.entry_stack = frame.offset(Area::EntryStack, 0, false) - frame.offset(Area::Incoming, 0, false);
+    }
     code.procedure.saved_bytes = 4 * frame.saved.count_ones();
     let bytes = code.procedure.saved_bytes + frame.lasting + frame.working;
     // Borrowing a register to reach a far slot takes one more word.

@@ -6,6 +6,7 @@
 
 mod bit_tests;
 mod cross_jump;
+mod debug_notes;
 mod emit;
 mod empty_blocks;
 mod frame;

@@ -5,7 +5,7 @@
 
 use super::graph::WINDOW;
 use crate::backend::mir::{MemoryRef, Node};
-use crate::target::{Address, Effect, Inst, Op, Operands, Reg};
+use crate::target::{Address, Effect, Inst, Op, Operands, Provenance, Reg};
 
 /// What is live after an instruction.
 #[derive(Clone, Copy, Default)]
@@ -109,6 +109,12 @@ pub fn place_before_branch(nodes: &[Node], moved: &Node) -> usize {
     let above = nodes[..exit].iter().rev().take(WINDOW).map(|node| &node.inst);
     let mut passed = above.take_while(|inst| commute(inst, &moved.inst));
     passed.position(|inst| inst.writes_flags() && !inst.reads_flags()).map_or(exit, |distance| exit - 1 - distance)
+}
+
+/// For a node that will also run where its line would not.
+pub fn shared(mut node: Node) -> Node {
+    node.inst.provenance = Provenance::Shared;
+    with_unknown_place(node)
 }
 
 /// For a node that moves to another block, or stands for several: only the object that it accesses is still known.

@@ -13,7 +13,9 @@ use crate::backend::code::NARROW;
 use crate::backend::code::build::{branch, copy};
 use crate::backend::mir::{Node, starts_with_zero_test};
 use crate::options::tuning;
-use crate::target::{Address, AluOp, CompareOp, Cond, Flags, Inst, LOW_REGISTERS, Op, Operand, Reg, Size, registers};
+use crate::target::{
+    Address, AluOp, CompareOp, Cond, Flags, Inst, LOW_REGISTERS, Op, Operand, Provenance, Reg, Size, registers,
+};
 
 pub fn choose_narrow_forms(code: &mut Code) {
     let (live_out, for_size) = (code.live_registers().live_out, tuning::FOR_SIZE[code.level()]);
@@ -72,8 +74,11 @@ fn list_of_one(inst: &Inst) -> Option<Inst> {
 fn order_operands(inst: &mut Inst) {
     let commutes =
         matches!(inst.op, Op::Alu(AluOp::Add | AluOp::And | AluOp::Orr | AluOp::Eor, Operand::Reg) | Op::Mul);
-    if commutes && !inst.uses.contains(&Reg::SP) {
+    if commutes && !inst.uses.contains(&Reg::SP) && !inst.uses.is_sorted() {
         inst.uses.sort();
+        if let Provenance::Allocated { is_swapped, .. } = &mut inst.provenance {
+            *is_swapped ^= true;
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
+use super::debug_notes::{begin_notes, note};
 use super::graph::{Code, CodeBlock};
 use super::spill_slots::{SpillSlot, is_fpu_idle, place_spills};
 use crate::backend::code::Procedure;
@@ -22,6 +23,7 @@ pub fn rewrite_registers<'a>(
     order.retain(|&block| block != source.root || block == source.entry());
     let slots = place_spills(function, allocation, is_fpu_idle(source, function, module.options));
     let mut blocks = SecondaryMap::<Block, CodeBlock>::new();
+    let mut debug_notes = begin_notes(source);
     for &block in &order {
         let data = &function.blocks[block];
         let mut nodes: Vec<Node> = Vec::with_capacity(allocation.ops[block].len());
@@ -37,11 +39,17 @@ pub fn rewrite_registers<'a>(
                     inst.defs = defs.clone();
                     inst.uses = uses[..uses.len() - usize::from(keeps_old_value)].into();
                     span = inst.span;
+                    if let Some(notes) = &mut debug_notes {
+                        note(notes, function, block, inst, Some(&data.nodes[*index].inst));
+                    }
                     nodes.push(node);
                 }
                 AllocatedOp::Moves(moves) => nodes.extend(moves.iter().filter_map(|&one| {
                     let mut node = move_node(one, function, &slots, source.attributes.handles_secrets)?;
                     node.inst.span = span;
+                    if let Some(notes) = &mut debug_notes {
+                        note(notes, function, block, &mut node.inst, None);
+                    }
                     Some(node)
                 })),
             }
@@ -60,7 +68,10 @@ pub fn rewrite_registers<'a>(
         module,
         callee_saved: function.callee_saved,
         outgoing_bytes: function.outgoing_bytes,
-        procedure: Procedure::new(source.symbol, &source.name, source.convention.clone(), Vec::new()),
+        procedure: Procedure {
+            debug_notes,
+            ..Procedure::new(source.symbol, &source.name, source.convention.clone(), Vec::new())
+        },
         blocks,
         order,
         is_entry,

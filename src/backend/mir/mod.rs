@@ -10,7 +10,7 @@ pub use dependences::{MemoryRef, Object, flag_readers, starts_with_zero_test};
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
-use crate::ir::{Block, Cfg, Variable};
+use crate::ir::{Block, Cfg, Value, Variable};
 use crate::target::{Inst, Label, Op, Pseudo, Reg, Regs};
 
 pub fn label(block: Block) -> Label {
@@ -66,6 +66,8 @@ pub struct VirtualRegister {
     /// The operation that rematerialises it, if it is a constant.
     pub constant: Option<Pseudo>,
     pub variable: Option<Variable>,
+    /// What it holds, for a debugger.
+    pub value: Option<Value>,
 }
 
 #[derive(Clone, Debug)]

@@ -154,7 +154,7 @@ impl Assigner<'_> {
                 self.function.register_operands(node).for_each(|used| self.next[used.index()] = position as u32);
             }
         }
-        let mut demands = if tuning::FOR_DEBUGGING[self.level] { Vec::new() } else { self.demands(block) };
+        let mut demands = if tuning::AS_WRITTEN[self.level] { Vec::new() } else { self.demands(block) };
         for (position, node) in nodes.iter().enumerate() {
             while demands.pop_if(|demand| demand.position < position).is_some() {}
             let demand = demands.last().filter(|demand| demand.position <= position + NEAR);

@@ -141,7 +141,7 @@ impl Selector<'_> {
         self.compute_from(result, Op::Mov(Operand::Shifted(shift, amount)), &[from]);
         // A shifted operand makes an instruction wide, so for size a shift that several need is made once.
         let is_free = !tuning::FOR_SIZE[self.options.level] || self.usage[result].count == 1 || shift == Shift::Ror;
-        if self.usage[result].are_all(UseKind::Operand) && is_free && !tuning::FOR_DEBUGGING[self.options.level] {
+        if self.usage[result].are_all(UseKind::Operand) && is_free && !tuning::AS_WRITTEN[self.options.level] {
             self.shifted[result] = Some((from, shift, amount));
         }
     }

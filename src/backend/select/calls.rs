@@ -164,6 +164,7 @@ impl Selector<'_> {
         let last = *data.insts.last()?;
         let call = &self.source.insts[last];
         let fits = match (&self.source.convention, c_signature(call)) {
+            _ if tuning::FOR_DEBUGGING[self.options.level] && !self.source.attributes.runtime => false,
             // The registers that it keeps are restored before the jump.
             (Convention::Leaf, _) if call.op == ir::Op::LeafCall => {
                 let arguments = set_of(&WORD_REGISTERS[..call.args.len() - 1]);

@@ -40,7 +40,7 @@ impl Selector<'_> {
         let Addressing::Registers(Address::Offset(offset), base) = mode else { return None };
         let is_special = access.volatile || access.unaligned || self.source.attributes.handles_secrets;
         let fits = access.size == Size::Word && is_in_reach(Size::Double, *offset);
-        (fits && !is_special && !tuning::FOR_DEBUGGING[self.options.level]).then(|| (base[0], *offset))
+        (fits && !is_special && !tuning::AS_WRITTEN[self.options.level]).then(|| (base[0], *offset))
     }
 
     /// The size of a load whose every user sign-extends it.

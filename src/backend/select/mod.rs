@@ -245,13 +245,13 @@ impl<'a> Selector<'a> {
     }
 
     fn define(&mut self, value: Value) -> Reg {
-        let info = VirtualRegister { constant: None, variable: self.source.value_names[value] };
+        let info = VirtualRegister { constant: None, variable: self.source.value_names[value], value: Some(value) };
         *self.registers[value].insert(self.out.new_register(info))
     }
 
     /// The virtual register of a constant. It has no definition: the allocator rematerialises it.
     fn constant_register(&mut self, constant: Pseudo) -> Reg {
-        let info = VirtualRegister { constant: Some(constant), variable: None };
+        let info = VirtualRegister { constant: Some(constant), ..VirtualRegister::default() };
         *self.constants.entry(constant).or_insert_with(|| self.out.new_register(info))
     }
 

@@ -24,6 +24,15 @@ pub fn clean(function: &mut Function, context: &Context) {
     remove_dead_code(function, context);
 }
 
+/// The part of `clean` that a debugger does not notice: each `Op::Bind` and each store stays where it is.
+pub fn clean_values(function: &mut Function, context: &Context) {
+    simplify_cfg(function);
+    simplify(function, context);
+    remove_dead_code(function, context);
+    drop_dead_return_points(function, context);
+    simplify_cfg(function);
+}
+
 /// Dead-code elimination (DCE). `ir::dead_code` does the work, since lowering needs it too.
 pub fn remove_dead_code(function: &mut Function, _: &Context) {
     dead_code::remove_dead_code(function);

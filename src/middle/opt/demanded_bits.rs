@@ -21,7 +21,7 @@ use crate::ir::BinaryOp::*;
 use crate::ir::UnaryOp::{self, *};
 use crate::ir::{
     BinaryOp, Block, Context, Edge, Function, Inst, InstData, Intrinsic, Op, Size, Value, ValueDef, entry_blocks, eval,
-    incoming_edges, reachable,
+    incoming_edges, mark, reachable,
 };
 use crate::target::{fits_addition, is_modified_immediate, move_immediate};
 
@@ -55,16 +55,47 @@ pub fn remove_idle_masks(function: &mut Function, _: &Context) -> bool {
 
     let is_idle = |inst: &&InstData| changed_bits(function, inst).is_some_and(|it| it & demanded[inst.results[0]] == 0);
     let idle = blocks.iter().flat_map(|&block| function.body(block)).filter(is_idle);
-    let mut replacements = Replacements::default();
+    // `altered` has the values that now differ in bits that nothing demands.
+    let (mut replacements, mut altered) = (Replacements::default(), Vec::new());
     for (result, operand) in idle.map(|inst| (inst.results[0], inst.args[0])).collect::<Vec<_>>() {
         applied();
+        function.untrace(result);
+        altered.push(result);
         replacements.set(function, result, operand);
     }
-    let mut changed = extend_at_source(function, &blocks, &demanded, &mut replacements);
+    let mut changed = extend_at_source(function, &blocks, &demanded, &mut replacements, &mut altered);
     for inst in blocks.iter().flat_map(|&block| function.blocks[block].insts.clone()).collect::<Vec<_>>() {
-        changed |= cheapen_constant(function, inst, &demanded);
+        if cheapen_constant(function, inst, &demanded) {
+            altered.push(function.result(inst));
+            changed = true;
+        }
+    }
+    if function.trace.is_some() && !altered.is_empty() {
+        untrace_altered(function, &blocks, &demanded, altered);
     }
     replacements.apply(function) || changed
+}
+
+/// A debugger would show all the bits of these values, and of those that are computed from them.
+fn untrace_altered(
+    function: &mut Function,
+    blocks: &[Block],
+    demanded: &SecondaryMap<Value, u32>,
+    altered: Vec<Value>,
+) {
+    let mut users = function.value_table::<Vec<Value>>();
+    for &block in blocks {
+        for inst in function.body(block) {
+            inst.args.iter().for_each(|&arg| users[arg].extend(inst.results.first()));
+        }
+        for Edge { target, args } in &function.blocks[block].terminator.edges {
+            args.iter().zip(&function.blocks[*target].params).for_each(|(&arg, &param)| users[arg].push(param));
+        }
+    }
+    mark(altered, |value, pending| {
+        function.untrace(value);
+        pending.extend(users[value].iter().filter(|&&user| demanded[user] != u32::MAX));
+    });
 }
 
 fn cheapen_constant(function: &mut Function, inst: Inst, demanded: &SecondaryMap<Value, u32>) -> bool {
@@ -103,6 +134,7 @@ fn extend_at_source(
     blocks: &[Block],
     demanded: &SecondaryMap<Value, u32>,
     replacements: &mut Replacements,
+    altered: &mut Vec<Value>,
 ) -> bool {
     let mut candidates = Vec::new();
     for &block in blocks {
@@ -130,6 +162,7 @@ fn extend_at_source(
         };
         if pays && *extensions[narrow].get_or_insert(op) == op {
             replacements.set(function, extended, narrow);
+            altered.extend([extended, narrow]);
             found = true;
         }
     }

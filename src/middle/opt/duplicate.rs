@@ -48,6 +48,8 @@ pub struct Duplicator {
     definitions: SsaBuilder<Value>,
     /// Of the original values.
     defining_blocks: FxHashMap<Value, Block>,
+    /// The copies of each block.
+    copies: FxHashMap<Block, Vec<Block>>,
 }
 
 impl Duplicator {
@@ -55,6 +57,7 @@ impl Duplicator {
     pub fn copy(&mut self, function: &mut Function, blocks: &[Block]) -> Copies {
         let copies = copy_blocks(function, None, blocks);
         for &block in blocks {
+            self.copies.entry(block).or_default().push(copies.blocks[&block]);
             for value in function.definitions(block).collect::<Vec<_>>() {
                 let copy = copies.values[&value];
                 function.value_names[copy] = function.value_names[value];
@@ -93,8 +96,11 @@ impl Duplicator {
             terminator.uses_mut().for_each(|value| repair(function, value));
             function.blocks[block].terminator = terminator;
         }
+        let mut joins = Vec::new();
         for (param, original) in self.definitions.finish(function) {
             function.value_names[param] = function.value_names[original];
+            joins.push((param, original, self.defining_blocks[&original]));
         }
+        function.trace_copies(&self.copies, &joins);
     }
 }

@@ -48,6 +48,7 @@ impl Replacements {
         if !function.is_immediate(new) && function.value_names[new].is_none() {
             function.value_names[new] = function.value_names[old];
         }
+        function.trace_replacement(old, new);
         self.next[old] = Some(new);
     }
 

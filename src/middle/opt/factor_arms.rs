@@ -64,6 +64,7 @@ fn sink_common(function: &mut Function, arms: [Block; 2], join: Block, stack: &S
             function.blocks[arm].insts.retain(|&other| other != inst);
             function.edge_mut(arm, 0).args[position] = function.insts[inst].args[0];
         }
+        function.blur(&[first]);
         compute_param(function, join, position, first);
         sunk = true;
     }

@@ -35,6 +35,7 @@ pub fn hoist_common_code(function: &mut Function, _: &Context) -> bool {
             applied();
             let twins: Vec<Inst> =
                 arms.iter().zip(positions).map(|(&arm, at)| function.blocks[arm].insts.remove(at)).collect();
+            function.blur(&twins[..1]);
             function.blocks[fork].insts.push(twins[0]);
             for &twin in &twins[1..] {
                 for index in 0..function.insts[twin].results.len() {

@@ -48,6 +48,7 @@ pub fn convert_branches(function: &mut Function, context: &Context) -> bool {
         }
         for arm in arms {
             let mut insts = std::mem::take(&mut function.blocks[arm].insts);
+            function.blur(&insts);
             function.blocks[block].insts.append(&mut insts);
         }
         let select = |(a, b): (Value, Value)| {

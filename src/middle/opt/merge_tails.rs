@@ -213,6 +213,8 @@ impl Merger<'_> {
         }
         terminator.uses_mut().zip(other_terminator.uses()).for_each(unify);
         (function.blocks[shared].insts, function.blocks[shared].terminator) = (insts, terminator);
+        function.blur_blocks([shared]);
+        function.untrace_blocks(&[shared]);
         shared
     }
 }

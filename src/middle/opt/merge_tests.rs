@@ -36,6 +36,7 @@ pub fn merge_tests(function: &mut Function, _: &Context) -> bool {
         let Some(either) = leaving.and_then(|(a, b)| either(&mut ir, a, b)) else { continue };
         let (comparison, a, b) = either.into_inner();
         let mut insts = std::mem::take(&mut ir.function.blocks[second].insts);
+        ir.function.blur(&insts);
         ir.function.blocks[first].insts.append(&mut insts);
         let condition = ir.compare(if inward == 1 { comparison } else { comparison.negated() }, a, b);
         function.blocks[first].terminator.args[0] = condition;

@@ -36,7 +36,7 @@ mod unbind;
 
 pub use self::arithmetic::*;
 pub use self::calls::*;
-pub use self::clean::{clean, drop_dead_return_points, remove_dead_code};
+pub use self::clean::{clean, clean_values, drop_dead_return_points, remove_dead_code};
 pub use self::demanded_bits::remove_idle_masks;
 pub use self::duplicate_returns::duplicate_returns;
 pub use self::edit::Replacements;

@@ -93,6 +93,7 @@ fn low_bits(ir: &mut Builder, power: Value) -> Rewrite {
     let (one, _) = binary_operands(ir.function, power, Shl)?;
     let (Some(1), ValueDef::Result(shift)) = (ir.as_constant(one), ir.function.values[power]) else { return None };
     ir.function.insts[shift].args[0] = ir.constant(u32::MAX);
+    ir.function.untrace(power);
     rewrite(ir.xor(power, u32::MAX))
 }
 

@@ -82,7 +82,7 @@ fn find_crossed(module: &Module, graph: &CallGraph) -> Vec<bool> {
 /// Gives `None` for a procedure that is no leaf.
 fn find_chains(module: &Module, graph: &CallGraph, options: &Options) -> Vec<Option<Chain>> {
     let functions = &module.functions;
-    let is_eligible = |function: &Function| !tuning::FOR_DEBUGGING[options.level] || function.attributes.runtime;
+    let is_eligible = |function: &Function| !tuning::AS_WRITTEN[options.level] || function.attributes.runtime;
     // The constant-time check and the wipes follow the addresses of secrets on the Cmm stack.
     let has_secrets = functions.iter().any(|function| function.attributes.handles_secrets);
     let own = |(at, function): (usize, &Function)| {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::backend::code::StackPosition;
 use crate::ir::dataflow::Lattice;
-use crate::ir::{Symbol, Variable};
+use crate::ir::{Symbol, Value, Variable};
 use crate::target::Reg;
 
 /// Something that has a word in it.
@@ -35,6 +35,8 @@ pub enum Fact {
     /// A name for an otherwise unknown word: the one that the item of this index last copied out of this holder.
     Copied(u32, Holder),
     Variable(Variable, u8),
+    /// In optimised code, a value of the SSA form as it was last computed.
+    Value(Value),
 }
 
 impl Fact {
@@ -42,10 +44,13 @@ impl Fact {
         if let Fact::Immediate(immediate) = self { Some(immediate) } else { None }
     }
 
-    pub fn variable(self) -> Option<Variable> {
-        if let Fact::Variable(variable, _) = self { Some(variable) } else { None }
+    pub fn variable(self) -> Option<(Variable, u8)> {
+        if let Fact::Variable(variable, word) = self { Some((variable, word)) } else { None }
     }
 }
+
+/// The most facts that one holder is given, and the most holders that one fact is looked for or put in.
+pub const MOST_ALIASES: usize = 64;
 
 const FIRST_HOLDER: Holder = Holder::Reg(Reg(0));
 const FIRST_FACT: Fact = Fact::ReturnAddress;
@@ -91,7 +96,8 @@ impl KnownFacts {
         if self.size() > most {
             let is_copy = |fact: Fact| matches!(fact, Fact::Copied(..) | Fact::Immediate(_));
             self.retain(|holder, fact| !(matches!(holder, Holder::Slot(_)) && is_copy(fact)));
-            let variables = self.by_fact.iter().rev().take_while(|pair| matches!(pair.0, Fact::Variable(..)));
+            let variables =
+                self.by_fact.iter().rev().take_while(|pair| matches!(pair.0, Fact::Variable(..) | Fact::Value(_)));
             let excess = variables.take(self.size().saturating_sub(most));
             self.remove_all(excess.map(|&(fact, holder)| (holder, fact)).collect());
         }
@@ -121,14 +127,14 @@ impl KnownFacts {
         facts.iter().find_map(|&fact| if let Fact::Address(address) = fact { Some(address) } else { None })
     }
 
-    /// The variables that have a holder, once for each holder and word.
-    pub fn variables(&self) -> impl Iterator<Item = Variable> {
+    /// The words of variables that have a holder, once for each holder.
+    pub fn variables(&self) -> impl Iterator<Item = (Variable, u8)> {
         let pairs = self.by_fact.range((Fact::Variable(Variable::from_u32(0), 0), FIRST_HOLDER)..);
-        pairs.filter_map(|pair| pair.0.variable())
+        pairs.map_while(|pair| pair.0.variable())
     }
 
-    /// The variables that have a word in a slot of the Cmm stack.
-    pub fn variables_in_cmm_stack(&self) -> impl Iterator<Item = Variable> {
+    /// Those that are in a slot of the Cmm stack.
+    pub fn variables_in_cmm_stack(&self) -> impl Iterator<Item = (Variable, u8)> {
         let pairs = self.by_holder.range((Holder::Slot(StackPosition::Cmm(i32::MIN)), FIRST_FACT)..);
         let in_stack = pairs.take_while(|pair| matches!(pair.0, Holder::Slot(..)));
         in_stack.filter_map(|pair| pair.1.variable())
@@ -140,6 +146,23 @@ impl KnownFacts {
         self.remove_all(old.filter(|fact| !facts.contains(fact)).map(|fact| (holder, fact)).collect());
         if is_certain {
             facts.iter().for_each(|&fact| self.add(holder, fact));
+        }
+    }
+
+    /// A variable or a value is now in a register, and in every holder that is known to equal that.
+    pub fn bind(&mut self, bound: Fact, register: Option<Reg>) {
+        let source = register.map(Holder::Reg);
+        let facts = source.map_or_else(FactList::new, |source| self.facts_of(source));
+        let copies = facts.iter().flat_map(|&fact| self.holders_of(fact).take(MOST_ALIASES));
+        let constants = facts.iter().filter_map(|fact| fact.immediate().map(Holder::Immediate));
+        let mut equal: Vec<Holder> = copies.chain(source).chain(constants).collect();
+        equal.sort_unstable();
+        equal.dedup();
+        self.forget(bound);
+        for holder in equal.into_iter().take(MOST_ALIASES) {
+            if self.facts_of(holder).len() < MOST_ALIASES {
+                self.add(holder, bound);
+            }
         }
     }
 

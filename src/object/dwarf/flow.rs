@@ -1,9 +1,9 @@
 //! An abstract interpretation of finished instructions, which finds the frames and variables for a debugger.
 //!
-//! Nothing in the back end keeps records for debuggers, so `-g` cannot change the code. Instead, facts start from the
-//! calling convention at each entry and from each `Op::Bind`, follow copies, spills, reloads and constant steps, and
-//! die when their holder is written or a call destroys it. Where paths meet only their common facts remain, so the sets
-//! only shrink and the iteration ends.
+//! No pass keeps track of where anything is. Instead, facts start from the calling convention at each entry, and from
+//! each `Op::Bind` or `Mark`. They follow copies, spills, reloads and constant steps, and die when their holder is
+//! written or a call destroys it. Where paths meet only their common facts remain, so the sets only shrink and the
+//! iteration ends.
 //!
 //! ```text
 //!                     @ lr: the return address    r4: the caller's r4    sp: Machine(0)
@@ -18,9 +18,10 @@ use std::cell::Cell;
 
 use super::facts::{Fact, Holder, KnownFacts};
 use super::interpret::FactInterpreter;
+use super::marks::{Marks, marks};
 use crate::backend::code::StackPosition::{Cmm, Machine};
 use crate::backend::code::{Action, CallOrJump, ControlFlow, ForwardSolver, Item, Procedure};
-use crate::ir::Convention;
+use crate::ir::{Convention, Value};
 use crate::target::abi::ALLOCATABLE;
 use crate::target::{CallKind, Cond, Inst, Op, Reg, registers};
 
@@ -73,13 +74,18 @@ pub fn interpret(procedure: &Procedure, inherited: Option<KnownFacts>, with_vari
         known.trim(if fuel == 0 { 0 } else { most_facts });
         known.take_changes();
     };
+    let notes = if with_variables { procedure.debug_notes.as_deref() } else { None };
     let mut solver = ForwardSolver::new(&flow, |item| {
-        let by_convention = on_entry(procedure, item)?;
+        let mut by_convention = on_entry(procedure, item)?;
+        if let (Some(notes), Item::PublicEntry | Item::LinkedEntry) = (notes, item) {
+            hold(&mut by_convention, &notes.arguments);
+        }
         let mut known = if procedure.is_shared_ending { inherited.clone().unwrap_or_default() } else { by_convention };
         ration(&mut known);
         Some(known)
     });
-    let walk = BlockWalk { flow: &flow, with_variables, most_facts };
+    let marks = notes.map_or_else(Marks::default, |notes| marks(procedure, notes));
+    let walk = BlockWalk { flow: &flow, marks, with_variables, most_facts };
     while let Some((block, known)) = solver.next_block() {
         let reach = |target: usize, known: &mut KnownFacts| {
             ration(known);
@@ -115,8 +121,13 @@ fn on_entry(procedure: &Procedure, item: &Item) -> Option<KnownFacts> {
     Some(known)
 }
 
+fn hold(known: &mut KnownFacts, held: &[(Reg, Value)]) {
+    held.iter().for_each(|&(register, value)| known.bind(Fact::Value(value), Some(register)));
+}
+
 struct BlockWalk<'a> {
     flow: &'a ControlFlow<'a>,
+    marks: Marks,
     with_variables: bool,
     most_facts: usize,
 }
@@ -135,6 +146,11 @@ impl BlockWalk<'_> {
         // What holds if the conditional exit that is being interpreted is skipped.
         let mut if_skipped = None;
         for (index, inst, action) in self.flow.actions(block) {
+            let mark = self.marks.get(&index);
+            if let Some(mark) = mark {
+                mark.renewed.iter().for_each(|&value| known.forget(Fact::Value(value)));
+                hold(&mut known, &mark.before);
+            }
             if !matches!(inst.op, Op::Bind { .. }) {
                 visit(index, Moment::Before, &mut known);
             } else if !with_variables {
@@ -177,6 +193,7 @@ impl BlockWalk<'_> {
             } else {
                 return;
             }
+            hold(&mut known, mark.map_or(&[], |mark| &mark.after));
         }
         self.flow.next(block).into_iter().for_each(|next| reach(next, &mut known));
     }

@@ -1,17 +1,16 @@
-//! What is known of a procedure, as DWARF's call-frame rules and location expressions.
+//! What is known of a procedure, as DWARF's call-frame rules.
 //!
 //! The canonical frame address (CFA) of a C or leaf procedure is its entry sp. That of a Cmm procedure is no address
 //! (see `frame_address`), and therefore no rule counts from it.
 
-use gimli::constants;
-use gimli::write::{CallFrameInstruction as Rule, Expression};
+use gimli::write::CallFrameInstruction as Rule;
 
-use super::facts::{Fact, Holder, Immediate, KnownFacts};
+use super::facts::{Fact, Holder, KnownFacts};
 use super::stack_path::{StackPath, register};
-use super::{flow, frame_address, writer};
+use super::{flow, frame_address};
 use crate::backend::code::Procedure;
 use crate::backend::code::StackPosition::{Cmm, Machine};
-use crate::ir::{Convention, Variable};
+use crate::ir::Convention;
 use crate::target::Reg;
 
 /// The rule for the CFA, then one for each of the same registers at every point of a procedure.
@@ -48,33 +47,4 @@ fn saved(known: &KnownFacts, own: Reg, fact: Fact) -> Rule {
         Holder::Immediate(_) => None,
     });
     rule.unwrap_or(Rule::Undefined(register(own)))
-}
-
-/// Where a variable of one or two words is, if all of it is somewhere. A register is preferred, since a debugger's
-/// assignment to the variable is likeliest to take effect there.
-pub fn location(known: &KnownFacts, variable: Variable, words: u8) -> Option<Expression> {
-    let mut whole = Expression::new();
-    for word in 0..words {
-        known.holders_of(Fact::Variable(variable, word)).find_map(|holder| append_holder(known, holder, &mut whole))?;
-        if words > 1 {
-            whole.op_piece(4);
-        }
-    }
-    Some(whole)
-}
-
-/// Appends nothing and gives `None` if a debugger cannot find the holder.
-fn append_holder(known: &KnownFacts, holder: Holder, location: &mut Expression) -> Option<()> {
-    match holder {
-        Holder::Reg(own) => location.op_reg(register(own)),
-        // The frame base is the entry sp, so this stays the same when sp moves.
-        Holder::Slot(Machine(offset)) => location.op_fbreg(offset.into()),
-        Holder::Slot(slot) => StackPath::to(known, slot)?.append_to(location),
-        Holder::Immediate(Immediate::Word(value)) => location.op_constu(value.into()),
-        Holder::Immediate(Immediate::Address(symbol, at)) => location.op_addr(writer::symbol_address(symbol, at)),
-    }
-    if let Holder::Immediate(_) = holder {
-        location.op(constants::DW_OP_stack_value);
-    }
-    Some(())
 }

@@ -1,13 +1,11 @@
 //! What one instruction does to the facts that a debugger can use.
 
-use super::facts::{Fact, FactList, Holder, Immediate, KnownFacts};
+use super::facts::{Fact, FactList, Holder, Immediate, KnownFacts, MOST_ALIASES};
 use crate::backend::code::StackPosition::{Cmm, Machine};
 use crate::backend::code::{Action, CallOrJump, MemoryAccess};
+use crate::ir::Variable;
 use crate::target::AluOp::{Add, Sub};
 use crate::target::{CallKind, Constant, Inst, Op, Operand, Reg};
-
-/// The most facts that one holder is given, and the most holders that one fact is looked for or put in.
-const MOST_ALIASES: usize = 64;
 
 pub struct FactInterpreter<'a> {
     pub known: &'a mut KnownFacts,
@@ -39,7 +37,7 @@ impl FactInterpreter<'_> {
     pub fn execute(&mut self, action: Action) {
         let Inst { op, defs, uses, .. } = self.inst;
         let mut results: Vec<FactList> = match *op {
-            Op::Bind { variable, word } => return self.bind(Fact::Variable(variable, word)),
+            Op::Bind { variable, word } => return self.bind(variable, word),
             Op::Mov(Operand::Reg) | Op::Secrecy { .. } => vec![self.copy_of(Holder::Reg(uses[0]))],
             Op::Mov(Operand::Imm(word)) | Op::Literal(Constant::Word(word)) => vec![self.made(Immediate::Word(word))],
             Op::Mvn(Operand::Imm(word)) => vec![self.made(Immediate::Word(!word))],
@@ -56,21 +54,13 @@ impl FactInterpreter<'_> {
         }
     }
 
-    /// The variable is now in the instruction's register, and in every holder that is known to equal it.
-    fn bind(&mut self, variable: Fact) {
-        let source = self.inst.uses.first().map(|&register| Holder::Reg(register));
-        let facts = source.map_or_else(FactList::new, |source| self.known.facts_of(source));
-        let copies = facts.iter().flat_map(|&fact| self.known.holders_of(fact).take(MOST_ALIASES));
-        let constants = facts.iter().filter_map(|fact| fact.immediate().map(Holder::Immediate));
-        let mut equal: Vec<Holder> = copies.chain(source).chain(constants).collect();
-        equal.sort_unstable();
-        equal.dedup();
-        self.known.forget(variable);
-        for holder in equal.into_iter().take(MOST_ALIASES) {
-            if self.known.facts_of(holder).len() < MOST_ALIASES {
-                self.known.add(holder, variable);
-            }
+    /// A new low word must not be shown with the old high one.
+    fn bind(&mut self, variable: Variable, word: u8) {
+        let (fact, register) = (Fact::Variable(variable, word), self.inst.uses.first().copied());
+        if word == 0 && !register.is_some_and(|own| self.known.facts_of(Holder::Reg(own)).contains(&fact)) {
+            self.known.forget(Fact::Variable(variable, 1));
         }
+        self.known.bind(fact, register);
     }
 
     /// The facts for a copy of a holder, which link the two for a variable that is bound to either.
@@ -120,7 +110,7 @@ impl FactInterpreter<'_> {
             facts.retain(|fact| match *fact {
                 Fact::ReturnAddress | Fact::Saved(_) => true,
                 Fact::Address(own) => is_private && self.known.addresses_beside(own).nth(MOST_ALIASES).is_none(),
-                Fact::Immediate(_) | Fact::Copied(..) | Fact::Variable(..) => is_private,
+                Fact::Immediate(_) | Fact::Copied(..) | Fact::Variable(..) | Fact::Value(_) => is_private,
             });
             self.known.write(slot(index), &facts, self.is_certain);
         }

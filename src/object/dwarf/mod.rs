@@ -1,5 +1,6 @@
-//! `-g`: DWARF 4 for lines, procedures, variables and call frames.
+//! `-g`: DWARF 4 for lines, procedures, variables, types and call frames.
 
+mod entries;
 mod facts;
 mod flow;
 mod frame_address;
@@ -7,7 +8,10 @@ mod frames;
 mod history;
 mod interpret;
 mod lines;
+mod locals;
+mod marks;
 mod stack_path;
+mod types;
 mod unit;
 mod writer;
 

@@ -3,4 +3,4 @@
 use super::ByLevel;
 
 /// How many loads may be put on rarer paths, to remove one from a common path.
-pub const RELOADS: ByLevel<usize> = ByLevel([0, 0, 3, 5, 0]);
+pub const RELOADS: ByLevel<usize> = ByLevel([0, 0, 0, 3, 5, 0]);

@@ -50,6 +50,14 @@ impl MemoryLocation {
         self.entry_offset().filter(|&offset| offset <= -(self.bytes as i32))
     }
 
+    /// The bytes of the procedure's own frame that it may lie in, from the entry Sp.
+    pub fn frame_bytes(self) -> Option<std::ops::Range<i32>> {
+        match self.entry_offset() {
+            Some(offset) => Some(offset..offset.saturating_add(self.bytes as i32)),
+            None => self.reach.sources.intersects(Sources::FRAME).then_some(i32::MIN..0),
+        }
+    }
+
     fn entry_offset(&self) -> Option<i32> {
         (self.base().root == AddressRoot::Stack(Base::Entry) && self.base().is_root_alone()).then_some(self.offset())
     }

@@ -79,6 +79,8 @@ impl InlineSite {
         function.attributes.has_root_slots |= callee.attributes.has_root_slots;
         let blocks = reachable(callee);
         let copies = copy_blocks(function, Some(callee), &blocks);
+        // In a recursion, the copy has the very spans of the code around it.
+        function.blur_blocks(copies.blocks.values().copied());
         let mut variables = SecondaryMap::<_, Option<_>>::new();
         for value in blocks.iter().flat_map(|&block| callee.definitions(block)) {
             if let Some(name) = callee.value_names[value] {

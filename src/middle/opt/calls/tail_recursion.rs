@@ -108,6 +108,7 @@ pub fn remove_tail_recursion(function: &mut Function, may_add_param: bool, keeps
         }
     });
     applied();
+    function.insts[carrier].results.clone().into_iter().for_each(|result| function.untrace(result));
     let call = &mut function.insts[carrier];
     let position = call.word_positions()?.start + param.index;
     call.args[position] = total;

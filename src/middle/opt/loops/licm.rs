@@ -88,6 +88,7 @@ pub fn hoist_invariants(function: &mut Function, context: &Context) -> bool {
         }
         for (_, inst) in movable.into_iter().filter(|(_, inst)| chosen.contains(inst)) {
             applied();
+            function.blur(&[inst]);
             function.blocks[lp.preheader].insts.push(inst);
             changed = true;
         }

@@ -107,6 +107,7 @@ pub fn promote_scalars(function: &mut Function, context: &Context) -> bool {
             };
             promote(function, lp, &promotion, &model, &mut variables);
             if promotion.sinks_stores {
+                function.lose_stores(aliases.location(function, &model).and_then(MemoryLocation::frame_bytes));
                 exit_stores.extend(exits.iter().map(|&exit| (exit, promotion.accesses[0].1, model.clone())));
             }
             changed = true;

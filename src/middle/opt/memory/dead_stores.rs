@@ -31,7 +31,7 @@ pub fn remove_dead_stores(function: &mut Function, aliases: &Aliases) {
     // Until the module has its facts, the code may yet be inlined where there is a check.
     let may_overflow = aliases.may_overflow(function) || aliases.globals.memory.seen_by.is_none();
     let mut at_start = function.block_table::<Future>();
-    let mut kept = Vec::new();
+    let (mut kept, mut lost) = (Vec::new(), Vec::new());
     for &block in function.cfg().order.iter().rev() {
         let mut successors = function.successors(block).map(|next| &at_start[next]);
         let first = successors.next().cloned().unwrap_or_default();
@@ -39,9 +39,15 @@ pub fn remove_dead_stores(function: &mut Function, aliases: &Aliases) {
         if may_pop_stores && matches!(function.blocks[block].terminator.exit, Exit::XRet { .. } | Exit::Return) {
             future.frame_reads = Some(Vec::new());
         }
-        let backwards = function.blocks[block].insts.iter().rev().copied();
         kept.clear();
-        kept.extend(backwards.filter(|&inst| future.needs(function, aliases, &function.insts[inst])));
+        for &inst in function.blocks[block].insts.iter().rev() {
+            let data = &function.insts[inst];
+            if future.needs(function, aliases, data) {
+                kept.push(inst);
+            } else {
+                lost.extend(aliases.location(function, data).and_then(MemoryLocation::frame_bytes));
+            }
+        }
         kept.reverse();
         function.set_insts(block, &kept);
         if may_overflow {
@@ -49,6 +55,7 @@ pub fn remove_dead_stores(function: &mut Function, aliases: &Aliases) {
         }
         at_start[block] = future;
     }
+    function.lose_stores(lost);
 }
 
 impl Future {

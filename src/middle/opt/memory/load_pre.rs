@@ -64,6 +64,9 @@ pub fn eliminate_loads(function: &mut Function, context: &Context) -> bool {
             let value = held_value(function, block, source);
             values.define(block, plan.load, value);
         }
+        if !plan.reloads.is_empty() {
+            function.blur(&[plan.load]);
+        }
         for reload in &plan.reloads {
             let is_critical = function.blocks[reload.from].terminator.edges.len() > 1;
             let split = || if is_critical { function.split_edge(reload.from, reload.index) } else { reload.from };

@@ -34,6 +34,7 @@ pub fn promote_frame(function: &mut Function, cfg: &Cfg, aliases: &Aliases, secr
         return false;
     }
     applied();
+    function.lose_stores(cells.iter().cloned());
     let mut promoter = Promoter { cells, variables: SsaBuilder::default() };
     let mut replacements = Replacements::default();
     // Inserting into 0 takes fewer instructions than inserting into a word that nothing has set.

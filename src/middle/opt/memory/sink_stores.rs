@@ -34,6 +34,7 @@ pub fn sink_stores(function: &mut Function, context: &Context) -> bool {
             }
             // Each arm uses the address, so it is defined above them all.
             function.insts[stores[0]].args[1] = function.add_param(join);
+            function.blur(&stores[..1]);
             function.blocks[join].insts.insert(0, stores[0]);
             changed = true;
         }

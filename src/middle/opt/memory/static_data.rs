@@ -18,7 +18,7 @@ use rustc_hash::FxHashSet;
 
 use super::mod_ref::record_facts;
 use super::pointer_uses::direct_access;
-use crate::ir::{DataId, Function, Globals, InstData, Module, PointerUse, SectionKind, ValueDef};
+use crate::ir::{DataId, Function, Globals, InstData, Module, PointerUse, SectionKind, Symbol, ValueDef};
 use crate::middle::opt::analysis::{Aliases, data_label, low_mask};
 use crate::middle::opt::edit::Replacements;
 use crate::middle::opt::rule::applied;
@@ -38,12 +38,17 @@ pub fn optimise_static_data(module: &mut Module, _: &Options) {
             }
         }
     }
+    let mut is_stale = SecondaryMap::<DataId, bool>::new();
     for function in &mut module.functions {
         let is_hidden = |(block, _): (DataId, u32)| !uses[block].intersects(PointerUse::ESCAPES);
         if function.references().symbols().filter_map(|symbol| data_label(&module.globals, symbol)).any(is_hidden) {
-            remove_accesses(function, &module.globals, &read, &changed);
+            remove_accesses(function, &module.globals, &read, &changed, &mut is_stale);
         }
     }
+    let globals = &module.globals;
+    let lies_in_stale = |&symbol: &Symbol| data_label(globals, symbol).is_some_and(|(block, _)| is_stale[block]);
+    let stale: Vec<Symbol> = globals.symbols.keys().filter(lies_in_stale).collect();
+    module.globals.stale.extend(stale);
     for (block, data) in &mut module.globals.data {
         if data.section == SectionKind::Data && !changed.in_part[block] {
             data.section = SectionKind::ReadOnly;
@@ -89,16 +94,23 @@ fn stores_first_value(
     globals.data[block].first_value(at) == Some(stored)
 }
 
-fn remove_accesses(function: &mut Function, globals: &Globals, read: &Touched, changed: &Touched) {
+/// Marks the blocks that lose a store which would have changed them.
+fn remove_accesses(
+    function: &mut Function,
+    globals: &Globals,
+    read: &Touched,
+    changed: &Touched,
+    is_stale: &mut SecondaryMap<DataId, bool>,
+) {
     let (aliases, mut replacements) = (Aliases::new(function, globals), Replacements::default());
     for &block in &function.cfg().order {
         for inst in std::mem::take(&mut function.blocks[block].insts) {
             let data = &function.insts[inst];
-            let is_unread =
-                || aliases.location(function, data).and_then(|it| it.block()).is_some_and(|id| !read.in_part[id]);
+            let unread = || aliases.location(function, data)?.block().filter(|&id| !read.in_part[id]);
             match direct_access(function, globals, data) {
                 Some((id, bytes)) if data.op.is_store() && !(read.any_of(id, &bytes) && changed.any_of(id, &bytes)) => {
-                    applied()
+                    applied();
+                    is_stale[id] |= changed.any_of(id, &bytes);
                 }
                 Some((id, bytes))
                     if !changed.any_of(id, &bytes)
@@ -108,7 +120,13 @@ fn remove_accesses(function: &mut Function, globals: &Globals, read: &Touched, c
                     let (loaded, first) = (function.result(inst), function.immediate(first));
                     replacements.set(function, loaded, first);
                 }
-                None if data.op.is_store() && !data.exact && is_unread() => applied(),
+                None if data.op.is_store()
+                    && !data.exact
+                    && let Some(id) = unread() =>
+                {
+                    applied();
+                    is_stale[id] = true;
+                }
                 _ => function.blocks[block].insts.push(inst),
             }
         }

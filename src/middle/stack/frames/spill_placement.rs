@@ -79,7 +79,7 @@ impl<'a> SpillPlacement<'a> {
             written_through: FxHashMap::default(),
         };
         // The runtime may run on a full stack until it makes a call.
-        if !tuning::FOR_DEBUGGING[level] && !function.attributes.runtime {
+        if !tuning::AS_WRITTEN[level] && !function.attributes.runtime {
             let costs = placement.place_stores(function, across);
             placement.choose_write_through(function, &costs);
         }
