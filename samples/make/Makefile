@@ -23,14 +23,8 @@ build/%.o build/%.h: %.cmm | build
 build/libcmmrt.a build/cmm_runtime.h &:
 	$(CMMC) runtime $(TARGET_FLAGS) -o build
 
-# The C compiler works out the structure's offsets, and leaves them in its assembly output.
-build/offsets.h: offsets.c | build
-	$(CC) $(FLAGS) -MT $@ -S $< -o build/offsets.s
-	sed -n 's/^[[:space:]]*@offset /#define /p' build/offsets.s > $@
-
 # Generated headers must exist before the first compilation; after it, the .d files know of them.
 build/main.o: build/average.h build/cmm_runtime.h
-build/average.o build/average.h: build/offsets.h
 
 build:
 	mkdir -p $@

@@ -4,16 +4,16 @@ use crate::linking::Firmware;
 use crate::workspace::{M4_BOARD, Workspace, printed};
 
 #[test]
-fn make_builds_and_follows_a_change_of_a_c_structure() {
+fn make_builds_and_follows_a_change_of_a_structure() {
     let folder = Workspace::with_samples();
     let expected = printed("first 3, average 5\nfirst 20, average 23\n");
     folder.succeed("make -C samples/make -j2");
     assert_eq!(folder.boot("samples/make/build/firmware.elf", M4_BOARD), expected);
     folder.succeed("make -C samples/make -q");
 
-    let header = "samples/make/sensor.h";
-    folder.write(header, folder.text(header).replace("uint8_t channel;", "uint64_t channel;"));
-    assert!(folder.succeed("make -C samples/make").contains("average.cmm"));
+    let source = "samples/make/average.cmm";
+    folder.write(source, folder.text(source).replace("bits8 channel;", "bits64 channel;"));
+    assert!(folder.succeed("make -C samples/make").contains("main.c"));
     assert_eq!(folder.boot("samples/make/build/firmware.elf", M4_BOARD), expected);
 }
 
