@@ -127,11 +127,19 @@ fn is_true(truth: &[(u32, Values)], line: u32, shown: &Values) -> bool {
         let differs = |name| pair[0].1.get(name).zip(pair[1].1.get(name)).is_some_and(|(old, new)| old != new);
         pair[1].0 != truth[0].0 && shown.keys().any(differs)
     };
-    // The line of the procedure's name may have no instruction at `-O0`.
+    // A line may have no instruction at `-O0`: one that only copies, or that of the procedure's name.
+    let lies_within = |pair: &[(u32, Values)]| {
+        let is_either = |(name, it)| pair.iter().any(|(_, real)| real.get(name) == Some(it));
+        pair[0].0 < line && line < pair[1].0 && shown.iter().all(is_either)
+    };
+    if truth.iter().all(|&(at, _)| at != line) && truth.windows(2).any(lies_within) {
+        return true;
+    }
     truth.windows(2).filter(|pair| pair[0].0 == line.max(truth[0].0)).flatten().any(agrees)
         || truth.iter().any(agrees) && !truth.windows(2).any(changes)
 }
 
+/// A value that a copy replaces before the next instruction is never seen at `-O0`, so a few seeds raise a false alarm.
 #[test]
 fn every_value_shown_is_true() {
     let setting = |name, usual| std::env::var(name).map_or(usual, |text: String| text.parse::<u64>().unwrap());
