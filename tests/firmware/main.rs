@@ -5,18 +5,23 @@ mod calls;
 mod command;
 mod debugging;
 mod features;
+mod formats;
 mod images;
 mod large;
+mod layouts;
 mod linking;
 mod listings;
 mod manuals;
 mod names;
 mod passes;
 mod public_code;
+#[path = "../random/rng.rs"]
+mod rng;
 mod scheduling;
 mod secrets;
 mod shown_values;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
+mod twins;
 mod workspace;

@@ -19,8 +19,8 @@ pub fn sources_under(folder: impl AsRef<Path>) -> Vec<PathBuf> {
 }
 
 /// Words that can replace one another without harming the syntax, so that the mutant reaches the later passes.
-const FAMILIES: [&str; 8] = [
-    "W_ bits8 bits16 bits32 bits64 float32 float64 gcptr",
+const FAMILIES: [&str; 12] = [
+    "W_ bits8 bits16 bits32 bits64 float32 float64 gcptr int8 int16 int32 int64",
     "0 1 2 3 4 7 8 31 32 33 64 255 256 4095 4096 65536 0x7fffffff 0x80000000 0xffffffff 0xffffffffffffffff 1.5 \"s\"",
     "call xcall jump ccall",
     "+ - * / % & | ^ << >> < > == != <= >= && ||",
@@ -28,10 +28,15 @@ const FAMILIES: [&str; 8] = [
     "inline noinline static exact secret pinned",
     "zx32 sx32 zx64 sx64 lobits8 lobits32 f2i32 i2f64 clz neg ENTRY_CODE declassify",
     "break continue return",
+    "const global extern volatile public gc",
+    "sizeof offsetof static_assert print",
+    "struct enum",
+    "= <<= >>= &= |= /=",
 ];
 
 const NOISE: &str = "( ) [ ] { } , ; : :: .. ... # ## ` ' \" \\ /* // = ! ~ é \u{feff} \0 \r \\\n __VA_ARGS__ __VA_OPT__( \
                      defined __LINE__ else case default goto section foreign prim reserve unwind CLOSURE( %volatile \
+                     struct\t enum\t const\t global\t gc\t -> . * & [] sizeof( inline\t int32( print(\"{ \
                      \n#if\t \n#elif\t \n#else\n \n#endif\n \n#define\t \n#undef\t \n#line\t";
 
 /// Splits a text into words, runs of operator signs and other single bytes.

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 /// One source file that runs each program in turn and prints a line for it.
-pub fn source(cases: &[Case]) -> String {
+pub fn source(cases: &[Case<Program>]) -> String {
     let (mut text, mut main) = (include_str!("harness.cmm").to_owned(), String::new());
     for (index, Case { program, output }) in cases.iter().enumerate() {
         let prefix = format!("p{index}_");

@@ -1,7 +1,6 @@
 //! Compiles programs with the cmmc binary and runs them under QEMU, many to an image.
 
-use crate::print;
-use crate::program::Program;
+use crate::shrink::Editor;
 use crate::support::{finish, qemu_for};
 use std::process::Command;
 
@@ -9,9 +8,28 @@ use std::process::Command;
 const IMAGE_SECONDS: &str = "20";
 const COMPILER_SECONDS: &str = "300";
 
+/// A kind of program that prints one line, and can be shrunk.
+pub trait Family: Clone {
+    /// It begins the names of the files that failures leave.
+    const NAME: &str;
+    const PROGRAMS_IN_AN_IMAGE: u64;
+    /// Builds have each of these in turn.
+    const FLAGS: [&str; 2];
+
+    /// A valid program, and its line.
+    fn generate(seed: u64) -> (Self, String);
+    fn seed(&self) -> u64;
+    /// One source file that runs each program in turn.
+    fn source(cases: &[Case<Self>]) -> String;
+    /// The line, if the program is valid.
+    fn output(&self) -> Option<String>;
+    /// The program after the edit that is due, if there are so many.
+    fn edited(&self, editor: &mut Editor) -> Option<Self>;
+}
+
 #[derive(Clone)]
-pub struct Case {
-    pub program: Program,
+pub struct Case<P> {
+    pub program: P,
     /// The line that it should print.
     pub output: String,
 }
@@ -52,13 +70,13 @@ pub struct Target {
 
 impl Target {
     /// A program test of these cases, with its directives.
-    pub fn test_file(&self, cases: &[Case]) -> String {
+    pub fn test_file<P: Family>(&self, cases: &[Case<P>]) -> String {
         let outputs: String = cases.iter().map(|case| format!("// out: {}\n", case.output)).collect();
-        format!("// board: {}\n// flags: {}\n{outputs}{}", self.board, self.flags, print::source(cases))
+        format!("// board: {}\n// flags: {}\n{outputs}{}", self.board, self.flags, P::source(cases))
     }
 
     /// The first of the cases that fails when they share an image.
-    pub fn first_failure(&self, cases: &[Case]) -> Option<(usize, Failure)> {
+    pub fn first_failure<P: Family>(&self, cases: &[Case<P>]) -> Option<(usize, Failure)> {
         let printed = match self.output(cases) {
             Ok(printed) => printed,
             Err(said) if cases.len() == 1 => return Some((0, Failure::Refused(said))),
@@ -76,7 +94,7 @@ impl Target {
     }
 
     /// What the image prints, or else what the compiler said.
-    fn output(&self, cases: &[Case]) -> Result<String, String> {
+    fn output<P: Family>(&self, cases: &[Case<P>]) -> Result<String, String> {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("random.cmm"), self.test_file(cases)).unwrap();
         let mut command = compiler();

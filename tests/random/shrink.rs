@@ -2,12 +2,11 @@
 //!
 //! Edits are numbered in the order of a walk over the program, and candidates are tried several to an image.
 
-use crate::evaluate;
 use crate::program::*;
-use crate::run::{Case, Failure, Target};
+use crate::run::{Case, Failure, Family, Target};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Edit {
+pub enum Edit {
     Remove,
     /// Replace a statement by one of its bodies, or an elaborate call by a plain one.
     Simplify,
@@ -15,7 +14,7 @@ enum Edit {
     Prune,
 }
 
-pub fn shrink(mut case: Case, failure: &Failure, target: &Target) -> Case {
+pub fn shrink<P: Family>(mut case: Case<P>, failure: &Failure, target: &Target) -> Case<P> {
     // An error at compile time does not say which program of an image caused it.
     let together = if matches!(failure, Failure::Refused(_)) { 1 } else { 12 };
     loop {
@@ -23,10 +22,10 @@ pub fn shrink(mut case: Case, failure: &Failure, target: &Target) -> Case {
         for edit in [Edit::Remove, Edit::Simplify, Edit::Prune] {
             let mut next = 0;
             loop {
-                let edited = (next..).map_while(|number| Some((number, edited(&case.program, edit, number)?)));
-                let valid = edited.filter_map(|(number, program)| {
-                    Some((number, Case { output: evaluate::output(&program)?, program }))
-                });
+                let edit = |number| Some((number, case.program.edited(&mut Editor { edit, to_skip: number })?));
+                let edited = (next..).map_while(edit);
+                let valid =
+                    edited.filter_map(|(number, program)| Some((number, Case { output: program.output()?, program })));
                 let (numbers, mut candidates): (Vec<_>, Vec<_>) = valid.take(together).unzip();
                 let Some(&last) = numbers.last() else { break };
                 next = match target.first_failure(&candidates) {
@@ -45,26 +44,25 @@ pub fn shrink(mut case: Case, failure: &Failure, target: &Target) -> Case {
     }
 }
 
-/// The program after the edit of this number, if there are so many.
-fn edited(program: &Program, edit: Edit, number: usize) -> Option<Program> {
+/// An untyped program after the edit that is due, if there are so many.
+pub fn edited(program: &Program, editor: &mut Editor) -> Option<Program> {
     let mut program = program.clone();
-    let mut editor = Editor { edit, to_skip: number };
     let is_done = program.procedures.iter_mut().rev().any(|procedure| {
         let initials = procedure.variables.iter_mut().map(|variable| &mut variable.initial);
-        edit == Edit::Prune && procedure.results.iter_mut().chain(initials).any(|expr| editor.expression(expr))
+        editor.edit == Edit::Prune && procedure.results.iter_mut().chain(initials).any(|expr| editor.expression(expr))
             || editor.statements(&mut procedure.body)
     });
     is_done.then_some(program)
 }
 
 /// Its methods say whether they have made the edit.
-struct Editor {
-    edit: Edit,
+pub struct Editor {
+    pub edit: Edit,
     to_skip: usize,
 }
 
 impl Editor {
-    fn is_due(&mut self) -> bool {
+    pub fn is_due(&mut self) -> bool {
         self.to_skip = self.to_skip.wrapping_sub(1);
         self.to_skip == usize::MAX
     }

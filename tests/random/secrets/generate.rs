@@ -10,6 +10,7 @@ struct Generator {
     rng: Rng,
     /// There are `secret` procedures, so public memory is read with `%public`.
     has_secret_procedures: bool,
+    is_typed: bool,
     procedures: Vec<Procedure>,
     is_generic: Vec<bool>,
     is_frame_secret: bool,
@@ -24,6 +25,7 @@ pub fn program(seed: u64, slips: bool) -> Program {
     let count = 2 + rng.below(3);
     let mut generator = Generator {
         has_secret_procedures: rng.below(3) == 0,
+        is_typed: seed % 2 == 1,
         until_slip: slips.then(|| rng.below(6 * count)),
         rng,
         procedures: Vec::new(),
@@ -33,7 +35,7 @@ pub fn program(seed: u64, slips: bool) -> Program {
         is_in_loop: false,
     };
     (0..count).for_each(|index| generator.procedure(index + 1 == count));
-    Program { seed, procedures: generator.procedures }
+    Program { seed, is_typed: generator.is_typed, procedures: generator.procedures }
 }
 
 impl Generator {
@@ -175,6 +177,9 @@ impl Generator {
         });
         match self.one_in(5) {
             true if !is_secret => Expression::Load { from: Pointer::Table, index, is_public: false },
+            true if self.is_typed && !self.is_in_generic() => {
+                Expression::Load { from: Pointer::Key, index, is_public: false }
+            }
             _ => Expression::Load {
                 from: self.pointer(is_secret),
                 index,

@@ -9,6 +9,8 @@ pub const VARIABLES: usize = 6;
 
 pub struct Program {
     pub seed: u64,
+    /// The key's block has a `secret` field, public memory is read through `public` ones, and frames are local arrays.
+    pub is_typed: bool,
     /// Callees come first. The last is the entry, whose first variable is the key.
     pub procedures: Vec<Procedure>,
 }
@@ -27,6 +29,7 @@ pub enum Pointer {
     Frame,
     Table,
     /// A block whose first word the key was put in unseen, so that only a `secret` procedure may be given it.
+    /// Any other reads it by its `secret` field.
     Key,
     /// The address that `Statement::Link` last stored.
     Linked,
@@ -81,6 +84,8 @@ pub enum Statement {
 }
 
 const HELPERS: &str = r#"
+struct Kept { secret W_ words[WORDS]; };
+struct Open { public W_ words[WORDS]; };
 section "rodata" { table: W_[] { TABLE }; }
 noinline second(W_ a, W_ b) { return (b); }
 noinline nothing() { return (); }
@@ -93,11 +98,16 @@ const PARAMETERS: &str = "W_ p0, W_ p1, W_ v0, W_ v1";
 /// One source file that runs each program with this key, and prints a line for it.
 pub fn source(programs: &[&Program], key: u32) -> String {
     let mut text = HELPERS.replace("TABLE", &TABLE.map(|word| word.to_string()).join(", "));
+    text = text.replace("WORDS", &WORDS.to_string());
     text += &format!("section \"data\" {{ input: W_ {key}; }}\n");
     let mut main = String::new();
     for program in programs {
         let (name, entry) = (format!("s{}_", program.seed), program.procedures.len() - 1);
-        let printer = Printer { name: &name, marks_public: program.procedures.iter().any(|each| each.is_secret) };
+        let printer = Printer {
+            name: &name,
+            is_typed: program.is_typed,
+            marks_public: program.procedures.iter().any(|each| each.is_secret),
+        };
         text += &printer.data(key);
         // What nothing calls is left out, since cmmc would take it to be called from outside with any pointers.
         let mut procedures = format!("// Entered by call {name}{entry}(...).\n");
@@ -121,6 +131,7 @@ pub fn source(programs: &[&Program], key: u32) -> String {
 
 struct Printer<'a> {
     name: &'a str,
+    is_typed: bool,
     marks_public: bool,
 }
 
@@ -129,7 +140,10 @@ impl Printer<'_> {
         let name = self.name;
         let block = |block| format!("section \"bss\" {{ {name}b{block}: W_[{WORDS}]; }}\n");
         (0..BLOCKS).map(block).collect::<String>()
-            + &format!("section \"data\" {{ {name}key: W_[{WORDS}] {{ {key} }}; }}\n")
+            + &match self.is_typed {
+                true => format!("static Kept {name}key[1] = {{ {{ {{ {key} }} }} }};\n"),
+                false => format!("section \"data\" {{ {name}key: W_[{WORDS}] {{ {key} }}; }}\n"),
+            }
             + &format!("section \"data\" {{ {name}link: W_ {name}b0; }}\n")
             + &format!(
                 "{name}park(W_ x) {{ Sp = Sp - 8; Sp[4] = x; xcall nothing(); x = Sp[4]; Sp = Sp + 8; return (x); }}\n"
@@ -142,10 +156,14 @@ impl Printer<'_> {
         let padding: String = (0..9).map(|word| format!("W_ a{word}, ")).collect();
         let (body, result) = (self.block(&procedure.body), self.expression(&procedure.result));
         let jump = format!("{PARAMETERS}) {{ jump {name}(p0, p1, v0, v1); }}\n");
+        let frame = match self.is_typed {
+            true => format!("W_ room[{WORDS}] = {{ 0 }};\nframe = room;\nOpen *open_frame = frame, *open_p1 = p1;\n{{"),
+            false => format!("reserve {WORDS} = frame {{\nprim %memset(frame, 0, WDS({WORDS}), 4);"),
+        };
         let itself = format!(
             "{} {secret} {name}({PARAMETERS}) {{\n\
              W_ v2 = 0, v3 = 1, v4 = 2, v5 = 3, frame, returned = p0;\n\
-             reserve {WORDS} = frame {{\nprim %memset(frame, 0, WDS({WORDS}), 4);\n{body}return ({result});\n}}\n}}\n",
+             {frame}\n{body}return ({result});\n}}\n}}\n",
             procedure.inlining
         );
         [("_jump", format!("{name}_jump({jump}")), ("_many", format!("{name}_many({padding}{jump}")), ("", itself)]
@@ -202,6 +220,14 @@ impl Printer<'_> {
         match expression {
             Expression::Constant(word) => word.to_string(),
             Expression::Variable(variable) => format!("v{variable}"),
+            Expression::Load { from: from @ Pointer::Key, index, .. } => {
+                format!("{}->words[{} % {WORDS}]", self.pointer(from), text(index))
+            }
+            Expression::Load { from: from @ (Pointer::Frame | Pointer::Parameter(1)), index, is_public: true }
+                if self.is_typed =>
+            {
+                format!("open_{}->words[{} % {WORDS}]", self.pointer(from), text(index))
+            }
             Expression::Load { from, index, is_public } => {
                 format!("{}{}", if *is_public { "%public " } else { "" }, self.word(from, index))
             }
