@@ -129,3 +129,8 @@ pub fn count(number: usize, noun: &str) -> String {
         _ => format!("{number} {noun}s"),
     }
 }
+
+/// Some code after its article: "a `bits8`", "an `int8`".
+pub fn with_article(code: &str) -> String {
+    format!("{} `{code}`", if code.starts_with(['a', 'e', 'i', 'o', 'A', 'E', 'I', 'O']) { "an" } else { "a" })
+}

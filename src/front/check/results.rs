@@ -6,7 +6,7 @@ use super::exits::ExitTarget;
 use super::facts::{Taken, WantedResults};
 use super::program::{Procedure, Program};
 use super::services::Returns;
-use crate::base::{Diagnostic, Scalar, Type, count, graph};
+use crate::base::{Diagnostic, Scalar, Type, count, graph, with_article};
 use crate::ir::{Convention, Symbol};
 use crate::target::abi::RUNTIME_PREFIX;
 
@@ -76,7 +76,10 @@ pub fn check_undeclared(program: &Program, call: &WantedResults, typed: &TypedRe
     }
     let callee = &program.module.functions[program.own_position(call.callee)?];
     let (name, given) = (&callee.name, program.module.globals.types.spell(given));
-    let error = Diagnostic::error(call.span, format!("`{name}` gives a `{given}`, but does not declare its result"));
+    let error = Diagnostic::error(
+        call.span,
+        format!("`{name}` gives {}, but does not declare its result", with_article(&given)),
+    );
     let error = error.label("taken as a `W_` here").related(callee.span, "defined here");
     Some(error.help(format!("write `-> {given}` after its parameters")))
 }

@@ -76,7 +76,7 @@ impl<'a> Scope<'a> {
             self.declare(unit, name, is_static, EntityKind::Variable(source));
         } else {
             let error = Diagnostic::error(name.span, format!("`{}` is declared outside any procedure", name.text));
-            let help = "write `static` before it for a variable of this file, or `global` for one of all files";
+            let help = "write `static` before it for this file, or `global` for all files; or label it in a `section`";
             self.diagnostics.push(error.label("in GHC, each procedure would have its own").help(help));
             self.declare(unit, name, true, EntityKind::Refused);
         }

@@ -145,16 +145,16 @@ impl<'a> Typer<'a, '_> {
         // Widening loses nothing, so that is what the help suggests.
         let rank = |operand: &tree::Expr| (operand.ty.is_float(), operand.ty.bits());
         let (from, to) = if rank(left) < rank(right) { (left, right) } else { (right, left) };
-        let [left, right, from_type, to_type] = [left, right, from, to].map(|operand| self.spell(operand.ty));
-        let error =
-            Diagnostic::error(from.span, format!("{} is given a `{left}` and a `{right}`", application.notation));
+        let ([left, right], [from_type, to_type]) =
+            ([left, right].map(|it| self.a(it.ty)), [from, to].map(|it| self.spell(it.ty)));
+        let error = Diagnostic::error(from.span, format!("{} is given {left} and {right}", application.notation));
         let error = error.label(format!("`{from_type}`")).related(to.span, format!("`{to_type}`"));
         self.report(error.help(self.how_to_convert(from.ty, to.ty)))
     }
 
     fn wrong_class(&mut self, application: &Application, ty: Type, span: Span) -> Reported {
-        let (notation, given) = (application.notation, self.spell(ty));
-        let error = |wanted| Diagnostic::error(span, format!("{notation} takes {wanted}, not a `{given}`"));
+        let (notation, given) = (application.notation, self.a(ty));
+        let error = |wanted| Diagnostic::error(span, format!("{notation} takes {wanted}, not {given}"));
         self.report(match application.operator.signature().class {
             TypeClass::Float => error("floats").help(self.how_to_convert(ty, Type::Plain(Scalar::Float32))),
             TypeClass::Word => error("`bits32` operands"),
@@ -180,8 +180,8 @@ impl<'a> Typer<'a, '_> {
         let Some(bits) = self.as_literal(count).filter(|bits| !(0..ty.bits().into()).contains(bits)) else {
             return Ok(());
         };
-        let shifted = self.spell(if ty.is_signed() { ty } else { Type::Plain(ty.scalar().as_integer()) });
-        let message = format!("a `{shifted}` can be shifted by 0 to {} bits", ty.bits() - 1);
+        let shifted = self.a(if ty.is_signed() { ty } else { Type::Plain(ty.scalar().as_integer()) });
+        let message = format!("{shifted} can be shifted by 0 to {} bits", ty.bits() - 1);
         let error = Diagnostic::error(count.span, message).label("out of range");
         self.fail(if bits > 0 && ty.bits() < 64 {
             error.help("widen the value first, as with `%zx64(...)`")

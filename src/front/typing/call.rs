@@ -176,7 +176,7 @@ impl<'a> Typer<'a, '_> {
             return self.assigned_to(value, to, &format!("`{name}`"));
         }
         if from.is_float() != to.is_float() {
-            let message = format!("`{name}` is a `{}`, but gets the bits of a `{}`", self.spell(to), self.spell(from));
+            let message = format!("`{name}` is {}, but gets the bits of {}", self.a(to), self.a(from));
             self.report(Diagnostic::warning(value.span, message).help(self.how_to_convert(from, to)));
         }
         Ok(value)

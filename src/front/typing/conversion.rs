@@ -98,7 +98,7 @@ impl<'a> Typer<'a, '_> {
         if value.ty.scalar().is_assignable_to(to.scalar()) && self.check_target(&value, to, what) {
             return Ok(value.retyped(to));
         }
-        let message = format!("expected a `{}` for {what}, found a `{}`", self.spell(to), self.spell(value.ty));
+        let message = format!("expected {} for {what}, found {}", self.a(to), self.a(value.ty));
         let error = Diagnostic::error(value.span, message);
         self.fail(match &value.kind {
             ExprKind::Call(call, _) if call.undeclared.is_some() => error

@@ -78,7 +78,7 @@ impl<'a> Typer<'a, '_> {
     pub fn integer(&mut self, expression: &'a ast::Expr, context: Option<Type>, what: &str) -> Typing<Expr> {
         let value = self.expression(expression, context)?;
         if value.ty.is_float() {
-            let message = format!("{what} must be an integer, not a `{}`", self.spell(value.ty));
+            let message = format!("{what} must be an integer, not {}", self.a(value.ty));
             return self
                 .fail(Diagnostic::error(expression.span, message).help("compare it, or convert it with `int32(...)`"));
         }

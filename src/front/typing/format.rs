@@ -102,7 +102,7 @@ impl<'a> Typer<'a, '_> {
         let is_text = matches!(source.unwrapped().kind, ExprKind::String(_))
             || self.target_of(value.ty).is_some_and(|target| target.ty == Type::Plain(Scalar::Bits8));
         let formatter = style.formatter(value.ty, is_text).map_err(|fault| {
-            self.report(Diagnostic::error(source.span, format!("{fault}, but this is a `{}`", self.spell(value.ty))))
+            self.report(Diagnostic::error(source.span, format!("{fault}, but this is {}", self.a(value.ty))))
         })?;
         // Only decimal digits show a sign.
         let value = if style.letter.is_none() && value.ty.is_signed() { self.promoted(value) } else { value };

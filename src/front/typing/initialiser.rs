@@ -5,7 +5,7 @@
 //! Sample s[] = { { 21, .next = p }, [2] = { 8 } };      21 at 0,  p at 4,  8 at 16;  three elements
 //! ```
 //!
-//! Each inner array or structure needs braces of its own, except that `{ 0 }` clears anything.
+//! As in C, an inner array or structure with no braces of its own takes as many of the next values as it has room for.
 
 use rustc_hash::FxHashSet;
 
@@ -15,7 +15,6 @@ use super::literal::value_of;
 use super::typer::{Exact, Typer, Typing};
 use crate::base::{Diagnostic, Qualified, Scalar, Span, Type, count};
 use crate::front::leaves::within;
-use crate::front::scope::Reported;
 use crate::front::syntax::ast::{self, Designator, ExprKind, Initialiser};
 use crate::front::tree::{Expr, Place};
 
@@ -38,12 +37,24 @@ pub enum FirstValue {
     Copy(Place),
 }
 
+/// What is being given a value.
+#[derive(Clone, Copy)]
+struct Whole {
+    ty: Qualified,
+    offset: u32,
+    /// It is an array whose length its values decide.
+    is_open: bool,
+}
+
 type Items = [(Option<Designator>, Initialiser)];
+
+type Parts<'a> = Vec<Part<Written<'a>>>;
 
 impl<'a> Typer<'a, '_> {
     /// The length of an array that has these elements. No value is looked at, so they may refer to the array.
     pub fn implied_length(&mut self, element: Qualified, value: &'a Initialiser) -> Typing<u64> {
-        let length = self.fill_array(element, None, 0, value, &mut Vec::new())?;
+        let ty = Qualified { ty: self.scope.globals.types.array_of(element.ty, 0), ..element };
+        let length = self.fill_part(Whole { ty, offset: 0, is_open: true }, value, &mut Vec::new())?;
         if length == 0 {
             return self.fail(Diagnostic::error(value.span(), "an array cannot have 0 elements"));
         }
@@ -54,7 +65,7 @@ impl<'a> Typer<'a, '_> {
     pub fn first_values(&mut self, ty: Qualified, value: &'a Initialiser, name: &str) -> Typing<Vec<Part<FirstValue>>> {
         let (mut parts, what) =
             (Vec::new(), format!("{}`{name}`", if ty.ty.is_aggregate() { "this part of " } else { "" }));
-        self.fill_part(ty, 0, value, &mut parts)?;
+        self.fill_part(Whole { ty, offset: 0, is_open: false }, value, &mut parts)?;
         let typed = |Part { offset, ty, value }| Ok(Part { offset, ty, value: self.first_value(ty.ty, value, &what)? });
         let typed: Vec<_> = parts.into_iter().map(typed).collect();
         typed.into_iter().collect()
@@ -72,7 +83,7 @@ impl<'a> Typer<'a, '_> {
         if let (Some(bits), true) = (value.as_number(), ty.bits() < value.ty.bits() && !value.ty.is_float()) {
             let exact = Exact { value: value_of(bits, Type::Signed(value.ty.scalar())), is_mask: true };
             if !exact.fits(ty.bits()) {
-                let message = format!("{} does not fit a `{}`, and is truncated", exact.value, self.spell(ty));
+                let message = format!("{} does not fit {}, and is truncated", exact.value, self.a(ty));
                 self.report(Diagnostic::warning(source.span, message));
             }
         }
@@ -86,132 +97,151 @@ impl<'a> Typer<'a, '_> {
             Operand::Place(place) => place.ty.ty,
             value => self.value_of(value, source, None)?.ty,
         };
-        let error =
-            Diagnostic::error(source.span, format!("expected a `{}`, found a `{}`", self.spell(ty), self.spell(found)));
+        let error = Diagnostic::error(source.span, format!("expected {}, found {}", self.a(ty), self.a(found)));
         self.fail(match self.target_of(found) {
             Some(target) if target.ty == ty => error.help("write `*` before it, to copy what it points to"),
-            _ => error.help("a structure's first values go in braces of their own"),
+            _ => error,
         })
     }
 
-    fn fill_part(
-        &mut self,
-        ty: Qualified,
-        offset: u32,
-        value: &'a Initialiser,
-        parts: &mut Vec<Part<Written<'a>>>,
-    ) -> Typing<()> {
-        match (ty.ty, value) {
-            (_, Initialiser::List(items, _)) if ty.ty.is_aggregate() && is_lone_zero(items) => Ok(()),
-            (Type::Array { element, length }, _) => {
-                self.fill_array(within(ty, self.types()[element]), Some(length), offset, value, parts).map(drop)
+    /// Gives how many of its elements or fields come before the last that has a value, with that one.
+    fn fill_part(&mut self, whole: Whole, value: &'a Initialiser, parts: &mut Parts<'a>) -> Typing<u64> {
+        let Whole { ty, offset, .. } = whole;
+        if let Some((text, span)) = as_text(value)
+            && let Some(element) = self.bytes_of(ty)
+        {
+            // As in C, a string that just fits has no NUL.
+            self.check_room(whole, text.len() as u64, span)?;
+            let part = |(offset, &byte)| Part { offset, ty: element, value: Written::Byte(byte, span) };
+            parts.extend((offset..).zip(text).map(part));
+            return Ok(text.len() as u64 + 1);
+        }
+        match value {
+            Initialiser::List(items, _) if ty.ty.is_aggregate() && is_lone_zero(items) => Ok(1),
+            Initialiser::List(items, _) if ty.ty.is_aggregate() => {
+                self.fill_members(whole, &mut &items[..], true, parts)
             }
-            (Type::Struct(_), Initialiser::List(items, _)) => self.fill_struct(ty, offset, items, parts),
-            (_, Initialiser::List(items, span)) => match &items[..] {
-                [(None, only @ Initialiser::Value(_))] => self.fill_part(ty, offset, only, parts),
-                _ => self
-                    .fail(Diagnostic::error(*span, format!("a `{}` takes one value, not a list", self.spell(ty.ty)))),
-            },
-            (_, Initialiser::Value(value)) => {
+            Initialiser::List(items, _) if let [(None, only @ Initialiser::Value(_))] = &items[..] => {
+                self.fill_part(whole, only, parts)
+            }
+            Initialiser::List(_, span) => {
+                self.fail(Diagnostic::error(*span, format!("{} takes one value, not a list", self.a(ty.ty))))
+            }
+            Initialiser::Value(value) if matches!(ty.ty, Type::Array { .. }) => {
+                self.fail(Diagnostic::error(value.span, "an array's first values go in braces"))
+            }
+            Initialiser::Value(value) => {
                 parts.push(Part { offset, ty, value: Written::Expression(value) });
-                Ok(())
+                Ok(1)
             }
         }
     }
 
-    /// Gives how many elements it has values for.
-    fn fill_array(
+    /// The element of an array of bytes.
+    fn bytes_of(&self, array: Qualified) -> Option<Qualified> {
+        let Type::Array { element, .. } = array.ty else { return None };
+        let element = within(array, self.types()[element]);
+        (element.ty.scalar() == Scalar::Bits8).then_some(element)
+    }
+
+    /// Takes values off the front of `rest`: all of them if the braces are this aggregate's own. If not, it stops when it
+    /// is full or at a designator, and the first value's designator has been followed.
+    fn fill_members(
         &mut self,
-        element: Qualified,
-        length: Option<u32>,
-        offset: u32,
-        value: &'a Initialiser,
-        parts: &mut Vec<Part<Written<'a>>>,
+        whole: Whole,
+        rest: &mut &'a Items,
+        has_braces: bool,
+        parts: &mut Parts<'a>,
     ) -> Typing<u64> {
-        let (stride, is_bytes) =
-            (self.types().size(element.ty), !element.ty.is_aggregate() && element.ty.scalar() == Scalar::Bits8);
-        let items = match (value, as_text(value)) {
-            (_, Some((text, span))) if is_bytes => {
-                // As in C, a string that just fits has no NUL.
-                self.check_room(text.len() as u64, length, span)?;
-                let part = |(at, &byte)| Part { offset: at, ty: element, value: Written::Byte(byte, span) };
-                parts.extend((offset..).zip(text).map(part));
-                return Ok(text.len() as u64 + 1);
-            }
-            (Initialiser::List(items, _), _) if element.ty.is_aggregate() && is_lone_zero(items) => return Ok(1),
-            (Initialiser::List(items, _), _) => items,
-            (Initialiser::Value(value), _) => {
-                return self.fail(Diagnostic::error(value.span, "an array's first values go in braces of their own"));
-            }
-        };
-        let (mut next, mut end, mut filled, mut outcome) = (0u64, 0, FxHashSet::default(), Ok(()));
-        for (designator, item) in items {
+        let (mut next, mut end, mut filled) = (0u64, 0, FxHashSet::default());
+        while let Some((designator, item)) = rest.first() {
             match designator {
-                Some(Designator::Index(index)) => next = self.number(index, Type::WORD, "an index in a list")?,
-                Some(Designator::Field(name)) => {
-                    return self.fail(Diagnostic::error(name.span, "an array has no fields"));
-                }
-                None => {}
+                Some(designator) if has_braces => next = self.designated(whole.ty.ty, designator)?,
+                _ if !has_braces && next > 0 && (designator.is_some() || next == self.room(whole)) => break,
+                _ => {}
             }
-            self.check_room(next.saturating_add(1), length, item.span())?;
-            self.check_size(next.saturating_add(1).saturating_mul(stride.into()), item.span())?;
+            let member = self.member(whole, next, item.span())?;
             if (designator.is_some() || !filled.is_empty()) && !first_time(&mut filled, end, next) {
-                return Err(self.given_twice(item));
+                return self.fail(Diagnostic::error(item.span(), "this part has been given a value already"));
             }
-            outcome = outcome.and(self.fill_part(element, offset + next as u32 * stride, item, parts));
+            if self.is_whole_value(member.ty, item)? {
+                rest.split_off_first();
+                self.fill_part(member, item, parts)?;
+            } else {
+                self.fill_members(member, rest, false, parts)?;
+            }
             next += 1;
             end = end.max(next);
         }
-        outcome.map(|()| end)
+        Ok(end)
     }
 
-    fn check_room(&mut self, needed: u64, length: Option<u32>, span: Span) -> Typing<()> {
-        let Some(length) = length.filter(|&length| needed > length.into()) else { return Ok(()) };
-        let message = format!("this needs a length of {needed}, but the array has room for {length}");
+    fn is_whole_value(&mut self, ty: Qualified, item: &'a Initialiser) -> Typing<bool> {
+        let Initialiser::Value(value) = item else { return Ok(true) };
+        Ok(match (ty.ty, &value.unwrapped().kind) {
+            (Type::Array { .. }, kind) => matches!(kind, ExprKind::String(_)) && self.bytes_of(ty).is_some(),
+            (
+                Type::Struct(_),
+                ExprKind::Name(_) | ExprKind::Index(..) | ExprKind::Field(..) | ExprKind::Dereference(_),
+            ) => {
+                let operand = self.unevaluated(|typer| typer.operand(value))?;
+                matches!(operand, Operand::Place(place) if self.is_same_type(place.ty.ty, ty.ty))
+            }
+            (ty, _) => !ty.is_aggregate(),
+        })
+    }
+
+    fn designated(&mut self, ty: Type, designator: &'a Designator) -> Typing<u64> {
+        match (ty, designator) {
+            (Type::Struct(id), Designator::Field(name)) if let Some(text) = name.text.strip_prefix('.') => {
+                self.field(id, text, name.span)?;
+                Ok(self.known.fields[&(id, text)] as u64)
+            }
+            (Type::Struct(_), Designator::Field(name)) => {
+                let error = Diagnostic::error(name.span, "a field's name has a dot before it here");
+                self.fail(error.help(format!("write `.{} = ...`", name.text)))
+            }
+            (Type::Struct(_), Designator::Index(index)) => {
+                self.fail(Diagnostic::error(index.span, "a structure has no indices"))
+            }
+            (_, Designator::Field(name)) => self.fail(Diagnostic::error(name.span, "an array has no fields")),
+            (_, Designator::Index(index)) => self.number(index, Type::WORD, "an index in a list"),
+        }
+    }
+
+    /// How many elements or fields it can have.
+    fn room(&self, whole: Whole) -> u64 {
+        match whole.ty.ty {
+            Type::Array { length, .. } if !whole.is_open => length.into(),
+            Type::Struct(id) => self.types().structs[id].fields.len() as u64,
+            _ => u64::MAX,
+        }
+    }
+
+    fn check_room(&mut self, whole: Whole, needed: u64, span: Span) -> Typing<()> {
+        let message = match (self.room(whole), whole.ty.ty) {
+            (room, _) if needed <= room => return Ok(()),
+            (room, ty @ Type::Struct(_)) => format!("`{}` has only {}", self.spell(ty), count(room as usize, "field")),
+            (room, _) => format!("this needs a length of {needed}, but the array has room for {room}"),
+        };
         self.fail(Diagnostic::error(span, message))
     }
 
-    fn fill_struct(
-        &mut self,
-        whole: Qualified,
-        offset: u32,
-        items: &'a Items,
-        parts: &mut Vec<Part<Written<'a>>>,
-    ) -> Typing<()> {
-        let Type::Struct(id) = whole.ty else { unreachable!("the caller has matched it") };
-        let (mut next, mut filled, mut outcome) = (0, FxHashSet::default(), Ok(()));
-        for (designator, item) in items {
-            match designator {
-                Some(Designator::Field(name)) if let Some(text) = name.text.strip_prefix('.') => {
-                    self.field(id, text, name.span)?;
-                    next = self.known.fields[&(id, text)];
-                }
-                Some(Designator::Field(name)) => {
-                    let error = Diagnostic::error(name.span, "a field's name has a dot before it here");
-                    return self.fail(error.help(format!("write `.{} = ...`", name.text)));
-                }
-                Some(Designator::Index(index)) => {
-                    return self.fail(Diagnostic::error(index.span, "a structure has no indices"));
-                }
-                None => {}
+    fn member(&mut self, whole: Whole, index: u64, span: Span) -> Typing<Whole> {
+        self.check_room(whole, index.saturating_add(1), span)?;
+        let (distance, ty) = match whole.ty.ty {
+            Type::Array { element, .. } => {
+                let stride = self.types().size(self.types()[element].ty);
+                self.check_size(index.saturating_add(1).saturating_mul(stride.into()), span)?;
+                (index as u32 * stride, self.types()[element])
             }
-            let structure = &self.types().structs[id];
-            let Some(field) = structure.fields.get(next) else {
-                let fields = count(structure.fields.len(), "field");
-                return self.fail(Diagnostic::error(item.span(), format!("`{}` has only {fields}", structure.name)));
-            };
-            let (ty, at) = (within(whole, field.ty), offset + field.offset);
-            if !filled.insert(next) {
-                return Err(self.given_twice(item));
+            Type::Struct(id) => {
+                let field = &self.types().structs[id].fields[index as usize];
+                (field.offset, field.ty)
             }
-            outcome = outcome.and(self.fill_part(ty, at, item, parts));
-            next += 1;
-        }
-        outcome
-    }
-
-    fn given_twice(&mut self, item: &Initialiser) -> Reported {
-        self.report(Diagnostic::error(item.span(), "this part has been given a value already"))
+            _ => unreachable!("only an aggregate has members"),
+        };
+        Ok(Whole { ty: within(whole.ty, ty), offset: whole.offset + distance, is_open: false })
     }
 }
 

@@ -44,9 +44,9 @@ impl<'a> Typer<'a, '_> {
             Scalar::Float64 => (value as f64).to_bits(),
             _ if literal.fits(width) => value as u64,
             scalar => {
-                let (name, least, most) = (self.spell(ty), -(1i128 << (width - 1)), scalar.mask());
-                let error = Diagnostic::error(span, format!("{value} does not fit a `{name}`"))
-                    .note(format!("a `{name}` holds {least} to {most}"));
+                let (name, least, most) = (self.a(ty), -(1i128 << (width - 1)), scalar.mask());
+                let error = Diagnostic::error(span, format!("{value} does not fit {name}"))
+                    .note(format!("{name} holds {least} to {most}"));
                 let help = match width {
                     32 => format!("a bare literal is a word unless its context is wider: write `{value}::bits64`"),
                     64 => return self.fail(error),
@@ -65,7 +65,7 @@ impl<'a> Typer<'a, '_> {
             _ => (Scalar::Float32, literal.single.to_bits().into(), literal.single.is_finite()),
         };
         if written.bits() < 32 {
-            let error = Diagnostic::error(span, format!("a float literal cannot be a `{}`", self.spell(written)));
+            let error = Diagnostic::error(span, format!("a float literal cannot be {}", self.a(written)));
             return self.fail(error.help("write `::float32` or `::float64`"));
         }
         if !is_finite {

@@ -69,11 +69,18 @@ impl<'a> Typer<'a, '_> {
         if let Some(&known) = self.body.sizes.get(&std::ptr::from_ref(call)) {
             return known;
         }
-        let (was_unevaluated, sp_reads) = (std::mem::replace(&mut self.body.is_unevaluated, true), self.body.sp_reads);
-        let bytes = if word == Builtin::Sizeof { self.size_of(call, span) } else { self.offset_of(call, span) };
-        (self.body.is_unevaluated, self.body.sp_reads) = (was_unevaluated, sp_reads);
+        let bytes = self
+            .unevaluated(|it| if word == Builtin::Sizeof { it.size_of(call, span) } else { it.offset_of(call, span) });
         self.body.sizes.insert(call, bytes);
         bytes
+    }
+
+    /// Runs some work that needs only the types of expressions.
+    pub fn unevaluated<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let (was_unevaluated, sp_reads) = (std::mem::replace(&mut self.body.is_unevaluated, true), self.body.sp_reads);
+        let outcome = work(self);
+        (self.body.is_unevaluated, self.body.sp_reads) = (was_unevaluated, sp_reads);
+        outcome
     }
 
     fn size_of(&mut self, call: &'a ast::Call, span: Span) -> Typing<u32> {

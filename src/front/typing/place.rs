@@ -113,10 +113,8 @@ impl<'a> Typer<'a, '_> {
             _ => {
                 let pointer = self.value_of(operand, source, None)?;
                 let Some(target) = self.target_of(pointer.ty) else {
-                    let error = Diagnostic::error(
-                        source.span,
-                        format!("this is a `{}`, not a pointer", self.spell(pointer.ty)),
-                    );
+                    let error =
+                        Diagnostic::error(source.span, format!("this is {}, not a pointer", self.a(pointer.ty)));
                     let help =
                         "give it a type, as in `W_ *p`; or name the width and a byte address, as in `W_[p + 4 * i]`";
                     return self.fail(error.help(help));
@@ -163,10 +161,8 @@ impl<'a> Typer<'a, '_> {
     pub fn select(&mut self, whole: &'a ast::Expr, selector: Selector, path: &ast::Name, span: Span) -> Typing<Place> {
         let operand = match self.operand(whole)? {
             Operand::Place(place) if selector == Selector::Arrow && matches!(place.ty.ty, Type::Struct(_)) => {
-                let error = Diagnostic::error(
-                    whole.span,
-                    format!("this is a `{}`, not a pointer to one", self.spell(place.ty.ty)),
-                );
+                let error =
+                    Diagnostic::error(whole.span, format!("this is {}, not a pointer to one", self.a(place.ty.ty)));
                 return self.fail(error.help("write `.` in place of `->`"));
             }
             operand if selector == Selector::Arrow => {
@@ -199,7 +195,7 @@ impl<'a> Typer<'a, '_> {
     }
 
     fn no_fields<T>(&mut self, ty: Type, span: Span) -> Typing<T> {
-        let error = Diagnostic::error(span, format!("a `{}` has no fields", self.spell(ty)));
+        let error = Diagnostic::error(span, format!("{} has no fields", self.a(ty)));
         let points_to_struct = self.target_of(ty).is_some_and(|target| matches!(target.ty, Type::Struct(_)));
         self.fail(if points_to_struct { error.help("write `->` in place of `.`") } else { error })
     }

@@ -45,7 +45,7 @@ impl<'a> Typer<'a, '_> {
     pub fn stride(&mut self, ty: Type, span: Span) -> Typing<u32> {
         self.complete(ty, span)?;
         match self.types().size(ty) {
-            0 => self.fail(Diagnostic::error(span, format!("a `{}` has no size that is known", self.spell(ty)))),
+            0 => self.fail(Diagnostic::error(span, format!("{} has no size that is known", self.a(ty)))),
             size => Ok(size),
         }
     }

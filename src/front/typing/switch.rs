@@ -38,8 +38,7 @@ impl<'a> Typer<'a, '_> {
         let bits = case.as_number().ok_or_else(|| self.not_constant(expression.span, what))?;
         let value = value_of(bits, case.ty);
         if !Exact::of(value).fits(ty.bits()) {
-            return self
-                .fail(Diagnostic::error(expression.span, format!("{value} does not fit a `{}`", self.spell(ty))));
+            return self.fail(Diagnostic::error(expression.span, format!("{value} does not fit {}", self.a(ty))));
         }
         Ok(value_of(value as u64 & ty.scalar().mask(), ty))
     }

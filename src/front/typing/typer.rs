@@ -6,7 +6,7 @@ use std::rc::Rc;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::base::{Diagnostic, Qualified, Scalar, Span, StructId, Type, Types};
+use crate::base::{Diagnostic, Qualified, Scalar, Span, StructId, Type, Types, with_article};
 use crate::front::scope::{Reported, Scope, SourceUnit};
 use crate::front::syntax::ast::{self, FloatLiteral, Name};
 use crate::front::tree::{Constant, Label, LabelId, Local, LocalId, PointerUse, ReserveId, Signature};
@@ -181,6 +181,11 @@ impl<'a, 's> Typer<'a, 's> {
 
     pub fn spell(&self, ty: impl Into<Qualified>) -> String {
         self.types().spell(ty)
+    }
+
+    /// As in "an `int32`".
+    pub fn a(&self, ty: impl Into<Qualified>) -> String {
+        with_article(&self.spell(ty))
     }
 
     /// One level deeper in an expression.

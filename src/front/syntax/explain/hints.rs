@@ -57,7 +57,7 @@ impl Mistake<'_> {
             return None;
         }
         // A type and a name have been read, and only what goes on with a declaration could follow.
-        let is_declared = self.expects("=") && self.expects(",") && !self.follows_operand();
+        let is_declared = self.expects("=") && self.expects(",") && !self.expects("/");
         let base = self.phrase().iter().find(|token| matches!(token.kind, Type(_) | Name))?;
         match found.kind {
             _ if is_declared && let Some(error) = self.misspelt_keyword(*base) => Some(error),

@@ -51,6 +51,8 @@ impl Mistake<'_> {
         let starts_statement = |token: &Token| token.kind.is_boundary() || matches!(token.kind, TokenKind::Type(_));
         match self.before {
             _ if self.expects("/") => true,
+            // A type's name has just ended.
+            _ if self.expects("LAST_STAR") => false,
             [.., earlier, last] if last.kind == Name => !starts_statement(earlier) && !self.expects("return"),
             [.., last] => matches!(last.kind, CloseBracket | CloseParen | Number | Member) && !self.expects("NAME"),
             [] => false,

@@ -76,7 +76,7 @@ impl Preprocessor<'_> {
         }
         let c_headers = ["std", "string.h", "math.h", "limits.h", "assert.h", "inttypes.h"];
         let is_of_c = c_headers.iter().any(|start| name.starts_with(start));
-        let leave_out = "leave it out: Cmm cannot read C's declarations, and `ccall f(...)` needs none";
+        let leave_out = "leave it out: Cmm cannot read C's declarations, so `import foreign \"C\"` each function";
         Err(error.help(if is_of_c && !is_quoted { leave_out } else { "name its folder with `-I`" }).into())
     }
 
