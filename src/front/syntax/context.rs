@@ -124,7 +124,9 @@ impl Context<'_> {
     fn mark_before_access(&self, rest: &[Token]) -> Option<Mark> {
         let mark = self.mark(rest)?;
         let accessed = &rest[if self.mark(&rest[2..]).is_some() { 4 } else { 2 }..];
-        (self.is_word_or_type(accessed) || kind_at(accessed, 0) == Star && !self.follows_operand()).then_some(mark)
+        let is_infix = self.follows_operand() || self.previous.is_name() && !matches!(self.previous, While | XCall);
+        (self.is_word_or_type(accessed) || matches!(kind_at(accessed, 0), Star | OpenParen) && !is_infix)
+            .then_some(mark)
     }
 
     /// Whether the first token is one that cannot follow an operand.

@@ -94,6 +94,7 @@ fn operators_group_as_in_ghc() {
         ("a %volatile", "(a % volatile)"),
         ("a %volatile * p", "((a % volatile) * p)"),
         ("a + %volatile *p * 2", "(a + ((marked (*p)) * 2))"),
+        ("%volatile (p + 1)->f - exact % public * 2", "((marked ((p + 1) -> f)) - ((exact % public) * 2))"),
         ("*p->a.b[1].c * -*q", "((*((p -> a.b)[1] . c)) * (-(*q)))"),
         ("&f(x)[i] . y", "&(f(x)[i] . y)"),
         ("~W_(a) / sizeof(Node **) - sizeof(gc Node *)", "(((~bits32(a)) / sizeof(type**)) - sizeof(type*))"),

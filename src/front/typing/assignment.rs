@@ -144,6 +144,11 @@ impl<'a> Typer<'a, '_> {
             let note = "each gcptr, and each field that is `volatile`, `secret` or `public`, is copied by itself";
             return self.fail(Diagnostic::error(to.span, message).note(note));
         }
+        let is_one_block = is_plain && contents.scalars > MOST_COPIED_PIECES;
+        let involves_local = [&to, &from].iter().any(|place| matches!(place.location, Location::Local(..)));
+        if !is_one_block && (involves_local || !is_plain) {
+            self.count_expanded(contents.scalars as usize, to.span)?;
+        }
         for place in [&to, &from] {
             if let Location::Local(local, offset) = place.location {
                 self.use_whole(local, offset, place.ty, contents.scalars > MOST_COPIED_PIECES);

@@ -55,6 +55,7 @@ impl<'a> Typer<'a, '_> {
             let ends = [0].into_iter().chain(filled.iter().map(|range| range.end));
             let gaps = ends.zip(filled.iter().map(|range| range.start).chain([size])).filter(|gap| gap.0 < gap.1);
             stores.extend(gaps.map(|(start, end)| Store::Clear(local, start..end)));
+            self.body.states[local].clearings += 1;
             // So that a debugger can show the whole of a small one.
             if scalars <= MOST_COPIED_PIECES {
                 self.use_whole(local, 0, whole.ty, false);

@@ -102,7 +102,10 @@ impl<'a> Typer<'a, '_> {
             }
             ExprKind::Float(literal, Some(ty)) => typer.float_literal(*literal, *ty, span).map(Operand::from),
             ExprKind::Parenthesised(inner) => typer.operand(inner),
-            ExprKind::String(text) => Ok(Expr::address(typer.scope.string(text, span), span).into()),
+            ExprKind::String(text) => {
+                typer.count_repeated(text.len() / 16);
+                Ok(Expr::address(typer.scope.string(text, span), span).into())
+            }
             ExprKind::Name(name) => typer.name(name, Position::Value, span),
             ExprKind::AddressOf(operand) => typer.address_of_operand(operand, span).map(Operand::from),
             ExprKind::Conversion(ty, operand) => typer.conversion(operand, *ty, span).map(Operand::from),

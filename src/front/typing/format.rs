@@ -47,6 +47,7 @@ impl<'a> Typer<'a, '_> {
             );
             return self.fail(error.help("write it as in `print(\"{}\\n\", x);`, or `print(\"{:s}\", text);`"));
         };
+        self.count_repeated(text.len());
         let pieces = parse(text).map_err(|fault| self.report(Diagnostic::error(*at, fault).help(NOTATION)))?;
         let places = pieces.iter().filter(|piece| matches!(piece, Piece::Place(_))).count();
         if places != rest.len() {

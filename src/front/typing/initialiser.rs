@@ -112,6 +112,7 @@ impl<'a> Typer<'a, '_> {
         {
             // As in C, a string that just fits has no NUL.
             self.check_room(whole, text.len() as u64, span)?;
+            self.count_repeated(text.len());
             let part = |(offset, &byte)| Part { offset, ty: element, value: Written::Byte(byte, span) };
             parts.extend((offset..).zip(text).map(part));
             return Ok(text.len() as u64 + 1);

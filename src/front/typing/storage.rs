@@ -41,6 +41,15 @@ impl Typer<'_, '_> {
             innermost.push(last);
             statements.extend(typed);
         }
+        for id in self.body.locals.keys() {
+            let (local, clearings) = (&self.body.locals[id], self.body.states[id].clearings);
+            let stores =
+                if local.is_in_memory { local.roots.len() * (clearings + 1) } else { local.pieces.len() * clearings };
+            if stores > 0 && self.count_expanded(stores, local.span).is_err() {
+                self.body.is_incomplete = true;
+                return Vec::new();
+            }
+        }
         for (id, label) in self.body.labels.iter_mut() {
             label.reserve = label.reserve.or(innermost.get(self.body.label_positions[id]).copied().flatten());
         }

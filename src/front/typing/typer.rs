@@ -46,7 +46,7 @@ pub struct Definitions<'a> {
     pub read_only: FxHashSet<Symbol>,
     /// What the program's blocks of data put in the output.
     pub stored_bytes: u64,
-    /// The statements, operators and operands that `inline for` has made.
+    /// The operations that the compiler has written out, for `inline for` and for whole aggregates.
     pub expanded: usize,
     pub has_refused_expansion: bool,
     /// How deep the recursion is, in levels of an expression.
@@ -113,6 +113,8 @@ pub struct LocalState<'a> {
     pub is_refused: bool,
     /// The first statement of the outermost block that names it.
     pub first_position: Option<usize>,
+    /// How many times zeros are put in what its first values leave out.
+    pub clearings: usize,
     /// The `%sx32` whose result was the last thing assigned to it.
     pub sign_extension: Option<Span>,
 }

@@ -18,7 +18,7 @@ use crate::front::tree::{
 /// Of all the loops of one procedure.
 const MAX_ITERATIONS: usize = 65_536;
 
-/// The statements, operators and operands that the loops of one compilation may make.
+/// The statements, operators, operands and stores that the compiler may write out in one compilation.
 const MAX_EXPANDED: usize = 4_000_000;
 
 struct Counter<'a> {
@@ -54,9 +54,7 @@ impl<'a> Typer<'a, '_> {
             self.count_iteration(condition.span)?;
             let (body, leaves) = self.loop_body(&repeated.body);
             // The same errors would follow for each iteration.
-            if self.scope.diagnostics.error_count() > errors
-                || self.is_past_expansion_limit() && self.body.is_incomplete
-            {
+            if self.scope.diagnostics.error_count() > errors || self.body.iterations > MAX_ITERATIONS {
                 return Err(Reported);
             }
             statements.extend(body.statements);
@@ -66,26 +64,39 @@ impl<'a> Typer<'a, '_> {
         }
     }
 
-    fn is_past_expansion_limit(&self) -> bool {
-        self.body.iterations > MAX_ITERATIONS || self.known.expanded > MAX_EXPANDED
-    }
-
     fn count_iteration(&mut self, span: Span) -> Typing<()> {
         self.body.iterations += 1;
-        let message = match self.is_past_expansion_limit() {
-            false => return Ok(()),
-            true if self.known.has_refused_expansion => return Err(Reported),
-            true if self.body.iterations > MAX_ITERATIONS => {
-                format!("a procedure's `inline for` loops are past their limit of {MAX_ITERATIONS} iterations")
-            }
-            true => {
-                format!("`inline for` is past its limit of {MAX_EXPANDED} statements, operators and operands in all")
-            }
-        };
-        self.known.has_refused_expansion = true;
+        if self.body.iterations <= MAX_ITERATIONS {
+            return self.count_expanded(1, span);
+        }
+        // The error is given once for a procedure.
+        if self.body.iterations > MAX_ITERATIONS + 1 {
+            return Err(Reported);
+        }
+        let message = format!("a procedure's `inline for` loops are past their limit of {MAX_ITERATIONS} iterations");
         self.fail(
             Diagnostic::error(span, message).help("leave out `inline` on an outer loop, or see that this one ends"),
         )
+    }
+
+    /// Counts code that the compiler writes out, which a short source could ask for without end.
+    pub fn count_expanded(&mut self, operations: usize, span: Span) -> Typing<()> {
+        self.known.expanded = self.known.expanded.saturating_add(operations);
+        if self.known.expanded <= MAX_EXPANDED {
+            return Ok(());
+        }
+        if std::mem::replace(&mut self.known.has_refused_expansion, true) {
+            return Err(Reported);
+        }
+        let error = Diagnostic::error(span, format!("the program expands past the limit of {MAX_EXPANDED} operations"));
+        self.fail(
+            error.note("these count: what `inline for` repeats, and each scalar of a local that is copied or cleared"),
+        )
+    }
+
+    /// The same for what counts only if it is repeated.
+    pub fn count_repeated(&mut self, operations: usize) {
+        self.known.expanded += if self.body.open_expansions > 0 { operations } else { 0 };
     }
 
     fn start_counters(&mut self, start: &'a ast::Statement, counters: &mut Vec<Counter<'a>>) -> Typing<()> {
@@ -148,7 +159,7 @@ impl<'a> Typer<'a, '_> {
     }
 
     fn assign_counters(&mut self, counters: &[Counter], span: Span) -> Typing<Vec<Statement>> {
-        self.known.expanded += counters.len();
+        self.count_repeated(counters.len());
         let assign = |counter: &Counter| {
             let (target, value) = (self.local_place(counter.local, span)?, ExprKind::Constant(counter.value));
             let assignment = self.assignment(target, Ok(Expr::new(value, counter.ty, span)), PointerUse::Replaced)?;

@@ -62,6 +62,9 @@ impl Mistake<'_> {
         match found.kind {
             _ if is_declared && let Some(error) = self.misspelt_keyword(*base) => Some(error),
             OpenParen if is_declared => error(base.span, "unexpected type before a procedure", RESULT_TYPE),
+            Star if is_declared && matches!(word, "const" | "volatile") => {
+                error(previous.span, &format!("`{word}` goes before the type"), &format!("write `{word} W_ *p`"))
+            }
             Colon if is_declared && next == Some(Number) => {
                 error(both, "Cmm has no bit-fields", "declare the whole word, and take its bits with `>>` and `&`")
             }

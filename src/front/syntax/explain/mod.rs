@@ -83,7 +83,15 @@ impl Mistake<'_> {
             if let Some(end) = [";", "{"].iter().find(|end| self.expects(end)) {
                 return quote(end);
             }
-            choices.retain(|choice| choice != "a backtick" || !self.expects("/"));
+            let continues = |choice: &str| match choice {
+                "a backtick" => self.expects("/"),
+                "`[`" => self.expects("->"),
+                "`(`" => {
+                    self.expects("->") && choices.iter().any(|other| !["`(`", "`[`", "a backtick"].contains(&&**other))
+                }
+                _ => false,
+            };
+            choices = choices.iter().filter(|choice| !continues(choice)).cloned().collect();
         } else {
             let classes = [("NAME", "a name"), ("TYPE", "a type"), ("STRING", "a string"), ("%", "`%`")];
             let named = classes.iter().filter(|(class, _)| self.expects(class));
