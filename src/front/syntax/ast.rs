@@ -370,6 +370,8 @@ pub enum ExprKind {
     Call(Box<Call>),
     /// `W_(e)`.
     Conversion(Type, Box<Expr>),
+    /// `(Node *) e`.
+    Cast(Box<TypeName>, Box<Expr>),
     /// An operand of `sizeof` or `offsetof` that can only be a type.
     Type(Box<TypeName>),
     /// An access after `%volatile`, `%public` or the like.

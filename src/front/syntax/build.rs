@@ -184,9 +184,12 @@ impl TreeBuilder<'_> {
 
     pub fn type_operand(&self, specifier: Specifier, stars: Vec<Token>) -> Passed {
         let (first, last) = (specifier.span, stars.last().map_or(specifier.span, |star| star.span));
-        let shape = Shape { stars: stars.iter().map(|_| Modifiers::default()).collect(), lengths: vec![] };
-        let value = self.expr(first, last, ExprKind::Type(Box::new(TypeName { specifier, shape })));
+        let value = self.expr(first, last, ExprKind::Type(starred(specifier, &stars)));
         Passed::Argument(Argument { value, hint: None })
+    }
+
+    pub fn cast(&self, open: Token, specifier: Specifier, stars: Vec<Token>, operand: Expr) -> Expr {
+        self.expr(open.span, operand.span, ExprKind::Cast(starred(specifier, &stars), Box::new(operand)))
     }
 
     pub fn datum(&self, first: Span, last: Token, kind: DatumKind) -> Option<Datum> {
@@ -335,6 +338,11 @@ impl TreeBuilder<'_> {
 pub fn head(convention: Option<StringLiteral>, name: Name) -> Procedure {
     let modifiers = Modifiers::default();
     Procedure { modifiers, convention, name, parameters: None, ellipsis: None, results: None, body: Body::Broken }
+}
+
+fn starred(specifier: Specifier, stars: &[Token]) -> Box<TypeName> {
+    let shape = Shape { stars: stars.iter().map(|_| Modifiers::default()).collect(), lengths: vec![] };
+    Box::new(TypeName { specifier, shape })
 }
 
 pub fn parameter(specifier: Specifier, shape: Shape, name: Option<Name>) -> Parameter {

@@ -55,6 +55,7 @@ fn grouped(expression: &str) -> String {
                 format!("{}({})", show(callee), arguments.join(", "))
             }
             ExprKind::Conversion(ty, operand) => format!("{}({})", ty.scalar(), show(operand)),
+            ExprKind::Cast(_, operand) => format!("(cast {})", show(operand)),
             ExprKind::Type(name) => format!("type{}", "*".repeat(name.shape.stars.len())),
             ExprKind::Marked(_, access) => format!("(marked {})", show(access)),
             ExprKind::Parenthesised(inner) => show(inner),
@@ -98,6 +99,7 @@ fn operators_group_as_in_ghc() {
         ("*p->a.b[1].c * -*q", "((*((p -> a.b)[1] . c)) * (-(*q)))"),
         ("&f(x)[i] . y", "&(f(x)[i] . y)"),
         ("~W_(a) / sizeof(Node **) - sizeof(gc Node *)", "(((~bits32(a)) / sizeof(type**)) - sizeof(type*))"),
+        ("*(volatile W_ *) p->q * (a * b)", "((*(cast (p -> q))) * (a * b))"),
         ("const * struct + enum(gc)", "((const * struct) + enum(gc))"),
         ("a & &here", "(a & &here)"),
         ("1::bits8 ^ b8^[p]", "(1 ^ bits8[p])"),

@@ -137,7 +137,11 @@ impl<'a> Typer<'a, '_> {
         let contents = self.contents(to.ty.ty);
         let has_qualifiers =
             |place: &Place| Qualifiers { is_const: false, ..place.ty.qualifiers } != Qualifiers::default();
-        let is_plain = contents.gcptrs == 0 && !contents.is_qualified && !has_qualifiers(&to) && !has_qualifiers(&from);
+        let is_plain = contents.gcptrs == 0
+            && !contents.has_secret
+            && !contents.is_in_memory
+            && !has_qualifiers(&to)
+            && !has_qualifiers(&from);
         if !is_plain && contents.scalars > MAX_COPIED_SCALARS {
             let message =
                 format!("a structure like this can be copied whole only if it has up to {MAX_COPIED_SCALARS} scalars");

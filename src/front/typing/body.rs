@@ -20,7 +20,8 @@ impl<'a> Typer<'a, '_> {
         };
         self.check_head(source);
         self.body.signature = self.signature(self.unit, source);
-        (self.body.name, self.body.is_in_procedure) = (&name.text, true);
+        (self.body.name, self.body.is_in_procedure, self.body.is_secret) =
+            (&name.text, true, source.has(Modifier::Secret));
         self.body.is_incomplete =
             !matches!(source.body, Body::Block(_)) || source.results.is_some() && self.body.signature.results.is_none();
         let parameters =

@@ -131,7 +131,6 @@ impl<'a> Typer<'a, '_> {
         span: Span,
     ) -> Typing<Vec<Argument>> {
         let signature = target.map(|target| target.signature.clone()).unwrap_or_default();
-        let is_secret = target.and_then(|target| target.source).is_some_and(|source| source.has(ast::Modifier::Secret));
         let (mut arguments, mut words) = (Vec::new(), 0);
         let (mut rest, mut parameter_start) = (signature.parameters.as_deref().unwrap_or_default(), 0);
         for &source in sources {
@@ -141,11 +140,14 @@ impl<'a> Typer<'a, '_> {
                 (rest, parameter_start) = (later, parameter_start + first.ty.words());
             }
             let parameter = if parameter_start == words { rest.first() } else { None };
-            let value =
-                self.expression(source, parameter.map(|parameter| parameter.ty)).and_then(|value| match parameter {
-                    Some(parameter) => self.passed_to(value, parameter.ty, &parameter.name, is_secret),
+            let value = self.expression(source, parameter.map(|parameter| parameter.ty)).and_then(|value| {
+                let keeps_secrets =
+                    value.ty.is_pointer() && target.is_some_and(|target| self.lend_secrets(&value, target));
+                match parameter {
+                    Some(parameter) => self.passed_to(value, parameter.ty, &parameter.name, keeps_secrets),
                     None => Ok(value),
-                });
+                }
+            });
             words +=
                 value.as_ref().map_or(parameter.map_or(1, |parameter| parameter.ty.words()), |value| value.ty.words());
             let is_root = parameter.is_some_and(|parameter| parameter.ty.scalar() == Scalar::GcPtr);
@@ -163,17 +165,18 @@ impl<'a> Typer<'a, '_> {
     }
 
     /// Between types with no sign and no target, only the number of words must be right.
-    fn passed_to(&mut self, mut value: Expr, mut to: Type, name: &str, is_secret: bool) -> Typing<Expr> {
+    fn passed_to(&mut self, mut value: Expr, to: Type, name: &str, keeps_secrets: bool) -> Typing<Expr> {
         let (from, is_plain) = (value.ty, |ty: Type| matches!(ty, Type::Plain(_)));
         self.hand_on(&mut value, to);
-        // All memory is secret to a `secret` procedure.
-        if let (Some(mut target), Some(given), true) = (self.target_of(to), self.target_of(from), is_secret) {
-            target.qualifiers.is_secret |= given.qualifiers.is_secret;
-            to = self.scope.globals.types.pointer_to(target, to.scalar() == Scalar::GcPtr);
-        }
         let differs = from.is_float() != to.is_float() || from.words() != to.words();
-        if (differs && !(is_plain(from) && is_plain(to))) || (from.is_pointer() && to.is_pointer()) {
-            return self.assigned_to(value, to, &format!("`{name}`"));
+        if differs && !(is_plain(from) && is_plain(to)) || from.is_pointer() && to.bits() == 32 {
+            // To such a callee, as in a `secret` procedure, no secret is lost.
+            let was_secret = self.body.is_secret;
+            self.body.is_secret |= keeps_secrets;
+            let checked = self.assigned_to(value, to, &format!("the parameter `{name}`"));
+            self.body.is_secret = was_secret;
+            // `spawn` must still see a gcptr as one.
+            return checked.map(|value| if from.is_pointer() { value.retyped(from) } else { value });
         }
         if from.is_float() != to.is_float() {
             let message = format!("`{name}` is {}, but gets the bits of {}", self.a(to), self.a(from));

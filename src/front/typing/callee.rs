@@ -44,6 +44,7 @@ impl<'a> Typer<'a, '_> {
         }
         let target = self.callee(callee, None)?;
         if is_unknown
+            && !self.scope.is_partial
             && target.source.is_none()
             && target.address.as_symbol().is_some()
             && self.unit.namespace == Namespace::Program

@@ -130,7 +130,7 @@ impl<'a> Typer<'a, '_> {
         };
         match (from.is_float(), to.is_float()) {
             _ if from.is_pointer() && to.is_pointer() => {
-                "to take it as that all the same, write `W_(...)` around it".into()
+                format!("to take it as that all the same, write `({}) ...`", self.spell(to))
             }
             _ if from.is_signed() || to.is_signed() => format!("convert it with `{name}(...)`"),
             (false, false) if from.bits() > bits => format!("truncate it with `{name}(...)` or `%lobits{bits}(...)`"),

@@ -109,6 +109,7 @@ impl<'a> Typer<'a, '_> {
             ExprKind::Name(name) => typer.name(name, Position::Value, span),
             ExprKind::AddressOf(operand) => typer.address_of_operand(operand, span).map(Operand::from),
             ExprKind::Conversion(ty, operand) => typer.conversion(operand, *ty, span).map(Operand::from),
+            ExprKind::Cast(name, operand) => typer.cast(name, operand, span).map(Operand::from),
             ExprKind::Call(call) => typer.call_operand(call, span),
             ExprKind::Type(name) => typer.misplaced_type(name, span),
             ExprKind::Memory(memory) => typer.memory(memory, span).map(Operand::Place),

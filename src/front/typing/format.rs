@@ -105,6 +105,9 @@ impl<'a> Typer<'a, '_> {
         let formatter = style.formatter(value.ty, is_text).map_err(|fault| {
             self.report(Diagnostic::error(source.span, format!("{fault}, but this is {}", self.a(value.ty))))
         })?;
+        if matches!(formatter.0, "print_str" | "format_text") && self.points_to_secret(value.ty) {
+            self.warn_of_lost_secret(&value, "the text that `print` takes");
+        }
         // Only decimal digits show a sign.
         let value = if style.letter.is_none() && value.ty.is_signed() { self.promoted(value) } else { value };
         Ok(self.runtime_call(formatter, value, span))

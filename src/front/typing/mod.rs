@@ -8,7 +8,7 @@
 //! | `types`, `structs`, `signature` | from declarations to types, layouts and signatures |
 //! | `literal`, `constant` | literals and named constants; the evaluator |
 //! | `initialiser`, `data`, `variables` | first values, sections, and variables that have blocks of data |
-//! | `names`, `place`, `expression`, `application`, `pointer`, `conversion` | expressions |
+//! | `names`, `place`, `expression`, `application`, `pointer`, `secrecy`, `conversion` | expressions |
 //! | `call`, `callee`, `foreign`, `prim`, `jump`, `operands`, `format` | calls, and the words that look like calls |
 //! | `body`, `locals`, `statement`, `declaration`, `assignment`, `switch`, `unroll`, `storage` | procedures |
 
@@ -33,6 +33,7 @@ mod operands;
 mod place;
 mod pointer;
 mod prim;
+mod secrecy;
 mod signature;
 mod statement;
 mod storage;

@@ -175,7 +175,7 @@ impl<'a> Typer<'a, '_> {
             "print" | "sizeof" | "offsetof" => return Some(format!("write `{name}(...)`, with no `call` before it")),
             _ if Type::signed_named(name).is_some() => return Some(format!("to convert a value, write `{name}(...)`")),
             _ if self.scope.structure(self.unit, name).is_some() => {
-                "it is a type; to change a pointer's type, write `W_(p)`"
+                return Some(format!("it is a type; to change a pointer's type, write `({name} *) p`"));
             }
             _ if whole.is_some_and(|whole| self.binding(whole).is_some()) => {
                 "only a structure has fields: declare it as `Node n`, or as `Node *n` and write `->`"

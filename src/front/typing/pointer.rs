@@ -2,8 +2,10 @@
 
 use super::application::Application;
 use super::typer::{Typer, Typing};
+use super::types::Site;
 use crate::base::{Diagnostic, Qualified, Span, Type};
 use crate::front::arith::Operator;
+use crate::front::syntax::ast;
 use crate::front::tree::Expr;
 use crate::ir::BinaryOp;
 
@@ -34,11 +36,19 @@ impl<'a> Typer<'a, '_> {
         }
         self.check_same_target(application, &operands[0], &operands[1])?;
         let bytes = self.applied(Operator::Sub, operands, Type::INT32, span);
-        let (operator, divisor) = match stride.is_power_of_two() {
-            true => (Operator::Shift(BinaryOp::Sar), stride.ilog2()),
-            false => (Operator::Quot, stride),
-        };
-        Ok(self.applied(operator, vec![bytes, Expr::number(divisor.into(), Type::INT32, span)], Type::INT32, span))
+        // The division is exact, so it is a shift, and a multiplication by the inverse of what is odd.
+        let number = |word: u32| Expr::number(word.into(), Type::INT32, span);
+        let twos = stride.trailing_zeros();
+        let shifted = self.applied(Operator::Shift(BinaryOp::Sar), vec![bytes, number(twos)], Type::INT32, span);
+        Ok(self.applied(Operator::Mul, vec![shifted, number(inverse(stride >> twos))], Type::INT32, span))
+    }
+
+    /// `(Node *) e`.
+    pub fn cast(&mut self, name: &'a ast::TypeName, operand: &'a ast::Expr, span: Span) -> Typing<Expr> {
+        let (ty, value) = (self.type_name(name, Site::Unnamed), self.expression(operand, None));
+        let (ty, value) = (ty?.ty, value?);
+        let word = if value.ty.is_pointer() { value.retyped(Type::WORD) } else { value };
+        Ok(Expr { span, ..self.assigned_to(word, ty, "a pointer")? })
     }
 
     /// The distance between two things of this type.
@@ -66,21 +76,31 @@ impl<'a> Typer<'a, '_> {
         }
     }
 
-    /// Whether a value may be assigned to this type, as far as both are pointers. It may gain any qualifier but lose
-    /// only `const` and `public` without a warning.
+    /// Whether a value may be assigned to this type, as far as it is a pointer. It may gain any qualifier, but lose only
+    /// `const` and `public` without a warning.
     pub fn check_target(&mut self, value: &Expr, to: Type, what: &str) -> bool {
-        let Some((given, wanted)) = self.target_of(value.ty).zip(self.target_of(to)) else { return true };
-        let (had, has) = (given.qualifiers, wanted.qualifiers);
-        if value.ty.scalar() != to.scalar() || !self.is_same_type(given.ty, wanted.ty) || had.is_secret && has.is_public
-        {
-            return false;
+        if let Some((given, wanted)) = self.target_of(value.ty).zip(self.target_of(to)) {
+            let (had, has) = (given.qualifiers, wanted.qualifiers);
+            if value.ty.scalar() != to.scalar()
+                || !self.is_same_type(given.ty, wanted.ty)
+                || had.is_secret && has.is_public
+            {
+                return false;
+            }
+            if had.is_volatile && !has.is_volatile {
+                let warning =
+                    Diagnostic::warning(value.span, format!("this points to `volatile` memory, but {what} does not"));
+                self.report(warning.help(format!("declare it as `volatile {}`", self.spell(to))));
+            }
         }
-        let lost = [("volatile", had.is_volatile && !has.is_volatile), ("secret", had.is_secret && !has.is_secret)];
-        for (word, _) in lost.into_iter().filter(|lost| lost.1) {
-            let message = format!("this points to `{word}` memory, but {what} does not");
-            let help = format!("declare it as `{word} {}`", self.spell(to));
-            self.report(Diagnostic::warning(value.span, message).help(help));
+        if self.points_to_secret(value.ty) && !self.points_to_secret(to) {
+            self.warn_of_lost_secret(value, what);
         }
         true
     }
+}
+
+/// The inverse of an odd number modulo 2^32, by Newton's method: each step doubles the bits that are right, from three.
+fn inverse(odd: u32) -> u32 {
+    (0..4).fold(odd, |guess, _| guess.wrapping_mul(2u32.wrapping_sub(odd.wrapping_mul(guess))))
 }

@@ -38,7 +38,9 @@ impl<'a> Typer<'a, '_> {
             _ => ty,
         };
         let types: Vec<Type> = wanted.iter().map(result).collect();
-        let (arguments, results) = (arguments.collect::<Typing<_>>()?, types.iter().map(|ty| ty.scalar()).collect());
+        let (arguments, results) =
+            (arguments.collect::<Typing<Vec<_>>>()?, types.iter().map(|ty| ty.scalar()).collect());
+        self.check_block_secrets(prim, &arguments);
         let (kind, never_returns) = (CallKind::Prim(prim), call.never_returns);
         Ok((Call { kind, arguments, results, undeclared: None, never_returns, span }, types))
     }

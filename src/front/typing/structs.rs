@@ -170,7 +170,7 @@ impl Contents {
         self.scalars += field.scalars;
         self.gcptrs += field.gcptrs;
         self.is_in_memory |= field.is_in_memory || qualifiers.is_volatile || qualifiers.is_public;
-        self.is_qualified |= field.is_qualified || self.is_in_memory || qualifiers.is_secret;
+        self.has_secret |= field.has_secret || qualifiers.is_secret;
         self.depth = self.depth.max(field.depth + 1);
     }
 }

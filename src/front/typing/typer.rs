@@ -66,8 +66,8 @@ pub struct StructSource<'a> {
 pub struct Contents {
     pub scalars: u64,
     pub gcptrs: u64,
-    /// A part of it is `volatile`, `secret` or `public`.
-    pub is_qualified: bool,
+    /// A part of it is `secret`.
+    pub has_secret: bool,
     /// A part of it is `volatile` or `public`, which only memory can be.
     pub is_in_memory: bool,
     /// How many structures and arrays it has within one another.
@@ -160,6 +160,7 @@ pub struct BodyState<'a> {
     /// Names that have been assigned without a declaration, so that reading them needs no second error.
     pub undeclared: FxHashSet<String>,
     pub is_in_procedure: bool,
+    pub is_secret: bool,
     pub is_incomplete: bool,
 }
 

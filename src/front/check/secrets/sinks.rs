@@ -42,7 +42,7 @@ impl Leak {
     pub const COMPARE_EXCHANGE: Self = Self::error("the comparison of a `%cmpxchg`");
     pub const ROUTINE: Self = Self::error("an operation whose time depends on its operands");
     pub const RUNTIME_CALL: Self = Self::error("a runtime call whose time depends on it");
-    pub const PUBLIC_MEMORY: Self = Self::error("memory that is written `%public`");
+    pub const PUBLIC_MEMORY: Self = Self::error("memory that is `public` or `%public`");
     const DIVISION: Self = Self::error("a division or a square root, whose time depends on its operands");
     const LONG_PRODUCT: Self = Self::error("a long multiplication, whose time on a Cortex-M3 depends on its operands")
         .help("multiply 16-bit halves, or compile for a later core");

@@ -7,7 +7,8 @@ use crate::front::syntax::token::{Token, TokenKind};
 const RESULTS: &str = "in an expression a call has no keyword, as in `x = f(a) + 1;`; or write `(W_ x) = call f(a);`";
 const TYPES: &str = "the types are `bits8` to `bits64` (`W_` is `bits32`), `int8` to `int64`, `float32`, `float64`, \
                      `gcptr` and structures";
-const CONVERT: &str = "a conversion is written as a call: `int32(e)`, `bits8(e)`; `W_(p)` goes into any pointer";
+const CONVERT: &str =
+    "a conversion is written as a call: `int32(e)`, `bits8(e)`; only a pointer has a cast, `(Node *) e`";
 const RESULT_TYPE: &str = "a result's type follows the parameters, and may be left out: `name(W_ a) -> int32 { ... }`";
 pub const ITEMS: &str =
     "a section holds labels and typed items: `a: W_ 1;`, `W_[8];`, `W_[] { 1, 2 };`, `bits8[] \"text\";`";
@@ -16,7 +17,7 @@ pub const ITEMS: &str =
 fn instead_of(word: &str) -> Option<&'static str> {
     Some(match word {
         "typedef" => "`struct Node { ... };` makes `Node` a type; name any other with `#define`",
-        "union" => "point at the memory with each type in turn: `Other *q = W_(p);`",
+        "union" => "point at the memory with each type in turn: `(Other *) p`",
         "unsigned" | "signed" | "long" | "short" => TYPES,
         "do" => "write `while (1) { ... if (!c) { break; } }`",
         _ => return None,
@@ -132,7 +133,6 @@ impl Mistake<'_> {
             (_, Assign) if follows_operand && !may_end => "an assignment is a statement; `==` compares",
             (_, DoubleColon) => "`::` types a literal; convert a value as in `int32(e)` or `bits8(e)`",
             (Some(Type(_)), CloseParen) if self.expects("^") && !wants_name => CONVERT,
-            (_, LastStar) if matches!(phrase[..], [.., OpenParen, Name | Type(_)]) => CONVERT,
             (_, Name | Number)
                 if matches!(phrase[..], [.., before, OpenParen, Name, CloseParen] if before != If) && may_end =>
             {
