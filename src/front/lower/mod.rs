@@ -155,7 +155,10 @@ fn lower_queue(scope: &mut Scope) -> (Vec<Function>, Vec<Facts>, Vec<Rc<Signatur
             features::configure_runtime(scope, &lowered.0);
             continue;
         }
-        let Some(procedure) = scope.next_procedure() else { return lowered };
+        let Some(procedure) = scope.next_procedure() else {
+            typing::finish(scope, &known);
+            return lowered;
+        };
         let tree = typing::type_procedure(scope, &mut known, procedure);
         let (function, facts) = procedure::lower_procedure(scope, procedure, &tree);
         lowered.extend([(function, facts, tree.signature)]);

@@ -1,8 +1,8 @@
 //! Assignments.
 
 use super::conversion::promoted_type;
-use super::expression::Operand;
 use super::names::Position;
+use super::operand::Operand;
 use super::typer::{Typer, Typing};
 use crate::base::{Diagnostic, Qualified, Qualifiers, Span, Type};
 use crate::front::arith::Operator::{Add, Sub};

@@ -7,7 +7,7 @@ use super::signature::erased;
 use super::typer::{Typer, Typing};
 use crate::base::{Diagnostic, Scalar, Span, Type, count};
 use crate::front::check::Taken;
-use crate::front::scope::Reported;
+use crate::front::scope::{Namespace, Reported};
 use crate::front::syntax::ast::{self, CallForm, Receiver};
 use crate::front::tree::{
     Argument, Assignment, Call, CallKind, Callee, Expr, ExprKind, Place, PointerUse, StatementKind,
@@ -206,6 +206,7 @@ impl<'a> Typer<'a, '_> {
     ) -> Typing<Callee> {
         let mut onward = None;
         match target.service() {
+            Some("gc_alloc") => self.known.uses_collector |= self.unit.namespace == Namespace::Program,
             Some("try") if matches!(sources[0].unwrapped().kind, ast::ExprKind::Name(_)) => {
                 let is_cmm = |&symbol: &_| self.scope.callees[symbol].is_some_and(|known| !known.source.is_foreign());
                 onward =

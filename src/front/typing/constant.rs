@@ -6,8 +6,8 @@
 
 use smallvec::SmallVec;
 
-use super::expression::Inferred;
 use super::literal::{Inexact, value_of};
+use super::operand::Inferred;
 use super::typer::{Binding, Exact, NamedConstant, Typer, Typing, depends_on_itself};
 use super::types::{ConstOf, Site};
 use crate::base::{Diagnostic, Enumeration, Scalar, Span, Type};

@@ -1,7 +1,7 @@
 //! What may be assigned to what, and conversions by value.
 
-use super::expression::{Inferred, Operand};
 use super::literal::{Inexact, literal_type};
+use super::operand::{Inferred, Operand};
 use super::typer::{Typer, Typing};
 use crate::base::{Diagnostic, Scalar, Span, Type};
 use crate::front::arith::Operator;
@@ -42,7 +42,9 @@ impl<'a> Typer<'a, '_> {
             _ if from.scalar().is_assignable_to(scalar) => return value.retyped(to),
             (false, false) if from.is_signed() => Operator::SignExtend(scalar),
             (false, false) => Operator::ZeroExtend(scalar),
-            (false, true) if from.is_signed() => Operator::IntToFloat(scalar),
+            (false, true) if from.is_signed() || matches!(value.origin, Origin::Promoted(_)) => {
+                Operator::IntToFloat(scalar)
+            }
             (false, true) => Operator::UnsignedToFloat(scalar),
             (true, false) if to.is_signed() => Operator::FloatToInt(scalar),
             (true, false) => Operator::FloatToUnsigned(scalar),

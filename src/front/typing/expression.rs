@@ -12,33 +12,16 @@
 use smallvec::SmallVec;
 
 use super::application::Application;
+use super::builtin::Builtin;
 use super::literal::{literal_type, negative_integer};
 use super::names::Position;
-use super::operands::Builtin;
+use super::operand::{Inferred, Operand};
 use super::typer::{Exact, NamedConstant, Typer, Typing};
 use crate::base::{Diagnostic, Scalar, Span, Type};
 use crate::front::arith::{OperandRole, Operator, ResultType, TypeClass};
 use crate::front::scope::Reported;
 use crate::front::syntax::ast::{self, BinaryOperator, ExprKind};
-use crate::front::tree::{Expr, Origin, Place};
-
-/// An untyped expression is made of untyped literals, and has no tree yet.
-pub enum Inferred {
-    Typed(Expr),
-    Untyped { is_float: bool },
-}
-
-/// What an expression stands for, before anything is read.
-pub enum Operand {
-    Place(Place),
-    Value(Inferred),
-}
-
-impl From<Expr> for Operand {
-    fn from(value: Expr) -> Self {
-        Operand::Value(Inferred::Typed(value))
-    }
-}
+use crate::front::tree::{Expr, Origin};
 
 const UNTYPED_INTEGER: Operand = Operand::Value(Inferred::Untyped { is_float: false });
 

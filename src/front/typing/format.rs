@@ -5,7 +5,7 @@
 //!   =>   print_str("t = "); print_i32(t); print_str(" flags "); format_bits32(f, 8, '0', 2, 'a'); print_char('\n');
 //! ```
 
-use super::expression::{Inferred, Operand};
+use super::operand::{Inferred, Operand};
 use super::typer::{Typer, Typing};
 use crate::base::{Diagnostic, Scalar, Span, Type, count};
 use crate::front::syntax::ast::{self, ExprKind};

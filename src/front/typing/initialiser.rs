@@ -10,8 +10,8 @@
 use rustc_hash::FxHashSet;
 
 use super::conversion::promoted_type;
-use super::expression::Operand;
 use super::literal::value_of;
+use super::operand::Operand;
 use super::typer::{Exact, Typer, Typing};
 use crate::base::{Diagnostic, Qualified, Scalar, Span, Type, count};
 use crate::front::leaves::within;

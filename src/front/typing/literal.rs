@@ -3,7 +3,7 @@
 //! A constant with no type, such as `const MASK = ~(1 << 40);`, is worked out once, as a number with no width. It then
 //! takes the type of each place where it is used, and must fit there.
 
-use super::operands::Builtin;
+use super::builtin::Builtin;
 use super::typer::{Exact, NamedConstant, Typer, Typing};
 use crate::base::{Diagnostic, Scalar, Span, Type};
 use crate::front::scope::Reported;

@@ -8,13 +8,14 @@
 //! | `types`, `structs`, `signature` | from declarations to types, layouts and signatures |
 //! | `literal`, `constant` | literals and named constants; the evaluator |
 //! | `initialiser`, `data`, `variables` | first values, sections, and variables that have blocks of data |
-//! | `names`, `place`, `expression`, `application`, `pointer`, `secrecy`, `conversion` | expressions |
-//! | `call`, `callee`, `foreign`, `prim`, `jump`, `operands`, `format` | calls, and the words that look like calls |
+//! | `operand`, `names`, `place`, `expression`, `application`, `pointer`, `secrecy`, `conversion` | expressions |
+//! | `call`, `callee`, `foreign`, `prim`, `jump`, `builtin`, `format` | calls, and the words that look like calls |
 //! | `body`, `locals`, `statement`, `declaration`, `assignment`, `switch`, `unroll`, `storage` | procedures |
 
 mod application;
 mod assignment;
 mod body;
+mod builtin;
 mod call;
 mod callee;
 mod constant;
@@ -29,7 +30,7 @@ mod jump;
 mod literal;
 mod locals;
 mod names;
-mod operands;
+mod operand;
 mod place;
 mod pointer;
 mod prim;
@@ -70,6 +71,11 @@ pub fn define_data<'a>(scope: &mut Scope<'a>, known: &mut Definitions<'a>) {
             return;
         }
     }
+}
+
+/// Gives the warnings that need the whole program to have been typed.
+pub fn finish(scope: &mut Scope, known: &Definitions) {
+    variables::warn_of_missing_roots(scope, known);
 }
 
 pub fn type_procedure<'a>(

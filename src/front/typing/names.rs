@@ -1,6 +1,6 @@
 //! What a name stands for: a local, a register, a label, a constant, a variable in memory or a symbol.
 
-use super::expression::{Inferred, Operand};
+use super::operand::{Inferred, Operand};
 use super::typer::{Binding, NamedConstant, Typer, Typing};
 use super::types::type_for_c_type;
 use crate::base::{Diagnostic, Qualified, Span, Type};

@@ -3,9 +3,9 @@
 //! A part of a local at a constant offset is still `Location::Local`. Anything else that needs a local's address puts
 //! the whole of it in memory, which lowering learns once the procedure has been typed.
 
-use super::expression::{Inferred, Operand};
 use super::literal::value_of;
 use super::names::Position;
+use super::operand::{Inferred, Operand};
 use super::typer::{Binding, Typer, Typing};
 use crate::base::{Diagnostic, Qualified, Qualifiers, Span, Type};
 use crate::front::arith::Operator;
@@ -14,6 +14,7 @@ use crate::front::ghc;
 use crate::front::leaves::within;
 use crate::front::syntax::ast::{self, Mark, MemoryOrder, Selector};
 use crate::front::tree::{Constant, Expr, ExprKind, LocalId, Location, Origin, Place};
+use crate::ir::Symbol;
 
 impl<'a> Typer<'a, '_> {
     /// `type[address]`.
@@ -130,8 +131,16 @@ impl<'a> Typer<'a, '_> {
                 moved(location, (position as u32).wrapping_mul(stride))
             }
             (_, location) => {
-                let operands = vec![self.address_in(location, span)?, self.scaled(index, stride)];
-                Location::Memory(self.applied(Operator::Add, operands, Type::WORD, span), 0)
+                // A constant offset waits for those of the fields that follow, unless it can join a constant address.
+                let (base, offset) = match location {
+                    Location::Memory(address, offset) if address.as_constant().is_none() => {
+                        (Location::Memory(address, 0), offset)
+                    }
+                    Location::Local(local, offset) => (Location::Local(local, 0), offset),
+                    whole => (whole, 0),
+                };
+                let operands = vec![self.address_in(base, span)?, self.scaled(index, stride)];
+                Location::Memory(self.applied(Operator::Add, operands, Type::WORD, span), offset)
             }
         };
         Ok(Place { is_promoted: true, ..Place::new(location, ty, span) })
@@ -235,8 +244,11 @@ impl<'a> Typer<'a, '_> {
     }
 
     fn pointer_to(&mut self, location: Location, target: Qualified, span: Span) -> Typing<Expr> {
-        let ty = self.scope.globals.types.pointer_to(target, false);
-        Ok(self.address_in(location, span)?.retyped(ty))
+        let (ty, address) = (self.scope.globals.types.pointer_to(target, false), self.address_in(location, span)?);
+        if self.contents(target.ty).gcptrs > 0 {
+            self.known.addressed.extend(base_symbol(&address));
+        }
+        Ok(address.retyped(ty))
     }
 
     fn address_in(&mut self, location: Location, span: Span) -> Typing<Expr> {
@@ -318,6 +330,17 @@ impl<'a> Typer<'a, '_> {
                 self.read_only_value(*symbol, offset.wrapping_add_signed(*distance), place.ty.ty.scalar(), place.span)
             }
             _ => Ok(None),
+        }
+    }
+}
+
+/// The symbol that an address is computed from by adding indices.
+fn base_symbol(mut address: &Expr) -> Option<Symbol> {
+    loop {
+        match &address.kind {
+            ExprKind::Constant(Constant::Address(symbol, _)) => return Some(*symbol),
+            ExprKind::Apply(Operator::Add, operands) => address = &operands[0],
+            _ => return None,
         }
     }
 }

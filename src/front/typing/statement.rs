@@ -1,6 +1,6 @@
 //! Statements and control flow.
 
-use super::operands::Builtin;
+use super::builtin::Builtin;
 use super::typer::{Binding, Typer, Typing};
 use crate::base::{Diagnostic, Span, Type};
 use crate::front::ghc;

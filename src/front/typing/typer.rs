@@ -44,6 +44,10 @@ pub struct Definitions<'a> {
     pub fields: FxHashMap<(StructId, &'a str), usize>,
     /// The variables whose elements are constants.
     pub read_only: FxHashSet<Symbol>,
+    /// The program's variables that hold gcptrs and that no other object can name, and those whose addresses it takes.
+    pub gc_holders: Vec<Symbol>,
+    pub addressed: FxHashSet<Symbol>,
+    pub uses_collector: bool,
     /// What the program's blocks of data put in the output.
     pub stored_bytes: u64,
     /// The operations that the compiler has written out, for `inline for` and for whole aggregates.

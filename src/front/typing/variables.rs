@@ -1,13 +1,14 @@
 //! Variables that have blocks of data: those of the top level, and a procedure's `static` ones and `const` tables.
 
 use super::initialiser::{FirstValue, Part};
-use super::typer::{Image, Typer, Typing, depends_on_itself};
+use super::typer::{Definitions, Image, Typer, Typing, depends_on_itself};
 use super::types::{ConstOf, Site};
 use crate::base::{Diagnostic, Qualified, Scalar, Span};
-use crate::front::scope::{Namespace, Reported, VariableSource};
+use crate::front::scope::{Namespace, Reported, Scope, VariableSource};
 use crate::front::syntax::ast::{Declarator, Name};
 use crate::front::tree::Constant;
-use crate::ir::{DataId, Definition, GlobalVariable, SectionKind, Symbol, ValueDef};
+use crate::ir::{DataId, Definition, GlobalVariable, Linkage, SectionKind, Symbol, ValueDef};
+use crate::options::Product;
 
 /// A word's, so that an array of bytes can be read and copied by words.
 const LEAST_AGGREGATE_ALIGNMENT: u32 = 4;
@@ -70,6 +71,15 @@ impl<'a> Typer<'a, '_> {
         if self.is_past_data_limit() {
             return Err(Reported);
         }
+        let is_private = self.scope.options.product == Product::Image
+            || self.scope.globals.symbols[symbol].linkage == Linkage::Local;
+        if is_private
+            && self.unit.namespace == Namespace::Program
+            && !ty.qualifiers.is_const
+            && self.contents(ty.ty).gcptrs > 0
+        {
+            self.known.gc_holders.push(symbol);
+        }
         let data = &mut self.scope.globals.data[block];
         (data.section, data.size, data.align) = (section, size, align);
         image.iter().for_each(|&(at, ty, constant)| _ = self.write_constant(block, at, ty, constant));
@@ -123,5 +133,18 @@ impl<'a> Typer<'a, '_> {
         let error = Diagnostic::error(name.span, format!("`{}` is declared with two types", name.text));
         let error = error.label(format!("`{}` here", self.spell(own)));
         self.fail(error.related(other.declarator.name.span, format!("`{}` here", self.spell(theirs))))
+    }
+}
+
+/// A variable whose address is never taken cannot have been given to `gc_root`.
+pub fn warn_of_missing_roots(scope: &mut Scope, known: &Definitions) {
+    if !known.uses_collector {
+        return;
+    }
+    for &symbol in known.gc_holders.iter().filter(|symbol| !known.addressed.contains(symbol)) {
+        let info = &scope.globals.symbols[symbol];
+        let warning = Diagnostic::warning(info.span, format!("`{}` holds a gcptr, but is no root", info.name))
+            .note("a collection would leave it pointing to where its object was");
+        scope.diagnostics.push(warning.help("give the address of each gcptr in it to `gc_root`"));
     }
 }

@@ -1,7 +1,7 @@
 //! The words that are written as calls and are none: `sizeof`, `offsetof`, `static_assert`, `print` and `int32(x)`.
 //! Each gives way to a name of the program's own.
 
-use super::expression::{Inferred, Operand};
+use super::operand::{Inferred, Operand};
 use super::typer::{Typer, Typing};
 use super::types::Site;
 use crate::base::{Diagnostic, Span, Type, count};
