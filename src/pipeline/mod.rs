@@ -91,7 +91,12 @@ impl Plan {
                     let (runtime, program): (Vec<_>, Vec<_>) =
                         std::mem::take(&mut module.functions).into_iter().partition(|own| own.attributes.runtime);
                     module.functions = runtime;
+                    // What only the program mentions must not look dead meanwhile.
+                    let mut held: Vec<_> =
+                        program.iter().flat_map(|own| own.references().symbols().collect::<Vec<_>>()).collect();
+                    held.retain(|&symbol| !std::mem::replace(&mut module.globals.symbols[symbol].exported, true));
                     self.run_on_module(rows, module, &Options { level: Level::O1, ..options.clone() })?;
+                    held.into_iter().for_each(|symbol| module.globals.symbols[symbol].exported = false);
                     module.functions.splice(..0, program);
                     continue;
                 }
