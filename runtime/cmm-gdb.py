@@ -1,6 +1,7 @@
 """GDB commands for cmmc's green threads. Load them with `source cmm-gdb.py`.
 
-Nothing here writes to the target. The constants are those of the runtime's layout.h.
+Nothing here writes to the target. Every offset and constant comes from the program's own description of its runtime,
+which cmmc writes as DWARF with or without -g.
 """
 from __future__ import annotations
 
@@ -9,32 +10,53 @@ from collections.abc import Iterator
 import gdb
 import gdb.unwinder
 
-RECORD_BLOCK = 4
-STATE, VALUE, LIMIT, SAVED_SP = 4, 8, 12, 16
-ENDED, CLAIMED, SUSPENDED, LAST_STATE = 2, 3, 5, 7
-CONTEXT_CURRENT = 12
+PREFIX = "__cmm1_"
 MOST_FRAMES = 50
+NO_TYPES = (
+    "The program does not describe its runtime. Give GDB a file whose debugging information has not been stripped, and "
+    "use the script from `cmmc gdb-script` of the cmmc that built the image or libcmmrt.a."
+)
 
 
 def word(address: int) -> int:
     return int.from_bytes(gdb.selected_inferior().read_memory(address, 4), "little")
 
 
-def variable(name: str) -> int:
-    """A word of the runtime's data, or 0 if the program lacks it."""
+def address_of(name: str) -> int:
+    """Of one of the runtime's symbols, or 0 if the program lacks it."""
     try:
-        return word(int(gdb.parse_and_eval(f"(unsigned) &'__cmm1_{name}'")))
+        return int(gdb.parse_and_eval(f"&'{PREFIX}{name}'"))
     except gdb.error:
         return 0
 
 
+def constant(name: str) -> int:
+    symbol = gdb.lookup_static_symbol(PREFIX + name) or gdb.lookup_global_symbol(PREFIX + name)
+    if symbol is None:
+        raise gdb.GdbError(NO_TYPES)
+    return int(symbol.value())
+
+
+def field(structure: str, address: int, name: str) -> int:
+    """A field of one of the runtime's structures."""
+    try:
+        pointer = gdb.lookup_type(PREFIX + structure).pointer()
+    except gdb.error:
+        raise gdb.GdbError(NO_TYPES) from None
+    return int(gdb.Value(address).cast(pointer)[name])
+
+
 def threads() -> Iterator[int]:
     """Each thread's record, found by walking the heap."""
-    block, spare = variable("first_block"), variable("spare")
-    while block and (header := word(block - 4)) & ~7:
-        if header & 6 == RECORD_BLOCK and block != spare and not SUSPENDED <= word(block + STATE) <= LAST_STATE:
+    if not address_of("allocate"):
+        return
+    header_bytes, size_bits, kind_bits = map(constant, ("HEADER_BYTES", "SIZE_BITS", "KIND_BITS"))
+    record_block, continuing = constant("RECORD_BLOCK"), set(map(constant, ("SUSPENDED", "RESUMED", "FINISHED")))
+    block, spare = (field("Heap", address_of("heap"), name) for name in ("first_block", "spare"))
+    while block and (header := word(block - header_bytes)) & size_bits:
+        if header & kind_bits == record_block and block != spare and field("Thread", block, "state") not in continuing:
             yield block
-        block += header & ~7
+        block += header & size_bits
 
 
 def frames(frame: gdb.Frame | None) -> Iterator[gdb.Frame]:
@@ -48,9 +70,11 @@ def frames(frame: gdb.Frame | None) -> Iterator[gdb.Frame]:
 
 def running_thread(records: set[int]) -> int | None:
     """Reads the context block, which is at the machine sp that the outermost procedure was entered with."""
-    scheduler = variable("scheduler")
-    contexts = [scheduler] if scheduler else [entry_sp(frame) for frame in frames(gdb.newest_frame())][::-1]
-    return next((word(at + CONTEXT_CURRENT) for at in contexts if at and word(at + CONTEXT_CURRENT) in records), None)
+    scheduler = address_of("scheduler")
+    known = scheduler and field("Scheduler", scheduler, "context")
+    contexts = [known] if known else [entry_sp(frame) for frame in frames(gdb.newest_frame())][::-1]
+    currents = (field("ContextBlock", context, "current") for context in contexts if context)
+    return next((thread for thread in currents if thread in records), None)
 
 
 def entry_sp(frame: gdb.Frame) -> int:
@@ -65,8 +89,8 @@ def procedure_at(address: int) -> str:
 
 def return_address(thread: int) -> int:
     """A thread whose wait was cut short has a detour on its stack, and the true address as its value."""
-    address = word(word(thread + SAVED_SP))
-    return word(thread + VALUE) if procedure_at(address) == "return_empty" else address
+    address = word(field("Thread", thread, "saved_sp"))
+    return field("Thread", thread, "value") if procedure_at(address) == "return_empty" else address
 
 
 class Splice(gdb.unwinder.Unwinder):
@@ -81,7 +105,7 @@ class Splice(gdb.unwinder.Unwinder):
             return None
         sp, pc = pending.read_register("sp"), pending.read_register("pc")
         caller = pending.create_unwind_info(type("FrameId", (), {"sp": gdb.Value(0).cast(sp.type), "pc": pc}))
-        saved_sp, resumes_at = word(self.thread + SAVED_SP), return_address(self.thread) & ~1
+        saved_sp, resumes_at = field("Thread", self.thread, "saved_sp"), return_address(self.thread) & ~1
         registers = {"r7": saved_sp, "pc": resumes_at, "sp": int(sp), "xpsr": 1 << 24}
         for name, value in registers.items():
             caller.add_saved_register(name, gdb.Value(value).cast(pending.read_register(name).type))
@@ -120,17 +144,19 @@ class CmmThreads(gdb.Command):
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         records = list(threads())
-        running = running_thread(set(records))
         if not records:
             print("No green threads.")
+            return
+        running = running_thread(set(records))
         for thread in records:
-            if word(thread + STATE) in (ENDED, CLAIMED):
+            if field("Thread", thread, "state") in map(constant, ("ENDED", "CLAIMED")):
                 print(f"thread {thread:#x}: ended")
             elif thread == running:
                 print(f"thread {thread:#x}: running")
                 print_backtrace(gdb.newest_frame())
             elif procedure_at(return_address(thread)) == "thread_start":
-                print(f"thread {thread:#x}: yet to start {procedure_at(word(word(thread + LIMIT)))}")
+                first = word(field("Thread", thread, "limit"))
+                print(f"thread {thread:#x}: yet to start {procedure_at(first)}")
             else:
                 print(f"thread {thread:#x}: parked")
                 self.print_parked(thread)

@@ -32,7 +32,7 @@
 // Nothing can read the clock while no thread runs, so the ticks at which no timer is due can be skipped.
 #define TICKLESS (TIMERS && !HOSTED && !HAS_INTERRUPT_HANDLERS && !DEFINES_cmm_idle)
 
-// Whether any stack can move. The compiler reads this as 0 in an image whose procedures are all bounded.
+// Whether any stack can move. It is no constant: the compiler reads it as 0 if all an image's procedures are bounded.
 section "rodata" { stacks_move: W_ 1; }
 #define STACKS_MOVE (W_[stacks_move] != 0)
 
@@ -52,18 +52,14 @@ section "rodata" { stacks_move: W_ 1; }
 
 #define SET_LIMIT(limit) if (LIMITS_MATTER) { SpLim = (limit) + LIMIT_BIAS; }
 
-// Guards what a handler may share with the threads.
-#if ENTRIES
-#define MASK(saved) (saved) = prim %irq_save()
-#define UNMASK(saved) prim %irq_restore(saved)
 // For a procedure that jumps on with interrupts masked. Inlined, it would make a call, and might check the stack first.
+#if ENTRIES
 #define MASKING noinline
 #else
 #define MASKING
-#define MASK(saved) saved = 0
-#define UNMASK(saved)
 #endif
 
+// For a statement that uses a field which only some runtimes have.
 #if TRACKING
 #define IF_TRACKING(statement) statement
 #else

@@ -196,6 +196,9 @@ fn assembly_text(compilation: &Compilation, program: &Program) -> Result<String,
 
 fn debug_sections(compilation: &Compilation, program: &Program) -> Result<Vec<DebugSection>, Failure> {
     let Compilation { args, options, sources, .. } = compilation;
-    let write = || dwarf::sections(program, options, sources).map_err(|error| error.to_string());
-    Ok(if args.code.debug { pipeline::guarded("debug", None, write)? } else { Vec::new() })
+    let write = || match args.code.debug {
+        true => dwarf::sections(program, options, sources),
+        false => dwarf::runtime_layouts(&program.globals.types, sources),
+    };
+    Ok(pipeline::guarded("debug", None, || write().map_err(|error| error.to_string()))?)
 }

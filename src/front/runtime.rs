@@ -10,14 +10,15 @@ use crate::base::{Diagnostics, SourceMap};
 use crate::front::syntax::ast::File;
 use crate::front::syntax::{self, Input, ParseOptions};
 use crate::options::Product;
+use crate::target::abi::LAYOUT_ASSERTIONS;
 
 pub const C_HEADER: &str = include_str!("../../runtime/cmm_runtime.h");
 
 pub const GDB_SCRIPT: &str = include_str!("../../runtime/cmm-gdb.py");
 
 macro_rules! embed {
-    ($($name:literal),* $(,)?) => {
-        &[$((concat!("runtime/", $name), include_str!(concat!("../../runtime/", $name)))),*]
+    ($($name:literal),* $(; $generated:expr)?) => {
+        &[$((concat!("runtime/", $name), include_str!(concat!("../../runtime/", $name))),)* $($generated)?]
     };
 }
 
@@ -45,7 +46,8 @@ const SOURCES: &[(&str, &str)] = embed![
     "threadless.cmm",
     "threads.cmm",
     "timers.cmm",
-    "waiting.cmm"
+    "waiting.cmm";
+    ("runtime/agreed.h", LAYOUT_ASSERTIONS)
 ];
 
 /// The routines that stand in for instructions. They use nothing but each other, and the slowest to parse is last.

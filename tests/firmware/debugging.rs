@@ -45,10 +45,14 @@ fn image(name: &str, others: &[&str]) -> Workspace {
 
 /// Links `NAME.cmm` into C firmware whose main is in `NAME.c`.
 fn firmware(name: &str, level: &str, linker: &str) -> Workspace {
+    firmware_with_runtime(name, level, linker, "-g")
+}
+
+fn firmware_with_runtime(name: &str, level: &str, linker: &str, runtime_options: &str) -> Workspace {
     let folder = Workspace::with(&[&format!("{name}.cmm"), &format!("{name}.c")]);
     let board = project("samples/board");
     folder.succeed(&format!(
-        "ln -s \"$(command -v ld.lld-19)\" ld.lld && cmmc runtime -g -mcpu=cortex-m4 && \
+        "ln -s \"$(command -v ld.lld-19)\" ld.lld && cmmc runtime {runtime_options} -mcpu=cortex-m4 && \
          cmmc -c -g -O{level} -mcpu=cortex-m4 {name}.cmm -o cmm.o && \
          arm-none-eabi-gcc -g -Og -mcpu=cortex-m4 -mthumb -nostartfiles --specs=nano.specs -B. -fuse-ld={linker} \
          -Wl,--fatal-warnings -T '{0}/mps2.ld' '{0}/startup.c' {name}.c cmm.o libcmmrt.a -o a.elf",
@@ -173,6 +177,50 @@ fn the_script_lists_threads_with_their_backtraces() {
     folder.write("ready.cmm", source).succeed("cmmc -g -O0 ready.cmm");
     let output = gdb(&folder, "ready.elf", "source cmm-gdb.py\nbreak ready.cmm:3\ncontinue\ncmm-threads");
     shows(&output, &[": parked\n", "nap (ms=9)", "yet to start nap"]);
+}
+
+/// Each feature gives the runtime other fields or other variables.
+#[test]
+fn the_script_reads_each_runtime_with_or_without_debugging_information() {
+    let folder = Workspace::new();
+    folder.succeed("cmmc gdb-script > cmm-gdb.py");
+    let commands = "source cmm-gdb.py\nbreak stop\ncontinue\ncmm-threads";
+    for (options, feature) in
+        [("-O0", ""), ("-Os", "sleep_ms(0);"), ("-O2", "cont_new(ends);"), ("-g", "gc_collect();")]
+    {
+        let source = format!(
+            "struct Private {{ W_ word; }};
+            noinline stop() {{ print_char('.'); }}
+            ends(W_ x) {{ return (x); }}
+            waits(W_ channel) {{ recv(channel); print_char('!'); }}
+            main() {{ {feature} spawn(waits, chan_new(0)); spawn(ends, 1); yield(); stop(); yield(); }}"
+        );
+        folder.write("a.cmm", source).succeed(&format!("cmmc {options} a.cmm"));
+        let output = gdb(&folder, "a.elf", commands);
+        let mut states: Vec<_> =
+            output.lines().filter_map(|line| line.strip_prefix("thread 0x")?.split_once(": ")).collect();
+        states.sort_by_key(|state| state.1);
+        assert!(states.iter().map(|state| state.1).eq(["ended", "parked", "running"]), "{options}: {output}");
+        let has_own_types = folder.read("a.elf").windows(7).any(|bytes| bytes == b"Private");
+        assert_eq!(has_own_types, options == "-g");
+    }
+
+    folder.succeed("arm-none-eabi-strip --strip-debug a.elf");
+    let stripped = folder.run("gdb-multiarch -nx -batch -x cmm-gdb.py -ex cmm-threads a.elf");
+    shows(&stripped.stderr, &["does not describe its runtime", "stripped"]);
+}
+
+#[test]
+fn the_script_lists_the_threads_of_c_firmware() {
+    for (linker, runtime_options) in [("bfd", ""), ("lld", "-g")] {
+        let folder = firmware_with_runtime("threaded_c", "0", linker, runtime_options);
+        folder.succeed("cmmc gdb-script > cmm-gdb.py");
+        let commands = "source cmm-gdb.py\nbreak main\nbreak in_c\ncontinue\ncmm-threads\ncontinue\ncmm-threads";
+        shows(
+            &gdb(&folder, "a.elf", commands),
+            &["No green threads.", ": running\n  #0 in_c (n=7)", "descend (depth=2)"],
+        );
+    }
 }
 
 /// Many of the roots are not loaded between calls, and many of the words are in the machine frame.

@@ -7,6 +7,7 @@ mod frame_address;
 mod frames;
 mod history;
 mod interpret;
+mod layouts;
 mod lines;
 mod locals;
 mod marks;
@@ -15,4 +16,5 @@ mod types;
 mod unit;
 mod writer;
 
+pub use layouts::runtime_layouts;
 pub use unit::sections;

@@ -50,12 +50,22 @@ impl<'a> TypeEntries<'a> {
     pub fn finish(mut self, entries: &mut Entries) {
         let others = [Scalar::Float32, Scalar::Float64, Scalar::GcPtr].map(Type::Plain);
         let scalars = [&INTEGERS.map(Type::Plain)[..], &INTEGERS.map(Type::Signed), &others].concat();
-        for ty in scalars.into_iter().chain(self.types.structs.keys().map(Type::Struct)) {
+        for ty in scalars {
             self.entry(entries, ty);
         }
         let word = entries.declare(entries.root(), dw::DW_TAG_typedef, "W_", Span::default());
         self.refer(entries, word, Type::WORD);
-        self.types.enumerations.iter().for_each(|enumeration| self.add_enumeration(entries, enumeration));
+        self.finish_with(entries, |_| true);
+    }
+
+    /// Adds just the structures and enumerations that are wanted, by whether they are the runtime's.
+    pub fn finish_with(mut self, entries: &mut Entries, is_wanted: fn(bool) -> bool) {
+        let types = self.types;
+        for (id, _) in types.structs.iter().filter(|(_, own)| is_wanted(own.is_in_runtime)) {
+            self.entry(entries, Type::Struct(id));
+        }
+        let enumerations = types.enumerations.iter().filter(|own| is_wanted(own.is_in_runtime));
+        enumerations.for_each(|enumeration| self.add_enumeration(entries, enumeration));
         while let Some((ty, id)) = self.unfinished.pop() {
             self.fill(entries, ty, id);
         }

@@ -27,7 +27,7 @@ use crate::options::{Options, Product};
 use crate::target::Reg;
 use crate::target::abi::RUNTIME_PREFIX;
 
-const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 4 };
+pub const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 4 };
 
 pub fn sections(program: &Program, options: &Options, sources: &SourceMap) -> write::Result<Vec<DebugSection>> {
     let (globals, defining) = (&program.globals, &program.defining_sections());

@@ -21,9 +21,6 @@ pub const MAX_WORDS: usize = 64;
 /// archive fails if a bounded procedure of the runtime needs more.
 pub const RUNTIME_CALL_BUDGET: u32 = 64;
 
-/// In the halfword before a procedure's public entry: it has no bound that fits there.
-pub const UNBOUNDED_NEED: u16 = 0xcfff;
-
 /// Called by a failed stack check, with the lowest address needed in r7 and the context block at sp. Gives back that
 /// address in r7 as it is after the move, and keeps every other register but r12, lr and the flags.
 pub const GROW_STUB: &str = "__cmm1_grow";
