@@ -152,8 +152,10 @@ impl Generator {
 
     fn define_any(&mut self) {
         let ty = self.any_type(false, 2);
+        // Before an array of pointers, `const` would be about their targets.
+        let may_hold_addresses = matches!(ty, Type::Struct(_) | Type::Pointer(..));
         let class = match self.rng.below(3) {
-            0 if !self.holds_addresses(&ty) || matches!(ty, Type::Struct(_)) => Class::Const,
+            0 if !self.holds_addresses(&ty) || may_hold_addresses => Class::Const,
             1 if self.context.home.is_none() => Class::Global,
             _ => Class::Static,
         };

@@ -32,6 +32,7 @@ impl Generator {
                 Statement::Print((0..1 + self.rng.below(2)).map(|_| item(self)).collect())
             }
             13 | 14 => Statement::If(self.condition(0), vec![self.exit()?], vec![]),
+            15 if self.may_collect() => return self.collection(),
             15 | 16 => return None,
             17 | 18 => {
                 let (condition, then) = (self.condition(2), self.block(depth, |_| {}));
@@ -124,6 +125,20 @@ impl Generator {
             false => self.stored(&place.ty, 2),
         };
         Some(Statement::Assign(place, None, value))
+    }
+
+    /// A local that holds nodes, and a collection after which one of them is read. A root that was lost then shows.
+    fn collection(&mut self) -> Option<Vec<Statement>> {
+        let ty = if self.one_in(2) { NODE } else { Type::Array(Box::new(Type::Gc), 1 + self.below(3)) };
+        let (value, holder) = (self.first_value(&ty, false), self.add_variable(&ty, Class::Local, None));
+        self.reveal(self.route_to(holder));
+        let root = self.route(|_, route| route.ty == Type::Gc && (route.root == holder || route.steps.len() < 2))?;
+        let nodes = [expr(Kind::Make, &Type::Gc, [self.number(&INT32, 1)]), self.read(&root, 1)];
+        let [fresh, old] = nodes.map(|node| {
+            let number = expr(Kind::Field(3), &INT32, [expr(Kind::Target, &NODE, [node])]);
+            expr(Kind::Read, &INT32, [number])
+        });
+        Some(vec![Statement::Declare(holder, value), self.mix(old.with("-", fresh))])
     }
 
     fn copy(&mut self) -> Option<Statement> {
