@@ -4,16 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::workspace::Workspace;
 
-/// These may take one more instruction than their twins.
-const ONE_BEHIND: [&str; 4] = [
-    // With no FPU, an unsigned number is converted as 64 bits, however narrow it is.
-    "byte_to_float",
-    // At -O1 the offsets before and after an index are not added together.
-    "element",
-    "address",
-    // The address of the first local waits in a register.
-    "lend_two",
-];
+/// This may take one more instruction than its twin: the address of the first local waits in a register.
+const ONE_BEHIND: &str = "lend_two";
 
 /// The rows of a table that cmmc prints, by procedure, with the numbers in each.
 fn table(folder: &Workspace, flags: &str) -> BTreeMap<String, Vec<u32>> {
@@ -36,7 +28,7 @@ fn typed_code_is_no_larger_and_no_slower_than_its_twin() {
             assert!(typed.len() > 40 && typed.keys().eq(by_hand.keys()), "{typed:?}\n{by_hand:?}");
             for ((name, typed), by_hand) in typed.iter().zip(by_hand.values()) {
                 // Bytes come first, and cycles last.
-                let (slack, cycles) = (u32::from(ONE_BEHIND.contains(&name.as_str())), typed.len() - 1);
+                let (slack, cycles) = (u32::from(name == ONE_BEHIND), typed.len() - 1);
                 if typed[0] > by_hand[0] + 2 * slack || typed[cycles] > by_hand[cycles] + slack {
                     losses += &format!("{name} with {core} {level}: {typed:?} for {by_hand:?}\n");
                 }

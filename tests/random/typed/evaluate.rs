@@ -85,6 +85,7 @@ impl Machine<'_> {
     /// Stores a value whose calls have been made.
     fn assign(&mut self, address: u64, ty: &Type, value: &Expr) -> Option<()> {
         match &value.kind {
+            Kind::Unset => self.bytes(address, ty).map(|bytes| bytes.fill(Byte::Unwritten)),
             Kind::List(positions) => {
                 self.bytes(address, ty)?.fill(Byte::Holds(0));
                 let parts = self.program.parts(ty);
@@ -311,7 +312,9 @@ impl Machine<'_> {
                 convert(self.load(address, &place.ty)?, &place.ty, ty)
             }
             (Kind::Address | Kind::Decay, [place]) => self.place(place)?,
-            (Kind::Untyped | Kind::Convert, [operand]) => convert(self.value(operand)?, &operand.ty, ty),
+            (Kind::Untyped | Kind::Convert | Kind::Implicit | Kind::Cast, [operand]) => {
+                convert(self.value(operand)?, &operand.ty, ty)
+            }
             (Kind::Call | Kind::Make, _) => self.results[&std::ptr::from_ref(expr)][0],
             (Kind::Descend(depth), _) => (1..=*depth).fold(1u32, |below, depth| below.rotate_left(1) ^ depth).into(),
             (Kind::Infix(sign), [left, right]) => {

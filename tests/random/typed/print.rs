@@ -148,6 +148,7 @@ impl<'a> Printer<'a> {
 
     fn statement(&mut self, statement: &Statement) -> String {
         match statement {
+            Statement::Declare(variable, Expr { kind: Kind::Unset, .. }) => self.declaration(*variable) + ";",
             Statement::Declare(variable, value) => {
                 let word = if self.program.variables[*variable].class == Class::ConstLocal { "const " } else { "" };
                 format!("{word}{} = {};", self.declaration(*variable), self.expr(value))
@@ -216,11 +217,11 @@ impl<'a> Printer<'a> {
     /// An expression, in parentheses if it has an operator at its top.
     fn operand(&mut self, expr: &Expr) -> String {
         let mut top = expr;
-        while matches!(top.kind, Kind::Read | Kind::Decay | Kind::Untyped) {
+        while matches!(top.kind, Kind::Read | Kind::Decay | Kind::Untyped | Kind::Implicit) {
             top = &top.operands[0];
         }
         let text = self.expr(expr);
-        let has_operator = matches!(top.kind, Kind::Infix(_) | Kind::Marked(_) | Kind::Target)
+        let has_operator = matches!(top.kind, Kind::Infix(_) | Kind::Marked(_) | Kind::Target | Kind::Cast)
             || text.starts_with(['-', '~', '!', '&', '*']);
         if has_operator { format!("({text})") } else { text }
     }
@@ -267,6 +268,7 @@ impl<'a> Printer<'a> {
                 format!("offsetof({}, {})", self.type_name(whole), &text[1..])
             }
             (Kind::Address, [place]) => format!("&{}", self.operand(place)),
+            (Kind::Cast, [value]) => format!("({}) W_({})", self.type_name(ty), self.expr(value)),
             (Kind::Convert, [value]) => format!("{}({})", self.type_name(ty), self.expr(value)),
             (Kind::Infix(sign), [left, right]) => format!("{} {sign} {}", self.operand(left), self.operand(right)),
             (Kind::Prefix(sign), [value]) if matches!(value.kind, Kind::Literal(_)) => {

@@ -246,6 +246,10 @@ pub enum Kind {
     /// An array that stands for its first element's address.
     Decay,
     Convert,
+    /// A conversion between a narrow variable and narrow memory, which is not written.
+    Implicit,
+    /// `(T *) W_(pointer)`.
+    Cast,
     Infix(&'static str),
     Prefix(&'static str),
     /// A `%op`, without the width that ends a conversion's name.
@@ -258,6 +262,8 @@ pub enum Kind {
     Descend(u32),
     /// A first value in braces: which part each operand is for.
     List(Vec<usize>),
+    /// In place of a first value.
+    Unset,
 }
 
 pub fn expr<const N: usize>(kind: Kind, ty: &Type, operands: [Expr; N]) -> Expr {

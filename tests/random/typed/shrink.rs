@@ -53,7 +53,8 @@ fn edit(list: &mut Vec<Statement>, editor: &mut Editor) -> bool {
 
 fn is_typed_number(expr: &Expr) -> bool {
     use Kind::*;
-    expr.ty.is_number() && !matches!(expr.kind, Variable(_) | Field(_) | Element | Target | Raw | Marked(_) | Untyped)
+    expr.ty.is_number()
+        && !matches!(expr.kind, Variable(_) | Field(_) | Element | Target | Raw | Marked(_) | Untyped | Implicit)
 }
 
 /// Only numbers are replaced, so each pointer keeps its reach and its lifetime.

@@ -166,7 +166,7 @@ impl Generator {
             let value = Expr { ty: result.clone(), kind: Kind::Named(name), operands };
             expr(Kind::Convert, result, [value])
         };
-        Some(match self.rng.below(9) {
+        Some(match self.rng.below(11) {
             0 => {
                 let from = if ty.is_integer() && self.one_in(2) { &Type::Float(64) } else { &integer };
                 let bits = self.bits_of(from);
@@ -187,6 +187,13 @@ impl Generator {
             4 => {
                 let operands = vec![self.comparison(depth), self.number(&integer, depth), self.number(&integer, depth)];
                 named("select", &integer, operands)
+            }
+            7 | 8 if !is_constant => {
+                let route = self.route(|this, it| this.is_variable(it) && it.ty.is_integer() && it.ty.bits() < 32)?;
+                let widened = expr(Kind::Implicit, &route.ty.promoted(), [self.read(&route, 0)]);
+                let part = self.narrow_part(&route.ty, depth)?;
+                let result = if route.ty.is_signed() { INT32 } else { part.ty.clone() };
+                expr(Kind::Infix(*self.rng.pick(&["+", "*", "/"])), &result, [widened, part])
             }
             5 | 6 if !is_constant => self.two_pointers("-", &INT32, depth)?,
             _ => expr(Kind::Convert, &WORD, [self.size_or_offset()?]),

@@ -163,6 +163,13 @@ impl Generator {
         expr(Kind::Read, &if keeps_type { place.ty.clone() } else { place.ty.promoted() }, [place])
     }
 
+    /// A field or an element with the width of this narrow integer, read as a word.
+    pub fn narrow_part(&mut self, ty: &Type, depth: usize) -> Option<Expr> {
+        let is_alike = |other: &Type| other.is_integer() && other.bits() == ty.bits() && ty.bits() < 32;
+        let route = self.route(|_, route| is_alike(&route.ty) && !route.steps.is_empty())?;
+        Some(expr(Kind::Read, &route.ty.promoted(), [self.place(&route, depth)]))
+    }
+
     /// A scalar's place, perhaps with one of these marks, or as some of its bytes in the untyped notation.
     pub fn accessed(&mut self, route: &Route, depth: usize, marks: &[&'static str]) -> Expr {
         let place = self.place(route, depth);
@@ -239,12 +246,13 @@ impl Generator {
     pub fn moved_on(&mut self, pointer: Expr, reach: u64, depth: usize) -> Expr {
         let Type::Pointer(target, own) = pointer.ty.clone() else { unreachable!("only a pointer has a reach") };
         let (choices, ty) = (own - reach + 1, Type::Pointer(target.clone(), reach));
-        let moved = match self.rng.below(6) {
+        let moved = match self.rng.below(8) {
             0 => pointer.with("+", self.index(choices, depth)),
             1 => self.index(choices, depth).with("+", pointer),
             2 => pointer.by("+", choices - 1).with("-", self.index(choices, depth)),
             3 => pointer.by("+", choices - 1).with("+", self.negative_index(choices, depth)),
             4 => address(expr(Kind::Element, &target, [pointer, self.index(choices, depth)])),
+            5 if !matches!(*target, Type::Array(..) | Type::Gc) => expr(Kind::Cast, &ty, [pointer]),
             _ => return pointer,
         };
         Expr { ty, ..moved }

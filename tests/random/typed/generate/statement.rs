@@ -121,6 +121,11 @@ impl Generator {
         }
         let place = self.accessed(&route, 2, &["%volatile", "%release", "%relaxed"]);
         let value = match self.is_variable(&route) {
+            true if self.one_in(2)
+                && let Some(part) = self.narrow_part(&route.ty, 1) =>
+            {
+                expr(Kind::Implicit, &route.ty, [part])
+            }
             true => self.scalar(&route.ty, self.holds_lasting(&route), 3)?,
             false => self.stored(&place.ty, 2),
         };
@@ -129,8 +134,13 @@ impl Generator {
 
     /// A local that holds nodes, and a collection after which one of them is read. A root that was lost then shows.
     fn collection(&mut self) -> Option<Vec<Statement>> {
-        let ty = if self.one_in(2) { NODE } else { Type::Array(Box::new(Type::Gc), 1 + self.below(3)) };
-        let (value, holder) = (self.first_value(&ty, false), self.add_variable(&ty, Class::Local, None));
+        let length = 1 + self.below(3);
+        let ty = if self.one_in(2) { NODE } else { Type::Array(Box::new(Type::Gc), length) };
+        let holder = self.add_variable(&ty, Class::Local, None);
+        let mut statements = match ty == NODE || self.context.uses_sp {
+            true => vec![Statement::Declare(holder, self.first_value(&ty, false))],
+            false => self.filled_by_loop(holder, length),
+        };
         self.reveal(self.route_to(holder));
         let root = self.route(|_, route| route.ty == Type::Gc && (route.root == holder || route.steps.len() < 2))?;
         let nodes = [expr(Kind::Make, &Type::Gc, [self.number(&INT32, 1)]), self.read(&root, 1)];
@@ -138,7 +148,22 @@ impl Generator {
             let number = expr(Kind::Field(3), &INT32, [expr(Kind::Target, &NODE, [node])]);
             expr(Kind::Read, &INT32, [number])
         });
-        Some(vec![Statement::Declare(holder, value), self.mix(old.with("-", fresh))])
+        statements.push(self.mix(old.with("-", fresh)));
+        Some(statements)
+    }
+
+    /// No store is at a constant offset, so only the array's type makes its elements roots.
+    fn filled_by_loop(&mut self, array: Var, length: u64) -> Vec<Statement> {
+        let (counter, whole) = (self.add_variable(&WORD, Class::Local, None), self.variable(array));
+        let index = expr(Kind::Read, &WORD, [self.variable(counter)]);
+        let declaration = Statement::Declare(array, expr(Kind::Unset, &whole.ty, []));
+        let [start, end, step] = [0, length, 1].map(|number| literal(&WORD, number));
+        let node = expr(Kind::Make, &Type::Gc, [self.number(&INT32, 1)]);
+        let body = vec![Statement::Assign(expr(Kind::Element, &Type::Gc, [whole, index.clone()]), None, node)];
+        vec![
+            declaration,
+            Statement::For { is_inline: false, counter, start, condition: index.is("<", end), step, body },
+        ]
     }
 
     fn copy(&mut self) -> Option<Statement> {
