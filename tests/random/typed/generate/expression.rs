@@ -256,7 +256,7 @@ impl Generator {
             }
             1..=3 => self.comparison(1),
             4 => expr(Kind::Prefix("!"), &WORD, [self.condition(depth - 1)]),
-            _ => self.condition(depth - 1).is(*self.rng.pick(&["&&", "||"]), self.condition(depth - 1)),
+            _ => self.condition(depth - 1).is(self.rng.pick::<&str>(&["&&", "||"]), self.condition(depth - 1)),
         }
     }
 

@@ -248,7 +248,7 @@ impl Generator {
         let Type::Array(element, length) = array.ty else { return None };
         let counter = self.add_variable(&Type::Pointer(element, 1), Class::Local, None);
         let route = Route { is_writable: false, ..self.route_to(counter) };
-        let condition = self.read(&route, 0).is(*self.rng.pick(&["<", "!="]), start.clone().by("+", length));
+        let condition = self.read(&route, 0).is(self.rng.pick::<&str>(&["<", "!="]), start.clone().by("+", length));
         let (step, body) = (untyped(literal(&WORD, 1)), self.loop_body(route, depth));
         Some(Statement::For { is_inline: false, counter, start, condition, step, body })
     }
