@@ -10,3 +10,7 @@ pub use diagnostic::*;
 pub use entities::*;
 pub use source::*;
 pub use types::*;
+
+pub fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a.abs() } else { gcd(b, a % b) }
+}

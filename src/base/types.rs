@@ -126,6 +126,11 @@ impl Type {
         matches!(self, Type::Pointer { .. })
     }
 
+    /// A pointer that is no root.
+    pub fn is_plain_pointer(self) -> bool {
+        matches!(self, Type::Pointer { is_gc: false, .. })
+    }
+
     pub fn is_float(self) -> bool {
         self.scalar().is_float()
     }

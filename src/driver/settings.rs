@@ -15,7 +15,9 @@ pub fn options(args: &CommonArgs, product: Product) -> Result<Options, Failure> 
     let level = if product == Product::Runtime { Level::O2 } else { args.code.level };
     let verify = args.code.verify || cfg!(debug_assertions);
     let target = target(&args.target, product)?;
-    Ok(Options { product, target, level, effort, seed, entry_stack, wipe_allowance, debug, verify })
+    let stresses_stacks =
+        product == Product::Image && args.defines.iter().any(|it| it.starts_with("CMM_STRESS_STACKS"));
+    Ok(Options { product, target, level, effort, seed, entry_stack, wipe_allowance, stresses_stacks, debug, verify })
 }
 
 fn target(args: &TargetArgs, product: Product) -> Result<Target, Failure> {

@@ -56,6 +56,8 @@ pub struct Signature {
     pub is_variadic: bool,
     /// `None` unless they are declared.
     pub results: Option<Vec<Type>>,
+    /// The indices of those that are `secret`.
+    pub secret_results: Vec<usize>,
 }
 
 #[derive(Clone)]
@@ -211,6 +213,8 @@ pub struct Call {
     pub kind: CallKind,
     pub arguments: Vec<Argument>,
     pub results: Vec<Scalar>,
+    /// The indices of those that are `secret`.
+    pub secret_results: Vec<usize>,
     /// Present if an expression takes a first result that the callee does not declare.
     pub undeclared: Option<Taken>,
     pub never_returns: bool,
@@ -314,7 +318,7 @@ pub struct Expr {
     pub origin: Origin,
 }
 
-/// Where a word has come from, if it was narrower.
+/// Where a value has come from, if that says something of its sign.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Origin {
     #[default]
@@ -323,6 +327,8 @@ pub enum Origin {
     Promoted(Type),
     /// From `%sx32` or its like, at this place.
     SignExtended(Span),
+    /// From a constant that has a name but no type, and is negative.
+    NegativeConstant,
 }
 
 pub enum ExprKind {

@@ -47,6 +47,8 @@ pub struct Options {
     pub entry_stack: u32,
     /// Bytes of machine stack that a wipe clears for code that is not in the compilation.
     pub wipe_allowance: u32,
+    /// The runtime fails every stack check, and moves the stack.
+    pub stresses_stacks: bool,
     /// Keep what a debugger needs. That never changes the code.
     pub debug: bool,
     /// Run the verifier after each pass on the SSA form.

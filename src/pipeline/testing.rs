@@ -30,6 +30,7 @@ pub fn options(level: Level) -> Options {
         seed: 0,
         entry_stack: 1024,
         wipe_allowance: 256,
+        stresses_stacks: false,
         debug: false,
         verify: true,
     }

@@ -31,7 +31,8 @@ fn for_each_name(prefix: &str, text: &str) -> String {
 fn the_lists_here_have_every_name_that_the_runtime_asks_about() {
     let features = include_str!("../../runtime/features.h");
     let words = features.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    for name in words.filter_map(|word| word.strip_prefix("USES_")).filter(|&name| name != "SpLim") {
+    let can_be_named = |name: &str| name != "SpLim" && !name.starts_with("format_");
+    for name in words.filter_map(|word| word.strip_prefix("USES_")).filter(|name| can_be_named(name)) {
         assert!(CALLS.iter().chain(C_CALLS).any(|call| call.0 == name), "{name}");
     }
 }

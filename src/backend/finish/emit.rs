@@ -144,7 +144,7 @@ impl ItemWriter {
             if is_linked && need > 0 {
                 let sp = Reg::CMM_SP;
                 let mut insts = add_constant(sp, sp, -need);
-                insts.extend(stack_check(Reg::SP, module).into_iter().chain(add_constant(sp, sp, need)));
+                insts.extend(stack_check(Reg::SP, source.symbol, module).into_iter().chain(add_constant(sp, sp, need)));
                 free_dead_flags(insts.iter_mut());
                 insts.into_iter().for_each(|inst| self.push(inst));
             }

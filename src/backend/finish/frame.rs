@@ -225,7 +225,7 @@ impl<'a> FrameLowering<'a> {
                     self.extend(add_constant(base, Reg::SP, context));
                     self.push(store_word(base, Reg::SP, 0));
                 }
-                self.extend(stack_check(base, self.module));
+                self.extend(stack_check(base, self.source.symbol, self.module));
             }
             Op::Pseudo(Pseudo::Return) if is_cmm => self.pop_frame_into(Reg::PC),
             Op::Pseudo(Pseudo::Return) => self.epilogue(&node.inst, true),
@@ -315,8 +315,18 @@ impl<'a> FrameLowering<'a> {
     }
 }
 
-/// Compares Sp with SpLim. The sign of the difference decides, so an Sp that has wrapped below zero fails too.
-pub fn stack_check(context_base: Reg, module: &ModuleInfo) -> Vec<Inst> {
+/// The caller may have paid for a procedure of a table, and count on the stack staying where it is. So where every
+/// check is made to fail, an odd Sp asks the runtime to move the stack only if it must.
+pub fn stack_check(context_base: Reg, procedure: ir::Symbol, module: &ModuleInfo) -> Vec<Inst> {
+    let (check, sp) = (compare_with_limit(context_base, module), Reg::CMM_SP);
+    if module.options.stresses_stacks && module.globals.tables.values().any(|table| table.contains(&procedure)) {
+        return [add_constant(sp, sp, 1), check, add_constant(sp, sp, -1)].concat();
+    }
+    check
+}
+
+/// The sign of the difference decides, so an Sp that has wrapped below zero fails too.
+fn compare_with_limit(context_base: Reg, module: &ModuleInfo) -> Vec<Inst> {
     let callee = |stub: &str| Some(Callee::Public(module.stub(stub)));
     let call = |stub: &str| Inst::new(Op::Call(callee(stub), CallKind::Grow), &[Reg::CMM_SP], &[Reg::CMM_SP]);
     if context_base == Reg::SP && tuning::FOR_SIZE[module.options.level] {

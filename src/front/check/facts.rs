@@ -49,8 +49,19 @@ pub struct Reserve {
     /// The `Op::Bind` that holds the address of its words.
     pub bind: Option<Inst>,
     pub bytes: u32,
+    /// The offsets of a local's gcptrs.
+    pub roots: Vec<u32>,
     /// The instructions of its block.
     pub insts: Range<Inst>,
+    pub span: Span,
+}
+
+/// An argument of a pointer's type that is not `gc`.
+pub struct PointerArgument {
+    pub block: Block,
+    /// `None` for the block's jump.
+    pub call: Option<Inst>,
+    pub word: usize,
     pub span: Span,
 }
 
@@ -105,6 +116,9 @@ pub struct Facts {
     pub jumps: Vec<Option<Symbol>>,
     pub wanted_results: Vec<WantedResults>,
     pub reserves: Vec<Reserve>,
+    /// The variables of a pointer's type that is not `gc`.
+    pub pointer_variables: FxHashSet<Variable>,
+    pub pointer_arguments: Vec<PointerArgument>,
     /// The return points of the `StoredReturn` calls.
     pub paired_points: Vec<Block>,
     /// In order of time. Those of one block are adjacent.

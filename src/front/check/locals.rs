@@ -1,5 +1,5 @@
 //! Reaching definitions for the source's variables and R registers. A read must not find nothing, a value that a call
-//! has destroyed, or an address that a move of the stack has made stale.
+//! has destroyed, or an address that a move of the stack or a collection has made stale.
 //!
 //! ```text
 //! W_ x = 1; Sp = Sp - 4; xcall g(); Sp = Sp + 4; return (x);      "`x` is live across an `xcall`"
@@ -12,6 +12,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::facts::{CallSite, Local, LocalAccess, SiteKind};
+use super::interior::{InteriorPointers, NO_ROOT};
 use super::program::Procedure;
 use super::stack_moves::StackMoves;
 use crate::base::{Diagnostic, Diagnostics, Span};
@@ -27,6 +28,8 @@ struct LocalState {
     destroyed: Option<(Span, CallSite)>,
     in_stack: Option<Span>,
     stale: Option<(Span, CallSite)>,
+    in_object: Option<Span>,
+    collected: Option<(Span, CallSite)>,
 }
 
 impl LocalState {
@@ -39,6 +42,8 @@ impl LocalState {
             destroyed: self.destroyed.or(other.destroyed),
             in_stack: self.in_stack.or(other.in_stack),
             stale: self.stale.or(other.stale),
+            in_object: self.in_object.or(other.in_object),
+            collected: self.collected.or(other.collected),
         };
         std::mem::replace(self, joined) != joined
     }
@@ -52,12 +57,19 @@ struct LocalsCheck<'a> {
     function: &'a Function,
     procedure: &'a Procedure<'a>,
     moves: &'a StackMoves<'a>,
+    interior: &'a InteriorPointers<'a>,
     all_calls: Calls,
     xcalls: Calls,
     moving_calls: Calls,
+    collecting_calls: Calls,
 }
 
-pub fn check(procedure: &Procedure, moves: &StackMoves, diagnostics: &mut Diagnostics) {
+pub fn check<'a>(
+    procedure: &'a Procedure,
+    moves: &'a StackMoves,
+    interior: &'a InteriorPointers<'a>,
+    diagnostics: &mut Diagnostics,
+) {
     let Procedure { function, facts, .. } = procedure;
     let gather = |wanted: &dyn Fn(&CallSite) -> bool| {
         let mut calls = Calls::new();
@@ -67,7 +79,9 @@ pub fn check(procedure: &Procedure, moves: &StackMoves, diagnostics: &mut Diagno
     let all_calls = gather(&|_| true);
     let xcalls = gather(&|site| matches!(site.kind, SiteKind::XCall | SiteKind::StoredReturn));
     let moving_calls = gather(&|site| function.insts[site.inst].cmm_call().is_some_and(|call| moves.may_move(&call)));
-    let check = LocalsCheck { function, procedure, moves, all_calls, xcalls, moving_calls };
+    let collecting_calls =
+        gather(&|site| function.insts[site.inst].cmm_call().is_some_and(|call| interior.may_outdate(call)));
+    let check = LocalsCheck { function, procedure, moves, interior, all_calls, xcalls, moving_calls, collecting_calls };
     diagnostics.extend(facts.accesses.iter().filter_map(|(&local, accesses)| check.local(local, accesses)));
 }
 
@@ -106,7 +120,7 @@ impl LocalsCheck<'_> {
             let mut state = live_in.get(&run[0].block).copied().unwrap_or_default();
             self.transfer(local, run[0].block, &mut state, run, &mut |state, read| {
                 error = error.take().or_else(|| self.error(local, state, read, accesses));
-                warning = warning.take().or_else(|| state.is_unset.then(|| self.maybe_unset(local, state, read)));
+                warning = warning.take().or_else(|| self.warning(local, state, read));
             });
         }
         error.or(warning)
@@ -140,7 +154,8 @@ impl LocalsCheck<'_> {
             }
             let is_address = access.bind.is_some_and(|bind| self.moves.is_movable(self.function.insts[bind].args[0]));
             let set = Some(access.span);
-            *state = LocalState { set, in_stack: if is_address { set } else { None }, ..LocalState::default() };
+            let in_object = set.filter(|_| access.bind.is_some_and(|bind| self.interior.is_bound_by(bind)));
+            *state = LocalState { set, in_stack: set.filter(|_| is_address), in_object, ..LocalState::default() };
         }
         self.pass_calls(local, block, state, time, u32::MAX);
     }
@@ -157,6 +172,7 @@ impl LocalsCheck<'_> {
         let first = |calls: &Calls| between(&calls[block], after, before).first().copied();
         state.destroyed = state.destroyed.or(state.set.zip(first(&self.xcalls)));
         state.stale = state.stale.or(state.in_stack.zip(first(&self.moving_calls)));
+        state.collected = state.collected.or(state.in_object.zip(first(&self.collecting_calls)));
     }
 
     /// A message that begins with a local's name.
@@ -207,8 +223,15 @@ impl LocalsCheck<'_> {
         })
     }
 
-    fn maybe_unset(&self, local: Local, state: &LocalState, read: Span) -> Diagnostic {
-        let warning = Diagnostic::warning(read, self.about(local, "is read, but only some paths have set it"));
-        if let Some(set) = state.set { warning.related(set, "set here") } else { warning }
+    fn warning(&self, local: Local, state: &LocalState, read: Span) -> Option<Diagnostic> {
+        if let Some((set, site)) = state.collected {
+            let message = self.about(local, "points into an object that this call may move");
+            let warning = Diagnostic::warning(self.function.insts[site.inst].span, message).note(NO_ROOT);
+            let warning = warning.related(set, "set here").related(read, "used here");
+            return Some(warning.help("compute the address again after the call"));
+        }
+        let message = state.is_unset.then(|| self.about(local, "is read, but only some paths have set it"))?;
+        let warning = Diagnostic::warning(read, message);
+        Some(if let Some(set) = state.set { warning.related(set, "set here") } else { warning })
     }
 }

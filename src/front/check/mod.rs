@@ -11,15 +11,18 @@
 //! | `tables` | which procedures a call through read-only data can reach |
 //! | `bounds` | which procedures need only a bounded stack, so that calling them cannot move it |
 //! | `escapes`, `stack_moves` | addresses into the stack that outlive a move of it |
+//! | `effects`, `interior` | what a call may do to its caller's frame; pointers into objects that outlive a collection |
 //! | `devices` | plain accesses to the addresses of devices |
 //! | `secrets` | the taint analysis for constant-time code |
 
 mod bounds;
 mod devices;
+mod effects;
 mod escapes;
 mod exits;
 mod facts;
 mod frames;
+mod interior;
 mod locals;
 mod program;
 mod results;
@@ -30,22 +33,28 @@ mod tables;
 
 pub use bounds::Unbounded;
 use cranelift_entity::SecondaryMap;
+pub use effects::{EffectSummaries, FrameEffects, reaches_any_slot};
 pub use escapes::Addresses;
-pub use facts::{Facts, Local, Remarks, Reserve, SiteKind, Taken, WantedResults, covers};
+pub use facts::{Facts, Local, PointerArgument, Remarks, Reserve, SiteKind, Taken, WantedResults, covers};
 pub use frames::{MAX_DISTANCE, needs_stored_points};
-pub use services::{Handling, Returns, Service, Start};
+pub use interior::taken_as_gcptr;
+pub use services::{Handling, Returns, Service};
+
+use std::cell::LazyCell;
 
 use rustc_hash::FxHashSet;
 
+use self::interior::InteriorPointers;
 use self::program::{Procedure, Program};
 use self::stack_moves::StackMoves;
 use crate::base::{Diagnostic, Diagnostics};
-use crate::ir::{Module, Symbol};
-use crate::target::Target;
+use crate::ir::{CmmCall, Function, Module, Symbol};
+use crate::options::Options;
 
 pub struct Findings {
     pub unbounded: Unbounded,
     pub returns: SecondaryMap<Symbol, Returns>,
+    pub typed_results: results::TypedResults,
     /// For each procedure, the addresses into its stack that come from its calls' results.
     pub returned_addresses: Vec<Addresses>,
 }
@@ -56,7 +65,7 @@ pub fn check_module(
     module: &mut Module,
     facts: &[Facts],
     services: &[Service],
-    target: Target,
+    Options { target, product, .. }: &Options,
     diagnostics: &mut Diagnostics,
 ) -> Findings {
     for function in &mut module.functions {
@@ -67,6 +76,8 @@ pub fn check_module(
     let (returns, typed_results) = results::find(&program);
     let unbounded = bounds::find(&program, bad_entries);
     let returned_addresses = escapes::find(&program);
+    let effects = LazyCell::new(|| EffectSummaries::new(module, services, *product));
+    let may_collect = |function: &Function, call: CmmCall| effects.of_call(function, call).scans;
     for (procedure, returned) in program.procedures.iter().zip(&returned_addresses) {
         let calls = procedure.facts.wanted_results.iter();
         diagnostics.extend(calls.clone().filter_map(|call| results::check_call(&program, call, &returns)));
@@ -76,7 +87,9 @@ pub fn check_module(
         if !procedure.facts.is_incomplete {
             let moves = StackMoves { procedure, globals: &module.globals, unbounded: &unbounded, returned };
             diagnostics.extend(results::check_closing_brace(procedure));
-            locals::check(procedure, &moves, diagnostics);
+            let interior = InteriorPointers::new(procedure, &may_collect);
+            diagnostics.extend(interior.check_arguments());
+            locals::check(procedure, &moves, &interior, diagnostics);
             frames::check(procedure, diagnostics);
             moves.check(diagnostics);
         }
@@ -85,7 +98,7 @@ pub fn check_module(
 
     module.functions.iter_mut().for_each(|function| unbounded.mark(function));
     module.functions.iter_mut().zip(marks).for_each(|(function, marks)| marks.apply(function, target.core()));
-    Findings { unbounded, returns, returned_addresses }
+    Findings { unbounded, returns, typed_results, returned_addresses }
 }
 
 /// An `inline for` may have one in each iteration, so only the first at each place is given.

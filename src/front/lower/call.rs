@@ -3,7 +3,7 @@
 use super::lowerer::{Lowerer, Lowering, SsaVar};
 use crate::base::{Scalar, Span};
 use crate::front::arith::{Prim, PrimParameter, Rvalue};
-use crate::front::check::{Local, SiteKind, Taken, WantedResults};
+use crate::front::check::{Local, PointerArgument, SiteKind, Taken, WantedResults};
 use crate::front::tree::{Argument, Call, CallKind, Callee, PointerUse};
 use crate::ir::{Access, CallInfo, Exit, Inst, Op, Value, Variable};
 use crate::target::abi::{REGISTER_WORDS, context};
@@ -14,18 +14,29 @@ pub struct PreparedCall {
     /// Until `check::bounds` decides, `bounded` says only that the callee is reached directly.
     pub info: CallInfo,
     pub words: Vec<Value>,
+    /// The words that are plain pointers.
+    pub pointers: Vec<(usize, Span)>,
 }
 
 impl Lowerer<'_, '_> {
     /// Makes the calls in its callee and its arguments, and then the call itself.
     pub fn call(&mut self, call: &Call) -> Lowering<Vec<Rvalue>> {
         self.make_inner_calls(call)?;
-        match &call.kind {
+        let results = match &call.kind {
             CallKind::Call(callee) => self.cmm_call(call, callee, SiteKind::Call),
             CallKind::XCall(callee) => self.cmm_call(call, callee, SiteKind::XCall),
             CallKind::C { callee, is_variadic } => self.c_call(call, callee, *is_variadic),
             CallKind::Prim(prim) => self.prim(call, *prim),
+        }?;
+        Ok(self.with_secrets(results, &call.secret_results, call.span))
+    }
+
+    /// Classifies the values at these indices.
+    pub fn with_secrets(&mut self, mut values: Vec<Rvalue>, indices: &[usize], span: Span) -> Vec<Rvalue> {
+        for (_, value) in values.iter_mut().enumerate().filter(|(index, _)| indices.contains(index)) {
+            *value = self.arith(span).classify(*value);
         }
+        values
     }
 
     /// For when its results have been assigned.
@@ -77,7 +88,9 @@ impl Lowerer<'_, '_> {
         let address = self.value(&callee.address)?.low();
         let words = Rvalue::all_words(&self.arguments(arguments)?);
         self.check_word_count(words.len(), "arguments", span)?;
-        Ok(PreparedCall { address, info: self.call_info(callee), words })
+        let types = arguments.iter().flat_map(|it| std::iter::repeat_n(&it.value, it.value.ty.words())).enumerate();
+        let pointers = types.filter(|(_, it)| it.ty.is_plain_pointer()).map(|(word, it)| (word, it.span)).collect();
+        Ok(PreparedCall { address, info: self.call_info(callee), words, pointers })
     }
 
     /// Has `check` see that a known callee gives these results.
@@ -117,7 +130,7 @@ impl Lowerer<'_, '_> {
 
     /// Gives `wanted` result words.
     pub fn emit_call(&mut self, prepared: PreparedCall, kind: SiteKind, wanted: usize, span: Span) -> Vec<Value> {
-        let PreparedCall { address, info, mut words } = prepared;
+        let PreparedCall { address, info, mut words, pointers } = prepared;
         let sp = self.get(SsaVar::Sp);
         let stepped = self.stepped_pointers(sp, span);
         self.store_extra_words(&mut words, span);
@@ -125,6 +138,7 @@ impl Lowerer<'_, '_> {
         let op = if kind == SiteKind::Call { Op::Call(info) } else { Op::XCall(info, None) };
         let inst = self.function.append(self.block, op, &args, 1 + wanted.min(REGISTER_WORDS), span);
         self.note_call(inst, kind);
+        self.note_pointers(Some(inst), pointers);
 
         let results = self.function.insts[inst].results.clone();
         self.set(SsaVar::Sp, results[0]);
@@ -151,6 +165,12 @@ impl Lowerer<'_, '_> {
             (variable, self.builder(span).sub(pointer, sp))
         };
         variables.into_iter().map(with_distance).collect()
+    }
+
+    /// For a call, or else for the jump that is about to end the block.
+    pub fn note_pointers(&mut self, call: Option<Inst>, pointers: Vec<(usize, Span)>) {
+        let argument = |(word, span)| PointerArgument { block: self.block, call, word, span };
+        self.facts.pointer_arguments.extend(pointers.into_iter().map(argument));
     }
 
     /// Records a call, after which the R registers are dead.

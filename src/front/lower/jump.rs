@@ -22,7 +22,7 @@ impl Lowerer<'_, '_> {
             JumpArguments::Registers(named, count) => {
                 let (address, words) =
                     (self.value(&callee.address)?.low(), self.register_words(named.as_deref(), *count)?);
-                PreparedCall { address, info: self.call_info(callee), words }
+                PreparedCall { address, info: self.call_info(callee), words, pointers: Vec::new() }
             }
         };
         self.want_declared_results(callee, span);
@@ -44,6 +44,7 @@ impl Lowerer<'_, '_> {
         }
         self.store_extra_words(&mut prepared.words, span);
         let args = [&[prepared.address, sp], &prepared.words[..]].concat();
+        self.note_pointers(None, prepared.pointers);
         self.leave(Exit::XJump { info: prepared.info, linked: false }, &args, Vec::new(), span);
         Ok(())
     }

@@ -78,7 +78,7 @@ pub fn lower_program(
     let mut module = Module { globals: scope.into_globals(), functions };
 
     let services: Vec<_> = callees.values().flatten().filter_map(|it| Some(it.service?.promise(it.symbol))).collect();
-    let findings = check::check_module(&mut module, &facts, &services, options.target, diagnostics);
+    let findings = check::check_module(&mut module, &facts, &services, options, diagnostics);
     if diagnostics.has_errors() {
         return None;
     }
@@ -89,7 +89,8 @@ pub fn lower_program(
         let Some(callee) = callees[symbol].filter(|callee| callee.source.is_foreign()) else { continue };
         let result = foreign::settle_result(function, facts, findings.returns[symbol], options);
         if callee.unit.namespace == Namespace::Program {
-            let typed = |scalar| facts.typed_results.iter().copied().find(|ty| ty.scalar() == scalar);
+            let written = || facts.typed_results.iter().copied().chain(findings.typed_results[symbol]);
+            let typed = |scalar| written().find(|ty| ty.scalar() == scalar);
             let given = result.map(|scalar| typed(scalar).unwrap_or(Type::Plain(scalar)));
             let result = signature.results.as_ref().map_or(given, |declared| declared.first().copied());
             passes_c_floats |= result.is_some_and(Type::is_float);
@@ -98,7 +99,7 @@ pub fn lower_program(
     }
     missing_results::default_to_zero(&mut module, main, &findings, options.product);
     module.functions.par_iter_mut().zip(&facts).for_each(|(function, facts)| cleanup::clean_up(function, facts));
-    let effects = frames::EffectSummaries::new(&module, &services, options.product);
+    let effects = check::EffectSummaries::new(&module, &services, options.product);
     diagnostics.extend(frames::decide(&mut module, &facts, &findings, &effects));
     Some(Lowered { module, unbounded: findings.unbounded, c_entries, passes_c_floats })
 }

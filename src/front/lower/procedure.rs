@@ -147,6 +147,7 @@ impl Lowerer<'_, '_> {
         }
         sources.clone().try_for_each(|source| self.make_calls(source))?;
         let values = sources.map(|source| self.value(source)).collect::<Lowering<Vec<_>>>()?;
+        let values = self.with_secrets(values, &self.tree.signature.secret_results, span);
         self.return_values(&values, span)
     }
 

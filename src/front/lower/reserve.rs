@@ -84,6 +84,7 @@ impl Lowerer<'_, '_> {
         self.open_reserve((reserve, pointer, PointerUse::Fixed), bytes.unwrap_or(0), [span; 2], bind)?;
         self.reserved[id].depth = Some(self.reserves.len() - 1);
         bytes?;
+        self.facts.reserves.last_mut().into_iter().for_each(|reserve| reserve.roots.clone_from(&local.roots));
         match self.reserved[id].argument {
             Some(argument) => {
                 let whole = self.local_lvalue(id, 0, local.ty, span);
@@ -108,7 +109,13 @@ impl Lowerer<'_, '_> {
         let (index, total) = (self.facts.reserves.len(), self.reserved_bytes(0) + bytes);
         // It is open before the pointer is assigned, which may be a local that is found from Sp.
         self.reserves.push(OpenReserve { id, index, total, pointer, pointer_use });
-        self.facts.reserves.push(check::Reserve { bind: None, bytes, insts: first..first, span: pointer_span });
+        self.facts.reserves.push(check::Reserve {
+            bind: None,
+            bytes,
+            roots: Vec::new(),
+            insts: first..first,
+            span: pointer_span,
+        });
         let bound = bind(self, Rvalue::word(sp));
         let (start, facts) = (self.function.insts.next_key(), &mut self.facts.reserves[index]);
         if pointer.is_some() && first != start {

@@ -39,6 +39,7 @@ impl Lowerer<'_, '_> {
         let variable =
             self.function.variables.push(VariableInfo { name, ty: ty.ty.scalar(), is_parameter, span: local.span });
         self.traits[variable] = VariableTraits { is_secret: ty.qualifiers.is_secret, is_temporary: local.is_temporary };
+        self.facts.pointer_variables.extend(ty.ty.is_plain_pointer().then_some(variable));
         self.gc_variables.extend((ty.ty.scalar() == Scalar::GcPtr).then_some(variable));
         variable
     }

@@ -243,7 +243,7 @@ pub struct Declarator {
 
 pub enum Initialiser {
     Value(Expr),
-    List(Vec<(Option<Designator>, Initialiser)>, Span),
+    List(Vec<(Vec<Designator>, Initialiser)>, Span),
 }
 
 impl Initialiser {
@@ -255,9 +255,8 @@ impl Initialiser {
     }
 }
 
-/// What stands before a `=` in a list of first values.
+/// One step of what stands before a `=` in a list of first values.
 pub enum Designator {
-    /// The text has its dot.
     Field(Name),
     Index(Expr),
 }
@@ -347,6 +346,15 @@ pub struct Expr {
 }
 
 impl Expr {
+    /// The `/` or `%` of a product that has one outside any parentheses.
+    pub fn division(&self) -> Option<BinaryOperator> {
+        match &self.kind {
+            ExprKind::Binary(operator @ (BinaryOperator::Divide | BinaryOperator::Remainder), ..) => Some(*operator),
+            ExprKind::Binary(BinaryOperator::Multiply, left, _) => left.division(),
+            _ => None,
+        }
+    }
+
     /// The expression inside any parentheses.
     pub fn unwrapped(&self) -> &Expr {
         if let ExprKind::Parenthesised(inner) = &self.kind { inner.unwrapped() } else { self }

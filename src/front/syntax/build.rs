@@ -308,6 +308,57 @@ impl TreeBuilder<'_> {
         self.expr(left.span, right.span, ExprKind::Binary(operator, Box::new(left), Box::new(right)))
     }
 
+    /// A `*`, `/` or `%` before a prefix `-`, which takes the rest of the product.
+    pub fn before_negative(&mut self, left: Expr, sign: Token, right: Expr) -> Expr {
+        use BinaryOperator::*;
+        let mut rest = &right;
+        while let ExprKind::Unary(_, operand) = &rest.kind {
+            rest = operand;
+        }
+        let is_product = matches!(rest.kind, ExprKind::Binary(Multiply | Divide | Remainder, ..));
+        if rest.division().is_some() || is_product && sign.kind != TokenKind::Star {
+            let message = "a prefix `-` takes the rest of its product, so this is worked out first";
+            let help = "add parentheses: `a * (-b) / c` is what C means by `a * -b / c`";
+            self.diagnostics.push(Diagnostic::warning(rest.span, message).help(help));
+        }
+        self.binary(left, sign, right)
+    }
+
+    /// The steps of `.a[1].b`, which has been read as an expression.
+    pub fn designators(&mut self, mut path: Expr) -> Vec<Designator> {
+        let mut suffixes = Vec::new();
+        let first = loop {
+            let (rest, suffix) = match path.kind {
+                ExprKind::Index(rest, index) => (rest, Suffix::Index(*index, path.span)),
+                ExprKind::Field(rest, selector, name) => (rest, Suffix::Field(selector, *name)),
+                ExprKind::Name(ref text) if let Some(text) = text.strip_prefix('.') => {
+                    break Name { text: text.to_owned(), span: path.span };
+                }
+                _ => return self.no_designator(path.span),
+            };
+            suffixes.push(suffix);
+            path = *rest;
+        };
+        suffixes.push(Suffix::Field(Selector::Dot, first));
+        suffixes.into_iter().rev().fold(Vec::new(), |path, suffix| self.designated_further(path, suffix))
+    }
+
+    pub fn designated_further(&mut self, path: Vec<Designator>, suffix: Suffix) -> Vec<Designator> {
+        match suffix {
+            Suffix::Index(index, _) => push(path, [Designator::Index(index)]),
+            Suffix::Field(Selector::Arrow, name) => self.no_designator(name.span),
+            Suffix::Field(Selector::Dot, Name { text, span }) => {
+                push(path, text.split('.').map(|text| Designator::Field(Name { text: text.to_owned(), span })))
+            }
+        }
+    }
+
+    fn no_designator(&mut self, span: Span) -> Vec<Designator> {
+        let error = Diagnostic::error(span, "expected a field or an index before this `=`");
+        self.error(error.help("write `.field = ...` or `[3] = ...`"));
+        Vec::new()
+    }
+
     /// `type[address]`, with `^` or `!` as `mark`.
     pub fn memory(&self, (ty, first): (Type, Span), mark: Option<Token>, address: Expr, close: Token) -> Expr {
         let mark = mark.map(|mark| mark.kind);

@@ -82,7 +82,7 @@ impl Context<'_> {
 
     fn follows_operand(&self) -> bool {
         let ends_range = self.phrase.is_at_range && self.phrase.brackets == 0;
-        matches!(self.previous, Name | Member | Number | String | CloseParen | CloseBracket)
+        matches!(self.previous, Name | Member | Number | CloseParen | CloseBracket)
             && !ends_range
             && !self.phrase.is_import
     }

@@ -7,10 +7,9 @@ use super::typer::{NamedConstant, Typer, Typing};
 use crate::base::{Diagnostic, Scalar, Span, Type, count};
 use crate::front::arith::{OperandRole, Operator, Prim, ResultType, TypeClass};
 use crate::front::builtins::nearest;
-use crate::front::ghc;
 use crate::front::scope::Reported;
 use crate::front::syntax::ast::{BinaryOperator, Expr, ExprKind, Name, UnaryOperator};
-use crate::front::tree::{self, Origin};
+use crate::front::{ghc, tree};
 use crate::ir::{BinaryOp, Comparison};
 
 /// An operator with its operands, however it was written.
@@ -133,9 +132,11 @@ impl<'a> Typer<'a, '_> {
         let scalar = operator.result_type(last.ty.scalar());
         let keeps_sign =
             operator.signature().result == ResultType::Shared || matches!(operator, Operator::SignExtend(_));
-        let pointer = shared.iter().find(|operand| operand.ty.is_pointer() && operand.ty.scalar() == scalar);
+        let pointer = [first.ty, last.ty].into_iter().find(|ty| ty.is_pointer() && ty.scalar() == scalar);
         Ok(match pointer {
-            Some(pointer) if operator.signature().class == TypeClass::Any => (operator, pointer.ty),
+            Some(pointer) if operator.signature().class == TypeClass::Any => {
+                (operator, [first.ty, last.ty].into_iter().fold(pointer, |all, ty| self.pointer_to_either(all, ty)))
+            }
             _ if ty.is_signed() && keeps_sign && scalar != Scalar::GcPtr => (operator, Type::Signed(scalar)),
             _ => (operator, Type::Plain(scalar)),
         })
@@ -165,7 +166,7 @@ impl<'a> Typer<'a, '_> {
     }
 
     /// The value of a literal, or of a constant that behaves as one.
-    fn as_literal(&mut self, expression: &'a Expr) -> Option<i128> {
+    pub fn as_literal(&mut self, expression: &'a Expr) -> Option<i128> {
         match &expression.unwrapped().kind {
             ExprKind::Integer(value, _) => Some((*value).into()),
             ExprKind::Name(name) => match self.constant_named(name, expression.span)? {
@@ -189,76 +190,6 @@ impl<'a> Typer<'a, '_> {
             error
         })
     }
-
-    /// With a sign, `-(a / b)` and `(-a) / b` are the same.
-    fn warn_of_precedence(&mut self, application: &Application, ty: Type) {
-        let (Notation::Prefix('-'), false) = (application.notation, ty.is_signed()) else { return };
-        let Some(operator) = division_in(application.operands[0]) else { return };
-        let message = format!("`-a {operator} b` means `-(a {operator} b)`");
-        let signed = if operator == BinaryOperator::Divide { "%quot" } else { "%rem" };
-        let help =
-            format!("add parentheses; on plain integers `{operator}` is unsigned, and `{signed}(-a, b)` is signed");
-        self.report(Diagnostic::warning(application.span, message).help(help));
-    }
-
-    fn warn_of_signs(&mut self, application: &Application<'a>, shared: &[&tree::Expr], ty: Type) {
-        let Notation::Infix(operator) = application.notation else { return };
-        let has_signed_form = application.operator.on_signed() != application.operator;
-        if ty.is_signed() && (has_signed_form || matches!(application.operator, Operator::Compare(_))) {
-            self.warn_of_mixed_signs(application, shared, ty, has_signed_form);
-        } else if has_signed_form && !ty.is_float() && !self.warn_of_comparison_with_zero(application, operator) {
-            let extension =
-                |operand: &&tree::Expr| if let Origin::SignExtended(at) = operand.origin { Some(at) } else { None };
-            let Some(extension) = shared.iter().find_map(extension) else { return };
-            let message = format!("`{operator}` is unsigned here, but its operand has had its sign extended");
-            let warning = Diagnostic::warning(application.span, message).related(extension, "extended here");
-            self.report(warning.help(format!("make it an `int{}`, on which `{operator}` is signed", ty.bits())));
-        }
-    }
-
-    /// A plain operand is taken as signed, which does no harm if it was narrower.
-    fn warn_of_mixed_signs(
-        &mut self,
-        application: &Application<'a>,
-        shared: &[&tree::Expr],
-        ty: Type,
-        is_ordered: bool,
-    ) {
-        let (notation, signed) = (application.notation, self.spell(ty));
-        for (operand, &source) in shared.iter().zip(&application.operands) {
-            let is_harmless = operand.as_constant().is_some() || operand.origin != Origin::Computed;
-            let warning = if !operand.ty.is_signed() && !is_harmless {
-                let message = format!("{notation} is given a signed value and a plain `{}`", self.spell(operand.ty));
-                let help = format!("convert one of them, with `{signed}(...)` or `{}(...)`", ty.scalar());
-                Diagnostic::warning(application.span, message).related(operand.span, "taken as signed").help(help)
-            } else if is_ordered && self.as_literal(source).is_some_and(|value| value >> (ty.bits() - 1) > 0) {
-                Diagnostic::warning(
-                    operand.span,
-                    format!("this number is too large for an `{signed}`, so it is negative"),
-                )
-            } else {
-                continue;
-            };
-            self.report(warning);
-        }
-    }
-
-    /// Gives whether it has warned.
-    fn warn_of_comparison_with_zero(&mut self, application: &Application, operator: BinaryOperator) -> bool {
-        let is_zero = |index: usize| matches!(application.operands[index].unwrapped().kind, ExprKind::Integer(0, _));
-        let (outcome, signed) = match operator {
-            _ if is_zero(0) == is_zero(1) => return false,
-            BinaryOperator::Less if is_zero(1) => ("never", "%lt(x, 0)"),
-            BinaryOperator::Greater if is_zero(0) => ("never", "%gt(0, x)"),
-            BinaryOperator::GreaterOrEqual if is_zero(1) => ("always", "%ge(x, 0)"),
-            BinaryOperator::LessOrEqual if is_zero(0) => ("always", "%le(0, x)"),
-            _ => return false,
-        };
-        let warning =
-            Diagnostic::warning(application.span, format!("`{operator}` is unsigned, so this {outcome} holds"));
-        self.report(warning.help(format!("for a signed comparison, make it an `int32`, or write `{signed}`")));
-        true
-    }
 }
 
 fn only_in_conditions(operator: &str, help: &str, span: Span) -> Diagnostic {
@@ -276,14 +207,5 @@ fn unknown_operator(name: &Name) -> Diagnostic {
         "mod" => error.help("write `%modu` for unsigned operands, or `%rem` for signed ones"),
         _ if let Some(near) = nearest(text, Operator::names()) => error.help(format!("did you mean `%{near}`?")),
         _ => error,
-    }
-}
-
-/// The `/` or `%` of a product that has one outside any parentheses.
-fn division_in(product: &Expr) -> Option<BinaryOperator> {
-    match &product.kind {
-        ExprKind::Binary(operator @ (BinaryOperator::Divide | BinaryOperator::Remainder), ..) => Some(*operator),
-        ExprKind::Binary(BinaryOperator::Multiply, left, _) => division_in(left),
-        _ => None,
     }
 }

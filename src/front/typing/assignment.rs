@@ -115,7 +115,7 @@ impl<'a> Typer<'a, '_> {
                 format!("`{}`", self.body.locals[local].name)
             }
             Location::Register(register) => format!("`{register}`"),
-            _ => return Ok(Assignment { value: self.stored_in(value?, ty, "this memory")?, target }),
+            _ => return Ok(Assignment { value: self.kept_in(value?, ty, "this memory")?, target }),
         };
         let value = value.and_then(|value| self.assigned_to(value, ty, &what));
         Ok(Assignment { target, value: value.unwrap_or_else(|_| Expr::new(ExprKind::Error, ty, span)) })

@@ -74,7 +74,9 @@ impl<'a> Typer<'a, '_> {
         let typed = |(index, value)| {
             let value = match &signature.results {
                 Some(results) => self.typed(value, results[index], &format!("the result of `{name}`"))?,
-                None => self.expression(value, None)?,
+                None => {
+                    self.expression(value, None).inspect(|value| self.check_as_word(value, "an undeclared result"))?
+                }
             };
             Ok(self.for_passing(value))
         };

@@ -3,6 +3,7 @@
 use super::callee::Target;
 use super::conversion::promoted_type;
 use super::names::Position;
+use super::operand::{Inferred, Operand};
 use super::signature::erased;
 use super::typer::{Typer, Typing};
 use crate::base::{Diagnostic, Scalar, Span, Type, count};
@@ -91,6 +92,7 @@ impl<'a> Typer<'a, '_> {
         let (types, undeclared) = self.result_types(&target, wanted, span)?;
         let never_returns =
             call.never_returns || target.known.and_then(|it| it.service).is_some_and(|it| it.results.is_none());
+        let secret_results = target.signature.secret_results.clone();
         let kind = if is_c {
             let is_variadic = self.pass_to_c(call, &target, &mut arguments, span)?;
             CallKind::C { callee: target.into_callee(), is_variadic }
@@ -99,7 +101,7 @@ impl<'a> Typer<'a, '_> {
             if matches!(call.form, CallForm::XCall(_)) { CallKind::XCall(callee) } else { CallKind::Call(callee) }
         };
         let results = types.iter().map(|ty| ty.scalar()).collect();
-        Ok((Call { kind, arguments, results, undeclared, never_returns, span }, types))
+        Ok((Call { kind, arguments, results, secret_results, undeclared, never_returns, span }, types))
     }
 
     fn result_types(&mut self, target: &Target<'a>, wanted: Wanted, span: Span) -> Typing<(Vec<Type>, Option<Taken>)> {
@@ -140,12 +142,16 @@ impl<'a> Typer<'a, '_> {
                 (rest, parameter_start) = (later, parameter_start + first.ty.words());
             }
             let parameter = if parameter_start == words { rest.first() } else { None };
-            let value = self.expression(source, parameter.map(|parameter| parameter.ty)).and_then(|value| {
+            let value = self.argument(source, parameter.map(|it| it.ty), signature.is_variadic).and_then(|value| {
                 let keeps_secrets =
                     value.ty.is_pointer() && target.is_some_and(|target| self.lend_secrets(&value, target));
                 match parameter {
                     Some(parameter) => self.passed_to(value, parameter.ty, &parameter.name, keeps_secrets),
-                    None => Ok(value),
+                    None if keeps_secrets => Ok(value),
+                    None => {
+                        self.check_as_word(&value, "a parameter whose type is not known");
+                        Ok(value)
+                    }
                 }
             });
             words +=
@@ -162,6 +168,13 @@ impl<'a> Typer<'a, '_> {
             }
             _ => Ok(arguments),
         }
+    }
+
+    /// As in C, a float literal after the `...` is a `float64`.
+    fn argument(&mut self, source: &'a ast::Expr, parameter: Option<Type>, is_variadic: bool) -> Typing<Expr> {
+        let operand = self.operand(source)?;
+        let is_double = is_variadic && matches!(operand, Operand::Value(Inferred::Untyped { is_float: true }));
+        self.value_of(operand, source, parameter.or(is_double.then_some(Type::Plain(Scalar::Float64))))
     }
 
     /// Between types with no sign and no target, only the number of words must be right.

@@ -80,6 +80,7 @@ impl<'a> Typer<'a, '_> {
                 (Some(known.source), self.visible_signature(known))
             }
             (_, Some(prototype)) => (Some(prototype), self.signature(self.unit, prototype)),
+            _ if let Some(entry) = self.typical_entry(&address) => (Some(entry.source), self.visible_signature(entry)),
             _ => (None, Rc::default()),
         };
         // A definition that does not declare its results takes them from a prototype.

@@ -182,7 +182,8 @@ impl<'a> Typer<'a, '_> {
             Ok(exact) => return self.within_range(exact, value.span).map(Ok),
             Err(Inexact::Reported) => return Err(Reported),
             Err(Inexact::Ambiguous(span)) => {
-                let error = Diagnostic::error(span, "`>>` of a negative number depends on its type, and this has none");
+                let error =
+                    Diagnostic::error(span, "this value depends on its type's width and sign, and it has no type");
                 return self.fail(error.help("give the constant a type, such as `W_` or `int32`"));
             }
             Err(Inexact::Unknown) => match self.infer(value)? {

@@ -29,9 +29,7 @@ impl<'a> Typer<'a, '_> {
                 self.value_of(other, operand, Some(if to.is_float() { to } else { Type::Plain(Scalar::Float64) }))?
             }
         };
-        if !to.is_float() && to.bits() <= 32 {
-            self.hand_on(&mut value, to);
-        }
+        self.hand_on(&mut value, to);
         Ok(Expr { span, origin: Origin::Computed, ..self.converted(value, to) })
     }
 
@@ -62,7 +60,7 @@ impl<'a> Typer<'a, '_> {
         Expr { origin: Origin::Promoted(narrow), ..self.converted(value, promoted_type(narrow)) }
     }
 
-    /// Undoes that, if it came from a place of this width.
+    /// Undoes that as far as this width, if it came from a place that is no wider.
     pub fn demoted(&mut self, value: Expr, to: Type) -> Expr {
         match (value.origin, value.kind) {
             (Origin::Promoted(narrow), ExprKind::Apply(_, mut operands)) if narrow.bits() == to.bits() => {
@@ -70,6 +68,10 @@ impl<'a> Typer<'a, '_> {
             }
             (Origin::Promoted(narrow), kind) if narrow.bits() == to.bits() => {
                 self.converted(Expr { kind, ..value }, narrow)
+            }
+            (Origin::Promoted(narrow), kind) if narrow.bits() < to.bits() && to.bits() < 32 => {
+                let wider = if narrow.is_signed() { Type::Signed(to.scalar()) } else { to };
+                self.converted(Expr { kind, ..value }, wider)
             }
             (_, kind) => Expr { kind, ..value },
         }
@@ -81,11 +83,11 @@ impl<'a> Typer<'a, '_> {
         if value.ty.is_signed() { self.promoted(value) } else { value }
     }
 
-    /// Notes that a value goes straight to something of this type. If that is a gcptr, and the value is a result that
+    /// Notes that a value goes straight to something of this type, so that its sign is of no account unless that is wider. If that is a gcptr, and the value is a result that
     /// its callee does not declare, it must be a root while it waits for the statement's other calls.
     pub fn hand_on(&mut self, value: &mut Expr, to: Type) {
         let ExprKind::Call(call, local) = &mut value.kind else { return };
-        let Some(taken) = &mut call.undeclared else { return };
+        let Some(taken) = call.undeclared.as_mut().filter(|_| !to.is_float() && to.bits() <= 32) else { return };
         *taken = Taken::AsBits;
         if to.scalar() == Scalar::GcPtr {
             (call.results[0], value.ty) = (Scalar::GcPtr, Type::Plain(Scalar::GcPtr));

@@ -134,7 +134,11 @@ impl<'a> Typer<'a, '_> {
             ExprKind::Float(literal, _) => typer.float_literal(*literal, literal_type(true, Some(ty)), span),
             ExprKind::Parenthesised(inner) => typer.force(inner, ty),
             ExprKind::Name(name) => match typer.constant_named(name, span).transpose()? {
-                Some(NamedConstant::Integer(literal)) => typer.integer_literal(literal, ty, span),
+                Some(NamedConstant::Integer(literal)) => {
+                    let origin =
+                        if literal.value < 0 && !literal.is_mask { Origin::NegativeConstant } else { Origin::Computed };
+                    Ok(Expr { origin, ..typer.integer_literal(literal, ty, span)? })
+                }
                 Some(NamedConstant::Float(literal)) => typer.float_literal(literal, literal_type(true, Some(ty)), span),
                 _ => unreachable!("any other name has a type"),
             },
@@ -156,6 +160,7 @@ impl<'a> Typer<'a, '_> {
         };
         let shared =
             if application.admits(wanted) { wanted } else { literal_type(signature.class == TypeClass::Float, None) };
+        self.warn_of_signed_mask(&application, shared);
         self.apply(&application, shared, application.operands.iter().map(|_| None).collect())
     }
 
@@ -235,8 +240,13 @@ impl<'a> Typer<'a, '_> {
         }
         let (operator, ty) = self.check_operands(application, &operands)?;
         let is_extension = matches!(operator, Operator::SignExtend(to) if to.bits() > operands[0].ty.bits());
-        let origin =
-            if is_extension && !ty.is_signed() { Origin::SignExtended(application.span) } else { Origin::Computed };
-        Ok(Expr { origin, ..self.applied(operator, operands, ty, application.span) })
+        let has_negative = operands.iter().any(|operand| operand.origin == Origin::NegativeConstant);
+        let value = self.applied(operator, operands, ty, application.span);
+        let origin = match value.as_number() {
+            _ if is_extension && !ty.is_signed() => Origin::SignExtended(application.span),
+            Some(bits) if has_negative && bits >> (ty.bits() - 1) != 0 => Origin::NegativeConstant,
+            _ => Origin::Computed,
+        };
+        Ok(Expr { origin, ..value })
     }
 }

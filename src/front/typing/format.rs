@@ -105,8 +105,8 @@ impl<'a> Typer<'a, '_> {
         let formatter = style.formatter(value.ty, is_text).map_err(|fault| {
             self.report(Diagnostic::error(source.span, format!("{fault}, but this is {}", self.a(value.ty))))
         })?;
-        if matches!(formatter.0, "print_str" | "format_text") && self.points_to_secret(value.ty) {
-            self.warn_of_lost_secret(&value, "the text that `print` takes");
+        if matches!(formatter.0, "print_str" | "format_text") {
+            self.check_as_word(&value, "the text that `print` takes");
         }
         // Only decimal digits show a sign.
         let value = if style.letter.is_none() && value.ty.is_signed() { self.promoted(value) } else { value };
@@ -119,7 +119,15 @@ impl<'a> Typer<'a, '_> {
             [value].into_iter().chain(rest.into_iter().map(|word| Expr::number(word.into(), Type::WORD, span)));
         let arguments = values.map(|value| Argument { value, is_root: false }).collect();
         let kind = CallKind::Call(Callee { address: Expr::address(symbol, span), known: Some(symbol), onward: None });
-        Call { kind, arguments, results: Vec::new(), undeclared: None, never_returns: false, span }
+        Call {
+            kind,
+            arguments,
+            results: Vec::new(),
+            secret_results: Vec::new(),
+            undeclared: None,
+            never_returns: false,
+            span,
+        }
     }
 }
 

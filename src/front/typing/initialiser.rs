@@ -7,7 +7,7 @@
 //!
 //! As in C, an inner array or structure with no braces of its own takes as many of the next values as it has room for.
 
-use rustc_hash::FxHashSet;
+use std::ops::Range;
 
 use super::conversion::promoted_type;
 use super::literal::value_of;
@@ -46,7 +46,14 @@ struct Whole {
     is_open: bool,
 }
 
-type Items = [(Option<Designator>, Initialiser)];
+type Items = [(Vec<Designator>, Initialiser)];
+
+/// One pair of braces.
+struct List<'a> {
+    rest: &'a Items,
+    /// The bytes that each value so far is for.
+    filled: Vec<(Range<u32>, Span)>,
+}
 
 type Parts<'a> = Vec<Part<Written<'a>>>;
 
@@ -87,7 +94,7 @@ impl<'a> Typer<'a, '_> {
                 self.report(Diagnostic::warning(source.span, message));
             }
         }
-        self.stored_in(value, ty, what).map(FirstValue::Scalar)
+        self.kept_in(value, ty, what).map(FirstValue::Scalar)
     }
 
     /// A structure of this type that is to be copied.
@@ -119,12 +126,8 @@ impl<'a> Typer<'a, '_> {
         }
         match value {
             Initialiser::List(items, _) if ty.ty.is_aggregate() && is_lone_zero(items) => Ok(1),
-            Initialiser::List(items, _) if ty.ty.is_aggregate() => {
-                self.fill_members(whole, &mut &items[..], true, parts)
-            }
-            Initialiser::List(items, _) if let [(None, only @ Initialiser::Value(_))] = &items[..] => {
-                self.fill_part(whole, only, parts)
-            }
+            Initialiser::List(items, _) if ty.ty.is_aggregate() => self.fill_list(whole, items, parts),
+            Initialiser::List(items, _) if let Some(only) = only_value(items) => self.fill_part(whole, only, parts),
             Initialiser::List(_, span) => {
                 self.fail(Diagnostic::error(*span, format!("{} takes one value, not a list", self.a(ty.ty))))
             }
@@ -145,31 +148,43 @@ impl<'a> Typer<'a, '_> {
         (element.ty.scalar() == Scalar::Bits8).then_some(element)
     }
 
-    /// Takes values off the front of `rest`: all of them if the braces are this aggregate's own. If not, it stops when it
-    /// is full or at a designator, and the first value's designator has been followed.
+    /// Gives as `fill_part` does.
+    fn fill_list(&mut self, whole: Whole, items: &'a Items, parts: &mut Parts<'a>) -> Typing<u64> {
+        let mut list = List { rest: items, filled: Vec::new() };
+        let end = self.fill_members(whole, &mut list, None, parts)?;
+        list.filled.sort_by_key(|(bytes, _)| bytes.start);
+        match list.filled.windows(2).find(|pair| pair[1].0.start < pair[0].0.end) {
+            Some(pair) => self.fail(Diagnostic::error(pair[1].1, "this part has been given a value already")),
+            None => Ok(end),
+        }
+    }
+
+    /// Takes values off the front of a list: all of them if the braces are this aggregate's own. If not, `inner` has the
+    /// first value's designators that are still to be followed, and it stops when it is full or at the next designator.
     fn fill_members(
         &mut self,
         whole: Whole,
-        rest: &mut &'a Items,
-        has_braces: bool,
+        list: &mut List<'a>,
+        inner: Option<&'a [Designator]>,
         parts: &mut Parts<'a>,
     ) -> Typing<u64> {
-        let (mut next, mut end, mut filled) = (0u64, 0, FxHashSet::default());
-        while let Some((designator, item)) = rest.first() {
-            match designator {
-                Some(designator) if has_braces => next = self.designated(whole.ty.ty, designator)?,
-                _ if !has_braces && next > 0 && (designator.is_some() || next == self.room(whole)) => break,
-                _ => {}
+        let (mut next, mut end) = (0u64, 0);
+        while let Some((written, item)) = list.rest.first() {
+            let mut path = match inner {
+                Some(path) if end == 0 => path,
+                Some(_) if !written.is_empty() || next == self.room(whole) => break,
+                _ => written,
+            };
+            if let Some(designator) = path.split_off_first() {
+                next = self.designated(whole.ty.ty, designator)?;
             }
             let member = self.member(whole, next, item.span())?;
-            if (designator.is_some() || !filled.is_empty()) && !first_time(&mut filled, end, next) {
-                return self.fail(Diagnostic::error(item.span(), "this part has been given a value already"));
-            }
-            if self.is_whole_value(member.ty, item)? {
-                rest.split_off_first();
+            if path.is_empty() && self.is_whole_value(member.ty, item)? {
+                list.rest.split_off_first();
+                list.filled.push((member.offset..member.offset + self.types().size(member.ty.ty), item.span()));
                 self.fill_part(member, item, parts)?;
             } else {
-                self.fill_members(member, rest, false, parts)?;
+                self.fill_members(member, list, Some(path), parts)?;
             }
             next += 1;
             end = end.max(next);
@@ -193,21 +208,18 @@ impl<'a> Typer<'a, '_> {
     }
 
     fn designated(&mut self, ty: Type, designator: &'a Designator) -> Typing<u64> {
-        match (ty, designator) {
-            (Type::Struct(id), Designator::Field(name)) if let Some(text) = name.text.strip_prefix('.') => {
-                self.field(id, text, name.span)?;
-                Ok(self.known.fields[&(id, text)] as u64)
+        let (span, parts) = match (ty, designator) {
+            (Type::Struct(id), Designator::Field(name)) => {
+                self.field(id, &name.text, name.span)?;
+                return Ok(self.known.fields[&(id, name.text.as_str())] as u64);
             }
-            (Type::Struct(_), Designator::Field(name)) => {
-                let error = Diagnostic::error(name.span, "a field's name has a dot before it here");
-                self.fail(error.help(format!("write `.{} = ...`", name.text)))
+            (Type::Array { .. }, Designator::Index(index)) => {
+                return self.number(index, Type::WORD, "an index in a list");
             }
-            (Type::Struct(_), Designator::Index(index)) => {
-                self.fail(Diagnostic::error(index.span, "a structure has no indices"))
-            }
-            (_, Designator::Field(name)) => self.fail(Diagnostic::error(name.span, "an array has no fields")),
-            (_, Designator::Index(index)) => self.number(index, Type::WORD, "an index in a list"),
-        }
+            (_, Designator::Field(name)) => (name.span, "fields"),
+            (_, Designator::Index(index)) => (index.span, "indices"),
+        };
+        self.fail(Diagnostic::error(span, format!("{} has no {parts}", self.a(ty))))
     }
 
     /// How many elements or fields it can have.
@@ -246,23 +258,20 @@ impl<'a> Typer<'a, '_> {
     }
 }
 
-/// Notes that an element has its value. Until the first designator `filled` is empty, and all before `end` have one.
-fn first_time(filled: &mut FxHashSet<u64>, end: u64, index: u64) -> bool {
-    if filled.is_empty() {
-        filled.extend(0..end);
-    }
-    filled.insert(index)
+/// The value of a list that has one, with no designator.
+fn only_value(items: &Items) -> Option<&Initialiser> {
+    if let [(path, only @ Initialiser::Value(_))] = items { path.is_empty().then_some(only) } else { None }
 }
 
 fn is_lone_zero(items: &Items) -> bool {
-    matches!(items, [(None, Initialiser::Value(ast::Expr { kind: ExprKind::Integer(0, None), .. }))])
+    matches!(only_value(items), Some(Initialiser::Value(ast::Expr { kind: ExprKind::Integer(0, None), .. })))
 }
 
 /// A string, with or without braces around it.
 fn as_text(value: &Initialiser) -> Option<(&[u8], Span)> {
     match value {
         Initialiser::Value(ast::Expr { kind: ExprKind::String(text), span }) => Some((text, *span)),
-        Initialiser::List(items, _) if let [(None, only @ Initialiser::Value(_))] = &items[..] => as_text(only),
+        Initialiser::List(items, _) => as_text(only_value(items)?),
         _ => None,
     }
 }

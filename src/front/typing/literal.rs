@@ -14,7 +14,7 @@ use crate::front::tree::{Constant, Expr};
 pub enum Inexact {
     /// It has a part that is not a literal, or an operator that is defined only at a width.
     Unknown,
-    /// It shifts a negative number to the right here, which depends on the sign of its type.
+    /// Its value here depends on its type: it shifts a negative number to the right, or divides or compares a mask.
     Ambiguous(Span),
     Reported,
 }
@@ -28,6 +28,10 @@ impl From<Reported> for Inexact {
 impl Exact {
     pub fn of(value: impl Into<i128>) -> Self {
         Self { value: value.into(), is_mask: false }
+    }
+
+    pub fn is_negative_mask(self) -> bool {
+        self.is_mask && self.value < 0
     }
 
     /// Whether it fits this many bits, signed or unsigned.
@@ -99,7 +103,7 @@ impl<'a> Typer<'a, '_> {
                 let is_shift = matches!(operator, BinaryOperator::ShiftLeft | BinaryOperator::ShiftRight);
                 let (left, right) =
                     (typer.exact(left)?, if is_shift { typer.exact_count(right) } else { typer.exact(right) }?);
-                if *operator == BinaryOperator::ShiftRight && left.value < 0 {
+                if depends_on_type(*operator, left, right) {
                     return Err(Inexact::Ambiguous(expression.span));
                 }
                 let value = exact_operation(*operator, left.value, right.value).ok_or(Inexact::Unknown)?;
@@ -115,6 +119,17 @@ impl<'a> Typer<'a, '_> {
         match self.constant_named(name, count.span).transpose()? {
             Some(NamedConstant::Typed(Constant::Bits(bits), ty)) if !ty.is_float() => Ok(Exact::of(bits)),
             _ => self.exact(count),
+        }
+    }
+}
+
+fn depends_on_type(operator: BinaryOperator, left: Exact, right: Exact) -> bool {
+    use BinaryOperator::*;
+    match operator {
+        ShiftRight => left.value < 0,
+        Multiply | Add | Subtract | ShiftLeft | And | Xor | Or | LogicalAnd | LogicalOr => false,
+        Divide | Remainder | Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual => {
+            left.is_negative_mask() || right.is_negative_mask()
         }
     }
 }

@@ -95,6 +95,8 @@ impl<'a> Typer<'a, '_> {
                 self.scope.diagnostics.extend(builtins::refuse_as_name(name));
                 let local = self.add_local(name.text.clone(), Type::WORD.into(), name.span);
                 self.body.states[local].pending = Some(declared);
+                self.body.states[local].hides =
+                    self.scope.has_type(self.unit, &name.text) || self.scope.constant(self.unit, &name.text).is_some();
                 self.body.names.insert(&name.text, Binding::Local(local));
             }
             Some(&label @ Binding::Label(_)) => _ = self.clash(name, label, "is both a label and a variable"),
@@ -169,9 +171,12 @@ impl<'a> Typer<'a, '_> {
     /// The variable of the flat scope that a declaration names, if its type is that of the first.
     pub fn redeclared(&mut self, name: &'a Name, declared: Declared<'a>) -> Typing<Place> {
         let Some(&Binding::Local(local)) = self.body.names.get(name.text.as_str()) else { return Err(Reported) };
-        if self.body.scoped.get(name.text.as_str()).is_some_and(|stack| !stack.is_empty()) {
+        if !matches!(self.binding(&name.text), Some(Binding::Local(seen)) if seen == local) {
             let error = Diagnostic::error(name.span, format!("`{}` is a constant or a counter here", name.text));
             return self.fail(error.help("choose another name"));
+        }
+        if self.body.states[local].hides {
+            self.bind_name(&name.text, Binding::Local(local));
         }
         let (first, again) = (self.local_type(local)?, self.flat_type(declared)?);
         // `secret` on any declaration of a variable counts for all.
@@ -192,11 +197,23 @@ impl<'a> Typer<'a, '_> {
         self.local_place(local, name.span)
     }
 
+    /// Outside the block of its declaration, C would take the name for the one of the top level.
+    pub fn warn_of_hiding(&mut self, name: &str, local: LocalId, span: Span) {
+        if self.body.states[local].hides && self.body.scoped.get(name).is_none_or(Vec::is_empty) {
+            self.body.states[local].hides = false;
+            let warning =
+                Diagnostic::warning(span, format!("this is the local `{name}`, not the one of the top level"))
+                    .related(self.body.locals[local].span, "declared here")
+                    .note("a procedure has one scope");
+            self.report(warning.help("rename the local"));
+        }
+    }
+
     /// Gives a name a meaning until its block ends.
     pub fn bind(&mut self, name: &'a Name, binding: Binding) {
         self.scope.diagnostics.extend(builtins::refuse_as_name(name));
-        if let Some(&first) = self.body.names.get(name.text.as_str()) {
-            self.clash(name, first, "is declared again as another kind of thing");
+        if let Some(&label @ Binding::Label(_)) = self.body.names.get(name.text.as_str()) {
+            self.clash(name, label, "is also a label");
         }
         self.bind_name(&name.text, binding);
     }

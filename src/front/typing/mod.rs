@@ -8,8 +8,9 @@
 //! | `types`, `structs`, `signature` | from declarations to types, layouts and signatures |
 //! | `literal`, `constant` | literals and named constants; the evaluator |
 //! | `initialiser`, `data`, `variables` | first values, sections, and variables that have blocks of data |
-//! | `operand`, `names`, `place`, `expression`, `application`, `pointer`, `secrecy`, `conversion` | expressions |
-//! | `call`, `callee`, `foreign`, `prim`, `jump`, `builtin`, `format` | calls, and the words that look like calls |
+//! | `operand`, `names`, `place`, `expression`, `application`, `pointer`, `conversion` | expressions |
+//! | `signs`, `secrecy` | warnings where a sign or a pointer's secrecy is lost |
+//! | `call`, `callee`, `table`, `foreign`, `prim`, `jump`, `builtin`, `format` | calls, and the words that look like calls |
 //! | `body`, `locals`, `statement`, `declaration`, `assignment`, `switch`, `unroll`, `storage` | procedures |
 
 mod application;
@@ -36,10 +37,12 @@ mod pointer;
 mod prim;
 mod secrecy;
 mod signature;
+mod signs;
 mod statement;
 mod storage;
 mod structs;
 mod switch;
+mod table;
 mod typer;
 mod types;
 mod unroll;

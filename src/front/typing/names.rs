@@ -51,7 +51,10 @@ impl<'a> Typer<'a, '_> {
 
     pub fn name(&mut self, name: &str, position: Position, span: Span) -> Typing<Operand> {
         match self.binding(name) {
-            Some(Binding::Local(local)) => return self.local_place(local, span).map(Operand::Place),
+            Some(Binding::Local(local)) => {
+                self.warn_of_hiding(name, local, span);
+                return self.local_place(local, span).map(Operand::Place);
+            }
             Some(Binding::Data(symbol, ty)) => return Ok(Operand::Place(variable_at(symbol, ty, span))),
             Some(Binding::Refused) => return Err(Reported),
             Some(Binding::Label(label)) if self.label_wins(name, position) => {
@@ -64,7 +67,13 @@ impl<'a> Typer<'a, '_> {
         }
         if let Some(constant) = self.constant_named(name, span) {
             return Ok(match constant? {
-                NamedConstant::Typed(value, ty) => Expr::new(ExprKind::Constant(value), ty, span).into(),
+                NamedConstant::Typed(value, ty) => {
+                    let (value, is_counter) = (
+                        Expr::new(ExprKind::Constant(value), ty, span),
+                        matches!(self.binding(name), Some(Binding::Counter(..))),
+                    );
+                    if is_counter { value } else { self.promoted(value) }.into()
+                }
                 untyped => Operand::Value(Inferred::Untyped { is_float: matches!(untyped, NamedConstant::Float(_)) }),
             });
         }
@@ -118,7 +127,10 @@ impl<'a> Typer<'a, '_> {
         let must_be_defined = self.scope.options.product == Product::Image && self.unit.namespace == Namespace::Program;
         let symbol = match self.scope.look_up(self.unit, name, position == Position::CFunction) {
             Some(symbol) => symbol,
-            None if !must_be_defined || names::DEFINED.contains(&name) => self.scope.declare_external(name, span),
+            None if !must_be_defined || names::DEFINED.contains(&name) => {
+                self.warn_of_type_as_symbol(name, position, span);
+                self.scope.declare_external(name, span)
+            }
             None => return Err(self.undefined_name(name, position, span)),
         };
         // To a program, a variable of the runtime's is only an address.
@@ -126,6 +138,20 @@ impl<'a> Typer<'a, '_> {
         match definition.or_else(|| self.scope.extern_variable(self.unit, name)) {
             Some(source) => Ok(Operand::Place(variable_at(symbol, self.variable_type(source, span)?, span))),
             None => Ok(Expr::address(symbol, span).into()),
+        }
+    }
+
+    /// In an object, C's cast `(int32) -x` would be a subtraction from another object's symbol.
+    fn warn_of_type_as_symbol(&mut self, name: &str, position: Position, span: Span) {
+        let is_type = Type::signed_named(name).is_some() || self.scope.structure(self.unit, name).is_some();
+        if position == Position::Value
+            && (is_type || matches!(name, "true" | "false"))
+            && !self.is_own_name(name)
+            && let Some(help) = self.hint_for_name(name)
+        {
+            self.report(
+                Diagnostic::warning(span, format!("`{name}` is taken for a symbol of another object")).help(help),
+            );
         }
     }
 

@@ -7,7 +7,7 @@ use super::literal::value_of;
 use super::names::Position;
 use super::operand::{Inferred, Operand};
 use super::typer::{Binding, Typer, Typing};
-use crate::base::{Diagnostic, Qualified, Qualifiers, Span, Type};
+use crate::base::{Diagnostic, Qualified, Qualifiers, Scalar, Span, Type};
 use crate::front::arith::Operator;
 use crate::front::builtins::Register;
 use crate::front::ghc;
@@ -15,6 +15,12 @@ use crate::front::leaves::within;
 use crate::front::syntax::ast::{self, Mark, MemoryOrder, Selector};
 use crate::front::tree::{Constant, Expr, ExprKind, LocalId, Location, Origin, Place};
 use crate::ir::Symbol;
+
+/// An element of a string.
+const CHARACTER: Qualified = Qualified {
+    ty: Type::Plain(Scalar::Bits8),
+    qualifiers: Qualifiers { is_const: true, is_volatile: false, is_secret: false, is_public: false },
+};
 
 impl<'a> Typer<'a, '_> {
     /// `type[address]`.
@@ -28,7 +34,13 @@ impl<'a> Typer<'a, '_> {
     }
 
     fn typed_memory(&mut self, ty: Type, address: &'a ast::Expr, span: Span) -> Typing<Place> {
-        let address = self.typed(address, Type::WORD, "an address")?;
+        let address = self.expression(address, Some(Type::WORD))?;
+        // A pointer's target is as `volatile` or as `secret` at any width.
+        if let Some(Qualified { qualifiers, .. }) = self.target_of(address.ty) {
+            let ty = Qualified { ty, qualifiers: Qualifiers { is_const: false, ..qualifiers } };
+            return Ok(Place::new(Location::Memory(address.retyped(Type::WORD), 0), ty, span));
+        }
+        let address = self.assigned_to(address, Type::WORD, "an address")?;
         let location = self.distance_from_sp(&address).map_or(Location::Memory(address, 0), Location::Slot);
         Ok(Place::new(location, ty, span))
     }
@@ -113,7 +125,8 @@ impl<'a> Typer<'a, '_> {
             }
             _ => {
                 let pointer = self.value_of(operand, source, None)?;
-                let Some(target) = self.target_of(pointer.ty) else {
+                let is_text = matches!(source.unwrapped().kind, ast::ExprKind::String(_));
+                let Some(target) = self.target_of(pointer.ty).or(is_text.then_some(CHARACTER)) else {
                     let error =
                         Diagnostic::error(source.span, format!("this is {}, not a pointer", self.a(pointer.ty)));
                     let help =

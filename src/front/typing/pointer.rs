@@ -3,7 +3,7 @@
 use super::application::Application;
 use super::typer::{Typer, Typing};
 use super::types::Site;
-use crate::base::{Diagnostic, Qualified, Span, Type};
+use crate::base::{Diagnostic, Qualified, Qualifiers, Scalar, Span, Type};
 use crate::front::arith::Operator;
 use crate::front::syntax::ast;
 use crate::front::tree::Expr;
@@ -74,6 +74,15 @@ impl<'a> Typer<'a, '_> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// The type of a pointer that may also hold a value of the other type.
+    pub fn pointer_to_either(&mut self, pointer: Type, other: Type) -> Type {
+        let Some((target, theirs)) = self.target_of(pointer).zip(self.target_of(other)) else { return pointer };
+        let (a, b) = (target.qualifiers, theirs.qualifiers);
+        let qualifiers =
+            Qualifiers { is_secret: a.is_secret || b.is_secret, is_public: a.is_public && b.is_public, ..a.with(b) };
+        self.scope.globals.types.pointer_to(Qualified { qualifiers, ..target }, pointer.scalar() == Scalar::GcPtr)
     }
 
     /// Whether a value may be assigned to this type, as far as it is a pointer. It may gain any qualifier, but lose only

@@ -40,9 +40,12 @@ impl<'a> Typer<'a, '_> {
         let types: Vec<Type> = wanted.iter().map(result).collect();
         let (arguments, results) =
             (arguments.collect::<Typing<Vec<_>>>()?, types.iter().map(|ty| ty.scalar()).collect());
-        self.check_block_secrets(prim, &arguments);
+        self.check_prim_secrets(prim, &arguments);
         let (kind, never_returns) = (CallKind::Prim(prim), call.never_returns);
-        Ok((Call { kind, arguments, results, undeclared: None, never_returns, span }, types))
+        Ok((
+            Call { kind, arguments, results, secret_results: Vec::new(), undeclared: None, never_returns, span },
+            types,
+        ))
     }
 
     fn prim_argument(&mut self, argument: &'a ast::Expr, parameter: PrimParameter) -> Typing<Expr> {

@@ -4,11 +4,11 @@
 //! the loss of one must be told of here. `W_(p)` says that it is meant.
 
 use super::callee::Target;
-use super::typer::Typer;
+use super::typer::{Typer, Typing};
 use crate::base::{Diagnostic, Type};
-use crate::front::arith::Prim;
+use crate::front::arith::{Operator, Prim};
 use crate::front::syntax::ast::Modifier;
-use crate::front::tree::{Argument, Expr};
+use crate::front::tree::{Argument, Expr, ExprKind};
 use crate::ir::Definition;
 
 impl Typer<'_, '_> {
@@ -24,19 +24,37 @@ impl Typer<'_, '_> {
         );
     }
 
+    /// For a value that becomes a word without being assigned to one.
+    pub fn check_as_word(&mut self, value: &Expr, what: &str) {
+        if self.points_to_secret(value.ty) {
+            self.warn_of_lost_secret(value, what);
+        }
+    }
+
+    /// As `stored_in`, for a place from which it will be read back as that type.
+    pub fn kept_in(&mut self, value: Expr, to: Type, what: &str) -> Typing<Expr> {
+        if !to.is_pointer() && !to.is_float() {
+            self.check_as_word(&value, what);
+        }
+        self.stored_in(value, to, what)
+    }
+
+    /// Whether any part of what it points to is `secret`.
+    fn leads_to_secret(&self, ty: Type) -> bool {
+        let has_secret_field = self.target_of(ty).is_some_and(|target| self.contents(target.ty).has_secret);
+        self.points_to_secret(ty) || has_secret_field && !self.body.is_secret
+    }
+
     /// Gives whether it is the callee's own business to keep the secrets that an argument points to.
     pub fn lend_secrets(&mut self, value: &Expr, target: &Target) -> bool {
         let Some(info) = target.address.as_symbol().map(|symbol| &self.scope.globals.symbols[symbol]) else {
-            return false;
+            return matches!(target.address.kind, ExprKind::Apply(Operator::ConstantTime, _));
         };
         if target.known.is_some() || info.definition != Definition::External {
             return target.service().is_some() || target.source.is_some_and(|source| source.has(Modifier::Secret));
         }
         let is_vouched_for = self.scope.globals.constant_time.contains(&info.name);
-        let pointee = self.target_of(value.ty);
-        let has_secret_field =
-            pointee.is_some_and(|pointee| self.contents(pointee.ty).has_secret) && !self.body.is_secret;
-        if !is_vouched_for && (has_secret_field || self.points_to_secret(value.ty)) {
+        if !is_vouched_for && self.leads_to_secret(value.ty) {
             let warning = Diagnostic::warning(value.span, "code that cmmc cannot see may get the address of a secret");
             self.report(
                 warning.help("vouch for the callee with `import constant_time NAME;`, or pass `W_(...)` of this"),
@@ -45,8 +63,8 @@ impl Typer<'_, '_> {
         true
     }
 
-    pub fn check_block_secrets(&mut self, prim: Prim, arguments: &[Argument]) {
-        let is_secret = |index: usize| self.points_to_secret(arguments[index].value.ty);
+    pub fn check_prim_secrets(&mut self, prim: Prim, arguments: &[Argument]) {
+        let is_secret = |index: usize| self.leads_to_secret(arguments[index].value.ty);
         match prim {
             Prim::Memcpy | Prim::Memmove if is_secret(1) && !is_secret(0) => {
                 self.warn_of_lost_secret(&arguments[1].value, "the copy's address")
@@ -55,6 +73,9 @@ impl Typer<'_, '_> {
                 let span = arguments[usize::from(!is_secret(0))].value.span;
                 let warning = Diagnostic::warning(span, "the time of `%memcmp` depends on this `secret` memory");
                 self.report(warning.help("gather the differences of all the bytes with `^` and `|`"));
+            }
+            _ if let (Some(first), 1..) = (arguments.first(), prim.signature().1) => {
+                self.check_as_word(&first.value, "a prim's address")
             }
             _ => {}
         }

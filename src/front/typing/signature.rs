@@ -34,7 +34,12 @@ impl<'a> Typer<'a, '_> {
                 Diagnostic::error(span, "only a C function can be variadic").help("write `import foreign \"C\"`"),
             );
         }
-        Signature { parameters, is_variadic: source.ellipsis.is_some(), results }
+        let is_secret = |(_, result): &(usize, &ast::Parameter)| match result.ty.shape.stars.last() {
+            Some(star) => star.find(Modifier::Secret).is_some(),
+            None => result.ty.specifier.has(Modifier::Secret),
+        };
+        let secret_results = source.results.iter().flatten().enumerate().filter(is_secret).map(|it| it.0).collect();
+        Signature { parameters, is_variadic: source.ellipsis.is_some(), results, secret_results }
     }
 
     pub fn parameter_type(&mut self, parameter: &'a ast::Parameter) -> Typing<Qualified> {
@@ -73,16 +78,20 @@ impl<'a> Typer<'a, '_> {
             false => (self.unit, self.scope.prototype(self.unit, &name.text).ok_or(Reported)?),
         };
         let theirs = self.signature(unit, other);
-        let types = |signature: &Signature| Some(signature.parameters.as_ref()?.iter().map(|it| it.ty).collect());
-        let mut agree = |a: Option<Vec<Type>>, b: Option<Vec<Type>>| {
-            a.zip(b).is_none_or(|(a, b)| a.len() == b.len() && a.iter().zip(b).all(|(&a, b)| self.is_same_type(a, b)))
-        };
-        let agrees = agree(types(&own), types(&theirs)) && agree(own.results.clone(), theirs.results.clone());
-        if agrees && prototype.is_foreign() == other.is_foreign() && own.is_variadic == theirs.is_variadic {
+        if self.agree(&own, &theirs) && prototype.is_foreign() == other.is_foreign() {
             return Ok(());
         }
         let error = Diagnostic::error(name.span, format!("`{}` is declared in two different ways", name.text));
         self.fail(error.related(other.name.span, "the other"))
+    }
+
+    /// A list that only one of them has is no difference.
+    pub fn agree(&mut self, a: &Signature, b: &Signature) -> bool {
+        let types = |signature: &Signature| Some(signature.parameters.as_ref()?.iter().map(|it| it.ty).collect());
+        let mut agree = |a: Option<Vec<Type>>, b: Option<Vec<Type>>| {
+            a.zip(b).is_none_or(|(a, b)| a.len() == b.len() && a.iter().zip(b).all(|(&a, b)| self.is_same_type(a, b)))
+        };
+        agree(types(a), types(b)) && agree(a.results.clone(), b.results.clone()) && a.is_variadic == b.is_variadic
     }
 
     pub fn check_convention(&mut self, convention: &ast::StringLiteral) {

@@ -7,7 +7,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::{Diagnostic, Qualified, Scalar, Span, StructId, Type, Types, with_article};
-use crate::front::scope::{Reported, Scope, SourceUnit};
+use crate::front::scope::{KnownProcedure, Reported, Scope, SourceUnit};
 use crate::front::syntax::ast::{self, FloatLiteral, Name};
 use crate::front::tree::{Constant, Label, LabelId, Local, LocalId, PointerUse, ReserveId, Signature};
 use crate::ir::{DeclaredVariable, Function, Symbol};
@@ -44,6 +44,8 @@ pub struct Definitions<'a> {
     pub fields: FxHashMap<(StructId, &'a str), usize>,
     /// The variables whose elements are constants.
     pub read_only: FxHashSet<Symbol>,
+    /// For the words of a table from an offset on, at a stride, a procedure that is declared as they all are.
+    pub typical_entries: FxHashMap<(Symbol, u32, u32), Option<KnownProcedure<'a>>>,
     /// The program's variables that hold gcptrs and that no other object can name, and those whose addresses it takes.
     pub gc_holders: Vec<Symbol>,
     pub addressed: FxHashSet<Symbol>,
@@ -119,6 +121,8 @@ pub struct LocalState<'a> {
     pub first_position: Option<usize>,
     /// How many times zeros are put in what its first values leave out.
     pub clearings: usize,
+    /// It has the name of a variable or a constant of the top level, and no warning has said so.
+    pub hides: bool,
     /// The `%sx32` whose result was the last thing assigned to it.
     pub sign_extension: Option<Span>,
 }

@@ -7,7 +7,7 @@ use crate::base::{Diagnostic, Qualified, Scalar, Span};
 use crate::front::scope::{Namespace, Reported, Scope, VariableSource};
 use crate::front::syntax::ast::{Declarator, Name};
 use crate::front::tree::Constant;
-use crate::ir::{DataId, Definition, GlobalVariable, Linkage, SectionKind, Symbol, ValueDef};
+use crate::ir::{DataBlock, DataId, Definition, GlobalVariable, Linkage, SectionKind, Symbol, ValueDef};
 use crate::options::Product;
 
 /// A word's, so that an array of bytes can be read and copied by words.
@@ -93,14 +93,19 @@ impl<'a> Typer<'a, '_> {
         block
     }
 
-    /// What a scalar at this offset from a symbol holds, if that is a `const` variable's.
-    pub fn read_only_value(&mut self, symbol: Symbol, at: u32, ty: Scalar, used_at: Span) -> Typing<Option<Constant>> {
+    /// The contents of a `const` variable.
+    pub fn read_only_block(&mut self, symbol: Symbol, used_at: Span) -> Typing<Option<&DataBlock>> {
         match self.scope.variables[symbol] {
             Some(source) if source.is_read_only() => self.fill_variable(symbol, source, used_at)?,
             _ if self.known.read_only.contains(&symbol) => {}
             _ => return Ok(None),
         }
-        let data = &self.scope.globals.data[self.block_of(symbol)];
+        Ok(Some(&self.scope.globals.data[self.block_of(symbol)]))
+    }
+
+    /// What a scalar at this offset from a symbol holds, if that is a `const` variable's.
+    pub fn read_only_value(&mut self, symbol: Symbol, at: u32, ty: Scalar, used_at: Span) -> Typing<Option<Constant>> {
+        let Some(data) = self.read_only_block(symbol, used_at)? else { return Ok(None) };
         if u64::from(at) + u64::from(ty.bytes()) > data.size.into() {
             return Ok(None);
         }

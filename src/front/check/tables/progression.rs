@@ -3,6 +3,7 @@
 //! `i * 12 + 8` is 8 modulo 12. Words wrap, which keeps only a stride that is a power of two. An index into a table
 //! does not wrap, so any small stride is kept; of a large one, as a hash has, only that power is.
 
+use crate::base::gcd;
 use crate::ir::BinaryOp;
 
 /// The largest stride or offset that is taken for part of an index.
@@ -84,10 +85,6 @@ impl Progression {
 
 fn power_of_two_in(number: i64) -> i64 {
     number & -number
-}
-
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a.abs() } else { gcd(b, a % b) }
 }
 
 #[cfg(test)]

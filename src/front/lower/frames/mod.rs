@@ -3,9 +3,9 @@
 //! The results are written into the IR, as `CallInfo::frame`, `Function::arrivals`, `Op::InStack` and `Op::Claim`. The
 //! optimiser carries them along and cannot change them, so they are the same at every level.
 
-mod effects;
 mod indexed_claims;
 mod lattice;
+mod local_roots;
 mod root_slots;
 mod shape;
 mod stored_labels;
@@ -13,10 +13,9 @@ mod stored_labels;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-pub use self::effects::EffectSummaries;
 use self::root_slots::FrameRoots;
 use crate::base::{Diagnostic, Span};
-use crate::front::check::{Addresses, Facts, Findings};
+use crate::front::check::{Addresses, EffectSummaries, Facts, Findings};
 use crate::ir::stack_weights::Weight;
 use crate::ir::{Arrival, Block, Frame, FrameLayout, Function, InstData, Module, Op, Value, entry_blocks};
 
@@ -49,6 +48,7 @@ fn decide_one(function: &mut Function, facts: &Facts, returned: &Addresses, call
     if !returned.is_empty() && !function.stack_values().is_constant {
         mark_returned_addresses(function, returned);
     }
+    local_roots::keep_roots(function, facts);
     let spent = stored_labels::store_labels(function, facts, callees);
     let decision = root_slots::decide(function, callees, &spent);
     let stack = function.stack_values();

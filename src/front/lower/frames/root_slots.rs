@@ -21,9 +21,9 @@ use std::ops::Range;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::effects::{EffectSummaries, FrameEffects, reaches_any_slot};
 use super::lattice::{CONSTANT, DOUBTFUL, EXPOSED, FrameState, GCPTR, PLAIN, STALE, SlotContent};
 use super::shape::FrameShape;
+use crate::front::check::{EffectSummaries, FrameEffects, reaches_any_slot};
 use crate::ir::{Block, FrameLayout, Function, Inst, Op, Size, SpMove, Value};
 
 #[derive(Default)]
@@ -124,8 +124,8 @@ impl RootAnalysis<'_> {
                 Some(slot) => self.store(state, slot, access.size, Some(data.args[1]), access.root),
                 // An array whose elements were first stored one by one as gcptrs is one of roots.
                 None if access.root && stack.is_address(data.args[0]) => {
-                    let mut first =
-                        self.frame.first_element(data).into_iter().flat_map(|at| self.frame.indices(at..at + 4));
+                    let first = self.frame.first_element(data).into_iter().flatten();
+                    let mut first = first.flat_map(|at| self.frame.indices(at..at.saturating_add(4)));
                     state.indexed |= if first.any(|index| state.words.get(index) & GCPTR != 0) { 0 } else { PLAIN };
                 }
                 None => {}

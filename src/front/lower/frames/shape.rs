@@ -6,9 +6,9 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::lattice::FrameState;
-use crate::base::Scalar;
+use crate::front::check::taken_as_gcptr;
 use crate::ir::labels::{Labels, merges};
-use crate::ir::{Cfg, Function, InstData, Op, StackValues, Value, ValueDef, nearby_operand};
+use crate::ir::{Cfg, Function, InstData, StackValues, Value, ValueDef, constant_step, nearby_operand};
 
 pub struct FrameShape<'a> {
     pub function: &'a Function,
@@ -27,12 +27,7 @@ pub struct FrameShape<'a> {
 impl<'a> FrameShape<'a> {
     pub fn new(function: &'a Function, cfg: &'a Cfg, stack: &'a StackValues) -> Self {
         let insts = || cfg.insts(function);
-        let gcptrs = insts().filter_map(|inst| match inst.op {
-            Op::Bind { variable, .. } if function.variables[variable].ty == Scalar::GcPtr => Some(inst.args[0]),
-            Op::Load(access) | Op::XLoad(access) if access.root => Some(inst.results[0]),
-            _ => None,
-        });
-        let gcptrs: FxHashSet<Value> = gcptrs.collect();
+        let gcptrs: FxHashSet<Value> = insts().filter_map(|inst| taken_as_gcptr(function, inst)).collect();
         let is_of_gcptr = |inst: &&InstData| {
             inst.op.access().is_some_and(|access| access.root) || inst.op.is_load() && gcptrs.contains(&inst.results[0])
         };
@@ -53,11 +48,19 @@ impl<'a> FrameShape<'a> {
         start..self.slots.partition_point(|&slot| slot < bytes.end).max(start)
     }
 
-    /// The offset that an index is added to.
-    pub fn first_element(&self, access: &InstData) -> Option<i32> {
+    /// The offset that an index is added to, without and with that of a field of the element.
+    pub fn first_element(&self, access: &InstData) -> Option<[i32; 2]> {
         let is_address = |value: Value| self.stack.is_address(value);
         let back = |&value: &Value| nearby_operand(self.function, self.function.definition(value)?, is_address);
-        std::iter::successors(Some(access.args[0]), back).take(8).find_map(|value| self.stack.entry_offset(value))
+        let step = |value| Some(constant_step(self.function, self.function.definition(value)?)?.1);
+        let mut field = access.op.access()?.offset;
+        for value in std::iter::successors(Some(access.args[0]), back).take(8) {
+            if let Some(first) = self.stack.entry_offset(value) {
+                return Some([first, first.wrapping_add(field)]);
+            }
+            field = field.wrapping_add(step(value).unwrap_or(0));
+        }
+        None
     }
 
     /// Where the return address is that ends a frame which reaches down to `lowest`.

@@ -12,8 +12,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::effects::{EffectSummaries, FrameEffects, reaches_any_slot};
-use crate::front::check::{Facts, SiteKind};
+use crate::front::check::{EffectSummaries, Facts, FrameEffects, SiteKind, reaches_any_slot};
 use crate::ir::{Access, Block, Edge, Function, Inst, InstData, Op, SpMove, StackValues, Terminator, Value, ValueDef};
 
 /// Gives the new return points.

@@ -63,7 +63,7 @@ impl Mistake<'_> {
         match found.kind {
             _ if is_declared && let Some(error) = self.misspelt_keyword(*base) => Some(error),
             OpenParen if is_declared => error(base.span, "unexpected type before a procedure", RESULT_TYPE),
-            Star if is_declared && matches!(word, "const" | "volatile") => {
+            Star if matches!(word, "const" | "volatile") => {
                 error(previous.span, &format!("`{word}` goes before the type"), &format!("write `{word} W_ *p`"))
             }
             Colon if is_declared && next == Some(Number) => {
@@ -114,6 +114,9 @@ impl Mistake<'_> {
             (_, AssignWith(_)) if word == "/=" && self.expects(")") => "write `!=`",
             (_, Semicolon) if self.expects("(") && matches!(first, Some(Call | XCall)) => {
                 "a call has a list of arguments, even an empty one: `call f();`"
+            }
+            (_, Semicolon) if self.expects("=") && !may_end && !wants_name => {
+                "an expression is no statement; to read a device and drop the value, write `W_ dropped = p->data;`"
             }
             (Some(Goto), _) => "`goto` takes a label; go to an address with `jump`, or choose with `switch`",
             (Some(Prim), _) => "a prim's name begins with `%`",

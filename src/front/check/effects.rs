@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use crate::front::check::{Service, Start};
+use super::services::{Service, Start};
 use crate::ir::{
     Block, CallGraph, CallInfo, CmmCall, Function, InstData, Mention, Module, Op, StackValues, Symbol, Value, ValueDef,
 };
