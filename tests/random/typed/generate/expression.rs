@@ -193,7 +193,7 @@ impl Generator {
                 let widened = expr(Kind::Implicit, &route.ty.promoted(), [self.read(&route, 0)]);
                 let part = self.narrow_part(&route.ty, depth)?;
                 let result = if route.ty.is_signed() { INT32 } else { part.ty.clone() };
-                expr(Kind::Infix(*self.rng.pick(&["+", "*", "/"])), &result, [widened, part])
+                expr(Kind::Infix(self.rng.pick::<&str>(&["+", "*", "/"])), &result, [widened, part])
             }
             5 | 6 if !is_constant => self.two_pointers("-", &INT32, depth)?,
             _ => expr(Kind::Convert, &WORD, [self.size_or_offset()?]),
