@@ -114,7 +114,7 @@ impl Crate<'_> {
                 {
                     end(&[";", "{"]).map_or(&[], |end| &rest[end + 1..])
                 }
-                ("mod", [name, body, rest @ ..]) => {
+                ("mod", [name, body, rest @ ..]) if name.text != "$" => {
                     module.children.push(name.text.clone());
                     let child = [path, std::slice::from_ref(&name.text)].concat();
                     match body.text.as_str() {

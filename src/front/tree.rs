@@ -327,8 +327,8 @@ pub enum Origin {
     Promoted(Type),
     /// From `%sx32` or its like, at this place.
     SignExtended(Span),
-    /// From a constant that has a name but no type, and is negative.
-    NegativeConstant,
+    /// From a negative constant that has a name but no type, perhaps with a narrow place. In C it would be signed.
+    Negative,
 }
 
 pub enum ExprKind {

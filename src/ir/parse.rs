@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::print::{ACCESS_FLAGS, Flag, PROCEDURE_FLAGS, mnemonic, section_name};
 use super::test_operands::arithmetic;
 use super::*;
-use crate::base::{Scalar, Span};
+use crate::base::{Scalar, Span, Type};
 use crate::target::abi::{CSignature, CType};
 
 type Parsed<T> = Result<T, String>;
@@ -74,7 +74,12 @@ impl<'a> Body<'a> {
         let variables = &mut self.function.variables;
         let known = variables.keys().find(|&variable| variables[variable].name == name);
         let (ty, span) = (Scalar::Bits32, Span::default());
-        known.unwrap_or_else(|| variables.push(VariableInfo { name: name.into(), ty, is_parameter: false, span }))
+        known.unwrap_or_else(|| {
+            let variable = variables.push(VariableInfo { name: name.into(), ty, is_parameter: false, span });
+            let (name, ty, storage) = (name.into(), Type::WORD.into(), Storage::Pieces(vec![(0, variable)]));
+            self.function.declared.push(DeclaredVariable { name, ty, is_parameter: false, span, storage });
+            variable
+        })
     }
 
     fn define(&mut self, name: &'a str, value: Value) -> Parsed<()> {

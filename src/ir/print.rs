@@ -185,7 +185,7 @@ impl<'a> Printer<'a> {
             ValueDef::Label(block) => format!("&{}", self.target(block, &[])),
             ValueDef::Undefined => "undefined".to_owned(),
             ValueDef::Result(_) | ValueDef::Param(_) => match (self.value_numbers[value], value_names[value]) {
-                (Some(number), Some(variable)) => format!("{}.{number}", variables[variable].name),
+                (Some(number), Some(variable)) => format!("{}.{number}", as_word(&variables[variable].name)),
                 (Some(number), None) => format!("v{number}"),
                 (None, _) => format!("missing.{value}"),
             },
@@ -230,7 +230,9 @@ impl<'a> Printer<'a> {
             _ if let Some(access) = op.access() => self.access(args, access),
             Op::XCall(info, Some(map)) => format!("{} frame {} {:?}", self.call(args, *info), map.words, map.roots),
             _ if op.is_call() => self.call(args, op.call_info().unwrap_or_default()),
-            Op::Bind { variable, .. } => format!("{}, {}", self.function.variables[*variable].name, self.values(args)),
+            Op::Bind { variable, .. } => {
+                format!("{}, {}", as_word(&self.function.variables[*variable].name), self.values(args))
+            }
             _ => self.values(args),
         };
         let equals = if results.is_empty() { "" } else { " = " };
@@ -254,6 +256,11 @@ impl<'a> Printer<'a> {
             Exit::Unreachable => "unreachable".to_owned(),
         }
     }
+}
+
+/// A variable's name with none of the marks that end a word here. It may be `a[1]`, `&s` or `f(...)`.
+fn as_word(name: &str) -> String {
+    name.replace('[', ".").replace('&', "$").replace("(...)", "$").replace(']', "")
 }
 
 /// The name of an operation: that of its variant, with whatever tells it from the others of that variant.

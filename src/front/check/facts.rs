@@ -65,6 +65,13 @@ pub struct PointerArgument {
     pub span: Span,
 }
 
+/// A call of a computed address.
+pub struct IndirectCall {
+    pub inst: Inst,
+    pub arguments: Vec<Scalar>,
+    pub undeclared: Option<Taken>,
+}
+
 /// A call of a known procedure that takes some results.
 pub struct WantedResults {
     pub callee: Symbol,
@@ -103,6 +110,7 @@ pub struct Facts {
     pub is_incomplete: bool,
     pub is_pinned: bool,
     pub parameter_words: usize,
+    pub parameters: Vec<Scalar>,
     /// The most words that a `return` gives.
     pub returned_words: usize,
     pub first_result: Option<(Scalar, Span)>,
@@ -115,6 +123,7 @@ pub struct Facts {
     /// Where a `foreign "C"` procedure's jumps go, if that is known.
     pub jumps: Vec<Option<Symbol>>,
     pub wanted_results: Vec<WantedResults>,
+    pub indirect_calls: Vec<IndirectCall>,
     pub reserves: Vec<Reserve>,
     /// The variables of a pointer's type that is not `gc`.
     pub pointer_variables: FxHashSet<Variable>,

@@ -10,12 +10,15 @@
 use rustc_hash::FxHashSet;
 
 use super::facts::PointerArgument;
-use super::program::Procedure;
+use super::program::{Procedure, Program};
 use crate::base::{Diagnostic, Scalar};
 use crate::ir::labels::merges;
-use crate::ir::{BinaryOp, CmmCall, Function, Inst, InstData, Op, Value};
+use crate::ir::{BinaryOp, CmmCall, Function, Inst, InstData, Op, Symbol, Value};
 
 pub const NO_ROOT: &str = "a pointer that is not `gc` is no root, so it does not follow its object";
+
+/// Through how many procedures in turn a returned pointer is surely followed.
+const MOST_RETURNS: usize = 4;
 
 type CallTest<'a> = &'a dyn Fn(&Function, CmmCall) -> bool;
 
@@ -27,11 +30,14 @@ pub struct InteriorPointers<'a> {
 }
 
 impl<'a> InteriorPointers<'a> {
-    pub fn new(procedure: &'a Procedure<'a>, may_collect: CallTest<'a>) -> Self {
+    pub fn new(procedure: &'a Procedure<'a>, givers: &FxHashSet<Symbol>, may_collect: CallTest<'a>) -> Self {
         let Procedure { function, facts, .. } = procedure;
         let has_pointers = !facts.pointer_variables.is_empty() || !facts.pointer_arguments.is_empty();
-        let derived =
-            if has_pointers && !function.attributes.runtime { derived(procedure) } else { FxHashSet::default() };
+        let derived = if has_pointers && !function.attributes.runtime {
+            derived(procedure, givers)
+        } else {
+            FxHashSet::default()
+        };
         Self { procedure, may_collect, derived }
     }
 
@@ -60,8 +66,33 @@ impl<'a> InteriorPointers<'a> {
     }
 }
 
-fn derived(Procedure { function, cfg, .. }: &Procedure) -> FxHashSet<Value> {
-    let gcptrs = cfg.insts(function).filter_map(|inst| taken_as_gcptr(function, inst));
+/// The procedures whose first result is such a pointer.
+pub fn givers(program: &Program) -> FxHashSet<Symbol> {
+    let gives_pointer = |it: &&Procedure| it.facts.typed_results.iter().any(|ty| ty.is_plain_pointer());
+    let mut givers = FxHashSet::default();
+    for _ in 0..MOST_RETURNS {
+        let count = givers.len();
+        for procedure @ Procedure { function, cfg, .. } in program.procedures.iter().filter(gives_pointer) {
+            let derived = derived(procedure, &givers);
+            let mut results =
+                cfg.order.iter().filter_map(|&block| function.blocks[block].terminator.xret()?.words.first());
+            if !function.attributes.runtime && results.any(|result| derived.contains(result)) {
+                givers.insert(function.symbol);
+            }
+        }
+        if givers.len() == count {
+            break;
+        }
+    }
+    givers
+}
+
+fn derived(Procedure { function, cfg, .. }: &Procedure, givers: &FxHashSet<Symbol>) -> FxHashSet<Value> {
+    let given = |inst: &InstData| {
+        let callee = function.as_symbol(inst.cmm_call()?.callee)?;
+        inst.results.get(1).copied().filter(|_| givers.contains(&callee))
+    };
+    let gcptrs = cfg.insts(function).filter_map(|inst| taken_as_gcptr(function, inst).or_else(|| given(inst)));
     let mut pending: Vec<Value> = gcptrs.filter(|&value| !function.is_immediate(value)).collect();
     let mut derived: FxHashSet<Value> = pending.iter().copied().collect();
     if pending.is_empty() {

@@ -35,7 +35,9 @@ pub use bounds::Unbounded;
 use cranelift_entity::SecondaryMap;
 pub use effects::{EffectSummaries, FrameEffects, reaches_any_slot};
 pub use escapes::Addresses;
-pub use facts::{Facts, Local, PointerArgument, Remarks, Reserve, SiteKind, Taken, WantedResults, covers};
+pub use facts::{
+    Facts, IndirectCall, Local, PointerArgument, Remarks, Reserve, SiteKind, Taken, WantedResults, covers,
+};
 pub use frames::{MAX_DISTANCE, needs_stored_points};
 pub use interior::taken_as_gcptr;
 pub use services::{Handling, Returns, Service};
@@ -77,17 +79,22 @@ pub fn check_module(
     let unbounded = bounds::find(&program, bad_entries);
     let returned_addresses = escapes::find(&program);
     let effects = LazyCell::new(|| EffectSummaries::new(module, services, *product));
+    let givers = interior::givers(&program);
     let may_collect = |function: &Function, call: CmmCall| effects.of_call(function, call).scans;
     for (procedure, returned) in program.procedures.iter().zip(&returned_addresses) {
         let calls = procedure.facts.wanted_results.iter();
         diagnostics.extend(calls.clone().filter_map(|call| results::check_call(&program, call, &returns)));
         diagnostics.extend(calls.filter_map(|call| results::check_undeclared(&program, call, &typed_results)));
+        let indirect = procedure.facts.indirect_calls.iter();
+        diagnostics.extend(
+            indirect.filter_map(|call| results::check_indirect(&program, procedure.function, call, &typed_results)),
+        );
         diagnostics.extend(reached_faults(procedure));
         diagnostics.extend(devices::check(procedure));
         if !procedure.facts.is_incomplete {
             let moves = StackMoves { procedure, globals: &module.globals, unbounded: &unbounded, returned };
             diagnostics.extend(results::check_closing_brace(procedure));
-            let interior = InteriorPointers::new(procedure, &may_collect);
+            let interior = InteriorPointers::new(procedure, &givers, &may_collect);
             diagnostics.extend(interior.check_arguments());
             locals::check(procedure, &moves, &interior, diagnostics);
             frames::check(procedure, diagnostics);

@@ -1,13 +1,15 @@
 //! What each procedure returns, by its own `return`s and through its tail calls; and whether its callers want more.
 
+use std::iter::repeat_n;
+
 use cranelift_entity::SecondaryMap;
 
 use super::exits::ExitTarget;
-use super::facts::{Taken, WantedResults};
+use super::facts::{IndirectCall, Taken, WantedResults};
 use super::program::{Procedure, Program};
 use super::services::Returns;
 use crate::base::{Diagnostic, Scalar, Type, count, graph, with_article};
-use crate::ir::{Convention, Symbol};
+use crate::ir::{Convention, Function, Symbol};
 use crate::target::abi::RUNTIME_PREFIX;
 
 fn join(a: Returns, b: Returns) -> Returns {
@@ -69,11 +71,48 @@ pub fn find(program: &Program) -> (SecondaryMap<Symbol, Returns>, TypedResults) 
 }
 
 /// An expression takes a result that is not declared as a `W_`, so the callee must give one.
-pub fn check_undeclared(program: &Program, call: &WantedResults, typed: &TypedResults) -> Option<Diagnostic> {
-    let (taken, given) = call.undeclared.zip(typed[call.callee])?;
-    if taken == Taken::AsBits && given.scalar() == Scalar::Bits32 {
+fn mistaken_result(undeclared: Option<Taken>, given: Option<Type>) -> Option<Type> {
+    let (taken, given) = undeclared.zip(given)?;
+    (taken == Taken::AsOperand || given.scalar() != Scalar::Bits32).then_some(given)
+}
+
+/// A call through a table that typing could not follow has no signature, and may suit none of the procedures there.
+pub fn check_indirect(
+    program: &Program,
+    function: &Function,
+    call: &IndirectCall,
+    typed: &TypedResults,
+) -> Option<Diagnostic> {
+    let inst = &function.insts[call.inst];
+    let table = &program.module.globals.tables[inst.cmm_call()?.info.table.expand()?];
+    let first = &program.module.functions[program.own_position(*table.first()?)?];
+    let floats = |types: &[Scalar]| {
+        Vec::from_iter(types.iter().flat_map(|ty| repeat_n(ty.is_float().then_some(*ty), ty.words())))
+    };
+    let given = floats(&call.arguments);
+    let takes_others = |&callee: &Symbol| {
+        program
+            .own_position(callee)
+            .is_some_and(|at| !given.starts_with(&floats(&program.procedures[at].facts.parameters)))
+    };
+    let (message, help) = if table.iter().all(takes_others) {
+        (
+            "these arguments suit none of the procedures that this can call",
+            "give each its parameter's type, as in `float64(x)`",
+        )
+    } else if table.iter().all(|&callee| mistaken_result(call.undeclared, typed[callee]).is_some()) {
+        (
+            "this takes a `W_`, which none of the procedures that it can call gives",
+            "write `(type r) = ...;`, with their result's type",
+        )
+    } else {
         return None;
-    }
+    };
+    Some(Diagnostic::warning(inst.span, message).related(first.span, "one of them").help(help))
+}
+
+pub fn check_undeclared(program: &Program, call: &WantedResults, typed: &TypedResults) -> Option<Diagnostic> {
+    let given = mistaken_result(call.undeclared, typed[call.callee])?;
     let callee = &program.module.functions[program.own_position(call.callee)?];
     let (name, given) = (&callee.name, program.module.globals.types.spell(given));
     let error = Diagnostic::error(

@@ -3,7 +3,7 @@
 use super::lowerer::{Lowerer, Lowering, SsaVar};
 use crate::base::{Scalar, Span};
 use crate::front::arith::{Prim, PrimParameter, Rvalue};
-use crate::front::check::{Local, PointerArgument, SiteKind, Taken, WantedResults};
+use crate::front::check::{IndirectCall, Local, PointerArgument, SiteKind, Taken, WantedResults};
 use crate::front::tree::{Argument, Call, CallKind, Callee, PointerUse};
 use crate::ir::{Access, CallInfo, Exit, Inst, Op, Value, Variable};
 use crate::target::abi::{REGISTER_WORDS, context};
@@ -110,6 +110,10 @@ impl Lowerer<'_, '_> {
         }
         self.want_results(callee, &call.results, call.undeclared, span);
         let mut words = &self.emit_call(prepared, kind, wanted, span)[..];
+        if let (None, Some(site)) = (callee.known, self.facts.calls.last()) {
+            let arguments = call.arguments.iter().map(|argument| argument.value.ty.scalar()).collect();
+            self.facts.indirect_calls.push(IndirectCall { inst: site.inst, arguments, undeclared: call.undeclared });
+        }
         Ok(call.results.iter().map(|&ty| self.arith(span).receive(ty, &mut words)).collect())
     }
 

@@ -237,6 +237,14 @@ impl<'a> Scope<'a> {
         self.files[unit.index].prototypes.get(name).copied()
     }
 
+    /// The definition of a procedure, or else any file's prototype of it.
+    pub fn declaration(&self, symbol: Symbol) -> Option<(SourceUnit, &'a ast::Procedure)> {
+        let (name, units) = (&self.globals.symbols[symbol].name, 0..self.program_files);
+        let mut units = units.map(|index| SourceUnit { namespace: Namespace::Program, index });
+        let defined = self.callees[symbol].map(|known| (known.unit, known.source));
+        defined.or_else(|| units.find_map(|unit| Some((unit, self.prototype(unit, name)?))))
+    }
+
     pub fn extern_variable(&self, unit: SourceUnit, name: &str) -> Option<VariableSource<'a>> {
         self.files[unit.index].externs.get(name).copied()
     }

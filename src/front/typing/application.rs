@@ -127,6 +127,7 @@ impl<'a> Typer<'a, '_> {
         if matches!(operator, Operator::Compare(_) | Operator::Select) {
             self.check_same_target(application, first, last)?;
         }
+        self.check_masked_pointer(operator, operands);
         self.warn_of_precedence(application, ty);
         self.warn_of_signs(application, &shared, ty);
         let scalar = operator.result_type(last.ty.scalar());

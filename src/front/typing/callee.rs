@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use super::names::Position;
-use super::typer::{Binding, Typer, Typing};
+use super::typer::{Binding, DeclaredProcedure, Typer, Typing};
 use crate::base::{Diagnostic, Span, Type};
 use crate::front::ghc;
 use crate::front::scope::{KnownProcedure, Namespace};
 use crate::front::syntax::ast;
 use crate::front::tree::{Callee, Expr, Signature};
-use crate::ir::{Definition, SectionKind};
+use crate::ir::{Definition, SectionKind, Symbol};
 
 /// A callee, with what is known of it.
 pub struct Target<'a> {
@@ -46,7 +46,7 @@ impl<'a> Typer<'a, '_> {
         if is_unknown
             && !self.scope.is_partial
             && target.source.is_none()
-            && target.address.as_symbol().is_some()
+            && target.address.as_symbol().is_some_and(|symbol| self.names_symbol(callee, symbol))
             && self.unit.namespace == Namespace::Program
         {
             let warning =
@@ -77,10 +77,12 @@ impl<'a> Typer<'a, '_> {
         let known = address.as_symbol().and_then(|symbol| self.scope.callees[symbol]);
         let (source, signature) = match (known, prototype) {
             (Some(known), _) if prototype.is_none() || known.unit.namespace == self.unit.namespace => {
-                (Some(known.source), self.visible_signature(known))
+                (Some(known.source), self.visible_signature((known.unit, known.source)))
             }
             (_, Some(prototype)) => (Some(prototype), self.signature(self.unit, prototype)),
-            _ if let Some(entry) = self.typical_entry(&address) => (Some(entry.source), self.visible_signature(entry)),
+            _ if let Some(entry) = self.reached_declaration(callee, &address) => {
+                (Some(entry.1), self.visible_signature(entry))
+            }
             _ => (None, Rc::default()),
         };
         // A definition that does not declare its results takes them from a prototype.
@@ -90,6 +92,19 @@ impl<'a> Typer<'a, '_> {
         };
         let target = Target { address, known, source, signature };
         self.check_kind_of_callee(&target, position, callee.span).map(|()| target)
+    }
+
+    /// For a callee that is not the name of a symbol, but a constant or an entry of a table.
+    fn reached_declaration(&mut self, callee: &ast::Expr, address: &Expr) -> Option<DeclaredProcedure<'a>> {
+        match address.as_symbol() {
+            Some(symbol) if self.names_symbol(callee, symbol) => None,
+            Some(symbol) => self.scope.declaration(symbol),
+            None => self.typical_entry(address),
+        }
+    }
+
+    fn names_symbol(&self, callee: &ast::Expr, symbol: Symbol) -> bool {
+        matches!(&callee.unwrapped().kind, ast::ExprKind::Name(name) if *name == self.scope.globals.symbols[symbol].name)
     }
 
     fn check_kind_of_callee(&mut self, target: &Target, position: Option<Position>, span: Span) -> Typing<()> {

@@ -30,6 +30,7 @@ impl<'a> Typer<'a, '_> {
             }
         };
         self.hand_on(&mut value, to);
+        self.warn_of_unsigned_conversion(&value, to);
         Ok(Expr { span, origin: Origin::Computed, ..self.converted(value, to) })
     }
 

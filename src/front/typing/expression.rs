@@ -18,7 +18,7 @@ use super::names::Position;
 use super::operand::{Inferred, Operand};
 use super::typer::{Exact, NamedConstant, Typer, Typing};
 use crate::base::{Diagnostic, Scalar, Span, Type};
-use crate::front::arith::{OperandRole, Operator, ResultType, TypeClass};
+use crate::front::arith::{OperandRole, ResultType, TypeClass};
 use crate::front::scope::Reported;
 use crate::front::syntax::ast::{self, BinaryOperator, ExprKind};
 use crate::front::tree::{Expr, Origin};
@@ -136,7 +136,7 @@ impl<'a> Typer<'a, '_> {
             ExprKind::Name(name) => match typer.constant_named(name, span).transpose()? {
                 Some(NamedConstant::Integer(literal)) => {
                     let origin =
-                        if literal.value < 0 && !literal.is_mask { Origin::NegativeConstant } else { Origin::Computed };
+                        if literal.value < 0 && !literal.is_mask { Origin::Negative } else { Origin::Computed };
                     Ok(Expr { origin, ..typer.integer_literal(literal, ty, span)? })
                 }
                 Some(NamedConstant::Float(literal)) => typer.float_literal(literal, literal_type(true, Some(ty)), span),
@@ -239,14 +239,10 @@ impl<'a> Typer<'a, '_> {
             return self.pointer_arithmetic(application, operands);
         }
         let (operator, ty) = self.check_operands(application, &operands)?;
-        let is_extension = matches!(operator, Operator::SignExtend(to) if to.bits() > operands[0].ty.bits());
-        let has_negative = operands.iter().any(|operand| operand.origin == Origin::NegativeConstant);
+        let origin = self.origin_of_result(application, operator, &operands, ty);
         let value = self.applied(operator, operands, ty, application.span);
-        let origin = match value.as_number() {
-            _ if is_extension && !ty.is_signed() => Origin::SignExtended(application.span),
-            Some(bits) if has_negative && bits >> (ty.bits() - 1) != 0 => Origin::NegativeConstant,
-            _ => Origin::Computed,
-        };
+        let is_positive = value.as_number().is_some_and(|bits| bits >> (ty.bits() - 1) == 0);
+        let origin = if origin == Origin::Negative && is_positive { Origin::Computed } else { origin };
         Ok(Expr { origin, ..value })
     }
 }

@@ -42,6 +42,7 @@ impl<'a> Typer<'a, '_> {
 
     /// The callee returns on this procedure's behalf, so if both declare results, it must give this one's.
     fn check_tail_results(&mut self, target: &Target, span: Span) -> Typing<()> {
+        self.check_tail_secrets(target, span);
         let own = self.body.signature.clone();
         let (Some(own), Some(theirs), Some(source)) = (&own.results, &target.signature.results, target.source) else {
             return Ok(());

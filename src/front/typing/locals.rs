@@ -209,6 +209,26 @@ impl<'a> Typer<'a, '_> {
         }
     }
 
+    /// In C, a loop that declares the variable of one around it has another.
+    pub fn note_loop_variables(&mut self, start: &'a [ast::Statement]) {
+        let [ast::Statement { kind: StatementKind::Declare(declaration), .. }] = start else { return };
+        if let [ast::Declarator { name, .. }, ..] = &declaration.variables[..] {
+            if let Some(outer) = self.body.loop_variables.iter().find(|outer| outer.text == name.text) {
+                let warning = Diagnostic::warning(
+                    name.span,
+                    format!("`{}` is also the variable of a loop around this", name.text),
+                );
+                self.report(
+                    warning
+                        .related(outer.span, "that loop")
+                        .note("a procedure has one scope")
+                        .help("rename one of them"),
+                );
+            }
+            self.body.loop_variables.push(name);
+        }
+    }
+
     /// Gives a name a meaning until its block ends.
     pub fn bind(&mut self, name: &'a Name, binding: Binding) {
         self.scope.diagnostics.extend(builtins::refuse_as_name(name));

@@ -68,11 +68,14 @@ impl<'a> Typer<'a, '_> {
         if let Some(constant) = self.constant_named(name, span) {
             return Ok(match constant? {
                 NamedConstant::Typed(value, ty) => {
-                    let (value, is_counter) = (
-                        Expr::new(ExprKind::Constant(value), ty, span),
-                        matches!(self.binding(name), Some(Binding::Counter(..))),
-                    );
-                    if is_counter { value } else { self.promoted(value) }.into()
+                    let value = Expr::new(ExprKind::Constant(value), ty, span);
+                    // A procedure's own stays narrow, as it would if its value were not constant.
+                    if matches!(self.binding(name), None | Some(Binding::Label(_))) {
+                        self.promoted(value)
+                    } else {
+                        value
+                    }
+                    .into()
                 }
                 untyped => Operand::Value(Inferred::Untyped { is_float: matches!(untyped, NamedConstant::Float(_)) }),
             });

@@ -11,7 +11,7 @@ use crate::base::{Diagnostic, Qualified, Qualifiers, Scalar, Span, Type};
 use crate::front::arith::Operator;
 use crate::front::builtins::Register;
 use crate::front::ghc;
-use crate::front::leaves::within;
+use crate::front::leaves::{leaf_at, within};
 use crate::front::syntax::ast::{self, Mark, MemoryOrder, Selector};
 use crate::front::tree::{Constant, Expr, ExprKind, LocalId, Location, Origin, Place};
 use crate::ir::Symbol;
@@ -35,8 +35,10 @@ impl<'a> Typer<'a, '_> {
 
     fn typed_memory(&mut self, ty: Type, address: &'a ast::Expr, span: Span) -> Typing<Place> {
         let address = self.expression(address, Some(Type::WORD))?;
-        // A pointer's target is as `volatile` or as `secret` at any width.
-        if let Some(Qualified { qualifiers, .. }) = self.target_of(address.ty) {
+        // What a pointer's target begins with is as `volatile` or as `secret` at any width.
+        if let Some(target) = self.target_of(address.ty) {
+            let has_parts = self.contents(target.ty).scalars > 0;
+            let qualifiers = if has_parts { leaf_at(self.types(), target, 0).0 } else { target }.qualifiers;
             let ty = Qualified { ty, qualifiers: Qualifiers { is_const: false, ..qualifiers } };
             return Ok(Place::new(Location::Memory(address.retyped(Type::WORD), 0), ty, span));
         }

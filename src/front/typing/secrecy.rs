@@ -5,11 +5,11 @@
 
 use super::callee::Target;
 use super::typer::{Typer, Typing};
-use crate::base::{Diagnostic, Type};
+use crate::base::{Diagnostic, Span, Type};
 use crate::front::arith::{Operator, Prim};
 use crate::front::syntax::ast::Modifier;
 use crate::front::tree::{Argument, Expr, ExprKind};
-use crate::ir::Definition;
+use crate::ir::{BinaryOp, Definition};
 
 impl Typer<'_, '_> {
     /// All memory is secret in a `secret` procedure and in what it reaches, so nothing is lost there.
@@ -61,6 +61,31 @@ impl Typer<'_, '_> {
             );
         }
         true
+    }
+
+    /// The callee of a jump returns to this procedure's caller, which knows only this procedure's results.
+    pub fn check_tail_secrets(&mut self, target: &Target, span: Span) {
+        let (own, theirs) = (&self.body.signature, &target.signature);
+        let is_unseen = |index| target.known.is_none() && !own.secret_results.contains(index);
+        let is_word =
+            |index: usize| own.results.as_ref().is_none_or(|own| own.get(index).is_some_and(|it| !it.is_pointer()));
+        let mut results = theirs.results.iter().flatten().enumerate();
+        if theirs.secret_results.iter().any(is_unseen)
+            || results.any(|(at, &ty)| self.points_to_secret(ty) && is_word(at))
+        {
+            let message =
+                format!("this callee's result is declared with `secret`, but that of `{}` is not", self.body.name);
+            self.report(Diagnostic::warning(span, message).help("declare the same results for both"));
+        }
+    }
+
+    /// `p & ~3` is still an address, but has no type.
+    pub fn check_masked_pointer(&mut self, operator: Operator, operands: &[Expr]) {
+        if let (Operator::Bitwise(BinaryOp::And), [pointer, mask]) = (operator, operands)
+            && mask.as_number().is_some_and(|mask| mask >> 31 != 0)
+        {
+            self.check_as_word(pointer, "the result of `&`");
+        }
     }
 
     pub fn check_prim_secrets(&mut self, prim: Prim, arguments: &[Argument]) {

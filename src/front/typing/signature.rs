@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::typer::{Typer, Typing, depends_on_itself};
+use super::typer::{DeclaredProcedure, Typer, Typing, depends_on_itself};
 use super::types::Site;
 use crate::base::{Diagnostic, Qualified, Scalar, Type};
-use crate::front::scope::{KnownProcedure, Namespace, Reported, SourceUnit};
+use crate::front::scope::{Namespace, Reported, SourceUnit};
 use crate::front::syntax::ast::{self, BaseType, Modifier};
 use crate::front::tree::{Parameter, Signature};
 
@@ -53,11 +53,11 @@ impl<'a> Typer<'a, '_> {
 
     /// The signature as this file sees it. The runtime's own types are no part of what it promises, so to a program its
     /// procedures take and give words.
-    pub fn visible_signature(&mut self, callee: KnownProcedure<'a>) -> Rc<Signature> {
-        if callee.unit.namespace == self.unit.namespace || callee.unit.namespace == Namespace::Program {
-            return self.signature(callee.unit, callee.source);
+    pub fn visible_signature(&mut self, (unit, source): DeclaredProcedure<'a>) -> Rc<Signature> {
+        if unit.namespace == self.unit.namespace || unit.namespace == Namespace::Program {
+            return self.signature(unit, source);
         }
-        let parameters = callee.source.parameters.as_ref().map(|list| named(list, list.iter().map(erased).collect()));
+        let parameters = source.parameters.as_ref().map(|list| named(list, list.iter().map(erased).collect()));
         Rc::new(Signature { parameters, ..Signature::default() })
     }
 

@@ -8,6 +8,38 @@ use crate::front::syntax::ast::{BinaryOperator, ExprKind, UnaryOperator};
 use crate::front::tree::{self, Origin};
 
 impl<'a> Typer<'a, '_> {
+    pub fn origin_of_result(
+        &self,
+        application: &Application,
+        operator: Operator,
+        operands: &[tree::Expr],
+        ty: Type,
+    ) -> Origin {
+        let is_small = |operand: &tree::Expr| {
+            operand.as_number().is_some() || matches!(operand.origin, Origin::Promoted(_) | Origin::Negative)
+        };
+        let is_negative = |operand: &tree::Expr| operand.origin == Origin::Negative;
+        let can_be_negative = match (operator, &application.operands[0].unwrapped().kind) {
+            _ if ty.is_signed() || ty.is_float() => return Origin::Computed,
+            (Operator::SignExtend(to), _) if to.bits() > operands[0].ty.bits() => {
+                return Origin::SignExtended(application.span);
+            }
+            (Operator::Neg, ExprKind::Name(name)) => self.is_constant_name(name),
+            (Operator::Add | Operator::Mul, _) => operands.iter().any(is_negative),
+            (Operator::Sub, _) => is_negative(&operands[0]),
+            _ => false,
+        };
+        if can_be_negative && operands.iter().all(is_small) { Origin::Negative } else { Origin::Computed }
+    }
+
+    pub fn warn_of_unsigned_conversion(&mut self, value: &tree::Expr, to: Type) {
+        let is_plain = matches!(value.ty, Type::Plain(_)) && !value.ty.is_float();
+        if value.origin == Origin::Negative && is_plain && (to.is_float() || to.bits() > value.ty.bits()) {
+            let warning = Diagnostic::warning(value.span, "this can be negative, but is converted as unsigned");
+            self.report(warning.help(format!("make it an `int{}` first", value.ty.bits())));
+        }
+    }
+
     /// With a sign, `-(a / b)` and `(-a) / b` are the same.
     pub fn warn_of_precedence(&mut self, application: &Application, ty: Type) {
         let (Notation::Prefix('-'), false) = (application.notation, ty.is_signed() || ty.is_float()) else { return };
@@ -41,8 +73,8 @@ impl<'a> Typer<'a, '_> {
                 Origin::SignExtended(at) => {
                     warning("its operand has had its sign extended").related(at, "extended here")
                 }
-                origin if is_negative || origin == Origin::NegativeConstant => {
-                    warning("its operand is negative").related(operand.span, "taken as a large number")
+                origin if is_negative || origin == Origin::Negative => {
+                    warning("its operand can be negative").related(operand.span, "taken as a large number")
                 }
                 _ => continue,
             };

@@ -122,7 +122,10 @@ impl<'a> Typer<'a, '_> {
     fn repetition(&mut self, repeated: &'a ast::Loop, output: &mut Output) -> StatementKind {
         output.extend(self.statements(&repeated.start));
         let test = repeated.condition.as_ref().map(|condition| self.test(condition, repeated.likely));
+        let outer = self.body.loop_variables.len();
+        self.note_loop_variables(&repeated.start);
         let (body, _) = self.loop_body(&repeated.body);
+        self.body.loop_variables.truncate(outer);
         StatementKind::Loop(Box::new(Loop { test, body, step: self.statements(&repeated.step) }))
     }
 

@@ -3,16 +3,15 @@
 //! That needs all the procedures that the indices can reach to be declared alike. `check::tables` follows many more
 //! forms, but only once the procedure has been typed.
 
-use super::typer::Typer;
+use super::typer::{DeclaredProcedure, Typer};
 use crate::base::gcd;
 use crate::front::arith::Operator;
-use crate::front::scope::KnownProcedure;
 use crate::front::tree::{Constant, Expr, ExprKind, Location};
 use crate::ir::Symbol;
 
 impl<'a> Typer<'a, '_> {
     /// A procedure that is declared as all are that this callee can be.
-    pub fn typical_entry(&mut self, callee: &Expr) -> Option<KnownProcedure<'a>> {
+    pub fn typical_entry(&mut self, callee: &Expr) -> Option<DeclaredProcedure<'a>> {
         let ExprKind::Read(place) = &callee.kind else { return None };
         let Location::Memory(address, offset) = &place.location else { return None };
         let key @ (symbol, start, stride) = indexed_words(address, *offset)?;
@@ -21,7 +20,7 @@ impl<'a> Typer<'a, '_> {
         }
         let addresses = &self.read_only_block(symbol, callee.span).ok()??.addresses;
         let entries: Vec<Symbol> = addresses.iter().filter(|it| it.at % stride == start).map(|it| it.symbol).collect();
-        let entries: Option<Vec<_>> = entries.into_iter().map(|entry| self.scope.callees[entry]).collect();
+        let entries: Option<Vec<_>> = entries.into_iter().map(|entry| self.scope.declaration(entry)).collect();
         let entries = entries.unwrap_or_default();
         let found = entries
             .first()
@@ -31,9 +30,9 @@ impl<'a> Typer<'a, '_> {
         found
     }
 
-    fn are_declared_alike(&mut self, a: KnownProcedure<'a>, b: KnownProcedure<'a>) -> bool {
+    fn are_declared_alike(&mut self, a: DeclaredProcedure<'a>, b: DeclaredProcedure<'a>) -> bool {
         let (first, second) = (self.visible_signature(a), self.visible_signature(b));
-        a.source.is_foreign() == b.source.is_foreign()
+        a.1.is_foreign() == b.1.is_foreign()
             && first.parameters.is_some() == second.parameters.is_some()
             && first.results.is_some() == second.results.is_some()
             && first.secret_results == second.secret_results

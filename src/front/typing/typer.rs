@@ -7,7 +7,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::{Diagnostic, Qualified, Scalar, Span, StructId, Type, Types, with_article};
-use crate::front::scope::{KnownProcedure, Reported, Scope, SourceUnit};
+use crate::front::scope::{Reported, Scope, SourceUnit};
 use crate::front::syntax::ast::{self, FloatLiteral, Name};
 use crate::front::tree::{Constant, Label, LabelId, Local, LocalId, PointerUse, ReserveId, Signature};
 use crate::ir::{DeclaredVariable, Function, Symbol};
@@ -28,6 +28,9 @@ pub struct Typer<'a, 's> {
     pub body: BodyState<'a>,
 }
 
+/// A definition or a prototype, with its file.
+pub type DeclaredProcedure<'a> = (SourceUnit, &'a ast::Procedure);
+
 /// Each outcome by the address of the name that is defined. `None` marks one that is being worked out.
 pub type Memo<T> = FxHashMap<*const Name, Option<Typing<T>>>;
 
@@ -45,7 +48,7 @@ pub struct Definitions<'a> {
     /// The variables whose elements are constants.
     pub read_only: FxHashSet<Symbol>,
     /// For the words of a table from an offset on, at a stride, a procedure that is declared as they all are.
-    pub typical_entries: FxHashMap<(Symbol, u32, u32), Option<KnownProcedure<'a>>>,
+    pub typical_entries: FxHashMap<(Symbol, u32, u32), Option<DeclaredProcedure<'a>>>,
     /// The program's variables that hold gcptrs and that no other object can name, and those whose addresses it takes.
     pub gc_holders: Vec<Symbol>,
     pub addressed: FxHashSet<Symbol>,
@@ -150,6 +153,8 @@ pub struct BodyState<'a> {
     pub gotos: Vec<(usize, LabelId)>,
     pub reserves: PrimaryMap<ReserveId, Option<LocalId>>,
     pub open_reserves: Vec<(ReserveId, Option<LocalId>, PointerUse)>,
+    /// The variables that the open `for` loops declare.
+    pub loop_variables: Vec<&'a Name>,
     /// For each open loop, whether it has a `break` or `continue`.
     pub loops: Vec<bool>,
     /// A `break` here would, in C, leave a `switch`.

@@ -41,5 +41,6 @@ int main(void) {
     CHECK(call_floats(3) == c_floats(1.5f, 2.5, -3, -1.5f, -5000000000));
     CHECK(call_variadic(-3, 1.5f) == c_sum("idldi", -3, 1.5, -3 * (1LL << 33), 0.25, -5));
     CHECK(call_with_local() == -6000000000 + 600 - 7);
+    CHECK(call_table(1) == 2);
     board_print("end");
 }
