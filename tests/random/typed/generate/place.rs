@@ -158,8 +158,9 @@ impl Generator {
     /// The value in a place, as the type that the language reads it as.
     pub fn read(&mut self, route: &Route, depth: usize) -> Expr {
         let place = self.accessed(route, depth, &["%volatile", "%acquire", "%relaxed"]);
-        let is_named_constant = route.is_constant && route.steps.is_empty();
-        let keeps_type = self.is_variable(route) || is_named_constant || place.kind == Kind::Raw;
+        let is_in_procedure = self.program.variables[route.root].home.is_some();
+        let is_own_constant = route.is_constant && route.steps.is_empty() && is_in_procedure;
+        let keeps_type = self.is_variable(route) || is_own_constant || place.kind == Kind::Raw;
         expr(Kind::Read, &if keeps_type { place.ty.clone() } else { place.ty.promoted() }, [place])
     }
 
