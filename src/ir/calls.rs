@@ -5,7 +5,7 @@ mod block_prims;
 use std::ops::Range;
 
 pub use self::block_prims::BlockAccesses;
-use super::function::{Block, Function, InstData, Terminator, Values};
+use super::function::{Block, Function, InstData, Terminator, ValueDef, Values};
 use super::globals::Table;
 use super::op::{CallInfo, Exit, Op};
 use crate::base::{Symbol, Value};
@@ -149,6 +149,20 @@ impl Function {
     /// A block's calls of Cmm procedures, and then its jump.
     pub fn cmm_calls(&self, block: Block) -> impl Iterator<Item = CmmCall<'_>> {
         self.body(block).filter_map(InstData::cmm_call).chain(self.blocks[block].terminator.jump())
+    }
+
+    /// Lets `update` change the `CallInfo` of each Cmm call and jump, given its callee.
+    pub fn update_call_infos(&mut self, mut update: impl FnMut(Value, ValueDef, &mut CallInfo)) {
+        for inst in self.insts.values_mut() {
+            if let Op::Call(info) | Op::XCall(info, _) = &mut inst.op {
+                update(inst.args[0], self.values[inst.args[0]], info);
+            }
+        }
+        for exit in self.blocks.values_mut().map(|block| &mut block.terminator) {
+            if let Exit::XJump { info, .. } = &mut exit.exit {
+                update(exit.args[0], self.values[exit.args[0]], info);
+            }
+        }
     }
 
     /// The table of a call that is still indirect.

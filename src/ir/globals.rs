@@ -130,6 +130,15 @@ pub struct Globals {
     pub variables: Vec<GlobalVariable>,
 }
 
+/// The block that a label is in, and its offset there, unless the linker may replace it.
+pub fn data_label(globals: &Globals, symbol: Symbol) -> Option<(DataId, u32)> {
+    let info = &globals.symbols[symbol];
+    match info.definition {
+        Definition::Data { block, offset } if info.linkage != Linkage::Weak => Some((block, offset)),
+        _ => None,
+    }
+}
+
 impl Globals {
     pub fn find(&self, name: &str) -> Option<Symbol> {
         self.symbols.iter().find(|(_, info)| info.name == name).map(|(symbol, _)| symbol)

@@ -68,7 +68,7 @@ struct Activation {
     frames: Vec<u64>,
 }
 
-enum Flow {
+pub enum Flow {
     Next,
     Break,
     Continue,

@@ -19,7 +19,7 @@ use super::facts::SiteKind;
 use super::program::{Procedure, Program};
 use super::tables::BadEntries;
 use crate::base::{Span, graph};
-use crate::ir::{CallInfo, CmmCall, Definition, Exit, Function, Globals, Module, Op, Symbol, Table, ValueDef};
+use crate::ir::{CallInfo, CmmCall, Definition, Function, Globals, Module, Op, Symbol, Table, ValueDef};
 use crate::target::abi::RUNTIME_PREFIX;
 
 /// The most procedures that a message lists.
@@ -116,22 +116,11 @@ impl Unbounded {
 
     pub(super) fn mark(&self, function: &mut Function) {
         function.attributes.bounded = !self.causes.contains_key(&function.symbol);
-        let settled = |callee: ValueDef, info: CallInfo| match self.allows(callee, info) {
-            true => info,
-            false => CallInfo { bounded: false, table: None.into(), ..info },
-        };
-        for inst in function.insts.values_mut() {
-            let Some(CmmCall { callee, .. }) = inst.cmm_call() else { continue };
-            if let Op::Call(info) | Op::XCall(info, _) = &mut inst.op {
-                *info = settled(function.values[callee], *info);
+        function.update_call_infos(|_, callee, info| {
+            if !self.allows(callee, *info) {
+                (info.bounded, info.table) = (false, None.into());
             }
-        }
-        for exit in function.blocks.values_mut().map(|block| &mut block.terminator) {
-            let Some(CmmCall { callee, .. }) = exit.jump() else { continue };
-            if let Exit::XJump { info, .. } = &mut exit.exit {
-                *info = settled(function.values[callee], *info);
-            }
-        }
+        });
     }
 }
 

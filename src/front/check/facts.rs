@@ -109,7 +109,6 @@ pub struct Facts {
     /// An error has left part of the procedure out, so its flow is not to be trusted.
     pub is_incomplete: bool,
     pub is_pinned: bool,
-    pub parameter_words: usize,
     pub parameters: Vec<Scalar>,
     /// The most words that a `return` gives.
     pub returned_words: usize,

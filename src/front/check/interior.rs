@@ -68,7 +68,9 @@ impl<'a> InteriorPointers<'a> {
 
 /// The procedures whose first result is such a pointer.
 pub fn givers(program: &Program) -> FxHashSet<Symbol> {
-    let gives_pointer = |it: &&Procedure| it.facts.typed_results.iter().any(|ty| ty.is_plain_pointer());
+    let gives_pointer = |it: &&Procedure| {
+        !it.function.attributes.runtime && it.facts.typed_results.iter().any(|ty| ty.is_plain_pointer())
+    };
     let mut givers = FxHashSet::default();
     for _ in 0..MOST_RETURNS {
         let count = givers.len();
@@ -76,7 +78,7 @@ pub fn givers(program: &Program) -> FxHashSet<Symbol> {
             let derived = derived(procedure, &givers);
             let mut results =
                 cfg.order.iter().filter_map(|&block| function.blocks[block].terminator.xret()?.words.first());
-            if !function.attributes.runtime && results.any(|result| derived.contains(result)) {
+            if results.any(|result| derived.contains(result)) {
                 givers.insert(function.symbol);
             }
         }

@@ -15,7 +15,7 @@ pub fn clean_up(function: &mut Function, facts: &Facts) {
     let cfg = function.cfg();
     keep_sp_across_bounded_calls(function, &cfg);
     remove_dead_code(function);
-    remove_unused_registers(function, &cfg, facts.parameter_words);
+    remove_unused_registers(function, &cfg, facts.parameters.iter().map(|ty| ty.words()).sum());
 }
 
 /// Lowering keeps a branch whose condition is constant only by way of a variable, so that the checks see both arms.

@@ -73,7 +73,7 @@ impl Lowerer<'_, '_> {
             words = self.enter_from_cmm();
             self.load_extra_words(&mut words, count, span);
         }
-        (self.facts.parameter_words, self.facts.parameters) = (count, self.parameter_types().collect());
+        self.facts.parameters = self.parameter_types().collect();
         self.clear_gc_variables();
         let mut rest = &words[..];
         for &parameter in &self.tree.parameters {

@@ -95,8 +95,7 @@ impl<'a> Typer<'a, '_> {
                 self.scope.diagnostics.extend(builtins::refuse_as_name(name));
                 let local = self.add_local(name.text.clone(), Type::WORD.into(), name.span);
                 self.body.states[local].pending = Some(declared);
-                self.body.states[local].hides =
-                    self.scope.has_type(self.unit, &name.text) || self.scope.constant(self.unit, &name.text).is_some();
+                self.body.states[local].hides = self.scope.has_type(self.unit, &name.text);
                 self.body.names.insert(&name.text, Binding::Local(local));
             }
             Some(&label @ Binding::Label(_)) => _ = self.clash(name, label, "is both a label and a variable"),

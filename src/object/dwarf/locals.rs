@@ -14,7 +14,7 @@ use super::stack_path::{StackPath, register};
 use super::writer::symbol_address;
 use crate::backend::code::StackPosition::{self, Cmm, Machine};
 use crate::backend::code::{DebugNotes, Item, Procedure};
-use crate::base::{Type, Types};
+use crate::base::Types;
 use crate::ir::{Convention, Storage, Symbol, Value, ValueClaim, ValueDef, Variable, View};
 use crate::target::{Cond, Effect, Inst, Op, Provenance, Reg};
 
@@ -220,7 +220,7 @@ impl<'a> Locals<'a> {
         let declared = &self.notes.declared[index];
         let (size, mut whole, mut end) = (self.types.size(declared.ty.ty), Expression::new(), 0);
         for &(offset, variable) in declared.storage.pieces() {
-            let bytes = scalar_bytes(self.types, declared.ty.ty, offset);
+            let bytes = self.procedure.variables[variable].ty.bytes();
             let spots = (0..bytes.div_ceil(4) as u8).map(|word| self.spots.get(&(variable, word)));
             let Some(spots) = spots.collect::<Option<Vec<_>>>() else { continue };
             if offset > end {
@@ -238,26 +238,6 @@ impl<'a> Locals<'a> {
             whole.op_piece((size - end).into());
         }
         (end > 0).then_some(whole)
-    }
-}
-
-/// The size of the scalar that lies so far into a type.
-fn scalar_bytes(types: &Types, mut ty: Type, mut offset: u32) -> u32 {
-    loop {
-        match ty {
-            Type::Array { .. } => {
-                while let Type::Array { element, .. } = ty {
-                    ty = types[element].ty;
-                }
-                offset %= types.size(ty).max(1);
-            }
-            Type::Struct(id) => {
-                let fields = &types.structs[id].fields;
-                let field = &fields[fields.partition_point(|field| field.offset <= offset) - 1];
-                (ty, offset) = (field.ty.ty, offset - field.offset);
-            }
-            _ => return types.size(ty),
-        }
     }
 }
 

@@ -4,6 +4,7 @@
 //! `value` does the rest. `None` is a program that runs too long, or whose output the language leaves open.
 
 use super::program::*;
+use crate::evaluate::Flow;
 use crate::operations::{apply, float, rounded};
 use crate::program::Type as Scalar;
 use std::collections::HashMap;
@@ -42,14 +43,6 @@ struct Machine<'a> {
     results: HashMap<*const Expr, Vec<u64>>,
     line: String,
     fuel: u32,
-}
-
-enum Flow {
-    Next,
-    Break,
-    Continue,
-    Goto(usize),
-    Return(Vec<u64>),
 }
 
 fn address_of(object: usize) -> u64 {

@@ -24,9 +24,7 @@ use self::progression::Progression;
 use self::words::{Pointee, SetId, Sets, Words, read_only_label};
 use super::services::{Service, Start};
 use crate::base::{Diagnostic, Diagnostics, Span};
-use crate::ir::{
-    CallInfo, Convention, Definition, Exit, Function, Globals, Linkage, Module, Op, SectionKind, Symbol, Table, Value,
-};
+use crate::ir::{Convention, Definition, Function, Globals, Linkage, Module, SectionKind, Symbol, Table, Value};
 use crate::target::abi::RUNTIME_PREFIX;
 
 /// For a table that leaves its calls unbounded whatever its procedures do, the entry that is to blame, in words.
@@ -125,21 +123,11 @@ fn indirect_calls(function: &Function) -> Vec<(Value, Kind, Span)> {
 }
 
 fn record(function: &mut Function, tables: &FxHashMap<Value, (Table, bool)>) {
-    let note = |info: &mut CallInfo, callee: Value| {
+    function.update_call_infos(|callee, _, info| {
         if let Some(&(table, is_complete)) = tables.get(&callee) {
             (info.table, info.bounded) = (table.into(), is_complete);
         }
-    };
-    for inst in function.insts.values_mut() {
-        if let Op::Call(info) | Op::XCall(info, _) = &mut inst.op {
-            note(info, inst.args[0]);
-        }
-    }
-    for exit in function.blocks.values_mut().map(|block| &mut block.terminator) {
-        if let Exit::XJump { info, .. } = &mut exit.exit {
-            note(info, exit.args[0]);
-        }
-    }
+    });
 }
 
 fn wrong_convention(called_as: Kind, span: Span) -> Diagnostic {

@@ -9,7 +9,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::progression::{LARGEST_STEP, Progression};
-use crate::ir::{BinaryOp, DataAddress, DataId, Definition, Globals, Linkage, SectionKind, Symbol, ValueDef};
+use crate::ir::{BinaryOp, DataAddress, DataId, Globals, SectionKind, Symbol, ValueDef, data_label};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SetId(u32);
@@ -98,9 +98,7 @@ pub struct Sets<'a> {
 
 /// The block and offset of a label whose data never changes.
 pub fn read_only_label(globals: &Globals, symbol: Symbol) -> Option<(DataId, u32)> {
-    let info = &globals.symbols[symbol];
-    let Definition::Data { block, offset } = info.definition else { return None };
-    (globals.data[block].section == SectionKind::ReadOnly && info.linkage != Linkage::Weak).then_some((block, offset))
+    data_label(globals, symbol).filter(|&(block, _)| globals.data[block].section == SectionKind::ReadOnly)
 }
 
 impl<'a> Sets<'a> {

@@ -14,8 +14,8 @@ use smallvec::SmallVec;
 
 use super::known_bits::nearby_bits;
 use crate::ir::{
-    Access, Base, BinaryOp, DataId, Definition, Function, Globals, Linkage, Op, StackValues, Symbol, Value, ValueDef,
-    constant_step,
+    Access, Base, BinaryOp, DataId, Function, Globals, Op, StackValues, Symbol, Value, ValueDef, constant_step,
+    data_label,
 };
 
 /// How many instructions back an address is taken apart, and a term's bits are followed.
@@ -160,15 +160,6 @@ fn as_root(function: &Function, globals: &Globals, stack: &StackValues, value: V
             None => (AddressRoot::External(symbol), distance),
         }),
         (_, ValueDef::Result(inst)) if function.insts[inst].op == Op::Context => Some((AddressRoot::Context, 0)),
-        _ => None,
-    }
-}
-
-/// The block that a label is in, and its offset there, unless the linker may replace it.
-pub fn data_label(globals: &Globals, symbol: Symbol) -> Option<(DataId, u32)> {
-    let info = &globals.symbols[symbol];
-    match info.definition {
-        Definition::Data { block, offset } if info.linkage != Linkage::Weak => Some((block, offset)),
         _ => None,
     }
 }

@@ -17,11 +17,10 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::addresses::data_label;
 use super::patterns::block_prim;
 use crate::ir::{
     BinaryOp, Convention, DataId, Effects, Function, Globals, InstData, Op, PointerUse, RoutineKind, Sources,
-    StackValues, Value, ValueDef,
+    StackValues, Value, ValueDef, data_label,
 };
 
 /// Only long chains of parameters that a loop rotates take more. Nothing is then known.

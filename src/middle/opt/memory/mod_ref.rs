@@ -10,8 +10,8 @@
 use cranelift_entity::SecondaryMap;
 
 use super::pointer_uses::find_pointer_uses;
-use crate::ir::{CallGraph, DataId, Function, Globals, Mention, Module, Op, PointerUse, Reach, Sources};
-use crate::middle::opt::analysis::{Aliases, FrameUse, data_label, effects_of, operand_uses};
+use crate::ir::{CallGraph, DataId, Function, Globals, Mention, Module, Op, PointerUse, Reach, Sources, data_label};
+use crate::middle::opt::analysis::{Aliases, FrameUse, effects_of, operand_uses};
 use crate::options::Options;
 use crate::target::names::is_handler;
 

@@ -19,11 +19,9 @@ use cranelift_entity::SecondaryMap;
 
 use crate::ir::{
     CallGraph, Convention, DataId, Definition, Effects, Function, Globals, InstData, Linkage, Module, Op, PointerUse,
-    Reach, SectionKind, Value, ValueDef, incoming_edges,
+    Reach, SectionKind, Value, ValueDef, data_label, incoming_edges,
 };
-use crate::middle::opt::analysis::{
-    FrameUse, argument_use, data_bytes, data_label, effects_of, operand_uses, returned_operands,
-};
+use crate::middle::opt::analysis::{FrameUse, argument_use, data_bytes, effects_of, operand_uses, returned_operands};
 use crate::target::abi::RUNTIME_PREFIX;
 
 /// The bytes of a block that a plain access at a constant address touches, if they all lie in it.

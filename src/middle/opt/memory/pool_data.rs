@@ -13,9 +13,8 @@ use cranelift_entity::SecondaryMap;
 use super::pointer_uses::{direct_access, find_pointer_uses};
 use crate::ir::{
     CallGraph, DataAddress, DataId, Definition, Function, Globals, Mention, Module, PointerUse, SectionKind, Value,
-    ValueDef,
+    ValueDef, data_label,
 };
-use crate::middle::opt::analysis::data_label;
 use crate::middle::opt::rule::applied;
 use crate::options::Options;
 use crate::target::LONGEST_NARROW_OFFSET;

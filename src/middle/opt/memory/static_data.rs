@@ -18,8 +18,8 @@ use rustc_hash::FxHashSet;
 
 use super::mod_ref::record_facts;
 use super::pointer_uses::direct_access;
-use crate::ir::{DataId, Function, Globals, InstData, Module, PointerUse, SectionKind, Symbol, ValueDef};
-use crate::middle::opt::analysis::{Aliases, data_label, low_mask};
+use crate::ir::{DataId, Function, Globals, InstData, Module, PointerUse, SectionKind, Symbol, ValueDef, data_label};
+use crate::middle::opt::analysis::{Aliases, low_mask};
 use crate::middle::opt::edit::Replacements;
 use crate::middle::opt::rule::applied;
 use crate::options::Options;
