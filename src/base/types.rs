@@ -288,3 +288,16 @@ impl Types {
         }
     }
 }
+
+/// What a data item can make of the runtime's, with its label as the handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HandleKind {
+    Channel,
+    Semaphore,
+}
+
+impl std::fmt::Display for HandleKind {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(if *self == Self::Channel { "channel" } else { "semaphore" })
+    }
+}

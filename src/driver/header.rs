@@ -7,6 +7,13 @@ use crate::base::{Qualified, Scalar, Struct, StructId, Type, Types};
 use crate::front::lower::{CEntry, Lowered, Parameter};
 use crate::ir::{Convention, Function, Linkage};
 
+const HANDLE_MACRO: &str = "
+/* Channels and semaphores, as in cmm_try_send(CMM_HANDLE(name), 1). */
+#ifndef CMM_HANDLE
+#define CMM_HANDLE(name) ((uint32_t)(uintptr_t)&(name))
+#endif
+";
+
 /// The header has no include guard, as declarations may be repeated. Each structure has one of its own.
 pub fn text(Lowered { module, c_entries, .. }: &Lowered) -> String {
     let symbols = &module.globals.symbols;
@@ -20,6 +27,12 @@ pub fn text(Lowered { module, c_entries, .. }: &Lowered) -> String {
         if is_visible(variable.symbol) && !variable.is_in_runtime {
             text += &format!("extern {};\n", writer.declare(variable.ty, &variable.name));
         }
+    }
+    let handles = module.globals.handles.iter().filter(|&(&symbol, _)| is_visible(symbol));
+    let handles: String =
+        handles.map(|(&it, kind)| format!("extern struct cmm_{kind} {};\n", symbols[it].name)).collect();
+    if !handles.is_empty() {
+        text += &format!("{HANDLE_MACRO}{handles}\n");
     }
     for entry in c_entries.iter().filter(|entry| is_visible(entry.symbol)) {
         text += &writer.prototype(&symbols[entry.symbol].name, entry);

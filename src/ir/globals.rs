@@ -1,12 +1,13 @@
 //! All of a module but its code: symbols, data and the layouts of frames.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashSet;
 
 use super::{MemoryFacts, Symbol, ValueDef};
-use crate::base::{Qualified, Span, Types};
+use crate::base::{HandleKind, Qualified, Span, Types};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DataId(u32);
@@ -72,6 +73,18 @@ pub enum SectionKind {
     Named(String),
 }
 
+impl SectionKind {
+    /// Whether the source names it so, or so with a dot and more.
+    pub fn is_in_family(&self, family: &str) -> bool {
+        let Self::Named(name) = self else { return false };
+        name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        matches!(self, Self::ReadOnly | Self::Text) || self.is_in_family(".rodata") || self.is_in_family(".text")
+    }
+}
+
 /// A word of data that holds a symbol's address plus an offset.
 #[derive(Clone, Copy, Debug)]
 pub struct DataAddress {
@@ -125,6 +138,8 @@ pub struct Globals {
     pub constant_time: FxHashSet<String>,
     /// The labels of data that no longer gets all its stores, so that a debugger must not show it.
     pub stale: FxHashSet<Symbol>,
+    /// The labels of channels and semaphores. The runtime may change their blocks at any time.
+    pub handles: BTreeMap<Symbol, HandleKind>,
     pub memory: MemoryFacts,
     pub types: Types,
     pub variables: Vec<GlobalVariable>,
@@ -142,6 +157,11 @@ pub fn data_label(globals: &Globals, symbol: Symbol) -> Option<(DataId, u32)> {
 impl Globals {
     pub fn find(&self, name: &str) -> Option<Symbol> {
         self.symbols.iter().find(|(_, info)| info.name == name).map(|(symbol, _)| symbol)
+    }
+
+    /// Whether an address is that of a channel or a semaphore in data.
+    pub fn is_handle(&self, symbol: Symbol, offset: i32) -> bool {
+        offset == 0 && self.handles.contains_key(&symbol)
     }
 
     /// The symbol in each word of data that holds an address.

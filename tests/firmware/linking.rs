@@ -250,6 +250,15 @@ fn polling_works_from_a_superloop_and_from_a_task_that_is_pre_empted() {
 }
 
 #[test]
+fn c_uses_channels_and_semaphores_in_data_before_the_runtime_starts() {
+    let firmware = Firmware::m4(&["handles.c", "handles.cmm"]);
+    firmware.cmmc("-c handles.cmm -o module.o --header handles.h").cmmc("runtime");
+    firmware.expect_with("handles.c", "module.o libcmmrt.a", "");
+    firmware.folder.succeed(&format!("{GCC} -x c++ -Wall -Wextra -Werror -fsyntax-only handles.c"));
+    assert!(!firmware.folder.text("handles.h").contains("hidden"), "it is static");
+}
+
+#[test]
 fn the_archive_takes_no_name_from_the_firmware() {
     let folder = Workspace::new();
     let table = folder.succeed("cmmc runtime -o lib/deep && arm-none-eabi-nm -g --defined-only lib/deep/libcmmrt.a");

@@ -5,7 +5,7 @@
 //!
 //! The tree's depth is bounded (see `limits`), so passes may recurse over it.
 
-use crate::base::{Span, Type};
+use crate::base::{HandleKind, Span, Type};
 
 #[derive(Default)]
 pub struct File {
@@ -183,6 +183,8 @@ pub enum DatumKind {
     Scalar(Type, Option<Expr>),
     /// `type[n];`, `type[] "text";`, `type[] { a, b };`, and the last two with a length.
     Array { ty: Type, length: Option<Expr>, contents: Option<Contents> },
+    /// `channel(capacity);` or `semaphore(permits);`
+    Handle(HandleKind, Expr),
     /// GHC's `CLOSURE(...)`.
     Ghc(Name),
 }

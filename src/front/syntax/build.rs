@@ -4,7 +4,7 @@ use super::ast::*;
 use super::literal::{self, Number};
 use super::token::{Spellings, Token, TokenKind};
 use super::{Fallible, explain, limits};
-use crate::base::{Diagnostic, Diagnostics, SourceMap, Span, Type};
+use crate::base::{Diagnostic, Diagnostics, HandleKind, SourceMap, Span, Type};
 use lalrpop_util::ParseError;
 
 /// A position is an index among the tokens. The user's error, `()`, says that there have been too many.
@@ -415,6 +415,10 @@ pub fn call_with_block((span, call): (Span, Call)) -> Statement {
 
 pub fn variable(name: Name) -> Expr {
     Expr { kind: ExprKind::Name(name.text), span: name.span }
+}
+
+pub fn handle_of(token: Token) -> HandleKind {
+    if let TokenKind::Handle(kind) = token.kind { kind } else { unreachable!("the grammar gives a HANDLE") }
 }
 
 pub fn type_of(token: Token) -> (Type, Span) {

@@ -13,7 +13,7 @@ use super::ast::{Mark, MemoryOrder};
 use super::limits;
 use super::token::TokenKind::{self, *};
 use super::token::{QUALIFIERS, Spellings, Token};
-use crate::base::{self, Diagnostic, Diagnostics, SourceMap};
+use crate::base::{self, Diagnostic, Diagnostics, HandleKind, SourceMap};
 
 const GHC_HEADS: [&str; 6] =
     ["CLOSURE", "INFO_TABLE", "INFO_TABLE_RET", "INFO_TABLE_FUN", "INFO_TABLE_CONSTR", "INFO_TABLE_SELECTOR"];
@@ -24,8 +24,8 @@ const GHC_VECTOR_TYPES: [&str; 6] = ["vec128", "vec256", "vec512", "bits128", "b
 const MOST_LAST_STARS: usize = 16;
 
 pub fn classify(tokens: &mut Vec<Token>, spellings: &Spellings, sources: &SourceMap, diagnostics: &mut Diagnostics) {
-    let mut context =
-        Context { spellings, sources, diagnostics, previous: Semicolon, braces: 0, phrase: Phrase::default() };
+    let (previous, phrase) = (Semicolon, Phrase::default());
+    let mut context = Context { spellings, sources, diagnostics, previous, braces: 0, is_in_section: false, phrase };
     let (mut read, mut written) = (0, 0);
     while read < tokens.len() {
         let (token, length) = context.first_of(&tokens[read..]);
@@ -43,6 +43,7 @@ struct Context<'a> {
     previous: TokenKind,
     /// How many are open.
     braces: usize,
+    is_in_section: bool,
     phrase: Phrase,
 }
 
@@ -73,11 +74,17 @@ impl Context<'_> {
             _ => {}
         }
         self.braces = self.braces + usize::from(kind == OpenBrace) - usize::from(kind == CloseBrace);
+        self.is_in_section = kind == Section || self.is_in_section && !(kind.is_boundary() && self.braces == 0);
         self.previous = kind;
     }
 
     fn starts_statement(&self) -> bool {
         self.previous.is_boundary() || self.previous == Colon && self.phrase.brackets == 0
+    }
+
+    /// Whether a word, which is before this token, begins an item of a section and is not its label.
+    fn starts_item(&self, next: TokenKind) -> bool {
+        self.is_in_section && self.braces == 1 && self.starts_statement() && next != Colon
     }
 
     fn follows_operand(&self) -> bool {
@@ -173,6 +180,8 @@ impl Context<'_> {
                 }
                 Stray
             }
+            "channel" if self.starts_item(next) => Handle(HandleKind::Channel),
+            "semaphore" if self.starts_item(next) => Handle(HandleKind::Semaphore),
             "struct" if precedes_type => Struct,
             "enum" if precedes_type || self.starts_statement() && is_list_in_braces(&rest[1..]) => Enum,
             "static_assert"

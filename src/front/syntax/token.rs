@@ -1,7 +1,7 @@
 //! Tokens, and the table of their spellings.
 
 use super::ast::{BinaryOperator, Mark, Modifier};
-use crate::base::{Scalar, Span, Type};
+use crate::base::{HandleKind, Scalar, Span, Type};
 use rustc_hash::FxHashMap;
 use std::fmt;
 use std::rc::Rc;
@@ -101,6 +101,8 @@ pub enum TokenKind {
     Enum,
     /// `static_assert` at the top level.
     Assertion,
+    /// `channel` or `semaphore`, as an item of a section.
+    Handle(HandleKind),
     /// A name that begins with a dot, after an operand.
     Member,
     /// A `*` that ends a type, before `)` or `,`.

@@ -1,5 +1,6 @@
 //! Data sections. Their layout comes first, so that their values can use the distance between two labels.
 
+use super::handles::Site;
 use super::typer::{Typer, Typing};
 use crate::base::{Diagnostic, Scalar, Span, Type};
 use crate::front::ghc;
@@ -19,6 +20,7 @@ const MAX_ALIGNMENT: u64 = 1 << 16;
 pub enum Item<'a> {
     Value(u32, Type, &'a Expr),
     Bytes(u32, &'a ast::StringLiteral),
+    Word(u32, u32),
 }
 
 impl<'a> Typer<'a, '_> {
@@ -27,7 +29,7 @@ impl<'a> Typer<'a, '_> {
         let kind = self.section_kind(&section.name).unwrap_or(SectionKind::Data);
         let before = self.known.stored_bytes;
         let (mut size, mut align, mut items) = (0u64, 8, Vec::new());
-        for datum in &section.items {
+        for (index, datum) in section.items.iter().enumerate() {
             let offset = size as u32;
             match &datum.kind {
                 DatumKind::Label { name, .. } => {
@@ -55,6 +57,13 @@ impl<'a> Typer<'a, '_> {
                         _ => {}
                     }
                     size = size.saturating_add(count.unwrap_or(0).saturating_mul(ty.scalar().bytes().into()));
+                }
+                DatumKind::Handle(handle, count) => {
+                    let site = Site { block, section: &kind, earlier: &section.items[..index], size, span: datum.span };
+                    if let Ok((item, end)) = self.lay_out_handle(*handle, count, site) {
+                        items.push(item);
+                        size = end;
+                    }
                 }
                 DatumKind::Ghc(word) => _ = self.report(ghc::definition(word)),
             }
@@ -147,6 +156,10 @@ impl<'a> Typer<'a, '_> {
         for item in items {
             let (span, written) = match item {
                 Item::Bytes(offset, text) => (text.span, Ok(self.write_bytes(block, offset, &text.bytes))),
+                Item::Word(offset, word) => {
+                    self.write_bytes(block, offset, &word.to_le_bytes());
+                    continue;
+                }
                 Item::Value(offset, ty, value) => (value.span, self.write_item(block, offset, ty, value)),
             };
             if written.is_ok_and(|is_zero| !is_zero) && is_bss(&self.scope.globals.data[block].section) {
@@ -200,9 +213,8 @@ impl<'a> Typer<'a, '_> {
     }
 }
 
-fn is_bss(kind: &SectionKind) -> bool {
-    let SectionKind::Named(name) = kind else { return *kind == SectionKind::Bss };
-    name == ".bss" || name.starts_with(".bss.")
+pub fn is_bss(kind: &SectionKind) -> bool {
+    *kind == SectionKind::Bss || kind.is_in_family(".bss")
 }
 
 fn too_large(span: Span, is_stored: bool) -> Diagnostic {

@@ -26,6 +26,7 @@ mod declaration;
 mod expression;
 mod foreign;
 mod format;
+mod handles;
 mod initialiser;
 mod jump;
 mod literal;

@@ -27,7 +27,7 @@ fn section(block: &DataBlock, name: &str, labels: &[(u32, Symbol)]) -> Section {
         SectionKind::ReadOnly => (format!(".rodata.{name}"), Storage::ReadOnly),
         SectionKind::Text => (format!(".text.{name}"), Storage::Code),
         SectionKind::Bss => (format!(".bss.{name}"), Storage::Bss),
-        SectionKind::Named(name) => (name.clone(), storage_of_named(name, block)),
+        SectionKind::Named(name) => (name.clone(), storage_of_named(block)),
     };
     let mut section = Section { name, storage, align: block.align, size: block.size, ..Section::default() };
     if storage != Storage::Bss {
@@ -53,8 +53,8 @@ fn section(block: &DataBlock, name: &str, labels: &[(u32, Symbol)]) -> Section {
 }
 
 /// The usual names have their usual meaning. Any other section is writable data.
-fn storage_of_named(name: &str, block: &DataBlock) -> Storage {
-    let is_in = |family: &str| name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+fn storage_of_named(block: &DataBlock) -> Storage {
+    let is_in = |family: &str| block.section.is_in_family(family);
     let is_zero = || block.addresses.is_empty() && block.bytes.iter().all(|&byte| byte == 0);
     if is_in(".text") {
         Storage::Code

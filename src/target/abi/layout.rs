@@ -6,10 +6,21 @@
 //! ```text
 //! CALM: i32 = 4 => "offsetof(ContextBlock, calm)";      static_assert(offsetof(ContextBlock, calm) == 4, "...");
 //! ```
+//!
+//! With `>=` for `=>` the number is only an upper bound, as an image's runtime drops the fields that it does not need.
+
+macro_rules! relation {
+    (=>) => {
+        " == "
+    };
+    (>=) => {
+        " <= "
+    };
+}
 
 macro_rules! agree {
     ($($(#[$about:meta])* mod $module:ident {
-        $($(#[$doc:meta])* $name:ident: $ty:ty = $value:literal => $meaning:literal;)*
+        $($(#[$doc:meta])* $name:ident: $ty:ty = $value:literal $relation:tt $meaning:literal;)*
     })*) => {
         $($(#[$about])* pub mod $module {
             $($(#[$doc])* pub const $name: $ty = $value;)*
@@ -17,7 +28,7 @@ macro_rules! agree {
 
         /// Cmm source that holds the runtime to these numbers.
         pub const LAYOUT_ASSERTIONS: &str =
-            concat!($($("static_assert(", $meaning, " == ", $value, ", \"generated code relies on it\");\n",)*)*);
+            concat!($($("static_assert(", $meaning, relation!($relation), $value, ", \"generated code relies on it\");\n",)*)*);
     };
 }
 
@@ -44,11 +55,26 @@ agree! {
         PLAIN_BLOCK: u32 = 2 => "PLAIN_BLOCK";
     }
 
+    /// A channel in data is this header and its buffer, all zeros but for the capacity. No heap header precedes it.
+    mod channel {
+        HEADER_BYTES: u32 = 40 >= "offsetof(Channel, buffer)";
+        CAPACITY: u32 = 20 => "offsetof(Channel, capacity)";
+    }
+
+    /// A semaphore in data is all zeros but for its permits.
+    mod semaphore {
+        BYTES: u32 = 12 >= "sizeof(Semaphore)";
+        PERMITS: u32 = 8 => "offsetof(Semaphore, permits)";
+    }
+
     /// The halfword before a procedure's public entry, which holds its need of stack.
     mod need {
         /// It has no bound that fits there.
         UNBOUNDED_NEED: u16 = 0xcfff => "UNBOUNDED";
     }
 }
+
+/// The runtime keeps tags in the low bits of a channel's or a semaphore's address.
+pub const HANDLE_ALIGNMENT: u64 = 8;
 
 pub use need::UNBOUNDED_NEED;

@@ -48,7 +48,7 @@ impl<'a> PointsTo<'a> {
             blocks: globals.data.keys().map(|block| MemObject::of_block(globals, block)).collect(),
         };
         for (id, block) in &globals.data {
-            for address in &block.addresses {
+            for address in block.addresses.iter().filter(|held| !globals.is_handle(held.symbol, held.offset)) {
                 this.escaped.insert(this.object(address.symbol));
                 this.holds_pointers.insert(MemObject::Data(id));
             }
@@ -101,6 +101,10 @@ impl<'a> PointsTo<'a> {
     fn seed(&mut self, procedure: &FlatProcedure) {
         for (value, &def) in procedure.function.values.iter() {
             self.sets[procedure.node(value)] = match def {
+                // A handle is what `chan_new` would give, and does not lead to its neighbours in the block.
+                ValueDef::Address(symbol, offset) if self.program.globals.is_handle(symbol, offset) => {
+                    Pointees::unknown()
+                }
                 ValueDef::Address(symbol, _) => Pointees::of(self.object(symbol)),
                 ValueDef::Const(word) if may_be_address(word) => Pointees::of(MemObject::Absolute),
                 _ => continue,

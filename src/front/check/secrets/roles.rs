@@ -73,7 +73,7 @@ impl Roles {
         let is_data = |symbol| matches!(globals.symbols[symbol].definition, Definition::Data { .. });
         for (value, &def) in procedure.function.values.iter() {
             self.0[procedure.node(value)] = match def {
-                ValueDef::Address(symbol, _) if is_data(symbol) => ADDRESS,
+                ValueDef::Address(symbol, offset) if is_data(symbol) && !globals.is_handle(symbol, offset) => ADDRESS,
                 // A linker's symbol may stand for a size.
                 ValueDef::Address(..) | ValueDef::Const(_) | ValueDef::Label(_) | ValueDef::Undefined => OTHER,
                 ValueDef::Param(_) | ValueDef::Result(_) => 0,

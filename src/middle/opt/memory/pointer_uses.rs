@@ -31,15 +31,16 @@ pub fn direct_access(function: &Function, globals: &Globals, inst: &InstData) ->
     data_bytes(function, globals, inst.args[0], access)
 }
 
-/// Whether code that the compiler does not see may find a block by its name or its section.
+/// Whether code that the compiler does not see may find a block by its name or its section, or the runtime shares it.
 fn exposed_blocks(globals: &Globals) -> SecondaryMap<DataId, bool> {
     let is_placed = |section: &SectionKind| matches!(section, SectionKind::Named(_) | SectionKind::Text);
     let mut exposed: SecondaryMap<_, _> =
         globals.data.iter().map(|(id, data)| (id, is_placed(&data.section))).collect();
-    for info in globals.symbols.values() {
+    for (symbol, info) in &globals.symbols {
         if let Definition::Data { block, .. } = info.definition {
             // The back end's stubs refer to the runtime's data.
             exposed[block] |= info.exported || info.linkage == Linkage::Weak || info.name.starts_with(RUNTIME_PREFIX);
+            exposed[block] |= globals.handles.contains_key(&symbol);
         }
     }
     exposed
