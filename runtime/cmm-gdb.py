@@ -70,8 +70,10 @@ def frames(frame: gdb.Frame | None) -> Iterator[gdb.Frame]:
 
 def running_thread(records: set[int]) -> int | None:
     """Reads the context block, which is at the machine sp that the outermost procedure was entered with."""
-    scheduler = address_of("scheduler")
-    known = scheduler and field("Scheduler", scheduler, "context")
+    levels = address_of("levels")
+    size = gdb.lookup_type(PREFIX + "Level").sizeof if levels else 0
+    active = (field("Level", levels + size * priority, "context") for priority in reversed(range(constant("LEVELS"))))
+    known = levels and next(filter(None, active), 0)
     contexts = [known] if known else [entry_sp(frame) for frame in frames(gdb.newest_frame())][::-1]
     currents = (field("ContextBlock", context, "current") for context in contexts if context)
     return next((thread for thread in currents if thread in records), None)

@@ -5,9 +5,11 @@
 
 // Code may run outside the threads: in a handler, or in a C entry of the program's or of the runtime's.
 #define ENTRIES (HOSTED || HAS_C_ENTRIES || USES_cmm_try_send || USES_cmm_sem_signal)
-#define SPAWNING (HOSTED || USES_spawn || USES_spawn_fixed || USES_spawn_gc)
-#define SELECTION (HOSTED || USES_select)
-#define TIMERS (SELECTION || USES_sleep_ms || USES_sleep_until || USES_recv_for || USES_join_for || USES_sem_wait_for)
+#define PRIORITIES (HOSTED || USES_spawn_at || USES_raise_priority || USES_restore_priority)
+#define SPAWNING (HOSTED || USES_spawn || USES_spawn_at || USES_spawn_fixed || USES_spawn_gc)
+#define SELECTION (HOSTED || USES_select || USES_select_after)
+#define TIMEOUTS (SELECTION || USES_send_for || USES_recv_for || USES_join_for || USES_sem_wait_for)
+#define TIMERS (TIMEOUTS || USES_sleep_ms || USES_sleep_until)
 #define CLOCK (TIMERS || USES_now_ms || USES_cmm_tick)
 #define CANCELLATION (HOSTED || USES_cancel)
 #define CONTINUATIONS (HOSTED || USES_cont_new || USES_cont_free || USES_resume || USES_suspend)
@@ -18,19 +20,25 @@
 #define FORMATS_BITS (USES_format_bits32 || USES_format_bits64)
 #define FORMATS_FLOATS (USES_format_f32 || USES_format_f64 || USES_format_shortest_f32 || USES_format_shortest_f64)
 #define FORMATTING (HOSTED || FORMATS_INTEGERS || FORMATS_BITS || FORMATS_FLOATS || USES_format_text || USES_format_char)
-#define CHANNELS (HOSTED || USES_chan_new || USES_chan_new_gc)
+// A blocked thread may be given a value, or be told that a channel has closed.
+#define CHANNELS (HOSTED || USES_send || USES_recv)
+#define CLOSING (HOSTED || USES_chan_close)
 
 // A thread records its innermost try and continuation.
 #define UNWINDING (CONTINUATIONS || USES_try)
 // A thread records where it waits, so that it can be taken from there.
 #define TRACKING (TIMERS || CANCELLATION || ROOTS || DUMPING)
-// Something outside the threads may make one ready.
-#define INTERRUPTIONS (ENTRIES || TIMERS)
+// A thread records its queue and its flags, at least.
+#define FLAGS (TRACKING || PRIORITIES)
+// Something may interrupt a thread while it uses a channel or a semaphore.
+#define SHARING (ENTRIES || PRIORITIES)
+// Something other than its neighbours in the ring may make a thread ready.
+#define INTERRUPTIONS (SHARING || TIMERS)
 // Something other than a timer may make a thread ready while none runs, so no deadlock is certain.
 #define SIGNALS (USES_try_send || USES_cmm_try_send || USES_sem_signal || USES_cmm_sem_signal)
 #define WAKERS (HOSTED || HAS_INTERRUPT_HANDLERS || (DEFINES_cmm_idle && SIGNALS))
 // Nothing can read the clock while no thread runs, so the ticks at which no timer is due can be skipped.
-#define TICKLESS (TIMERS && !HOSTED && !HAS_INTERRUPT_HANDLERS && !DEFINES_cmm_idle)
+#define TICKLESS (TIMERS && !PRIORITIES && !HAS_INTERRUPT_HANDLERS && !DEFINES_cmm_idle)
 
 // Whether any stack can move. It is no constant: the compiler reads it as 0 if all an image's procedures are bounded.
 section "rodata" { stacks_move: W_ 1; }
@@ -53,7 +61,7 @@ section "rodata" { stacks_move: W_ 1; }
 #define SET_LIMIT(limit) if (LIMITS_MATTER) { SpLim = (limit) + LIMIT_BIAS; }
 
 // For a procedure that jumps on with interrupts masked. Inlined, it would make a call, and might check the stack first.
-#if ENTRIES
+#if SHARING
 #define MASKING noinline
 #else
 #define MASKING
@@ -64,6 +72,12 @@ section "rodata" { stacks_move: W_ 1; }
 #define IF_TRACKING(statement) statement
 #else
 #define IF_TRACKING(statement)
+#endif
+
+#if FLAGS
+#define IF_FLAGS(statement) statement
+#else
+#define IF_FLAGS(statement)
 #endif
 
 #if ROOTS
@@ -82,11 +96,18 @@ section "rodata" { stacks_move: W_ 1; }
 #endif
 
 // A helper that may run with interrupts masked, where there is no time for a call.
-#if ENTRIES
-#define URGENT static inline
+#if SHARING
+#define BRIEF static inline
 #else
-#define URGENT HOT
+#define BRIEF HOT
 #endif
 
 #define RARELY (likely: False)
 #define MOSTLY (likely: True)
+
+// A call that uses the heap or the collector begins with this.
+#if PRIORITIES
+#define LOWEST_PRIORITY_ONLY if (Context->calm != 1) RARELY { refuse_urgent(Context); }
+#else
+#define LOWEST_PRIORITY_ONLY
+#endif

@@ -4,24 +4,50 @@
 // `Context` points to this, at the machine sp. A C entry sets the first three words; the rest are the scheduler's.
 struct ContextBlock {
   W_ sp_lim;
-  // 1 in the scheduler's context while nothing needs its attention, and 0 in any other, so one test guards a switch.
+  // One more than the priority, in a context that runs threads and while nothing needs its attention; else 0. So one
+  // test guards a switch or a wake-up.
   volatile W_ calm;
-  // The upper end of a C entry's own stack, plus IS_SET_UP.
+  // The upper end of a C entry's own stack, plus an EntryMark.
   W_ entry_top;
   Thread *current;
   // The thread whose link is `current`.
   Thread *tail;
-  // Used only where the block stands in for a thread's record, with `current` as its limit.
-  W_ handler;
-  Thread *innermost;
-  // The link of a dummy thread, which is the front of the run queue while the processor idles.
+  // A C entry's block stands in for a thread's record, with the words from `current` to here as its own.
+  W_ priority;
+  // The ceiling of what it pre-empts.
+  W_ outer_ceiling;
+  // The link of a dummy thread, which is the front of the run queue while none is ready. Otherwise it is
+  // `take_place`'s.
   Thread *idle_link;
   // Argument and result words past the tenth.
   W_ extra_words[];
 };
 
-// The block stands in for a thread, or is the archive's scheduler's. Until then, no stack that can move is in use.
-const IS_SET_UP = 1;
+enum EntryMark {
+  // The block stands in for a thread, or runs threads. Until then, no stack that can move is in use.
+  IS_SET_UP = 1,
+  RUNS_THREADS = 2,
+  MARK_BITS = 3
+};
+
+// The state of pre-emption.
+struct Scheduler {
+  // The vector has been pended in order to drop a context block.
+  W_ is_leaving;
+  // The `ready_bit` of each priority that has been alerted and has no context.
+  W_ ready;
+  // Only a priority above this may be entered: it is the running one, unless that has been raised.
+  W_ ceiling;
+  // Blocks of the heap that urgent threads have left for priority 0 to free, linked through their first words.
+  W_ left_blocks;
+#if HOSTED
+  // The store that pends the firmware's vector.
+  volatile W_ *pend_register;
+  W_ pend_value;
+  // An RTOS runs each priority in a task, and pre-empts for the runtime. The ceiling stays at the highest.
+  W_ uses_tasks;
+#endif
+};
 
 // ---- The heap
 
@@ -52,23 +78,34 @@ struct Thread {
   // The continuation that the thread is running, or 0.
   Thread *innermost;
 #endif
-#if TRACKING
-  // Where it waits, or 0.
+#if FLAGS
+  // Where it waits; else 0 or WOKEN_EMPTY.
   Queue *queue;
+  Flags flags;
+#endif
+#if TRACKING
   Thread *previous;
   // The object that it waits for, plus a Reason.
   W_ reason;
-  Flags flags;
 #endif
   W_ stack[];
 };
 
+// Its wait has been cut short from another priority, and its own has yet to arrange the result.
+const WOKEN_EMPTY = 1;
+
+// No two priorities write the same byte at once.
 struct Flags {
+  bits8 priority;
   bits8 is_cancelled;
-  // It waits in `block_until`, which must tidy up before a cancellation is thrown.
-  bits8 is_timed;
   bits8 value_is_root;
-  bits8 result_is_root;
+  bits8 notes;
+};
+
+enum Note {
+  // It waits in `block_until`, which must tidy up before a cancellation is thrown.
+  IS_TIMED = 1,
+  RESULT_IS_ROOT = 2
 };
 
 enum State {
@@ -89,7 +126,7 @@ enum State {
 
 enum Reason { WAITS_TO_WAKE, WAITS_TO_RECEIVE, WAITS_TO_SEND, WAITS_TO_SELECT, WAITS_FOR_SEMAPHORE, WAITS_TO_JOIN };
 
-// Threads that wait. A queue of at most one thread can do without `last`, and so fits any word.
+// Threads that wait, by priority and then in the order in which they came. A queue of at most one thread can do without `last`, and so fits any word.
 struct Queue {
   Thread *first, *last;
 };

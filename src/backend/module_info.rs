@@ -16,6 +16,7 @@ pub struct ModuleInfo<'a> {
     pub linked: FxHashSet<Symbol>,
     /// The tables that hold no procedure of another object.
     pub is_own_table: SecondaryMap<Table, bool>,
+    pub level_context_bytes: u32,
     /// The runtime's symbols, by name.
     runtime: FxHashMap<&'a str, Symbol>,
     /// The first symbol of each data block, with its offset.
@@ -39,6 +40,7 @@ impl<'a> ModuleInfo<'a> {
         Self {
             is_own_table: module.globals.tables.iter().map(|(table, all)| (table, all.iter().all(is_own))).collect(),
             runtime: names.filter(|(name, _)| name.starts_with(crate::target::abi::RUNTIME_PREFIX)).collect(),
+            level_context_bytes: level_context_bytes(module),
             globals: &module.globals,
             options,
             linked: linked.map(|function| function.symbol).collect(),
@@ -79,6 +81,11 @@ impl<'a> ModuleInfo<'a> {
             self.clobbers.insert(procedure.symbol, procedure.clobbers);
         }
     }
+}
+
+/// The size of the context block that the threads of a priority above 0 share: that of the entry which runs the others.
+pub fn level_context_bytes(module: &Module) -> u32 {
+    module.functions.iter().map(|function| function.interface.context_bytes).max().unwrap_or(0).next_multiple_of(8)
 }
 
 /// The progress of `-O3`'s search, which shows only on a terminal.

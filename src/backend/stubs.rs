@@ -1,17 +1,20 @@
 //! The runtime's few procedures that Cmm cannot express, because they follow no calling convention.
 
-use crate::backend::code::build::{branch, compare, copy, load_word, pop, push};
+use crate::backend::code::build::{add_constant, branch, compare, copy, load_constant, load_word, move_sp, pop, push, store_word};
 use crate::backend::code::{Item, Procedure};
-use crate::ir::{Convention, Definition, Globals, Module};
+use crate::backend::module_info::level_context_bytes;
+use crate::ir::{Convention, Definition, Globals, Module, Symbol};
 use crate::options::{Options, Product};
-use crate::target::abi::{CHECK_STUB, CSignature, GROW_IN_FRAME_STUB, RUNTIME_PREFIX, STACK_STUBS, context};
-use crate::target::{AluOp, CallKind, Callee, Cond, Inst, Label, Op, Operand, Reg, names};
+use crate::target::abi::{CHECK_STUB, CSignature, GROW_IN_FRAME_STUB, RUNTIME_PREFIX, SAVED_BY_C_ENTRY, STACK_STUBS, context, scheduler};
+use crate::target::{AluOp, CallKind, Callee, Cond, Constant, Inst, Label, Op, Operand, Reg, Shift, SystemOp, names};
 
 const R0: Reg = Reg(0);
 const R1: Reg = Reg(1);
 
 /// Where the interrupted instruction's address is in an exception frame.
 const STACKED_PC: i32 = 24;
+/// An exception frame with no FPU registers.
+const BASIC_FRAME_BYTES: u32 = 32;
 
 /// Defines the stubs' symbols, and appends their code.
 pub fn add_stubs(procedures: &mut Vec<Procedure>, module: &mut Module, options: &Options) {
@@ -20,6 +23,12 @@ pub fn add_stubs(procedures: &mut Vec<Procedure>, module: &mut Module, options: 
     }
     if options.product == Product::Image {
         procedures.push(fault(&mut module.globals));
+    }
+    let preemption = module.globals.find(&format!("{RUNTIME_PREFIX}{}", names::PREEMPTION));
+    if let Some(entry) = preemption.filter(|&entry| module.functions.iter().any(|own| own.symbol == entry)) {
+        let name = if options.product == Product::Image { names::PENDSV } else { names::VECTOR };
+        let context_bytes = level_context_bytes(module);
+        procedures.push(preempt(&mut module.globals, name, entry, context_bytes));
     }
 }
 
@@ -60,6 +69,64 @@ fn grow(globals: &mut Globals, name: &str) -> Procedure {
     ];
     items.extend(succeed.map(Item::Inst).into_iter().chain([Item::Label(failed)]).chain(fail.map(Item::Inst)));
     Procedure { machine_frame: saved_bytes, ..define(globals, name, items) }
+}
+
+/// The handler, of the lowest priority, that starts and ends a pre-emption (see `runtime/priorities.cmm`).
+///
+/// ```text
+/// the interrupted code's exception frame       on whichever stack it used
+/// r4-r12, and the EXC_RETURN for that frame
+/// a context block                              <- sp, in the threads that pre-empt
+/// a basic exception frame                      made up on the way in; pushed by the processor on the way out
+/// ```
+fn preempt(globals: &mut Globals, name: &str, entry: Symbol, context_bytes: u32) -> Procedure {
+    const THUMB_STATE: u32 = 1 << 24;
+    const BASIC_FRAME: u32 = 1 << 4;
+    const PROCESS_STACK: u32 = 1 << 2;
+    let [is_leaving, ready, ceiling] =
+        [scheduler::IS_LEAVING, scheduler::READY, scheduler::CEILING].map(|offset| Reg(1 + offset as u32 / 4));
+    let state = globals.find_or_declare(&format!("{RUNTIME_PREFIX}scheduler"));
+    // r12 keeps sp aligned.
+    let saved = SAVED_BY_C_ENTRY | Reg::IP.bit();
+    let below = (context_bytes + BASIC_FRAME_BYTES) as i32;
+    let (look, enter) = (Label(0), Label(1));
+    let change_return = |op, bit| Inst::new(Op::Alu(op, Operand::Imm(bit)), &[Reg::LR], &[Reg::LR]);
+    let exception_return = || Inst::new(Op::Jump(None, CallKind::C), &[], &[Reg::LR]);
+
+    let mut leave = vec![
+        load_constant(R0, Constant::Address(state, 0)),
+        Inst::new(Op::LoadMultiple { write_back: false }, &[is_leaving, ready, ceiling], &[R0]),
+        Inst::new(Op::BranchIfZero(Cond::Eq, look), &[], &[is_leaving]),
+        load_constant(is_leaving, Constant::Word(0)),
+        store_word(is_leaving, R0, scheduler::IS_LEAVING),
+    ];
+    leave.extend(move_sp(below).into_iter().chain([pop(saved)]));
+    // Requests merge, and one may outlast its cause, so it looks every time.
+    let test = vec![
+        Inst::new(Op::ShiftBy(Shift::Lsr), &[ready], &[ready, ceiling]),
+        Inst::new(Op::BranchIfZero(Cond::Ne, enter), &[], &[ready]),
+        exception_return(),
+    ];
+    let mut make_frame = vec![push(saved)];
+    make_frame.extend(move_sp(-below));
+    make_frame.extend([
+        load_constant(R0, Constant::Address(entry, 0)),
+        load_constant(R1, Constant::Word(THUMB_STATE)),
+        Inst::new(Op::Alu(AluOp::Bic, Operand::Imm(1)), &[R0], &[R0]),
+        store_word(R0, Reg::SP, STACKED_PC),
+        store_word(R1, Reg::SP, STACKED_PC + 4),
+    ]);
+    // Sp must be some valid address.
+    make_frame.extend(add_constant(Reg::CMM_SP, Reg::SP, BASIC_FRAME_BYTES as i32 + context::CURRENT));
+    make_frame.extend([
+        change_return(AluOp::Orr, BASIC_FRAME),
+        change_return(AluOp::Bic, PROCESS_STACK),
+        Inst::new(Op::System(SystemOp::MaskInterrupts), &[], &[]),
+        exception_return(),
+    ]);
+    let part = |label: Option<Label>, code: Vec<Inst>| label.map(Item::Label).into_iter().chain(code.into_iter().map(Item::Inst));
+    let items = part(None, leave).chain(part(Some(look), test)).chain(part(Some(enter), make_frame));
+    Procedure { machine_frame: 4 * saved.count_ones() + below as u32, ..define(globals, name, items) }
 }
 
 fn fault(globals: &mut Globals) -> Procedure {

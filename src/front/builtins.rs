@@ -89,6 +89,8 @@ const fn never_returns(name: &'static str) -> ServiceEntry {
 const SERVICES: &[ServiceEntry] = &[
     gives(1, "spawn"), gives(1, "spawn_fixed"), scans(1, "join"), scans(2, "join_for"), gives(0, "detach"),
     gives(0, "cancel"), scans(0, "yield"), scans(0, "sleep_ms"), scans(0, "sleep_until"), gives(1, "now_ms"),
+    gives(1, "spawn_at"), gives(1, "raise_priority"), gives(0, "restore_priority"),
+    scans(2, "send_for"), scans(3, "select_after"),
     gives(1, "chan_new"), gives(0, "chan_close"), gives(0, "chan_free"), scans(1, "send"), scans(2, "recv"),
     gives(1, "try_send"), gives(2, "try_recv"), scans(3, "recv_for"), scans(3, "select"),
     gives(1, "sem_new"), scans(0, "sem_wait"), scans(1, "sem_wait_for"), gives(0, "sem_signal"), gives(0, "sem_free"),
@@ -133,7 +135,7 @@ pub fn names<'a>() -> impl Iterator<Item = &'a str> {
 
 /// Whether the firmware may replace this function of the runtime.
 pub fn is_hook(name: &str) -> bool {
-    matches!(name, "cmm_write" | "cmm_idle" | "cmm_exit" | "cmm_wake")
+    matches!(name, "cmm_write" | "cmm_idle" | "cmm_exit" | "cmm_wake" | "cmm_wake_at")
 }
 
 /// Longer names get no suggestion, since an edit distance takes quadratic time.

@@ -11,6 +11,7 @@ use crate::front::syntax::ast::File;
 use crate::front::syntax::{self, Input, ParseOptions};
 use crate::options::Product;
 use crate::target::abi::LAYOUT_ASSERTIONS;
+use crate::target::names::PREEMPTION;
 
 pub const C_HEADER: &str = include_str!("../../runtime/cmm_runtime.h");
 
@@ -25,10 +26,12 @@ macro_rules! embed {
 /// The first includes all the others.
 const SOURCES: &[(&str, &str)] = embed![
     "runtime.cmm",
+    "ceilings.cmm",
     "channels.cmm",
     "collector.cmm",
     "console.cmm",
     "continuations.cmm",
+    "core.h",
     "dump.cmm",
     "exceptions.cmm",
     "features.h",
@@ -38,6 +41,7 @@ const SOURCES: &[(&str, &str)] = embed![
     "hosted.cmm",
     "image.cmm",
     "layout.h",
+    "priorities.cmm",
     "roots.cmm",
     "scheduler.cmm",
     "select.cmm",
@@ -129,8 +133,8 @@ fn questions() -> BTreeMap<&'static str, Question> {
 /// The runtime's procedures that the stubs and the vector table lead to, as its sources spell them.
 pub fn roots(product: Product) -> &'static [&'static str] {
     match product {
-        Product::Image => &["reset", "systick", "report_fault", "grow_stack", "overflow"],
-        Product::Runtime => &["grow_stack", "overflow"],
+        Product::Image => &["reset", "systick", "report_fault", "grow_stack", "overflow", PREEMPTION],
+        Product::Runtime => &["grow_stack", "overflow", PREEMPTION],
         Product::Object => &[],
     }
 }

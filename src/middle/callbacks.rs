@@ -7,20 +7,22 @@ use cranelift_entity::SecondaryMap;
 
 use crate::ir::{Mention, Module, Symbol};
 use crate::options::Options;
-use crate::target::names::{STARTERS, TRY};
+use crate::target::names::{TRY, started_argument};
 
 /// Runs before inlining, which hides the calls that start procedures.
 pub fn find_callbacks(module: &mut Module, _: &Options) {
     let mut pointers = SecondaryMap::<Symbol, u32>::new();
     module.globals.addresses_in_data().for_each(|symbol| pointers[symbol] += 1);
-    let is_starter =
-        |callee: Symbol| STARTERS.iter().chain(&[TRY]).any(|&name| module.globals.symbols[callee].name == name);
+    let started = |callee: Symbol| match module.globals.symbols[callee].name.as_str() {
+        TRY => Some(0),
+        name => started_argument(name),
+    };
     for function in module.functions.iter().filter(|function| !function.attributes.runtime) {
         function.references().of_kind(&[Mention::Address]).for_each(|symbol| pointers[symbol] += 1);
         let cfg = function.cfg();
         let calls = cfg.order.iter().flat_map(|&block| function.cmm_calls(block));
-        let starts = calls.filter(|call| function.as_symbol(call.callee).is_some_and(is_starter));
-        starts.filter_map(|call| function.as_symbol(*call.words.first()?)).for_each(|symbol| pointers[symbol] -= 1);
+        let starts = calls.filter_map(|call| call.words.get(started(function.as_symbol(call.callee)?)?));
+        starts.filter_map(|&word| function.as_symbol(word)).for_each(|symbol| pointers[symbol] -= 1);
     }
     module.functions.iter_mut().for_each(|function| function.attributes.callback = pointers[function.symbol] > 0);
 }

@@ -25,14 +25,27 @@ pub const FAULT: &str = "__cmm1_fault";
 /// The runtime's handler of SysTick, if the program needs a clock. It calls any handler of the program's own.
 pub const SYSTICK: &str = "__cmm1_systick";
 
+/// The handler through which an interrupt pre-empts threads: PendSV's in an image that has priorities.
+pub const PENDSV: &str = "__cmm1_pendsv";
+/// The same in `libcmmrt.a`, for the firmware to put in a vector.
+pub const VECTOR: &str = "cmm_vector";
+/// Where that handler enters the runtime, as its sources spell it.
+pub const PREEMPTION: &str = "enter_from_exception";
+
 /// The runtime's C entries under which threads run, as its sources spell them.
 pub const THREAD_HOSTS: [&str; 3] = ["reset", "cmm_run", "cmm_poll"];
 
 /// The only procedure of the runtime that calls a Cmm procedure which it is given.
 pub const TRY: &str = "__cmm1_try";
 
-/// The runtime's procedures that run their first argument on a stack of its own.
-pub const STARTERS: [&str; 4] = ["__cmm1_spawn", "__cmm1_spawn_fixed", "__cmm1_spawn_gc", "__cmm1_cont_new"];
+/// Which argument this procedure of the runtime runs on a stack of its own, if it does.
+pub fn started_argument(name: &str) -> Option<usize> {
+    match name {
+        "__cmm1_spawn" | "__cmm1_spawn_fixed" | "__cmm1_spawn_gc" | "__cmm1_cont_new" => Some(0),
+        "__cmm1_spawn_at" => Some(1),
+        _ => None,
+    }
+}
 
 /// Runs a continuation under whichever entry calls it.
 pub const RESUME: &str = "resume";
@@ -40,6 +53,7 @@ pub const RESUME: &str = "resume";
 pub const RESET_VECTOR: usize = 1;
 pub const NMI_VECTOR: usize = 2;
 pub const HARD_FAULT_VECTOR: usize = 3;
+pub const PENDSV_VECTOR: usize = 14;
 pub const SYSTICK_VECTOR: usize = 15;
 
 /// The vector of `IRQ0_Handler`.
@@ -60,7 +74,7 @@ pub fn vector_of(name: &str) -> Option<usize> {
         "SecureFault" => 7,
         "SVC" => 11,
         "DebugMon" => 12,
-        "PendSV" => 14,
+        "PendSV" => PENDSV_VECTOR,
         "SysTick" => SYSTICK_VECTOR,
         other => {
             let digits = other.strip_prefix("IRQ")?;

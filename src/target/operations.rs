@@ -103,6 +103,13 @@ pub enum SystemOp {
     Breakpoint,
     /// `cpsid i`
     MaskInterrupts,
+    /// `cpsie i`
+    UnmaskInterrupts,
+    /// Lowers the machine sp by a context block, for a priority that runs on top of another. Only the runtime may, and
+    /// only just before a jump. Frame lowering makes it an addition.
+    PushContext,
+    /// Undoes that.
+    PopContext,
     /// `() -> (value)`, by the register's SYSm number.
     ReadSpecial(u8),
     /// `(value)`

@@ -95,6 +95,9 @@ impl Inst {
             Op::System(S::Breakpoint)           => "bkpt",  Base, Free, Barrier, Keeps,     Alu(1),   Constant, Either;
             Op::System(S::Semihost)             => "bkpt",  Base, Free, Barrier, Keeps,     Fixed(1), Constant, Either;
             Op::System(S::MaskInterrupts)       => "cpsid", Base, Free, Barrier, Keeps,     Alu(1),   Constant, Either;
+            Op::System(S::UnmaskInterrupts)     => "cpsie", Base, Free, Barrier, Keeps,     Alu(1),   Constant, Either;
+            Op::System(S::PushContext)          => "sub",   Base, Free, Barrier, Keeps,     Alu(1),   Constant, Either;
+            Op::System(S::PopContext)           => "add",   Base, Free, Barrier, Keeps,     Alu(1),   Constant, Either;
             Op::System(S::ReadSpecial(_))       => "mrs",   Base, Free, Barrier, Keeps,     Alu(2),   Constant, Either;
             Op::System(S::WriteSpecial(_))      => "msr",   Base, Free, Barrier, WritesAll, Alu(2),   Constant, Either;
             Op::WriteFlags                      => "msr",   Dsp,  Free, Barrier, WritesAll, Alu(2),   Constant, Either;

@@ -23,7 +23,7 @@ use crate::ir::{self, Block, Convention};
 use crate::options::tuning;
 use crate::target::abi::{ALLOCATABLE, CHECK_STUB, CONTEXT_SCRATCH, GROW_IN_FRAME_STUB, GROW_STUB, context};
 use crate::target::{
-    Address, Area, CallKind, Callee, Cond, Constant, Inst, OFFSETS, Op, Pseudo, Reg, Size, WRITE_BACK_STEPS, registers,
+    Address, Area, CallKind, Callee, Cond, Constant, Inst, OFFSETS, Op, Pseudo, Reg, Size, SystemOp, WRITE_BACK_STEPS, registers,
     set_of,
 };
 
@@ -226,6 +226,11 @@ impl<'a> FrameLowering<'a> {
                     self.push(store_word(base, Reg::SP, 0));
                 }
                 self.extend(stack_check(base, self.source.symbol, self.module));
+            }
+            Op::System(op @ (SystemOp::PushContext | SystemOp::PopContext)) => {
+                assert!(self.working == 0, "`{}` moves the context block, and has a machine frame", self.source.name);
+                let bytes = self.module.level_context_bytes as i32;
+                self.extend(move_sp(if op == SystemOp::PushContext { -bytes } else { bytes }));
             }
             Op::Pseudo(Pseudo::Return) if is_cmm => self.pop_frame_into(Reg::PC),
             Op::Pseudo(Pseudo::Return) => self.epilogue(&node.inst, true),

@@ -39,16 +39,15 @@ pub fn roots(lowered: &Lowered) -> Vec<Root> {
 
 /// What is handed to a starter. If that is ever not a constant, it may be anything whose address is taken.
 fn started_procedures(module: &Module) -> SecondaryMap<Symbol, bool> {
-    let starters = names::STARTERS.map(|name| module.globals.find(name));
     let is_own = |function: &Function| !function.attributes.runtime;
     let mut started = SecondaryMap::new();
     for function in module.functions.iter().filter(|function| is_own(function)) {
         let jumps = function.blocks.values().filter_map(|block| block.terminator.jump());
         for call in function.insts.values().filter_map(InstData::cmm_call).chain(jumps) {
-            if function.as_symbol(call.callee).is_some_and(|callee| starters.contains(&Some(callee)))
-                && let Some(&first) = call.words.first()
+            if let Some(callee) = function.as_symbol(call.callee)
+                && let Some(&word) = names::started_argument(&module.globals.symbols[callee].name).and_then(|at| call.words.get(at))
             {
-                let Some(procedure) = function.as_symbol(first) else { return address_taken(module, is_own) };
+                let Some(procedure) = function.as_symbol(word) else { return address_taken(module, is_own) };
                 started[procedure] = true;
             }
         }

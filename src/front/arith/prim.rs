@@ -95,6 +95,17 @@ impl Prim {
         NAMES.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
     }
 
+    /// The same for the prims that only the runtime has.
+    pub fn of_runtime(name: &str) -> Option<Prim> {
+        Some(Prim::System(match name {
+            "irq_disable" => SystemOp::MaskInterrupts,
+            "irq_enable" => SystemOp::UnmaskInterrupts,
+            "push_context" => SystemOp::PushContext,
+            "pop_context" => SystemOp::PopContext,
+            _ => return None,
+        }))
+    }
+
     pub fn names() -> impl Iterator<Item = &'static str> {
         NAMES.iter().map(|entry| entry.0.as_str())
     }

@@ -31,8 +31,10 @@ pub struct Handling {
     pub(super) prints: bool,
     /// The argument word that other code may get from it.
     pub(super) escaping: Option<usize>,
-    /// How it runs its first argument on its second, if it does.
+    /// How it runs one argument on the next, if it does.
     pub starts: Option<Start>,
+    /// The argument word that it runs.
+    pub(super) started: usize,
     /// It may call a procedure by its address.
     pub(super) calls_back: bool,
     /// Its first result may be that of a procedure which was called by its address.
@@ -57,16 +59,17 @@ impl Handling {
         let starts = |start| Self { starts: Some(start), calls_back: true, ..forwards(1) };
         match name {
             "spawn" | "spawn_fixed" => starts(Start::Thread),
+            "spawn_at" => Self { started: 1, payload: Some(2), escaping: Some(2), ..starts(Start::Thread) },
             "spawn_gc" => Self { payload: None, ..starts(Start::Thread) },
             "try" => Self { relays_result: true, ..starts(Start::Call) },
             "throw" => Self { escaping: Some(0), ..plain },
             "join" | "join_for" => Self { relays_result: true, ..plain },
-            "send" | "try_send" => forwards(1),
+            "send" | "try_send" | "send_for" => forwards(1),
             "suspend" => forwards(0),
             "resume" => Self { calls_back: true, relays_result: true, ..forwards(1) },
             "cont_new" | "for_each_root" => Self { calls_back: true, ..plain },
             "print_char" => Self { payload: Some(0), prints: true, ..plain },
-            "print_str" | "format_text" | "panic" | "select" | "gc_root" => Self { reads_memory: true, ..plain },
+            "print_str" | "format_text" | "panic" | "select" | "select_after" | "gc_root" => Self { reads_memory: true, ..plain },
             "alloc" | "gc_alloc" => Self { allocates: true, ..plain },
             _ => plain,
         }

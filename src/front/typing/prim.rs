@@ -3,6 +3,7 @@
 use super::typer::{Typer, Typing};
 use crate::base::{Diagnostic, Span, Type, count};
 use crate::front::arith::{Operator, Prim, PrimParameter, SPECIAL_REGISTERS};
+use crate::front::scope::Namespace;
 use crate::front::syntax::ast::{self, ExprKind, Name};
 use crate::front::tree::{Argument, Call, CallKind, Expr};
 use crate::front::{builtins, ghc};
@@ -17,7 +18,8 @@ impl<'a> Typer<'a, '_> {
         span: Span,
     ) -> Typing<(Call, Vec<Type>)> {
         let text = name.text.as_str();
-        let prim = Prim::named(text).ok_or_else(|| self.report(unknown_prim(name)))?;
+        let own = if self.unit.namespace == Namespace::Runtime { Prim::of_runtime(text) } else { None };
+        let prim = own.or(Prim::named(text)).ok_or_else(|| self.report(unknown_prim(name)))?;
         let (parameters, gives) = prim.signature();
         if call.arguments.len() != parameters.len() {
             let wanted = count(parameters.len(), "argument");

@@ -18,8 +18,9 @@ impl Vectors {
         let mut table = vec![stack_top, required(names::RESET)?, fault, fault];
         let vector_of = |symbol: Symbol| Some((names::vector_of(&program.globals.symbols[symbol].name)?, symbol));
         let handlers = program.procedures.iter().filter(|own| own.is_c()).filter_map(|own| vector_of(own.symbol));
-        let tick = defined(names::SYSTICK).map(|tick| (names::SYSTICK_VECTOR, tick));
-        for (vector, handler) in handlers.chain(tick) {
+        let of_runtime = [(names::PENDSV_VECTOR, names::PENDSV), (names::SYSTICK_VECTOR, names::SYSTICK)];
+        let of_runtime = of_runtime.into_iter().filter_map(|(vector, name)| Some((vector, defined(name)?)));
+        for (vector, handler) in handlers.chain(of_runtime) {
             table.resize(table.len().max(vector + 1), fault);
             table[vector] = handler;
         }

@@ -37,7 +37,7 @@ agree! {
     mod context {
         /// `SpLim`. An entry sets it to the low end of its Cmm stack.
         SP_LIM: i32 = 0 => "offsetof(ContextBlock, sp_lim)";
-        /// 1 in the scheduler's context while it has no wake-up or timer to attend to. An entry sets it to 0.
+        /// Not 0 in a context that runs threads, while it has no wake-up or timer to attend to. An entry sets it to 0.
         CALM: i32 = 4 => "offsetof(ContextBlock, calm)";
         /// The upper end of the entry's own Cmm stack, set by the entry.
         ENTRY_TOP: i32 = 8 => "offsetof(ContextBlock, entry_top)";
@@ -45,6 +45,13 @@ agree! {
         CURRENT: i32 = 12 => "offsetof(ContextBlock, current)";
         /// Argument and result words past the tenth.
         EXTRA_WORDS: i32 = 32 => "offsetof(ContextBlock, extra_words)";
+    }
+
+    /// The words of the scheduler's state that the handler of pre-emption loads, in one `ldm`.
+    mod scheduler {
+        IS_LEAVING: i32 = 0 => "offsetof(Scheduler, is_leaving)";
+        READY: i32 = 4 => "offsetof(Scheduler, ready)";
+        CEILING: i32 = 8 => "offsetof(Scheduler, ceiling)";
     }
 
     /// The header that stands before each block of the runtime's heap.

@@ -326,14 +326,15 @@ impl<'a> Flattener<'a> {
     }
 
     /// Adds a call. If it has the runtime start a named procedure, a call of that procedure goes before it, and takes
-    /// over all that the service does with its first two arguments.
+    /// over all that the service does with that procedure and its argument.
     fn call(&mut self, procedure: &mut FlatProcedure, mut call: FlatCall) {
         let (function, mut args) = (procedure.function, procedure.values(call.args.iter().copied()));
         if let FlatCallee::Service(model @ Handling { starts: Some(start), .. }) = call.target
-            && let [started, argument, ref more @ ..] = call.args[..]
+            && let Some(&[started, argument, ref more @ ..]) = call.args.get(model.started..)
             && let Some(position) = procedure.value(started).and_then(|started| self.position(function, started))
         {
-            let target = FlatCallee::Known(position, if more.is_empty() { Grade::Direct } else { Grade::Stored });
+            let is_plain = more.is_empty() && model.started == 0;
+            let target = FlatCallee::Known(position, if is_plain { Grade::Direct } else { Grade::Stored });
             let results = match start {
                 Start::Call => call.results.iter().copied().take(1).collect(),
                 Start::Thread => smallvec![Node::THREAD_RESULT],
@@ -342,7 +343,7 @@ impl<'a> Flattener<'a> {
             procedure.statements.push(Statement::Call(started));
             let rest = Handling { escaping: None, calls_back: false, relays_result: false, ..model };
             call.target = FlatCallee::Service(rest);
-            args.remove(0);
+            args.remove(model.started);
         }
         if !matches!(call.target, FlatCallee::Routine(_)) {
             self.take_addresses(function, args);

@@ -13,7 +13,7 @@ use super::pointer_uses::find_pointer_uses;
 use crate::ir::{CallGraph, DataId, Function, Globals, Mention, Module, Op, PointerUse, Reach, Sources, data_label};
 use crate::middle::opt::analysis::{Aliases, FrameUse, effects_of, operand_uses};
 use crate::options::Options;
-use crate::target::names::is_handler;
+use crate::target::names::{PREEMPTION, is_handler};
 
 pub fn find_effects(module: &mut Module, _: &Options) {
     record_facts(module);
@@ -25,9 +25,12 @@ pub(super) fn record_facts(module: &mut Module) -> SecondaryMap<DataId, PointerU
     let order = graph.components().concat();
     let uses = find_pointer_uses(module, &graph, &order);
     module.globals.memory.seen_by = Some(pointers_into_blocks(&module.globals, &uses));
-    // A handler may run during any call, and touch anything.
-    let is_own_handler = |it: &Function| !it.attributes.runtime && is_handler(&module.globals.symbols[it.symbol].name);
-    if module.functions.iter().any(is_own_handler) {
+    // A handler or a more urgent thread may run during any call, and touch anything.
+    let interrupts = |it: &Function| match it.attributes.runtime {
+        true => it.name == PREEMPTION,
+        false => is_handler(&module.globals.symbols[it.symbol].name),
+    };
+    if module.functions.iter().any(interrupts) {
         return uses;
     }
     for function in order.into_iter().map(|node| &module.functions[node]) {

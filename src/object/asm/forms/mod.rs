@@ -97,6 +97,7 @@ fn narrow_system(op: SystemOp, cond: Cond) -> Option<Encoding> {
         SystemOp::Breakpoint => form!(0xbe00, "bkpt", Arg::Imm(0)),
         SystemOp::Semihost => form!(0xbeab, "bkpt", Arg::Word("0xab")),
         SystemOp::MaskInterrupts => form!(0xb672, "cpsid", Arg::Word("i")),
+        SystemOp::UnmaskInterrupts => form!(0xb662, "cpsie", Arg::Word("i")),
         _ => return None,
     })
 }

@@ -87,7 +87,7 @@ fn memory_operations() -> Vec<(Op, usize, usize)> {
 fn system_and_float_operations() -> Vec<(Op, usize, usize)> {
     use FloatOp::{Add, Div, Eq, FromInt, FromUnsigned, Le, Lt, Mul, MulAdd, Resize, Sqrt, Sub, ToInt, ToUnsigned};
     use SystemOp::*;
-    let plain = [Wfi, Dmb, Dsb, Isb, Nop, Breakpoint, MaskInterrupts, Semihost];
+    let plain = [Wfi, Dmb, Dsb, Isb, Nop, Breakpoint, MaskInterrupts, UnmaskInterrupts, Semihost];
     let mut all: Vec<_> = plain.map(|op| (Op::System(op), 0, 0)).into();
     all.extend([(Op::WriteFlags, 0, 1), (Op::Vfp(Vfp::ReadStatus), 1, 0), (Op::Vfp(Vfp::WriteStatus), 0, 1)]);
     for number in (0..10).chain(16..21) {
