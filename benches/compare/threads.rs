@@ -19,7 +19,8 @@ pub fn table() -> Table {
     let cycles_row = |title: &str, name: &str, per_iteration: f64| {
         let [alone, handler, everything] = [None, beside[0].to_str(), beside[1].to_str()].map(|other| {
             let count = |iterations| {
-                cycles::run(build(name, &Vec::from_iter(other.into_iter().chain([iterations]))), None).cycles
+                // A handler that never runs is what uses everything, and that draws warnings.
+                cycles::run(build(name, &Vec::from_iter(other.into_iter().chain([iterations, "-w"]))), None).cycles
             };
             format!("{:.1}", (count("-DN=2000") - count("-DN=1000")) as f64 / 1000.0 / per_iteration)
         });

@@ -1,11 +1,16 @@
 //! The runtime's few procedures that Cmm cannot express, because they follow no calling convention.
 
-use crate::backend::code::build::{add_constant, branch, compare, copy, load_constant, load_word, move_sp, pop, push, store_word};
+use crate::backend::code::build::{
+    add_constant, branch, compare, copy, load_constant, load_word, move_sp, pop, push, store_word,
+};
 use crate::backend::code::{Item, Procedure};
 use crate::backend::module_info::level_context_bytes;
 use crate::ir::{Convention, Definition, Globals, Module, Symbol};
 use crate::options::{Options, Product};
-use crate::target::abi::{CHECK_STUB, CSignature, GROW_IN_FRAME_STUB, RUNTIME_PREFIX, SAVED_BY_C_ENTRY, STACK_STUBS, context, scheduler};
+use crate::target::abi::{
+    BASIC_FRAME_BYTES, CHECK_STUB, CSignature, GROW_IN_FRAME_STUB, RUNTIME_PREFIX, SAVED_BY_PREEMPTION, STACK_STUBS,
+    context, preemption_frame, scheduler,
+};
 use crate::target::{AluOp, CallKind, Callee, Cond, Constant, Inst, Label, Op, Operand, Reg, Shift, SystemOp, names};
 
 const R0: Reg = Reg(0);
@@ -13,8 +18,6 @@ const R1: Reg = Reg(1);
 
 /// Where the interrupted instruction's address is in an exception frame.
 const STACKED_PC: i32 = 24;
-/// An exception frame with no FPU registers.
-const BASIC_FRAME_BYTES: u32 = 32;
 
 /// Defines the stubs' symbols, and appends their code.
 pub fn add_stubs(procedures: &mut Vec<Procedure>, module: &mut Module, options: &Options) {
@@ -86,8 +89,6 @@ fn preempt(globals: &mut Globals, name: &str, entry: Symbol, context_bytes: u32)
     let [is_leaving, ready, ceiling] =
         [scheduler::IS_LEAVING, scheduler::READY, scheduler::CEILING].map(|offset| Reg(1 + offset as u32 / 4));
     let state = globals.find_or_declare(&format!("{RUNTIME_PREFIX}scheduler"));
-    // r12 keeps sp aligned.
-    let saved = SAVED_BY_C_ENTRY | Reg::IP.bit();
     let below = (context_bytes + BASIC_FRAME_BYTES) as i32;
     let (look, enter) = (Label(0), Label(1));
     let change_return = |op, bit| Inst::new(Op::Alu(op, Operand::Imm(bit)), &[Reg::LR], &[Reg::LR]);
@@ -100,14 +101,14 @@ fn preempt(globals: &mut Globals, name: &str, entry: Symbol, context_bytes: u32)
         load_constant(is_leaving, Constant::Word(0)),
         store_word(is_leaving, R0, scheduler::IS_LEAVING),
     ];
-    leave.extend(move_sp(below).into_iter().chain([pop(saved)]));
+    leave.extend(move_sp(below).into_iter().chain([pop(SAVED_BY_PREEMPTION)]));
     // Requests merge, and one may outlast its cause, so it looks every time.
     let test = vec![
         Inst::new(Op::ShiftBy(Shift::Lsr), &[ready], &[ready, ceiling]),
         Inst::new(Op::BranchIfZero(Cond::Ne, enter), &[], &[ready]),
         exception_return(),
     ];
-    let mut make_frame = vec![push(saved)];
+    let mut make_frame = vec![push(SAVED_BY_PREEMPTION)];
     make_frame.extend(move_sp(-below));
     make_frame.extend([
         load_constant(R0, Constant::Address(entry, 0)),
@@ -124,9 +125,11 @@ fn preempt(globals: &mut Globals, name: &str, entry: Symbol, context_bytes: u32)
         Inst::new(Op::System(SystemOp::MaskInterrupts), &[], &[]),
         exception_return(),
     ]);
-    let part = |label: Option<Label>, code: Vec<Inst>| label.map(Item::Label).into_iter().chain(code.into_iter().map(Item::Inst));
+    let part = |label: Option<Label>, code: Vec<Inst>| {
+        label.map(Item::Label).into_iter().chain(code.into_iter().map(Item::Inst))
+    };
     let items = part(None, leave).chain(part(Some(look), test)).chain(part(Some(enter), make_frame));
-    Procedure { machine_frame: 4 * saved.count_ones() + below as u32, ..define(globals, name, items) }
+    Procedure { machine_frame: preemption_frame(context_bytes), ..define(globals, name, items) }
 }
 
 fn fault(globals: &mut Globals) -> Procedure {

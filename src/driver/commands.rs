@@ -49,7 +49,7 @@ pub fn compile(args: &CompileArgs, warn: impl FnOnce(&str)) -> Result<Vec<PathBu
         let (mut program, _) = compilation.assemble(lowered)?;
         let is_image = product == Product::Image;
         let image = if is_image { Some(link(&compilation, &mut program, &chip, chip_args)?) } else { None };
-        reports = report(&args.program, &program, &roots, image.as_ref());
+        reports = report(&compilation, &args.program, &program, &roots, image.as_ref());
         match image {
             Some(image) => image_file(&compilation, &program, &image, &path)?,
             None if args.assembly => assembly_text(&compilation, &program)?.into_bytes(),
@@ -79,7 +79,7 @@ pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
     let roots = stacks::roots(&lowered);
     let (mut program, _) = compilation.assemble(lowered)?;
     let image = link(&compilation, &mut program, &chip, chip_args)?;
-    output::print_to_stderr(&report(&args.program, &program, &roots, Some(&image)));
+    output::print_to_stderr(&report(&compilation, &args.program, &program, &roots, Some(&image)));
 
     let folder = tempfile::Builder::new().prefix("cmmc").tempdir().map_err(cannot_write(&std::env::temp_dir()))?;
     let booted = folder.path().join(named_after(&paths[0], "elf"));
@@ -159,13 +159,19 @@ fn link(compilation: &Compilation, program: &mut Program, chip: &Chip, args: &Ch
 }
 
 /// What `--stats` and `--stack-report` ask for.
-fn report(args: &ProgramArgs, program: &Program, roots: &[Root], image: Option<&Image>) -> String {
+fn report(
+    compilation: &Compilation,
+    args: &ProgramArgs,
+    program: &Program,
+    roots: &[Root],
+    image: Option<&Image>,
+) -> String {
     let mut parts = Vec::new();
     if args.stats {
         parts.push(report::stats(&program.procedures, &program.sections[..program.procedures.len()]));
     }
     if args.stack_report {
-        parts.push(stacks::text(program, roots, image.map(|image| image.stack)));
+        parts.push(stacks::text(program, roots, image.map(|image| image.stack), compilation.options.target));
     }
     parts.join("\n")
 }

@@ -2,6 +2,7 @@
 
 use super::ghc;
 use crate::base::{Diagnostic, Scalar};
+use crate::front::check::Callers::{self, Any, Lowest, LowestOrDying, Threads, ThreadsOrPolling};
 use crate::front::check::{self, Handling, Returns};
 use crate::front::syntax::ast::Name;
 use crate::ir::Symbol;
@@ -63,52 +64,68 @@ pub struct ServiceEntry {
     pub results: Option<usize>,
     /// It may scan for roots, or let other code run that does.
     may_scan: bool,
+    callers: Callers,
 }
 
 impl ServiceEntry {
     pub fn promise(&self, symbol: Symbol) -> check::Service {
         let gives = |words: usize| Returns::Words(words, (words > 0).then_some(Scalar::Bits32));
         let returns = self.results.map_or(Returns::Never, gives);
-        check::Service { symbol, returns, handling: Handling::of(self.name), may_scan: self.may_scan }
+        check::Service {
+            symbol,
+            returns,
+            handling: Handling::of(self.name),
+            may_scan: self.may_scan,
+            callers: self.callers,
+        }
     }
 }
 
-const fn gives(results: usize, name: &'static str) -> ServiceEntry {
-    ServiceEntry { name, results: Some(results), may_scan: false }
+const fn gives(results: usize, name: &'static str, callers: Callers) -> ServiceEntry {
+    ServiceEntry { name, results: Some(results), may_scan: false, callers }
 }
 
-const fn scans(results: usize, name: &'static str) -> ServiceEntry {
-    ServiceEntry { may_scan: true, ..gives(results, name) }
+const fn scans(results: usize, name: &'static str, callers: Callers) -> ServiceEntry {
+    ServiceEntry { may_scan: true, ..gives(results, name, callers) }
+}
+
+const fn prints(name: &'static str) -> ServiceEntry {
+    gives(0, name, Any)
 }
 
 const fn never_returns(name: &'static str) -> ServiceEntry {
-    ServiceEntry { name, results: None, may_scan: false }
+    ServiceEntry { name, results: None, may_scan: false, callers: Any }
 }
 
 #[rustfmt::skip]
 const SERVICES: &[ServiceEntry] = &[
-    gives(1, "spawn"), gives(1, "spawn_fixed"), scans(1, "join"), scans(2, "join_for"), gives(0, "detach"),
-    gives(0, "cancel"), scans(0, "yield"), scans(0, "sleep_ms"), scans(0, "sleep_until"), gives(1, "now_ms"),
-    gives(1, "spawn_at"), gives(1, "raise_priority"), gives(0, "restore_priority"),
-    scans(2, "send_for"), scans(3, "select_after"),
-    gives(1, "chan_new"), gives(0, "chan_close"), gives(0, "chan_free"), scans(1, "send"), scans(2, "recv"),
-    gives(1, "try_send"), gives(2, "try_recv"), scans(3, "recv_for"), scans(3, "select"),
-    gives(1, "sem_new"), scans(0, "sem_wait"), scans(1, "sem_wait_for"), gives(0, "sem_signal"), gives(0, "sem_free"),
-    gives(1, "cont_new"), gives(0, "cont_free"), scans(2, "resume"), scans(1, "suspend"),
-    gives(2, "try"), never_returns("throw"), gives(0, "set_stack_limit"),
-    gives(1, "alloc"), gives(0, "free"), gives(1, "heap_used"), scans(0, "for_each_root"),
-    gives(1, "gc_init"), scans(1, "gc_alloc"), scans(0, "gc_collect"), gives(1, "gc_live"), gives(0, "gc_root"),
-    gives(1, "spawn_gc"), gives(1, "chan_new_gc"), gives(0, "dump_threads"),
-    gives(0, "print_str"), gives(0, "print_char"), gives(0, "print_u32"), gives(0, "print_i32"), gives(0, "print_hex"),
+    gives(1, "spawn", Lowest), gives(1, "spawn_fixed", Lowest), gives(1, "spawn_at", Lowest),
+    scans(1, "join", Lowest), scans(2, "join_for", Lowest), gives(0, "detach", Lowest),
+    gives(0, "cancel", Threads), scans(0, "yield", Threads),
+    gives(1, "raise_priority", Any), gives(0, "restore_priority", Any),
+    gives(1, "now_ms", Any), scans(0, "sleep_ms", ThreadsOrPolling(0)), scans(0, "sleep_until", Threads),
+    gives(1, "chan_new", Lowest), gives(0, "chan_close", Threads), gives(0, "chan_free", Lowest),
+    scans(1, "send", Threads), gives(1, "try_send", Any), scans(2, "send_for", ThreadsOrPolling(2)),
+    scans(2, "recv", Threads), gives(2, "try_recv", Any), scans(3, "recv_for", ThreadsOrPolling(1)),
+    scans(3, "select", ThreadsOrPolling(2)), scans(3, "select_after", ThreadsOrPolling(2)),
+    gives(1, "sem_new", Lowest), gives(0, "sem_free", Lowest), gives(0, "sem_signal", Any),
+    scans(0, "sem_wait", Threads), scans(1, "sem_wait_for", ThreadsOrPolling(1)),
+    gives(1, "cont_new", Lowest), gives(0, "cont_free", Lowest), scans(2, "resume", Lowest), scans(1, "suspend", Lowest),
+    gives(2, "try", Any), never_returns("throw"), gives(0, "set_stack_limit", Any),
+    gives(1, "alloc", Lowest), gives(0, "free", Lowest), gives(1, "heap_used", Lowest),
+    scans(0, "for_each_root", Lowest), gives(1, "gc_init", Lowest), scans(1, "gc_alloc", Lowest),
+    scans(0, "gc_collect", Lowest), gives(1, "gc_live", Lowest), gives(0, "gc_root", Lowest),
+    gives(1, "spawn_gc", Lowest), gives(1, "chan_new_gc", Lowest), gives(0, "dump_threads", LowestOrDying),
+    prints("print_str"), prints("print_char"), prints("print_u32"), prints("print_i32"), prints("print_hex"),
     never_returns("exit"), never_returns("panic"),
 ];
 
 /// What `print` calls, which no program can name.
 #[rustfmt::skip]
 const FORMATTERS: &[ServiceEntry] = &[
-    gives(0, "format_text"), gives(0, "format_char"), gives(0, "format_u32"), gives(0, "format_i32"),
-    gives(0, "format_u64"), gives(0, "format_i64"), gives(0, "format_bits32"), gives(0, "format_bits64"),
-    gives(0, "format_f32"), gives(0, "format_f64"), gives(0, "format_shortest_f32"), gives(0, "format_shortest_f64"),
+    prints("format_text"), prints("format_char"), prints("format_u32"), prints("format_i32"),
+    prints("format_u64"), prints("format_i64"), prints("format_bits32"), prints("format_bits64"),
+    prints("format_f32"), prints("format_f64"), prints("format_shortest_f32"), prints("format_shortest_f64"),
 ];
 
 const CONSTANTS: [(&str, i32); 4] =

@@ -126,6 +126,13 @@ pub struct GlobalVariable {
     pub is_in_runtime: bool,
 }
 
+/// A thread that the program may start above priority 0. What is not a constant is `None`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UrgentThread {
+    pub priority: Option<u32>,
+    pub procedure: Option<Symbol>,
+}
+
 /// Kept apart from the procedures, so that they can be changed in parallel while this is read.
 #[derive(Clone, Debug, Default)]
 pub struct Globals {
@@ -140,6 +147,8 @@ pub struct Globals {
     pub stale: FxHashSet<Symbol>,
     /// The labels of channels and semaphores. The runtime may change their blocks at any time.
     pub handles: BTreeMap<Symbol, HandleKind>,
+    /// As the first SSA form has them, ascending. They keep nothing alive.
+    pub urgent_threads: Vec<UrgentThread>,
     pub memory: MemoryFacts,
     pub types: Types,
     pub variables: Vec<GlobalVariable>,

@@ -47,6 +47,13 @@ pub fn started_argument(name: &str) -> Option<usize> {
     }
 }
 
+pub const SPAWN_AT: &str = "__cmm1_spawn_at";
+pub const RAISE_PRIORITY: &str = "__cmm1_raise_priority";
+
+/// The runtime's procedures that run at a priority before and after its threads, so that no thread calls them there.
+pub const RUN_AT_ANY_PRIORITY: [&str; 4] =
+    ["__cmm1_enter_level", "__cmm1_enter_from_thread", "__cmm1_enter_from_exception", "__cmm1_thread_end"];
+
 /// Runs a continuation under whichever entry calls it.
 pub const RESUME: &str = "resume";
 
@@ -87,6 +94,11 @@ pub fn vector_of(name: &str) -> Option<usize> {
 /// Whether a program's procedure of this name handles an exception.
 pub fn is_handler(name: &str) -> bool {
     vector_of(name).is_some()
+}
+
+/// Whether it handles a fault, from `HardFault` to `SecureFault`.
+pub fn is_fault_handler(name: &str) -> bool {
+    vector_of(name).is_some_and(|vector| (HARD_FAULT_VECTOR..=7).contains(&vector))
 }
 
 #[test]

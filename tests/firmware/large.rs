@@ -37,6 +37,16 @@ fn location_lists_do_not_grow_with_the_square_of_the_variables() {
 }
 
 #[test]
+fn a_fault_that_many_threads_and_wrappers_lead_to_is_reported_once() {
+    let count = 2000;
+    let chain = each(count, |i| format!("f{i}() {{ jump f{}(); }}", i + 1));
+    let wrappers = each(count, |i| format!("static w{i}(W_ p) {{ call spawn_at(p, f{i}, 0); jump w{}(p); }}", i + 1));
+    let ends = format!("f{count}() {{ jump alloc(1); }} static w{count}(W_ p) {{ }} main() {{ jump w0(1); }}");
+    let finished = Workspace::new().write("a.cmm", chain + &wrappers + &ends).run("cmmc -c a.cmm");
+    assert!(finished.status == Some(1) && finished.stderr.matches("cannot be called").count() == 1, "{finished:?}");
+}
+
+#[test]
 fn padding_counts_as_data() {
     let folder = Workspace::new();
     let block = |section: &str, i| format!("section \"{section}\" {{ align 65536; t{i}: bits8; }}");

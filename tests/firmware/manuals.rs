@@ -92,6 +92,11 @@ fn language() {
 }
 
 #[test]
+fn real_time() {
+    follow("docs/real-time.md");
+}
+
+#[test]
 fn cryptography() {
     follow("docs/cryptography.md");
 }

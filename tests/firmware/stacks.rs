@@ -33,6 +33,77 @@ fn the_machine_stack_covers_spills_c_calls_handlers_and_their_frames() {
     }
 }
 
+/// A board and its options for each core, with the bytes of an exception frame there.
+const CORES: [(&str, &str, u32); 4] = [
+    ("mps2-an385", "-O0", 36),
+    ("mps2-an386", "-O2 -mfloat-abi=hard -DFLOATS", 108),
+    ("mps2-an500", "-Os -mfloat-abi=hard -DFLOATS", 108),
+    ("mps2-an505", "-O1 -mfloat-abi=hard -DFLOATS", 108),
+];
+
+/// Runs a program that prints its high-water mark, and gives that and the report.
+fn measure(source: &str, board: &str, options: &str) -> (u32, String) {
+    let folder = Workspace::with(&[source, "paint.h"]);
+    let report =
+        folder.succeed(&format!("cmmc {source} -o a.elf --board {board} {options} --machine-stack 8K --stack-report"));
+    let (status, used) = folder.boot("a.elf", board);
+    assert_eq!(status, 0, "{board} {options}: {used}");
+    (used.parse().unwrap(), report)
+}
+
+#[test]
+fn the_machine_stack_covers_every_priority_with_handlers_on_top() {
+    for (board, options, frame) in CORES {
+        let (used, report) = measure("painted_priorities.cmm", board, options);
+        // The run takes no fault, and no PendSV that finds nothing to do.
+        let (least, worst) = (used + 2 * frame, number_after(&report, "worst case is "));
+        assert!(least <= worst && worst <= least + 320, "{board}: {used} used: {report}");
+        let share = |priority| number_after(&report, &format!("Priority {priority} adds "));
+        assert!(share(4) >= share(3) + 400 && share(3) == share(7), "{report}");
+    }
+}
+
+/// With one priority the bound is tight, so a priority that was entered twice would break it.
+#[test]
+fn a_storm_of_interrupts_stays_within_the_machine_stack() {
+    for (board, options, frame) in CORES {
+        for (urgent, nested) in [(1, 1), (7, 6)] {
+            let (used, report) = measure("painted_storm.cmm", board, &format!("{options} -DURGENT={urgent}"));
+            let (share, worst) = (number_after(&report, "Priority 1 adds "), number_after(&report, "worst case is "));
+            assert!(
+                used + 2 * frame <= worst && worst < used + 2 * frame + (urgent - nested + 1) * share,
+                "{board}: {used} used: {report}"
+            );
+        }
+    }
+}
+
+#[test]
+fn only_the_priorities_that_may_be_used_are_counted() {
+    let cases = [
+        ("call spawn_at(0, f, 0); call raise_priority(3);", "", "0"),
+        ("call spawn_at(2, f, 0); call spawn_at(2, f, 1); call start(5, f);", "25", "2,5"),
+        ("call start(%volatile W_[0], f);", "1234567", "any"),
+        ("%volatile W_[0] = f; call spawn_at(3, %volatile W_[0], 0);", "3", "0"),
+        ("%volatile W_[0] = spawn_at; call spawn(f, 0);", "1234567", "0"),
+    ];
+    for (body, counted, shown) in cases {
+        let source = format!(
+            "f() {{ }} static start(W_ p, W_ g) {{ jump spawn_at(p, g, 0); }}
+            static unused() {{ call spawn_at(6, f, 0); }} main() {{ {body} }}"
+        );
+        let folder = Workspace::new();
+        for product in ["", "-c"] {
+            let report = folder.write("a.cmm", &source).succeed(&format!("cmmc a.cmm {product} --stack-report"));
+            let lines = report.lines().filter_map(|line| Some(&line.strip_prefix("Priority ")?[..1]));
+            assert_eq!(lines.collect::<String>(), counted, "{body}: {report}");
+            let row = report.lines().find(|line| line.starts_with("f ")).unwrap();
+            assert_eq!(row.split_whitespace().nth(2), Some(shown), "{body}: {report}");
+            assert_eq!(report.contains("to the main stack"), product == "-c" && !counted.is_empty(), "{report}");
+        }
+    }
+}
+
 #[test]
 fn a_bounded_thread_uses_what_the_report_says() {
     let folder = Workspace::with(&["painted_thread.cmm"]);

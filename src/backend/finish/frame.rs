@@ -23,8 +23,8 @@ use crate::ir::{self, Block, Convention};
 use crate::options::tuning;
 use crate::target::abi::{ALLOCATABLE, CHECK_STUB, CONTEXT_SCRATCH, GROW_IN_FRAME_STUB, GROW_STUB, context};
 use crate::target::{
-    Address, Area, CallKind, Callee, Cond, Constant, Inst, OFFSETS, Op, Pseudo, Reg, Size, SystemOp, WRITE_BACK_STEPS, registers,
-    set_of,
+    Address, Area, CallKind, Callee, Cond, Constant, Inst, OFFSETS, Op, Pseudo, Reg, Size, SystemOp, WRITE_BACK_STEPS,
+    registers, set_of,
 };
 
 /// A frame's sizes, in bytes, and the state of the block that is being expanded.

@@ -23,7 +23,7 @@ use crate::ir::{CallInfo, CmmCall, Definition, Function, Globals, Module, Op, Sy
 use crate::target::abi::RUNTIME_PREFIX;
 
 /// The most procedures that a message lists.
-const LONGEST_CHAIN: usize = 8;
+pub(super) const LONGEST_CHAIN: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) enum Cause {

@@ -10,6 +10,7 @@
 //! | `locals` | reads of variables and registers that are unset, destroyed by a call, or stale |
 //! | `tables` | which procedures a call through read-only data can reach |
 //! | `bounds` | which procedures need only a bounded stack, so that calling them cannot move it |
+//! | `priorities`, `restricted` | which procedures start at which priorities; what those and handlers may not reach |
 //! | `escapes`, `stack_moves` | addresses into the stack that outlive a move of it |
 //! | `effects`, `interior` | what a call may do to its caller's frame; pointers into objects that outlive a collection |
 //! | `devices` | plain accesses to the addresses of devices |
@@ -24,7 +25,9 @@ mod facts;
 mod frames;
 mod interior;
 mod locals;
+mod priorities;
 mod program;
+mod restricted;
 mod results;
 mod secrets;
 mod services;
@@ -40,7 +43,7 @@ pub use facts::{
 };
 pub use frames::{MAX_DISTANCE, needs_stored_points};
 pub use interior::taken_as_gcptr;
-pub use services::{Handling, Returns, Service};
+pub use services::{Callers, Handling, Returns, Service};
 
 use std::cell::LazyCell;
 
@@ -51,7 +54,7 @@ use self::program::{Procedure, Program};
 use self::stack_moves::StackMoves;
 use crate::base::{Diagnostic, Diagnostics};
 use crate::ir::{CmmCall, Function, Module, Symbol};
-use crate::options::Options;
+use crate::options::{Options, Product};
 
 pub struct Findings {
     pub unbounded: Unbounded,
@@ -62,7 +65,7 @@ pub struct Findings {
 }
 
 /// `facts` run parallel to the module's procedures. The checks only read the module; afterwards it is marked with
-/// which procedures and calls are bounded, and which values are secret.
+/// which procedures and calls are bounded, which threads are urgent, and which values are secret.
 pub fn check_module(
     module: &mut Module,
     facts: &[Facts],
@@ -77,6 +80,12 @@ pub fn check_module(
     let program = Program::new(module, facts, services);
     let (returns, typed_results) = results::find(&program);
     let unbounded = bounds::find(&program, bad_entries);
+    let spawns = priorities::find(&program, diagnostics);
+    if *product == Product::Image {
+        priorities::check_vector(&program, diagnostics);
+    }
+    restricted::check_threads(&program, &spawns, &unbounded, diagnostics);
+    restricted::check_handlers(&program, &returns, diagnostics);
     let returned_addresses = escapes::find(&program);
     let effects = LazyCell::new(|| EffectSummaries::new(module, services, *product));
     let givers = interior::givers(&program);
@@ -103,6 +112,7 @@ pub fn check_module(
     }
     let marks = secrets::check(&program, target.core(), diagnostics);
 
+    module.globals.urgent_threads = priorities::live_threads(&program, &spawns);
     module.functions.iter_mut().for_each(|function| unbounded.mark(function));
     module.functions.iter_mut().zip(marks).for_each(|(function, marks)| marks.apply(function, target.core()));
     Findings { unbounded, returns, typed_results, returned_addresses }

@@ -7,7 +7,10 @@ use cranelift_entity::SecondaryMap;
 use super::exits::Exits;
 use super::facts::Facts;
 use super::services::Service;
-use crate::ir::{Cfg, Function, InstData, Module, Op, StackValues, Symbol, Table};
+use crate::base::Span;
+use crate::ir::{
+    Block, Call, CallInfo, Cfg, CmmCall, Function, InstData, Module, Op, StackValues, Symbol, Table, Value,
+};
 use crate::target::abi::{REGISTER_WORDS, context};
 
 pub struct Program<'a> {
@@ -23,6 +26,33 @@ pub struct Procedure<'a> {
     pub cfg: Arc<Cfg>,
     pub stack: Arc<StackValues>,
     pub exits: Exits,
+}
+
+/// A call of any kind, or a jump.
+#[derive(Clone, Copy)]
+pub struct CallPlace<'a> {
+    pub block: Block,
+    pub callee: Value,
+    pub words: &'a [Value],
+    /// The default, for a call of C.
+    pub info: CallInfo,
+    pub span: Span,
+}
+
+impl<'a> Procedure<'a> {
+    /// Those that can be reached.
+    pub fn calls(&self) -> impl Iterator<Item = CallPlace<'a>> + '_ {
+        let function = self.function;
+        self.cfg.order.iter().flat_map(move |&block| {
+            let calls = function.body(block).filter_map(move |inst| {
+                let (Call { callee, words, .. }, info) = (inst.call()?, inst.op.call_info().unwrap_or_default());
+                Some(CallPlace { block, callee, words, info, span: inst.span })
+            });
+            let exit = &function.blocks[block].terminator;
+            let jump = |CmmCall { callee, words, info, .. }| CallPlace { block, callee, words, info, span: exit.span };
+            calls.chain(exit.jump().map(jump))
+        })
+    }
 }
 
 impl<'a> Program<'a> {

@@ -10,6 +10,22 @@ pub struct Service {
     pub handling: Handling,
     /// It may scan for roots, or let other code run that does.
     pub may_scan: bool,
+    pub callers: Callers,
+}
+
+/// Who may call a service.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Callers {
+    /// Handlers too.
+    Any,
+    /// Threads of any priority.
+    Threads,
+    /// The same, and handlers if this argument word, the timeout, is 0.
+    ThreadsOrPolling(usize),
+    /// Threads of priority 0, which own the heap and the collector.
+    Lowest,
+    /// The same, and a handler of a fault or one that never returns. It only reads the heap, which may be inconsistent.
+    LowestOrDying,
 }
 
 /// What a procedure gives to its caller.
@@ -69,7 +85,9 @@ impl Handling {
             "resume" => Self { calls_back: true, relays_result: true, ..forwards(1) },
             "cont_new" | "for_each_root" => Self { calls_back: true, ..plain },
             "print_char" => Self { payload: Some(0), prints: true, ..plain },
-            "print_str" | "format_text" | "panic" | "select" | "select_after" | "gc_root" => Self { reads_memory: true, ..plain },
+            "print_str" | "format_text" | "panic" | "select" | "select_after" | "gc_root" => {
+                Self { reads_memory: true, ..plain }
+            }
             "alloc" | "gc_alloc" => Self { allocates: true, ..plain },
             _ => plain,
         }

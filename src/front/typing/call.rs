@@ -231,6 +231,10 @@ impl<'a> Typer<'a, '_> {
                 let message = format!("`{spawn}` would hide this `gcptr` from the collector");
                 return self.fail(Diagnostic::error(sources[1].span, message).help("use `spawn_gc`"));
             }
+            Some("spawn_at") if arguments.get(2).is_some_and(|it| it.value.ty.scalar() == Scalar::GcPtr) => {
+                let error = Diagnostic::error(sources[2].span, "`spawn_at` would hide this `gcptr` from the collector");
+                return self.fail(error.help("use `spawn_gc`; only threads of priority 0 are scanned"));
+            }
             _ => {}
         }
         Ok(Callee { onward, ..target.into_callee() })

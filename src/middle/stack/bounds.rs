@@ -15,7 +15,7 @@ use crate::ir::{
     exported_or_mentioned,
 };
 use crate::options::{Options, Product};
-use crate::target::abi::{MAX_WORDS, REGISTER_WORDS, RUNTIME_PREFIX, context};
+use crate::target::abi::{LARGEST_CONTEXT, RUNTIME_PREFIX, context};
 
 /// What a procedure does itself, whatever its callees do.
 struct OwnFacts {
@@ -79,7 +79,6 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
             && function.interface.prepaid.is_none();
         runs_unknown_code[at] || facts[at].context_end.is_some() || checks_stack
     });
-    let largest_context = context::EXTRA_WORDS as u32 + 4 * (MAX_WORDS - REGISTER_WORDS) as u32;
     let widest = facts.iter().filter_map(|own| own.context_end).fold(context::EXTRA_WORDS, i32::max);
 
     for (at, function) in module.functions.iter_mut().enumerate() {
@@ -105,7 +104,7 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
             let interface = &mut function.interface;
             interface.fills_context = fills_context;
             interface.context_bytes = match interface.fills_context {
-                true if runs_unknown_code[at] && options.product != Product::Image => largest_context,
+                true if runs_unknown_code[at] && options.product != Product::Image => LARGEST_CONTEXT,
                 true => widest as u32,
                 false => 0,
             };

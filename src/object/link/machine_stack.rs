@@ -27,9 +27,12 @@ pub enum Uncounted {
 pub struct StackBudget {
     /// From reset, with all threads.
     pub threads: u32,
+    /// With every priority above 0 pre-empting the one below it.
+    pub priorities: u32,
     /// With every handler active at once, and the frames that the processor pushes for them.
     pub handlers: u32,
-    pub uncounted: Option<Uncounted>,
+    /// The sum of those.
+    pub worst: StackNeed,
     pub reserved: u32,
 }
 
@@ -78,10 +81,22 @@ impl MachineStack {
     pub fn need(&self, procedure: Symbol) -> StackNeed {
         self.graph.nodes[procedure].map_or_else(StackNeed::default, |node| self.needs[node])
     }
+
+    /// That of a Cmm procedure which is known only by its address.
+    pub fn need_of_any(&self) -> StackNeed {
+        self.needs[self.graph.any_cmm]
+    }
 }
 
 impl StackNeed {
-    fn raise(&mut self, under: u32, callee: StackNeed) {
+    /// With another on top of it.
+    pub fn plus(mut self, above: StackNeed) -> Self {
+        self.raise(self.bytes, above);
+        self
+    }
+
+    /// Makes room for a callee too, on top of so many bytes.
+    pub fn raise(&mut self, under: u32, callee: StackNeed) {
         self.bytes = self.bytes.max(under.saturating_add(callee.bytes));
         self.uncounted = self.uncounted.max(callee.uncounted);
     }

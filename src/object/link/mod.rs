@@ -3,10 +3,12 @@
 mod image;
 mod layout;
 mod machine_stack;
+mod priorities;
 mod vectors;
 
 pub use image::Image;
 pub use machine_stack::{MachineStack, StackBudget, StackNeed, Uncounted};
+pub use priorities::priority_shares;
 
 use self::layout::ImageLayout;
 use self::vectors::Vectors;
@@ -14,7 +16,7 @@ use crate::base::{Diagnostic, Diagnostics, Span};
 use crate::ir::Symbol;
 use crate::object::program::{self, Program};
 use crate::target::boards::Chip;
-use crate::target::{Fpu, Target, names};
+use crate::target::{Target, abi, names};
 
 /// The largest machine stack that an image gets unasked when it has no worst case.
 const LARGEST_GUESSED_STACK: u32 = 64 << 10;
@@ -33,19 +35,20 @@ pub fn link(program: &mut Program, chip: &Chip, target: Target, stack: Option<u3
 }
 
 fn budget_stack(program: &Program, vectors: &Vectors, chip: &Chip, target: Target, asked: Option<u32>) -> StackBudget {
-    // Eight registers; the FPU's eighteen words once it has been used; a word to align sp.
-    let exception_frame = if target.fpu == Fpu::None { 32 + 4 } else { 104 + 4 };
     let stacks = MachineStack::new(program);
-    let StackNeed { bytes: threads, mut uncounted } = stacks.need(vectors.reset());
-    let mut handlers = 0u32;
-    for handler in vectors.nesting_handlers(program) {
-        let need = stacks.need(handler);
-        handlers = handlers.saturating_add(need.bytes).saturating_add(exception_frame);
-        uncounted = uncounted.max(need.uncounted);
-    }
-    let guess = if uncounted.is_some() { (chip.ram.size / 8).min(LARGEST_GUESSED_STACK) } else { 0 };
-    let reserved = asked.unwrap_or(threads.saturating_add(handlers).max(guess));
-    StackBudget { threads, handlers, uncounted, reserved: reserved.saturating_add(7) & !7 }
+    let threads = stacks.need(vectors.reset());
+    let shares = priority_shares(program, &stacks, target).into_iter().map(|(_, share)| share);
+    let priorities = shares.fold(StackNeed::default(), StackNeed::plus);
+    // What PendSV pushes is in the shares. On top of them all it finds nothing to enter, and takes only its frame.
+    let preemption = program.globals.find(names::PENDSV);
+    let frame = StackNeed { bytes: abi::exception_frame(target), uncounted: None };
+    let with_frame = |handler| if Some(handler) == preemption { frame } else { frame.plus(stacks.need(handler)) };
+    let handlers =
+        vectors.nesting_handlers(program).into_iter().map(with_frame).fold(StackNeed::default(), StackNeed::plus);
+    let worst = threads.plus(priorities).plus(handlers);
+    let guess = if worst.uncounted.is_some() { (chip.ram.size / 8).min(LARGEST_GUESSED_STACK) } else { 0 };
+    let reserved = asked.unwrap_or(worst.bytes.max(guess)).saturating_add(7) & !7;
+    StackBudget { threads: threads.bytes, priorities: priorities.bytes, handlers: handlers.bytes, worst, reserved }
 }
 
 fn check_defined(program: &Program) -> Result<(), Diagnostics> {

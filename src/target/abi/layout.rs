@@ -74,6 +74,11 @@ agree! {
         PERMITS: u32 = 8 => "offsetof(Semaphore, permits)";
     }
 
+    /// The machine stack is counted for the priorities up to this one.
+    mod priority {
+        HIGHEST_PRIORITY: u32 = 7 >= "LEVELS - 1";
+    }
+
     /// The halfword before a procedure's public entry, which holds its need of stack.
     mod need {
         /// It has no bound that fits there.
@@ -85,3 +90,4 @@ agree! {
 pub const HANDLE_ALIGNMENT: u64 = 8;
 
 pub use need::UNBOUNDED_NEED;
+pub use priority::HIGHEST_PRIORITY;

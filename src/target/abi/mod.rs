@@ -1,10 +1,12 @@
 //! The calling conventions: Cmm's own, and C's.
 
 mod aapcs;
+mod exceptions;
 mod layout;
 mod registers;
 
 pub use aapcs::*;
+pub use exceptions::*;
 pub use layout::*;
 pub use registers::*;
 
