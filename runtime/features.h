@@ -32,6 +32,8 @@
 #define FLAGS (TRACKING || PRIORITIES)
 // Something may interrupt a thread while it uses a channel or a semaphore.
 #define SHARING (ENTRIES || PRIORITIES)
+// The runtime may be called with interrupts masked: by the program, or by a hook that runs so.
+#define MASKED_CALLERS (HOSTED || MASKS_INTERRUPTS || DEFINES_cmm_idle)
 // Something other than its neighbours in the ring may make a thread ready.
 #define INTERRUPTIONS (SHARING || TIMERS)
 // Something other than a timer may make a thread ready while none runs, so no deadlock is certain.
@@ -100,6 +102,13 @@ section "rodata" { stacks_move: W_ 1; }
 #define BRIEF static inline
 #else
 #define BRIEF HOT
+#endif
+
+// For a load that is to stay beside those before it, though a test follows: loads in a row overlap in the pipeline.
+#if SHARING && !CMM_OPTIMIZE_SIZE
+#define EARLY %volatile
+#else
+#define EARLY
 #endif
 
 #define RARELY (likely: False)

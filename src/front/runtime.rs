@@ -66,6 +66,8 @@ pub enum Question {
     Defines(&'static str),
     HasCEntries,
     HasInterruptHandlers,
+    /// Does it mask interrupts, or write any other special register?
+    MasksInterrupts,
 }
 
 /// The trees of the embedded sources, for one compilation. The default has the support routines and no runtime.
@@ -125,6 +127,7 @@ fn questions() -> BTreeMap<&'static str, Question> {
     let question = |word: &'static str| match word {
         "HAS_C_ENTRIES" => Some(Question::HasCEntries),
         "HAS_INTERRUPT_HANDLERS" => Some(Question::HasInterruptHandlers),
+        "MASKS_INTERRUPTS" => Some(Question::MasksInterrupts),
         _ => word.strip_prefix("USES_").map(Question::Uses).or(word.strip_prefix("DEFINES_").map(Question::Defines)),
     };
     words.filter_map(|word| Some((word, question(word)?))).collect()

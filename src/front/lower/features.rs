@@ -19,7 +19,7 @@ use cranelift_entity::EntityRef;
 use crate::base::graph;
 use crate::front::runtime::Question;
 use crate::front::scope::{Namespace, Scope};
-use crate::ir::{Convention, Function, Globals, Symbol, accesses_sp_limit, address_graph};
+use crate::ir::{Convention, Function, Globals, Op, Symbol, SystemOp, accesses_sp_limit, address_graph};
 use crate::target::names;
 
 /// Exceptions below this vector, but for the NMI, are faults: they wake no thread.
@@ -44,6 +44,9 @@ pub fn configure_runtime(scope: &mut Scope, program: &[Function]) {
         Question::Uses(name) => scope.existing(Namespace::Runtime, name).is_some_and(|it| is_live[it.index()]),
         Question::Defines(name) => hook(name).is_some(),
         Question::HasCEntries => c_entries().next().is_some(),
+        Question::MasksInterrupts => live()
+            .flat_map(|function| function.insts.values())
+            .any(|inst| matches!(inst.op, Op::System(SystemOp::MaskInterrupts | SystemOp::WriteSpecial(_)))),
         Question::HasInterruptHandlers => c_entries()
             .filter_map(|function| names::vector_of(&function.name))
             .any(|vector| vector == names::NMI_VECTOR || vector >= FIRST_WAKING_VECTOR),

@@ -25,6 +25,7 @@ mod jump;
 mod lowerer;
 mod memory;
 mod missing_results;
+mod outside;
 mod procedure;
 mod reserve;
 mod roots;
@@ -72,7 +73,11 @@ pub fn lower_program(
 ) -> Option<Lowered> {
     let mut scope = Scope::new(program, library, options, sources, std::mem::take(diagnostics));
     let main = request_roots(&mut scope);
-    let (functions, facts, signatures) = lower_queue(&mut scope);
+    let mut outside_versions = Vec::new();
+    let (functions, facts, signatures) = lower_queue(&mut scope, |scope, program| {
+        features::configure_runtime(scope, program);
+        outside_versions = outside::request_versions(scope);
+    });
     let (mut passes_c_floats, callees) = (scope.passes_c_floats, std::mem::take(&mut scope.callees));
     *diagnostics = std::mem::take(&mut scope.diagnostics);
     let mut module = Module { globals: scope.into_globals(), functions };
@@ -101,6 +106,7 @@ pub fn lower_program(
     module.functions.par_iter_mut().zip(&facts).for_each(|(function, facts)| cleanup::clean_up(function, facts));
     let effects = check::EffectSummaries::new(&module, &services, options.product);
     diagnostics.extend(frames::decide(&mut module, &facts, &findings, &effects));
+    outside::use_versions(&mut module, &outside_versions);
     Some(Lowered { module, unbounded: findings.unbounded, c_entries, passes_c_floats })
 }
 
@@ -144,8 +150,11 @@ fn check_main(scope: &mut Scope, main: Option<Symbol>) {
     scope.diagnostics.push(fault);
 }
 
-/// Data goes first. Then come the program's procedures, which decide the runtime's features.
-fn lower_queue(scope: &mut Scope) -> (Vec<Function>, Vec<Facts>, Vec<Rc<Signature>>) {
+/// Data goes first. Then come the program's procedures, from which `configure` makes an image's runtime.
+fn lower_queue(
+    scope: &mut Scope,
+    mut configure: impl FnMut(&mut Scope, &[Function]),
+) -> (Vec<Function>, Vec<Facts>, Vec<Rc<Signature>>) {
     let (mut lowered, mut known) = (<(Vec<_>, Vec<_>, Vec<_>)>::default(), Definitions::default());
     let mut must_configure = scope.options.product == Product::Image;
     loop {
@@ -153,7 +162,7 @@ fn lower_queue(scope: &mut Scope) -> (Vec<Function>, Vec<Facts>, Vec<Rc<Signatur
         let is_program_done =
             scope.waiting_procedures.front().is_none_or(|next| next.unit.namespace != Namespace::Program);
         if is_program_done && std::mem::take(&mut must_configure) {
-            features::configure_runtime(scope, &lowered.0);
+            configure(scope, &lowered.0);
             continue;
         }
         let Some(procedure) = scope.next_procedure() else {
