@@ -39,6 +39,17 @@ void cmm_tick(uint32_t elapsed_ms);
 bool cmm_try_send(uint32_t channel, uint32_t value);
 void cmm_sem_signal(uint32_t semaphore);
 
+/* A clock of the firmware's own, in place of cmm_tick. The counter counts up at hz, and wraps after that many bits.
+   Call cmm_clock_start once, when both hooks are ready, and cmm_clock_ring from the alarm's interrupt. */
+void cmm_clock_start(uint32_t hz, uint32_t bits);
+void cmm_clock_ring(void);
+/* The firmware defines these two, which are called with interrupts masked. */
+uint32_t cmm_clock_count(void);
+void cmm_clock_alarm(uint32_t counts); /* replaces the alarm by one that many counts from now */
+
+/* For cmm_idle: the microseconds until a sleeper is due, at most 500 seconds, or CMM_FOREVER if none will be. */
+uint32_t cmm_next_wake_us(void);
+
 /* The cause of the last panic, or NULL. */
 extern const char *cmm_last_panic;
 

@@ -9,8 +9,9 @@
 #define SPAWNING (HOSTED || USES_spawn || USES_spawn_at || USES_spawn_fixed || USES_spawn_gc)
 #define SELECTION (HOSTED || USES_select || USES_select_after)
 #define TIMEOUTS (SELECTION || USES_send_for || USES_recv_for || USES_join_for || USES_sem_wait_for)
-#define TIMERS (TIMEOUTS || USES_sleep_ms || USES_sleep_until)
-#define CLOCK (TIMERS || USES_now_ms || USES_cmm_tick)
+#define TIMERS (TIMEOUTS || USES_sleep_ms || USES_sleep_until || USES_sleep_us || USES_sleep_until_us)
+#define MICROSECONDS (USES_now_us || USES_sleep_us || USES_sleep_until_us)
+#define CLOCK (TIMERS || USES_now_ms || USES_now_us || USES_cmm_tick)
 #define CANCELLATION (HOSTED || USES_cancel)
 #define CONTINUATIONS (HOSTED || USES_cont_new || USES_cont_free || USES_resume || USES_suspend)
 #define COLLECTOR (USES_gc_init || USES_gc_alloc || USES_gc_collect || USES_gc_live || USES_gc_root)
@@ -39,8 +40,23 @@
 // Something other than a timer may make a thread ready while none runs, so no deadlock is certain.
 #define SIGNALS (USES_try_send || USES_cmm_try_send || USES_sem_signal || USES_cmm_sem_signal)
 #define WAKERS (HOSTED || HAS_INTERRUPT_HANDLERS || (DEFINES_cmm_idle && SIGNALS))
-// Nothing can read the clock while no thread runs, so the ticks at which no timer is due can be skipped.
-#define TICKLESS (TIMERS && !PRIORITIES && !HAS_INTERRUPT_HANDLERS && !DEFINES_cmm_idle)
+
+// Where the time comes from. The archive counts ticks until it is given a clock.
+#define CLOCK_HOOKS (DEFINES_cmm_clock_count || DEFINES_cmm_clock_alarm)
+#define OWN_CLOCK (HOSTED || CLOCK_HOOKS || USES_cmm_clock_start || USES_cmm_clock_ring)
+#define SYSTICK_CLOCK (CLOCK && !HOSTED && !CLOCK_HOOKS)
+// Nothing needs the ticks at which no timer is due.
+#define MAY_IDLE_LONG (SYSTICK_CLOCK && !DEFINES_cmm_idle && !DEFINES_SysTick_Handler)
+// Something may read the clock, or arm a timer, while priority 0 idles.
+#define IDLE_IS_INTERRUPTED (HAS_INTERRUPT_HANDLERS || PRIORITIES)
+// In cycles: time enough to work out a period well within one.
+#define SHORTEST_TICK 1000
+// The program does not add ticks of its own, and the core is fast enough.
+#define PERIODS_MAY_VARY (SYSTICK_CLOCK && !USES_cmm_tick && CMM_CLOCK_HZ >= SHORTEST_TICK * 1000)
+#define PERIODS (PERIODS_MAY_VARY && (MICROSECONDS || (MAY_IDLE_LONG && IDLE_IS_INTERRUPTED)))
+#define SKIPS_TICKS (TIMERS && MAY_IDLE_LONG && !IDLE_IS_INTERRUPTED && !PERIODS)
+// The time can be told between ticks.
+#define FINE (OWN_CLOCK || (PERIODS && MICROSECONDS))
 
 // Whether any stack can move. It is no constant: the compiler reads it as 0 if all an image's procedures are bounded.
 section "rodata" { stacks_move: W_ 1; }

@@ -104,6 +104,7 @@ const SERVICES: &[ServiceEntry] = &[
     gives(0, "cancel", Threads), scans(0, "yield", Threads),
     gives(1, "raise_priority", Any), gives(0, "restore_priority", Any),
     gives(1, "now_ms", Any), scans(0, "sleep_ms", ThreadsOrPolling(0)), scans(0, "sleep_until", Threads),
+    gives(1, "now_us", Any), scans(0, "sleep_us", ThreadsOrPolling(0)), scans(0, "sleep_until_us", Threads),
     gives(1, "chan_new", Lowest), gives(0, "chan_close", Threads), gives(0, "chan_free", Lowest),
     scans(1, "send", Threads), gives(1, "try_send", Any), scans(2, "send_for", ThreadsOrPolling(2)),
     scans(2, "recv", Threads), gives(2, "try_recv", Any), scans(3, "recv_for", ThreadsOrPolling(1)),
@@ -152,7 +153,10 @@ pub fn names<'a>() -> impl Iterator<Item = &'a str> {
 
 /// Whether the firmware may replace this function of the runtime.
 pub fn is_hook(name: &str) -> bool {
-    matches!(name, "cmm_write" | "cmm_idle" | "cmm_exit" | "cmm_wake" | "cmm_wake_at")
+    matches!(
+        name,
+        "cmm_write" | "cmm_idle" | "cmm_exit" | "cmm_clock_count" | "cmm_clock_alarm" | "cmm_wake" | "cmm_wake_at"
+    )
 }
 
 /// Longer names get no suggestion, since an edit distance takes quadratic time.

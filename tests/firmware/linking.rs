@@ -259,6 +259,15 @@ fn c_uses_channels_and_semaphores_in_data_before_the_runtime_starts() {
 }
 
 #[test]
+fn firmware_supplies_a_slow_clock_or_a_fast_one() {
+    let firmware = Firmware::m4(&["own_clock.c", "own_clock.cmm"]);
+    firmware.cmmc("-c own_clock.cmm -o module.o --header own_clock.h").cmmc("runtime");
+    for clock in ["-DHZ=32768 -DBITS=24 -DGRAIN=763", "-DHZ=25000000 -DBITS=32 -DGRAIN=1"] {
+        firmware.compile_c(&format!("{GCC} {clock}"), "own_clock.c").expect("own_clock.o module.o libcmmrt.a", "ok");
+    }
+}
+
+#[test]
 fn the_archive_takes_no_name_from_the_firmware() {
     let folder = Workspace::new();
     let table = folder.succeed("cmmc runtime -o lib/deep && arm-none-eabi-nm -g --defined-only lib/deep/libcmmrt.a");
