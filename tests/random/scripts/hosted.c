@@ -2,6 +2,8 @@
 #include "board.h"
 #include "cmm_runtime.h"
 
+void cmm_use_vector(int number);
+
 CMM_PROC(run_scripts);
 static uint64_t heap[16384];
 
@@ -14,5 +16,6 @@ void cmm_exit(int status) { board_exit(status); }
 
 int main(void) {
     cmm_init(heap, sizeof heap);
+    cmm_use_vector(-2);
     return cmm_run(run_scripts, 0);
 }

@@ -82,6 +82,7 @@ impl Image {
         let board = project("samples/board");
         let mut gcc = Command::new("arm-none-eabi-gcc");
         gcc.current_dir(folder).args(["-mcpu=cortex-m4", "-nostartfiles", "-I.", "-I"]).arg(&board);
+        gcc.args(["-DPendSV_Handler=cmm_vector", "-DTIMER0_IRQHandler=IRQ8_Handler"]);
         gcc.arg("-T").arg(board.join("mps2.ld")).arg(board.join("startup.c"));
         succeed(gcc.arg(project("tests/random/scripts/hosted.c")).args([
             "scripts.o",
@@ -142,7 +143,7 @@ fn random_scripts_agree_with_the_model() {
 #[test]
 fn a_leak_is_noticed() {
     let image = Image::choose(0);
-    let procedures = vec![vec![(0, script::Action::SemNew(0)), (1, script::Action::Return(0))]];
+    let procedures = vec![vec![(0, script::Action::SemNew(0, script::Storage::Heap)), (1, script::Action::Return(0))]];
     let lines = image.run(&[Script { seed: 0, procedures, output: String::new(), panics: false }]);
     assert_eq!(lines, ["p0=0 0= leaked 16"]);
 }

@@ -8,44 +8,70 @@ pub const CANCELLED: i32 = -12;
 pub type Proc = usize;
 /// Numbers a script's steps in the order in which they begin. A channel or semaphore goes by the step that made it.
 pub type StepNumber = usize;
+pub type Priority = usize;
 
+pub const PRIORITIES: usize = 8;
+
+/// Which call spawns a thread.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stack {
+pub enum Start {
     Plain,
     Fixed,
     Gc,
+    At(Priority),
+}
+
+/// Where a channel or a semaphore is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Storage {
+    Heap,
+    /// In the heap, and its values are roots.
+    Gc,
+    Data,
+}
+
+/// What keeps threads from pre-empting during a burst of calls.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shield {
+    /// The thread pends an interrupt, whose handler makes the calls.
+    Handler,
+    Primask,
+    Basepri,
 }
 
 /// A timeout is in ms, and `None` stands for the call that takes none.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    Spawn(Proc, i32, Stack),
+    Spawn(Proc, i32, Start),
     Join(Proc, Option<i32>),
     Detach(Proc),
     Cancel(Proc),
     Yield,
     Return(i32),
 
+    Raise(Priority),
+    Restore(Priority),
+    /// Calls that cannot block.
+    Burst(Shield, Vec<Action>),
+
     Now,
     Sleep(i32),
     /// Counted from the start of the script, as `Now` is.
     SleepUntil(i32),
-    /// Advances the clock, and yields.
+    /// Advances the clock.
     Tick(i32),
 
-    ChanNew {
-        capacity: usize,
-        is_gc: bool,
-    },
-    Send(StepNumber, i32),
+    ChanNew(usize, Storage),
+    Send(StepNumber, i32, Option<i32>),
     TrySend(StepNumber, i32),
     Recv(StepNumber, Option<i32>),
     TryRecv(StepNumber),
-    Select(Vec<StepNumber>, i32),
+    /// With an index, it is `select_after`.
+    Select(Vec<StepNumber>, i32, Option<usize>),
     Close(StepNumber),
     ChanFree(StepNumber),
 
-    SemNew(i32),
+    SemNew(i32, Storage),
     SemWait(StepNumber, Option<i32>),
     SemSignal(StepNumber),
     SemFree(StepNumber),
@@ -70,8 +96,9 @@ impl Action {
         use Action::*;
         match self {
             Recv(_, Some(_)) | Select(..) => 3,
-            Join(_, Some(_)) | Recv(_, None) | TryRecv(_) | Try(..) | Resume(..) => 2,
-            Join(_, None) | Now | Send(..) | TrySend(..) | SemWait(_, Some(_)) | Suspend(_) | Descend(_) => 1,
+            Join(_, Some(_)) | Send(.., Some(_)) | Recv(_, None) | TryRecv(_) | Try(..) | Resume(..) => 2,
+            Join(_, None) | Send(.., None) | TrySend(..) | SemWait(_, Some(_)) => 1,
+            Raise(_) | Now | Suspend(_) | Descend(_) => 1,
             _ => 0,
         }
     }

@@ -1,14 +1,19 @@
-//! The runtime as `docs/runtime.md` describes it. It is told the running thread's next action, and says what is printed.
+//! The runtime as `docs/runtime.md` and `docs/real-time.md` describe it. It is told the running thread's next action, and
+//! says what is printed.
 //!
 //! A procedure prints `pN=argument` as it starts, and each step prints `N=results` as its call returns.
 
 mod channels;
 mod frames;
+mod scheduler;
 mod threads;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::script::{Action, CANCELLED, Proc, STACK_OVERFLOW, Stack, StepNumber};
+use self::scheduler::Scheduler;
+use super::script::{Action, CANCELLED, Priority, Proc, STACK_OVERFLOW, Start, StepNumber, Storage};
+
+pub const BLOCKS_WHILE_RAISED: &str = "blocking with a raised priority";
 
 /// What a procedure returns to.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +41,7 @@ pub enum Wait {
 }
 
 /// What happens when a ready thread gets its turn.
+#[derive(Clone)]
 enum Wake {
     Start(i32),
     /// Its call returns, whether or not it has been cancelled since.
@@ -43,6 +49,8 @@ enum Wake {
     /// Its call returns with nothing to lose, so it throws if it has been cancelled.
     Empty(Vec<i32>),
     Joined(Proc),
+    /// It was pre-empted while it woke the waiters of this channel.
+    Closing(StepNumber),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,9 +60,15 @@ pub enum Claim {
     Joined,
 }
 
+#[derive(Clone)]
 pub struct Thread {
     pub frames: Vec<Frame>,
-    pub stack: Stack,
+    pub start: Start,
+    pub priority: Priority,
+    /// What each `raise_priority` that has yet to be undone gave, and the ceiling after it.
+    pub raises: Vec<(Priority, Priority)>,
+    /// Its spawn has returned.
+    pub has_handle: bool,
     pub claim: Claim,
     pub result: Option<i32>,
     pub is_cancelled: bool,
@@ -62,19 +76,34 @@ pub struct Thread {
     call: (StepNumber, Action),
 }
 
+impl Thread {
+    fn ceiling(&self) -> Priority {
+        self.raises.last().map_or(self.priority, |&(_, ceiling)| ceiling)
+    }
+}
+
+#[derive(Clone)]
 pub struct Waiter {
     pub thread: Proc,
     pub wait: Wait,
     pub due: Option<i32>,
 }
 
-#[derive(Default)]
+#[derive(Clone)]
 pub struct Channel {
+    pub storage: Storage,
     capacity: usize,
     values: VecDeque<i32>,
-    is_closed: bool,
+    pub is_closed: bool,
 }
 
+#[derive(Clone)]
+pub struct Semaphore {
+    pub storage: Storage,
+    permits: i32,
+}
+
+#[derive(Clone)]
 pub enum Continuation {
     New,
     Suspended(Vec<Frame>, StepNumber),
@@ -87,20 +116,23 @@ pub enum ThreadState {
     Running(Proc),
     Finished,
     Panicked(String),
+    /// The manual does not say what comes next.
+    Open,
 }
 
 /// The maps hold what has not been freed.
+#[derive(Clone)]
 pub struct Model {
     pub state: ThreadState,
     pub output: String,
     pub clock: i32,
     pub threads: BTreeMap<Proc, Thread>,
     pub channels: BTreeMap<StepNumber, Channel>,
-    pub semaphores: BTreeMap<StepNumber, i32>,
+    pub semaphores: BTreeMap<StepNumber, Semaphore>,
     pub continuations: BTreeMap<Proc, Continuation>,
-    /// In the order in which they came.
+    /// By priority, and then in the order in which they came.
     pub waiters: Vec<Waiter>,
-    ready: VecDeque<(Proc, Wake)>,
+    scheduler: Scheduler,
 }
 
 impl Model {
@@ -115,15 +147,11 @@ impl Model {
             semaphores: BTreeMap::new(),
             continuations: BTreeMap::new(),
             waiters: Vec::new(),
-            ready: VecDeque::new(),
+            scheduler: Scheduler::default(),
         };
-        model.spawn(0, 0, Stack::Plain);
+        model.spawn(0, 0, Start::Plain);
         model.switch();
         model
-    }
-
-    pub fn others_are_ready(&self) -> bool {
-        !self.ready.is_empty()
     }
 
     pub fn perform(&mut self, step: StepNumber, action: &Action) {
@@ -135,9 +163,12 @@ impl Model {
         if may_block && std::mem::take(&mut self.thread(me).is_cancelled) {
             return self.throw(CANCELLED);
         }
+        if self.thread(me).priority != 0 && self.needs_heap(action) {
+            return self.panic("heap or collector used above priority 0");
+        }
         match *action {
-            Spawn(thread, argument, stack) => {
-                self.spawn(thread, argument, stack);
+            Spawn(thread, argument, start) => {
+                self.spawn(thread, argument, start);
                 self.give(&[]);
             }
             Join(thread, _) | Detach(thread) if self.thread(thread).claim != Claim::None => {
@@ -160,22 +191,38 @@ impl Model {
             Yield => self.step_back(),
             Return(value) => self.leave(value),
 
+            Raise(wanted) => {
+                let old = self.thread(me).ceiling();
+                self.thread(me).raises.push((old, old.max(wanted)));
+                self.disturb();
+                self.give(&[old as i32]);
+            }
+            Restore(_) => {
+                self.thread(me).raises.pop();
+                self.give(&[]);
+            }
+            Burst(_, ref calls) => {
+                self.shielded(|model| calls.iter().for_each(|call| model.perform(step, call)));
+                self.thread(me).call = (step, action.clone());
+                self.give(&[]);
+            }
+
             Now => self.give(&[self.clock]),
             Sleep(ms) => self.wait(Wait::Sleep, Some(ms)),
             SleepUntil(time) => self.wait(Wait::Sleep, Some(0.max(time - self.clock))),
             Tick(ms) => {
                 self.advance_to(self.clock + ms);
-                self.step_back();
-            }
-
-            ChanNew { capacity, .. } => {
-                self.channels.insert(step, Channel { capacity, ..Channel::default() });
                 self.give(&[]);
             }
-            Send(channel, _) | TrySend(channel, _) if self.channels[&channel].is_closed => self.give(&[0]),
-            Send(channel, value) | TrySend(channel, value) => match self.offer(channel, value) {
-                false if matches!(action, Send(..)) => self.wait(Wait::Send(channel, value), None),
-                taken => self.give(&[taken.into()]),
+
+            ChanNew(capacity, storage) => {
+                self.channels.insert(step, Channel { storage, capacity, values: VecDeque::new(), is_closed: false });
+                self.give(&[]);
+            }
+            Send(channel, ..) | TrySend(channel, _) if self.channels[&channel].is_closed => self.give(&[0, 0]),
+            Send(channel, value, _) | TrySend(channel, value) => match (self.offer(channel, value), action) {
+                (false, &Send(.., ms)) => self.wait(Wait::Send(channel, value), ms),
+                (taken, _) => self.give(&[taken.into(), 0]),
             },
             Recv(channel, ms) => match self.take(channel) {
                 Some((value, ok)) => self.give(&[value, ok, 0]),
@@ -185,21 +232,20 @@ impl Model {
                 let (value, ok) = self.take(channel).unwrap_or((0, 0));
                 self.give(&[value, ok]);
             }
-            Select(ref channels, ms) => {
-                match (0..).zip(channels).find_map(|(index, &channel)| Some((index, self.take(channel)?))) {
-                    Some((index, (value, ok))) => self.give(&[index, value, ok]),
+            Select(ref channels, ms, last) => {
+                let first = last.map_or(0, |last| channels.len().min(last + 1));
+                let mut indices = (first..channels.len()).chain(0..first);
+                match indices.find_map(|index| Some((index, self.take(channels[index])?))) {
+                    Some((index, (value, ok))) => self.give(&[index as i32, value, ok]),
                     None => self.wait(Wait::Select(channels.clone()), Some(ms)),
                 }
             }
             Close(channel) => {
                 self.channels.get_mut(&channel).unwrap().is_closed = true;
-                while let Some((at, _)) = self.first_sender(channel) {
-                    self.wake(at, Wake::Empty(vec![0]));
-                }
-                while let Some((at, results)) = self.first_receiver(channel, 0, 0) {
-                    self.wake(at, Wake::Empty(results));
-                }
-                self.give(&[]);
+                self.wake_all(channel);
+            }
+            ChanFree(object) | SemFree(object) if self.storage(object) == Storage::Data => {
+                self.panic("freeing a channel or semaphore that is not in the heap")
             }
             ChanFree(object) | SemFree(object) => {
                 self.channels.remove(&object);
@@ -207,19 +253,21 @@ impl Model {
                 self.give(&[]);
             }
 
-            SemNew(permits) => {
-                self.semaphores.insert(step, permits);
+            SemNew(permits, storage) => {
+                self.semaphores.insert(step, Semaphore { storage, permits });
                 self.give(&[]);
             }
-            SemWait(semaphore, ms) if self.semaphores[&semaphore] == 0 => self.wait(Wait::Semaphore(semaphore), ms),
+            SemWait(semaphore, ms) if self.semaphores[&semaphore].permits == 0 => {
+                self.wait(Wait::Semaphore(semaphore), ms)
+            }
             SemWait(semaphore, _) => {
-                *self.semaphores.get_mut(&semaphore).unwrap() -= 1;
+                self.semaphores.get_mut(&semaphore).unwrap().permits -= 1;
                 self.give(&[1]);
             }
             SemSignal(semaphore) => {
                 match self.waiters.iter().position(|waiter| waiter.wait == Wait::Semaphore(semaphore)) {
                     Some(at) => self.wake(at, Wake::Served(vec![1])),
-                    None => *self.semaphores.get_mut(&semaphore).unwrap() += 1,
+                    None => self.semaphores.get_mut(&semaphore).unwrap().permits += 1,
                 }
                 self.give(&[]);
             }
@@ -243,6 +291,25 @@ impl Model {
         }
     }
 
+    pub fn storage(&self, object: StepNumber) -> Storage {
+        self.channels.get(&object).map_or_else(|| self.semaphores[&object].storage, |channel| channel.storage)
+    }
+
+    /// Whether only priority 0 may do this. A `select` is taken to come to each of its channels.
+    pub fn needs_heap(&self, action: &Action) -> bool {
+        use Action::*;
+        let has_roots = |channel: &StepNumber| self.storage(*channel) == Storage::Gc;
+        match action {
+            Spawn(..) | Join(..) | Detach(_) | ChanFree(_) | SemFree(_) | Collect => true,
+            ContNew(_) | Resume(..) | Suspend(_) | ContFree(_) | Descend(_) | Overflow => true,
+            ChanNew(_, storage) | SemNew(_, storage) => *storage != Storage::Data,
+            Send(channel, ..) | TrySend(channel, _) | Recv(channel, _) | TryRecv(channel) => has_roots(channel),
+            Select(channels, ..) => channels.iter().any(has_roots),
+            Burst(_, calls) => calls.iter().any(|call| self.needs_heap(call)),
+            _ => false,
+        }
+    }
+
     fn me(&self) -> Proc {
         let ThreadState::Running(thread) = self.state else { panic!("no thread runs") };
         thread
@@ -257,9 +324,16 @@ impl Model {
         self.output += &format!("{name}={} ", values.join(","));
     }
 
-    /// The running thread's call returns as many of these as it has results.
+    /// The running thread's call returns as many of these as it has results, once no more urgent thread is ready.
     fn give(&mut self, values: &[i32]) {
-        let (step, action) = self.threads[&self.me()].call.clone();
+        let me = &self.threads[&self.me()];
+        let (ceiling, (step, action)) = (me.ceiling(), me.call.clone());
+        if self.is_ready_above(ceiling) {
+            return self.give_way(ceiling, Wake::Served(values.to_vec()));
+        }
+        if let Action::Spawn(thread, ..) = action {
+            self.thread(thread).has_handle = true;
+        }
         self.print(step, &values[..action.results()]);
     }
 

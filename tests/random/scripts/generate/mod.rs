@@ -3,8 +3,11 @@
 //! No script uses what has been freed. Some end in one of the panics that the manual promises; in the others, the first
 //! thread ends all threads and frees all objects.
 
-use super::model::{Caller, Claim, Continuation, Model, ThreadState, Wait};
-use super::script::{Action, FOREVER, Proc, Script, Stack};
+mod crowds;
+mod priorities;
+
+use super::model::{BLOCKS_WHILE_RAISED, Caller, Claim, Continuation, Model, Thread, ThreadState, Wait};
+use super::script::{Action, FOREVER, PRIORITIES, Priority, Proc, Script, Start, StepNumber, Storage};
 use crate::rng::Rng;
 
 const MOST_THREADS: usize = 6;
@@ -26,6 +29,9 @@ pub struct Features {
     pub collector: bool,
     pub fixed_stacks: bool,
     pub recursion: bool,
+    pub priorities: bool,
+    pub interrupts: bool,
+    pub data_items: bool,
     /// Whether a deadlock is a panic, and not a hang.
     pub deadlocks: bool,
 }
@@ -34,8 +40,9 @@ impl Features {
     /// Most features make the runtime track its threads, so some images have to have few.
     pub fn choose(rng: &mut Rng, deadlocks: bool) -> Self {
         let percent = *rng.pick(&[15, 40, 75]);
+        let priorities = rng.below(2) == 0;
         let mut has = || rng.below(100) < percent;
-        let select = has();
+        let (select, interrupts) = (has(), has());
         Self {
             timers: has(),
             cancel: has(),
@@ -47,7 +54,10 @@ impl Features {
             collector: has(),
             fixed_stacks: has(),
             recursion: has(),
-            deadlocks,
+            priorities,
+            interrupts,
+            data_items: has(),
+            deadlocks: deadlocks && !interrupts,
         }
     }
 }
@@ -55,17 +65,23 @@ impl Features {
 pub fn script(seed: u64, features: Features) -> Script {
     let mut rng = Rng::new(seed);
     let panics = rng.below(3) == 0;
+    let crowding = *rng.pick(&[0, 20, 60]);
     loop {
-        let length = 10 + rng.below(50);
-        let mut writer = Writer { rng: &mut rng, features, model: Model::new(), procedures: 1, me: 0, panics };
+        let length = 10 + rng.below(if features.priorities { 90 } else { 50 });
+        let priorities = [0; 3].map(|_| rng.below(PRIORITIES));
+        let mut writer =
+            Writer { rng: &mut rng, features, priorities, model: Model::new(), next_procedure: 1, me: 0, panics };
         let mut procedures = Vec::new();
         for step in 0..MOST_STEPS {
             let ThreadState::Running(thread) = writer.model.state else { break };
             writer.me = thread;
             let procedure = writer.model.threads[&thread].frames.last().unwrap().procedure;
-            let action = if step < length { writer.action(2 * step > length) } else { writer.tidy_up() };
+            let action = if step < length { writer.action(2 * step > length, crowding) } else { writer.tidy_up() };
             writer.model.perform(step, &action);
-            procedures.resize(writer.procedures, Vec::new());
+            if let Action::Spawn(..) | Action::Try(..) | Action::ContNew(_) = action {
+                writer.next_procedure += 1;
+            }
+            procedures.resize(writer.next_procedure, Vec::new());
             procedures[procedure].push((step, action));
         }
         let Model { state, output, .. } = writer.model;
@@ -86,15 +102,18 @@ pub fn script(seed: u64, features: Features) -> Script {
 struct Writer<'a> {
     rng: &'a mut Rng,
     features: Features,
+    /// Those that it spawns at. They are few, so that threads share them.
+    priorities: [Priority; 3],
     model: Model,
-    procedures: usize,
+    next_procedure: Proc,
     /// The running thread.
     me: Proc,
     panics: bool,
 }
 
 impl Writer<'_> {
-    fn action(&mut self, is_late: bool) -> Action {
+    /// `crowding` is the weight of the actions that lengthen wait queues.
+    fn action(&mut self, is_late: bool, crowding: usize) -> Action {
         if self.panics
             && is_late
             && let Some(action) = self.misuse()
@@ -102,7 +121,7 @@ impl Writer<'_> {
             return action;
         }
         loop {
-            let action = match self.rng.below(15) {
+            let action = match self.rng.below(18 + crowding) {
                 0..4 => self.on_threads(),
                 4 if self.features.timers => self.on_time(),
                 5..8 if self.features.channels => self.on_channels(),
@@ -110,12 +129,34 @@ impl Writer<'_> {
                 9 if self.features.exceptions => self.on_exceptions(),
                 10..14 if self.features.continuations => self.on_continuations(),
                 14 => self.on_stacks(),
+                15 | 16 if self.features.priorities => self.on_priorities(),
+                17 => self.burst(),
+                18.. => self.on_crowds(),
                 _ => None,
             };
-            if let Some(action) = action {
+            if let Some(action) = action.filter(|action| self.is_allowed(action)) {
                 return action;
             }
         }
+    }
+
+    fn is_allowed(&self, action: &Action) -> bool {
+        (self.running().priority == 0 || !self.model.needs_heap(action))
+            && match self.outcome(action) {
+                ThreadState::Open => false,
+                ThreadState::Panicked(cause) => cause == "deadlock" && self.panics,
+                _ => true,
+            }
+    }
+
+    fn outcome(&self, action: &Action) -> ThreadState {
+        let mut trial = self.model.clone();
+        trial.perform(MOST_STEPS, action);
+        trial.state
+    }
+
+    fn running(&self) -> &Thread {
+        &self.model.threads[&self.me]
     }
 
     /// Not a multiple of 4, so that the collector leaves it alone.
@@ -131,19 +172,13 @@ impl Writer<'_> {
         (self.features.timers && self.rng.below(2) == 0).then(|| self.milliseconds())
     }
 
-    fn new_procedure(&mut self) -> Proc {
-        self.procedures += 1;
-        self.procedures - 1
-    }
-
     fn one_of(&mut self, choices: Vec<usize>) -> Option<usize> {
         (!choices.is_empty()).then(|| *self.rng.pick(&choices))
     }
 
-    /// No script has the first thread's handle.
     fn thread(&mut self, suits: impl Fn(Claim, bool) -> bool) -> Option<Proc> {
         let all =
-            self.model.threads.iter().filter(|(own, data)| **own != 0 && suits(data.claim, data.result.is_some()));
+            self.model.threads.iter().filter(|(_, data)| data.has_handle && suits(data.claim, data.result.is_some()));
         self.one_of(all.map(|(&own, _)| own).collect())
     }
 
@@ -152,7 +187,7 @@ impl Writer<'_> {
     }
 
     fn callers(&self) -> impl DoubleEndedIterator<Item = Caller> {
-        self.model.threads[&self.me].frames.iter().map(|frame| frame.caller)
+        self.running().frames.iter().map(|frame| frame.caller)
     }
 
     fn is_in_try(&self) -> bool {
@@ -167,16 +202,19 @@ impl Writer<'_> {
         if self.rng.below(4) == 0 { Action::Detach(thread) } else { Action::Join(thread, self.timeout()) }
     }
 
+    fn spawn(&mut self) -> Action {
+        let start = match self.rng.below(3) {
+            _ if self.features.priorities && self.rng.below(3) != 0 => Start::At(*self.rng.pick(&self.priorities)),
+            0 if self.features.fixed_stacks => Start::Fixed,
+            1 if self.features.collector => Start::Gc,
+            _ => Start::Plain,
+        };
+        Action::Spawn(self.next_procedure, self.value(), start)
+    }
+
     fn on_threads(&mut self) -> Option<Action> {
         Some(match self.rng.below(10) {
-            0..3 if self.model.threads.len() < MOST_THREADS => {
-                let stack = match self.rng.below(3) {
-                    0 if self.features.fixed_stacks => Stack::Fixed,
-                    1 if self.features.collector => Stack::Gc,
-                    _ => Stack::Plain,
-                };
-                Action::Spawn(self.new_procedure(), self.value(), stack)
-            }
+            0..3 if self.model.threads.len() < MOST_THREADS => self.spawn(),
             3 | 4 => {
                 let thread = self.thread(|claim, _| claim == Claim::None)?;
                 if thread == self.me && self.rng.below(8) != 0 {
@@ -185,10 +223,20 @@ impl Writer<'_> {
                 self.claim(thread)
             }
             5 if self.features.cancel => Action::Cancel(self.thread(|_, _| true)?),
+            // Only priority 0 can replace an urgent thread, so those last longer.
+            6 | 7 if self.running().priority != 0 && self.rng.below(3) != 0 => return None,
             6 | 7 if self.me != 0 || self.callers().count() > 1 => Action::Return(self.value()),
             8 | 9 => Action::Yield,
             _ => return None,
         })
+    }
+
+    fn storage(&mut self, may_hold_roots: bool) -> Storage {
+        match self.rng.below(3) {
+            0 if self.features.data_items => Storage::Data,
+            1 if may_hold_roots => Storage::Gc,
+            _ => Storage::Heap,
+        }
     }
 
     fn on_time(&mut self) -> Option<Action> {
@@ -202,21 +250,23 @@ impl Writer<'_> {
 
     fn on_channels(&mut self) -> Option<Action> {
         let all: Vec<usize> = self.model.channels.keys().copied().collect();
-        if all.is_empty() || all.len() < MOST_OBJECTS && self.rng.below(6) == 0 {
-            let is_gc = self.features.collector && self.rng.below(2) == 0;
-            return Some(Action::ChanNew { capacity: self.rng.below(3), is_gc });
+        let open = self.model.channels.values().filter(|channel| !channel.is_closed).count();
+        if all.is_empty() || open < MOST_OBJECTS && self.rng.below(1 + 4 * open * open) == 0 {
+            return Some(Action::ChanNew(self.rng.below(4).saturating_sub(1), self.storage(self.features.collector)));
         }
         let channel = *self.rng.pick(&all);
         Some(match self.rng.below(18) {
-            0..4 => Action::Send(channel, self.value()),
+            0..4 => Action::Send(channel, self.value(), self.timeout()),
             4..6 => Action::TrySend(channel, self.value()),
             6..10 => Action::Recv(channel, self.timeout()),
             10..12 => Action::TryRecv(channel),
             12..16 if self.features.select => {
                 let channels = (0..self.rng.below(5)).map(|_| *self.rng.pick(&all)).collect();
-                Action::Select(channels, self.milliseconds())
+                let last = (self.rng.below(2) == 0).then(|| self.rng.below(4));
+                Action::Select(channels, self.milliseconds(), last)
             }
-            16 => Action::Close(channel),
+            // A close matters most where it has waiters to wake.
+            16 if self.model.waiters.len() > self.rng.below(3) => Action::Close(channel),
             17 => Action::ChanFree(channel),
             _ => return None,
         })
@@ -224,7 +274,7 @@ impl Writer<'_> {
 
     fn on_semaphores(&mut self) -> Option<Action> {
         let Some(semaphore) = self.one_of(self.model.semaphores.keys().copied().collect()) else {
-            return Some(Action::SemNew(self.rng.below(2) as i32));
+            return Some(Action::SemNew(self.rng.below(2) as i32, self.storage(false)));
         };
         Some(match self.rng.below(8) {
             0..4 => Action::SemWait(semaphore, self.timeout()),
@@ -237,14 +287,14 @@ impl Writer<'_> {
         Some(match self.rng.below(4) {
             0 if self.is_in_try() => Action::Throw(self.value()),
             1 if self.is_in_try() && self.features.recursion => Action::Overflow,
-            _ if self.callers().count() < DEEPEST_NESTING => Action::Try(self.new_procedure(), self.value()),
+            _ if self.callers().count() < DEEPEST_NESTING => Action::Try(self.next_procedure, self.value()),
             _ => return None,
         })
     }
 
     fn on_continuations(&mut self) -> Option<Action> {
         Some(match self.rng.below(8) {
-            0 | 1 if self.model.continuations.len() < MOST_OBJECTS => Action::ContNew(self.new_procedure()),
+            0 | 1 if self.model.continuations.len() < MOST_OBJECTS => Action::ContNew(self.next_procedure),
             2 => Action::ContFree(self.continuation(|data| !matches!(data, Continuation::Running))?),
             3..6 if self.is_in_continuation() => Action::Suspend(self.value()),
             _ => {
@@ -255,7 +305,7 @@ impl Writer<'_> {
     }
 
     fn on_stacks(&mut self) -> Option<Action> {
-        let may_grow = self.model.threads[&self.me].stack != Stack::Fixed || self.is_in_continuation();
+        let may_grow = self.running().start != Start::Fixed || self.is_in_continuation();
         match self.rng.below(2) {
             0 if self.features.recursion && may_grow => Some(Action::Descend(self.rng.below(60) as i32)),
             1 if self.features.collector => Some(Action::Collect),
@@ -265,6 +315,14 @@ impl Writer<'_> {
 
     /// Something that must panic. A thread that has ended but is still being joined is seldom there, so it comes first.
     fn misuse(&mut self) -> Option<Action> {
+        let raised = ThreadState::Panicked(BLOCKS_WHILE_RAISED.to_owned());
+        if !self.running().raises.is_empty() && self.rng.below(8) == 0 {
+            let action = if self.features.channels { self.on_channels() } else { self.on_threads() }?;
+            return (!self.model.needs_heap(&action) && self.outcome(&action) == raised).then_some(action);
+        }
+        if self.running().priority != 0 {
+            return self.urgent_misuse();
+        }
         if let Some(thread) = self.thread(|claim, has_ended| claim != Claim::None && has_ended) {
             return Some(self.claim(thread));
         }
@@ -279,16 +337,32 @@ impl Writer<'_> {
                 let is_busy = |data: &Continuation| matches!(data, Continuation::Running | Continuation::Done);
                 Action::Resume(self.continuation(is_busy)?, 1)
             }
+            15 => {
+                let frees = self.frees(|storage| storage == Storage::Data);
+                frees.into_iter().next()?
+            }
             _ => return None,
         })
     }
 
+    /// The calls that free the channels and semaphores in some places.
+    fn frees(&self, suits: impl Fn(Storage) -> bool) -> Vec<Action> {
+        let suits = |object: &&StepNumber| suits(self.model.storage(**object));
+        let channels = self.model.channels.keys().filter(suits).map(|&channel| Action::ChanFree(channel));
+        channels
+            .chain(self.model.semaphores.keys().filter(suits).map(|&semaphore| Action::SemFree(semaphore)))
+            .collect()
+    }
+
     /// Every procedure returns, but for the first, which first sees the other threads off and frees what is left.
     fn tidy_up(&mut self) -> Action {
+        if let Some(restore) = self.restore() {
+            return restore;
+        }
         if self.me != 0 || self.callers().count() > 1 {
             return Action::Return(self.value());
         }
-        if self.model.others_are_ready() {
+        if self.model.is_ready_at(0) {
             return Action::Yield;
         }
         if let Some(at) = self.one_of((0..self.model.waiters.len()).collect()) {
@@ -297,10 +371,8 @@ impl Writer<'_> {
         if let Some(thread) = self.thread(|_, _| true) {
             return self.claim(thread);
         }
-        let Model { channels, semaphores, continuations, .. } = &self.model;
-        let mut frees = (channels.keys().map(|&channel| Action::ChanFree(channel)))
-            .chain(semaphores.keys().map(|&semaphore| Action::SemFree(semaphore)))
-            .chain(continuations.keys().map(|&continuation| Action::ContFree(continuation)));
+        let continuations = self.model.continuations.keys().map(|&continuation| Action::ContFree(continuation));
+        let mut frees = self.frees(|storage| storage != Storage::Data).into_iter().chain(continuations);
         frees.next().unwrap_or(Action::Return(0))
     }
 
