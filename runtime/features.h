@@ -3,8 +3,12 @@
 
 #define HOSTED (!CMM_IMAGE)
 
+// Printing may go to a channel, and wait for room there.
+#define WAITING_PRINT (HOSTED && !CMM_THREADLESS || USES_print_to)
+// A thread may run C on a stack of its own.
+#define C_CALLS (WAITING_PRINT || USES_call_c || USES_cmm_may_block)
 // Code may run outside the threads: in a handler, or in a C entry of the program's or of the runtime's.
-#define ENTRIES (HOSTED || HAS_C_ENTRIES || USES_cmm_try_send || USES_cmm_sem_signal)
+#define ENTRIES (HOSTED || C_CALLS || HAS_C_ENTRIES || USES_cmm_try_send || USES_cmm_sem_signal)
 #define PRIORITIES (HOSTED || USES_spawn_at || USES_raise_priority || USES_restore_priority)
 #define SPAWNING (HOSTED || USES_spawn || USES_spawn_at || USES_spawn_fixed || USES_spawn_gc)
 #define SELECTION (HOSTED || USES_select || USES_select_after)
@@ -22,11 +26,11 @@
 #define FORMATS_FLOATS (USES_format_f32 || USES_format_f64 || USES_format_shortest_f32 || USES_format_shortest_f64)
 #define FORMATTING (HOSTED || FORMATS_INTEGERS || FORMATS_BITS || FORMATS_FLOATS || USES_format_text || USES_format_char)
 // A blocked thread may be given a value, or be told that a channel has closed.
-#define CHANNELS (HOSTED || USES_send || USES_recv)
+#define CHANNELS (HOSTED || WAITING_PRINT || USES_send || USES_recv)
 #define CLOSING (HOSTED || USES_chan_close)
 
 // A thread records its innermost try and continuation.
-#define UNWINDING (CONTINUATIONS || USES_try)
+#define UNWINDING (CONTINUATIONS || C_CALLS || USES_try)
 // A thread records where it waits, so that it can be taken from there.
 #define TRACKING (TIMERS || CANCELLATION || ROOTS || DUMPING)
 // A thread records its queue and its flags, at least.
@@ -63,7 +67,7 @@ section "rodata" { stacks_move: W_ 1; }
 #define STACKS_MOVE (W_[stacks_move] != 0)
 
 // Whether SpLim must follow the running thread. If not, it stays at the bottom of the heap, and no check can fail.
-#if USES_spawn_fixed || USES_SpLim || (ENTRIES && CONTINUATIONS)
+#if USES_spawn_fixed || WAITING_PRINT || USES_SpLim || (ENTRIES && CONTINUATIONS)
 #define LIMITS_MATTER 1
 #else
 #define LIMITS_MATTER STACKS_MOVE
@@ -83,6 +87,13 @@ section "rodata" { stacks_move: W_ 1; }
 #define MASKING noinline
 #else
 #define MASKING
+#endif
+
+// The archive reaches some procedures through a pointer in a structure, so that firmware links them only if it sets that.
+#if HOSTED
+#define THROUGH(structure, proc) ((structure)->proc)
+#else
+#define THROUGH(structure, proc) proc
 #endif
 
 // For a statement that uses a field which only some runtimes have.

@@ -105,7 +105,9 @@ struct Flags {
 enum Note {
   // It waits in `block_until`, which must tidy up before a cancellation is thrown.
   IS_TIMED = 1,
-  RESULT_IS_ROOT = 2
+  RESULT_IS_ROOT = 2,
+  // It waits where nothing could catch a cancellation, which therefore stays pending.
+  HOLDS_CANCELLATION = 4
 };
 
 enum State {
@@ -129,6 +131,11 @@ enum Reason { WAITS_TO_WAKE, WAITS_TO_RECEIVE, WAITS_TO_SEND, WAITS_TO_SELECT, W
 // Threads that wait, by priority and then in the order in which they came. A queue of at most one thread can do without `last`, and so fits any word.
 struct Queue {
   Thread *first, *last;
+};
+
+// What a thread exchanges with CONTROL, PSP and PSPLIM as it moves on to a C stack or off it.
+struct MachineState {
+  W_ control, pointer, limit;
 };
 
 // In place of a procedure's need of stack. No larger, so that a root scan cannot take it for the second half of a `bl`.

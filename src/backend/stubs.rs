@@ -1,5 +1,7 @@
 //! The runtime's few procedures that Cmm cannot express, because they follow no calling convention.
 
+mod c_stacks;
+
 use crate::backend::code::build::{
     add_constant, branch, compare, copy, load_constant, load_word, move_sp, pop, push, store_word,
 };
@@ -11,7 +13,9 @@ use crate::target::abi::{
     BASIC_FRAME_BYTES, CHECK_STUB, CSignature, GROW_IN_FRAME_STUB, RUNTIME_PREFIX, SAVED_BY_PREEMPTION, STACK_STUBS,
     context, preemption_frame, scheduler,
 };
-use crate::target::{AluOp, CallKind, Callee, Cond, Constant, Inst, Label, Op, Operand, Reg, Shift, SystemOp, names};
+use crate::target::{
+    AluOp, CallKind, Callee, CompareOp, Cond, Constant, Inst, Label, Op, Operand, Reg, Shift, SystemOp, names,
+};
 
 const R0: Reg = Reg(0);
 const R1: Reg = Reg(1);
@@ -23,6 +27,7 @@ const STACKED_PC: i32 = 24;
 pub fn add_stubs(procedures: &mut Vec<Procedure>, module: &mut Module, options: &Options) {
     if options.product != Product::Object {
         procedures.extend(STACK_STUBS.map(|name| grow(&mut module.globals, name)));
+        procedures.extend(c_stacks::stubs(&mut module.globals, options.target));
     }
     if options.product == Product::Image {
         procedures.push(fault(&mut module.globals));
@@ -31,7 +36,11 @@ pub fn add_stubs(procedures: &mut Vec<Procedure>, module: &mut Module, options: 
     if let Some(entry) = preemption.filter(|&entry| module.functions.iter().any(|own| own.symbol == entry)) {
         let name = if options.product == Product::Image { names::PENDSV } else { names::VECTOR };
         let context_bytes = level_context_bytes(module);
-        procedures.push(preempt(&mut module.globals, name, entry, context_bytes));
+        let mut vector = preempt(&mut module.globals, name, entry, context_bytes);
+        if options.product == Product::Runtime {
+            vector.items.splice(1..1, refuse_plain_call(&mut module.globals));
+        }
+        procedures.push(vector);
     }
 }
 
@@ -132,9 +141,22 @@ fn preempt(globals: &mut Globals, name: &str, entry: Symbol, context_bytes: u32)
     Procedure { machine_frame: preemption_frame(context_bytes), ..define(globals, name, items) }
 }
 
+/// Firmware might call the vector from a handler of its own. Only an EXC_RETURN has all ones in its top byte.
+fn refuse_plain_call(globals: &mut Globals) -> [Item; 4] {
+    let is_handler = Label(2);
+    [
+        Item::Inst(Inst::new(Op::Compare(CompareOp::Cmp, Operand::Imm(0xff00_0000)), &[], &[Reg::LR])),
+        Item::Inst(branch(is_handler).when(Cond::Hs)),
+        Item::Inst(Inst::new(Op::Jump(Some(runtime(globals, "refuse_called_vector")), CallKind::C), &[], &[])),
+        Item::Label(is_handler),
+    ]
+}
+
 fn fault(globals: &mut Globals) -> Procedure {
     let report = Inst::new(Op::Jump(Some(runtime(globals, "report_fault")), CallKind::C), &[], &[R0]);
-    define(globals, names::FAULT, [load_word(R0, Reg::SP, STACKED_PC), report].map(Item::Inst))
+    let mut items = c_stacks::divert_fault(globals);
+    items.extend([load_word(R0, Reg::SP, STACKED_PC), report].map(Item::Inst));
+    define(globals, names::FAULT, items)
 }
 
 fn runtime(globals: &mut Globals, name: &str) -> Callee {

@@ -24,7 +24,7 @@ use crate::target::boards::{BOARDS, Chip};
 pub const RUNTIME_LIBRARY: &str = "cmmrt";
 
 /// Compiles to an image, an object, assembly text or a listing. Gives the files that were read.
-pub fn compile(args: &CompileArgs, warn: impl FnOnce(&str)) -> Result<Vec<PathBuf>, Failure> {
+pub fn compile(args: &CompileArgs, mut warn: impl FnMut(&str)) -> Result<Vec<PathBuf>, Failure> {
     let ProgramArgs { files: paths, common, chip: chip_args, .. } = &args.program;
     let product = if args.object || args.assembly { Product::Object } else { Product::Image };
     let chip = settings::chip(chip_args, common.target.board.unwrap_or(&BOARDS[0]))?;
@@ -33,7 +33,7 @@ pub fn compile(args: &CompileArgs, warn: impl FnOnce(&str)) -> Result<Vec<PathBu
     if args.emit.is_some() && !defines_main(&files) {
         compilation.options.product = Product::Object;
     }
-    let mut lowered = compilation.check(&files, platform(&chip, chip_args), warn)?;
+    let mut lowered = compilation.check(&files, platform(&chip, chip_args), &mut warn)?;
     drop(files);
 
     let mut outputs = Vec::from_iter(args.header.clone().map(|path| (path, header::text(&lowered).into_bytes())));
@@ -46,7 +46,9 @@ pub fn compile(args: &CompileArgs, warn: impl FnOnce(&str)) -> Result<Vec<PathBu
         pipeline::listing(&mut lowered.module, &compilation.options, pass)?.into_bytes()
     } else {
         let roots = stacks::roots(&lowered);
+        let c_stacks = lowered.c_stacks.clone();
         let (mut program, _) = compilation.assemble(lowered)?;
+        compilation.check_c_stacks(&program, &c_stacks, warn)?;
         let is_image = product == Product::Image;
         let image = if is_image { Some(link(&compilation, &mut program, &chip, chip_args)?) } else { None };
         reports = report(&compilation, &args.program, &program, &roots, image.as_ref());
@@ -77,7 +79,9 @@ pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
     let files = compilation.parse(paths);
     let lowered = compilation.check(&files, platform(&chip, chip_args), output::print_to_stderr)?;
     let roots = stacks::roots(&lowered);
+    let c_stacks = lowered.c_stacks.clone();
     let (mut program, _) = compilation.assemble(lowered)?;
+    compilation.check_c_stacks(&program, &c_stacks, output::print_to_stderr)?;
     let image = link(&compilation, &mut program, &chip, chip_args)?;
     output::print_to_stderr(&report(&compilation, &args.program, &program, &roots, Some(&image)));
 

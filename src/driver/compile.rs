@@ -6,9 +6,10 @@ use rayon::prelude::*;
 
 use super::cli::CommonArgs;
 use super::macros::{self, Platform};
-use super::{Failure, settings, wants_colour};
+use super::{Failure, c_stacks, settings, wants_colour};
 use crate::backend::code::Procedure;
 use crate::base::{Diagnostics, SourceMap};
+use crate::front::check::CStack;
 use crate::front::lower::{self, Lowered};
 use crate::front::runtime::Library;
 use crate::front::syntax::ast::File;
@@ -54,15 +55,24 @@ impl<'a> Compilation<'a> {
         let lowered = pipeline::caught("lower", None, || {
             lower::lower_program(files, &library, &self.options, &mut self.sources, &mut diagnostics)
         })?;
+        self.judge(diagnostics, lowered, warn)
+    }
+
+    /// The one check that needs finished code.
+    pub fn check_c_stacks(&self, program: &Program, stacks: &[CStack], warn: impl FnOnce(&str)) -> Result<(), Failure> {
+        if stacks.is_empty() { Ok(()) } else { self.judge(c_stacks::check(program, stacks), Some(()), warn) }
+    }
+
+    /// Gives what has been made, unless there is an error or a warning that counts as one.
+    fn judge<T>(&self, mut diagnostics: Diagnostics, made: Option<T>, warn: impl FnOnce(&str)) -> Result<T, Failure> {
         if self.args.messages.drop_warnings {
             diagnostics.drop_warnings();
         } else if self.args.messages.deny_warnings {
             diagnostics.deny_warnings();
         }
-        let lowered = if diagnostics.has_errors() { None } else { lowered };
-        let lowered = lowered.ok_or_else(|| self.refusal(&diagnostics))?;
+        let made = made.filter(|_| !diagnostics.has_errors()).ok_or_else(|| self.refusal(&diagnostics))?;
         warn(&self.render(&diagnostics));
-        Ok(lowered)
+        Ok(made)
     }
 
     /// Also gives the procedures as they were before instruction selection. For any product but an image, the program

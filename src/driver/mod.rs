@@ -1,6 +1,7 @@
 //! The command, and the same for build scripts: options in, files and an exit status out.
 
 mod build;
+mod c_stacks;
 mod cli;
 mod commands;
 mod compile;

@@ -68,16 +68,13 @@ pub struct ServiceEntry {
 }
 
 impl ServiceEntry {
-    pub fn promise(&self, symbol: Symbol) -> check::Service {
+    /// `printing_waits` says that the program has named `print_to`.
+    pub fn promise(&self, symbol: Symbol, printing_waits: bool) -> check::Service {
+        let prints = self.name.starts_with("print_") && self.name != "print_to" || self.name.starts_with("format_");
+        let may_scan = self.may_scan || prints && printing_waits;
         let gives = |words: usize| Returns::Words(words, (words > 0).then_some(Scalar::Bits32));
         let returns = self.results.map_or(Returns::Never, gives);
-        check::Service {
-            symbol,
-            returns,
-            handling: Handling::of(self.name),
-            may_scan: self.may_scan,
-            callers: self.callers,
-        }
+        check::Service { symbol, returns, handling: Handling::of(self.name), may_scan, callers: self.callers }
     }
 }
 
@@ -118,6 +115,7 @@ const SERVICES: &[ServiceEntry] = &[
     scans(0, "gc_collect", Lowest), gives(1, "gc_live", Lowest), gives(0, "gc_root", Lowest),
     gives(1, "spawn_gc", Lowest), gives(1, "chan_new_gc", Lowest), gives(0, "dump_threads", LowestOrDying),
     prints("print_str"), prints("print_char"), prints("print_u32"), prints("print_i32"), prints("print_hex"),
+    scans(2, "call_c", Lowest), gives(0, "print_to", Threads),
     never_returns("exit"), never_returns("panic"),
 ];
 
@@ -157,6 +155,22 @@ pub fn is_hook(name: &str) -> bool {
         name,
         "cmm_write" | "cmm_idle" | "cmm_exit" | "cmm_clock_count" | "cmm_clock_alarm" | "cmm_wake" | "cmm_wake_at"
     )
+}
+
+/// Whether a function of the archive gives way to the firmware's own of that name. All but the first release's do, since
+/// firmware may have had their names before the runtime did.
+pub fn is_weak(name: &str) -> bool {
+    const STRONG: [&str; 8] = [
+        "cmm_init",
+        "cmm_run",
+        "cmm_start",
+        "cmm_poll",
+        "cmm_tick",
+        "cmm_try_send",
+        "cmm_sem_signal",
+        "cmm_last_panic",
+    ];
+    name.starts_with("cmm_") && !STRONG.contains(&name)
 }
 
 /// Longer names get no suggestion, since an edit distance takes quadratic time.

@@ -26,6 +26,8 @@ macro_rules! embed {
 /// The first includes all the others.
 const SOURCES: &[(&str, &str)] = embed![
     "runtime.cmm",
+    "c_api.cmm",
+    "c_calls.cmm",
     "ceilings.cmm",
     "channels.cmm",
     "clock.cmm",
@@ -41,9 +43,12 @@ const SOURCES: &[(&str, &str)] = embed![
     "heap.cmm",
     "hooks.cmm",
     "hosted.cmm",
+    "hosted_priorities.cmm",
     "image.cmm",
     "layout.h",
     "periods.cmm",
+    "print_queue.cmm",
+    "print_queue.h",
     "priorities.cmm",
     "roots.cmm",
     "scheduler.cmm",
@@ -140,8 +145,10 @@ fn questions() -> BTreeMap<&'static str, Question> {
 /// The runtime's procedures that the stubs and the vector table lead to, as its sources spell them.
 pub fn roots(product: Product) -> &'static [&'static str] {
     match product {
-        Product::Image => &["reset", "systick", "report_fault", "grow_stack", "overflow", PREEMPTION],
-        Product::Runtime => &["grow_stack", "overflow", PREEMPTION],
+        Product::Image => {
+            &["reset", "systick", "report_fault", "report_fault_in_c", "grow_stack", "overflow", PREEMPTION]
+        }
+        Product::Runtime => &["grow_stack", "overflow", "refuse_called_vector", PREEMPTION],
         Product::Object => &[],
     }
 }

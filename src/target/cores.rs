@@ -30,6 +30,8 @@ pub struct Core {
     pub variable_time_doubles: bool,
     /// Erratum 602117: an interrupt may corrupt the base of an `ldrd` that also loads it first.
     pub ldrd_erratum: bool,
+    /// It has PSPLIM.
+    pub stack_limits: bool,
     pub cycles: Cycles,
 }
 
@@ -55,19 +57,19 @@ impl Cpu {
     pub fn core(self) -> &'static Core {
         match self {
             Cpu::M3 => &Core {
-                architecture_macro: "__ARM_ARCH_7M__", architecture_tag: 10, cycles: M3_CYCLES,
+                architecture_macro: "__ARM_ARCH_7M__", architecture_tag: 10, cycles: M3_CYCLES, stack_limits: false,
                 dsp: false, slow_multiplier: true, variable_time_doubles: false, ldrd_erratum: true,
             },
             Cpu::M4 => &Core {
-                architecture_macro: "__ARM_ARCH_7EM__", architecture_tag: 13, cycles: M4_CYCLES,
+                architecture_macro: "__ARM_ARCH_7EM__", architecture_tag: 13, cycles: M4_CYCLES, stack_limits: false,
                 dsp: true, slow_multiplier: false, variable_time_doubles: false, ldrd_erratum: false,
             },
             Cpu::M7 => &Core {
-                architecture_macro: "__ARM_ARCH_7EM__", architecture_tag: 13, cycles: M4_CYCLES,
+                architecture_macro: "__ARM_ARCH_7EM__", architecture_tag: 13, cycles: M4_CYCLES, stack_limits: false,
                 dsp: true, slow_multiplier: false, variable_time_doubles: true, ldrd_erratum: false,
             },
             Cpu::M33 | Cpu::M55 => &Core {
-                architecture_macro: "__ARM_ARCH_8M_MAIN__", architecture_tag: 13, cycles: M4_CYCLES,
+                architecture_macro: "__ARM_ARCH_8M_MAIN__", architecture_tag: 13, cycles: M4_CYCLES, stack_limits: true,
                 dsp: true, slow_multiplier: false, variable_time_doubles: false, ldrd_erratum: false,
             },
         }

@@ -33,7 +33,7 @@ pub const VECTOR: &str = "cmm_vector";
 pub const PREEMPTION: &str = "enter_from_exception";
 
 /// The runtime's C entries under which threads run, as its sources spell them.
-pub const THREAD_HOSTS: [&str; 3] = ["reset", "cmm_run", "cmm_poll"];
+pub const THREAD_HOSTS: [&str; 4] = ["reset", "cmm_run", "cmm_poll", "cmm_thread_run"];
 
 /// The only procedure of the runtime that calls a Cmm procedure which it is given.
 pub const TRY: &str = "__cmm1_try";
@@ -56,6 +56,15 @@ pub const RUN_AT_ANY_PRIORITY: [&str; 4] =
 
 /// Runs a continuation under whichever entry calls it.
 pub const RESUME: &str = "resume";
+
+/// Runs its first argument, a C function, on a machine stack of its own.
+pub const CALL_C: &str = "__cmm1_call_c";
+
+/// The stubs that it needs.
+pub const SWITCH_STACKS: &str = "__cmm1_switch_stacks";
+pub const CALL_ON_STACK: &str = "__cmm1_call_on_stack";
+pub const SAVE_FLOATS: &str = "__cmm1_save_floats";
+pub const LOAD_FLOATS: &str = "__cmm1_load_floats";
 
 pub const RESET_VECTOR: usize = 1;
 pub const NMI_VECTOR: usize = 2;

@@ -11,10 +11,16 @@ const CALLS: &[(&str, usize)] = &[
     ("gc_root", 1), ("for_each_root", 1), ("chan_new", 1), ("chan_new_gc", 1), ("dump_threads", 0), ("try", 2),
     ("try_send", 2), ("sem_signal", 1), ("heap_used", 0), ("spawn_at", 3), ("raise_priority", 1),
     ("restore_priority", 1), ("send_for", 3), ("select_after", 4), ("send", 2), ("recv", 1), ("chan_close", 1),
-    ("now_us", 0), ("sleep_us", 1), ("sleep_until_us", 1),
+    ("now_us", 0), ("sleep_us", 1), ("sleep_until_us", 1), ("call_c", 3), ("print_to", 2),
 ];
-const C_CALLS: &[(&str, usize)] =
-    &[("cmm_tick", 1), ("cmm_try_send", 2), ("cmm_sem_signal", 1), ("cmm_clock_start", 2), ("cmm_clock_ring", 0)];
+const C_CALLS: &[(&str, usize)] = &[
+    ("cmm_tick", 1),
+    ("cmm_try_send", 2),
+    ("cmm_sem_signal", 1),
+    ("cmm_clock_start", 2),
+    ("cmm_clock_ring", 0),
+    ("cmm_may_block", 0),
+];
 
 /// It switches, allocates and panics, so that every feature would change its code.
 const WORK: &str = "work() { (W_ s) = call sem_new(0); call yield(); call sem_wait(s); }\n";

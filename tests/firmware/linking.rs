@@ -1,9 +1,11 @@
 //! Objects and the runtime archive inside C firmware.
 
+use std::path::Path;
+
 use crate::support::project;
 use crate::workspace::{M4_BOARD, Workspace, printed};
 
-const GCC: &str = "arm-none-eabi-gcc";
+pub const GCC: &str = "arm-none-eabi-gcc";
 /// Clang marks its objects' stacks as not executable and GCC's libraries do not, which GNU ld warns of.
 const CLANG: &str = "clang-19 --target=arm-none-eabi -fshort-enums -ffreestanding";
 const LINKERS: [&str; 2] = ["bfd", "lld"];
@@ -40,12 +42,12 @@ impl Firmware {
         Self::new(Workspace::with(sources), "m4", "soft")
     }
 
-    fn cmmc(&self, arguments: &str) -> &Self {
+    pub fn cmmc(&self, arguments: &str) -> &Self {
         self.folder.succeed(&format!("cmmc {arguments} {}", self.flags));
         self
     }
 
-    fn compile_c(&self, compiler: &str, sources: &str) -> &Self {
+    pub fn compile_c(&self, compiler: &str, sources: &str) -> &Self {
         self.folder.succeed(&format!("{compiler} {} -O2 -Wall -c startup.c {sources}", self.flags));
         self
     }
@@ -57,7 +59,7 @@ impl Firmware {
 
     /// Links with each linker, and runs the result.
     #[track_caller]
-    fn expect(&self, inputs: &str, output: &str) {
+    pub fn expect(&self, inputs: &str, output: &str) {
         for linker in LINKERS {
             self.folder.succeed(&self.link_line(linker, inputs));
             assert_eq!(self.folder.boot("firmware.elf", self.board), printed(output), "{} {linker}", self.flags);
@@ -73,10 +75,24 @@ impl Firmware {
     /// The output of a C file with objects, which must succeed.
     pub fn output_with(&self, c_file: &str, objects: &str) -> String {
         self.compile_c(GCC, c_file);
-        self.folder.succeed(&self.link_line("bfd", &format!("{}.o {objects}", c_file.trim_end_matches(".c"))));
-        let (status, output) = self.folder.boot("firmware.elf", self.board);
+        let (status, output) = self.outcome(&format!("{}.o {objects}", c_file.trim_end_matches(".c")));
         assert_eq!(status, 0, "{output}");
         output
+    }
+
+    /// Links, runs, and gives the exit status and the output.
+    pub fn outcome(&self, inputs: &str) -> (i32, String) {
+        self.folder.succeed(&self.link_line("bfd", inputs));
+        self.folder.boot("firmware.elf", self.board)
+    }
+
+    /// Runs a file of `tests/programs/` under `any_program.o`.
+    pub fn expect_of_program(&self, program: &Path) {
+        let text = std::fs::read_to_string(program).unwrap();
+        let output: String =
+            text.lines().filter_map(|line| Some(format!("{}\n", line.strip_prefix("// out: ")?))).collect();
+        self.cmmc(&format!("-c -Dmain=app '{}' -o module.o", program.display()));
+        self.expect("-Wl,--defsym=PendSV_Handler=cmm_vector any_program.o module.o libcmmrt.a", &output);
     }
 }
 
@@ -306,12 +322,7 @@ fn the_runtime_tests_pass_against_the_archive() {
     let firmware = Firmware::new(Workspace::with(&["any_program.c"]), "m4", "hard");
     firmware.cmmc("runtime").compile_c(GCC, "any_program.c");
     for name in ["cancel", "continuations", "every_allocation_fails", "exact_stacks_stay_inside", "roots", "select"] {
-        let program = project(&format!("tests/programs/runtime/{name}.cmm"));
-        let text = std::fs::read_to_string(&program).unwrap();
-        let output: String =
-            text.lines().filter_map(|line| Some(format!("{}\n", line.strip_prefix("// out: ")?))).collect();
-        firmware.cmmc(&format!("-c -Dmain=app '{}' -o module.o", program.display()));
-        firmware.expect("any_program.o module.o libcmmrt.a", &output);
+        firmware.expect_of_program(&project(&format!("tests/programs/runtime/{name}.cmm")));
     }
 }
 

@@ -1,6 +1,7 @@
 //! cmmc among other tools, as a firmware engineer meets it: the command, images, linkers, build systems and manuals.
 
 mod build_systems;
+mod c_threads;
 mod calls;
 mod command;
 mod debugging;

@@ -93,7 +93,7 @@ impl EffectSummaries {
         exit.jump().map_or_else(FrameEffects::default, |jump| self.of_call(function, jump))
     }
 
-    fn of_symbol(&self, callee: Option<Symbol>, info: CallInfo) -> FrameEffects {
+    pub(super) fn of_symbol(&self, callee: Option<Symbol>, info: CallInfo) -> FrameEffects {
         match callee {
             None => self.unknown,
             Some(_) if callee == self.try_symbol => self.of_symbol(info.onward, CallInfo::default()),

@@ -11,11 +11,12 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
+use super::c_roots::BlockingC;
 use super::facts::{CallSite, Local, LocalAccess, SiteKind};
 use super::interior::{InteriorPointers, NO_ROOT};
 use super::program::Procedure;
 use super::stack_moves::StackMoves;
-use crate::base::{Diagnostic, Diagnostics, Span};
+use crate::base::{Diagnostic, Diagnostics, Scalar, Span};
 use crate::ir::{Block, Convention, Function};
 
 /// What a local may hold, on some path. The spans are those of assignments.
@@ -30,6 +31,7 @@ struct LocalState {
     stale: Option<(Span, CallSite)>,
     in_object: Option<Span>,
     collected: Option<(Span, CallSite)>,
+    hidden: Option<(Span, CallSite)>,
 }
 
 impl LocalState {
@@ -44,6 +46,7 @@ impl LocalState {
             stale: self.stale.or(other.stale),
             in_object: self.in_object.or(other.in_object),
             collected: self.collected.or(other.collected),
+            hidden: self.hidden.or(other.hidden),
         };
         std::mem::replace(self, joined) != joined
     }
@@ -62,12 +65,14 @@ struct LocalsCheck<'a> {
     xcalls: Calls,
     moving_calls: Calls,
     collecting_calls: Calls,
+    hiding_calls: Calls,
 }
 
 pub fn check<'a>(
     procedure: &'a Procedure,
     moves: &'a StackMoves,
     interior: &'a InteriorPointers<'a>,
+    blocking_c: Option<&BlockingC>,
     diagnostics: &mut Diagnostics,
 ) {
     let Procedure { function, facts, .. } = procedure;
@@ -81,7 +86,18 @@ pub fn check<'a>(
     let moving_calls = gather(&|site| function.insts[site.inst].cmm_call().is_some_and(|call| moves.may_move(&call)));
     let collecting_calls =
         gather(&|site| function.insts[site.inst].cmm_call().is_some_and(|call| interior.may_outdate(call)));
-    let check = LocalsCheck { function, procedure, moves, interior, all_calls, xcalls, moving_calls, collecting_calls };
+    let hiding_calls = gather(&|site| blocking_c.is_some_and(|it| it.hides_roots(function, site)));
+    let check = LocalsCheck {
+        function,
+        procedure,
+        moves,
+        interior,
+        all_calls,
+        xcalls,
+        moving_calls,
+        collecting_calls,
+        hiding_calls,
+    };
     diagnostics.extend(facts.accesses.iter().filter_map(|(&local, accesses)| check.local(local, accesses)));
 }
 
@@ -173,6 +189,9 @@ impl LocalsCheck<'_> {
         state.destroyed = state.destroyed.or(state.set.zip(first(&self.xcalls)));
         state.stale = state.stale.or(state.in_stack.zip(first(&self.moving_calls)));
         state.collected = state.collected.or(state.in_object.zip(first(&self.collecting_calls)));
+        if matches!(local, Local::Variable(variable) if self.function.variables[variable].ty == Scalar::GcPtr) {
+            state.hidden = state.hidden.or(state.set.zip(first(&self.hiding_calls)));
+        }
     }
 
     /// A message that begins with a local's name.
@@ -229,6 +248,12 @@ impl LocalsCheck<'_> {
             let warning = Diagnostic::warning(self.function.insts[site.inst].span, message).note(NO_ROOT);
             let warning = warning.related(set, "set here").related(read, "used here");
             return Some(warning.help("compute the address again after the call"));
+        }
+        if let Some((set, site)) = state.hidden {
+            let message = self.about(local, "is no root while C code under this call blocks");
+            let warning = Diagnostic::warning(self.function.insts[site.inst].span, message);
+            let warning = warning.related(set, "set here").related(read, "used here");
+            return Some(warning.help("keep it in a variable that has been given to `gc_root`"));
         }
         let message = state.is_unset.then(|| self.about(local, "is read, but only some paths have set it"))?;
         let warning = Diagnostic::warning(read, message);

@@ -13,10 +13,13 @@
 //! | `priorities`, `restricted` | which procedures start at which priorities; what those and handlers may not reach |
 //! | `escapes`, `stack_moves` | addresses into the stack that outlive a move of it |
 //! | `effects`, `interior` | what a call may do to its caller's frame; pointers into objects that outlive a collection |
+//! | `c_stacks`, `c_roots` | what `call_c` is given; C calls under it that hide their callers' gcptrs |
 //! | `devices` | plain accesses to the addresses of devices |
 //! | `secrets` | the taint analysis for constant-time code |
 
 mod bounds;
+mod c_roots;
+mod c_stacks;
 mod devices;
 mod effects;
 mod escapes;
@@ -35,6 +38,7 @@ mod stack_moves;
 mod tables;
 
 pub use bounds::Unbounded;
+pub use c_stacks::CStack;
 use cranelift_entity::SecondaryMap;
 pub use effects::{EffectSummaries, FrameEffects, reaches_any_slot};
 pub use escapes::Addresses;
@@ -62,6 +66,7 @@ pub struct Findings {
     pub typed_results: results::TypedResults,
     /// For each procedure, the addresses into its stack that come from its calls' results.
     pub returned_addresses: Vec<Addresses>,
+    pub c_stacks: Vec<CStack>,
 }
 
 /// `facts` run parallel to the module's procedures. The checks only read the module; afterwards it is marked with
@@ -88,6 +93,7 @@ pub fn check_module(
     restricted::check_handlers(&program, &returns, diagnostics);
     let returned_addresses = escapes::find(&program);
     let effects = LazyCell::new(|| EffectSummaries::new(module, services, *product));
+    let blocking_c = c_roots::BlockingC::new(&program, || &effects);
     let givers = interior::givers(&program);
     let may_collect = |function: &Function, call: CmmCall| effects.of_call(function, call).scans;
     for (procedure, returned) in program.procedures.iter().zip(&returned_addresses) {
@@ -105,17 +111,18 @@ pub fn check_module(
             diagnostics.extend(results::check_closing_brace(procedure));
             let interior = InteriorPointers::new(procedure, &givers, &may_collect);
             diagnostics.extend(interior.check_arguments());
-            locals::check(procedure, &moves, &interior, diagnostics);
+            locals::check(procedure, &moves, &interior, blocking_c.as_ref(), diagnostics);
             frames::check(procedure, diagnostics);
             moves.check(diagnostics);
         }
     }
+    let c_stacks = c_stacks::check(&program, diagnostics);
     let marks = secrets::check(&program, target.core(), diagnostics);
 
     module.globals.urgent_threads = priorities::live_threads(&program, &spawns);
     module.functions.iter_mut().for_each(|function| unbounded.mark(function));
     module.functions.iter_mut().zip(marks).for_each(|(function, marks)| marks.apply(function, target.core()));
-    Findings { unbounded, returns, typed_results, returned_addresses }
+    Findings { unbounded, returns, typed_results, returned_addresses, c_stacks }
 }
 
 /// An `inline for` may have one in each iteration, so only the first at each place is given.

@@ -78,6 +78,7 @@ impl Handling {
             "spawn_at" => Self { started: 1, payload: Some(2), escaping: Some(2), ..starts(Start::Thread) },
             "spawn_gc" => Self { payload: None, ..starts(Start::Thread) },
             "try" => Self { relays_result: true, ..starts(Start::Call) },
+            "call_c" => Self { escaping: Some(1), calls_back: true, relays_result: true, ..plain },
             "throw" => Self { escaping: Some(0), ..plain },
             "join" | "join_for" => Self { relays_result: true, ..plain },
             "send" | "try_send" | "send_for" => forwards(1),

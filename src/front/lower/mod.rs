@@ -37,7 +37,7 @@ use std::rc::Rc;
 
 use rayon::prelude::*;
 
-use super::check::{self, Facts, Unbounded};
+use super::check::{self, CStack, Facts, Unbounded};
 use super::runtime::{self, Library};
 use super::scope::{Namespace, Scope};
 use super::syntax::ast;
@@ -59,6 +59,7 @@ pub struct Lowered {
     pub module: Module,
     pub unbounded: Unbounded,
     pub c_entries: Vec<CEntry>,
+    pub c_stacks: Vec<CStack>,
     /// Whether the program passes a float to or from C, and so depends on the float ABI.
     pub passes_c_floats: bool,
 }
@@ -82,7 +83,9 @@ pub fn lower_program(
     *diagnostics = std::mem::take(&mut scope.diagnostics);
     let mut module = Module { globals: scope.into_globals(), functions };
 
-    let services: Vec<_> = callees.values().flatten().filter_map(|it| Some(it.service?.promise(it.symbol))).collect();
+    let named = || callees.values().flatten().filter_map(|it| Some((it.service?, it.symbol)));
+    let printing_waits = named().any(|(service, _)| service.name == "print_to");
+    let services: Vec<_> = named().map(|(service, symbol)| service.promise(symbol, printing_waits)).collect();
     let findings = check::check_module(&mut module, &facts, &services, options, diagnostics);
     if diagnostics.has_errors() {
         return None;
@@ -107,7 +110,7 @@ pub fn lower_program(
     let effects = check::EffectSummaries::new(&module, &services, options.product);
     diagnostics.extend(frames::decide(&mut module, &facts, &findings, &effects));
     outside::use_versions(&mut module, &outside_versions);
-    Some(Lowered { module, unbounded: findings.unbounded, c_entries, passes_c_floats })
+    Some(Lowered { module, unbounded: findings.unbounded, c_entries, c_stacks: findings.c_stacks, passes_c_floats })
 }
 
 /// Queues the whole program and the runtime's roots, and marks what is used from outside. Gives `main`.

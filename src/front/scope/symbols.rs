@@ -182,7 +182,7 @@ impl<'a> Scope<'a> {
 
     fn define(&mut self, id: usize, definition: Definition) -> Symbol {
         let Entity { name, unit, is_static, .. } = self.entities[id];
-        let is_replaceable = self.options.product == Product::Runtime && builtins::is_hook(&name.text);
+        let is_replaceable = self.options.product == Product::Runtime && builtins::is_weak(&name.text);
         let linkage = match unit.namespace {
             _ if is_static => Linkage::Local,
             Namespace::Support => Linkage::Local,

@@ -16,6 +16,7 @@ use crate::ir::{
 };
 use crate::options::{Options, Product};
 use crate::target::abi::{LARGEST_CONTEXT, RUNTIME_PREFIX, context};
+use crate::target::names::THREAD_HOSTS;
 
 /// What a procedure does itself, whatever its callees do.
 struct OwnFacts {
@@ -101,10 +102,12 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
                 &needs,
                 if is_exact { 0 } else { options.entry_stack.next_multiple_of(4) },
             );
+            // Only these of the runtime's entries run any code but its own.
+            let runs_others = !function.attributes.runtime || THREAD_HOSTS.contains(&function.name.as_str());
             let interface = &mut function.interface;
             interface.fills_context = fills_context;
             interface.context_bytes = match interface.fills_context {
-                true if runs_unknown_code[at] && options.product != Product::Image => LARGEST_CONTEXT,
+                true if runs_unknown_code[at] && runs_others && options.product != Product::Image => LARGEST_CONTEXT,
                 true => widest as u32,
                 false => 0,
             };

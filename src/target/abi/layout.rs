@@ -54,6 +54,13 @@ agree! {
         CEILING: i32 = 8 => "offsetof(Scheduler, ceiling)";
     }
 
+    /// What a thread exchanges with CONTROL, PSP and PSPLIM as it moves on to a C stack or off it.
+    mod machine_state {
+        CONTROL: i32 = 0 => "offsetof(MachineState, control)";
+        POINTER: i32 = 4 => "offsetof(MachineState, pointer)";
+        LIMIT: i32 = 8 => "offsetof(MachineState, limit)";
+    }
+
     /// The header that stands before each block of the runtime's heap.
     mod heap {
         HEADER_BYTES: u32 = 4 => "HEADER_BYTES";

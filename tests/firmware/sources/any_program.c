@@ -17,6 +17,7 @@ void SysTick_Handler(void) { cmm_tick(1); }
 
 int main(void) {
     cmm_init(heap, sizeof heap);
+    cmm_use_vector(-2);
     SYSTICK[1] = 24999, SYSTICK[2] = 0, SYSTICK[0] = 7;
     cmm_run(app, 0);
     return 0;
