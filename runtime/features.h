@@ -38,7 +38,7 @@
 // Something may interrupt a thread while it uses a channel or a semaphore.
 #define SHARING (ENTRIES || PRIORITIES)
 // The runtime may be called with interrupts masked: by the program, or by a hook that runs so.
-#define MASKED_CALLERS (HOSTED || MASKS_INTERRUPTS || DEFINES_cmm_idle)
+#define MASKED_CALLERS (HOSTED || MASKS_INTERRUPTS || DEFINES_cmm_idle || CLOCK_HOOKS)
 // Something other than its neighbours in the ring may make a thread ready.
 #define INTERRUPTIONS (SHARING || TIMERS)
 // Something other than a timer may make a thread ready while none runs, so no deadlock is certain.
@@ -82,7 +82,8 @@ section "rodata" { stacks_move: W_ 1; }
 
 #define SET_LIMIT(limit) if (LIMITS_MATTER) { SpLim = (limit) + LIMIT_BIAS; }
 
-// For a procedure that jumps on with interrupts masked. Inlined, it would make a call, and might check the stack first.
+// For a procedure that jumps on with interrupts masked, or with a thread that it has yet to wake. Inlined, it would make a
+// call, and might check the stack first.
 #if SHARING
 #define MASKING noinline
 #else
