@@ -38,7 +38,7 @@
 // Something may interrupt a thread while it uses a channel or a semaphore.
 #define SHARING (ENTRIES || PRIORITIES)
 // The runtime may be called with interrupts masked: by the program, or by a hook that runs so.
-#define MASKED_CALLERS (HOSTED || MASKS_INTERRUPTS || DEFINES_cmm_idle || CLOCK_HOOKS)
+#define MASKED_CALLERS (HOSTED || MASKS_INTERRUPTS || DEFINES_cmm_idle || OWN_CLOCK)
 // Something other than its neighbours in the ring may make a thread ready.
 #define INTERRUPTIONS (SHARING || TIMERS)
 // Something other than a timer may make a thread ready while none runs, so no deadlock is certain.
@@ -46,9 +46,9 @@
 #define WAKERS (HOSTED || HAS_INTERRUPT_HANDLERS || (DEFINES_cmm_idle && SIGNALS))
 
 // Where the time comes from. The archive counts ticks until it is given a clock.
-#define CLOCK_HOOKS (DEFINES_cmm_clock_count || DEFINES_cmm_clock_alarm)
-#define OWN_CLOCK (HOSTED || CLOCK_HOOKS || USES_cmm_clock_start || USES_cmm_clock_ring)
-#define SYSTICK_CLOCK (CLOCK && !HOSTED && !CLOCK_HOOKS)
+// The compiler sees to it that an image which uses either call defines both hooks.
+#define OWN_CLOCK (HOSTED || USES_cmm_clock_start || USES_cmm_clock_ring)
+#define SYSTICK_CLOCK (CLOCK && !OWN_CLOCK)
 // Nothing needs the ticks at which no timer is due.
 #define MAY_IDLE_LONG (SYSTICK_CLOCK && !DEFINES_cmm_idle && !DEFINES_SysTick_Handler)
 // Something may read the clock, or arm a timer, while priority 0 idles.

@@ -151,10 +151,7 @@ pub fn names<'a>() -> impl Iterator<Item = &'a str> {
 
 /// Whether the firmware may replace this function of the runtime.
 pub fn is_hook(name: &str) -> bool {
-    matches!(
-        name,
-        "cmm_write" | "cmm_idle" | "cmm_exit" | "cmm_clock_count" | "cmm_clock_alarm" | "cmm_wake" | "cmm_wake_at"
-    )
+    matches!(name, "cmm_write" | "cmm_idle" | "cmm_exit" | "cmm_wake" | "cmm_wake_at")
 }
 
 /// Whether a function of the archive gives way to the firmware's own of that name. All but the first release's do, since
@@ -172,6 +169,9 @@ pub fn is_weak(name: &str) -> bool {
     ];
     name.starts_with("cmm_") && !STRONG.contains(&name)
 }
+
+/// Hooks too, but only to a program that supplies its clock. To any other they are ordinary names.
+pub const CLOCK_HOOKS: [&str; 2] = ["cmm_clock_count", "cmm_clock_alarm"];
 
 /// Longer names get no suggestion, since an edit distance takes quadratic time.
 const LONGEST_MISSPELLING: usize = 100;

@@ -16,7 +16,8 @@
 
 use cranelift_entity::EntityRef;
 
-use crate::base::graph;
+use crate::base::{Diagnostic, graph};
+use crate::front::builtins::CLOCK_HOOKS;
 use crate::front::runtime::Question;
 use crate::front::scope::{Namespace, Scope};
 use crate::ir::{Convention, Function, Globals, Op, Symbol, SystemOp, accesses_sp_limit, address_graph};
@@ -24,6 +25,8 @@ use crate::target::names;
 
 /// Exceptions below this vector, but for the NMI, are faults: they wake no thread.
 const FIRST_WAKING_VECTOR: usize = 11;
+
+const CLOCK_CALLS: [&str; 2] = ["cmm_clock_start", "cmm_clock_ring"];
 
 /// `program` is all of the program's procedures, and its data has been filled in.
 pub fn configure_runtime(scope: &mut Scope, program: &[Function]) {
@@ -51,8 +54,33 @@ pub fn configure_runtime(scope: &mut Scope, program: &[Function]) {
             .filter_map(|function| names::vector_of(&function.name))
             .any(|vector| vector == names::NMI_VECTOR || vector >= FIRST_WAKING_VECTOR),
     };
-    let holding: Vec<Question> = questions().filter(|&question| answer(question)).collect();
+    let mut holding: Vec<Question> = questions().filter(|&question| answer(question)).collect();
+    if let Some(error) = incomplete_clock(scope, &holding, live()) {
+        scope.diagnostics.push(error);
+        holding.retain(|question| !CLOCK_CALLS.map(Question::Uses).contains(question));
+    }
     scope.replace_runtime(&holding);
+}
+
+/// A program that makes either call of a supplied clock needs the other, and both hooks.
+fn incomplete_clock<'a>(
+    scope: &Scope,
+    holding: &[Question],
+    mut live: impl Iterator<Item = &'a Function>,
+) -> Option<Diagnostic> {
+    let is_used = |&name: &&'static str| holding.contains(&Question::Uses(name));
+    let used = CLOCK_CALLS.into_iter().find(is_used)?;
+    let lack = match CLOCK_HOOKS.into_iter().find(|&hook| !holding.contains(&Question::Defines(hook))) {
+        Some(hook) => format!("a `foreign \"C\"` procedure `{hook}`"),
+        None => format!("a call of `{}`", CLOCK_CALLS.into_iter().find(|name| !is_used(name))?),
+    };
+    let symbol = scope.existing(Namespace::Runtime, used)?;
+    let use_in = |function: &Function| {
+        let mut insts = function.insts.values();
+        insts.find(|inst| inst.args.iter().any(|&arg| function.as_symbol(arg) == Some(symbol))).map(|inst| inst.span)
+    };
+    let span = live.find_map(use_in).unwrap_or(scope.globals.symbols[symbol].span);
+    Some(Diagnostic::error(span, format!("a program that uses `{used}` needs {lack}")))
 }
 
 /// For each symbol, whether the exported ones or the hooks lead to it.
