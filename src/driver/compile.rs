@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::cli::CommonArgs;
 use super::macros::{self, Platform};
-use super::{Failure, c_stacks, settings, wants_colour};
+use super::{Failure, c_stacks, promises, settings, wants_colour};
 use crate::backend::code::Procedure;
 use crate::base::{Diagnostics, SourceMap};
 use crate::front::check::CStack;
@@ -84,6 +84,10 @@ impl<'a> Compilation<'a> {
             export_named_sections(&mut module.globals);
         }
         let procedures = pipeline::compile(&mut module, &self.options)?;
+        let broken = promises::broken(&module);
+        if broken.has_errors() {
+            return Err(self.refusal(&broken));
+        }
         let mut globals = module.globals;
         if product != Product::Image {
             asm::respell_symbols(&mut globals);

@@ -10,6 +10,7 @@ mod header;
 mod macros;
 mod manual;
 mod output;
+mod promises;
 mod qemu;
 mod report;
 mod response_files;

@@ -175,6 +175,8 @@ pub struct Interface {
     pub leaf_saves: u16,
     /// The size of a C entry's context block.
     pub context_bytes: u32,
+    /// How much of a context block it, and all that it leads to, may use. See `stack::contexts`.
+    pub context_reach: u32,
     /// Whether anything may read the first words of a C entry's context block.
     pub fills_context: bool,
     pub return_points: Vec<ReturnPoint>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashSet;
 
 use super::{MemoryFacts, Symbol, ValueDef};
@@ -60,6 +60,18 @@ pub struct SymbolInfo {
     /// start-up code refers to. All that these do not lead to may be dropped.
     pub exported: bool,
     /// Its definition, or the first use of an external one.
+    pub span: Span,
+}
+
+/// What `import bounded` says of a procedure. Callers in other objects rely on it, and its definition is held to it.
+#[derive(Clone, Copy, Debug)]
+pub struct Promise {
+    /// The most Cmm stack that it needs below its return address.
+    pub bytes: u32,
+    /// The most argument or result words that it, or anything that it leads to, passes.
+    pub words: u32,
+    /// No prototype rules out that a result is an address.
+    pub may_give_address: bool,
     pub span: Span,
 }
 
@@ -143,6 +155,7 @@ pub struct Globals {
     pub tables: PrimaryMap<Table, Vec<Symbol>>,
     /// The names of the imports that the program vouches for, which may be given secrets.
     pub constant_time: FxHashSet<String>,
+    pub promises: SecondaryMap<Symbol, Option<Promise>>,
     /// The labels of data that no longer gets all its stores, so that a debugger must not show it.
     pub stale: FxHashSet<Symbol>,
     /// The labels of channels and semaphores. The runtime may change their blocks at any time.
@@ -171,6 +184,11 @@ impl Globals {
     /// Whether an address is that of a channel or a semaphore in data.
     pub fn is_handle(&self, symbol: Symbol, offset: i32) -> bool {
         offset == 0 && self.handles.contains_key(&symbol)
+    }
+
+    /// What stands in for the code of another object's procedure.
+    pub fn promise_of_import(&self, symbol: Symbol) -> Option<Promise> {
+        self.promises[symbol].filter(|_| self.symbols[symbol].definition == Definition::External)
     }
 
     /// The symbol in each word of data that holds an address.

@@ -336,3 +336,41 @@ fn an_object_rounds_sums_of_float64_rightly() {
     firmware.folder.write("main.c", c).write("low.cmm", cmm);
     firmware.cmmc("-c low.cmm").expect_with("main.c", "low.o", "000e47ffffefffff");
 }
+
+fn with_promises() -> Firmware {
+    let firmware = Firmware::m4(&["promises.h", "promises.c", "promises_kept.cmm", "promises_used.cmm"]);
+    firmware.cmmc("runtime -o .").compile_c(GCC, "promises.c");
+    firmware
+}
+
+const PROMISES: &str = "promises.o promises_kept.o promises_used.o libcmmrt.a";
+
+#[test]
+fn promised_imports_are_bounded() {
+    let firmware = with_promises();
+    for level in ["-O0", "-O2 -g", "-Os"] {
+        firmware.cmmc(&format!("-c {level} promises_kept.cmm")).cmmc(&format!("-c {level} promises_used.cmm"));
+        firmware.expect(PROMISES, "20 79 116 9 ");
+    }
+    // Assembly text has the same names, on either side.
+    for file in ["promises_kept", "promises_used"] {
+        firmware.cmmc(&format!("-S {file}.cmm")).compile_c(GCC, &format!("{file}.s"));
+        firmware.expect(PROMISES, "20 79 116 9 ");
+    }
+    let report = firmware.folder.succeed("cmmc -c promises_used.cmm --stack-report");
+    let small = report.lines().find(|line| line.starts_with("small ")).unwrap();
+    assert!(!report.contains("unbounded") && small.ends_with(" 72+"), "{report}");
+}
+
+#[test]
+fn a_stale_promise_does_not_link() {
+    let firmware = with_promises();
+    firmware.cmmc("-c promises_used.cmm");
+    firmware.folder.succeed("sed /include/d promises_kept.cmm > unaware.cmm");
+    for definitions in ["-DFILL_BYTES=36 promises_kept.cmm", "unaware.cmm"] {
+        firmware.cmmc(&format!("-c {definitions} -o promises_kept.o"));
+        for linker in LINKERS {
+            firmware.folder.fail(&firmware.link_line(linker, PROMISES), 1, &["undefined", "fill..bounded_32"]);
+        }
+    }
+}

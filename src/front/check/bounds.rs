@@ -182,7 +182,7 @@ impl OwnStackUse {
         this
     }
 
-    /// The runtime's procedures, which an object lacks, are bounded anyway.
+    /// The procedures that an object lacks are the runtime's, or are promised to be bounded.
     fn of_table(program: &Program, entries: &[Symbol]) -> Self {
         let callees = entries.iter().filter_map(|&entry| program.positions[entry]);
         let edges = callees.map(|callee| StackEdge { callee, span: Span::default(), takes_stack: false });
@@ -206,7 +206,7 @@ impl OwnStackUse {
             return self.blame(external.map_or(Cause::IndirectCall, Cause::External), span);
         }
         for (symbol, takes_stack) in [(symbol, takes_stack), (call.info.onward, true)] {
-            // A direct callee that the module lacks is the runtime's.
+            // A direct callee that the module lacks is the runtime's, or is promised to be bounded.
             let callee = symbol.and_then(|symbol| program.positions[symbol]);
             self.edges.extend(callee.map(|callee| StackEdge { callee, span, takes_stack }));
         }

@@ -236,7 +236,14 @@ impl<'a> EscapeAnalysis<'a> {
             return EscapeSummary { returned: Vec::new(), thrown: arguments.first().copied().unwrap_or_default() };
         }
         let Some(position) = callee.and_then(|callee| self.program.own_position(callee)) else {
-            return EscapeSummary::returning(vec![Weight::PLAIN; MAX_WORDS]);
+            // Another object's procedure may give back any address that it is lent.
+            let promise = callee.and_then(|callee| self.program.module.globals.promises[callee]);
+            let gives_back =
+                promise.is_some_and(|it| it.may_give_address) && arguments.iter().any(|it| it.may_be_address());
+            return EscapeSummary::returning(vec![
+                if gives_back { Weight::MAYBE_ADDRESS } else { Weight::PLAIN };
+                MAX_WORDS
+            ]);
         };
         let context = calling_context(position, sp, arguments);
         self.known_summary(&context).unwrap_or_else(|| self.summarise(context).1)

@@ -10,6 +10,7 @@
 //! | `locals` | reads of variables and registers that are unset, destroyed by a call, or stale |
 //! | `tables` | which procedures a call through read-only data can reach |
 //! | `bounds` | which procedures need only a bounded stack, so that calling them cannot move it |
+//! | `promises` | definitions that cannot keep what `import bounded` says of them |
 //! | `priorities`, `restricted` | which procedures start at which priorities; what those and handlers may not reach |
 //! | `escapes`, `stack_moves` | addresses into the stack that outlive a move of it |
 //! | `effects`, `interior` | what a call may do to its caller's frame; pointers into objects that outlive a collection |
@@ -30,6 +31,7 @@ mod interior;
 mod locals;
 mod priorities;
 mod program;
+mod promises;
 mod restricted;
 mod results;
 mod secrets;
@@ -85,6 +87,7 @@ pub fn check_module(
     let program = Program::new(module, facts, services);
     let (returns, typed_results) = results::find(&program);
     let unbounded = bounds::find(&program, bad_entries);
+    diagnostics.extend(promises::check(&program, &unbounded));
     let spawns = priorities::find(&program, diagnostics);
     if *product == Product::Image {
         priorities::check_vector(&program, diagnostics);

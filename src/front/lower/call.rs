@@ -80,7 +80,9 @@ impl Lowerer<'_, '_> {
     /// `try` is as bounded as its procedure, so it is direct only if that is named.
     pub fn call_info(&self, callee: &Callee) -> CallInfo {
         let service = callee.known.and_then(|symbol| self.scope.callees[symbol]?.service);
-        let is_direct = if service.is_some_and(|it| it.name == "try") { callee.onward } else { callee.known }.is_some();
+        let promised = callee.address.as_symbol().filter(|&symbol| self.scope.globals.promises[symbol].is_some());
+        let is_try = service.is_some_and(|it| it.name == "try");
+        let is_direct = if is_try { callee.onward } else { callee.known.or(promised) }.is_some();
         CallInfo { bounded: is_direct, onward: callee.onward, ..CallInfo::default() }
     }
 

@@ -40,7 +40,7 @@ impl<'a> Scope<'a> {
                     self.declare(unit, name, true, EntityKind::Constant(ConstantSource::Enumerator(list, index)));
                 }
             }
-            Item::Export | Item::Assertion(..) => {}
+            Item::Export | Item::Assertion(..) | Item::Promise(_) => {}
             Item::Ghc(word) => {
                 self.is_partial = true;
                 self.diagnostics.push(ghc::definition(word));

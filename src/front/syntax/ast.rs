@@ -32,12 +32,20 @@ pub struct Import {
     pub is_constant_time: bool,
 }
 
+/// `bounded(limits)` in an `import`, with the names that it is said of.
+pub struct Promise {
+    pub limits: Vec<Expr>,
+    pub names: Vec<Name>,
+}
+
 pub enum Item {
     Procedure(Procedure),
     Section(Section),
     Import(Vec<Import>),
     /// `import foreign "C" f(W_ x) -> int32;`, or the same for a Cmm procedure. It has no body.
     Prototype(Procedure),
+    /// The import that it is part of is an item too.
+    Promise(Promise),
     /// Means nothing: every name is global unless it is `static`.
     Export,
     /// Variables or constants.

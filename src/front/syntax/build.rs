@@ -135,6 +135,21 @@ impl TreeBuilder<'_> {
         Item::Prototype(prototype)
     }
 
+    pub fn promised_imports(&mut self, limits: Vec<Expr>, imports: Vec<Import>) -> Item {
+        self.promise(limits, imports.iter().map(|import| &import.name));
+        Item::Import(imports)
+    }
+
+    pub fn promised_prototype(&mut self, limits: Vec<Expr>, prototype: Procedure) -> Item {
+        self.promise(limits, [&prototype.name].into_iter());
+        Item::Prototype(prototype)
+    }
+
+    fn promise<'n>(&mut self, limits: Vec<Expr>, names: impl Iterator<Item = &'n Name>) {
+        let names = names.map(|name| Name { text: name.text.clone(), span: name.span }).collect();
+        self.progress.file.items.push(Item::Promise(Promise { limits, names }));
+    }
+
     /// `None` among the parameters is `...`.
     pub fn prototype(&mut self, head: Procedure, list: Vec<(Option<Parameter>, Span)>, end: Span) -> Procedure {
         let ellipsis = list.iter().position(|parameter| parameter.0.is_none());

@@ -189,6 +189,7 @@ impl Context<'_> {
             {
                 Assertion
             }
+            "bounded" if self.previous == Import && begins_import(after_limits(&rest[1..])) => Bounded,
             _ if precedes_type && let Some(found) = QUALIFIERS.iter().find(|it| it.0 == word) => Qualifier(found.1),
             _ => Name,
         }
@@ -234,6 +235,15 @@ fn bracketed(tokens: &[Token]) -> Option<usize> {
 
 fn after_brackets(tokens: &[Token]) -> TokenKind {
     bracketed(tokens).map_or(CloseBrace, |length| kind_at(tokens, length))
+}
+
+/// What follows `bounded` and its numbers, given what follows the word.
+fn after_limits(tokens: &[Token]) -> TokenKind {
+    if kind_at(tokens, 0) == OpenParen { after_brackets(tokens) } else { kind_at(tokens, 0) }
+}
+
+fn begins_import(kind: TokenKind) -> bool {
+    kind.is_name() || kind == Foreign
 }
 
 fn ends_type(rest: &[Token]) -> bool {

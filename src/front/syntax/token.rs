@@ -103,6 +103,8 @@ pub enum TokenKind {
     Assertion,
     /// `channel` or `semaphore`, as an item of a section.
     Handle(HandleKind),
+    /// `bounded`, between `import` and a name.
+    Bounded,
     /// A name that begins with a dot, after an operand.
     Member,
     /// A `*` that ends a type, before `)` or `,`.

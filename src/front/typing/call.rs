@@ -221,7 +221,10 @@ impl<'a> Typer<'a, '_> {
         match target.service() {
             Some("gc_alloc") => self.known.uses_collector |= self.unit.namespace == Namespace::Program,
             Some("try") if matches!(sources[0].unwrapped().kind, ast::ExprKind::Name(_)) => {
-                let is_cmm = |&symbol: &_| self.scope.callees[symbol].is_some_and(|known| !known.source.is_foreign());
+                let is_cmm = |&symbol: &_| match self.scope.callees[symbol] {
+                    Some(known) => !known.source.is_foreign(),
+                    None => self.scope.globals.promises[symbol].is_some(),
+                };
                 onward =
                     arguments[0].value.as_symbol().filter(is_cmm).filter(|&it| Some(it) != target.address.as_symbol());
             }

@@ -5,7 +5,7 @@
 //!
 //! | File | |
 //! |---|---|
-//! | `types`, `structs`, `signature` | from declarations to types, layouts and signatures |
+//! | `types`, `structs`, `signature`, `promise` | from declarations to types, layouts, signatures and promised bounds |
 //! | `literal`, `constant` | literals and named constants; the evaluator |
 //! | `initialiser`, `data`, `variables` | first values, sections, and variables that have blocks of data |
 //! | `operand`, `names`, `place`, `expression`, `application`, `pointer`, `conversion` | expressions |
@@ -36,6 +36,7 @@ mod operand;
 mod place;
 mod pointer;
 mod prim;
+mod promise;
 mod secrecy;
 mod signature;
 mod signs;
@@ -97,6 +98,7 @@ impl<'a> Typer<'a, '_> {
             Item::Struct(structure) => self.check_struct(structure),
             Item::Enum(list) => self.check_enum(list),
             Item::Prototype(prototype) => _ = self.check_prototype(prototype),
+            Item::Promise(promise) => _ = self.record_promises(promise),
             Item::Assertion(call, span) => _ = self.static_assert(call, *span),
             Item::Variables(ast::Declaration { specifier, variables }) => {
                 for declarator in variables {

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
+use super::contexts::context_sizes;
 use super::needs::{Need, Needs, StackUse, stack_uses};
 use super::prepaid::choose_prepaid;
 use crate::ir::{
@@ -54,6 +55,15 @@ impl OwnFacts {
         }
         Self { uses: stack_uses(function), returns_elsewhere, returns_through_pointer, context_end }
     }
+
+    /// Whether it may go on to code that no call of its own names.
+    fn leaves_its_frame(&self) -> bool {
+        self.returns_elsewhere || self.uses.iter().any(|used| used.base != Base::Entry)
+    }
+
+    fn context_bytes(&self) -> u32 {
+        if self.leaves_its_frame() { LARGEST_CONTEXT } else { self.context_end.unwrap_or(0) as u32 }
+    }
 }
 
 pub fn find_bounds(module: &mut Module, options: &Options) {
@@ -67,10 +77,7 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
     let scan = module.globals.find(&format!("{RUNTIME_PREFIX}for_each_root")).and_then(|symbol| graph.position(symbol));
     let may_scan = options.product != Product::Image || scan.is_some();
     let shares_maps = options.product == Product::Object && !has_collector_in_sight(module);
-    let runs_unknown_code = graph.leads_to(|at| {
-        let switches = facts[at].uses.iter().any(|used| used.base != Base::Entry);
-        switches || facts[at].returns_elsewhere || graph.calls_unknown_code(at)
-    });
+    let runs_unknown_code = graph.leads_to(|at| facts[at].leaves_its_frame() || graph.calls_unknown_code(at));
     // The runtime's own procedures may scan, or block while another thread does.
     let is_scanned = graph.leads_to(|at| runs_unknown_code[at] || module.functions[at].attributes.runtime);
     let reads_context = graph.leads_to(|at| {
@@ -80,9 +87,11 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
             && function.interface.prepaid.is_none();
         runs_unknown_code[at] || facts[at].context_end.is_some() || checks_stack
     });
+    let contexts = context_sizes(module, &graph, &uses, &Vec::from_iter(facts.iter().map(OwnFacts::context_bytes)));
     let widest = facts.iter().filter_map(|own| own.context_end).fold(context::EXTRA_WORDS, i32::max);
 
     for (at, function) in module.functions.iter_mut().enumerate() {
+        function.interface.context_reach = contexts[at];
         function.interface.may_be_scanned = may_scan;
         function.interface.shares_maps = shares_maps;
         function.interface.returns_through_pointer = facts[at].returns_through_pointer;
@@ -107,7 +116,7 @@ pub fn find_bounds(module: &mut Module, options: &Options) {
             let interface = &mut function.interface;
             interface.fills_context = fills_context;
             interface.context_bytes = match interface.fills_context {
-                true if runs_unknown_code[at] && runs_others && options.product != Product::Image => LARGEST_CONTEXT,
+                true if runs_others && options.product != Product::Image => contexts[at].max(widest as u32),
                 true => widest as u32,
                 false => 0,
             };

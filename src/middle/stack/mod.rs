@@ -5,7 +5,7 @@
 //! needs, and `checks` tests for that much room. A check that fails moves the stack to a larger block of memory.
 //!
 //! `exposure` finds the frames that the program could observe. Any other may go on the machine stack, or be `prepaid`
-//! by its callers' checks. `pinned` drops the needless checks that a stack cannot move.
+//! by its callers' checks. `pinned` drops the needless checks that a stack cannot move. `contexts` sizes context blocks.
 //!
 //! These passes write an address in the frame as `Op::EntryStack` plus a constant, even in a Cmm procedure, and leave
 //! it to `rebase` to express it through whichever Sp is current there.
@@ -14,6 +14,7 @@ mod bounds;
 mod check_maps;
 mod checks;
 mod claims;
+mod contexts;
 mod distances;
 mod exposure;
 mod frames;

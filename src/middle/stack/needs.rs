@@ -90,6 +90,7 @@ pub struct Needs {
     /// Of each procedure that a direct call is sure to reach. It is 0 for one that checks for itself.
     pub procedures: SecondaryMap<Symbol, Option<Need>>,
     pub tables: SecondaryMap<Table, u32>,
+    promised: SecondaryMap<Symbol, Option<u32>>,
 }
 
 impl Needs {
@@ -100,18 +101,24 @@ impl Needs {
             interface.stack_need.map_or(prepaid, |whole| Need { whole, checked: interface.checked_need })
         };
         let procedures = module.strong_positions().iter().map(|(symbol, at)| (symbol, at.map(need))).collect();
-        let mut needs = Self { procedures, tables: SecondaryMap::new() };
+        let promised = module.globals.promises.iter().map(|(symbol, it)| (symbol, it.map(|it| it.bytes))).collect();
+        let mut needs = Self { procedures, tables: SecondaryMap::new(), promised };
         for table in module.globals.tables.keys() {
             needs.tables[table] = needs.of_entries(&module.globals, table);
         }
         needs
     }
 
-    /// The most that a table's procedures need. One that the module lacks is the runtime's, or has been dropped.
+    /// A bounded procedure that the module lacks is promised to be so, or else is the runtime's.
+    fn of_import(&self, symbol: Symbol) -> u32 {
+        self.promised[symbol].unwrap_or(RUNTIME_CALL_BUDGET)
+    }
+
+    /// The most that a table's procedures need. Some may have been dropped.
     pub fn of_entries(&self, globals: &Globals, table: Table) -> u32 {
         let need = |&entry: &Symbol| match self.procedures[entry] {
             Some(need) => need.whole,
-            None if globals.symbols[entry].definition == Definition::External => RUNTIME_CALL_BUDGET,
+            None if globals.symbols[entry].definition == Definition::External => self.of_import(entry),
             None => 0,
         };
         globals.tables[table].iter().map(need).max().unwrap_or(0)
@@ -121,9 +128,8 @@ impl Needs {
     pub fn of_callee(&self, used: &StackUse) -> Need {
         let need = match (used.callee, used.table) {
             (Some((callee, info)), _) => {
-                // A bounded callee that the module lacks is the runtime's.
-                let unseen = Need::all_checked(if info.bounded { RUNTIME_CALL_BUDGET } else { 0 });
-                let need = |symbol: Symbol| self.procedures[symbol].unwrap_or(unseen);
+                let unseen = |symbol| Need::all_checked(if info.bounded { self.of_import(symbol) } else { 0 });
+                let need = |symbol: Symbol| self.procedures[symbol].unwrap_or_else(|| unseen(symbol));
                 let with_onward = |onward| Need::all_checked(need(callee).whole.saturating_add(need(onward).whole));
                 info.onward.map_or(need(callee), with_onward)
             }

@@ -21,6 +21,6 @@ mod text;
 pub use code::assemble;
 pub use data::data_sections;
 pub use forms::control::long_branch_bits;
-pub use names::{named_as_a_section, respell_symbols};
+pub use names::{name_in_references, named_as_a_section, promised_name, respell_symbols};
 pub use section::*;
 pub use text::{LineKind, Listing};

@@ -7,7 +7,8 @@
 use rustc_hash::FxHashSet;
 
 use super::Section;
-use crate::ir::{Globals, Linkage, SectionKind, SymbolInfo};
+use crate::ir::{Globals, Linkage, SectionKind, Symbol, SymbolInfo};
+use crate::target::abi::REGISTER_WORDS;
 
 /// The first parts of the names of sections that cmmc or an assembler makes.
 const SECTIONS: &str = "ARM bss cmmc data gasversion group rel rodata shstrtab strtab symtab symtab_shndx text";
@@ -28,6 +29,21 @@ fn is_reserved(name: &str) -> bool {
     let is_mapping = matches!(name.as_bytes(), [b'$', b'a'..=b'z'] | [b'$', b'a'..=b'z', b'.', ..]);
     let is_version = name.starts_with('@') || name.contains("@@");
     is_mapping || is_version || name.starts_with(".L") || name.strip_prefix('.').is_some_and(is_section)
+}
+
+/// The second name of a procedure that is promised to be bounded, such as `step..bounded_64`. Only a definition that has
+/// been held to that very promise has it, and an object that relies on the promise uses no other. So they link only if
+/// they agree, and the check costs no byte.
+pub fn promised_name(globals: &Globals, symbol: Symbol) -> Option<String> {
+    let (info, promise) = (&globals.symbols[symbol], globals.promises[symbol]?);
+    let words = if promise.words > REGISTER_WORDS as u32 { format!("_{}", promise.words) } else { String::new() };
+    (info.linkage == Linkage::Global).then(|| format!("{}..bounded_{}{words}", info.name, promise.bytes))
+}
+
+/// The name by which an object refers to a symbol.
+pub fn name_in_references(globals: &Globals, symbol: Symbol) -> String {
+    let promised = globals.promise_of_import(symbol).and_then(|_| promised_name(globals, symbol));
+    promised.unwrap_or_else(|| globals.symbols[symbol].name.clone())
 }
 
 /// A global symbol named as a section of the program's own. Other compilations would not know of a prefix for it.

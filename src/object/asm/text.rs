@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::{Atom, CodeLayout};
-use super::names::quoted;
+use super::names::{name_in_references, promised_name, quoted};
 use super::pieces::linked_role;
 use super::{Referent, Role, Section, Storage, linked_name};
 use crate::backend::code::{Item, Procedure};
@@ -132,6 +132,10 @@ impl<'a> Listing<'a> {
                 _ => writeln!(out, "\t{}", line.text)?,
             }
         }
+        if let Some(second) = promised_name(self.globals, procedure.symbol) {
+            let (second, first) = (quoted(&second), self.symbol(Referent::Symbol(procedure.symbol)));
+            writeln!(out, "\t.global {second}\n\t.thumb_set {second}, {first}\n\t.size   {second}, 0")?;
+        }
         symbols.iter().try_for_each(|name| writeln!(out, "\t.size   {name}, . - {name}"))
     }
 
@@ -192,7 +196,7 @@ impl<'a> Listing<'a> {
     fn symbol(&self, target: Referent) -> String {
         match target {
             Referent::Linked(symbol) if self.linked.contains_key(&symbol) => quoted(&self.linked[&symbol]),
-            Referent::Linked(symbol) | Referent::Symbol(symbol) => quoted(&self.globals.symbols[symbol].name),
+            Referent::Linked(symbol) | Referent::Symbol(symbol) => quoted(&name_in_references(self.globals, symbol)),
             Referent::OwnSection => unreachable!("such a word is written with its label"),
         }
     }

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::{DebugSection, DebugTarget, TableEntry, attributes, section_type_and_flags};
 use crate::ir::{Definition, Globals};
-use crate::object::asm::{Referent, RelocationKind, Role, Section, Storage};
+use crate::object::asm::{Referent, RelocationKind, Role, Section, Storage, name_in_references, promised_name};
 use crate::object::program::{Program, references};
 use crate::options::{Options, Product};
 use crate::target::abi;
@@ -87,6 +87,13 @@ impl<'a> ObjectWriter<'a> {
         }
         for symbol in &section.symbols {
             let added = self.add_symbol(&TableEntry::new(symbol, self.globals), SymbolSection::Section(id));
+            if let Role::Function(own) = symbol.role
+                && let Some(name) = promised_name(self.globals, own)
+            {
+                // With no size, so that debuggers prefer the first name.
+                let second = TableEntry { name: name.into(), size: 0, ..TableEntry::new(symbol, self.globals) };
+                self.add_symbol(&second, SymbolSection::Section(id));
+            }
             match symbol.role {
                 Role::Function(own) | Role::Object(own) => self.symbols.insert(Referent::Symbol(own), added),
                 Role::Linked(owner) => self.symbols.insert(Referent::Linked(owner), added),
@@ -130,7 +137,8 @@ impl<'a> ObjectWriter<'a> {
                 if info.definition != Definition::External {
                     return Err(format!("`{}` is used, but was not compiled", info.name));
                 }
-                let undefined = self.add_symbol(&TableEntry::marker(&info.name), SymbolSection::Undefined);
+                let name = name_in_references(self.globals, symbol);
+                let undefined = self.add_symbol(&TableEntry::marker(&name), SymbolSection::Undefined);
                 self.symbols.insert(target, undefined);
                 Ok(undefined)
             }

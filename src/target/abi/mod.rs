@@ -19,6 +19,16 @@ pub const RUNTIME_PREFIX: &str = "__cmm1_";
 /// The most argument or result words.
 pub const MAX_WORDS: usize = 64;
 
+/// The size of a context block for calls that pass so many words, which are at least those in registers.
+pub fn context_bytes(words: usize) -> u32 {
+    context::EXTRA_WORDS as u32 + 4 * (words - REGISTER_WORDS) as u32
+}
+
+/// The most words that calls can pass with a context block of this size.
+pub fn context_words(bytes: u32) -> u32 {
+    REGISTER_WORDS as u32 + bytes.saturating_sub(context::EXTRA_WORDS as u32).div_ceil(4)
+}
+
 /// The Cmm stack, below the return address, that an object sets aside for a call into `libcmmrt.a`. Building the
 /// archive fails if a bounded procedure of the runtime needs more.
 pub const RUNTIME_CALL_BUDGET: u32 = 64;

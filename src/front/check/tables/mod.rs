@@ -32,7 +32,7 @@ pub type BadEntries = SecondaryMap<Table, Option<String>>;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Kind {
-    /// The program's, or a service of the runtime.
+    /// The program's, a service of the runtime, or an import that is promised to be bounded.
     Cmm,
     C,
     Try,
@@ -92,6 +92,7 @@ fn kinds(module: &Module, services: &[Service]) -> SecondaryMap<Symbol, Kind> {
                 SectionKind::Text | SectionKind::Named(_) => Kind::Code,
                 _ => Kind::Data,
             },
+            _ if module.globals.promises[symbol].is_some() => Kind::Cmm,
             _ => Kind::External,
         };
     }
