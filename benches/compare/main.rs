@@ -1,4 +1,5 @@
 //! Compares cmmc with GCC and Clang, and rewrites the tables and the chart of `docs/performance.md`.
+//! `timeline` names no table, but the picture in `docs/real-time.md`.
 //!
 //! `cargo bench -- [--circuits DIR] [TABLE...]` makes the tables named, or all. Every build's result is checked.
 
@@ -12,6 +13,7 @@ mod shapes;
 mod support;
 mod tables;
 mod threads;
+mod timeline;
 mod tools;
 
 use std::fs;
@@ -21,7 +23,7 @@ use clap::Parser;
 use support::project;
 use tables::{column, markdown, split_at_table};
 
-const TABLES: [&str; 7] = ["kernels", "circuits", "aes", "threads", "xcall", "compile-time", "shapes"];
+const TABLES: [&str; 8] = ["kernels", "circuits", "aes", "threads", "xcall", "compile-time", "shapes", "timeline"];
 
 #[derive(Parser)]
 struct Arguments {
@@ -52,6 +54,10 @@ fn main() {
             ("threads", _) => threads::table(),
             ("xcall", _) => kernels::xcall_against_split(),
             ("shapes", _) => shapes::table(),
+            ("timeline", _) => {
+                fs::write(project("docs/timeline.svg"), timeline::svg()).unwrap();
+                continue;
+            }
             _ => compile_time::table(),
         };
         let text = markdown(&table);

@@ -107,6 +107,9 @@ pub struct RunArgs {
     /// Print the modelled cycles that each procedure took; the run is far slower
     #[arg(long)]
     pub cycles: bool,
+    /// Write a timeline of threads and handlers for Perfetto, and print the worst latencies; the run is far slower
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub trace: Option<PathBuf>,
     /// Let sleeps take real time, rather than skipping it
     #[arg(long)]
     pub real_time: bool,

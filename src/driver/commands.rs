@@ -7,8 +7,7 @@ use super::compile::Compilation;
 use super::macros::Platform;
 use super::output::{self, cannot_write};
 use super::report::stacks::{self, Root};
-use super::report::{self, Profiler};
-use super::{Failure, dependencies, header, qemu, settings};
+use super::{Failure, dependencies, header, observe, qemu, report, settings};
 use crate::base::Diagnostic;
 use crate::front::runtime;
 use crate::front::syntax::ast;
@@ -77,7 +76,11 @@ pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
     let mut compilation = Compilation::new(common, Product::Image)?;
     settings::check_runs_on(board, compilation.options.target)?;
     let files = compilation.parse(paths);
-    let lowered = compilation.check(&files, platform(&chip, chip_args), output::print_to_stderr)?;
+    let platform = Platform { is_traced: args.trace.is_some(), ..platform(&chip, chip_args) };
+    let lowered = compilation.check(&files, platform, output::print_to_stderr)?;
+    if let Some(trace) = &args.trace {
+        output::check_writable(&Vec::from_iter(args.output.iter().chain([trace])), &compilation.inputs())?;
+    }
     let roots = stacks::roots(&lowered);
     let c_stacks = lowered.c_stacks.clone();
     let (mut program, _) = compilation.assemble(lowered)?;
@@ -99,8 +102,11 @@ pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
         let advice = [b"cmmc: waiting for a debugger; in another terminal, run\n  ", &debugger[..], b"\n"];
         output::print_to_stderr(&advice.concat());
     }
-    let profiler = args.cycles.then(|| Profiler::new(&program, &image));
-    qemu::run(qemu::command(&booted, board, &args), args.timeout, profiler)
+    let command = qemu::command(&booted, board, &args);
+    if args.cycles || args.trace.is_some() {
+        return observe::run(command, &args, board, (&program, &image), &compilation.inputs());
+    }
+    qemu::run(command, args.timeout, None)
 }
 
 /// The command that attaches GDB, quoted for a POSIX shell. A file's name need not be UTF-8.
@@ -134,7 +140,7 @@ fn threadless_member(args: &RuntimeArgs) -> Result<Vec<u8>, Failure> {
 }
 
 fn platform(chip: &Chip, args: &ChipArgs) -> Platform {
-    Platform { clock_hz: chip.clock_hz, semihosting: args.console == Console::Semihosting, is_threadless: false }
+    Platform { clock_hz: chip.clock_hz, semihosting: args.console == Console::Semihosting, ..Platform::default() }
 }
 
 fn defines_main(files: &[ast::File]) -> bool {

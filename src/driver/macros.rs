@@ -1,6 +1,7 @@
 //! The macros that the driver predefines.
 
 use crate::options::{Options, Product, tuning};
+use crate::target::marks::Mark;
 use crate::target::{FloatAbi, Fpu, Target};
 
 /// What a build of the runtime runs on.
@@ -10,6 +11,8 @@ pub struct Platform {
     pub semihosting: bool,
     /// For the archive's first member, which serves firmware without threads.
     pub is_threadless: bool,
+    /// The runtime makes marks for `cmmc run --trace`.
+    pub is_traced: bool,
 }
 
 /// Those of Arm's C extensions that a header shared with C may test, and one that tells it the language.
@@ -32,10 +35,11 @@ pub fn for_runtime(options: &Options, platform: Platform, user: &[String]) -> Ve
         ("CMM_CLOCK_HZ", platform.clock_hz),
         ("CMM_SEMIHOSTING", platform.semihosting.into()),
         ("CMM_THREADLESS", platform.is_threadless.into()),
+        ("TRACING", platform.is_traced.into()),
         ("CMM_FPU", (options.target.fpu != Fpu::None).into()),
         ("CMM_OPTIMIZE_SIZE", tuning::FOR_SIZE[options.level].into()),
     ];
     let values = values.map(|(name, value)| format!("{name}={value}"));
     let user = user.iter().filter(|definition| definition.starts_with("CMM_")).cloned();
-    for_program(options.target).into_iter().chain(values).chain(user).collect()
+    for_program(options.target).into_iter().chain(values).chain(Mark::ALL.map(Mark::definition)).chain(user).collect()
 }

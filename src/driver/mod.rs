@@ -9,6 +9,7 @@ mod dependencies;
 mod header;
 mod macros;
 mod manual;
+mod observe;
 mod output;
 mod promises;
 mod qemu;

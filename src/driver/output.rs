@@ -17,20 +17,15 @@ enum Destination {
     File(PathBuf),
 }
 
+/// Fails as `write` would for these paths, but changes nothing. It spares long work whose result could not be kept.
+pub fn check_writable(paths: &[&PathBuf], inputs: &[PathBuf]) -> Result<(), Failure> {
+    let outputs = Vec::from_iter(paths.iter().map(|&path| (path.clone(), Vec::new())));
+    prepare(&outputs, inputs).map(drop)
+}
+
 /// Writes each path's bytes. No file is replaced until all are safely on the disk.
 pub fn write(outputs: &[(PathBuf, Vec<u8>)], inputs: &[PathBuf]) -> Result<(), Failure> {
-    check_apart(outputs, inputs)?;
-    let mut staged: Vec<(&Path, NamedTempFile, PathBuf)> = Vec::new();
-    let mut streams = Vec::new();
-    for (path, bytes) in outputs {
-        match destination(path).map_err(cannot_write(path))? {
-            Destination::File(file) if staged.iter().any(|(.., other)| *other == file) => {
-                return Err(shared_by_two(path));
-            }
-            Destination::File(file) => staged.push((path, stage(&file, bytes).map_err(cannot_write(path))?, file)),
-            stream => streams.push((path, stream, bytes)),
-        }
-    }
+    let Prepared { staged, streams } = prepare(outputs, inputs)?;
     for (path, stream, bytes) in streams {
         if let Destination::Stdout = stream {
             print(bytes)?;
@@ -43,6 +38,28 @@ pub fn write(outputs: &[(PathBuf, Vec<u8>)], inputs: &[PathBuf]) -> Result<(), F
         temporary.persist(file).map_err(|failed| cannot_write(path)(failed.error))?;
     }
     Ok(())
+}
+
+struct Prepared<'a> {
+    /// Each temporary file, with the one that it is to replace.
+    staged: Vec<(&'a Path, NamedTempFile, PathBuf)>,
+    streams: Vec<(&'a Path, Destination, &'a [u8])>,
+}
+
+fn prepare<'a>(outputs: &'a [(PathBuf, Vec<u8>)], inputs: &[PathBuf]) -> Result<Prepared<'a>, Failure> {
+    check_apart(outputs, inputs)?;
+    let mut staged: Vec<(&Path, NamedTempFile, PathBuf)> = Vec::new();
+    let mut streams = Vec::new();
+    for (path, bytes) in outputs {
+        match destination(path).map_err(cannot_write(path))? {
+            Destination::File(file) if staged.iter().any(|(.., other)| *other == file) => {
+                return Err(shared_by_two(path));
+            }
+            Destination::File(file) => staged.push((path, stage(&file, bytes).map_err(cannot_write(path))?, file)),
+            stream => streams.push((path.as_path(), stream, bytes.as_slice())),
+        }
+    }
+    Ok(Prepared { staged, streams })
 }
 
 /// Compares the files that exist by identity, since links, mounts and open descriptors give one many names.

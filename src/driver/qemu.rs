@@ -13,8 +13,8 @@ use signal_hook::consts::TERM_SIGNALS;
 use super::Failure;
 use super::cli::RunArgs;
 use super::output::print_to_stderr;
-use super::report::Profiler;
-use crate::target::boards::Board;
+use super::report::execution::{DEVICE_EVENTS, LOG_ITEMS};
+use crate::target::boards::{Board, NS_IN_INSTRUCTION};
 
 const QEMU: &str = "qemu-system-arm";
 
@@ -46,24 +46,32 @@ pub fn command(image: &Path, board: &Board, args: &RunArgs) -> Command {
     command.args(["-M", board.name, "-display", "none", "-monitor", "none", "-nic", "none", "-kernel"]).arg(image);
     command.args(["-chardev", "stdio,id=console,mux=on", "-serial", "chardev:console"]);
     command.args(["-semihosting-config", "enable=on,target=native,chardev=console"]);
-    // Time follows the instructions, at 32 ns each, so every run is the same.
-    command.args(["-icount", if args.real_time { "shift=5,sleep=on" } else { "shift=5,sleep=off" }]);
+    let sleep = if args.real_time { "on" } else { "off" };
+    command.args(["-icount", &format!("shift={},sleep={sleep}", NS_IN_INSTRUCTION.ilog2())]);
     if let Some(port) = args.gdb {
         command.args(["-S", "-gdb", &format!("tcp:127.0.0.1:{port}")]);
     }
-    if args.cycles {
+    if args.cycles || args.trace.is_some() {
         // Later versions of QEMU have another name for `-singlestep`.
         let help = Command::new(QEMU).arg("-help").output().map(|output| output.stdout).unwrap_or_default();
         let is_recent = String::from_utf8_lossy(&help).contains("one-insn-per-tb");
         let single_step: &[&str] = if is_recent { &["-accel", "tcg,one-insn-per-tb=on"] } else { &["-singlestep"] };
-        command.args(single_step).args(["-d", "exec,nochain,int"]);
+        let events = if args.trace.is_some() { &DEVICE_EVENTS[..] } else { &[] };
+        let items = events.iter().fold(LOG_ITEMS.to_owned(), |items, event| format!("{items},trace:{event}"));
+        command.args(single_step).args(["-d", &items]);
     }
     command
 }
 
+/// Takes each line of QEMU's log.
+pub type LogReader<'a> = &'a mut (dyn FnMut(&str) + Send);
+
+fn failed(error: io::Error) -> Failure {
+    Failure::System(format!("cannot run {QEMU}: {error}"))
+}
+
 /// Gives the status for cmmc to exit with.
-pub fn run(mut command: Command, timeout: Option<Duration>, profiler: Option<Profiler>) -> Result<u8, Failure> {
-    let failed = |error: io::Error| Failure::System(format!("cannot run {QEMU}: {error}"));
+pub fn run(mut command: Command, timeout: Option<Duration>, log: Option<LogReader>) -> Result<u8, Failure> {
     let signal = Arc::new(AtomicUsize::new(0));
     for &number in TERM_SIGNALS.iter().chain(HANG_UP) {
         signal_hook::flag::register_usize(number, Arc::clone(&signal), number as usize).map_err(failed)?;
@@ -75,18 +83,21 @@ pub fn run(mut command: Command, timeout: Option<Duration>, profiler: Option<Pro
     let _watchdog = Watchdog::over(&child);
     let (console, messages) = (child.stdout.take().expect("piped"), child.stderr.take().expect("piped"));
     let console = thread::spawn(move || pass_on_console(console));
-    let messages = thread::spawn(move || pass_on_messages(messages, profiler));
-
-    let started = Instant::now();
-    let mut timed_out = false;
-    // The console ends when QEMU does, or when nobody reads it any more.
-    while !console.is_finished() && signal.load(Ordering::Relaxed) == 0 && !timed_out {
-        thread::sleep(POLL);
-        timed_out = timeout.is_some_and(|limit| started.elapsed() >= limit);
-    }
-    let copied = if console.is_finished() { console.join().ok() } else { None };
-    let status = if matches!(copied, Some(Ok(()))) { child.wait() } else { stop(&mut child) }.map_err(failed)?;
-    let locked_up = messages.join().unwrap_or(false);
+    let (copied, status, locked_up) = thread::scope(|scope| {
+        let messages = scope.spawn(move || pass_on_messages(messages, log));
+        let started = Instant::now();
+        let mut timed_out = false;
+        // The console ends when QEMU does, or when nobody reads it any more.
+        while !console.is_finished() && signal.load(Ordering::Relaxed) == 0 && !timed_out {
+            thread::sleep(POLL);
+            timed_out = timeout.is_some_and(|limit| started.elapsed() >= limit);
+        }
+        let copied = if console.is_finished() { console.join().ok() } else { None };
+        let status = if matches!(copied, Some(Ok(()))) { child.wait() } else { stop(&mut child) };
+        (copied, status, messages.join())
+    });
+    let status = status.map_err(failed)?;
+    let locked_up = locked_up.map_err(|_| Failure::Internal(format!("could not follow the log of {QEMU}")))?;
 
     match (signal.load(Ordering::Relaxed), copied) {
         (0, None) => {
@@ -128,23 +139,20 @@ fn pass_on_console(mut console: impl Read) -> io::Result<()> {
     Ok(())
 }
 
-/// Gives whether the processor locked up. With a profiler, QEMU's trace comes on the same stream, and goes to it.
-fn pass_on_messages(messages: impl Read, mut profiler: Option<Profiler>) -> bool {
+/// Gives whether the processor locked up. QEMU's log comes on the same stream.
+fn pass_on_messages(messages: impl Read, mut log: Option<LogReader>) -> bool {
     let mut locked_up = false;
     for line in BufReader::new(messages).lines().map_while(Result::ok) {
-        if let Some(profiler) = &mut profiler
+        if let Some(read) = &mut log
             && !line.starts_with("qemu")
         {
-            profiler.read(&line);
+            read(&line);
             continue;
         }
         locked_up |= line.contains("Lockup");
         if !NOISE.iter().any(|noise| line.contains(noise)) {
             print_to_stderr(&format!("{line}\n"));
         }
-    }
-    if let Some(profiler) = profiler {
-        print_to_stderr(&profiler.report());
     }
     locked_up
 }

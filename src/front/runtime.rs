@@ -59,6 +59,7 @@ const SOURCES: &[(&str, &str)] = embed![
     "threadless.cmm",
     "threads.cmm",
     "timers.cmm",
+    "trace.h",
     "waiting.cmm";
     ("runtime/agreed.h", LAYOUT_ASSERTIONS)
 ];

@@ -38,6 +38,9 @@ pub struct Board {
     pub chip: Chip,
 }
 
+/// Under `cmmc run`, time follows the instructions, so every run is the same. QEMU needs a power of 2.
+pub const NS_IN_INSTRUCTION: u64 = 32;
+
 const K: u32 = 1 << 10;
 const M: u32 = 1 << 20;
 

@@ -8,6 +8,7 @@ mod cores;
 mod immediates;
 mod inst;
 mod intrinsics;
+pub mod marks;
 pub mod meaning;
 pub mod names;
 mod operations;

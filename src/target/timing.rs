@@ -83,6 +83,21 @@ impl Timing {
         }
     }
 
+    /// The register that it sets, if it is a load of one or a computation.
+    pub fn result(&self) -> Option<Reg> {
+        self.result
+    }
+
+    /// The first register of its address.
+    pub fn base(&self) -> Option<Reg> {
+        self.address[0]
+    }
+
+    /// Of an instruction that has changed the pc: whether it took that from a register or from memory.
+    pub fn is_indirect_branch(&self) -> bool {
+        self.refill > 1
+    }
+
     /// Its cycles when it runs straight after `before`, with no taken branch between them.
     pub fn after(&self, before: Option<&Timing>) -> u32 {
         let cycles = u32::from(self.cycles);

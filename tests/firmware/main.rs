@@ -24,5 +24,6 @@ mod shown_values;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
+mod traces;
 mod twins;
 mod workspace;

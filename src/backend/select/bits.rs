@@ -79,7 +79,7 @@ impl Selector<'_> {
         let (lsb, width) = field(!kept)?;
         let masked = |value: Value| self.absorbable_by_constant(value, BinaryOp::And);
         let shifted = |value: Value| match self.by_constant(value, BinaryOp::Shl) {
-            Some((x, count)) if count == lsb.into() => Some(x),
+            Some((x, count)) if count == u32::from(lsb) => Some(x),
             _ => (lsb == 0).then_some(value),
         };
         let y = match masked(inserted) {

@@ -1,14 +1,17 @@
 //! What the compiler tells of the code that it made.
 
+pub mod execution;
 mod html;
 mod pressure;
 mod profile;
 pub mod stacks;
 mod stats;
+mod trace;
 
 pub use html::html;
 pub use profile::Profiler;
 pub use stats::stats;
+pub use trace::Tracer;
 
 /// Rows of a name and some figures, in columns under their headings.
 fn table<const N: usize>(headings: [&str; N], rows: &[[String; N]]) -> String {

@@ -148,7 +148,7 @@ impl<'a> EscapeAnalysis<'a> {
             }
             let before: usize = incoming.values().flatten().map(rank).sum();
             let summary = self.solve(procedure, &mut weights, &mut incoming);
-            if before == incoming.values().flatten().map(rank).sum() {
+            if before == incoming.values().flatten().map(rank).sum::<usize>() {
                 return (weights, summary);
             }
         }
