@@ -54,10 +54,12 @@ impl CallGraph {
                 nodes[symbol] = Some(procedures.len() + block.as_u32() as usize);
             }
         }
-        let in_code = procedures.iter().map(|procedure| addresses(procedure).filter_map(|to| nodes[to]).collect());
-        let in_data = globals.data.values().map(|own| own.addresses.iter().filter_map(|to| nodes[to.symbol]).collect());
-        // For each procedure and block of data, the nodes whose addresses it holds.
-        let held: Vec<Vec<usize>> = in_code.chain(in_data).collect();
+        let in_code = procedures.iter().map(|procedure| addresses(procedure).collect());
+        let in_data = globals.data.values().map(|own| own.addresses.iter().map(|to| to.symbol).collect());
+        // For each procedure and block of data, the symbols whose addresses it holds, and their nodes.
+        let symbols: Vec<Vec<Symbol>> = in_code.chain(in_data).collect();
+        let held: Vec<Vec<usize>> =
+            symbols.iter().map(|all| all.iter().filter_map(|&to| nodes[to]).collect()).collect();
         let mut taken: Vec<usize> = held.iter().flatten().copied().filter(|&node| node < procedures.len()).collect();
         taken.sort_unstable();
         taken.dedup();
@@ -67,6 +69,11 @@ impl CallGraph {
         let of_code = procedures.iter().zip(&held).map(|(procedure, held)| graph.edges_of(procedure, held, procedures));
         let others = held[procedures.len()..].iter().chain([&graph.taken, &callbacks]);
         graph.edges = of_code.chain(others.map(|held| to_cmm(held, 0, procedures))).collect();
+        // A promised import has no node, but is known to be a Cmm procedure.
+        for (edges, symbols) in graph.edges.iter_mut().zip(symbols) {
+            let imports = symbols.into_iter().filter(|&symbol| globals.promise_of_import(symbol).is_some());
+            edges.extend(imports.map(|import| CallEdge { to: EdgeEnd::External(import), weight: 0 }));
+        }
         graph
     }
 

@@ -6,7 +6,7 @@
 use super::needs::StackUse;
 use crate::base::graph::components;
 use crate::ir::{CallGraph, Definition, Function, Globals, Mention, Module, Symbol, Table};
-use crate::target::abi::{MAX_WORDS, REGISTER_WORDS, RUNTIME_PREFIX, context_bytes};
+use crate::target::abi::{LARGEST_CONTEXT, MAX_WORDS, REGISTER_WORDS, RUNTIME_PREFIX, context_bytes};
 
 /// `own` has the bytes that each procedure uses itself.
 pub fn context_sizes(module: &Module, graph: &CallGraph, uses: &[&[StackUse]], own: &[u32]) -> Vec<u32> {
@@ -27,7 +27,7 @@ pub fn context_sizes(module: &Module, graph: &CallGraph, uses: &[&[StackUse]], o
         edges[at].extend(uses.iter().filter_map(|used| used.table).map(table_node));
         called.extend(graph.references[at].of_kind(&[Mention::CmmCall, Mention::Onward]).map(|callee| (at, callee)));
         if calls_unlisted(&functions[at], globals) {
-            sizes[at] = context_bytes(MAX_WORDS);
+            sizes[at] = LARGEST_CONTEXT;
         }
     }
     for (table, entries) in &globals.tables {

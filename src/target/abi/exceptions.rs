@@ -1,13 +1,13 @@
 //! What exceptions and pre-emption put on the machine stack.
 
-use super::{MAX_WORDS, REGISTER_WORDS, SAVED_BY_C_ENTRY, context};
+use super::{MAX_WORDS, SAVED_BY_C_ENTRY, context_bytes};
 use crate::target::{Fpu, Reg, Target};
 
 /// An exception frame with no FPU registers.
 pub const BASIC_FRAME_BYTES: u32 = 32;
 
 /// The context block of an entry that may run any object's code.
-pub const LARGEST_CONTEXT: u32 = context::EXTRA_WORDS as u32 + 4 * (MAX_WORDS - REGISTER_WORDS) as u32;
+pub const LARGEST_CONTEXT: u32 = context_bytes(MAX_WORDS);
 
 /// The registers that the handler of pre-emption pushes. r12 keeps sp aligned.
 pub const SAVED_BY_PREEMPTION: u16 = SAVED_BY_C_ENTRY | Reg::IP.bit();

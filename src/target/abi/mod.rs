@@ -20,7 +20,7 @@ pub const RUNTIME_PREFIX: &str = "__cmm1_";
 pub const MAX_WORDS: usize = 64;
 
 /// The size of a context block for calls that pass so many words, which are at least those in registers.
-pub fn context_bytes(words: usize) -> u32 {
+pub const fn context_bytes(words: usize) -> u32 {
     context::EXTRA_WORDS as u32 + 4 * (words - REGISTER_WORDS) as u32
 }
 
