@@ -77,6 +77,8 @@ pub fn lower_program(
     let mut outside_versions = Vec::new();
     let (functions, facts, signatures) = lower_queue(&mut scope, |scope, program| {
         features::configure_runtime(scope, program);
+        // Features can exclude one another, so the runtime as first declared may have lacked a root.
+        request_runtime_roots(scope);
         outside_versions = outside::request_versions(scope);
     });
     let (mut passes_c_floats, callees) = (scope.passes_c_floats, std::mem::take(&mut scope.callees));
@@ -127,9 +129,17 @@ fn request_roots(scope: &mut Scope) -> Option<Symbol> {
         Product::Runtime => exported = scope.request_all(Namespace::Runtime),
         Product::Object => {}
     }
-    exported.extend(runtime::roots(product).iter().filter_map(|name| scope.shared(Namespace::Runtime, name)));
     exported.into_iter().for_each(|symbol| scope.globals.symbols[symbol].exported = true);
+    request_runtime_roots(scope);
     main
+}
+
+fn request_runtime_roots(scope: &mut Scope) {
+    for name in runtime::roots(scope.options.product) {
+        if let Some(symbol) = scope.shared(Namespace::Runtime, name) {
+            scope.globals.symbols[symbol].exported = true;
+        }
+    }
 }
 
 fn check_main(scope: &mut Scope, main: Option<Symbol>) {
