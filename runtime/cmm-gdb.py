@@ -68,15 +68,31 @@ def frames(frame: gdb.Frame | None) -> Iterator[gdb.Frame]:
             return
 
 
-def running_thread(records: set[int]) -> int | None:
-    """Reads the context block, which is at the machine sp that the outermost procedure was entered with."""
+def active_contexts() -> list[int]:
+    """The context block of each priority that runs or has been pre-empted, the most urgent first."""
     levels = address_of("levels")
-    size = gdb.lookup_type(PREFIX + "Level").sizeof if levels else 0
-    active = (field("Level", levels + size * priority, "context") for priority in reversed(range(constant("LEVELS"))))
-    known = levels and next(filter(None, active), 0)
-    contexts = [known] if known else [entry_sp(frame) for frame in frames(gdb.newest_frame())][::-1]
-    currents = (field("ContextBlock", context, "current") for context in contexts if context)
-    return next((thread for thread in currents if thread in records), None)
+    if not levels:
+        return []
+    size = gdb.lookup_type(PREFIX + "Level").sizeof
+    contexts = (field("Level", levels + size * priority, "context") for priority in reversed(range(constant("LEVELS"))))
+    return [context for context in contexts if context]
+
+
+def current_threads(records: set[int]) -> list[int]:
+    """The running thread, then those that it pre-empts.
+
+    A runtime that keeps no list of context blocks has one, at the machine sp that the outermost procedure was entered with.
+    """
+    known = active_contexts()
+    contexts = known or [entry_sp(frame) for frame in frames(gdb.newest_frame())][::-1]
+    currents = [field("ContextBlock", context, "current") for context in contexts if context]
+    return [thread for thread in currents if thread in records][: len(known) or 1]
+
+
+def title(thread: int) -> str:
+    record = gdb.Value(thread).cast(gdb.lookup_type(PREFIX + "Thread").pointer()).dereference()
+    priority = int(record["flags"]["priority"]) if "flags" in record.type.keys() else 0
+    return f"thread {thread:#x}" + (f" at priority {priority}" if priority else "")
 
 
 def entry_sp(frame: gdb.Frame) -> int:
@@ -149,18 +165,21 @@ class CmmThreads(gdb.Command):
         if not records:
             print("No green threads.")
             return
-        running = running_thread(set(records))
+        current = current_threads(set(records))
         for thread in records:
             if field("Thread", thread, "state") in map(constant, ("ENDED", "CLAIMED")):
-                print(f"thread {thread:#x}: ended")
-            elif thread == running:
-                print(f"thread {thread:#x}: running")
+                print(f"{title(thread)}: ended")
+            elif thread in current[:1]:
+                print(f"{title(thread)}: running")
                 print_backtrace(gdb.newest_frame())
+            elif thread in current:
+                # Its registers are on the machine stack, and its record is stale.
+                print(f"{title(thread)}: pre-empted")
             elif procedure_at(return_address(thread)) == "thread_start":
                 first = word(field("Thread", thread, "limit"))
-                print(f"thread {thread:#x}: yet to start {procedure_at(first)}")
+                print(f"{title(thread)}: yet to start {procedure_at(first)}")
             else:
-                print(f"thread {thread:#x}: parked")
+                print(f"{title(thread)}: parked")
                 self.print_parked(thread)
 
     def print_parked(self, thread: int) -> None:

@@ -179,6 +179,20 @@ fn the_script_lists_threads_with_their_backtraces() {
     shows(&output, &[": parked\n", "nap (ms=9)", "yet to start nap"]);
 }
 
+#[test]
+fn the_script_shows_priorities_and_what_is_preempted() {
+    let source = "section \"data\" { never: semaphore(0); }\n\
+                  noinline stop() { print_char('.'); }\n\
+                  waits() { sem_wait(never); }\n\
+                  stops() { stop(); print_char('!'); }\n\
+                  main() { spawn_at(5, waits, 0); spawn_at(2, stops, 0); print_char('?'); }";
+    let folder = Workspace::new();
+    folder.write("a.cmm", source).succeed("cmmc -g -O0 a.cmm && cmmc gdb-script > cmm-gdb.py");
+    let output = gdb(&folder, "a.elf", "source cmm-gdb.py\nbreak stop\ncontinue\ncmm-threads");
+    shows(&output, &[": pre-empted\n", " at priority 5: parked\n", "waits () at a.cmm:3"]);
+    shows(&output, &[" at priority 2: running\n  #0 stop ()", "stops () at a.cmm:4"]);
+}
+
 /// Each feature gives the runtime other fields or other variables.
 #[test]
 fn the_script_reads_each_runtime_with_or_without_debugging_information() {
