@@ -1,7 +1,7 @@
 //! Holds the compiler to the figures that `docs/performance.md` gives, and the README to that page.
 //!
 //! Modelled cycles do not depend on the host, so they must agree exactly. After a change that is meant to move them,
-//! `cargo bench -- kernels aes threads xcall` rewrites the page.
+//! `cargo bench -- TABLE` rewrites the page.
 
 // The benchmarks use the rest of these.
 #![allow(dead_code)]
@@ -19,7 +19,7 @@ mod threads;
 mod tools;
 
 use kernels::SHORT_SEARCH;
-use support::{files_under, project};
+use support::{cmmc, files_under, project, succeed};
 use tables::{column, markdown, split_at_table};
 use tools::{Measured, cmm_compiler, stem};
 
@@ -28,6 +28,21 @@ const MANUAL: &str = include_str!("../docs/performance.md");
 
 /// The kernels whose full search at `-O3` takes minutes in a debug build.
 const SLOW_KERNELS: [&str; 3] = ["bignum", "keccak", "sha256"];
+
+/// What `docs/runtime.md` and `docs/real-time.md` promise, in cycles.
+const LONGEST_MASK: u64 = 60;
+const LONGEST_DELAY: f64 = 80.0;
+
+/// None of them masks interrupts for long itself.
+const MASKING_PROGRAMS: [&str; 7] = [
+    "benches/threads/latency.cmm -DLOAD=1 -DCROWD=12 -DWAKES=1500",
+    "benches/threads/latency.cmm -DLOAD=2 -DCROWD=12 -DWAKES=1500 -DMASKS",
+    "tests/programs/priorities/messages.cmm -DSTRIDE=211 -DPLAYS=10",
+    "tests/programs/priorities/messages.cmm -DSTRIDE=211 -DPLAYS=10 -DMASKS -DSEED=1",
+    "tests/programs/priorities/resumption.cmm -DSTRIDE=97 -DMASKS",
+    "tests/programs/time/tickless_with_priorities.cmm",
+    "tests/programs/c_calls/every_way_to_block.cmm",
+];
 
 fn table(name: &str) -> &'static str {
     split_at_table(MANUAL, name).1
@@ -47,9 +62,10 @@ fn the_readme_quotes_the_manual() {
         ("The same at `-O2`", "programs", "geometric mean", "at -O2"),
         ("The same at `-Os`", "programs", "geometric mean", "size ratio"),
         ("Constant-time AES-128", "aes", "-O3", "cycles for two blocks"),
-        ("Yield", "threads", "yield", "alone"),
-        ("Channel round trip", "threads", "channel round trip", "alone"),
-        ("RAM of a parked thread", "threads", "RAM of a parked thread", "alone"),
+        ("Yield", "threads", "yield", "with a handler"),
+        ("Channel round trip", "threads", "channel round trip", "with a handler"),
+        ("An interrupt wakes", "pre-emption", "an interrupt", "cycles"),
+        ("RAM of a parked thread", "threads", "RAM of a parked thread", "with a handler"),
     ];
     assert_eq!(column(headlines, "cmmc").len(), sources.len(), "each headline needs a source");
     for (headline, name, row, heading) in sources {
@@ -60,6 +76,49 @@ fn the_readme_quotes_the_manual() {
 #[test]
 fn threads_cost_what_the_manual_says() {
     assert_eq!(markdown(&threads::table()), table("threads"));
+}
+
+#[test]
+fn urgent_threads_cost_what_the_manual_says() {
+    assert_eq!(markdown(&threads::preemption()), table("pre-emption"));
+    assert_eq!(markdown(&threads::latency()), table("latency"));
+}
+
+#[test]
+fn a_lower_thread_delays_an_urgent_one_within_the_bound() {
+    let [(_, quiet), ref loaded @ .., _with_clock] = column(table("latency"), "worst latency, cycles")[..] else {
+        panic!("too few rows")
+    };
+    assert!(!loaded.is_empty() && loaded.iter().all(|(_, worst)| worst - quiet <= LONGEST_DELAY), "{loaded:?}");
+}
+
+fn masks_are_short_at(level: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let image = folder.path().join("masks.elf");
+    let mut long = Vec::new();
+    for program in MASKING_PROGRAMS {
+        succeed(cmmc().current_dir(project("")).args(program.split(' ')).args([level, "-w", "-o"]).arg(&image));
+        let (cycles, address) = cycles::run(&image, None).longest_mask;
+        if !(1..=LONGEST_MASK).contains(&cycles) {
+            long.push(format!("{cycles} cycles from {address:#x} in {level} {program}"));
+        }
+    }
+    assert!(long.is_empty(), "{}", long.join("\n"));
+}
+
+#[test]
+fn masks_are_short_without_optimisation() {
+    masks_are_short_at("-O0");
+}
+
+#[test]
+fn masks_are_short_by_default() {
+    masks_are_short_at("-O2");
+}
+
+#[test]
+fn masks_are_short_in_small_code() {
+    masks_are_short_at("-Os");
 }
 
 #[test]

@@ -14,6 +14,8 @@ use crate::support::{finish, qemu, succeed};
 pub struct Run {
     pub output: String,
     pub cycles: u64,
+    /// The most cycles for which PRIMASK stayed set, and the address of the instruction that set it.
+    pub longest_mask: (u64, u32),
 }
 
 /// A line of a disassembly.
@@ -84,9 +86,18 @@ enum Class {
 }
 
 #[derive(Clone, Copy)]
+enum Masking {
+    Sets,
+    /// Taken to undo the last `Sets`.
+    Restores,
+    Clears,
+}
+
+#[derive(Clone, Copy)]
 struct Timing {
     size: u32,
     class: Class,
+    masking: Option<Masking>,
     cycles: u64,
     /// What refilling the pipeline adds, if it branches.
     refill: u64,
@@ -123,7 +134,13 @@ impl Timing {
             "cmp" | "cmn" | "tst" | "teq" => (Class::Arithmetic, 1, 0, 0),
             _ => (Class::Arithmetic, 1, 0, first),
         };
-        Self { size: *size, class, cycles, refill, written, addressing }
+        let masking = match &**mnemonic {
+            "cpsid" => Some(Masking::Sets),
+            "cpsie" => Some(Masking::Clears),
+            "msr" if operands.starts_with("PRIMASK") => Some(Masking::Restores),
+            _ => None,
+        };
+        Self { size: *size, class, masking, cycles, refill, written, addressing }
     }
 
     /// Its cost straight after another instruction.
@@ -143,19 +160,54 @@ impl Timing {
     }
 }
 
-/// Runs an image that takes no interrupt, and counts all of it, or the calls of one C function.
+/// Times the stretches in which interrupts are masked: from the end of the instruction that masks to that of the one
+/// that unmasks.
+#[derive(Default)]
+struct Masks {
+    depth: u32,
+    /// The cycle and the address at which this one began.
+    start: (u64, u32),
+    longest: (u64, u32),
+}
+
+impl Masks {
+    fn follow(&mut self, masking: Masking, address: u32, now: u64) {
+        let depth = match masking {
+            Masking::Sets => self.depth + 1,
+            Masking::Restores => self.depth.saturating_sub(1),
+            Masking::Clears => 0,
+        };
+        if self.depth == 0 {
+            self.start = (now, address);
+        } else if depth == 0 {
+            self.longest = self.longest.max((now - self.start.0, self.start.1));
+        }
+        self.depth = depth;
+    }
+}
+
+/// Runs an image, and counts all of it, or the calls of one C function.
 pub fn run(image: &Path, function: Option<&str>) -> Run {
     let log = image.with_extension("log");
     let mut command = qemu("mps2-an386");
     let finished =
-        finish(command.args(["-singlestep", "-d", "exec,nochain", "-D"]).arg(&log).arg("-kernel").arg(image), "");
+        finish(command.args(["-singlestep", "-d", "exec,nochain,int", "-D"]).arg(&log).arg("-kernel").arg(image), "");
     assert_eq!(finished.status, Some(0), "{finished:?}");
     let timings: HashMap<u32, Timing> = disassemble(image, None).iter().map(|i| (i.address, Timing::of(i))).collect();
     let entry = function.map(|name| disassemble(image, Some(name))[0].address);
 
     let (mut cycles, mut counting, mut return_address) = (0, entry.is_none(), None);
     let mut previous: Option<(Timing, u32)> = None;
-    for address in executed(&log) {
+    let mut masks = Masks::default();
+    for step in steps(&log) {
+        let address = match step {
+            Step::Instruction(address) => address,
+            Step::Exception(cost) => {
+                cycles += if counting { u64::from(cost) } else { 0 };
+                previous = None;
+                continue;
+            }
+        };
         let timing = timings[&address];
         let mut cost = timing.cycles;
         match previous {
@@ -170,20 +222,44 @@ pub fn run(image: &Path, function: Option<&str>) -> Run {
         }
         cycles += if counting { cost } else { 0 };
         previous = Some((timing, address + timing.size));
-    }
-    assert!(cycles > 0, "{function:?} was never called");
-    Run { output: finished.stdout, cycles }
-}
-
-fn executed(log: &Path) -> Vec<u32> {
-    let mut addresses = Vec::new();
-    for line in BufReader::new(File::open(log).unwrap()).lines().map(Result::unwrap) {
-        if line.starts_with("Trace") {
-            addresses.push(u32::from_str_radix(line.split('/').nth(1).unwrap(), 16).unwrap());
-        } else if line.starts_with("Stopped execution") || line.starts_with("cpu_io_recompile") {
-            // QEMU announced the last one, but will start it again.
-            addresses.pop();
+        if let Some(masking) = timing.masking {
+            masks.follow(masking, address, cycles);
         }
     }
-    addresses
+    assert!(cycles > 0, "{function:?} was never called");
+    Run { output: finished.stdout, cycles, longest_mask: masks.longest }
+}
+
+enum Step {
+    Instruction(u32),
+    /// Into a handler or out of one, at this cost.
+    Exception(u32),
+}
+
+const EXCEPTION_ENTRY: u32 = 12;
+const EXCEPTION_RETURN: u32 = 10;
+/// In place of a return and an entry.
+const TAIL_CHAIN: u32 = 6;
+
+/// A handler returns by a branch to this address or above.
+const EXCEPTION_RETURN_ADDRESSES: u32 = 0xffff_ff00;
+
+fn steps(log: &Path) -> Vec<Step> {
+    let (mut steps, mut entry) = (Vec::new(), EXCEPTION_ENTRY);
+    for line in BufReader::new(File::open(log).unwrap()).lines().map(Result::unwrap) {
+        if line.starts_with("Trace") {
+            steps.push(Step::Instruction(u32::from_str_radix(line.split('/').nth(1).unwrap(), 16).unwrap()));
+        } else if line.starts_with("Stopped execution") || line.starts_with("cpu_io_recompile") {
+            // QEMU announced the last one, but will start it again.
+            steps.pop();
+        } else if line.starts_with("...tailchaining") {
+            entry = TAIL_CHAIN;
+        } else if line.starts_with("...loaded new PC") {
+            steps.push(Step::Exception(std::mem::replace(&mut entry, EXCEPTION_ENTRY)));
+        } else if line.starts_with("...successful exception return") {
+            steps.push(Step::Exception(EXCEPTION_RETURN));
+        }
+    }
+    steps.retain(|step| !matches!(step, Step::Instruction(EXCEPTION_RETURN_ADDRESSES..)));
+    steps
 }

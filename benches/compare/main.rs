@@ -23,7 +23,8 @@ use clap::Parser;
 use support::project;
 use tables::{column, markdown, split_at_table};
 
-const TABLES: [&str; 8] = ["kernels", "circuits", "aes", "threads", "xcall", "compile-time", "shapes", "timeline"];
+const TABLES: [&str; 10] =
+    ["kernels", "circuits", "aes", "threads", "pre-emption", "latency", "xcall", "compile-time", "shapes", "timeline"];
 
 #[derive(Parser)]
 struct Arguments {
@@ -52,6 +53,8 @@ fn main() {
             ("circuits", None) => continue,
             ("aes", _) => kernels::aes(),
             ("threads", _) => threads::table(),
+            ("pre-emption", _) => threads::preemption(),
+            ("latency", _) => threads::latency(),
             ("xcall", _) => kernels::xcall_against_split(),
             ("shapes", _) => shapes::table(),
             ("timeline", _) => {

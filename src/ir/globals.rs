@@ -92,6 +92,10 @@ impl SectionKind {
         name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
+    pub fn is_bss(&self) -> bool {
+        *self == Self::Bss || self.is_in_family(".bss")
+    }
+
     pub fn is_read_only(&self) -> bool {
         matches!(self, Self::ReadOnly | Self::Text) || self.is_in_family(".rodata") || self.is_in_family(".text")
     }

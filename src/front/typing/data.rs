@@ -60,8 +60,8 @@ impl<'a> Typer<'a, '_> {
                 }
                 DatumKind::Handle(handle, count) => {
                     let site = Site { block, section: &kind, earlier: &section.items[..index], size, span: datum.span };
-                    if let Ok((item, end)) = self.lay_out_handle(*handle, count, site) {
-                        items.push(item);
+                    if let Ok((at, word, end)) = self.lay_out_handle(*handle, count, site) {
+                        items.push(Item::Word(at, word));
                         size = end;
                     }
                 }
@@ -83,7 +83,7 @@ impl<'a> Typer<'a, '_> {
     /// Counts a block, as large as it is so far, after the bytes that were stored `before` it.
     pub fn count_bytes(&mut self, before: u64, size: u64, align: u32, kind: &SectionKind, span: Span) -> Typing<()> {
         // The padding that aligns a block takes room in an object file, even if the block is `bss`.
-        let total = before.next_multiple_of(align.into()).saturating_add(if is_bss(kind) { 0 } else { size });
+        let total = before.next_multiple_of(align.into()).saturating_add(if kind.is_bss() { 0 } else { size });
         if self.unit.namespace == Namespace::Program {
             self.known.stored_bytes = total.min(MAX_STORED_BYTES + 1);
         }
@@ -162,7 +162,7 @@ impl<'a> Typer<'a, '_> {
                 }
                 Item::Value(offset, ty, value) => (value.span, self.write_item(block, offset, ty, value)),
             };
-            if written.is_ok_and(|is_zero| !is_zero) && is_bss(&self.scope.globals.data[block].section) {
+            if written.is_ok_and(|is_zero| !is_zero) && self.scope.globals.data[block].section.is_bss() {
                 self.report(Diagnostic::error(span, "`bss` holds only zeros").help("put this in `section \"data\"`"));
             }
         }
@@ -172,7 +172,7 @@ impl<'a> Typer<'a, '_> {
     fn write_bytes(&mut self, block: DataId, offset: u32, bytes: &[u8]) -> bool {
         let data = &mut self.scope.globals.data[block];
         let is_zero = bytes.iter().all(|&byte| byte == 0);
-        if !is_zero && !is_bss(&data.section) {
+        if !is_zero && !data.section.is_bss() {
             data.bytes.resize(offset as usize, 0);
             data.bytes.extend(bytes);
         }
@@ -211,10 +211,6 @@ impl<'a> Typer<'a, '_> {
             }
         }
     }
-}
-
-pub fn is_bss(kind: &SectionKind) -> bool {
-    *kind == SectionKind::Bss || kind.is_in_family(".bss")
 }
 
 fn too_large(span: Span, is_stored: bool) -> Diagnostic {

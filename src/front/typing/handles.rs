@@ -4,7 +4,6 @@
 //! count: bits8; keys: channel(2);   =>   count: bits8; align 8; keys: W_[5]; W_ 2; W_[6];
 //! ```
 
-use super::data::{Item, is_bss};
 use super::typer::{Typer, Typing};
 use crate::base::{Diagnostic, HandleKind, Span};
 use crate::front::syntax::ast::{Datum, DatumKind, Expr};
@@ -22,8 +21,8 @@ pub struct Site<'a> {
 }
 
 impl<'a> Typer<'a, '_> {
-    /// Gives the word to write, and the block's size afterwards. The labels just before it move past its padding.
-    pub fn lay_out_handle(&mut self, kind: HandleKind, count: &'a Expr, site: Site) -> Typing<(Item<'a>, u64)> {
+    /// Gives an offset, the word to write there, and the block's new size. Labels just before it move past its padding.
+    pub fn lay_out_handle(&mut self, kind: HandleKind, count: &'a Expr, site: Site) -> Typing<(u32, u32, u64)> {
         let offset = site.size.next_multiple_of(HANDLE_ALIGNMENT) as u32;
         let labels = site.earlier.iter().rev().map_while(|datum| match &datum.kind {
             DatumKind::Label { name, .. } => Some(name),
@@ -50,7 +49,7 @@ impl<'a> Typer<'a, '_> {
             HandleKind::Channel => (channel::CAPACITY, u64::from(channel::HEADER_BYTES) + 4 * u64::from(count)),
             HandleKind::Semaphore => (semaphore::PERMITS, semaphore::BYTES.into()),
         };
-        Ok((Item::Word(offset + at, count), u64::from(offset) + bytes))
+        Ok((offset + at, count, u64::from(offset) + bytes))
     }
 
     fn handle_count(&mut self, kind: HandleKind, count: &'a Expr) -> Typing<u32> {
@@ -73,6 +72,6 @@ fn section_fault(section: &SectionKind, count: u32) -> Option<&'static str> {
     } else if section.is_in_family(".noinit") {
         Some("`.noinit`, which has no first values")
     } else {
-        (is_bss(section) && count != 0).then_some("`bss`, which holds only zeros")
+        (section.is_bss() && count != 0).then_some("`bss`, which holds only zeros")
     }
 }
