@@ -16,8 +16,7 @@ struct ContextBlock {
   W_ priority;
   // The ceiling of what it pre-empts.
   W_ outer_ceiling;
-  // The link of a dummy thread, which is the front of the run queue while none is ready. Otherwise it is
-  // `take_place`'s.
+  // The link of a dummy thread, which is the front of the run queue while none is ready.
   Thread *idle_link;
   // Argument and result words past the tenth.
   W_ extra_words[];

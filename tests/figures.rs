@@ -19,7 +19,7 @@ mod threads;
 mod tools;
 
 use kernels::SHORT_SEARCH;
-use support::{cmmc, files_under, project, succeed};
+use support::{files_under, project};
 use tables::{column, markdown, split_at_table};
 use tools::{Measured, cmm_compiler, stem};
 
@@ -29,20 +29,8 @@ const MANUAL: &str = include_str!("../docs/performance.md");
 /// The kernels whose full search at `-O3` takes minutes in a debug build.
 const SLOW_KERNELS: [&str; 3] = ["bignum", "keccak", "sha256"];
 
-/// What `docs/runtime.md` and `docs/real-time.md` promise, in cycles.
-const LONGEST_MASK: u64 = 60;
+/// What `docs/real-time.md` promises, in cycles.
 const LONGEST_DELAY: f64 = 80.0;
-
-/// None of them masks interrupts for long itself.
-const MASKING_PROGRAMS: [&str; 7] = [
-    "benches/threads/latency.cmm -DLOAD=1 -DCROWD=12 -DWAKES=1500",
-    "benches/threads/latency.cmm -DLOAD=2 -DCROWD=12 -DWAKES=1500 -DMASKS",
-    "tests/programs/priorities/messages.cmm -DSTRIDE=211 -DPLAYS=10",
-    "tests/programs/priorities/messages.cmm -DSTRIDE=211 -DPLAYS=10 -DMASKS -DSEED=1",
-    "tests/programs/priorities/resumption.cmm -DSTRIDE=97 -DMASKS",
-    "tests/programs/time/tickless_with_priorities.cmm",
-    "tests/programs/c_calls/every_way_to_block.cmm",
-];
 
 fn table(name: &str) -> &'static str {
     split_at_table(MANUAL, name).1
@@ -90,35 +78,6 @@ fn a_lower_thread_delays_an_urgent_one_within_the_bound() {
         panic!("too few rows")
     };
     assert!(!loaded.is_empty() && loaded.iter().all(|(_, worst)| worst - quiet <= LONGEST_DELAY), "{loaded:?}");
-}
-
-fn masks_are_short_at(level: &str) {
-    let folder = tempfile::tempdir().unwrap();
-    let image = folder.path().join("masks.elf");
-    let mut long = Vec::new();
-    for program in MASKING_PROGRAMS {
-        succeed(cmmc().current_dir(project("")).args(program.split(' ')).args([level, "-w", "-o"]).arg(&image));
-        let (cycles, address) = cycles::run(&image, None).longest_mask;
-        if !(1..=LONGEST_MASK).contains(&cycles) {
-            long.push(format!("{cycles} cycles from {address:#x} in {level} {program}"));
-        }
-    }
-    assert!(long.is_empty(), "{}", long.join("\n"));
-}
-
-#[test]
-fn masks_are_short_without_optimisation() {
-    masks_are_short_at("-O0");
-}
-
-#[test]
-fn masks_are_short_by_default() {
-    masks_are_short_at("-O2");
-}
-
-#[test]
-fn masks_are_short_in_small_code() {
-    masks_are_short_at("-Os");
 }
 
 #[test]

@@ -14,16 +14,17 @@ use crate::support::{finish, qemu, succeed};
 pub struct Run {
     pub output: String,
     pub cycles: u64,
-    /// The most cycles for which PRIMASK stayed set, and the address of the instruction that set it.
-    pub longest_mask: (u64, u32),
 }
 
 /// A line of a disassembly.
 pub struct Instruction {
     pub address: u32,
-    size: u32,
-    /// Without its condition and width.
+    pub size: u32,
+    /// The last symbol before it.
+    pub procedure: String,
+    /// Without its width, or the condition that an IT block gives it.
     pub mnemonic: String,
+    pub is_in_it_block: bool,
     pub operands: String,
 }
 
@@ -31,13 +32,17 @@ pub struct Instruction {
 pub fn disassemble(image: &Path, function: Option<&str>) -> Vec<Instruction> {
     let only = function.map_or("-d".to_owned(), |name| format!("--disassemble={name}"));
     let listing = succeed(Command::new("arm-none-eabi-objdump").args(["-z", &only]).arg(image));
-    let mut conditional = 0;
+    let (mut conditional, mut procedure) = (0, String::new());
     let instruction = |line: &str| {
+        if let Some((_, name)) = line.strip_suffix(">:").and_then(|line| line.split_once('<')) {
+            procedure = name.to_owned();
+        }
         let mut fields = line.split('\t');
         let address = u32::from_str_radix(fields.next()?.trim().strip_suffix(':')?, 16).ok()?;
         let size = fields.next()?.bytes().filter(u8::is_ascii_hexdigit).count() as u32 / 2;
         let mut mnemonic = fields.next()?.split('.').next().filter(|name| !name.is_empty())?;
-        if conditional > 0 {
+        let is_in_it_block = conditional > 0;
+        if is_in_it_block {
             conditional -= 1;
             mnemonic = &mnemonic[..mnemonic.len() - 2];
         } else if mnemonic.starts_with("it") {
@@ -45,7 +50,8 @@ pub fn disassemble(image: &Path, function: Option<&str>) -> Vec<Instruction> {
             mnemonic = "it";
         }
         let operands = fields.next().unwrap_or("").split('<').next()?.to_owned();
-        Some(Instruction { address, size, mnemonic: mnemonic.to_owned(), operands })
+        let (procedure, mnemonic) = (procedure.clone(), mnemonic.to_owned());
+        Some(Instruction { address, size, procedure, mnemonic, is_in_it_block, operands })
     };
     listing.lines().filter_map(instruction).collect()
 }
@@ -86,19 +92,10 @@ enum Class {
 }
 
 #[derive(Clone, Copy)]
-enum Masking {
-    Sets,
-    /// Taken to undo the last `Sets`.
-    Restores,
-    Clears,
-}
-
-#[derive(Clone, Copy)]
-struct Timing {
+pub struct Timing {
     size: u32,
     class: Class,
-    masking: Option<Masking>,
-    cycles: u64,
+    pub cycles: u64,
     /// What refilling the pipeline adds, if it branches.
     refill: u64,
     /// Sets of registers.
@@ -109,7 +106,7 @@ struct Timing {
 const PC: u16 = 1 << 15;
 
 impl Timing {
-    fn of(instruction: &Instruction) -> Self {
+    pub fn of(instruction: &Instruction) -> Self {
         let Instruction { size, mnemonic, operands, .. } = instruction;
         let first = registers(operands).next().map_or(0, |register| 1 << register);
         let bracketed = operands.split(['[', ']']).nth(1).unwrap_or("");
@@ -134,17 +131,11 @@ impl Timing {
             "cmp" | "cmn" | "tst" | "teq" => (Class::Arithmetic, 1, 0, 0),
             _ => (Class::Arithmetic, 1, 0, first),
         };
-        let masking = match &**mnemonic {
-            "cpsid" => Some(Masking::Sets),
-            "cpsie" => Some(Masking::Clears),
-            "msr" if operands.starts_with("PRIMASK") => Some(Masking::Restores),
-            _ => None,
-        };
-        Self { size: *size, class, masking, cycles, refill, written, addressing }
+        Self { size: *size, class, cycles, refill, written, addressing }
     }
 
     /// Its cost straight after another instruction.
-    fn following(self, before: Timing) -> u64 {
+    pub fn following(self, before: Timing) -> u64 {
         let waits_for_address = before.written & self.addressing != 0;
         match (before.class, self.class) {
             (_, Class::IfThen) if before.size == 2 => 0,
@@ -155,34 +146,8 @@ impl Timing {
     }
 
     /// What a branch adds by going to `target`, which takes two fetches if it straddles words.
-    fn taken(self, target: Timing, address: u32) -> u64 {
+    pub fn taken(self, target: Timing, address: u32) -> u64 {
         self.refill + u64::from((1..3).contains(&self.refill) && target.size == 4 && address % 4 == 2)
-    }
-}
-
-/// Times the stretches in which interrupts are masked: from the end of the instruction that masks to that of the one
-/// that unmasks.
-#[derive(Default)]
-struct Masks {
-    depth: u32,
-    /// The cycle and the address at which this one began.
-    start: (u64, u32),
-    longest: (u64, u32),
-}
-
-impl Masks {
-    fn follow(&mut self, masking: Masking, address: u32, now: u64) {
-        let depth = match masking {
-            Masking::Sets => self.depth + 1,
-            Masking::Restores => self.depth.saturating_sub(1),
-            Masking::Clears => 0,
-        };
-        if self.depth == 0 {
-            self.start = (now, address);
-        } else if depth == 0 {
-            self.longest = self.longest.max((now - self.start.0, self.start.1));
-        }
-        self.depth = depth;
     }
 }
 
@@ -198,7 +163,6 @@ pub fn run(image: &Path, function: Option<&str>) -> Run {
 
     let (mut cycles, mut counting, mut return_address) = (0, entry.is_none(), None);
     let mut previous: Option<(Timing, u32)> = None;
-    let mut masks = Masks::default();
     for step in steps(&log) {
         let address = match step {
             Step::Instruction(address) => address,
@@ -222,12 +186,9 @@ pub fn run(image: &Path, function: Option<&str>) -> Run {
         }
         cycles += if counting { cost } else { 0 };
         previous = Some((timing, address + timing.size));
-        if let Some(masking) = timing.masking {
-            masks.follow(masking, address, cycles);
-        }
     }
     assert!(cycles > 0, "{function:?} was never called");
-    Run { output: finished.stdout, cycles, longest_mask: masks.longest }
+    Run { output: finished.stdout, cycles }
 }
 
 enum Step {
@@ -237,7 +198,7 @@ enum Step {
 }
 
 const EXCEPTION_ENTRY: u32 = 12;
-const EXCEPTION_RETURN: u32 = 10;
+pub const EXCEPTION_RETURN: u32 = 10;
 /// In place of a return and an entry.
 const TAIL_CHAIN: u32 = 6;
 

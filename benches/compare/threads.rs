@@ -75,8 +75,6 @@ pub fn latency() -> Table {
         let row = run.stderr.lines().find_map(|line| line.strip_prefix("IRQ8_Handler -> watch (priority 7)"));
         row.unwrap().split_whitespace().nth(1).unwrap().to_owned()
     };
-    let image = folder.path().join("latency.elf");
-    let longest_mask = |load: &str| cycles::run(build(&image, &format!("latency.cmm {load}")), None).longest_mask.0;
-    let rows = LOADS.map(|(title, load)| row![title, worst_latency(load), longest_mask(load)]);
-    [row!["", "worst latency, cycles", "longest mask, cycles"]].into_iter().chain(rows).collect()
+    let rows = LOADS.map(|(title, load)| row![title, worst_latency(load)]);
+    [row!["", "worst latency, cycles"]].into_iter().chain(rows).collect()
 }

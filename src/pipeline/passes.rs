@@ -10,6 +10,7 @@ use crate::options::Level::{self, O0, O1, O2, O3, Og, Os};
 
 const ALWAYS: &[Level] = &[O0, Og, O1, O2, O3, Os];
 const DEBUGGING: &[Level] = &[O0, Og];
+const QUICK: &[Level] = &[O0, Og, O1];
 const TIDIED: &[Level] = &[Og, O1, O2, O3, Os];
 const OPTIMISED: &[Level] = &[O1, O2, O3, Os];
 const THOROUGH: &[Level] = &[O2, O3, Os];
@@ -36,11 +37,11 @@ pub const PASSES: &[Row] = &[
 
     // How long the runtime masks interrupts must not depend on the level.
     RuntimeAlone(&[
-        pass("unbind-runtime",      DEBUGGING, Module(opt::unbind)),
-        pass("inline-runtime",      DEBUGGING, Module(opt::inline)),
-        pass("clean-runtime",       DEBUGGING, Function(opt::clean)),
+        pass("unbind-runtime",      QUICK,     Module(opt::unbind)),
+        pass("inline-runtime",      QUICK,     Module(opt::inline)),
+        pass("clean-runtime",       QUICK,     Function(opt::clean)),
         Repeat(opt::clean, &[
-            pass("thread-runtime",  DEBUGGING, Rewrite(opt::thread_jumps)),
+            pass("thread-runtime",  QUICK,     Rewrite(opt::thread_jumps)),
         ]),
     ]),
     pass("global-dce-runtime",      DEBUGGING, Module(opt::remove_dead_procedures)),

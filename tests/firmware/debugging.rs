@@ -181,9 +181,9 @@ fn the_script_lists_threads_with_their_backtraces() {
 
 #[test]
 fn the_script_shows_priorities_and_what_is_preempted() {
-    let source = "section \"data\" { never: semaphore(0); }\n\
+    let source = "section \"data\" { unused: semaphore(0); }\n\
                   noinline stop() { print_char('.'); }\n\
-                  waits() { sem_wait(never); }\n\
+                  waits() { sem_wait(unused); }\n\
                   stops() { stop(); print_char('!'); }\n\
                   main() { spawn_at(5, waits, 0); spawn_at(2, stops, 0); print_char('?'); }";
     let folder = Workspace::new();
