@@ -24,14 +24,14 @@ static noinline churn(W_ seed) {
   const Block *block = &copies[seed];
   W_ a = block->a, b = block->b, c = block->c, d = block->d, e = block->e, f = block->f, g = a + f, h = b ^ e;
   bits64 wide = bits64(a) << 32 | bits64(~b);
-#if CMM_FPU
+#ifdef __ARM_FP
   float32 x = float32(a & 0xff), y = float32(b & 0xff) + 0.5;
 #endif
   inline for (W_ round = 0; round < 2; round += 1) {
     if (a < b) { c += d; e ^= f; } else { c -= h; e ^= g; }
     wide += wide << 1 | bits64(c);
     if (int32(e) < int32(g)) { h += a; } else { h -= d; }
-#if CMM_FPU
+#ifdef __ARM_FP
     x = x * y + 1.25;
     if (x < y * 100.0) { d += 3; } else { d ^= 5; }
 #endif
@@ -40,7 +40,7 @@ static noinline churn(W_ seed) {
     f += g;
     g ^= a;
   }
-#if CMM_FPU
+#ifdef __ARM_FP
   a += W_(x) + W_(y);
 #endif
   return (a + 3 * b ^ c + 5 * d ^ e + 9 * f ^ g + 17 * h ^ W_(wide) + W_(wide >> 32));
