@@ -61,7 +61,7 @@ pub fn table() -> Table {
 
 pub fn preemption() -> Table {
     let folder = tempfile::tempdir().unwrap();
-    let cycles = |waker| format!("{:.1}", cycles_of_one(&folder, &format!("wake_urgent.cmm {waker}")));
+    let cycles = |waker| format!("{:.0}", cycles_of_one(&folder, &format!("wake_urgent.cmm {waker}")));
     vec![row!["woken by", "cycles"], row!["an interrupt", cycles("-DBY_INTERRUPT")], row!["a thread", cycles("")]]
 }
 
