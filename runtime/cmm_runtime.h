@@ -27,11 +27,11 @@ void cmm_init(void *heap, size_t bytes);
 /* Spawns entry(arg), runs all threads until it returns, and gives its result. */
 uint32_t cmm_run(cmm_proc *entry, uint32_t arg);
 
-/* Spawns entry(arg) detached, without running it. False if memory is short. */
+/* Spawns entry(arg) detached, without running it. False if memory is short. Not for a thread above priority 0. */
 bool cmm_start(cmm_proc *entry, uint32_t arg);
 
-/* Gives each ready thread a turn. Returns 0 if one is still ready, else the milliseconds to the next wake-up, or
-   CMM_FOREVER. */
+/* Gives each ready thread of priority 0 a turn. Returns 0 if one is still ready, else the milliseconds until one wakes,
+   or CMM_FOREVER. cmm_next_wake_us covers every priority. */
 uint32_t cmm_poll(void);
 
 /* These three are safe in any maskable interrupt's handler, and in any task. */

@@ -28,6 +28,8 @@
 // A blocked thread may be given a value, or be told that a channel has closed.
 #define CHANNELS (HOSTED || WAITING_PRINT || USES_send || USES_recv)
 #define CLOSING (HOSTED || USES_chan_close)
+// A wait may end with nothing.
+#define EMPTY_WAKES (TIMERS || CANCELLATION || CLOSING)
 
 // A thread records its innermost try and continuation.
 #define UNWINDING (CONTINUATIONS || C_CALLS || USES_try)

@@ -45,6 +45,8 @@ struct Scheduler {
   W_ pend_value;
   // An RTOS runs each priority in a task, and pre-empts for the runtime. The ceiling stays at the highest.
   W_ uses_tasks;
+  // Threads that have been taken from their queues and are not yet ready. See `shield`.
+  Thread *undelivered;
 #endif
 };
 

@@ -6,6 +6,8 @@
 mod chart;
 mod circuits;
 mod compile_time;
+// The test of masks uses the rest of it.
+#[allow(dead_code)]
 mod cycles;
 mod kernels;
 mod shapes;

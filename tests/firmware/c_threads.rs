@@ -46,6 +46,16 @@ fn a_soft_float_archive_keeps_the_floats_of_c_threads() {
 }
 
 #[test]
+fn no_thread_is_left_half_woken() {
+    let firmware = Firmware::new(Workspace::with(&["inversions.c", "checks.h", "hosts.h", "kernel.h"]), "m4", "soft");
+    firmware.cmmc("runtime");
+    for host in HOSTS {
+        firmware.compile_c(&format!("{GCC} {host}"), "inversions.c");
+        firmware.expect("inversions.o libcmmrt.a", "ok\n");
+    }
+}
+
+#[test]
 fn the_tests_of_call_c_pass_against_the_archive() {
     let firmware = firmware("m4", "hard");
     firmware.cmmc("runtime").compile_c(GCC, "any_program.c");
@@ -69,6 +79,8 @@ fn mistakes_of_the_firmware_are_panics() {
         ("cmm_use_tasks(), cmm_poll_at(0)", "cmm_poll_at needs cmm_use_tasks, and a priority above 0"),
         (&urgent("polls"), "cmm_poll_at while its threads run"),
         (&urgent("allocates"), "heap or collector used above priority 0"),
+        (&urgent("starts"), "heap or collector used above priority 0"),
+        (&urgent("polls_lowest"), "heap or collector used above priority 0"),
         ("cmm_thread_sleep_ms(1)", "blocking outside a thread"),
         ("cmm_thread_run(overflows, 0, 64)", "stack overflow"),
     ] {

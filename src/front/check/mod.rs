@@ -14,19 +14,19 @@
 //! | `priorities`, `restricted` | which procedures start at which priorities; what those and handlers may not reach |
 //! | `escapes`, `stack_moves` | addresses into the stack that outlive a move of it |
 //! | `effects`, `interior` | what a call may do to its caller's frame; pointers into objects that outlive a collection |
-//! | `c_stacks`, `c_roots` | what `call_c` is given; C calls under it that hide their callers' gcptrs |
+//! | `given_code`, `c_roots` | what `spawn` and `call_c` are given; C calls under the latter that hide their callers' gcptrs |
 //! | `devices` | plain accesses to the addresses of devices |
 //! | `secrets` | the taint analysis for constant-time code |
 
 mod bounds;
 mod c_roots;
-mod c_stacks;
 mod devices;
 mod effects;
 mod escapes;
 mod exits;
 mod facts;
 mod frames;
+mod given_code;
 mod interior;
 mod locals;
 mod priorities;
@@ -40,7 +40,6 @@ mod stack_moves;
 mod tables;
 
 pub use bounds::Unbounded;
-pub use c_stacks::CStack;
 use cranelift_entity::SecondaryMap;
 pub use effects::{EffectSummaries, FrameEffects, reaches_any_slot};
 pub use escapes::Addresses;
@@ -48,6 +47,7 @@ pub use facts::{
     Facts, IndirectCall, Local, PointerArgument, Remarks, Reserve, SiteKind, Taken, WantedResults, covers,
 };
 pub use frames::{MAX_DISTANCE, needs_stored_points};
+pub use given_code::CStack;
 pub use interior::taken_as_gcptr;
 pub use services::{Callers, Handling, Returns, Service};
 
@@ -119,7 +119,8 @@ pub fn check_module(
             moves.check(diagnostics);
         }
     }
-    let c_stacks = c_stacks::check(&program, diagnostics);
+    given_code::warn_of_c_functions(&program, diagnostics);
+    let c_stacks = given_code::check_call_c(&program, diagnostics);
     let marks = secrets::check(&program, target.core(), diagnostics);
 
     module.globals.urgent_threads = priorities::live_threads(&program, &spawns);

@@ -10,6 +10,10 @@ void PendSV_Handler(void) {
 
 uint32_t allocates(void *unused) { return cmm_sem_new(0); }
 
+uint32_t starts(void *unused) { return cmm_start(0, 0); }
+
+uint32_t polls_lowest(void *unused) { return cmm_poll(); }
+
 uint32_t polls(void *unused) { return cmm_poll_at(1), 0; }
 
 uint32_t overflows(void *unused) {

@@ -71,8 +71,12 @@ static perform(W_ who) {
     case WAIT_FOR: { late = sem_wait_for(permits, 1); ledger->waits += late; }
     case SIGNAL: { signal(ledger); }
     case SLEEP: { sleep_ms(1); }
+#if TIMEOUTS_ALONE
+    case CANCEL, CLOSE: { late = sem_wait_for(permits, 1); ledger->waits += late; }
+#else
     case CANCEL: { cancel(ledgers[object].thread); }
     case CLOSE: { is_closed[which] = 1; chan_close(channel); }
+#endif
     case LOCKED: { W_ old = raise_priority(object); offer(ledger, channel, value); restore_priority(old); }
     case YIELD: { yield(); }
   }
@@ -148,6 +152,9 @@ static serve(W_ who, W_ value) {
       EXPECT(offer(own, channel, value))
     }
     case WAIT: { EXPECT(!sem_wait_for(permits, 0)) signal(own); }
+#if TIMEOUTS_ALONE
+    case CANCEL, CLOSE: { ccall cmm_tick(1); }
+#endif
     case SEND_FOR, RECV_FOR, SELECT_FOR, WAIT_FOR, SLEEP: { ccall cmm_tick(1); }
     default: { fail(__LINE__); }
   }
