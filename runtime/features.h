@@ -36,7 +36,7 @@
 // A thread records where it waits, so that it can be taken from there.
 #define TRACKING (TIMERS || CANCELLATION || ROOTS || DUMPING)
 // A thread records its queue and its flags, at least.
-#define FLAGS (TRACKING || PRIORITIES)
+#define FLAGS (TRACKING || PRIORITIES || WAITING_PRINT)
 // Something may interrupt a thread while it uses a channel or a semaphore.
 #define SHARING (ENTRIES || PRIORITIES)
 // The runtime may be called with interrupts masked: by the program, or by a hook that runs so.
@@ -44,7 +44,7 @@
 // Something other than its neighbours in the ring may make a thread ready.
 #define INTERRUPTIONS (SHARING || TIMERS)
 // Something other than a timer may make a thread ready while none runs, so no deadlock is certain.
-#define SIGNALS (USES_try_send || USES_cmm_try_send || USES_sem_signal || USES_cmm_sem_signal)
+#define SIGNALS (USES_try_send || USES_cmm_try_send || USES_try_recv || USES_sem_signal || USES_cmm_sem_signal)
 #define WAKERS (HOSTED || HAS_INTERRUPT_HANDLERS || (DEFINES_cmm_idle && SIGNALS))
 
 // Where the time comes from. The archive counts ticks until it is given a clock.

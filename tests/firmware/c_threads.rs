@@ -9,8 +9,8 @@ const HOSTS: [&str; 3] = ["-DVECTOR=-2", "-DVECTOR=21", "-DKERNEL"];
 
 fn firmware(core: &str, abi: &str) -> Firmware {
     let programs = ["c_threads.c", "c_threads.cmm", "c_priorities.c", "any_priorities.c", "urgent_calls.cmm"];
-    let others = ["misuses.c", "any_program.c", "checks.h", "hosts.h", "kernel.h"];
-    Firmware::new(Workspace::with(&[programs, others].concat()), core, abi)
+    let others = ["misuses.c", "breach.cmm", "any_program.c", "checks.h", "hosts.h", "kernel.h"];
+    Firmware::new(Workspace::with(&[&programs[..], &others].concat()), core, abi)
 }
 
 fn c_threads_run(firmware: &Firmware) {
@@ -56,6 +56,16 @@ fn no_thread_is_left_half_woken() {
 }
 
 #[test]
+fn a_lower_task_can_be_preempted_in_a_tick_or_a_send() {
+    let firmware = Firmware::new(Workspace::with(&["outsiders.c", "checks.h", "kernel.h"]), "m4", "soft");
+    firmware.cmmc("runtime");
+    for options in ["", "-DUSES_TASKS"] {
+        firmware.compile_c(&format!("{GCC} {options}"), "outsiders.c");
+        firmware.expect("outsiders.o libcmmrt.a", "ok\n");
+    }
+}
+
+#[test]
 fn the_tests_of_call_c_pass_against_the_archive() {
     let firmware = firmware("m4", "hard");
     firmware.cmmc("runtime").compile_c(GCC, "any_program.c");
@@ -67,7 +77,7 @@ fn the_tests_of_call_c_pass_against_the_archive() {
 #[test]
 fn mistakes_of_the_firmware_are_panics() {
     let firmware = firmware("m4", "soft");
-    firmware.cmmc("runtime");
+    firmware.cmmc("runtime").cmmc("-c breach.cmm");
     let urgent = |function| format!("cmm_use_tasks(), cmm_thread_spawn({function}, 0, 512, 1), cmm_poll_at(1)");
     for (misuse, cause) in [
         ("cmm_thread_spawn(allocates, 0, 512, 1)", "priorities need cmm_use_vector or cmm_use_tasks"),
@@ -79,12 +89,13 @@ fn mistakes_of_the_firmware_are_panics() {
         ("cmm_use_tasks(), cmm_poll_at(0)", "cmm_poll_at needs cmm_use_tasks, and a priority above 0"),
         (&urgent("polls"), "cmm_poll_at while its threads run"),
         (&urgent("allocates"), "heap or collector used above priority 0"),
+        ("cmm_use_tasks(), start_breach(), cmm_poll_at(1)", "heap or collector used above priority 0"),
         (&urgent("starts"), "heap or collector used above priority 0"),
         (&urgent("polls_lowest"), "heap or collector used above priority 0"),
         ("cmm_thread_sleep_ms(1)", "blocking outside a thread"),
         ("cmm_thread_run(overflows, 0, 64)", "stack overflow"),
     ] {
         firmware.compile_c(&format!("{GCC} '-DMISUSE={misuse}'"), "misuses.c");
-        assert_eq!(firmware.outcome("misuses.o libcmmrt.a"), (70, format!("panic: {cause}\n")), "{misuse}");
+        assert_eq!(firmware.outcome("misuses.o breach.o libcmmrt.a"), (70, format!("panic: {cause}\n")), "{misuse}");
     }
 }

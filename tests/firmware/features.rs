@@ -9,7 +9,7 @@ const CALLS: &[(&str, usize)] = &[
     ("recv_for", 2), ("join_for", 2), ("sem_wait_for", 2), ("now_ms", 0), ("cancel", 1), ("cont_new", 1),
     ("cont_free", 1), ("resume", 2), ("suspend", 1), ("gc_init", 1), ("gc_alloc", 2), ("gc_collect", 0), ("gc_live", 0),
     ("gc_root", 1), ("for_each_root", 1), ("chan_new", 1), ("chan_new_gc", 1), ("dump_threads", 0), ("try", 2),
-    ("try_send", 2), ("sem_signal", 1), ("heap_used", 0), ("spawn_at", 3), ("raise_priority", 1),
+    ("try_send", 2), ("try_recv", 1), ("sem_signal", 1), ("heap_used", 0), ("spawn_at", 3), ("raise_priority", 1),
     ("restore_priority", 1), ("send_for", 3), ("select_after", 4), ("send", 2), ("recv", 1), ("chan_close", 1),
     ("now_us", 0), ("sleep_us", 1), ("sleep_until_us", 1), ("call_c", 3), ("print_to", 2),
 ];

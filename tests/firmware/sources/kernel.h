@@ -65,7 +65,7 @@ static void kernel_wait(uint32_t ticks) {
     self->is_notified = 0;
 }
 
-static void kernel_tick(void) {
+static inline void kernel_tick(void) {
     for (int i = 0; i < TASKS; i++)
         if (!tasks[i].is_ready && tasks[i].timeout != 0 && --tasks[i].timeout == 0) kernel_notify(i);
 }

@@ -3,6 +3,8 @@
 
 static uint64_t heap[512];
 
+void start_breach(void);
+
 void PendSV_Handler(void) {
     cmm_vector();
     fail(__LINE__);
