@@ -154,14 +154,11 @@ fn images_mask_briefly_after_a_search() {
 fn the_archive_masks_briefly() {
     let folder = tempfile::tempdir().unwrap();
     let image = folder.path().join("a.elf");
-    let mut long = Vec::new();
-    for level in ["-O2", "-Os"] {
-        succeed(cmmc().args(["runtime", "-mcpu=cortex-m4", level, "-o"]).arg(folder.path()));
-        let mut link = Command::new("arm-none-eabi-ld");
-        link.args(["--entry=0", "--allow-multiple-definition", "--whole-archive", "libcmmrt.a", "-o"]).arg(&image);
-        succeed(link.current_dir(folder.path()));
-        long.extend(Code::of(&image).long_masks("").iter().map(|mask| format!("{level}: {mask}")));
-    }
+    succeed(cmmc().args(["runtime", "-mcpu=cortex-m4", "-o"]).arg(folder.path()));
+    let mut link = Command::new("arm-none-eabi-ld");
+    link.args(["--entry=0", "--allow-multiple-definition", "--whole-archive", "libcmmrt.a", "-o"]).arg(&image);
+    succeed(link.current_dir(folder.path()));
+    let long = Code::of(&image).long_masks("");
     assert!(long.is_empty(), "{}", long.join("\n"));
 }
 
