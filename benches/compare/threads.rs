@@ -12,7 +12,7 @@ use crate::{cycles, row};
 /// The 64 KiB of the lm3s6965evb, less 2 KiB for all that is not a thread.
 const RAM_FOR_THREADS: f64 = 62.0 * 1024.0;
 
-/// What `latency.cmm` is built with in each column.
+/// What `latency.cmm` is built with in each row.
 const LOADS: [(&str, &str); 4] = [
     ("lower threads compute", "-DLOAD=0 -DWAKES=100"),
     ("12 call the runtime", "-DLOAD=1 -DCROWD=12 -DWAKES=2000"),

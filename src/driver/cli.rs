@@ -117,6 +117,13 @@ pub struct RunArgs {
     pub program: ProgramArgs,
 }
 
+impl RunArgs {
+    /// Whether QEMU must log each instruction.
+    pub fn is_observed(&self) -> bool {
+        self.cycles || self.trace.is_some()
+    }
+}
+
 #[derive(Args)]
 pub struct RuntimeArgs {
     /// The folder to write to, which is made if need be

@@ -103,7 +103,7 @@ pub fn run(mut args: RunArgs) -> Result<u8, Failure> {
         output::print_to_stderr(&advice.concat());
     }
     let command = qemu::command(&booted, board, &args);
-    if args.cycles || args.trace.is_some() {
+    if args.is_observed() {
         return observe::run(command, &args, board, (&program, &image), &compilation.inputs());
     }
     qemu::run(command, args.timeout, None)

@@ -51,7 +51,7 @@ pub fn command(image: &Path, board: &Board, args: &RunArgs) -> Command {
     if let Some(port) = args.gdb {
         command.args(["-S", "-gdb", &format!("tcp:127.0.0.1:{port}")]);
     }
-    if args.cycles || args.trace.is_some() {
+    if args.is_observed() {
         // Later versions of QEMU have another name for `-singlestep`.
         let help = Command::new(QEMU).arg("-help").output().map(|output| output.stdout).unwrap_or_default();
         let is_recent = String::from_utf8_lossy(&help).contains("one-insn-per-tb");

@@ -47,7 +47,7 @@ fn a_soft_float_archive_keeps_the_floats_of_c_threads() {
 
 #[test]
 fn no_thread_is_left_half_woken() {
-    let firmware = Firmware::new(Workspace::with(&["inversions.c", "checks.h", "hosts.h", "kernel.h"]), "m4", "soft");
+    let firmware = Firmware::m4(&["inversions.c", "checks.h", "hosts.h", "kernel.h"]);
     firmware.cmmc("runtime");
     for host in HOSTS {
         firmware.compile_c(&format!("{GCC} {host}"), "inversions.c");
@@ -57,7 +57,7 @@ fn no_thread_is_left_half_woken() {
 
 #[test]
 fn a_lower_task_can_be_preempted_in_a_tick_or_a_send() {
-    let firmware = Firmware::new(Workspace::with(&["outsiders.c", "checks.h", "kernel.h"]), "m4", "soft");
+    let firmware = Firmware::m4(&["outsiders.c", "checks.h", "kernel.h"]);
     firmware.cmmc("runtime");
     for options in ["", "-DUSES_TASKS"] {
         firmware.compile_c(&format!("{GCC} {options}"), "outsiders.c");

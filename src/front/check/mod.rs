@@ -119,8 +119,7 @@ pub fn check_module(
             moves.check(diagnostics);
         }
     }
-    given_code::warn_of_c_functions(&program, diagnostics);
-    let c_stacks = given_code::check_call_c(&program, diagnostics);
+    let c_stacks = given_code::check(&program, diagnostics);
     let marks = secrets::check(&program, target.core(), diagnostics);
 
     module.globals.urgent_threads = priorities::live_threads(&program, &spawns);
