@@ -1,9 +1,10 @@
 //! The runtime's few procedures that Cmm cannot express, because they follow no calling convention.
 
+mod boot;
 mod c_stacks;
 
 use crate::backend::code::build::{
-    add_constant, branch, compare, copy, load_constant, load_word, move_sp, pop, push, store_word,
+    add_constant, branch, compare, copy, load_constant, load_word, move_sp, pop, push, store_word, system,
 };
 use crate::backend::code::{Item, Procedure};
 use crate::backend::module_info::level_context_bytes;
@@ -30,7 +31,7 @@ pub fn add_stubs(procedures: &mut Vec<Procedure>, module: &mut Module, options: 
         procedures.extend(c_stacks::stubs(&mut module.globals, options.target));
     }
     if options.product == Product::Image {
-        procedures.push(fault(&mut module.globals));
+        procedures.extend([boot::start, boot::fault].map(|stub| stub(&mut module.globals, options.target)));
     }
     let preemption = module.globals.find(&format!("{RUNTIME_PREFIX}{}", names::PREEMPTION));
     if let Some(entry) = preemption.filter(|&entry| module.functions.iter().any(|own| own.symbol == entry)) {
@@ -131,7 +132,7 @@ fn preempt(globals: &mut Globals, name: &str, entry: Symbol, context_bytes: u32)
     make_frame.extend([
         change_return(AluOp::Orr, BASIC_FRAME),
         change_return(AluOp::Bic, PROCESS_STACK),
-        Inst::new(Op::System(SystemOp::MaskInterrupts), &[], &[]),
+        system(SystemOp::MaskInterrupts),
         exception_return(),
     ]);
     let part = |label: Option<Label>, code: Vec<Inst>| {
@@ -150,13 +151,6 @@ fn refuse_plain_call(globals: &mut Globals) -> [Item; 4] {
         Item::Inst(Inst::new(Op::Jump(Some(runtime(globals, "refuse_called_vector")), CallKind::C), &[], &[])),
         Item::Label(is_handler),
     ]
-}
-
-fn fault(globals: &mut Globals) -> Procedure {
-    let report = Inst::new(Op::Jump(Some(runtime(globals, "report_fault")), CallKind::C), &[], &[R0]);
-    let mut items = c_stacks::divert_fault(globals);
-    items.extend([load_word(R0, Reg::SP, STACKED_PC), report].map(Item::Inst));
-    define(globals, names::FAULT, items)
 }
 
 fn runtime(globals: &mut Globals, name: &str) -> Callee {

@@ -190,10 +190,12 @@ pub struct Field {
 pub struct Struct {
     pub name: String,
     pub span: Span,
-    /// In order of offset. There are none if it is only declared, as `struct Handle;` is.
+    /// In order of offset, unless it `is_register_block`. There are none if it is only declared, as `struct Handle;` is.
     pub fields: Vec<Field>,
     pub size: u32,
     pub align: u32,
+    /// It has a field with an offset of its own, at any depth. Such fields may overlap, so no variable has this type.
+    pub is_register_block: bool,
     pub is_in_runtime: bool,
 }
 
@@ -242,6 +244,15 @@ impl Types {
             Type::Array { element, length } => self.size(self[element].ty) * length,
             Type::Struct(id) => self.structs[id].size,
             _ => ty.scalar().bytes(),
+        }
+    }
+
+    /// Whether it is one, or an array of them.
+    pub fn is_register_block(&self, ty: Type) -> bool {
+        match ty {
+            Type::Array { element, .. } => self.is_register_block(self[element].ty),
+            Type::Struct(id) => self.structs[id].is_register_block,
+            _ => false,
         }
     }
 

@@ -153,8 +153,9 @@ impl Build {
         let target = self.target.clone().or_else(|| env::var("TARGET").ok()).unwrap_or_default();
         let cpu = match target.split('-').next() {
             Some("thumbv7em") => Some("-mcpu=cortex-m4"),
-            // `thumbv8m.main` does not promise the DSP instructions, which cmmc would use for a Cortex-M33.
-            Some("thumbv7m" | "thumbv8m.main") => Some("-mcpu=cortex-m3"),
+            Some("thumbv7m") => Some("-mcpu=cortex-m3"),
+            // The target does not promise the DSP instructions.
+            Some("thumbv8m.main") => Some("-mcpu=cortex-m33+nodsp"),
             _ => None,
         };
         if cpu.is_none() && !self.flags.iter().any(|flag| flag.to_string_lossy().starts_with("-mcpu=")) {
@@ -173,5 +174,5 @@ impl Build {
 }
 
 fn parse(words: Vec<OsString>) -> Result<cli::Cli, Failure> {
-    cli::parse(words).map_err(|error| Failure::Refused(cli::respell(error.render().to_string(), "-", "")))
+    cli::parse(words).map_err(|error| Failure::Refused(super::gcc_flags::respell(error.render().to_string(), "-", "")))
 }

@@ -1,27 +1,22 @@
 //! The command line's grammar and help.
-//!
-//! GCC spells many options with one dash and several letters, which clap cannot. Such words get a second dash before
-//! they are parsed, and lose it again in all that is shown.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::builder::{EnumValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
 
-use super::response_files;
+use super::{gcc_flags, response_files};
 use crate::base::Format;
 use crate::options::Level;
 use crate::pipeline;
-use crate::target::boards::{BOARDS, Board, MemoryRegion};
+use crate::target::boards::{BOARDS, Board, board_with};
+use crate::target::chip::MemoryRegion;
+use crate::target::names::MOST_INTERRUPTS;
 use crate::target::{Cpu, FloatAbi, Fpu};
-
-/// The long options that are written with one dash.
-pub const ONE_DASH: &str = "mcpu mfloat-abi mfpu mthumb munaligned-access mno-unaligned-access \
-    MD MMD MF MP MT Werror Wall Wextra fentry-stack fwipe-allowance ffunction-sections fdata-sections";
 
 /// What `--emit` takes beside the names of passes.
 pub const HTML: &str = "html";
@@ -36,7 +31,7 @@ pub const EXAMPLES: &str = "  \
   cmmc a.cmm b.cmm                     write a.elf, a bootable image
   cmmc -c -mcpu=cortex-m4 a.cmm        write a.o, to link with C
   cmmc runtime -mcpu=cortex-m4 -o lib  write lib/libcmmrt.a and lib/cmm_runtime.h
-  cmmc a.cmm -o a.bin --flash 0x08000000:512K --ram 0x20000000:128K --clock 16000000 --console none";
+  cmmc a.cmm -T memory.x -mcpu=cortex-m4 --clock 16000000 --console rtt -o a.hex";
 
 pub const EXIT_STATUS: &str = "\
 0; 1 for a wrong program; 2 for a wrong command line; 4 for a fault in cmmc itself.
@@ -71,7 +66,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct CompileArgs {
-    /// Write to this file, or `-` for standard output; a name that ends in .bin gets the raw flash contents
+    /// Write to this file, or `-` for standard output; an image is ELF unless the name ends in .bin, .hex or .uf2
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
     /// Write one relocatable object, for any ARM linker
@@ -80,9 +75,12 @@ pub struct CompileArgs {
     /// Write that object as assembly text
     #[arg(short = 'S')]
     pub assembly: bool,
+    /// Print the sources as the preprocessor leaves them
+    #[arg(short = 'E', conflicts_with_all = ["emit", "header", "stats", "stack_report", "map"])]
+    pub preprocess: bool,
     /// Print the program as it is after a pass; `html` writes a page of source, SSA and assembly
     #[arg(long, value_name = "PASS", value_parser = emit_parser())]
-    #[arg(conflicts_with_all = ["assembly", "stats", "stack_report"])]
+    #[arg(conflicts_with_all = ["assembly", "stats", "stack_report", "map"])]
     pub emit: Option<String>,
     /// Also write a C header that declares the entry points
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
@@ -155,6 +153,12 @@ pub struct CommonArgs {
     /// Look for included files here too
     #[arg(short = 'I', value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Preprocessor")]
     pub include_dirs: Vec<PathBuf>,
+    /// And here, after all of those
+    #[arg(long = "isystem", value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Preprocessor")]
+    pub system_dirs: Vec<PathBuf>,
+    /// Read this file before each source
+    #[arg(long = "include", value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Preprocessor")]
+    pub first_files: Vec<PathBuf>,
     /// Define a macro
     #[arg(short = 'D', value_name = "NAME[=BODY]", help_heading = "Preprocessor")]
     pub defines: Vec<String>,
@@ -200,23 +204,24 @@ pub struct CodeArgs {
     /// Also check the compiler's own SSA form after each pass that works on it; slower, and the output is the same
     #[arg(long)]
     pub verify: bool,
-    /// What cmmc always does
-    #[arg(long = "mthumb", aliases = ["Wall", "Wextra", "ffunction-sections", "fdata-sections"], hide = true)]
-    always: bool,
+    /// GCC's flags that mean nothing here
+    #[arg(long, hide = true, require_equals = true)]
+    pub no_effect: Vec<String>,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Processor")]
 pub struct TargetArgs {
-    /// The core [default: the board's, or cortex-m3 for an object]
-    #[arg(long = "mcpu", value_name = "CORE", require_equals = true)]
-    pub cpu: Option<Cpu>,
+    /// The core, and perhaps +nodsp or +nofp [default: the SVD file's or the board's, or cortex-m3 for an object]
+    #[arg(long = "mcpu", value_name = "CORE", require_equals = true, value_parser = ProcessorParser)]
+    pub cpu: Option<Processor>,
     /// Whether the FPU is used, and whether C gets floats in its registers
     #[arg(long = "mfloat-abi", value_name = "ABI", require_equals = true, default_value = "soft")]
     pub float_abi: FloatAbi,
-    /// The FPU [default: the best that the core can have]
-    #[arg(long = "mfpu", value_name = "FPU", require_equals = true)]
-    pub fpu: Option<Fpu>,
+    /// The FPU; auto is the best that the core can have
+    #[arg(long = "mfpu", value_name = "FPU", require_equals = true, value_parser = fpu(), default_value = "auto")]
+    // With its path, clap takes the type for that of the value.
+    pub fpu: std::option::Option<Fpu>,
     /// Make no unaligned access, for firmware that has them trap
     #[arg(long = "mno-unaligned-access", overrides_with = "unaligned")]
     pub aligned_only: bool,
@@ -230,29 +235,50 @@ pub struct TargetArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Image")]
 pub struct ChipArgs {
-    /// Where the vector table and code go, as in 0x08000000:512K [default: the board's]
+    /// Take the chip's memory from a linker script
+    #[arg(short = 'T', value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub scripts: Vec<PathBuf>,
+    /// Where the vector table and code go, as in 0x08000000:512K [default: the script's or the board's]
     #[arg(long, value_name = "ADDR:SIZE", value_parser = region)]
     pub flash: Option<MemoryRegion>,
-    /// Where the machine stack, data and heap go [default: the board's]
+    /// Where the machine stack, data and heap go [default: the script's or the board's]
     #[arg(long, value_name = "ADDR:SIZE", value_parser = region)]
     pub ram: Option<MemoryRegion>,
     /// The rate of the core's clock, which times sleeps [default: the board's]
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(2000..))]
     pub clock: Option<u32>,
-    /// How to print and exit; semihosting needs QEMU or a debugger
-    #[arg(long, value_name = "KIND", default_value = "semihosting")]
-    pub console: Console,
+    /// How to print and exit [default: semihosting, which needs QEMU or a debugger]
+    #[arg(long, value_name = "KIND")]
+    pub console: Option<Console>,
+    /// How many interrupts have vectors [default: all that the chip has]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=MOST_INTERRUPTS as i64))]
+    pub interrupts: Option<u32>,
     /// The size of the machine stack [default: its worst case]
     #[arg(long, value_name = "BYTES", value_parser = stack_size(1..=u32::MAX, 1, "the stack cannot be empty"))]
     pub machine_stack: Option<u32>,
+    /// Also write where each section and symbol is
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub map: Option<PathBuf>,
+    /// The chip's family, for a .uf2 file, as in 0xe48bff56
+    #[arg(long, value_name = "ID", value_parser = bytes)]
+    pub uf2_family: Option<u32>,
+}
+
+impl ChipArgs {
+    /// Whether flash is not the board's.
+    pub fn gives_flash(&self) -> bool {
+        self.flash.is_some() || !self.scripts.is_empty()
+    }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Messages")]
 pub struct MessageArgs {
     /// Make warnings errors
-    #[arg(long = "Werror")]
+    #[arg(long = "Werror", overrides_with = "allow_warnings")]
     pub deny_warnings: bool,
+    #[arg(long = "Wno-error", hide = true)]
+    allow_warnings: bool,
     /// Show no warnings
     #[arg(short = 'w')]
     pub drop_warnings: bool,
@@ -281,10 +307,27 @@ pub struct DependencyArgs {
     pub phony: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum Console {
+    #[default]
     Semihosting,
+    Rtt,
     None,
+}
+
+/// What `-mcpu` says.
+#[derive(Clone, Copy)]
+pub struct Processor {
+    pub cpu: Cpu,
+    pub dsp: bool,
+    /// The best that it may have.
+    pub fpu: Fpu,
+}
+
+impl From<Cpu> for Processor {
+    fn from(cpu: Cpu) -> Self {
+        Self { cpu, dsp: cpu.core().dsp, fpu: board_with(cpu).fpu }
+    }
 }
 
 /// Parses the words after the program's name.
@@ -296,10 +339,9 @@ pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Err
     for word in words {
         in_options &= word != "--";
         match word.to_str() {
-            Some("-mfpu=auto") if in_options => {}
             Some(text) if in_options => {
                 let unknown = || refusal(ErrorKind::UnknownArgument, format!("cmmc has no option '{text}'"));
-                respelled.push(for_clap(text).ok_or_else(unknown)?.into());
+                respelled.push(gcc_flags::for_clap(text).ok_or_else(unknown)?.into());
             }
             _ => respelled.push(word),
         }
@@ -319,31 +361,49 @@ pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Err
     Ok(cli)
 }
 
-/// Gives nothing for an unknown option with one dash, which clap would take for a run of letters.
-fn for_clap(word: &str) -> Option<String> {
-    let Some(rest) = word.strip_prefix('-') else { return Some(word.into()) };
-    let name = rest.split_once('=').map_or(rest, |(name, _)| name);
-    Some(match rest {
-        "O" => "-O1".into(),
-        "g0" => "--no-debug".into(),
-        "g1" | "g2" | "g3" | "ggdb" | "ggdb3" => "-g".into(),
-        "MF" | "MT" => format!("-{word}"),
-        _ if let Some((option @ ("MF" | "MT"), value)) = rest.split_at_checked(2) => format!("--{option}={value}"),
-        _ if ONE_DASH.split(' ').any(|known| known == name) => format!("-{word}"),
-        "" | "c" | "S" | "g" | "w" | "h" | "V" => word.into(),
-        _ if rest.starts_with(['-', 'o', 'O', 'I', 'D', 'U']) => word.into(),
-        _ => return None,
-    })
+/// A core, and what GCC's suffixes take from it. The help and the completions list only the cores.
+#[derive(Clone)]
+struct ProcessorParser;
+
+impl TypedValueParser for ProcessorParser {
+    type Value = Processor;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        arg: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<Processor, clap::Error> {
+        let text = value.to_string_lossy();
+        let mut parts = text.split('+');
+        let cpu = EnumValueParser::<Cpu>::new().parse_ref(command, arg, parts.next().unwrap_or("").as_ref())?;
+        let mut processor = Processor::from(cpu);
+        for suffix in parts {
+            match suffix {
+                "nodsp" => processor.dsp = false,
+                "nofp" => processor.fpu = Fpu::None,
+                "nofp.dp" => processor.fpu = processor.fpu.min(Fpu::V5Single),
+                // cmmc uses no vector instructions.
+                "nomve" | "nomve.fp" => {}
+                _ => {
+                    let message =
+                        format!("a core's suffix is `+nodsp`, `+nofp`, `+nofp.dp` or `+nomve`, not `+{suffix}`");
+                    return Err(command.clone().error(ErrorKind::InvalidValue, message));
+                }
+            }
+        }
+        Ok(processor)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(Cpu::value_variants().iter().filter_map(Cpu::to_possible_value)))
+    }
 }
 
-/// Spells the options in clap's text as GCC does, with one dash. `dash` is how the text writes a dash, and `pad` takes
-/// the place of the one that is dropped, so that columns stay aligned.
-pub fn respell(mut text: String, dash: &str, pad: &str) -> String {
-    for name in ONE_DASH.split(' ') {
-        let name = name.replace('-', dash);
-        text = text.replace(&format!("{dash}{dash}{name}"), &format!("{pad}{dash}{name}"));
-    }
-    text
+/// `auto` is `None`.
+fn fpu() -> impl TypedValueParser<Value = Option<Fpu>> {
+    let names = Fpu::value_variants().iter().filter_map(Fpu::to_possible_value).chain([PossibleValue::new("auto")]);
+    PossibleValuesParser::new(names).map(|name| Fpu::from_str(&name, false).ok())
 }
 
 fn board() -> impl TypedValueParser<Value = &'static Board> {

@@ -4,22 +4,25 @@ use std::path::PathBuf;
 
 use rayon::prelude::*;
 
-use super::cli::CommonArgs;
+use super::cli::{ChipArgs, CommonArgs};
 use super::macros::{self, Platform};
-use super::{Failure, c_stacks, promises, settings, wants_colour};
+use super::{Failure, c_stacks, gcc_flags, promises, real_chip, settings, wants_colour};
 use crate::backend::code::Procedure;
-use crate::base::{Diagnostics, SourceMap};
+use crate::base::{Diagnostic, Diagnostics, SourceMap, Span};
 use crate::front::check::CStack;
 use crate::front::lower::{self, Lowered};
 use crate::front::runtime::Library;
+use crate::front::script;
 use crate::front::syntax::ast::File;
 use crate::front::syntax::{self, Input, ParseOptions};
-use crate::ir::{Convention, Definition, Function, Globals, Linkage, SectionKind, SymbolInfo};
+use crate::ir::{Convention, Function, Globals, SectionKind};
 use crate::object::asm::{self, Section};
 use crate::object::program::Program;
 use crate::options::{Options, Product};
 use crate::pipeline;
 use crate::target::abi::RUNTIME_CALL_BUDGET;
+use crate::target::boards::Board;
+use crate::target::chip::Chip;
 
 /// The sources of a compilation and what has been said of them.
 pub struct Compilation<'a> {
@@ -32,15 +35,68 @@ pub struct Compilation<'a> {
 impl<'a> Compilation<'a> {
     pub fn new(args: &'a CommonArgs, product: Product) -> Result<Self, Failure> {
         let options = settings::options(args, product)?;
-        Ok(Self { args, options, sources: SourceMap::default(), diagnostics: Diagnostics::default() })
+        let mut diagnostics = Diagnostics::default();
+        let lost = args.code.no_effect.iter().filter(|flag| product == Product::Image || flag.starts_with("-Wp,"));
+        diagnostics.extend(lost.filter_map(|flag| {
+            let help = format!("write {}", gcc_flags::counterpart(flag)?);
+            Some(Diagnostic::warning(Span::default(), format!("`{flag}` has no effect")).help(help))
+        }));
+        Ok(Self { args, options, sources: SourceMap::default(), diagnostics })
+    }
+
+    /// For an image, and the board that it is known to be for. Reads the linker scripts.
+    pub fn choose_chip(&mut self, args: &ChipArgs, board: Option<&Board>) -> Result<(), Failure> {
+        let mut map = None;
+        if !args.scripts.is_empty() {
+            let read = script::read(&args.scripts, [args.flash, args.ram], &mut self.sources, &mut self.diagnostics);
+            map = Some(read.ok_or_else(|| self.refusal(&self.diagnostics))?);
+        }
+        self.options.chip = Some(settings::chip(args, board, map)?);
+        Ok(())
+    }
+
+    /// That of an image.
+    pub fn chip(&self) -> &Chip {
+        self.options.chip.as_ref().expect("an image has a chip")
+    }
+
+    fn parse_options(&self) -> ParseOptions<'static> {
+        let CommonArgs { include_dirs, system_dirs, first_files, defines, undefines, .. } = self.args;
+        ParseOptions {
+            include_dirs: [&include_dirs[..], system_dirs].concat(),
+            first_files: first_files.clone(),
+            defines: [&macros::for_program(self.options.target)[..], defines].concat(),
+            undefines: undefines.clone(),
+            ..ParseOptions::default()
+        }
     }
 
     pub fn parse(&mut self, paths: &[PathBuf]) -> Vec<File> {
-        let (include_dirs, undefines) = (self.args.include_dirs.clone(), self.args.undefines.clone());
-        let defines = [macros::for_program(self.options.target), self.args.defines.clone()].concat();
-        let options = ParseOptions { include_dirs, defines, undefines, ..ParseOptions::default() };
-        let inputs = paths.iter().map(|path| Input::Path(path));
+        let (options, inputs) = (self.parse_options(), paths.iter().map(|path| Input::Path(path)));
         inputs.map(|input| syntax::parse_file(input, &options, &mut self.sources, &mut self.diagnostics)).collect()
+    }
+
+    /// The same for an image whose core an SVD file may name. That can change the predefined macros.
+    pub fn parse_for_chip(&mut self, paths: &[PathBuf]) -> Result<Vec<File>, Failure> {
+        let (earlier, files) = (self.diagnostics.clone(), self.parse(paths));
+        let (args, assumed) = (&self.args.target, self.options.target);
+        let Some(core) = real_chip::core_of_chip(&files, args, assumed, &mut self.diagnostics) else {
+            return Ok(files);
+        };
+        self.options.target = settings::target_with(core, args)?;
+        if macros::for_program(self.options.target) == macros::for_program(assumed) {
+            return Ok(files);
+        }
+        self.diagnostics = earlier;
+        Ok(self.parse(paths))
+    }
+
+    pub fn preprocess(&mut self, paths: &[PathBuf], warn: impl FnOnce(&str)) -> Result<String, Failure> {
+        let (options, inputs) = (self.parse_options(), paths.iter().map(|path| Input::Path(path)));
+        let text = inputs
+            .map(|input| syntax::preprocessed(input, &options, &mut self.sources, &mut self.diagnostics))
+            .collect();
+        self.judge(self.diagnostics.clone(), Some(text), warn)
     }
 
     /// Warnings go to `warn`; if there are errors, they go with those.
@@ -64,7 +120,12 @@ impl<'a> Compilation<'a> {
     }
 
     /// Gives what has been made, unless there is an error or a warning that counts as one.
-    fn judge<T>(&self, mut diagnostics: Diagnostics, made: Option<T>, warn: impl FnOnce(&str)) -> Result<T, Failure> {
+    pub fn judge<T>(
+        &self,
+        mut diagnostics: Diagnostics,
+        made: Option<T>,
+        warn: impl FnOnce(&str),
+    ) -> Result<T, Failure> {
         if self.args.messages.drop_warnings {
             diagnostics.drop_warnings();
         } else if self.args.messages.deny_warnings {
@@ -99,10 +160,7 @@ impl<'a> Compilation<'a> {
         sections.extend(asm::data_sections(&globals).into_iter().map(|(_, section)| section));
         let mut program = Program { globals, procedures, sections, passes_c_floats };
         if product != Product::Image {
-            let sections = program.defining_sections();
-            let exported = program.globals.symbols.iter().filter(|(_, info)| info.exported);
-            let roots: Vec<usize> = exported.filter_map(|(symbol, _)| sections[symbol]).collect();
-            program.keep_only(roots);
+            program.keep_only(program.exported_sections(|_| true));
         }
         if product == Product::Runtime {
             check_call_budget(&program)?;
@@ -127,11 +185,8 @@ impl<'a> Compilation<'a> {
 
 /// A linker script may gather a named section, as it does a vector table, though no code refers to it.
 fn export_named_sections(globals: &mut Globals) {
-    for (block, data) in globals.data.iter().filter(|(_, data)| matches!(data.section, SectionKind::Named(_))) {
-        let (name, definition) = (format!("{block}..start"), Definition::Data { block, offset: 0 });
-        let start = SymbolInfo { name, linkage: Linkage::Local, definition, exported: true, span: data.span };
-        globals.symbols.push(start);
-    }
+    let named = globals.data.iter().filter(|(_, data)| matches!(data.section, SectionKind::Named(_)));
+    Vec::from_iter(named.map(|(block, _)| block)).into_iter().for_each(|block| globals.keep_block(block));
 }
 
 /// Objects set aside a fixed amount of stack for any bounded call into the archive.

@@ -22,6 +22,7 @@ pub fn text(Lowered { module, c_entries, .. }: &Lowered) -> String {
     text += "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";
     let exported = symbols.iter().filter(|&(symbol, _)| is_visible(symbol)).map(|(_, info)| info.name.as_str());
     let writer = TypeWriter::new(&module.globals.types);
+    let preamble = text.len();
     text += &writer.structures(&exported.collect());
     for variable in &module.globals.variables {
         if is_visible(variable.symbol) && !variable.is_in_runtime {
@@ -46,6 +47,7 @@ pub fn text(Lowered { module, c_entries, .. }: &Lowered) -> String {
         text += "\n/* For cmm_run and cmm_start: include cmm_runtime.h first. */\n";
         text += &format!("#ifdef CMM_PROC\n{procedures}#endif\n");
     }
+    text.insert_str(preamble, &writer.register_blocks(&text));
     text + "\n#ifdef __cplusplus\n}\n#endif\n"
 }
 
@@ -76,9 +78,20 @@ impl<'a> TypeWriter<'a> {
         writer
     }
 
+    fn distinct(&self, are_register_blocks: bool) -> impl Iterator<Item = StructId> {
+        let all = self.types.structs.iter().filter(move |(_, own)| own.is_register_block == are_register_blocks);
+        all.map(|(id, _)| id).filter(|&id| self.same[id] == Some(id))
+    }
+
+    /// C has the vendor's own definitions of these, so they are only declared, and only if the text names them.
+    fn register_blocks(&self, text: &str) -> String {
+        let names = self.distinct(true).map(|id| format!("struct {}", self.names[id]));
+        names.filter(|name| text.contains(&format!("{name} "))).map(|name| name + ";\n").collect()
+    }
+
     /// A structure also gets a `typedef`, unless a symbol has its name.
     fn structures(&self, symbols: &FxHashSet<&str>) -> String {
-        let own: Vec<StructId> = self.types.structs.keys().filter(|&id| self.same[id] == Some(id)).collect();
+        let own: Vec<StructId> = self.distinct(false).collect();
         let declare = |&id: &StructId| match &self.names[id] {
             name if symbols.contains(name.as_str()) => format!("struct {name};\n"),
             name => format!("typedef struct {name} {name};\n"),

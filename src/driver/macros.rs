@@ -1,5 +1,6 @@
 //! The macros that the driver predefines.
 
+use super::cli::Console;
 use crate::options::{Options, Product, tuning};
 use crate::target::marks::Mark;
 use crate::target::{FloatAbi, Fpu, Target};
@@ -8,7 +9,8 @@ use crate::target::{FloatAbi, Fpu, Target};
 #[derive(Clone, Copy, Default)]
 pub struct Platform {
     pub clock_hz: u32,
-    pub semihosting: bool,
+    /// For an image.
+    pub console: Option<Console>,
     /// For the archive's first member, which serves firmware without threads.
     pub is_threadless: bool,
     /// The runtime makes marks for `cmmc run --trace`.
@@ -20,7 +22,7 @@ pub fn for_program(target: Target) -> Vec<String> {
     let macros = [
         ("__CMMC__", true),
         (target.core().architecture_macro, true),
-        ("__ARM_FEATURE_DSP", target.core().dsp),
+        ("__ARM_FEATURE_DSP", target.dsp),
         ("__ARM_FEATURE_UNALIGNED", target.unaligned),
         (if target.fpu == Fpu::V5Double { "__ARM_FP=14" } else { "__ARM_FP=4" }, target.fpu != Fpu::None),
         ("__ARM_PCS_VFP", target.float_abi == FloatAbi::Hard),
@@ -33,7 +35,8 @@ pub fn for_runtime(options: &Options, platform: Platform, user: &[String]) -> Ve
     let values = [
         ("CMM_IMAGE", u32::from(options.product == Product::Image)),
         ("CMM_CLOCK_HZ", platform.clock_hz),
-        ("CMM_SEMIHOSTING", platform.semihosting.into()),
+        ("CMM_SEMIHOSTING", (platform.console == Some(Console::Semihosting)).into()),
+        ("CMM_RTT", (platform.console == Some(Console::Rtt)).into()),
         ("CMM_THREADLESS", platform.is_threadless.into()),
         ("TRACING", platform.is_traced.into()),
         ("CMM_FPU", (options.target.fpu != Fpu::None).into()),

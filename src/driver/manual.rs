@@ -7,17 +7,20 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-use super::cli::{self, Cli, EXAMPLES, EXIT_STATUS, ONE_DASH};
+use super::cli::{Cli, EXAMPLES, EXIT_STATUS};
+use super::gcc_flags::{JOINED, ONE_DASH, respell};
 
 pub fn completions(shell: Shell) -> String {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "cmmc", &mut script);
-    let script = cli::respell(String::from_utf8_lossy(&script).into_owned(), "-", "");
+    let script = respell(String::from_utf8_lossy(&script).into_owned(), "-", "");
     let as_old_style = |text: String, name: &str| text.replace(&format!("-l {name} "), &format!("-o {name} "));
     match shell {
         Shell::Fish => ONE_DASH.split(' ').fold(script, as_old_style),
         // An equals sign would be part of the value.
-        Shell::Zsh => script.replace("'-MF=[", "'-MF+[").replace("'-MT=[", "'-MT+["),
+        Shell::Zsh => {
+            JOINED.iter().fold(script, |text, name| text.replace(&format!("-{name}=["), &format!("-{name}+[")))
+        }
         _ => script,
     }
 }
@@ -34,7 +37,7 @@ pub fn page() -> io::Result<String> {
     let mut end = Roff::new();
     end.control("SH", ["EXAMPLES"]).control("nf", []).text([roman(EXAMPLES)]).control("fi", []);
     end.control("SH", ["EXIT STATUS"]).text([roman(EXIT_STATUS)]).to_writer(&mut page)?;
-    Ok(cli::respell(String::from_utf8_lossy(&page).into_owned(), "\\-", ""))
+    Ok(respell(String::from_utf8_lossy(&page).into_owned(), "\\-", ""))
 }
 
 fn commands(whole: &Command) -> Roff {

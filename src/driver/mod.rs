@@ -6,6 +6,8 @@ mod cli;
 mod commands;
 mod compile;
 mod dependencies;
+mod formats;
+mod gcc_flags;
 mod header;
 mod macros;
 mod manual;
@@ -13,6 +15,7 @@ mod observe;
 mod output;
 mod promises;
 mod qemu;
+mod real_chip;
 mod report;
 mod response_files;
 mod settings;
@@ -78,6 +81,7 @@ pub fn main() -> ExitCode {
 
 fn execute(cli: Cli) -> Result<u8, Failure> {
     match cli.command {
+        None if cli.compile.preprocess => commands::preprocess(&cli.compile)?,
         None => drop(commands::compile(&cli.compile, output::print_to_stderr)?),
         Some(Command::Run(args)) => return commands::run(*args),
         Some(Command::Runtime(args)) => commands::runtime(&args, output::print_to_stderr)?,
@@ -93,7 +97,7 @@ fn show_usage(error: &clap::Error) -> Result<u8, Failure> {
     let is_help = error.kind() == clap::error::ErrorKind::DisplayHelp;
     let shown = |colour: bool| {
         let text = if colour { error.render().ansi().to_string() } else { error.render().to_string() };
-        cli::respell(text, "-", if is_help { " " } else { "" })
+        gcc_flags::respell(text, "-", if is_help { " " } else { "" })
     };
     if error.use_stderr() {
         output::print_to_stderr(&shown(wants_colour(ColorChoice::Auto, &std::io::stderr())));

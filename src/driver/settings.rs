@@ -1,9 +1,11 @@
 //! What the options mean together: defaults that depend on each other, and combinations that make no sense.
 
 use super::Failure;
-use super::cli::{ChipArgs, CodeArgs, CommonArgs, TargetArgs};
+use super::cli::{ChipArgs, CodeArgs, CommonArgs, Processor, TargetArgs};
+use crate::front::script::MemoryMap;
 use crate::options::{Level, Options, Product};
-use crate::target::boards::{BOARDS, Board, Chip};
+use crate::target::boards::{BOARDS, Board};
+use crate::target::chip::{Chip, Interrupts};
 use crate::target::{Cpu, FloatAbi, Fpu, Target, spelled};
 
 /// The alignment that the processor demands of the shortest vector table.
@@ -17,45 +19,71 @@ pub fn options(args: &CommonArgs, product: Product) -> Result<Options, Failure> 
     let target = target(&args.target, product)?;
     let stresses_stacks =
         product == Product::Image && args.defines.iter().any(|it| it.starts_with("CMM_STRESS_STACKS"));
-    Ok(Options { product, target, level, effort, seed, entry_stack, wipe_allowance, stresses_stacks, debug, verify })
+    Ok(Options {
+        product,
+        target,
+        chip: None,
+        level,
+        effort,
+        seed,
+        entry_stack,
+        wipe_allowance,
+        stresses_stacks,
+        debug,
+        verify,
+    })
 }
 
 fn target(args: &TargetArgs, product: Product) -> Result<Target, Failure> {
     let default_cpu = if product == Product::Image { BOARDS[0].cpu } else { Cpu::M3 };
-    let cpu = args.cpu.or(args.board.map(|board| board.cpu)).unwrap_or(default_cpu);
-    let fpu = args.fpu.unwrap_or(board_with(cpu).fpu);
+    target_with(args.cpu.unwrap_or(args.board.map_or(default_cpu, |board| board.cpu).into()), args)
+}
+
+pub fn target_with(Processor { cpu, dsp, fpu: best }: Processor, args: &TargetArgs) -> Result<Target, Failure> {
+    let fpu = args.fpu.unwrap_or(best);
     if args.float_abi == FloatAbi::Hard && fpu == Fpu::None {
         let reason = match args.fpu {
             Some(_) => "and `-mfpu=none` says that there is none".to_owned(),
+            None if Processor::from(cpu).fpu != Fpu::None => "and `+nofp` says that there is none".to_owned(),
             None => format!("which {} lacks; name another core with `-mcpu=`", spelled(cpu)),
         };
         return Err(Failure::Usage(format!("`-mfloat-abi=hard` needs an FPU, {reason}")));
     }
     let is_soft = args.float_abi == FloatAbi::Soft || fpu == Fpu::None;
     let (float_abi, fpu) = if is_soft { (FloatAbi::Soft, Fpu::None) } else { (args.float_abi, fpu) };
-    Ok(Target { cpu, float_abi, fpu, unaligned: !args.aligned_only })
+    Ok(Target { cpu, dsp, float_abi, fpu, unaligned: !args.aligned_only })
 }
 
-pub fn board_with(cpu: Cpu) -> &'static Board {
-    BOARDS.iter().find(|board| board.cpu == cpu).expect("every core is on some board")
-}
+/// `board` is the one that the image is known to be for, and `map` is what its scripts say.
+pub fn chip(args: &ChipArgs, board: Option<&Board>, map: Option<MemoryMap>) -> Result<Chip, Failure> {
+    let mut chip = board.unwrap_or(&BOARDS[0]).chip.clone();
+    if let Some(MemoryMap { vectors, flash, ram, regions, rules }) = map {
+        chip = Chip { vectors, flash, ram, external_ram: None, regions, rules, ..chip };
+    }
+    if let Some(flash) = args.flash {
+        (chip.vectors, chip.flash) = (flash, flash);
+    }
+    if let Some(ram) = args.ram {
+        (chip.ram, chip.external_ram) = (ram, None);
+    }
+    chip.clock_hz = args.clock.unwrap_or(chip.clock_hz);
+    let usual = if board.is_none() && args.gives_flash() { Interrupts::Unknown } else { chip.interrupts };
+    chip.interrupts = args.interrupts.map_or(usual, Interrupts::Stated);
 
-pub fn chip(args: &ChipArgs, board: &Board) -> Result<Chip, Failure> {
-    let (flash, ram) = (args.flash.unwrap_or(board.chip.flash), args.ram.unwrap_or(board.chip.ram));
-    let external_ram = if args.ram.is_some() { None } else { board.chip.external_ram };
-    if [Some(ram), external_ram].into_iter().flatten().any(|ram| ram.overlaps(flash)) {
+    let mut rams = [chip.ram].into_iter().chain(chip.external_ram);
+    if rams.any(|ram| ram.overlaps(chip.flash) || ram.overlaps(chip.vectors)) {
         return Err(Failure::Usage("flash and RAM overlap; give both `--flash` and `--ram`, apart".into()));
     }
-    if !flash.start.is_multiple_of(VECTOR_TABLE_ALIGN) {
+    if !chip.vectors.start.is_multiple_of(VECTOR_TABLE_ALIGN) {
         let message = format!("flash begins with the vector table, so at a multiple of {VECTOR_TABLE_ALIGN}");
         return Err(Failure::Usage(message));
     }
-    Ok(Chip { flash, ram, external_ram, clock_hz: args.clock.unwrap_or(board.chip.clock_hz) })
+    Ok(chip)
 }
 
 /// Refuses code that has instructions which the board lacks.
 pub fn check_runs_on(board: &Board, target: Target) -> Result<(), Failure> {
-    let lacking = if target.core().dsp && !board.cpu.core().dsp {
+    let lacking = if target.dsp && !board.cpu.core().dsp {
         format!("-mcpu={}", spelled(target.cpu))
     } else if target.fpu > board.fpu {
         format!("-mfpu={}", spelled(target.fpu))

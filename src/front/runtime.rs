@@ -51,6 +51,7 @@ const SOURCES: &[(&str, &str)] = embed![
     "print_queue.h",
     "priorities.cmm",
     "roots.cmm",
+    "rtt.cmm",
     "scheduler.cmm",
     "select.cmm",
     "semaphores.cmm",
@@ -78,6 +79,8 @@ pub enum Question {
     HasInterruptHandlers,
     /// Does it mask interrupts, or write any other special register?
     MasksInterrupts,
+    /// Does it name a section, which may be in RAM of its own? Dead code counts here.
+    NamesSections,
 }
 
 /// The trees of the embedded sources, for one compilation. The default has the support routines and no runtime.
@@ -138,6 +141,7 @@ fn questions() -> BTreeMap<&'static str, Question> {
         "HAS_C_ENTRIES" => Some(Question::HasCEntries),
         "HAS_INTERRUPT_HANDLERS" => Some(Question::HasInterruptHandlers),
         "MASKS_INTERRUPTS" => Some(Question::MasksInterrupts),
+        "NAMES_SECTIONS" => Some(Question::NamesSections),
         _ => word.strip_prefix("USES_").map(Question::Uses).or(word.strip_prefix("DEFINES_").map(Question::Defines)),
     };
     words.filter_map(|word| Some((word, question(word)?))).collect()
@@ -146,9 +150,16 @@ fn questions() -> BTreeMap<&'static str, Question> {
 /// The runtime's procedures that the stubs and the vector table lead to, as its sources spell them.
 pub fn roots(product: Product) -> &'static [&'static str] {
     match product {
-        Product::Image => {
-            &["reset", "systick", "report_fault", "report_fault_in_c", "grow_stack", "overflow", PREEMPTION]
-        }
+        Product::Image => &[
+            "reset",
+            "systick",
+            "report_fault",
+            "report_overflow",
+            "report_fault_in_c",
+            "grow_stack",
+            "overflow",
+            PREEMPTION,
+        ],
         Product::Runtime => &["grow_stack", "overflow", "refuse_called_vector", PREEMPTION],
         Product::Object => &[],
     }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::{MemoryFacts, Symbol, ValueDef};
 use crate::base::{HandleKind, Qualified, Span, Types};
+use crate::target::names;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DataId(u32);
@@ -92,6 +93,17 @@ impl SectionKind {
         name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
+    /// Its ELF name, to which one that the source does not name adds a label's.
+    pub fn family_name(&self) -> &str {
+        match self {
+            Self::Data => ".data",
+            Self::ReadOnly => ".rodata",
+            Self::Text => ".text",
+            Self::Bss => ".bss",
+            Self::Named(name) => name,
+        }
+    }
+
     pub fn is_bss(&self) -> bool {
         *self == Self::Bss || self.is_in_family(".bss")
     }
@@ -113,6 +125,8 @@ pub struct DataAddress {
 #[derive(Clone, Debug)]
 pub struct DataBlock {
     pub section: SectionKind,
+    /// What follows `at`. Only a named section has one.
+    pub address: Option<u32>,
     pub align: u32,
     pub size: u32,
     /// The first bytes; the rest, up to `size`, are zero. So are those under `addresses`.
@@ -122,6 +136,11 @@ pub struct DataBlock {
 }
 
 impl DataBlock {
+    /// One of these bytes, with no addresses.
+    pub fn new(section: SectionKind, align: u32, bytes: Vec<u8>, span: Span) -> Self {
+        Self { section, address: None, align, size: bytes.len() as u32, bytes, addresses: Vec::new(), span }
+    }
+
     /// What up to four of its bytes start with, unless that is only a part of an address.
     pub fn first_value(&self, bytes: &Range<u32>) -> Option<ValueDef> {
         if let Some(held) = self.addresses.iter().find(|held| held.at < bytes.end && bytes.start < held.at + 4) {
@@ -166,6 +185,12 @@ pub struct Globals {
     pub handles: BTreeMap<Symbol, HandleKind>,
     /// As the first SSA form has them, ascending. They keep nothing alive.
     pub urgent_threads: Vec<UrgentThread>,
+    /// The vector of each of an image's handlers that goes by its interrupt's name.
+    pub named_handlers: BTreeMap<Symbol, usize>,
+    /// How many interrupts the program says that its chip has.
+    pub interrupts: Option<u32>,
+    /// The section of each procedure that the source gives one.
+    pub code_sections: BTreeMap<Symbol, String>,
     pub memory: MemoryFacts,
     pub types: Types,
     pub variables: Vec<GlobalVariable>,
@@ -183,6 +208,18 @@ pub fn data_label(globals: &Globals, symbol: Symbol) -> Option<(DataId, u32)> {
 impl Globals {
     pub fn find(&self, name: &str) -> Option<Symbol> {
         self.symbols.iter().find(|(_, info)| info.name == name).map(|(symbol, _)| symbol)
+    }
+
+    /// The entry of the vector table that a `foreign "C"` procedure is for, if it is a handler.
+    pub fn vector_of(&self, symbol: Symbol) -> Option<usize> {
+        names::vector_of(&self.symbols[symbol].name).or_else(|| self.named_handlers.get(&symbol).copied())
+    }
+
+    /// Makes a block a root, though no code refers to it, by a symbol of its own.
+    pub fn keep_block(&mut self, block: DataId) {
+        let (name, definition) = (format!("{block}..start"), Definition::Data { block, offset: 0 });
+        let span = self.data[block].span;
+        self.symbols.push(SymbolInfo { name, linkage: Linkage::Local, definition, exported: true, span });
     }
 
     /// Whether an address is that of a channel or a semaphore in data.

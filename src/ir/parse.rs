@@ -215,7 +215,7 @@ impl<'a> Parser<'a> {
         let kinds = [SectionKind::Data, SectionKind::ReadOnly, SectionKind::Text, SectionKind::Bss, named];
         let section = kinds.into_iter().find(|kind| section_name(kind) == name).ok_or("there is no such section")?;
         let (size, align) = (self.number_after("size")?, self.number_after("align")?);
-        let mut data = DataBlock { section, align, size, bytes: vec![], addresses: vec![], span: Span::default() };
+        let mut data = DataBlock { size, ..DataBlock::new(section, align, vec![], Span::default()) };
         self.expect("{")?;
         while self.next_inner_line()? {
             if self.eat("label") {

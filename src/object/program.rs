@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 
 use crate::backend::code::Procedure;
 use crate::base::graph;
-use crate::ir::{Globals, Symbol};
+use crate::ir::{Globals, Symbol, SymbolInfo};
 use crate::object::asm::{Referent, Role, Section};
 
 pub struct Program {
@@ -36,10 +36,23 @@ impl Program {
         self.sections.retain(|_| sections.next() == Some(&true));
     }
 
-    /// What people call a section: by its first symbol.
-    pub fn section_title(&self, index: usize) -> &str {
+    /// What a message calls a section: by its first symbol.
+    pub fn section_title(&self, index: usize) -> String {
         let section = &self.sections[index];
-        labels(section).next().map_or(&section.name, |symbol| &self.globals.symbols[symbol].name)
+        let mut names = labels(section).map(|symbol| &self.globals.symbols[symbol].name);
+        match names.find(|name| !name.ends_with("..start")) {
+            None if section.request.is_none() && !section.relocations.is_empty() && section.name == ".text" => {
+                "the vector table".to_owned()
+            }
+            name => format!("`{}`", name.unwrap_or(&section.name)),
+        }
+    }
+
+    /// The sections that define what is exported, and passes this test.
+    pub fn exported_sections(&self, is_wanted: impl Fn(&SymbolInfo) -> bool) -> Vec<usize> {
+        let sections = self.defining_sections();
+        let exported = self.globals.symbols.iter().filter(|(_, info)| info.exported && is_wanted(info));
+        exported.filter_map(|(symbol, _)| sections[symbol]).collect()
     }
 }
 

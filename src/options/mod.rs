@@ -5,6 +5,7 @@ pub mod tuning;
 use clap::ValueEnum;
 
 use crate::target::Target;
+use crate::target::chip::Chip;
 
 /// The optimisation level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -39,6 +40,8 @@ pub enum Product {
 pub struct Options {
     pub product: Product,
     pub target: Target,
+    /// For an image.
+    pub chip: Option<Chip>,
     pub level: Level,
     /// The length of `-O3`'s search, in percent of the default.
     pub effort: u32,

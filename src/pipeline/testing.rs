@@ -20,11 +20,12 @@ pub fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
 }
 
 pub fn options(level: Level) -> Options {
-    let target = Target { cpu: Cpu::M4, float_abi: FloatAbi::Soft, fpu: Fpu::None, unaligned: true };
+    let target = Target { cpu: Cpu::M4, dsp: true, float_abi: FloatAbi::Soft, fpu: Fpu::None, unaligned: true };
     let product = Product::Object;
     Options {
         product,
         target,
+        chip: None,
         level,
         effort: 100,
         seed: 0,

@@ -1,35 +1,9 @@
-//! The memory and clock of a chip, and the boards that QEMU models.
+//! The boards that QEMU models.
 
+use crate::target::chip::{Chip, Interrupts, MemoryRegion};
 use crate::target::{Cpu, Fpu};
 
-/// A range of addresses, which ends below 4 GiB.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MemoryRegion {
-    pub start: u32,
-    pub size: u32,
-}
-
-impl MemoryRegion {
-    pub fn end(self) -> u32 {
-        self.start + self.size
-    }
-
-    pub fn overlaps(self, other: MemoryRegion) -> bool {
-        self.start < other.end() && other.start < self.end()
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Chip {
-    /// Begins with the vector table.
-    pub flash: MemoryRegion,
-    pub ram: MemoryRegion,
-    /// Larger memory, for the heap and for whatever overflows `ram`.
-    pub external_ram: Option<MemoryRegion>,
-    pub clock_hz: u32,
-}
-
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Board {
     /// QEMU's name for it.
     pub name: &'static str,
@@ -44,20 +18,32 @@ pub const NS_IN_INSTRUCTION: u64 = 32;
 const K: u32 = 1 << 10;
 const M: u32 = 1 << 20;
 
-const fn chip(flash: (u32, u32), ram: (u32, u32), clock_hz: u32) -> Chip {
+/// The number of interrupts is that of QEMU's model, which may have more than the chip.
+const fn chip(flash: (u32, u32), ram: (u32, u32), clock_hz: u32, interrupts: u32) -> Chip {
     let (flash, ram) = (MemoryRegion { start: flash.0, size: flash.1 }, MemoryRegion { start: ram.0, size: ram.1 });
-    Chip { flash, ram, external_ram: None, clock_hz }
+    let interrupts = Interrupts::OfBoard(interrupts);
+    Chip {
+        vectors: flash,
+        flash,
+        ram,
+        external_ram: None,
+        clock_hz,
+        interrupts,
+        regions: Vec::new(),
+        rules: Vec::new(),
+    }
 }
 
-const MPS2: Chip = chip((0, 4 * M), (0x2000_0000, 4 * M), 25_000_000);
-const AN505: Chip = chip((0x1000_0000, 4 * M), (0x3800_0000, 4 * M), 20_000_000);
-const AN547: Chip = Chip {
-    external_ram: Some(MemoryRegion { start: 0x6000_0000, size: 2048 * M }),
-    ..chip((0, 512 * K), (0x2000_0000, 512 * K), 32_000_000)
+const MPS2: Chip = chip((0, 4 * M), (0x2000_0000, 4 * M), 25_000_000, 32);
+const AN505: Chip = chip((0x1000_0000, 4 * M), (0x3800_0000, 4 * M), 20_000_000, 124);
+const AN547: Chip = {
+    let mut chip = chip((0, 512 * K), (0x2000_0000, 512 * K), 32_000_000, 128);
+    chip.external_ram = Some(MemoryRegion { start: 0x6000_0000, size: 2048 * M });
+    chip
 };
-const LM3S6965: Chip = chip((0, 256 * K), (0x2000_0000, 64 * K), 12_500_000);
-const STM32F405: Chip = chip((0x0800_0000, M), (0x2000_0000, 192 * K), 168_000_000);
-const STM32F100: Chip = chip((0x0800_0000, 128 * K), (0x2000_0000, 8 * K), 24_000_000);
+const LM3S6965: Chip = chip((0, 256 * K), (0x2000_0000, 64 * K), 12_500_000, 64);
+const STM32F405: Chip = chip((0x0800_0000, M), (0x2000_0000, 128 * K), 168_000_000, 96);
+const STM32F100: Chip = chip((0x0800_0000, 128 * K), (0x2000_0000, 8 * K), 24_000_000, 61);
 
 /// The default comes first.
 pub static BOARDS: [Board; 8] = [
@@ -70,3 +56,7 @@ pub static BOARDS: [Board; 8] = [
     Board { name: "netduinoplus2", cpu: Cpu::M4, fpu: Fpu::V4Single, chip: STM32F405 },
     Board { name: "stm32vldiscovery", cpu: Cpu::M3, fpu: Fpu::None, chip: STM32F100 },
 ];
+
+pub fn board_with(cpu: Cpu) -> &'static Board {
+    BOARDS.iter().find(|board| board.cpu == cpu).expect("every core is on some board")
+}

@@ -20,9 +20,7 @@ pub enum Cpu {
 pub struct Core {
     /// The macro of Arm's C extensions that names its architecture.
     pub architecture_macro: &'static str,
-    /// `Tag_CPU_arch` for its code: ARMv7-M is 10, and ARMv7E-M is 13. No newer instruction is used.
-    pub architecture_tag: u8,
-    /// `umaal`, `smlabb`, `uxtab` and their kin.
+    /// It can have `umaal`, `smlabb`, `uxtab` and their kin. Passes ask `Target::dsp`, since `+nodsp` takes them away.
     pub dsp: bool,
     /// `mla` takes longer than an addition, and a long multiplication ends early on small operands.
     pub slow_multiplier: bool,
@@ -30,8 +28,10 @@ pub struct Core {
     pub variable_time_doubles: bool,
     /// Erratum 602117: an interrupt may corrupt the base of an `ldrd` that also loads it first.
     pub ldrd_erratum: bool,
-    /// It has PSPLIM.
+    /// It has MSPLIM and PSPLIM.
     pub stack_limits: bool,
+    /// The most that a chip can have.
+    pub interrupts: u32,
     pub cycles: Cycles,
 }
 
@@ -57,19 +57,19 @@ impl Cpu {
     pub fn core(self) -> &'static Core {
         match self {
             Cpu::M3 => &Core {
-                architecture_macro: "__ARM_ARCH_7M__", architecture_tag: 10, cycles: M3_CYCLES, stack_limits: false,
+                architecture_macro: "__ARM_ARCH_7M__", interrupts: 240, cycles: M3_CYCLES, stack_limits: false,
                 dsp: false, slow_multiplier: true, variable_time_doubles: false, ldrd_erratum: true,
             },
             Cpu::M4 => &Core {
-                architecture_macro: "__ARM_ARCH_7EM__", architecture_tag: 13, cycles: M4_CYCLES, stack_limits: false,
+                architecture_macro: "__ARM_ARCH_7EM__", interrupts: 240, cycles: M4_CYCLES, stack_limits: false,
                 dsp: true, slow_multiplier: false, variable_time_doubles: false, ldrd_erratum: false,
             },
             Cpu::M7 => &Core {
-                architecture_macro: "__ARM_ARCH_7EM__", architecture_tag: 13, cycles: M4_CYCLES, stack_limits: false,
+                architecture_macro: "__ARM_ARCH_7EM__", interrupts: 240, cycles: M4_CYCLES, stack_limits: false,
                 dsp: true, slow_multiplier: false, variable_time_doubles: true, ldrd_erratum: false,
             },
             Cpu::M33 | Cpu::M55 => &Core {
-                architecture_macro: "__ARM_ARCH_8M_MAIN__", architecture_tag: 13, cycles: M4_CYCLES, stack_limits: true,
+                architecture_macro: "__ARM_ARCH_8M_MAIN__", interrupts: 480, cycles: M4_CYCLES, stack_limits: true,
                 dsp: true, slow_multiplier: false, variable_time_doubles: false, ldrd_erratum: false,
             },
         }
@@ -108,6 +108,7 @@ pub enum Fpu {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
     pub cpu: Cpu,
+    pub dsp: bool,
     pub float_abi: FloatAbi,
     /// `Fpu::None` exactly when the ABI is `Soft`.
     pub fpu: Fpu,
@@ -123,7 +124,7 @@ impl Target {
     pub fn has(self, feature: Feature) -> bool {
         match feature {
             Feature::Base => true,
-            Feature::Dsp => self.core().dsp,
+            Feature::Dsp => self.dsp,
             Feature::Fpu => self.fpu != Fpu::None,
         }
     }

@@ -4,6 +4,7 @@
 
 pub mod abi;
 pub mod boards;
+pub mod chip;
 mod cores;
 mod immediates;
 mod inst;
@@ -15,6 +16,7 @@ mod operations;
 mod properties;
 mod records;
 mod registers;
+pub mod special;
 pub mod timing;
 
 pub use abi::CallKind;

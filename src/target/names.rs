@@ -13,13 +13,22 @@ pub const HEAP_START: &str = "__cmm1_heap_start";
 pub const HEAP_END: &str = "__cmm1_heap_end";
 pub const STACK_BOTTOM: &str = "__cmm1_machine_stack_bottom";
 pub const STACK_TOP: &str = "__cmm1_machine_stack_top";
+/// A table in flash of the other parts of RAM that start-up fills: see `Fill` in `runtime/image.cmm`.
+pub const FILLS_START: &str = "__cmm1_fills_start";
+pub const FILLS_END: &str = "__cmm1_fills_end";
+pub const VECTOR_TABLE: &str = "__cmm1_vectors";
 
 /// All that the linker defines.
-pub const DEFINED: [&str; 8] =
-    [DATA_LOAD, DATA_START, DATA_END, BSS_END, HEAP_START, HEAP_END, STACK_BOTTOM, STACK_TOP];
+#[rustfmt::skip]
+pub const DEFINED: [&str; 11] = [
+    DATA_LOAD, DATA_START, DATA_END, BSS_END, HEAP_START, HEAP_END, STACK_BOTTOM, STACK_TOP, FILLS_START, FILLS_END,
+    VECTOR_TABLE,
+];
 
-/// The runtime's handler of reset.
-pub const RESET: &str = "__cmm1_reset";
+/// The handler of reset: a stub that sets the core up, and goes on to the runtime's `reset`.
+pub const START: &str = "__cmm1_start";
+/// The hook that it calls before anything has used RAM.
+pub const EARLY_HOOK: &str = "cmm_early_init";
 /// The runtime's handler of every exception that has no other.
 pub const FAULT: &str = "__cmm1_fault";
 /// The runtime's handler of SysTick, if the program needs a clock. It calls any handler of the program's own.
@@ -69,45 +78,66 @@ pub const LOAD_FLOATS: &str = "__cmm1_load_floats";
 pub const RESET_VECTOR: usize = 1;
 pub const NMI_VECTOR: usize = 2;
 pub const HARD_FAULT_VECTOR: usize = 3;
+pub const SECURE_FAULT_VECTOR: usize = 7;
 pub const PENDSV_VECTOR: usize = 14;
 pub const SYSTICK_VECTOR: usize = 15;
 
 /// The vector of `IRQ0_Handler`.
-const FIRST_INTERRUPT: usize = 16;
+pub const FIRST_INTERRUPT: usize = 16;
 
-/// The most interrupts that the architecture allows.
-const INTERRUPTS: usize = 496;
+/// The most that the architecture allows.
+pub const MOST_INTERRUPTS: usize = 496;
 
-/// The entry of the vector table that a program's `foreign "C"` procedure of this name goes into.
+/// CMSIS's name for each of the core's own exceptions, and its vector. The other vectors below 16 are reserved.
+pub const EXCEPTIONS: [(&str, usize); 11] = [
+    ("Reset", RESET_VECTOR),
+    ("NMI", NMI_VECTOR),
+    ("HardFault", HARD_FAULT_VECTOR),
+    ("MemManage", 4),
+    ("BusFault", 5),
+    ("UsageFault", 6),
+    ("SecureFault", SECURE_FAULT_VECTOR),
+    ("SVC", 11),
+    ("DebugMon", 12),
+    ("PendSV", PENDSV_VECTOR),
+    ("SysTick", SYSTICK_VECTOR),
+];
+
+/// The entry of the vector table that a program's `foreign "C"` procedure of this name goes into, on any chip.
 pub fn vector_of(name: &str) -> Option<usize> {
-    Some(match name.strip_suffix("_Handler")? {
-        "Reset" => RESET_VECTOR,
-        "NMI" => NMI_VECTOR,
-        "HardFault" => HARD_FAULT_VECTOR,
-        "MemManage" => 4,
-        "BusFault" => 5,
-        "UsageFault" => 6,
-        "SecureFault" => 7,
-        "SVC" => 11,
-        "DebugMon" => 12,
-        "PendSV" => PENDSV_VECTOR,
-        "SysTick" => SYSTICK_VECTOR,
-        other => {
-            let digits = other.strip_prefix("IRQ")?;
-            let number = digits.parse::<usize>().ok().filter(|n| *n < INTERRUPTS && n.to_string() == digits)?;
-            FIRST_INTERRUPT + number
-        }
-    })
+    let exception = name.strip_suffix("_Handler")?;
+    let Some(digits) = exception.strip_prefix("IRQ") else {
+        return EXCEPTIONS.iter().find(|known| known.0 == exception).map(|known| known.1);
+    };
+    let number = digits.parse::<usize>().ok().filter(|n| *n < MOST_INTERRUPTS && n.to_string() == digits)?;
+    Some(FIRST_INTERRUPT + number)
 }
 
-/// Whether a program's procedure of this name handles an exception.
-pub fn is_handler(name: &str) -> bool {
-    vector_of(name).is_some()
+/// Whether a vector is that of a fault.
+pub fn is_fault(vector: usize) -> bool {
+    (HARD_FAULT_VECTOR..=SECURE_FAULT_VECTOR).contains(&vector)
 }
 
-/// Whether it handles a fault, from `HardFault` to `SecureFault`.
-pub fn is_fault_handler(name: &str) -> bool {
-    vector_of(name).is_some_and(|vector| (HARD_FAULT_VECTOR..=7).contains(&vector))
+/// How most vendors end the name of an interrupt's handler. The others end it as the core's.
+pub const VENDORS_HANDLER: &str = "_IRQHandler";
+
+/// The constants in which a program says how many interrupts its chip has, and which Cortex-M it is.
+pub const INTERRUPT_COUNT: &str = "CMM_INTERRUPTS";
+pub const CORE_NUMBER: &str = "CMM_CORTEX_M";
+
+/// From `USART1_IRQHandler` to `USART1`.
+pub fn interrupt_handled_by(handler: &str) -> Option<&str> {
+    handler.strip_suffix(VENDORS_HANDLER).or(handler.strip_suffix("_Handler"))
+}
+
+/// From `USART1` to `USART1_IRQn`.
+pub fn interrupt_constant(interrupt: &str) -> String {
+    format!("{interrupt}_IRQn")
+}
+
+/// The reverse.
+pub fn interrupt_numbered_by(constant: &str) -> Option<&str> {
+    constant.strip_suffix("_IRQn")
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Constructors of the instructions that the back end adds once registers are allocated.
 
 use crate::target::{
-    Address, AluOp, CompareOp, Constant, Inst, Label, Op, Operand, Reg, Size, fits_addition, move_immediate, registers,
+    Address, AluOp, CompareOp, Constant, Inst, Label, Op, Operand, Reg, Size, SystemOp, fits_addition, move_immediate,
+    registers,
 };
 
 pub fn copy(to: Reg, from: Reg) -> Inst {
@@ -31,6 +32,18 @@ pub fn load_word(register: Reg, base: Reg, offset: i32) -> Inst {
 
 pub fn store_word(register: Reg, base: Reg, offset: i32) -> Inst {
     Inst::new(Op::Store { size: Size::Word, address: Address::Offset(offset) }, &[], &[base, register])
+}
+
+pub fn system(op: SystemOp) -> Inst {
+    Inst::new(Op::System(op), &[], &[])
+}
+
+pub fn read_special(to: Reg, special: u8) -> Inst {
+    Inst::new(Op::System(SystemOp::ReadSpecial(special)), &[to], &[])
+}
+
+pub fn write_special(special: u8, from: Reg) -> Inst {
+    Inst::new(Op::System(SystemOp::WriteSpecial(special)), &[], &[from])
 }
 
 pub fn push(set: u16) -> Inst {

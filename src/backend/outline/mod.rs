@@ -39,14 +39,16 @@ pub fn outline(procedures: &mut Vec<Procedure>, module: &mut Module, _: &Options
     if module.functions.iter().any(|own| own.attributes.declares_secrets || own.attributes.handles_secrets) {
         return;
     }
-    // The runtime's cycles are promised. What drives a device, and all that it calls, may run from RAM while flash is
-    // erased.
+    // The runtime's cycles are promised. What drives a device or has a section, and all that it calls, may run from RAM
+    // while flash is erased.
     let graph = CallGraph::new(module, &[Mention::CmmCall, Mention::CCall]);
     let drives_device = |own: &Function| {
         !own.attributes.runtime
             && own.cfg().insts(own).any(|inst| inst.op.access().is_some_and(|access| access.volatile))
     };
-    let drivers = (0..module.functions.len()).filter(|&at| drives_device(&module.functions[at]));
+    let is_placed = |own: &Function| module.globals.code_sections.contains_key(&own.symbol);
+    let drivers = (0..module.functions.len())
+        .filter(|&at| drives_device(&module.functions[at]) || is_placed(&module.functions[at]));
     let may_be_in_ram = reached(module.functions.len(), drivers, |at| graph.callees[at].iter().copied());
     let is_source = |&at: &usize| !module.functions[at].attributes.runtime && !may_be_in_ram[at];
     let sources: Vec<usize> = (0..module.functions.len()).filter(is_source).collect();

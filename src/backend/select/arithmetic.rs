@@ -107,7 +107,7 @@ impl Selector<'_> {
 
     /// An extension that an addition can do on the way.
     fn extension(&self, value: Value) -> Option<(Op, Value)> {
-        if !self.has_one_local_use(value) || self.exact || !self.options.target.core().dsp {
+        if !self.has_one_local_use(value) || self.exact || !self.options.target.dsp {
             return None;
         }
         let inst = self.source.definition(value)?;

@@ -55,7 +55,7 @@ impl Selector<'_> {
             _ => None,
         };
         let saves = |value: Value| half(value).is_some_and(|(word, _)| self.registers[word] != self.registers[value]);
-        if !saves(a) && !saves(b) || self.exact || !self.options.target.core().dsp {
+        if !saves(a) && !saves(b) || self.exact || !self.options.target.dsp {
             return None;
         }
         let (n, n_top) = half(a)?;
@@ -94,7 +94,7 @@ impl Selector<'_> {
     }
 
     fn is_high_only(&self, signed: bool, results: &[Value]) -> bool {
-        signed && self.usage[results[0]].count == 0 && self.options.target.core().dsp
+        signed && self.usage[results[0]].count == 0 && self.options.target.dsp
     }
 
     pub(super) fn long_multiply(&mut self, signed: bool, results: &[Value], args: &[Value]) {

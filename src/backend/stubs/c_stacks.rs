@@ -4,17 +4,14 @@
 //! stack counts against the machine stack.
 
 use super::{define, runtime};
-use crate::backend::code::build::{copy, load_word, store_word};
+use crate::backend::code::build::{copy, load_word, read_special, store_word, system, write_special};
 use crate::backend::code::{Item, Procedure};
 use crate::ir::Globals;
 use crate::target::abi::machine_state;
 use crate::target::names::{CALL_ON_STACK, LOAD_FLOATS, SAVE_FLOATS, SWITCH_STACKS};
+use crate::target::special::{CONTROL, PRIMASK, PSP, PSPLIM};
 use crate::target::{AluOp, CallKind, Callee, Cond, Inst, Label, Op, Operand, Reg, SystemOp, Target};
 
-const PSP: u8 = 9;
-const PSPLIM: u8 = 11;
-const PRIMASK: u8 = 16;
-const CONTROL: u8 = 20;
 /// In CONTROL.
 const USES_PSP: u32 = 2;
 
@@ -47,25 +44,22 @@ pub fn stubs(globals: &mut Globals, target: Target) -> Vec<Procedure> {
 /// It passes through MSP, so that even an NMI finds a sound stack, and masks interrupts, so that no RTOS sees that.
 fn switch_stacks(globals: &mut Globals, target: Target) -> Procedure {
     let [mask, old, new, control] = [Reg(6), Reg(8), Reg(10), Reg(11)];
-    let system = |op| Inst::new(Op::System(op), &[], &[]);
-    let read = |to: Reg, special| Inst::new(Op::System(SystemOp::ReadSpecial(special)), &[to], &[]);
-    let write = |special, from: Reg| Inst::new(Op::System(SystemOp::WriteSpecial(special)), &[], &[from]);
     let mut code = vec![
         load_word(control, STATE, machine_state::CONTROL),
-        read(mask, PRIMASK),
-        read(old, CONTROL),
+        read_special(mask, PRIMASK),
+        read_special(old, CONTROL),
         store_word(old, STATE, machine_state::CONTROL),
         Inst::new(Op::Alu(AluOp::Bic, Operand::Imm(USES_PSP)), &[old], &[old]),
         system(SystemOp::MaskInterrupts),
-        write(CONTROL, old),
+        write_special(CONTROL, old),
         system(SystemOp::Isb),
     ];
     let limit = target.core().stack_limits.then_some((PSPLIM, machine_state::LIMIT));
     for (special, offset) in limit.into_iter().chain([(PSP, machine_state::POINTER)]) {
-        code.extend([read(old, special), load_word(new, STATE, offset), store_word(old, STATE, offset)]);
-        code.push(write(special, new));
+        code.extend([read_special(old, special), load_word(new, STATE, offset), store_word(old, STATE, offset)]);
+        code.push(write_special(special, new));
     }
-    code.extend([write(CONTROL, control), system(SystemOp::Isb), write(PRIMASK, mask)]);
+    code.extend([write_special(CONTROL, control), system(SystemOp::Isb), write_special(PRIMASK, mask)]);
     code.push(Inst::new(Op::Jump(None, CallKind::Cmm), &[], &[TARGET]));
     define(globals, SWITCH_STACKS, code.into_iter().map(Item::Inst))
 }

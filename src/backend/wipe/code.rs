@@ -22,6 +22,7 @@ use crate::backend::code::{Item, Procedure};
 use crate::ir::SystemOp;
 use crate::options::{Options, tuning};
 use crate::target::abi::CPlace;
+use crate::target::special::APSR;
 use crate::target::{AluOp, Cond, Flags, Inst, Op, Operand, Reg, Vfp};
 
 /// A C result takes at most r0 and r1.
@@ -34,9 +35,6 @@ const FLOAT_FLAGS: [u32; 2] = [0xf800_0000, 0x9f];
 
 /// No stack is deeper, and any offset within it fits an `i32`.
 const DEEPEST: u32 = 0x7fff_fffc;
-
-/// The SYSm number of APSR.
-const APSR: u8 = 0;
 
 /// Puts a wipe before the return at `item`. It leaves the highest `spared` bytes of the frame.
 pub fn insert(procedure: &mut Procedure, item: usize, residue: Residue, spared: u32, options: &Options) {
@@ -84,7 +82,7 @@ fn clear_registers(residue: Residue, results: &[CPlace], options: &Options) -> V
     // An addition sets all of NZCV.
     insts.push(Inst::new(Op::Alu(AluOp::Add, Operand::Imm(0)), &[CURSOR], &[ZERO]).setting_flags());
     if residue.sticky_flags {
-        let write = if options.target.core().dsp { Op::WriteFlags } else { Op::System(SystemOp::WriteSpecial(APSR)) };
+        let write = if options.target.dsp { Op::WriteFlags } else { Op::System(SystemOp::WriteSpecial(APSR)) };
         insts.push(Inst::new(write, &[], &[ZERO]));
     }
     let singles = residue.singles & !singles_among(results);

@@ -2,6 +2,7 @@
 
 pub mod execution;
 mod html;
+mod map;
 mod pressure;
 mod profile;
 pub mod stacks;
@@ -9,6 +10,7 @@ mod stats;
 mod trace;
 
 pub use html::html;
+pub use map::map;
 pub use profile::Profiler;
 pub use stats::stats;
 pub use trace::Tracer;

@@ -27,7 +27,7 @@ pub fn roots(lowered: &Lowered) -> Vec<Root> {
         let (symbol, info) = (function.symbol, &globals.symbols[function.symbol]);
         let kind = match function.convention {
             Convention::C(_) if !entries.contains(&symbol) => return None,
-            Convention::C(_) if names::is_handler(&info.name) => "handler",
+            Convention::C(_) if globals.vector_of(symbol).is_some() => "handler",
             Convention::C(_) => "C entry",
             _ if info.exported || started[symbol] => "thread",
             _ => return None,

@@ -84,12 +84,17 @@ impl Arith<'_, '_> {
         BlockAccesses::new(length, extent.alignment, MAX_PIECES)
     }
 
+    /// A C library that was built for a core with unaligned accesses makes them, whatever the firmware's own flags.
+    fn block_routine(&self, name: &'static str) -> Routine {
+        if self.scope.options.target.unaligned { Routine::Standard(name) } else { Routine::Own(name) }
+    }
+
     pub(super) fn copy(&mut self, to: Rvalue, from: Rvalue, extent: Extent, may_overlap: bool) {
         if let Some(pieces) = self.pieces(extent) {
             return pieces.copy(&mut self.ir, to.low(), from.low(), may_overlap, extent.secret);
         }
         let (name, kind) = if may_overlap { ("memmove", RoutineKind::Move) } else { ("memcpy", RoutineKind::Copy) };
-        self.call(Routine::Standard(name), &[to, from, extent.length], Scalar::Bits32, kind);
+        self.call(self.block_routine(name), &[to, from, extent.length], Scalar::Bits32, kind);
     }
 
     pub(super) fn fill(&mut self, to: Rvalue, byte: Rvalue, extent: Extent) {
@@ -97,12 +102,12 @@ impl Arith<'_, '_> {
             let pattern = BlockAccesses::pattern(&mut self.ir, byte.low());
             return pieces.fill(&mut self.ir, to.low(), pattern);
         }
-        self.call(Routine::Standard("memset"), &[to, byte, extent.length], Scalar::Bits32, RoutineKind::Fill);
+        self.call(self.block_routine("memset"), &[to, byte, extent.length], Scalar::Bits32, RoutineKind::Fill);
     }
 
     pub(super) fn compare_blocks(&mut self, a: Rvalue, b: Rvalue, extent: Extent) -> Rvalue {
         // It stops at the first difference, so how far it reads is as secret as what it reads.
         let length = if extent.secret { self.classify(extent.length) } else { extent.length };
-        self.call(Routine::Standard("memcmp"), &[a, b, length], Scalar::Bits32, RoutineKind::Compare)
+        self.call(self.block_routine("memcmp"), &[a, b, length], Scalar::Bits32, RoutineKind::Compare)
     }
 }

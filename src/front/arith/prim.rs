@@ -6,6 +6,7 @@ use super::memory::{Extent, size_of};
 use super::{AccessMode, Arith, Rvalue, Scalar};
 use crate::front::syntax::ast::MemoryOrder;
 use crate::ir::{AtomicOp, Comparison, FloatOp, Intrinsic, Op, SystemOp, Value, Values};
+use crate::target::special::{APSR, BASEPRI, CONTROL, FAULTMASK, MSP, PRIMASK, PSP};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Prim {
@@ -49,13 +50,12 @@ pub enum PrimParameter {
     SpecialRegister,
 }
 
-const PRIMASK: u8 = 16;
-
 /// The registers that `%mrs` and `%msr` can name, with their SYSm numbers.
 #[rustfmt::skip]
 pub const SPECIAL_REGISTERS: [(&str, u8); 14] = [
-    ("APSR", 0), ("IAPSR", 1), ("EAPSR", 2), ("XPSR", 3), ("IPSR", 5), ("EPSR", 6), ("IEPSR", 7), ("MSP", 8),
-    ("PSP", 9), ("PRIMASK", PRIMASK), ("BASEPRI", 17), ("BASEPRI_MAX", 18), ("FAULTMASK", 19), ("CONTROL", 20),
+    ("APSR", APSR), ("IAPSR", 1), ("EAPSR", 2), ("XPSR", 3), ("IPSR", 5), ("EPSR", 6), ("IEPSR", 7), ("MSP", MSP),
+    ("PSP", PSP), ("PRIMASK", PRIMASK), ("BASEPRI", BASEPRI), ("BASEPRI_MAX", 18), ("FAULTMASK", FAULTMASK),
+    ("CONTROL", CONTROL),
 ];
 
 #[rustfmt::skip]

@@ -26,12 +26,13 @@ pub struct BlockingC<'a> {
 impl<'a> BlockingC<'a> {
     /// `None` unless the program names `call_c`.
     pub fn new(program: &'a Program<'a>, effects: impl FnOnce() -> &'a EffectSummaries) -> Option<Self> {
-        let functions = &program.module.functions;
-        program.services[program.module.globals.find(names::CALL_C)?]?;
+        let (functions, globals) = (&program.module.functions, &program.module.globals);
+        program.services[globals.find(names::CALL_C)?]?;
         let calls = CallGraph::new(program.module, &[Mention::CmmCall, Mention::CCall, Mention::Onward]);
         let is_own = |at: &usize| !functions[*at].attributes.runtime;
-        let is_entry =
-            |at: &usize| functions[*at].convention != Convention::Cmm && !names::is_handler(&functions[*at].name);
+        let is_entry = |at: &usize| {
+            functions[*at].convention != Convention::Cmm && globals.vector_of(functions[*at].symbol).is_none()
+        };
         let entries = (0..functions.len()).filter(is_own).filter(is_entry);
         let is_under_call_c =
             graph::reached(functions.len(), entries, |at| calls.callees[at].iter().copied().filter(is_own));

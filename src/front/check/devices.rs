@@ -1,4 +1,4 @@
-//! Warns of a plain access to a device, which the optimiser may repeat, move or drop.
+//! Warns of a plain access to a device, which the optimiser may repeat, move or drop, and of a misaligned one.
 
 use std::ops::RangeInclusive;
 
@@ -14,18 +14,28 @@ const MOST_STEPS: usize = 8;
 
 pub fn check<'a>(Procedure { function, cfg, .. }: &'a Procedure) -> impl Iterator<Item = Diagnostic> + 'a {
     let mut last = None;
-    let accesses = cfg.insts(function).filter(|inst| is_plain_access_to_device(function, inst));
+    let warnings = cfg.insts(function).filter_map(|inst| warning(function, inst));
     // A 64-bit access is two instructions, and `x += 1` a load and a store.
-    accesses.filter(move |inst| last.replace(inst.span) != Some(inst.span)).map(|inst| {
-        Diagnostic::warning(inst.span, "this access to a device is not `volatile`")
-            .note("a plain access may be moved, merged or dropped, so a loop that polls may never end")
-            .help("write `%volatile` before it, or declare the structure or the pointer's target `volatile`")
-    })
+    warnings.filter(move |warning| last.replace(warning.span) != Some(warning.span))
 }
 
-fn is_plain_access_to_device(function: &Function, inst: &InstData) -> bool {
-    let Some(access) = inst.op.access().filter(|access| !access.volatile) else { return false };
-    constant_address(function, inst.args[0], access.offset).is_some_and(|at| DEVICES.iter().any(|it| it.contains(&at)))
+fn warning(function: &Function, inst: &InstData) -> Option<Diagnostic> {
+    let access = inst.op.access()?;
+    let address = constant_address(function, inst.args[0], access.offset)?;
+    if !DEVICES.iter().any(|devices| devices.contains(&address)) {
+        None
+    } else if !access.volatile {
+        let warning = Diagnostic::warning(inst.span, "this access to a device is not `volatile`")
+            .note("a plain access may be moved, merged or dropped, so a loop that polls may never end");
+        Some(warning.help("write `%volatile` before it, or declare the structure or the pointer's target `volatile`"))
+    } else if address % access.size.bytes().min(4) != 0 && !access.unaligned {
+        let message =
+            format!("this access of {} bytes to a device, at {address:#x}, is misaligned", access.size.bytes());
+        let warning = Diagnostic::warning(inst.span, message).note("it may fault, or reach the registers beside it");
+        Some(warning.help("check the register's width in the chip's manual, and write as in `bits8[&UART->DATA]`"))
+    } else {
+        None
+    }
 }
 
 fn constant_address(function: &Function, mut address: Value, mut offset: i32) -> Option<u32> {

@@ -86,15 +86,16 @@ fn first_gcptr(Procedure { function, facts, cfg, .. }: &Procedure) -> Option<Spa
 }
 
 pub fn check_handlers(program: &Program, returns: &SecondaryMap<Symbol, Returns>, diagnostics: &mut Diagnostics) {
-    let symbols = &program.module.globals.symbols;
+    let (globals, symbols) = (&program.module.globals, &program.module.globals.symbols);
     // A vendor's start-up code names its vectors as CMSIS does.
     let is_handler = |it: &&Function| {
         let (info, is_own_c) = (&symbols[it.symbol], it.convention != Convention::Cmm && !it.attributes.runtime);
-        let is_vendors = info.exported && info.name.ends_with("_IRQHandler");
-        is_own_c && info.linkage != Linkage::Local && (names::is_handler(&info.name) || is_vendors)
+        let is_vendors = info.exported && info.name.ends_with(names::VENDORS_HANDLER);
+        is_own_c && info.linkage != Linkage::Local && (globals.vector_of(it.symbol).is_some() || is_vendors)
     };
     let handlers = program.module.functions.iter().filter(is_handler).map(|it| it.symbol);
-    let (faults, others): (Vec<_>, Vec<_>) = handlers.partition(|&it| names::is_fault_handler(&symbols[it].name));
+    let (faults, others): (Vec<_>, Vec<_>) =
+        handlers.partition(|&it| globals.vector_of(it).is_some_and(names::is_fault));
 
     let mut search = Search::new(program);
     for (roots, is_dying) in [(others, false), (faults, true)] {

@@ -20,7 +20,9 @@ use crate::base::{Diagnostic, graph};
 use crate::front::builtins::CLOCK_HOOKS;
 use crate::front::runtime::Question;
 use crate::front::scope::{Namespace, Scope};
-use crate::ir::{Convention, Function, Globals, Op, Symbol, SystemOp, accesses_sp_limit, address_graph};
+use crate::ir::{
+    Convention, DataBlock, Function, Globals, Op, SectionKind, Symbol, SystemOp, accesses_sp_limit, address_graph,
+};
 use crate::target::names;
 
 /// Exceptions below this vector, but for the NMI, are faults: they wake no thread.
@@ -28,17 +30,19 @@ const FIRST_WAKING_VECTOR: usize = 11;
 
 const CLOCK_CALLS: [&str; 2] = ["cmm_clock_start", "cmm_clock_ring"];
 
-/// `program` is all of the program's procedures, and its data has been filled in.
-pub fn configure_runtime(scope: &mut Scope, program: &[Function]) {
+/// `program` is all of the program's procedures, and its data has been filled in. Gives which symbols are live.
+pub fn configure_runtime(scope: &mut Scope, program: &[Function]) -> Vec<bool> {
     let questions = || scope.library.questions.values().copied();
     let hook = |name| {
         let symbol = scope.existing(Namespace::Program, name)?;
         scope.callees[symbol]?.source.is_foreign().then_some(symbol)
     };
     let hooks = questions().filter_map(|it| if let Question::Defines(name) = it { hook(name) } else { None });
-    let is_live = live_symbols(&scope.globals, program, hooks);
+    let exported = scope.globals.symbols.keys().filter(|&symbol| scope.globals.symbols[symbol].exported);
+    let is_live = reached_from(&scope.globals, program, exported.chain(hooks));
     let live = || program.iter().filter(|function| is_live[function.symbol.index()]);
-    let c_entries = || live().filter(|function| function.convention != Convention::Cmm);
+    // The early hook is over before there is any thread.
+    let c_entries = || live().filter(|it| it.convention != Convention::Cmm && it.name != names::EARLY_HOOK);
 
     let answer = |question| match question {
         Question::Uses("SpLim") => {
@@ -47,11 +51,15 @@ pub fn configure_runtime(scope: &mut Scope, program: &[Function]) {
         Question::Uses(name) => scope.existing(Namespace::Runtime, name).is_some_and(|it| is_live[it.index()]),
         Question::Defines(name) => hook(name).is_some(),
         Question::HasCEntries => c_entries().next().is_some(),
+        Question::NamesSections => {
+            let is_named = |block: &DataBlock| matches!(block.section, SectionKind::Named(_));
+            !scope.globals.code_sections.is_empty() || scope.globals.data.values().any(is_named)
+        }
         Question::MasksInterrupts => live()
             .flat_map(|function| function.insts.values())
             .any(|inst| matches!(inst.op, Op::System(SystemOp::MaskInterrupts | SystemOp::WriteSpecial(_)))),
         Question::HasInterruptHandlers => c_entries()
-            .filter_map(|function| names::vector_of(&function.name))
+            .filter_map(|function| scope.globals.vector_of(function.symbol))
             .any(|vector| vector == names::NMI_VECTOR || vector >= FIRST_WAKING_VECTOR),
     };
     let mut holding: Vec<Question> = questions().filter(|&question| answer(question)).collect();
@@ -60,6 +68,7 @@ pub fn configure_runtime(scope: &mut Scope, program: &[Function]) {
         holding.retain(|question| !CLOCK_CALLS.map(Question::Uses).contains(question));
     }
     scope.replace_runtime(&holding);
+    is_live
 }
 
 /// A program that makes either call of a supplied clock needs the other, and both hooks.
@@ -83,9 +92,8 @@ fn incomplete_clock<'a>(
     Some(Diagnostic::error(span, format!("a program that uses `{used}` needs {lack}")))
 }
 
-/// For each symbol, whether the exported ones or the hooks lead to it.
-fn live_symbols(globals: &Globals, program: &[Function], hooks: impl Iterator<Item = Symbol>) -> Vec<bool> {
+/// For each symbol, whether these lead to it.
+pub fn reached_from(globals: &Globals, program: &[Function], roots: impl Iterator<Item = Symbol>) -> Vec<bool> {
     let edges = address_graph(globals, program.iter());
-    let exported = globals.symbols.keys().filter(|&symbol| globals.symbols[symbol].exported);
-    graph::reached(edges.len(), exported.chain(hooks).map(Symbol::index), |node| edges[node].iter().copied())
+    graph::reached(edges.len(), roots.map(Symbol::index), |node| edges[node].iter().copied())
 }

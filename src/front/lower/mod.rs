@@ -21,6 +21,7 @@ mod expression;
 mod features;
 mod foreign;
 mod frames;
+mod handlers;
 mod jump;
 mod lowerer;
 mod memory;
@@ -76,7 +77,8 @@ pub fn lower_program(
     let main = request_roots(&mut scope);
     let mut outside_versions = Vec::new();
     let (functions, facts, signatures) = lower_queue(&mut scope, |scope, program| {
-        features::configure_runtime(scope, program);
+        let is_live = features::configure_runtime(scope, program);
+        handlers::warn_of_strays(scope, program, &is_live);
         // Features can exclude one another, so the runtime as first declared may have lacked a root.
         request_runtime_roots(scope);
         outside_versions = outside::request_versions(scope);
@@ -175,6 +177,7 @@ fn lower_queue(
         let is_program_done =
             scope.waiting_procedures.front().is_none_or(|next| next.unit.namespace != Namespace::Program);
         if is_program_done && std::mem::take(&mut must_configure) {
+            typing::name_handlers(scope, &mut known);
             configure(scope, &lowered.0);
             continue;
         }

@@ -30,6 +30,8 @@ impl Lowerer<'_, '_> {
         attributes.secret = source.has(Modifier::Secret);
         attributes.runtime = self.unit.namespace == Namespace::Runtime;
         attributes.inlining = match (source.has(Modifier::Inline), source.has(Modifier::NoInline)) {
+            // A copy would be in its caller's section.
+            _ if source.section.is_some() => Inlining::Never,
             (true, _) => Inlining::Always,
             (_, true) => Inlining::Never,
             _ => Inlining::Default,

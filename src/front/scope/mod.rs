@@ -237,10 +237,13 @@ impl<'a> Scope<'a> {
         self.files[unit.index].prototypes.get(name).copied()
     }
 
+    pub fn program_units(&self) -> impl Iterator<Item = SourceUnit> + Clone + use<> {
+        (0..self.program_files).map(|index| SourceUnit { namespace: Namespace::Program, index })
+    }
+
     /// The definition of a procedure, or else any file's prototype of it.
     pub fn declaration(&self, symbol: Symbol) -> Option<(SourceUnit, &'a ast::Procedure)> {
-        let (name, units) = (&self.globals.symbols[symbol].name, 0..self.program_files);
-        let mut units = units.map(|index| SourceUnit { namespace: Namespace::Program, index });
+        let (name, mut units) = (&self.globals.symbols[symbol].name, self.program_units());
         let defined = self.callees[symbol].map(|known| (known.unit, known.source));
         defined.or_else(|| units.find_map(|unit| Some((unit, self.prototype(unit, name)?))))
     }
@@ -298,9 +301,9 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// Whether C knows something of the runtime's by this very name.
+/// Whether C or a debugger knows something of the runtime's by this very name.
 fn has_c_name(name: &str) -> bool {
-    name.starts_with("cmm_") || name.starts_with("__aeabi_") || name == "_assertFail"
+    name.starts_with("cmm_") || name.starts_with("__aeabi_") || matches!(name, "_assertFail" | "_SEGGER_RTT")
 }
 
 /// A definition's name in the ELF file.

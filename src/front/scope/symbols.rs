@@ -25,14 +25,16 @@ impl<'a> Scope<'a> {
         shared
     }
 
-    /// The procedures of the program that go into an image's vector table.
+    /// The procedures of the program that go into an image's vector table by their names alone, and the hook that its
+    /// start-up calls.
     pub fn request_handlers(&mut self) -> Vec<Symbol> {
         let mut handlers = Vec::new();
         for id in 0..self.entities.len() {
             let Entity { name, unit, is_static, kind, .. } = self.entities[id];
             let (EntityKind::Procedure(source), Namespace::Program) = (kind, unit.namespace) else { continue };
             let (text, is_hook) = (&name.text, builtins::is_hook(&name.text));
-            if !is_hook && !names::is_handler(text) {
+            let is_early_hook = text == names::EARLY_HOOK;
+            if !is_hook && !is_early_hook && names::vector_of(text).is_none() {
                 continue;
             }
             if is_static || !source.is_foreign() {
@@ -101,9 +103,7 @@ impl<'a> Scope<'a> {
         if let Some(&symbol) = self.strings.get(text) {
             return symbol;
         }
-        let bytes = [text, &[0]].concat();
-        let (section, size) = (SectionKind::ReadOnly, bytes.len() as u32);
-        let block = self.globals.data.push(DataBlock { section, align: 1, size, bytes, addresses: Vec::new(), span });
+        let block = self.globals.data.push(DataBlock::new(SectionKind::ReadOnly, 1, [text, &[0]].concat(), span));
         let name = format!("string.{}", self.strings.len());
         let symbol = self.add_symbol(name, Linkage::Local, Definition::Data { block, offset: 0 }, span);
         self.strings.insert(text.to_vec(), symbol);
@@ -118,8 +118,7 @@ impl<'a> Scope<'a> {
 
     /// An empty block, which `typing` fills.
     fn variable_block(&mut self, span: Span) -> Definition {
-        let (section, bytes, addresses) = (SectionKind::Bss, Vec::new(), Vec::new());
-        let block = self.globals.data.push(DataBlock { section, align: 1, size: 0, bytes, addresses, span });
+        let block = self.globals.data.push(DataBlock::new(SectionKind::Bss, 1, Vec::new(), span));
         self.laid_out[block] = true;
         Definition::Data { block, offset: 0 }
     }
@@ -171,9 +170,7 @@ impl<'a> Scope<'a> {
 
     pub(super) fn request_section(&mut self, unit: SourceUnit, index: usize) {
         let (source, labels) = (self.sections[index].0, std::mem::take(&mut self.sections[index].1));
-        let (section, span) = (SectionKind::Data, source.name.span);
-        let empty = DataBlock { section, align: 8, size: 0, bytes: Vec::new(), addresses: Vec::new(), span };
-        let block = self.globals.data.push(empty);
+        let block = self.globals.data.push(DataBlock::new(SectionKind::Data, 8, Vec::new(), source.name.span));
         for label in labels {
             self.define(label, Definition::Data { block, offset: 0 });
         }

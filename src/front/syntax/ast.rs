@@ -59,6 +59,8 @@ pub enum Item {
 }
 
 pub struct Procedure {
+    /// The name in `section ".ramfunc" f() { }`.
+    pub section: Option<StringLiteral>,
     pub modifiers: Modifiers,
     /// The `"C"` of `foreign "C"`.
     pub convention: Option<StringLiteral>,
@@ -144,6 +146,8 @@ pub struct Shape {
     pub stars: Vec<Modifiers>,
     /// Each with its `[`.
     pub lengths: Vec<(Option<Expr>, Span)>,
+    /// What follows a field's `at`.
+    pub offset: Option<Box<Expr>>,
 }
 
 pub struct TypeName {
@@ -174,6 +178,8 @@ pub struct Enum {
 
 pub struct Section {
     pub name: StringLiteral,
+    /// What follows `at`.
+    pub address: Option<Expr>,
     pub items: Vec<Datum>,
 }
 

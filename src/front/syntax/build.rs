@@ -402,12 +402,21 @@ impl TreeBuilder<'_> {
 
 /// A procedure of which only what stands before the parameters has been read.
 pub fn head(convention: Option<StringLiteral>, name: Name) -> Procedure {
-    let modifiers = Modifiers::default();
-    Procedure { modifiers, convention, name, parameters: None, ellipsis: None, results: None, body: Body::Broken }
+    let (section, modifiers) = (None, Modifiers::default());
+    Procedure {
+        section,
+        modifiers,
+        convention,
+        name,
+        parameters: None,
+        ellipsis: None,
+        results: None,
+        body: Body::Broken,
+    }
 }
 
 fn starred(specifier: Specifier, stars: &[Token]) -> Box<TypeName> {
-    let shape = Shape { stars: stars.iter().map(|_| Modifiers::default()).collect(), lengths: vec![] };
+    let shape = Shape { stars: stars.iter().map(|_| Modifiers::default()).collect(), ..Shape::default() };
     Box::new(TypeName { specifier, shape })
 }
 

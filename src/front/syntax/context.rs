@@ -25,7 +25,18 @@ const MOST_LAST_STARS: usize = 16;
 
 pub fn classify(tokens: &mut Vec<Token>, spellings: &Spellings, sources: &SourceMap, diagnostics: &mut Diagnostics) {
     let (previous, phrase) = (Semicolon, Phrase::default());
-    let mut context = Context { spellings, sources, diagnostics, previous, braces: 0, is_in_section: false, phrase };
+    let (braces, is_in_section, is_at_struct, fields_depth) = (0, false, false, None);
+    let mut context = Context {
+        spellings,
+        sources,
+        diagnostics,
+        previous,
+        braces,
+        is_in_section,
+        is_at_struct,
+        fields_depth,
+        phrase,
+    };
     let (mut read, mut written) = (0, 0);
     while read < tokens.len() {
         let (token, length) = context.first_of(&tokens[read..]);
@@ -44,6 +55,10 @@ struct Context<'a> {
     /// How many are open.
     braces: usize,
     is_in_section: bool,
+    /// `struct`, or the name after it, came last.
+    is_at_struct: bool,
+    /// How many braces are open around the fields that are being read, if any are.
+    fields_depth: Option<usize>,
     phrase: Phrase,
 }
 
@@ -74,7 +89,14 @@ impl Context<'_> {
             _ => {}
         }
         self.braces = self.braces + usize::from(kind == OpenBrace) - usize::from(kind == CloseBrace);
-        self.is_in_section = kind == Section || self.is_in_section && !(kind.is_boundary() && self.braces == 0);
+        let begins_procedure = self.previous == String && self.braces == 0 && kind != At;
+        let ends_section = kind.is_boundary() && self.braces == 0 || begins_procedure;
+        self.is_in_section = kind == Section || self.is_in_section && !ends_section;
+        self.fields_depth = match kind {
+            OpenBrace if self.is_at_struct => Some(self.braces),
+            _ => self.fields_depth.filter(|&depth| depth <= self.braces),
+        };
+        self.is_at_struct = kind == Struct || self.previous == Struct;
         self.previous = kind;
     }
 
@@ -182,6 +204,7 @@ impl Context<'_> {
             }
             "channel" if self.starts_item(next) => Handle(HandleKind::Channel),
             "semaphore" if self.starts_item(next) => Handle(HandleKind::Semaphore),
+            "at" if self.begins_address(rest) => At,
             "struct" if precedes_type => Struct,
             "enum" if precedes_type || self.starts_statement() && is_list_in_braces(&rest[1..]) => Enum,
             "static_assert"
@@ -193,6 +216,15 @@ impl Context<'_> {
             _ if precedes_type && let Some(found) = QUALIFIERS.iter().find(|it| it.0 == word) => Qualifier(found.1),
             _ => Name,
         }
+    }
+
+    /// Whether this `at` follows a section's name or a field. A field called `at` has no expression after it.
+    fn begins_address(&self, rest: &[Token]) -> bool {
+        let follows_field = self.fields_depth.is_some() && (self.previous.is_name() || self.previous == CloseBracket);
+        let follows_section = self.is_in_section && self.braces == 0 && self.previous == String;
+        let is_name = matches!(kind_at(rest, 1), Semicolon | Comma | OpenBracket | Assign)
+            || rest.get(1).is_some_and(|&next| self.spellings.text(next) == "at");
+        follows_section || follows_field && !is_name
     }
 
     /// A lone target in parentheses is left to the rule for assignments, unless the call has a keyword.

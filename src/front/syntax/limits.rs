@@ -2,6 +2,10 @@
 
 /// Bytes in one file.
 pub const FILE_BYTES: usize = 32 << 20;
+/// Bytes in an SVD file.
+pub const SVD_BYTES: usize = 128 << 20;
+/// Registers and fields in an SVD file, with its lists and derived parts written out.
+pub const SVD_PARTS: usize = 400_000;
 /// Bytes in all the files of a compilation, which share 32-bit offsets.
 pub const TOTAL_BYTES: usize = 256 << 20;
 /// Tokens that the preprocessor reads or makes for one file and its includes. A long token counts as several.

@@ -1,5 +1,5 @@
 //! From text to a syntax tree: `lexer`, `preprocess`, the token `prepass`, and the LALRPOP parser of `grammar/`, whose
-//! actions are in `build`. `explain` puts the parser's errors into words.
+//! actions are in `build`. `explain` puts the parser's errors into words, and `svd` makes Cmm of an SVD file.
 
 pub mod ast;
 mod build;
@@ -10,6 +10,8 @@ mod limits;
 mod literal;
 mod prepass;
 mod preprocess;
+mod reading;
+mod svd;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -19,6 +21,7 @@ lalrpop_util::lalrpop_mod!(grammar, "/cmm.rs");
 use crate::base::{Diagnostic, Diagnostics, SourceMap, Span};
 use ast::File;
 use build::TreeBuilder;
+pub use reading::read_text;
 use std::path::{Path, PathBuf};
 
 /// The error is boxed because it is rare and large.
@@ -41,6 +44,8 @@ pub enum Input<'a> {
 pub struct ParseOptions<'a> {
     /// `-I`, searched in order after the including file's folder.
     pub include_dirs: Vec<PathBuf>,
+    /// `-include`: files that are read before the input.
+    pub first_files: Vec<PathBuf>,
     /// `-D`, each as `NAME`, `NAME=BODY` or `NAME(a, b)=BODY`.
     pub defines: Vec<String>,
     /// `-U`, applied after `defines`.
@@ -58,6 +63,19 @@ pub fn parse_file(input: Input, options: &ParseOptions, sources: &mut SourceMap,
     let file = parse(input, options, sources, &mut diagnostics);
     messages.extend(diagnostics.iter().cloned());
     file.unwrap_or(File { items: vec![], is_partial: true })
+}
+
+/// What the preprocessor makes of one file.
+pub fn preprocessed(
+    input: Input,
+    options: &ParseOptions,
+    sources: &mut SourceMap,
+    messages: &mut Diagnostics,
+) -> String {
+    let (spellings, mut diagnostics) = (&mut token::Spellings::default(), Diagnostics::default());
+    let tokens = preprocess::preprocess(input, options, sources, spellings, &mut diagnostics).unwrap_or_default();
+    messages.extend(diagnostics.iter().cloned());
+    preprocess::text(&tokens, spellings, sources)
 }
 
 fn parse(input: Input, options: &ParseOptions, sources: &mut SourceMap, diagnostics: &mut Diagnostics) -> Option<File> {

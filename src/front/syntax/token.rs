@@ -105,6 +105,8 @@ pub enum TokenKind {
     Handle(HandleKind),
     /// `bounded`, between `import` and a name.
     Bounded,
+    /// `at`, after a section's name or a field.
+    At,
     /// A name that begins with a dot, after an operand.
     Member,
     /// A `*` that ends a type, before `)` or `,`.

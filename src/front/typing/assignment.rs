@@ -38,7 +38,7 @@ impl<'a> Typer<'a, '_> {
             _ if place.ty.qualifiers.is_const => self.fail(error("this is `const`, so it cannot be assigned")),
             Type::Array { .. } => self
                 .fail(error("an array cannot be assigned whole").help("assign its elements, or write `prim %memcpy`")),
-            _ => Ok(()),
+            ty => self.refuse_register_block(ty, place.span, "it cannot be assigned whole"),
         }
     }
 

@@ -14,6 +14,9 @@ const MAX_BLOCK_BYTES: u64 = 1 << 31;
 /// The most bytes that a program's blocks may put in the output: all padding, and the contents of those outside `bss`.
 const MAX_STORED_BYTES: u64 = 64 << 20;
 
+/// Of a block with no fixed address, at least.
+const BLOCK_ALIGNMENT: u32 = 8;
+
 const MAX_ALIGNMENT: u64 = 1 << 16;
 
 /// An offset in a block, and what to write there.
@@ -28,7 +31,7 @@ impl<'a> Typer<'a, '_> {
     pub fn lay_out(&mut self, block: DataId, section: &'a ast::Section) -> Vec<Item<'a>> {
         let kind = self.section_kind(&section.name).unwrap_or(SectionKind::Data);
         let before = self.known.stored_bytes;
-        let (mut size, mut align, mut items) = (0u64, 8, Vec::new());
+        let (mut size, mut align, mut items) = (0u64, 1, Vec::new());
         for (index, datum) in section.items.iter().enumerate() {
             let offset = size as u32;
             match &datum.kind {
@@ -62,12 +65,12 @@ impl<'a> Typer<'a, '_> {
                     let site = Site { block, section: &kind, earlier: &section.items[..index], size, span: datum.span };
                     if let Ok((at, word, end)) = self.lay_out_handle(*handle, count, site) {
                         items.push(Item::Word(at, word));
-                        size = end;
+                        (size, align) = (end, align.max(BLOCK_ALIGNMENT));
                     }
                 }
                 DatumKind::Ghc(word) => _ = self.report(ghc::definition(word)),
             }
-            if self.count_bytes(before, size, align, &kind, datum.span).is_err() {
+            if self.count_bytes(before, size, align.max(BLOCK_ALIGNMENT), &kind, datum.span).is_err() {
                 return Vec::new();
             }
         }
@@ -75,8 +78,9 @@ impl<'a> Typer<'a, '_> {
             items.clear();
         }
         let data = &mut self.scope.globals.data[block];
-        (data.section, data.size, data.align) = (kind, size as u32, align);
+        (data.section, data.size, data.align) = (kind, size as u32, align.max(BLOCK_ALIGNMENT));
         self.scope.laid_out[block] = true;
+        _ = self.place_block(block, section, align);
         items
     }
 
@@ -96,7 +100,7 @@ impl<'a> Typer<'a, '_> {
         self.known.stored_bytes > MAX_STORED_BYTES
     }
 
-    fn section_kind(&mut self, name: &ast::StringLiteral) -> Typing<SectionKind> {
+    pub fn section_kind(&mut self, name: &ast::StringLiteral) -> Typing<SectionKind> {
         let text = String::from_utf8_lossy(&name.bytes);
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"._$-".contains(byte);
         Ok(match &*text {

@@ -8,6 +8,7 @@
 //! | `types`, `structs`, `signature`, `promise` | from declarations to types, layouts, signatures and promised bounds |
 //! | `literal`, `constant` | literals and named constants; the evaluator |
 //! | `initialiser`, `data`, `variables` | first values, sections, and variables that have blocks of data |
+//! | `placement`, `interrupts` | where named sections go in an image; handlers that go by their interrupts' names |
 //! | `operand`, `names`, `place`, `expression`, `application`, `pointer`, `conversion` | expressions |
 //! | `signs`, `secrecy` | warnings where a sign or a pointer's secrecy is lost |
 //! | `call`, `callee`, `table`, `foreign`, `prim`, `jump`, `builtin`, `format` | calls, and the words that look like calls |
@@ -28,12 +29,14 @@ mod foreign;
 mod format;
 mod handles;
 mod initialiser;
+mod interrupts;
 mod jump;
 mod literal;
 mod locals;
 mod names;
 mod operand;
 mod place;
+mod placement;
 mod pointer;
 mod prim;
 mod promise;
@@ -50,6 +53,7 @@ mod types;
 mod unroll;
 mod variables;
 
+pub use interrupts::name_handlers;
 pub use typer::Definitions;
 use typer::Typer;
 
@@ -88,7 +92,11 @@ pub fn type_procedure<'a>(
     known: &mut Definitions<'a>,
     procedure: KnownProcedure<'a>,
 ) -> tree::Procedure {
-    Typer::new(scope, known, procedure.unit).procedure(procedure.source)
+    let mut typer = Typer::new(scope, known, procedure.unit);
+    if let Some(section) = &procedure.source.section {
+        _ = typer.place_procedure(procedure.symbol, section);
+    }
+    typer.procedure(procedure.source)
 }
 
 impl<'a> Typer<'a, '_> {

@@ -37,8 +37,11 @@ impl<'a> Typer<'a, '_> {
         let address = self.expression(address, Some(Type::WORD))?;
         // What a pointer's target begins with is as `volatile` or as `secret` at any width.
         if let Some(target) = self.target_of(address.ty) {
-            let has_parts = self.contents(target.ty).scalars > 0;
-            let qualifiers = if has_parts { leaf_at(self.types(), target, 0).0 } else { target }.qualifiers;
+            let qualifiers = match target.ty {
+                ty if self.types().is_register_block(ty) => Qualifiers { is_volatile: true, ..target.qualifiers },
+                ty if self.contents(ty).scalars > 0 => leaf_at(self.types(), target, 0).0.qualifiers,
+                _ => target.qualifiers,
+            };
             let ty = Qualified { ty, qualifiers: Qualifiers { is_const: false, ..qualifiers } };
             return Ok(Place::new(Location::Memory(address.retyped(Type::WORD), 0), ty, span));
         }

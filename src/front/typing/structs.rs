@@ -4,6 +4,8 @@
 //! ```text
 //! struct Sample { bits8 flags; int16 celsius; bits64 time; bits8 last; };      offsets 0, 2, 8 and 16; size 24
 //! ```
+//!
+//! A device's registers follow no such rule, so a field of a `volatile` structure may give its offset with `at`.
 
 use super::typer::{Contents, StructSource, Typer, Typing};
 use super::types::{ConstOf, Site};
@@ -55,18 +57,22 @@ impl<'a> Typer<'a, '_> {
         let whole = Qualified { ty: Type::Struct(id), qualifiers: self.qualifiers(&source.modifiers)? };
         let all: Vec<_> = fields.iter().flat_map(|it| it.variables.iter().map(|each| (&it.specifier, each))).collect();
         let (mut laid_out, mut size, mut align, mut contents) = (Vec::new(), 0u64, 1, Contents::default());
+        let (mut end, mut is_register_block) = (0u64, false);
         let mut outcome = if source.is_partial { Err(Reported) } else { Ok(()) };
         for (index, &(specifier, declarator)) in all.iter().enumerate() {
             if let Some(first) = self.known.fields.insert((id, &declarator.name.text), index) {
                 outcome = self.fail(defined_twice(&declarator.name, &all[first].1.name));
             }
-            let Ok(ty) = self.field_type(specifier, declarator, index + 1 == all.len()) else {
+            let given = declarator.shape.offset.as_ref().map(|offset| self.field_offset(offset, whole)).transpose();
+            let (Ok(ty), Ok(given)) = (self.field_type(specifier, declarator, index + 1 == all.len()), given) else {
                 outcome = Err(Reported);
                 continue;
             };
             let (ty, ast::Name { text, span }) = (within(whole, ty), &declarator.name);
-            let offset = size.next_multiple_of(self.types().align(ty.ty).into());
-            (size, align) = (offset + u64::from(self.types().size(ty.ty)), align.max(self.types().align(ty.ty)));
+            let offset = given.unwrap_or(end.next_multiple_of(self.types().align(ty.ty).into()));
+            end = offset + u64::from(self.types().size(ty.ty));
+            (size, align) = (size.max(end), align.max(self.types().align(ty.ty)));
+            is_register_block |= given.is_some() || self.types().is_register_block(ty.ty);
             self.check_size(size, *span)?;
             contents.add(self.contents(ty.ty), ty.qualifiers);
             laid_out.push(Field { name: text.clone(), offset: offset as u32, ty, span: *span });
@@ -79,7 +85,27 @@ impl<'a> Typer<'a, '_> {
         self.known.structs[id].contents = contents;
         let layout = &mut self.scope.globals.types.structs[id];
         (layout.fields, layout.size, layout.align) = (laid_out, size.next_multiple_of(align.into()) as u32, align);
+        layout.is_register_block = is_register_block;
         Ok(())
+    }
+
+    fn field_offset(&mut self, source: &'a ast::Expr, whole: Qualified) -> Typing<u64> {
+        if !whole.qualifiers.is_volatile {
+            let error = Diagnostic::error(source.span, "only a field of a `volatile` structure can give its offset");
+            return self.fail(error.note("`at` is for a device's registers"));
+        }
+        let offset = self.signed_number(source, "a field's offset")?;
+        let wrong = || Diagnostic::error(source.span, format!("a field cannot be at offset {offset}"));
+        u32::try_from(offset).map(u64::from).map_err(|_| self.report(wrong()))
+    }
+
+    /// For what would treat a structure as so many scalars.
+    pub fn refuse_register_block(&mut self, ty: Type, span: Span, what: &str) -> Typing<()> {
+        if !self.types().is_register_block(ty) {
+            return Ok(());
+        }
+        let message = format!("`{}` is a block of registers, so {what}", self.spell(ty));
+        self.fail(Diagnostic::error(span, message).help("use a pointer to it, and name each register"))
     }
 
     fn field_type(&mut self, specifier: &'a ast::Specifier, field: &'a Declarator, is_last: bool) -> Typing<Qualified> {

@@ -66,7 +66,10 @@ impl<'a> Typer<'a, '_> {
             self.complete(ty.ty, specifier.span)?;
             let length = match (length, value) {
                 (Some(length), _) => self.array_length(length, site == Site::Field && index == 0)?,
-                (None, Some(value)) if index == 0 => self.implied_length(ty, value)?,
+                (None, Some(value)) if index == 0 => {
+                    self.refuse_register_block(ty.ty, specifier.span, "it has no first values")?;
+                    self.implied_length(ty, value)?
+                }
                 (None, None)
                     if index == 0
                         && (site != Site::Local && site != Site::TopLevel || specifier.has(Modifier::Extern)) =>
@@ -85,6 +88,9 @@ impl<'a> Typer<'a, '_> {
         }
         if site != Site::Unnamed {
             self.complete(ty.ty, specifier.span)?;
+        }
+        if matches!(site, Site::TopLevel | Site::Local) && !specifier.has(Modifier::Extern) {
+            self.refuse_register_block(ty.ty, specifier.span, "no variable can have that type")?;
         }
         Ok(ty)
     }

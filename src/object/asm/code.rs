@@ -1,8 +1,9 @@
 //! A procedure as a section.
 
 use super::layout::{Atom, CodeLayout};
+use super::names::code_section_name;
 use super::pieces::Encoded;
-use super::{Placed, Referent, Relocation, RelocationKind, Role, Section, SectionSymbol, Storage};
+use super::{Placed, Referent, Relocation, RelocationKind, Request, Role, Section, SectionSymbol, Storage};
 use crate::backend::code::Procedure;
 use crate::ir::Globals;
 use crate::options::Options;
@@ -10,8 +11,11 @@ use crate::target::Constant;
 
 pub fn assemble(procedure: &Procedure, globals: &Globals, options: &Options) -> Section {
     let layout = CodeLayout::new(procedure, globals, options.target);
-    let name = format!(".text.{}", globals.symbols[procedure.symbol].name);
-    let mut section = Section { name, storage: Storage::Code, align: layout.alignment(), ..Section::default() };
+    let name = code_section_name(globals, procedure.symbol);
+    let is_named = globals.code_sections.contains_key(&procedure.symbol);
+    let request = is_named.then_some(Request { address: None, span: procedure.span });
+    let mut section =
+        Section { name, request, storage: Storage::Code, align: layout.alignment(), ..Section::default() };
     let mut mapping = None;
     layout.for_each_atom(|offset, item, atom| {
         section.item_offsets.resize(item as usize + 1, offset);

@@ -2,7 +2,7 @@
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
-use super::{Referent, Relocation, RelocationKind, Role, Section, SectionSymbol, Storage};
+use super::{Referent, Relocation, RelocationKind, Request, Role, Section, SectionSymbol, Storage};
 use crate::ir::{DataBlock, DataId, Definition, Globals, SectionKind, Symbol};
 
 /// A section for every data block, used or not.
@@ -22,14 +22,18 @@ pub fn data_sections(globals: &Globals) -> PrimaryMap<DataId, Section> {
 }
 
 fn section(block: &DataBlock, name: &str, labels: &[(u32, Symbol)]) -> Section {
-    let (name, storage) = match &block.section {
-        SectionKind::Data => (format!(".data.{name}"), Storage::Data),
-        SectionKind::ReadOnly => (format!(".rodata.{name}"), Storage::ReadOnly),
-        SectionKind::Text => (format!(".text.{name}"), Storage::Code),
-        SectionKind::Bss => (format!(".bss.{name}"), Storage::Bss),
-        SectionKind::Named(name) => (name.clone(), storage_of_named(block)),
+    let storage = match &block.section {
+        SectionKind::Data => Storage::Data,
+        SectionKind::ReadOnly => Storage::ReadOnly,
+        SectionKind::Text => Storage::Code,
+        SectionKind::Bss => Storage::Bss,
+        SectionKind::Named(_) => storage_of_named(block),
     };
-    let mut section = Section { name, storage, align: block.align, size: block.size, ..Section::default() };
+    let (name, request) = match &block.section {
+        SectionKind::Named(name) => (name.clone(), Some(Request { address: block.address, span: block.span })),
+        usual => (format!("{}.{name}", usual.family_name()), None),
+    };
+    let mut section = Section { name, request, storage, align: block.align, size: block.size, ..Section::default() };
     if storage != Storage::Bss {
         section.bytes.extend_from_slice(&block.bytes);
         section.bytes.resize(block.size as usize, 0);

@@ -15,7 +15,8 @@ const SECTIONS: &str = "ARM bss cmmc data gasversion group rel rodata shstrtab s
 
 pub fn respell_symbols(globals: &mut Globals) {
     let named = |kind: &SectionKind| if let SectionKind::Named(name) = kind { Some(name.clone()) } else { None };
-    let sections: FxHashSet<String> = globals.data.values().filter_map(|block| named(&block.section)).collect();
+    let of_data = globals.data.values().filter_map(|block| named(&block.section));
+    let sections: FxHashSet<String> = of_data.chain(globals.code_sections.values().cloned()).collect();
     for SymbolInfo { name, linkage, .. } in globals.symbols.values_mut() {
         if is_reserved(name) || *linkage == Linkage::Local && sections.contains(name) {
             *name = format!("cmm..{}", name.replace('@', "-"));
@@ -29,6 +30,11 @@ fn is_reserved(name: &str) -> bool {
     let is_mapping = matches!(name.as_bytes(), [b'$', b'a'..=b'z'] | [b'$', b'a'..=b'z', b'.', ..]);
     let is_version = name.starts_with('@') || name.contains("@@");
     is_mapping || is_version || name.starts_with(".L") || name.strip_prefix('.').is_some_and(is_section)
+}
+
+pub fn code_section_name(globals: &Globals, procedure: Symbol) -> String {
+    let usual = || format!(".text.{}", globals.symbols[procedure].name);
+    globals.code_sections.get(&procedure).cloned().unwrap_or_else(usual)
 }
 
 /// The second name of a procedure that is promised to be bounded, such as `step..bounded_64`. Only a definition that has
@@ -48,7 +54,8 @@ pub fn name_in_references(globals: &Globals, symbol: Symbol) -> String {
 
 /// A global symbol named as a section of the program's own. Other compilations would not know of a prefix for it.
 pub fn named_as_a_section<'a>(data: &[&Section], globals: &'a Globals) -> Option<&'a SymbolInfo> {
-    let sections: FxHashSet<&str> = data.iter().map(|section| section.name.as_str()).collect();
+    let names = data.iter().map(|section| &section.name).chain(globals.code_sections.values());
+    let sections: FxHashSet<&str> = names.map(String::as_str).collect();
     globals.symbols.values().find(|symbol| sections.contains(symbol.name.as_str()))
 }
 

@@ -1,5 +1,6 @@
 //! What the assembler gives the ELF writer and the image's linker.
 
+use crate::base::Span;
 use crate::ir::Symbol;
 use crate::target::timing::{Timing, Unit};
 
@@ -19,6 +20,8 @@ pub enum Storage {
 pub struct Section {
     /// `.text.NAME`, `.rodata.NAME` and so on, or the name that the source gave, which several may share.
     pub name: String,
+    /// If the source gave the name.
+    pub request: Option<Request>,
     pub storage: Storage,
     pub align: u32,
     pub size: u32,
@@ -31,6 +34,21 @@ pub struct Section {
     pub instructions: Vec<Placed>,
     /// Where each of a procedure's `items` begins.
     pub item_offsets: Vec<u32>,
+}
+
+impl Section {
+    /// Data that the linker puts among the code.
+    pub fn of_data(bytes: Vec<u8>, align: u32) -> Self {
+        let symbols = vec![SectionSymbol { role: Role::DataStart, offset: 0, size: 0 }];
+        Self { name: ".text".to_owned(), align, size: bytes.len() as u32, bytes, symbols, ..Self::default() }
+    }
+}
+
+/// What the source says of a section, beside its name.
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    pub address: Option<u32>,
+    pub span: Span,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::{Atom, CodeLayout};
-use super::names::{name_in_references, promised_name, quoted};
+use super::names::{code_section_name, name_in_references, promised_name, quoted};
 use super::pieces::linked_role;
 use super::{Referent, Role, Section, Storage, linked_name};
 use crate::backend::code::{Item, Procedure};
@@ -102,8 +102,13 @@ impl<'a> Listing<'a> {
 
     fn procedure(&self, procedure: &Procedure, sources: &SourceMap, out: &mut String) -> fmt::Result {
         let layout = CodeLayout::new(procedure, self.globals, self.options.target);
-        let name = quoted(&format!(".text.{}", self.globals.symbols[procedure.symbol].name));
-        writeln!(out, "\n\t.section {name}, \"ax\", %progbits\n\t.balign {}", layout.alignment())?;
+        let name = quoted(&code_section_name(self.globals, procedure.symbol));
+        write!(out, "\n\t.section {name}, \"ax\", %progbits")?;
+        // Others may share a name that the source gave, and the blocks of data have the lower numbers.
+        if self.globals.code_sections.contains_key(&procedure.symbol) {
+            write!(out, ", unique, {}", self.globals.data.len() + procedure.symbol.as_u32() as usize)?;
+        }
+        writeln!(out, "\n\t.balign {}", layout.alignment())?;
         let (mut shown, mut symbols) = (None, Vec::new());
         for line in self.lines_of(procedure, &layout) {
             match (line.kind, &procedure.items[line.item as usize]) {

@@ -27,7 +27,8 @@ fn tags(target: Target, passes_c_floats: bool) -> [(u8, u8); 10] {
     };
     let float_arguments = if passes_c_floats { u8::from(target.float_abi == FloatAbi::Hard) } else { 3 };
     [
-        (CPU_ARCH, target.core().architecture_tag),
+        // ARMv7E-M or ARMv7-M, whatever the core.
+        (CPU_ARCH, if target.dsp { 13 } else { 10 }),
         (CPU_ARCH_PROFILE, b'M'),
         (THUMB_ISA_USE, 2),
         (FP_ARCH, fp_architecture),

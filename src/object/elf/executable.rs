@@ -18,7 +18,7 @@ pub struct Executable<'a> {
 
 /// A run of the program's sections of one kind.
 pub struct LoadedSection {
-    pub name: &'static str,
+    pub name: String,
     /// Indices into `Program::sections`.
     pub members: Vec<usize>,
     pub storage: Storage,
@@ -50,7 +50,7 @@ impl Executable<'_> {
             let (sh_type, sh_flags) = section_type_and_flags(section.storage);
             let (sh_addr, sh_size) = (section.address.into(), section.size.into());
             let header = SectionHeader { sh_type, sh_flags, sh_addr, sh_size, ..SectionHeader::default() };
-            parts.push((section.name, &section.bytes, header));
+            parts.push((&section.name, &section.bytes, header));
         }
         let debug = self.unloaded.iter().map(|(name, bytes)| (*name, &bytes[..], elf::SHT_PROGBITS));
         let others = debug.chain([(attributes::SECTION_NAME, &attributes[..], elf::SHT_ARM_ATTRIBUTES)]);
@@ -125,6 +125,11 @@ impl Executable<'_> {
 }
 
 impl LoadedSection {
+    /// One that is loaded where it runs, and has no bytes yet.
+    pub fn new(name: &str, storage: Storage, members: Vec<usize>, address: u32, size: u32) -> Self {
+        Self { name: name.to_owned(), members, storage, address, load_address: address, size, bytes: Vec::new() }
+    }
+
     fn segment(&self, file_offset: u64) -> ProgramHeader {
         let p_flags = match self.storage {
             Storage::Code => elf::PF_R | elf::PF_X,

@@ -36,11 +36,11 @@ pub enum DebugTarget {
 
 /// A symbol of a section, as a symbol table holds it.
 pub struct TableEntry<'a> {
-    name: Cow<'a, str>,
+    pub name: Cow<'a, str>,
     info: elf::SymbolInfo,
     /// From the start of the section, with a function's Thumb bit.
     value: u32,
-    size: u32,
+    pub size: u32,
 }
 
 impl<'a> TableEntry<'a> {
@@ -67,6 +67,11 @@ impl<'a> TableEntry<'a> {
     /// A global name for an address.
     pub fn marker(name: &'a str) -> Self {
         Self { name: name.into(), info: elf::STB_GLOBAL | elf::STT_NOTYPE, value: 0, size: 0 }
+    }
+
+    /// Without the Thumb bit.
+    pub fn offset(&self) -> u32 {
+        self.value & !u32::from(self.info.st_type() == elf::STT_FUNC)
     }
 
     fn is_local(&self) -> bool {

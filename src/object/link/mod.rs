@@ -1,37 +1,65 @@
 //! Lays out a bootable image: the vector table, and only what that leads to.
 
+mod guards;
 mod image;
 mod layout;
 mod machine_stack;
+mod overflow;
 mod priorities;
+mod space;
 mod vectors;
+mod veneers;
 
 pub use image::Image;
 pub use machine_stack::{MachineStack, StackBudget, StackNeed, Uncounted};
 pub use priorities::priority_shares;
 
+use self::image::SymbolValues;
 use self::layout::ImageLayout;
 use self::vectors::Vectors;
-use crate::base::{Diagnostic, Diagnostics, Span};
-use crate::ir::Symbol;
+use crate::base::{Diagnostic, Diagnostics};
+use crate::ir::{Definition, Symbol};
 use crate::object::program::{self, Program};
-use crate::target::boards::Chip;
+use crate::target::chip::Chip;
 use crate::target::{Target, abi, names};
 
 /// The largest machine stack that an image gets unasked when it has no worst case.
 const LARGEST_GUESSED_STACK: u32 = 64 << 10;
 
-/// Removes from the program what the image does not use, and adds the vector table as its last section.
-pub fn link(program: &mut Program, chip: &Chip, target: Target, stack: Option<u32>) -> Result<Image, Diagnostics> {
-    let vectors = Vectors::choose(program).map_err(|message| Diagnostic::error(Span::default(), message))?;
-    let table = vectors.section();
-    let defining = program.defining_sections();
-    program.keep_only(program::references(&table).filter_map(|handler| defining[handler]));
-    check_defined(program)?;
-    let stack = budget_stack(program, &vectors, chip, target, stack);
-    program.sections.push(table);
-    let layout = ImageLayout::new(program, chip, stack.reserved)?;
-    Image::new(program, layout, vectors.reset(), stack)
+/// Removes from the program what the image does not use, and adds the sections that the linker makes. Gives `None` after
+/// an error.
+pub fn link(
+    program: &mut Program,
+    chip: &Chip,
+    target: Target,
+    stack: Option<u32>,
+    diagnostics: &mut Diagnostics,
+) -> Option<Image> {
+    let vectors = Vectors::choose(program, chip, target, diagnostics);
+    let (defining, kept_data) =
+        (program.defining_sections(), program.exported_sections(|it| it.definition != Definition::Procedure));
+    program.keep_only(vectors.roots().filter_map(|handler| defining[handler]).chain(kept_data));
+    diagnostics.extend(undefined_symbols(program));
+    if diagnostics.has_errors() {
+        return None;
+    }
+    let (stack, own) = (budget_stack(program, &vectors, chip, target, stack), program.sections.len());
+    // Veneers move what follows them. A call that has one never needs another, so this ends.
+    loop {
+        let mut said = diagnostics.clone();
+        let Some(layout) = ImageLayout::new(program, chip, &vectors, stack.reserved, &mut said) else {
+            *diagnostics = said;
+            return None;
+        };
+        let values = SymbolValues::new(program, &layout);
+        let sections = program.sections.iter_mut().zip(&layout.addresses);
+        if sections.fold(false, |grown, (section, &at)| veneers::add_veneers(section, at, &values) | grown) {
+            program.sections.truncate(own);
+        } else {
+            *diagnostics = said;
+            return Some(Image::new(program, chip, layout, values, vectors.reset(), stack));
+        }
+    }
 }
 
 fn budget_stack(program: &Program, vectors: &Vectors, chip: &Chip, target: Target, asked: Option<u32>) -> StackBudget {
@@ -43,24 +71,21 @@ fn budget_stack(program: &Program, vectors: &Vectors, chip: &Chip, target: Targe
     let preemption = program.globals.find(names::PENDSV);
     let frame = StackNeed { bytes: abi::exception_frame(target), uncounted: None };
     let with_frame = |handler| if Some(handler) == preemption { frame } else { frame.plus(stacks.need(handler)) };
-    let handlers =
-        vectors.nesting_handlers(program).into_iter().map(with_frame).fold(StackNeed::default(), StackNeed::plus);
+    let handlers = vectors.nesting_handlers().map(with_frame).fold(StackNeed::default(), StackNeed::plus);
     let worst = threads.plus(priorities).plus(handlers);
     let guess = if worst.uncounted.is_some() { (chip.ram.size / 8).min(LARGEST_GUESSED_STACK) } else { 0 };
     let reserved = asked.unwrap_or(worst.bytes.max(guess)).saturating_add(7) & !7;
     StackBudget { threads: threads.bytes, priorities: priorities.bytes, handlers: handlers.bytes, worst, reserved }
 }
 
-fn check_defined(program: &Program) -> Result<(), Diagnostics> {
+fn undefined_symbols(program: &Program) -> impl Iterator<Item = Diagnostic> {
     let (defining, symbols) = (program.defining_sections(), &program.globals.symbols);
     let mut undefined: Vec<Symbol> = program.sections.iter().flat_map(program::references).collect();
     undefined.retain(|&symbol| defining[symbol].is_none() && !names::DEFINED.contains(&symbols[symbol].name.as_str()));
     undefined.sort_unstable();
     undefined.dedup();
-    let mut errors = Diagnostics::default();
-    errors.extend(undefined.into_iter().map(|symbol| {
+    undefined.into_iter().map(|symbol| {
         Diagnostic::error(symbols[symbol].span, format!("nothing defines `{}`", symbols[symbol].name))
             .help("name the file that defines it too, or compile with `-c` and link with the code that does")
-    }));
-    if errors.has_errors() { Err(errors) } else { Ok(()) }
+    })
 }

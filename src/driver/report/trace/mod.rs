@@ -411,9 +411,10 @@ impl<'a> Tracer<'a> {
             Actor::Idle => "(idle)",
             Actor::Thread(record) => self.threads.get(&record).map_or("", |thread| thread.procedure),
             Actor::Handler(vector) => {
-                let mut own = self.program.procedures.iter().filter(|it| it.is_c()).map(|it| it.name.as_str());
+                let mut own = self.program.procedures.iter().filter(|it| it.is_c());
                 let usual = if vector as usize == names::SYSTICK_VECTOR { "SysTick" } else { "(fault)" };
-                own.find(|name| names::vector_of(name) == Some(vector as usize)).unwrap_or(usual)
+                own.find(|it| self.program.globals.vector_of(it.symbol) == Some(vector as usize))
+                    .map_or(usual, |it| &it.name)
             }
         }
     }

@@ -99,6 +99,9 @@ impl Mistake<'_> {
         let reserved = || format!("{} is reserved, and cannot be a name", self.as_written(found));
         let hint = match (previous, found.kind) {
             (_, CloseBrace) if self.is_in_section() => return None,
+            (_, OpenParen | Foreign) if self.is_in_section() && !wants_operand && phrase.len() <= 2 => {
+                "to put a procedure in a section, write that before it: `section \".ramfunc\" f() { ... }`"
+            }
             _ if self.is_in_section() => ITEMS,
             (Some(Section), _) => "its name is a string: `section \"data\" { ... }`",
             (Some(Name), CloseParen | Comma) if wants_name && self.expects("LAST_STAR") => {
@@ -171,10 +174,11 @@ impl Mistake<'_> {
     /// The search backwards is limited, since every error makes one.
     fn is_in_section(&self) -> bool {
         let mut depth = 0;
-        let mut back = self.before.iter().rev().take(10_000).skip_while(|token| {
+        let back = self.before.iter().rev().take(10_000).skip_while(|token| {
             depth += i32::from(token.kind == TokenKind::CloseBrace) - i32::from(token.kind == TokenKind::OpenBrace);
             depth >= 0
         });
-        back.nth(2).is_some_and(|word| word.kind == TokenKind::Section)
+        let head = Vec::from_iter(back.skip(1).map(|token| token.kind).take_while(|kind| !kind.is_boundary()));
+        matches!(head[..], [TokenKind::String, TokenKind::Section, ..] | [.., TokenKind::At, _, TokenKind::Section])
     }
 }

@@ -4,10 +4,10 @@ use super::{Preprocessor, too_many_tokens};
 use crate::base::{Diagnostic, Origin, Span};
 use crate::front::syntax::lexer::Unreadable::{Binary, TooManyTokens, UnclosedComment};
 use crate::front::syntax::lexer::{self, Lexed};
-use crate::front::syntax::{Fallible, fail, limits};
+use crate::front::syntax::token::{QUALIFIERS, TokenKind};
+use crate::front::syntax::{Fallible, fail, limits, reading, svd};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
-use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
@@ -16,8 +16,9 @@ pub const PREDEFINED_PATH: &str = "<Cmm.h>";
 pub struct LexedFile {
     pub path: PathBuf,
     pub lexed: Lexed,
-    /// It has said `#pragma once`.
+    /// It has said `#pragma once`, or is an SVD file.
     pub is_once: Cell<bool>,
+    pub has_been_opened: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -45,9 +46,7 @@ impl Preprocessor<'_> {
             return fail(at, format!("this file reaches more than {} `#include` lines", limits::INCLUDES));
         }
         let file = self.find(name, is_quoted, at)?;
-        if !file.is_once.get() {
-            self.open(file);
-        }
+        self.open(file);
         Ok(())
     }
 
@@ -80,17 +79,23 @@ impl Preprocessor<'_> {
         Err(error.help(if is_of_c && !is_quoted { leave_out } else { "name its folder with `-I`" }).into())
     }
 
+    /// `-include` looks in the current folder, and then as `#include` does.
+    pub(super) fn first_file(&mut self, path: &Path) -> Fallible<Rc<LexedFile>> {
+        let elsewhere = self.options.include_dirs.iter().map(|folder| folder.join(path));
+        let found = [path.to_owned()].into_iter().chain(elsewhere).find(|candidate| candidate.is_file());
+        self.disk_file(found.as_deref().unwrap_or(path), Span::default())
+    }
+
     pub(super) fn memory_file(&mut self, name: &str, origin: Origin, bytes: &[u8]) -> Fallible<Rc<LexedFile>> {
         self.cached(name.into(), |this| this.load(Path::new(name), origin, bytes, Span::default()))
     }
 
     pub(super) fn disk_file(&mut self, path: &Path, at: Span) -> Fallible<Rc<LexedFile>> {
         self.cached(path.canonicalize().unwrap_or_else(|_| path.into()), |this| {
-            let mut bytes = vec![];
-            std::fs::File::open(path)
-                .and_then(|file| file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-                .or_else(|error| fail(at, format!("cannot read `{}`: {error}", path.display())))?;
-            this.load(path, Origin::Disk, &bytes, at)
+            if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svd")) {
+                return this.load_svd(path, at);
+            }
+            this.load(path, Origin::Disk, &reading::read(path, limits::FILE_BYTES, at)?, at)
         })
     }
 
@@ -104,22 +109,11 @@ impl Preprocessor<'_> {
     }
 
     pub(super) fn load(&mut self, path: &Path, origin: Origin, bytes: &[u8], at: Span) -> Fallible<LexedFile> {
-        let about_file = |fault: &str| Diagnostic::error(at, format!("`{}` {fault}", path.display()));
-        if let Some(encoding) = lexer::wide_encoding(bytes) {
-            return Err(about_file(&format!("is encoded as {encoding}")).help("save it as UTF-8").into());
-        }
-        if bytes.len() > limits::FILE_BYTES {
-            return Err(about_file(&format!("is larger than the limit of {} MB", limits::FILE_BYTES >> 20)).into());
-        }
-        let start = self.sources.next_offset();
-        if start as usize + bytes.len() > limits::TOTAL_BYTES {
-            let fault = format!("takes the sources past the limit of {} MB in all", limits::TOTAL_BYTES >> 20);
-            return Err(about_file(&fault).into());
-        }
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        self.sources.add_file(path.into(), origin, lexer::printable(bytes).into());
+        let bytes = reading::checked(path, bytes, limits::FILE_BYTES, at)?;
+        let start = reading::add(path, origin, lexer::printable(bytes).into(), at, self.sources)?;
         let lexed = lexer::lex(bytes, start, self.spellings).map_err(|fault| match fault {
-            Binary => about_file("is a binary file, not Cmm source").note("it has a NUL byte outside any comment"),
+            Binary => reading::about(path, at, "is a binary file, not Cmm source")
+                .note("it has a NUL byte outside any comment"),
             UnclosedComment(span) => Diagnostic::error(span, "this comment never ends").help("close it with `*/`"),
             TooManyTokens(span) => too_many_tokens(span),
         })?;
@@ -128,7 +122,36 @@ impl Preprocessor<'_> {
         if self.files.tokens > limits::TOKENS {
             return Err(too_many_tokens(at).into());
         }
-        Ok(LexedFile { path: path.into(), lexed, is_once: Cell::new(false) })
+        Ok(LexedFile { path: path.into(), lexed, is_once: Cell::new(false), has_been_opened: Cell::new(false) })
+    }
+
+    fn load_svd(&mut self, path: &Path, at: Span) -> Fallible<LexedFile> {
+        let bytes = reading::read(path, limits::SVD_BYTES, at)?;
+        let xml = lexer::printable(reading::checked(path, &bytes, limits::SVD_BYTES, at)?);
+        let text = match svd::translate(&xml, &mut |name| self.is_reserved(name)) {
+            Ok(text) => text,
+            Err(svd::Fault { message, offset }) => {
+                let start = reading::add(path, Origin::Disk, xml.into(), at, self.sources)? + offset as u32;
+                return fail(Span { start, end: start, expansion: 0 }, format!("cannot read this SVD file: {message}"));
+            }
+        };
+        // The file is an input, but messages quote the Cmm that it gives.
+        reading::add(path, Origin::Disk, "".into(), at, self.sources)?;
+        let name = format!("<{}>", path.file_name().unwrap_or_default().display());
+        let mut file = self.load(name.as_ref(), Origin::Memory, text.as_bytes(), at)?;
+        // A register may be called `DEBUG`.
+        file.lexed.tokens.iter_mut().for_each(|token| token.is_inert = true);
+        file.is_once.set(true);
+        Ok(file)
+    }
+
+    /// Whether a program could not write this word after `->`, or a structure before `at`.
+    fn is_reserved(&mut self, word: &str) -> bool {
+        let token = self.spellings.token(word, TokenKind::Name, Span::default());
+        let is_macro =
+            self.macros[token.spelling].as_ref().is_some_and(|it| it.is_predefined && it.parameter_count().is_none());
+        let is_qualifier = QUALIFIERS.iter().any(|qualifier| qualifier.0 == word);
+        token.kind != TokenKind::Name || is_macro || is_qualifier || matches!(word, "struct" | "enum" | "at" | "Sp")
     }
 }
 

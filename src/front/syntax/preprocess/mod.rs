@@ -18,6 +18,7 @@ mod dotted;
 mod expand;
 mod files;
 mod macros;
+mod print;
 
 use super::lexer::Lexed;
 use super::token::{Spelling, Spellings, Token, TokenKind};
@@ -25,6 +26,7 @@ use super::{Fallible, Input, ParseOptions, limits};
 use crate::base::{Diagnostic, Diagnostics, Origin, SourceMap, Span};
 use cranelift_entity::SecondaryMap;
 use macros::Macro;
+pub use print::text;
 use std::rc::Rc;
 
 struct Preprocessor<'a> {
@@ -93,11 +95,17 @@ impl Preprocessor<'_> {
         for name in &self.options.undefines {
             self.obey_option(&format!("#undef {name}"))?;
         }
+        let mut tokens = Vec::new();
+        for path in &self.options.first_files {
+            let file = self.first_file(path)?;
+            tokens.append(&mut self.read_all(file)?);
+        }
         let file = match input {
             Input::Path(path) => self.disk_file(path, Span::default())?,
             Input::Text { name, text } => self.memory_file(name, Origin::Memory, text)?,
         };
-        self.read_all(file)
+        let own = self.read_all(file)?;
+        Ok(if tokens.is_empty() { own } else { [tokens, own].concat() })
     }
 
     fn obey_option(&mut self, directive: &str) -> Fallible<()> {
@@ -116,7 +124,9 @@ impl Preprocessor<'_> {
     }
 
     fn open(&mut self, file: Rc<files::LexedFile>) {
-        self.open_files.push(OpenFile { file, next_token: 0, next_directive: 0, conditionals: vec![] });
+        if !(file.has_been_opened.replace(true) && file.is_once.get()) {
+            self.open_files.push(OpenFile { file, next_token: 0, next_directive: 0, conditionals: vec![] });
+        }
     }
 
     /// The next token as it stands. `None` is the end of the input, or of the list being expanded, whose mark stays.

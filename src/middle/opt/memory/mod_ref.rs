@@ -13,7 +13,7 @@ use super::pointer_uses::find_pointer_uses;
 use crate::ir::{CallGraph, DataId, Function, Globals, Mention, Module, Op, PointerUse, Reach, Sources, data_label};
 use crate::middle::opt::analysis::{Aliases, FrameUse, effects_of, operand_uses};
 use crate::options::Options;
-use crate::target::names::{PREEMPTION, is_handler};
+use crate::target::names::PREEMPTION;
 
 pub fn find_effects(module: &mut Module, _: &Options) {
     record_facts(module);
@@ -28,7 +28,7 @@ pub(super) fn record_facts(module: &mut Module) -> SecondaryMap<DataId, PointerU
     // A handler or a more urgent thread may run during any call, and touch anything.
     let interrupts = |it: &Function| match it.attributes.runtime {
         true => it.name == PREEMPTION,
-        false => is_handler(&module.globals.symbols[it.symbol].name),
+        false => module.globals.vector_of(it.symbol).is_some(),
     };
     if module.functions.iter().any(interrupts) {
         return uses;

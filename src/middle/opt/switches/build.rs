@@ -104,7 +104,8 @@ impl Emitter<'_> {
             bytes.extend(&self.function.as_constant(value).unwrap_or(0).to_le_bytes()[..width as usize]);
         }
         let (section, size) = (SectionKind::ReadOnly, bytes.len() as u32);
-        let block = self.globals.data.push(DataBlock { section, align: width, size, bytes, addresses, span });
+        let block =
+            self.globals.data.push(DataBlock { size, addresses, ..DataBlock::new(section, width, bytes, span) });
         let name = format!("{}..cases{}", self.globals.symbols[self.function.symbol].name, block.as_u32());
         let definition = Definition::Data { block, offset: 0 };
         let info = SymbolInfo { name, linkage: Linkage::Local, definition, exported: false, span };

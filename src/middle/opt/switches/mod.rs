@@ -29,7 +29,12 @@ use crate::options::{Level, Options};
 const LEAST_GAIN: f32 = 0.08;
 
 pub fn rebuild_switches(module: &mut Module, options: &Options) {
-    let plans: Vec<_> = module.functions.par_iter().map(|function| better_plans(function, options.level)).collect();
+    // A table would be in flash, which a procedure with a section of its own may have to do without.
+    let plans_for = |function: &Function| match module.globals.code_sections.contains_key(&function.symbol) {
+        true => Vec::new(),
+        false => better_plans(function, options.level),
+    };
+    let plans: Vec<_> = module.functions.par_iter().map(plans_for).collect();
     for (function, plans) in module.functions.iter_mut().zip(&plans) {
         plans.iter().for_each(|(tree, plan)| build::replace(function, &mut module.globals, tree, plan));
     }

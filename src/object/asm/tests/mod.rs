@@ -10,8 +10,8 @@ use object::{Object, ObjectSection};
 use crate::pipeline::testing::inst;
 use crate::target::{Cpu, FloatAbi, Fpu, Target};
 
-const M3: Target = Target { cpu: Cpu::M3, float_abi: FloatAbi::Soft, fpu: Fpu::None, unaligned: true };
-const M7: Target = Target { cpu: Cpu::M7, float_abi: FloatAbi::Hard, fpu: Fpu::V5Double, unaligned: true };
+const M3: Target = Target { cpu: Cpu::M3, dsp: false, float_abi: FloatAbi::Soft, fpu: Fpu::None, unaligned: true };
+const M7: Target = Target { cpu: Cpu::M7, dsp: true, float_abi: FloatAbi::Hard, fpu: Fpu::V5Double, unaligned: true };
 
 /// The bytes that GNU as makes for a section, with no warning.
 fn gnu_as(text: &str, section: &str) -> Vec<u8> {

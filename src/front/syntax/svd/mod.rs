@@ -1,0 +1,99 @@
+//! A vendor's CMSIS-SVD file, as Cmm text for `#include`.
+//!
+//! `svd-parser` reads the XML, `expand` resolves `derivedFrom` and lists, and `text` writes the result:
+//!
+//! ```text
+//! volatile struct USART1_Type { bits32 SR at 0x0; bits32 DR at 0x4; }
+//! const USART1_Type *USART1 = 0x40011000;
+//! const USART1_SR_TXE = 0x80, USART1_SR_TXE_Pos = 7;
+//! const USART1_IRQn = 37;
+//! ```
+
+mod expand;
+mod text;
+
+use roxmltree::{Document, TextPos};
+use svd_parser::svd::Device;
+use svd_parser::{Config, Parse, ValidateLevel};
+
+use super::limits;
+
+/// What is wrong with a file, and at which of its bytes.
+pub struct Fault {
+    pub message: String,
+    pub offset: usize,
+}
+
+/// `is_reserved` tells the words that cannot name a register.
+pub fn translate(file: &str, is_reserved: &mut dyn FnMut(&str) -> bool) -> Result<String, Fault> {
+    // XML allows no space before its declaration, and no end-of-file mark.
+    let start = file.find('<').unwrap_or(0);
+    let xml = &file[start..file.rfind('>').map_or(file.len(), |last| last + 1)];
+    let translated = parse(xml).and_then(|(document, device)| {
+        let peripherals = expand::peripherals(&device).map_err(|(name, message)| {
+            let element = document.descendants().find(|it| it.has_tag_name("name") && it.text() == Some(name));
+            Fault { message, offset: element.map_or(0, |it| it.range().start) }
+        })?;
+        Ok(text::write(&device, &peripherals, is_reserved))
+    });
+    translated.map_err(|fault| Fault { offset: start + fault.offset, ..fault })
+}
+
+fn parse(xml: &str) -> Result<(Document<'_>, Device), Fault> {
+    check_depth(xml)?;
+    let document = Document::parse(xml).map_err(|error| {
+        let (said, position) = (error.to_string(), error.pos());
+        Fault { message: said.replace(&format!(" at {position}"), ""), offset: offset_of(xml, position) }
+    })?;
+    check_indices(&document)?;
+    // Few vendors' files pass the parser's checks.
+    let config = Config::default().validate_level(ValidateLevel::Disabled).ignore_enums(true);
+    match Device::parse(&document.root_element(), &config) {
+        Ok(device) => Ok((document, device)),
+        Err(error) => Err(Fault { message: error.to_string(), offset: offset_of_error(xml, &config).unwrap_or(0) }),
+    }
+}
+
+/// The parser tells where its error is only when it reads the XML itself, and only in words.
+fn offset_of_error(xml: &str, config: &Config) -> Option<usize> {
+    svd_parser::parse_with_config(xml, config).err()?.chain().find_map(|cause| {
+        let said = cause.to_string();
+        let (row, column) = said.rsplit_once("at ")?.1.split_once(':')?;
+        Some(offset_of(xml, TextPos::new(row.parse().ok()?, column.parse().ok()?)))
+    })
+}
+
+fn offset_of(xml: &str, TextPos { row, col }: TextPos) -> usize {
+    let line: usize = xml.split_inclusive('\n').take(row as usize - 1).map(str::len).sum();
+    xml[line..].char_indices().nth(col as usize - 1).map_or(xml.len(), |(at, _)| line + at)
+}
+
+/// Both parsers recurse.
+fn check_depth(xml: &str) -> Result<(), Fault> {
+    let mut depth = 0usize;
+    for (offset, pair) in xml.as_bytes().windows(2).enumerate() {
+        match pair {
+            b"</" | b"/>" => depth = depth.saturating_sub(1),
+            [b'<', next] if !b"!?".contains(next) => depth += 1,
+            _ => {}
+        }
+        if depth > limits::NESTING {
+            return Err(Fault { message: format!("elements are nested more than {} deep", limits::NESTING), offset });
+        }
+    }
+    Ok(())
+}
+
+/// The parser writes out a range such as `0-31`, however long.
+fn check_indices(document: &Document) -> Result<(), Fault> {
+    let mut total = 0usize;
+    for element in document.descendants().filter(|it| it.has_tag_name("dimIndex")) {
+        let range = element.text().and_then(|text| text.trim().split_once('-'));
+        let length = range.and_then(|(first, last)| last.parse::<usize>().ok()?.checked_sub(first.parse().ok()?));
+        total = total.saturating_add(length.unwrap_or(0));
+        if total > limits::SVD_PARTS {
+            return Err(Fault { message: expand::too_many_parts(), offset: element.range().start });
+        }
+    }
+    Ok(())
+}

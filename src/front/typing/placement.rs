@@ -1,0 +1,124 @@
+//! Where a named section goes, and what is said of one that would not go where its author expects.
+
+use super::typer::{Typer, Typing};
+use crate::base::{Diagnostic, Span, Type};
+use crate::front::syntax::ast::{self, DatumKind};
+use crate::ir::{DataId, SectionKind, Symbol};
+use crate::target::chip::{MemoryKind, Misfit, Placement, Reason};
+
+/// Start-up fills RAM by words.
+const LEAST_ALIGNMENT: u32 = 4;
+
+impl<'a> Typer<'a, '_> {
+    /// For a block that has its kind, and whose items ask for this alignment.
+    pub fn place_block(&mut self, block: DataId, section: &'a ast::Section, asked_align: u32) -> Typing<()> {
+        let span = section.name.span;
+        let address = section.address.as_ref().map(|it| self.fixed_address(it, asked_align)).transpose()?;
+        let data = &mut self.scope.globals.data[block];
+        if let Some(address) = address {
+            // The optimiser leaves a named section where it is.
+            data.section = SectionKind::Named(data.section.family_name().to_owned());
+            (data.address, data.align) = (Some(address), data.align.min(1 << address.trailing_zeros().min(31)));
+        }
+        let kind = data.section.clone();
+        let SectionKind::Named(name) = &kind else { return Ok(()) };
+        let placement = self.placement(name, address, false, span)?;
+        if placement.map_or(kind.is_in_family(".noinit"), |it| it.is_noinit) {
+            self.warn_of_first_value(name, section);
+        }
+        match placement {
+            None if address.is_some() => {
+                let warning = Diagnostic::warning(span, "an object cannot fix an address, so `at` has no effect");
+                self.report(warning.help(format!("have the linker script put `{name}` there")));
+            }
+            Some(Placement { kind: MemoryKind::Flash, .. }) if kind.is_bss() || kind.is_in_family(".data") => {
+                let error = Diagnostic::error(span, "this section is for variables, but would be in flash");
+                return self.fail(error.help("write `section \"rodata\"`, or give it a name of its own"));
+            }
+            // A boot ROM or a flasher may be its only reader.
+            Some(it) if address.is_some() || it.kind == MemoryKind::Flash && it.reason != Reason::Usual => {
+                self.scope.globals.keep_block(block);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// For `section ".name" f() { }`.
+    pub fn place_procedure(&mut self, symbol: Symbol, name: &ast::StringLiteral) -> Typing<()> {
+        let kind = self.section_kind(name)?;
+        if kind.is_bss() || kind.family_name().split('.').any(|part| part == "noinit") {
+            return self.fail(Diagnostic::error(name.span, "this section has no contents, so it cannot hold code"));
+        }
+        if kind != SectionKind::Text {
+            self.placement(kind.family_name(), None, true, name.span)?;
+            self.scope.globals.code_sections.insert(symbol, kind.family_name().to_owned());
+        }
+        Ok(())
+    }
+
+    fn fixed_address(&mut self, source: &'a ast::Expr, asked_align: u32) -> Typing<u32> {
+        let address = self.signed_number(source, "a section's address")?;
+        let align = asked_align.max(LEAST_ALIGNMENT);
+        match u32::try_from(address) {
+            Ok(address) if address % align == 0 => Ok(address),
+            Ok(_) => self.fail(Diagnostic::error(source.span, format!("this address is not a multiple of {align}"))),
+            Err(_) => {
+                self.fail(Diagnostic::error(source.span, format!("an address is a `{}`", self.spell(Type::WORD))))
+            }
+        }
+    }
+
+    /// `None` in an object, where a linker script decides.
+    fn placement(&mut self, name: &str, address: Option<u32>, is_code: bool, span: Span) -> Typing<Option<Placement>> {
+        let Some(chip) = &self.scope.options.chip else { return Ok(None) };
+        let placement = chip.place(name, address, is_code).map_err(|misfit| {
+            self.report(match misfit {
+                Misfit::NoMemory => Diagnostic::error(span, "the chip has no memory at this section's address")
+                    .help("give it a region in the `MEMORY` block of a script, with `-T`"),
+                Misfit::UnknownKind(region) => {
+                    let region = &chip.regions[region].names[0];
+                    Diagnostic::error(span, format!("the script does not say whether `{region}` is flash or RAM"))
+                        .help(format!("write `{region} (rx)` for flash, or `{region} (rw)` for RAM"))
+                }
+            })
+        })?;
+        let memory = if placement.kind == MemoryKind::Flash { "flash" } else { "RAM" };
+        let warning = match placement.reason {
+            Reason::Usual | Reason::Asked => return Ok(Some(placement)),
+            Reason::Unpositioned => {
+                let message = format!("`{name}` goes to the script's region for it, but not to the script's address");
+                Diagnostic::warning(span, message)
+                    .help("if the address matters, write it: `section \"...\" at ADDRESS`")
+            }
+            Reason::NoRule => {
+                let regions = chip.regions.iter().flat_map(|region| &region.names).map(String::as_str);
+                let help = match self.nearest(&name[1..], regions) {
+                    Some(region) => format!("did you mean the region `{region}`?"),
+                    None => "name it after a region of the `-T` script, give it an address with `at`, \
+                        or begin its name with `.text`, `.rodata`, `.data` or `.ram`"
+                        .to_owned(),
+                };
+                Diagnostic::warning(span, format!("no rule places the section `{name}`, so it goes to {memory}"))
+                    .help(help)
+            }
+        };
+        self.report(warning);
+        Ok(Some(placement))
+    }
+
+    fn warn_of_first_value(&mut self, name: &str, section: &ast::Section) {
+        let has_value = |datum: &&ast::Datum| {
+            matches!(datum.kind, DatumKind::Scalar(_, Some(_)) | DatumKind::Array { contents: Some(_), .. })
+        };
+        if let Some(datum) = section.items.iter().find(has_value) {
+            let warning = Diagnostic::warning(
+                datum.span,
+                format!("`{name}` is a noinit section, but this has a value"),
+            )
+            .note("any value but 0 makes the whole block ordinary data, which is overwritten; a 0 is never written")
+            .help("leave the value out, or move the item to another block");
+            self.report(warning);
+        }
+    }
+}
