@@ -24,7 +24,7 @@ const LONGEST_MASK: u64 = 60;
 const ENDLESS: u64 = 300;
 
 /// Between them they have each feature that changes what runs under a mask.
-const PROGRAMS: [&str; 9] = [
+const PROGRAMS: [&str; 10] = [
     "tests/programs/c_calls/every_way_to_block.cmm",
     "benches/threads/round_trip.cmm benches/threads/with_handler.cmm -DN=1",
     "benches/threads/latency.cmm -DLOAD=2 -DCROWD=1 -DWAKES=1 -DMASKS",
@@ -34,6 +34,7 @@ const PROGRAMS: [&str; 9] = [
     "tests/programs/time/tickless_with_priorities.cmm",
     "tests/programs/time/sweep_of_own_clock.cmm",
     "tests/programs/c_calls/interrupt_sweep.cmm",
+    "samples/hello.cmm --console rtt",
 ];
 
 struct Code {
@@ -113,6 +114,8 @@ impl Code {
     fn long_masks(&self, name: &str) -> Vec<String> {
         let start = Walk { cycles: 0, depth: 0, return_addresses: vec![], addresses: vec![] };
         let masks = self.at.values().filter(|it| it.mnemonic == "cpsid" && it.procedure.contains(name));
+        // Start-up's mask ends before any interrupt is enabled.
+        let masks = masks.filter(|it| it.procedure != "__cmm1_start");
         let walks = Vec::from_iter(masks.map(|mask| (mask, self.longest(mask, start.clone()))));
         assert!(!walks.is_empty(), "nothing masks interrupts");
         let describe = |(mask, walk): &(&Instruction, Walk)| {

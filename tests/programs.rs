@@ -11,11 +11,13 @@
 //! | `// error: WORD` | cmmc exits 1, writes nothing, shows this line and says WORD |
 //! | `// warning: WORD` | cmmc shows this line and says WORD, but goes on |
 //! | `// leak` | at a line's end: cmmc warns of a secret on the lines so marked, and of nothing else |
+//! | `// lenient: WHY` | it cannot run on the strict machine |
 //! | `// quiet` | cmmc gives no warning |
 //! | `//\| TEXT` | at the file's end: a line of exactly what cmmc says, in a program with errors or warnings |
 //!
 //! `BLESS=1` rewrites the `//|` lines. The boards take turns at the levels, and all run `-O2`; `FULL=1` runs every
-//! level on every board. A program with `-c` among its flags is only compiled. A file with no
+//! level on every board. A program that names no board and takes no input also runs at `-O2` on the strict machine of
+//! `support/loader.S`. A program with `-c` among its flags is only compiled. A file with no
 //! expectation is not a test, and others may include it.
 
 mod support;
@@ -26,7 +28,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use support::{Finished, TIMEOUT, cmmc, files_under, finish, project};
+use support::{Finished, STRICT_MEMORY, TIMEOUT, cmmc, files_under, finish, project, strict_qemu, succeed};
 
 const LEVELS: [&str; 6] = ["0", "1", "2", "3", "s", "g"];
 const BOARDS: [&str; 2] = ["mps2-an385", "mps2-an386"];
@@ -87,7 +89,13 @@ impl Program {
         let everything = std::env::var_os("FULL").is_some();
         for (turn, level) in or("levels", &LEVELS).into_iter().enumerate() {
             for (index, board) in boards.iter().enumerate() {
-                if everything || level == "2" || turn % boards.len() == index {
+                let has_turn = everything || turn % boards.len() == index;
+                let is_strict = self.suits_strict_machine() && (everything || level == "2" && !has_turn);
+                if is_strict {
+                    self.check_strict_run(level, board)
+                        .map_err(|why| format!("at -O{level} on a strict {board}: {why}"))?;
+                }
+                if has_turn || level == "2" && !is_strict {
                     self.check_run(level, board).map_err(|why| format!("at -O{level} on {board}: {why}"))?;
                 }
             }
@@ -102,6 +110,30 @@ impl Program {
         command
     }
 
+    fn suits_strict_machine(&self) -> bool {
+        ["board", "in", "lenient"].iter().all(|name| self.directives(name).is_empty())
+            && !self.words("flags").iter().any(|flag| ["-c", "--flash", "--ram", "-T", "--real-time"].contains(flag))
+    }
+
+    fn check_strict_run(&self, level: &str, board: &str) -> Result<(), String> {
+        let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+        let image = folder.path().join("a.elf");
+        succeed(self.command(&["-w"], level, board).args(STRICT_MEMORY.split(' ')).arg("-o").arg(&image));
+        self.check_outcome(&finish(&mut strict_qemu(board, TIMEOUT, &image), ""))
+    }
+
+    fn check_outcome(&self, Finished { status, stdout, stderr }: &Finished) -> Result<(), String> {
+        let wanted_status = self.words("exit").first().map_or(0, |word| word.parse().unwrap());
+        let wanted = self.lines("out");
+        // A failure of cmmc's own must not pass for the program's status.
+        let failed = stderr.lines().any(|line| line.starts_with("error") || line.starts_with("cmmc: "));
+        if failed || *status != Some(wanted_status) || *stdout != wanted {
+            let difference = first_difference(stdout, &wanted);
+            return Err(format!("status {status:?}, wanted {wanted_status}; {difference}\n{stderr}"));
+        }
+        Ok(())
+    }
+
     fn check_run(&self, level: &str, board: &str) -> Result<(), String> {
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
         let object = folder.path().join("output").display().to_string();
@@ -111,15 +143,9 @@ impl Program {
         if self.warned_lines().is_some() {
             command.arg("--error-format=short");
         }
-        let Finished { status, stdout, stderr } = finish(&mut command, &self.lines("in"));
-        let wanted_status = self.words("exit").first().map_or(0, |word| word.parse().unwrap());
-        let wanted = self.lines("out");
-        // A failure of cmmc's own must not pass for the program's status.
-        let failed = stderr.lines().any(|line| line.starts_with("error") || line.starts_with("cmmc: "));
-        if failed || status != Some(wanted_status) || stdout != wanted {
-            let difference = first_difference(&stdout, &wanted);
-            return Err(format!("status {status:?}, wanted {wanted_status}; {difference}\n{stderr}"));
-        }
+        let finished = finish(&mut command, &self.lines("in"));
+        self.check_outcome(&finished)?;
+        let stderr = finished.stderr;
         if let Some(wanted) = self.warned_lines() {
             let warnings = stderr.lines().filter(|line| line.contains(": warning: "));
             let number = |line: &str| {

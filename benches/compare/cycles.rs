@@ -9,7 +9,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{finish, qemu, succeed};
+use crate::support::{finish, qemu, single_step, succeed};
 
 pub struct Run {
     pub output: String,
@@ -155,8 +155,10 @@ impl Timing {
 pub fn run(image: &Path, function: Option<&str>) -> Run {
     let log = image.with_extension("log");
     let mut command = qemu("mps2-an386");
-    let finished =
-        finish(command.args(["-singlestep", "-d", "exec,nochain,int", "-D"]).arg(&log).arg("-kernel").arg(image), "");
+    let finished = finish(
+        command.args(single_step()).args(["-d", "exec,nochain,int", "-D"]).arg(&log).arg("-kernel").arg(image),
+        "",
+    );
     assert_eq!(finished.status, Some(0), "{finished:?}");
     let timings: HashMap<u32, Timing> = disassemble(image, None).iter().map(|i| (i.address, Timing::of(i))).collect();
     let entry = function.map(|name| disassemble(image, Some(name))[0].address);

@@ -150,16 +150,9 @@ fn questions() -> BTreeMap<&'static str, Question> {
 /// The runtime's procedures that the stubs and the vector table lead to, as its sources spell them.
 pub fn roots(product: Product) -> &'static [&'static str] {
     match product {
-        Product::Image => &[
-            "reset",
-            "systick",
-            "report_fault",
-            "report_overflow",
-            "report_fault_in_c",
-            "grow_stack",
-            "overflow",
-            PREEMPTION,
-        ],
+        Product::Image => {
+            &["reset", "systick", "report_fault", "report_fault_in_c", "grow_stack", "overflow", PREEMPTION]
+        }
         Product::Runtime => &["grow_stack", "overflow", "refuse_called_vector", PREEMPTION],
         Product::Object => &[],
     }

@@ -20,6 +20,8 @@ pub enum Cpu {
 pub struct Core {
     /// The macro of Arm's C extensions that names its architecture.
     pub architecture_macro: &'static str,
+    /// The oldest core that has all the instructions which cmmc uses for this one. An assembler may not know a newer.
+    pub assembled_as: Cpu,
     /// It can have `umaal`, `smlabb`, `uxtab` and their kin. Passes ask `Target::dsp`, since `+nodsp` takes them away.
     pub dsp: bool,
     /// `mla` takes longer than an addition, and a long multiplication ends early on small operands.
@@ -57,18 +59,22 @@ impl Cpu {
     pub fn core(self) -> &'static Core {
         match self {
             Cpu::M3 => &Core {
+                assembled_as: Cpu::M3,
                 architecture_macro: "__ARM_ARCH_7M__", interrupts: 240, cycles: M3_CYCLES, stack_limits: false,
                 dsp: false, slow_multiplier: true, variable_time_doubles: false, ldrd_erratum: true,
             },
             Cpu::M4 => &Core {
+                assembled_as: Cpu::M4,
                 architecture_macro: "__ARM_ARCH_7EM__", interrupts: 240, cycles: M4_CYCLES, stack_limits: false,
                 dsp: true, slow_multiplier: false, variable_time_doubles: false, ldrd_erratum: false,
             },
             Cpu::M7 => &Core {
+                assembled_as: Cpu::M7,
                 architecture_macro: "__ARM_ARCH_7EM__", interrupts: 240, cycles: M4_CYCLES, stack_limits: false,
                 dsp: true, slow_multiplier: false, variable_time_doubles: true, ldrd_erratum: false,
             },
             Cpu::M33 | Cpu::M55 => &Core {
+                assembled_as: Cpu::M33,
                 architecture_macro: "__ARM_ARCH_8M_MAIN__", interrupts: 480, cycles: M4_CYCLES, stack_limits: true,
                 dsp: true, slow_multiplier: false, variable_time_doubles: false, ldrd_erratum: false,
             },

@@ -31,7 +31,7 @@ fn a_wrong_command_line_exits_2_and_says_what_is_wrong() {
         ("-mcpu=cortex-m0", "cortex-m3"),
         ("-O7", "possible values"),
         ("-fno-such", "'-fno-such'"),
-        ("-std=c99", "'-std=c99'"),
+        ("-march=armv7-m", "'-march=armv7-m'"),
         ("-flash 0:1M", "'-flash'"),
         ("run", "`cmmc run ...`"),
         ("--board mps2", "mps2-an386"),

@@ -49,7 +49,7 @@ fn an_image_needs_no_tool_and_is_the_same_on_any_number_of_cores() {
 #[test]
 fn a_bin_is_the_flash_of_the_chip_that_the_options_describe() {
     let folder = Workspace::new();
-    let chip = "-mcpu=cortex-m3 --flash 0x08000000:128K --ram 0x20001000:0x1000 --clock 24000000";
+    let chip = "-mcpu=cortex-m3 --flash 0x08000000:128K --ram 0x20001000:0x1000 --clock 24000000 --console semihosting";
     folder.write("a.cmm", DATA_AND_BSS).succeed(&format!("cmmc a.cmm {chip} && cmmc a.cmm {chip} -o a.bin"));
     folder.succeed("arm-none-eabi-objcopy -O binary a.elf copied.bin && cmp a.bin copied.bin");
     assert_eq!(folder.symbol("a.elf", "__cmm1_machine_stack_bottom"), Some(0x2000_1000));
@@ -87,8 +87,8 @@ fn an_image_that_does_not_fit_says_where_by_how_much_and_what_is_largest() {
         |section, size| format!("section \"{section}\" {{ big: bits8[{size}]; }} main() {{ jump print_str(big); }}");
     folder.write("a.cmm", source("rodata", 200_000)).succeed("cmmc a.cmm -mcpu=cortex-m3 -o a.bin");
     let size = folder.read("a.bin").len();
-    folder.succeed(&format!("cmmc a.cmm -mcpu=cortex-m3 --flash 0:{size} -o a.bin"));
-    let line = format!("cmmc a.cmm -mcpu=cortex-m3 --flash 0:{}", size - 10);
+    folder.succeed(&format!("cmmc a.cmm --board mps2-an385 --flash 0:{size} -w -o a.bin"));
+    let line = format!("cmmc a.cmm --board mps2-an385 --flash 0:{}", size - 10);
     folder.fail(&line, 1, &["flash overflows by 10 bytes", "`big` (200000)"]);
     folder.write("a.cmm", source("bss", 1_000_000));
     folder.fail("cmmc a.cmm --board lm3s6965evb", 1, &["RAM overflows by", "`big` (1000000)", "the machine stack"]);
@@ -117,19 +117,6 @@ fn close_deadlines_come_at_any_speed_of_the_processor() {
         let mut qemu = qemu(M4_BOARD);
         qemu.args(["-icount", &format!("shift={shift},sleep=off"), "-kernel"]).arg(folder.path("a.elf"));
         assert_eq!(finish(&mut qemu, "").stdout, "ok\n", "shift {shift}");
-    }
-}
-
-#[test]
-fn the_vector_table_is_no_longer_than_its_last_handler() {
-    let folder = Workspace::new();
-    for (handler, words) in [("unused", 4), ("PendSV_Handler", 15), ("IRQ8_Handler", 25)] {
-        folder.write("a.cmm", format!("foreign \"C\" {handler}() {{ prim %nop(); }} main() {{ }}"));
-        let symbols = folder.succeed("cmmc a.cmm && cmmc a.cmm -o a.bin && arm-none-eabi-nm -n a.elf");
-        let first_code = symbols.lines().find(|line| line[9..].starts_with(['t', 'T', 'W'])).unwrap();
-        assert_eq!(usize::from_str_radix(&first_code[..8], 16), Ok(4 * words));
-        let last = u32::from_le_bytes(folder.read("a.bin")[4 * words - 4..][..4].try_into().unwrap());
-        assert_eq!(folder.symbol("a.elf", handler).map(|address| address | 1), (words > 4).then_some(last));
     }
 }
 

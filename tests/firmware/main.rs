@@ -3,9 +3,11 @@
 mod build_systems;
 mod c_threads;
 mod calls;
+mod chips;
 mod command;
 mod debugging;
 mod features;
+mod flags;
 mod formats;
 mod images;
 mod large;
@@ -19,11 +21,13 @@ mod public_code;
 #[path = "../random/rng.rs"]
 mod rng;
 mod scheduling;
+mod scripts;
 mod secrets;
 mod shown_values;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
+mod svd;
 mod traces;
 mod twins;
 mod workspace;

@@ -77,6 +77,11 @@ fn firmware() {
 }
 
 #[test]
+fn chips() {
+    follow("docs/chips.md");
+}
+
+#[test]
 fn debugging() {
     follow("docs/debugging.md");
 }

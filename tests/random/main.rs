@@ -38,7 +38,7 @@ fn keep(name: String, text: impl AsRef<[u8]>) -> PathBuf {
 /// sometimes traps unaligned accesses.
 fn targets<P: Family>(image: u64) -> Vec<Target> {
     let levels = std::env::var("CMMC_LEVELS").unwrap_or("0123s".into());
-    let flags = ["", " -mfloat-abi=hard", " -mfloat-abi=softfp", " -mfloat-abi=hard"];
+    let flags = ["", " -mfloat-abi=hard", " -mfloat-abi=softfp -mcpu=cortex-m4+nodsp", " -mfloat-abi=hard"];
     let on_both = |(index, level)| {
         let turn = image as usize + index;
         let own = P::FLAGS[turn % 2];

@@ -35,7 +35,11 @@ fn whole_program(program: &Program, prefix: &str) -> String {
         let mut printer =
             printer(&program.procedures[if let Symbol::Procedure(index) = symbol { index } else { entry }]);
         match symbol {
-            Symbol::Procedure(index) => text += &printer.whole(index, index == entry),
+            Symbol::Procedure(index) => {
+                let is_in_ram = (program.seed + index as u64).is_multiple_of(8);
+                text += if is_in_ram { "\nsection \".ramfunc\"" } else { "" };
+                text += &printer.whole(index, index == entry);
+            }
             Symbol::AddressOf(index) => {
                 _ = writeln!(text, "section \"data\" {{ {prefix}{index}_address: W_ {prefix}{index}; }}");
             }

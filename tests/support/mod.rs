@@ -7,6 +7,7 @@ use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 /// Seconds after which a program under QEMU counts as hung.
 pub const TIMEOUT: &str = "120";
@@ -81,4 +82,31 @@ pub fn files_under(folder: &Path, extension: &str) -> Vec<PathBuf> {
     }
     found.sort();
     found
+}
+
+/// The options for an image that `strict_qemu` runs.
+pub const STRICT_MEMORY: &str = "--flash 0x10000:4032K --ram 0x20010000:4032K";
+
+/// QEMU for an MPS2 board, on which the image starts after `loader.S`, and under its MPU.
+pub fn strict_qemu(board: &str, seconds: &str, image: &Path) -> Command {
+    static LOADER: LazyLock<PathBuf> = LazyLock::new(|| {
+        // Test binaries may run side by side.
+        let built = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let mut gcc = Command::new("arm-none-eabi-gcc");
+        gcc.args(["-mcpu=cortex-m3", "-nostdlib", "-Wl,-e,loader,-Ttext=0x21000000,--section-start=.vectors=0"]);
+        succeed(gcc.arg(project("tests/support/loader.S")).arg("-o").arg(built.path()));
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("loader.elf");
+        built.persist(&path).unwrap();
+        path
+    });
+    let mut command = qemu_for(board, seconds);
+    command.arg("-kernel").arg(&*LOADER).arg("-device").arg(format!("loader,file={}", image.display()));
+    command
+}
+
+/// QEMU's options for logging each instruction by itself, which later versions have renamed.
+pub fn single_step() -> &'static [&'static str] {
+    static IS_RECENT: LazyLock<bool> =
+        LazyLock::new(|| succeed(Command::new("qemu-system-arm").arg("-help")).contains("one-insn-per-tb"));
+    if *IS_RECENT { &["-accel", "tcg,one-insn-per-tb=on"] } else { &["-singlestep"] }
 }

@@ -9,7 +9,7 @@ use crate::ir::{Definition, Globals};
 use crate::target::names::{self, EARLY_HOOK, STACK_BOTTOM, STACK_TOP, VECTOR_TABLE};
 use crate::target::special::{BASEPRI, CONTROL, FAULTMASK, MSP, MSPLIM, PSPLIM};
 use crate::target::{
-    CallKind, Callee, CompareOp, Cond, Constant, Feature, Inst, Label, Op, Operand, Reg, SystemOp, Target,
+    AluOp, CallKind, Callee, CompareOp, Cond, Constant, Feature, Flags, Inst, Label, Op, Operand, Reg, SystemOp, Target,
 };
 
 /// The system control space, and the offsets in it of the registers that start-up writes.
@@ -35,11 +35,15 @@ fn address(globals: &mut Globals, register: Reg, name: &str) -> Inst {
     load_constant(register, Constant::Address(globals.find_or_declare(name), 0))
 }
 
+/// No flag is live where these stubs make a number, so it may have the short form that sets them.
+fn number(register: Reg, number: u32) -> Inst {
+    Inst { flags: Flags::Dead, ..load_constant(register, Constant::Word(number)) }
+}
+
 /// Puts the core as a reset leaves it, since a bootloader may have left it otherwise, but with interrupts masked.
 /// Then it calls the program's hook, and goes on to the runtime's `reset`. It touches no RAM.
 pub fn start(globals: &mut Globals, target: Target) -> Procedure {
     let [zero, value, base, word] = [0, 1, 2, 3].map(Reg);
-    let number = |register, number| load_constant(register, Constant::Word(number));
     let limits = if target.core().stack_limits { &[MSPLIM, PSPLIM][..] } else { &[] };
 
     let mut before = vec![system(SystemOp::MaskInterrupts), number(zero, 0)];
@@ -48,7 +52,8 @@ pub fn start(globals: &mut Globals, target: Target) -> Procedure {
     before.extend(add_constant(word, base, 4 * target.core().interrupts.div_ceil(32) as i32));
 
     let next_word = Label(0);
-    let mut rest = add_constant(word, word, -4);
+    let mut rest =
+        vec![Inst { flags: Flags::Dead, ..Inst::new(Op::Alu(AluOp::Sub, Operand::Imm(4)), &[word], &[word]) }];
     rest.extend([CLEAR_ENABLED, CLEAR_PENDING].map(|offset| store_word(value, word, offset)));
     rest.extend([compare(word, base), branch(next_word).when(Cond::Ne)]);
     rest.extend(add_constant(base, base, BLOCK));
@@ -60,9 +65,10 @@ pub fn start(globals: &mut Globals, target: Target) -> Procedure {
         rest.extend([address(globals, value, STACK_BOTTOM), write_special(MSPLIM, value)]);
     }
     if target.has(Feature::Fpu) {
-        rest.extend([number(value, FPU_ACCESS), store_word(value, base, COPROCESSOR_ACCESS)]);
+        rest.extend([number(value, FPU_ACCESS), store_word(value, base, COPROCESSOR_ACCESS), system(SystemOp::Dsb)]);
     }
-    rest.extend([SystemOp::Dsb, SystemOp::Isb].map(system));
+    // For CONTROL and the FPU. `reset` has a barrier for the other stores before it unmasks interrupts.
+    rest.push(system(SystemOp::Isb));
     let hook = globals.find(EARLY_HOOK).filter(|&hook| globals.symbols[hook].definition == Definition::Procedure);
     rest.extend(hook.map(|hook| Inst::new(Op::Call(Some(Callee::Public(hook)), CallKind::C), &[], &[])));
     rest.push(Inst::new(Op::Jump(Some(runtime(globals, "reset")), CallKind::C), &[], &[]));
@@ -72,30 +78,29 @@ pub fn start(globals: &mut Globals, target: Target) -> Procedure {
 }
 
 /// Gives `report_fault` the address of the interrupted instruction. If the machine stack has overflowed, that may not
-/// have been saved, and the report needs the stack from its top again.
+/// have been saved: it gives an odd number instead, and the stack from its top again.
 pub fn fault(globals: &mut Globals, target: Target) -> Procedure {
-    let (first, second, overflowed) = (Reg(0), Reg(1), Label(1));
-    let mut items = c_stacks::divert_fault(globals);
-    let mut code = if target.core().stack_limits {
-        let status = SYSTEM_CONTROL + (BLOCK + FAULT_STATUS) as u32;
-        let test = Inst::new(Op::Compare(CompareOp::Tst, Operand::Imm(STACK_LIMIT_FAULT)), &[], &[first]);
-        vec![
-            load_constant(first, Constant::Word(status)),
-            load_word(first, first, 0),
-            test,
-            branch(overflowed).when(Cond::Ne),
-        ]
+    let (argument, has_frame, report) = (Reg(0), Label(1), Label(2));
+    let mut overflow = if target.core().stack_limits {
+        let status = Constant::Word(SYSTEM_CONTROL + (BLOCK + FAULT_STATUS) as u32);
+        let test = Inst::new(Op::Compare(CompareOp::Tst, Operand::Imm(STACK_LIMIT_FAULT)), &[], &[argument]);
+        vec![load_constant(argument, status), load_word(argument, argument, 0), test, branch(has_frame).when(Cond::Eq)]
     } else {
-        vec![address(globals, first, STACK_BOTTOM), compare(Reg::SP, first), branch(overflowed).when(Cond::Lo)]
+        vec![address(globals, argument, STACK_BOTTOM), compare(Reg::SP, argument), branch(has_frame).when(Cond::Hs)]
     };
-    let jump =
-        |globals: &mut Globals, name, uses| Inst::new(Op::Jump(Some(runtime(globals, name)), CallKind::C), &[], uses);
-    let with_address = [first];
-    code.extend([load_word(first, Reg::SP, STACKED_PC), jump(globals, "report_fault", &with_address)]);
-    items.extend(code.into_iter().map(Item::Inst).chain([Item::Label(overflowed)]));
-    items.extend(
-        [address(globals, second, STACK_TOP), write_special(MSP, second), jump(globals, "report_overflow", &[])]
-            .map(Item::Inst),
-    );
+    overflow.extend([
+        address(globals, argument, STACK_TOP),
+        write_special(MSP, argument),
+        number(argument, 1),
+        branch(report),
+    ]);
+    let jump = Inst::new(Op::Jump(Some(runtime(globals, "report_fault")), CallKind::C), &[], &[argument]);
+    let rest = [
+        Item::Label(has_frame),
+        Item::Inst(load_word(argument, Reg::SP, STACKED_PC)),
+        Item::Label(report),
+        Item::Inst(jump),
+    ];
+    let items = c_stacks::divert_fault(globals).into_iter().chain(overflow.into_iter().map(Item::Inst)).chain(rest);
     define(globals, names::FAULT, items)
 }

@@ -2,6 +2,7 @@
 
 use super::{ConstantSource, Entity, EntityKind, FileScope, Namespace, Scope, SourceUnit, VariableSource};
 use crate::base::{Diagnostic, Type};
+use crate::front::builtins::Register;
 use crate::front::syntax::ast::{self, DatumKind, Item, Modifier};
 use crate::front::{builtins, ghc};
 use crate::target::abi::RUNTIME_PREFIX;
@@ -99,7 +100,10 @@ impl<'a> Scope<'a> {
     fn declare(&mut self, unit: SourceUnit, name: &'a ast::Name, is_static: bool, kind: EntityKind<'a>) -> usize {
         let (id, text) = (self.entities.len(), name.text.as_str());
         self.entities.push(Entity { name, unit, is_static, kind, symbol: None });
-        self.diagnostics.extend(builtins::refuse_as_name(name));
+        // Chips have peripherals such as `P1`, and GHC has no constants that a register could be mistaken for.
+        if !matches!(kind, EntityKind::Constant(_)) || Register::named(text).is_some() {
+            self.diagnostics.extend(builtins::refuse_as_name(name));
+        }
         if unit.namespace == Namespace::Program && text.starts_with(RUNTIME_PREFIX) {
             let message = format!("names that begin with `{RUNTIME_PREFIX}` belong to the runtime");
             self.diagnostics.push(Diagnostic::error(name.span, message).help("choose another name"));

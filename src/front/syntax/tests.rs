@@ -183,6 +183,7 @@ fn includes_and_options_are_obeyed() {
     write("inc/near.h", "near");
     write("near.h", "wrong");
     let options = ParseOptions {
+        first_files: vec![],
         include_dirs: vec![root.join("inc")],
         defines: vec!["A".into(), "B(x)=x==x".into()],
         undefines: vec!["W_".into()],

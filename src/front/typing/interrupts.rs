@@ -42,6 +42,8 @@ pub fn name_handlers<'a>(scope: &mut Scope<'a>, known: &mut Definitions<'a>) {
                 .related(scope.globals.symbols[owner].span, "the first")
                 .help(format!("keep one, or call both from `IRQ{number}_Handler`"));
             scope.diagnostics.push(error);
+            // So that it gets no warning as well.
+            scope.globals.named_handlers.insert(entry.symbol, FIRST_INTERRUPT + number);
         }
     }
 }

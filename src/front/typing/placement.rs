@@ -50,9 +50,16 @@ impl<'a> Typer<'a, '_> {
         if kind.is_bss() || kind.family_name().split('.').any(|part| part == "noinit") {
             return self.fail(Diagnostic::error(name.span, "this section has no contents, so it cannot hold code"));
         }
-        if kind != SectionKind::Text {
-            self.placement(kind.family_name(), None, true, name.span)?;
-            self.scope.globals.code_sections.insert(symbol, kind.family_name().to_owned());
+        match kind {
+            SectionKind::Text => {}
+            SectionKind::Named(section) => {
+                self.placement(&section, None, true, name.span)?;
+                self.scope.globals.code_sections.insert(symbol, section);
+            }
+            _ => {
+                let error = Diagnostic::error(name.span, "this section is for data");
+                return self.fail(error.help("for code in RAM, write `section \".ramfunc\"`"));
+            }
         }
         Ok(())
     }

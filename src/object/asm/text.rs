@@ -91,7 +91,7 @@ impl<'a> Listing<'a> {
 
     fn file(&self, code: &[Procedure], data: &[&Section], sources: &SourceMap, out: &mut String) -> fmt::Result {
         let target = self.options.target;
-        writeln!(out, "\t.syntax unified\n\t.cpu    {}", spelled(target.cpu))?;
+        writeln!(out, "\t.syntax unified\n\t.cpu    {}", spelled(target.core().assembled_as))?;
         if target.fpu != Fpu::None {
             writeln!(out, "\t.fpu    {}", spelled(target.fpu))?;
         }

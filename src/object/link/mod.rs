@@ -1,10 +1,8 @@
 //! Lays out a bootable image: the vector table, and only what that leads to.
 
-mod guards;
 mod image;
 mod layout;
 mod machine_stack;
-mod overflow;
 mod priorities;
 mod space;
 mod vectors;

@@ -99,7 +99,7 @@ impl Mistake<'_> {
         let reserved = || format!("{} is reserved, and cannot be a name", self.as_written(found));
         let hint = match (previous, found.kind) {
             (_, CloseBrace) if self.is_in_section() => return None,
-            (_, OpenParen | Foreign) if self.is_in_section() && !wants_operand && phrase.len() <= 2 => {
+            _ if self.is_in_section() && (found.kind == Foreign || phrase.starts_with(&[Name, OpenParen])) => {
                 "to put a procedure in a section, write that before it: `section \".ramfunc\" f() { ... }`"
             }
             _ if self.is_in_section() => ITEMS,

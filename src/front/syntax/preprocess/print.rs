@@ -1,7 +1,8 @@
 //! `-E`: the preprocessor's tokens as text that reads back as the same tokens.
 
+use super::files::PREDEFINED_PATH;
 use crate::base::SourceMap;
-use crate::front::syntax::token::{Spellings, Token};
+use crate::front::syntax::token::{Spellings, Token, TokenKind};
 
 /// A longer run of empty lines becomes a `#line`.
 const MOST_EMPTY_LINES: u32 = 8;
@@ -11,7 +12,7 @@ pub fn text(tokens: &[Token], spellings: &Spellings, sources: &SourceMap) -> Str
     let (mut text, mut place) = (String::new(), None);
     let mut previous: Option<Token> = None;
     for &token in tokens {
-        let spelling = spellings.text(token);
+        let spelling = name_of_type(token, sources).unwrap_or(spellings.text(token));
         let is_adjacent = |it: Token| it.span.end == token.span.start && it.span.expansion == token.span.expansion;
         match sources.used_at(token.span).filter(|at| place != Some((at.path, at.line))) {
             Some(at) => {
@@ -44,6 +45,13 @@ pub fn text(tokens: &[Token], spellings: &Spellings, sources: &SourceMap) -> Str
         previous = Some(token);
     }
     if text.is_empty() { text } else { text + "\n" }
+}
+
+/// `W_` and its like are predefined macros, but read better as they were written.
+fn name_of_type(token: Token, sources: &SourceMap) -> Option<&str> {
+    let file = sources.file(token.span).filter(|file| file.path.as_os_str() == PREDEFINED_PATH)?;
+    let (before, name) = (&file.text[..file.range(token.span).start], sources.text(sources.macro_use(token.span)?));
+    (matches!(token.kind, TokenKind::Type(_)) && before.ends_with(&format!("#define {name} "))).then_some(name)
 }
 
 fn stands_alone(mark: char) -> bool {

@@ -70,16 +70,22 @@ fn offset_of(xml: &str, TextPos { row, col }: TextPos) -> usize {
 
 /// Both parsers recurse.
 fn check_depth(xml: &str) -> Result<(), Fault> {
-    let mut depth = 0usize;
-    for (offset, pair) in xml.as_bytes().windows(2).enumerate() {
-        match pair {
-            b"</" | b"/>" => depth = depth.saturating_sub(1),
-            [b'<', next] if !b"!?".contains(next) => depth += 1,
-            _ => {}
+    let (mut depth, mut offset) = (0usize, 0);
+    while let Some(ahead) = xml[offset..].find('<') {
+        offset += ahead;
+        let tag = &xml[offset..];
+        let closer =
+            [("<!--", "-->"), ("<![", "]]>")].into_iter().find(|it| tag.starts_with(it.0)).map_or(">", |it| it.1);
+        let Some((inside, _)) = tag.split_once(closer) else { break };
+        if inside.starts_with("</") {
+            depth = depth.saturating_sub(1);
+        } else if !inside[1..].starts_with(['!', '?']) && !inside.ends_with('/') {
+            depth += 1;
         }
         if depth > limits::NESTING {
             return Err(Fault { message: format!("elements are nested more than {} deep", limits::NESTING), offset });
         }
+        offset += inside.len();
     }
     Ok(())
 }

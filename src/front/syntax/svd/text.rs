@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use svd_parser::svd::Device;
 
 use super::expand::{Contents, Field, Part, with_index};
+use crate::target::abi::REGISTER_WORDS;
 use crate::target::names;
 
 /// Where two constants want one name, the one of the higher rank has it.
@@ -114,7 +115,9 @@ impl Writer<'_> {
             body += &format!("  {} {name}{} at {:#x};\n", layout.ty, layout.lengths, part.offset);
             (size, align) = (size.max(part.offset.saturating_add(layout.size)), align.max(layout.align));
         }
-        if (1..least_size).contains(&size) {
+        if size == 0 {
+            return Layout { ty: "volatile bits32".to_owned(), lengths: String::new(), size, align };
+        } else if size < least_size {
             body += &format!("  bits8 $last at {:#x};\n", least_size - 1);
             size = least_size;
         }
@@ -125,8 +128,7 @@ impl Writer<'_> {
                 while !self.taken.insert(name.clone()) {
                     name.push('_');
                 }
-                let fields = if size == 0 { ";".to_owned() } else { format!(" {{\n{}}};", new.key()) };
-                self.text += &format!("volatile struct {name}{fields}\n");
+                self.text += &format!("volatile struct {name} {{\n{}}};\n", new.key());
                 new.insert(name).clone()
             }
         };
@@ -234,8 +236,8 @@ fn identifier(name: &str) -> String {
     if name.starts_with(|first: char| !first.is_ascii_digit()) { name } else { format!("_{name}") }
 }
 
-/// Whether Cmm or GHC has a register of this name, such as `R1`. A field may have such a name, but nothing else.
+/// Whether Cmm has a register of this name, such as `R1`. A field may have such a name, but nothing else.
 fn is_machine_register(name: &str) -> bool {
-    let number = name.strip_prefix(['R', 'F', 'D', 'L']);
-    number.is_some_and(|number| number.parse::<u8>().is_ok()) || matches!(name, "Hp" | "HpLim" | "SpLim" | "SpTop")
+    (1..=REGISTER_WORDS).any(|number| name == format!("R{number}"))
+        || matches!(name, "Hp" | "HpLim" | "SpLim" | "SpTop")
 }

@@ -233,7 +233,8 @@ impl Generator {
 
     fn procedure(&mut self, convention: Convention, parameters: &[Type], result_types: Vec<Type>, is_entry: bool) {
         let (home, uses_sp) = (Some(self.program.procedures.len()), self.one_in(5));
-        let modifiers = *self.rng.pick(&["", "static ", "noinline ", "static noinline ", "inline "]);
+        let modifiers =
+            *self.rng.pick(&["", "static ", "noinline ", "static noinline ", "inline ", "section \".ramfunc\" "]);
         let declares_results = result_types.iter().any(|ty| *ty != WORD) || !result_types.is_empty() && self.one_in(2);
         self.program.procedures.push(Procedure {
             modifiers: if convention == Convention::C { "" } else { modifiers },

@@ -1,11 +1,10 @@
 //! Harmless values for the places near address 0 where some chips read their security settings from flash.
 //!
-//! Code that happened to lie there could lock the chip, on a Kinetis for good. The values are those of NXP's reference
-//! manuals for Kinetis and LPC.
+//! Code that happened to lie there could lock the chip, on a Kinetis for good.
 
 use std::ops::Range;
 
-use super::space::{Pinned, gaps, overlap};
+use crate::object::link::space::{Pinned, gaps, overlap};
 use crate::target::chip::Chip;
 
 pub struct Guard {
