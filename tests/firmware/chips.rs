@@ -153,7 +153,7 @@ def drain(mode):
     up, down, name, ring, size, written, read = struct.unpack("<7I", memory.read_memory(block + 16, 28))
     assert (up, down, bytes(memory.read_memory(name, 9))) == (1, 0, b"Terminal\0")
     text = bytes(memory.read_memory(ring, size)) * 2
-    print("[" + text[read:read + (written - read) % size].decode() + "]")
+    print("<<" + text[read:read + (written - read) % size].decode() + ">>")
     memory.write_memory(block + 40, struct.pack("<2I", written, mode))
 end
 "#;
@@ -170,7 +170,7 @@ fn a_probe_reads_the_rtt_console() {
     let commands = format!("{PROBE}break pause\ncontinue\npython drain(1)\ncontinue\npython drain(2)\n{waiting}");
     let output = gdb(&folder, "a.elf", &commands);
     let read: String =
-        output.split('[').skip(1).filter_map(|rest| Some(format!("{}|", rest.split_once(']')?.0))).collect();
+        output.split("<<").skip(1).filter_map(|rest| Some(format!("{}|", rest.split_once(">>")?.0))).collect();
     assert_eq!(read, "one 2|this is too lon|0123456789abcde|fghpanic: no\n|");
 }
 
