@@ -61,7 +61,8 @@ pub fn compile(args: &CompileArgs, mut warn: impl FnMut(&str)) -> Result<Vec<Pat
         let (mut program, _) = compilation.assemble(lowered)?;
         compilation.check_c_stacks(&program, &c_stacks, &mut warn)?;
         let is_image = product == Product::Image;
-        let doubts = |program: &Program| real_chip::warnings(program, &common.target, chip_args, format);
+        let doubts =
+            |program: &Program| real_chip::warnings(program, &compilation.sources, &common.target, chip_args, format);
         let image = is_image.then(|| link(&compilation, &mut program, chip_args, format, doubts, warn)).transpose()?;
         outputs.extend(image.as_ref().and_then(|image| map_file(&compilation, &program, image, chip_args)));
         reports = report(&compilation, &args.program, &program, &roots, image.as_ref());

@@ -78,17 +78,17 @@ impl<'a> Compilation<'a> {
 
     /// The same for an image whose core an SVD file may name. That can change the predefined macros.
     pub fn parse_for_chip(&mut self, paths: &[PathBuf]) -> Result<Vec<File>, Failure> {
-        let (earlier, files) = (self.diagnostics.clone(), self.parse(paths));
-        let (args, assumed) = (&self.args.target, self.options.target);
-        let Some(core) = real_chip::core_of_chip(&files, args, assumed, &mut self.diagnostics) else {
-            return Ok(files);
-        };
-        self.options.target = settings::target_with(core, args)?;
-        if macros::for_program(self.options.target) == macros::for_program(assumed) {
-            return Ok(files);
+        let (earlier, mut files) = (self.diagnostics.clone(), self.parse(paths));
+        let (args, assumed, mut said) = (&self.args.target, self.options.target, Diagnostics::default());
+        if let Some(core) = real_chip::core_of_chip(&files, &self.sources, args, assumed, &mut said) {
+            self.options.target = settings::target_with(core, args)?;
         }
-        self.diagnostics = earlier;
-        Ok(self.parse(paths))
+        if macros::for_program(self.options.target) != macros::for_program(assumed) {
+            self.diagnostics = earlier;
+            files = self.parse(paths);
+        }
+        self.diagnostics.extend(said.iter().cloned());
+        Ok(files)
     }
 
     pub fn preprocess(&mut self, paths: &[PathBuf], warn: impl FnOnce(&str)) -> Result<String, Failure> {
@@ -160,7 +160,7 @@ impl<'a> Compilation<'a> {
         sections.extend(asm::data_sections(&globals).into_iter().map(|(_, section)| section));
         let mut program = Program { globals, procedures, sections, passes_c_floats };
         if product != Product::Image {
-            program.keep_only(program.exported_sections(|_| true));
+            program.keep_only(program.exported_sections());
         }
         if product == Product::Runtime {
             check_call_budget(&program)?;

@@ -16,7 +16,8 @@ const NO_EFFECT: &str = "W* std=* gdwarf* gstrict-dwarf pedantic pedantic-errors
     specs=* -specs=* mthumb mthumb-interwork mlittle-endian mabi=aapcs ffunction-sections fdata-sections ffreestanding \
     fcommon fno-common fbuiltin fno-builtin* fshort-enums fno-short-enums fsigned-char funsigned-char fstrict-aliasing \
     fno-strict-aliasing fomit-frame-pointer fno-exceptions fno-rtti fno-unwind-tables fno-asynchronous-unwind-tables \
-    fno-stack-protector fno-pic fno-pie fwrapv fsingle-precision-constant fmessage-length=* fdiagnostics-* fstack-usage";
+    fno-stack-protector fno-pic fno-pie fwrapv fsingle-precision-constant fmessage-length=* fdiagnostics-* fstack-usage \
+    fcyclomatic-complexity fmerge-constants ffile-prefix-map=* fmacro-prefix-map=* fdebug-prefix-map=* mapcs mtune=*";
 
 /// Gives nothing for an unknown option with one dash, which clap would take for a run of letters.
 pub fn for_clap(word: &str) -> Option<String> {
@@ -27,7 +28,7 @@ pub fn for_clap(word: &str) -> Option<String> {
     Some(match rest {
         "O" => "-O1".into(),
         "g0" => "--no-debug".into(),
-        "g1" | "g2" | "g3" | "ggdb" | "ggdb3" => "-g".into(),
+        "g1" | "g2" | "g3" | "ggdb" | "ggdb1" | "ggdb2" | "ggdb3" => "-g".into(),
         _ if let Some((option, value)) = joined.filter(|(_, value)| !value.is_empty()) => format!("--{option}={value}"),
         // `-Werror=shadow` is about one of GCC's warnings.
         _ if ONE_DASH.split(' ').any(|known| known == if name.starts_with('W') { rest } else { name }) => {

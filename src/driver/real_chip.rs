@@ -4,23 +4,34 @@ use clap::ValueEnum;
 
 use super::cli::{ChipArgs, Processor, TargetArgs};
 use super::formats::FileFormat;
-use crate::base::{Diagnostic, Diagnostics, Span};
+use crate::base::{Diagnostic, Diagnostics, SourceMap, Span};
 use crate::front::syntax::ast::{self, ExprKind, Initialiser, Item};
+use crate::front::syntax::is_svd;
 use crate::object::program::Program;
 use crate::target::{Cpu, Feature, FloatAbi, Op, SystemOp, Target, names, spelled};
 
+const MOST_INTERRUPTS_OF_M0: u64 = 32;
+
 /// The core that the program's SVD file names, if the command line names none. If the file names none either, it is the
-/// least core, whose code runs on all.
+/// least that cmmc has, whose code runs on the others.
 pub fn core_of_chip(
     files: &[ast::File],
+    sources: &SourceMap,
     args: &TargetArgs,
     target: Target,
     diagnostics: &mut Diagnostics,
 ) -> Option<Processor> {
     let is_chosen = args.cpu.is_some() || args.board.is_some();
     let Some((number, span)) = literal_constant(files, names::CORE_NUMBER) else {
-        let has_svd = literal_constant(files, names::INTERRUPT_COUNT).is_some();
-        return (has_svd && !is_chosen && args.float_abi == FloatAbi::Soft).then(|| Cpu::M3.into());
+        if is_chosen || !has_svd(sources) || args.float_abi != FloatAbi::Soft {
+            return None;
+        }
+        let (interrupts, span) = literal_constant(files, names::INTERRUPT_COUNT).unwrap_or_default();
+        if interrupts <= MOST_INTERRUPTS_OF_M0 {
+            let warning = Diagnostic::warning(span, "the SVD file names no core, and the chip may be a Cortex-M0");
+            diagnostics.push(warning.note("this image is for a Cortex-M3").help("name the core with `-mcpu=`"));
+        }
+        return Some(Cpu::M3.into());
     };
     let name = format!("cortex-m{number}");
     let cpu = Cpu::from_str(&name, false).ok();
@@ -41,6 +52,10 @@ pub fn core_of_chip(
     None
 }
 
+fn has_svd(sources: &SourceMap) -> bool {
+    sources.files_read().into_iter().any(is_svd)
+}
+
 /// The core decides the predefined macros, so it is needed before any constant can be worked out.
 fn literal_constant(files: &[ast::File], name: &str) -> Option<(u64, Span)> {
     let items = files.iter().flat_map(|file| &file.items);
@@ -52,8 +67,14 @@ fn literal_constant(files: &[ast::File], name: &str) -> Option<(u64, Span)> {
 }
 
 /// For a program that has been linked, and is to be written in this format.
-pub fn warnings(program: &Program, target: &TargetArgs, chip: &ChipArgs, format: FileFormat) -> Vec<Diagnostic> {
-    let has_svd = program.globals.interrupts.is_some();
+pub fn warnings(
+    program: &Program,
+    sources: &SourceMap,
+    target: &TargetArgs,
+    chip: &ChipArgs,
+    format: FileFormat,
+) -> Vec<Diagnostic> {
+    let has_svd = has_svd(sources);
     let is_described = has_svd || chip.gives_flash();
     let is_unknown = is_described && target.board.is_none();
     let is_for_flasher = format != FileFormat::Elf && (format != FileFormat::Raw || target.board.is_some());

@@ -72,7 +72,8 @@ pub fn chip(args: &ChipArgs, board: Option<&Board>, map: Option<MemoryMap>) -> R
 
     let mut rams = [chip.ram].into_iter().chain(chip.external_ram);
     if rams.any(|ram| ram.overlaps(chip.flash) || ram.overlaps(chip.vectors)) {
-        return Err(Failure::Usage("flash and RAM overlap; give both `--flash` and `--ram`, apart".into()));
+        let cause = if args.scripts.is_empty() { "" } else { ", as in a script that runs all from RAM" };
+        return Err(Failure::Usage(format!("flash and RAM overlap{cause}; give both `--flash` and `--ram`, apart")));
     }
     if !chip.vectors.start.is_multiple_of(VECTOR_TABLE_ALIGN) {
         let message = format!("flash begins with the vector table, so at a multiple of {VECTOR_TABLE_ALIGN}");

@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 
 use crate::backend::code::Procedure;
 use crate::base::graph;
-use crate::ir::{Globals, Symbol, SymbolInfo};
+use crate::ir::{Globals, Symbol};
 use crate::object::asm::{Referent, Role, Section};
 
 pub struct Program {
@@ -48,10 +48,10 @@ impl Program {
         }
     }
 
-    /// The sections that define what is exported, and passes this test.
-    pub fn exported_sections(&self, is_wanted: impl Fn(&SymbolInfo) -> bool) -> Vec<usize> {
+    /// The sections that define what is exported.
+    pub fn exported_sections(&self) -> Vec<usize> {
         let sections = self.defining_sections();
-        let exported = self.globals.symbols.iter().filter(|(_, info)| info.exported && is_wanted(info));
+        let exported = self.globals.symbols.iter().filter(|(_, info)| info.exported);
         exported.filter_map(|(symbol, _)| sections[symbol]).collect()
     }
 }

@@ -37,6 +37,8 @@ pub struct NamedRegion {
     pub extent: MemoryRegion,
     /// `None` if the script does not tell.
     pub kind: Option<MemoryKind>,
+    /// It stands for `Chip::flash` or `Chip::ram`.
+    pub is_main: bool,
 }
 
 impl NamedRegion {
@@ -111,6 +113,14 @@ pub struct Placement {
     pub reason: Reason,
 }
 
+impl Placement {
+    /// Whether an image has it though nothing refers to it, since a boot ROM or a flasher may be its only reader.
+    pub fn is_kept(self) -> bool {
+        let is_asked_for = matches!(self.reason, Reason::Asked | Reason::Unpositioned);
+        matches!(self.home, Home::Fixed(..)) || self.kind == MemoryKind::Flash && is_asked_for
+    }
+}
+
 /// Why a section can go nowhere.
 #[derive(Clone, Copy, Debug)]
 pub enum Misfit {
@@ -144,19 +154,17 @@ impl Chip {
         }
         // A region called DATA is as likely to be flash as RAM.
         let by_name = self.regions.iter().position(|it| it.is_named(family) && (usual.is_none() || family == "noinit"));
-        let rule = self.rules.iter().find(|rule| rule.pattern.matches(name));
+        let rule = self.rule_for(name).map(|index| &self.rules[index]);
         let Some(region) = by_name.or(rule.map(|rule| rule.region)) else {
-            let known = usual.or(RAM_FAMILIES.contains(&&*family.to_ascii_lowercase()).then_some(MemoryKind::Ram));
+            let is_for_ram = says_noinit || RAM_FAMILIES.contains(&&*family.to_ascii_lowercase());
+            let known = usual.or(is_for_ram.then_some(MemoryKind::Ram));
             let kind = known.unwrap_or(if is_code { MemoryKind::Flash } else { MemoryKind::Ram });
             let reason = if known.is_some() { Reason::Usual } else { Reason::NoRule };
-            return Ok(Placement { home: Home::Main, kind, is_noinit: family == "noinit", reason });
+            return Ok(Placement { home: Home::Main, kind, is_noinit: says_noinit, reason });
         };
         let rule = rule.filter(|rule| rule.region == region);
-        let (home, kind) = match &self.regions[region] {
-            main if main.extent == self.flash => (Home::Main, MemoryKind::Flash),
-            main if main.extent == self.ram => (Home::Main, MemoryKind::Ram),
-            other => (Home::Region(region), other.kind.ok_or(Misfit::UnknownKind(region))?),
-        };
+        let home = if self.regions[region].is_main { Home::Main } else { Home::Region(region) };
+        let kind = self.regions[region].kind.ok_or(Misfit::UnknownKind(region))?;
         let is_among_code = (home, kind) == (Home::Main, MemoryKind::Flash) && by_name.is_none() && !is_code;
         let reason = match rule {
             _ if usual.is_some() && home == Home::Main => Reason::Usual,
@@ -164,6 +172,11 @@ impl Chip {
             _ => Reason::Asked,
         };
         Ok(Placement { home, kind, is_noinit: says_noinit || rule.is_some_and(|rule| rule.is_noinit), reason })
+    }
+
+    /// An index into `rules`.
+    pub fn rule_for(&self, section: &str) -> Option<usize> {
+        self.rules.iter().position(|rule| rule.pattern.matches(section))
     }
 
     fn memory_at(&self, address: u32) -> Result<(MemoryRegion, MemoryKind), Misfit> {

@@ -93,6 +93,10 @@ main() {
   (W_ control) = prim %mrs("CONTROL");
   W_ left = primask | basepri | faultmask | control & 3 | %volatile W_[0xe000e010] & 3 | %volatile W_[0xe000ed10];
   left |= %volatile W_[0xe000e100] | %volatile W_[0xe000e200] | %volatile W_[0xe000ed04] >> 12 | %volatile W_[0xe000ed20];
+  left |= %volatile W_[0xe000ed14] ^ 0x200;
+#ifdef __ARM_FP
+  left |= %volatile W_[0xe000ef34] >> 30 ^ 3 | %volatile W_[0xe000ef3c];
+#endif
   print("{:x} {:x} {} {} {}", left, %volatile W_[0xe000ed08], W_[seen], W_[seen + 4], variable);
 }"#;
 

@@ -77,8 +77,9 @@ fn suffixes_take_instructions_from_a_core() {
         ("-mcpu=cortex-m33+nofp+nodsp", [false, false, false]),
         ("-mcpu=cortex-m7 -mfpu=fpv4-sp-d16 -mfpu=auto", [true, true, true]),
     ] {
-        let listing = folder
-            .succeed(&format!("cmmc -S a.cmm -mfloat-abi=softfp {options} && arm-none-eabi-as a.s && sed 's/@.*//' a.s"));
+        let listing = folder.succeed(&format!(
+            "cmmc -S a.cmm -mfloat-abi=softfp {options} && arm-none-eabi-as a.s && sed 's/@.*//' a.s"
+        ));
         assert_eq!(["\tumaal", "vmul.f32", "vmul.f64"].map(|mnemonic| listing.contains(mnemonic)), wanted, "{options}");
     }
     folder.fail("cmmc -c a.cmm -mcpu=cortex-m4+nofp -mfloat-abi=hard", 2, &["`+nofp` says that there is none"]);

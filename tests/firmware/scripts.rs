@@ -67,6 +67,46 @@ fn regions_get_their_purposes_from_sections_names_or_being_alone() {
 }
 
 #[test]
+fn sections_decide_where_the_image_begins_or_draw_a_warning() {
+    let memory = "MEMORY { ITCM-0 (rx) : o = 0, l = 64K FLASH : o = 0x8000000, l = 64K CCM : o = 0x10000000, l = 8K
+        D1 (rw) : o = ORIGIN(ITCM-0) + 0x24000000, l = 8K }";
+    let script = |sections: &str| format!("{memory} SECTIONS {{ {sections} .bss : {{ *(.bss*) }} > D1 }}");
+    let others = ".itcm : { *it.o(.text*) } > ITCM-0 AT> FLASH .ccm : { *heap.o(.bss*) } > CCM";
+    let folder = Workspace::new();
+    for (sections, table, code) in [
+        (&*format!("{others} .text : {{ *(.isr_vector) . = 0x400; *(.text*) }} > FLASH"), 0, 0),
+        (".code : { *(.text*) } > ITCM-0 AT> FLASH", 0, 0),
+        (".isr_vector 0x8008000 : { } > FLASH .text : { } > FLASH", 0x8000, 0x8000),
+        (".text ORIGIN(FLASH) + 8K (READONLY) : { KEEP(*(.vectors)) } > FLASH", 0x2000, 0x2000),
+        (".isr_vector : { } > FLASH .text (0x8000000 + 32K) : { } > FLASH", 0, 0x8000),
+    ] {
+        let found = memories(folder.write("a.ld", script(sections)), "-T a.ld");
+        let flash = format!("{:#010x} {} flash flash", 0x800_0000 + code, 0x10000 - code);
+        assert_eq!(found[..3], [&flash, "0x24000000 8192 RAM RAM", "0x00000000 65536 RAM ITCM-0"], "{sections}");
+        assert_eq!(folder.symbol("a.elf", "__cmm1_vectors"), Some(0x800_0000 + table));
+    }
+    for (sections, phrase) in [
+        (".boot : { *(.boot) } > FLASH .text : { } > FLASH", "has `.boot` before the vector table"),
+        (".text : { . = 0x2000; *(.isr_vector) } > FLASH", "does not follow this move"),
+        (".text 0x9000000 : { } > FLASH", "outside this section's region"),
+        (".text : { } > FLASH .dma : { . = ABSOLUTE(0x10001000); *(.a) } > CCM", "not to the script's address"),
+    ] {
+        folder.write("a.ld", script(sections)).write("a.cmm", "section \".a\" { W_; } main() { }");
+        folder.fail("cmmc a.cmm -T a.ld -Werror", 1, &[phrase]);
+    }
+}
+
+#[test]
+fn a_region_in_flash_has_its_sections_from_its_first_byte_in_the_scripts_order() {
+    let folder = Workspace::new();
+    let memory = "FLASH : o = 0, l = 64K RAM : o = 0x20000000, l = 8K UICR (r) : o = 0x10001014, l = 8 BOOT (rx) : o = 64K, l = 16";
+    folder.write("a.ld", format!("MEMORY {{ {memory} }} SECTIONS {{ .uicr : {{ *(.first) *(.second) }} > UICR }}"));
+    folder.write("a.cmm", "section \".second\" { b: W_ 2; } section \".first\" { a: W_ 1; } section \".boot\" foreign \"C\" f() { } main() { }");
+    folder.succeed("cmmc a.cmm -T a.ld --console none");
+    assert_eq!(["a", "b", "f"].map(|name| folder.symbol("a.elf", name)), [0x1000_1014, 0x1000_1018, 0x10000].map(Some));
+}
+
+#[test]
 fn scripts_add_up_and_options_come_first() {
     let folder = Workspace::new();
     folder.write("ld/all.ld", "base = 0x8000000; INCLUDE flash-1.ld\nINCLUDE \"gone.ld\"\n");
@@ -156,13 +196,16 @@ section ".m_small" { first: bits8[] { 1, 2, 3 }; }
 section ".m_small.zeros" { zeros: W_[9]; }
 section ".m_small.noinit" { left: W_; }
 section ".dma_buffer" { buffer: W_; }
+section ".ram.noinit" { also_left: W_; }
 section ".mailbox" at 0x20001000 { mailbox: W_ 5; }
 section ".m_small" twice(W_ x) { return (x + near(x)); }
 section ".quick" noinline near(W_ x) { yield(); return (x); }
 section ".ramfunc" foreign "C" SVC_Handler() { }
 show(W_ address) { print("{:x}:{:x} ", address, %volatile W_[address] & 0xffffff); }
 main() {
-  show(volume); show(first); show(zeros + 32); show(left); show(buffer); show(mailbox);
+  show(volume); show(first); show(zeros + 32); show(left); show(mailbox);
+  print("{:x}:{:x} ", buffer >> 24, %volatile W_[buffer]);
+  if (%volatile W_[also_left] == 0) { panic("cleared"); }
   print("{:x} {:x} {}", twice >> 24, near >> 24, twice(%volatile W_[volume]));
 }"#;
 
@@ -170,7 +213,7 @@ main() {
 fn sections_go_to_their_regions_and_get_their_first_values() {
     let folder = Workspace::new();
     folder.write("a.ld", SPLIT_FLASH).write("a.cmm", EVERYWHERE).write("paint", [0x77; 1 << 16]);
-    let wanted = "40000:b 21000000:30201 21000028:0 21000030:777777 21000038:777777 20001000:5 21 20 22";
+    let wanted = "40000:b 21000000:30201 21000028:0 21000030:777777 20001000:5 21:77777777 21 20 22";
     for level in ["0", "2", "s -g"] {
         folder.succeed(&format!("cmmc a.cmm -T a.ld -mcpu=cortex-m4 --console semihosting -O{level} -o a.bin"));
         assert_eq!(folder.read("a.bin")[0x40c..0x410], [0x7e, 0xfb, 0xff, 0xff]);
@@ -224,6 +267,14 @@ fn no_section_is_misplaced_in_silence() {
         ("section \".a\" at 0x1004 { align 16; W_ 1; }", "not a multiple of 16"),
         ("section \"data\" at 0x1000 { W_ 1; }", "is for variables, but would be in flash"),
         ("section \".a\" at 0x1000 { W_[2]; } section \".b\" at 0x1004 { W_; }", "`.b` overlaps `.a`"),
+        ("section \".m_flash_config.noinit\" { W_; }", "where a Kinetis has its security settings"),
+        ("section \".m_text.noinit\" { W_; }", "among the code, which a flasher erases"),
+        ("section \".settings\" { c: channel(1); }", "this channel cannot be in flash"),
+        ("section \".dma_buffer\" { s: semaphore(0); }", "this semaphore cannot be in a noinit section"),
+        (
+            "section \".quick\" f() { prim %nop(); } foreign \"C\" cmm_early_init() { f(); }",
+            "before it has been copied",
+        ),
         ("section \".a\" at 4 { W_ 1; }", "would overwrite the vector at 0x4"),
         ("section \".a\" at 0x100 { W_ 1; }", "from the vector of interrupt 48 on"),
         ("section \".a\" at 0x3fc { W_[2]; }", "where a Kinetis has its security settings"),
@@ -258,7 +309,8 @@ fn code_flows_around_fixed_sections_wherever_they_are() {
         let section = |(at, bytes): &(usize, Vec<u8>)| {
             let values = Vec::from_iter(bytes.iter().map(u8::to_string)).join(", ");
             format!(
-                "section \".a\" at {at} {{ bits8[] {{ {values} }}; }} section \"data\" at {} {{ W_ 1; }}\n",
+                "section \".a\" at {at} {{ bits8[] {{ {values} }}; }} section \"data\" at {} {{ W_ 1; }}\n\
+                 section \"text\" at {at} + 200 {{ empty{at}: }}\n",
                 0x2000_0000 + at
             )
         };

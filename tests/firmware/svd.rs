@@ -98,6 +98,7 @@ fn untidy() -> String {
         peripheral("UART0", 0x4000_0000, &interrupt("UART0_IRQ", 5), &registers.concat()),
         peripheral("R2", 0x4000_3001, &size(8), &register("FAR < UART0.LATE", 0, &size(32))),
         peripheral("P1 < UART0", 0x4000_5000, "", ""),
+        peripheral("LOW", 0x4000_6000, "", &(register("BELOW", -8i32 as u32, "") + &register("ABOVE", 4, ""))),
         peripheral("EMPTY%s", 0x4000_4000, &dim(2, 0x100), ""),
     ];
     device("", &all.concat())
@@ -114,7 +115,7 @@ const UNTIDY_FACTS: &str = "\
     &UART0->CC[3] == 0x40000066 && UART0_CC_ON == 0x8000 && &UART0->SPARSE1 == 0x40000080
     &UART2->LATE == 0x40002020 && &UART2->EXTRA == 0x40002100 && UART2_BUFA_FULL_Pos == 1
     sizeof(UART1_Type) == sizeof(UART0_Type) && &R2_->FAR == 0x40003001 && R2_FAR_32KHZPD == 0x18
-    &P1->DATA == 0x40005004 && P1_LATE_ALL_Pos == 0
+    &P1->DATA == 0x40005004 && P1_LATE_ALL_Pos == 0 && &LOW->BELOW == 0x40005ff8 && &LOW->ABOVE == 0x40006004
     W_(EMPTY1) == 0x40004100 && SHARED_IRQn == 7 && UART0_IRQ_IRQn == 5 && UART0_IRQn == 5 && CMM_INTERRUPTS == 8";
 
 #[test]
@@ -127,6 +128,21 @@ fn a_file_reads_alike_however_it_was_saved() {
     let text = untidy().replace("<name>D</name>", "<name>D</name><!-- <a> --><description>\u{b5}s</description>");
     holds(format!("\u{feff}\r\n{}\u{1a}", text.replace('\n', "\r\n")), UNTIDY_FACTS);
     holds(Vec::from_iter(text.chars().map(|letter| letter as u8)), UNTIDY_FACTS);
+}
+
+#[test]
+fn mistakes_in_what_cmmc_does_not_use_spoil_nothing() {
+    let odd = "<fields><field><name>BACK</name><bitRange>[7:8]</bitRange></field>
+        <field><name>FINE</name><bitRange>[8:7]</bitRange><modifiedWriteValues>oneToClean</modifiedWriteValues></field></fields>";
+    let registers =
+        register("A", 0, &format!("<access>read-writeonce</access><resetValue/><dataType>int</dataType>{odd}"))
+            + &register("NO_INDEX", 4, &dim(2, 4));
+    let others = "<addressBlock><size>4</size></addressBlock><interrupt><name>NMI</name><value>-14</value></interrupt>";
+    let far = element("peripheral", "FAR", "<baseAddress>0x400000000</baseAddress>");
+    holds(
+        device("<cpu><name>CM4</name></cpu>", &(far + &peripheral("P", 0x4000_0000, others, &registers))),
+        "P_A_FINE == 0x180 && &P->NO_INDEX == 0x40000004 && CMM_CORTEX_M == 4",
+    );
 }
 
 #[test]
@@ -203,7 +219,7 @@ fn a_name_for_two_things_stands_for_neither() {
     let twice = register("TWICE", 8, "") + &register("TWICE", 12, "") + &register("DEBUG", 16, "");
     folder.write("chip.svd", device("", &peripheral("P", 0x4000_0000, "", &(registers + &twice))));
     folder.write("a.cmm", "#include \"chip.svd\"\n#include \"chip.svd\"\nmain() { return (USED); }");
-    folder.succeed("cmmc a.cmm -DUSED='P->TWICE_2' -DDEBUG --console none");
+    folder.succeed("cmmc a.cmm -DUSED='P->TWICE_2' -DDEBUG --console none -mcpu=cortex-m4");
     folder.fail("cmmc a.cmm -DUSED='P->TWICE'", 1, &["no field `TWICE`"]);
     folder.fail("cmmc a.cmm -DUSED=P_A_B_C", 1, &["nothing defines `P_A_B_C`"]);
 }
@@ -236,6 +252,7 @@ fn a_broken_file_is_refused_at_its_place() {
     refused(&with(&register("R < GONE", 0, "")), &["chip.svd:5:", "`GONE`"]);
     refused(&with(&(register("A < B", 0, "") + &register("B < A", 4, ""))), &["derives from itself"]);
     refused(&with(&cluster("C", 0, &cluster("D < P.C", 0, ""))), &["within itself"]);
+    refused(&with(&register("R[%s]", 0, &(dim(4_000_000_000, 3) + &size(24)))), &["more than 400000"]);
     refused(&with(&register("R%s", 0, &dim(4_000_000_000, 4))), &["more than 400000"]);
     refused(&with(&register("R%s", 0, &(dim(1, 4) + "<dimIndex>0-4000000000</dimIndex>"))), &["more than 400000"]);
     refused(
@@ -254,7 +271,7 @@ fn the_file_chooses_the_core_unless_the_command_line_does() {
     let said = |head: &str, options: &str| {
         folder
             .write("a.cmm", source)
-            .write("chip.svd", device(head, &peripheral("P", 0x4000_0000, &interrupt("P", 1), "")));
+            .write("chip.svd", device(head, &peripheral("P", 0x4000_0000, &interrupt("P", 40), "")));
         let stderr = folder.run(&format!("cmmc a.cmm --console none --error-format=short {options}")).stderr;
         Vec::from_iter(
             stderr.lines().filter_map(|line| Some(line.split_once("warning: ").or(line.split_once("error: "))?.1)),
@@ -271,4 +288,6 @@ fn the_file_chooses_the_core_unless_the_command_line_does() {
             .contains("the chip is a cortex-m3, which may not run code for a cortex-m4")
     );
     assert!(said(&cpu("CM0+"), "").contains("the chip is a cortex-m0, which cmmc does not compile for"));
+    folder.write("chip.svd", device("", &peripheral("P", 0x4000_0000, "", "")));
+    folder.fail("cmmc a.cmm -Werror", 1, &["may be a Cortex-M0"]);
 }

@@ -57,6 +57,8 @@ writes: .word   0xe000e100, -1, 0xe000e200, -1          @ NVIC: enabled, pending
         .word   0xe000e014, 50, 0xe000e010, 7           @ SysTick
         .word   0xe000ed04, 1 << 28 | 1 << 26           @ PendSV and SysTick are pending
         .word   0xe000ed10, 2                           @ sleep on the way out of a handler
+        .word   0xe000ed14, 0x18                        @ traps, and no alignment of the stack
+        .word   0xe000ef34, 0, 0xe000ef3c, 3 << 22      @ exceptions save no floats, which round towards zero
         .word   0xe000ed20, 0xe0400000                  @ SysTick is below PendSV
         region  0, 0x00000000, 29, 0
         region  1, 0x00000000, 22, 6

@@ -22,11 +22,20 @@ const BLOCK: i32 = 0xd00;
 const INTERRUPT_CONTROL: i32 = 0x04;
 const VTOR: i32 = 0x08;
 const SLEEP_CONTROL: i32 = 0x10;
+const CONFIGURATION: i32 = 0x14;
 const SYSTICK_AND_PENDSV_PRIORITIES: i32 = 0x20;
 const FAULT_STATUS: i32 = 0x28;
 const COPROCESSOR_ACCESS: i32 = 0x88;
+const FLOAT_CONTEXT_CONTROL: i32 = 0x234;
+const FLOAT_DEFAULTS: i32 = 0x23c;
 
 const UNPEND_SYSTICK_AND_PENDSV: u32 = 1 << 25 | 1 << 27;
+/// Of unaligned accesses, and of division by zero.
+const TRAPS: u32 = 1 << 3 | 1 << 4;
+/// Exceptions keep sp a multiple of 8. The first Cortex-M3s start without it.
+const ALIGNS_STACK: u32 = 1 << 9;
+/// Exceptions save the FPU's registers, lazily.
+const SAVES_FLOATS: u32 = 0xc000_0000;
 /// Full access to coprocessors 10 and 11.
 const FPU_ACCESS: u32 = 0xf << 20;
 const STACK_LIMIT_FAULT: u32 = 1 << 20;
@@ -35,9 +44,13 @@ fn address(globals: &mut Globals, register: Reg, name: &str) -> Inst {
     load_constant(register, Constant::Address(globals.find_or_declare(name), 0))
 }
 
-/// No flag is live where these stubs make a number, so it may have the short form that sets them.
+/// No flag is live where the stubs use this or `change`, so they may have the short forms that set them.
 fn number(register: Reg, number: u32) -> Inst {
     Inst { flags: Flags::Dead, ..load_constant(register, Constant::Word(number)) }
+}
+
+fn change(op: AluOp, register: Reg, by: u32) -> Inst {
+    Inst { flags: Flags::Dead, ..Inst::new(Op::Alu(op, Operand::Imm(by)), &[register], &[register]) }
 }
 
 /// Puts the core as a reset leaves it, since a bootloader may have left it otherwise, but with interrupts masked.
@@ -52,20 +65,27 @@ pub fn start(globals: &mut Globals, target: Target) -> Procedure {
     before.extend(add_constant(word, base, 4 * target.core().interrupts.div_ceil(32) as i32));
 
     let next_word = Label(0);
-    let mut rest =
-        vec![Inst { flags: Flags::Dead, ..Inst::new(Op::Alu(AluOp::Sub, Operand::Imm(4)), &[word], &[word]) }];
+    let mut rest = vec![change(AluOp::Sub, word, 4)];
     rest.extend([CLEAR_ENABLED, CLEAR_PENDING].map(|offset| store_word(value, word, offset)));
     rest.extend([compare(word, base), branch(next_word).when(Cond::Ne)]);
     rest.extend(add_constant(base, base, BLOCK));
     rest.extend([number(value, UNPEND_SYSTICK_AND_PENDSV), store_word(value, base, INTERRUPT_CONTROL)]);
     rest.extend([SLEEP_CONTROL, SYSTICK_AND_PENDSV_PRIORITIES].map(|offset| store_word(zero, base, offset)));
+    rest.extend([
+        load_word(value, base, CONFIGURATION),
+        change(AluOp::Bic, value, TRAPS),
+        change(AluOp::Orr, value, ALIGNS_STACK),
+    ]);
+    rest.push(store_word(value, base, CONFIGURATION));
     rest.extend([address(globals, value, VECTOR_TABLE), store_word(value, base, VTOR)]);
     rest.extend([load_word(value, value, 0), write_special(MSP, value)]);
     if target.core().stack_limits {
         rest.extend([address(globals, value, STACK_BOTTOM), write_special(MSPLIM, value)]);
     }
     if target.has(Feature::Fpu) {
-        rest.extend([number(value, FPU_ACCESS), store_word(value, base, COPROCESSOR_ACCESS), system(SystemOp::Dsb)]);
+        rest.extend([number(value, FPU_ACCESS), store_word(value, base, COPROCESSOR_ACCESS)]);
+        rest.extend([number(value, SAVES_FLOATS), store_word(value, base, FLOAT_CONTEXT_CONTROL)]);
+        rest.extend([store_word(zero, base, FLOAT_DEFAULTS), system(SystemOp::Dsb)]);
     }
     // For CONTROL and the FPU. `reset` has a barrier for the other stores before it unmasks interrupts.
     rest.push(system(SystemOp::Isb));

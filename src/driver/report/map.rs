@@ -16,13 +16,14 @@ pub fn map(program: &Program, image: &Image, chip: &Chip) -> String {
     let parts =
         image.sections().iter().map(|it| (it.address, it.size)).chain(loaded).chain([(stack.start, stack.size)]);
     let used = |memory: MemoryRegion| {
-        parts.clone().filter(|part| memory.contains(part.0)).map(|part| u64::from(part.1)).sum::<u64>()
+        let within = |(start, size): (u32, u32)| memory.end().min(start + size).saturating_sub(memory.start.max(start));
+        parts.clone().map(within).sum::<u32>()
     };
 
     let mut text = format!("{:10} {:>10} {:>10}  kind   memory\n", "address", "bytes", "used");
     let main = [("flash", chip.flash, Some(MemoryKind::Flash)), ("RAM", chip.ram, Some(MemoryKind::Ram))];
     let main = main.into_iter().chain(chip.external_ram.map(|it| ("external RAM", it, Some(MemoryKind::Ram))));
-    let named = chip.regions.iter().filter(|it| it.extent != chip.flash && it.extent != chip.ram);
+    let named = chip.regions.iter().filter(|it| !it.is_main);
     for (name, memory, kind) in main.chain(named.map(|it| (&*it.names[0], it.extent, it.kind))) {
         let kind = kind.map_or("?", |kind| if kind == MemoryKind::Flash { "flash" } else { "RAM" });
         text += &format!("{:#010x} {:10} {:10}  {kind:5}  {name}\n", memory.start, memory.size, used(memory));

@@ -64,6 +64,10 @@ fn operand(cursor: &mut Cursor, depth: usize) -> Fallible<Expression> {
             })
         }
         _ if !token.is_name() => before.expected("an expression"),
+        "ORIGIN" | "LENGTH" if cursor.eat("(") => {
+            let region = Expression::Symbol(cursor.name("a region")?);
+            cursor.expect(")").map(|()| Expression::Apply(token.clone(), vec![region]))
+        }
         _ if cursor.eat("(") => {
             let mut arguments = vec![parse(cursor, depth + 1)?];
             while cursor.eat(",") {

@@ -102,9 +102,20 @@ impl<'a> Cursor<'a> {
         if self.eat(text) { Ok(()) } else { self.expected(&format!("`{text}`")) }
     }
 
-    pub fn name(&mut self, what: &str) -> Fallible<&'a Token> {
-        let is_name = self.rest.first().is_some_and(Token::is_name);
-        if is_name && let Some(token) = self.take() { Ok(token) } else { self.expected(what) }
+    /// That of a region or a section, which may have hyphens.
+    pub fn name(&mut self, what: &str) -> Fallible<Token> {
+        let Some(mut name) = self.rest.first().filter(|token| token.is_name()).cloned() else {
+            return self.expected(what);
+        };
+        self.take();
+        while let [hyphen, part, ..] = self.rest
+            && hyphen.text == "-"
+            && (name.span.end, hyphen.span.end) == (hyphen.span.start, part.span.start)
+        {
+            (name.text, name.span.end) = (format!("{}-{}", name.text, part.text), part.span.end);
+            (self.rest, self.last) = (&self.rest[2..], part.span);
+        }
+        Ok(name)
     }
 
     pub fn expected<T>(&self, what: &str) -> Fallible<T> {

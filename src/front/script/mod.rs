@@ -1,12 +1,14 @@
 //! A GNU linker script, as far as it describes a chip: its `MEMORY`, and which region `SECTIONS` gives to what.
 //!
-//! `lexer` makes tokens, `parse` notes the regions, symbols and output sections and skips all else, `expression` works out
-//! the regions' numbers, and `regions` decides what each region is for.
+//! `lexer` makes tokens. `parse` notes the regions, the symbols and each `output` section, and skips all else. `values` works
+//! out each `expression` that is needed, and `regions` decides what each region is for.
 
 mod expression;
 mod lexer;
+mod output;
 mod parse;
 mod regions;
+mod values;
 
 use std::path::PathBuf;
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Fallible;
 use super::expression::{self, Expression};
 use super::lexer::{self, Cursor, Token};
+use super::output::{self, Output};
 use crate::base::{Diagnostic, Diagnostics, SourceMap, Span};
 use crate::front::syntax;
 
@@ -36,16 +37,6 @@ pub struct Assignment {
     pub value: Fallible<Expression>,
     /// By `PROVIDE`, so any other comes first.
     pub is_default: bool,
-}
-
-/// An output section that names its region.
-pub struct Output {
-    pub name: String,
-    /// For the names of its input sections.
-    pub patterns: Vec<String>,
-    pub region: String,
-    pub is_noload: bool,
-    pub has_address: bool,
 }
 
 struct Reader<'a> {
@@ -116,9 +107,9 @@ impl Reader<'_> {
                 ("SECTIONS", "{") => self.sections(cursor.group()),
                 ("REGION_ALIAS", "(") => {
                     let mut names = cursor.group();
-                    let alias = names.name("an alias")?.clone();
+                    let alias = names.name("an alias")?;
                     names.expect(",")?;
-                    self.script.aliases.push((alias, names.name("a region")?.clone()));
+                    self.script.aliases.push((alias, names.name("a region")?));
                 }
                 _ => {}
             }
@@ -160,7 +151,7 @@ impl Reader<'_> {
             if cursor.eat(",") {
                 continue;
             }
-            let name = cursor.name("a region's name")?.clone();
+            let name = cursor.name("a region's name")?;
             let attributes = if cursor.peek(0) == "(" { cursor.group().rest } else { &[] };
             let attributes =
                 attributes.iter().take_while(|it| it.text != "!").map(|it| it.text.to_ascii_lowercase()).collect();
@@ -173,7 +164,6 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// An output section is `name [address] [(type)] : [AT(load)] { inputs } [> region] [AT> region]`.
     fn sections(&mut self, mut cursor: Cursor) {
         while !cursor.rest.is_empty() {
             if cursor.eat(";") || cursor.eat(",") || self.assignment(&mut cursor) {
@@ -184,24 +174,7 @@ impl Reader<'_> {
                 cursor.group();
                 continue;
             }
-            let mut head = cursor.until(&["{", ";"]);
-            let patterns = patterns(cursor.group());
-            let region = if cursor.eat(">") { cursor.take() } else { None };
-            // The load region, the segments and the fill.
-            while let Some(length) =
-                [("AT", 3), (":", 2), ("=", 2)].iter().find(|it| it.0 == cursor.peek(0)).map(|it| it.1)
-            {
-                (0..length).for_each(|_| _ = cursor.group());
-            }
-            let name = head.take().map_or(String::new(), |name| name.name().to_owned());
-            let before_colon = head.until(&[":"]).rest;
-            let is_noload = before_colon.iter().any(|token| token.text == "NOLOAD");
-            let is_address = |token: &Token| !["(", ")", "NOLOAD", "READONLY"].contains(&&*token.text);
-            let has_address =
-                before_colon.iter().find(|token| is_address(token)).is_some_and(|first| first.text != "ALIGN");
-            let output =
-                |region: &Token| Output { name, patterns, region: region.name().to_owned(), is_noload, has_address };
-            self.script.outputs.extend(region.map(output));
+            self.script.outputs.extend(output::parse(&mut cursor));
         }
     }
 }
@@ -212,27 +185,4 @@ fn measure(cursor: &mut Cursor, spellings: [&str; 3]) -> Fallible<Expression> {
     }
     cursor.expect("=")?;
     expression::parse(cursor, 0)
-}
-
-/// The words with a first dot in the brackets of `*(.text .text.*)` and the like.
-fn patterns(mut inputs: Cursor) -> Vec<String> {
-    let (mut found, mut depth) = (Vec::new(), 0);
-    while !inputs.rest.is_empty() {
-        // `LOADADDR(.data)` stands only in such a statement.
-        if depth == 0
-            && (inputs.peek(1) == "=" || matches!(inputs.peek(0), "PROVIDE" | "PROVIDE_HIDDEN" | "LONG" | "ASSERT"))
-        {
-            inputs.until(&["(", ";"]);
-            inputs.group();
-            continue;
-        }
-        let word = inputs.unspaced();
-        if word.is_empty() {
-            depth += i32::from(inputs.peek(0) == "(") - i32::from(inputs.peek(0) == ")");
-            inputs.take();
-        } else if depth > 0 && word.starts_with('.') && word.contains(char::is_alphanumeric) {
-            found.push(word);
-        }
-    }
-    found
 }

@@ -23,6 +23,7 @@ use ast::File;
 use build::TreeBuilder;
 pub use reading::read_text;
 use std::path::{Path, PathBuf};
+pub use svd::is_svd;
 
 /// The error is boxed because it is rare and large.
 type Fallible<T> = Result<T, Box<Diagnostic>>;

@@ -4,7 +4,7 @@ use super::typer::{Typer, Typing};
 use crate::base::{Diagnostic, Span, Type};
 use crate::front::syntax::ast::{self, DatumKind};
 use crate::ir::{DataId, SectionKind, Symbol};
-use crate::target::chip::{MemoryKind, Misfit, Placement, Reason};
+use crate::target::chip::{Home, MemoryKind, Misfit, Placement, Reason};
 
 /// Start-up fills RAM by words.
 const LEAST_ALIGNMENT: u32 = 4;
@@ -18,7 +18,7 @@ impl<'a> Typer<'a, '_> {
         if let Some(address) = address {
             // The optimiser leaves a named section where it is.
             data.section = SectionKind::Named(data.section.family_name().to_owned());
-            (data.address, data.align) = (Some(address), data.align.min(1 << address.trailing_zeros().min(31)));
+            (data.address, data.align) = (Some(address), data.align.min(alignment_of(address)));
         }
         let kind = data.section.clone();
         let SectionKind::Named(name) = &kind else { return Ok(()) };
@@ -26,22 +26,52 @@ impl<'a> Typer<'a, '_> {
         if placement.map_or(kind.is_in_family(".noinit"), |it| it.is_noinit) {
             self.warn_of_first_value(name, section);
         }
+        if let (Some(placement), Some(chip)) = (placement, &self.scope.options.chip) {
+            // A region may be a single word, of option bytes for instance.
+            if let Home::Region(region) = placement.home {
+                let data = &mut self.scope.globals.data[block];
+                data.align = data.align.min(alignment_of(chip.regions[region].extent.start).max(asked_align));
+            }
+            self.check_contents(&kind, section, placement)?;
+        }
         match placement {
             None if address.is_some() => {
                 let warning = Diagnostic::warning(span, "an object cannot fix an address, so `at` has no effect");
                 self.report(warning.help(format!("have the linker script put `{name}` there")));
             }
-            Some(Placement { kind: MemoryKind::Flash, .. }) if kind.is_bss() || kind.is_in_family(".data") => {
-                let error = Diagnostic::error(span, "this section is for variables, but would be in flash");
-                return self.fail(error.help("write `section \"rodata\"`, or give it a name of its own"));
-            }
-            // A boot ROM or a flasher may be its only reader.
-            Some(it) if address.is_some() || it.kind == MemoryKind::Flash && it.reason != Reason::Usual => {
-                self.scope.globals.keep_block(block);
-            }
+            Some(placement) if placement.is_kept() => self.scope.globals.keep_block(block),
             _ => {}
         }
         Ok(())
+    }
+
+    /// Whether a block's items can work in the memory that it goes to.
+    fn check_contents(&mut self, kind: &SectionKind, section: &ast::Section, placement: Placement) -> Typing<()> {
+        let (span, is_in_flash) = (section.name.span, placement.kind == MemoryKind::Flash);
+        if is_in_flash && (kind.is_bss() || kind.is_in_family(".data")) {
+            let error = Diagnostic::error(span, "this section is for variables, but would be in flash");
+            return self.fail(error.help("write `section \"rodata\"`, or give it a name of its own"));
+        }
+        if is_in_flash && placement.is_noinit && placement.home == Home::Main {
+            let warning = Diagnostic::warning(span, "this section would be among the code, which a flasher erases");
+            self.report(warning.help("give it sectors of its own, by a region or with `at`"));
+        }
+        // `lay_out_handle` has refused one where the name alone tells.
+        let is_refused = kind.is_read_only() || kind.is_in_family(".noinit");
+        let mut handles = section
+            .items
+            .iter()
+            .filter_map(|it| if let DatumKind::Handle(kind, _) = it.kind { Some((kind, it.span)) } else { None });
+        match handles.next().filter(|_| !is_refused && (is_in_flash || placement.is_noinit)) {
+            Some((handle, span)) => {
+                let place = if is_in_flash { "flash" } else { "a noinit section" };
+                self.fail(
+                    Diagnostic::error(span, format!("this {handle} cannot be in {place}"))
+                        .help("put it in `section \"data\"`"),
+                )
+            }
+            None => Ok(()),
+        }
     }
 
     /// For `section ".name" f() { }`.
@@ -53,7 +83,8 @@ impl<'a> Typer<'a, '_> {
         match kind {
             SectionKind::Text => {}
             SectionKind::Named(section) => {
-                self.placement(&section, None, true, name.span)?;
+                let placement = self.placement(&section, None, true, name.span)?;
+                self.scope.globals.symbols[symbol].exported |= placement.is_some_and(Placement::is_kept);
                 self.scope.globals.code_sections.insert(symbol, section);
             }
             _ => {
@@ -128,4 +159,9 @@ impl<'a> Typer<'a, '_> {
             self.report(warning);
         }
     }
+}
+
+/// The largest power of two that divides it, within reason.
+fn alignment_of(address: u32) -> u32 {
+    1 << address.trailing_zeros().min(u32::BITS - 1)
 }

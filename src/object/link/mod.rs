@@ -15,10 +15,11 @@ pub use priorities::priority_shares;
 use self::image::SymbolValues;
 use self::layout::ImageLayout;
 use self::vectors::Vectors;
-use crate::base::{Diagnostic, Diagnostics};
-use crate::ir::{Definition, Symbol};
+use crate::base::{Diagnostic, Diagnostics, graph};
+use crate::ir::Symbol;
+use crate::object::asm::{Relocation, RelocationKind};
 use crate::object::program::{self, Program};
-use crate::target::chip::Chip;
+use crate::target::chip::{Chip, MemoryKind};
 use crate::target::{Target, abi, names};
 
 /// The largest machine stack that an image gets unasked when it has no worst case.
@@ -34,10 +35,10 @@ pub fn link(
     diagnostics: &mut Diagnostics,
 ) -> Option<Image> {
     let vectors = Vectors::choose(program, chip, target, diagnostics);
-    let (defining, kept_data) =
-        (program.defining_sections(), program.exported_sections(|it| it.definition != Definition::Procedure));
-    program.keep_only(vectors.roots().filter_map(|handler| defining[handler]).chain(kept_data));
-    diagnostics.extend(undefined_symbols(program));
+    let (defining, mut kept) = (program.defining_sections(), program.exported_sections());
+    kept.retain(|&index| program.sections[index].request.is_some());
+    program.keep_only(vectors.roots().filter_map(|handler| defining[handler]).chain(kept));
+    diagnostics.extend(undefined_symbols(program).chain(early_call_into_ram(program, chip)));
     if diagnostics.has_errors() {
         return None;
     }
@@ -85,5 +86,20 @@ fn undefined_symbols(program: &Program) -> impl Iterator<Item = Diagnostic> {
     undefined.into_iter().map(|symbol| {
         Diagnostic::error(symbols[symbol].span, format!("nothing defines `{}`", symbols[symbol].name))
             .help("name the file that defines it too, or compile with `-c` and link with the code that does")
+    })
+}
+
+/// The early hook runs before any code has been copied to RAM.
+fn early_call_into_ram(program: &Program, chip: &Chip) -> Option<Diagnostic> {
+    let (defining, hook) = (program.defining_sections(), program.globals.find(names::EARLY_HOOK)?);
+    let callee =
+        |it: &Relocation| defining[program::named_by(it.target).filter(|_| it.kind != RelocationKind::Word)?];
+    let callees = |index: usize| program.sections[index].relocations.iter().filter_map(callee);
+    let reached = graph::reached(program.sections.len(), defining[hook], callees);
+    program.sections.iter().zip(reached).filter(|it| it.1).find_map(|(section, _)| {
+        let request = section.request?;
+        let is_in_ram = chip.place(&section.name, request.address, true).is_ok_and(|it| it.kind == MemoryKind::Ram);
+        let message = format!("`{}` would run this before it has been copied to RAM", names::EARLY_HOOK);
+        is_in_ram.then(|| Diagnostic::error(request.span, message).help("leave it in flash, or call it from `main`"))
     })
 }

@@ -58,7 +58,7 @@ impl Vectors {
         let is_listed = stated.is_some() && !matches!(chip.interrupts, Interrupts::Stated(_));
         let mut length = in_use.max(if is_listed { required.next_power_of_two() } else { 0 });
         if chip.vectors != chip.flash {
-            // The vendor has sized a region for the table.
+            // The script has left so much room for the table.
             let room = required.max(chip.vectors.size as usize / 4);
             (length, in_use) = (length.min(room), in_use.min(room));
         }

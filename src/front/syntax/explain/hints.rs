@@ -103,6 +103,9 @@ impl Mistake<'_> {
                 "to put a procedure in a section, write that before it: `section \".ramfunc\" f() { ... }`"
             }
             _ if self.is_in_section() => ITEMS,
+            _ if phrase.starts_with(&[Section, String, At]) && is_word => {
+                "only data has an address; for a procedure, name a region of the linker script"
+            }
             (Some(Section), _) => "its name is a string: `section \"data\" { ... }`",
             (Some(Name), CloseParen | Comma) if wants_name && self.expects("LAST_STAR") => {
                 "each parameter has a type and a name, as in `W_ a`; an empty list is `()`"

@@ -92,7 +92,7 @@ impl Preprocessor<'_> {
 
     pub(super) fn disk_file(&mut self, path: &Path, at: Span) -> Fallible<Rc<LexedFile>> {
         self.cached(path.canonicalize().unwrap_or_else(|_| path.into()), |this| {
-            if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svd")) {
+            if svd::is_svd(path) {
                 return this.load_svd(path, at);
             }
             this.load(path, Origin::Disk, &reading::read(path, limits::FILE_BYTES, at)?, at)

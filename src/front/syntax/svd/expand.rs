@@ -117,12 +117,20 @@ pub fn peripherals(device: &Device) -> Expanding<'_, Vec<Part>> {
     let (mut all, bits) = (Vec::new(), device.default_register_properties.size.unwrap_or(32));
     for peripheral in &device.peripherals {
         let parts = expander.parts(vec![Element::Peripheral(peripheral)], bits, 0)?;
-        if parts.iter().any(|part| part.offset > u32::MAX.into()) {
-            return Err((&peripheral.name, format!("the address of `{}` does not fit in 32 bits", peripheral.name)));
-        }
-        all.extend(parts);
+        // A digit too many in one address need not spoil the others.
+        all.extend(parts.into_iter().filter(|part| part.offset <= u32::MAX.into()).map(rebased));
     }
     Ok(all)
+}
+
+/// Some files give a register below its peripheral's address an offset that wraps round. The peripheral then begins there.
+fn rebased(mut peripheral: Part) -> Part {
+    if let Contents::Members(members) = &mut peripheral.contents {
+        let lowest = members.iter().map(|member| member.offset as i32).min().unwrap_or(0).min(0);
+        members.iter_mut().for_each(|member| member.offset = (member.offset as i32).abs_diff(lowest).into());
+        peripheral.offset = (peripheral.offset as u32).wrapping_add_signed(lowest).into();
+    }
+    peripheral
 }
 
 struct Expander<'a> {
@@ -165,9 +173,10 @@ impl<'a> Expander<'a> {
             dim.dim_index.iter().flatten().zip(0..).all(|(index, at)| index.trim().parse() == Ok(at));
         if depth > 0 && name.trim().ends_with("[%s]") && counts_from_zero && dim.dim > 0 {
             // It may yet have to be written as a list.
-            let is_dense = matches!(part.contents, Contents::Register { bits, .. } if bits / 8 == dim.dim_increment);
+            let stride = dim.dim_increment;
+            let is_dense = matches!(part.contents, Contents::Register { bits: bits @ (8 | 16 | 32 | 64), .. } if bits / 8 == stride);
             self.count(if is_dense { 0 } else { (self.parts - before).saturating_mul(dim.dim as usize) }, name)?;
-            return Ok(vec![Part { array: Some((dim.dim, dim.dim_increment)), ..part }]);
+            return Ok(vec![Part { array: Some((dim.dim, stride)), ..part }]);
         }
         self.count((self.parts - before).saturating_mul(dim.dim as usize), name)?;
         Ok(dim.indexes().zip(0..).map(|(index, at)| part.member(&index, at, dim.dim_increment)).collect())

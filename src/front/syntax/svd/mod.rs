@@ -1,6 +1,6 @@
 //! A vendor's CMSIS-SVD file, as Cmm text for `#include`.
 //!
-//! `svd-parser` reads the XML, `expand` resolves `derivedFrom` and lists, and `text` writes the result:
+//! `svd-parser` reads what `trim` leaves of the XML, `expand` resolves `derivedFrom` and lists, and `text` writes the result:
 //!
 //! ```text
 //! volatile struct USART1_Type { bits32 SR at 0x0; bits32 DR at 0x4; }
@@ -11,12 +11,19 @@
 
 mod expand;
 mod text;
+mod trim;
+
+use std::path::Path;
 
 use roxmltree::{Document, TextPos};
 use svd_parser::svd::Device;
 use svd_parser::{Config, Parse, ValidateLevel};
 
 use super::limits;
+
+pub fn is_svd(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svd"))
+}
 
 /// What is wrong with a file, and at which of its bytes.
 pub struct Fault {
@@ -29,29 +36,37 @@ pub fn translate(file: &str, is_reserved: &mut dyn FnMut(&str) -> bool) -> Resul
     // XML allows no space before its declaration, and no end-of-file mark.
     let start = file.find('<').unwrap_or(0);
     let xml = &file[start..file.rfind('>').map_or(file.len(), |last| last + 1)];
-    let translated = parse(xml).and_then(|(document, device)| {
-        let peripherals = expand::peripherals(&device).map_err(|(name, message)| {
-            let element = document.descendants().find(|it| it.has_tag_name("name") && it.text() == Some(name));
-            Fault { message, offset: element.map_or(0, |it| it.range().start) }
-        })?;
-        Ok(text::write(&device, &peripherals, is_reserved))
-    });
-    translated.map_err(|fault| Fault { offset: start + fault.offset, ..fault })
+    read(xml, is_reserved).map_err(|fault| Fault { offset: start + fault.offset, ..fault })
 }
 
-fn parse(xml: &str) -> Result<(Document<'_>, Device), Fault> {
+fn read(xml: &str, is_reserved: &mut dyn FnMut(&str) -> bool) -> Result<String, Fault> {
     check_depth(xml)?;
-    let document = Document::parse(xml).map_err(|error| {
+    let whole = document(xml)?;
+    check_indices(&whole)?;
+    // Few vendors' files pass the parser's checks.
+    let config = Config::default().validate_level(ValidateLevel::Disabled);
+    let trimmed = trim::without_unused(&whole);
+    let trimmed = document(&trimmed)?;
+    let device = Device::parse(&trimmed.root_element(), &config).or_else(|_| {
+        let sound = trim::without_malformed(&trimmed, &config);
+        let fault = |message| Fault { message, offset: offset_of_error(&sound, &config).unwrap_or(0) };
+        Device::parse(&document(&sound)?.root_element(), &config).map_err(|error| fault(error.to_string()))
+    })?;
+    let peripherals = expand::peripherals(&device).map_err(|(name, message)| {
+        let element = whole.descendants().find(|it| it.has_tag_name("name") && it.text() == Some(name));
+        Fault { message, offset: element.map_or(0, |it| it.range().start) }
+    })?;
+    let cpu = whole.root_element().children().find(|it| it.has_tag_name("cpu"));
+    let [name, interrupts] = ["name", "deviceNumInterrupts"].map(|tag| cpu.and_then(|cpu| trim::child_text(cpu, tag)));
+    let cpu = text::Cpu { name, interrupts: interrupts.and_then(|count| count.parse().ok()) };
+    Ok(text::write(&device, &peripherals, cpu, is_reserved))
+}
+
+fn document(xml: &str) -> Result<Document<'_>, Fault> {
+    Document::parse(xml).map_err(|error| {
         let (said, position) = (error.to_string(), error.pos());
         Fault { message: said.replace(&format!(" at {position}"), ""), offset: offset_of(xml, position) }
-    })?;
-    check_indices(&document)?;
-    // Few vendors' files pass the parser's checks.
-    let config = Config::default().validate_level(ValidateLevel::Disabled).ignore_enums(true);
-    match Device::parse(&document.root_element(), &config) {
-        Ok(device) => Ok((document, device)),
-        Err(error) => Err(Fault { message: error.to_string(), offset: offset_of_error(xml, &config).unwrap_or(0) }),
-    }
+    })
 }
 
 /// The parser tells where its error is only when it reads the XML itself, and only in words.

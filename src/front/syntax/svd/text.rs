@@ -13,6 +13,13 @@ use super::expand::{Contents, Field, Part, with_index};
 use crate::target::abi::REGISTER_WORDS;
 use crate::target::names;
 
+/// What a file says of its core.
+#[derive(Clone, Copy)]
+pub struct Cpu<'a> {
+    pub name: Option<&'a str>,
+    pub interrupts: Option<u32>,
+}
+
 /// Where two constants want one name, the one of the higher rank has it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Rank {
@@ -53,7 +60,7 @@ struct Writer<'a> {
     constants: FxHashMap<String, Claim>,
 }
 
-pub fn write(device: &Device, peripherals: &[Part], is_reserved: &mut dyn FnMut(&str) -> bool) -> String {
+pub fn write(device: &Device, peripherals: &[Part], cpu: Cpu, is_reserved: &mut dyn FnMut(&str) -> bool) -> String {
     let (structures, taken, constants) = Default::default();
     let mut writer = Writer { is_reserved, text: String::new(), structures, taken, constants };
     let members = Vec::from_iter(peripherals.iter().map(|part| writer.member(Cow::Borrowed(part), "")));
@@ -67,7 +74,7 @@ pub fn write(device: &Device, peripherals: &[Part], is_reserved: &mut dyn FnMut(
         }
     }
     peripherals.iter().for_each(|part| writer.claim_fields(part, "", 0, Rank::Plain));
-    writer.claim_interrupts(device);
+    writer.claim_interrupts(device, cpu);
     writer.finish()
 }
 
@@ -179,7 +186,7 @@ impl Writer<'_> {
         }
     }
 
-    fn claim_interrupts(&mut self, device: &Device) {
+    fn claim_interrupts(&mut self, device: &Device, cpu: Cpu) {
         let interrupts = || device.peripherals.iter().flat_map(|peripheral| &peripheral.interrupt);
         for interrupt in interrupts() {
             let (name, number) = (identifier(&interrupt.name), interrupt.value.into());
@@ -189,14 +196,12 @@ impl Writer<'_> {
                 self.claim(names::interrupt_constant(stem), number, Rank::Derived);
             }
         }
-        let counts = interrupts()
-            .map(|it| it.value.saturating_add(1))
-            .chain(device.cpu.iter().flat_map(|it| it.device_num_interrupts));
+        let counts = interrupts().map(|it| it.value.saturating_add(1)).chain(cpu.interrupts);
         if let Some(count) = counts.filter(|&count| count as usize <= names::MOST_INTERRUPTS).max() {
             self.claim(names::INTERRUPT_COUNT.to_owned(), count.into(), Rank::Plain);
         }
         // `CM0+` and `CM35P` count as 0 and 35.
-        let core = device.cpu.as_ref().and_then(|cpu| cpu.name.trim().strip_prefix("CM"));
+        let core = cpu.name.and_then(|name| name.strip_prefix("CM"));
         if let Some(number) = core.and_then(|core| core.trim_end_matches(|it: char| !it.is_ascii_digit()).parse().ok())
         {
             self.claim(names::CORE_NUMBER.to_owned(), number, Rank::Plain);

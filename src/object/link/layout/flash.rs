@@ -7,7 +7,7 @@ use super::{Planner, SMALL_GAP, WORD};
 use crate::object::asm::{Section, Storage};
 use crate::object::elf::LoadedSection;
 use crate::object::link::space::Space;
-use crate::target::chip::{MemoryKind, Placement, Reason};
+use crate::target::chip::{Home, MemoryKind, Placement, Reason};
 
 impl Planner<'_> {
     /// Gives the addresses of the table of fills.
@@ -59,7 +59,10 @@ impl Planner<'_> {
 
     /// Joins neighbours in flash that are of one kind. The table and the guards go with the code or the constants.
     pub(super) fn flash_groups(&self) -> Vec<LoadedSection> {
-        let mut ascending = self.in_flash.clone();
+        // An empty section that is pinned keeps nothing clear, so it may lie inside another.
+        let is_inside =
+            |&index: &usize| self.program.sections[index].size == 0 && self.placements[index].home != Home::Main;
+        let (markers, mut ascending): (Vec<usize>, Vec<usize>) = self.in_flash.iter().copied().partition(is_inside);
         ascending.sort_by_key(|&index| (self.addresses[index], self.program.sections[index].size));
         let mut groups: Vec<LoadedSection> = Vec::new();
         for index in ascending {
@@ -86,6 +89,10 @@ impl Planner<'_> {
                 None => groups.push(LoadedSection::new(name, storage, vec![index], address, section.size)),
             }
         }
+        groups.extend(markers.into_iter().map(|index| {
+            let Section { name, storage, .. } = &self.program.sections[index];
+            LoadedSection::new(name, *storage, vec![index], self.addresses[index], 0)
+        }));
         groups
     }
 }

@@ -36,8 +36,8 @@ impl Guard {
         gaps(self.range(), pinned).into_iter().map(run).collect()
     }
 
-    /// Whether a section has some of its bytes only because it is long.
-    pub fn is_run_over_by(&self, section: &Pinned) -> bool {
-        section.bytes.start < self.address && overlap(&section.bytes, &self.range())
+    /// Whether a section has some of its bytes with no value meant for them: because it is long, or is `noinit`.
+    pub fn is_run_over_by(&self, section: &Pinned, has_bytes: bool) -> bool {
+        (section.bytes.start < self.address || !has_bytes) && overlap(&section.bytes, &self.range())
     }
 }

@@ -4,7 +4,7 @@ use super::guards::{KINETIS_FIELD, LPC_READ_PROTECTION};
 use super::overflow::Overflow;
 use super::{Planner, WORD};
 use crate::base::{Diagnostic, Span};
-use crate::object::asm::Section;
+use crate::object::asm::{Section, Storage};
 use crate::object::elf::LoadedSection;
 use crate::object::link::space::{Pinned, Space, overlap};
 use crate::object::link::vectors::Vectors;
@@ -57,14 +57,18 @@ impl Planner<'_> {
         self.diagnostics.extend(clashes);
     }
 
-    /// A region has its sections in the source's order, from its start.
+    /// A region has its sections from its start, in the order of the script's patterns and then of the source.
     pub(super) fn pin_to_regions(&mut self) {
         for (number, region) in self.chip.regions.iter().enumerate() {
             let mut members = self.sections_where(|_, placement| placement.home == Home::Region(number));
-            members.sort_by_key(|&index| self.name_and_span(index).1);
+            members.sort_by_key(|&index| {
+                let (name, span) = self.name_and_span(index);
+                (self.chip.rule_for(name), span)
+            });
             let mut space = Space::new(region.extent, &self.pinned);
             for &index in &members {
-                let address = space.take(self.pinned_size(index), self.program.sections[index].align.max(WORD));
+                let least_align = if region.kind == Some(MemoryKind::Ram) { WORD } else { 1 };
+                let address = space.take(self.pinned_size(index), self.program.sections[index].align.max(least_align));
                 self.pin(index, address);
             }
             let overflow = Overflow { name: &region.names[0], memory: region.extent, end: space.end, option: None };
@@ -77,7 +81,8 @@ impl Planner<'_> {
         let guards_kinetis = KINETIS_FIELD.applies_to(self.chip) && !vectors.needs(&KINETIS_FIELD.range());
         for own in &self.pinned {
             let (name, span) = self.name_and_span(own.section);
-            let runs_over = (guards_kinetis && KINETIS_FIELD.is_run_over_by(own)).then(|| {
+            let has_bytes = self.program.sections[own.section].storage != Storage::Bss;
+            let runs_over = (guards_kinetis && KINETIS_FIELD.is_run_over_by(own, has_bytes)).then(|| {
                 let message = format!("`{name}` runs over 0x400, where a Kinetis has its security settings");
                 Diagnostic::warning(span, message).note("the wrong bytes there lock such a chip for good")
             });
