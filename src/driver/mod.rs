@@ -12,6 +12,7 @@ mod header;
 mod macros;
 mod manual;
 mod observe;
+mod option_values;
 mod output;
 mod promises;
 mod qemu;

@@ -2,8 +2,9 @@
 
 use clap::ValueEnum;
 
-use super::cli::{ChipArgs, Processor, TargetArgs};
+use super::cli::{ChipArgs, TargetArgs};
 use super::formats::FileFormat;
+use super::option_values::Processor;
 use crate::base::{Diagnostic, Diagnostics, SourceMap, Span};
 use crate::front::syntax::ast::{self, ExprKind, Initialiser, Item};
 use crate::front::syntax::is_svd;
@@ -79,7 +80,6 @@ pub fn warnings(
     let is_unknown = is_described && target.board.is_none();
     let is_for_flasher = format != FileFormat::Elf && (format != FileFormat::Raw || target.board.is_some());
     let insts = || program.procedures.iter().flat_map(|procedure| procedure.insts());
-    let has = |name: &str| program.procedures.iter().any(|it| program.globals.symbols[it.symbol].name == name);
     let warning = |message: &str| Diagnostic::warning(Span::default(), message);
 
     let mut warnings = Vec::new();
@@ -94,7 +94,7 @@ pub fn warnings(
                 .help("give `--console rtt` or `--console none`; or `--console semihosting` to keep it"),
         );
     }
-    if is_unknown && chip.clock.is_none() && has(names::SYSTICK) {
+    if is_unknown && chip.clock.is_none() && program.procedure_named(names::SYSTICK).is_some() {
         warnings.push(
             warning("this image keeps time, but the chip's clock is not known").help("give its rate with `--clock HZ`"),
         );

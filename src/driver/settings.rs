@@ -1,7 +1,8 @@
 //! What the options mean together: defaults that depend on each other, and combinations that make no sense.
 
 use super::Failure;
-use super::cli::{ChipArgs, CodeArgs, CommonArgs, Processor, TargetArgs};
+use super::cli::{ChipArgs, CodeArgs, CommonArgs, TargetArgs};
+use super::option_values::Processor;
 use crate::front::script::MemoryMap;
 use crate::options::{Level, Options, Product};
 use crate::target::boards::{BOARDS, Board};

@@ -36,6 +36,11 @@ impl Program {
         self.sections.retain(|_| sections.next() == Some(&true));
     }
 
+    /// The one that has this name in the ELF file.
+    pub fn procedure_named(&self, name: &str) -> Option<Symbol> {
+        self.procedures.iter().map(|it| it.symbol).find(|&symbol| self.globals.symbols[symbol].name == name)
+    }
+
     /// What a message calls a section: by its first symbol.
     pub fn section_title(&self, index: usize) -> String {
         let section = &self.sections[index];

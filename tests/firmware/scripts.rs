@@ -205,7 +205,7 @@ show(W_ address) { print("{:x}:{:x} ", address, %volatile W_[address] & 0xffffff
 main() {
   show(volume); show(first); show(zeros + 32); show(left); show(mailbox);
   print("{:x}:{:x} ", buffer >> 24, %volatile W_[buffer]);
-  if (%volatile W_[also_left] == 0) { panic("cleared"); }
+  print("{:x} ", %volatile W_[also_left]);
   print("{:x} {:x} {}", twice >> 24, near >> 24, twice(%volatile W_[volume]));
 }"#;
 
@@ -213,7 +213,7 @@ main() {
 fn sections_go_to_their_regions_and_get_their_first_values() {
     let folder = Workspace::new();
     folder.write("a.ld", SPLIT_FLASH).write("a.cmm", EVERYWHERE).write("paint", [0x77; 1 << 16]);
-    let wanted = "40000:b 21000000:30201 21000028:0 21000030:777777 20001000:5 21:77777777 21 20 22";
+    let wanted = "40000:b 21000000:30201 21000028:0 21000030:777777 20001000:5 21:77777777 77777777 21 20 22";
     for level in ["0", "2", "s -g"] {
         folder.succeed(&format!("cmmc a.cmm -T a.ld -mcpu=cortex-m4 --console semihosting -O{level} -o a.bin"));
         assert_eq!(folder.read("a.bin")[0x40c..0x410], [0x7e, 0xfb, 0xff, 0xff]);

@@ -15,6 +15,7 @@ use crate::target::Target;
 use crate::target::chip::{Chip, Interrupts};
 use crate::target::names::{self, EXCEPTIONS, FIRST_INTERRUPT, SECURE_FAULT_VECTOR};
 
+const ASTRAY: &str = "an interrupt with no vector would jump to whatever is there, and not panic";
 const SAY_HOW_MANY: &str = "include the chip's SVD file, or say how many interrupts it has with `--interrupts N`";
 
 pub struct Vectors {
@@ -22,58 +23,66 @@ pub struct Vectors {
     /// Entry 0 stands for the first sp.
     handlers: BTreeMap<usize, Symbol>,
     default: Symbol,
-    length: usize,
-    /// How many vectors the chip may use. Without each of those an interrupt could go astray.
-    in_use: usize,
-    /// How many it is known to use.
-    certain: usize,
+    counts: Counts,
     /// An LPC starts only if its first eight words sum to 0, and the eighth is free for that.
     pub has_checksum: bool,
 }
 
+/// Numbers of vectors, each at most the one before.
+struct Counts {
+    written: usize,
+    /// The chip may use so many. Without each of those an interrupt could go astray.
+    possible: usize,
+    /// It is known to use so many.
+    certain: usize,
+    /// The program or the command line asks for so many.
+    required: usize,
+}
+
+impl Counts {
+    /// `handled` is one more than the last vector that has a handler, and `listed` the program's number of interrupts.
+    fn new(handled: usize, listed: Option<u32>, chip: &Chip, target: Target) -> Self {
+        let vectors = |interrupts: u32| handled.max(FIRST_INTERRUPT + interrupts as usize);
+        let (listed, stated, of_board) = match chip.interrupts {
+            Interrupts::Stated(count) => (None, Some(count), None),
+            Interrupts::OfBoard(count) => (listed, listed, Some(count)),
+            Interrupts::Unknown => (listed, listed, None),
+        };
+        let known = stated.max(of_board);
+        let possible = vectors(known.unwrap_or(target.core().interrupts));
+        // SVD files often lack the last few interrupts, and up to this length the table needs no more alignment.
+        let written = possible.max(listed.map_or(0, |count| vectors(count).next_power_of_two()));
+        Self { written, possible, certain: vectors(known.unwrap_or(0)), required: vectors(stated.unwrap_or(0)) }
+    }
+
+    /// As far as what is required allows.
+    fn shorten_to(&mut self, room: usize) {
+        for count in [&mut self.written, &mut self.possible, &mut self.certain] {
+            *count = room.max(self.required).min(*count);
+        }
+    }
+}
+
 impl Vectors {
     pub fn choose(program: &mut Program, chip: &Chip, target: Target, diagnostics: &mut Diagnostics) -> Self {
-        let [stack_top, start, default] =
-            [names::STACK_TOP, names::START, names::FAULT].map(|it| program.globals.find_or_declare(it));
-        let mut handlers = BTreeMap::from([(0, stack_top), (names::RESET_VECTOR, start)]);
-        let own = program.procedures.iter().filter(|own| own.is_c());
-        handlers.extend(own.filter_map(|own| Some((program.globals.vector_of(own.symbol)?, own.symbol))));
-        for (vector, name) in [(names::PENDSV_VECTOR, names::PENDSV), (names::SYSTICK_VECTOR, names::SYSTICK)] {
-            let is_named = |symbol: &Symbol| program.globals.symbols[*symbol].name == name;
-            handlers.extend(program.procedures.iter().map(|it| it.symbol).find(is_named).map(|it| (vector, it)));
-        }
-
-        let with_exceptions = |interrupts: u32| FIRST_INTERRUPT + interrupts as usize;
-        let handled = handlers.last_key_value().map_or(0, |(last, _)| last + 1).max(FIRST_INTERRUPT);
-        let (stated, of_board) = match chip.interrupts {
-            Interrupts::Stated(count) => (Some(count), 0),
-            Interrupts::OfBoard(count) => (program.globals.interrupts, count),
-            Interrupts::Unknown => (program.globals.interrupts, 0),
-        };
-        let is_unknown = stated.is_none() && of_board == 0;
-        let required = handled.max(with_exceptions(stated.unwrap_or(0)));
-        let certain = required.max(with_exceptions(of_board));
-        let mut in_use = if is_unknown { certain.max(with_exceptions(target.core().interrupts)) } else { certain };
-        // SVD files often lack the last few interrupts, and up to this length the table needs no more alignment.
-        let is_listed = stated.is_some() && !matches!(chip.interrupts, Interrupts::Stated(_));
-        let mut length = in_use.max(if is_listed { required.next_power_of_two() } else { 0 });
+        let (default, handlers) = (program.globals.find_or_declare(names::FAULT), handlers(program));
+        let handled = handlers.last_key_value().map_or(0, |(last, _)| last + 1);
+        let mut counts = Counts::new(handled, program.globals.interrupts, chip, target);
         if chip.vectors != chip.flash {
             // The script has left so much room for the table.
-            let room = required.max(chip.vectors.size as usize / 4);
-            (length, in_use) = (length.min(room), in_use.min(room));
+            counts.shorten_to(chip.vectors.size as usize / 4);
         }
-
         let (start, aligned_for) = (chip.vectors.start, 1 << (chip.vectors.start.trailing_zeros().min(16) - 2));
-        if required > aligned_for {
-            diagnostics.push(misaligned(start, required));
-        } else if in_use > aligned_for {
+        if counts.required > aligned_for {
+            diagnostics.push(misaligned(start, counts.required));
+        } else if counts.possible > aligned_for {
             let room = aligned_for - FIRST_INTERRUPT;
             let message = format!("at {start:#x} the vector table is aligned for only {room} interrupts");
             diagnostics.push(Diagnostic::warning(Span::default(), message).note(ASTRAY).help(SAY_HOW_MANY));
         }
-        let (length, in_use) = (length.min(aligned_for), in_use.min(aligned_for));
+        counts.shorten_to(aligned_for);
         let has_checksum = !handlers.contains_key(&SECURE_FAULT_VECTOR) && (start == 0 || !target.core().stack_limits);
-        Self { start: start.into(), handlers, default, length, in_use, certain, has_checksum }
+        Self { start: start.into(), handlers, default, counts, has_checksum }
     }
 
     pub fn reset(&self) -> Symbol {
@@ -95,12 +104,13 @@ impl Vectors {
 
     /// Whether the chip is known to take vectors from any of these bytes.
     pub fn needs(&self, bytes: &Range<u64>) -> bool {
-        overlap(bytes, &self.bytes(0..self.certain))
+        overlap(bytes, &self.bytes(0..self.counts.certain))
     }
 
     /// What is wrong with a section of the program's that lies in the table. It may have a reserved vector.
     pub fn objection_to(&self, section: &Pinned, name: &str, span: Span) -> Option<Diagnostic> {
-        let mut covered = (0..self.in_use).filter(|&vector| overlap(&section.bytes, &self.bytes(vector..vector + 1)));
+        let mut covered =
+            (0..self.counts.possible).filter(|&vector| overlap(&section.bytes, &self.bytes(vector..vector + 1)));
         let is_needed = |vector: &usize| {
             self.handlers.contains_key(vector) || *vector != SECURE_FAULT_VECTOR && is_exception(*vector)
         };
@@ -127,11 +137,24 @@ impl Vectors {
             section.relocations = (0..).step_by(4).zip(vectors.clone()).filter_map(word).collect();
             (self.bytes(vectors).start, section)
         };
-        gaps(self.bytes(0..self.length), pinned).into_iter().map(run).filter(|(_, section)| section.size > 0).collect()
+        gaps(self.bytes(0..self.counts.written), pinned)
+            .into_iter()
+            .map(run)
+            .filter(|(_, section)| section.size > 0)
+            .collect()
     }
 }
 
-const ASTRAY: &str = "an interrupt with no vector would jump to whatever is there, and not panic";
+/// The program's, by their vectors, and the runtime's. Its handlers of PendSV and SysTick come first.
+fn handlers(program: &mut Program) -> BTreeMap<usize, Symbol> {
+    let [stack_top, start] = [names::STACK_TOP, names::START].map(|name| program.globals.find_or_declare(name));
+    let mut handlers = BTreeMap::from([(0, stack_top), (names::RESET_VECTOR, start)]);
+    let own = program.procedures.iter().filter(|own| own.is_c());
+    handlers.extend(own.filter_map(|own| Some((program.globals.vector_of(own.symbol)?, own.symbol))));
+    let of_runtime = [(names::PENDSV_VECTOR, names::PENDSV), (names::SYSTICK_VECTOR, names::SYSTICK)];
+    handlers.extend(of_runtime.into_iter().filter_map(|(vector, name)| Some((vector, program.procedure_named(name)?))));
+    handlers
+}
 
 fn is_exception(vector: usize) -> bool {
     EXCEPTIONS.iter().any(|exception| exception.1 == vector)
