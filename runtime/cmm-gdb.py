@@ -127,6 +127,10 @@ class Splice(gdb.unwinder.Unwinder):
         registers = {"r7": saved_sp, "pc": resumes_at, "sp": int(sp), "xpsr": 1 << 24}
         for name, value in registers.items():
             caller.add_saved_register(name, gdb.Value(value).cast(pending.read_register(name).type))
+        # GDB's own unwinder reads these, from a server that has them.
+        for register in pending.architecture().registers():
+            if register.name.startswith(("msp", "psp")):
+                caller.add_saved_register(register.name, pending.read_register(register.name))
         return caller
 
 
