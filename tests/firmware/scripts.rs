@@ -57,7 +57,7 @@ fn regions_get_their_purposes_from_sections_names_or_being_alone() {
     assert_eq!(found[4..], ["0x00040000 4096 flash settings", "0x21000000 1024 RAM m_small"]);
     let plain = ["0x08000000 65536 flash flash", "0x20000000 8192 RAM RAM"];
     for script in [
-        "MEMORY { rom (rx) : org = 0x8000000, len = 64k ram (rwx) : o = 20000000h l = 020000 }",
+        "MEMORY {\u{a0}rom (rx) : org = 0x8000000, len = 64k ram (rwx) : o = 20000000h l = 020000 }",
         "MEMORY { MFlash64 (rx) : ORIGIN = 0x8000000, LENGTH = 64K, Loc8 (w!x) : ORIGIN = 0x20000000, LENGTH = 8K }",
         "\u{feff}size = 4K; size *= 2; PROVIDE(size = 1);\r\n// A comment\r\nMEMORY { A : ORIGIN = 1 << 27, LENGTH = 8 * LENGTH(B)\r\n\
          B : ORIGIN = later, LENGTH = size }\r\nlater = ALIGN(0x1fffff01, 256);\r\nREGION_ALIAS(\"FLASH\", A); REGION_ALIAS(RAM, B)\r\n\u{1a}",

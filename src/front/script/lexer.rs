@@ -6,7 +6,7 @@ use super::Fallible;
 use crate::base::{Diagnostic, Span};
 
 #[derive(Logos)]
-#[logos(skip r"[ \t\r\n\x0b\x0c\u{feff}]+")]
+#[logos(skip r"[ \t\r\n\x0b\x0c\u{a0}\u{feff}]+")]
 enum Lexeme {
     #[token("/*", block_comment)]
     Comment,
