@@ -3,6 +3,8 @@
 //! Each operator meets a table of seeded operands, rich in edges, ties and cancellation. Some rows are also written
 //! out with one or all operands as literals, which lowering treats differently. `ROWS` and `SEED` give other tables.
 
+#[path = "arithmetic/dsp.rs"]
+mod dsp;
 mod support;
 
 use std::fmt::Write;
@@ -262,11 +264,23 @@ const M3: &str = "-mcpu=cortex-m3";
 /// An object must link with GCC's libraries alone.
 const AS_OBJECT: (&str, &[&str]) = ("mps2-an385", &["-O1", "-c"]);
 
-fn run(ty: &str, bits: u32, cases: &[Case], mut row: impl FnMut(&mut Random) -> Row, builds: &[(&str, &[&str])]) {
+type Builds<'a> = &'a [(&'a str, &'a [&'a str])];
+
+fn run(ty: &str, bits: u32, cases: &[Case], row: impl FnMut(&mut Random) -> Row, builds: Builds) {
+    run_as(&format!("{ty}{bits}"), (ty, bits), cases, row, builds);
+}
+
+fn run_as(
+    name: &str,
+    (ty, bits): (&str, u32),
+    cases: &[Case],
+    mut row: impl FnMut(&mut Random) -> Row,
+    builds: Builds,
+) {
     let mut random = Random(Xoshiro256PlusPlus::seed_from_u64(setting("SEED", 1)));
     let rows: Vec<Row> = (0..setting("ROWS", 2000)).map(|_| row(&mut random)).collect();
     let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let (source, image) = (folder.join(format!("{ty}{bits}.cmm")), folder.join(format!("{ty}{bits}.elf")));
+    let (source, image) = (folder.join(format!("{name}.cmm")), folder.join(format!("{name}.elf")));
     std::fs::write(&source, program(ty, bits, &rows, cases)).unwrap();
     for (board, flags) in builds {
         if flags.contains(&"-c") {

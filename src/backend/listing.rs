@@ -12,6 +12,7 @@ use super::mir::Function;
 use super::regalloc::{AllocatedOp, Allocation, ValueLoc};
 use crate::ir::{Block, Globals, Size, SystemOp};
 use crate::target::Pseudo::{FrameAddress, FrameLoad, FrameStore};
+use crate::target::intrinsics::{Modifiers, Takes};
 use crate::target::{Address, Callee, Cond, Constant, FlagUse, Flags, Inst, Op, Operand, Pseudo, Reg, Vfp};
 
 /// On virtual registers, with each constant in the place of its register.
@@ -113,15 +114,13 @@ fn mnemonic(inst: &Inst) -> String {
     let stem = inst.record().mnemonic;
     let sign = |signed: bool| if signed { "s" } else { "u" };
     let width = |size: Size| ["b", "h", "", "d"][size as usize];
-    let half = |top: bool| if top { "t" } else { "b" };
     match inst.op {
         Op::Alu(op, _) => lower(op),
         Op::Compare(op, _) => lower(op),
         Op::ShiftBy(shift) => lower(shift),
         Op::MulLong { signed } | Op::MlaLong { signed } | Op::Div { signed } => format!("{}{stem}", sign(signed)),
-        Op::Extract { signed, .. } | Op::Saturate { signed, .. } => format!("{}{stem}", sign(signed)),
+        Op::Extract { signed, .. } => format!("{}{stem}", sign(signed)),
         Op::Extend { size, signed, .. } => format!("{}{stem}{}", sign(signed), width(size)),
-        Op::MulHalves { n_top, m_top } => format!("{stem}{}{}", half(n_top), half(m_top)),
         Op::Load { size, signed: true, .. } => format!("{stem}s{}", width(size)),
         Op::Load { size, .. } | Op::Store { size, .. } => format!("{stem}{}", width(size)),
         Op::LoadExclusive(size) | Op::StoreExclusive(size) => format!("{stem}{}", width(size)),
@@ -143,8 +142,12 @@ fn other_operands(op: &Op, globals: &Globals) -> Option<String> {
             Operand::Shifted(shift, count) => format!("{} #{count}", lower(shift)),
         },
         Op::Extract { lsb, width, .. } | Op::Insert { lsb, width } => format!("#{lsb}, #{width}"),
-        Op::Saturate { bits, shift: Some((shift, count)), .. } => format!("#{bits}, {} #{count}", lower(shift)),
-        Op::Saturate { bits, .. } => format!("#{bits}"),
+        Op::Intrinsic(intrinsic) => {
+            let Modifiers { bits, shift } = intrinsic.modifiers();
+            let width = matches!(intrinsic.row().takes, Takes::Bits { .. }).then(|| format!("#{bits}"));
+            let shift = shift.map(|(shift, count)| format!("{} #{count}", lower(shift)));
+            width.into_iter().chain(shift).reduce(|width, shift| format!("{width}, {shift}"))?
+        }
         Op::System(SystemOp::ReadSpecial(number) | SystemOp::WriteSpecial(number)) => format!("special{number}"),
         Op::Literal(made) => constant(made, globals),
         Op::AddressOf(label) | Op::Branch(label) | Op::BranchIfZero(_, label) => format!("block{}", label.0),

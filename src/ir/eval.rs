@@ -81,6 +81,10 @@ impl Reading for Constants {
     fn wide(&self, op: WideOp, args: &[u32]) -> Words {
         operation(&op.into(), args).expect("it is arithmetic")
     }
+
+    fn saturate(&self, _: u32, _: bool, _: u32) -> Option<u32> {
+        None
+    }
 }
 
 fn split(wide: u64) -> Words {

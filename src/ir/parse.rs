@@ -30,7 +30,7 @@ static OPERATIONS: LazyLock<FxHashMap<String, Op>> = LazyLock::new(|| {
     let mut ops: Vec<Op> = arithmetic().into_iter().map(|signature| signature.op).collect();
     ops.extend([Op::Context, Op::EntryStack, Op::SetSp, Op::InStack, Op::ReturnAddress, Op::StackCheck]);
     ops.extend([Op::Call(CallInfo::default()), Op::XCall(CallInfo::default(), None), Op::LeafCall]);
-    ops.extend([Wfi, Dmb, Dsb, Isb, Nop, Breakpoint, Semihost].map(Op::System));
+    ops.extend([Wfi, Wfe, Sev, Dmb, Dsb, Isb, Nop, Breakpoint, Semihost].map(Op::System));
     ops.extend([MaskInterrupts, UnmaskInterrupts, PushContext, PopContext].map(Op::System));
     ops.extend((0..=u8::MAX).flat_map(|number| [ReadSpecial(number), WriteSpecial(number)]).map(Op::System));
     ops.extend([SpMove::Down, SpMove::Up, SpMove::Reserve].map(Op::Claim));

@@ -269,7 +269,12 @@ pub fn mnemonic(op: &Op) -> String {
     let bits = |size: Size| if size == Size::Word { String::new() } else { (8 * size.bytes()).to_string() };
     let name = match op {
         Op::Binary(op) => format!("{op:?}"),
-        Op::Intrinsic(intrinsic) => intrinsic.row().name.map_or_else(|| format!("{intrinsic:?}"), String::from),
+        Op::Intrinsic(intrinsic) => {
+            let (row, modifiers) = (intrinsic.row(), intrinsic.modifiers());
+            let width = if modifiers.bits == 0 { String::new() } else { format!(".{}", modifiers.bits) };
+            let shift = modifiers.shift.map_or(String::new(), |(shift, count)| format!(".{shift:?}{count}"));
+            row.name.map_or_else(|| format!("{intrinsic:?}"), String::from) + &width + &shift
+        }
         Op::Unary(op) => format!("{op:?}"),
         Op::Compare(comparison) => format!("{comparison:?}"),
         Op::System(op) => format!("{op:?}"),

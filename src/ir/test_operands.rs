@@ -39,7 +39,7 @@ pub fn arithmetic() -> Vec<OpSignature> {
         Op::Compare(_) => comparisons().map(Op::Compare),
         Op::Select => [Op::Select],
         Op::AddCarry | Op::SubBorrow => [Op::AddCarry, Op::SubBorrow],
-        Op::Intrinsic(_) => Intrinsic::all().map(Op::Intrinsic),
+        Op::Intrinsic(_) => Intrinsic::all().flat_map(Intrinsic::variations).map(Op::Intrinsic),
         Op::MulWide { .. } => [false, true].map(|signed| Op::MulWide { signed }),
         Op::MulAccumulate { .. } => [false, true].map(|signed| Op::MulAccumulate { signed }),
         Op::Float(..) => every!(Precision: Single Double).map(|size| floats.map(|op| Op::Float(op, size))).concat(),

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::abi::{CallKind, FrameMap};
 use super::intrinsics::Intrinsic;
-use super::operations::{AtomicOp, FloatOp, Precision, Size, SystemOp};
+use super::operations::{AtomicOp, FloatOp, Precision, Shift, Size, SystemOp};
 use super::properties::FlagUse;
 use super::registers::Reg;
 use crate::base::{Span, Symbol, Variable};
@@ -38,14 +38,6 @@ impl Cond {
         use Cond::*;
         [Ne, Eq, Lo, Hs, Pl, Mi, Vc, Vs, Ls, Hi, Lt, Ge, Le, Gt][self as usize]
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Shift {
-    Lsl,
-    Lsr,
-    Asr,
-    Ror,
 }
 
 /// The flexible second operand. `Reg` and `Shifted` take one of the instruction's uses.
@@ -178,8 +170,6 @@ pub enum Op {
     MulLong { signed: bool },
     /// `low, high <- low, high, n, m`
     MlaLong { signed: bool },
-    /// `d <- n, m [, a]`: `smulxy`, or `smlaxy` with three uses.
-    MulHalves { n_top: bool, m_top: bool },
     /// `d <- n, m`
     Div { signed: bool },
     /// As its row says.
@@ -190,8 +180,9 @@ pub enum Op {
     Extract { signed: bool, lsb: u8, width: u8 },
     /// `d <- d, n`: `bfi`; `bfc` with one use.
     Insert { lsb: u8, width: u8 },
-    /// `d <- n`: `ssat`, `usat`. n may first be shifted by 1 to 31, with `lsl` or `asr`.
-    Saturate { signed: bool, bits: u8, shift: Option<(Shift, u8)> },
+    /// `d <- d, n, m`: `sel`, straight after the instruction that has written d and the GE flags. The use of d stands
+    /// for those. Only finished code has it.
+    SelectLanes,
 
     /// `t [, t2] [, base] <- base [, index]`; `Size::Double` is `ldrd`. t is pc in a return.
     Load { size: Size, signed: bool, address: Address },

@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use super::operations::BinaryOp;
+use super::operations::{BinaryOp, Shift};
 
 /// The IR's operations of these names, unsigned.
 #[derive(Clone, Copy)]
@@ -19,6 +19,8 @@ pub trait Reading {
     fn constant(&self, word: u32) -> u32;
     fn binary(&self, op: BinaryOp, a: u32, b: u32) -> u32;
     fn wide(&self, op: WideOp, args: &[u32]) -> SmallVec<[u32; 2]>;
+    /// `ssat` or `usat`, if that is to be had in one step.
+    fn saturate(&self, word: u32, signed: bool, bits: u32) -> Option<u32>;
 }
 
 #[derive(Clone, Copy)]
@@ -32,8 +34,13 @@ impl<'a> Word<'a> {
         Self { handle, ..self }
     }
 
-    pub fn zero(self) -> Self {
-        self.with(self.reading.constant(0))
+    /// Another word of the same reading.
+    pub fn constant(self, word: u32) -> Self {
+        self.with(self.reading.constant(word))
+    }
+
+    pub fn saturated_at_once(self, signed: bool, bits: u32) -> Option<Self> {
+        Some(self.with(self.reading.saturate(self.handle, signed, bits)?))
     }
 
     /// The low and the high word of the sum.
@@ -52,7 +59,11 @@ impl<'a> Word<'a> {
 
     /// `>>` fills with zeros, and this with the sign.
     pub fn sar(self, count: u32) -> Self {
-        self.with(self.reading.binary(BinaryOp::Sar, self.handle, self.reading.constant(count)))
+        self.shifted(Shift::Asr, count)
+    }
+
+    pub fn shifted(self, shift: Shift, count: u32) -> Self {
+        self.with(self.reading.binary(shift.into(), self.handle, self.reading.constant(count)))
     }
 }
 

@@ -8,7 +8,7 @@ pub mod chip;
 mod cores;
 mod immediates;
 mod inst;
-mod intrinsics;
+pub mod intrinsics;
 pub mod marks;
 pub mod meaning;
 pub mod names;

@@ -25,6 +25,20 @@ impl BinaryOp {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shift {
+    Lsl,
+    Lsr,
+    Asr,
+    Ror,
+}
+
+impl From<Shift> for BinaryOp {
+    fn from(shift: Shift) -> Self {
+        [Self::Shl, Self::Shr, Self::Sar, Self::Rotr][shift as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Precision {
     /// One word.
     Single,
@@ -96,6 +110,8 @@ pub enum AtomicOp {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SystemOp {
     Wfi,
+    Wfe,
+    Sev,
     Dmb,
     Dsb,
     Isb,

@@ -3,8 +3,8 @@
 use super::abi::CallKind;
 use super::cores::Feature;
 use super::immediates::is_narrow_address;
-use super::inst::{AluOp, Area, CompareOp, Cond, Flags, Inst, Op, Operand, Pseudo, Shift, Vfp};
-use super::operations::{FloatOp, Size, SystemOp};
+use super::inst::{AluOp, Area, CompareOp, Cond, Flags, Inst, Op, Operand, Pseudo, Vfp};
+use super::operations::{FloatOp, Shift, Size, SystemOp};
 use super::properties::{Cost, Effect, FlagUse, Narrow, Operands, Record, Time};
 
 /// `PATTERN => mnemonic, feature, operands, effect, flags, cost, time, narrow;`
@@ -63,14 +63,12 @@ impl Inst {
             Op::Mls                           => "mls",   Base, Free, Pure, Keeps, MultiplyAccumulate, Constant, Either;
             Op::MulLong { .. }                => "mull",  Base, Free, Pure, Keeps, LongMultiply,   Multiplier, Either;
             Op::MlaLong { .. }                => "mlal",  Base, Tied, Pure, Keeps, LongAccumulate, Multiplier, Either;
-            Op::MulHalves { .. } if uses == 2 => "smul",  Dsp,  Free, Pure, Sticky,   Alu(1), Constant, Either;
-            Op::MulHalves { .. }              => "smla",  Dsp,  Free, Pure, Sticky,   Alu(1), Constant, Either;
             Op::Div { .. }                    => "div",   Base, Free, MayTrap, Keeps, Alu(7), Variable, Either;
             Op::Extend { .. } if uses > 1     => "xta",   Dsp,  Free, Pure, Keeps,    Alu(1), Constant, Either;
             Op::Extend { .. }                 => "xt",    Base, Free, Pure, Keeps,    Alu(1), Constant, Low;
             Op::Extract { .. }                => "bfx",   Base, Free, Pure, Keeps,    Alu(1), Constant, Either;
             Op::Insert { .. }                 => "bfi",   Base, Tied, Pure, Keeps,    Alu(1), Constant, Either;
-            Op::Saturate { .. }               => "sat",   Base, Free, Pure, Sticky,   Alu(1), Constant, Either;
+            Op::SelectLanes                   => "sel",   Dsp,  Tied, Pure, Keeps,    Alu(1), Constant, Either;
 
             // An interrupted `ldrd` can corrupt a base that it also loads (Cortex-M3 erratum 602117).
             Op::Load { size: Size::Double, .. } => "ldr",   Base, EarlyClobber, Load, Keeps, LoadMany, Constant, Either;
@@ -88,6 +86,8 @@ impl Inst {
             Op::StoreExclusive(_)              => "strex", Base, Free, Barrier, Keeps, StoreExclusive, Constant, Either;
 
             Op::System(S::Wfi)                  => "wfi",   Base, Free, Barrier, Keeps,     Alu(1),   Constant, Either;
+            Op::System(S::Wfe)                  => "wfe",   Base, Free, Barrier, Keeps,     Alu(1),   Constant, Either;
+            Op::System(S::Sev)                  => "sev",   Base, Free, Barrier, Keeps,     Alu(1),   Constant, Either;
             Op::System(S::Dmb)                  => "dmb",   Base, Free, Barrier, Keeps,     Alu(1),   Constant, Either;
             Op::System(S::Dsb)                  => "dsb",   Base, Free, Barrier, Keeps,     Alu(1),   Constant, Either;
             Op::System(S::Isb)                  => "isb",   Base, Free, Barrier, Keeps,     Alu(4),   Constant, Either;

@@ -16,6 +16,7 @@ impl Inst {
         match self.op {
             Op::Bind { .. } => 0,
             Op::Secrecy { .. } if self.defs == self.uses => 0,
+            Op::Intrinsic(intrinsic) if intrinsic.before_sel().is_some() => 2 * WIDE,
             _ if self.is_narrow(flags_are_live) => NARROW,
             _ => WIDE,
         }

@@ -17,6 +17,7 @@ mod conditions;
 mod flags;
 mod float;
 mod fpu_allocation;
+mod intrinsics;
 mod memory;
 mod multiply;
 mod saturation;
@@ -28,7 +29,7 @@ use rustc_hash::FxHashMap;
 use crate::backend::mir::{self, Edge, Node, VirtualRegister, label};
 use crate::backend::module_info::ModuleInfo;
 use crate::base::Span;
-use crate::ir::{self, BinaryOp, Block, Cfg, Convention, Exit, InstData, Intrinsic, SystemOp, Value, ValueDef};
+use crate::ir::{self, BinaryOp, Block, Cfg, Convention, Exit, InstData, SystemOp, Value, ValueDef};
 use crate::options::{Options, tuning};
 use crate::target::{Area, Constant, Flags, Inst, Op, Pseudo, Reg, Regs, Shift, abi};
 use calls::{words, words_and_sp};
@@ -163,12 +164,8 @@ impl<'a> Selector<'a> {
             ir::Op::Select => self.conditional_move(inst),
             ir::Op::AddCarry | ir::Op::SubBorrow => self.with_carry(inst),
             ir::Op::MulWide { signed } => self.long_multiply(signed, results, args),
-            ir::Op::Intrinsic(Intrinsic::Smulwb) => {
-                let half = self.low_half(args[1]);
-                self.plain(Op::Intrinsic(Intrinsic::Smulwb), results, &[args[0], half]);
-            }
             ir::Op::MulAccumulate { signed } => self.accumulating(Op::MlaLong { signed }, inst, 2),
-            ir::Op::Intrinsic(intrinsic) => self.accumulating(Op::Intrinsic(intrinsic), inst, intrinsic.accumulators()),
+            ir::Op::Intrinsic(intrinsic) => self.intrinsic(intrinsic, inst),
             ir::Op::Float(op, precision) => return self.float(op, precision, inst),
             ir::Op::Load(access) | ir::Op::XLoad(access) => return self.load(access, inst),
             ir::Op::Store(access) | ir::Op::XStore(access) => self.store(access, inst),

@@ -11,7 +11,9 @@ impl Selector<'_> {
             Some((factor, _)) if factor.is_power_of_two() => self.shift(Shift::Lsl, result, a, factor.trailing_zeros()),
             Some((_, Some((op, by)))) => self.compute(result, Op::Alu(op, Operand::Shifted(Shift::Lsl, by)), &[a, a]),
             _ => match self.product_of_halves(a, b, false) {
-                Some((op, factors)) => self.compute_from(result, op, &factors),
+                Some((tops, factors)) => {
+                    self.compute_from(result, Op::Intrinsic(Intrinsic::of_halves(tops, false)), &factors)
+                }
                 None => self.compute(result, Op::Mul, &[a, b]),
             },
         }
@@ -34,8 +36,8 @@ impl Selector<'_> {
 
     pub(super) fn multiply_add(&mut self, subtracts: bool, result: Value, [x, y]: [Value; 2], addend: Value) {
         let addend = self.register(addend);
-        if let Some((op, [n, m])) = self.product_of_halves(x, y, subtracts) {
-            return self.compute_from(result, op, &[n, m, addend]);
+        if let Some((tops, [n, m])) = self.product_of_halves(x, y, subtracts) {
+            return self.compute_from(result, Op::Intrinsic(Intrinsic::of_halves(tops, true)), &[n, m, addend]);
         }
         let (subtracts, m) = match self.source.as_constant(y) {
             Some(factor) if is_dearer_than_negated(factor) => (!subtracts, self.word(factor.wrapping_neg())),
@@ -47,7 +49,7 @@ impl Selector<'_> {
 
     /// A product of two signed halfwords, where that saves extending or shifting one of them. Only a constant `b` can
     /// be `negated`.
-    fn product_of_halves(&mut self, a: Value, b: Value, negated: bool) -> Option<(Op, [Reg; 2])> {
+    fn product_of_halves(&mut self, a: Value, b: Value, negated: bool) -> Option<([bool; 2], [Reg; 2])> {
         // The word that holds the half, and whether that is its top.
         let half = |value: Value| match (&self.source.definition(value)?.op, self.by_constant(value, BinaryOp::Sar)) {
             (_, Some((word, 16))) if self.has_one_local_use(value) => Some((word, true)),
@@ -67,7 +69,7 @@ impl Selector<'_> {
             None if negated => return None,
             None => half(b).map(|(word, is_top)| (self.register(word), is_top))?,
         };
-        Some((Op::MulHalves { n_top, m_top }, [self.register(n), m]))
+        Some(([n_top, m_top], [self.register(n), m]))
     }
 
     /// A value with the same low half, which saves the extension that nothing else needs.

@@ -13,8 +13,8 @@
 use rustc_hash::FxHashSet;
 
 use super::Selector;
-use crate::ir::{self, BinaryOp, Comparison, Function, InstData, Value, eval};
-use crate::target::{Op, Shift};
+use crate::ir::{self, BinaryOp, Comparison, Function, InstData, Intrinsic, Value, eval};
+use crate::target::Op;
 
 /// Bounds the depth of a tree. It has few operands at each level, so that bounds the work.
 const DEPTH: u32 = 5;
@@ -33,12 +33,9 @@ impl Selector<'_> {
         });
         let Some((x, signed, bits, uses)) = found else { return false };
         let is_private = self.usage[x].count as usize == uses && self.usage[x].defining_block == Some(self.block);
-        let shifted = [(BinaryOp::Sar, Shift::Asr), (BinaryOp::Shl, Shift::Lsl)].into_iter().find_map(|(op, shift)| {
-            let (from, count @ 1..32) = self.by_constant(x, op)? else { return None };
-            is_private.then_some((from, Some((shift, count as u8))))
-        });
-        let (from, shift) = shifted.unwrap_or((x, None));
-        self.compute(result, Op::Saturate { signed, bits, shift }, &[from]);
+        let saturation = Intrinsic::saturation(signed, bits);
+        let (saturation, from) = self.with_shift(saturation, x).filter(|_| is_private).unwrap_or((saturation, x));
+        self.compute(result, Op::Intrinsic(saturation), &[from]);
         true
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Scalar;
 use crate::ir::{BinaryOp, Comparison, FloatOp, Intrinsic};
+use crate::target::intrinsics::{Gives, Takes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
@@ -23,6 +24,7 @@ pub enum Operator {
     Popcnt,
     /// One with a single result. Three of them take integers of any width, and the rest take words.
     Intrinsic(Intrinsic),
+    SaturatingDouble,
     Compare(Comparison),
     /// Or truncate, if the type is narrower.
     ZeroExtend(Scalar),
@@ -80,6 +82,10 @@ pub enum OperandRole {
     ShiftCount,
     /// Any integer type, whatever the others have: a rotation's count, or a condition.
     Independent,
+    /// A 64-bit integer, whatever the others are.
+    Accumulator,
+    /// A constant integer, which becomes part of the instruction.
+    Constant,
 }
 
 /// The type of an operator's result.
@@ -107,6 +113,7 @@ const NAMES: &[(&str, Operator)] = {
         ("and", Bitwise(B::And)), ("or", Bitwise(B::Or)), ("xor", Bitwise(B::Xor)), ("ctz", Ctz), ("popcnt", Popcnt),
         ("quot", Quot), ("rem", Rem), ("divu", DivU), ("modu", ModU), ("mulmayoflo", MulMayOverflow),
         ("shl", Shift(B::Shl)), ("shrl", Shift(B::Shr)), ("shra", Shift(B::Sar)), ("rotl", Rotl), ("rotr", Rotr),
+        ("qdbl", SaturatingDouble),
         ("eq", Compare(Eq)), ("ne", Compare(Ne)),
         ("lt", Compare(LtS)), ("le", Compare(LeS)), ("gt", Compare(GtS)), ("ge", Compare(GeS)),
         ("ltu", Compare(LtU)), ("leu", Compare(LeU)), ("gtu", Compare(GtU)), ("geu", Compare(GeU)),
@@ -142,7 +149,7 @@ impl Operator {
     }
 
     fn all() -> impl Iterator<Item = (&'static str, Operator)> {
-        let intrinsics = Intrinsic::all().filter(|intrinsic| intrinsic.row().defs.len() == 1);
+        let intrinsics = Intrinsic::all().filter(|intrinsic| intrinsic.row().gives != Gives::Pair);
         let named = intrinsics.filter_map(|intrinsic| Some((intrinsic.row().name?, Operator::Intrinsic(intrinsic))));
         NAMES.iter().copied().chain(named)
     }
@@ -176,7 +183,7 @@ impl Operator {
 
     pub fn signature(self) -> OperatorType {
         use crate::ir::Intrinsic as I;
-        use OperandRole::{Independent, Shared, ShiftCount};
+        use OperandRole::{Accumulator, Constant, Independent, Shared, ShiftCount};
         use Operator::*;
         use TypeClass::{Any, FloatSizedInteger, Integer, Word};
         const SAME: ResultType = ResultType::Shared;
@@ -184,7 +191,14 @@ impl Operator {
         let (operands, class, result): (&[OperandRole], _, _) = match self {
             Add | Sub | Mul | Bitwise(_) | Quot | Rem | DivU | ModU | MulMayOverflow => (&[Shared; 2], Integer, SAME),
             Neg | Com | Ctz | Popcnt | Intrinsic(I::Clz | I::Rbit | I::Rev) => (&[Shared], Integer, SAME),
-            Intrinsic(intrinsic) => (&[Shared; 4][..intrinsic.row().uses.len()], Word, WORD),
+            Intrinsic(intrinsic) => match intrinsic.row() {
+                row if row.gives == Gives::Int64 => {
+                    (&[Shared, Shared, Accumulator], Word, ResultType::Fixed(Scalar::Bits64))
+                }
+                row if row.takes == Takes::Nothing => (&[Shared; 4][..row.uses.len()], Word, WORD),
+                row => (&[Shared, Shared, Constant][2 - row.uses.len()..], Word, WORD),
+            },
+            SaturatingDouble => (&[Shared], Word, WORD),
             Shift(_) => (&[Shared, ShiftCount], Integer, SAME),
             Rotl | Rotr => (&[Shared, Independent], Integer, SAME),
             Compare(_) => (&[Shared; 2], Integer, WORD),
@@ -205,6 +219,14 @@ impl Operator {
             ConstantTime => (&[Shared], Integer, SAME),
         };
         OperatorType { operands, class, result }
+    }
+
+    /// Whether its result is signed, whatever its operands are.
+    pub fn is_always_signed(self) -> bool {
+        match self {
+            Operator::Intrinsic(intrinsic) => matches!(intrinsic.row().gives, Gives::Int32 | Gives::Int64),
+            other => other == Operator::SaturatingDouble,
+        }
     }
 
     /// The result's type, given that of the shared operands.

@@ -6,6 +6,7 @@ use super::memory::{Extent, size_of};
 use super::{AccessMode, Arith, Rvalue, Scalar};
 use crate::front::syntax::ast::MemoryOrder;
 use crate::ir::{AtomicOp, Comparison, FloatOp, Intrinsic, Op, SystemOp, Value, Values};
+use crate::target::intrinsics::Gives;
 use crate::target::special::{APSR, BASEPRI, CONTROL, FAULTMASK, MSP, PRIMASK, PSP};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,11 +70,12 @@ static NAMES: LazyLock<Vec<(String, Prim)>> = LazyLock::new(|| {
         ("fence_acquire", System(S::Dmb)), ("fence_release", System(S::Dmb)), ("fence_seq_cst", System(S::Dmb)),
         ("read_barrier", System(S::Dmb)), ("write_barrier", System(S::Dmb)),
         ("popcnt64", Popcnt(Bits64)), ("addc", Addc), ("subb", Subb),
-        ("wfi", System(S::Wfi)), ("dmb", System(S::Dmb)), ("dsb", System(S::Dsb)), ("isb", System(S::Isb)),
+        ("wfi", System(S::Wfi)), ("wfe", System(S::Wfe)), ("sev", System(S::Sev)),
+        ("dmb", System(S::Dmb)), ("dsb", System(S::Dsb)), ("isb", System(S::Isb)),
         ("nop", System(S::Nop)), ("bkpt", System(S::Breakpoint)),
         ("irq_save", IrqSave), ("irq_restore", IrqRestore), ("semihost", Semihost), ("mrs", Mrs), ("msr", Msr),
     ].map(|(name, prim)| (name.to_owned(), prim)).into();
-    let long = crate::ir::Intrinsic::all().filter(|intrinsic| intrinsic.row().defs.len() == 2);
+    let long = crate::ir::Intrinsic::all().filter(|intrinsic| intrinsic.row().gives == Gives::Pair);
     names.extend(long.filter_map(|intrinsic| Some((intrinsic.row().name?.to_owned(), Intrinsic(intrinsic)))));
     for ty in [Bits8, Bits16, Bits32] {
         names.extend([

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::literal::negative_integer;
+use super::literal::{negative_integer, value_of};
 use super::typer::{NamedConstant, Typer, Typing};
 use crate::base::{Diagnostic, Scalar, Span, Type, count};
 use crate::front::arith::{OperandRole, Operator, Prim, ResultType, TypeClass};
@@ -11,6 +11,7 @@ use crate::front::scope::Reported;
 use crate::front::syntax::ast::{BinaryOperator, Expr, ExprKind, Name, UnaryOperator};
 use crate::front::{ghc, tree};
 use crate::ir::{BinaryOp, Comparison};
+use crate::target::intrinsics::Takes;
 
 /// An operator with its operands, however it was written.
 pub struct Application<'a> {
@@ -123,7 +124,7 @@ impl<'a> Typer<'a, '_> {
         if !application.admits(ty) {
             return Err(self.wrong_class(application, ty, first.span));
         }
-        let operator = application.operator_on(ty);
+        let operator = self.with_constant(application, application.operator_on(ty), &operands[operands.len() - 1])?;
         if matches!(operator, Operator::Compare(_) | Operator::Select) {
             self.check_same_target(application, first, last)?;
         }
@@ -138,9 +139,26 @@ impl<'a> Typer<'a, '_> {
             Some(pointer) if operator.signature().class == TypeClass::Any => {
                 (operator, [first.ty, last.ty].into_iter().fold(pointer, |all, ty| self.pointer_to_either(all, ty)))
             }
+            _ if operator.is_always_signed() => (operator, Type::Signed(scalar)),
             _ if ty.is_signed() && keeps_sign && scalar != Scalar::GcPtr => (operator, Type::Signed(scalar)),
             _ => (operator, Type::Plain(scalar)),
         })
+    }
+
+    /// Puts the last operand into an instruction that holds it as a constant.
+    fn with_constant(&mut self, application: &Application, operator: Operator, last: &tree::Expr) -> Typing<Operator> {
+        let Operator::Intrinsic(intrinsic) = operator else { return Ok(operator) };
+        let Some(range) = intrinsic.row().takes.range() else { return Ok(operator) };
+        let noun = if matches!(intrinsic.row().takes, Takes::Count(_)) { "shift" } else { "width" };
+        let what = format!("the {noun} of {}", application.notation);
+        let Some(number) = last.as_number() else { return Err(self.not_constant(last.span, &what)) };
+        match u8::try_from(value_of(number, last.ty)) {
+            Ok(constant) if range.contains(&constant) => Ok(Operator::Intrinsic(intrinsic.with_constant(constant))),
+            _ => {
+                let message = format!("{what} must be {} to {} bits", range.start(), range.end());
+                self.fail(Diagnostic::error(last.span, message).label("out of range"))
+            }
+        }
     }
 
     pub fn mixed_types(&mut self, application: &Application, left: &tree::Expr, right: &tree::Expr) -> Reported {

@@ -228,6 +228,10 @@ impl<'a> Typer<'a, '_> {
                     self.force(source, literal_type(is_float, Some(shared)))?
                 }
                 (OperandRole::Shared, None) => self.force(source, shared)?,
+                (OperandRole::Accumulator, _) => {
+                    let what = format!("the accumulator of {}", application.notation);
+                    self.typed(source, Type::Signed(Scalar::Bits64), &what)?
+                }
                 _ => self.integer(source, None, &format!("this operand of {}", application.notation))?,
             };
             if *role == OperandRole::ShiftCount {

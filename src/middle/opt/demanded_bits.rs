@@ -219,6 +219,7 @@ fn demand(function: &Function, inst: &InstData, wanted: u32, pending: &mut Vec<(
         (Op::Binary(Shl), Some(count)) => [eval::binary(Shr, wanted, count); 3],
         (Op::Binary(Rotr), Some(count)) => [wanted.rotate_left(count); 3],
         (Op::Intrinsic(Intrinsic::Rev), _) => [wanted.swap_bytes(); 3],
+        (Op::Intrinsic(intrinsic), _) => [intrinsic.bits_read()[0], intrinsic.bits_read()[1], ALL],
         (Op::Binary(Shr), Some(count)) => [eval::binary(Shl, wanted, count); 3],
         (Op::Binary(Sar), Some(count @ 1..32)) => [wanted << count | u32::from(wanted >> (32 - count) != 0) << 31; 3],
         (Op::Binary(Shl), None) => [and_below, 255, ALL],

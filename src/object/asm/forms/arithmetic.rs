@@ -1,6 +1,6 @@
 //! Data-processing, multiplying and bit-field forms.
 
-use super::{all_general, all_low, is_general, require, spread_immediate};
+use super::{all_general, all_low, is_general, require, spread_count, spread_immediate};
 use crate::ir::Size;
 use crate::object::asm::encoding::{Arg, Encoding, form};
 use crate::target::{AluOp, CompareOp, Cond, Flags, Inst, Op, Operand, Reg, Shift, modified_immediate};
@@ -117,11 +117,6 @@ pub fn wide(inst: &Inst) -> Option<Encoding> {
 
 const WIDE_SHIFTS: [&str; 4] = ["lsl.w", "lsr.w", "asr.w", "ror.w"];
 
-/// A shift count or bit number, spread as `imm3:imm2`.
-fn spread_count(count: u8) -> u32 {
-    u32::from(count >> 2) << 12 | u32::from(count & 3) << 6
-}
-
 /// The forms with a flexible second operand. One with no destination or no first operand has the pc in its place.
 fn flexible(inst: &Inst) -> Option<Encoding> {
     let (operand, d, n, rest, (opcode, mnemonic)) = match (&inst.op, &inst.defs[..], &inst.uses[..]) {
@@ -204,11 +199,7 @@ fn multiplication(inst: &Inst) -> Option<Encoding> {
         (Op::Mls, &[d], &[n, m, a]) => short(0xfb00_0010, "mls", d, n, m, Some(a)),
         (Op::Div { signed: true }, &[d], &[n, m]) => short(0xfb90_00f0, "sdiv", d, n, m, None),
         (Op::Div { signed: false }, &[d], &[n, m]) => short(0xfbb0_00f0, "udiv", d, n, m, None),
-        (&Op::MulHalves { n_top, m_top }, &[d], &[n, m, ref a @ ..]) if a.len() < 2 => {
-            let halves = 2 * usize::from(n_top) + usize::from(m_top);
-            let mnemonics = [["smulbb", "smulbt", "smultb", "smultt"], ["smlabb", "smlabt", "smlatb", "smlatt"]];
-            short(0xfb10_0000 | (halves as u32) << 4, mnemonics[a.len()][halves], d, n, m, a.first().copied())
-        }
+        (Op::SelectLanes, &[d], &[old, n, m]) if old == d => short(0xfaa0_0080, "sel", d, n, m, None),
         (Op::MulLong { signed: true }, &[low, high], &[n, m]) => long(0xfb80_0000, "smull", low, high, n, m)?,
         (Op::MulLong { signed: false }, &[low, high], &[n, m]) => long(0xfba0_0000, "umull", low, high, n, m)?,
         (&Op::MlaLong { signed }, &[low, high], &[old_low, old_high, n, m]) if (low, high) == (old_low, old_high) => {
@@ -243,18 +234,6 @@ fn bit_operation(inst: &Inst) -> Option<Encoding> {
                 [n] => form!(bits | n.0 << 16, "bfi", d, n, number(lsb), number(width)),
                 _ => return None,
             }
-        }
-        (&Op::Saturate { signed, bits, shift }, &[n]) => {
-            let (opcode, mnemonic) = if signed { (0xf300_0000, "ssat") } else { (0xf380_0000, "usat") };
-            let width = bits.checked_sub(signed.into()).filter(|&width| width < 32)?;
-            let shifting = match shift {
-                None => 0,
-                Some((Shift::Lsl, count @ 1..32)) => spread_count(count),
-                Some((Shift::Asr, count @ 1..32)) => 1 << 21 | spread_count(count),
-                _ => return None,
-            };
-            form!(opcode | shifting | n.0 << 16 | d.0 << 8 | u32::from(width), mnemonic, d, number(bits), n)
-                .with(shift.map(|(shift, count)| Arg::Shift(shift, count)))
         }
         _ => return None,
     })

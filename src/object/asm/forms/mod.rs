@@ -6,11 +6,12 @@
 mod arithmetic;
 pub mod control;
 mod float;
+mod intrinsic;
 mod memory;
 
 use super::encoding::{Arg, Encoding, form};
 use crate::ir::SystemOp;
-use crate::target::{Cond, FlagUse, Flags, Inst, Intrinsic, Op, Reg, Target};
+use crate::target::{Cond, FlagUse, Flags, Inst, Op, Reg, Target};
 
 /// The shortest encoding of an instruction that refers to no label or symbol.
 pub fn shortest(inst: &Inst, target: Target) -> Option<Encoding> {
@@ -22,7 +23,7 @@ pub fn narrow(inst: &Inst) -> Option<Encoding> {
     require(is_well_formed(inst))?;
     let encoding = match inst.op {
         Op::System(op) => narrow_system(op, inst.cond),
-        Op::Intrinsic(intrinsic) => narrow_intrinsic(intrinsic, &inst.defs, &inst.uses),
+        Op::Intrinsic(intrinsic) => intrinsic::narrow(intrinsic, &inst.defs, &inst.uses),
         Op::Trap => Some(form!(0xde00, "udf", Arg::Imm(0))),
         Op::Call(None, _) => inst.uses.last().filter(|&&m| is_general(m)).map(|&m| form!(0x4780 | m.0 << 3, "blx", m)),
         Op::Jump(None, _) => inst.uses.last().filter(|&&m| is_general(m)).map(|&m| form!(0x4700 | m.0 << 3, "bx", m)),
@@ -35,7 +36,7 @@ pub fn narrow(inst: &Inst) -> Option<Encoding> {
 pub fn wide(inst: &Inst, target: Target) -> Option<Encoding> {
     require(is_well_formed(inst) && target.has(inst.record().needs))?;
     let encoding = match inst.op {
-        Op::Intrinsic(intrinsic) => wide_intrinsic(intrinsic, &inst.defs, &inst.uses),
+        Op::Intrinsic(intrinsic) => intrinsic::wide(intrinsic, &inst.defs, &inst.uses),
         Op::System(_) | Op::WriteFlags => wide_system(&inst.op, &inst.defs, &inst.uses),
         Op::Vfp(op) => float::wide(op, &inst.defs, &inst.uses, target.fpu),
         _ => arithmetic::wide(inst).or_else(|| memory::wide(inst, target.cpu)),
@@ -71,26 +72,16 @@ fn spread_immediate(value: u32) -> u32 {
     (value >> 11 & 1) << 26 | (value >> 8 & 7) << 12 | value & 0xff
 }
 
-fn narrow_intrinsic(intrinsic: Intrinsic, defs: &[Reg], uses: &[Reg]) -> Option<Encoding> {
-    let (row, &[d], &[m]) = (intrinsic.row(), defs, uses) else { return None };
-    require(all_low(&[d, m]))?;
-    Some(form!(row.narrow? | m.0 << 3 | d.0, row.record.mnemonic.trim_end_matches(".w"), d, m))
-}
-
-fn wide_intrinsic(intrinsic: Intrinsic, defs: &[Reg], uses: &[Reg]) -> Option<Encoding> {
-    let row = intrinsic.row();
-    require((defs.len(), uses.len()) == (row.defs.len(), row.uses.len()) && all_general(defs) && all_general(uses))?;
-    let (accumulators, others) = uses.split_at(intrinsic.accumulators());
-    require(defs.starts_with(accumulators) && !defs[1..].contains(&defs[0]))?;
-    let fields = defs.iter().zip(row.defs).chain(uses.iter().zip(row.uses));
-    let bits = fields.fold(row.wide, |bits, (register, field)| bits | (register.0 * field));
-    let args: Vec<Arg> = defs.iter().chain(others).map(|&register| register.into()).collect();
-    Some(Encoding::new(bits, row.record.mnemonic, &args))
+/// A shift count or bit number, spread as `imm3:imm2`.
+fn spread_count(count: u8) -> u32 {
+    u32::from(count >> 2) << 12 | u32::from(count & 3) << 6
 }
 
 fn narrow_system(op: SystemOp, cond: Cond) -> Option<Encoding> {
     Some(match op {
         SystemOp::Wfi => form!(0xbf30, "wfi"),
+        SystemOp::Wfe => form!(0xbf20, "wfe"),
+        SystemOp::Sev => form!(0xbf40, "sev"),
         SystemOp::Nop => form!(0xbf00, "nop"),
         // The rest would ignore an IT block's condition.
         _ if cond != Cond::Always => return None,

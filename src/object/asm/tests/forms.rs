@@ -44,16 +44,13 @@ fn operations() -> Vec<(Op, usize, usize)> {
         all.extend([(Op::Mov(operand), 1, more), (Op::Mvn(operand), 1, more)]);
     }
     all.extend(SHIFTS.map(|shift| (Op::ShiftBy(shift), 1, 2)));
-    all.extend([(Op::Mul, 1, 2), (Op::Mla, 1, 3), (Op::Mls, 1, 3), (Op::Trap, 0, 0)]);
-    all.extend(Intrinsic::all().map(|each| (Op::Intrinsic(each), each.row().defs.len(), each.row().uses.len())));
+    all.extend([(Op::Mul, 1, 2), (Op::Mla, 1, 3), (Op::Mls, 1, 3), (Op::SelectLanes, 1, 3), (Op::Trap, 0, 0)]);
+    let intrinsics = Intrinsic::all().flat_map(Intrinsic::variations);
+    all.extend(intrinsics.map(|each| (Op::Intrinsic(each), each.row().defs.len(), each.row().uses.len())));
     all.extend([(Op::Call(None, CallKind::C), 0, 1), (Op::Jump(None, CallKind::C), 0, 1)]);
     for signed in BOTH {
         all.extend([(Op::MulLong { signed }, 2, 2), (Op::MlaLong { signed }, 2, 4), (Op::Div { signed }, 1, 2)]);
-        for shift in [None, Some((Shift::Lsl, 1)), Some((Shift::Asr, 31))] {
-            all.extend([1, 31, 32 * u8::from(signed)].map(|bits| (Op::Saturate { signed, bits, shift }, 1, 1)));
-        }
         for more in 0..2 {
-            all.extend(BOTH.map(|m_top| (Op::MulHalves { n_top: signed, m_top }, 1, 2 + more)));
             all.extend([Size::Byte, Size::Half].map(|size| (Op::Extend { size, signed }, 1, 1 + more)));
         }
         for (lsb, width) in [(0, 1), (0, 32), (31, 1), (3, 29), (4, 7)] {
@@ -87,7 +84,7 @@ fn memory_operations() -> Vec<(Op, usize, usize)> {
 fn system_and_float_operations() -> Vec<(Op, usize, usize)> {
     use FloatOp::{Add, Div, Eq, FromInt, FromUnsigned, Le, Lt, Mul, MulAdd, Resize, Sqrt, Sub, ToInt, ToUnsigned};
     use SystemOp::*;
-    let plain = [Wfi, Dmb, Dsb, Isb, Nop, Breakpoint, MaskInterrupts, UnmaskInterrupts, Semihost];
+    let plain = [Wfi, Wfe, Sev, Dmb, Dsb, Isb, Nop, Breakpoint, MaskInterrupts, UnmaskInterrupts, Semihost];
     let mut all: Vec<_> = plain.map(|op| (Op::System(op), 0, 0)).into();
     all.extend([(Op::WriteFlags, 0, 1), (Op::Vfp(Vfp::ReadStatus), 1, 0), (Op::Vfp(Vfp::WriteStatus), 0, 1)]);
     for number in (0..10).chain(16..21) {

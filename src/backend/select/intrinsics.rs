@@ -1,0 +1,34 @@
+//! The instructions of `target/intrinsics/`, and what they can do to an operand on the way.
+
+use super::Selector;
+use crate::ir::{InstData, Intrinsic, Value};
+use crate::target::intrinsics::Modifiers;
+use crate::target::{Op, Shift};
+
+impl Selector<'_> {
+    pub(super) fn intrinsic(&mut self, intrinsic: Intrinsic, inst: &InstData) {
+        let (results, args) = (&inst.results[..], &inst.args[..]);
+        let (last, others) = (args[args.len() - 1], &args[..args.len() - 1]);
+        match intrinsic {
+            _ if self.has_one_local_use(last)
+                && !self.exact
+                && let Some((shifting, from)) = self.with_shift(intrinsic, last) =>
+            {
+                self.plain(Op::Intrinsic(shifting), results, &[others, &[from]].concat());
+            }
+            Intrinsic::Pkhtb(plain @ Modifiers { shift: None, .. }) => {
+                self.plain(Op::Intrinsic(Intrinsic::Pkhbt(plain)), results, &[args[1], args[0]]);
+            }
+            Intrinsic::Smulwb => self.plain(Op::Intrinsic(intrinsic), results, &[args[0], self.low_half(last)]),
+            _ => self.accumulating(Op::Intrinsic(intrinsic), inst, intrinsic.accumulators()),
+        }
+    }
+
+    /// The instruction that also does the shift that makes its last operand, and what that shifts.
+    pub(super) fn with_shift(&self, intrinsic: Intrinsic, last: Value) -> Option<(Intrinsic, Value)> {
+        [Shift::Asr, Shift::Lsl, Shift::Ror].into_iter().find_map(|shift| {
+            let (from, count) = self.by_constant(last, shift.into())?;
+            Some((intrinsic.shifting(shift, count.try_into().ok()?)?, from))
+        })
+    }
+}
