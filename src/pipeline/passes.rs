@@ -91,6 +91,9 @@ pub const PASSES: &[Row] = &[
     Then(opt::clean, &[
         pass("merge-tests",         THOROUGH,  Rewrite(opt::merge_tests)),
     ]),
+    Then(opt::clean, &[
+        pass("overflow-tests",      OPTIMISED, Rewrite(opt::find_overflow_tests)),
+    ]),
     // Before if-conversion takes the last test of a chain.
     pass("switches",                OPTIMISED, Module(opt::rebuild_switches)),
     pass("effects",                 THOROUGH,  Module(opt::find_effects)),
@@ -184,6 +187,10 @@ pub const PASSES: &[Row] = &[
         pass("demanded-bits-2",     THOROUGH,  Rewrite(opt::remove_idle_masks)),
         pass("reassociate-2",       THOROUGH,  Rewrite(opt::reassociate)),
         pass("far-offsets-2",       THOROUGH,  Rewrite(opt::split_far_offsets)),
+    ]),
+    // Only now, since no other pass can see into these instructions.
+    Then(opt::clean, &[
+        pass("dsp",                 OPTIMISED, Rewrite(opt::find_dsp)),
     ]),
 
     // Forms that suit instruction selection, which cleaning would undo.

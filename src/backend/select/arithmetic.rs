@@ -66,6 +66,9 @@ impl Selector<'_> {
     }
 
     fn add(&mut self, subtracts: bool, result: Value, a: Value, b: Value) {
+        if self.add_bit(subtracts, result, a, b) || subtracts && self.subtract_halves(result, a, b) {
+            return;
+        }
         if let Some(word) = self.source.as_constant(b)
             && (subtracts || !self.fuses_with_constant(a))
         {
@@ -75,8 +78,8 @@ impl Selector<'_> {
             if let Some((op, word)) = choices.into_iter().find(|&(_, word)| fits_addition(word)) {
                 return self.compute(result, Op::Alu(op, Operand::Imm(word)), &[a]);
             }
-            if is_dearer_than_negated(step) && self.absorbable(a, BinaryOp::Mul).is_none() && self.shifted[a].is_none()
-            {
+            let is_product = self.absorbable(a, BinaryOp::Mul).is_some() || self.addable(a).is_some();
+            if is_dearer_than_negated(step) && !is_product && self.shifted[a].is_none() {
                 let uses = [self.register(a), self.word(step.wrapping_neg())];
                 return self.compute_from(result, Op::Alu(AluOp::Sub, Operand::Reg), &uses);
             }
@@ -85,7 +88,7 @@ impl Selector<'_> {
             if let Some((x, y)) = self.absorbable(product, BinaryOp::Mul).filter(|&(x, y)| self.accumulates(x, y)) {
                 return self.multiply_add(subtracts, result, [x, y], other);
             }
-            if !subtracts && let Some((intrinsic, [x, y])) = self.high_product(product) {
+            if !subtracts && let Some((intrinsic, [x, y])) = self.addable(product) {
                 return self.compute(result, Op::Intrinsic(intrinsic), &[x, y, other]);
             }
             if !subtracts && let Some((op, from)) = self.extension(product) {

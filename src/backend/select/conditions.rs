@@ -54,7 +54,7 @@ fn with_neighbour(comparison: Comparison, word: u32) -> Option<(Comparison, u32)
 }
 
 impl Selector<'_> {
-    fn truth(&self, value: Value) -> Option<Cond> {
+    pub(super) fn truth(&self, value: Value) -> Option<Cond> {
         self.flags.truths.iter().find(|(known, _)| *known == value).map(|&(_, cond)| cond)
     }
 
@@ -174,10 +174,12 @@ impl Selector<'_> {
 
     pub(super) fn boolean_from_flags(&mut self, result: Value, cond: Cond) {
         let (zero, def) = (self.word(0), self.define(result));
-        self.push(match cond {
+        let inst = match cond {
             Cond::Hs => Inst::new(Op::Alu(AluOp::Adc, Operand::Reg), &[def], &[zero, zero]),
+            Cond::Lo if !self.exact => Inst::new(Op::Alu(AluOp::Rsb, Operand::Imm(0)), &[def], &[self.borrow_mask()]),
             _ => Inst::new(Op::Mov(Operand::Imm(1)), &[def], &[zero]).when(cond),
-        });
+        };
+        self.push(inst);
         self.flags.truths.push((result, cond));
     }
 
@@ -221,6 +223,7 @@ impl Selector<'_> {
         let (plain, carrying) = if adds { (AluOp::Add, AluOp::Adc) } else { (AluOp::Sub, AluOp::Sbc) };
         let ((operand, uses), outcome) = match self.signed_operands(inst) {
             Some(operands) => (operands, Cond::Lt),
+            None if !adds && a == b && !inst.exact => ((Operand::Reg, vec![self.any_register(); 2]), carried),
             None => (self.alu_operands(a, b), carried),
         };
         if !adds && !has_carry && !inst.exact && self.usage[inst.results[0]].count == 0 {

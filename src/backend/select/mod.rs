@@ -13,6 +13,7 @@
 mod arithmetic;
 mod bits;
 mod calls;
+mod carries;
 mod conditions;
 mod flags;
 mod float;
@@ -160,7 +161,7 @@ impl<'a> Selector<'a> {
             // Each user of a mere condition compares for itself.
             ir::Op::Compare(_) if self.usage[results[0]].are_all(UseKind::Condition) => {}
             ir::Op::Compare(comparison) => self.boolean(comparison, inst),
-            ir::Op::Select if self.saturate(inst) => {}
+            ir::Op::Select if self.saturate(inst) || self.select_mask(inst) => {}
             ir::Op::Select => self.conditional_move(inst),
             ir::Op::AddCarry | ir::Op::SubBorrow => self.with_carry(inst),
             ir::Op::MulWide { signed } => self.long_multiply(signed, results, args),

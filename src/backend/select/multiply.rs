@@ -1,21 +1,17 @@
-//! Products: by shifts and additions, of halfwords, of 64 bits, and with an addend.
+//! Products: by shifts and additions, of 64 bits, and with an addend.
 
 use super::Selector;
 use super::arithmetic::is_dearer_than_negated;
-use crate::ir::{self, BinaryOp, Intrinsic, UnaryOp, Value};
-use crate::target::{AluOp, Op, Operand, Reg, Shift};
+use crate::ir::{self, BinaryOp, Intrinsic, Value};
+use crate::options::tuning;
+use crate::target::{AluOp, Op, Operand, Shift};
 
 impl Selector<'_> {
     pub(super) fn multiply(&mut self, result: Value, a: Value, b: Value) {
         match self.source.as_constant(b).map(|factor| (factor, shift_and_add(factor))) {
             Some((factor, _)) if factor.is_power_of_two() => self.shift(Shift::Lsl, result, a, factor.trailing_zeros()),
             Some((_, Some((op, by)))) => self.compute(result, Op::Alu(op, Operand::Shifted(Shift::Lsl, by)), &[a, a]),
-            _ => match self.product_of_halves(a, b, false) {
-                Some((tops, factors)) => {
-                    self.compute_from(result, Op::Intrinsic(Intrinsic::of_halves(tops, false)), &factors)
-                }
-                None => self.compute(result, Op::Mul, &[a, b]),
-            },
+            _ => self.compute(result, Op::Mul, &[a, b]),
         }
     }
 
@@ -31,14 +27,11 @@ impl Selector<'_> {
     /// does both. In a loop it may stay there, and if it does not, making it costs only what the addition would have.
     pub(super) fn fuses_with_constant(&self, value: Value) -> bool {
         let is_product = self.absorbable(value, BinaryOp::Mul).is_some() && !self.options.target.core().slow_multiplier;
-        is_product && self.keeps_constants()
+        is_product && self.keeps_constants() || self.addable(value).is_some() && !tuning::FOR_SIZE[self.options.level]
     }
 
     pub(super) fn multiply_add(&mut self, subtracts: bool, result: Value, [x, y]: [Value; 2], addend: Value) {
         let addend = self.register(addend);
-        if let Some((tops, [n, m])) = self.product_of_halves(x, y, subtracts) {
-            return self.compute_from(result, Op::Intrinsic(Intrinsic::of_halves(tops, true)), &[n, m, addend]);
-        }
         let (subtracts, m) = match self.source.as_constant(y) {
             Some(factor) if is_dearer_than_negated(factor) => (!subtracts, self.word(factor.wrapping_neg())),
             _ => (subtracts, self.register(y)),
@@ -47,52 +40,28 @@ impl Selector<'_> {
         self.compute_from(result, if subtracts { Op::Mls } else { Op::Mla }, &[n, m, addend]);
     }
 
-    /// A product of two signed halfwords, where that saves extending or shifting one of them. Only a constant `b` can
-    /// be `negated`.
-    fn product_of_halves(&mut self, a: Value, b: Value, negated: bool) -> Option<([bool; 2], [Reg; 2])> {
-        // The word that holds the half, and whether that is its top.
-        let half = |value: Value| match (&self.source.definition(value)?.op, self.by_constant(value, BinaryOp::Sar)) {
-            (_, Some((word, 16))) if self.has_one_local_use(value) => Some((word, true)),
-            (ir::Op::Unary(_), _) | (_, Some((_, 16..32))) => Some((self.low_half(value), false)),
-            _ => None,
-        };
-        let saves = |value: Value| half(value).is_some_and(|(word, _)| self.registers[word] != self.registers[value]);
-        if !saves(a) && !saves(b) || self.exact || !self.options.target.dsp {
-            return None;
-        }
-        let (n, n_top) = half(a)?;
-        let (m, m_top) = match self.source.as_constant(b) {
-            Some(word) => {
-                let factor = i16::try_from(if negated { word.wrapping_neg() } else { word } as i32).ok()?;
-                (self.word((factor as u16).into()), false)
-            }
-            None if negated => return None,
-            None => half(b).map(|(word, is_top)| (self.register(word), is_top))?,
-        };
-        Some(([n_top, m_top], [self.register(n), m]))
-    }
-
-    /// A value with the same low half, which saves the extension that nothing else needs.
-    pub(super) fn low_half(&self, value: Value) -> Value {
-        match self.source.definition(value) {
-            Some(inst) if inst.op == ir::Op::Unary(UnaryOp::SignExtend16) && self.has_one_local_use(value) => {
-                inst.args[0]
-            }
-            _ => value,
-        }
-    }
-
-    /// The instruction that adds the upper part of a product to something, and its factors.
-    pub(super) fn high_product(&self, value: Value) -> Option<(Intrinsic, [Value; 2])> {
-        let inst = self.source.definition(value)?;
-        let found = match inst.op {
-            ir::Op::Intrinsic(Intrinsic::Smulwb) => (Intrinsic::Smlawb, [inst.args[0], self.low_half(inst.args[1])]),
-            ir::Op::MulWide { signed } if self.is_high_only(signed, &inst.results) => {
-                (Intrinsic::Smmla, [inst.args[0], inst.args[1]])
-            }
+    /// The intrinsic that adds a value to something while it makes it, and its other operands.
+    pub(super) fn addable(&self, value: Value) -> Option<(Intrinsic, [Value; 2])> {
+        let inst = self.source.definition(value).filter(|_| self.has_one_local_use(value) && !self.exact)?;
+        let intrinsic = match inst.op {
+            ir::Op::Intrinsic(intrinsic) => intrinsic.with_addend()?,
+            ir::Op::MulWide { signed } if self.is_high_only(signed, &inst.results) => Intrinsic::Smmla,
             _ => return None,
         };
-        (self.has_one_local_use(value) && !self.exact).then_some(found)
+        Some((intrinsic, [inst.args[0], inst.args[1]]))
+    }
+
+    /// Gives whether `total - product` has a constant half for a factor, and so is one addition by its negation.
+    pub(super) fn subtract_halves(&mut self, result: Value, total: Value, product: Value) -> bool {
+        let Some((intrinsic @ (Intrinsic::Smlabb | Intrinsic::Smlatb), [x, y])) = self.addable(product) else {
+            return false;
+        };
+        let Some(negated) = self.source.as_constant(y).and_then(|word| (word as i16).checked_neg()) else {
+            return false;
+        };
+        let uses = [self.register(x), self.word((negated as u16).into()), self.register(total)];
+        self.compute_from(result, Op::Intrinsic(intrinsic), &uses);
+        true
     }
 
     fn is_high_only(&self, signed: bool, results: &[Value]) -> bool {

@@ -227,6 +227,8 @@ fn demand(function: &Function, inst: &InstData, wanted: u32, pending: &mut Vec<(
         (Op::Binary(Rotr), None) => [ALL, 31, ALL],
         (Op::Unary(SignExtend8), _) => [extended(8); 3],
         (Op::Unary(SignExtend16), _) => [extended(16); 3],
+        // Not so `Declassify`, which would then release bits that the source has masked off.
+        (Op::Classify, _) => [wanted; 3],
         (Op::Select, _) => [ALL, wanted, wanted],
         (Op::Store(access) | Op::XStore(access), _) => [ALL, low_mask(8 * access.size.bytes()), ALL],
         _ => [ALL; 3],

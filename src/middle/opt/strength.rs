@@ -4,7 +4,7 @@
 //! ```text
 //! x * 9         becomes  (x << 3) + x
 //! x / 10        becomes  (the high word of x * 0xcccccccd) >> 3
-//! x + (a < b)   becomes  %select(a < b, x + 1, x)
+//! x + (a == b)  becomes  %select(a == b, x + 1, x)
 //! x & ((1 << n) - 1)  becomes  x & ~(-1 << n)
 //! ```
 
@@ -15,7 +15,7 @@ use super::edit::Replacements;
 use super::rule::{Rewrite, rewrite};
 use crate::ir::BinaryOp::{self, *};
 use crate::ir::reciprocal::{divide_signed, divide_signed_by_power, divide_unsigned, high_product};
-use crate::ir::{Builder, Context, Function, InstData, Op, Value, ValueDef, reachable};
+use crate::ir::{Builder, Comparison, Context, Function, InstData, Op, Value, ValueDef, reachable};
 use crate::options::tuning;
 
 pub fn reduce_strength(function: &mut Function, context: &Context) {
@@ -33,29 +33,29 @@ pub fn reduce_strength(function: &mut Function, context: &Context) {
         let masks: FxHashSet<Value> = ands.flat_map(|inst| inst.args.clone()).collect();
         let comparisons = function.body(block).filter(|inst| matches!(inst.op, Op::Compare(_)) && !inst.exact);
         let tests: FxHashSet<Value> = comparisons.map(|inst| inst.results[0]).collect();
-        // The carry (true) or the borrow that the flags are likely to hold.
-        let mut in_flags = None;
+        // The borrow that the flags are likely to hold.
+        let mut borrow = None;
         for inst in std::mem::take(&mut function.blocks[block].insts) {
             function.blocks[block].insts.push(inst);
             let data = &function.insts[inst];
             match data.op {
-                Op::AddCarry | Op::SubBorrow => in_flags = Some((data.results[1], data.op == Op::AddCarry)),
-                Op::Compare(_) | Op::Select => in_flags = None,
-                ref op if op.is_call() => in_flags = None,
+                Op::SubBorrow => borrow = Some(data.results[1]),
+                Op::AddCarry | Op::Compare(_) | Op::Select => borrow = None,
+                ref op if op.is_call() => borrow = None,
                 _ => {}
             }
             let InstData { op: Op::Binary(op), span, exact: false, .. } = *data else { continue };
             let (x, y, result) = (data.args[0], data.args[1], data.results[0]);
             // A product that only feeds a sum becomes part of an `mla`.
             let accumulates = has_fast_multiply && counts[result] == 1 && addends.contains(&result);
-            let is_flag =
-                |value: Value| (tests.contains(&value) || in_flags == Some((value, false))) && counts[value] == 1;
+            let [x_is_flag, y_is_flag] = [x, y].map(|value| {
+                let is_in_flags = tests.contains(&value) || borrow == Some(value);
+                is_in_flags && counts[value] == 1 && !goes_by_carry(function, op, value)
+            });
             let ir = &mut Builder::new(function, block, span, false);
             let cheaper = match (op, ir.as_constant(y)) {
-                (Add | Sub | Or | Xor, None) if is_flag(y) => select_on_flag(ir, op, x, y),
-                (Add | Or | Xor, None) if is_flag(x) => select_on_flag(ir, op, y, x),
-                (Add, None) if in_flags == Some((y, true)) => add_carry(ir, x, y),
-                (Add, None) if in_flags == Some((x, true)) => add_carry(ir, y, x),
+                (Add | Sub | Or | Xor, None) if y_is_flag => select_on_flag(ir, op, x, y),
+                (Add | Or | Xor, None) if x_is_flag => select_on_flag(ir, op, y, x),
                 (Add, Some(u32::MAX)) if for_speed && counts[result] == 1 && masks.contains(&result) => {
                     if counts[x] == 1 { low_bits(ir, x) } else { None }
                 }
@@ -83,9 +83,14 @@ fn select_on_flag(ir: &mut Builder, op: BinaryOp, x: Value, flag: Value) -> Rewr
     rewrite(ir.select(flag, changed, x))
 }
 
-fn add_carry(ir: &mut Builder, x: Value, carry: Value) -> Rewrite {
-    let zero = ir.constant(0);
-    rewrite(ir.emit(Op::AddCarry, &[x, zero, carry], 2)[0])
+/// Whether selection does as well to take the flag from the carry. Under a secret condition only a move may stand.
+fn goes_by_carry(function: &Function, op: BinaryOp, flag: Value) -> bool {
+    let is_borrow = match function.definition(flag).map(|inst| &inst.op) {
+        Some(Op::SubBorrow | Op::Compare(Comparison::LtU | Comparison::GtU)) => true,
+        Some(Op::Compare(Comparison::GeU | Comparison::LeU)) => false,
+        _ => return false,
+    };
+    if op == Add { !is_borrow || function.attributes.handles_secrets } else { op == Sub && is_borrow }
 }
 
 /// `(1 << n) - 1` as a complement, which the `and` that uses it does for nothing. The shift changes where it stands.

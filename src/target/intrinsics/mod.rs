@@ -4,11 +4,13 @@
 //! checked for constant time, encoded and printed.
 
 mod formulas;
+mod products;
 mod row;
 mod table;
 
 use smallvec::SmallVec;
 
+pub use products::{HalfProduct, HalfSum};
 pub use row::{Gives, Modifiers, Takes};
 pub use table::Intrinsic;
 
@@ -17,13 +19,6 @@ use super::operations::Shift;
 use super::properties::Operands;
 
 impl Intrinsic {
-    /// `smulxy`, or `smlaxy` if it `adds`. Each flag says that the factor is the top half of its word.
-    pub fn of_halves(tops: [bool; 2], adds: bool) -> Self {
-        use Intrinsic::*;
-        let forms = [[Smulbb, Smulbt, Smultb, Smultt], [Smlabb, Smlabt, Smlatb, Smlatt]];
-        forms[usize::from(adds)][2 * usize::from(tops[0]) + usize::from(tops[1])]
-    }
-
     pub fn saturation(signed: bool, bits: u8) -> Self {
         let modifiers = Modifiers { bits, shift: None };
         if signed { Self::Ssat(modifiers) } else { Self::Usat(modifiers) }
@@ -86,10 +81,10 @@ impl Intrinsic {
             Some((Shift::Lsr | Shift::Asr, count)) => bits << count | u32::from(bits >> (32 - count) != 0) << 31,
         };
         match self {
-            Smulbb | Smlabb => [BOTTOM, BOTTOM],
-            Smulbt | Smlabt => [BOTTOM, TOP],
-            Smultb | Smlatb => [TOP, BOTTOM],
-            Smultt | Smlatt => [TOP, TOP],
+            Smulbb | Smlabb | Smlalbb => [BOTTOM, BOTTOM],
+            Smulbt | Smlabt | Smlalbt => [BOTTOM, TOP],
+            Smultb | Smlatb | Smlaltb => [TOP, BOTTOM],
+            Smultt | Smlatt | Smlaltt => [TOP, TOP],
             Smulwb | Smlawb => [ALL, BOTTOM],
             Smulwt | Smlawt => [ALL, TOP],
             Pkhbt(_) => [BOTTOM, unshifted(TOP)],

@@ -150,6 +150,14 @@ intrinsics! {
         |a, b| [top(a) * top(b)];
     Smlatt "smlatt" Int32: "smlatt" [RD] <- [RN, RM, RA], 0xfb10_0030, None, Dsp, Sticky, 1, Constant, true,
         |a, b, c| [top(a) * top(b) + c];
+    Smlalbb: "smlalbb" [RA, RD] <- [RA, RD, RN, RM], 0xfbc0_0080, None, Dsp, Keeps, 1, Constant, true,
+        |a, b, low, high| accumulate([low, high], bottom(a) * bottom(b));
+    Smlalbt: "smlalbt" [RA, RD] <- [RA, RD, RN, RM], 0xfbc0_0090, None, Dsp, Keeps, 1, Constant, false,
+        |a, b, low, high| accumulate([low, high], bottom(a) * top(b));
+    Smlaltb: "smlaltb" [RA, RD] <- [RA, RD, RN, RM], 0xfbc0_00a0, None, Dsp, Keeps, 1, Constant, false,
+        |a, b, low, high| accumulate([low, high], top(a) * bottom(b));
+    Smlaltt: "smlaltt" [RA, RD] <- [RA, RD, RN, RM], 0xfbc0_00b0, None, Dsp, Keeps, 1, Constant, true,
+        |a, b, low, high| accumulate([low, high], top(a) * top(b));
     Smulwb "smulwb" Int32: "smulwb" [RD] <- [RN, RM], 0xfb30_f000, None, Dsp, Keeps, 1, Constant, false,
         |a, b| [by_half(a, bottom(b))];
     Smlawb "smlawb" Int32: "smlawb" [RD] <- [RN, RM, RA], 0xfb30_0000, None, Dsp, Sticky, 1, Constant, false,

@@ -94,6 +94,10 @@ pub fn transfer(op: &Op, args: &[KnownBits]) -> SmallVec<[KnownBits; 2]> {
     smallvec![match *op {
         Op::Binary(op) => binary(op, args[0], args[1]),
         Op::Intrinsic(Intrinsic::Clz) => KnownBits::at_most(32),
+        Op::Intrinsic(Intrinsic::Usad8) => KnownBits::at_most(4 * 255),
+        Op::Intrinsic(Intrinsic::Usat(to)) => KnownBits::at_most(low_mask(to.bits.into()).into()),
+        Op::Intrinsic(Intrinsic::Usat16(to)) => KnownBits { zeros: !(low_mask(to.bits.into()) * 0x1_0001), ones: 0 },
+        Op::Intrinsic(Intrinsic::Uxtb16(_)) => KnownBits { zeros: 0xff00_ff00, ones: 0 },
         Op::Intrinsic(Intrinsic::Rbit) => args[0].map(u32::reverse_bits),
         Op::Intrinsic(Intrinsic::Rev) => args[0].map(u32::swap_bytes),
         Op::Unary(op) => args[0].map(|word| eval::unary(op, word)),
@@ -155,6 +159,9 @@ fn sign_bits(function: &Function, value: Value, depth: u32) -> u32 {
         (Op::Binary(Mul), _) => (of(0) + of(1)).saturating_sub(33),
         (Op::Select, _) => of(1).min(of(2)),
         (Op::Compare(_), _) => 31,
+        (Op::Classify | Op::Declassify, _) => of(0),
+        (Op::Intrinsic(Intrinsic::Ssat(to)), _) => 33 - u32::from(to.bits),
+        (Op::Intrinsic(Intrinsic::Usat(to)), _) => 32 - u32::from(to.bits),
         (Op::Load(access), _) => 32u32.saturating_sub(8 * access.size.bytes()),
         _ => 1,
     };

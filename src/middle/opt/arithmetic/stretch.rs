@@ -7,7 +7,7 @@
 use cranelift_entity::SecondaryMap;
 
 use crate::ir::dead_code::remove_dead_code;
-use crate::ir::{BinaryOp, Block, Function, Inst, InstData, IntoValue, Op, Results, Value, ValueDef};
+use crate::ir::{BinaryOp, Block, Function, Inst, InstData, IntoValue, Intrinsic, Op, Results, Value, ValueDef};
 use crate::middle::opt::edit::Replacements;
 
 pub struct Stretch<'a> {
@@ -31,7 +31,12 @@ struct Edits {
 }
 
 /// Lets `visit` edit each stretch, and then removes what that has left unused. Gives whether there was an edit.
-pub fn edit_stretches(function: &mut Function, mut visit: impl FnMut(&mut Stretch)) -> bool {
+pub fn edit_stretches(function: &mut Function, visit: impl FnMut(&mut Stretch)) -> bool {
+    edit_stretches_from(2, function, visit)
+}
+
+/// The same for those with at least so many instructions.
+pub fn edit_stretches_from(least: usize, function: &mut Function, mut visit: impl FnMut(&mut Stretch)) -> bool {
     let cfg = function.cfg();
     let uses = &function.use_counts(&cfg.order);
     let mut indices = SecondaryMap::with_capacity(function.insts.len());
@@ -41,7 +46,7 @@ pub fn edit_stretches(function: &mut Function, mut visit: impl FnMut(&mut Stretc
         old.iter().enumerate().for_each(|(index, &inst)| indices[inst] = index);
         let is_boundary =
             |inst: &Inst| matches!(&function.insts[*inst].op, op if op.is_call() || matches!(op, Op::Claim(_)));
-        let stretches: Vec<&[Inst]> = old.split(is_boundary).filter(|insts| insts.len() > 1).collect();
+        let stretches: Vec<&[Inst]> = old.split(is_boundary).filter(|insts| insts.len() >= least).collect();
         for insts in stretches {
             let start = indices[insts[0]];
             visit(&mut Stretch { function, block, insts, uses, indices: &indices, start, edits: &mut edits });
@@ -116,6 +121,13 @@ impl Stretch<'_> {
     /// `new` must be computed no later than `old` is.
     pub fn replace(&mut self, old: Value, new: Value) {
         self.edits.replacements.set(self.function, old, new);
+    }
+
+    /// Puts an intrinsic in the place of the instruction at `position`.
+    pub fn substitute(&mut self, position: usize, intrinsic: Intrinsic, args: &[Value]) {
+        let results = self.at(position).results.clone();
+        let new = self.emit(position, Op::Intrinsic(intrinsic), args, results.len());
+        results.into_iter().zip(new).for_each(|(old, new)| self.replace(old, new));
     }
 
     /// Removes a store for which another has been added.

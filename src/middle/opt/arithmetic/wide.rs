@@ -46,7 +46,7 @@ pub fn combine_wide(function: &mut Function, context: &Context) -> bool {
 }
 
 /// The position of the low word's instruction, if the one at `high` ends a chain of two `op`s.
-fn low_of_chain(stretch: &Stretch, high: usize, op: &Op) -> Option<usize> {
+pub fn low_of_chain(stretch: &Stretch, high: usize, op: &Op) -> Option<usize> {
     let inst = stretch.at(high);
     let position = if inst.op == *op && !inst.exact { stretch.position(inst.args[2])? } else { return None };
     let low = stretch.at(position);

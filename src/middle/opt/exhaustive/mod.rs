@@ -10,6 +10,7 @@
 mod arithmetic;
 mod branches;
 mod calls;
+mod dsp;
 mod judge;
 mod loops;
 mod memory;

@@ -4,7 +4,7 @@
 use rayon::prelude::*;
 
 use super::judge::Judge;
-use super::{arithmetic, branches, calls, loops, memory};
+use super::{arithmetic, branches, calls, dsp, loops, memory};
 use crate::front::syntax::Input;
 use crate::ir::interpret::{DEVICES, Machine};
 use crate::ir::test_operands::{ENDS, comparisons, tuples};
@@ -40,7 +40,7 @@ pub fn check_all() {
     let more = [arithmetic::families(), branches::families(), calls::families(), loops::families(), memory::families()]
         .into_iter()
         .flatten();
-    let families: Vec<Family> = families.into_iter().chain(more).collect();
+    let families: Vec<Family> = families.into_iter().chain(more).chain(dsp::families()).collect();
     families.par_iter().for_each(|family| {
         family.bodies.par_chunks(PROCEDURES_IN_A_MODULE).for_each(|bodies| check(family, bodies));
     });

@@ -8,7 +8,9 @@ use self::Tree::Word;
 use super::judge::Judge;
 use crate::base::Span;
 use crate::ir::test_operands::{ENDS, OpSignature, arithmetic, comparisons, constants, edge_words, tuples};
-use crate::ir::{BinaryOp, Context, Convention, Exit, Function, Module, Op, Terminator, UnaryOp, Value, Values};
+use crate::ir::{
+    BinaryOp, Context, Convention, Exit, Function, Intrinsic, Module, Op, Terminator, UnaryOp, Value, Values,
+};
 use crate::middle::opt::demanded_bits::remove_idle_masks;
 use crate::middle::opt::simplify::simplify;
 use crate::middle::opt::strength::reduce_strength;
@@ -48,7 +50,13 @@ fn leaves(words: &[u32]) -> Vec<Tree> {
 /// The operations on integers that take so many operands and give one result.
 fn integer_ops(operands: usize) -> Vec<Op> {
     let fits = |it: &OpSignature| (it.operands, it.results) == (operands, 1) && !matches!(it.op, Op::Float(..));
-    arithmetic().into_iter().filter(fits).map(|it| it.op).collect()
+    arithmetic().into_iter().filter(|it| fits(it) && !is_opaque(&it.op)).map(|it| it.op).collect()
+}
+
+/// The simplifier folds these and no more, so they are tried alone.
+fn is_opaque(op: &Op) -> bool {
+    use Intrinsic::*;
+    matches!(op, Op::Intrinsic(intrinsic) if !matches!(intrinsic, Clz | Rbit | Rev | Rev16 | Revsh | Umaal | Smulwb))
 }
 
 pub fn check_all() {
@@ -58,7 +66,8 @@ pub fn check_all() {
     every_count();
     masked_operations();
     selections();
-    (0..SAMPLED_TREES).into_par_iter().for_each_init(arithmetic, |ops, seed| check(&sample(ops, seed)));
+    let ops: Vec<OpSignature> = arithmetic().into_iter().filter(|it| !is_opaque(&it.op)).collect();
+    (0..SAMPLED_TREES).into_par_iter().for_each(|seed| check(&sample(&ops, seed)));
 }
 
 /// Every operation on every list of leaves, with all of its results in use and with each alone.
@@ -67,6 +76,7 @@ fn single_operations() {
         let choices = match (&op, operands) {
             (Op::Float(..), ..=3) => leaves(&FLOATS),
             (Op::Float(..), 4) => leaves(&[0, FLOATS[1], FLOATS[5]]),
+            _ if is_opaque(&op) => leaves(&[0x8000_7fff]),
             (_, ..=2) => leaves(&edge_words()),
             (_, 3) => [leaves(&ENDS), [1, 0xffff].map(|mask| binary(BinaryOp::And, &X, &Word(mask))).into()].concat(),
             (_, 4) => leaves(&[0, 1, u32::MAX]),
