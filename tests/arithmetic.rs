@@ -249,7 +249,7 @@ fn program(ty: &str, bits: u32, rows: &[Row], cases: &[Case]) -> String {
         text += &table(&format!("wanted{number}"), &wanted);
         writeln!(text, "static noinline case{number}(W_ name) {{ {ty}{bits} a, b, c; bits{} r;", case.bits).unwrap();
         writeln!(text, "  for (W_ i = 0; i < {}; i += 1) {{ {} }}", rows.len(), attempt("i", [None; 3])).unwrap();
-        for (row, &[a, b, c]) in rows.iter().enumerate().skip(number * LITERAL_ROWS).take(LITERAL_ROWS) {
+        for (row, &[a, b, c]) in rows.iter().enumerate().cycle().skip(number * LITERAL_ROWS).take(LITERAL_ROWS) {
             let literals = [[Some(a), Some(b), Some(c)], [None, Some(b), None], [Some(a), None, None]][row % 3];
             writeln!(text, "  {}", attempt(&row.to_string(), literals)).unwrap();
         }

@@ -23,6 +23,7 @@ mod rng;
 mod scheduling;
 mod scripts;
 mod secrets;
+mod selection;
 mod shown_values;
 mod stacks;
 #[path = "../support/mod.rs"]

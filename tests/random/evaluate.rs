@@ -291,7 +291,7 @@ impl Machine<'_> {
                 if holds == (name == "||") { Some(holds.into()) } else { self.value(&expr.operands[1], activation) }
             }
             Kind::Operation(name) => {
-                let mut operands = [0; 3];
+                let mut operands = [0; 4];
                 for (value, operand) in operands.iter_mut().zip(&expr.operands) {
                     *value = self.value(operand, activation)?;
                 }

@@ -1,5 +1,7 @@
 //! Random programs against an evaluator, and damaged sources against the whole compiler. See `docs/testing.md`.
 
+#[path = "../support/dsp.rs"]
+mod dsp;
 mod evaluate;
 mod frames;
 mod generate;

@@ -1,6 +1,12 @@
 //! What each operation means, from the language's description. `None` is a result that it leaves open.
 
+use crate::dsp::{FORMULAS, Formula};
 use crate::program::Type;
+
+/// The formula whose text an operation has for a name, if it has one.
+pub fn formula(name: &str) -> Option<&'static Formula> {
+    name.contains('$').then(|| FORMULAS.iter().find(|formula| formula.text == name).unwrap())
+}
 
 pub fn signed(bits: u64, ty: Type) -> i64 {
     (bits << (64 - ty.bits())) as i64 >> (64 - ty.bits())
@@ -21,6 +27,7 @@ pub fn apply(name: &str, ty: Type, result: Type, operands: &[u64]) -> Option<u64
     let operand = |index: usize| operands.get(index).copied().unwrap_or(0);
     let (a, b, c) = (operand(0), operand(1), operand(2));
     let bits = match ty {
+        _ if let Some(formula) = formula(name) => (formula.model)([a, b, c, operand(3)]) as u64,
         Type::Float(_) => on_floats(name, ty, result, [a, b, c])?,
         // Only pointers into one object have an order that the layout does not decide.
         Type::Pointer if result != Type::Pointer && a.abs_diff(b) > 512 => return None,

@@ -1,6 +1,6 @@
 //! Writes programs as Cmm.
 
-use crate::operations::float;
+use crate::operations::{float, formula};
 use crate::program::*;
 use crate::run::Case;
 use std::collections::BTreeSet;
@@ -380,6 +380,10 @@ impl Printer<'_> {
                 format!("{}{index}", self.prefix)
             }
             (Kind::Load(access), operands) => self.memory(ty, access, "%acquire ", &operands[0]),
+            (Kind::Operation(name), operands) if let Some(formula) = formula(name) => {
+                let operands: Vec<String> = operands.iter().map(|operand| self.operand(operand)).collect();
+                format!("bits{bits}({})", formula.spelled(&operands))
+            }
             (Kind::Operation("!"), [operand]) => format!("!({})", self.bare(operand)),
             (Kind::Operation(name), [left, right]) if let Some(sign) = infix(name) => {
                 let right = match (right.kind, right.ty) {

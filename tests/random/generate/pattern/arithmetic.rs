@@ -9,7 +9,7 @@ const WIDE: Type = Type::Integer(64);
 
 impl Generator<'_> {
     /// Appends a loop that gives three words of the arena, other ones each time, to `make`, and keeps what it makes.
-    fn on_inputs(&mut self, list: &mut Vec<Statement>, make: impl FnOnce(&mut Self, [Expr; 3]) -> Expr) {
+    pub(super) fn on_inputs(&mut self, list: &mut Vec<Statement>, make: impl FnOnce(&mut Self, [Expr; 3]) -> Expr) {
         let trips = self.hidden(word(8), list);
         self.count_to(trips, list, |this, index, body| {
             let inputs = [(); 3].map(|()| {
@@ -23,7 +23,7 @@ impl Generator<'_> {
     }
 
     /// A signed half of a word, or something that is nearly one.
-    fn half(&mut self, value: Expr) -> Expr {
+    pub(super) fn half(&mut self, value: Expr) -> Expr {
         match self.below(10) {
             0..=2 => value.by("shra", self.pick(&[16, 16, 16, 15, 17])),
             3 | 4 => word(self.pick(&[181, 23170, 32767, 32768, !32767, !32768, !1000])),

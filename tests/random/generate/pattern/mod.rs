@@ -7,6 +7,7 @@ mod arithmetic;
 mod bytes;
 mod callees;
 mod choices;
+mod dsp;
 mod guards;
 mod loops;
 mod objects;
@@ -55,7 +56,7 @@ impl Generator<'_> {
     pub(super) fn pattern(&mut self, family: Family, list: &mut Vec<Statement>) {
         let patterns: &[fn(&mut Self, &mut Vec<Statement>)] = match family {
             Family::Aliases => &[Self::indexed_neighbours, Self::access_at_join],
-            Family::Arithmetic => &[Self::products, Self::bit_idioms, Self::long_sum],
+            Family::Arithmetic => &[Self::products, Self::bit_idioms, Self::long_sum, Self::dsp_formulas],
             Family::Bytes => &[
                 Self::neighbouring_words,
                 Self::word_from_pieces,
