@@ -28,6 +28,9 @@ static OPERATIONS: LazyLock<FxHashMap<String, Op>> = LazyLock::new(|| {
     use RoutineKind as R;
     use SystemOp::*;
     let mut ops: Vec<Op> = arithmetic().into_iter().map(|signature| signature.op).collect();
+    let widths = Intrinsic::all()
+        .flat_map(|plain| plain.row().takes.range().unwrap_or(0..=0).map(move |it| plain.with_constant(it)));
+    ops.extend(widths.map(Op::Intrinsic));
     ops.extend([Op::Context, Op::EntryStack, Op::SetSp, Op::InStack, Op::ReturnAddress, Op::StackCheck]);
     ops.extend([Op::Call(CallInfo::default()), Op::XCall(CallInfo::default(), None), Op::LeafCall]);
     ops.extend([Wfi, Wfe, Sev, Dmb, Dsb, Isb, Nop, Breakpoint, Semihost].map(Op::System));

@@ -9,7 +9,7 @@ use crate::backend::code::{Action, CallOrJump, MemoryAccess};
 use crate::ir::Symbol;
 use crate::target::AluOp::{Adc, Add, Eor, Rsb, Sbc, Sub};
 use crate::target::CompareOp::{Cmn, Cmp};
-use crate::target::{CallKind, Callee, Cond, Cpu, Flags, Inst, Op, Operand, Reg, Vfp, registers, timing};
+use crate::target::{CallKind, Callee, Cond, Cpu, Flags, Inst, Intrinsic, Op, Operand, Reg, Vfp, registers, timing};
 
 /// A use of a value that shows in a program's timing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -215,8 +215,11 @@ fn compute(inst: &Inst, control: Taint, state: &mut TaintState) {
     };
     result.taint |= control;
     // The low word of a long sum does not depend on the high word that is added.
-    let low = matches!(inst.op, Op::MlaLong { .. })
-        .then(|| Tagged::tainted(first.taint | state.taint_of(&inst.uses[2..]) | control));
+    let is_long_sum = match inst.op {
+        Op::Intrinsic(intrinsic) => intrinsic.accumulators() == 2 && intrinsic != Intrinsic::Umaal,
+        ref op => matches!(op, Op::MlaLong { .. }),
+    };
+    let low = is_long_sum.then(|| Tagged::tainted(first.taint | state.taint_of(&inst.uses[2..]) | control));
     for register in &inst.defs {
         state.core[register.index()] = result;
     }

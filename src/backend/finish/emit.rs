@@ -174,7 +174,7 @@ impl ItemWriter {
             Op::Pseudo(Pseudo::Atomic(op, size)) => self.atomic(op, size, inst),
             Op::Intrinsic(pair) if let Some(first) = pair.before_sel() => {
                 let (compared, chosen) = inst.uses.split_at(2);
-                self.push(Inst { op: Op::Intrinsic(first), uses: compared.into(), ..inst.clone() });
+                self.push(Inst::new(Op::Intrinsic(first), &inst.defs, compared).when(inst.cond));
                 self.push(Inst::new(Op::SelectLanes, &inst.defs, &[&inst.defs, chosen].concat()).when(inst.cond));
             }
             _ => self.push(inst.clone()),

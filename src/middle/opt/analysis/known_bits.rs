@@ -228,6 +228,8 @@ mod tests {
     fn no_operation_claims_a_wrong_bit() {
         for OpSignature { op, operands, .. } in arithmetic() {
             let (words, masks) = match operands {
+                // They are many, and what is known of their results does not depend on their operands.
+                2.. if matches!(op, Op::Intrinsic(_)) => (vec![0, u32::MAX], &MASKS[..2]),
                 1 | 2 => (edge_words(), &MASKS[..]),
                 3 => (ENDS.into(), &MASKS[..4]),
                 _ => (vec![0, 1, u32::MAX], &MASKS[..2]),

@@ -274,6 +274,7 @@ mod tests {
             let ends = match (&op, operands) {
                 (Op::Binary(_) | Op::Unary(_), _) => &ENDS[..],
                 (Op::Compare(_), _) => &[0, 1, SIGN_BIT - 1, SIGN_BIT, !0],
+                (Op::Intrinsic(_), 2 | 3) => &[0, !0],
                 (_, ..=3) => &[0, 1, !0],
                 _ => continue,
             };

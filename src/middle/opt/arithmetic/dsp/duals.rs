@@ -33,15 +33,21 @@ pub fn join_products(stretch: &mut Stretch) {
                 let mut terms: Vec<_> = sum.terms.iter().filter_map(|it| Some((*it, product(it.value)?))).collect();
                 // What takes the place of a positive term can be accumulated.
                 terms.sort_by_key(|(term, _)| (term.is_negative(), term.position));
-                join_terms(stretch, terms.into_iter().map(|(term, of)| Some((term.value, term.factor, of))).collect());
+                let terms = terms.into_iter().map(|(term, of)| Some((term.value, term.factor, of))).collect();
+                if join_terms(stretch, terms) {
+                    // Only the whole sum keeps its value.
+                    for node in sum.nodes.into_iter().filter(|&node| node != position) {
+                        stretch.function.untrace(stretch.at(node).results[0]);
+                    }
+                }
             }
             _ => join_long(stretch, position).into_iter().for_each(|first| is_done[first.into_inner()] = true),
         }
     }
 }
 
-/// Takes each term's value, the multiple of it that is added, and its factors.
-fn join_terms(stretch: &mut Stretch, mut terms: Vec<Option<(Value, u32, Factors)>>) {
+/// Takes each term's value, the multiple of it that is added, and its factors. Gives whether it has joined any.
+fn join_terms(stretch: &mut Stretch, mut terms: Vec<Option<(Value, u32, Factors)>>) -> bool {
     let count = terms.len();
     for (first, second) in (0..count).flat_map(|first| (0..count).map(move |second| (first, second))) {
         if let (Some((kept, times, own)), Some((dropped, other_times, other))) = (terms[first], terms[second])
@@ -51,11 +57,13 @@ fn join_terms(stretch: &mut Stretch, mut terms: Vec<Option<(Value, u32, Factors)
             (terms[first], terms[second]) = (None, None);
         }
     }
+    terms.contains(&None)
 }
 
 fn join(stretch: &mut Stretch, kept: (Value, Factors), dropped: (Value, Factors), subtracts: bool) -> Rewrite<()> {
     let (args, exchanges, subtracts) = dual(stretch, kept.1, dropped.1, subtracts)?;
     let forms = [[Intrinsic::Smuad, Intrinsic::Smuadx], [Intrinsic::Smusd, Intrinsic::Smusdx]];
+    [kept.0, dropped.0].into_iter().for_each(|product| stretch.function.untrace(product));
     stretch.substitute(stretch.position(kept.0)?, forms[usize::from(subtracts)][usize::from(exchanges)], &args);
     let zero = stretch.function.constant(0);
     stretch.replace(dropped.0, zero);
