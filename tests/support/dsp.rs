@@ -82,7 +82,8 @@ impl List {
                     "sh" | "uh" => number.div_euclid(2),
                     _ => number,
                 };
-                add!(self, Bits32, "%{prefix}{name}($0, $1)", |[a, b, ..]| pack(width, |at| finish(outcome(a, b, at, signed))));
+                add!(self, Bits32, "%{prefix}{name}($0, $1)",
+                    |[a, b, ..]| pack(width, |at| finish(outcome(a, b, at, signed))));
             }
             for (prefix, signed) in [("s", true), ("u", false)].into_iter().filter(|_| !name.ends_with('x')) {
                 let least = if !signed && name.starts_with("add") { 1 << width } else { 0 };
@@ -101,7 +102,8 @@ impl List {
             for (x, n) in [("b", 0), ("t", 1)] {
                 add!(self, Int32, "%smul{x}{y}($0, $1)", |[a, b, ..]| half(a, n) * half(b, m));
                 add!(self, Int32, "%smla{x}{y}($0, $1, $2)", |[a, b, c, _]| half(a, n) * half(b, m) + int(c));
-                add!(self, Int64, "int64(%smul{x}{y}($0, $1)) + $2", |[a, b, c, _]| (c as i64).wrapping_add(half(a, n) * half(b, m)));
+                add!(self, Int64, "int64(%smul{x}{y}($0, $1)) + $2",
+                    |[a, b, c, _]| (c as i64).wrapping_add(half(a, n) * half(b, m)));
             }
             add!(self, Int32, "%smulw{y}($0, $1)", |[a, b, ..]| (int(a) * half(b, m)) >> 16);
             add!(self, Int32, "%smlaw{y}($0, $1, $2)", |[a, b, c, _]| ((int(a) * half(b, m)) >> 16) + int(c));
@@ -115,8 +117,10 @@ impl List {
         }
         for (r, round) in [("", 0), ("r", 1 << 31)] {
             add!(self, Int32, "%smmul{r}($0, $1)", |[a, b, ..]| (int(a) * int(b) + round) >> 32);
-            add!(self, Int32, "%smmla{r}($0, $1, $2)", |[a, b, c, _]| (int(c) << 32).wrapping_add(round + int(a) * int(b)) >> 32);
-            add!(self, Int32, "%smmls{r}($0, $1, $2)", |[a, b, c, _]| (int(c) << 32).wrapping_add(round - int(a) * int(b)) >> 32);
+            add!(self, Int32, "%smmla{r}($0, $1, $2)",
+                |[a, b, c, _]| (int(c) << 32).wrapping_add(round + int(a) * int(b)) >> 32);
+            add!(self, Int32, "%smmls{r}($0, $1, $2)",
+                |[a, b, c, _]| (int(c) << 32).wrapping_add(round - int(a) * int(b)) >> 32);
         }
     }
 
@@ -142,31 +146,42 @@ impl List {
 
     fn packings(&mut self) {
         for (left, right) in [(0, 0), (5, 16), (16, 20), (31, 32)] {
-            add!(self, Bits32, "%pkhbt($0, $1, {left})", |[a, b, ..]| pack(16, |at| half([a, b << left][at as usize], at)));
-            add!(self, Bits32, "%pkhtb($0, $1, {right})", |[a, b, ..]| pack(16, |at| half([(int(b) >> right) as u64, a][at as usize], at)));
+            add!(self, Bits32, "%pkhbt($0, $1, {left})",
+                |[a, b, ..]| pack(16, |at| half([a, b << left][at as usize], at)));
+            add!(self, Bits32, "%pkhtb($0, $1, {right})",
+                |[a, b, ..]| pack(16, |at| half([(int(b) >> right) as u64, a][at as usize], at)));
         }
         for (signed, prefix) in [(true, "s"), (false, "u")] {
             for (operand, first) in [("$0", 0), ("%rotr($0, 8)", 1)] {
                 let byte = move |a, at| lane(a, 8, first + 2 * at, signed);
                 add!(self, Bits32, "%{prefix}xtb16({operand})", |[a, ..]| pack(16, |at| byte(a, at)));
-                add!(self, Bits32, "%{prefix}xtab16($1, {operand})", |[a, b, ..]| pack(16, |at| half(b, at) + byte(a, at)));
+                add!(self, Bits32, "%{prefix}xtab16($1, {operand})",
+                    |[a, b, ..]| pack(16, |at| half(b, at) + byte(a, at)));
             }
         }
     }
 
     fn spellings(&mut self) {
         let [low_a, low_b, top_a, top_b] = ["%sx32(%lobits16($0))", "%sx32(%lobits16($1))", "%shra($0, 16)", "%shra($1, 16)"];
-        add!(self, Bits32, "$1 - {top_a} * 3329 ^ {top_a} * {low_b}", |[a, b, ..]| (int(b) - half(a, 1) * 3329) ^ (half(a, 1) * half(b, 0)));
+        add!(self, Bits32, "$1 - {top_a} * 3329 ^ {top_a} * {low_b}",
+            |[a, b, ..]| (int(b) - half(a, 1) * 3329) ^ (half(a, 1) * half(b, 0)));
         add!(self, Bits32, "$1 - {low_a} * -32768", |[a, b, ..]| int(b) + half(a, 0) * 32768);
-        add!(self, Int32, "$1 - %smulbb($0, 0x18000) - %smultb($0, 0x1fffb)", |[a, b, ..]| int(b) + half(a, 0) * 32768 + half(a, 1) * 5);
-        add!(self, Bits32, "(%shra($1 * {top_a}, 16) + 8) * 3329", |[a, b, ..]| (half((int(b) * half(a, 1)) as u64, 1) + 8) * 3329);
-        add!(self, Bits32, "$2 - {low_a} * {top_b} + {low_b} * {top_a}", |[a, b, c, _]| int(c) - half(a, 0) * half(b, 1) + half(b, 0) * half(a, 1));
-        add!(self, Bits32, "$1 + {top_a} * 77 - {low_a} * 1000", |[a, b, ..]| int(b) + half(a, 1) * 77 - half(a, 0) * 1000);
+        add!(self, Int32, "$1 - %smulbb($0, 0x18000) - %smultb($0, 0x1fffb)",
+            |[a, b, ..]| int(b) + half(a, 0) * 32768 + half(a, 1) * 5);
+        add!(self, Bits32, "(%shra($1 * {top_a}, 16) + 8) * 3329",
+            |[a, b, ..]| (half((int(b) * half(a, 1)) as u64, 1) + 8) * 3329);
+        add!(self, Bits32, "$2 - {low_a} * {top_b} + {low_b} * {top_a}",
+            |[a, b, c, _]| int(c) - half(a, 0) * half(b, 1) + half(b, 0) * half(a, 1));
+        add!(self, Bits32, "$1 + {top_a} * 77 - {low_a} * 1000",
+            |[a, b, ..]| int(b) + half(a, 1) * 77 - half(a, 0) * 1000);
         add!(self, Int64, "int64($2) + %sx64({low_a} * {top_b}) + %sx64({top_a}) * %sx64({low_b})",
             |[a, b, c, _]| (c as i64).wrapping_add(half(a, 0) * half(b, 1) + half(a, 1) * half(b, 0)));
-        add!(self, Bits32, "$2 + %lobits32(%sx64($0) * %sx64($1) + 0x80000000 >> 32)", |[a, b, c, _]| int(c) + ((int(a) * int(b) + (1 << 31)) >> 32));
-        add!(self, Bits32, "$0 >> 7 & 0xffff | $1 & 0xffff0000", |[a, b, ..]| pack(16, |at| half([a >> 7, b][at as usize], at)));
-        add!(self, Bits32, "$0 - $1 & 0xffff | ($0 >> 16) - ($1 >> 16) << 16", |[a, b, ..]| pack(16, |at| half(a, at) - half(b, at)));
+        add!(self, Bits32, "$2 + %lobits32(%sx64($0) * %sx64($1) + 0x80000000 >> 32)",
+            |[a, b, c, _]| int(c) + ((int(a) * int(b) + (1 << 31)) >> 32));
+        add!(self, Bits32, "$0 >> 7 & 0xffff | $1 & 0xffff0000",
+            |[a, b, ..]| pack(16, |at| half([a >> 7, b][at as usize], at)));
+        add!(self, Bits32, "$0 - $1 & 0xffff | ($0 >> 16) - ($1 >> 16) << 16",
+            |[a, b, ..]| pack(16, |at| half(a, at) - half(b, at)));
         let sum = "%sx64($0) + %sx64($1)";
         add!(self, Bits32, "%lobits32(%select(%gt({sum}, 0x7fffffff), 0x7fffffff, %select(%lt({sum}, -0x80000000), -0x80000000, {sum})))",
             |[a, b, ..]| clamp(int(a) + int(b), 32, true));
@@ -174,7 +189,8 @@ impl List {
 
     /// Each sense of the carry flag, as a mask, as a word and as a term.
     fn carries(&mut self) {
-        let tests: [(&str, fn(u64, u64) -> bool); 8] = [
+        type Holds = fn(u64, u64) -> bool;
+        let tests: [(&str, Holds); 8] = [
             ("$0 < $1", |a, b| a < b), ("$0 >= $1", |a, b| a >= b), ("$0 > $1", |a, b| a > b), ("$0 <= 255", |a, _| a <= 255),
             ("$0 < 0x7fff", |a, _| a < 0x7fff), ("$0 == 0", |a, _| a == 0), ("$0 != 0", |a, _| a != 0),
             ("%zx64($0) * 3 < %zx64($1) << 1", |a, b| 3 * a < 2 * b),

@@ -99,7 +99,7 @@ impl Selector<'_> {
         true
     }
 
-    /// Brings a condition into the carry flag, if it is not there, and gives `Hs` or `Lo`: `wanted` if there is a choice.
+    /// Brings a condition into the carry flag, and gives `Hs` or `Lo`: `wanted` if there is a choice.
     fn in_carry(&mut self, condition: Value, wanted: Cond) -> Option<Cond> {
         let known = self.truth(condition).filter(|cond| matches!(cond, Cond::Hs | Cond::Lo) && !self.exact);
         let may_repeat = self.has_one_local_use(condition) || self.usage[condition].are_all(UseKind::Condition);
