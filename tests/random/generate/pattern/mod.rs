@@ -27,6 +27,7 @@ pub(super) enum Family {
     Callees,
     Choices,
     Counters,
+    Dsp,
     Loops,
     Objects,
     Repeats,
@@ -34,9 +35,9 @@ pub(super) enum Family {
 }
 
 impl Family {
-    const ALL: [Family; 10] = {
+    const ALL: [Family; 11] = {
         use Family::*;
-        [Aliases, Arithmetic, Bytes, Callees, Choices, Counters, Loops, Objects, Repeats, Statics]
+        [Aliases, Arithmetic, Bytes, Callees, Choices, Counters, Dsp, Loops, Objects, Repeats, Statics]
     };
 
     /// Where a program's patterns come from, if it has any. `CMMC_FAMILIES` narrows the choice, and gives all some.
@@ -56,7 +57,7 @@ impl Generator<'_> {
     pub(super) fn pattern(&mut self, family: Family, list: &mut Vec<Statement>) {
         let patterns: &[fn(&mut Self, &mut Vec<Statement>)] = match family {
             Family::Aliases => &[Self::indexed_neighbours, Self::access_at_join],
-            Family::Arithmetic => &[Self::products, Self::bit_idioms, Self::long_sum, Self::dsp_formulas],
+            Family::Arithmetic => &[Self::products, Self::bit_idioms, Self::long_sum],
             Family::Bytes => &[
                 Self::neighbouring_words,
                 Self::word_from_pieces,
@@ -81,6 +82,7 @@ impl Generator<'_> {
                 Self::carried_values,
                 Self::bit_loop,
             ],
+            Family::Dsp => &[Self::dsp_formulas],
             Family::Loops => {
                 &[Self::invariant_condition, Self::store_with_exits, Self::state_machine, Self::crowded_nest]
             }
