@@ -10,6 +10,10 @@
 mod cycles;
 #[path = "../benches/compare/kernels.rs"]
 mod kernels;
+#[path = "../benches/compare/records.rs"]
+mod records;
+#[path = "../benches/compare/standards.rs"]
+mod standards;
 mod support;
 #[path = "../benches/compare/tables.rs"]
 mod tables;
@@ -50,6 +54,9 @@ fn the_readme_quotes_the_manual() {
         ("The same at `-O2`", "programs", "geometric mean", "at -O2"),
         ("The same at `-Os`", "programs", "geometric mean", "size ratio"),
         ("Constant-time AES-128", "aes", "-O3", "cycles for two blocks"),
+        ("Keccak-f[1600]", "records", "keccak", "-O3"),
+        ("ML-KEM's NTT", "records", "mlkem_ntt", "-O3"),
+        ("X25519", "records", "x25519", "-O3"),
         ("Yield", "threads", "yield", "with a handler"),
         ("Channel round trip", "threads", "channel round trip", "with a handler"),
         ("An interrupt wakes", "pre-emption", "an interrupt", "cycles"),
@@ -87,7 +94,24 @@ fn xcall_gains_what_the_manual_says() {
 
 #[test]
 fn aes_costs_what_the_manual_says() {
-    assert_eq!(markdown(&kernels::aes()), table("aes"));
+    for level in ["-O1", "-O2", "-Os"] {
+        let stated = ["cycles for two blocks", "bytes, with key expansion"].map(|it| figure(table("aes"), level, it));
+        let (cycles, bytes) = kernels::aes_at(level);
+        assert_eq!([cycles as f64, bytes as f64], stated, "at {level}");
+    }
+}
+
+#[test]
+fn the_cryptographic_samples_are_right_and_cost_what_the_manual_says() {
+    for routine in &records::ROUTINES {
+        let stated = ["cycles, -O1", "-O2"].map(|heading| figure(table("records"), routine.name, heading));
+        assert_eq!(["-O1", "-O2"].map(|level| routine.measure(level).0 as f64), stated, "{}", routine.name);
+    }
+}
+
+#[test]
+fn the_filter_costs_what_the_manual_says() {
+    assert_eq!(figure(&markdown(&kernels::filter()), "fir", "-O3"), figure(table("filter"), "fir", "-O3"));
 }
 
 #[test]

@@ -30,8 +30,8 @@ pub struct Instruction {
 
 /// The instructions of an image, or of one function in it.
 pub fn disassemble(image: &Path, function: Option<&str>) -> Vec<Instruction> {
-    let only = function.map_or("-d".to_owned(), |name| format!("--disassemble={name}"));
-    let listing = succeed(Command::new("arm-none-eabi-objdump").args(["-z", &only]).arg(image));
+    // objdump's own choice of one function cuts it short, if its address is below its size.
+    let listing = succeed(Command::new("arm-none-eabi-objdump").arg("-dz").arg(image));
     let (mut conditional, mut procedure) = (0, String::new());
     let instruction = |line: &str| {
         if let Some((_, name)) = line.strip_suffix(">:").and_then(|line| line.split_once('<')) {
@@ -53,7 +53,8 @@ pub fn disassemble(image: &Path, function: Option<&str>) -> Vec<Instruction> {
         let (procedure, mnemonic) = (procedure.clone(), mnemonic.to_owned());
         Some(Instruction { address, size, procedure, mnemonic, is_in_it_block, operands })
     };
-    listing.lines().filter_map(instruction).collect()
+    let is_wanted = |it: &Instruction| function.is_none_or(|name| it.procedure.trim_end_matches(".linked") == name);
+    listing.lines().filter_map(instruction).filter(is_wanted).collect()
 }
 
 impl Instruction {

@@ -1,4 +1,4 @@
-//! Functions that C calls once: the kernels, which each give a checksum of their work, and the AES sample.
+//! Functions that C calls once: the kernels, which each give a checksum of their work, and the AES and FIR samples.
 
 use std::path::PathBuf;
 
@@ -74,12 +74,31 @@ pub fn xcall_against_split() -> Table {
     table
 }
 
-pub fn aes() -> Table {
+/// The cycles and bytes of the AES sample.
+pub fn aes_at(level: &str) -> (u64, u64) {
     let caller = Caller::new(&project("benches/aes_caller.c"), "aes128_encrypt2");
+    let own = caller.measure(&mut cmm_compiler(level), &project("samples/aes128.cmm"));
+    assert_eq!(own.run.output.split_whitespace().collect::<String>(), "d8e0c4695ac5b470", "at {level}");
+    (own.run.cycles, own.bytes)
+}
+
+pub fn aes() -> Table {
     let rows = ["-O1", "-O2", "-O3", "-Os"].map(|level| {
-        let own = caller.measure(&mut cmm_compiler(level), &project("samples/aes128.cmm"));
-        assert_eq!(own.run.output.split_whitespace().collect::<String>(), "d8e0c4695ac5b470", "at {level}");
-        row![level, own.run.cycles, own.bytes]
+        let (cycles, bytes) = aes_at(level);
+        row![level, cycles, bytes]
     });
     [vec![row!["level", "cycles for two blocks", "bytes, with key expansion"]], rows.into()].concat()
+}
+
+pub fn filter() -> Table {
+    let caller = Caller::new(&project("benches/fir_caller.c"), "fir");
+    let c = caller.best_of_c(&project("benches/fir.c"));
+    let [default, fast] = ["-O2", "-O3"].map(|level| {
+        let own = caller.measure(cmm_compiler(level).arg("-Dmain=show_responses"), &project("samples/fir.cmm"));
+        assert_eq!(own.run.output, c.output, "at {level}");
+        own.run.cycles
+    });
+    let best = format!("{} ({})", c.cycles, c.fastest);
+    let heading = row!["sample", "cycles, -O2", "-O3", "best C", "cycle ratio"];
+    vec![heading, row!["fir", default, fast, best, ratio(fast, c.cycles)]]
 }

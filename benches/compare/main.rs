@@ -10,7 +10,9 @@ mod compile_time;
 #[allow(dead_code)]
 mod cycles;
 mod kernels;
+mod records;
 mod shapes;
+mod standards;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod tables;
@@ -25,8 +27,20 @@ use clap::Parser;
 use support::project;
 use tables::{column, markdown, split_at_table};
 
-const TABLES: [&str; 10] =
-    ["kernels", "circuits", "aes", "threads", "pre-emption", "latency", "xcall", "compile-time", "shapes", "timeline"];
+const TABLES: [&str; 12] = [
+    "kernels",
+    "circuits",
+    "aes",
+    "records",
+    "filter",
+    "threads",
+    "pre-emption",
+    "latency",
+    "xcall",
+    "compile-time",
+    "shapes",
+    "timeline",
+];
 
 #[derive(Parser)]
 struct Arguments {
@@ -54,6 +68,8 @@ fn main() {
             ("circuits", Some(folder)) => circuits::table(folder),
             ("circuits", None) => continue,
             ("aes", _) => kernels::aes(),
+            ("records", _) => records::table(),
+            ("filter", _) => kernels::filter(),
             ("threads", _) => threads::table(),
             ("pre-emption", _) => threads::preemption(),
             ("latency", _) => threads::latency(),

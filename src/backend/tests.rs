@@ -40,7 +40,7 @@ fn hottest_block(function: &Function) -> Block {
 fn the_schedule_checker_passes_the_search_and_refuses_a_broken_dependence() {
     let (module, before) = crowded_loop();
     let mut scheduled = before.clone();
-    sched::schedule(&mut scheduled, &module.functions[0], &ModuleInfo::new(&module, &options(Level::O2)));
+    sched::schedule(&mut scheduled, &module.functions[0], &ModuleInfo::new(&module, &options(Level::O2)), &|_| None);
     let block = hottest_block(&before);
     assert_ne!(scheduled.blocks[block].nodes, before.blocks[block].nodes);
     assert_eq!(sched::check(&before, &scheduled), Ok(()));

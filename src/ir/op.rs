@@ -83,6 +83,8 @@ pub struct Access {
     pub root: bool,
     /// A slot of the compiler's own, to which a value is spilled across a call.
     pub saved: bool,
+    /// A load's address leads into read-only data. Only a late pass sets it.
+    pub read_only: bool,
 }
 
 impl Access {
@@ -96,6 +98,7 @@ impl Access {
             public: false,
             root: false,
             saved: false,
+            read_only: false,
         }
     }
 

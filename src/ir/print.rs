@@ -36,6 +36,7 @@ pub const ACCESS_FLAGS: &[Flag<Access>] = &[
     ("public", |access| &mut access.public),
     ("root", |access| &mut access.root),
     ("saved", |access| &mut access.saved),
+    ("read_only", |access| &mut access.read_only),
 ];
 
 pub const PROCEDURE_FLAGS: &[Flag<Attributes>] = &[

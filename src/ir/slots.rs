@@ -37,18 +37,37 @@ pub struct Packing {
 /// Sorted, disjoint, half-open.
 pub type Segments = Vec<(u32, u32)>;
 
+/// The first words, if they are better than the others.
+#[derive(Default)]
+pub struct Favoured {
+    pub words: usize,
+    /// Each in turn takes one of them, if one is free.
+    pub slots: Vec<usize>,
+}
+
 /// Holes in lifetimes are worth searching only while there are this few words.
 const WORDS_SEARCHED: usize = 64;
 
 /// `copies` are pairs of slots that had best share a word, the most important first.
-pub fn pack(cfg: &Cfg, events: &SlotEvents, slots: usize, copies: &[(usize, usize)]) -> Packing {
+pub fn pack(cfg: &Cfg, events: &SlotEvents, slots: usize, copies: &[(usize, usize)], favoured: &Favoured) -> Packing {
     let (mut lifetimes, dead_writes) = lifetimes(cfg, events, slots);
     let mut merged: Vec<usize> = (0..slots).collect();
     copies.iter().for_each(|&pair| merge_unless_overlapping(&mut merged, &mut lifetimes, pair));
 
+    let mut word = vec![0; slots];
+    let mut occupied = vec![Segments::new(); favoured.words];
+    for &slot in &favoured.slots {
+        let slot = leader(&mut merged, slot);
+        let is_free = |taken: &Segments| !lifetimes[slot].is_empty() && !overlap(taken, &lifetimes[slot]);
+        if let Some(chosen) = occupied.iter().position(is_free) {
+            absorb(&mut occupied[chosen], &std::mem::take(&mut lifetimes[slot]));
+            word[slot] = chosen as u32;
+        }
+    }
+    let first = occupied.iter().filter(|taken| !taken.is_empty()).count();
+
     let mut order: Vec<usize> = (0..slots).filter(|&slot| !lifetimes[slot].is_empty()).collect();
     order.sort_by_key(|&slot| lifetimes[slot][0]);
-    let mut word = vec![0; slots];
     let mut occupied: Vec<Segments> = Vec::new();
     let mut by_end: BinaryHeap<Reverse<(u32, usize)>> = BinaryHeap::new();
     for slot in order {
@@ -64,10 +83,10 @@ pub fn pack(cfg: &Cfg, events: &SlotEvents, slots: usize, copies: &[(usize, usiz
         if chosen >= WORDS_SEARCHED {
             by_end.push(Reverse((lifetime[lifetime.len() - 1].1, chosen)));
         }
-        word[slot] = chosen as u32;
+        word[slot] = (first + chosen) as u32;
     }
     let word = (0..slots).map(|slot| word[leader(&mut merged, slot)]).collect();
-    Packing { word, words: occupied.len() as u32, dead_writes }
+    Packing { word, words: (first + occupied.len()) as u32, dead_writes }
 }
 
 /// Unites two sets of a union-find forest, whose leaders hold their lifetimes.

@@ -4,9 +4,10 @@ use rayon::prelude::*;
 
 use super::fault::{Result, guarded};
 use crate::backend::code::Procedure;
-use crate::backend::finish::Code;
+use crate::backend::finish::{self, Code};
 use crate::backend::module_info::ModuleInfo;
 use crate::backend::regalloc::Allocation;
+use crate::backend::sched::Judge;
 use crate::backend::{listing, mir};
 use crate::ir::{self, Module};
 use crate::options::Level;
@@ -16,7 +17,8 @@ use crate::options::Level;
 pub enum MachinePass {
     Select(fn(&ir::Function, &ModuleInfo) -> mir::Function),
     Virtual(fn(&mut mir::Function)),
-    Schedule(fn(&mut mir::Function, &ir::Function, &ModuleInfo)),
+    /// May ask what the later passes would make of a schedule.
+    Schedule(fn(&mut mir::Function, &ir::Function, &ModuleInfo, &Judge)),
     /// Takes the procedure before and after.
     CheckSchedule(fn(&mir::Function, &mir::Function) -> Result<(), String>),
     Assign(fn(&mir::Function, Level) -> Allocation),
@@ -45,7 +47,7 @@ pub fn compile(passes: &MachinePasses, module: &Module, info: &mut ModuleInfo) -
     while !waiting.is_empty() {
         let ready: Vec<usize>;
         (ready, waiting) = waiting.into_par_iter().partition(|&at| info.is_ready_for(&module.functions[at]));
-        let finish = |&at: &usize| match run(passes, &module.functions[at], info)? {
+        let finish = |&at: &usize| match run(Stage::Source, passes, passes.len(), &module.functions[at], info)? {
             Stage::Finished(procedure) => Ok(procedure),
             _ => unreachable!("the last machine pass gives finished code"),
         };
@@ -57,10 +59,10 @@ pub fn compile(passes: &MachinePasses, module: &Module, info: &mut ModuleInfo) -
     Ok(procedures.into_iter().flatten().collect())
 }
 
-/// One procedure after these passes.
-pub fn listing(passes: &MachinePasses, source: &ir::Function, info: &ModuleInfo) -> Result<String> {
+/// One procedure after the first `count` passes.
+pub fn listing(passes: &MachinePasses, count: usize, source: &ir::Function, info: &ModuleInfo) -> Result<String> {
     let globals = info.globals;
-    let body = match run(passes, source, info)? {
+    let body = match run(Stage::Source, passes, count, source, info)? {
         Stage::Source => String::new(),
         Stage::Virtual(function) | Stage::Scheduled { after: function, .. } => listing::selected(&function, globals),
         Stage::Allocated(function, allocation) => listing::allocated(&function, &allocation, globals),
@@ -70,13 +72,44 @@ pub fn listing(passes: &MachinePasses, source: &ir::Function, info: &ModuleInfo)
     Ok(format!("{}:\n{body}\n", source.name))
 }
 
-fn run<'a>(passes: &MachinePasses, source: &'a ir::Function, info: &'a ModuleInfo) -> Result<Stage<'a>> {
-    let next = |stage: Stage<'a>, &(name, kind)| guarded(name, Some(&source.name), || stage.after(kind, source, info));
-    passes.iter().try_fold(Stage::Source, next)
+/// Runs the first `count` passes.
+fn run<'a>(
+    start: Stage<'a>,
+    passes: &MachinePasses,
+    count: usize,
+    source: &'a ir::Function,
+    info: &'a ModuleInfo,
+) -> Result<Stage<'a>> {
+    (0..count).try_fold(start, |stage, at| {
+        let ((name, kind), later) = (passes[at], &passes[at + 1..]);
+        guarded(name, Some(&source.name), || stage.after(kind, later, source, info))
+    })
+}
+
+/// The cycles of a scheduled procedure, once the later passes have laid it out.
+fn judge(
+    function: &mir::Function,
+    later: &MachinePasses,
+    source: &ir::Function,
+    info: &ModuleInfo,
+) -> Option<finish::Cycles> {
+    use MachinePass::{CheckAllocation, CheckSchedule, Emit};
+    let is_needed = |(_, kind): &(&str, MachinePass)| !matches!(kind, CheckSchedule(_) | CheckAllocation(_) | Emit(_));
+    let passes: Vec<_> = later.iter().copied().filter(is_needed).collect();
+    let Ok(Stage::Physical(code)) = run(Stage::Virtual(function.clone()), &passes, passes.len(), source, info) else {
+        return None;
+    };
+    Some(finish::cycles(&code))
 }
 
 impl<'a> Stage<'a> {
-    fn after(mut self, kind: MachinePass, source: &'a ir::Function, info: &'a ModuleInfo) -> Result<Self, String> {
+    fn after(
+        mut self,
+        kind: MachinePass,
+        later: &MachinePasses,
+        source: &'a ir::Function,
+        info: &'a ModuleInfo,
+    ) -> Result<Self, String> {
         use MachinePass::*;
         let level = info.options.level;
         // A pass either changes a stage where it is, or makes the next from it.
@@ -90,7 +123,7 @@ impl<'a> Stage<'a> {
                     (Select(run), Stage::Source) => Stage::Virtual(run(source, info)),
                     (Schedule(run), Stage::Virtual(before)) => {
                         let mut after = before.clone();
-                        run(&mut after, source, info);
+                        run(&mut after, source, info, &|scheduled| judge(scheduled, later, source, info));
                         Stage::Scheduled { before, after }
                     }
                     (CheckSchedule(check), Stage::Scheduled { before, after }) => {

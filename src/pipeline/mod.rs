@@ -51,9 +51,9 @@ pub fn listing(module: &mut Module, options: &Options, name: &str) -> Result<Str
         PassKind::Machine(_) => {
             // A caller needs to know which registers its leaves destroy, and only their finished code shows that.
             let mut info = ModuleInfo::new(module, options);
-            machine::compile(&Plan::new(None, options.level).machine_passes(), module, &mut info)?;
-            let passes = plan.machine_passes();
-            module.functions.iter().map(|function| machine::listing(&passes, function, &info)).collect()
+            let (passes, count) = (Plan::new(None, options.level).machine_passes(), plan.machine_passes().len());
+            machine::compile(&passes, module, &mut info)?;
+            module.functions.iter().map(|function| machine::listing(&passes, count, function, &info)).collect()
         }
         PassKind::Finished(_) | PassKind::CheckFinished(_) => {
             let procedures = plan.generate_code(module, options)?;

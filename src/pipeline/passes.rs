@@ -195,13 +195,14 @@ pub const PASSES: &[Row] = &[
 
     // Forms that suit instruction selection, which cleaning would undo.
     pass("strength",                TIDIED,    Function(opt::reduce_strength)),
-    pass("carry-rotations",         FASTEST,   Function(opt::carry_rotations)),
     pass("tail-calls",              OPTIMISED, Function(opt::make_tail_calls)),
     pass("dce",                     TIDIED,    Function(opt::remove_dead_code)),
     pass("split-loop-exits",        &[O3],     Function(opt::split_loop_exits)),
+    pass("rotations",               OPTIMISED, Function(opt::leave_rotated)),
     pass("sink",                    OPTIMISED, Function(opt::sink)),
     pass("dce-2",                   OPTIMISED, Function(opt::remove_dead_code)),
     pass("simplify-cfg-3",          OPTIMISED, Function(opt::simplify_cfg)),
+    pass("read-only",               THOROUGH,  Function(opt::mark_read_only_loads)),
     Then(opt::simplify_cfg, &[
         pass("return-points",       OPTIMISED, Rewrite(opt::drop_dead_return_points)),
     ]),

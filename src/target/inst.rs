@@ -246,7 +246,7 @@ pub enum Pseudo {
     FrameLoad(Area, i32),
     /// `<- value`
     FrameStore(Area, i32),
-    /// `<- value`: the scheduler's advice to take this value's register if the next instruction needs one.
+    /// `<- value`: the scheduler's advice to take this value's register if one is needed before its next use.
     Evict,
     /// `<- value`: the scheduler's advice to bring the value into a register here.
     Fetch,

@@ -56,10 +56,9 @@ fn preprocessed_text_keeps_its_tokens_and_lines() {
 fn preprocessed_samples_give_the_same_objects() {
     let folder = Workspace::new();
     for sample in files_under(&project("samples"), "cmm") {
-        let sample = sample.display();
-        folder.succeed(&format!(
-            "cmmc -E -c '{sample}' -o a.i && cmmc -c -w -O0 a.i && cmmc -c -w -O0 '{sample}' -o b.o && cmp a.o b.o"
-        ));
+        let (sample, cmmc) = (sample.display(), "cmmc -c -w -O0 -mcpu=cortex-m4");
+        folder
+            .succeed(&format!("{cmmc} -E '{sample}' -o a.i && {cmmc} a.i && {cmmc} '{sample}' -o b.o && cmp a.o b.o"));
     }
 }
 

@@ -14,7 +14,7 @@ use super::graph::{Code, WINDOW};
 use super::motion::tolerates;
 use crate::backend::mir::Node;
 use crate::target::timing::{Timing, Unit};
-use crate::target::{Cond, Cpu};
+use crate::target::{Cond, Cpu, Op, Vfp};
 
 pub fn group_loads(code: &mut Code) {
     for &block in &code.order {
@@ -25,7 +25,12 @@ pub fn group_loads(code: &mut Code) {
 /// Unlike `motion::commute`, it goes by what selection noted of the accesses, which still holds within a block.
 fn commute(a: &Node, b: &Node) -> bool {
     let allows = |own: &Node, other: &Node| own.inst.cond == Cond::Always && tolerates(&own.inst, &other.inst);
-    allows(a, b) && allows(b, a) && !a.conflicts_with(b)
+    // Only an instruction of the FPU can touch a spill slot there.
+    let is_apart = |spill: &Node, other: &Node| {
+        let is_move = matches!(spill.inst.op, Op::Vfp(Vfp::FromCore(_) | Vfp::ToCore(_)));
+        is_move && spill.inst.memory.spill && !matches!(other.inst.op, Op::Vfp(_))
+    };
+    allows(a, b) && allows(b, a) && (!a.conflicts_with(b) || is_apart(a, b) || is_apart(b, a))
 }
 
 /// Moves each instruction that stalls, or each run of loads, to the nearest place where the block takes fewer cycles.

@@ -11,14 +11,13 @@
 //! add r0, r0, #8
 //! ```
 
+use super::cycles::straight_cycles;
 use super::graph::Code;
 use super::motion::{Live, commute, live_after_each, with_unknown_place};
 use super::write_back::pointer_step;
-use crate::backend::code::NARROW;
 use crate::backend::code::build::add_constant;
 use crate::backend::mir::Node;
 use crate::options::tuning;
-use crate::target::timing::Timing;
 use crate::target::{Address, Cond, Cpu, Inst, LOW_REGISTERS, Op, Reg, Size, is_in_reach, registers, set_of};
 
 /// How far after an access its neighbours are looked for.
@@ -202,16 +201,11 @@ impl Merger {
         if self.for_size { (bytes, 0) } else { (cycles, bytes) }
     }
 
-    /// Bytes and cycles. An `it` takes a cycle after a wide instruction.
+    /// Bytes and cycles.
     fn cost<'a>(&self, insts: impl Iterator<Item = (usize, &'a Inst)>) -> (i32, i32) {
-        let (mut bytes, mut cycles, mut before, mut folds_it) = (0, 0, None, true);
-        for (index, inst) in insts {
-            let (timing, size) = (Timing::of(inst, self.cpu), inst.bytes(self.live[index].flags));
-            let is_predicated = inst.cond != Cond::Always && !matches!(inst.op, Op::Branch(_));
-            cycles += timing.after(before.as_ref()) + u32::from(is_predicated && !folds_it);
-            (bytes, before, folds_it) = (bytes + size, Some(timing), size == NARROW || is_predicated);
-        }
-        (bytes as i32, cycles as i32)
+        let insts: Vec<(&Inst, bool)> = insts.map(|(index, inst)| (inst, self.live[index].flags)).collect();
+        let bytes: u32 = insts.iter().map(|(inst, flags_are_live)| inst.bytes(*flags_are_live)).sum();
+        (bytes as i32, straight_cycles(insts, self.cpu) as i32)
     }
 
     fn apply(&mut self, Merge { members, place, insts }: Merge) {

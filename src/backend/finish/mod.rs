@@ -6,6 +6,7 @@
 
 mod bit_tests;
 mod cross_jump;
+mod cycles;
 mod debug_notes;
 mod emit;
 mod empty_blocks;
@@ -27,6 +28,7 @@ mod write_back;
 
 pub use bit_tests::{shorten_bit_tests, shorten_hot_bit_tests};
 pub use cross_jump::cross_jump;
+pub use cycles::{Cycles, cycles};
 pub use emit::emit;
 pub use empty_blocks::{hoist_edge_moves, hoist_jumping_arms, skip_empty_blocks};
 pub use frame::make_frame;

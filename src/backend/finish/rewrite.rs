@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::debug_notes::{begin_notes, note};
 use super::graph::{Code, CodeBlock};
-use super::spill_slots::{SpillSlot, is_fpu_idle, place_spills};
+use super::spill_slots::{SpillSlot, place_spills};
 use crate::backend::code::Procedure;
 use crate::backend::code::build::{copy, load_constant};
 use crate::backend::mir::{self, Node};
@@ -21,7 +21,7 @@ pub fn rewrite_registers<'a>(
 ) -> Code<'a> {
     let mut order = function.cfg().order;
     order.retain(|&block| block != source.root || block == source.entry());
-    let slots = place_spills(function, allocation, is_fpu_idle(source, function, module.options));
+    let slots = place_spills(function, allocation);
     let mut blocks = SecondaryMap::<Block, CodeBlock>::new();
     let mut debug_notes = begin_notes(source);
     for &block in &order {

@@ -1,11 +1,11 @@
 //! Spill placement: where each word of the spill area is kept.
 
 use crate::backend::mir::{self, MemoryRef, Node, Object};
-use crate::backend::regalloc::{AllocatedOp, Allocation};
-use crate::ir::{self, Convention};
-use crate::options::{Options, tuning};
-use crate::target::abi::CPlace;
-use crate::target::{Area, Fpu, Inst, Memory, Op, Pseudo, Reg, Vfp};
+use crate::backend::regalloc::Allocation;
+use crate::target::{Area, Inst, Memory, Op, Pseudo, Reg, Vfp};
+
+/// The words above sp that a 16-bit load or store reaches.
+const NARROW_WORDS: usize = 256;
 
 #[derive(Clone, Copy)]
 pub enum SpillSlot {
@@ -28,32 +28,15 @@ impl SpillSlot {
     }
 }
 
-/// The busiest words come first: in s0 to s15 if nothing else needs those, then at the shortest offsets.
-pub fn place_spills(function: &mir::Function, allocation: &Allocation, fpu_is_idle: bool) -> Vec<SpillSlot> {
-    let mut words: Vec<usize> = (0..allocation.spill_words as usize).collect();
-    if fpu_is_idle || words.len() > 256 {
-        let mut traffic = vec![0.0; words.len()];
-        for (block, ops) in allocation.ops.iter() {
-            let reloads = ops.iter().flat_map(AllocatedOp::moves).filter_map(|copy| copy.from.slot());
-            reloads.for_each(|word| traffic[word] += function.frequency[block]);
-        }
-        words.sort_by(|&a, &b| f32::total_cmp(&traffic[b], &traffic[a]));
+/// The first words are the FPU's, if it has any to spare. Of the others, the busiest take the shortest offsets.
+pub fn place_spills(function: &mir::Function, allocation: &Allocation) -> Vec<SpillSlot> {
+    let (count, in_fpu) = (allocation.spill_words as usize, usize::from(function.fpu_slots));
+    let mut in_frame: Vec<usize> = (in_fpu..count).collect();
+    if in_frame.len() > NARROW_WORDS {
+        let traffic = allocation.reloads(function, count);
+        in_frame.sort_by(|&a, &b| f32::total_cmp(&traffic[b], &traffic[a]));
     }
-    let in_fpu = if fpu_is_idle { 16 } else { 0 };
-    let mut slots = vec![SpillSlot::Frame(0); words.len()];
-    for (rank, word) in words.into_iter().enumerate() {
-        slots[word] =
-            if rank < in_fpu { SpillSlot::Fpu(rank as u8) } else { SpillSlot::Frame(4 * (rank - in_fpu) as i32) };
-    }
+    let mut slots: Vec<SpillSlot> = (0..count).map(|word| SpillSlot::Fpu(word as u8)).collect();
+    in_frame.into_iter().zip(0..).for_each(|(word, rank)| slots[word] = SpillSlot::Frame(4 * rank));
     slots
-}
-
-/// Whether spills may go to the FPU's registers.
-pub fn is_fpu_idle(source: &ir::Function, function: &mir::Function, options: &Options) -> bool {
-    // A float argument may stay in its s register to the end, with no instruction to show that the register is in use.
-    let arguments = if let Convention::C(signature) = &source.convention { &signature.arguments[..] } else { &[] };
-    let takes_floats = arguments.iter().any(|place| matches!(place, CPlace::Float(_)));
-    let allowed = options.target.fpu != Fpu::None && tuning::SPILLS_TO_FPU[options.level] && !source.attributes.runtime;
-    let mut insts = function.blocks.values().flat_map(|data| &data.nodes).map(|node| &node.inst);
-    allowed && !takes_floats && !insts.any(|inst| matches!(inst.op, Op::Vfp(_)) || inst.clobbers() != 0)
 }

@@ -9,6 +9,8 @@ use crate::target::{Area, CompareOp, Cond, Effect, FlagUse, Inst, Op, Operand, R
 pub enum Object {
     Data(DataId),
     Frame(Area),
+    /// Any read-only data.
+    ReadOnly,
 }
 
 /// The bytes that an access touches, as far as they are known.
@@ -31,9 +33,11 @@ impl MemoryRef {
     pub fn may_overlap(&self, other: &Self) -> bool {
         match (self.object, other.object) {
             (Some(a), Some(b)) if a != b => return false,
-            // The program has no way to take the address of these.
-            (Some(Object::Frame(Area::Outgoing | Area::Incoming | Area::Spills)), None)
-            | (None, Some(Object::Frame(Area::Outgoing | Area::Incoming | Area::Spills))) => return false,
+            // The program has no way to store in these.
+            (Some(Object::Frame(Area::Outgoing | Area::Incoming | Area::Spills) | Object::ReadOnly), None)
+            | (None, Some(Object::Frame(Area::Outgoing | Area::Incoming | Area::Spills) | Object::ReadOnly)) => {
+                return false;
+            }
             _ => {}
         }
         match (self.offset, other.offset) {

@@ -68,6 +68,8 @@ pub struct VirtualRegister {
     pub variable: Option<Variable>,
     /// What it holds, for a debugger.
     pub value: Option<Value>,
+    /// The scheduler has counted on its spill slot being a register of the FPU.
+    pub spills_to_fpu: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -81,6 +83,8 @@ pub struct Function {
     pub callee_saved: u16,
     /// Bytes of stack arguments for C functions.
     pub outgoing_bytes: u32,
+    /// How many of the spill area's first words are the FPU's registers, from s0 on.
+    pub fpu_slots: u8,
 }
 
 impl Function {

@@ -75,6 +75,16 @@ pub struct Allocation {
 }
 
 impl Allocation {
+    /// How often each of so many slots is expected to be read.
+    pub fn reloads(&self, function: &Function, slots: usize) -> Vec<f32> {
+        let mut reloads = vec![0.0; slots];
+        for (block, ops) in self.ops.iter() {
+            let read = ops.iter().flat_map(AllocatedOp::moves).filter_map(|copy| copy.from.slot());
+            read.for_each(|slot| reloads[slot] += function.frequency[block]);
+        }
+        reloads
+    }
+
     pub(super) fn live_registers(&self, function: &Function) -> LiveRegisters {
         let effects =
             |block: Block| self.ops[block].iter().map(move |op| (op.reads(), op.writes(&function.blocks[block].nodes)));

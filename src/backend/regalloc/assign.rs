@@ -14,6 +14,7 @@
 //! ```
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::families::Families;
@@ -65,8 +66,8 @@ pub struct Assigner<'a> {
     ops: Vec<AllocatedOp>,
     /// For each register, the number of ops up to the last one that touched it.
     touched: [usize; 16],
-    /// The values that the scheduler has chosen to make room for the next instruction.
-    victims: Vec<Reg>,
+    /// The values that the scheduler does without until their next uses.
+    victims: FxHashSet<Reg>,
     /// The registers that the block's next call, or its edge, needs values in.
     awaited: u16,
 }
@@ -98,7 +99,7 @@ pub fn assign(function: &Function, level: Level) -> Allocation {
         state: RegisterFile::default(),
         ops: Vec::new(),
         touched: [0; 16],
-        victims: Vec::new(),
+        victims: FxHashSet::default(),
         awaited: 0,
     };
     cfg.order.iter().for_each(|&block| assigner.walk_block(block));
@@ -166,16 +167,17 @@ impl Assigner<'_> {
             }
             let after: SmallVec<[u32; 4]> = afterwards.drain(afterwards.len() - node.inst.uses.len()..).collect();
             match (&node.inst.op, &node.pins) {
-                (Op::Pseudo(Pseudo::Evict), _) => self.victims.push(node.inst.uses[0]),
+                (Op::Pseudo(Pseudo::Evict), _) => drop(self.victims.insert(node.inst.uses[0])),
                 (Op::Pseudo(Pseudo::Fetch), _) => drop(self.fetch(node.inst.uses[0], 0, position)),
                 (_, Some(pins)) => self.pinned_node(position, node, pins, &after),
                 (_, None) => self.plain_node(position, node, &after),
             }
-            if node.inst.op != Op::Pseudo(Pseudo::Evict) {
-                self.victims.clear();
+            if node.inst.op != Op::Pseudo(Pseudo::Evict) && !self.victims.is_empty() {
+                node.inst.uses.iter().for_each(|used| _ = self.victims.remove(used));
             }
         }
 
+        self.victims.clear();
         self.awaited = 0;
         (self.walked[block].end, self.walked[block].ops) = (self.state.clone(), std::mem::take(&mut self.ops));
     }

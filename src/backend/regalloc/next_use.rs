@@ -92,7 +92,8 @@ pub fn distance(distances: &Distances, value: Reg) -> Option<u32> {
 
 fn local(function: &Function, block: Block) -> BlockUses {
     let mut local = BlockUses::default();
-    for (position, node) in function.blocks[block].nodes.iter().enumerate() {
+    let nodes = function.blocks[block].nodes.iter().enumerate();
+    for (position, node) in nodes.filter(|(_, node)| node.inst.op != Op::Pseudo(Pseudo::Evict)) {
         let wants_constants = !local.clobbers_all && !node.is_advice();
         for used in function.register_operands(node) {
             if function.constant(used).is_none() || wants_constants {

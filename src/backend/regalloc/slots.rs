@@ -5,10 +5,11 @@ use cranelift_entity::SecondaryMap;
 use super::{AllocatedOp, Allocation, ValueLoc};
 use crate::backend::mir::Function;
 use crate::ir::Block;
-use crate::ir::slots::{SlotEvent, pack};
+use crate::ir::slots::{Favoured, SlotEvent, pack};
 use crate::options::Level;
 
 pub fn pack_slots(function: &Function, allocation: &mut Allocation, _: Level) {
+    let favoured = Favoured { slots: wishes_for_fpu(function, allocation), words: function.fpu_slots.into() };
     let Allocation { cfg, ops, spill_words } = allocation;
     let mut events = SecondaryMap::<Block, Vec<SlotEvent>>::new();
     let mut copies: Vec<(f32, (usize, usize))> = Vec::new();
@@ -22,7 +23,7 @@ pub fn pack_slots(function: &Function, allocation: &mut Allocation, _: Level) {
     }
     copies.sort_by(|a, b| b.0.total_cmp(&a.0));
     let copies: Vec<(usize, usize)> = copies.into_iter().map(|(_, pair)| pair).collect();
-    let packing = pack(cfg, &events, function.registers.len(), &copies);
+    let packing = pack(cfg, &events, function.registers.len(), &copies, &favoured);
     for &block in &cfg.order {
         let mut event = 0;
         for op in &mut ops[block] {
@@ -38,4 +39,16 @@ pub fn pack_slots(function: &Function, allocation: &mut Allocation, _: Level) {
         }
     }
     *spill_words = packing.words;
+}
+
+/// The slots that the scheduler has planned for the FPU, and then the others, each with the busiest first.
+fn wishes_for_fpu(function: &Function, allocation: &Allocation) -> Vec<usize> {
+    if function.fpu_slots == 0 {
+        return Vec::new();
+    }
+    let reloads = allocation.reloads(function, function.registers.len());
+    let mut slots: Vec<usize> = (0..reloads.len()).filter(|&slot| reloads[slot] > 0.0).collect();
+    let is_planned = |slot: usize| function.registers[slot].spills_to_fpu;
+    slots.sort_by(|&a, &b| is_planned(b).cmp(&is_planned(a)).then(reloads[b].total_cmp(&reloads[a])));
+    slots
 }

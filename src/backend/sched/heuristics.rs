@@ -1,54 +1,78 @@
 //! The rescheduling of Stoffelen's "Instruction Scheduling and Register Allocation on ARM Cortex-M" (2016).
 //!
 //! *Push up* moves each reader of a value towards its definition, stopping at another reader. *Push down* moves each
-//! definition to just before its first reader. The best of a few seeded sequences of the two wins.
+//! definition to just before its first reader. The two passes first take turns on the whole region, starting with
+//! either. From the order that spills best, each push is then tried alone, and kept unless it does harm.
 
-use rand_xoshiro::Xoshiro256PlusPlus;
-use rand_xoshiro::rand_core::SeedableRng;
+use super::greedy::spill_greedily;
+use super::ledger::Ledger;
+use super::moves::{Mover, Shift};
+use super::plan::{CYCLE, Id, Plan};
+use super::region::{Producer, Region, RegionValue};
+use super::supply::Terms;
 
-use super::region::{Id, Producer, Region};
-use super::search::{Schedule, below};
-use super::simulate::{Boundary, Simulator};
+/// How many passes follow each other, from either start.
+const PASSES: usize = 3;
 
-/// Shared among the runs on one region, in instructions.
-const WORK: usize = 6000;
+/// The toll in each round of single pushes.
+const TOLLS: [i32; 3] = [CYCLE / 32, CYCLE / 16, 3 * CYCLE / 32];
 
-pub fn best_order(region: &Region, seed: u64) -> Schedule {
-    let mut simulator = Simulator::new(region);
-    let written: Vec<Id> = (0..region.insts.len() as Id).collect();
-    let mut best = Schedule::settled(&mut simulator, written.clone(), Boundary::first_guess(region));
-    let mut readers: Vec<Vec<Id>> = vec![Vec::new(); region.values.len()];
-    for (inst, data) in region.insts.iter().enumerate() {
-        data.uses.get().iter().for_each(|&used| readers[usize::from(used)].push(inst as Id));
+pub fn best_order(region: &Region) -> Plan {
+    let plan = |order: &[Id]| spill_greedily(region, &[&[region.entry()], order, &[region.exit()]].concat());
+    let written: Vec<Id> = (0..region.len() as Id).collect();
+    let mut best = plan(&written);
+    if best.spills == 0 {
+        return best;
     }
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let runs = (WORK / region.insts.len()).clamp(2, 2 + 2 * best.cost.spills as usize);
-    for run in 0..runs {
-        if best.cost.spills == 0 {
-            break;
-        }
-        let mut order = Reordering::new(region, if run % 4 == 3 { &best.order } else { &written });
-        for pass in run % 2..run % 2 + 4 {
-            let mut values: Vec<usize> = (0..region.values.len()).collect();
-            if run >= 2 {
-                (1..values.len()).for_each(|index| values.swap(index, below(&mut random, index + 1)));
-            } else if pass % 2 == 0 {
-                values.reverse();
+    let mut readers: Vec<Vec<Id>> = vec![Vec::new(); region.values.len()];
+    for (inst, data) in (0..).zip(&region.insts) {
+        data.uses.get().iter().for_each(|&used| readers[usize::from(used)].push(inst));
+    }
+    for starts_up in [false, true] {
+        let mut order = Reordering::new(region, &written);
+        for goes_up in [starts_up, !starts_up].into_iter().cycle().take(PASSES) {
+            if goes_up {
+                let variables = region.values.iter().zip(&mut readers).filter(|(value, _)| !value.is_constant());
+                variables.for_each(|(_, readers)| order.push_up(readers));
+            } else {
+                let producer =
+                    |value: &RegionValue| if let Producer::Inst(inst) = value.producer { Some(inst) } else { None };
+                region.values.iter().rev().filter_map(producer).for_each(|producer| order.push_down(producer));
             }
-            for value in values {
-                match (pass % 2, region.values[value].producer) {
-                    (0, Producer::Inst(producer)) => order.push_down(producer),
-                    (1, Producer::Inst(_) | Producer::LiveIn) => order.push_up(&mut readers[value]),
-                    _ => {}
+            best = best.or_cheaper(plan(&order.insts));
+        }
+    }
+    if best.spills > 0 { push_singly(region, best) } else { best }
+}
+
+fn push_singly(region: &Region, mut best: Plan) -> Plan {
+    let mut mover = Mover::new(Ledger::of(region, &best));
+    for toll in TOLLS {
+        for goes_up in [true, false] {
+            for value in &region.values {
+                for mention in value.mentions.clone() {
+                    let Some(shift) = push(&mover.ledger, value, mention, goes_up) else { continue };
+                    let before = mover.ledger.energy(toll);
+                    mover.shift(shift, Terms::new(toll));
+                    mover.ledger.keep_if(mover.ledger.energy(toll) <= before);
                 }
             }
-            let candidate = Schedule::settled(&mut simulator, order.insts.clone(), best.boundary.clone());
-            if candidate.cost < best.cost {
-                best = candidate;
-            }
         }
+        best = best.or_cheaper(spill_greedily(region, &mover.ledger.order));
     }
     best
+}
+
+/// A reader goes up to the mention before it, and a definition down to its first reader.
+fn push(ledger: &Ledger, value: &RegionValue, mention: usize, goes_up: bool) -> Option<Shift> {
+    let start = ledger.at(mention);
+    let is_pushed = (mention == value.mentions.start) != goes_up && (1..=ledger.region.len()).contains(&start);
+    let neighbour = if goes_up { mention.wrapping_sub(1) } else { mention + 1 };
+    if !is_pushed || !value.mentions.contains(&neighbour) {
+        return None;
+    }
+    let distance = ledger.at(neighbour).abs_diff(start).checked_sub(1)?;
+    Some(Shift { start, length: 1, distance, goes_up })
 }
 
 struct Reordering<'a> {

@@ -1,78 +1,82 @@
-//! Writes a region's chosen order back into its block, with the simulation's decisions as advice to the allocator.
+//! What the scheduler decides for a region: the order, and how each operand comes to be in a register.
 //!
-//! A rematerialised value gets a new name, so the block stays in SSA form.
+//! A value's *mentions* are its definition and its uses, in the order in which they run. What comes from before the
+//! region is defined by its entry, and what outlives it is used by its exit. Between two mentions lies a *gap*, through
+//! which the value either keeps its register, or gives it up and is restored. A restore stands in the *seam* before
+//! some instruction, which may be earlier than the use, so that loads come together.
+//!
+//! ```text
+//! a = eor x, y        defined
+//! b = and a, z        kept
+//! ...
+//! (reload a)                          in the seam before the load
+//! c = ldr [p]
+//! d = eor a, c        restored
+//! ```
 
-use super::region::Region;
-use super::search::Schedule;
-use super::simulate::{Simulator, SpillEvent};
-use crate::backend::mir::{Function, Node};
-use crate::target::{Inst, Op, Pseudo, Reg};
+/// An index of an instruction or of a value of one region.
+pub type Id = u16;
 
-/// A block's regions are side by side, and in order.
-pub fn apply(function: &mut Function, regions: &[Region], schedules: &[Schedule]) {
-    let mut schedules = schedules.iter().rev();
-    for of_block in regions.chunk_by(|a, b| a.block == b.block).rev() {
-        let block = of_block[0].block;
-        let mut rest = std::mem::take(&mut function.blocks[block].nodes);
-        let mut parts = Vec::new();
-        for (region, schedule) in of_block.iter().rev().zip(&mut schedules) {
-            parts.push(rest.split_off(region.range.end));
-            parts.push(planned(function, region, schedule, &rest.split_off(region.range.start)));
-        }
-        rest.extend(parts.into_iter().rev().flatten());
-        function.blocks[block].nodes = rest;
+/// Prices are in parts of a cycle.
+pub const CYCLE: i32 = 256;
+
+#[derive(Clone)]
+pub struct Plan {
+    /// From the entry to the exit.
+    pub order: Vec<Id>,
+    /// Those of a value are side by side, in `RegionValue::mentions`.
+    pub mentions: Vec<Mention>,
+    /// By value, whether its spill slot is to be a register of the FPU.
+    pub in_fpu: Vec<bool>,
+    /// What it adds to the instructions themselves.
+    pub price: i32,
+    /// The reloads and their stores.
+    pub spills: u32,
+}
+
+impl Plan {
+    pub fn or_cheaper(self, other: Self) -> Self {
+        if other.price < self.price { other } else { self }
     }
 }
 
-fn planned(function: &mut Function, region: &Region, schedule: &Schedule, original: &[Node]) -> Vec<Node> {
-    let mut simulator = Simulator::new(region);
-    simulator.events = Some(Vec::new());
-    simulator.price(&schedule.order, &schedule.boundary);
-    let mut events = simulator.events.take().unwrap_or_default();
-    events.sort_by_key(|&(position, _)| position);
-    let is_tight = events.iter().any(|(_, event)| matches!(event, SpillEvent::Evict(_)));
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mention {
+    pub inst: Id,
+    pub is_first: bool,
+    pub is_address: bool,
+    /// The instruction overwrites the value, which must be copied if it lives on.
+    pub overwrites: bool,
+    /// For the gap before it.
+    pub supply: Supply,
+    /// That gap's own part of the price.
+    pub price: u16,
+}
 
-    let mut names: Vec<Reg> = region.values.iter().map(|value| value.register).collect();
-    let mut name_in_slot: Vec<Option<Reg>> = vec![None; names.len()];
-    let renamed = |inst: usize, names: &[Reg]| {
-        let mut node = original[inst].clone();
-        for used in &mut node.inst.uses {
-            let id = region.insts[inst].uses.get().iter().find(|&&id| region.values[usize::from(id)].register == *used);
-            *used = id.map_or(*used, |&id| names[usize::from(id)]);
-        }
-        node
-    };
-    let advice = |advice: Pseudo, value: Reg| Node::new(Inst::new(Op::Pseudo(advice), &[], &[value]));
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Supply {
+    Undecided,
+    /// The first mention has no gap before it.
+    Defined,
+    Kept,
+    Restored(Restore),
+    /// It leaves the region in its spill slot.
+    Spilled,
+}
 
-    let mut nodes = Vec::with_capacity(original.len() + events.len());
-    let mut events = events.into_iter().peekable();
-    for (position, &inst) in schedule.order.iter().enumerate() {
-        while let Some((_, event)) = events.next_if(|&(before, _)| usize::from(before) == position) {
-            match event {
-                SpillEvent::Evict(value) => nodes.push(advice(Pseudo::Evict, names[usize::from(value)])),
-                SpillEvent::Fetch(value) => {
-                    let value = usize::from(value);
-                    names[value] = *name_in_slot[value].get_or_insert(names[value]);
-                    nodes.push(advice(Pseudo::Fetch, names[value]));
-                }
-                SpillEvent::Rematerialise(value, remat) => {
-                    let value = usize::from(value);
-                    let (register, remat) = (region.values[value].register, &region.values[value].remats[remat]);
-                    let mut node = renamed(usize::from(remat.inst), &names);
-                    if remat.inverts {
-                        node.inst.uses = remat.operands.get().iter().map(|&id| names[usize::from(id)]).collect();
-                    }
-                    names[value] = function.new_register(function.registers[register.index()].clone());
-                    node.inst.defs[0] = names[value];
-                    nodes.push(node);
-                }
-            }
-        }
-        nodes.push(renamed(usize::from(inst), &names));
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Restore {
+    /// The instruction in whose seam it stands.
+    pub before: Id,
+    /// The index of one of the value's rematerialisations. With none it is reloaded, or is a constant.
+    pub remat: Option<u8>,
+    pub is_load: bool,
+    /// For each operand of that which keeps its register only for this: the instruction that last mentions it.
+    pub holds: [Option<Id>; 2],
+}
+
+impl Mention {
+    pub fn new(inst: Id) -> Self {
+        Self { inst, is_first: false, is_address: false, overwrites: false, supply: Supply::Undecided, price: 0 }
     }
-    if region.carried.is_some() && is_tight {
-        function.blocks[region.block].planned_entry =
-            Some(schedule.boundary.entry.iter().map(|&id| region.values[usize::from(id)].register).collect());
-    }
-    nodes
 }

@@ -1,217 +1,137 @@
-//! Simulated annealing over a region's order.
+//! Simulated annealing over a region's plan.
 //!
-//! A move shifts a short run of instructions by a random distance, taking along whatever it depends on there. All the
-//! arithmetic is on integers, so every host finds the same order.
+//! Few single moves save a whole spill, so a search that only allowed plans which fit the registers would have little to
+//! go by. This one allows any pressure, for a toll on each register that is lacking at each point. A move that shortens
+//! a live range then gains at once. The toll rises as the search cools, until the plan fits.
 //!
-//! Where many values spill, the order's overall shape decides the price. Such a search starts hotter, and also weighs
-//! the `spread`, less and less as it cools. The best order is still the one with the lowest price.
+//! All the arithmetic is on integers, so every host finds the same plan.
 
-use indicatif::ProgressBar;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
-use rayon::prelude::*;
 
-use super::region::{Id, Region};
-use super::simulate::{Boundary, CYCLE, Price, Simulator};
-use super::spread::{FULL_SPREAD, Spread};
-use crate::options::{Options, tuning};
+use super::ledger::Ledger;
+use super::moves::{Mover, Shift};
+use super::plan::{CYCLE, Id, Plan};
+use super::region::Region;
+use super::supply::Terms;
 
-/// The temperature at the start and at the end, in 256ths of a cycle.
-const HOT: u64 = 200;
-const COLD: u64 = 36;
+/// The temperature and the toll stay the same throughout a step.
+const STEPS: i32 = 256;
 
-/// What a region adds to `HOT`, and what its `FULL_SPREAD` weighs at the start and at the end, in the units of a price.
-/// These hold from `CROWDED` spills on; with fewer, in proportion.
-const CROWDED_HEAT: u64 = 350;
-const FIRST_WEIGHT: u64 = 112;
-const LAST_WEIGHT: u64 = 16;
-const CROWDED: u64 = 200;
+/// The temperature falls evenly.
+const HOT: i32 = 5 * CYCLE / 16;
+const COLD: i32 = CYCLE / 9;
 
-/// After each stage the worse half of the runs start again from the better half.
-const STAGES: u64 = 4;
+/// With no spills, it starts this much hotter: to merge two runs of loads, a search must first break one up. With so
+/// many spills it is half as much, since heat also undoes the order's overall shape.
+const EXTRA_HEAT: i32 = CYCLE / 2;
+const COOLING_SPILLS: i32 = 12;
 
-/// A long search begins with short independent runs. If all end alike, they have found what there is to find.
-const PILOTS: u64 = 8;
-const PILOT_SHARE: u64 = 64;
-const SHORTEST_PILOT: u64 = 2000;
+/// The first toll, for a search with one move for each instruction. A longer search starts lower in proportion: it
+/// roams further, and has the time to come back to a plan that fits.
+const FIRST_TOLL: u64 = 8 * CYCLE as u64;
 
-/// A short search begins with one run of a part of its moves. It goes on only if that saves this many cycles, and this
-/// part of the price: otherwise all the moves would find little more.
-const TRIAL_SHARE: u64 = 16;
-const LEAST_GAIN: u32 = 12 * CYCLE;
-const LEAST_GAIN_SHARE: u32 = 8;
+/// The toll rises with the square of the time, to this many times the first. In the last steps it rises much faster, to where nothing is worth it.
+const TOLL_GROWTH: i32 = 10;
+const LAST_STEPS: i32 = 72;
+const FINAL_TOLL: i32 = 5 * CYCLE / 2;
 
-/// With more spills, a short run shows too little of what a long one would find.
-const MOST_TRIED_SPILLS: u32 = 160;
+/// Of 100 moves, so many leave the order as it is. Of the others, so many go to another mention of an operand.
+const RESUPPLIES: usize = 8;
+const AIMED_SHIFTS: usize = 60;
 
-#[derive(Clone)]
-pub struct Schedule {
-    pub order: Vec<Id>,
-    pub boundary: Boundary,
-    pub cost: Price,
-}
+/// The most neighbours that a shift starts with, and the furthest that it goes.
+const LONGEST_SHIFT: usize = 6;
+const FURTHEST_SHIFT: usize = 256;
 
-impl Schedule {
-    /// An iteration starts with the registers that the last one left, so a few are played, towards a steady state.
-    pub fn settled(simulator: &mut Simulator, order: Vec<Id>, boundary: Boundary) -> Self {
-        let mut best = Self { cost: simulator.price(&order, &boundary), order, boundary };
-        let mut last = best.boundary.clone();
-        for _ in 0..3 {
-            let Some(next) = simulator.next_boundary(&best.order, &last).filter(|next| *next != last) else { break };
-            let cost = simulator.price(&best.order, &next);
-            if cost <= best.cost {
-                (best.cost, best.boundary) = (cost, next.clone());
-            }
-            last = next;
-        }
-        best
-    }
-}
+type Random = Xoshiro256PlusPlus;
 
-pub fn below(random: &mut Xoshiro256PlusPlus, limit: usize) -> usize {
+fn below(random: &mut Random, limit: usize) -> usize {
     ((u64::from(random.next_u32()) * limit as u64) >> 32) as usize
 }
 
-struct Chain {
-    current: Schedule,
-    best: Schedule,
-    random: Xoshiro256PlusPlus,
-    /// The spills at the start, up to `CROWDED`.
-    crowding: u64,
+/// The temperature and the toll.
+fn climate(step: i32, hot: i32, first_toll: i32) -> (i32, i32) {
+    let temperature = hot + (COLD - hot) * step / STEPS;
+    let toll = FINAL_TOLL.min(first_toll + (TOLL_GROWTH - 1) * first_toll * step * step / (STEPS * STEPS));
+    let late = (step + LAST_STEPS - STEPS).max(0);
+    (temperature - temperature * late / (2 * LAST_STEPS), toll + (FINAL_TOLL - toll) * late.pow(3) / LAST_STEPS.pow(3))
 }
 
-pub fn anneal(region: &Region, start: Schedule, moves: u64, options: &Options, progress: &ProgressBar) -> Schedule {
-    if moves == 0 {
-        return start;
-    }
-    let chains = tuning::SEARCH_RUNS[options.level];
-    let new = |number: u64| Chain {
-        current: start.clone(),
-        best: start.clone(),
-        random: Xoshiro256PlusPlus::seed_from_u64(options.seed.wrapping_mul(chains).wrapping_add(number)),
-        crowding: CROWDED.min(start.cost.spills.into()),
-    };
-    if chains > 1 && moves / PILOT_SHARE >= SHORTEST_PILOT {
-        let pilot = |number: u64| {
-            let mut chain = new(chains + number);
-            chain.run(region, 0..moves / PILOT_SHARE, moves / PILOT_SHARE, &ProgressBar::hidden());
-            chain.best
-        };
-        let mut found: Vec<Schedule> = (0..PILOTS).into_par_iter().map(pilot).collect();
-        if found.iter().all(|candidate| candidate.cost == found[0].cost) {
-            progress.inc(chains * moves * region.insts.len() as u64);
-            return found.swap_remove(0);
-        }
-    }
-    let mut tried = None;
-    if !tuning::SEARCH_IS_LONG[options.level] && moves > SHORTEST_PILOT && start.cost.spills <= MOST_TRIED_SPILLS {
-        let (mut trial, moves) = (new(0), SHORTEST_PILOT.max(moves / TRIAL_SHARE));
-        trial.run(region, 0..moves, moves, progress);
-        if start.cost.total - trial.best.cost.total < LEAST_GAIN.max(start.cost.total / LEAST_GAIN_SHARE) {
-            return trial.best;
-        }
-        tried = Some(trial.best);
-    }
-    let mut chains: Vec<Chain> = (0..chains).map(new).collect();
-    for stage in 0..STAGES {
-        let range = moves * stage / STAGES..moves * (stage + 1) / STAGES;
-        chains.par_iter_mut().for_each(|chain| chain.run(region, range.clone(), moves, progress));
-        chains.sort_by_key(|chain| chain.best.cost);
-        let half = chains.len().div_ceil(2);
-        let (better, worse) = chains.split_at_mut(half);
-        worse.iter_mut().zip(&*better).for_each(|(chain, model)| chain.current = model.best.clone());
-    }
-    let best = chains.swap_remove(0).best;
-    tried.filter(|tried| tried.cost < best.cost).unwrap_or(best)
-}
-
-impl Chain {
-    fn run(&mut self, region: &Region, range: std::ops::Range<u64>, moves: u64, progress: &ProgressBar) {
-        const REPORT_EVERY: u64 = 4096;
-        let mut simulator = Simulator::new(region);
-        let mut mover = Mover { region, marks: vec![0; region.insts.len()], stamp: 0, moved: vec![], passed: vec![] };
-        let mut trial = self.current.order.clone();
-        let mut spread = Spread::new(region);
-        let mut current_spread = spread.of(&trial);
-        let hot = HOT + CROWDED_HEAT * self.crowding / CROWDED;
-        for number in range {
-            if number % REPORT_EVERY == REPORT_EVERY - 1 {
-                progress.inc(REPORT_EVERY * trial.len() as u64);
-            }
-            if self.best.cost.total == 0 {
+/// Gives the best plan that it has found, which may be worse than `start`. Early plans that are no better do not count.
+pub fn anneal(region: &Region, start: &Plan, moves: u64, seed: u64) -> Plan {
+    let (mut mover, random) = (Mover::new(Ledger::of(region, start)), &mut Random::seed_from_u64(seed));
+    let mut best: Option<Plan> = None;
+    let first_toll = (FIRST_TOLL * region.len() as u64 / moves).clamp(1, CYCLE as u64 / 2) as i32;
+    let hot = HOT + EXTRA_HEAT * COOLING_SPILLS / (COOLING_SPILLS + start.spills as i32);
+    let moves_before = |step: i32| moves * step as u64 / STEPS as u64;
+    for step in 0..STEPS {
+        let (temperature, toll) = climate(step, hot, first_toll);
+        let terms = Terms::new(toll);
+        for _ in moves_before(step)..moves_before(step + 1) {
+            let before = mover.ledger.energy(toll);
+            if !make_move(&mut mover, terms, random) {
                 continue;
             }
-            if number % 64 == 0 && region.carried.is_some() {
-                self.current = Schedule::settled(&mut simulator, trial.clone(), self.current.boundary.clone());
+            let (ledger, after) = (&mover.ledger, mover.ledger.energy(toll));
+            let stays = after <= before || after - before <= tolerance(random, temperature);
+            let counts = stays && after == ledger.price && (after < start.price || step >= STEPS / 2);
+            if counts && best.as_ref().is_none_or(|best| after < best.price) {
+                best = Some(ledger.plan());
             }
-            let Some(window) = mover.shift(&mut trial, &mut self.random) else { continue };
-            let cost = simulator.price(&trial, &self.current.boundary);
-            let cooled = |first: u64, last: u64| first - (first - last) * number / moves;
-            let weight = cooled(FIRST_WEIGHT, LAST_WEIGHT) * self.crowding / CROWDED;
-            let trial_spread = if weight == 0 { current_spread } else { spread.of(&trial) };
-            let energy = |cost: Price, spread: u32| cost.total + spread * weight as u32 / FULL_SPREAD;
-            let limit = energy(self.current.cost, current_spread) + tolerance(&mut self.random, cooled(hot, COLD));
-            if energy(cost, trial_spread) <= limit {
-                self.current.order[window.clone()].copy_from_slice(&trial[window]);
-                (self.current.cost, current_spread) = (cost, trial_spread);
-                if cost < self.best.cost {
-                    self.best = self.current.clone();
-                }
-            } else {
-                trial[window.clone()].copy_from_slice(&self.current.order[window]);
-            }
+            mover.ledger.keep_if(stays);
+        }
+        if best.as_ref().is_some_and(|best| best.price == 0) {
+            break;
         }
     }
+    debug_assert!(mover.ledger.is_sound(), "the price of a plan has drifted");
+    mover.resupply_all();
+    let last = mover.ledger.plan();
+    match best {
+        Some(best) => best.or_cheaper(last),
+        None => last,
+    }
+}
+
+/// Gives whether it has changed anything.
+fn make_move(mover: &mut Mover, mut terms: Terms, random: &mut Random) -> bool {
+    let region = mover.ledger.region;
+    if below(random, 100) >= RESUPPLIES || region.values.is_empty() {
+        return random_shift(&mover.ledger, random).is_some_and(|shift| mover.shift(shift, terms));
+    }
+    let changes_slot = region.fpu_slots > 0 && below(random, 2) == 0;
+    if !changes_slot {
+        terms.bias = below(random, 4 * CYCLE as usize) as i32 - 3 * CYCLE / 2;
+    }
+    mover.resupply(below(random, region.values.len()) as Id, changes_slot, terms);
+    true
+}
+
+fn random_shift(ledger: &Ledger, random: &mut Random) -> Option<Shift> {
+    let (at, goes_up) = (1 + below(random, ledger.region.len()), below(random, 2) == 0);
+    let length = if below(random, 2) == 0 { 1 } else { 1 + below(random, LONGEST_SHIFT) };
+    let distance = if below(random, 100) < AIMED_SHIFTS {
+        let inst = ledger.region.inst(ledger.order[at]);
+        let (uses, defs) = (inst.uses.get(), inst.defs.get());
+        let &value = uses.iter().chain(defs).nth(below(random, uses.len() + defs.len()))?;
+        let own = ledger.mention_from(value, at);
+        let other = Some(if goes_up { own.wrapping_sub(1) } else { own + 1 });
+        let other = other.filter(|other| ledger.region.value(value).mentions.contains(other))?;
+        // To just before it or just after it.
+        (ledger.at(other).abs_diff(at) + below(random, 4)).saturating_sub(3).max(1)
+    } else {
+        let scale = 2 << below(random, ledger.region.len().min(FURTHEST_SHIFT).ilog2() as usize);
+        1 + below(random, scale)
+    };
+    let start = at.saturating_sub(below(random, length)).max(1);
+    (distance <= FURTHEST_SHIFT).then_some(Shift { start, length, distance, goes_up })
 }
 
 /// Exponentially distributed about the temperature, through a piecewise linear logarithm.
-fn tolerance(random: &mut Xoshiro256PlusPlus, temperature: u64) -> u32 {
+fn tolerance(random: &mut Random, temperature: i32) -> i32 {
     let bits = random.next_u64();
     let log2_in_256ths = 256 * u64::from(bits.leading_zeros()) + (bits & 255);
     const LN_2_IN_256THS: u64 = 177;
-    ((log2_in_256ths * LN_2_IN_256THS * temperature * u64::from(CYCLE)) >> 24) as u32
-}
-
-struct Mover<'a> {
-    region: &'a Region,
-    /// The instructions that the moving ones may not pass carry the current stamp.
-    marks: Vec<u32>,
-    stamp: u32,
-    moved: Vec<Id>,
-    passed: Vec<Id>,
-}
-
-impl Mover<'_> {
-    /// Gives the positions that changed, if any did.
-    fn shift(&mut self, order: &mut [Id], random: &mut Xoshiro256PlusPlus) -> Option<std::ops::Range<usize>> {
-        let start = below(random, order.len());
-        let length = if below(random, 2) == 0 { 1 } else { 1 + below(random, (order.len() / 20).max(10)) };
-        let scale = 2 << below(random, order.len().ilog2().max(7) as usize);
-        let (distance, goes_up) = (1 + below(random, scale), below(random, 2) == 0);
-        let end = (start + length).min(order.len());
-        let window =
-            if goes_up { start.saturating_sub(distance)..end } else { start..(end + distance).min(order.len()) };
-        let ties = if goes_up { &self.region.predecessors } else { &self.region.successors };
-        let insts = &mut order[window.clone()];
-        if goes_up {
-            insts.reverse();
-        }
-        self.stamp += 1;
-        self.moved.clear();
-        self.passed.clear();
-        for (index, &inst) in insts.iter().enumerate() {
-            if index < end - start || self.marks[usize::from(inst)] == self.stamp {
-                ties[usize::from(inst)].iter().for_each(|&tied| self.marks[usize::from(tied)] = self.stamp);
-                self.moved.push(inst);
-            } else {
-                self.passed.push(inst);
-            }
-        }
-        insts[..self.passed.len()].copy_from_slice(&self.passed);
-        insts[self.passed.len()..].copy_from_slice(&self.moved);
-        if goes_up {
-            insts.reverse();
-        }
-        (!self.passed.is_empty()).then_some(window)
-    }
+    ((log2_in_256ths * LN_2_IN_256THS * temperature as u64) >> 16) as i32
 }

@@ -37,20 +37,6 @@ impl Selector<'_> {
             (ones == u32::MAX && self.usage[value].are_all(UseKind::Mask)).then_some((complemented?, kept, from))
         };
         let (op, a, b) = [(a, b), (b, a)].into_iter().find_map(complement).unwrap_or((plain, a, b));
-        // Rotation commutes with bitwise operations, so one of two rotations can be left to the result's users.
-        if let (Some((x, Shift::Ror, outer)), false) = (self.shifted[a], self.exact) {
-            let inner = match self.shifted[b] {
-                Some((y, Shift::Ror, amount)) => Some((y, amount)),
-                None if op != plain && self.usage[result].are_all(UseKind::Operand) => Some((self.register(b), 0)),
-                _ => None,
-            };
-            if let Some((y, amount)) = inner {
-                let difference = amount.wrapping_sub(outer) % 32;
-                let operand = if difference == 0 { Operand::Reg } else { Operand::Shifted(Shift::Ror, difference) };
-                let unrotated = self.intermediate(Op::Alu(op, operand), &[x, y]);
-                return self.shifted_result(result, unrotated, Shift::Ror, outer);
-            }
-        }
         self.alu(op, result, a, b);
     }
 

@@ -16,9 +16,14 @@ use std::ops::Range;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::backend::mir;
 use crate::ir::{
-    Block, Cfg, Exit, FloatOp, Function, InstData, Liveness, Loop, Loops, Op, Precision, Value, ValueDef, entry_blocks,
+    Block, Cfg, Convention, Exit, FloatOp, Function, InstData, Liveness, Loop, Loops, Op, Precision, Value, ValueDef,
+    entry_blocks,
 };
+use crate::options::{Options, tuning};
+use crate::target::abi::CPlace;
+use crate::target::{self, Fpu};
 
 /// s0 to s5 are left for the three operands of a double operation, and s16 upwards would have to be saved for C.
 const ASSIGNABLE: u16 = 0xffc0;
@@ -215,4 +220,15 @@ fn live_ranges(function: &Function, live: &Liveness, wanted: &[(LiveRangeKey, f3
         }
     }
     all
+}
+
+/// How many of the FPU's registers may take spills: s0 to s15, if nothing else needs them.
+pub fn spill_slots(source: &Function, function: &mir::Function, options: &Options) -> u8 {
+    // A float argument may stay in its s register to the end, with no instruction to show that the register is in use.
+    let arguments = if let Convention::C(signature) = &source.convention { &signature.arguments[..] } else { &[] };
+    let takes_floats = arguments.iter().any(|place| matches!(place, CPlace::Float(_)));
+    let allowed = options.target.fpu != Fpu::None && tuning::SPILLS_TO_FPU[options.level] && !source.attributes.runtime;
+    let mut insts = function.blocks.values().flat_map(|data| &data.nodes).map(|node| &node.inst);
+    let is_busy = takes_floats || insts.any(|inst| matches!(inst.op, target::Op::Vfp(_)) || inst.clobbers() != 0);
+    if allowed && !is_busy { 16 } else { 0 }
 }

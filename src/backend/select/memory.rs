@@ -72,7 +72,8 @@ impl Selector<'_> {
         let constant = matches!(memory_ref.object, Some(Object::Data(id)) if is_read_only(id));
         let Access { volatile, unaligned, secret, saved, .. } = access;
         inst.memory = Memory { volatile, unaligned, secret, constant, spill: saved };
-        self.push_node(Node { memory_ref, ..Node::new(inst) });
+        let object = if access.read_only { Some(Object::ReadOnly) } else { memory_ref.object };
+        self.push_node(Node { memory_ref: MemoryRef { object, ..memory_ref }, ..Node::new(inst) });
     }
 
     fn addressing(&mut self, access: Access, address: Value) -> (Addressing, MemoryRef) {

@@ -63,6 +63,7 @@ pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
             registers: vec![VirtualRegister::default(); 16],
             callee_saved,
             outgoing_bytes: 0,
+            fpu_slots: 0,
         },
         registers: SecondaryMap::new(),
         shifted: SecondaryMap::new(),
@@ -77,6 +78,7 @@ pub fn select(source: &ir::Function, module: &ModuleInfo) -> mir::Function {
     };
     cfg.order.iter().for_each(|&block| selector.select_block(block));
     remove_dead_instructions(&mut selector.out, &cfg);
+    selector.out.fpu_slots = fpu_allocation::spill_slots(source, &selector.out, module.options);
     selector.out
 }
 
@@ -243,7 +245,11 @@ impl<'a> Selector<'a> {
     }
 
     fn define(&mut self, value: Value) -> Reg {
-        let info = VirtualRegister { constant: None, variable: self.source.value_names[value], value: Some(value) };
+        let info = VirtualRegister {
+            variable: self.source.value_names[value],
+            value: Some(value),
+            ..VirtualRegister::default()
+        };
         *self.registers[value].insert(self.out.new_register(info))
     }
 

@@ -22,3 +22,6 @@ pub const UNROLL_SIZE: ByLevel<usize> = ByLevel([0, 0, 0, 48, 96, 0]);
 
 /// The largest body that is unrolled though each copy keeps its test, which spares less than a cycle an iteration.
 pub const UNROLLED_WITH_TESTS: ByLevel<usize> = ByLevel([0, 0, 0, 0, 13, 0]);
+
+/// How many values the search for better pending rotations may visit, in one procedure.
+pub const ROTATION_WORK: ByLevel<usize> = ByLevel([0, 0, 20_000, 2_000_000, 2_000_000, 2_000_000]);

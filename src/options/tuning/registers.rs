@@ -9,22 +9,13 @@ pub const SCHEDULED_PRESSURE: ByLevel<usize> = ByLevel([0, 0, 15, 15, 11, 15]);
 /// The same in a loop, where any cycle is worth the registers.
 pub const SCHEDULED_PRESSURE_IN_LOOPS: ByLevel<usize> = ByLevel([0, 0, 15, 0, 0, 15]);
 
-/// The annealing moves for a region, for each spill squared: that is how the room for improvement grows.
-pub const MOVES_PER_SPILL: ByLevel<u64> = ByLevel([0, 0, 0, 100, 2000, 100]);
+/// Longer regions are cut, which keeps compile time linear. A cut costs spills, which only a search would have saved.
+pub const LONGEST_REGION: ByLevel<usize> = ByLevel([0, 0, 800, 2000, 2000, 2000]);
 
-/// And for each of its cycles and instructions. Cycles that are not lost to spills are easy to find.
-pub const MOVES_PER_CYCLE: ByLevel<u64> = ByLevel([0, 0, 0, 4, 40, 4]);
+/// Whether regions are annealed.
+pub const SEARCHES: ByLevel<bool> = ByLevel([false, false, false, true, true, true]);
 
-/// The most instructions of a region that count in that.
-pub const MOVES_REGION_SIZE: ByLevel<u64> = ByLevel([0, 0, 0, 25, 100, 25]);
-
-/// The instructions that one annealing run may simulate for a whole procedure. This bounds the compile time.
-pub const SEARCH_WORK: ByLevel<u64> = ByLevel([0, 0, 0, 36_000_000, 400_000_000, 36_000_000]);
-
-/// Independent annealing runs. They do not depend on the number of cores, so neither does the output.
-pub const SEARCH_RUNS: ByLevel<u64> = ByLevel([0, 0, 1, 1, 4, 1]);
-
-/// Whether the search is long enough for `--effort` to scale it, and for a progress bar.
+/// Whether longer searches follow, as far as `--effort` asks, with a progress bar.
 pub const SEARCH_IS_LONG: ByLevel<bool> = ByLevel([false, false, false, false, true, false]);
 
 /// Rounds of coalescing. `-Os` takes as many as `-O3`, since each move and wide encoding is bytes.

@@ -51,11 +51,11 @@ impl Stores {
     }
 }
 
-/// Whether a program can have a pointer into it.
+/// Whether a program can store in it through a pointer.
 fn is_addressable(object: Object) -> bool {
     match object {
         Object::Data(_) | Object::Frame(Area::Context | Area::EntryStack) => true,
-        Object::Frame(Area::Outgoing | Area::Incoming | Area::Spills) => false,
+        Object::Frame(Area::Outgoing | Area::Incoming | Area::Spills) | Object::ReadOnly => false,
     }
 }
 
@@ -72,7 +72,7 @@ fn the_checker_and_the_scheduler_agree_on_what_may_overlap() {
     let data = [0, 1].map(|block| Object::Data(crate::ir::DataId::from_u32(block)));
     let frame = [Area::Outgoing, Area::Spills, Area::Context, Area::EntryStack, Area::Incoming].map(Object::Frame);
     let mut places = Vec::new();
-    for object in data.into_iter().chain(frame).map(Some).chain([None]) {
+    for object in data.into_iter().chain(frame).chain([Object::ReadOnly]).map(Some).chain([None]) {
         for base in [None, Some(Reg(16)), Some(Reg(17))] {
             for offset in [-4, 0, 1, 4, 8, i32::MAX, i32::MIN].map(Some).into_iter().chain([None]) {
                 places.extend([1, 4, 8].map(|bytes| MemoryRef { object, base, offset, bytes }));

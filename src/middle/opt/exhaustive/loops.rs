@@ -4,7 +4,7 @@ use super::programs::{Family, LAST, fill, tests};
 use crate::options::Level::{O2, O3, Os};
 
 pub fn families() -> Vec<Family> {
-    vec![narrow_counters(), wide_counters(), exits(), nests(), copies(), invariants()]
+    vec![narrow_counters(), wide_counters(), exits(), nests(), copies(), invariants(), rotations()]
 }
 
 fn triples(firsts: &[u32], seconds: &[u32], thirds: &[u32]) -> Vec<Vec<u32>> {
@@ -147,4 +147,29 @@ fn invariants() -> Family {
     ];
     let inputs = |first| triples(&[first], &[first, first + 4, first + 24], &[0, 1, 2, 5]);
     Family { bodies: bodies.concat(), inputs, levels: &[O2, Os], last_pass: LAST }
+}
+
+/// Rotations that bitwise operations pass on, round a loop and to every kind of user, in its region or past a call.
+fn rotations() -> Family {
+    let steps = [
+        "a = %rotr(a, 3) ^ %rotr(b, 10);",
+        "a = %rotr(a, 5) & ~%rotr(b, 9); b = %rotr(b ^ n, 1);",
+        "a = ~%rotr(a, 5) | ~%rotr(b, 9);",
+        "a = %rotr(%rotr(a, 8) & 0xf0f0f0f0 ^ %rotr(b, 4) | 0x100, 24);",
+        "a = %rotr(a, 8) & 0xff ^ b; b = %rotr(b, 7);",
+        "a = %rotr(a + b, 7); b = %rotr(b, 29) ^ a;",
+        "W_ t = %rotr(a, 3) ^ %rotr(b, 6); a = b; b = t;",
+    ];
+    let users = [
+        "",
+        "EVENT(a)",
+        "if (a < %rotr(b, 2)) { b = %rotr(a, 11); }",
+        "if (n & 1) { a = 0x1234; }",
+        "call insist(n); b ^= %rotr(a, 1);",
+        "b = ~a - (b >> 3);",
+    ];
+    let template = "for (W_ n = c; n != 0; n -= 1) { $0 $1 } return ($2);";
+    let bodies = fill(template, &[&steps, &users, &["a, b", "%rotl(a, 3) ^ %rotl(b, 10)"]]);
+    let inputs = |_| triples(&[0x8765_4321], &[0x0f1e_2d3c], &[0, 1, 2, 5]);
+    Family { bodies, inputs, levels: &[O2, Os], last_pass: LAST }
 }

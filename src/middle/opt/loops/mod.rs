@@ -5,7 +5,6 @@
 
 mod affine;
 mod canonical;
-mod carry_rotations;
 mod chains;
 mod count_down;
 mod counters;
@@ -25,7 +24,6 @@ mod unroll;
 mod unroll_partly;
 mod unswitch;
 
-pub use self::carry_rotations::carry_rotations;
 pub use self::count_down::count_down;
 pub use self::counters::resize_counters;
 pub use self::exit_values::replace_exit_values;

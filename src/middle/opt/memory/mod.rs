@@ -7,12 +7,14 @@ mod mem2reg;
 mod mod_ref;
 mod pointer_uses;
 mod pool_data;
+mod read_only;
 mod sink_stores;
 mod static_data;
 
 pub use self::load_pre::eliminate_loads;
 pub use self::mod_ref::find_effects;
 pub use self::pool_data::pool_data;
+pub use self::read_only::mark_read_only_loads;
 pub use self::sink_stores::sink_stores;
 pub use self::static_data::optimise_static_data;
 use super::analysis::Aliases;

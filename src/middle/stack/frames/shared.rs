@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::spill_placement::{SpillPlacement, SpillState, SpillStates};
 use super::xcalls::{Across, SPILLED, SPILLED_ROOT, emit_in_frame, make_xcall, set_map};
-use crate::ir::slots::{SlotEvent, SlotEvents, pack};
+use crate::ir::slots::{Favoured, SlotEvent, SlotEvents, pack};
 use crate::ir::{
     Access, Block, Cfg, Context, Function, Globals, Inst, InstData, Liveness, Op, SsaBuilder, StackValues, Value,
     ValueDef,
@@ -233,7 +233,7 @@ impl SharedFrame<'_> {
 
     fn lay_out(&mut self, cfg: &Cfg, globals: &Globals, stack: &StackValues, floor: i32) {
         let copies: Vec<(usize, usize)> = self.copies.iter().map(|&(_, slots)| slots).collect();
-        let packing = pack(cfg, &self.events, self.slot_count, &copies);
+        let packing = pack(cfg, &self.events, self.slot_count, &copies, &Favoured::default());
         let offset = |slot: usize| floor - 4 * (packing.word[slot] as i32 + 1);
         let function = &mut *self.rewriter.function;
         let mut dead = SecondaryMap::<Inst, bool>::new();

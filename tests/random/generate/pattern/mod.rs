@@ -7,6 +7,7 @@ mod arithmetic;
 mod bytes;
 mod callees;
 mod choices;
+mod ciphers;
 mod dsp;
 mod guards;
 mod loops;
@@ -26,6 +27,7 @@ pub(super) enum Family {
     Bytes,
     Callees,
     Choices,
+    Ciphers,
     Counters,
     Dsp,
     Loops,
@@ -35,9 +37,9 @@ pub(super) enum Family {
 }
 
 impl Family {
-    const ALL: [Family; 11] = {
+    const ALL: [Family; 12] = {
         use Family::*;
-        [Aliases, Arithmetic, Bytes, Callees, Choices, Counters, Dsp, Loops, Objects, Repeats, Statics]
+        [Aliases, Arithmetic, Bytes, Callees, Choices, Ciphers, Counters, Dsp, Loops, Objects, Repeats, Statics]
     };
 
     /// Where a program's patterns come from, if it has any. `CMMC_FAMILIES` narrows the choice, and gives all some.
@@ -75,6 +77,7 @@ impl Generator<'_> {
                 Self::range_from_branch,
                 Self::clamp,
             ],
+            Family::Ciphers => &[Self::cipher_rounds],
             Family::Counters => &[
                 Self::wrapping_counter,
                 Self::wrapping_counter,
