@@ -38,6 +38,9 @@ fn selected(bodies: &[String], flags: &str) -> Vec<String> {
 const SELECTIONS: &[(&str, &str)] = &[
     ("return (c + LOW(a) * TOP(b));", "smlabt"),
     ("return (c - TOP(a) * 3329);", "smlatb"),
+    ("return (c + TOP(a) * LOW(a));", "smlatb"),
+    ("int64 s = LONG(a) + LONG(b); s = %select(s > 0x7fffffff, 0x7fffffff, s); \
+      return (int32(%select(s < -0x80000000, -0x80000000, s)));", "qadd"),
     ("int32 h = TOP(a); return (h * 77 + c ^ h * LOW(b));", "smlatb smultb eor"),
     ("secret int32 h = TOP(a); secret int16 n = int16(b); return (h * int32(n));", "smultb"),
     ("return (c + int32(LONG(a) * LONG(TOP(b)) >> 16));", "smlawt"),

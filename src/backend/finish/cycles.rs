@@ -5,7 +5,7 @@ use cranelift_entity::SecondaryMap;
 use super::graph::Code;
 use super::motion::live_after_each;
 use crate::backend::code::NARROW;
-use crate::ir::Block;
+use crate::ir::{Block, Loop};
 use crate::target::timing::Timing;
 use crate::target::{Cond, Cpu, Inst, Op};
 
@@ -14,24 +14,25 @@ pub struct Cycles {
     /// Of one run of each block.
     pub by_block: SecondaryMap<Block, u32>,
     pub total: f64,
-    /// The part of the total that is spent in blocks which run more than once.
-    repeated: f64,
+    /// The part of the total that is spent in each loop, with those inside it.
+    by_loop: SecondaryMap<Loop, f64>,
 }
 
 impl Cycles {
-    /// A loop may run far more often than is expected, so nothing outside makes up for slowing it.
+    /// A loop may run far more often than is expected, so nothing outside it makes up for slowing it.
     pub fn is_better_than(&self, other: &Self) -> bool {
-        self.total < other.total && self.repeated <= other.repeated
+        self.total < other.total && self.by_loop.iter().all(|(id, &cycles)| cycles <= other.by_loop[id])
     }
 }
 
 /// The blocks must be laid out.
 pub fn cycles(code: &Code) -> Cycles {
-    let cpu = code.module.options.target.cpu;
+    let (cpu, loops) = (code.module.options.target.cpu, code.source.loops());
     // A wipe takes a cycle for each word of the frame.
     let wiped =
         if code.source.attributes.wipes { code.procedure.machine_frame - code.procedure.saved_bytes } else { 0 };
-    let mut cycles = Cycles { by_block: SecondaryMap::new(), total: f64::from(wiped / 4), repeated: 0.0 };
+    let mut cycles =
+        Cycles { by_block: SecondaryMap::new(), total: f64::from(wiped / 4), by_loop: SecondaryMap::new() };
     for (index, &block) in code.order.iter().enumerate() {
         let (data, next) = (&code.blocks[block], code.order.get(index + 1));
         let insts = data.nodes.iter().zip(live_after_each(&data.nodes, 0)).map(|(node, live)| (&node.inst, live.flags));
@@ -40,7 +41,7 @@ pub fn cycles(code: &Code) -> Cycles {
         let taken = data.edges.iter().filter(|(target, _)| Some(target) != next).map(|&(_, weight)| f64::from(weight));
         let spent = f64::from(code.frequency[block]) * f64::from(cycles.by_block[block]) + taken.sum::<f64>();
         cycles.total += spent;
-        cycles.repeated += if code.frequency[block] > 1.5 { spent } else { 0.0 };
+        loops.around(block).for_each(|id| cycles.by_loop[id] += spent);
     }
     cycles
 }

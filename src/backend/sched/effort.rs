@@ -1,6 +1,6 @@
 //! How long each region is searched, and which of the results are kept.
 //!
-//! `-O2` makes one short search. `-O3` starts from that result, and climbs a ladder of ever longer searches, as far as
+//! `-O2` makes one short search. `-O3` makes the same one, and then climbs a ladder of ever longer searches, as far as
 //! `--effort` reaches. A plan's price is only an estimate, so what each search finds is compiled to the end and timed
 //! by a `Judge`, and is kept only if it is faster. No rung depends on how many follow it. So more effort tries all that
 //! less would, and never ends with slower code.

@@ -156,7 +156,8 @@ impl<'a> Typer<'a, '_> {
             Ok(constant) if range.contains(&constant) => Ok(Operator::Intrinsic(intrinsic.with_constant(constant))),
             _ => {
                 let message = format!("{what} must be {} to {} bits", range.start(), range.end());
-                self.fail(Diagnostic::error(last.span, message).label("out of range"))
+                self.report_if_reached(Diagnostic::error(last.span, message).label("out of range"));
+                Ok(Operator::Intrinsic(intrinsic.with_constant(*range.start())))
             }
         }
     }
@@ -220,7 +221,15 @@ fn unknown_operator(name: &Name) -> Diagnostic {
     let error = Diagnostic::error(name.span, format!("there is no operator `%{text}`"));
     match text {
         _ if let Some(refusal) = ghc::operator(name) => refusal,
-        _ if Prim::named(text).is_some() => error.help(format!("it is a statement: write `(r) = prim %{text}(...);`")),
+        _ if let Some(prim) = Prim::named(text) => {
+            let results = if prim.signature().1 == 0 { "" } else { "(r) = " };
+            error.help(format!("it is a statement: write `{results}prim %{text}(...);`"))
+        }
+        "sel" => error.help("write it with the operation that it selects by, as in `%usub8_sel(a, b, x, y)`"),
+        "qdadd" | "qdsub" => error.help(format!("write `%q{}(a, %qdbl(b))`", &text[2..])),
+        "smlalbb" | "smlalbt" | "smlaltb" | "smlaltt" => {
+            error.help(format!("write `sum + int64(%smul{}(a, b))`", &text[5..]))
+        }
         "zx8" | "sx8" => error.help("write `%lobits8`"),
         "div" => error.help("write `%divu` for unsigned operands, or `%quot` for signed ones"),
         "mod" => error.help("write `%modu` for unsigned operands, or `%rem` for signed ones"),

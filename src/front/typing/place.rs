@@ -176,11 +176,7 @@ impl<'a> Typer<'a, '_> {
         let shown = if index.ty == Type::WORD { i128::from(position as i32) } else { position };
         let error = Diagnostic::error(index.span, format!("the index {shown} is out of range"))
             .label(format!("the array's indices are 0 to {}", length - 1));
-        if self.body.is_in_procedure {
-            self.body.faults.push(error);
-        } else {
-            self.report(error);
-        }
+        self.report_if_reached(error);
         0
     }
 

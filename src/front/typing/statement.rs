@@ -34,6 +34,15 @@ impl<'a> Typer<'a, '_> {
         output.push(Statement { kind, span });
     }
 
+    /// For an error in what a constant condition may keep control from, as in an `inline for`.
+    pub fn report_if_reached(&mut self, error: Diagnostic) {
+        if self.body.is_in_procedure {
+            self.body.faults.push(error);
+        } else {
+            self.report(error);
+        }
+    }
+
     /// Before any block within the statement is typed, since they belong to what has been typed of it so far.
     pub fn emit_faults(&mut self, output: &mut Output) {
         let faults = self.body.faults.drain(..);

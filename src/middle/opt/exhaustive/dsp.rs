@@ -33,6 +33,8 @@ fn dual_products() -> Vec<String> {
     let others = ["%shra(b, 16)", "%sx32(%lobits16(b))", "%shra(c, 16)"];
     [
         fill("return (c $4 $0 * $1 $5 $2 * $3);", &[&HALVES_OF_A, &HALVES_OF_B, &others, &HALVES_OF_A, &signs, &signs]),
+        fill("return (c $2 $0 * $1, $0 * $1 $2 $1 * $0);", &[&HALVES_OF_A, &HALVES_OF_A, &signs]),
+        fill("return (c $2 $0 * $1);", &[&HALVES_OF_A, &HALVES_OF_A, &signs]),
         fill("return ($0 * -9 $3 $1 * $2);", &[&HALVES_OF_A, &HALVES_OF_A, &constants, &signs]),
         fill("return (%smulbb(a, b) * 3 + %smultt(a, b) * $0, %smulbt(b, 0x70005) - %smultb(b, 9));", &[&["3", "5"]]),
     ]
@@ -96,7 +98,12 @@ fn clamps() -> Vec<String> {
     let above = ["s > 0x7fffffff", "s >= 0x80000000", "s >= 0x7fffffff"];
     let below = ["s < -0x80000000", "s <= -0x80000001", "s > -0x80000000"];
     let body = "int64 s = $0; if ($1) { s = $3; } else if ($2) { s = -0x80000000; } return (%lobits32(s));";
-    fill(body, &[&sums, &above, &below, &["0x7fffffff", "0x7ffffffe"]])
+    let in_turn = [
+        "int64 s = $0; s = %select($1, $3, s); s = %select($2, -0x80000000, s); return (%lobits32(s));",
+        "int64 s = $0; s = %select($2, -0x80000000, s); s = %select($1, $3, s); return (%lobits32(s));",
+    ];
+    let ends = ["0x7fffffff", "0x7ffffffe", "-0x80000001"];
+    [body].iter().chain(&in_turn).flat_map(|body| fill(body, &[&sums, &above, &below, &ends])).collect()
 }
 
 /// Each mask may go only if the instruction reads none of the bits that it clears.

@@ -54,6 +54,8 @@ pub struct Arrival {
     pub edge: usize,
     pub position: usize,
     pub term: Term,
+    /// A rotation on it gets a block of its own, so that the other edges neither run it nor keep its result.
+    pub is_split: bool,
     /// Nothing for a constant.
     pub weight: f32,
 }
@@ -141,10 +143,10 @@ struct GraphBuilder<'a> {
 impl Graph {
     pub fn new(function: &Function, level: Level) -> Self {
         let (cfg, frequencies, starts) = (function.cfg(), function.frequencies(), call_free_regions(function));
-        // For size, speed only breaks ties.
+        // For size, speed only breaks ties. For speed, an instruction that seldom runs still takes bytes.
         let weight = |block: Block| match tuning::FOR_SIZE[level] {
             true => 1.0 + frequencies[block].min(64.0) / 1024.0,
-            false => frequencies[block],
+            false => frequencies[block] + 0.25,
         };
         let (facts, terms) = (function.value_table(), function.value_table());
         let mut builder = GraphBuilder { function, facts, terms, graph: Graph::default() };
@@ -171,8 +173,13 @@ impl Graph {
         for (node, block, position) in params {
             let arrival = |&(from, edge): &(Block, usize)| {
                 let passed = function.edge(from, edge).args[position];
-                let weight = if function.as_constant(passed).is_some() { 0.0 } else { weight(from) };
-                Arrival { from, edge, position, term: builder.term(passed, ends[from]), weight }
+                let is_split = cfg.successors(from).len() > 1 && cfg.position(from) < cfg.position(block);
+                let weight = match function.as_constant(passed) {
+                    Some(_) => 0.0,
+                    None if is_split => weight(from).min(weight(block)),
+                    None => weight(from),
+                };
+                Arrival { from, edge, position, term: builder.term(passed, ends[from]), is_split, weight }
             };
             let mut arrivals: Vec<Arrival> = incoming[block].iter().map(arrival).collect();
             arrivals.sort_by(|a, b| b.weight.total_cmp(&a.weight));

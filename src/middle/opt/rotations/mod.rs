@@ -16,12 +16,13 @@ mod graph;
 mod solve;
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 
 use super::edit::{Replacements, compute_param};
 use super::rule::applied;
 use crate::ir::BinaryOp::{Rotr, Xor};
 use crate::ir::{Block, Builder, Context, Function, Op, Value};
-use graph::{Graph, Operand, Role, Term};
+use graph::{Arrival, Graph, Operand, Role, Term};
 
 pub fn leave_rotated(function: &mut Function, context: &Context) {
     if !function.cfg().insts(function).any(|inst| inst.op == Op::Binary(Rotr) && !inst.exact) {
@@ -116,13 +117,19 @@ impl Writer<'_> {
     }
 
     fn write_edges(&self, function: &mut Function) {
-        for (node, &pending) in self.graph.nodes.iter().zip(self.pending) {
-            for arrival in node.arrivals() {
-                let span = function.blocks[arrival.from].terminator.span;
-                let passed =
-                    self.rotated(&mut Builder::new(function, arrival.from, span, false), arrival.term, pending);
-                function.edge_mut(arrival.from, arrival.edge).args[arrival.position] = passed;
+        let nodes = self.graph.nodes.iter().zip(self.pending);
+        let arrivals = nodes.flat_map(|(node, &pending)| node.arrivals().iter().map(move |arrival| (arrival, pending)));
+        let mut splits = FxHashMap::default();
+        for (&Arrival { from, edge, term, is_split, weight, .. }, pending) in arrivals.clone() {
+            if is_split && weight > 0.0 && term.rotation(self.pending) != pending {
+                splits.entry((from, edge)).or_insert_with(|| function.split_edge(from, edge));
             }
+        }
+        for (&Arrival { from, edge, position, term, .. }, pending) in arrivals {
+            let (from, edge) = splits.get(&(from, edge)).map_or((from, edge), |&block| (block, 0));
+            let span = function.blocks[from].terminator.span;
+            let passed = self.rotated(&mut Builder::new(function, from, span, false), term, pending);
+            function.edge_mut(from, edge).args[position] = passed;
         }
     }
 }

@@ -27,6 +27,8 @@ impl Generator<'_> {
     fn formula(&mut self, words: &[Expr]) -> Expr {
         let formula = self.rng.pick(&FORMULAS[..]);
         let ty = if formula.gives == Gives::Int64 { WIDE } else { WORD };
+        // A word's halves may be both factors.
+        let words = if self.chance(20) { &words[..1] } else { words };
         let operands = (0..4).filter(|index| formula.text.contains(&format!("${index}"))).map(|index| {
             let input = self.rng.pick(words).clone();
             match self.below(6) {

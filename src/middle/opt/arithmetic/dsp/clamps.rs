@@ -10,6 +10,7 @@
 //! Later, selections on those tests go if they give the saturated sum however the two compare.
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 
 use crate::ir::BinaryOp::*;
 use crate::ir::{Comparison, Context, Function, InstData, Intrinsic, Op, Value, eval};
@@ -36,7 +37,11 @@ pub fn find_overflow_tests(function: &mut Function, context: &Context) -> bool {
     if found.is_empty() || !context.options.target.dsp {
         return false;
     }
-    found.into_iter().for_each(|(high, test)| tests[high].push(test));
+    let by_outcome: FxHashMap<Value, (Value, Test)> = found.iter().map(|&found| (found.1.outcome, found)).collect();
+    for found in found {
+        let (high, test) = before_clamping(function, &by_outcome, found).unwrap_or(found);
+        tests[high].push(test);
+    }
     edit_stretches(function, |stretch| {
         (0..stretch.insts.len()).for_each(|position| _ = shorten_tests(stretch, position, &tests));
     })
@@ -61,6 +66,28 @@ fn as_test(function: &Function, second: &InstData) -> Option<(Value, Test)> {
         let test = Test { low: first.args[side], outcome: second.results[1], comparison };
         (known(flip) == Some(SIGN_BIT)).then_some((high, test))
     })
+}
+
+/// A test of a number that has just been clamped at its other end is also one of the number as it was.
+fn before_clamping(
+    function: &Function,
+    by_outcome: &FxHashMap<Value, (Value, Test)>,
+    (high, test): (Value, Test),
+) -> Option<(Value, Test)> {
+    let select = |value| algebraic_definition(function, value).filter(|inst| inst.op == Op::Select);
+    let selects = [select(test.low)?, select(high)?];
+    let &(earlier_high, earlier) = by_outcome.get(&selects[0].args[0])?;
+    let end = match (earlier.comparison, test.comparison) {
+        (Comparison::GtS, Comparison::LtS | Comparison::GeS) => MOST,
+        (Comparison::LtS, Comparison::GtS | Comparison::LeS) => LEAST,
+        _ => return None,
+    };
+    let clamps = |select: &InstData, end: i64, word: Value| {
+        [select.args[0], select.args[2]] == [earlier.outcome, word]
+            && function.as_constant(select.args[1]) == Some(end as u32)
+    };
+    let is_clamped = clamps(selects[0], end, earlier.low) && clamps(selects[1], end >> 32, earlier_high);
+    is_clamped.then_some((earlier_high, Test { low: earlier.low, ..test }))
 }
 
 fn shorten_tests(stretch: &mut Stretch, position: usize, tests: &SecondaryMap<Value, Vec<Test>>) -> Rewrite<()> {

@@ -51,6 +51,7 @@ fn join_terms(stretch: &mut Stretch, mut terms: Vec<Option<(Value, u32, Factors)
     let count = terms.len();
     for (first, second) in (0..count).flat_map(|first| (0..count).map(move |second| (first, second))) {
         if let (Some((kept, times, own)), Some((dropped, other_times, other))) = (terms[first], terms[second])
+            && first != second
             && [times, times.wrapping_neg()].contains(&other_times)
             && join(stretch, (kept, own), (dropped, other), times != other_times).is_some()
         {
