@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 /// Each lane as its even bits and then its odd ones.
 pub fn interleaved(lanes: &[u64]) -> Vec<u32> {
-    let half = |lane: u64, first: u32| (0..32).map(|bit| (lane >> (2 * bit + first)) as u32 % 2 << bit).sum();
+    let half = |lane: u64, first: u32| (0..32).map(|bit| ((lane >> (2 * bit + first)) as u32 & 1) << bit).sum();
     lanes.iter().flat_map(|&lane| [half(lane, 0), half(lane, 1)]).collect()
 }
 
