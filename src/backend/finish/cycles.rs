@@ -13,7 +13,7 @@ use crate::target::{Cond, Cpu, Inst, Op};
 pub struct Cycles {
     /// Of one run of each block.
     pub by_block: SecondaryMap<Block, u32>,
-    pub total: f64,
+    total: f64,
     /// The part of the total that is spent in each loop, with those inside it.
     by_loop: SecondaryMap<Loop, f64>,
 }

@@ -117,7 +117,6 @@ fn note_boundary(function: &mut Function, region: &Region, plan: &Plan) {
         return;
     }
     let olds = region.links.iter().map(|link| region.value(link.old));
-    let entering =
-        olds.filter(|old| old.mentions.len() > 1 && plan.mentions[old.mentions.start + 1].supply == Supply::Kept);
+    let entering = olds.filter(|old| old.enters_in_register(&plan.mentions));
     function.blocks[region.block].planned_entry = Some(entering.map(|old| old.register).collect());
 }

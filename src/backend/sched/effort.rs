@@ -80,7 +80,7 @@ impl Searches<'_> {
             false => Some(self.starts[at].clone()),
         };
         let choice: Choice = budgets.par_iter().enumerate().map(short).collect();
-        self.scheduled(&if tuning::SEARCH_IS_LONG[level] { self.climb(choice, judge) } else { choice })
+        self.scheduled(&if tuning::SEARCH_IS_LONG[level] { self.climb(choice, &budgets, judge) } else { choice })
     }
 
     fn scheduled(&self, choice: &Choice) -> Function {
@@ -130,9 +130,8 @@ impl Searches<'_> {
         best
     }
 
-    fn climb(&self, choice: Choice, judge: &Judge) -> Choice {
+    fn climb(&self, choice: Choice, budgets: &[u64], judge: &Judge) -> Choice {
         let ModuleInfo { options, progress, .. } = self.module;
-        let budgets = self.budgets();
         let moves = |at: usize, rung: u64| budgets[at] * FULL_EFFORT * rung / 100;
         let work = |rung: u64| (0..budgets.len()).map(|at| moves(at, rung)).sum::<u64>();
         progress.inc_length(rungs(options.effort).map(work).sum());

@@ -67,10 +67,7 @@ fn push_singly(region: &Region, mut best: Plan) -> Plan {
 fn push(ledger: &Ledger, value: &RegionValue, mention: usize, goes_up: bool) -> Option<Shift> {
     let start = ledger.at(mention);
     let is_pushed = (mention == value.mentions.start) != goes_up && (1..=ledger.region.len()).contains(&start);
-    let neighbour = if goes_up { mention.wrapping_sub(1) } else { mention + 1 };
-    if !is_pushed || !value.mentions.contains(&neighbour) {
-        return None;
-    }
+    let neighbour = value.neighbour(mention, goes_up).filter(|_| is_pushed)?;
     let distance = ledger.at(neighbour).abs_diff(start).checked_sub(1)?;
     Some(Shift { start, length: 1, distance, goes_up })
 }

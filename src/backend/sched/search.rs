@@ -115,9 +115,7 @@ fn random_shift(ledger: &Ledger, random: &mut Random) -> Option<Shift> {
         let inst = ledger.region.inst(ledger.order[at]);
         let (uses, defs) = (inst.uses.get(), inst.defs.get());
         let &value = uses.iter().chain(defs).nth(below(random, uses.len() + defs.len()))?;
-        let own = ledger.mention_from(value, at);
-        let other = Some(if goes_up { own.wrapping_sub(1) } else { own + 1 });
-        let other = other.filter(|other| ledger.region.value(value).mentions.contains(other))?;
+        let other = ledger.region.value(value).neighbour(ledger.mention_from(value, at), goes_up)?;
         // To just before it or just after it.
         (ledger.at(other).abs_diff(at) + below(random, 4)).saturating_sub(3).max(1)
     } else {

@@ -26,10 +26,8 @@ impl Tally {
 }
 
 impl Ledger<'_> {
-    /// Whether a value that comes from before the region starts in a register.
     pub fn enters_in_register(&self, value: Id) -> bool {
-        let all = &self.region.value(value).mentions;
-        all.len() > 1 && self.mentions[all.start + 1].supply == Supply::Kept
+        self.region.value(value).enters_in_register(&self.mentions)
     }
 
     pub fn leaves_spilled(&self, value: Id) -> bool {

@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::plan::{CYCLE, Id, Mention};
+use super::plan::{CYCLE, Id, Mention, Supply};
 use crate::ir::Block;
 use crate::options::{Options, tuning};
 use crate::target::Reg;
@@ -108,6 +108,16 @@ pub struct RegionValue {
 impl RegionValue {
     pub fn is_constant(&self) -> bool {
         matches!(self.producer, Producer::Immediate | Producer::Literal)
+    }
+
+    /// The mention before or after one of its own.
+    pub fn neighbour(&self, mention: usize, goes_up: bool) -> Option<usize> {
+        Some(if goes_up { mention.wrapping_sub(1) } else { mention + 1 }).filter(|other| self.mentions.contains(other))
+    }
+
+    /// Whether these supplies have it start in a register, if it comes from before the region.
+    pub fn enters_in_register(&self, mentions: &[Mention]) -> bool {
+        self.mentions.len() > 1 && mentions[self.mentions.start + 1].supply == Supply::Kept
     }
 
     /// Whether it can mostly be loaded again from where it first came.

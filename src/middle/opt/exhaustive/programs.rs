@@ -37,10 +37,15 @@ pub struct Family {
 
 pub fn check_all() {
     let families = [facts(), branches(), counted_loops(), accesses(), guards(), recursion()];
-    let more = [arithmetic::families(), branches::families(), calls::families(), loops::families(), memory::families()]
-        .into_iter()
-        .flatten();
-    let families: Vec<Family> = families.into_iter().chain(more).chain(dsp::families()).collect();
+    let more = [
+        arithmetic::families(),
+        branches::families(),
+        calls::families(),
+        dsp::families(),
+        loops::families(),
+        memory::families(),
+    ];
+    let families: Vec<Family> = families.into_iter().chain(more.into_iter().flatten()).collect();
     families.par_iter().for_each(|family| {
         family.bodies.par_chunks(PROCEDURES_IN_A_MODULE).for_each(|bodies| check(family, bodies));
     });

@@ -32,12 +32,15 @@ struct Test {
 }
 
 pub fn find_overflow_tests(function: &mut Function, context: &Context) -> bool {
-    let mut tests = SecondaryMap::<Value, Vec<Test>>::new();
+    if !context.options.target.dsp {
+        return false;
+    }
     let found: Vec<_> = function.cfg().insts(function).filter_map(|inst| as_test(function, inst)).collect();
-    if found.is_empty() || !context.options.target.dsp {
+    if found.is_empty() {
         return false;
     }
     let by_outcome: FxHashMap<Value, (Value, Test)> = found.iter().map(|&found| (found.1.outcome, found)).collect();
+    let mut tests = SecondaryMap::<Value, Vec<Test>>::new();
     for found in found {
         let (high, test) = before_clamping(function, &by_outcome, found).unwrap_or(found);
         tests[high].push(test);
